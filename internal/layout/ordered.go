@@ -1,0 +1,120 @@
+package layout
+
+import (
+	"cmp"
+	"encoding/binary"
+	"math"
+	"reflect"
+	"unsafe"
+)
+
+const signBit = 1 << 63
+
+// An Ordered turns list keys into a word and bytes that sort as the keys do, so that a list can be searched without
+// knowing K, and mostly by comparing one word.
+type Ordered[K cmp.Ordered] struct {
+	kind kind
+	typ  *Type
+}
+
+// NewOrdered returns K's order codec.
+func NewOrdered[K cmp.Ordered]() (*Ordered[K], error) {
+	t, err := describe(reflect.TypeFor[K](), anywhere)
+	if err != nil {
+		return nil, err
+	}
+	return &Ordered[K]{t.kind, t}, nil
+}
+
+// Type returns K's layout.
+func (o *Ordered[K]) Type() *Type { return o.typ }
+
+// Split returns k's place: keys sort by order, then by bytes.Compare of rest. A number's rest is empty. A string's
+// is a read-only view of all of it. The only error is ErrNaN.
+func (o *Ordered[K]) Split(k K) (order uint64, rest []byte, err error) {
+	p := unsafe.Pointer(&k)
+	if unsafe.Sizeof(k) == unsafe.Sizeof("") {
+		s := (*span)(p)
+		rest = unsafe.Slice(s.data, s.len)
+		return prefix(rest), rest, nil
+	}
+	b := bytesAt(p, int(unsafe.Sizeof(k)))
+	switch {
+	case o.kind.signed():
+		return uint64(loadInt(b)) ^ signBit, nil, nil
+	case o.kind.unsigned():
+		return loadUint(b), nil, nil
+	}
+	f := loadFloat(b)
+	if math.IsNaN(f) {
+		return 0, nil, ErrNaN
+	}
+	return floatOrder(f), nil, nil
+}
+
+// prefix returns the first eight bytes of b, padded with zeros, as a big-endian number.
+func prefix(b []byte) (order uint64) {
+	if len(b) >= 8 {
+		return binary.BigEndian.Uint64(b)
+	}
+	for i, c := range b {
+		order |= uint64(c) << (56 - 8*i)
+	}
+	return order
+}
+
+func floatOrder(f float64) uint64 {
+	if f < 0 {
+		return ^math.Float64bits(f)
+	}
+	return math.Float64bits(f) | signBit // which also merges the two zeros
+}
+
+// Join undoes Split. It keeps none of rest.
+func (o *Ordered[K]) Join(order uint64, rest []byte) (k K, err error) {
+	var scratch [8]byte
+	b, err := o.typ.join(order, rest, &scratch)
+	if err != nil {
+		return k, err
+	}
+	if p := unsafe.Pointer(&k); o.kind == kindString {
+		*(*string)(p) = string(b)
+	} else {
+		copy(bytesAt(p, int(unsafe.Sizeof(k))), b)
+	}
+	return k, nil
+}
+
+// join returns the value encoding of the key that splits into order and rest, if there is one.
+func (t *Type) join(order uint64, rest []byte, scratch *[8]byte) ([]byte, error) {
+	if t.kind == kindString && order == prefix(rest) {
+		return rest, nil
+	}
+	if len(rest) > 0 {
+		return nil, errRange
+	}
+	b, ok := scratch[:min(t.size, len(scratch))], false
+	switch {
+	case t.kind.signed():
+		binary.LittleEndian.PutUint64(scratch[:], order^signBit)
+		ok = uint64(loadInt(b))^signBit == order
+	case t.kind.unsigned():
+		binary.LittleEndian.PutUint64(scratch[:], order)
+		ok = loadUint(b) == order
+	case t.kind.float():
+		bits := order ^ signBit
+		if order < signBit {
+			bits = ^order
+		}
+		if t.kind == kindFloat32 {
+			bits = uint64(math.Float32bits(float32(math.Float64frombits(bits))))
+		}
+		binary.LittleEndian.PutUint64(scratch[:], bits)
+		f := loadFloat(b)
+		ok = !math.IsNaN(f) && floatOrder(f) == order
+	}
+	if !ok {
+		return nil, errRange
+	}
+	return b, nil
+}

@@ -1,0 +1,236 @@
+package layout
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	offptrPath = "github.com/casement/casement/offptr"
+	syncPath   = "github.com/casement/casement/sync"
+)
+
+var scalarKinds = map[reflect.Kind]kind{
+	reflect.Bool: kindBool, reflect.Int: kindInt, reflect.Uint: kindUint, reflect.Uintptr: kindUintptr,
+	reflect.Int8: kindInt8, reflect.Int16: kindInt16, reflect.Int32: kindInt32, reflect.Int64: kindInt64,
+	reflect.Uint8: kindUint8, reflect.Uint16: kindUint16, reflect.Uint32: kindUint32, reflect.Uint64: kindUint64,
+	reflect.Float32: kindFloat32, reflect.Float64: kindFloat64,
+	reflect.Complex64: kindComplex64, reflect.Complex128: kindComplex128,
+}
+
+// atomics are the types of sync/atomic that work between processes, each with the kind of number that it holds.
+var atomics = []struct {
+	typ   reflect.Type
+	name  string
+	holds kind
+}{
+	{reflect.TypeFor[atomic.Bool](), "atomic.Bool", kindBool},
+	{reflect.TypeFor[atomic.Int32](), "atomic.Int32", kindInt32},
+	{reflect.TypeFor[atomic.Int64](), "atomic.Int64", kindInt64},
+	{reflect.TypeFor[atomic.Uint32](), "atomic.Uint32", kindUint32},
+	{reflect.TypeFor[atomic.Uint64](), "atomic.Uint64", kindUint64},
+	{reflect.TypeFor[atomic.Uintptr](), "atomic.Uintptr", kindUintptr},
+}
+
+// flats remembers Flat's answers in chains that only grow. A sync.Map costs several times as much per hit.
+var flats [1 << flatsBits]atomic.Pointer[flatEntry]
+
+const flatsBits = 9
+
+type flatEntry struct {
+	id   uintptr
+	typ  *Type
+	err  error
+	next *flatEntry
+}
+
+// Flat returns the layout of T, which must be pointer-free. After the first call it allocates nothing.
+func Flat[T any]() (*Type, error) { return flat(reflect.TypeFor[T]()) }
+
+func flat(rt reflect.Type) (*Type, error) {
+	id := uintptr(reflect.ValueOf(rt).UnsafePointer()) // a compiled type's record never moves
+	chain := &flats[uint64(id)*0x9e3779b97f4a7c15>>(64-flatsBits)]
+	for {
+		first := chain.Load()
+		for e := first; e != nil; e = e.next {
+			if e.id == id {
+				return e.typ, e.err
+			}
+		}
+		t, err := describe(rt, inTarget)
+		chain.CompareAndSwap(first, &flatEntry{id, t, err, first})
+	}
+}
+
+// A place says why a type must be pointer-free.
+type place string
+
+const (
+	anywhere place = ""
+	inTarget place = "what an offptr points to must be pointer-free"
+	inSlice  place = "a slice's elements must be pointer-free"
+)
+
+// A describer turns one Go type into a Type.
+type describer struct {
+	root    reflect.Type
+	done    map[reflect.Type]*Type
+	targets []target // put off until the pointer's holder is done, since it may be the target
+}
+
+type target struct {
+	pointer *Type
+	rt      reflect.Type
+	path    string
+}
+
+func describe(rt reflect.Type, at place) (*Type, error) {
+	d := describer{root: rt, done: map[reflect.Type]*Type{}}
+	t, err := d.describe(rt, "", at)
+	for i := 0; err == nil && i < len(d.targets); i++ {
+		next := d.targets[i]
+		next.pointer.elem, err = d.describe(next.rt, next.path+"->", inTarget)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(t.table()) > maxTypes {
+		return nil, refuse(rt, "", fmt.Sprintf("made of more than %d types", maxTypes))
+	}
+	return t, nil
+}
+
+func refuse(root reflect.Type, path, why string) error {
+	return fmt.Errorf("%w %v: %s", ErrUnsupported, root, locate(path, why))
+}
+
+// locate puts a path such as ".Items[].Next->.ID" in front of a message.
+func locate(path, message string) string {
+	path = strings.ReplaceAll(path, "->.", "->")
+	switch {
+	case path == "":
+		return message
+	case path[0] == '.':
+		return "field " + path[1:] + ": " + message
+	}
+	return "element " + path + ": " + message
+}
+
+func (d *describer) describe(rt reflect.Type, path string, at place) (*Type, error) {
+	if t := d.done[rt]; t != nil && (t.flat || at == anywhere) {
+		return t, nil
+	}
+	t, why := classify(rt)
+	if t == nil {
+		return nil, refuse(d.root, path, why)
+	}
+	if at != anywhere && (t.kind == kindString || t.kind == kindTime || t.kind == kindSlice) {
+		return nil, refuse(d.root, path, fmt.Sprintf("%v holds a Go pointer, and %s", rt, at))
+	}
+	if err := d.parts(t, rt, path, at); err != nil {
+		return nil, err
+	}
+	if err := t.finish(); err != nil {
+		return nil, refuse(d.root, path, err.Error())
+	}
+	d.done[rt] = t
+	return t, nil
+}
+
+// parts describes what t is made of.
+func (d *describer) parts(t *Type, rt reflect.Type, path string, at place) (err error) {
+	switch {
+	case t.kind.pointer():
+		d.targets = append(d.targets, target{t, rt.Field(0).Type.Elem().Elem(), path})
+	case t.kind == kindSlice:
+		t.elem, err = d.describe(rt.Elem(), path+"[]", inSlice)
+	case t.kind == kindArray:
+		elem := rt.Elem()
+		if t.count = rt.Len(); t.count == 0 { // a marker, such as [0]func(), holds nothing
+			elem = reflect.TypeFor[struct{}]()
+		}
+		if t.count > maxSize {
+			return refuse(d.root, path, "more than 2^40 elements")
+		}
+		t.elem, err = d.describe(elem, path+"[]", at)
+	case t.kind == kindStruct:
+		for f := range rt.Fields() {
+			if len(f.Name) > maxName {
+				return refuse(d.root, path, fmt.Sprintf("a field's name is longer than %d bytes", maxName))
+			}
+			ft, err := d.describe(f.Type, path+"."+f.Name, at)
+			if err != nil {
+				return err
+			}
+			t.fields = append(t.fields, field{f.Name, int(f.Offset), ft})
+		}
+	}
+	return err
+}
+
+// classify returns rt's Type without its parts, or why it has none.
+func classify(rt reflect.Type) (t *Type, why string) {
+	if k, ok := scalarKinds[rt.Kind()]; ok {
+		return &Type{kind: k}, ""
+	}
+	switch rt.Kind() {
+	case reflect.String:
+		return &Type{kind: kindString}, ""
+	case reflect.Slice:
+		return &Type{kind: kindSlice}, ""
+	case reflect.Array:
+		return &Type{kind: kindArray}, ""
+	case reflect.Struct:
+		return classifyStruct(rt)
+	case reflect.Pointer, reflect.UnsafePointer:
+		return nil, fmt.Sprintf("%v is a Go pointer, which means nothing to another process; use an offptr.Ptr", rt)
+	}
+	return nil, fmt.Sprintf("%v (kind %v) cannot be shared between processes", rt, rt.Kind())
+}
+
+// classifyStruct picks out the opaque leaves. It goes by the package that declared the fields, because
+// "type Stamp time.Time" has a name and a package of its own but time's private fields.
+func classifyStruct(rt reflect.Type) (t *Type, why string) {
+	size, declaredIn := int(rt.Size()), ""
+	if rt.NumField() > 0 {
+		declaredIn = rt.Field(0).PkgPath
+	}
+	switch {
+	case rt.ConvertibleTo(reflect.TypeFor[time.Time]()):
+		return &Type{kind: kindTime}, ""
+	case declaredIn == "sync" || rt.PkgPath() == "sync":
+		return nil, fmt.Sprintf("%v works within one process only; use the Mutex or Event of %s", rt, syncPath)
+	case declaredIn == "sync/atomic":
+		for _, a := range atomics {
+			if rt.ConvertibleTo(a.typ) {
+				return &Type{kind: kindOpaque, name: a.name, size: size}, ""
+			}
+		}
+		return nil, fmt.Sprintf("%v holds a Go pointer; use an offptr.Atomic", rt)
+	case rt.PkgPath() == syncPath && (rt.Name() == "Event" || rt.Name() == "Mutex"):
+		return &Type{kind: kindOpaque, name: "sync." + rt.Name(), size: size}, ""
+	case declaredIn == syncPath && rt.PkgPath() != syncPath && rt.Name() != "":
+		return nil, fmt.Sprintf("%v redefines a type of %s; embed that type instead", rt, syncPath)
+	case declaredIn == offptrPath && isTargetMarker(rt.Field(0)):
+		return &Type{kind: pointerKind(rt)}, ""
+	}
+	return &Type{kind: kindStruct, size: size}, ""
+}
+
+func isTargetMarker(f reflect.StructField) bool {
+	return f.Name == "_" && f.Type.Kind() == reflect.Array && f.Type.Len() == 0 && f.Type.Elem().Kind() == reflect.Pointer
+}
+
+// pointerKind tells offptr's types apart by shape, since a redefined one has lost its name: only Ptr holds a plain "off".
+func pointerKind(rt reflect.Type) kind {
+	switch {
+	case rt.Size() == 16:
+		return kindSlicePtr
+	case rt.NumField() == 2 && rt.Field(1).Name == "off" && rt.Field(1).Type.Kind() == reflect.Uint64:
+		return kindPtr
+	}
+	return kindAtomicPtr
+}
