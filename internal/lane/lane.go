@@ -1,0 +1,185 @@
+// Package lane lends per-goroutine state for the length of a call, at the price
+// of one CAS. The same CAS keeps Close from pulling memory from under the call.
+package lane
+
+import (
+	"errors"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/shm"
+)
+
+const (
+	idle = iota
+	busy
+	tidying // briefly: worth waiting for
+	retired
+)
+
+// Lane is state that one call uses at a time.
+type Lane[T any] struct {
+	state uint64
+	V     T
+	_     [shm.CacheLine]byte
+}
+
+// Pool is a set of lanes that grows with the number of calls in flight.
+type Pool[T any] struct {
+	// hints has the lane that last worked for goroutines with similar stack
+	// addresses, so that those on different cores keep to different lanes.
+	hints  [1 << hintBits]atomic.Pointer[Lane[T]]
+	closed atomic.Bool
+	lanes  atomic.Pointer[[]*Lane[T]]
+
+	grow   func() (T, error)
+	finish func(lanes []*Lane[T])
+
+	mu       sync.Mutex
+	growing  int
+	finished bool
+}
+
+const (
+	hintBits = 5
+	// patience bounds the wait for a lane when no more can be made: the holders
+	// may be the caller's own callbacks.
+	patience = 5 * time.Second
+)
+
+// Init gives the pool its first lane. grow makes more; finish runs once, when
+// the pool is closed and the last lane has come back.
+func (p *Pool[T]) Init(first T, grow func() (T, error), finish func([]*Lane[T])) {
+	l := &Lane[T]{V: first}
+	p.lanes.Store(&[]*Lane[T]{l})
+	for i := range p.hints {
+		p.hints[i].Store(l)
+	}
+	p.grow, p.finish = grow, finish
+}
+
+// Acquire returns a lane, or fault.ErrClosed.
+func (p *Pool[T]) Acquire() (*Lane[T], error) {
+	var onStack byte
+	hint := &p.hints[shm.Tuned(uintptr(unsafe.Pointer(&onStack)), 0)>>11*0x9e3779b97f4a7c15>>(64-hintBits)]
+	l := hint.Load()
+	if atomic.CompareAndSwapUint64(&l.state, idle, busy) {
+		return l, nil
+	}
+	l, err := p.search()
+	if err == nil {
+		hint.Store(l)
+	}
+	return l, err
+}
+
+func (p *Pool[T]) search() (*Lane[T], error) {
+	var full error
+	var deadline time.Time
+	for !p.closed.Load() {
+		soon := false
+		for _, l := range *p.lanes.Load() {
+			state := atomic.LoadUint64(&l.state)
+			if state == idle && atomic.CompareAndSwapUint64(&l.state, idle, busy) {
+				return l, nil
+			}
+			soon = soon || state == tidying
+		}
+		switch {
+		case soon:
+			runtime.Gosched()
+		case full == nil:
+			l, err := p.add()
+			if !errors.Is(err, fault.ErrNoSpace) {
+				return l, err
+			}
+			full, deadline = err, time.Now().Add(patience)
+		case shm.Simulated || time.Now().After(deadline):
+			return nil, full
+		default:
+			time.Sleep(100 * time.Microsecond)
+		}
+	}
+	return nil, fault.ErrClosed
+}
+
+func (p *Pool[T]) add() (l *Lane[T], err error) {
+	p.mu.Lock()
+	if p.closed.Load() {
+		p.mu.Unlock()
+		return nil, fault.ErrClosed
+	}
+	p.growing++
+	p.mu.Unlock()
+
+	v, err := p.grow()
+
+	p.mu.Lock()
+	p.growing--
+	if err == nil {
+		l = &Lane[T]{state: busy, V: v}
+		lanes := append(*p.lanes.Load(), l)
+		p.lanes.Store(&lanes)
+	}
+	p.mu.Unlock()
+	if p.closed.Load() {
+		p.drain()
+	}
+	return l, err
+}
+
+// Release gives a lane back.
+func (p *Pool[T]) Release(l *Lane[T]) {
+	shm.StoreRelease(&l.state, idle)
+	if p.closed.Load() {
+		p.drain()
+	}
+}
+
+// Tidy calls f for each lane that is idle. The caller must keep Close away.
+func (p *Pool[T]) Tidy(f func(*T)) {
+	for _, l := range *p.lanes.Load() {
+		if atomic.CompareAndSwapUint64(&l.state, idle, tidying) {
+			func() {
+				defer atomic.StoreUint64(&l.state, idle)
+				f(&l.V)
+			}()
+		}
+	}
+}
+
+// Close stops lending. It does not wait for the lanes that are out.
+func (p *Pool[T]) Close() {
+	p.closed.Store(true)
+	if p.drain() || shm.Simulated {
+		return
+	}
+	// Release has no barrier, so it and Close can miss each other.
+	go func() {
+		for pause := 50 * time.Microsecond; !p.drain(); pause = min(2*pause, time.Second) {
+			time.Sleep(pause)
+		}
+	}()
+}
+
+// drain retires the idle lanes of a closed pool, finishes if that was all of
+// them, and reports whether it was.
+func (p *Pool[T]) drain() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	lanes := *p.lanes.Load()
+	done := p.growing == 0
+	for _, l := range lanes {
+		atomic.CompareAndSwapUint64(&l.state, idle, retired)
+		done = done && atomic.LoadUint64(&l.state) == retired
+	}
+	if done && !p.finished {
+		p.finished = true
+		p.finish(lanes)
+	}
+	return done
+}

@@ -1,0 +1,18 @@
+#include "textflag.h"
+
+TEXT ·Fence(SB), NOSPLIT, $0-0
+	MFENCE
+	RET
+
+TEXT ·pause(SB), NOSPLIT, $0-8
+	MOVQ n+0(FP), AX
+again:
+	PAUSE
+	DECQ AX
+	JNZ  again
+	RET
+
+TEXT ·prefetch(SB), NOSPLIT, $0-8
+	MOVQ       p+0(FP), AX
+	PREFETCHT0 (AX)
+	RET

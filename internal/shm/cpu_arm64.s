@@ -1,0 +1,19 @@
+#include "textflag.h"
+
+TEXT ·Fence(SB), NOSPLIT, $0-0
+	DMB $0xb // ISH
+	RET
+
+// YIELD takes no time on most cores; ISB does.
+TEXT ·pause(SB), NOSPLIT, $0-8
+	MOVD n+0(FP), R0
+again:
+	ISB  $15
+	SUBS $1, R0
+	BNE  again
+	RET
+
+TEXT ·prefetch(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	PRFM (R0), PLDL1KEEP
+	RET

@@ -1,0 +1,9 @@
+//go:build !race
+
+package shm
+
+// RaceRelease tells the race detector that the caller is handing something over.
+func RaceRelease(Offset) {}
+
+// RaceAcquire tells it that the caller has received what was handed over.
+func RaceAcquire(Offset) {}

@@ -1,0 +1,8 @@
+//go:build amd64 && !race
+
+package shm
+
+// StoreRelease stores v after all earlier accesses. On amd64 every store does
+// that, and the compiler keeps stores in order; Go's atomic store would add a
+// barrier that waits for all pending cache misses.
+func StoreRelease(p *uint64, v uint64) { *p = v }

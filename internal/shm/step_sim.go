@@ -1,0 +1,16 @@
+//go:build sim
+
+package shm
+
+// Simulated reports whether the build tag sim is set. If so, nothing runs in the
+// background, nothing really sleeps, and nothing is random.
+const Simulated = true
+
+// Hook, if set, is called before each step, with the word if there is one.
+var Hook func(op Op, word *uint64)
+
+func step(op Op, word *uint64) {
+	if Hook != nil {
+		Hook(op, word)
+	}
+}

@@ -1,0 +1,99 @@
+package shm
+
+import (
+	"sync/atomic"
+	"unsafe"
+)
+
+// Word is a 64-bit word that processes share. Each method is one indivisible
+// step, and all but Publish are sequentially consistent.
+type Word[T ~uint64] struct {
+	_ noCopy
+	v uint64
+}
+
+// Counter is a Word that holds a plain number.
+type Counter = Word[uint64]
+
+// Load returns the value.
+func (w *Word[T]) Load() T {
+	step(Read, &w.v)
+	return T(atomic.LoadUint64(&w.v))
+}
+
+// Store sets the value. It is a full barrier: later loads do not pass it.
+func (w *Word[T]) Store(v T) {
+	step(Write, &w.v)
+	atomic.StoreUint64(&w.v, uint64(v))
+}
+
+// Publish sets the value after all earlier accesses (a release store). Later
+// loads may pass it, so it is wrong wherever the writer next looks for a rival.
+func (w *Word[T]) Publish(v T) {
+	step(Write, &w.v)
+	StoreRelease(&w.v, uint64(v))
+}
+
+// CompareAndSwap sets the value to to, if it is from.
+func (w *Word[T]) CompareAndSwap(from, to T) bool {
+	step(Write, &w.v)
+	return atomic.CompareAndSwapUint64(&w.v, uint64(from), uint64(to))
+}
+
+// Swap sets the value and returns the old one.
+func (w *Word[T]) Swap(v T) T {
+	step(Write, &w.v)
+	return T(atomic.SwapUint64(&w.v, uint64(v)))
+}
+
+// Add adds delta and returns the sum.
+func (w *Word[T]) Add(delta T) T {
+	step(Write, &w.v)
+	return T(atomic.AddUint64(&w.v, uint64(delta)))
+}
+
+// SetBits sets the bits of mask. It does not write if they are set already.
+func (w *Word[T]) SetBits(mask T) {
+	if w.Load()&mask != mask {
+		step(Write, &w.v)
+		atomic.OrUint64(&w.v, uint64(mask))
+	}
+}
+
+// ClearBits clears the bits of mask.
+func (w *Word[T]) ClearBits(mask T) {
+	step(Write, &w.v)
+	atomic.AndUint64(&w.v, ^uint64(mask))
+}
+
+// Raise makes the value at least v.
+func (w *Word[T]) Raise(v T) {
+	for old := w.Load(); old < v && !w.CompareAndSwap(old, v); {
+		old = w.Load()
+	}
+}
+
+// Futex returns the address of the low half, on which the kernel can wait.
+func (w *Word[T]) Futex() *uint32 { return (*uint32)(unsafe.Pointer(&w.v)) }
+
+// noCopy makes go vet report a copied Word.
+type noCopy struct{}
+
+func (*noCopy) Lock()   {}
+func (*noCopy) Unlock() {}
+
+// Copy is the plain copy of a payload into or out of shared memory.
+func Copy(dst, src []byte) {
+	Step(Plain)
+	if len(src) == 8 && len(dst) == 8 { // the commonest size is not worth a call
+		*(*[8]byte)(dst) = [8]byte(src)
+		return
+	}
+	copy(dst, src)
+}
+
+// Clear zeroes shared memory that nobody else can reach yet.
+func Clear(b []byte) {
+	Step(Plain)
+	clear(b)
+}

@@ -1,0 +1,252 @@
+// Package sys holds the library's system calls.
+package sys
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/shm"
+)
+
+// SharedDir is where POSIX shared-memory objects live.
+const SharedDir = "/dev/shm"
+
+// File is an open file description that nobody else shares, so its locks stand
+// for one attachment.
+type File struct {
+	fd   int
+	temp string // the name to remove, where unnamed files are not supported
+}
+
+// Opened, if set, sees each new File under the build tag sim, so that a
+// scheduler can close those of a peer that it kills.
+var Opened func(*File)
+
+func newFile(fd int, temp string) *File {
+	f := &File{fd, temp}
+	if shm.Simulated && Opened != nil {
+		Opened(f)
+	}
+	return f
+}
+
+func retry(call func() error) error {
+	shm.Step(shm.Syscall)
+	for {
+		if err := call(); !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}
+
+func open(path string, flags int) (fd int, err error) {
+	err = retry(func() error {
+		fd, err = unix.Open(path, flags|unix.O_CLOEXEC|unix.O_NOCTTY, 0o600)
+		return err
+	})
+	return fd, err
+}
+
+// CreateUnnamed makes a file in dir that has no name until Link gives it one.
+func CreateUnnamed(dir string) (*File, error) {
+	temp := ""
+	fd, err := open(dir, unix.O_RDWR|unix.O_TMPFILE)
+	if errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EISDIR) {
+		temp = filepath.Join(dir, ".casement-"+rand.Text())
+		fd, err = open(temp, unix.O_RDWR|unix.O_CREAT|unix.O_EXCL)
+	}
+	if err != nil {
+		return nil, noSpace(err)
+	}
+	return newFile(fd, temp), nil
+}
+
+// CreateAnonymous makes a file that no directory holds.
+func CreateAnonymous() (*File, error) {
+	fd, err := unix.MemfdCreate("casement", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	return newFile(fd, ""), nil
+}
+
+// Open opens an existing regular file. In SharedDir, where anyone can plant a
+// name, it refuses symbolic links and other users' world-writable files.
+func Open(path string, writable bool) (*File, error) {
+	flags := unix.O_RDONLY | unix.O_NONBLOCK // a FIFO must not hang us
+	if writable {
+		flags = unix.O_RDWR | unix.O_NONBLOCK
+	}
+	abs, err := filepath.Abs(path)
+	public := err == nil && filepath.Dir(abs) == SharedDir
+	if public {
+		flags |= unix.O_NOFOLLOW
+	}
+	fd, err := open(path, flags)
+	if public && errors.Is(err, unix.ELOOP) {
+		return nil, fmt.Errorf("it is a symbolic link: %w", fs.ErrPermission)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var st unix.Stat_t
+	switch err = unix.Fstat(fd, &st); {
+	case err != nil:
+	case st.Mode&unix.S_IFMT != unix.S_IFREG:
+		err = fmt.Errorf("it is not a regular file: %w", fs.ErrInvalid)
+	case public && st.Mode&0o002 != 0 && st.Uid != 0 && int(st.Uid) != os.Geteuid():
+		err = fmt.Errorf("it is world-writable and belongs to another user (uid %d): %w", st.Uid, fs.ErrPermission)
+	default:
+		return newFile(fd, ""), nil
+	}
+	_ = unix.Close(fd)
+	return nil, err
+}
+
+func procPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
+// Reopen opens the file behind f afresh, so that the two share no locks.
+func Reopen(f *os.File) (file *File, err error) {
+	conn, err := f.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	if closed := conn.Control(func(fd uintptr) {
+		var flags int
+		if flags, err = unix.FcntlInt(fd, unix.F_GETFL, 0); err != nil {
+			return
+		}
+		if flags&unix.O_ACCMODE != unix.O_RDWR {
+			err = fmt.Errorf("the descriptor is not open for reading and writing: %w", fs.ErrPermission)
+			return
+		}
+		file, err = Open(procPath(int(fd)), true)
+	}); closed != nil {
+		return nil, closed
+	}
+	return file, err
+}
+
+// Share returns a fresh description of f, which holds none of its locks.
+func (f *File) Share(name string) (*os.File, error) {
+	fd, err := open(procPath(f.fd), unix.O_RDWR)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}
+
+// Link gives an unnamed file its name, unless the name is taken.
+func (f *File) Link(path string) error {
+	source := procPath(f.fd)
+	if f.temp != "" {
+		source = f.temp
+		defer f.removeTemp()
+	}
+	return noSpace(retry(func() error {
+		return unix.Linkat(unix.AT_FDCWD, source, unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
+	}))
+}
+
+func (f *File) removeTemp() {
+	if f.temp != "" {
+		_ = unix.Unlink(f.temp)
+		f.temp = ""
+	}
+}
+
+// Exists reports whether anything has the name path.
+func Exists(path string) bool {
+	return retry(func() error { return unix.Lstat(path, new(unix.Stat_t)) }) == nil
+}
+
+// Unlink removes a name.
+func Unlink(path string) error { return retry(func() error { return unix.Unlink(path) }) }
+
+// Close closes the descriptor. Its locks last until its mapping is gone too.
+func (f *File) Close() error {
+	shm.Step(shm.Syscall)
+	f.removeTemp()
+	fd := f.fd
+	f.fd = -1
+	return unix.Close(fd)
+}
+
+// Chmod sets the permission bits exactly.
+func (f *File) Chmod(mode fs.FileMode) error { return unix.Fchmod(f.fd, uint32(mode.Perm())) }
+
+// Truncate sets the length, leaving a hole.
+func (f *File) Truncate(size int64) error {
+	return retry(func() error { return unix.Ftruncate(f.fd, size) })
+}
+
+// Size returns the length, and how much of it is backed by storage.
+func (f *File) Size() (length, committed int64, err error) {
+	var st unix.Stat_t
+	err = unix.Fstat(f.fd, &st)
+	return st.Size, st.Blocks * 512, err
+}
+
+// ReadStart reads the first len(b) bytes, or as many as there are.
+func (f *File) ReadStart(b []byte) (n int, err error) {
+	err = retry(func() error {
+		n, err = unix.Pread(f.fd, b, 0)
+		return err
+	})
+	return n, err
+}
+
+// Commit backs n bytes at off with storage, so that touching them cannot fault.
+func (f *File) Commit(off, n shm.Offset) error {
+	// A signal undoes a whole call, and the Go runtime sends many.
+	const piece = 1 << 20
+	if n > piece { // do not fill the file system on the way to failing
+		var st unix.Statfs_t
+		if unix.Fstatfs(f.fd, &st) == nil && st.Blocks != 0 && uint64(n) > st.Bfree*uint64(st.Bsize) {
+			return noSpace(unix.ENOSPC)
+		}
+	}
+	for end := off + n; off < end; off += piece {
+		err := retry(func() error { return unix.Fallocate(f.fd, 0, int64(off), int64(min(piece, end-off))) })
+		if err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
+			return noSpace(err)
+		}
+	}
+	return nil
+}
+
+func noSpace(err error) error {
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) || errors.Is(err, unix.ENOMEM) {
+		return fmt.Errorf("%w in the file system that holds it (%w)", fault.ErrNoSpace, err)
+	}
+	return err
+}
+
+// SetLock takes or drops this description's lock on one byte.
+func (f *File) SetLock(at uint64, locked bool) error {
+	lock := unix.Flock_t{Type: unix.F_UNLCK, Whence: io.SeekStart, Start: int64(at), Len: 1}
+	if locked {
+		lock.Type = unix.F_WRLCK
+	}
+	return retry(func() error { return unix.FcntlFlock(uintptr(f.fd), unix.F_OFD_SETLK, &lock) })
+}
+
+// Locked reports whether another description holds the byte. In doubt it says
+// yes, since taking the living for dead is the worse mistake.
+func (f *File) Locked(at uint64) bool {
+	shm.Step(shm.Syscall)
+	lock := unix.Flock_t{Type: unix.F_WRLCK, Whence: io.SeekStart, Start: int64(at), Len: 1}
+	// Raw, because it never blocks, and telling the runtime would wake its monitor thread.
+	_, _, errno := unix.RawSyscall(unix.SYS_FCNTL, uintptr(f.fd), unix.F_OFD_GETLK, uintptr(unsafe.Pointer(&lock)))
+	return errno != 0 || lock.Type != unix.F_UNLCK
+}

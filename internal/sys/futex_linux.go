@@ -1,0 +1,33 @@
+package sys
+
+import (
+	"math"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/casement/casement/internal/shm"
+)
+
+const futexWait, futexWake = 0, 1 // the forms that work between processes
+
+// FutexWait sleeps while *word is value, for at most limit. It may return early.
+func FutexWait(word *uint32, value uint32, limit time.Duration) {
+	if shm.Simulated {
+		shm.Step(shm.Yield)
+		return
+	}
+	timeout := unix.NsecToTimespec(int64(limit))
+	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWait, uintptr(value),
+		uintptr(unsafe.Pointer(&timeout)), 0, 0)
+}
+
+// FutexWake wakes all who sleep on word. It does not access it.
+func FutexWake(word *uint32) {
+	shm.Step(shm.Syscall)
+	_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWake, math.MaxInt32)
+}
+
+// Yield offers this core to another thread.
+func Yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }

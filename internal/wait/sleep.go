@@ -1,0 +1,99 @@
+package wait
+
+import (
+	"context"
+	"time"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/sys"
+)
+
+// crowd is how many followers are woken for each sleep that times out, on
+// average: thousands would otherwise cost more than an idle process should.
+const crowd = 64
+
+// round gathers the followers that armed the Signal at one value.
+type round struct {
+	over          chan struct{}
+	armed, deaths uint64
+	size, naps    int
+}
+
+func (w *Waiter) sleep(ctx context.Context) error {
+	g := w.Gate
+	if !g.host.Retain() {
+		return fault.ErrClosed
+	}
+	defer g.host.Release()
+	if w.leading {
+		g.relay(0)
+		g.doze(ctx, uint32(w.armed))
+		g.relay(1)
+	} else {
+		w.follow(ctx)
+	}
+	return g.ended(ctx)
+}
+
+// relay ends the round if there has been a notification, or one may have been lost.
+func (g *Gate) relay(naps int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	r := g.round
+	if r == nil {
+		return
+	}
+	if r.naps += naps; r.naps > r.size/crowd || r.armed != g.signal.word.Load() || r.deaths != g.host.Deaths() {
+		close(r.over)
+		g.round = nil
+	}
+}
+
+// follow waits for the sleeper's word, or to take its place.
+func (w *Waiter) follow(ctx context.Context) {
+	g := w.Gate
+	g.relay(0)
+	g.mu.Lock()
+	if g.round == nil {
+		g.round = &round{over: make(chan struct{}), armed: w.armed, deaths: g.host.Deaths()}
+	}
+	r := g.round
+	r.size++
+	g.mu.Unlock()
+	if r.armed != w.armed || g.signal.word.Load() != w.armed {
+		return
+	}
+	select {
+	case g.turn <- struct{}{}:
+		w.leading = true
+	case <-r.over:
+	case <-ctx.Done():
+	case <-g.life.Done():
+	}
+}
+
+// doze sleeps in the kernel while the word is value.
+func (g *Gate) doze(ctx context.Context, value uint32) {
+	defer threads.Add(-1)
+	if threads.Add(1) > maxThreads {
+		time.Sleep(pollPeriod)
+		return
+	}
+	nap := g.asleep.Add(1)
+	defer g.asleep.Add(1)
+	rouse := func() {
+		// The first wake-up may come before the sleep has begun.
+		for g.asleep.Load() == nap {
+			sys.FutexWake(g.signal.word.Futex())
+			time.Sleep(200 * time.Microsecond)
+		}
+	}
+	if !shm.Simulated {
+		defer context.AfterFunc(g.life, rouse)()
+		if ctx.Done() != nil {
+			defer context.AfterFunc(ctx, rouse)()
+		}
+	}
+	sys.FutexWait(g.signal.word.Futex(), value, MaxSleep)
+}

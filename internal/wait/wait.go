@@ -1,0 +1,187 @@
+// Package wait lets goroutines wait for something that another process does.
+//
+// A Signal is a sequence number whose low bit says that somebody may be asleep.
+// A waiter sets the bit, looks at its condition once more, and sleeps only while
+// the word is unchanged. A notifier makes the condition true, and then, if the
+// bit is set, adds one and wakes all sleepers. One of the two sees the other.
+//
+// A sleeper that dies leaves the bit set, which costs one needless wake-up. A
+// notifier that dies, at any step, wakes nobody; so no sleep outlasts MaxSleep.
+package wait
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/sys"
+)
+
+// Signal is the shared word on which waiters sleep. The zero value is ready.
+type Signal struct{ word shm.Counter }
+
+const sleepers = 1
+
+// Notify wakes the waiters. The condition must have been made true by a
+// sequentially consistent write, or be followed by one.
+func (s *Signal) Notify() {
+	if s.word.Load()&sleepers != 0 {
+		s.wake()
+	}
+}
+
+func (s *Signal) wake() {
+	if v := s.word.Load(); v&sleepers != 0 && s.word.CompareAndSwap(v, v+1) {
+		sys.FutexWake(s.word.Futex())
+	}
+}
+
+const (
+	// MaxSleep is how long a lost wake-up can delay a waiter.
+	MaxSleep = 80 * time.Millisecond
+
+	maxSpins = 64 // polls: a few microseconds, enough for a reply from another core
+	yields   = 24 // then some tens of microseconds, or the other side's turn on this core
+
+	// Go aborts at 10,000 threads, and each sleeper takes one. The rest poll.
+	maxThreads = 1000
+	pollPeriod = 10 * time.Millisecond
+)
+
+var threads atomic.Int32
+
+// Host is the segment in which a Signal lies.
+type Host interface {
+	Retain() bool // keeps it mapped, so that a sleeper can be woken
+	Release()
+	Deaths() uint64
+}
+
+// Gate is where the goroutines of a process wait for one Signal. Only the one
+// whose turn it is sleeps in the kernel.
+type Gate struct {
+	signal *Signal
+	life   context.Context // ends when the owner is closed
+	host   Host
+	turn   chan struct{}
+	misses atomic.Uint32 // waits in a row that spinning did not end
+	asleep atomic.Uint64 // odd while in the kernel
+
+	mu    sync.Mutex
+	round *round
+}
+
+// NewGate returns a gate whose waits fail with fault.ErrClosed once life ends.
+func NewGate(life context.Context, host Host, s *Signal) *Gate {
+	return &Gate{signal: s, life: life, host: host, turn: make(chan struct{}, 1)}
+}
+
+// Waiter is one call's progress from spinning to sleeping. It is used so:
+//
+//	defer w.Done()
+//	for {
+//		w.Arm(); look at the condition; return if it holds
+//		w.Pause(ctx)
+//	}
+type Waiter struct {
+	Gate *Gate
+	// Own says that the waiters want different things, so each must look for
+	// itself. Otherwise they wait in line, and only the first looks.
+	Own bool
+
+	polls, spins int
+	leading      bool
+	drowsy       bool // the next pause is a sleep
+	armed        uint64
+}
+
+// Arm must precede each look at the condition, while the Signal's memory is held.
+func (w *Waiter) Arm() {
+	if w.drowsy {
+		w.arm()
+	}
+}
+
+func (w *Waiter) arm() {
+	word := &w.Gate.signal.word
+	for {
+		v := word.Load()
+		if w.armed = v | sleepers; v == w.armed || word.CompareAndSwap(v, w.armed) {
+			return
+		}
+	}
+}
+
+// Drowsy reports whether the next Pause sleeps.
+func (w *Waiter) Drowsy() bool { return w.drowsy }
+
+// SkipSpin makes the next look the last before sleeping, when looks are costly.
+func (w *Waiter) SkipSpin() { w.polls = maxSpins + yields }
+
+// Pause waits until the condition is worth another look. While it spins, it
+// leaves gap units of shm.Pause between looks.
+func (w *Waiter) Pause(ctx context.Context, gap int) error {
+	g := w.Gate
+	if w.polls == 0 {
+		// Spinning is in vain when the other side needs this core, or is slow. Stop,
+		// but try again now and then.
+		misses := g.misses.Load()
+		if w.spins = maxSpins >> min(misses/2, 8); misses%64 == 0 {
+			w.spins = maxSpins
+		}
+		if len(g.turn) != 0 || shm.Simulated {
+			w.SkipSpin()
+		}
+	}
+	w.polls++
+	switch {
+	case w.drowsy:
+		return w.sleep(ctx)
+	case w.polls <= w.spins:
+		shm.Pause(gap)
+		return nil
+	case w.polls <= w.spins+yields:
+		if runtime.GOMAXPROCS(0) == 1 {
+			runtime.Gosched()
+		}
+		sys.Yield()
+	default:
+		w.drowsy = true
+		if !w.Own {
+			select {
+			case g.turn <- struct{}{}:
+				w.leading = true
+			case <-ctx.Done():
+			case <-g.life.Done():
+			}
+		}
+	}
+	return g.ended(ctx)
+}
+
+// Done ends the wait.
+func (w *Waiter) Done() {
+	if w.polls == 0 {
+		return
+	}
+	if g := w.Gate; w.polls > w.spins {
+		g.misses.Add(1)
+	} else if g.misses.Load() != 0 {
+		g.misses.Store(0)
+	}
+	if w.leading {
+		w.leading = false
+		<-w.Gate.turn
+	}
+}
+
+func (g *Gate) ended(ctx context.Context) error {
+	if g.life.Err() != nil {
+		return fault.ErrClosed
+	}
+	return ctx.Err()
+}

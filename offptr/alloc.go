@@ -1,0 +1,52 @@
+package offptr
+
+import (
+	"fmt"
+	"io/fs"
+
+	"github.com/casement/casement/internal/core"
+	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/segment"
+)
+
+// New allocates a zeroed T, which outlives its maker until somebody frees it. It
+// is lost if the maker dies before storing the pointer where others can find it;
+// a Domain has no such gap.
+func New[T any](s *segment.Segment) (Ptr[T], error) {
+	off, err := allocate[T](s, shm.SizeOf[T]())
+	return Ptr[T]{off: off}, err
+}
+
+func allocate[T any](s *segment.Segment, size shm.Offset) (uint64, error) {
+	c := (*core.Segment)(s)
+	if _, err := layout.Flat[T](); err != nil {
+		return 0, c.Wrap(err)
+	}
+	off, err := c.New(size, true)
+	return uint64(off), c.Wrap(err)
+}
+
+// Free frees what New returned, in this process or another. Freeing nil does
+// nothing. A pointer to anything else, or to what is free already, gets
+// fs.ErrInvalid; but once the memory has been reused, a second Free cannot be told
+// from a first. If the caller dies, the T is freed or it is not.
+func Free[T any](s *segment.Segment, p Ptr[T]) error {
+	c := (*core.Segment)(s)
+	return c.Wrap(c.Free(shm.Offset(p.off)))
+}
+
+// MakeSlice is New for n elements.
+func MakeSlice[T any](s *segment.Segment, n int) (Slice[T], error) {
+	if n < 0 {
+		return Slice[T]{}, (*core.Segment)(s).Wrap(fmt.Errorf("%w: length %d is negative", fs.ErrInvalid, n))
+	}
+	off, err := allocate[T](s, bytesFor[T](uint64(n)))
+	if err != nil {
+		return Slice[T]{}, err
+	}
+	return Slice[T]{off: off, len: uint64(n)}, nil
+}
+
+// FreeSlice is Free for what MakeSlice returned.
+func FreeSlice[T any](s *segment.Segment, v Slice[T]) error { return Free(s, Ptr[T]{off: v.off}) }

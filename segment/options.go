@@ -1,0 +1,45 @@
+package segment
+
+import (
+	"io/fs"
+
+	"github.com/casement/casement/internal/core"
+)
+
+// Placement says at which address processes map a segment. The pointers of
+// package offptr work under each; raw addresses mean the same everywhere only in
+// symmetric mappings.
+type Placement int
+
+// The placements.
+const (
+	Anywhere         Placement = iota // each process maps it where it likes
+	PreferSymmetric                   // a hint: the same address everywhere, if that address is free
+	RequireSymmetric                  // a guarantee: the same address everywhere, or ErrNotSymmetric
+)
+
+// Option changes how a segment is created.
+type Option func(*options)
+
+type options core.Config
+
+// WithPlacement sets the placement. It is recorded at creation, and every later
+// Open follows it. Given to Open, RequireSymmetric makes it fail rather than
+// return a mapping that is not symmetric.
+func WithPlacement(p Placement) Option {
+	return func(o *options) { o.Placement = core.Placement(min(uint(p), 1<<31)) }
+}
+
+// WithMode sets the file's permissions exactly, whatever the umask. The default
+// is 0600; an anonymous segment is by default open to whoever gets its descriptor.
+func WithMode(m fs.FileMode) Option {
+	return func(o *options) { o.Mode, o.HasMode = m, true }
+}
+
+func configure(opts []Option) core.Config {
+	var o options
+	for _, apply := range opts {
+		apply(&o)
+	}
+	return core.Config(o)
+}

@@ -1,0 +1,155 @@
+// Package segment creates, opens and maps memory that processes share.
+//
+// A segment is a sparse file with a heap and a directory of named objects in it.
+// Packages offptr, sync and structures/... put things there. Any process that
+// has it open may be killed or stopped at any instruction: the others go on, and
+// take back in the background what the dead one held.
+//
+// No call in this package waits for another process, and all are safe for any
+// number of goroutines.
+package segment
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"unsafe"
+
+	"github.com/casement/casement/internal/core"
+	"github.com/casement/casement/internal/fault"
+)
+
+// The errors of every package in the module. Test for them with errors.Is.
+var (
+	// ErrClosed means that the segment, or the handle on an object, was closed.
+	ErrClosed = fault.ErrClosed
+	// ErrNoSpace means that the segment has reached its ceiling, or that the file
+	// system under it is full.
+	ErrNoSpace = fault.ErrNoSpace
+	// ErrCorrupt means that the file is damaged, or is no segment.
+	ErrCorrupt = fault.ErrCorrupt
+	// ErrVersion means that a later release wrote the segment or the object.
+	ErrVersion = fault.ErrVersion
+	// ErrTypeMismatch means that a name belongs to another kind of object, or to
+	// one whose elements have another layout.
+	ErrTypeMismatch = fault.ErrTypeMismatch
+	// ErrNotSymmetric means that RequireSymmetric could not be met.
+	ErrNotSymmetric = fault.ErrNotSymmetric
+	// ErrBusy means that others are using what the call needs to itself.
+	ErrBusy = fault.ErrBusy
+)
+
+// Segment is one attachment to shared memory. Two in one process are as separate
+// as two in different processes.
+type Segment core.Segment
+
+func (s *Segment) core() *core.Segment { return (*core.Segment)(s) }
+
+func result(name string, s *core.Segment, err error) (*Segment, error) {
+	if err != nil {
+		return nil, fmt.Errorf("segment %.300q: %w", name, err)
+	}
+	return (*Segment)(s), nil
+}
+
+// Create makes a segment, or fails with fs.ErrExist.
+//
+// The names "jobs" and "/jobs" are the POSIX shared-memory object /dev/shm/jobs.
+// Any other slash makes the name a file path.
+//
+// The size, from 1 MiB to 1 TiB, is a ceiling. Memory is committed as it is used,
+// so 64 GiB costs almost nothing until it fills.
+//
+// The name appears only when the segment is whole, so a death leaves all of it or nothing.
+func Create(name string, size int64, opts ...Option) (*Segment, error) {
+	s, err := core.Create(name, size, configure(opts))
+	return result(name, s, err)
+}
+
+// Open attaches to a segment, or fails with fs.ErrNotExist. In /dev/shm it refuses
+// a symbolic link, and a world-writable file of a user other than the caller or
+// root, with fs.ErrPermission.
+func Open(name string, opts ...Option) (*Segment, error) {
+	s, err := core.Open(name, configure(opts))
+	return result(name, s, err)
+}
+
+// OpenOrCreate opens a segment, creating it if need be. Of several processes that
+// do so at once, one creates. An existing segment keeps its size.
+func OpenOrCreate(name string, size int64, opts ...Option) (*Segment, error) {
+	if err := core.ValidSize(size); err != nil {
+		return result(name, nil, err)
+	}
+	// Each round is lost only to another process, unless the name is a dangling link.
+	const rounds = 100
+	for round := 0; ; round++ {
+		s, err := Open(name, opts...)
+		if !errors.Is(err, fs.ErrNotExist) || round == rounds {
+			return s, err
+		}
+		if s, err = Create(name, size, opts...); !errors.Is(err, fs.ErrExist) {
+			return s, err
+		}
+	}
+}
+
+// Anonymous makes a segment with no name, which is gone with its last user. Other
+// processes reach it through File and FromFile.
+func Anonymous(size int64, opts ...Option) (*Segment, error) {
+	s, err := core.Anonymous(size, configure(opts))
+	if err != nil {
+		return nil, core.Named("", err)
+	}
+	return (*Segment)(s), nil
+}
+
+// FromFile attaches to the segment behind a descriptor that was inherited, or
+// received over a Unix socket. It reopens the file through /proc, so the caller
+// still owns f and may close it.
+func FromFile(f *os.File, opts ...Option) (*Segment, error) {
+	if f == nil {
+		return nil, fmt.Errorf("segment: %w: the file is nil", fs.ErrInvalid)
+	}
+	s, err := core.FromFile(f, configure(opts))
+	return result(f.Name(), s, err)
+}
+
+// Remove removes a segment's name. Those attached go on, and the memory is freed
+// when the last has left. It refuses a file that is no segment.
+func Remove(name string) error {
+	_, err := result(name, nil, core.Remove(name))
+	return err
+}
+
+// Base returns the address of offset zero in this mapping, or nil once it is unmapped.
+func (s *Segment) Base() unsafe.Pointer {
+	if s.core().Unmapped() {
+		return nil
+	}
+	return s.core().Mem().Base()
+}
+
+// Symmetric reports whether this mapping is at the address agreed at creation. No
+// address is agreed for a segment placed Anywhere.
+func (s *Segment) Symmetric() bool { return s.core().Symmetric() }
+
+// File returns a new descriptor for the segment, for exec.Cmd.ExtraFiles or
+// SCM_RIGHTS. The caller closes it.
+func (s *Segment) File() (*os.File, error) {
+	f, err := s.core().File()
+	return f, s.core().Wrap(err)
+}
+
+// Recover does now what otherwise happens in the background: it finds the dead,
+// and takes back what they held in the heap and in the objects open here. If the
+// caller dies, another process finishes the job.
+func (s *Segment) Recover() error { return s.core().Wrap(s.core().Recover()) }
+
+// Close closes the objects opened through s and detaches. It never removes the
+// name. To the others it is like a death: the next holder of a mutex that was
+// locked is told so.
+//
+// It does not wait for other calls: they return ErrClosed, and the last one out
+// unmaps. Addresses from Base and Deref become invalid.
+func (s *Segment) Close() error { return s.core().Wrap(s.core().Close()) }

@@ -1,0 +1,87 @@
+// Package sync provides a memory barrier, and an event and a mutex that work
+// between processes and survive their deaths.
+//
+// An Event or a Mutex must lie in the segment that is passed to its methods, in
+// something from offptr.Named or offptr.New. Its zero value is ready, and it must
+// not be copied.
+package sync
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"unsafe"
+
+	"github.com/casement/casement/internal/core"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/wait"
+	"github.com/casement/casement/segment"
+)
+
+// Fence is a full memory barrier: no load or store, plain or atomic, crosses it.
+func Fence() { shm.Fence() }
+
+// Event lets goroutines in any process sleep until a condition holds. The
+// condition is the caller's own, kept in shared atomics or under a Mutex.
+type Event struct {
+	signal wait.Signal
+}
+
+// enter pins the segment, which must contain p, and returns p's offset.
+func enter[T any](c *core.Segment, p *T) (*core.Pin, shm.Offset, error) {
+	off := c.Mem().OffsetOf(unsafe.Pointer(p))
+	if off >= c.Mem().Size() {
+		return nil, 0, outside(c, unsafe.Pointer(p))
+	}
+	pin, err := c.Enter()
+	return pin, off, c.Wrap(err)
+}
+
+func outside(c *core.Segment, p unsafe.Pointer) error {
+	return c.Wrap(fmt.Errorf("%w: the event or mutex at %#x does not lie in this mapping", fs.ErrInvalid, uintptr(p)))
+}
+
+// Notify makes all waiters look at their conditions; call it after making one
+// true. It does not wait, and is nearly free when nobody does. It does nothing if
+// s is closed or does not hold e.
+func (e *Event) Notify(s *segment.Segment) {
+	c := (*core.Segment)(s)
+	if pin, off, err := enter(c, e); err == nil { // the pin's CAS orders plain stores before the look
+		shm.RaceRelease(off)
+		e.signal.Notify()
+		c.Leave(pin)
+	}
+}
+
+// Wait waits until ready returns true, ctx ends or s is closed. It calls ready
+// at once, after each Notify, and now and then besides: if a process dies between
+// making it true and calling Notify, Wait returns about 100 ms late.
+func (e *Event) Wait(ctx context.Context, s *segment.Segment, ready func() bool) error {
+	c := (*core.Segment)(s)
+	w := wait.Waiter{Own: true}
+	for {
+		if done, err := e.look(c, &w, ready); done || err != nil {
+			return err
+		}
+		if w.Gate == nil {
+			w.Gate = c.OpenGate(&e.signal)
+			defer c.CloseGate(&e.signal)
+			defer w.Done()
+		}
+		if err := w.Pause(ctx, 1); err != nil {
+			return c.Wrap(err)
+		}
+	}
+}
+
+func (e *Event) look(c *core.Segment, w *wait.Waiter, ready func() bool) (bool, error) {
+	pin, off, err := enter(c, e)
+	if err != nil {
+		return false, err
+	}
+	defer c.Leave(pin)
+	w.Arm()
+	defer shm.RaceAcquire(off)
+	shm.RaceAcquire(off)
+	return ready(), nil
+}
