@@ -27,12 +27,12 @@ var atomics = []struct {
 	name  string
 	holds kind
 }{
-	{reflect.TypeFor[atomic.Bool](), "atomic.Bool", kindBool},
 	{reflect.TypeFor[atomic.Int32](), "atomic.Int32", kindInt32},
 	{reflect.TypeFor[atomic.Int64](), "atomic.Int64", kindInt64},
 	{reflect.TypeFor[atomic.Uint32](), "atomic.Uint32", kindUint32},
 	{reflect.TypeFor[atomic.Uint64](), "atomic.Uint64", kindUint64},
 	{reflect.TypeFor[atomic.Uintptr](), "atomic.Uintptr", kindUintptr},
+	{reflect.TypeFor[atomic.Bool](), "atomic.Bool", kindBool},
 }
 
 // flats remembers Flat's answers in chains that only grow. A sync.Map costs several times as much per hit.
@@ -205,7 +205,8 @@ func classifyStruct(rt reflect.Type) (t *Type, why string) {
 		return nil, fmt.Sprintf("%v works within one process only; use the Mutex or Event of %s", rt, syncPath)
 	case declaredIn == "sync/atomic":
 		for _, a := range atomics {
-			if rt.ConvertibleTo(a.typ) {
+			// Bool and Uint32 have the same fields, so a redefinition of either counts as Uint32.
+			if rt == a.typ || rt.PkgPath() != declaredIn && rt.ConvertibleTo(a.typ) {
 				return &Type{kind: kindOpaque, name: a.name, size: size}, ""
 			}
 		}

@@ -1,0 +1,232 @@
+package layout
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"math"
+	"reflect"
+	"testing"
+	"time"
+	"unsafe"
+
+	"pgregory.net/rapid"
+)
+
+type padded struct {
+	A int8
+	B int64
+	C uint16
+}
+
+type record struct {
+	id    int32
+	Name  string
+	Blob  []byte
+	rows  []padded
+	When  time.Time
+	Pairs [2]struct {
+		Key string
+		N   padded
+	}
+	Z complex64
+}
+
+func sample() record {
+	r := record{id: -1, Name: "né", Blob: []byte{0, 255}, rows: []padded{{1, 2, 3}}, When: time.Unix(1, 5).UTC(), Z: 1 - 2i}
+	r.Pairs[1].Key = "k"
+	return r
+}
+
+// roundTrip decodes from an odd address, then overwrites the source to show that nothing was kept.
+func roundTrip[T any](t *testing.T, v T) (got T) {
+	t.Helper()
+	c := must(NewCodec[T]())
+	b := c.Append([]byte{9}, &v)[1:]
+	if view, ok := c.View(&v); ok && !bytes.Equal(view, b) {
+		t.Errorf("View % x, Append % x", view, b)
+	}
+	if err := c.Decode(b, &got); err != nil {
+		t.Fatal(err)
+	}
+	clear(b)
+	return got
+}
+
+func survives[T any](t *testing.T, v T) {
+	t.Helper()
+	if got := roundTrip(t, v); !reflect.DeepEqual(got, v) {
+		t.Errorf("got %v, want %v", got, v)
+	}
+}
+
+func TestValuesSurvive(t *testing.T) {
+	survives(t, sample())
+	survives(t, record{})
+	survives(t, struct{}{})
+	survives(t, padded{1, 2, 3})
+	survives(t, "")
+	survives(t, "\xff\x00")
+	survives(t, []byte(nil))
+	survives(t, bytes.Repeat([]byte("x"), 1<<20))
+	survives(t, []padded{{1, 2, 3}, {4, 5, 6}})
+	survives(t, [][3]byte{{1, 2, 3}})
+	survives(t, stamp(time.Unix(5, 6).UTC()))
+	survives(t, struct{ time.Time }{})
+}
+
+func TestTimesKeepTheirInstant(t *testing.T) {
+	for _, v := range []time.Time{
+		{}, time.Now(), time.Date(-5000, 1, 2, 3, 4, 5, 6, time.FixedZone("x", 3600)),
+		time.Unix(math.MaxInt64, 999999999), time.Unix(math.MinInt64, 0), time.Unix(math.MaxInt64-62135596800, 1),
+	} {
+		if got := roundTrip(t, v); !got.Equal(v) || got.Location() != time.UTC {
+			t.Errorf("got %v, want %v", got, v)
+		}
+	}
+}
+
+func TestDecodeRefusesDamage(t *testing.T) {
+	c, v := must(NewCodec[record]()), sample()
+	whole := c.Append(nil, &v)
+	errs := []error{
+		c.Decode(append(whole, 0), &v),
+		c.Decode(unhex("00000000 ffffffffffffffffff01"), &v),
+		must(NewCodec[int64]()).Decode(make([]byte, 7), new(int64)),
+		must(NewCodec[int64]()).Decode(make([]byte, 9), new(int64)),
+		must(NewCodec[struct{}]()).Decode(make([]byte, 1), new(struct{})),
+		must(NewCodec[[]int32]()).Decode(make([]byte, 6), new([]int32)),
+		must(NewCodec[time.Time]()).Decode(unhex("0000000000000000 00ca9a3b"), new(time.Time)),
+	}
+	for n := range whole {
+		errs = append(errs, c.Decode(whole[:n], &v))
+	}
+	for i, err := range errs {
+		if !errors.Is(err, ErrMalformed) {
+			t.Errorf("case %d: %v", i, err)
+		}
+	}
+}
+
+type compound struct {
+	A int8
+	F [2]float32
+	_ int16
+	Z complex128
+	S string
+	U string
+	T time.Time
+}
+
+func TestKeysAreCanonical(t *testing.T) {
+	c := must(NewKey[compound]())
+	now, minusZero := time.Now(), math.Copysign(0, -1)
+	clean := compound{A: 1, S: "ab", T: now.UTC()}
+	dirty := compound{A: 1, F: [2]float32{0, float32(minusZero)}, Z: complex(0, minusZero), S: "ab", T: now.In(time.FixedZone("x", 60))}
+	memory := bytesAt(unsafe.Pointer(&dirty), 16)
+	memory[1], memory[12], memory[15] = 7, 7, 7 // padding and the blank field
+	want := must(c.Bytes(&clean, nil))
+	if got := must(c.Bytes(&dirty, []byte("old"))); !bytes.Equal(got, want) {
+		t.Errorf("got % x, want % x", got, want)
+	}
+	var back compound
+	if err := c.Decode(want, &back); err != nil || back != clean {
+		t.Errorf("got %v, %v", back, err)
+	}
+	clean.S, clean.U = "a", "b"
+	if bytes.Equal(must(c.Bytes(&clean, nil)), want) {
+		t.Error("the border between two strings is lost")
+	}
+	for _, k := range []compound{{F: [2]float32{1, float32(math.NaN())}}, {Z: complex(1, math.NaN())}} {
+		if _, err := c.Bytes(&k, nil); !errors.Is(err, ErrNaN) {
+			t.Errorf("%v: %v", k, err)
+		}
+	}
+	gappy := [2]padded{{1, 2, 3}, {4, 5, 6}}
+	if got := must(must(NewKey[[2]padded]()).Bytes(&gappy, nil)); len(got) != 22 {
+		t.Errorf("padding in % x", got)
+	}
+}
+
+func checkOrder[K cmp.Ordered](t *testing.T, gen *rapid.Generator[K]) {
+	o := must(NewOrdered[K]())
+	t.Run(o.Type().String(), rapid.MakeCheck(func(t *rapid.T) {
+		a, b := gen.Draw(t, "a"), gen.Draw(t, "b")
+		ao, ar, aErr := o.Split(a)
+		bo, br, bErr := o.Split(b)
+		if got := cmp.Or(cmp.Compare(ao, bo), bytes.Compare(ar, br)); got != cmp.Compare(a, b) || aErr != nil || bErr != nil {
+			t.Fatalf("compared as %d; %v, %v", got, aErr, bErr)
+		}
+		if back, err := o.Join(ao, ar); back != a || err != nil {
+			t.Fatalf("joined as %v, %v", back, err)
+		}
+		// Join takes only what Split gives.
+		order := rapid.Uint64().Draw(t, "order")
+		if k, err := o.Join(order, ar); err == nil {
+			if again, _, _ := o.Split(k); again != order {
+				t.Fatalf("%v splits to %#x", k, again)
+			}
+		}
+	}))
+}
+
+func TestOrder(t *testing.T) {
+	checkOrder(t, rapid.Int8())
+	checkOrder(t, rapid.Int16())
+	checkOrder(t, rapid.Int32())
+	checkOrder(t, rapid.Int())
+	checkOrder(t, rapid.Uint8())
+	checkOrder(t, rapid.Uint32())
+	checkOrder(t, rapid.Uintptr())
+	checkOrder(t, rapid.Float32())
+	checkOrder(t, rapid.Float64())
+	checkOrder(t, rapid.SampledFrom([]float64{math.Inf(-1), -5e-324, math.Copysign(0, -1), 0, 5e-324, math.Inf(1)}))
+	checkOrder(t, rapid.StringOf(rapid.RuneFrom([]rune{0, 'a', 'é'})))
+	if _, _, err := must(NewOrdered[float32]()).Split(float32(math.NaN())); !errors.Is(err, ErrNaN) {
+		t.Errorf("NaN: %v", err)
+	}
+}
+
+func TestNothingEscapes(t *testing.T) {
+	flat, text, mixed := must(NewCodec[padded]()), must(NewCodec[string]()), must(NewCodec[record]())
+	number, composite := must(NewKey[int]()), must(NewKey[compound]())
+	words, floats := must(NewOrdered[string]()), must(NewOrdered[float64]())
+	allocs := testing.AllocsPerRun(10, func() {
+		var scratch [256]byte
+		p, s, r, n, k := padded{}, string(scratch[:9]), record{}, 5, compound{}
+		view, _ := flat.View(&p)
+		_ = flat.Decode(view, &p)
+		text.Append(scratch[:0], &s)
+		_ = mixed.Decode(mixed.Append(scratch[:0], &r), &r)
+		_ = number.Decode(must(number.Bytes(&n, scratch[:0])), &n)
+		b, _ := composite.Bytes(&k, scratch[:0])
+		_ = composite.Decode(b, &k)
+		_, _, _ = words.Split(s)
+		order, rest, _ := floats.Split(1.5)
+		_, _ = floats.Join(order, rest)
+		_, _ = Flat[padded]()
+	})
+	if allocs != 0 {
+		t.Errorf("%v allocations", allocs)
+	}
+}
+
+func BenchmarkFlatValue(b *testing.B) {
+	c := must(NewCodec[uint64]())
+	var in, out uint64
+	for b.Loop() {
+		view, _ := c.View(&in)
+		if err := c.Decode(view, &out); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
+func BenchmarkSplit(b *testing.B) {
+	o := must(NewOrdered[int64]())
+	for b.Loop() {
+		if _, _, err := o.Split(5); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
