@@ -22,19 +22,18 @@ type printer struct {
 }
 
 func (p *printer) print(t *Type) {
-	if p.open[t] && !t.kind.pointer() || p.Len() > maxPrinted {
+	// A pointer is spelled out again, so that it is the target that stands as "...", unless that is a pointer too.
+	if p.open[t] && (!t.kind.pointer() || t.elem.kind.pointer()) || p.Len() > maxPrinted {
 		p.WriteString("...")
-		return
-	}
-	if t.kind.pointer() {
-		p.WriteString(kinds[t.kind].name + "[")
-		p.print(t.elem)
-		p.WriteString("]")
 		return
 	}
 	p.open[t] = true
 	defer delete(p.open, t)
 	switch t.kind {
+	case kindPtr, kindAtomicPtr, kindSlicePtr:
+		p.WriteString(kinds[t.kind].name + "[")
+		p.print(t.elem)
+		p.WriteString("]")
 	case kindSlice:
 		p.WriteString("[]")
 		p.print(t.elem)

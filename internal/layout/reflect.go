@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+	"unsafe"
 )
 
 const (
@@ -35,33 +36,30 @@ var atomics = []struct {
 	{reflect.TypeFor[atomic.Bool](), "atomic.Bool", kindBool},
 }
 
-// flats remembers Flat's answers in chains that only grow. A sync.Map costs several times as much per hit.
-var flats [1 << flatsBits]atomic.Pointer[flatEntry]
-
-const flatsBits = 9
+// flats remembers Flat's answers, in chains that only grow. A chain is chosen by the type's size, which the compiler
+// knows, and searched by type assertion, which is one comparison: hashing a reflect.Type costs ten times as much.
+var flats [251]atomic.Pointer[flatEntry]
 
 type flatEntry struct {
-	id   uintptr
+	key  any // a nil *T
 	typ  *Type
 	err  error
 	next *flatEntry
 }
 
 // Flat returns the layout of T, which must be pointer-free. After the first call it allocates nothing.
-func Flat[T any]() (*Type, error) { return flat(reflect.TypeFor[T]()) }
-
-func flat(rt reflect.Type) (*Type, error) {
-	id := uintptr(reflect.ValueOf(rt).UnsafePointer()) // a compiled type's record never moves
-	chain := &flats[uint64(id)*0x9e3779b97f4a7c15>>(64-flatsBits)]
+func Flat[T any]() (*Type, error) {
+	var key *T
+	chain := &flats[unsafe.Sizeof(*key)%uintptr(len(flats))]
 	for {
 		first := chain.Load()
 		for e := first; e != nil; e = e.next {
-			if e.id == id {
+			if _, ok := e.key.(*T); ok {
 				return e.typ, e.err
 			}
 		}
-		t, err := describe(rt, inTarget)
-		chain.CompareAndSwap(first, &flatEntry{id, t, err, first})
+		t, err := describe(reflect.TypeFor[T](), inTarget)
+		chain.CompareAndSwap(first, &flatEntry{key, t, err, first})
 	}
 }
 
