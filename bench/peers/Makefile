@@ -1,0 +1,24 @@
+# make OUT=DIR builds the peers into DIR. A file NAME.mk beside this one may add programs.
+ifndef OUT
+$(error set OUT to a directory outside the tree)
+endif
+CXXFLAGS = -std=c++20 -O2 -DNDEBUG -Wall -pthread
+DPDK = $(shell pkg-config --cflags libdpdk) -Wno-volatile
+WIDE_CAS = $(if $(filter x86_64,$(shell uname -m)),-mcx16)
+
+all: $(addprefix $(OUT)/,queues-1024 queues-32768 sets mutex)
+
+$(OUT)/ck_shim.o: ck_shim.c Makefile | $(OUT)
+	$(CC) -O2 -flto -c $< -o $@
+$(OUT)/queues-%: queues.cc $(OUT)/ck_shim.o queue.h harness.h Makefile
+	$(CXX) $(CXXFLAGS) -flto=auto $(DPDK) -DCAPACITY=$* $< $(OUT)/ck_shim.o -o $@ -lrte_ring -lrt
+$(OUT)/sets: sets.cc harness.h Makefile | $(OUT)
+	$(CXX) $(CXXFLAGS) $(WIDE_CAS) $< -o $@ -lcds -llmdb -lrt
+$(OUT)/mutex: mutex.cc harness.h Makefile | $(OUT)
+	$(CXX) $(CXXFLAGS) $< -o $@
+$(OUT):
+	mkdir -p $@
+
+include $(wildcard *.mk)
+
+.PHONY: all
