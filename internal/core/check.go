@@ -97,6 +97,12 @@ func (a *Audit) Claim(block, size shm.Offset) {
 	}
 }
 
+// InUse reports whether a block, linked or retired, is the object's.
+func (a *Audit) InUse(block shm.Offset) bool {
+	state, _ := a.s.env.Heap.Lookup(block)
+	return a.guards[state.Guard()]
+}
+
 // Live yields the live blocks of the object being audited, each protected, and
 // none that its maker is still filling in.
 func (a *Audit) Live() iter.Seq[shm.Offset] {

@@ -6,6 +6,9 @@ package shm
 // background, nothing really sleeps, and nothing is random.
 const Simulated = true
 
+// Tiny is Simulated as a number, for constants.
+const Tiny = 1
+
 // Hook, if set, is called before each step, with the word if there is one.
 var Hook func(op Op, word *uint64)
 

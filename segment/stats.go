@@ -1,0 +1,69 @@
+package segment
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/casement/casement/internal/inspect"
+)
+
+// Stats describes a segment. It marshals to JSON, so expvar can publish it. On a
+// busy segment the figures are not all from one instant.
+type Stats struct {
+	Size      int64         `json:"size"`      // the ceiling, in bytes
+	Committed int64         `json:"committed"` // bytes of memory or disk taken
+	Used      int64         `json:"used"`      // bytes in allocated blocks
+	Loose     int64         `json:"loose"`     // the part of Used that is from offptr.New and MakeSlice
+	Objects   []ObjectStats `json:"objects"`   // by name
+	Peers     []PeerStats   `json:"peers"`     // the attachments that are alive, the caller's included
+}
+
+// ObjectStats describes a named object.
+type ObjectStats struct {
+	Name    string `json:"name"`
+	Kind    string `json:"kind"`          // queue, list, map, value or domain; later releases may add more
+	Key     string `json:"key,omitempty"` // the key's layout, in a list or map, for people to read
+	Type    string `json:"type"`          // likewise the element's
+	Len     int    `json:"len"`           // messages, keys or nodes
+	Unacked int    `json:"unacked"`       // the part of Len that receivers hold
+	Limit   int    `json:"limit"`         // a queue's, or zero
+	Bytes   int64  `json:"bytes"`
+}
+
+// PeerStats describes an attachment.
+type PeerStats struct {
+	PID     int      `json:"pid"`     // in its own PID namespace
+	Program string   `json:"program"` // the first 24 bytes of its name
+	Self    bool     `json:"self"`    // it is the caller
+	Open    []string `json:"open"`    // the objects that it has open
+	Unacked int      `json:"unacked"` // the deliveries that it holds
+	Bytes   int64    `json:"bytes"`   // in the pages that it is allocating from
+}
+
+// Stats describes the segment and all that is in it, open here or not. It takes
+// time in proportion to what is stored, and holds up nobody.
+func (s *Segment) Stats() (Stats, error) {
+	survey, err := inspect.Take(s.core())
+	if err != nil {
+		return Stats{}, s.core().Wrap(err)
+	}
+	stats := Stats{
+		Size: survey.Size, Committed: survey.Committed, Used: survey.Used, Loose: survey.Loose,
+		Objects: []ObjectStats{}, Peers: []PeerStats{},
+	}
+	for _, o := range survey.Objects {
+		stats.Objects = append(stats.Objects, ObjectStats(*o))
+	}
+	slices.SortFunc(stats.Objects, func(a, b ObjectStats) int { return cmp.Compare(a.Name, b.Name) })
+	for _, p := range survey.Peers {
+		slices.Sort(p.Open)
+		stats.Peers = append(stats.Peers, PeerStats(*p))
+	}
+	return stats, nil
+}
+
+// Check verifies that the heap and the objects account for every block once, and
+// otherwise says with ErrCorrupt what is wrong and where. It covers every queue,
+// list and map, and the domains that are open here. If the segment changes too
+// much meanwhile, it fails with ErrBusy.
+func (s *Segment) Check() error { return s.core().Wrap(inspect.Check(s.core())) }

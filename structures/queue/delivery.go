@@ -1,0 +1,69 @@
+package queue
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"sync/atomic"
+
+	"github.com/casement/casement/internal/fifo"
+)
+
+// Delivery is a message that stays in the queue until it is acknowledged. If its
+// process dies or its handle is closed first, it is delivered again. A stopped
+// process keeps it.
+type Delivery[T any] struct {
+	value   T
+	raw     *fifo.Queue
+	ticket  fifo.Ticket
+	settled atomic.Bool
+}
+
+// Receive waits for the oldest message and takes it on loan. Messages that have
+// come back go first. It returns io.EOF as Pop does, so it waits while others
+// hold deliveries that may yet come back.
+func (q *Queue[T]) Receive(ctx context.Context) (*Delivery[T], error) { return q.receive(ctx, true) }
+
+// TryReceive is Receive without waiting: it fails with ErrEmpty.
+func (q *Queue[T]) TryReceive() (*Delivery[T], error) { return q.receive(context.Background(), false) }
+
+func (q *Queue[T]) receive(ctx context.Context, block bool) (*Delivery[T], error) {
+	var d *Delivery[T]
+	ticket, err := q.raw.Receive(ctx, block, func(message []byte) {
+		d = &Delivery[T]{raw: q.raw}
+		q.decode(message, &d.value)
+	})
+	if err != nil {
+		return nil, err
+	}
+	d.ticket = ticket
+	return d, nil
+}
+
+// Value returns the message.
+func (d *Delivery[T]) Value() T { return d.value }
+
+// Attempts returns how often the message has been delivered: 1 the first time. It
+// lets a caller set aside a message that kills whoever takes it.
+func (d *Delivery[T]) Attempts() int { return d.ticket.Attempts }
+
+// Ack removes the message from the queue. It does not wait. If the caller dies
+// in it, the message is removed or delivered again.
+func (d *Delivery[T]) Ack() error {
+	if d.settled.Swap(true) {
+		return d.repeated()
+	}
+	return d.raw.Ack(d.ticket)
+}
+
+// Nack gives the message back, to be delivered ahead of the rest. It does not wait.
+func (d *Delivery[T]) Nack() error {
+	if d.settled.Swap(true) {
+		return d.repeated()
+	}
+	return d.raw.Nack(d.ticket)
+}
+
+func (d *Delivery[T]) repeated() error {
+	return d.raw.Wrap(fmt.Errorf("%w: the delivery has already been acked or nacked", fs.ErrInvalid))
+}
