@@ -1,0 +1,167 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/hashmap"
+)
+
+// TestMain lets the test binary stand in for the program.
+func TestMain(m *testing.M) {
+	if os.Getenv("RUN_EXAMPLE") != "" {
+		main()
+		return
+	}
+	os.Exit(m.Run())
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func command(args ...string) *exec.Cmd {
+	cmd := exec.Command("/proc/self/exe", args...)
+	cmd.Env = append(os.Environ(), "RUN_EXAMPLE=1", "GORACE=atexit_sleep_ms=0")
+	cmd.Stderr = os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return cmd
+}
+
+type server struct {
+	pid, port int
+	kill      func()
+}
+
+func start(t *testing.T, path string, port int) server {
+	cmd := command("-segment", path, "-port", strconv.Itoa(port))
+	out, err := cmd.StdoutPipe()
+	check(t, err)
+	check(t, cmd.Start())
+	s := server{kill: func() { _, _ = cmd.Process.Kill(), cmd.Wait() }}
+	t.Cleanup(s.kill)
+	_, err = fmt.Fscanf(out, "process %d serves http://127.0.0.1:%d\n", &s.pid, &s.port)
+	check(t, err)
+	return s
+}
+
+// request uses a new connection each time, which the kernel may give to any server on the port.
+func request(t *testing.T, port int, method, target, body string) (reply string, pid int) {
+	t.Helper()
+	req, err := http.NewRequestWithContext(t.Context(), method, fmt.Sprintf("http://127.0.0.1:%d%s", port, target), strings.NewReader(body))
+	check(t, err)
+	req.Close = true
+	resp, err := http.DefaultClient.Do(req)
+	check(t, err)
+	defer resp.Body.Close()
+	b, err := io.ReadAll(resp.Body)
+	check(t, err)
+	pid, err = strconv.Atoi(resp.Header.Get("X-Served-By"))
+	check(t, err)
+	return string(b), pid
+}
+
+func TestCacheOutlivesItsServers(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "cache")
+	first := start(t, path, 0)
+	second := start(t, path, first.port)
+	request(t, first.port, "PUT", "/a/key", "warm")
+	expectFrom := func(s server) {
+		t.Helper()
+		for range 100 {
+			reply, pid := request(t, s.port, "GET", "/a/key", "")
+			if reply != "warm" {
+				t.Fatalf("process %d replied %q", pid, reply)
+			}
+			if pid == s.pid {
+				return
+			}
+		}
+		t.Fatalf("process %d got none of 100 connections", s.pid)
+	}
+	expectFrom(first)
+	expectFrom(second)
+	first.kill()
+	expectFrom(second)
+	second.kill()
+	expectFrom(start(t, path, 0))
+
+	check(t, command("-segment", path, "-remove").Run())
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("after -remove: %v", err)
+	}
+}
+
+func newCache(t *testing.T) cache {
+	seg, err := segment.Anonymous(4 << 20)
+	check(t, err)
+	t.Cleanup(func() { check(t, seg.Close()) })
+	entries, err := hashmap.Open[string, entry](seg, "entries")
+	check(t, err)
+	return cache{entries}
+}
+
+func (c cache) status(method, target string, size int) int {
+	w := httptest.NewRecorder()
+	c.handler().ServeHTTP(w, httptest.NewRequest(method, target, strings.NewReader(strings.Repeat("x", size))))
+	return w.Code
+}
+
+func TestStatuses(t *testing.T) {
+	c := newCache(t)
+	for _, step := range []struct {
+		method, target string
+		size, want     int
+	}{
+		{"GET", "/k", 0, 404},
+		{"PUT", "/k?ttl=1h", 0, 204},
+		{"PUT", "/k?ttl=soon", 1, 400},
+		{"PUT", "/k?ttl=-1s", 1, 400},
+		{"PUT", "/k", maxBody + 1, 413},
+		{"POST", "/k", 1, 405},
+		{"GET", "/k", 0, 200},
+		{"DELETE", "/k", 0, 204},
+		{"GET", "/k", 0, 404},
+		{"PUT", "/k?ttl=1ns", 1, 204},
+		{"GET", "/k", 0, 404},
+	} {
+		if got := c.status(step.method, step.target, step.size); got != step.want {
+			t.Errorf("%+v: got %d", step, got)
+		}
+	}
+}
+
+func TestSweepMakesRoom(t *testing.T) {
+	c := newCache(t)
+	check(t, c.entries.Store("fresh", entry{Expires: time.Now().Add(time.Hour)}))
+	status := http.StatusNoContent
+	for i := 0; status == http.StatusNoContent && i < 10; i++ {
+		status = c.status("PUT", fmt.Sprintf("/%d?ttl=1ns", i), maxBody)
+	}
+	if status != http.StatusInsufficientStorage {
+		t.Fatalf("a full cache replied %d", status)
+	}
+	check(t, c.sweep())
+	if n, err := c.entries.Len(); n != 1 || err != nil {
+		t.Errorf("%d entries after the sweep, %v", n, err)
+	}
+	if status := c.status("PUT", "/new", maxBody); status != http.StatusNoContent {
+		t.Errorf("after the sweep: %d", status)
+	}
+}

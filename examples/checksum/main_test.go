@@ -1,0 +1,204 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/casement/casement/segment"
+)
+
+// TestMain lets the test binary stand in for the program.
+func TestMain(m *testing.M) {
+	if os.Getenv("RUN_EXAMPLE") != "" {
+		main()
+		return
+	}
+	os.Exit(m.Run())
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func command(t *testing.T, dir string, args ...string) *exec.Cmd {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	cmd := exec.CommandContext(ctx, "/proc/self/exe", args...)
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), "RUN_EXAMPLE=1", "GORACE=atexit_sleep_ms=0")
+	return cmd
+}
+
+func finish(t *testing.T, cmd *exec.Cmd, wantStatus int) (stdout, stderr string) {
+	t.Helper()
+	var out, errs bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &out, &errs
+	if err := cmd.Run(); cmd.ProcessState.ExitCode() != wantStatus {
+		t.Fatalf("%q: %v, want status %d\n%s", cmd.Args, err, wantStatus, &errs)
+	}
+	return out.String(), errs.String()
+}
+
+// tree makes a directory with a file for each name, of differing contents.
+func tree(t *testing.T, names ...string) string {
+	dir := t.TempDir()
+	for i, name := range names {
+		path := filepath.Join(dir, name)
+		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		check(t, os.WriteFile(path, bytes.Repeat([]byte(name), i%100*50), 0o644))
+	}
+	return dir
+}
+
+func sha256sum(t *testing.T, dir, prefix string, names ...string) string {
+	if _, err := exec.LookPath("sha256sum"); err != nil {
+		t.Skip("nothing to compare with:", err)
+	}
+	cmd := exec.Command("sha256sum", "--")
+	for _, name := range names {
+		cmd.Args = append(cmd.Args, prefix+name)
+	}
+	cmd.Dir = dir
+	out, _ := finish(t, cmd, 0)
+	return out
+}
+
+func TestOddNames(t *testing.T) {
+	names := []string{" space ", "*", "-", "a/b/c", `back\slash`, "line\nfeed", "tab\t", "é", "\xff\xfe", "cr\r"}
+	slices.Sort(names)
+	dir := tree(t, names...)
+	check(t, os.Symlink("a", filepath.Join(dir, "link")))
+	check(t, syscall.Mkfifo(filepath.Join(dir, "fifo"), 0o644))
+	want := sha256sum(t, dir, "./", names...)
+	if strings.Contains(want, "\r") {
+		t.Skip("this sha256sum is older than coreutils 9, which escapes a carriage return")
+	}
+	got, _ := finish(t, command(t, dir), 0)
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestArguments(t *testing.T) {
+	dir := tree(t, "file", "real/x")
+	check(t, os.Symlink("real", filepath.Join(dir, "link")))
+	check(t, os.Mkdir(filepath.Join(dir, "empty"), 0o755))
+	for _, c := range []struct {
+		args           []string
+		status         int
+		stdout, stderr string
+	}{
+		{[]string{"link"}, 0, sha256sum(t, dir, "", "link/x"), "1 files, 300 bytes, 0 kills, 0 redeliveries"},
+		{[]string{"real/"}, 0, sha256sum(t, dir, "", "real/x"), "1 files"},
+		{[]string{"file"}, 0, sha256sum(t, dir, "", "file"), "1 files, 0 bytes"},
+		{[]string{"-kill", "3", "empty"}, 0, "", "0 files, 0 bytes, 0 kills"},
+		{[]string{"missing"}, 1, "", `"missing": no such file`},
+		{[]string{os.DevNull}, 1, "", "neither a directory nor"},
+		{[]string{"-workers", "0"}, 2, "", "usage"},
+		{[]string{"-kill", "-1"}, 2, "", "usage"},
+		{[]string{"real", "empty"}, 2, "", "usage"},
+	} {
+		if stdout, stderr := finish(t, command(t, dir, c.args...), c.status); stdout != c.stdout || !strings.Contains(stderr, c.stderr) {
+			t.Errorf("%q printed %q and %q", c.args, stdout, stderr)
+		}
+	}
+}
+
+func TestUnreadable(t *testing.T) {
+	dir := tree(t, "a", "secret\n", "z")
+	want := sha256sum(t, dir, "./", "a", "z")
+	check(t, os.Chmod(filepath.Join(dir, "secret\n"), 0))
+	check(t, os.Mkdir(filepath.Join(dir, "shut"), 0))
+	t.Chdir(dir)
+	cmd := command(t, "")
+	if os.Getuid() == 0 { // root reads everything
+		check(t, os.Chmod(dir, 0o755))
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
+	}
+	stdout, stderr := finish(t, cmd, 1)
+	if stdout != want || !strings.Contains(stderr, `"./secret\n": permission denied`) || !strings.Contains(stderr, `"./shut": permission denied`) {
+		t.Errorf("printed %q and %q", stdout, stderr)
+	}
+}
+
+func TestKills(t *testing.T) {
+	var names []string
+	for i := range 4 * ahead {
+		names = append(names, fmt.Sprintf("%04d", i))
+	}
+	dir := tree(t, names...)
+	// One long job makes sure that there is a busy worker to find, however the processes are scheduled.
+	check(t, os.Truncate(filepath.Join(dir, names[len(names)/2]), 64<<20))
+	want := sha256sum(t, dir, "./", names...)
+	for _, workers := range []string{"1", "4"} {
+		got, summary := finish(t, command(t, dir, "-workers", workers, "-kill", "10"), 0)
+		if diff := cmp.Diff(want, got); diff != "" || !strings.Contains(summary, " 10 kills") {
+			t.Errorf("%s workers: %s%s", workers, summary, diff)
+		}
+	}
+}
+
+func TestRepeatedResultIsDropped(t *testing.T) {
+	seg, err := segment.Anonymous(1 << 24)
+	check(t, err)
+	defer seg.Close()
+	p := parent{printed: 5}
+	p.shared, err = open(seg)
+	check(t, err)
+	for _, number := range []int{3, 5} {
+		check(t, p.results.Store(number, result{Path: strconv.Itoa(number), Err: "on purpose"}))
+	}
+	check(t, p.printUpTo(t.Context(), 6))
+	if left, err := p.results.Len(); left != 0 || err != nil || p.failed != 1 {
+		t.Errorf("%d results reported, %d left, %v", p.failed, left, err)
+	}
+}
+
+// Every worker holds the write end of standard error, so its end shows that all have gone.
+func TestWorkersDieWithTheirParent(t *testing.T) {
+	dir := tree(t, "a", "b")
+	check(t, os.Truncate(filepath.Join(dir, "b"), 1<<40)) // a hole that takes minutes to hash
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
+		cmd := command(t, dir, "-workers", "2")
+		r, w, err := os.Pipe()
+		check(t, err)
+		cmd.Stdout, cmd.Stderr = w, w
+		check(t, cmd.Start())
+		check(t, w.Close())
+		check(t, r.SetDeadline(time.Now().Add(30*time.Second)))
+		_, err = r.Read(make([]byte, 1)) // the line for "a"
+		check(t, err)
+
+		maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", cmd.Process.Pid))
+		check(t, err)
+		for line := range strings.Lines(string(maps)) {
+			if strings.Contains(line, " rw-s ") && !strings.HasSuffix(line, "(deleted)\n") {
+				t.Errorf("a file would be left behind: %s", line)
+			}
+		}
+
+		check(t, cmd.Process.Signal(signal))
+		_, err = io.ReadAll(r)
+		check(t, err)
+		check(t, r.Close())
+		if err := cmd.Wait(); cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != signal {
+			t.Errorf("after %v: %v", signal, err)
+		}
+	}
+}
