@@ -1,0 +1,77 @@
+package sys
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/casement/casement/internal/shm"
+)
+
+// MapRange is Map for the size bytes at off, a multiple of the page size.
+func (f *File) MapRange(address uintptr, off shm.Offset, size uint64) (shm.Memory, error) {
+	m, err := f.Map(address, size)
+	if err != nil || off == 0 {
+		return m, err
+	}
+	if err := replace(m, f.fd, off, unix.MAP_SHARED); err != nil {
+		_ = Unmap(m)
+		return shm.Memory{}, err
+	}
+	return m, nil
+}
+
+// Blank puts private zeroes in the place of a mapping, so that it holds no file
+// and a late access does no harm.
+func Blank(m shm.Memory) error { return replace(m, -1, 0, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS) }
+
+func replace(m shm.Memory, fd int, off shm.Offset, flags int) error {
+	_, err := unix.MmapPtr(fd, int64(off), m.Base(), uintptr(m.Size()), unix.PROT_READ|unix.PROT_WRITE,
+		flags|unix.MAP_FIXED|unix.MAP_NORESERVE)
+	return err
+}
+
+// Punch gives back the storage behind n bytes at off.
+func (f *File) Punch(off, n shm.Offset) error {
+	return retry(func() error {
+		return unix.Fallocate(f.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(off), int64(n))
+	})
+}
+
+// ShareLocked is Share for a description that holds the lock on one byte.
+func (f *File) ShareLocked(name string, at uint64) (*os.File, error) {
+	shared, err := f.Share(name)
+	if err != nil {
+		return nil, err
+	}
+	lock := unix.Flock_t{Type: unix.F_WRLCK, Whence: io.SeekStart, Start: int64(at), Len: 1}
+	if err := retry(func() error { return unix.FcntlFlock(shared.Fd(), unix.F_OFD_SETLK, &lock) }); err != nil {
+		_ = shared.Close()
+		return nil, err
+	}
+	return shared, nil
+}
+
+// OpenInherited opens afresh the file behind a descriptor that this process is
+// said to have inherited, and leaves the descriptor alone: it may be something else.
+func OpenInherited(fd int) (*File, error) { return Open(procPath(fd), true) }
+
+// AvailableMemory estimates how many more bytes this machine can commit. A file
+// that no directory holds has no other limit, short of the out-of-memory killer.
+func AvailableMemory() int64 {
+	info, _ := os.ReadFile("/proc/meminfo")
+	var sum int64
+	for _, field := range []string{"MemAvailable:", "SwapFree:"} {
+		var kib int64
+		_, rest, _ := strings.Cut(string(info), field)
+		if _, err := fmt.Sscan(rest, &kib); err != nil {
+			return math.MaxInt64
+		}
+		sum += kib << 10
+	}
+	return sum
+}

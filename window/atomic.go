@@ -1,0 +1,86 @@
+package window
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/casement/casement/window/internal/rma"
+)
+
+// FetchAdd adds delta to the int64 at disp in a rank's part, and returns what it was.
+//
+// Like Swap and CompareAndSwap, it is atomic against every other atomic operation
+// on that word, from any node, and against package sync/atomic. It is complete
+// when it returns, and comes after this rank's earlier puts to the same part. disp
+// and the address of the part must be multiples of 8. It waits for a round trip if
+// another process serves the part; if ctx ends meanwhile, it may yet take effect.
+func (w *Window) FetchAdd(ctx context.Context, rank int, disp, delta int64) (old int64, err error) {
+	return w.atomic(ctx, rma.FetchAdd, rank, disp, delta, 0)
+}
+
+// Swap stores new in the int64 at disp in a rank's part, and returns what it was.
+func (w *Window) Swap(ctx context.Context, rank int, disp, new int64) (old int64, err error) {
+	return w.atomic(ctx, rma.Swap, rank, disp, new, 0)
+}
+
+// CompareAndSwap stores new in the int64 at disp in a rank's part if that is old.
+// It returns what it found there, which is old exactly if it swapped.
+func (w *Window) CompareAndSwap(ctx context.Context, rank int, disp, old, new int64) (found int64, err error) {
+	return w.atomic(ctx, rma.CompareAndSwap, rank, disp, new, old)
+}
+
+var atomicNames = [...]string{rma.FetchAdd: "FetchAdd", rma.Swap: "Swap", rma.CompareAndSwap: "CompareAndSwap"}
+
+func (w *Window) atomic(ctx context.Context, op rma.Atomic, rank int, disp, operand, expected int64) (found int64, err error) {
+	mem, part, ok := w.near(rank)
+	if word := rma.Word(mem, disp); word != nil {
+		found = op.Apply(word, operand, expected)
+		if w.region.Changed(part); w.live() {
+			return found, nil
+		}
+	}
+	if err = w.checkWords(rank, disp, rma.WordSize); err == nil && ok {
+		_, err = rma.Words(mem, disp, rma.WordSize)
+	} else if err == nil {
+		found, err = w.g.job.Client.Atomic(ctx, w.target(rank), op, disp, operand, expected)
+	}
+	return found, w.fail(atomicNames[op], rank, err)
+}
+
+func (w *Window) checkWords(rank int, disp, n int64) error {
+	if err := w.check(rank); err != nil {
+		return err
+	}
+	return rma.CheckWords(w.Size(rank), disp, n)
+}
+
+// Op is how [Accumulate] combines two numbers.
+type Op int
+
+// The ways to combine. Min and Max treat NaN and signed zeros as Go's min and max do.
+const (
+	Sum = Op(rma.Sum)
+	Min = Op(rma.Min)
+	Max = Op(rma.Max)
+)
+
+// Accumulate combines src into the numbers at disp in a rank's part. Each number
+// is changed atomically, as by [Window.FetchAdd], but not all of them at once. It
+// waits and completes as [Window.Put] does.
+func Accumulate[T int64 | float64](ctx context.Context, w *Window, rank int, disp int64, src []T, op Op) error {
+	_, float := any(T(0)).(float64)
+	return w.fail("Accumulate", rank, w.accumulate(ctx, rma.Reduction{Op: rma.Op(op), Float: float}, rank, disp, bytesOf(src)))
+}
+
+func (w *Window) accumulate(ctx context.Context, how rma.Reduction, rank int, disp int64, src []byte) error {
+	mem, part, ok := w.near(rank)
+	if err := cmp.Or(how.Check(), w.checkWords(rank, disp, int64(len(src)))); err != nil {
+		return err
+	}
+	if !ok {
+		return w.g.job.Client.Accumulate(ctx, w.target(rank), how, disp, src)
+	}
+	err := how.Accumulate(mem, disp, src)
+	w.region.Changed(part)
+	return cmp.Or(err, w.err())
+}

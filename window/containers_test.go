@@ -1,0 +1,5 @@
+package window_test
+
+var containerScenarios []scenario
+
+func holdDelivery(rank, int) func() { return func() {} }

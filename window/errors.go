@@ -1,0 +1,33 @@
+package window
+
+import (
+	"fmt"
+
+	"github.com/casement/casement/window/internal/message"
+)
+
+// Errors to look for with [errors.Is]. Those of package segment occur too: above
+// all ErrClosed, ErrNoSpace and ErrNotSymmetric.
+var (
+	// ErrRankDied says that a call needs a rank which has died or closed its group.
+	// The error's text gives that rank's number in the whole job.
+	ErrRankDied = message.ErrRankDied
+	// ErrMismatch says that ranks made different collective calls at the same
+	// point. Each of those calls fails, and the group can go on.
+	ErrMismatch = message.ErrMismatch
+	// ErrRange says that a rank, size or displacement is out of bounds.
+	ErrRange = message.ErrRange
+	// ErrMisaligned says that a word or a typed view does not lie where it must.
+	ErrMisaligned = message.ErrMisaligned
+	// ErrFreed says that a window was used after Free.
+	ErrFreed = message.ErrFreed
+	// ErrNotLocked says that a rank tried to release a lock that it does not hold.
+	ErrNotLocked = message.ErrNotLocked
+)
+
+func wrap(call string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("window: %s: %w", call, err)
+}

@@ -1,0 +1,258 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/casement/casement/window/internal/link"
+	"github.com/casement/casement/window/internal/message"
+	"github.com/casement/casement/window/internal/rma"
+)
+
+// A rank flushes of its own accord at this much data in flight, so that a server
+// that lags is not buried. Each request counts for at least requestCost.
+const maxDebt, requestCost = 8 << 20, 4 << 10
+
+// Client makes one rank's requests.
+type Client struct {
+	link   *link.Endpoint
+	indebt atomic.Bool // debts is not empty
+
+	mu      sync.Mutex
+	debts   map[int]*debt // by server
+	holding map[int]bool  // the servers at which we may hold a lock or a handle
+}
+
+// debt counts the data sent without a reply, and how much is known to have arrived.
+type debt struct{ sent, flushed int64 }
+
+// NewClient returns a client that uses e.
+func NewClient(e *link.Endpoint) *Client {
+	return &Client{link: e, debts: map[int]*debt{}, holding: map[int]bool{}}
+}
+
+var buffers = sync.Pool{New: func() any { return new(message.Writer) }}
+
+// tell sends a request that is complete after the next flush.
+func (c *Client) tell(ctx context.Context, server int, w message.Writer) error {
+	if err := c.link.Tell(server, w); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	d := c.debts[server]
+	if d == nil {
+		d = new(debt)
+		c.debts[server] = d
+		c.indebt.Store(true)
+	}
+	d.sent += max(int64(len(w)), requestCost)
+	due := d.sent-d.flushed > maxDebt
+	c.mu.Unlock()
+	if due {
+		return c.Flush(ctx, server)
+	}
+	return nil
+}
+
+// Flush waits until a server has carried out all that it was sent.
+func (c *Client) Flush(ctx context.Context, server int) error {
+	c.mu.Lock()
+	d := c.debts[server]
+	if d == nil {
+		c.mu.Unlock()
+		return nil
+	}
+	sent := d.sent
+	c.mu.Unlock()
+	_, err := c.link.Call(ctx, server, opFlush.begin(nil))
+	if err != nil && ctx.Err() != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if d.flushed = max(d.flushed, sent); d.flushed == d.sent && c.debts[server] == d {
+		delete(c.debts, server)
+		c.indebt.Store(len(c.debts) > 0)
+	}
+	return err
+}
+
+// FlushAll flushes every server.
+func (c *Client) FlushAll(ctx context.Context) (err error) {
+	if !c.indebt.Load() {
+		return nil
+	}
+	c.mu.Lock()
+	servers := slices.Collect(maps.Keys(c.debts))
+	c.mu.Unlock()
+	for _, server := range servers {
+		err = errors.Join(err, c.Flush(ctx, server))
+	}
+	return err
+}
+
+func (c *Client) hold(server int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.holding[server] = true
+}
+
+// Goodbye has the servers treat this rank's locks and deliveries as a dead rank's.
+func (c *Client) Goodbye() (err error) {
+	c.mu.Lock()
+	servers := slices.Collect(maps.Keys(c.holding))
+	c.mu.Unlock()
+	for _, server := range servers {
+		_, failure := c.link.Call(context.Background(), server, opGoodbye.begin(nil))
+		err = errors.Join(err, failure)
+	}
+	return err
+}
+
+// Puts gathers puts to one part into as few requests as they fit in.
+type Puts struct {
+	client *Client
+	target Target
+	w      *message.Writer
+}
+
+// Puts begins a series of puts, which Send ends.
+func (c *Client) Puts(t Target) Puts { return Puts{client: c, target: t} }
+
+// Add copies src, and may send what it has so far.
+func (p *Puts) Add(ctx context.Context, disp int64, src []byte) error {
+	for len(src) > 0 {
+		n := min(len(src), chunk)
+		if p.w != nil && len(*p.w)+n > chunk {
+			if err := p.Send(ctx); err != nil {
+				return err
+			}
+		}
+		if p.w == nil {
+			p.w = buffers.Get().(*message.Writer)
+			*p.w = p.target.begin((*p.w)[:0], opPut)
+		}
+		*p.w = p.w.Int(disp).Bytes(src[:n])
+		disp, src = disp+int64(n), src[n:]
+	}
+	return nil
+}
+
+// Send sends the rest.
+func (p *Puts) Send(ctx context.Context) error {
+	w := p.w
+	if p.w = nil; w == nil {
+		return nil
+	}
+	defer buffers.Put(w)
+	return p.client.tell(ctx, p.target.Server, *w)
+}
+
+func (c *Client) fetch(ctx context.Context, server int, w message.Writer, n int) ([]byte, error) {
+	data, err := c.link.Call(ctx, server, w)
+	if err == nil && len(data) != n {
+		return nil, message.ErrMalformed
+	}
+	return data, err
+}
+
+// Get fills dst from a part.
+func (c *Client) Get(ctx context.Context, t Target, disp int64, dst []byte) error {
+	for len(dst) > 0 {
+		n := min(len(dst), chunk)
+		data, err := c.fetch(ctx, t.Server, t.begin(small(), opGet).Int(disp).Int(int64(n)), n)
+		if err != nil {
+			return err
+		}
+		copy(dst, data)
+		disp, dst = disp+int64(n), dst[n:]
+	}
+	return nil
+}
+
+// small returns room for a request that carries no data.
+func small() message.Writer { return make(message.Writer, 0, 48) }
+
+// GetPieces fills each piece from its displacement.
+func (c *Client) GetPieces(ctx context.Context, t Target, pieces iter.Seq2[int64, []byte]) error {
+	var (
+		w     message.Writer
+		dsts  [][]byte
+		total int
+	)
+	send := func() error {
+		data, err := c.fetch(ctx, t.Server, w, total)
+		for _, dst := range dsts {
+			data = data[copy(dst, data):]
+		}
+		dsts, total = dsts[:0], 0
+		return err
+	}
+	for disp, dst := range pieces {
+		for len(dst) > 0 {
+			n := min(len(dst), chunk)
+			if total > 0 && max(total+n, len(w)) > chunk {
+				if err := send(); err != nil {
+					return err
+				}
+			}
+			if total == 0 {
+				w = t.begin(w[:0], opGet)
+			}
+			w, dsts, total = w.Int(disp).Int(int64(n)), append(dsts, dst[:n]), total+n
+			disp, dst = disp+int64(n), dst[n:]
+		}
+	}
+	if total == 0 {
+		return nil
+	}
+	return send()
+}
+
+// Accumulate combines the words of src into a part.
+func (c *Client) Accumulate(ctx context.Context, t Target, how rma.Reduction, disp int64, src []byte) error {
+	w := buffers.Get().(*message.Writer)
+	defer buffers.Put(w)
+	for len(src) > 0 {
+		n := min(len(src), chunk)
+		*w = t.begin((*w)[:0], opAccumulate).Int(int64(how.Op)).Bool(how.Float).Int(disp).Bytes(src[:n])
+		if err := c.tell(ctx, t.Server, *w); err != nil {
+			return err
+		}
+		disp, src = disp+int64(n), src[n:]
+	}
+	return nil
+}
+
+// Atomic applies an operation to a word of a part.
+func (c *Client) Atomic(ctx context.Context, t Target, o rma.Atomic, disp, operand, expected int64) (int64, error) {
+	w := t.begin(small(), opAtomic).Int(int64(o)).Int(disp).Int(operand).Int(expected)
+	return number(c.link.Call(ctx, t.Server, w))
+}
+
+// number reads a reply that is one number.
+func number(reply []byte, err error) (int64, error) {
+	if err != nil {
+		return 0, err
+	}
+	r := message.Read(reply)
+	return r.Int(), r.End()
+}
+
+// Lock waits for the lock on a part.
+func (c *Client) Lock(ctx context.Context, t Target, shared bool) (ownerDied bool, err error) {
+	c.hold(t.Server)
+	died, err := number(c.link.CallSurely(ctx, t.Server, t.begin(small(), opLock).Bool(shared)))
+	return died != 0, err
+}
+
+// Unlock undoes Lock.
+func (c *Client) Unlock(ctx context.Context, t Target, shared bool) error {
+	_, err := c.link.Call(ctx, t.Server, t.begin(small(), opUnlock).Bool(shared))
+	return err
+}

@@ -1,0 +1,55 @@
+// Package agent serves windows and containers to ranks that cannot reach them,
+// and makes the requests of such a rank.
+//
+// Every rank has a Server. That of a node's lowest rank is the node's agent; the
+// others serve only the private memory of their own process.
+package agent
+
+import "github.com/casement/casement/window/internal/message"
+
+// op is the first number of a request. The numbers are part of the protocol.
+type op int64
+
+const (
+	opFlush   op = iota // → the first failure, since the last flush, of a request without a reply
+	opGoodbye           // lets go of all that the sender holds
+
+	// These go on with a window and the index of a part.
+	opPut        // (displacement, bytes)...; no reply
+	opGet        // (displacement, length)... → the bytes
+	opAccumulate // operation, float, displacement, bytes; no reply
+	opAtomic     // operation, displacement, operand, expected → found
+	opLock       // shared → the owner died
+	opUnlock     // shared
+
+	opOpenQueue // name, type, limit → handle
+	opOpenTable // name, hashed, key type, value type → handle
+
+	// These go on with a handle.
+	opClose
+	opLen       // → length
+	opPush      // wait, value... → count, error
+	opPop       // wait, most → value...
+	opReceive   // wait → delivery, attempts, value
+	opSettle    // delivery, acknowledge
+	opCloseSend //
+	opLoad      // key → entry
+	opChange    // key, condition, expected value, action, new value → done, former entry
+	opScan      // cursor → more, cursor, (key, value)...
+)
+
+// chunk is the most data in one request for a window, or in its reply.
+const chunk = 1 << 20
+
+func (o op) begin(w message.Writer) message.Writer { return w.Int(int64(o)) }
+
+// Target names one rank's part of a window.
+type Target struct {
+	Server int // the rank to ask
+	Window int64
+	Part   int // the index among the ranks of its node
+}
+
+func (t Target) begin(w message.Writer, o op) message.Writer {
+	return o.begin(w).Int(t.Window).Int(int64(t.Part))
+}

@@ -1,0 +1,110 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/segment"
+	"github.com/casement/casement/window/internal/link"
+	"github.com/casement/casement/window/internal/message"
+	"github.com/casement/casement/window/internal/node"
+)
+
+// Server answers other ranks. It trusts nothing in a request.
+type Server struct {
+	segment *segment.Segment
+
+	mu      sync.Mutex // held while a request is handled
+	windows map[int64]*node.Region
+	callers map[int]*caller
+	reply   message.Writer // reused
+}
+
+// caller is what a server keeps for one other rank.
+type caller struct {
+	life    context.Context // ends when it says goodbye
+	end     context.CancelFunc
+	waiting sync.WaitGroup
+	failure error // of a request without a reply
+	handles map[int64]io.Closer
+	lastID  int64
+}
+
+// NewServer returns a server for the containers of a segment, and as yet no windows.
+func NewServer(s *segment.Segment) *Server {
+	return &Server{segment: s, windows: map[int64]*node.Region{}, callers: map[int]*caller{}}
+}
+
+// errLater says that a goroutine will reply.
+var errLater = errors.New("answered later")
+
+// Handle answers one request, without waiting.
+func (s *Server) Handle(req link.Request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := s.callers[req.From]
+	if c == nil {
+		c = &caller{handles: map[int64]io.Closer{}}
+		c.life, c.end = context.WithCancel(context.Background())
+		s.callers[req.From] = c
+	}
+	switch reply, err := s.serve(req, c); {
+	case errors.Is(err, errLater):
+	case req.WantsReply():
+		req.Reply(reply, err)
+	default:
+		c.failure = cmp.Or(c.failure, err)
+	}
+}
+
+func (s *Server) serve(req link.Request, c *caller) ([]byte, error) {
+	r := message.Read(req.Body)
+	o := op(r.Upto(int(opScan)))
+	switch {
+	case c.life.Err() != nil:
+		return nil, fault.ErrClosed
+	case o >= opOpenQueue:
+		return s.serveContainer(req, c, o, r)
+	case o >= opPut:
+		return s.serveWindow(req, c, o, r)
+	case r.End() != nil:
+		return nil, r.End()
+	case o == opFlush:
+		failure := c.failure
+		c.failure = nil
+		return nil, failure
+	}
+	c.end()
+	req.Go(context.Background(), func(context.Context) ([]byte, error) {
+		c.waiting.Wait()
+		s.dismiss(req.From, c)
+		return nil, nil
+	})
+	return nil, errLater
+}
+
+// later answers from a goroutine, so that a request which waits holds up no other.
+func (c *caller) later(req link.Request, f func(context.Context) ([]byte, error)) ([]byte, error) {
+	c.waiting.Add(1)
+	req.Go(c.life, func(ctx context.Context) ([]byte, error) {
+		defer c.waiting.Done()
+		return f(ctx)
+	})
+	return nil, errLater
+}
+
+func (s *Server) dismiss(rank int, c *caller) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, region := range s.windows {
+		region.Abandon(rank)
+	}
+	for _, handle := range c.handles {
+		_ = handle.Close() // nobody is left to tell
+	}
+	clear(c.handles)
+}

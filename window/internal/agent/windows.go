@@ -1,0 +1,110 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/window/internal/link"
+	"github.com/casement/casement/window/internal/message"
+	"github.com/casement/casement/window/internal/node"
+	"github.com/casement/casement/window/internal/rma"
+)
+
+// Expose serves a window under an id that all its ranks use.
+func (s *Server) Expose(id int64, r *node.Region) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.windows[id] = r
+}
+
+// Withdraw undoes Expose. Once it returns, no request touches the window's data.
+func (s *Server) Withdraw(id int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.windows, id)
+}
+
+func (s *Server) serveWindow(req link.Request, c *caller, o op, r *message.Reader) ([]byte, error) {
+	region, part := s.windows[r.Int()], r.Upto(node.MaxMembers)
+	if region == nil {
+		return nil, message.ErrFreed
+	}
+	if part >= region.Parts() {
+		return nil, fmt.Errorf("part %d is %w", part, message.ErrRange)
+	}
+	if o == opLock || o == opUnlock {
+		hold := node.Hold{Rank: req.From, Shared: r.Bool()}
+		if err := r.End(); err != nil {
+			return nil, err
+		}
+		if o == opUnlock {
+			return nil, region.Unlock(part, hold)
+		}
+		return c.later(req, func(ctx context.Context) ([]byte, error) {
+			ownerDied, err := region.Lock(ctx, ctx, part, hold)
+			return message.Writer(nil).Bool(ownerDied), err
+		})
+	}
+	mem, ok := region.Part(part)
+	if !ok {
+		return nil, fmt.Errorf("part %d is %w: it is another process's memory", part, message.ErrRange)
+	}
+	node.Order()
+	defer node.Order()
+	if o == opGet {
+		return s.get(mem, r)
+	}
+	defer region.Changed(part)
+	switch o {
+	case opPut:
+		defer rma.Fence()
+		return nil, put(mem, r)
+	case opAccumulate:
+		how := rma.Reduction{Op: rma.Op(r.Upto(int(rma.Max))), Float: r.Bool()}
+		disp, src := r.Int(), r.Bytes()
+		if err := r.End(); err != nil {
+			return nil, err
+		}
+		return nil, how.Accumulate(mem, disp, src)
+	}
+	how, disp, operand, expected := rma.Atomic(r.Upto(int(rma.CompareAndSwap))), r.Int(), r.Int(), r.Int()
+	if err := r.End(); err != nil {
+		return nil, err
+	}
+	words, err := rma.Words(mem, disp, rma.WordSize)
+	if err != nil {
+		return nil, err
+	}
+	return s.reply[:0].Int(how.Apply(&words[0], operand, expected)), nil
+}
+
+// put writes nothing unless the whole request is sound.
+func put(mem []byte, r *message.Reader) error {
+	trial := *r
+	for trial.More() {
+		if err := rma.Check(int64(len(mem)), trial.Int(), int64(len(trial.Bytes()))); err != nil {
+			return err
+		}
+	}
+	if err := trial.End(); err != nil {
+		return err
+	}
+	for r.More() {
+		disp, src := r.Int(), r.Bytes()
+		shm.Copy(mem[disp:][:len(src)], src)
+	}
+	return nil
+}
+
+func (s *Server) get(mem []byte, r *message.Reader) ([]byte, error) {
+	s.reply = s.reply[:0]
+	for r.More() {
+		disp, n := r.Int(), r.Upto(chunk-len(s.reply))
+		if err := rma.Check(int64(len(mem)), disp, int64(n)); err != nil {
+			return nil, err
+		}
+		s.reply = append(s.reply, mem[disp:][:n]...)
+	}
+	return s.reply, r.End()
+}

@@ -1,0 +1,220 @@
+// Package collective runs the calls that all ranks make together. Each is one or
+// more all-gathers of bytes, labelled so that a disagreement is seen by everyone.
+//
+// The ranks of a node meet on its board. Between nodes, their leaders (the lowest
+// ranks) write to each other, and each then shows its node what it has learnt.
+package collective
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/window/internal/link"
+	"github.com/casement/casement/window/internal/message"
+	"github.com/casement/casement/window/internal/node"
+)
+
+// Team is one rank's side of the collective calls of a job.
+type Team struct {
+	arena   *node.Arena
+	link    *link.Endpoint
+	nodes   [][]int // the ranks of each node, in order
+	members []int   // of our node
+	life    context.Context
+	end     context.CancelFunc
+
+	turn chan struct{} // held during a call; guards the rest
+	// A rank cannot take back its arrival, so a call whose context ends carries on
+	// in the background, and has the use of the fields below until it is done.
+	pending *pending
+
+	nodeErr, jobErr error // set for good by a death
+	letters
+}
+
+type pending struct {
+	call   Call
+	args   string
+	done   chan struct{}
+	result any
+	err    error
+}
+
+// NewTeam returns the team of the rank that has joined arena.
+func NewTeam(arena *node.Arena, endpoint *link.Endpoint, nodes [][]int) *Team {
+	t := &Team{arena: arena, link: endpoint, nodes: nodes, turn: make(chan struct{}, 1)}
+	t.members = nodes[slices.IndexFunc(nodes, func(ranks []int) bool { return slices.Contains(ranks, endpoint.Rank) })]
+	t.life, t.end = context.WithCancel(context.Background())
+	return t
+}
+
+// Run makes a collective call, whose steps are f's calls of Gather. If ctx ends,
+// f carries on; the next Run waits for it, and takes its result if call and args
+// are the same.
+func Run[R any](ctx context.Context, t *Team, call Call, args []byte, f func() (R, error)) (result R, err error) {
+	if err := t.enter(ctx); err != nil {
+		return result, err
+	}
+	defer t.exit()
+	resumed, err := t.resume(ctx, call, args)
+	if err == nil && resumed == nil {
+		if ctx.Done() == nil {
+			return f()
+		}
+		t.detach(call, args, func() (any, error) { return f() })
+		resumed, err = t.resume(ctx, call, args)
+	}
+	if err != nil {
+		return result, err
+	}
+	result, _ = resumed.result.(R)
+	return result, resumed.err
+}
+
+// Meet is Run for a single step that carries no data.
+func (t *Team) Meet(ctx context.Context, call Call) error {
+	if !t.onNode(call) {
+		_, err := Run(ctx, t, call, nil, func() ([][]byte, error) { return t.Gather(call, nil) })
+		return err
+	}
+	if err := t.enter(ctx); err != nil {
+		return err
+	}
+	defer t.exit()
+	if resumed, err := t.resume(ctx, call, nil); err != nil {
+		return err
+	} else if resumed != nil {
+		return resumed.err
+	}
+	if t.nodeErr != nil {
+		return t.nodeErr
+	}
+	t.arena.Post(call.tag(), 0, nil)
+	err := t.await(ctx, call)
+	if err != nil && errors.Is(err, ctx.Err()) {
+		t.detach(call, nil, func() (any, error) { return nil, t.await(context.Background(), call) })
+	}
+	return err
+}
+
+func (t *Team) enter(ctx context.Context) error {
+	if t.life.Err() != nil {
+		return fault.ErrClosed
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	select {
+	case t.turn <- struct{}{}:
+		return nil
+	default:
+	}
+	select {
+	case t.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-t.life.Done():
+		return fault.ErrClosed
+	}
+}
+
+func (t *Team) exit() { <-t.turn }
+
+func (t *Team) detach(call Call, args []byte, f func() (any, error)) {
+	p := &pending{call: call, args: string(args), done: make(chan struct{})}
+	t.pending = p
+	go func() {
+		defer close(p.done)
+		p.result, p.err = f()
+	}()
+}
+
+// resume waits for the pending call, if any, and returns it if it is this one.
+func (t *Team) resume(ctx context.Context, call Call, args []byte) (*pending, error) {
+	p := t.pending
+	if p == nil {
+		return nil, nil
+	}
+	select {
+	case <-p.done:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if t.pending = nil; p.call != call || p.args != string(args) {
+		return nil, nil
+	}
+	return p, nil
+}
+
+// Close ends the call in progress, and fails the other ranks' calls to come.
+func (t *Team) Close() {
+	t.end()
+	t.arena.Leave()
+	t.turn <- struct{}{}
+	_, _ = t.resume(context.Background(), Call{}, nil)
+	t.bereave(message.Died(t.link.Rank))
+}
+
+func (t *Team) onNode(call Call) bool { return call.Node || len(t.nodes) == 1 }
+
+// Gather returns what each rank of the call's group has given, in their order.
+// Only a function that was passed to Run may call it.
+func (t *Team) Gather(call Call, mine []byte) ([][]byte, error) {
+	if t.onNode(call) {
+		return t.gatherNode(call, mine)
+	}
+	return t.gatherJob(call, mine)
+}
+
+func (t *Team) gatherNode(call Call, mine []byte) ([][]byte, error) {
+	if t.nodeErr != nil {
+		return nil, t.nodeErr
+	}
+	all := make([][]byte, len(t.members))
+	for from, more := 0, true; more; from += node.SheetSize {
+		t.arena.Post(call.tag(), len(mine), mine[min(from, len(mine)):])
+		if err := t.await(context.Background(), call); err != nil {
+			return nil, err
+		}
+		more = false
+		for i := range all {
+			_, total, sheet := t.arena.Read(i)
+			left := total - uint64(len(all[i]))
+			if from == 0 {
+				all[i] = make([]byte, 0, min(left, 1<<30))
+			}
+			all[i] = append(all[i], sheet[:min(left, node.SheetSize)]...)
+			more = more || left > node.SheetSize
+		}
+	}
+	return all, nil
+}
+
+// await completes a round on the board.
+func (t *Team) await(ctx context.Context, call Call) error {
+	absent, err := t.arena.Await(ctx)
+	if err != nil {
+		return err
+	}
+	if absent >= 0 {
+		t.nodeErr = message.Died(t.members[absent])
+		t.bereave(t.nodeErr)
+		return t.nodeErr
+	}
+	first, _, _ := t.arena.Read(0)
+	wide := !t.onNode(call)
+	for i := range t.members {
+		tag, _, _ := t.arena.Read(i)
+		if tag != first && err == nil {
+			err = disagreement(t.members[0], callOf(first), t.members[i], callOf(tag))
+		}
+		wide = wide || !t.onNode(callOf(tag))
+	}
+	if err != nil && wide && t.leads() { // the other nodes wait to hear from this one
+		_ = t.write(call, nil, err)
+	}
+	return err
+}

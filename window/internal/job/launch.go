@@ -1,0 +1,165 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"slices"
+	"sync"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/sys"
+	"github.com/casement/casement/segment"
+	"github.com/casement/casement/window/internal/node"
+)
+
+// Variable gives a launched rank the job's number, its own, and the first of three
+// inherited descriptors: the arena, the node's segment and the mail segment.
+const Variable = "CASEMENT_JOB"
+
+const variableFormat = "%x:%d:%d"
+
+// Launcher holds the files of a job on one node while its ranks start and run.
+type Launcher struct {
+	id       uint64
+	arena    *node.Arena
+	segments []*os.File
+	tickets  []*os.File
+}
+
+// NewLauncher prepares a job of n ranks, none of which yet counts as dead.
+func NewLauncher(n int) (*Launcher, error) {
+	if n < 1 || n > node.MaxMembers {
+		return nil, fmt.Errorf("%d ranks: a node has from 1 to %d: %w", n, node.MaxMembers, fs.ErrInvalid)
+	}
+	l := &Launcher{id: rand.Uint64()}
+	var err error
+	if l.arena, err = anonymousArena(n, l.id); err != nil {
+		return nil, err
+	}
+	keep := func(files *[]*os.File, f *os.File, failure error) {
+		if err = failure; err == nil {
+			*files = append(*files, f)
+		}
+	}
+	for len(l.segments) < 2 && err == nil {
+		f, failure := anonymousSegment()
+		keep(&l.segments, f, failure)
+	}
+	for len(l.tickets) < n && err == nil {
+		f, failure := l.arena.Ticket(len(l.tickets))
+		keep(&l.tickets, f, failure)
+	}
+	if err != nil {
+		l.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+func anonymousArena(members int, id uint64) (*node.Arena, error) {
+	file, err := sys.CreateAnonymous()
+	if err != nil {
+		return nil, err
+	}
+	return node.Format(file, members, id)
+}
+
+func anonymousSegment() (*os.File, error) {
+	s, err := segment.Anonymous(SegmentSize, segment.WithPlacement(segment.PreferSymmetric))
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	return s.File()
+}
+
+// Start starts cmd as a rank.
+func (l *Launcher) Start(rank int, cmd *exec.Cmd) error {
+	cmd.Env = append(cmd.Environ(), fmt.Sprintf(Variable+"="+variableFormat, l.id, rank, 3+len(cmd.ExtraFiles)))
+	cmd.ExtraFiles = slices.Concat(cmd.ExtraFiles, l.tickets[rank:rank+1], l.segments)
+	defer l.tickets[rank].Close()
+	return cmd.Start()
+}
+
+// Exited tells the other ranks, sooner than they would find out, that one has ended.
+func (l *Launcher) Exited(rank int) { l.arena.Exited(rank) }
+
+// Close lets go of the files, which last as long as any rank does.
+func (l *Launcher) Close() {
+	for _, f := range slices.Concat(l.segments, l.tickets) {
+		_ = f.Close()
+	}
+	_ = l.arena.Close()
+}
+
+// inherited is what this process was launched with. It can be used only once.
+var inherited struct {
+	sync.Mutex
+	used bool
+}
+
+func joinLocal() (*Job, error) {
+	inherited.Lock()
+	defer inherited.Unlock()
+	if inherited.used {
+		return nil, fmt.Errorf("%w: this process has joined its job already", fault.ErrBusy)
+	}
+	value := os.Getenv(Variable)
+	if value == "" {
+		l, err := NewLauncher(1)
+		if err != nil {
+			return nil, err
+		}
+		defer l.Close()
+		return joinFiles(l.id, 0, int(l.tickets[0].Fd()), func(k int) *os.File { return l.segments[k] })
+	}
+	var (
+		id       uint64
+		rank, fd int
+		files    []*os.File
+	)
+	if _, err := fmt.Sscanf(value, variableFormat, &id, &rank, &fd); err != nil {
+		return nil, fmt.Errorf("%s=%q was not set by a launcher: %w", Variable, value, fs.ErrInvalid)
+	}
+	j, err := joinFiles(id, rank, fd, func(k int) *os.File {
+		files = append(files, os.NewFile(uintptr(fd+1+k), "node"))
+		return files[k]
+	})
+	if files == nil {
+		return nil, fmt.Errorf("descriptor %d, which %s names (was it closed by a wrapper?): %w", fd, Variable, err)
+	}
+	// Our own children are no ranks.
+	inherited.used = true
+	for _, f := range append(files, os.NewFile(uintptr(fd), "job")) {
+		_ = f.Close()
+	}
+	_ = os.Unsetenv(Variable)
+	return j, err
+}
+
+// joinFiles asks for the segments only once the arena has proved to be the job's.
+func joinFiles(id uint64, rank, arenaFD int, segmentFile func(int) *os.File) (*Job, error) {
+	file, err := sys.OpenInherited(arenaFD)
+	if err != nil {
+		return nil, err
+	}
+	j := &Job{Rank: rank}
+	if j.Arena, err = node.Attach(file, id); err != nil {
+		return nil, err
+	}
+	if j.Segment, err = segment.FromFile(segmentFile(0)); err == nil {
+		j.mail, err = openMail(segmentFile(1), rank)
+	}
+	if err == nil {
+		err = j.Arena.Join(rank)
+	}
+	if err != nil {
+		return nil, errors.Join(err, j.release())
+	}
+	j.start(j.mail, make([]int, j.Arena.Members()))
+	return j, nil
+}

@@ -1,0 +1,208 @@
+package node
+
+import (
+	"context"
+	"math/bits"
+
+	"github.com/casement/casement/internal/wait"
+	"github.com/casement/casement/window/internal/message"
+)
+
+// Each part has a readers-writer lock.
+//
+// A writer claims the writer word by CAS, waits until no reader's bit is set, and
+// then sets held: that is when it has the lock. A reader sets its bit and has the
+// lock if the writer word is unclaimed after that. One of the two sees the other.
+//
+// Claims and bits name their member, so a waiter clears those of the dead. If the
+// claim was held it leaves abandoned, which stays until a writer unlocks. A member
+// stands for all its goroutines, and an agent for the ranks of other nodes too.
+
+// writer is a claimant's index plus one, and two flags.
+type writer uint64
+
+const (
+	claimant  writer = 1<<32 - 1
+	held      writer = 1 << 32
+	abandoned writer = 1 << 33
+)
+
+// orphaned returns what is left of w when its claimant goes without unlocking.
+func (w writer) orphaned() writer {
+	if w&(held|abandoned) != 0 {
+		return abandoned
+	}
+	return 0
+}
+
+// Hold says who holds a lock, and how.
+type Hold struct {
+	Rank   int // in the job
+	Shared bool
+}
+
+// lock is this process's side of one part's lock.
+type lock struct {
+	gate    *wait.Gate
+	holds   map[Hold]int
+	readers int // the sum of the shared holds
+	users   int // holds and waiters
+}
+
+// Lock waits for the lock on part i, until either context ends.
+func (r *Region) Lock(ctx, life context.Context, i int, h Hold) (ownerDied bool, err error) {
+	c := &r.controls[i]
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	l := r.locks[i]
+	if l == nil {
+		l = &lock{gate: wait.NewGate(r.life, r.mapping, &c.unlocked), holds: map[Hold]int{}}
+		if r.locks == nil {
+			r.locks = map[int]*lock{}
+		}
+		r.locks[i] = l
+	}
+	l.users++
+	w := wait.Waiter{Gate: l.gate, Own: true}
+	defer w.Done()
+	for claimed, bound := false, false; ; {
+		if w.Arm(); w.Drowsy() {
+			r.evictDead(c)
+			if !bound { // not before, since it allocates
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithCancel(ctx)
+				defer cancel()
+				defer context.AfterFunc(life, cancel)()
+				bound = true
+			}
+		}
+		var ok bool
+		if h.Shared {
+			ok = r.tryRead(c, l)
+		} else {
+			ok = r.tryWrite(c, &claimed)
+		}
+		if ok {
+			l.holds[h]++
+			Order()
+			ownerDied = c.writer.Load()&abandoned != 0
+			return ownerDied, r.unlessFreed(nil)
+		}
+		r.mu.Unlock()
+		err := w.Pause(ctx, 1)
+		r.mu.Lock()
+		if err == nil {
+			continue
+		}
+		if claimed {
+			c.writer.ClearBits(claimant)
+			c.unlocked.Notify()
+		}
+		r.forget(i, l)
+		return false, r.unlessFreed(err)
+	}
+}
+
+func (r *Region) unlessFreed(err error) error {
+	if r.Released() {
+		return message.ErrFreed
+	}
+	return err
+}
+
+func (r *Region) tryWrite(c *control, claimed *bool) bool {
+	if !*claimed {
+		w := c.writer.Load()
+		if w&claimant != 0 || !c.writer.CompareAndSwap(w, w|writer(r.arena.self+1)) {
+			return false
+		}
+		*claimed = true
+	}
+	for k := 0; 64*k < len(r.controls); k++ {
+		if c.readers[k].Load() != 0 {
+			return false
+		}
+	}
+	c.writer.SetBits(held)
+	return true
+}
+
+func (r *Region) tryRead(c *control, l *lock) bool {
+	if c.writer.Load()&claimant != 0 {
+		return false
+	}
+	if l.readers == 0 {
+		c.readers[r.arena.self/64].SetBits(1 << (r.arena.self % 64))
+		if c.writer.Load()&claimant != 0 {
+			c.dropReader(r.arena.self)
+			return false
+		}
+	}
+	l.readers++
+	return true
+}
+
+func (c *control) dropReader(member int) {
+	c.readers[member/64].ClearBits(1 << (member % 64))
+	c.unlocked.Notify()
+}
+
+func (r *Region) evictDead(c *control) {
+	dead := func(member int) bool { return member >= len(r.controls) || r.arena.Gone(member) }
+	if w := c.writer.Load(); w&claimant != 0 && dead(int(w&claimant)-1) && c.writer.CompareAndSwap(w, w.orphaned()) {
+		c.unlocked.Notify()
+	}
+	for k := 0; 64*k < len(r.controls); k++ {
+		for set := c.readers[k].Load(); set != 0; set &= set - 1 {
+			if member := 64*k + bits.TrailingZeros64(set); dead(member) {
+				c.dropReader(member)
+			}
+		}
+	}
+}
+
+// Unlock gives up a hold on part i.
+func (r *Region) Unlock(i int, h Hold) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	l := r.locks[i]
+	if l == nil || l.holds[h] == 0 {
+		return message.ErrNotLocked
+	}
+	r.unlock(i, l, h, 0)
+	return nil
+}
+
+// Abandon gives up all the holds of a rank, as its death would.
+func (r *Region) Abandon(rank int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i, l := range r.locks {
+		for _, h := range []Hold{{rank, false}, {rank, true}} {
+			for l.holds[h] > 0 {
+				r.unlock(i, l, h, abandoned)
+			}
+		}
+	}
+}
+
+func (r *Region) unlock(i int, l *lock, h Hold, leave writer) {
+	Order()
+	c := &r.controls[i]
+	l.holds[h]--
+	if !h.Shared {
+		// Not a store: once this member has closed, the lock may be another's.
+		if w := c.writer.Load(); w&claimant == writer(r.arena.self+1) && c.writer.CompareAndSwap(w, leave) {
+			c.unlocked.Notify()
+		}
+	} else if l.readers--; l.readers == 0 {
+		c.dropReader(r.arena.self)
+	}
+	r.forget(i, l)
+}
+
+func (r *Region) forget(i int, l *lock) {
+	if l.users--; l.users == 0 {
+		delete(r.locks, i)
+	}
+}

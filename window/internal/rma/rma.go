@@ -1,0 +1,162 @@
+// Package rma carries out one-sided operations on a rank's memory. A caller on
+// the same node and the agent of a remote one run this same code, which is why
+// their atomic operations are atomic against each other.
+package rma
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io/fs"
+	"math"
+	"runtime"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/window/internal/message"
+)
+
+// WordSize is the size and alignment of what atomic operations work on.
+const WordSize = 8
+
+// Fits reports whether n bytes at disp lie in a part of the given size.
+func Fits(size, disp, n int64) bool {
+	return uint64(disp) <= uint64(size) && uint64(n) <= uint64(size-disp)
+}
+
+// Check is Fits with a reason.
+func Check(size, disp, n int64) error {
+	if !Fits(size, disp, n) {
+		return fmt.Errorf("%d bytes at displacement %d are %w: the part has %d", n, disp, message.ErrRange, size)
+	}
+	return nil
+}
+
+// CheckWords is Check for memory that is accessed atomically.
+func CheckWords(size, disp, n int64) error {
+	if err := Check(size, disp, n); err != nil {
+		return err
+	}
+	if (disp|n)%WordSize != 0 {
+		return fmt.Errorf("%d bytes at displacement %d are %w: words lie at multiples of %d",
+			n, disp, message.ErrMisaligned, WordSize)
+	}
+	return nil
+}
+
+// Word returns the word at disp, or nil if Words would fail.
+func Word(mem []byte, disp int64) *atomic.Int64 {
+	base := unsafe.Pointer(unsafe.SliceData(mem))
+	if !Fits(int64(len(mem)), disp, WordSize) || (uintptr(base)|uintptr(disp))%WordSize != 0 {
+		return nil
+	}
+	return (*atomic.Int64)(unsafe.Add(base, disp))
+}
+
+// Words returns the words in the n bytes at disp.
+func Words(mem []byte, disp, n int64) ([]atomic.Int64, error) {
+	if err := CheckWords(int64(len(mem)), disp, n); err != nil || n == 0 {
+		return nil, err
+	}
+	first := Word(mem, disp)
+	if first == nil {
+		return nil, fmt.Errorf("the part is %w: it does not begin at a multiple of %d bytes", message.ErrMisaligned, WordSize)
+	}
+	return unsafe.Slice(first, n/WordSize), nil
+}
+
+// Fence is a full memory barrier.
+func Fence() {
+	if runtime.GOARCH != "amd64" {
+		shm.Fence()
+		return
+	}
+	var own atomic.Uint32 // any locked instruction will do, and takes a fraction of MFENCE's time
+	own.Swap(0)
+}
+
+// Atomic is an operation on one word that returns what was there.
+type Atomic int
+
+// The atomic operations. Their numbers are part of the protocol.
+const (
+	FetchAdd Atomic = iota
+	Swap
+	CompareAndSwap
+)
+
+// Apply carries out op. Only CompareAndSwap uses expected.
+func (op Atomic) Apply(word *atomic.Int64, operand, expected int64) (found int64) {
+	switch op {
+	case FetchAdd:
+		return word.Add(operand) - operand
+	case Swap:
+		return word.Swap(operand)
+	}
+	for !word.CompareAndSwap(expected, operand) {
+		if found = word.Load(); found != expected {
+			return found
+		}
+	}
+	return expected
+}
+
+// Op is how Accumulate combines two numbers.
+type Op int
+
+// The ways to combine. Their numbers are part of the protocol.
+const (
+	Sum Op = iota
+	Min
+	Max
+)
+
+// Reduction is an Op on int64 or on float64.
+type Reduction struct {
+	Op    Op
+	Float bool
+}
+
+// Check refuses an unknown Op.
+func (r Reduction) Check() error {
+	if r.Op < Sum || r.Op > Max {
+		return fmt.Errorf("there is no operation %d: %w", r.Op, fs.ErrInvalid)
+	}
+	return nil
+}
+
+// Accumulate combines the numbers in src into mem at disp, each atomically.
+func (r Reduction) Accumulate(mem []byte, disp int64, src []byte) error {
+	words, err := Words(mem, disp, int64(len(src)))
+	for i := range words {
+		word, v := &words[i], int64(binary.NativeEndian.Uint64(src[WordSize*i:]))
+		if r == (Reduction{Op: Sum}) {
+			word.Add(v)
+			continue
+		}
+		for {
+			old := word.Load()
+			if next := r.combine(old, v); next == old || word.CompareAndSwap(old, next) {
+				break
+			}
+		}
+	}
+	return err
+}
+
+func (r Reduction) combine(a, b int64) int64 {
+	if !r.Float {
+		return combine(r.Op, a, b)
+	}
+	return int64(math.Float64bits(combine(r.Op, math.Float64frombits(uint64(a)), math.Float64frombits(uint64(b)))))
+}
+
+func combine[T int64 | float64](op Op, a, b T) T {
+	switch op {
+	case Min:
+		return min(a, b)
+	case Max:
+		return max(a, b)
+	}
+	return a + b
+}

@@ -1,0 +1,53 @@
+package window
+
+import (
+	"fmt"
+	"io/fs"
+
+	"github.com/casement/casement/segment"
+	"github.com/casement/casement/window/internal/job"
+)
+
+// Option changes how a window is made. All its ranks must give the same options.
+// Those given to [Join] are the defaults for the group's windows.
+type Option func(*job.Options)
+
+// WithPlacement asks that a window made by [Allocate] begin at the same address
+// in every rank. See [Window.Symmetric].
+func WithPlacement(p segment.Placement) Option { return func(o *job.Options) { o.Placement = p } }
+
+// WithPageAlignment starts each part of a window made by [Allocate] on a page of
+// its own, instead of right after the part before.
+func WithPageAlignment() Option { return func(o *job.Options) { o.PageAligned = true } }
+
+// WithoutDirectAccess makes [Window.SharedQuery] give a rank no part but its own.
+// A program then takes, on one node, the paths that it would take across many.
+func WithoutDirectAccess() Option { return func(o *job.Options) { o.Indirect = true } }
+
+func configure(o job.Options, opts []Option) job.Options {
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&o)
+		}
+	}
+	return o
+}
+
+func validate(o job.Options) error {
+	if o.Placement < segment.Anywhere || o.Placement > segment.RequireSymmetric {
+		return fmt.Errorf("there is no placement %d: %w", o.Placement, fs.ErrInvalid)
+	}
+	return nil
+}
+
+// optionBits is the form in which ranks compare their options.
+func optionBits(o job.Options) int64 {
+	bits := int64(o.Placement) << 4
+	if o.PageAligned {
+		bits |= 1
+	}
+	if o.Indirect {
+		bits |= 2
+	}
+	return bits
+}
