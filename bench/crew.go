@@ -1,0 +1,267 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/casement/casement/segment"
+)
+
+const (
+	segmentCeiling = 16 << 30
+	grace          = time.Minute // for workers to start, and to finish once stopped
+)
+
+// A job is what a worker process runs. Workers are this program started again, so jobs are made while it
+// initialises and have the same numbers in every process.
+type job int
+
+var jobs []func(*worker)
+
+func newJob(body func(*worker)) job {
+	jobs = append(jobs, body)
+	return job(len(jobs) - 1)
+}
+
+// A crew is some worker processes that start together and stop together.
+type crew struct {
+	job       job
+	processes int
+	env       []string
+}
+
+func newCrew(processes int, body func(*worker)) crew {
+	return crew{job: newJob(body), processes: processes}
+}
+
+// rate measures operations a second.
+func (c crew) rate(t trial) (float64, error) {
+	o, err := c.run(t)
+	return o.ops / o.elapsed.Seconds(), err
+}
+
+// cost measures nanoseconds an operation, over all the workers.
+func (c crew) cost(t trial) (float64, error) {
+	o, err := c.run(t)
+	return float64(o.elapsed) / o.ops, err
+}
+
+// figure returns what a worker passed to report.
+func (c crew) figure(t trial) (float64, error) {
+	o, err := c.run(t)
+	return o.figure, err
+}
+
+// longer stretches a measurement's timed run.
+func longer(times time.Duration, measure measurer) measurer {
+	return func(t trial) (float64, error) {
+		t.duration *= times
+		return measure(t)
+	}
+}
+
+type outcome struct {
+	ops     float64
+	elapsed time.Duration // from the common start to the last finish
+	figure  float64
+}
+
+func (c crew) run(t trial) (outcome, error) {
+	s, err := newStage(c, t)
+	if err != nil {
+		return outcome{}, err
+	}
+	defer s.close()
+	if err := s.launchAll(); err != nil {
+		return outcome{}, err
+	}
+	if err := s.await("start", func() bool { return int(s.ready.Load()) == c.processes }); err != nil {
+		return outcome{}, err
+	}
+	t.probe()
+	s.started.Store(true)
+	if err := s.await("start", func() bool { return s.begin.Load() != 0 }); err != nil {
+		return outcome{}, err
+	}
+	time.Sleep(time.Duration(s.begin.Load()) + t.duration - now())
+	s.stopped.Store(true)
+	if err := s.await("finish", func() bool { return int(s.finished.Load()) == c.processes }); err != nil {
+		return outcome{}, err
+	}
+	t.probe()
+	s.dismissed.Store(true)
+	if err := s.await("exit", s.allExited); err != nil {
+		return outcome{}, err
+	}
+	if s.ops.Load() == 0 || s.count.Load() != 0 || s.sum.Load() != 0 {
+		return outcome{}, fmt.Errorf("after %d operations the count is off by %d and the checksum by %#x",
+			s.ops.Load(), int64(s.count.Load()), s.sum.Load())
+	}
+	return outcome{float64(s.ops.Load()), time.Duration(s.end.Load() - s.begin.Load()), s.figure}, nil
+}
+
+// A stage is a crew's processes and what they inherit: the control block, a new segment and a socket pair.
+type stage struct {
+	*control
+	crew    crew
+	trial   trial
+	files   [inheritedFiles]*os.File
+	unmap   func()
+	workers []*child // nil where none runs
+}
+
+type child struct {
+	process *os.Process
+	exited  chan struct{}
+	err     error // set before exited is closed
+}
+
+func newStage(c crew, t trial) (*stage, error) {
+	s := &stage{crew: c, trial: t, workers: make([]*child, c.processes), unmap: func() {}}
+	if err := s.openFiles(); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *stage) openFiles() error {
+	fd, err := unix.MemfdCreate("control", unix.MFD_CLOEXEC)
+	if err != nil {
+		return os.NewSyscallError("memfd_create", err)
+	}
+	s.files[controlFile] = os.NewFile(uintptr(fd), "control")
+	s.control, s.unmap = mapControl(fd)
+
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("socketpair", err)
+	}
+	for i, fd := range pair {
+		s.files[socketFiles+i] = os.NewFile(uintptr(fd), "socket")
+	}
+
+	seg, err := segment.Anonymous(segmentCeiling)
+	if err != nil {
+		return err
+	}
+	s.files[segmentFile], err = seg.File()
+	return errors.Join(err, seg.Close())
+}
+
+func (s *stage) launchAll() error {
+	for i := range s.workers {
+		if err := s.launch(i); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *stage) launch(index int) error {
+	t := s.trial
+	orders, err := json.Marshal(orders{s.crew.job, index, s.crew.processes, t.duration, t.quick, t.profile})
+	if err != nil {
+		return err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(self, workerCommand, string(orders))
+	cmd.Env = append(os.Environ(), s.crew.env...)
+	cmd.Stderr, cmd.ExtraFiles = os.Stderr, s.files[:]
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	c := &child{process: cmd.Process, exited: make(chan struct{})}
+	go func() {
+		c.err = cmd.Wait()
+		close(c.exited)
+	}()
+	s.workers[index] = c
+	return nil
+}
+
+// kill sends a worker SIGKILL and waits until it is gone.
+func (s *stage) kill(index int) {
+	if c := s.workers[index]; c != nil {
+		_ = c.process.Kill() // fails only if it has exited
+		<-c.exited
+		s.workers[index] = nil
+	}
+}
+
+// reap forgets the workers that have exited, and reports one that failed.
+func (s *stage) reap() error {
+	for i, c := range s.workers {
+		if c == nil {
+			continue
+		}
+		select {
+		case <-c.exited:
+			if s.workers[i] = nil; c.err != nil {
+				return fmt.Errorf("worker %d: %w", i, c.err)
+			}
+		default:
+		}
+	}
+	return nil
+}
+
+func (s *stage) allExited() bool {
+	for _, c := range s.workers {
+		if c != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// poll says whether done came true in the time given.
+func (s *stage) poll(limit time.Duration, done func() bool) (bool, error) {
+	for deadline := now() + limit; now() < deadline; {
+		time.Sleep(2 * time.Millisecond)
+		if err := s.reap(); err != nil {
+			return false, err
+		}
+		if done() {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// await is poll for what must happen. Workers that hang are made to print their stacks.
+func (s *stage) await(what string, done func() bool) error {
+	ok, err := s.poll(grace, done)
+	if ok || err != nil {
+		return err
+	}
+	for _, c := range s.workers[:min(len(s.workers), maxTicking)] {
+		if c != nil && c.process.Signal(syscall.SIGQUIT) == nil {
+			<-c.exited
+		}
+	}
+	return fmt.Errorf("the workers did not %s within %v", what, grace)
+}
+
+func (s *stage) close() {
+	for i := range s.workers {
+		s.kill(i)
+	}
+	s.unmap()
+	for _, f := range s.files {
+		if f != nil {
+			f.Close()
+		}
+	}
+}

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"time"
+
+	"github.com/casement/casement/structures/queue"
+)
+
+// A link is one worker's end of a two-way connection. The word zero ends a conversation.
+type link interface {
+	send(uint64)
+	receive() uint64
+}
+
+// A queueLink is a queue in each direction.
+type queueLink struct{ out, in *queue.Queue[uint64] }
+
+func openQueueLink(w *worker) queueLink {
+	s := w.attach()
+	l := queueLink{openQueue[uint64](s, "ping", queueLimit), openQueue[uint64](s, "pong", queueLimit)}
+	if w.Index == 1 {
+		l.out, l.in = l.in, l.out
+	}
+	w.pin()
+	return l
+}
+
+func (l queueLink) send(v uint64) { must(l.out.Push(ctx, v)) }
+
+func (l queueLink) receive() uint64 {
+	v, err := l.in.Pop(ctx)
+	must(err)
+	return v
+}
+
+// take is receive, by TryPop if polling.
+func (l queueLink) take(polling bool) uint64 {
+	if !polling {
+		return l.receive()
+	}
+	for attempts := 0; ; attempts++ {
+		v, err := l.in.TryPop()
+		if err == nil {
+			return v
+		}
+		if err != queue.ErrEmpty { //nolint:errorlint // ErrEmpty comes bare, for loops such as this one
+			fatal(err)
+		}
+		relax(attempts)
+	}
+}
+
+// queuePingPong times the round trip of one word. It is linkPingPong without the indirect calls.
+func queuePingPong(polling bool) crew {
+	return newCrew(2, func(w *worker) {
+		l := openQueueLink(w)
+
+		words{l.out}.produce(w.control, 0, queueLimit/2)
+		words{l.in}.consume(queueLimit / 2)
+		w.start()
+		var n uint64
+		if w.Index == 1 {
+			for v := l.take(polling); v != 0; v, n = l.take(polling), n+1 {
+				must(l.out.Push(ctx, v))
+			}
+			w.finish(tally{count: -n})
+			return
+		}
+		for c := w.control; c.more(); n++ {
+			must(l.out.Push(ctx, valueOf(0, n)))
+			check(l.take(polling) == valueOf(0, n), "wrong echo")
+		}
+		l.send(0)
+		w.finish(tally{ops: n, count: n})
+	})
+}
+
+func linkPingPong(open func(*worker) link) measurer {
+	return newCrew(2, func(w *worker) {
+		l := open(w)
+		w.start()
+		var n uint64
+		if w.Index == 1 {
+			for v := l.receive(); v != 0; v = l.receive() {
+				l.send(v)
+			}
+		} else {
+			for ; w.more(); n++ {
+				l.send(valueOf(0, n))
+				check(l.receive() == valueOf(0, n), "wrong echo")
+			}
+			l.send(0)
+		}
+		w.finish(tally{ops: n})
+	}).cost
+}
+
+// latency measures a quantile of the time from just before a send to just after its receive, at one message a
+// millisecond.
+func latency(q float64) func(open func(*worker) link) measurer {
+	return func(open func(*worker) link) measurer {
+		return newCrew(2, func(w *worker) {
+			l := open(w)
+			if w.Index == 0 {
+				w.start()
+				var n uint64
+				for ; n == 0 || w.more(); n++ {
+					time.Sleep(time.Millisecond)
+					l.send(uint64(now()))
+				}
+				l.send(0)
+				w.finish(tally{count: n})
+				return
+			}
+			delays := make([]float64, 0, 1<<14)
+			w.start()
+			for sent := l.receive(); sent != 0; sent = l.receive() {
+				delays = append(delays, float64(now()-time.Duration(sent)))
+			}
+			w.add(tally{count: -uint64(len(delays))})
+			w.report(quantile(delays, q))
+		}).figure
+	}
+}

@@ -1,0 +1,66 @@
+package main
+
+// scaleRounds is few, because these rows look for growth by a factor and some take seconds to set up.
+const scaleRounds = 3
+
+func init() {
+	pinned := streamOf(openWords)
+	two, free := pinned.crew(), pinned.withGoroutines(1).crew()
+	oneProc := free
+	oneProc.env = []string{"GOMAXPROCS=1"}
+	oneCoreSockets := socketSides(linkPingPong)
+	for i, s := range oneCoreSockets {
+		oneCoreSockets[i] = onOneCore(s)
+	}
+
+	rows := []row{
+		versus("backlog-1m", nanoseconds, backlog(million).cost, "backlog of 1,024", backlog(1024).cost).local(),
+		versus("backlog-10m", nanoseconds, backlog(10*million).cost, "backlog of 1 M", backlog(million).cost).local(),
+		versus("processes-16", nanoseconds, pinned.withPairs(8).crew().cost, "2 processes", two.cost),
+		versus("processes-128", nanoseconds, pinned.withPairs(64).crew().cost, "2 processes", two.cost),
+		versus("goroutines-1000", nanoseconds, pinned.withGoroutines(1000).crew().cost, "1 goroutine", free.cost),
+		versus("gomaxprocs-1", nanoseconds, oneProc.cost, "default GOMAXPROCS", free.cost),
+		{
+			name: "one-core-stream", unit: perSecond, ours: onOneCore(casement(two.rate)), anyMode: true,
+			rivals: []rival{{sides: []side{onOneCore(socketStream(8, 1))}, must: 1}},
+		},
+		{
+			name: "one-core-pingpong", unit: nanoseconds, ours: onOneCore(casement(queuePingPong(false).cost)), anyMode: true,
+			rivals: []rival{{sides: oneCoreSockets, must: 1}},
+		},
+		fullness("alloc-1g", nanoseconds, allocateWhenFull),
+		fullness("open-1g", microseconds, openWhenFull),
+		fullness("recover-1g", microseconds, recoverWhenFull),
+		versus("map-10m", nanoseconds, betweenProcesses(10*million, openMap).cost,
+			"1 M keys", betweenProcesses(million, openMap).cost).once(),
+		bounded("queued-bytes", bytesEach, newCrew(1, queuedBytes).figure, 24),
+		bounded("map-bytes", bytesEach, newCrew(1, mapBytes(million, 0)).figure, 80),
+		versus("map-churn-bytes", bytesEach, newCrew(1, mapBytes(million/8, 4*million)).figure,
+			"before the churn", newCrew(1, mapBytes(million/8, 0)).figure).local().once(),
+		bounded("idle-cpu", percent, longer(10, newCrew(1, idleWaiter).figure), 0.5),
+	}
+	for i := range rows {
+		if rows[i].rounds == 0 {
+			rows[i].rounds = scaleRounds
+		}
+	}
+	addSuite(suite{name: "scale", order: 2, rows: rows})
+}
+
+// versus compares Casement with itself on a smaller job.
+func versus(name string, u unit, large measurer, smallName string, small measurer) row {
+	return row{name: name, unit: u, ours: casement(large), rivals: []rival{beside(smallName, small)}}
+}
+
+// fullness compares a segment that has 1 GiB in use with one that has 100 MiB.
+func fullness(name string, u unit, with func(used uint64) measurer) row {
+	return versus(name, u, with(1<<30), "100 MiB in use", with(100<<20)).local().once()
+}
+
+// bounded is a figure of Casement's alone, which hardly varies and must not pass a bound.
+func bounded(name string, u unit, measure measurer, atMost float64) row {
+	return row{name: name, unit: u, ours: casement(measure), atMost: &atMost}.local().once()
+}
+
+func (r row) local() row { r.anyMode = true; return r }
+func (r row) once() row  { r.rounds = 1; return r }
