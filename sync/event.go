@@ -27,18 +27,18 @@ type Event struct {
 	signal wait.Signal
 }
 
-// enter pins the segment, which must contain p, and returns p's offset.
-func enter[T any](c *core.Segment, p *T) (*core.Pin, shm.Offset, error) {
-	off := c.Mem().OffsetOf(unsafe.Pointer(p))
-	if off >= c.Mem().Size() {
-		return nil, 0, outside(c, unsafe.Pointer(p))
+// enter returns a pin on a segment in which off lies: the one given, if any.
+func enter(c *core.Segment, pin *core.Pin, off shm.Offset) (_ *core.Pin, err error) {
+	if pin == nil {
+		if pin, err = c.Enter(); err != nil {
+			return nil, c.Wrap(err)
+		}
 	}
-	pin, err := c.Enter()
-	return pin, off, c.Wrap(err)
-}
-
-func outside(c *core.Segment, p unsafe.Pointer) error {
-	return c.Wrap(fmt.Errorf("%w: the event or mutex at %#x does not lie in this mapping", fs.ErrInvalid, uintptr(p)))
+	if off >= c.Mem().Size() {
+		c.Leave(pin)
+		return nil, c.Wrap(fmt.Errorf("%w: the event or mutex does not lie in this mapping", fs.ErrInvalid))
+	}
+	return pin, nil
 }
 
 // Notify makes all waiters look at their conditions; call it after making one
@@ -46,7 +46,8 @@ func outside(c *core.Segment, p unsafe.Pointer) error {
 // s is closed or does not hold e.
 func (e *Event) Notify(s *segment.Segment) {
 	c := (*core.Segment)(s)
-	if pin, off, err := enter(c, e); err == nil { // the pin's CAS orders plain stores before the look
+	off := c.Mem().OffsetOf(unsafe.Pointer(e))
+	if pin, err := enter(c, c.TryEnter(), off); err == nil { // the pin's CAS orders plain stores before the look
 		shm.RaceRelease(off)
 		e.signal.Notify()
 		c.Leave(pin)
@@ -75,7 +76,8 @@ func (e *Event) Wait(ctx context.Context, s *segment.Segment, ready func() bool)
 }
 
 func (e *Event) look(c *core.Segment, w *wait.Waiter, ready func() bool) (bool, error) {
-	pin, off, err := enter(c, e)
+	off := c.Mem().OffsetOf(unsafe.Pointer(e))
+	pin, err := enter(c, nil, off)
 	if err != nil {
 		return false, err
 	}

@@ -10,6 +10,7 @@ package sync
 import (
 	"context"
 	"errors"
+	"unsafe"
 
 	"github.com/casement/casement/internal/core"
 	"github.com/casement/casement/internal/peer"
@@ -37,9 +38,11 @@ func (m *Mutex) Lock(ctx context.Context, s *segment.Segment) (ownerDied bool, e
 		return false, err
 	}
 	c := (*core.Segment)(s)
-	pin, off, err := enter(c, m)
-	if err != nil {
-		return false, err
+	pin, off := c.TryEnter(), c.Mem().OffsetOf(unsafe.Pointer(m))
+	if pin == nil || off >= c.Mem().Size() {
+		if pin, err = enter(c, pin, off); err != nil {
+			return false, err
+		}
 	}
 	locked := m.owner.CompareAndSwap(0, c.Self())
 	c.Leave(pin)
@@ -88,11 +91,13 @@ func (m *Mutex) try(c *core.Segment, probe bool) (locked, ownerDied bool) {
 }
 
 // Unlock releases the mutex, or fails with ErrNotOwner. It does not wait.
-func (m *Mutex) Unlock(s *segment.Segment) error {
+func (m *Mutex) Unlock(s *segment.Segment) (err error) {
 	c := (*core.Segment)(s)
-	pin, off, err := enter(c, m)
-	if err != nil {
-		return err
+	pin, off := c.TryEnter(), c.Mem().OffsetOf(unsafe.Pointer(m))
+	if pin == nil || off >= c.Mem().Size() {
+		if pin, err = enter(c, pin, off); err != nil {
+			return err
+		}
 	}
 	shm.RaceRelease(off)
 	if m.owner.CompareAndSwap(c.Self(), 0) {

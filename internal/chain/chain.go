@@ -137,62 +137,90 @@ type Place struct {
 	cur, succ Ref
 }
 
-// trusted is how many steps a search takes before it begins to verify the order
-// of the keys, which any cycle in a damaged chain breaks.
-const trusted = 1 << 10
+// trusted is how many keys of one order a search passes before it verifies that
+// they rise. With the check on orders, that finds any cycle in a damaged chain.
+const trusted = 1 << 8
+
+// search is how far a Find has come.
+type search struct {
+	prev  *Link
+	pred  shm.Offset // the node that holds prev, if one does
+	floor uint64     // its order
+	slot  int        // the one that does not protect it
+}
+
+// run passes the unmarked nodes whose orders rise and are below order, which is
+// nearly all of a search. It returns the next link, and protects a node there.
+func (s *search) run(mem shm.Memory, g *hazard.Record, order uint64) Ref {
+	prev, pred, floor, slot := s.prev, s.pred, s.floor, s.slot
+	cur := prev.Load()
+	for cur-1 < stop-1 { // a node, and prev is not marked
+		g.Set(slot&1, shm.Offset(cur))
+		if now := prev.Load(); now != cur {
+			cur = now
+			continue
+		}
+		n := shm.At[header](mem, shm.Offset(cur))
+		succ, o := n.next.Load(), n.order.Load()
+		if succ&mark != 0 || o >= order || o <= floor {
+			break
+		}
+		prev, pred, floor, slot, cur = &n.next, shm.Offset(cur), o, slot^1, succ
+	}
+	s.prev, s.pred, s.floor, s.slot = prev, pred, floor, slot
+	return cur
+}
 
 // Find returns the place of k, searching from a link that comes before it. It
 // protects the place in slots 0 and 1, and unlinks the marked nodes on its way.
 func (c *Chain) Find(g *hazard.Guard, start *Link, k Key) Place {
-	prev, slot := start, 0
-	var last Key
-	var ordered bool // last is the key of prev's node
-	for steps := 0; ; steps++ {
-		cur := prev.Load()
-		if cur-1 >= stop-1 { // nil, a stop, or marked
-			switch order := bits.Reverse64(uint64(cur &^ stop)); {
-			case cur&mark != 0 && prev != start:
-				prev, ordered = start, false
-				continue
-			case cur&mark != 0:
-				fault.Corrupt("the head of a chain is marked")
-			case cur == 0 || order >= k.Order && c.Stop != nil:
-				return Place{prev: prev, cur: cur, Found: cur != 0 && order == k.Order}
-			default:
-				ordered, last = true, c.after(ordered, last, Key{Order: order})
-				start = c.stop(cur)
-				prev = start
-				continue
+	s := search{prev: start}
+	for ties := 0; ; {
+		cur := s.run(c.Mem, g.Record, k.Order)
+		switch {
+		case cur == 0:
+			return Place{prev: s.prev}
+		case cur&mark != 0 && s.pred == 0:
+			fault.Corrupt("the head of a chain is marked")
+		case cur&mark != 0:
+			s = search{prev: start}
+			continue
+		case cur&stop != 0:
+			order := bits.Reverse64(uint64(cur &^ stop))
+			if order >= k.Order && c.Stop != nil {
+				return Place{prev: s.prev, cur: cur, Found: order == k.Order}
 			}
-		}
-		if g.Set(slot, shm.Offset(cur)); prev.Load() != cur {
+			rising(Key{Order: s.floor}, Key{Order: order})
+			start = c.stop(cur)
+			s = search{prev: start, floor: order}
 			continue
 		}
 		n := c.Node(shm.Offset(cur))
-		succ := n.next.Load()
-		if succ&mark != 0 {
-			c.unlink(g, prev, cur, succ)
+		succ, order := n.next.Load(), n.order.Load()
+		switch {
+		case succ&mark != 0:
+			c.unlink(g, s.prev, cur, succ)
 			continue
-		}
-		if order := n.order.Load(); order > k.Order {
-			return Place{prev: prev, cur: cur}
-		} else if order == k.Order {
+		case order > k.Order:
+			return Place{prev: s.prev, cur: cur}
+		case order == k.Order:
 			if sign := bytes.Compare(c.Key(n).Bytes, k.Bytes); sign >= 0 {
-				return Place{n, sign == 0, prev, cur, succ}
+				return Place{n, sign == 0, s.prev, cur, succ}
 			}
 		}
-		if ordered = ordered && steps > trusted; steps >= trusted {
-			ordered, last = true, c.after(ordered, last, c.Key(n))
+		if ties++; order < s.floor {
+			rising(Key{Order: s.floor}, Key{Order: order})
+		} else if s.pred != 0 && ties > trusted {
+			rising(c.Key(c.Node(s.pred)), c.Key(n))
 		}
-		prev, slot = &n.next, slot^1
+		s = search{&n.next, n.At, order, s.slot ^ 1}
 	}
 }
 
-func (c *Chain) after(ordered bool, last, k Key) Key {
-	if ordered && last.compare(k) >= 0 {
+func rising(a, b Key) {
+	if a.compare(b) >= 0 {
 		fault.Corrupt("the keys of a chain are out of order")
 	}
-	return k
 }
 
 func (c *Chain) stop(r Ref) *Link {

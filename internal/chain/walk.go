@@ -88,7 +88,10 @@ func (w *walk) run(visit func(Node) bool, passed func(Node)) (finished bool) {
 }
 
 func (w *walk) advance(anchor *Link, k Key) {
-	w.anchor, w.last, w.ordered = anchor, w.after(w.ordered, w.last, k), true
+	if w.ordered {
+		rising(w.last, k)
+	}
+	w.anchor, w.last, w.ordered = anchor, k, true
 }
 
 // wants reports whether k is due a visit, and if so notes that it has had it.

@@ -192,7 +192,7 @@ func Remove(name string) error {
 	if err != nil {
 		return err
 	}
-	defer file.Close() //nolint:errcheck // it was only read
+	defer file.Close()
 	if _, err := readHeader(file); errors.Is(err, ErrNotSegment) {
 		return err
 	}

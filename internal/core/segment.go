@@ -88,6 +88,9 @@ type Pin = lane.Lane[heap.Cache]
 // Enter returns a pin, or fault.ErrClosed.
 func (s *Segment) Enter() (*Pin, error) { return s.pins.Acquire() }
 
+// TryEnter is the inlined half of Enter: it returns a pin if one is at hand, else nil.
+func (s *Segment) TryEnter() *Pin { return s.pins.Try() }
+
 // Leave gives a pin back.
 func (s *Segment) Leave(p *Pin) { s.pins.Release(p) }
 

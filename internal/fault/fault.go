@@ -36,7 +36,7 @@ func Caught(recovered any) error {
 		return nil
 	}
 	if err, ok := recovered.(error); ok {
-		if d, ok := err.(interface{ Damage() Damage }); ok { //nolint:errorlint // a wrapped one is the user's panic
+		if d, ok := err.(interface{ Damage() Damage }); ok { // a wrapped one is the user's panic
 			return d.Damage()
 		}
 	}
@@ -46,7 +46,7 @@ func Caught(recovered any) error {
 // Damage marks the panic values that Caught accepts.
 func (d Damage) Damage() Damage { return d }
 
-// Catch, when deferred, stores Damage in *err.
+// Catch stores Damage in *err, when it is deferred.
 func Catch(err *error) {
 	if damage := Caught(recover()); damage != nil {
 		*err = damage

@@ -22,9 +22,20 @@ func (q *Queue) Push(ctx context.Context, block bool, payload []byte, count int)
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
-	if l, err := q.handle.Lanes.Acquire(); err == nil {
-		ok := count > 0 && l.V.Local.put(payload, count)
-		if q.handle.Lanes.Release(l); ok {
+	if q.width >= 0 && len(payload) != count*q.width || q.width < 0 && count > 1 {
+		return 0, q.Wrap(fmt.Errorf("%w: %d bytes are not %d of its messages", fs.ErrInvalid, len(payload), count))
+	}
+	if g := q.Grip(); g != nil {
+		var room shm.Memory
+		ok := count > 0
+		if ok {
+			room, ok = g.Reserve(len(payload), count)
+		}
+		if ok {
+			shm.Copy(room.All(), payload)
+			ok = g.Publish()
+		}
+		if q.Release(g); ok {
 			return count, nil
 		}
 	}
@@ -33,9 +44,6 @@ func (q *Queue) Push(ctx context.Context, block bool, payload []byte, count int)
 
 func (q *Queue) pushSlow(ctx context.Context, block bool, payload []byte, count int) (done int, err error) {
 	each := len(payload) / max(count, 1)
-	if q.width >= 0 && len(payload) != count*q.width || q.width < 0 && count > 1 {
-		return 0, q.Wrap(fmt.Errorf("%w: %d bytes are not %d of its messages", fs.ErrInvalid, len(payload), count))
-	}
 	for {
 		err = q.produce(ctx, block, each, func(w *worker) error {
 			for before := done; done < count; {
@@ -63,15 +71,18 @@ func (q *Queue) PushFilled(ctx context.Context, size int, fill func([]byte) erro
 	if size < 0 {
 		return q.Wrap(fmt.Errorf("%w: size %d is negative", fs.ErrInvalid, size))
 	}
-	var failure error
-	var again []byte
-	err := q.produce(ctx, true, size, func(w *worker) (err error) {
-		again, err = w.pushFilled(shm.Offset(size), func(b []byte) bool {
-			failure = fill(b)
-			return failure == nil
+	var failure, err error
+	filled := func(b []byte) bool {
+		failure = fill(b)
+		return failure == nil
+	}
+	again, done := q.fillQuickly(size, filled)
+	if !done {
+		err = q.produce(ctx, true, size, func(w *worker) (err error) {
+			again, err = w.pushFilled(shm.Offset(size), filled)
+			return err
 		})
-		return err
-	})
+	}
 	if failure != nil {
 		return failure
 	}
@@ -79,6 +90,19 @@ func (q *Queue) PushFilled(ctx context.Context, size int, fill func([]byte) erro
 		_, err = q.pushSlow(ctx, true, again, 1)
 	}
 	return err
+}
+
+func (q *Queue) fillQuickly(size int, fill func([]byte) bool) (cancelledMessage []byte, done bool) {
+	g := q.Grip()
+	if g == nil {
+		return nil, false
+	}
+	defer q.Release(g)
+	room, ok := g.Reserve(size, 1)
+	if !ok {
+		return nil, false
+	}
+	return g.V.Local.fill(room.All(), fill), true
 }
 
 const (
@@ -133,26 +157,6 @@ func (q *Queue) produce(ctx context.Context, block bool, size int, push func(*wo
 // Pop pops up to most messages of fixed width into a buffer, and at least one
 // unless it fails.
 func (q *Queue) Pop(ctx context.Context, block bool, into []byte, most int) (int, error) {
-	if err := ctx.Err(); err != nil {
-		return 0, err
-	}
-	if l, err := q.handle.Lanes.Acquire(); err == nil {
-		w := &l.V.Local
-		n := w.get(into, most)
-		for got := n; got > 0 && n < most; n += got {
-			got = w.get(into[n*q.width:], most-n)
-		}
-		if q.handle.Lanes.Release(l); n == most {
-			return n, nil
-		} else if n > 0 {
-			more, _ := q.popSlow(ctx, false, into[n*q.width:], most-n) // the next call meets the same error
-			return n + more, nil
-		}
-	}
-	return q.popSlow(ctx, block, into, most)
-}
-
-func (q *Queue) popSlow(ctx context.Context, block bool, into []byte, most int) (int, error) {
 	return q.PopFunc(ctx, block, most, func(messages []byte, _ int) {
 		shm.Copy(into[:len(messages)], messages)
 		into = into[len(messages):]
@@ -163,6 +167,13 @@ func (q *Queue) popSlow(ctx context.Context, block bool, into []byte, most int) 
 func (q *Queue) PopFunc(ctx context.Context, block bool, most int, read func(messages []byte, n int)) (done int, err error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err
+	}
+	done, empty := q.popQuickly(block, most, read)
+	if done > 0 && (empty || done == most) {
+		return done, nil
+	}
+	if empty {
+		return 0, ErrEmpty
 	}
 	err = q.consume(ctx, block, func(w *worker) (err error) {
 		for err == nil && done < most {
@@ -176,7 +187,39 @@ func (q *Queue) PopFunc(ctx context.Context, block bool, most int, read func(mes
 		}
 		return err
 	})
-	return done, err
+	if done > 0 {
+		return done, nil // the next call meets the same error
+	}
+	return 0, err
+}
+
+func (q *Queue) popQuickly(block bool, most int, read func(messages []byte, n int)) (done int, empty bool) {
+	g := q.Grip()
+	if g == nil {
+		return 0, false
+	}
+	defer q.Release(g)
+	var mode Mode
+	if block {
+		mode = Block
+	}
+	for ; done < most; mode = 0 {
+		messages, n := g.Take(mode, most-done)
+		if n <= 0 {
+			return done, n == Empty
+		}
+		read(messages.All(), n)
+		done += n
+	}
+	return done, false
+}
+
+// PopOne pops a message, which read is shown in place. Like Receive, it is for
+// when Take has declined, and does not spin.
+func (q *Queue) PopOne(ctx context.Context, block bool, read func(message []byte)) error {
+	return q.consume(ctx, block, func(w *worker) error {
+		return w.pop(1, func(message []byte, _ int) { read(message) })
+	})
 }
 
 // Receive takes a lease on a message, which read is shown in place.
@@ -194,30 +237,18 @@ func (q *Queue) Receive(ctx context.Context, block bool, read func(message []byt
 	return t, err
 }
 
-// A consumer that has caught up with a stream would take each cache line from
-// under the producer. So it stays away in proportion to its last streak, in units
-// of shm.Pause; after a single message, as in request and reply, not at all.
-const awayPerRecord, maxAway = 4, 256
-
 func (q *Queue) consume(ctx context.Context, block bool, take func(*worker) error) error {
-	waiter := wait.Waiter{Gate: q.arrivals}
+	waiter := wait.Waiter{Gate: q.arrivals, Spun: true}
 	defer waiter.Done()
 	for {
-		streak := 0
 		err := q.do(func(w *worker) error {
 			waiter.Arm()
-			err := take(w)
-			if err != nil {
-				streak, w.streak = w.streak, 0
-			}
-			return err
+			return take(w)
 		})
 		if err != ErrEmpty || !block { //nolint:errorlint // it comes bare
 			return q.Wrap(err)
 		}
-		if streak > 1 && !waiter.Drowsy() && !shm.Simulated {
-			shm.Pause(min(awayPerRecord*streak, maxAway))
-		} else if err := waiter.Pause(ctx, 1); err != nil {
+		if err := waiter.Pause(ctx, 1); err != nil {
 			return q.Wrap(err)
 		}
 	}

@@ -9,31 +9,6 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// get pops up to most messages of fixed width, if they are the next record of the
-// worker's chunk. It is the whole of a busy consumer's work, and cannot panic.
-func (w *worker) get(into []byte, most int) int {
-	s := &w.head
-	if s.at == 0 {
-		return 0
-	}
-	c := s.head.Load()
-	if c.lease() != 0 || c.pos()+wordSize > s.records.Size() {
-		return 0
-	}
-	h := s.header(c.pos()).Load()
-	skip := c.index() - h.first()
-	n := min(most, h.count()-skip)
-	if h.phase() != published || skip < 0 || n <= 0 || int(h.size()) != h.count()*w.width || c.end(h) >= s.records.Size() ||
-		w.root.returns.Load() != w.returns || len(w.returned) != 0 || !s.head.CompareAndSwap(c, c.take(h, n)) {
-		return 0
-	}
-	shm.RaceAcquire(w.at)
-	shm.Copy(into[:n*w.width], s.records.Bytes(c.pos()+wordSize+shm.Offset(skip*w.width), shm.Offset(n*w.width)))
-	w.streak++
-	w.root.departures.Notify()
-	return n
-}
-
 // grace is how many looks a consumer gives a producer who is in its way: a few microseconds.
 const grace = 64
 
@@ -43,6 +18,7 @@ func (w *worker) peek() (cursor, header) {
 	s := &w.head
 	for moved := s.at == 0; ; {
 		if moved {
+			w.claimed = 0
 			w.follow(s, w.guard, headSlot, &w.root.head)
 			w.guard.ScanIfDue()
 			w.root.departures.Notify()
@@ -93,6 +69,7 @@ func (w *worker) unlinkHead(next shm.Offset) {
 // Ticket stands for a delivery, and is good for one Ack or Nack.
 type Ticket struct {
 	lease    shm.Offset
+	big      bool // the message has a large chunk to itself
 	Attempts int
 }
 
@@ -104,19 +81,28 @@ func (w *worker) pop(most int, read func(messages []byte, n int)) error {
 			return err
 		}
 		if again != 0 {
-			l := w.lease(again)
-			l.state.Store(stateOf(spent, l.state.Load().sequence()))
-			defer w.settle(again)
-			read(w.leased(l), 1)
+			w.popReturned(again, read)
 			return nil
 		}
 		n := min(most, h.first()+h.count()-c.index())
-		if messages := w.messages(&w.head, c, h, n); w.claim(c, c.take(h, n), h) {
+		if messages := w.messages(&w.head, c, h, n); w.claim(c, c.take(h, n), h, 0) {
 			w.root.departures.Notify()
 			read(messages, n)
 			return nil
 		}
 	}
+}
+
+func (w *worker) popReturned(at shm.Offset, read func(messages []byte, n int)) {
+	l := w.lease(at)
+	l.state.Store(stateOf(spent, l.state.Load().sequence()))
+	defer w.settle(w.ticket(at))
+	read(w.leased(l), 1)
+}
+
+func (w *worker) ticket(at shm.Offset) Ticket {
+	l := w.lease(at)
+	return Ticket{at, shm.At[chunk](w.mem, l.chunk.Load()).solo.Load() > w.maxChunk, int(l.attempts.Load())}
 }
 
 // receive takes a lease on one message, and returns it in place.
@@ -129,9 +115,8 @@ func (w *worker) receive() ([]byte, Ticket, error) {
 		}
 		if again != 0 {
 			l := w.lease(again)
-			attempts := l.attempts.Load() + 1
-			l.attempts.Publish(attempts)
-			return w.leased(l), Ticket{again, int(attempts)}, nil
+			l.attempts.Publish(l.attempts.Load() + 1)
+			return w.leased(l), w.ticket(again), nil
 		}
 		if !stocked {
 			if err := w.stock(); err != nil {
@@ -139,19 +124,27 @@ func (w *worker) receive() ([]byte, Ticket, error) {
 			}
 			continue // the cursor must be read after the lease is taken
 		}
-		message, at, seq := w.messages(&w.head, c, h, 1), w.spare[len(w.spare)-1], w.head.sequence(c)
-		l := w.lease(at)
-		l.chunk.Publish(w.head.at)
-		l.place.Publish(makeCursor(c.pos(), c.index()))
-		l.attempts.Publish(1)
-		l.state.Publish(stateOf(pending, seq))
-		if w.claim(c, c.take(h, 1).by(at), h) {
-			l.state.Publish(stateOf(held, seq))
-			w.spare = w.spare[:len(w.spare)-1]
-			return message, Ticket{at, 1}, nil
+		if message := w.messages(&w.head, c, h, 1); w.claim(c, c.take(h, 1), h, Leased) {
+			return message, w.ticket(w.claimed.lease()), nil
 		}
-		l.state.Publish(0)
 	}
+}
+
+// claimLeased moves the head cursor past one message, in the name of a spare lease.
+func (w *worker) claimLeased(from, to cursor) bool {
+	at, seq := w.spare[len(w.spare)-1], w.head.sequence(from)
+	l := w.lease(at)
+	l.chunk.Publish(w.head.at)
+	l.place.Publish(from.bare())
+	l.attempts.Publish(1)
+	l.state.Publish(stateOf(pending, seq))
+	if !w.head.head.CompareAndSwap(from, to.by(at)) {
+		l.state.Publish(0)
+		return false
+	}
+	l.state.Publish(stateOf(held, seq))
+	w.spare, w.claimed = w.spare[:len(w.spare)-1], to.by(at)
+	return true
 }
 
 // next finds what to deliver: a returned lease, which it takes, or else the
@@ -160,7 +153,7 @@ func (w *worker) next() (c cursor, h header, again shm.Offset, err error) {
 	for {
 		c, h = w.peek()
 		done := h.phase() == sealed && w.head.next.Load() == closed
-		if returns := w.root.returns.Load(); returns != w.returns || len(w.returned) != 0 {
+		if returns := w.root.returns.Load(); returns != w.returns {
 			if again = w.redeliver(returns); again == 0 {
 				continue
 			}
@@ -184,12 +177,12 @@ func (w *worker) settled(c cursor) bool {
 	return w.held(w.head.sequence(c)) == 0
 }
 
-func (w *worker) claim(from, to cursor, h header) bool {
+func (w *worker) claim(from, to cursor, h header, mode Mode) bool {
 	if from.end(h) >= w.head.records.Size() {
 		fault.Corrupt("the record at %#x overruns its chunk", w.head.at+chunkHeader+from.pos())
 	}
 	w.confirm(&w.head, from)
-	if !w.head.head.CompareAndSwap(from, to) {
+	if mode == Leased && !w.claimLeased(from, to) || mode != Leased && !w.head.head.CompareAndSwap(from, to) {
 		shm.Pause(backoff)
 		return false
 	}

@@ -105,6 +105,8 @@ type sequence uint64
 // of the first (14), and the payload's size in bytes.
 type header uint64
 
+const sizeMask = ^header(1<<(3+2*indexBits) - 1)
+
 type phase uint8
 
 const (
@@ -136,9 +138,10 @@ func makeCursor(pos shm.Offset, index int) cursor {
 }
 
 func (c cursor) index() int        { return int(c & maxIndex) }
-func (c cursor) pos() shm.Offset   { return shm.Offset(c&(1<<leaseShift-1)>>indexBits) * wordSize }
+func (c cursor) pos() shm.Offset   { return shm.Offset(c.bare()>>indexBits) * wordSize }
 func (c cursor) lease() shm.Offset { return shm.Offset(c>>leaseShift) * leaseSize }
 
+func (c cursor) bare() cursor               { return c & (1<<leaseShift - 1) }
 func (c cursor) by(lease shm.Offset) cursor { return c | cursor(lease/leaseSize)<<leaseShift }
 
 // end returns where the record with this header at c ends.

@@ -10,55 +10,9 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-const (
-	// hintEvery is how often producers tell each other where they are: seldom enough
-	// to keep the hint's cache line quiet, often enough to catch up in a few hops.
-	hintEvery = 512
-	// backoff is how long, in units of shm.Pause, the loser of a CAS stays away, so
-	// that the winner gets a run on a warm cache line.
-	backoff = 64
-)
-
-// put pushes count messages if that needs nothing but the next header. It is
-// the whole of a busy producer's work, and cannot panic.
-func (w *worker) put(payload []byte, count int) bool {
-	word, h := w.reserveHere(shm.Offset(len(payload)), count)
-	if word == nil {
-		return false
-	}
-	shm.Copy(w.reserved(h), payload)
-	return w.publish(word, h)
-}
-
-// reserveHere reserves a record at the worker's place, if it fits, is within the
-// limit as last seen, and nobody has got there first.
-func (w *worker) reserveHere(size shm.Offset, count int) (*shm.Word[header], header) {
-	pos, index := w.place.pos(), w.place.index()
-	end := pos + wordSize + (size+wordSize-1)&^(wordSize-1)
-	if end+wordSize > w.tail.records.Size() || index+count > maxIndex || w.tail.seq+sequence(index+count) > w.bound {
-		return nil, 0
-	}
-	word, h := w.tail.header(pos), makeHeader(reserved, index, count, size)
-	if !word.CompareAndSwap(0, h) {
-		return nil, 0
-	}
-	w.payloadAt, w.place = pos+wordSize, makeCursor(end, index+count)
-	if pos/hintEvery != end/hintEvery {
-		w.tail.hint.Publish(w.place)
-	}
-	return word, h
-}
-
-func (w *worker) reserved(h header) []byte { return w.tail.records.Bytes(w.payloadAt, h.size()) }
-
-func (w *worker) publish(word *shm.Word[header], h header) bool {
-	shm.RaceRelease(w.at)
-	if !word.CompareAndSwap(h, h.as(published)) {
-		return false
-	}
-	w.root.arrivals.Notify()
-	return true
-}
+// backoff is how long, in units of shm.Pause, the loser of a CAS stays away, so
+// that the winner gets a run on a warm cache line.
+const backoff = 64
 
 // seek moves the worker's place to the end of the log, and reports whether the
 // header there is vacant rather than a seal.
@@ -90,9 +44,9 @@ func (w *worker) seek() (open bool, err error) {
 	}
 }
 
-// reserve reserves a record for up to count messages of each bytes. It returns
-// no word, and no error, if they should go in a chunk of their own.
-func (w *worker) reserve(each shm.Offset, count int) (*shm.Word[header], header, error) {
+// reserve returns room for up to count messages of each bytes, and their number.
+// That is zero, with no error, if one should go in a chunk of its own.
+func (w *worker) reserve(each shm.Offset, count int) ([]byte, int, error) {
 	for {
 		open, err := w.seek()
 		if err != nil {
@@ -103,15 +57,15 @@ func (w *worker) reserve(each shm.Offset, count int) (*shm.Word[header], header,
 			return nil, 0, ErrFull
 		}
 		n = min(n, maxIndex-w.place.index())
-		if used := w.place.pos() + 2*wordSize; used > w.tail.records.Size() {
+		if used := w.place.pos() + 2*wordSize; used > w.tail.quick {
 			n = 0
 		} else if each > 0 {
-			n = min(n, int((w.tail.records.Size()-used)&^(wordSize-1)/each))
+			n = min(n, int((w.tail.quick-used)/each))
 		}
 		switch {
 		case open && n > 0:
-			if word, h := w.reserveHere(each*shm.Offset(n), n); word != nil {
-				return word, h, nil
+			if room, ok := w.reserveHere(each*shm.Offset(n), n); ok {
+				return room.All(), n, nil
 			}
 			shm.Pause(backoff)
 		case each > w.maxInline:
@@ -127,15 +81,15 @@ func (w *worker) reserve(each shm.Offset, count int) (*shm.Word[header], header,
 // push pushes up to count messages of each bytes, and at least one unless it fails.
 func (w *worker) push(payload []byte, each shm.Offset, count int) (int, error) {
 	for range shm.Tuned(3, 1) {
-		word, h, err := w.reserve(each, count)
+		room, n, err := w.reserve(each, count)
 		if err != nil {
 			return 0, err
 		}
-		if word == nil {
+		if n == 0 {
 			break
 		}
-		if shm.Copy(w.reserved(h), payload[:h.size()]); w.publish(word, h) {
-			return h.count(), nil
+		if shm.Copy(room, payload[:len(room)]); w.publish() {
+			return n, nil
 		}
 	}
 	if err := w.pushSolo(each, func(to []byte) bool { shm.Copy(to, payload[:each]); return true }); err != nil {
@@ -147,26 +101,27 @@ func (w *worker) push(payload []byte, each shm.Offset, count int) (int, error) {
 // pushFilled pushes the message that fill writes, unless fill returns false. If a
 // consumer has cancelled the record meanwhile, it returns the message instead.
 func (w *worker) pushFilled(size shm.Offset, fill func([]byte) bool) (cancelledMessage []byte, err error) {
-	word, h, err := w.reserve(size, 1)
+	room, n, err := w.reserve(size, 1)
 	if err != nil {
 		return nil, err
 	}
-	if word == nil {
+	if n == 0 {
 		return nil, w.pushSolo(size, func(to []byte) bool { shm.Clear(to); return fill(to) })
 	}
+	return w.fill(room, fill), nil
+}
+
+func (w *worker) fill(room []byte, fill func([]byte) bool) (cancelledMessage []byte) {
 	filled := false
 	defer func() {
 		if !filled { // also if fill panics
-			word.CompareAndSwap(h, h.as(cancelled))
-			w.root.aborts.Add(1)
-			w.root.departures.Notify()
+			w.abort()
 		}
 	}()
-	message := w.reserved(h)
-	if filled = fill(message); filled && !w.publish(word, h) {
-		return append([]byte{}, message...), nil
+	if filled = fill(room); filled && !w.publish() {
+		return append([]byte{}, room...)
 	}
-	return nil, nil
+	return nil
 }
 
 // pushSolo links a chunk that already holds one message.

@@ -46,16 +46,19 @@ type worker struct {
 	guard *hazard.Guard
 
 	tail       side
-	place      cursor     // in tail: where the log ended when last seen
-	payloadAt  shm.Offset // of the record last reserved
-	bound      sequence   // the limit admits messages before this
+	place      cursor // in tail: where the log ended when last seen
+	record     header // the one last reserved
+	recordAt   shm.Offset
+	bound      sequence // the limit admits messages before this
 	ghosts     []ghost
 	ghostEpoch uint64
 
 	head     side
-	streak   int // records taken since the queue was last empty
-	returns  uint64
-	returned []sighting // as of that count of returns
+	streak   int    // records taken since the queue was last empty
+	claimed  cursor // in head: where our last lease left it
+	returns  uint64 // the count of returns at which no lease was left to take
+	listed   uint64 // and the count at which returned was made
+	returned []sighting
 	spare    []shm.Offset
 	searched int // leases passed in the search for a spare
 }
@@ -155,14 +158,6 @@ func (q *Queue) Wrap(err error) error {
 		return err
 	}
 	return q.handle.Wrap(err)
-}
-
-// Ack ends a delivery.
-func (q *Queue) Ack(t Ticket) error {
-	return q.Wrap(q.do(func(w *worker) error {
-		w.settle(t.lease)
-		return nil
-	}))
 }
 
 // Nack gives a delivery back.

@@ -117,8 +117,8 @@ func (w *worker) addTable(have int) error {
 // redeliver takes the oldest returned lease, if there is one. returns is the
 // root's count, read just now.
 func (w *worker) redeliver(returns uint64) shm.Offset {
-	if returns != w.returns {
-		w.returns = returns
+	if returns != w.listed {
+		w.listed = returns
 		w.returned = w.oldestFirst(func(l *lease) bool { return l.owner.Load() == returned })
 	}
 	for len(w.returned) > 0 {
@@ -127,20 +127,19 @@ func (w *worker) redeliver(returns uint64) shm.Offset {
 			return at
 		}
 	}
+	w.returns = returns
 	return 0
 }
 
 // settle ends a lease whose message is done with.
-func (w *worker) settle(at shm.Offset) {
-	l := w.lease(at)
-	big := shm.At[chunk](w.mem, l.chunk.Load()).solo.Load() > w.maxChunk
-	l.state.Store(0)
+func (w *worker) settle(t Ticket) {
+	w.lease(t.lease).state.Store(0)
 	if len(w.spare) < maxSpare {
-		w.spare = append(w.spare, at)
+		w.spare = append(w.spare, t.lease)
 	} else {
-		w.disown(at)
+		w.disown(t.lease)
 	}
-	if big {
+	if t.big {
 		w.guard.Scan()
 	}
 	if w.root.departures.Notify(); w.root.closing.Load() != 0 {

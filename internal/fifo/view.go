@@ -32,15 +32,20 @@ type side struct {
 	records shm.Memory
 	seq     sequence
 	extra   shm.Offset // solo
+	quick   shm.Offset // where quick.go stops: the end of the records, or zero
 }
 
 func (v *View) open(at shm.Offset) side {
 	c := shm.At[chunk](v.mem, at)
 	size := c.size.Load()
-	if at == 0 || size > maxRecords || size < wordSize {
+	if at == 0 || size > maxRecords || size < wordSize || size%wordSize != 0 {
 		fault.Corrupt("the chunk at %#x has the impossible size %d", at, size)
 	}
-	return side{c, at, v.mem.Part(at+chunkHeader, size), c.base.Load(), c.solo.Load()}
+	s := side{chunk: c, at: at, records: v.mem.Part(at+chunkHeader, size), seq: c.base.Load(), extra: c.solo.Load()}
+	if s.extra == 0 {
+		s.quick = size
+	}
+	return s
 }
 
 // follow moves s to the chunk that one of the root's links points to, which must be a later one.

@@ -77,7 +77,7 @@ type Guard struct {
 
 // Set protects block in a slot. The caller must then make sure that the block
 // was still linked.
-func (g *Guard) Set(slot int, block shm.Offset) { g.hazards[slot].Store(block) }
+func (r *Record) Set(slot int, block shm.Offset) { r.hazards[slot].Store(block) }
 
 // Keep copies a protected block to a higher slot.
 func (g *Guard) Keep(slot int, block shm.Offset) { g.hazards[slot].Publish(block) }
@@ -197,10 +197,13 @@ func (g *Guard) push(block shm.Offset) {
 // Finish ends an operation: it drops all protection and any fresh block, and
 // frees retired blocks if enough have gathered.
 func (g *Guard) Finish() {
-	g.Discard()
-	for slot := range g.hazards {
-		g.Drop(slot)
+	if g.fresh.Load() != 0 {
+		g.Discard()
 	}
+	g.Drop(0)
+	g.Drop(1)
+	g.Drop(2)
+	g.Drop(Slots - 1)
 	g.ScanIfDue()
 }
 

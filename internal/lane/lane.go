@@ -33,7 +33,7 @@ type Pool[T any] struct {
 	// hints has the lane that last worked for goroutines with similar stack
 	// addresses, so that those on different cores keep to different lanes.
 	hints  [1 << hintBits]atomic.Pointer[Lane[T]]
-	closed atomic.Bool
+	closed uint32 // atomic; a typed one would make Release too large to inline
 	lanes  atomic.Pointer[[]*Lane[T]]
 
 	grow   func() (T, error)
@@ -45,7 +45,8 @@ type Pool[T any] struct {
 }
 
 const (
-	hintBits = 5
+	hintBits  = 5
+	stackBits = 11 // the least stack
 	// patience bounds the wait for a lane when no more can be made: the holders
 	// may be the caller's own callbacks.
 	patience = 5 * time.Second
@@ -62,17 +63,34 @@ func (p *Pool[T]) Init(first T, grow func() (T, error), finish func([]*Lane[T]))
 	p.grow, p.finish = grow, finish
 }
 
+// Try returns a lane if one is at hand, else nil.
+func (p *Pool[T]) Try() *Lane[T] {
+	if l := p.hints[hint(0)].Load(); atomic.CompareAndSwapUint64(&l.state, idle, busy) {
+		return l
+	}
+	return nil
+}
+
+// hint hashes the caller's stack address. A goroutine's calls from different
+// depths may differ, and then use the same lane through different hints.
+func hint(above uintptr) uintptr {
+	var onStack byte
+	return (uintptr(unsafe.Pointer(&onStack))>>stackBits + above) * (0x9e3779b97f4a7c15 * (1 - shm.Tiny)) >> (64 - hintBits)
+}
+
 // Acquire returns a lane, or fault.ErrClosed.
 func (p *Pool[T]) Acquire() (*Lane[T], error) {
-	var onStack byte
-	hint := &p.hints[shm.Tuned(uintptr(unsafe.Pointer(&onStack)), 0)>>11*0x9e3779b97f4a7c15>>(64-hintBits)]
-	l := hint.Load()
-	if atomic.CompareAndSwapUint64(&l.state, idle, busy) {
+	if l := p.Try(); l != nil {
 		return l, nil
 	}
+	return p.acquireSlow()
+}
+
+func (p *Pool[T]) acquireSlow() (*Lane[T], error) {
 	l, err := p.search()
 	if err == nil {
-		hint.Store(l)
+		p.hints[hint(0)].Store(l)
+		p.hints[hint(1)].Store(l) // a caller's own Try was higher on the stack
 	}
 	return l, err
 }
@@ -80,7 +98,7 @@ func (p *Pool[T]) Acquire() (*Lane[T], error) {
 func (p *Pool[T]) search() (*Lane[T], error) {
 	var full error
 	var deadline time.Time
-	for !p.closed.Load() {
+	for atomic.LoadUint32(&p.closed) == 0 {
 		soon := false
 		for _, l := range *p.lanes.Load() {
 			state := atomic.LoadUint64(&l.state)
@@ -109,7 +127,7 @@ func (p *Pool[T]) search() (*Lane[T], error) {
 
 func (p *Pool[T]) add() (l *Lane[T], err error) {
 	p.mu.Lock()
-	if p.closed.Load() {
+	if atomic.LoadUint32(&p.closed) != 0 {
 		p.mu.Unlock()
 		return nil, fault.ErrClosed
 	}
@@ -126,7 +144,7 @@ func (p *Pool[T]) add() (l *Lane[T], err error) {
 		p.lanes.Store(&lanes)
 	}
 	p.mu.Unlock()
-	if p.closed.Load() {
+	if atomic.LoadUint32(&p.closed) != 0 {
 		p.drain()
 	}
 	return l, err
@@ -135,7 +153,7 @@ func (p *Pool[T]) add() (l *Lane[T], err error) {
 // Release gives a lane back.
 func (p *Pool[T]) Release(l *Lane[T]) {
 	shm.StoreRelease(&l.state, idle)
-	if p.closed.Load() {
+	if atomic.LoadUint32(&p.closed) != 0 {
 		p.drain()
 	}
 }
@@ -154,7 +172,7 @@ func (p *Pool[T]) Tidy(f func(*T)) {
 
 // Close stops lending. It does not wait for the lanes that are out.
 func (p *Pool[T]) Close() {
-	p.closed.Store(true)
+	atomic.StoreUint32(&p.closed, 1)
 	if p.drain() || shm.Simulated {
 		return
 	}

@@ -45,9 +45,10 @@ func (m Memory) Part(off, n Offset) Memory {
 }
 
 // Bytes returns the n bytes at off, for plain access.
-func (m Memory) Bytes(off, n Offset) []byte {
-	return unsafe.Slice((*byte)(m.Part(off, n).base), n)
-}
+func (m Memory) Bytes(off, n Offset) []byte { return m.Part(off, n).All() }
+
+// All returns the whole of m, for plain access.
+func (m Memory) All() []byte { return unsafe.Slice((*byte)(m.base), m.size) }
 
 // At returns the shared structure at off, which must be aligned to a word.
 func At[T any](m Memory, off Offset) *T {

@@ -9,7 +9,7 @@ const Simulated = true
 // Tiny is Simulated as a number, for constants.
 const Tiny = 1
 
-// Hook, if set, is called before each step, with the word if there is one.
+// Hook is nil, or is called before each step, with the word if there is one.
 var Hook func(op Op, word *uint64)
 
 func step(op Op, word *uint64) {

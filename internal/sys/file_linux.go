@@ -28,7 +28,7 @@ type File struct {
 	temp string // the name to remove, where unnamed files are not supported
 }
 
-// Opened, if set, sees each new File under the build tag sim, so that a
+// Opened is nil, or sees each new File under the build tag sim, so that a
 // scheduler can close those of a peer that it kills.
 var Opened func(*File)
 

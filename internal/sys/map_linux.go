@@ -10,7 +10,7 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// Mapped, if set, sees each mapping come and go under the build tag sim.
+// Mapped is nil, or sees each mapping come and go under the build tag sim.
 var Mapped func(m shm.Memory, mapped bool)
 
 // Map maps the first size bytes of f: at the given address and nowhere else, or

@@ -15,6 +15,7 @@ package table
 // Buckets lie in sheets, which are linked by one CAS and stay until the map is removed.
 
 import (
+	"encoding/binary"
 	"math/bits"
 	"math/rand/v2"
 	"unsafe"
@@ -78,6 +79,15 @@ func initMap(e names.Entry) error {
 
 // order is XXH64 of the key with the map's seed, made odd.
 func (v *View) order(key []byte) uint64 {
+	if len(key) == 8 { // the module has no seeded form that is quick for the commonest key
+		const p1, p2, p3 = 0x9e3779b185ebca87, 0xc2b2ae3d27d4eb4f, 0x165667b19e3779f9
+		const p4, p5 = 0x85ebca77c2b2ae63, 0x27d4eb2f165667c5
+		h := (v.seed + p5 + 8) ^ bits.RotateLeft64(binary.LittleEndian.Uint64(key)*p2, 31)*p1
+		h = bits.RotateLeft64(h, 27)*p1 + p4
+		h = (h ^ h>>33) * p2
+		h = (h ^ h>>29) * p3
+		return h ^ h>>32 | 1
+	}
 	var d xxhash.Digest
 	d.ResetWithSeed(v.seed)
 	_, _ = d.Write(key)

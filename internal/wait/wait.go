@@ -80,6 +80,36 @@ func NewGate(life context.Context, host Host, s *Signal) *Gate {
 	return &Gate{signal: s, life: life, host: host, turn: make(chan struct{}, 1)}
 }
 
+// spins returns how many polls are worth making. Spinning is in vain when the other
+// side needs this core, or is slow: then stop, but try again now and then.
+func (g *Gate) spins() int {
+	if misses := g.misses.Load(); misses%64 != 0 {
+		return maxSpins >> min(misses/2, 8)
+	}
+	return maxSpins
+}
+
+func (g *Gate) learn(hit bool) {
+	if !hit {
+		g.misses.Add(1)
+	} else if g.misses.Load() != 0 {
+		g.misses.Store(0)
+	}
+}
+
+// Spin is the first stage of a wait by itself, for a condition that is cheap to look at.
+func (g *Gate) Spin(ready func() bool) (hit bool) {
+	if len(g.turn) != 0 || shm.Simulated {
+		return false
+	}
+	for n := 2 * g.spins(); n > 0 && !hit; n-- {
+		shm.Pause(1)
+		hit = ready()
+	}
+	g.learn(hit)
+	return hit
+}
+
 // Waiter is one call's progress from spinning to sleeping. It is used so:
 //
 //	defer w.Done()
@@ -92,6 +122,8 @@ type Waiter struct {
 	// Own says that the waiters want different things, so each must look for
 	// itself. Otherwise they wait in line, and only the first looks.
 	Own bool
+	// Spun says that the caller has been through Gate.Spin.
+	Spun bool
 
 	polls, spins int
 	leading      bool
@@ -127,11 +159,8 @@ func (w *Waiter) SkipSpin() { w.polls = maxSpins + yields }
 func (w *Waiter) Pause(ctx context.Context, gap int) error {
 	g := w.Gate
 	if w.polls == 0 {
-		// Spinning is in vain when the other side needs this core, or is slow. Stop,
-		// but try again now and then.
-		misses := g.misses.Load()
-		if w.spins = maxSpins >> min(misses/2, 8); misses%64 == 0 {
-			w.spins = maxSpins
+		if w.spins = g.spins(); w.Spun {
+			w.spins = 0
 		}
 		if len(g.turn) != 0 || shm.Simulated {
 			w.SkipSpin()
@@ -165,13 +194,8 @@ func (w *Waiter) Pause(ctx context.Context, gap int) error {
 
 // Done ends the wait.
 func (w *Waiter) Done() {
-	if w.polls == 0 {
-		return
-	}
-	if g := w.Gate; w.polls > w.spins {
-		g.misses.Add(1)
-	} else if g.misses.Load() != 0 {
-		g.misses.Store(0)
+	if w.polls != 0 && !w.Spun {
+		w.Gate.learn(w.polls <= w.spins)
 	}
 	if w.leading {
 		w.leading = false

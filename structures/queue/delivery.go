@@ -22,21 +22,29 @@ type Delivery[T any] struct {
 // Receive waits for the oldest message and takes it on loan. Messages that have
 // come back go first. It returns io.EOF as Pop does, so it waits while others
 // hold deliveries that may yet come back.
-func (q *Queue[T]) Receive(ctx context.Context) (*Delivery[T], error) { return q.receive(ctx, true) }
+func (q *Queue[T]) Receive(ctx context.Context) (*Delivery[T], error) {
+	return q.receive(ctx, new(Delivery[T])) // once inlined, the Delivery can live on the caller's stack
+}
 
 // TryReceive is Receive without waiting: it fails with ErrEmpty.
-func (q *Queue[T]) TryReceive() (*Delivery[T], error) { return q.receive(context.Background(), false) }
+func (q *Queue[T]) TryReceive() (*Delivery[T], error) { return q.tryReceive(new(Delivery[T])) }
 
-func (q *Queue[T]) receive(ctx context.Context, block bool) (*Delivery[T], error) {
-	var d *Delivery[T]
-	ticket, err := q.raw.Receive(ctx, block, func(message []byte) {
-		d = &Delivery[T]{raw: q.raw}
-		q.decode(message, &d.value)
-	})
+func (q *Queue[T]) receive(ctx context.Context, d *Delivery[T]) (*Delivery[T], error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return q.deliver(d, q.take(ctx, fifo.Leased|fifo.Block, &d.value, &d.ticket))
+}
+
+func (q *Queue[T]) tryReceive(d *Delivery[T]) (*Delivery[T], error) {
+	return q.deliver(d, q.take(context.Background(), fifo.Leased, &d.value, &d.ticket))
+}
+
+func (q *Queue[T]) deliver(d *Delivery[T], err error) (*Delivery[T], error) {
 	if err != nil {
 		return nil, err
 	}
-	d.ticket = ticket
+	d.raw = q.raw
 	return d, nil
 }
 

@@ -17,6 +17,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"iter"
@@ -28,6 +29,7 @@ import (
 	"github.com/casement/casement/internal/fifo"
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/names"
+	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/segment"
 )
 
@@ -90,15 +92,34 @@ func memory[T any](v *T, n int) []byte {
 // is out of room it waits while the queue is not empty, and otherwise fails with
 // segment.ErrNoSpace, as it does at once for a message that can never fit.
 func (q *Queue[T]) Push(ctx context.Context, v T) error {
-	if q.flat {
-		_, err := q.raw.Push(ctx, true, memory(&v, 1), 1)
-		return err
+	if q.flat && ctx.Err() == nil && q.pushQuickly(&v) {
+		return nil
 	}
 	return q.push(ctx, true, &v)
 }
 
 // TryPush is Push without waiting: it fails with ErrFull or segment.ErrNoSpace.
-func (q *Queue[T]) TryPush(v T) error { return q.push(context.Background(), false, &v) }
+func (q *Queue[T]) TryPush(v T) error {
+	if q.flat && q.pushQuickly(&v) {
+		return nil
+	}
+	return q.push(context.Background(), false, &v)
+}
+
+func (q *Queue[T]) pushQuickly(v *T) bool {
+	g := q.raw.Grip()
+	if g == nil {
+		return false
+	}
+	room, ok := g.Reserve(int(unsafe.Sizeof(*v)), 1)
+	if ok {
+		shm.Step(shm.Plain)
+		*(*T)(room.Base()) = *v
+		ok = g.Publish()
+	}
+	q.raw.Release(g)
+	return ok
+}
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
@@ -131,41 +152,78 @@ func (q *Queue[T]) PushBatch(ctx context.Context, vs []T) (int, error) {
 // Pop waits for the oldest message and takes it. It returns io.EOF once the queue
 // is closed for sending and every message is popped or acknowledged.
 func (q *Queue[T]) Pop(ctx context.Context) (v T, err error) {
-	if q.flat {
-		_, err = q.raw.Pop(ctx, true, memory(&v, 1), 1)
-	} else {
-		_, err = q.pop(ctx, true, unsafe.Slice(&v, 1))
+	if err = ctx.Err(); err == nil {
+		err = q.take(ctx, fifo.Block, &v, nil)
 	}
 	return v, err
 }
 
 // TryPop is Pop without waiting: it fails with ErrEmpty.
 func (q *Queue[T]) TryPop() (v T, err error) {
-	_, err = q.pop(context.Background(), false, unsafe.Slice(&v, 1))
+	err = q.take(context.Background(), 0, &v, nil)
 	return v, err
+}
+
+// take pops a message or, given a ticket to fill in, receives one.
+func (q *Queue[T]) take(ctx context.Context, mode fifo.Mode, v *T, ticket *fifo.Ticket) (err error) {
+	g := q.raw.Grip()
+	if g == nil {
+		return q.takeSlowly(ctx, mode, v, ticket)
+	}
+	message, n := g.Take(mode, 1)
+	if n == 1 {
+		if shm.Step(shm.Plain); q.flat {
+			*v = *(*T)(message.Base())
+		} else {
+			err = q.decode(message.All(), v)
+		}
+		if ticket != nil {
+			*ticket = g.Ticket()
+		}
+	}
+	switch q.raw.Release(g); n {
+	case fifo.Empty:
+		return ErrEmpty
+	case fifo.Declined:
+		return q.takeSlowly(ctx, mode, v, ticket)
+	}
+	return err
+}
+
+func (q *Queue[T]) takeSlowly(ctx context.Context, mode fifo.Mode, v *T, ticket *fifo.Ticket) (err error) {
+	var damage error
+	read := func(message []byte) { damage = q.decode(message, v) }
+	if ticket != nil {
+		*ticket, err = q.raw.Receive(ctx, mode&fifo.Block != 0, read)
+	} else {
+		err = q.raw.PopOne(ctx, mode&fifo.Block != 0, read)
+	}
+	return cmp.Or(err, damage)
 }
 
 // PopBatch waits for one message, takes as many as are there and fit, and returns
 // their number. Like Pop, it is at most once.
 func (q *Queue[T]) PopBatch(ctx context.Context, into []T) (int, error) {
-	return q.pop(ctx, true, into)
-}
-
-func (q *Queue[T]) pop(ctx context.Context, block bool, into []T) (int, error) {
 	if q.flat {
-		return q.raw.Pop(ctx, block, memory(unsafe.SliceData(into), len(into)), len(into))
+		return q.raw.Pop(ctx, true, memory(unsafe.SliceData(into), len(into)), len(into))
 	}
-	i := 0
-	return q.raw.PopFunc(ctx, block, len(into), func(message []byte, _ int) {
-		q.decode(message, &into[i])
-		i++
+	var damage error
+	n := 0
+	_, err := q.raw.PopFunc(ctx, true, len(into), func(message []byte, _ int) {
+		if err := q.decode(message, &into[n]); err != nil {
+			damage = err
+		} else {
+			n++
+		}
 	})
+	return n, cmp.Or(err, damage)
 }
 
-func (q *Queue[T]) decode(message []byte, v *T) {
+func (q *Queue[T]) decode(message []byte, v *T) error {
 	if err := q.codec.Decode(message, v); err != nil {
-		fault.Corrupt("a message: %v", err)
+		return q.raw.Wrap(fault.Damage("a message: " + err.Error()))
 	}
+	return nil
 }
 
 // All pops messages, waiting for each, until Pop would return io.EOF. Any other
