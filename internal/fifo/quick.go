@@ -1,0 +1,173 @@
+package fifo
+
+// The whole of a busy caller's work: the steps of produce.go and consume.go for the
+// case in which the worker's chunk will do. Here every instruction counts, so
+// nothing panics or is deferred. On anything unusual these decline, and
+// the caller goes on to calls.go.
+
+import (
+	"github.com/casement/casement/internal/core"
+	"github.com/casement/casement/internal/lane"
+	"github.com/casement/casement/internal/shm"
+)
+
+// Grip is a worker on loan for one quick call.
+type Grip lane.Lane[core.Worker[worker]]
+
+// Grip returns a worker if one is at hand, else nil.
+func (q *Queue) Grip() *Grip { return (*Grip)(q.handle.Lanes.Try()) }
+
+// Release gives the worker back. What it showed in place becomes invalid.
+func (q *Queue) Release(g *Grip) { q.handle.Lanes.Release((*lane.Lane[core.Worker[worker]])(g)) }
+
+// Reserve returns zeroed room for count messages, size bytes in all, if it can.
+// Publish must follow.
+func (g *Grip) Reserve(size, count int) (shm.Memory, bool) {
+	return g.V.Local.reserveHere(shm.Offset(size), count)
+}
+
+// Publish completes a push, unless a consumer has cancelled it.
+func (g *Grip) Publish() bool { return g.V.Local.publish() }
+
+// reserveHere reserves a record at the worker's place, if it fits, is within the
+// limit as last seen, and nobody has got there first.
+func (w *worker) reserveHere(size shm.Offset, count int) (shm.Memory, bool) {
+	// Producers tell each other where they are seldom enough to keep the hint's cache
+	// line quiet, and often enough to catch up in a few hops.
+	const hintEvery = 512
+	pos, index := w.place.pos(), w.place.index()
+	end := pos + wordSize + (size+wordSize-1)&^(wordSize-1)
+	if end >= w.tail.quick || size > maxRecords || index+count > maxIndex || w.tail.seq+sequence(index+count) > w.bound {
+		return shm.Memory{}, false
+	}
+	word, h := w.tail.header(pos), makeHeader(reserved, index, count, size)
+	if !word.CompareAndSwap(0, h) {
+		return shm.Memory{}, false
+	}
+	w.recordAt, w.record, w.place = pos, h, makeCursor(end, index+count)
+	if pos^end >= hintEvery {
+		w.tail.hint.Publish(w.place)
+	}
+	return w.tail.records.Part(pos+wordSize, size), true
+}
+
+func (w *worker) publish() bool {
+	shm.RaceRelease(w.at)
+	if !w.tail.header(w.recordAt).CompareAndSwap(w.record, w.record.as(published)) {
+		return false
+	}
+	w.root.arrivals.Notify()
+	return true
+}
+
+func (w *worker) abort() {
+	w.tail.header(w.recordAt).CompareAndSwap(w.record, w.record.as(cancelled))
+	w.root.aborts.Add(1)
+	w.root.departures.Notify()
+}
+
+// Mode says how to take messages.
+type Mode uint8
+
+// The flags of a Mode.
+const (
+	Block  Mode = 1 << iota // spin a little for a message
+	Leased                  // Receive, not Pop
+)
+
+// What Take returns in place of a number of messages.
+const (
+	Declined = 0
+	Empty    = -1
+)
+
+// Take takes up to most messages, and returns them in place, with their number.
+func (g *Grip) Take(mode Mode, most int) (shm.Memory, int) {
+	w := &g.V.Local
+	s := &w.head
+	if s.quick == 0 || mode&Leased != 0 && len(w.spare) == 0 {
+		return shm.Memory{}, Declined
+	}
+	for looks := 0; looks < 8; looks++ {
+		c := s.head.Load()
+		pos := c.pos()
+		if pos >= s.quick {
+			break
+		}
+		word := s.header(pos)
+		h := word.Load()
+		if w.root.returns.Load() != w.returns {
+			break
+		}
+		at, size, end, n := pos+wordSize, h.size(), c.end(h), 1
+		to := makeCursor(end, c.index()+1)
+		switch {
+		case h&^sizeMask == makeHeader(published, c.index(), 1, 0) && end < s.quick && (w.width < 0 || size == shm.Offset(w.width)):
+		case h.phase() == published:
+			skip := c.index() - h.first()
+			if n = min(most, h.count()-skip); skip < 0 || n <= 0 || end >= s.quick || int(size) != h.count()*w.width {
+				return shm.Memory{}, Declined
+			}
+			at, size, to = at+shm.Offset(skip*w.width), shm.Offset(n*w.width), c.take(h, n)
+		case h == header(vacant) && mode&Block == 0:
+			w.streak = 0
+			return shm.Memory{}, Empty
+		case h.phase() == reserved && mode&Block == 0 && !shm.Simulated, h.phase() <= reserved && w.await(word, h):
+			continue
+		default:
+			return shm.Memory{}, Declined
+		}
+		if c.lease() != 0 && c != w.claimed {
+			if !w.mem.Contains(c.lease(), leaseSize) {
+				break
+			}
+			w.confirm(s, c)
+		}
+		if mode&Leased == 0 && s.head.CompareAndSwap(c, to) {
+			w.root.departures.Notify()
+		} else if mode&Leased == 0 || !w.claimLeased(c, to) {
+			shm.Pause(backoff)
+			continue
+		}
+		shm.RaceAcquire(w.at)
+		w.streak++
+		return s.records.Part(at, size), n
+	}
+	return shm.Memory{}, Declined
+}
+
+// Ticket returns the ticket for the message that Take has just leased.
+func (g *Grip) Ticket() Ticket { return Ticket{lease: g.V.Local.claimed.lease(), Attempts: 1} }
+
+// await spins until a header changes, and reports whether to look again.
+//
+// A consumer that has caught up with a stream would take each cache line from
+// under the producer. So it stays away in proportion to its last streak; after a
+// single message, as in request and reply, not at all.
+func (w *worker) await(word *shm.Word[header], h header) bool {
+	const awayPerRecord, maxAway = 4, 256 // units of shm.Pause
+	streak := w.streak
+	if w.streak = 0; streak > 1 && !shm.Simulated {
+		shm.Pause(min(awayPerRecord*streak, maxAway))
+		return true
+	}
+	return w.arrivals.Spin(func() bool { return word.Load() != h })
+}
+
+// Ack ends a delivery.
+func (q *Queue) Ack(t Ticket) error {
+	if g := q.Grip(); g != nil {
+		w := &g.V.Local
+		quick := !t.big && len(w.spare) < maxSpare
+		if quick {
+			w.settle(t)
+		}
+		if q.Release(g); quick {
+			return nil
+		}
+	}
+	return q.Wrap(q.do(func(w *worker) error {
+		w.settle(t)
+		return nil
+	}))
+}
