@@ -112,7 +112,7 @@ type geometry struct {
 }
 
 func lay(size uint64) (g geometry) {
-	g.slots = min(max(int(size/4096), 1088), peer.MaxSlots)
+	g.slots = shm.Tuned(min(max(int(size/4096), 1088), peer.MaxSlots), 8)
 	g.buckets = min(int(size/4096), shm.Tuned(16384, 2))
 	g.writersAt = rootSize
 	g.eyesAt = g.writersAt + poolSize*hazard.RecordSize

@@ -12,10 +12,18 @@ import (
 
 const futexWait, futexWake = 0, 1 // the forms that work between processes
 
+// Slept and Woke are nil, or stand in for the kernel's futexes under the build tag sim.
+var (
+	Slept func(word *uint32, value uint32)
+	Woke  func(word *uint32)
+)
+
 // FutexWait sleeps while *word is value, for at most limit. It may return early.
 func FutexWait(word *uint32, value uint32, limit time.Duration) {
 	if shm.Simulated {
-		shm.Step(shm.Yield)
+		if Slept != nil {
+			Slept(word, value)
+		}
 		return
 	}
 	timeout := unix.NsecToTimespec(int64(limit))
@@ -25,7 +33,10 @@ func FutexWait(word *uint32, value uint32, limit time.Duration) {
 
 // FutexWake wakes all who sleep on word. It does not access it.
 func FutexWake(word *uint32) {
-	shm.Step(shm.Syscall)
+	if shm.Step(shm.Syscall); shm.Simulated && Woke != nil {
+		Woke(word)
+		return
+	}
 	_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWake, math.MaxInt32)
 }
 

@@ -63,7 +63,7 @@ type sheet struct {
 const (
 	sheetSize    = heap.PageSize - shm.CacheLine
 	sheetHeader  = 32
-	sheetBuckets = (sheetSize - sheetHeader) / 16
+	sheetBuckets = (sheetSize - sheetHeader) / 16 >> (9 * shm.Tiny)
 	sheetLinks   = (sheetSize - sheetHeader) / 8
 
 	inlineBuckets = 8 >> shm.Tiny >> shm.Tiny

@@ -88,6 +88,12 @@ func (t *Table) Load(k Key, read func(value []byte)) (found bool, err error) {
 // Update shows decide the value of a key, in place, and does what it says, in
 // one atomic step. It asks again if the key has changed meanwhile.
 func (t *Table) Update(k Key, decide func(old []byte, found bool) ([]byte, Op)) error {
+	return t.update(k, nil, decide)
+}
+
+// update is Update in which a nil value stands for the one given, which can then
+// stay on the caller's stack.
+func (t *Table) update(k Key, given []byte, decide func(old []byte, found bool) ([]byte, Op)) error {
 	return t.handle.Do(func(w *worker) error {
 		g := w.Guard
 		k, start := t.locate(g, k)
@@ -103,6 +109,9 @@ func (t *Table) Update(k Key, decide func(old []byte, found bool) ([]byte, Op)) 
 			}
 			var n chain.Node
 			if op == Set {
+				if value == nil {
+					value = given
+				}
 				var err error
 				if n, err = t.chain.New(g, k, shm.Offset(len(value))); err != nil {
 					return t.handle.Wrap(err)

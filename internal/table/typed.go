@@ -65,16 +65,16 @@ func (t *Values[V]) Load(k Key) (v V, ok bool, err error) {
 func (t *Values[V]) Store(k Key, v V) error {
 	b, buffer := t.encode(&v)
 	defer recycle(buffer)
-	return t.Table.Update(k, func([]byte, bool) ([]byte, Op) { return b, Set })
+	return t.update(k, b, func([]byte, bool) ([]byte, Op) { return nil, Set })
 }
 
 // LoadOrStore returns the value of a key, which it sets if there is none.
 func (t *Values[V]) LoadOrStore(k Key, v V) (actual V, loaded bool, err error) {
 	b, buffer := t.encode(&v)
 	defer recycle(buffer)
-	err = t.Table.Update(k, func(old []byte, found bool) ([]byte, Op) {
+	err = t.update(k, b, func(old []byte, found bool) ([]byte, Op) {
 		if loaded = found; !found {
-			return b, Set
+			return nil, Set
 		}
 		t.decode(old, &actual)
 		return nil, Keep
@@ -104,15 +104,17 @@ func (t *Values[V]) LoadAndDelete(k Key) (v V, loaded bool, err error) {
 func (t *Values[V]) Update(k Key, f func(old V, loaded bool) (V, Op)) (V, error) {
 	var result, zero V
 	var op Op
-	err := t.Table.Update(k, func(b []byte, found bool) (encoded []byte, _ Op) {
+	buffer := buffers.Get().(*[]byte)
+	defer recycle(buffer)
+	err := t.Table.Update(k, func(b []byte, found bool) ([]byte, Op) {
 		var old V
 		if found {
 			t.decode(b, &old)
 		}
 		switch result, op = f(old, found); op {
 		case Set:
-			encoded, _ = t.encode(&result)
-			return encoded, Set
+			*buffer = t.codec.Append((*buffer)[:0], &result)
+			return *buffer, Set
 		case Delete:
 			result = zero
 			return nil, Delete
