@@ -1,0 +1,17 @@
+//go:build !sim
+
+package fuzz_test
+
+import (
+	"flag"
+	"testing"
+
+	env "github.com/casement/casement/internal/testenv"
+)
+
+func TestMain(m *testing.M) {
+	// Properties repeat exactly, unless the command line gives a seed; 0 draws one.
+	env.Check(flag.Set("rapid.seed", "1"))
+	env.Check(flag.Set("rapid.nofailfile", "true"))
+	env.Main(m)
+}

@@ -1,0 +1,193 @@
+//go:build !sim
+
+package fuzz_test
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	env "github.com/casement/casement/internal/testenv"
+	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/hashmap"
+	"github.com/casement/casement/structures/list"
+)
+
+var (
+	intKeys   = rapid.OneOf(rapid.Int64Range(-40, 40), rapid.Int64())
+	floatKeys = rapid.OneOf(rapid.Float64(), rapid.SampledFrom([]float64{0, math.Copysign(0, -1), 1, -1, math.Inf(1), math.Inf(-1)}))
+	// These often share their first eight bytes, or differ only in trailing NULs.
+	stringKeys = rapid.StringMatching(`(prefix__)?[\x00aÿ]{0,3}`)
+)
+
+type compoundKey struct {
+	Small int8
+	Name  string
+	Large int64
+}
+
+func TestListMatchesModel(t *testing.T) {
+	t.Run("int64", func(t *testing.T) { checkList(t, intKeys) })
+	t.Run("float64", func(t *testing.T) { checkList(t, floatKeys) })
+	t.Run("string", func(t *testing.T) { checkList(t, stringKeys) })
+}
+
+func TestMapMatchesModel(t *testing.T) {
+	t.Run("int64", func(t *testing.T) { checkMap(t, intKeys) })
+	t.Run("float64", func(t *testing.T) { checkMap(t, floatKeys) })
+	t.Run("struct", func(t *testing.T) {
+		checkMap(t, rapid.Custom(func(t *rapid.T) compoundKey {
+			return compoundKey{rapid.Int8Range(0, 1).Draw(t, "small"), stringKeys.Draw(t, "name"), -1}
+		}))
+	})
+}
+
+func checkList[K cmp.Ordered](t *testing.T, keys *rapid.Generator[K]) {
+	rapid.Check(t, func(t *rapid.T) {
+		m := tableMachine[K, list.Op]{keys: keys, remove: list.Remove}
+		m.open = func(s *segment.Segment) env.Table[K, record, list.Op] { return env.Must(list.Open[K, record](s, "t")) }
+		m.run(t, map[string]func(*rapid.T){"range from": func(t *rapid.T) {
+			from, most := keys.Draw(t, "from"), rapid.IntRange(1, 100).Draw(t, "most")
+			want := slices.DeleteFunc(slices.Sorted(maps.Keys(m.model)), func(k K) bool { return k < from })
+			var got []K
+			env.OK(t, m.handles[side(t)].(*list.List[K, record]).RangeFrom(from, func(k K, _ record) bool {
+				got = append(got, k)
+				return len(got) < most
+			}))
+			same(t, "keys", got, want[:min(most, len(want))])
+		}})
+	})
+}
+
+func checkMap[K comparable](t *testing.T, keys *rapid.Generator[K]) {
+	rapid.Check(t, func(t *rapid.T) {
+		m := tableMachine[K, hashmap.Op]{keys: keys, remove: hashmap.Remove}
+		m.open = func(s *segment.Segment) env.Table[K, record, hashmap.Op] {
+			return env.Must(hashmap.Open[K, record](s, "t"))
+		}
+		m.run(t, map[string]func(*rapid.T){})
+	})
+}
+
+// tableMachine drives a list or a hash map beside a Go map.
+type tableMachine[K comparable, Op ~int] struct {
+	*mappings
+	handles [2]env.Table[K, record, Op]
+	model   map[K]record
+	made    uint64
+	keys    *rapid.Generator[K]
+	open    func(*segment.Segment) env.Table[K, record, Op]
+	remove  func(*segment.Segment, string) error
+}
+
+func (m *tableMachine[K, Op]) run(t *rapid.T, actions map[string]func(*rapid.T)) {
+	m.mappings, m.model = newMappings(t, 16*env.MiB), map[K]record{}
+	m.handles[0], m.handles[1] = m.open(m.mappings[0]), m.open(m.mappings[1])
+	maps.Copy(actions, map[string]func(*rapid.T){
+		"one key": m.oneKey, "another key": m.oneKey, "update": m.update, "range": m.rangeAndChange,
+		"store many": func(t *rapid.T) {
+			table := m.handles[side(t)]
+			for _, k := range rapid.SliceOfN(m.keys, 1, 30).Draw(t, "keys") {
+				m.model[k] = m.value(0)
+				env.OK(t, table.Store(k, m.model[k]))
+			}
+		},
+		"reattach": func(t *rapid.T) {
+			i := side(t)
+			m.reattach(t, i)
+			m.handles[i] = m.open(m.mappings[i])
+		},
+		"": func(t *rapid.T) { env.Equal(t, "Len", env.Must(m.handles[len(m.model)%2].Len()), len(m.model)) },
+	})
+	t.Repeat(actions)
+	env.Equal(t, "length in Stats", env.Rest(t, m.mappings[:]...).Objects[0].Len, len(m.model))
+	env.OK(t, errors.Join(m.handles[0].Close(), m.handles[1].Close(), m.remove(m.mappings[0], "t")))
+	env.Equal(t, "bytes in use", env.Rest(t, m.mappings[:]...).Used, 0)
+}
+
+func (m *tableMachine[K, Op]) value(size int) record {
+	m.made++
+	return newRecord(m.made, size)
+}
+
+func (m *tableMachine[K, Op]) oneKey(t *rapid.T) {
+	table, k := m.handles[side(t)], m.keys.Draw(t, "key")
+	want, had := m.model[k]
+	var got record
+	var found bool
+	var err error
+	switch rapid.SampledFrom([]string{"Load", "LoadOrStore", "LoadAndDelete"}).Draw(t, "call") {
+	case "Load":
+		got, found, err = table.Load(k)
+	case "LoadOrStore":
+		v := m.value(sizes.Draw(t, "size"))
+		if got, found, err = table.LoadOrStore(k, v); !had {
+			m.model[k], want = v, v
+		}
+	case "LoadAndDelete":
+		got, found, err = table.LoadAndDelete(k)
+		delete(m.model, k)
+	}
+	env.OK(t, err)
+	env.Equal(t, "found", found, had)
+	same(t, "value", got, want)
+}
+
+// update may change the key from inside f, through the other mapping, which must make f run again.
+func (m *tableMachine[K, Op]) update(t *rapid.T) {
+	i, k, v := side(t), m.keys.Draw(t, "key"), m.value(sizes.Draw(t, "size"))
+	op, meddle := Op(rapid.IntRange(env.OpKeep, env.OpDelete).Draw(t, "op")), rapid.Bool().Draw(t, "meddle")
+	var saw record
+	got := env.Must(m.handles[i].Update(k, func(old record, loaded bool) (record, Op) {
+		want, had := m.model[k]
+		env.Equal(t, "loaded", loaded, had)
+		same(t, "old value", old, want)
+		if saw = old; meddle && (op == env.OpSet || op == env.OpDelete && had) {
+			meddle, m.model[k] = false, m.value(1)
+			env.OK(t, m.handles[1-i].Store(k, m.model[k]))
+		}
+		return v, op
+	}))
+	same(t, "the last value that f saw", saw, m.model[k])
+	switch op {
+	case env.OpSet:
+		m.model[k] = v
+	case env.OpDelete:
+		delete(m.model, k)
+	}
+	same(t, "result", got, m.model[k])
+}
+
+// rangeAndChange changes keys while it ranges: each that stays must be seen once.
+func (m *tableMachine[K, Op]) rangeAndChange(t *rapid.T) {
+	reader, writer := m.handles[side(t)], m.handles[side(t)]
+	changes := rapid.SliceOfN(m.keys, 0, 8).Draw(t, "changes")
+	due, seen := maps.Clone(m.model), map[K]bool{}
+	var last K
+	env.OK(t, reader.Range(func(k K, v record) bool {
+		env.Equal(t, "seen before", seen[k], false)
+		env.Equal(t, "value", v.ID, m.model[k].ID)
+		seen[k] = true
+		delete(due, k)
+		if len(changes) > 0 {
+			target := [...]K{k, last, changes[0]}[rapid.IntRange(0, 2).Draw(t, "target")]
+			if changes = changes[1:]; rapid.Bool().Draw(t, "store") {
+				m.model[target] = m.value(0)
+				env.OK(t, writer.Store(target, m.model[target]))
+			} else {
+				_, _, err := writer.LoadAndDelete(target)
+				env.OK(t, err)
+				delete(m.model, target)
+				delete(due, target)
+			}
+		}
+		last = k
+		return true
+	}))
+	env.Equal(t, "keys missed", len(due), 0)
+}

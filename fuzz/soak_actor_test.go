@@ -1,0 +1,318 @@
+//go:build !sim
+
+package fuzz_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io/fs"
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	"github.com/casement/casement/internal/core"
+	env "github.com/casement/casement/internal/testenv"
+	"github.com/casement/casement/offptr"
+	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/hashmap"
+	"github.com/casement/casement/structures/list"
+	"github.com/casement/casement/structures/queue"
+)
+
+var soakWorker = env.NewRole("soak-worker", func(args []string) {
+	book := openLedger(env.Inherited(1))
+	env.Say("attaching")
+	st := openStage(env.Inherited(0), book)
+	first := actorsEach * env.Must(strconv.Atoi(args[0]))
+	for i := range actorsEach {
+		go func() {
+			for a := st.actor(first + i); ; {
+				a.step()
+			}
+		}()
+	}
+	env.Await()
+})
+
+func openLedger(s *segment.Segment) *ledger {
+	return env.Must(offptr.Named[ledger](s, "ledger", nil)).Deref(s)
+}
+
+// stage is what one process has open.
+type stage struct {
+	*ledger
+	s       *segment.Segment
+	ticks   *queue.Queue[tick]
+	jobs    *queue.Queue[job]
+	list    *list.List[int, entry]
+	hash    *hashmap.Map[int, entry]
+	guarded *guarded
+}
+
+// entry is a table's value. Version zero stands for none.
+type entry struct {
+	Version uint64
+	Body    []byte
+}
+
+func openStage(s *segment.Segment, book *ledger) *stage {
+	return &stage{
+		book, s,
+		env.Must(queue.Open[tick](s, "ticks", queue.WithLimit(2000))),
+		env.Must(queue.Open[job](s, "jobs", queue.WithLimit(200))),
+		env.Must(list.Open[int, entry](s, "list")),
+		env.Must(hashmap.Open[int, entry](s, "map")),
+		env.Must(offptr.Named[guarded](s, "guarded", nil)).Deref(s),
+	}
+}
+
+// actor is one goroutine's part.
+type actor struct {
+	*stage
+	*account
+	id     int
+	inHand []*queue.Delivery[job]
+	latest [2][soakActors]uint64 // the last ID from each producer, by queue
+}
+
+func (st *stage) actor(id int) *actor { return &actor{stage: st, account: &st.accounts[id], id: id} }
+
+func (a *actor) step() {
+	switch n := rand.N(200); {
+	case n < 20:
+		a.pushTicks()
+	case n < 40:
+		a.popTicks(1 + rand.N(8))
+	case n < 60:
+		a.pushJob()
+	case n < 90:
+		if a.receive(); len(a.inHand) > rand.N(4) {
+			a.settle(rand.N(4) != 0)
+		}
+	case n < 120:
+		changeKey(a, a.list, 0, rand.N(listKeysEach))
+	case n < 160:
+		changeKey(a, a.hash, 1, rand.N(keysEach))
+	case n < 170:
+		increment(a, a.list, 0)
+		increment(a, a.hash, 1)
+	case n < 190:
+		a.toggleBlock(rand.N(blocksEach))
+	case n < 196:
+		a.lock(briefly)
+	case n < 199:
+		a.churn()
+	case rand.N(20) == 0:
+		scan(a.list)
+		scan(a.hash)
+	}
+	a.steps.Add(1)
+}
+
+// briefly is long enough for a wait to reach the kernel.
+const briefly = 100 * time.Microsecond
+
+// happened reports whether a call succeeded, and ends the actor if it had no right to fail.
+func (a *actor) happened(err error, excuses ...error) bool {
+	if a.tight() {
+		excuses = append(excuses, segment.ErrNoSpace)
+	}
+	for _, excuse := range excuses {
+		if errors.Is(err, excuse) {
+			return false
+		}
+	}
+	env.Check(err)
+	return true
+}
+
+func (a *actor) issue(n int) (first uint64, ok bool) {
+	end := a.issued.Add(uint64(n)) + 1
+	return end - uint64(n), end <= roundMessages
+}
+
+func (a *actor) pushTicks() {
+	batch := make([]tick, 1+rand.N(8))
+	first, ok := a.issue(len(batch))
+	if !ok {
+		return
+	}
+	for i := range batch {
+		batch[i] = newTick(first+uint64(i), a.id)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), briefly)
+	defer cancel()
+	n, err := a.ticks.PushBatch(ctx, batch)
+	a.happened(err, context.DeadlineExceeded)
+	for _, m := range batch[:n] {
+		a.fates[m.ID].Or(pushed)
+	}
+}
+
+// arrived checks a message of a queue on its first delivery.
+func (a *actor) arrived(q int, m tick) {
+	latest := &a.latest[q][m.Producer]
+	require(m.ID > *latest, "message %d came after %d of the same producer", m.ID, *latest)
+	*latest = m.ID
+}
+
+func (a *actor) popTicks(most int) {
+	batch := make([]tick, most)
+	ctx, cancel := context.WithTimeout(context.Background(), briefly)
+	defer cancel()
+	a.popping.Add(uint64(most))
+	n, err := a.ticks.PopBatch(ctx, batch)
+	require(err == nil || errors.Is(err, context.DeadlineExceeded), "PopBatch: %v", err)
+	for _, m := range batch[:n] {
+		require(m == newTick(m.ID, int(m.Producer)), "torn message %+v", m)
+		a.arrived(0, m)
+		require(a.fates[m.ID].Or(consumed)&consumed == 0, "message %d was popped twice", m.ID)
+	}
+	a.popping.Add(-uint64(most))
+}
+
+func (a *actor) pushJob() {
+	if id, ok := a.issue(1); ok && a.happened(a.jobs.TryPush(job{newTick(id, a.id), env.Pattern(id, sizeFor(id))}), queue.ErrFull) {
+		a.fates[id].Or(pushed | leased)
+	}
+}
+
+func (a *actor) receive() {
+	d, err := a.jobs.TryReceive()
+	if !a.happened(err, queue.ErrEmpty) {
+		return
+	}
+	m, body := d.Value().Tick, d.Value().Body
+	require(m == newTick(m.ID, int(m.Producer)) && bytes.Equal(body, env.Pattern(m.ID, sizeFor(m.ID))), "torn job %+v", m)
+	require(a.fates[m.ID].Load()&consumed == 0, "job %d came back after its Ack", m.ID)
+	if d.Attempts() == 1 {
+		a.arrived(1, m)
+	}
+	a.inHand = append(a.inHand, d)
+}
+
+func (a *actor) settle(ack bool) {
+	d := a.inHand[0]
+	if a.inHand = a.inHand[1:]; !ack {
+		env.Check(d.Nack())
+		return
+	}
+	id := d.Value().Tick.ID
+	a.fates[id].Or(acking)
+	env.Check(d.Ack())
+	require(a.fates[id].Or(consumed)&consumed == 0, "job %d was acknowledged twice", id)
+}
+
+func (e entry) verify() {
+	require(e.Version == 0 || bytes.Equal(e.Body, env.Pattern(e.Version, sizeFor(e.Version))), "torn value %d", e.Version)
+}
+
+// loadKey checks one of the actor's own keys, and settles what a kill left open.
+func loadKey[Op ~int](a *actor, table env.Table[int, entry, Op], which, i int) (key int, version uint64) {
+	key, note := i*soakActors+a.id, &a.keys[which][i]
+	e, _, err := table.Load(key)
+	env.Check(err)
+	e.verify()
+	require(e.Version == note.was.Load() || e.Version == note.want.Load(),
+		"key %d of table %d has version %d, not %d or %d", key, which, e.Version, note.was.Load(), note.want.Load())
+	note.was.Store(e.Version)
+	note.want.Store(e.Version)
+	return key, e.Version
+}
+
+func changeKey[Op ~int](a *actor, table env.Table[int, entry, Op], which, i int) {
+	key, had := loadKey(a, table, which, i)
+	note, version := &a.keys[which][i], rand.Uint64()|1
+	if rand.N(2) == 0 {
+		note.want.Store(0)
+		e, _, err := table.LoadAndDelete(key)
+		require(err == nil && e.Version == had, "deleting key %d gave version %d, not %d: %v", key, e.Version, had, err)
+	} else if note.want.Store(version); !a.happened(table.Store(key, entry{version, env.Pattern(version, sizeFor(version))})) {
+		note.want.Store(had)
+	}
+	note.was.Store(note.want.Load())
+}
+
+// sharedKey is the one that all actors update.
+const sharedKey = -1
+
+func increment[Op ~int](a *actor, table env.Table[int, entry, Op], which int) {
+	least := a.done[which].Load() + 1
+	a.begun[which].Add(1)
+	e, err := table.Update(sharedKey, func(old entry, _ bool) (entry, Op) { return entry{Version: old.Version + 1}, env.OpSet })
+	if !a.happened(err) {
+		a.begun[which].Add(^uint64(0))
+		return
+	}
+	require(e.Version >= least, "an increment was lost: the count is %d after %d", e.Version, least)
+	a.done[which].Add(1)
+}
+
+func scan[Op ~int](table env.Table[int, entry, Op]) {
+	seen := map[int]bool{}
+	env.Check(table.Range(func(k int, e entry) bool {
+		require(!seen[k], "Range saw key %d twice", k)
+		if seen[k] = true; k != sharedKey {
+			e.verify()
+		}
+		return true
+	}))
+}
+
+func (a *actor) toggleBlock(i int) {
+	b := &a.blocks[i]
+	if seed := b.seed.Load(); seed != 0 {
+		require(bytes.Equal(b.slice.Deref(a.s), env.Pattern(seed, b.slice.Len())), "block %v was overwritten", b.slice)
+		a.loose.Add(1)
+		b.seed.Store(0)
+		env.Check(offptr.FreeSlice(a.s, b.slice))
+	} else {
+		seed = rand.Uint64() | 1
+		body := env.Pattern(seed, sizeFor(seed))
+		a.loose.Add(1)
+		if slice, err := offptr.MakeSlice[byte](a.s, len(body)); a.happened(err) {
+			copy(slice.Deref(a.s), body)
+			b.slice = slice
+			b.seed.Store(seed)
+		}
+	}
+	a.loose.Add(^uint64(0))
+}
+
+func (a *actor) lock(patience time.Duration) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	g := a.guarded
+	ownerDied, err := g.mutex.Lock(ctx, a.s)
+	if !a.happened(err, context.DeadlineExceeded) {
+		return false
+	}
+	require(ownerDied || g.first.Load() == g.second.Load(), "the mutex was taken from its holder, or its death not reported")
+	n := g.first.Add(1)
+	for range 200 {
+		require(g.first.Load() == n, "two hold the mutex")
+	}
+	g.second.Store(n)
+	env.Check(g.mutex.Unlock(a.s))
+	return true
+}
+
+var scratchNames = [...]string{"scratch 0", "scratch 1"}
+
+// churn makes, fills and removes objects whose names all actors share.
+func (a *actor) churn() {
+	name := scratchNames[rand.N(len(scratchNames))]
+	if m, err := hashmap.Open[int, int](a.s, name); a.happened(err) {
+		for range 4 {
+			a.happened(m.Store(rand.N(64), 1))
+		}
+		env.Check(m.Close())
+	}
+	if err := hashmap.Remove(a.s, name); !errors.Is(err, segment.ErrBusy) && !errors.Is(err, fs.ErrNotExist) {
+		env.Check(err)
+	}
+}
+
+// tight reports whether the segment is so small that it often fills.
+func (st *stage) tight() bool { return (*core.Segment)(st.s).Mem().Size() == tightSize }

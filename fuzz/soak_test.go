@@ -1,0 +1,217 @@
+//go:build !sim
+
+package fuzz_test
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/casement/casement/internal/core"
+	"github.com/casement/casement/internal/heap"
+	env "github.com/casement/casement/internal/testenv"
+	"github.com/casement/casement/offptr"
+	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/hashmap"
+	"github.com/casement/casement/structures/list"
+	"github.com/casement/casement/structures/queue"
+)
+
+var soakKills = flag.Int("kills", 0, "how many processes TestSoak kills (default: a few seconds' worth)")
+
+const (
+	tightSize  = env.MiB
+	roundKills = 50
+)
+
+// TestSoak kills and stops real processes at random, in the middle of their work on
+// two queues, a list, a map, the heap, a mutex and the directory. After each round it
+// holds the segment to the ledger.
+func TestSoak(t *testing.T) {
+	kills := *soakKills
+	if kills == 0 {
+		kills = env.Scale(200, 30)
+	}
+	t.Run("roomy", func(t *testing.T) { runSoak(t, env.Segment(t, 256*env.MiB), kills-kills/2) })
+	t.Run("tight", func(t *testing.T) {
+		s := env.Segment(t, tightSize)
+		env.Must(offptr.Named[[460 * env.KiB]byte](s, "ballast", nil))
+		runSoak(t, s, kills/2)
+	})
+}
+
+type soak struct {
+	*stage
+	t       *testing.T
+	records *segment.Segment
+	workers [soakWorkers]*env.Child
+	// Totals, of which the last two count what died with its holder.
+	kills, stops, messages, popped, dropped int
+}
+
+func runSoak(t *testing.T, s *segment.Segment, kills int) {
+	before := env.Rest(t, s).Used
+	k := &soak{t: t, records: env.Segment(t, 16*env.MiB)}
+	k.stage = openStage(s, openLedger(k.records))
+	for k.kills < kills {
+		k.round(min(roundKills, kills-k.kills))
+		env.OK(t, env.Go(func() error { return survive(k.audit) })())
+		env.Rest(t, s)
+	}
+	var steps uint64
+	for i := range k.accounts {
+		steps += k.accounts[i].steps.Load()
+	}
+	t.Logf("%d kills, %d stops, %d operations, %d messages; the killed took %d messages in Pop and %d loose blocks with them",
+		k.kills, k.stops, steps, k.messages, k.popped, k.dropped)
+
+	env.OK(t, errors.Join(k.ticks.Close(), k.jobs.Close(), k.list.Close(), k.hash.Close(),
+		queue.Remove(s, "ticks"), queue.Remove(s, "jobs"), list.Remove(s, "list"), hashmap.Remove(s, "map"),
+		offptr.RemoveNamed(s, "guarded")))
+	for _, name := range scratchNames {
+		if err := hashmap.Remove(s, name); !errors.Is(err, fs.ErrNotExist) {
+			env.OK(t, err)
+		}
+	}
+	env.Equal(t, "bytes in use at the end", env.Rest(t, s).Used, before)
+}
+
+// survive turns the panic of an actor into an error.
+func survive(f func()) (err error) {
+	defer func() {
+		if failure := recover(); failure != nil {
+			err = fmt.Errorf("%v", failure)
+		}
+	}()
+	f()
+	return nil
+}
+
+// round keeps the workers busy until it has killed that many, and leaves none.
+func (k *soak) round(kills int) {
+	own := k.actor(soakActors - 1)
+	for i := range min(soakWorkers, kills) {
+		k.start(i)
+	}
+	for n := range kills {
+		i := n % soakWorkers
+		victim := k.workers[i].Expect("attaching")
+		if rand.N(8) != 0 { // else it may be attaching, and so recovering its predecessor
+			steps := &k.accounts[i*actorsEach].steps
+			for from, deadline := steps.Load(), time.Now().Add(env.Patience); steps.Load() == from && time.Now().Before(deadline); {
+				time.Sleep(50 * time.Microsecond)
+			}
+		}
+		if rand.N(4) == 0 {
+			victim.Stop()
+			k.stops++
+			env.OK(k.t, env.Go(func() error {
+				return survive(func() {
+					for range 200 {
+						own.step()
+					}
+				})
+			})())
+			if rand.N(4) != 0 {
+				victim.Continue()
+				time.Sleep(rand.N(time.Millisecond))
+			}
+		}
+		victim.Kill()
+		if k.kills++; n+soakWorkers < kills {
+			k.start(i)
+		}
+	}
+	for len(own.inHand) > 0 {
+		own.settle(true)
+	}
+}
+
+func (k *soak) start(i int) {
+	k.workers[i] = soakWorker.Command(k.t, []*segment.Segment{k.s, k.records}, strconv.Itoa(i)).Start()
+}
+
+// audit runs when every worker is dead. It empties the queues and the loose heap.
+func (k *soak) audit() {
+	env.Check(k.s.Recover())
+	own := k.actor(soakActors - 1)
+	require(own.lock(env.Patience), "the mutex is wedged")
+	k.auditMessages(own)
+	auditTable(k, k.list, 0)
+	auditTable(k, k.hash, 1)
+
+	var excused uint64
+	for id := range soakActors {
+		a := k.actor(id)
+		for i := range a.blocks {
+			if a.blocks[i].seed.Load() != 0 {
+				a.toggleBlock(i)
+			}
+		}
+		excused += a.loose.Swap(0)
+	}
+	c := (*core.Segment)(k.s)
+	for b := range c.Env().Heap.Blocks(0, heap.AllPages) {
+		if b.State == heap.User {
+			require(excused > 0, "the block at %#x has leaked", b.At)
+			excused--
+			k.dropped++
+			env.Check(c.Free(b.At))
+		}
+	}
+}
+
+func (k *soak) auditMessages(own *actor) {
+	for n := env.Must(k.jobs.Len()); n > 0; n-- {
+		own.receive()
+		require(len(own.inHand) == 1, "%d jobs cannot be received", n)
+		own.settle(true)
+	}
+	own.receive()
+	require(len(own.inHand) == 0, "there were more jobs than Len said")
+	for env.Must(k.ticks.Len()) > 0 {
+		own.popTicks(256)
+	}
+	var excused uint64
+	for i := range k.accounts {
+		excused += k.accounts[i].popping.Swap(0)
+	}
+	for id := range min(k.issued.Swap(0)+1, roundMessages) {
+		fate := k.fates[id].Swap(0)
+		if fate&pushed != 0 {
+			k.messages++
+		}
+		if fate&(pushed|acking|consumed) == pushed {
+			require(fate&leased == 0 && excused > 0, "message %d was lost (fate %#b)", id, fate)
+			excused--
+			k.popped++
+		}
+	}
+}
+
+func auditTable[Op ~int](k *soak, table env.Table[int, entry, Op], which int) {
+	shared, found, err := table.Load(sharedKey)
+	begun, done := &k.begun[which], &k.done[which]
+	require(err == nil && done.Load() <= shared.Version && shared.Version <= begun.Load(),
+		"the count is %d, after %d to %d increments: %v", shared.Version, done.Load(), begun.Load(), err)
+	begun.Store(shared.Version)
+	done.Store(shared.Version)
+	keys := 0
+	if found {
+		keys++
+	}
+	for id := range soakActors {
+		for i := range keysEach {
+			if _, version := loadKey(k.actor(id), table, which, i); version != 0 {
+				keys++
+			}
+		}
+	}
+	n := env.Must(table.Len())
+	require(n == keys, "table %d has length %d and %d keys", which, n, keys)
+}

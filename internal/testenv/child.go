@@ -1,0 +1,201 @@
+package testenv
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/casement/casement/segment"
+)
+
+const roleVariable = "CASEMENT_TEST_ROLE"
+
+// Role names something that a copy of the test binary can do instead of the tests.
+type Role string
+
+var roles = map[Role]func(args []string){}
+
+// NewRole registers a role, in the initialiser of a package's variable. It fails by panicking.
+func NewRole(name string, run func(args []string)) Role {
+	roles[Role(name)] = run
+	return Role(name)
+}
+
+// Main is the TestMain of a package that has roles.
+func Main(m *testing.M) {
+	role := os.Getenv(roleVariable)
+	if role == "" {
+		os.Exit(m.Run())
+	}
+	roles[Role(role)](os.Args[1:])
+	os.Exit(0)
+}
+
+// Inherited attaches, in a child, to the i-th segment that it was given.
+func Inherited(i int) *segment.Segment {
+	return Must(segment.FromFile(os.NewFile(uintptr(3+i), "inherited")))
+}
+
+// Say sends, from a child, a line to its parent.
+func Say(words ...any) { fmt.Println(words...) }
+
+// Await waits, in a child, until its parent calls Resume.
+func Await() { Must(os.Stdin.Read(make([]byte, 1))) }
+
+// Child is a process that plays a role. Its methods fail the test, so they belong
+// on the test's goroutine.
+type Child struct {
+	Cmd    *exec.Cmd
+	t      testing.TB
+	stdin  io.Writer
+	stdout *os.File
+	lines  *bufio.Reader
+	stderr bytes.Buffer
+}
+
+// Command prepares a child, which inherits the segments given.
+func (r Role) Command(t testing.TB, segments []*segment.Segment, args ...string) *Child {
+	c := &Child{Cmd: exec.Command("/proc/self/exe", args...), t: t}
+	c.Cmd.Args[0] = string(r)
+	c.Cmd.Env = append(os.Environ(), roleVariable+"="+string(r), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
+	c.Cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	c.Cmd.Stderr = &c.stderr
+	for _, s := range segments {
+		c.Cmd.ExtraFiles = append(c.Cmd.ExtraFiles, Must(s.File()))
+	}
+	return c
+}
+
+// Start starts a child that inherits s, unless that is nil.
+func (r Role) Start(t testing.TB, s *segment.Segment, args ...string) *Child {
+	t.Helper()
+	if s == nil {
+		return r.Command(t, nil, args...).Start()
+	}
+	return r.Command(t, []*segment.Segment{s}, args...).Start()
+}
+
+// Start starts the child, which is killed when the test ends. It skips the test if
+// the child cannot run here.
+func (c *Child) Start() *Child {
+	c.t.Helper()
+	read, write, err := os.Pipe()
+	Check(err)
+	c.stdin, c.Cmd.Stdout = Must(c.Cmd.StdinPipe()), write
+	c.stdout, c.lines = read, bufio.NewReaderSize(read, 256)
+	err = c.Cmd.Start()
+	for _, f := range append(c.Cmd.ExtraFiles, write) {
+		_ = f.Close()
+	}
+	c.Cmd.Env = nil // a soak keeps thousands of these until it ends
+	c.t.Cleanup(c.reap)
+	attr := c.Cmd.SysProcAttr
+	switch privileged := attr.Cloneflags|attr.Unshareflags != 0 || attr.Credential != nil; {
+	case errors.Is(err, syscall.ENOEXEC):
+		c.t.Skipf("the test binary cannot start itself, as under an emulator: %v", err)
+	case privileged && (errors.Is(err, os.ErrPermission) || errors.Is(err, syscall.EINVAL)):
+		c.t.Skipf("needs root, to give a child a namespace or another user: %v", err)
+	}
+	OK(c.t, err)
+	return c
+}
+
+func (c *Child) reap() {
+	if c.Cmd.Process != nil && c.Cmd.ProcessState == nil {
+		_ = c.Cmd.Process.Kill()
+		_ = c.Cmd.Wait()
+	}
+	_ = c.stdout.Close()
+}
+
+func (c *Child) fail(format string, args ...any) {
+	c.t.Helper()
+	c.reap()
+	c.t.Fatalf("%s: %s (%v)\n%s", c.Cmd.Args[0], fmt.Sprintf(format, args...), c.Cmd.ProcessState, &c.stderr)
+}
+
+func (c *Child) read() (string, error) {
+	Check(c.stdout.SetReadDeadline(time.Now().Add(Patience)))
+	line, err := c.lines.ReadString('\n')
+	if errors.Is(err, os.ErrDeadlineExceeded) { // have it say where it is
+		_ = c.Cmd.Process.Signal(syscall.SIGQUIT)
+		time.Sleep(time.Second)
+	}
+	line = strings.TrimSuffix(line, "\n")
+	if reason, ok := strings.CutPrefix(line, "skip "); ok {
+		c.t.Skip(reason)
+	}
+	return line, err
+}
+
+// Line returns the child's next line. One that begins with "skip" skips the test.
+func (c *Child) Line() string {
+	c.t.Helper()
+	line, err := c.read()
+	if err != nil {
+		c.fail("waiting for a line: %v", err)
+	}
+	return line
+}
+
+// Expect fails unless the child's next line is want.
+func (c *Child) Expect(want string) *Child {
+	c.t.Helper()
+	if line := c.Line(); line != want {
+		c.fail("it said %q, want %q", line, want)
+	}
+	return c
+}
+
+// Resume ends the child's Await.
+func (c *Child) Resume() { Must(c.stdin.Write([]byte{0})) }
+
+// Wait fails unless the child exits successfully, with no more to say.
+func (c *Child) Wait() {
+	c.t.Helper()
+	if line, err := c.read(); !errors.Is(err, io.EOF) {
+		c.fail("waiting for its end: got %q, %v", line, err)
+	}
+	if err := c.Cmd.Wait(); err != nil {
+		c.fail("it failed")
+	}
+}
+
+// Kill kills and reaps the child, and fails if it had ended in any other way.
+func (c *Child) Kill() {
+	c.t.Helper()
+	c.reap()
+	if c.Cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL || c.stderr.Len() != 0 {
+		c.fail("it had failed before it was killed")
+	}
+}
+
+// Zombify kills the child and waits for its end, but does not reap it.
+func (c *Child) Zombify() { c.signal(syscall.SIGKILL, unix.WEXITED) }
+
+// Stop stops the child, and waits until all its threads have stopped.
+func (c *Child) Stop() { c.signal(syscall.SIGSTOP, unix.WSTOPPED) }
+
+// Continue undoes Stop.
+func (c *Child) Continue() { Check(c.Cmd.Process.Signal(syscall.SIGCONT)) }
+
+func (c *Child) signal(sig syscall.Signal, state int) {
+	Check(c.Cmd.Process.Signal(sig))
+	for {
+		err := unix.Waitid(unix.P_PID, c.Cmd.Process.Pid, new(unix.Siginfo), state|unix.WEXITED|unix.WNOWAIT, nil)
+		if !errors.Is(err, unix.EINTR) {
+			Check(err)
+			return
+		}
+	}
+}

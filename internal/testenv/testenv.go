@@ -1,0 +1,149 @@
+// Package testenv holds what the tests of several packages share: segments that
+// clean up after themselves, child processes, and checks with a deadline for hangs.
+package testenv
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+)
+
+// Patience is how long a test waits before it calls something a hang.
+const Patience = 30 * time.Second
+
+// Scale returns normal, or small under -short or -race.
+func Scale(normal, small int) int {
+	if Race || testing.Short() {
+		return small
+	}
+	return normal
+}
+
+// Must returns v, and panics if a step that only prepares a test has failed.
+func Must[T any](v T, err error) T {
+	Check(err)
+	return v
+}
+
+// Check is Must for a call with no result.
+func Check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+// Err returns the error of a call, and drops its result.
+func Err[T any](_ T, err error) error { return err }
+
+// Reporter is what the checks need of a test or a property.
+type Reporter interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+// Is fails unless err is target, which may be nil, and its text has each of the mentions.
+func Is(t Reporter, err, target error, mentions ...string) {
+	t.Helper()
+	if !errors.Is(err, target) {
+		t.Fatalf("got error %v, want %v", err, target)
+	}
+	for _, mention := range mentions {
+		if !strings.Contains(err.Error(), mention) {
+			t.Fatalf("error %q does not mention %q", err, mention)
+		}
+	}
+}
+
+// OK fails if there is an error.
+func OK(t Reporter, err error) {
+	t.Helper()
+	Is(t, err, nil)
+}
+
+// Equal fails unless got is want.
+func Equal[T comparable](t Reporter, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+// Panics fails unless f panics, and returns the value.
+func Panics(t Reporter, what string, f func()) (value any) {
+	t.Helper()
+	func() {
+		defer func() { value = recover() }()
+		f()
+	}()
+	if value == nil {
+		t.Fatalf("%s did not panic", what)
+	}
+	return value
+}
+
+// Context returns a context that ends with the test, or after Patience.
+func Context(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// Eventually waits until done returns true.
+func Eventually(t Reporter, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(Patience); !done(); time.Sleep(200 * time.Microsecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// Go runs f on a goroutine. The function returned waits for its error.
+func Go(f func() error) (wait func() error) {
+	result := make(chan error, 1)
+	go func() { result <- f() }()
+	return func() error {
+		select {
+		case err := <-result:
+			return err
+		case <-time.After(Patience):
+			return errors.New("a call hangs:\n" + stacks())
+		}
+	}
+}
+
+// Together runs f on n goroutines. The function returned waits for their errors.
+func Together(n int, f func(i int) error) (wait func() error) {
+	results := make(chan error, n)
+	for i := range n {
+		go func() { results <- f(i) }()
+	}
+	return Go(func() (err error) {
+		for range n {
+			err = errors.Join(err, <-results)
+		}
+		return err
+	})
+}
+
+// AwaitSleepers waits until n goroutines of this process are in the library's
+// waiting code, so that what a test does next has to wake them.
+func AwaitSleepers(t Reporter, n int) {
+	t.Helper()
+	Eventually(t, "the waiters sleep", func() bool {
+		all := stacks()
+		return strings.Count(all, "wait.(*Waiter).Pause(") >= n && strings.Contains(all, "wait.(*Gate).doze(")
+	})
+}
+
+func stacks() string {
+	for size := 1 << 16; ; size *= 8 {
+		b := make([]byte, size)
+		if n := runtime.Stack(b, true); n < size {
+			return string(b[:n])
+		}
+	}
+}
