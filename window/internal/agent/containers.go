@@ -1,10 +1,142 @@
 package agent
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/casement/casement/internal/core"
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/fifo"
+	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/names"
+	"github.com/casement/casement/internal/table"
 	"github.com/casement/casement/window/internal/link"
 	"github.com/casement/casement/window/internal/message"
 )
 
-func (s *Server) serveContainer(link.Request, *caller, op, *message.Reader) ([]byte, error) {
+// container is a queue, list or map that the agent has open for one caller.
+type container interface {
+	serve(req link.Request, c *caller, o op, r *message.Reader) ([]byte, error)
+	Len() (int, error)
+	Close() error
+}
+
+func (s *Server) serveContainer(req link.Request, c *caller, o op, r *message.Reader) ([]byte, error) {
+	if o == opOpen {
+		opened, err := s.open(r)
+		if err != nil {
+			return nil, err
+		}
+		c.lastID++
+		c.handles[c.lastID] = opened
+		return message.Writer(nil).Int(c.lastID), nil
+	}
+	id := r.Int()
+	switch handle := c.handles[id]; {
+	case handle == nil:
+		return nil, fault.ErrClosed
+	case o != opClose && o != opLen:
+		return handle.serve(req, c, o, r)
+	case r.End() != nil:
+		return nil, r.End()
+	case o == opClose:
+		delete(c.handles, id)
+		return nil, handle.Close()
+	default: // counting walks
+		return c.later(req, func(context.Context) ([]byte, error) {
+			n, err := handle.Len()
+			return message.Writer(nil).Int(int64(n)), err
+		})
+	}
+}
+
+func (s *Server) open(r *message.Reader) (container, error) {
+	kind, name, limit := names.Kind(r.Int()), r.Text(), int(r.Int())
+	var types []*layout.Type
+	for _, descriptor := range r.Rest() {
+		t, err := layout.Parse(descriptor)
+		if err != nil {
+			return nil, malformed(err)
+		}
+		types = append(types, t)
+	}
+	switch seg := (*core.Segment)(s.segment); {
+	case r.End() != nil:
+	case kind == names.Queue && len(types) == 1:
+		q, err := fifo.Open(seg, name, types[0], limit)
+		return &servedQueue{Queue: q, deliveries: map[int64]fifo.Ticket{}}, err
+	case (kind == names.List || kind == names.Map) && len(types) == 2:
+		t, err := table.Open(seg, kind, name, types[0], types[1])
+		return &servedTable{Table: t, hashed: kind == names.Map}, err
+	}
 	return nil, message.ErrMalformed
+}
+
+func malformed(cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", message.ErrMalformed, cause)
+}
+
+// Handle is a container that another node's agent has open for this rank.
+type Handle struct {
+	client *Client
+	server int
+	id     int64
+	name   string
+	life   context.Context
+}
+
+// Open finds or constructs a container. Once life ends, calls fail with ErrClosed.
+func (c *Client) Open(ctx, life context.Context, server int, kind names.Kind, name string, limit int, types ...*layout.Type) (*Handle, error) {
+	w := opOpen.begin(nil).Int(int64(kind)).Text(name).Int(int64(limit))
+	for _, t := range types {
+		w = w.Bytes(t.Marshal())
+	}
+	h := &Handle{client: c, server: server, name: name, life: life}
+	c.hold(server)
+	var err error
+	h.id, err = number(h.call(ctx, w))
+	return h, err
+}
+
+func (h *Handle) begin(o op) message.Writer { return o.begin(small()).Int(h.id) }
+
+func (h *Handle) call(ctx context.Context, w message.Writer) ([]byte, error) {
+	if err := cmp.Or(context.Cause(h.life), ctx.Err()); err != nil {
+		return nil, h.Wrap(err)
+	}
+	reply, err := h.client.link.CallSurely(ctx, h.server, w)
+	return reply, h.Wrap(err)
+}
+
+// ask is call for a request that cannot wait.
+func (h *Handle) ask(w message.Writer) ([]byte, error) { return h.call(context.Background(), w) }
+
+// Wrap says where an error arose, unless it is one that comes bare.
+func (h *Handle) Wrap(err error) error {
+	switch err { //nolint:errorlint // only these themselves
+	case nil, io.EOF, fifo.ErrEmpty, fifo.ErrFull:
+		return err
+	}
+	if errors.Is(err, context.Canceled) && h.life.Err() != nil { // by our own goodbye
+		err = fault.ErrClosed
+	}
+	return fmt.Errorf("window: %.300q on the node of rank %d: %w", h.name, h.server, err)
+}
+
+// Len counts the messages or keys.
+func (h *Handle) Len() (int, error) {
+	n, err := number(h.ask(h.begin(opLen)))
+	return int(n), err
+}
+
+// Close closes the agent's handle.
+func (h *Handle) Close() error {
+	_, err := h.ask(h.begin(opClose))
+	return err
 }

@@ -22,20 +22,20 @@ const (
 	opLock       // shared → the owner died
 	opUnlock     // shared
 
-	opOpenQueue // name, type, limit → handle
-	opOpenTable // name, hashed, key type, value type → handle
+	opOpen // kind, name, limit, type... → handle
 
-	// These go on with a handle.
+	// These go on with a handle. A run is a count and that many messages, end to
+	// end; a key is an order and bytes; an entry is whether there is a value, and it.
 	opClose
 	opLen       // → length
-	opPush      // wait, value... → count, error
-	opPop       // wait, most → value...
-	opReceive   // wait → delivery, attempts, value
+	opPush      // wait, run... → count, error
+	opPop       // wait, most → run...
+	opReceive   // wait → delivery, attempts, message
 	opSettle    // delivery, acknowledge
 	opCloseSend //
 	opLoad      // key → entry
-	opChange    // key, condition, expected value, action, new value → done, former entry
-	opScan      // cursor → more, cursor, (key, value)...
+	opChange    // key, conditional, expected entry, new entry, tell → done, former entry unless done and not tell
+	opScan      // key → there is more, the key to go on from, (key, value)...
 )
 
 // chunk is the most data in one request for a window, or in its reply.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"sync"
 
 	"github.com/casement/casement/internal/fault"
@@ -30,7 +29,7 @@ type caller struct {
 	end     context.CancelFunc
 	waiting sync.WaitGroup
 	failure error // of a request without a reply
-	handles map[int64]io.Closer
+	handles map[int64]container
 	lastID  int64
 }
 
@@ -48,7 +47,7 @@ func (s *Server) Handle(req link.Request) {
 	defer s.mu.Unlock()
 	c := s.callers[req.From]
 	if c == nil {
-		c = &caller{handles: map[int64]io.Closer{}}
+		c = &caller{handles: map[int64]container{}}
 		c.life, c.end = context.WithCancel(context.Background())
 		s.callers[req.From] = c
 	}
@@ -67,7 +66,7 @@ func (s *Server) serve(req link.Request, c *caller) ([]byte, error) {
 	switch {
 	case c.life.Err() != nil:
 		return nil, fault.ErrClosed
-	case o >= opOpenQueue:
+	case o >= opOpen:
 		return s.serveContainer(req, c, o, r)
 	case o >= opPut:
 		return s.serveWindow(req, c, o, r)

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 
 	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/fifo"
 )
 
 // Package window exports these and documents them.
@@ -33,6 +34,7 @@ var causes = [...]error{
 	fault.ErrClosed, fault.ErrNoSpace, fault.ErrCorrupt, fault.ErrVersion, fault.ErrTypeMismatch,
 	fault.ErrNotSymmetric, fault.ErrBusy,
 	context.Canceled, io.EOF, fs.ErrInvalid, fs.ErrExist, fs.ErrNotExist, fs.ErrPermission,
+	fifo.ErrEmpty, fifo.ErrFull, fifo.ErrSendClosed,
 }
 
 // Error appends an error, which may be nil.

@@ -1,0 +1,150 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"sync"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/fifo"
+	"github.com/casement/casement/window/internal/link"
+	"github.com/casement/casement/window/internal/message"
+)
+
+type servedQueue struct {
+	*fifo.Queue
+
+	mu         sync.Mutex
+	deliveries map[int64]fifo.Ticket // tickets stay here, so that a caller cannot forge one
+	lastID     int64
+}
+
+// run is count messages, end to end. If their width varies, count is one.
+type run struct {
+	count int
+	data  []byte
+}
+
+func (r run) write(w message.Writer) message.Writer { return w.Int(int64(r.count)).Bytes(r.data) }
+
+func readRun(r *message.Reader) run { return run{r.Upto(math.MaxInt32), r.Bytes()} }
+
+// serve tries each call at once, and hands it to a goroutine only if it must wait.
+func (q *servedQueue) serve(req link.Request, c *caller, o op, r *message.Reader) ([]byte, error) {
+	var take func(ctx context.Context, wait bool) ([]byte, error)
+	switch o {
+	case opPush:
+		return q.push(req, c, r)
+	case opSettle:
+		return nil, q.settle(r)
+	case opCloseSend:
+		if err := r.End(); err != nil {
+			return nil, err
+		}
+		return nil, q.CloseSend()
+	case opPop, opReceive:
+	default:
+		return nil, message.ErrMalformed
+	}
+	wait := r.Bool()
+	if take = q.receive; o == opPop {
+		most := r.Upto(math.MaxInt)
+		take = func(ctx context.Context, wait bool) ([]byte, error) { return q.pop(ctx, wait, most) }
+	}
+	if err := r.End(); err != nil {
+		return nil, err
+	}
+	if reply, err := take(c.life, false); !wait || !errors.Is(err, fifo.ErrEmpty) {
+		return reply, err
+	}
+	return c.later(req, func(ctx context.Context) ([]byte, error) { return take(ctx, true) })
+}
+
+func (q *servedQueue) pop(ctx context.Context, wait bool, most int) ([]byte, error) {
+	var w message.Writer
+	_, err := q.PopFunc(ctx, wait, most, func(messages []byte, n int) { w = run{n, messages}.write(w) })
+	return w, err
+}
+
+func (q *servedQueue) receive(ctx context.Context, wait bool) ([]byte, error) {
+	var value []byte
+	ticket, err := q.Receive(ctx, wait, func(message []byte) { value = bytes.Clone(message) })
+	if err != nil {
+		return nil, err
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.lastID++
+	q.deliveries[q.lastID] = ticket
+	return message.Writer(nil).Int(q.lastID).Int(int64(ticket.Attempts)).Bytes(value), nil
+}
+
+func (q *servedQueue) settle(r *message.Reader) error {
+	id, ack := r.Int(), r.Bool()
+	if err := r.End(); err != nil {
+		return err
+	}
+	q.mu.Lock()
+	ticket, ok := q.deliveries[id]
+	delete(q.deliveries, id)
+	q.mu.Unlock()
+	switch {
+	case !ok:
+		return fmt.Errorf("%w: the delivery is settled already", fs.ErrInvalid)
+	case ack:
+		return q.Ack(ticket)
+	}
+	return q.Nack(ticket)
+}
+
+// pushing is the progress of one opPush.
+type pushing struct {
+	runs []run
+	done int
+}
+
+func (q *servedQueue) push(req link.Request, c *caller, r *message.Reader) ([]byte, error) {
+	wait, width := r.Bool(), q.Type.Width()
+	var p pushing
+	for r.More() {
+		next := readRun(r)
+		if width >= 0 && len(next.data) != next.count*width || width < 0 && next.count != 1 {
+			return nil, message.ErrMalformed
+		}
+		if width < 0 {
+			if err := q.Type.Verify(next.data); err != nil {
+				return nil, malformed(err)
+			}
+		}
+		p.runs = append(p.runs, next)
+	}
+	if err := r.End(); err != nil {
+		return nil, err
+	}
+	err := p.advance(c.life, q.Queue, false)
+	if !wait || !errors.Is(err, fifo.ErrFull) && !errors.Is(err, fault.ErrNoSpace) {
+		return p.reply(err), nil
+	}
+	for i := range p.runs {
+		p.runs[i].data = bytes.Clone(p.runs[i].data)
+	}
+	return c.later(req, func(ctx context.Context) ([]byte, error) { return p.reply(p.advance(ctx, q.Queue, true)), nil })
+}
+
+func (p *pushing) advance(ctx context.Context, q *fifo.Queue, wait bool) error {
+	for ; len(p.runs) > 0; p.runs = p.runs[1:] {
+		first := &p.runs[0]
+		n, err := q.Push(ctx, wait, first.data, first.count)
+		if p.done += n; err != nil {
+			first.data, first.count = first.data[n*max(q.Type.Width(), 0):], first.count-n
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pushing) reply(err error) []byte { return small().Int(int64(p.done)).Error(err) }

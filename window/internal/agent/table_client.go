@@ -1,0 +1,142 @@
+package agent
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+
+	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/table"
+	"github.com/casement/casement/window/internal/message"
+)
+
+// Table is a list or a map on another node. Op is that package's type for Update.
+type Table[K comparable, V any, Op ~int] struct {
+	*Handle
+	Values *layout.Codec[V]
+	Split  func(K) (table.Key, error)
+	Join   func(table.Key) (K, error)
+}
+
+// exchange makes a request about a key. The reply ends with an entry.
+func (t *Table[K, V, Op]) exchange(o op, k K, rest message.Writer) (done bool, e entry, err error) {
+	key, err := t.Split(k)
+	if err != nil {
+		return false, e, t.Wrap(err)
+	}
+	reply, err := t.ask(append(writeKey(t.begin(o), key), rest...))
+	if err != nil {
+		return false, e, err
+	}
+	r := message.Read(reply)
+	return o == opChange && r.Bool(), readEntry(r), t.Wrap(r.End())
+}
+
+// change gives k the value v, or deletes it if v is nil. If expected is not nil,
+// it does so only if that is what k has.
+func (t *Table[K, V, Op]) change(k K, expected *entry, v *V, tell bool) (done bool, former entry, err error) {
+	w := cmp.Or(expected, new(entry)).write(small().Bool(expected != nil)).Bool(v != nil)
+	if v != nil {
+		w = appendValue(w, t.Values, v)
+	} else {
+		w = w.Bytes(nil)
+	}
+	return t.exchange(opChange, k, w.Bool(tell))
+}
+
+func (t *Table[K, V, Op]) decode(e entry, failure error) (v V, ok bool, err error) {
+	if failure != nil || !e.found {
+		return v, false, failure
+	}
+	err = t.Wrap(corrupt(t.Values.Decode(e.value, &v)))
+	return v, err == nil, err
+}
+
+// Load returns the value of k.
+func (t *Table[K, V, Op]) Load(k K) (v V, ok bool, err error) {
+	_, e, err := t.exchange(opLoad, k, nil)
+	return t.decode(e, err)
+}
+
+// Store sets the value of k.
+func (t *Table[K, V, Op]) Store(k K, v V) error {
+	_, _, err := t.change(k, nil, &v, false)
+	return err
+}
+
+// LoadOrStore returns the value of k, which it sets if there is none.
+func (t *Table[K, V, Op]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
+	done, former, err := t.change(k, new(entry), &v, false)
+	if done && err == nil {
+		return v, false, nil
+	}
+	return t.decode(former, err)
+}
+
+// LoadAndDelete deletes k and returns its value.
+func (t *Table[K, V, Op]) LoadAndDelete(k K) (v V, loaded bool, err error) {
+	_, former, err := t.change(k, nil, nil, true)
+	return t.decode(former, err)
+}
+
+// Update reads k, and does what f says if k is unchanged. A refusal brings the new value.
+func (t *Table[K, V, Op]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, error) {
+	var zero V
+	_, current, err := t.exchange(opLoad, k, nil)
+	for {
+		old, loaded, failure := t.decode(current, err)
+		if failure != nil {
+			return zero, failure
+		}
+		v, action := f(old, loaded)
+		next := &v
+		switch table.Op(action) {
+		case table.Keep:
+			return old, nil
+		case table.Delete:
+			if v, next = zero, nil; !loaded {
+				return zero, nil
+			}
+		case table.Set:
+		default:
+			return zero, t.Wrap(fmt.Errorf("%w: there is no operation %d", fs.ErrInvalid, action))
+		}
+		var done bool
+		if done, current, err = t.change(k, new(current), next, false); done && err == nil {
+			return v, nil
+		}
+	}
+}
+
+// Range calls f for each key, fetching them a page at a time.
+func (t *Table[K, V, Op]) Range(f func(K, V) bool) error { return t.scan(table.Key{}, f) }
+
+// RangeFrom is Range for the keys of a list that are at least from.
+func (t *Table[K, V, Op]) RangeFrom(from K, f func(K, V) bool) error {
+	key, err := t.Split(from)
+	if err != nil {
+		return t.Wrap(err)
+	}
+	return t.scan(key, f)
+}
+
+func (t *Table[K, V, Op]) scan(from table.Key, f func(K, V) bool) error {
+	for more := true; more; {
+		reply, err := t.ask(writeKey(t.begin(opScan), from))
+		if err != nil {
+			return err
+		}
+		r := message.Read(reply)
+		for more, from = r.Bool(), readKey(r); r.More(); {
+			k, err := t.Join(readKey(r))
+			v, _, err := t.decode(entry{true, r.Bytes()}, t.Wrap(corrupt(err)))
+			if err != nil || !f(k, v) {
+				return err
+			}
+		}
+		if err := r.End(); err != nil {
+			return t.Wrap(err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package agent
+
+import (
+	"bytes"
+	"cmp"
+
+	"github.com/casement/casement/internal/table"
+	"github.com/casement/casement/window/internal/link"
+	"github.com/casement/casement/window/internal/message"
+)
+
+// page is about how many bytes of entries a scan returns.
+const page = 64 << 10
+
+type servedTable struct {
+	*table.Table
+	hashed bool
+}
+
+// entry is what a key has.
+type entry struct {
+	found bool
+	value []byte
+}
+
+func (e entry) write(w message.Writer) message.Writer { return w.Bool(e.found).Bytes(e.value) }
+
+func (e entry) equal(other entry) bool {
+	return e.found == other.found && bytes.Equal(e.value, other.value)
+}
+
+func readEntry(r *message.Reader) entry { return entry{r.Bool(), r.Bytes()} }
+
+func writeKey(w message.Writer, k table.Key) message.Writer {
+	return w.Int(int64(k.Order)).Bytes(k.Bytes)
+}
+
+func readKey(r *message.Reader) table.Key { return table.Key{Order: uint64(r.Int()), Bytes: r.Bytes()} }
+
+func (t *servedTable) serve(_ link.Request, _ *caller, o op, r *message.Reader) ([]byte, error) {
+	switch key := readKey(r); {
+	case o == opChange:
+		return t.change(key, r)
+	case r.End() != nil:
+	case o == opScan:
+		return t.scan(key)
+	case o == opLoad:
+		reply := entry{}.write(small())
+		_, err := t.Load(key, func(value []byte) { reply = entry{true, value}.write(reply[:0]) })
+		return reply, err
+	}
+	return nil, message.ErrMalformed
+}
+
+// change gives a key a new entry, if it has the expected one or none is expected.
+func (t *servedTable) change(key table.Key, r *message.Reader) ([]byte, error) {
+	conditional, expected, next, tell := r.Bool(), readEntry(r), readEntry(r), r.Bool()
+	if err := r.End(); err != nil {
+		return nil, err
+	}
+	action := table.Delete
+	if next.found {
+		action = table.Set
+		if err := cmp.Or(t.verifyKey(key), t.ValueType.Verify(next.value)); err != nil {
+			return nil, malformed(err)
+		}
+	}
+	reply := small()
+	err := t.Update(key, func(value []byte, found bool) ([]byte, table.Op) {
+		former := entry{found, value}
+		if conditional && !former.equal(expected) {
+			reply = former.write(reply[:0].Bool(false))
+			return nil, table.Keep
+		}
+		if !tell {
+			former = entry{}
+		}
+		reply = former.write(reply[:0].Bool(true))
+		return next.value, action
+	})
+	return reply, err
+}
+
+// verifyKey has a key printed, which takes it apart and needs no Go type.
+func (t *servedTable) verifyKey(key table.Key) (err error) {
+	var scratch [128]byte
+	if t.hashed {
+		_, err = t.KeyType.AppendKeyJSON(scratch[:0], key.Bytes)
+	} else {
+		_, err = t.KeyType.AppendOrderedJSON(scratch[:0], key.Order, key.Bytes)
+	}
+	return err
+}
+
+func (t *servedTable) scan(from table.Key) ([]byte, error) {
+	var entries message.Writer
+	reply := writeKey(small().Bool(false), table.Key{})
+	err := t.Range(from, func(key table.Key, value []byte) bool {
+		if len(entries) >= page {
+			reply = writeKey(reply[:0].Bool(true), key)
+			return false
+		}
+		entries = writeKey(entries, key).Bytes(value)
+		return true
+	})
+	return append(reply, entries...), err
+}

@@ -1,0 +1,150 @@
+package window
+
+import (
+	"context"
+	"io"
+	"iter"
+	"reflect"
+
+	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/names"
+	"github.com/casement/casement/structures/queue"
+	"github.com/casement/casement/window/internal/agent"
+)
+
+// Queue is a [queue.Queue] on any node, with the same methods and promises. Later
+// releases may add methods, so do not implement it.
+//
+// On another node each call, a batch included, is one round trip. A call that
+// waits there holds up no other. If its context ends, it waits to hear whether it
+// took effect, so no message is lost.
+type Queue[T any] interface {
+	Push(ctx context.Context, v T) error
+	TryPush(v T) error
+	PushBatch(ctx context.Context, vs []T) (int, error)
+	Pop(ctx context.Context) (T, error)
+	TryPop() (T, error)
+	PopBatch(ctx context.Context, into []T) (int, error)
+	Receive(ctx context.Context) (Delivery[T], error)
+	TryReceive() (Delivery[T], error)
+	All(ctx context.Context) iter.Seq2[T, error]
+	CloseSend() error
+	Len() (int, error)
+	Close() error
+}
+
+// Delivery is a [queue.Delivery] from a [Queue]. It is delivered again if its rank
+// closes the queue or the group first.
+type Delivery[T any] interface {
+	Value() T
+	Attempts() int
+	Ack() error
+	Nack() error
+}
+
+// OpenQueue is [queue.Open] on the segment of a rank's node. All the ranks of a
+// node share its names. It is not collective, and on another node it waits for a
+// round trip.
+func OpenQueue[T any](ctx context.Context, g *Group, rank int, name string, opts ...queue.Option) (Queue[T], error) {
+	if near, err := g.locate("OpenQueue", rank); err != nil {
+		return nil, err
+	} else if near {
+		q, err := queue.Open[T](g.Segment(), name, opts...)
+		return orNil[Queue[T]](nearQueue[T]{q}, err)
+	}
+	codec, err := layout.NewCodec[T]()
+	if err != nil {
+		return nil, wrap("OpenQueue", err)
+	}
+	h, err := g.open(ctx, rank, names.Queue, name, limitOf(opts), codec.Type())
+	return orNil[Queue[T]](farQueue[T]{&agent.Queue[T]{Handle: h, Codec: codec}}, err)
+}
+
+// limitOf applies a queue's options, whose type is that package's own.
+func limitOf[Options any, Option ~func(*Options)](opts []Option) int {
+	var o Options
+	for _, apply := range opts {
+		apply(&o)
+	}
+	return int(reflect.ValueOf(o).FieldByName("limit").Int())
+}
+
+// locate reports whether a rank is on this node.
+func (g *Group) locate(call string, rank int) (near bool, err error) {
+	if err := g.checkRank(rank); err != nil {
+		return false, wrap(call, err)
+	}
+	return g.job.Near(g.jobRank(rank)), nil
+}
+
+func (g *Group) open(ctx context.Context, rank int, kind names.Kind, name string, limit int, types ...*layout.Type) (*agent.Handle, error) {
+	return g.job.Client.Open(ctx, g.job.Life, g.places[rank].Leader, kind, name, limit, types...)
+}
+
+// orNil keeps an interface nil when there is an error.
+func orNil[I any](v I, err error) (I, error) {
+	if err != nil {
+		var none I
+		return none, err
+	}
+	return v, nil
+}
+
+type nearQueue[T any] struct{ *queue.Queue[T] }
+
+func (q nearQueue[T]) Receive(ctx context.Context) (Delivery[T], error) {
+	d, err := q.Queue.Receive(ctx)
+	return orNil[Delivery[T]](d, err)
+}
+
+func (q nearQueue[T]) TryReceive() (Delivery[T], error) {
+	d, err := q.Queue.TryReceive()
+	return orNil[Delivery[T]](d, err)
+}
+
+type farQueue[T any] struct{ *agent.Queue[T] }
+
+func (q farQueue[T]) Push(ctx context.Context, v T) error {
+	_, err := q.Add(ctx, true, []T{v})
+	return err
+}
+
+func (q farQueue[T]) TryPush(v T) error {
+	_, err := q.Add(context.Background(), false, []T{v})
+	return err
+}
+
+func (q farQueue[T]) PushBatch(ctx context.Context, vs []T) (int, error) { return q.Add(ctx, true, vs) }
+
+func (q farQueue[T]) Pop(ctx context.Context) (T, error) { return q.pop(ctx, true) }
+
+func (q farQueue[T]) TryPop() (T, error) { return q.pop(context.Background(), false) }
+
+func (q farQueue[T]) pop(ctx context.Context, wait bool) (T, error) {
+	var one [1]T
+	_, err := q.Take(ctx, wait, one[:])
+	return one[0], err
+}
+
+func (q farQueue[T]) PopBatch(ctx context.Context, into []T) (int, error) {
+	return q.Take(ctx, true, into)
+}
+
+func (q farQueue[T]) Receive(ctx context.Context) (Delivery[T], error) {
+	d, err := q.Borrow(ctx, true)
+	return orNil[Delivery[T]](d, err)
+}
+
+func (q farQueue[T]) TryReceive() (Delivery[T], error) {
+	d, err := q.Borrow(context.Background(), false)
+	return orNil[Delivery[T]](d, err)
+}
+
+func (q farQueue[T]) All(ctx context.Context) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for more := true; more; {
+			v, err := q.Pop(ctx)
+			more = err != io.EOF && yield(v, err) && err == nil //nolint:errorlint // it comes bare
+		}
+	}
+}

@@ -1,0 +1,101 @@
+package window
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/names"
+	"github.com/casement/casement/internal/table"
+	"github.com/casement/casement/structures/hashmap"
+	"github.com/casement/casement/structures/list"
+	"github.com/casement/casement/window/internal/agent"
+)
+
+// List is a [list.List] on any node, with the same methods and promises. Later
+// releases may add methods, so do not implement it.
+//
+// On another node each call waits for one round trip, with two exceptions. Update
+// takes one to read and one for each attempt to write. Range takes one for each
+// 64 KiB, and shows entries as they were when their page was fetched.
+type List[K cmp.Ordered, V any] interface {
+	Load(k K) (v V, ok bool, err error)
+	Store(k K, v V) error
+	LoadOrStore(k K, v V) (actual V, loaded bool, err error)
+	LoadAndDelete(k K) (v V, loaded bool, err error)
+	Update(k K, f func(old V, loaded bool) (V, list.Op)) (V, error)
+	Range(f func(K, V) bool) error
+	RangeFrom(from K, f func(K, V) bool) error
+	Len() (int, error)
+	Close() error
+}
+
+// Map is a [hashmap.Map] on any node, as [List] is a list.
+type Map[K comparable, V any] interface {
+	Load(k K) (v V, ok bool, err error)
+	Store(k K, v V) error
+	LoadOrStore(k K, v V) (actual V, loaded bool, err error)
+	LoadAndDelete(k K) (v V, loaded bool, err error)
+	Update(k K, f func(old V, loaded bool) (V, hashmap.Op)) (V, error)
+	Range(f func(K, V) bool) error
+	Len() (int, error)
+	Close() error
+}
+
+// OpenList is [list.Open] on the segment of a rank's node. See [OpenQueue].
+func OpenList[K cmp.Ordered, V any](ctx context.Context, g *Group, rank int, name string, opts ...list.Option) (List[K, V], error) {
+	if near, err := g.locate("OpenList", rank); err != nil {
+		return nil, err
+	} else if near {
+		l, err := list.Open[K, V](g.Segment(), name, opts...)
+		return orNil[List[K, V]](l, err)
+	}
+	keys, err := layout.NewOrdered[K]()
+	if err != nil {
+		return nil, wrap("OpenList", err)
+	}
+	t := &agent.Table[K, V, list.Op]{
+		Split: func(k K) (key table.Key, err error) {
+			key.Order, key.Bytes, err = keys.Split(k)
+			return key, err
+		},
+		Join: func(key table.Key) (K, error) { return keys.Join(key.Order, key.Bytes) },
+	}
+	return orNil[List[K, V]](t, openTable(ctx, g, rank, names.List, name, keys.Type(), t))
+}
+
+// OpenMap is [hashmap.Open] on the segment of a rank's node. See [OpenQueue].
+func OpenMap[K comparable, V any](ctx context.Context, g *Group, rank int, name string, opts ...hashmap.Option) (Map[K, V], error) {
+	if near, err := g.locate("OpenMap", rank); err != nil {
+		return nil, err
+	} else if near {
+		m, err := hashmap.Open[K, V](g.Segment(), name, opts...)
+		return orNil[Map[K, V]](m, err)
+	}
+	keys, err := layout.NewKey[K]()
+	if err != nil {
+		return nil, wrap("OpenMap", err)
+	}
+	t := &agent.Table[K, V, hashmap.Op]{
+		Split: func(k K) (key table.Key, err error) {
+			key.Bytes, err = keys.Bytes(&k, nil)
+			return key, err
+		},
+		Join: func(key table.Key) (k K, err error) {
+			err = keys.Decode(key.Bytes, &k)
+			return k, err
+		},
+	}
+	return orNil[Map[K, V]](t, openTable(ctx, g, rank, names.Map, name, keys.Type(), t))
+}
+
+func openTable[K comparable, V any, Op ~int](
+	ctx context.Context, g *Group, rank int, kind names.Kind, name string, key *layout.Type, t *agent.Table[K, V, Op],
+) (err error) {
+	if t.Values, err = layout.NewCodec[V](); err != nil {
+		return fmt.Errorf("window: %.300q: %w", name, err)
+	}
+	t.Handle, err = g.open(ctx, rank, kind, name, 0, key, t.Values.Type())
+	return err
+}
