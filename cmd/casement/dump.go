@@ -1,0 +1,88 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/casement/casement/internal/core"
+	"github.com/casement/casement/internal/inspect"
+	"github.com/casement/casement/segment"
+)
+
+func newDump() *cobra.Command {
+	return &cobra.Command{
+		Use:   "dump NAME OBJECT",
+		Short: "Print an object's contents as JSON Lines, consuming nothing",
+		Long: `Print an object's contents as JSON Lines, consuming nothing:
+
+  queue      {"attempts":0,"value":...}  oldest first, unacknowledged ones too
+  list, map  {"key":...,"value":...}     a list in the order of its keys
+  value      {"value":...}
+  domain     {"offset":...,"value":...}  each node
+
+It reads all of the object before it prints, so that a slow reader holds nothing
+in the segment. A large dump waits in $TMPDIR, unless the output is a file.`,
+		Example: `  casement dump jobs todo | less
+  casement dump jobs todo | jq 'select(.attempts > 3).value'`,
+		Args:              arguments(cobra.ExactArgs(2)),
+		ValidArgsFunction: completeObject(0),
+		RunE:              func(_ *cobra.Command, args []string) error { return dump(args[0], args[1]) },
+	}
+}
+
+func dump(name, object string) error {
+	var held spool
+	w := bufio.NewWriterSize(&held, 64<<10)
+	if info, err := os.Stdout.Stat(); err == nil && info.Mode().IsRegular() {
+		w.Reset(os.Stdout) // a file does not stall
+	}
+	err := look(name, func(s *segment.Segment) error { return inspect.Dump((*core.Segment)(s), object, w) })
+	if err := w.Flush(); err != nil {
+		return err
+	}
+	return cmp.Or(held.copyTo(os.Stdout), err) // what came before any damage is worth having
+}
+
+// spool keeps the start of what is written in memory, and the rest in a file with no name.
+type spool struct {
+	start bytes.Buffer
+	rest  *os.File
+}
+
+const spoolMemory = 16 << 20
+
+func (s *spool) Write(b []byte) (n int, err error) {
+	if s.rest == nil && s.start.Len()+len(b) <= spoolMemory {
+		return s.start.Write(b)
+	}
+	if s.rest == nil {
+		if s.rest, err = os.CreateTemp("", "casement-dump-"); err == nil {
+			err = os.Remove(s.rest.Name())
+		}
+	}
+	if err == nil {
+		n, err = s.rest.Write(b)
+	}
+	if err != nil {
+		err = statusError{fmt.Errorf("holding a large dump: %w; set TMPDIR, or send the output to a file", err), statusFailed}
+	}
+	return n, err
+}
+
+func (s *spool) copyTo(w io.Writer) error {
+	if _, err := s.start.WriteTo(w); err != nil || s.rest == nil {
+		return err
+	}
+	defer s.rest.Close()
+	if _, err := s.rest.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	_, err := io.Copy(w, s.rest)
+	return err
+}

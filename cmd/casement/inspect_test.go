@@ -1,0 +1,231 @@
+//go:build !sim
+
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/casement/casement/offptr"
+	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/hashmap"
+	ordered "github.com/casement/casement/structures/list"
+	"github.com/casement/casement/structures/queue"
+)
+
+type job struct {
+	ID   int32
+	Path string
+	Due  time.Time
+}
+
+type point struct{ X, Y int16 }
+
+// furnish makes one object of each kind, and returns the offset of the domain's node.
+func furnish(t *testing.T, s *segment.Segment) (node uint64) {
+	todo := must(queue.Open[job](s, "todo", queue.WithLimit(9)))
+	must(todo.PushBatch(t.Context(), []job{{1, "a", time.Unix(0, 0)}, {2, "b\n", time.Unix(1, 5)}}))
+	must(todo.TryReceive())
+	scores := must(ordered.Open[int, []byte](s, "scores"))
+	ok(t, scores.Store(3, []byte("hi")))
+	ok(t, scores.Store(-1, nil))
+	ok(t, must(hashmap.Open[point, float64](s, "grid")).Store(point{1, -2}, 0.5))
+	must(offptr.Named(s, "hits", func(n *atomic.Int64) error { n.Store(7); return nil }))
+	d := must(offptr.OpenDomain(s, "stack", func(g *offptr.Guard[point], p offptr.Ptr[point]) bool { return g.Root(0).Load() == p }))
+	ok(t, d.Do(func(g *offptr.Guard[point]) error {
+		p := must(g.New())
+		*g.Deref(p), node = point{3, 4}, p.Offset()
+		g.Link(g.Root(0), offptr.Ptr[point]{}, p)
+		return nil
+	}))
+	return node
+}
+
+func TestDump(t *testing.T) {
+	name, s := newSegment(t, 1<<20)
+	node := furnish(t, s)
+	newQueue[string](t, s, "idle")
+	for range 2 { // nothing is consumed
+		for object, want := range map[string]string{
+			"todo": `{"attempts":1,"value":{"ID":1,"Path":"a","Due":"1970-01-01T00:00:00Z"}}` + "\n" +
+				`{"attempts":0,"value":{"ID":2,"Path":"b\n","Due":"1970-01-01T00:00:01.000000005Z"}}` + "\n",
+			"scores": `{"key":-1,"value":""}` + "\n" + `{"key":3,"value":"aGk="}` + "\n",
+			"grid":   `{"key":{"X":1,"Y":-2},"value":0.5}` + "\n",
+			"hits":   `{"value":7}` + "\n",
+			"stack":  fmt.Sprintf(`{"offset":%d,"value":{"X":3,"Y":4}}`+"\n", node),
+			"idle":   "",
+		} {
+			equal(t, casement(t, statusOK, "dump", name, object).out, want)
+		}
+	}
+	equal(t, casement(t, statusOK, "check", name).out, name+": ok\n")
+}
+
+func TestStalledDumpHoldsNothing(t *testing.T) {
+	name, s := newSegment(t, 64<<20)
+	const count = spoolMemory>>20 + 2
+	message := strings.Repeat("x", 1<<20)
+	want := strings.Repeat(`{"attempts":0,"value":"`+message+"\"}\n", count)
+	ok(t, newQueue(t, s, "big", slices.Repeat([]string{message}, count)...).Close())
+
+	temp := t.TempDir()
+	t.Setenv("TMPDIR", temp+"/none")
+	contains(t, casement(t, statusFailed, "dump", name, "big").errors, "TMPDIR")
+	toFile, file := command(t, "dump", name, "big"), must(os.Create(name+".jsonl"))
+	defer file.Close()
+	toFile.Stdout = file
+	finish(t, statusOK, toFile)
+	equal(t, must(file.Stat()).Size(), int64(len(want)))
+
+	t.Setenv("TMPDIR", temp)
+	dump := start(t, command(t, "dump", name, "big"))
+	must(dump.out.Peek(1))
+	ok(t, queue.Remove(s, "big"))
+	ok(t, s.Recover())
+	if stats := must(s.Stats()); stats.Used != 0 || len(stats.Peers) != 1 {
+		t.Errorf("during a stalled dump: %+v", stats)
+	}
+	equal(t, readAll(dump.out) == want, true)
+	equal(t, dump.wait().ExitStatus(), statusOK)
+	equal(t, files(temp), "")
+}
+
+func TestStatNamesWhatFillsASegment(t *testing.T) {
+	name, s := newSegment(t, 4<<20)
+	furnish(t, s)
+	must(offptr.MakeSlice[byte](s, 1<<20))
+	hog := newQueue[string](t, s, "hog")
+	for hog.TryPush(strings.Repeat("x", 500)) == nil {
+	}
+	got := decodeLines[report](casement(t, statusOK, "stat", "--json", name).out)[0]
+	equal(t, got.Objects, must(s.Stats()).Objects)
+	if hog := got.Objects[2]; hog.Name != "hog" || hog.Bytes < 2<<20 || got.Loose < 1<<20 {
+		t.Errorf("%+v", got)
+	}
+	text := strings.Join(strings.Fields(casement(t, statusOK, "stat", name).out), " ")
+	contains(t, text, "ceiling 4MiB", "(loose 1MiB)", "todo queue 2 1 9 ", "scores list 2 - - ", "int -> []uint8",
+		fmt.Sprintf("%d %s 1 ", os.Getpid(), filepath.Base(self)), "grid, hog, scores, stack, todo")
+	casement(t, statusOK, "check", name)
+	casement(t, statusOK, "dump", name, "todo")
+	feed(t, statusNotNow, strings.Repeat("x", 100_000), "push", "--no-wait", name, "hog")
+	casement(t, statusOK, "pop", "--no-wait", name, "hog")
+	equal(t, must(hog.Len()), 0)
+}
+
+func TestWatch(t *testing.T) {
+	name, s := newSegment(t, 1<<20)
+	watch := start(t, command(t, "stat", name, "--watch=1ms", "--json"))
+	equal(t, len(decodeLines[report](watch.line())[0].Objects), 0)
+	newQueue[int](t, s, "new")
+	eventually(t, "the new queue", func() bool { return len(decodeLines[report](watch.line())[0].Objects) == 1 })
+
+	second := start(t, command(t, "stat", name, "-w"))
+	contains(t, second.line(), "ceiling")
+	second.stop(t, syscall.SIGTERM)
+
+	ok(t, segment.Remove(name))
+	readAll(watch.out)
+	equal(t, watch.wait().ExitStatus(), statusMissing)
+}
+
+func TestCheckSaysWhere(t *testing.T) {
+	name, s := newSegment(t, 1<<20)
+	ok(t, must(hashmap.Open[string, int](s, "index")).Store("a needle", 1))
+	ok(t, s.Close())
+	equal(t, decodeLines[verdict](casement(t, statusOK, "check", "--json", name).out), []verdict{{name, "ok", ""}})
+	patch(t, name, int64(bytes.Index(must(os.ReadFile(name)), []byte("a needle"))), 'A')
+	r := casement(t, statusCorrupt, "--json", "check", name)
+	contains(t, r.errors, `map "index"`, "at 0x")
+	equal(t, decodeLines[verdict](r.out)[0].Result, "corrupt")
+}
+
+func TestInspectingABusySegment(t *testing.T) {
+	name, s := newSegment(t, 16<<20)
+	q, m := newQueue(t, s, "q", make([]int, 1000)...), must(hashmap.Open[int, int](s, "m"))
+	var done atomic.Bool
+	var user sync.WaitGroup
+	defer user.Wait()
+	defer done.Store(true)
+	ok(t, m.Store(-1, -1))
+	user.Go(func() {
+		for i := 0; !done.Load(); i++ {
+			must(0, q.TryPush(i))
+			must(0, must(q.TryReceive()).Ack())
+			must(0, m.Store(i%1000, i))
+		}
+	})
+	start(t, command(t, "stat", name, "--watch=1ms"))
+	for range 5 {
+		out, _ := command(t, "check", "--json", name).Output()
+		if v := decodeLines[verdict](string(out))[0]; v.Result != "ok" && v.Result != "busy" {
+			t.Fatalf("%+v", v)
+		}
+		equal(t, strings.Count(casement(t, statusOK, "dump", name, "m").out, `{"key":-1,`), 1)
+		values := decodeLines[struct{ Value int }](casement(t, statusOK, "dump", name, "q").out)
+		if !slices.IsSortedFunc(values, func(a, b struct{ Value int }) int { return a.Value - b.Value }) {
+			t.Fatalf("out of order: %v", values)
+		}
+	}
+}
+
+// onTerminal returns what a command shows on a pseudo-terminal. It must be little.
+func onTerminal(t *testing.T, status int, args ...string) string {
+	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
+	if err != nil {
+		t.Skip("needs a pseudo-terminal:", err)
+	}
+	defer master.Close()
+	ok(t, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
+	number := must(unix.IoctlGetUint32(int(master.Fd()), unix.TIOCGPTN))
+	terminal := must(os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0))
+	cmd := command(t, args...)
+	cmd.Stdout = terminal
+	r := finish(t, status, cmd)
+	ok(t, terminal.Close())
+	var screen bytes.Buffer
+	_, _ = screen.ReadFrom(master) // it ends with EIO
+	return strings.ReplaceAll(screen.String(), "\r\n", "\n") + r.errors
+}
+
+func TestControlCharactersAreEscaped(t *testing.T) {
+	const nasty = "é\x1b[2J\n\t\x7f\u009b\u202e"
+	dir := t.TempDir()
+	name := dir + "/" + nasty
+	newQueue(t, create(t, name, 1<<20), nasty, nasty, nasty)
+	for _, args := range [][]string{
+		{"ls", dir}, {"ls", dir, "--json"}, {"stat", name}, {"stat", name, "--json"}, {"check", name},
+		{"dump", name, nasty}, {"pop", "-n1", name, nasty}, {"pop", "-n1", "--json", name, nasty}, {"rm", name},
+	} {
+		screen := onTerminal(t, map[string]int{"rm": statusBusy}[args[0]], args...)
+		if contains(t, screen, `é\`, `[2J\n\t\`); strings.ContainsAny(screen, "\x1b\t\x7f\u009b\u202e") {
+			t.Errorf("%q shows %q", args, screen)
+		}
+	}
+	equal(t, list(t, "ls", dir)[nasty].Name, name)
+}
+
+func TestCompletion(t *testing.T) {
+	name, s := newSegment(t, 1<<20)
+	furnish(t, s)
+	newQueue[string](t, s, "s\x1b")
+	complete := func(args ...string) string {
+		return casement(t, statusOK, append([]string{"__complete"}, args...)...).out
+	}
+	equal(t, complete("dump", name, "s"), "scores\nstack\n:4\n")
+	equal(t, complete("pop", name, ""), "todo\n:4\n")
+	equal(t, complete("pop", name, "todo", ""), ":4\n")
+	equal(t, complete("pop", name+"-gone", ""), ":4\n")
+	equal(t, complete("stat", "./"), ":0\n")
+	contains(t, casement(t, statusOK, "completion", "bash").out, "__start_casement")
+}

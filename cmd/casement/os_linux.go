@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/casement/casement/internal/core"
+	"github.com/casement/casement/internal/sys"
+)
+
+func isTerminal(f *os.File) bool {
+	_, err := unix.IoctlGetTermios(int(f.Fd()), unix.TCGETS)
+	return err == nil
+}
+
+// inForeground reports whether a terminal's Ctrl-C reaches this process and its children.
+func inForeground() bool {
+	terminal, err := os.Open("/dev/tty")
+	if err != nil {
+		return false
+	}
+	defer terminal.Close()
+	group, err := unix.IoctlGetUint32(int(terminal.Fd()), unix.TIOCGPGRP)
+	return err == nil && int(group) == unix.Getpgrp()
+}
+
+// readerGone waits a while for the last reader of a pipe to close it.
+func readerGone(pipe *os.File, patience time.Duration) bool {
+	timeout := unix.NsecToTimespec(int64(patience))
+	n, _ := unix.Ppoll([]unix.PollFd{{Fd: int32(pipe.Fd())}}, &timeout, nil)
+	return n > 0
+}
+
+// awaitRead waits until all that is in a pipe has been read. The kernel has no
+// event for that, so it polls, eagerly at first.
+func awaitRead(ctx context.Context, pipe *os.File) error {
+	const yields, longest = 200, 10 * time.Millisecond
+	var ended error
+	for looks, pause := 0, 50*time.Microsecond; ; looks++ {
+		if unread, err := unix.IoctlGetUint32(int(pipe.Fd()), unix.TIOCINQ); err != nil || unread == 0 {
+			return err
+		}
+		switch {
+		case ended != nil: // and it has had a last look
+			return ended
+		case looks < yields:
+			sys.Yield()
+		case readerGone(pipe, pause):
+			ended = unix.EPIPE
+		default:
+			ended, pause = ctx.Err(), min(pause+pause/2, longest)
+		}
+	}
+}
+
+// anyLock reports whether anybody holds a lock on any byte of a segment's file.
+func anyLock(name string) (bool, error) {
+	path, err := core.Path(name)
+	if err != nil {
+		return false, err
+	}
+	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return false, errors.Unwrap(err)
+	}
+	defer f.Close()
+	lock := unix.Flock_t{Type: unix.F_WRLCK}
+	err = unix.FcntlFlock(f.Fd(), unix.F_OFD_GETLK, &lock)
+	return err == nil && lock.Type != unix.F_UNLCK, err
+}

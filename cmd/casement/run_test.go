@@ -1,0 +1,58 @@
+//go:build !sim
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/casement/casement/window"
+)
+
+func beRank(part string) {
+	ctx := context.Background()
+	g := must(window.Join(ctx))
+	must(0, g.Barrier(ctx))
+	switch part {
+	case "--greet":
+		fmt.Printf("%d of %d %q\n", g.Rank(), g.Size(), readAll(os.Stdin))
+	case "die":
+		if g.Rank() == 1 {
+			must(0, syscall.Kill(os.Getpid(), syscall.SIGKILL))
+		}
+		fmt.Println(errors.Is(g.Barrier(ctx), window.ErrRankDied))
+	case "linger":
+		signals := make(chan os.Signal, 1)
+		signal.Notify(signals, syscall.SIGTERM)
+		fmt.Println("ready")
+		fmt.Println(<-signals)
+	}
+}
+
+func TestRun(t *testing.T) {
+	out := feed(t, statusOK, "input", "run", "-n", "3", self, "be-a-rank", "--greet").out
+	equal(t, slices.Sorted(strings.Lines(out)), []string{"0 of 3 \"input\"\n", "1 of 3 \"\"\n", "2 of 3 \"\"\n"})
+}
+
+func TestRunReportsFailures(t *testing.T) {
+	r := casement(t, 128+int(syscall.SIGKILL), "run", "-n", "3", self, "be-a-rank", "die")
+	equal(t, r.out+r.errors, "true\ntrue\ncasement: rank 1: signal: killed\n")
+	contains(t, casement(t, 42, "run", "-n", "2", "sh", "-c", "exit 42").errors, "rank 0: exit status 42", "rank 1: ")
+	casement(t, statusNoProgram, "run", "-n", "2", "no-such-program")
+	casement(t, statusNoProgram, "run", "-n", "2", "./no-such-program")
+	casement(t, statusCannotRun, "run", "-n", "2", t.TempDir())
+}
+
+func TestRunPassesOnSignals(t *testing.T) {
+	job := start(t, command(t, "run", "-n", "2", self, "be-a-rank", "linger"))
+	equal(t, job.line()+job.line(), "ready\nready\n")
+	job.stop(t, syscall.SIGTERM)
+	equal(t, readAll(job.out), "terminated\nterminated\n")
+}
