@@ -199,3 +199,12 @@ func (c *Child) signal(sig syscall.Signal, state int) {
 		}
 	}
 }
+
+// InChild lets a role use the checks that take a test.
+type InChild struct{}
+
+// Helper does nothing.
+func (InChild) Helper() {}
+
+// Fatalf ends the child.
+func (InChild) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
