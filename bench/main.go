@@ -53,7 +53,7 @@ func run() error {
 	chart := flag.String("chart", "", "draw the ratios in this SVG `file`")
 	native := flag.Bool("peers", true, "build and run the C and C++ peers")
 	flag.IntVar(&s.rounds, "rounds", 5, "rounds of each row")
-	flag.DurationVar(&s.duration, "duration", 200*time.Millisecond, "length of one timed run")
+	flag.DurationVar(&s.duration, "duration", 150*time.Millisecond, "length of one timed run")
 	flag.IntVar(&s.trials, "trials", 50, "kill trials of each side")
 	flag.BoolVar(&s.quick, "quick", false, "check that the rows work: -rounds 1 -duration 30ms -trials 3")
 	flag.BoolVar(&s.verbose, "v", false, "print every figure and probe as it is measured")

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"embed"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 )
 
@@ -33,13 +33,17 @@ func buildPeers(programs []string, wanted bool) builtPeers {
 	if wanted && len(programs) > 0 {
 		p.dir, err = unpackPeers()
 	}
-	for _, program := range programs {
-		failure := err
-		if failure == nil {
-			failure = makePeer(p.dir, program)
+	failures := make([]error, len(programs))
+	var all sync.WaitGroup
+	for i, program := range programs {
+		if failures[i] = err; err == nil {
+			all.Go(func() { failures[i] = makePeer(p.dir, program) })
 		}
-		if failure != nil {
-			p.failed[program] = failure
+	}
+	all.Wait()
+	for i, program := range programs {
+		if failures[i] != nil {
+			p.failed[program] = failures[i]
 		} else {
 			p.built++
 		}
@@ -47,37 +51,30 @@ func buildPeers(programs []string, wanted bool) builtPeers {
 	return p
 }
 
-// unpackPeers writes the sources into a directory named for their contents, so that no stale program is ever run.
+// unpackPeers writes the sources that differ from those in the cache, so that make rebuilds only what they change.
 func unpackPeers() (string, error) {
-	sum := sha256.New()
-	err := fs.WalkDir(peerSources, ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		text, err := peerSources.ReadFile(path)
-		fmt.Fprintf(sum, "%q %q\n", path, text)
-		return err
-	})
-	if err != nil {
-		return "", err
-	}
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(cache, "casement-bench", fmt.Sprintf("%.8x", sum.Sum(nil)))
-	if _, err := os.Stat(dir); err == nil {
-		return dir, nil
-	}
-	partial := fmt.Sprintf("%s.%d", dir, os.Getpid())
-	defer os.RemoveAll(partial)
-	if err := os.CopyFS(partial, peerSources); err != nil {
-		return "", err
-	}
-	if err := os.Rename(partial, dir); err != nil && !errors.Is(err, fs.ErrExist) {
-		return "", err
-	}
-	return dir, nil
+	dir := filepath.Join(cache, "casement-bench")
+	return dir, fs.WalkDir(peerSources, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		path := filepath.Join(dir, name)
+		if entry.IsDir() {
+			return os.MkdirAll(path, 0o755)
+		}
+		text, err := peerSources.ReadFile(name)
+		if err != nil {
+			return err
+		}
+		if cached, err := os.ReadFile(path); err == nil && bytes.Equal(cached, text) {
+			return nil
+		}
+		return os.WriteFile(path, text, 0o644)
+	})
 }
 
 var compilerError = regexp.MustCompile(`(error: |cannot find |No such file).*`)

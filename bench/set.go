@@ -85,8 +85,8 @@ func warmUp(s set, worker int, entries uint64) tally {
 	return t
 }
 
-// betweenProcesses runs the mix on a set in the segment.
-func betweenProcesses(entries uint64, open func(*segment.Segment) set) crew {
+// betweenProcesses runs the mix on a set in the segment. Two workers fill it, and one or both of them are timed.
+func betweenProcesses(timed int, entries uint64, open func(*segment.Segment) set) crew {
 	return newCrew(2, func(w *worker) {
 		s, entries := open(w.attach()), shrunk(entries, w.Quick)
 		w.pin()
@@ -94,7 +94,11 @@ func betweenProcesses(entries uint64, open func(*segment.Segment) set) crew {
 		w.barrier()
 		w.add(warmUp(s, w.Index, entries))
 		w.start()
-		w.finish(s.run(w.control, mix{rng: newRNG(w.Index), keys: 2 * entries}))
+		var t tally
+		if w.Index < timed {
+			t = s.run(w.control, mix{rng: newRNG(w.Index), keys: 2 * entries})
+		}
+		w.finish(t)
 		if w.Index == 0 {
 			w.add(contents(s))
 		}

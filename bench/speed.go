@@ -50,13 +50,13 @@ func init() {
 			}, blockingPingPong),
 		},
 		latencyRow("latency-p50", latency(0.5)),
-		latencyRow("latency-p99", func(open func(*worker) link) measurer { return longer(3, latency(0.99)(open)) }),
+		latencyRow("latency-p99", func(open func(*worker) link) measurer { return longer(4, latency(0.99)(open)) }),
 		{
-			name: "list256", unit: perSecond, ours: casement(betweenProcesses(256, openList).rate),
+			name: "list256", unit: perSecond, ours: casement(betweenProcesses(2, 256, openList).rate),
 			rivals: []rival{{sides: []side{native("libcds (one process)", "sets", "cds-list", "list256")}, must: 2, aim: 5}},
 		},
 		{
-			name: "map1m", unit: perSecond, ours: casement(betweenProcesses(million, openMap).rate),
+			name: "map1m", unit: perSecond, ours: casement(betweenProcesses(2, million, openMap).rate),
 			rivals: []rival{
 				{sides: []side{native("LMDB", "sets", "lmdb", "map1m")}, must: 2},
 				{sides: []side{{name: "sync.Map (one process)", measure: betweenThreads(million, newSyncMap).rate}}, must: 1},

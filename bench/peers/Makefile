@@ -8,10 +8,10 @@ WIDE_CAS = $(if $(filter x86_64,$(shell uname -m)),-mcx16)
 
 all: $(addprefix $(OUT)/,queues-1024 queues-32768 sets mutex)
 
-$(OUT)/ck_shim.o: ck_shim.c Makefile | $(OUT)
-	$(CC) -O2 -flto -c $< -o $@
-$(OUT)/queues-%: queues.cc $(OUT)/ck_shim.o queue.h harness.h Makefile
-	$(CXX) $(CXXFLAGS) -flto=auto $(DPDK) -DCAPACITY=$* $< $(OUT)/ck_shim.o -o $@ -lrte_ring -lrt
+# Programs share no intermediate file, so that several makes may run at once.
+$(OUT)/queues-%: queues.cc ck_shim.c queue.h harness.h Makefile | $(OUT)
+	$(CC) -O2 -flto -c ck_shim.c -o $@.ck.o
+	$(CXX) $(CXXFLAGS) -flto=auto $(DPDK) -DCAPACITY=$* $< $@.ck.o -o $@ -lrte_ring -lrt
 $(OUT)/sets: sets.cc harness.h Makefile | $(OUT)
 	$(CXX) $(CXXFLAGS) $(WIDE_CAS) $< -o $@ -lcds -llmdb -lrt
 $(OUT)/mutex: mutex.cc harness.h Makefile | $(OUT)
