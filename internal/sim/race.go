@@ -1,0 +1,200 @@
+//go:build sim
+
+package sim
+
+import (
+	"fmt"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"github.com/casement/casement/internal/shm"
+)
+
+// Step is what a peer did at one step of a race.
+type Step struct {
+	peer    int
+	cue     Cue
+	op      shm.Op
+	word    shm.Offset // zero if what it touches is unknown
+	changed bool       // the word has another value now
+	freed   extent     // the block that this freed
+	others  uint16     // a bit for each other peer that could have run
+	free    bool       // running one of them instead would have preempted nobody
+}
+
+// mark is the Op of a Mark.
+const mark = shm.Yield + 1
+
+// Race runs the tasks until all have finished or died. Left alone, each runs in
+// turn until it ends or waits; the schedule says where else to intervene.
+func (w *World) Race() {
+	w.racing, w.fresh = true, true
+	for p := w.next(0); p != nil; {
+		w.current, w.event = p, Event{}
+		p.resume()
+		if w.current = nil; w.over {
+			panic(errOver)
+		}
+		from := p.Index + 1
+		w.fresh = p.status != ready
+		switch w.event.Action {
+		case Preempt:
+			from = w.event.To
+		case Stop:
+			p.status = stopped
+		case Kill:
+			p.Kill()
+			if rescuer := w.find(0, func(p *Peer) bool { return p.status == standby && p.cue == AfterKill }); rescuer != nil {
+				rescuer.status, from = ready, rescuer.Index
+			}
+		}
+		p = w.next(from)
+	}
+	w.racing = false
+}
+
+// next picks the peer to run. Time passes only when nobody can run, and a stopped
+// peer resumes only when nobody else has anything left to do.
+func (w *World) next(from int) *Peer {
+	for _, eligible := range [...]func(*Peer) bool{
+		func(p *Peer) bool { return p.status == ready },
+		func(p *Peer) bool { return p.status == asleep },
+		func(p *Peer) bool { return p.status == standby && p.cue == DuringStop && w.Stopped() },
+		func(p *Peer) bool { return p.status == stopped },
+	} {
+		if p := w.find(from, eligible); p != nil {
+			p.status = ready
+			return p
+		}
+	}
+	return nil
+}
+
+func (w *World) find(from int, wanted func(*Peer) bool) *Peer {
+	for i := range w.peers {
+		if p := w.peers[(from+i)%len(w.peers)]; wanted(p) {
+			return p
+		}
+	}
+	return nil
+}
+
+// Stopped reports whether any peer is stopped.
+func (w *World) Stopped() bool {
+	return slices.ContainsFunc(w.peers, func(p *Peer) bool { return p.status == stopped })
+}
+
+func (p *Peer) park() {
+	if !p.yield(struct{}{}) {
+		panic(errOver)
+	}
+}
+
+// Mark is a step that touches nothing, taken before each call under test.
+func (w *World) Mark() {
+	w.step(mark, nil)
+	w.current.steps = 0
+}
+
+// step is called before each access, which the peer makes as soon as this returns.
+func (w *World) step(op shm.Op, word *uint64) {
+	if w.over {
+		panic(errOver)
+	}
+	p := w.current
+	if p == nil {
+		return
+	}
+	w.settle()
+	if p.steps++; p.steps > MaxSteps {
+		w.Failf("%s has taken %d steps in one call, and is at %s", p.Name, MaxSteps, site())
+	}
+	if w.racing {
+		for len(w.pending) > 0 && w.pending[0].At <= len(w.trace) {
+			w.event, w.pending = w.pending[0], w.pending[1:]
+			if w.log != nil {
+				w.log("      %s: %v", p.Name, w.event)
+			}
+			p.park()
+		}
+		w.record(p, op, word)
+	}
+	switch {
+	case op == shm.Write:
+		w.written, w.before = word, *word
+		w.survey(p.locate(unsafe.Pointer(word)))
+	case op == shm.Yield && w.racing:
+		p.park()
+	}
+}
+
+func (w *World) record(p *Peer, op shm.Op, word *uint64) {
+	s := Step{peer: p.Index, cue: p.cue, op: op, word: p.locate(unsafe.Pointer(word)), free: w.fresh}
+	for _, other := range w.peers {
+		if other != p && other.status == ready {
+			s.others |= 1 << other.Index
+		}
+	}
+	if w.log != nil {
+		what := [...]string{shm.Read: "read", shm.Write: "write", shm.Plain: "copy", shm.Syscall: "syscall", shm.Yield: "yield", mark: "mark"}[op]
+		if word != nil {
+			what += fmt.Sprintf(" %#x (holds %#x)", s.word, *word)
+		}
+		w.log("%5d %s: %s at %s", len(w.trace), p.Name, what, site())
+	}
+	w.trace, w.fresh = append(w.trace, s), false
+}
+
+// settle finds out what the last write did.
+func (w *World) settle() {
+	word := w.written
+	if w.written = nil; word == nil || *word == w.before {
+		return
+	}
+	freed := w.poison()
+	if w.racing {
+		last := &w.trace[len(w.trace)-1]
+		last.changed, last.freed = true, freed
+	}
+}
+
+func (w *World) sleep(word *uint32, value uint32) {
+	p := w.current
+	if w.step(shm.Syscall, nil); *word != value {
+		return
+	}
+	if p.futex = p.locate(unsafe.Pointer(word)); w.racing {
+		p.status = asleep
+		p.park()
+	}
+	if p.futex != 0 && p.TimedOut != nil {
+		p.TimedOut()
+	}
+}
+
+func (w *World) wake(word *uint32) {
+	futex := w.current.locate(unsafe.Pointer(word))
+	for _, p := range w.peers {
+		if p.status == asleep && p.futex == futex {
+			p.status, p.futex = ready, 0
+		}
+	}
+}
+
+// site describes the innermost frames outside this package and shm.
+func site() string {
+	var pcs [16]uintptr
+	var sites []string
+	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
+	for more := true; more && len(sites) < 4; {
+		var f runtime.Frame
+		f, more = frames.Next()
+		if dir := filepath.Base(filepath.Dir(f.File)); dir != "sim" && dir != "shm" {
+			sites = append(sites, fmt.Sprintf("%s/%s:%d", dir, filepath.Base(f.File), f.Line))
+		}
+	}
+	return strings.Join(sites, " < ")
+}

@@ -1,0 +1,228 @@
+//go:build sim
+
+// Package sim runs the real library one step at a time, so that a test can
+// switch, stop or kill a peer between any two accesses to shared memory.
+//
+// A peer is a coroutine with attachments of its own. The files, mappings and
+// locks are the kernel's; futexes and time are simulated. A run is a function of
+// its Schedule, so a failure can be replayed. Memory is sequentially consistent:
+// no reordering is explored. The hooks are global, so one run goes on at a time.
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"runtime/debug"
+	"slices"
+	"unsafe"
+
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/sys"
+)
+
+// MaxSteps is the most steps that a peer may take between two Marks.
+const MaxSteps = 20_000
+
+// World is one run.
+type World struct {
+	peers   []*Peer
+	current *Peer // nil while steps are not counted
+	racing  bool
+	over    bool
+	failure error
+
+	pending Schedule
+	event   Event // why the current peer has parked, if the schedule said so
+	fresh   bool  // the last peer to run could not go on
+	trace   []Step
+	log     func(format string, args ...any)
+
+	written *uint64 // by the last step, whose effect is not yet known
+	before  uint64
+	poisoner
+}
+
+type status uint8
+
+const (
+	idle    status = iota // has no task, or has finished it
+	standby               // its task waits for a Cue
+	ready
+	asleep
+	stopped
+	dead
+)
+
+// Peer stands for a process.
+type Peer struct {
+	Name  string
+	Index int
+	// Killed, if not nil, is called at the peer's death. It must take no step.
+	Killed func()
+	// TimedOut, if not nil, runs in the peer when a sleep ends because nobody else
+	// can run. It stands for what the process does in the background meanwhile.
+	TimedOut func()
+
+	world    *World
+	status   status
+	cue      Cue
+	steps    int        // since the last Mark
+	futex    shm.Offset // while asleep; cleared by a wake-up
+	files    []*sys.File
+	mappings []shm.Memory
+
+	resume func() (struct{}, bool)
+	yield  func(struct{}) bool
+	unwind func()
+}
+
+// errOver is the panic that unwinds what is left when a run has ended.
+var errOver = errors.New("the run is over")
+
+// Run runs a scenario under a schedule, and returns the steps of its race.
+func Run(s Schedule, scenario func(*World)) ([]Step, error) { return run(s, scenario, nil, nil) }
+
+// Replay is Run that logs each step of the race and where it was taken.
+func Replay(s Schedule, scenario func(*World), log func(format string, args ...any)) error {
+	_, err := run(s, scenario, nil, log)
+	return err
+}
+
+func run(s Schedule, scenario func(*World), trace []Step, log func(string, ...any)) ([]Step, error) {
+	w := &World{pending: s, trace: trace[:0], log: log}
+	shm.Hook, sys.Opened, sys.Mapped, sys.Slept, sys.Woke = w.step, w.opened, w.mapped, w.sleep, w.wake
+	w.guarded(func() { scenario(w) })
+
+	// Only now, with the verdict in and the memory gone, do the deferred calls of
+	// the killed run, and they get no further than their first step.
+	w.current, w.over = nil, false
+	for _, p := range w.peers {
+		p.detach()
+	}
+	w.over = true
+	for _, p := range w.peers {
+		if p.unwind != nil {
+			p.unwind()
+		}
+	}
+	shm.Hook, sys.Opened, sys.Mapped, sys.Slept, sys.Woke = nil, nil, nil, nil, nil
+	return w.trace, w.failure
+}
+
+// guarded turns a panic or a memory fault into the run's failure.
+func (w *World) guarded(f func()) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if r := recover(); r != nil && !w.over {
+			w.failure, w.over = fmt.Errorf("panic: %v\n%s", r, debug.Stack()), true
+		}
+	}()
+	f()
+}
+
+// Failf ends the run with a failure. It does not return.
+func (w *World) Failf(format string, args ...any) {
+	if !w.over {
+		w.failure, w.over = fmt.Errorf(format, args...), true
+	}
+	panic(errOver)
+}
+
+// Peer adds a peer. There can be 16.
+func (w *World) Peer(name string) *Peer {
+	p := &Peer{Name: name, Index: len(w.peers), world: w}
+	w.peers = append(w.peers, p)
+	return p
+}
+
+// Do runs f as p, outside the race: nothing interrupts it.
+func (p *Peer) Do(f func()) {
+	w := p.world
+	outer := w.current
+	w.current, p.steps = p, 0
+	f()
+	w.settle()
+	w.current = outer
+}
+
+// Dead reports whether p has been killed.
+func (p *Peer) Dead() bool { return p.status == dead }
+
+// Kill ends p as SIGKILL would: it loses its mappings and descriptors, and so its
+// locks. The peer that is running can be killed only by the schedule.
+func (p *Peer) Kill() {
+	p.status = dead
+	p.world.Unseen(p.detach)
+	if p.Killed != nil {
+		p.Killed()
+	}
+}
+
+func (p *Peer) detach() {
+	for _, m := range p.mappings {
+		_ = sys.Unmap(m)
+	}
+	for _, f := range p.files {
+		_ = f.Close() // its owner may have done so
+	}
+	p.mappings, p.files = nil, nil
+}
+
+// Unseen runs f, whose accesses are not steps. It is for a test's own looks at memory.
+func (w *World) Unseen(f func()) {
+	w.settle()
+	outer := w.current
+	w.current = nil
+	f()
+	w.current = outer
+}
+
+func (w *World) opened(f *sys.File) {
+	if p := w.current; p != nil {
+		p.files = append(p.files, f)
+	}
+}
+
+func (w *World) mapped(m shm.Memory, mapped bool) {
+	if p := w.current; p != nil && mapped {
+		p.mappings = append(p.mappings, m)
+	} else if p != nil {
+		p.mappings = slices.DeleteFunc(p.mappings, func(other shm.Memory) bool { return other == m })
+	}
+}
+
+// locate returns the name that all peers have for an address: its offset, if it is mapped.
+func (p *Peer) locate(address unsafe.Pointer) shm.Offset {
+	for _, m := range p.mappings {
+		if off := m.OffsetOf(address); off < m.Size() {
+			return off
+		}
+	}
+	return shm.Offset(uintptr(address))
+}
+
+// Cue says when a task begins.
+type Cue uint8
+
+// The cues. A task whose cue never comes is not run.
+const (
+	AtOnce     Cue = iota
+	AfterKill      // straight after the first kill
+	DuringStop     // when a peer is stopped and the others have finished
+)
+
+// Go gives p its task for the race.
+func (p *Peer) Go(cue Cue, task func()) {
+	if p.status, p.cue = standby, cue; cue == AtOnce {
+		p.status = ready
+	}
+	p.resume, p.unwind = iter.Pull(func(yield func(struct{}) bool) {
+		p.yield, p.steps = yield, 0
+		p.world.guarded(func() {
+			task()
+			p.world.Mark() // so that it can die with nothing in progress
+			p.status = idle
+		})
+	})
+}
