@@ -24,7 +24,7 @@ import (
 	"github.com/casement/casement/sync"
 )
 
-const maxWorkers = 256
+const maxWorkers = 1000
 
 type job struct {
 	Number int
@@ -40,8 +40,8 @@ type result struct {
 
 // A board lies in the segment, where every process reads and writes it in place.
 type board struct {
-	Changed      sync.Event // a worker has started or finished a job
-	Busy         [maxWorkers]atomic.Bool
+	Stored       sync.Event   // there is a new result
+	ToKill       atomic.Int64 // each job that a worker takes counts it down
 	Redeliveries atomic.Int64
 }
 
@@ -64,15 +64,15 @@ func open(seg *segment.Segment) (shared, error) {
 func main() {
 	log.SetFlags(0)
 	log.SetPrefix("checksum: ")
-	if slot, ok := os.LookupEnv(slotVariable); ok {
-		if err := work(slot); err != nil {
+	if os.Getenv(workerVariable) != "" {
+		if err := work(); err != nil {
 			log.Fatal(err)
 		}
 		return
 	}
 
 	workers := flag.Int("workers", min(runtime.NumCPU(), maxWorkers), fmt.Sprintf("run `N` worker processes, 1 to %d", maxWorkers))
-	kills := flag.Int("kill", 0, "kill a busy worker `N` times, if the work lasts that long")
+	kills := flag.Int("kill", 0, "kill a busy worker `N` times")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: checksum [-workers N] [-kill N] [DIR]")
 		flag.PrintDefaults()

@@ -107,6 +107,7 @@ func TestArguments(t *testing.T) {
 		{[]string{"link"}, 0, sha256sum(t, dir, "", "link/x"), "1 files, 300 bytes, 0 kills, 0 redeliveries"},
 		{[]string{"real/"}, 0, sha256sum(t, dir, "", "real/x"), "1 files"},
 		{[]string{"file"}, 0, sha256sum(t, dir, "", "file"), "1 files, 0 bytes"},
+		{[]string{"-kill", "3", "file"}, 0, sha256sum(t, dir, "", "file"), "1 files, 0 bytes, 3 kills, 3 redeliveries"},
 		{[]string{"-kill", "3", "empty"}, 0, "", "0 files, 0 bytes, 0 kills"},
 		{[]string{"missing"}, 1, "", `"missing": no such file`},
 		{[]string{os.DevNull}, 1, "", "neither a directory nor"},
@@ -139,16 +140,14 @@ func TestUnreadable(t *testing.T) {
 
 func TestKills(t *testing.T) {
 	var names []string
-	for i := range 4 * ahead {
+	for i := range 2 * ahead {
 		names = append(names, fmt.Sprintf("%04d", i))
 	}
 	dir := tree(t, names...)
-	// One long job makes sure that there is a busy worker to find, however the processes are scheduled.
-	check(t, os.Truncate(filepath.Join(dir, names[len(names)/2]), 64<<20))
 	want := sha256sum(t, dir, "./", names...)
 	for _, workers := range []string{"1", "4"} {
 		got, summary := finish(t, command(t, dir, "-workers", workers, "-kill", "10"), 0)
-		if diff := cmp.Diff(want, got); diff != "" || !strings.Contains(summary, " 10 kills") {
+		if diff := cmp.Diff(want, got); diff != "" || !strings.Contains(summary, " 10 kills, 10 redeliveries") {
 			t.Errorf("%s workers: %s%s", workers, summary, diff)
 		}
 	}

@@ -21,8 +21,6 @@ const ahead = 256
 type parent struct {
 	shared
 	report
-	workers         []atomic.Pointer[os.Process] // nil once killed, until replaced
-	toKill          int
 	kills           atomic.Int64 // by us or by anyone else
 	pushed, printed int
 }
@@ -34,18 +32,19 @@ func run(dir string, workers, kills int) error {
 		return err
 	}
 	defer seg.Close()
-	p := parent{workers: make([]atomic.Pointer[os.Process], workers), toKill: kills, report: newReport()}
+	p := parent{report: newReport()}
 	if p.shared, err = open(seg); err != nil {
 		return err
 	}
+	p.board.ToKill.Store(int64(kills))
 
 	ctx, fail := context.WithCancelCause(context.Background())
 	defer fail(nil)
 	var supervisors sync.WaitGroup
-	for slot := range workers {
+	for range workers {
 		supervisors.Go(func() {
-			if err := p.supervise(ctx, slot); err != nil {
-				fail(fmt.Errorf("worker %d: %w", slot, err))
+			if err := p.supervise(ctx); err != nil {
+				fail(fmt.Errorf("worker: %w", err))
 			}
 		})
 	}
@@ -60,7 +59,7 @@ func run(dir string, workers, kills int) error {
 }
 
 // supervise runs one worker, and another whenever that one is killed.
-func (p *parent) supervise(ctx context.Context, slot int) error {
+func (p *parent) supervise(ctx context.Context) error {
 	file, err := p.seg.File()
 	if err != nil {
 		return err
@@ -69,20 +68,25 @@ func (p *parent) supervise(ctx context.Context, slot int) error {
 	for {
 		cmd := exec.CommandContext(ctx, "/proc/self/exe")
 		cmd.Args = []string{os.Args[0], "(worker)"}
-		cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%d", slotVariable, slot))
+		cmd.Env = append(os.Environ(), workerVariable+"=1")
 		cmd.ExtraFiles = []*os.File{file}
 		cmd.Stderr = os.Stderr
 		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // it dies with us
+		busy, err := cmd.StdoutPipe()
+		if err != nil {
+			return err
+		}
 		if err := cmd.Start(); err != nil {
 			return err
 		}
-		p.workers[slot].Store(cmd.Process)
-		err := cmd.Wait()
+		if n, _ := busy.Read(make([]byte, 8)); n > 0 { // else it has ended
+			_ = cmd.Process.Kill()
+		}
+		err = cmd.Wait()
 		if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL {
 			return err
 		}
 		p.kills.Add(1)
-		p.board.Busy[slot].Store(false)
 	}
 }
 
@@ -133,8 +137,7 @@ func (p *parent) printUpTo(ctx context.Context, n int) error {
 		var number int
 		var r result
 		var readErr error
-		err := p.board.Changed.Wait(ctx, p.seg, func() (ready bool) {
-			p.killBusyWorker()
+		err := p.board.Stored.Wait(ctx, p.seg, func() (ready bool) {
 			readErr = p.results.Range(func(k int, v result) bool {
 				number, r, ready = k, v, k <= p.printed
 				return false // only the lowest matters
@@ -156,15 +159,4 @@ func (p *parent) printUpTo(ctx context.Context, n int) error {
 		p.printed++
 	}
 	return nil
-}
-
-func (p *parent) killBusyWorker() {
-	for i := 0; p.toKill > 0 && i < len(p.workers); i++ {
-		slot := (p.toKill + i) % len(p.workers) // take turns
-		w := p.workers[slot].Load()
-		if w != nil && p.board.Busy[slot].Load() && p.workers[slot].CompareAndSwap(w, nil) && w.Kill() == nil {
-			p.toKill--
-			return
-		}
-	}
 }

@@ -4,22 +4,19 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
 	"os"
-	"strconv"
+	"time"
 
 	"github.com/casement/casement/segment"
 )
 
-// slotVariable, in a process's environment, makes it the worker with that index on the board.
-const slotVariable = "CHECKSUM_WORKER"
+// workerVariable, in a process's environment, makes it a worker.
+const workerVariable = "CHECKSUM_WORKER"
 
 // work does jobs until there are no more. It may be killed anywhere.
-func work(slot string) error {
-	index, err := strconv.ParseUint(slot, 10, 8)
-	if err != nil {
-		return err
-	}
+func work() error {
 	seg, err := segment.FromFile(os.NewFile(3, "segment"))
 	if err != nil {
 		return err
@@ -39,19 +36,24 @@ func work(slot string) error {
 		if delivery.Attempts() > 1 {
 			s.board.Redeliveries.Add(1)
 		}
-		s.board.Busy[index].Store(true)
-		s.board.Changed.Notify(seg)
+		// For -kill. A small file takes microseconds, too few for the parent to catch a worker busy by looking.
+		doomed := s.board.ToKill.Add(-1) >= 0
+		if doomed {
+			fmt.Println("busy")
+		}
 
 		// Store, then acknowledge: a death between the two repeats the job, where the other order would lose it.
 		j := delivery.Value()
 		if err := s.results.Store(j.Number, hash(j.Path)); err != nil {
 			return err
 		}
+		s.board.Stored.Notify(seg)
+		if doomed {
+			time.Sleep(time.Hour) // keep the job until the signal comes
+		}
 		if err := delivery.Ack(); err != nil {
 			return err
 		}
-		s.board.Busy[index].Store(false)
-		s.board.Changed.Notify(seg)
 	}
 }
 
