@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	env "github.com/casement/casement/internal/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
@@ -34,17 +35,17 @@ type point struct{ X, Y int16 }
 
 // furnish makes one object of each kind, and returns the offset of the domain's node.
 func furnish(t *testing.T, s *segment.Segment) (node uint64) {
-	todo := must(queue.Open[job](s, "todo", queue.WithLimit(9)))
-	must(todo.PushBatch(t.Context(), []job{{1, "a", time.Unix(0, 0)}, {2, "b\n", time.Unix(1, 5)}}))
-	must(todo.TryReceive())
-	scores := must(ordered.Open[int, []byte](s, "scores"))
-	ok(t, scores.Store(3, []byte("hi")))
-	ok(t, scores.Store(-1, nil))
-	ok(t, must(hashmap.Open[point, float64](s, "grid")).Store(point{1, -2}, 0.5))
-	must(offptr.Named(s, "hits", func(n *atomic.Int64) error { n.Store(7); return nil }))
-	d := must(offptr.OpenDomain(s, "stack", func(g *offptr.Guard[point], p offptr.Ptr[point]) bool { return g.Root(0).Load() == p }))
-	ok(t, d.Do(func(g *offptr.Guard[point]) error {
-		p := must(g.New())
+	todo := env.Must(queue.Open[job](s, "todo", queue.WithLimit(9)))
+	env.Must(todo.PushBatch(t.Context(), []job{{1, "a", time.Unix(0, 0)}, {2, "b\n", time.Unix(1, 5)}}))
+	env.Must(todo.TryReceive())
+	scores := env.Must(ordered.Open[int, []byte](s, "scores"))
+	env.OK(t, scores.Store(3, []byte("hi")))
+	env.OK(t, scores.Store(-1, nil))
+	env.OK(t, env.Must(hashmap.Open[point, float64](s, "grid")).Store(point{1, -2}, 0.5))
+	env.Must(offptr.Named(s, "hits", func(n *atomic.Int64) error { n.Store(7); return nil }))
+	d := env.Must(offptr.OpenDomain(s, "stack", func(g *offptr.Guard[point], p offptr.Ptr[point]) bool { return g.Root(0).Load() == p }))
+	env.OK(t, d.Do(func(g *offptr.Guard[point]) error {
+		p := env.Must(g.New())
 		*g.Deref(p), node = point{3, 4}, p.Offset()
 		g.Link(g.Root(0), offptr.Ptr[point]{}, p)
 		return nil
@@ -77,23 +78,23 @@ func TestStalledDumpHoldsNothing(t *testing.T) {
 	const count = spoolMemory>>20 + 2
 	message := strings.Repeat("x", 1<<20)
 	want := strings.Repeat(`{"attempts":0,"value":"`+message+"\"}\n", count)
-	ok(t, newQueue(t, s, "big", slices.Repeat([]string{message}, count)...).Close())
+	env.OK(t, newQueue(t, s, "big", slices.Repeat([]string{message}, count)...).Close())
 
 	temp := t.TempDir()
 	t.Setenv("TMPDIR", temp+"/none")
 	contains(t, casement(t, statusFailed, "dump", name, "big").errors, "TMPDIR")
-	toFile, file := command(t, "dump", name, "big"), must(os.Create(name+".jsonl"))
+	toFile, file := command(t, "dump", name, "big"), env.Must(os.Create(name+".jsonl"))
 	defer file.Close()
 	toFile.Stdout = file
 	finish(t, statusOK, toFile)
-	equal(t, must(file.Stat()).Size(), int64(len(want)))
+	equal(t, env.Must(file.Stat()).Size(), int64(len(want)))
 
 	t.Setenv("TMPDIR", temp)
 	dump := start(t, command(t, "dump", name, "big"))
-	must(dump.out.Peek(1))
-	ok(t, queue.Remove(s, "big"))
-	ok(t, s.Recover())
-	if stats := must(s.Stats()); stats.Used != 0 || len(stats.Peers) != 1 {
+	env.Must(dump.out.Peek(1))
+	env.OK(t, queue.Remove(s, "big"))
+	env.OK(t, s.Recover())
+	if stats := env.Must(s.Stats()); stats.Used != 0 || len(stats.Peers) != 1 {
 		t.Errorf("during a stalled dump: %+v", stats)
 	}
 	equal(t, readAll(dump.out) == want, true)
@@ -104,12 +105,12 @@ func TestStalledDumpHoldsNothing(t *testing.T) {
 func TestStatNamesWhatFillsASegment(t *testing.T) {
 	name, s := newSegment(t, 4<<20)
 	furnish(t, s)
-	must(offptr.MakeSlice[byte](s, 1<<20))
+	env.Must(offptr.MakeSlice[byte](s, 1<<20))
 	hog := newQueue[string](t, s, "hog")
 	for hog.TryPush(strings.Repeat("x", 500)) == nil {
 	}
 	got := decodeLines[report](casement(t, statusOK, "stat", "--json", name).out)[0]
-	equal(t, got.Objects, must(s.Stats()).Objects)
+	equal(t, got.Objects, env.Must(s.Stats()).Objects)
 	if hog := got.Objects[2]; hog.Name != "hog" || hog.Bytes < 2<<20 || got.Loose < 1<<20 {
 		t.Errorf("%+v", got)
 	}
@@ -120,7 +121,7 @@ func TestStatNamesWhatFillsASegment(t *testing.T) {
 	casement(t, statusOK, "dump", name, "todo")
 	feed(t, statusNotNow, strings.Repeat("x", 100_000), "push", "--no-wait", name, "hog")
 	casement(t, statusOK, "pop", "--no-wait", name, "hog")
-	equal(t, must(hog.Len()), 0)
+	equal(t, env.Must(hog.Len()), 0)
 }
 
 func TestWatch(t *testing.T) {
@@ -128,23 +129,23 @@ func TestWatch(t *testing.T) {
 	watch := start(t, command(t, "stat", name, "--watch=1ms", "--json"))
 	equal(t, len(decodeLines[report](watch.line())[0].Objects), 0)
 	newQueue[int](t, s, "new")
-	eventually(t, "the new queue", func() bool { return len(decodeLines[report](watch.line())[0].Objects) == 1 })
+	env.Eventually(t, "the new queue", func() bool { return len(decodeLines[report](watch.line())[0].Objects) == 1 })
 
 	second := start(t, command(t, "stat", name, "-w"))
 	contains(t, second.line(), "ceiling")
 	second.stop(t, syscall.SIGTERM)
 
-	ok(t, segment.Remove(name))
+	env.OK(t, segment.Remove(name))
 	readAll(watch.out)
 	equal(t, watch.wait().ExitStatus(), statusMissing)
 }
 
 func TestCheckSaysWhere(t *testing.T) {
 	name, s := newSegment(t, 1<<20)
-	ok(t, must(hashmap.Open[string, int](s, "index")).Store("a needle", 1))
-	ok(t, s.Close())
+	env.OK(t, env.Must(hashmap.Open[string, int](s, "index")).Store("a needle", 1))
+	env.OK(t, s.Close())
 	equal(t, decodeLines[verdict](casement(t, statusOK, "check", "--json", name).out), []verdict{{name, "ok", ""}})
-	patch(t, name, int64(bytes.Index(must(os.ReadFile(name)), []byte("a needle"))), 'A')
+	patch(t, name, int64(bytes.Index(env.Must(os.ReadFile(name)), []byte("a needle"))), 'A')
 	r := casement(t, statusCorrupt, "--json", "check", name)
 	contains(t, r.errors, `map "index"`, "at 0x")
 	equal(t, decodeLines[verdict](r.out)[0].Result, "corrupt")
@@ -152,17 +153,17 @@ func TestCheckSaysWhere(t *testing.T) {
 
 func TestInspectingABusySegment(t *testing.T) {
 	name, s := newSegment(t, 16<<20)
-	q, m := newQueue(t, s, "q", make([]int, 1000)...), must(hashmap.Open[int, int](s, "m"))
+	q, m := newQueue(t, s, "q", make([]int, 1000)...), env.Must(hashmap.Open[int, int](s, "m"))
 	var done atomic.Bool
 	var user sync.WaitGroup
 	defer user.Wait()
 	defer done.Store(true)
-	ok(t, m.Store(-1, -1))
+	env.OK(t, m.Store(-1, -1))
 	user.Go(func() {
 		for i := 0; !done.Load(); i++ {
-			must(0, q.TryPush(i))
-			must(0, must(q.TryReceive()).Ack())
-			must(0, m.Store(i%1000, i))
+			env.Check(q.TryPush(i))
+			env.Check(env.Must(q.TryReceive()).Ack())
+			env.Check(m.Store(i%1000, i))
 		}
 	})
 	start(t, command(t, "stat", name, "--watch=1ms"))
@@ -186,13 +187,13 @@ func onTerminal(t *testing.T, status int, args ...string) string {
 		t.Skip("needs a pseudo-terminal:", err)
 	}
 	defer master.Close()
-	ok(t, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
-	number := must(unix.IoctlGetUint32(int(master.Fd()), unix.TIOCGPTN))
-	terminal := must(os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0))
+	env.OK(t, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
+	number := env.Must(unix.IoctlGetUint32(int(master.Fd()), unix.TIOCGPTN))
+	terminal := env.Must(os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0))
 	cmd := command(t, args...)
 	cmd.Stdout = terminal
 	r := finish(t, status, cmd)
-	ok(t, terminal.Close())
+	env.OK(t, terminal.Close())
 	var screen bytes.Buffer
 	_, _ = screen.ReadFrom(master) // it ends with EIO
 	return strings.ReplaceAll(screen.String(), "\r\n", "\n") + r.errors

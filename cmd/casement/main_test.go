@@ -18,6 +18,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	env "github.com/casement/casement/internal/testenv"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )
@@ -36,21 +37,7 @@ func TestMain(m *testing.M) {
 	}
 }
 
-var self = must(os.Executable())
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var self = env.Must(os.Executable())
 
 func equal[T any](t *testing.T, got, want T) {
 	t.Helper()
@@ -117,10 +104,10 @@ type running struct {
 func start(t *testing.T, cmd *exec.Cmd) running {
 	t.Helper()
 	r, w, err := os.Pipe()
-	ok(t, err)
+	env.OK(t, err)
 	defer w.Close()
 	cmd.Stdout = w
-	ok(t, cmd.Start())
+	env.OK(t, cmd.Start())
 	t.Cleanup(func() {
 		_ = r.Close()
 		_ = cmd.Wait() // the test's context has ended, which kills it
@@ -128,7 +115,7 @@ func start(t *testing.T, cmd *exec.Cmd) running {
 	return running{cmd, r, bufio.NewReader(r)}
 }
 
-func (r running) line() string { return must(r.out.ReadString('\n')) }
+func (r running) line() string { return env.Must(r.out.ReadString('\n')) }
 
 func (r running) wait() syscall.WaitStatus {
 	_ = r.Wait()
@@ -137,22 +124,13 @@ func (r running) wait() syscall.WaitStatus {
 
 func (r running) stop(t *testing.T, sig syscall.Signal) {
 	t.Helper()
-	ok(t, r.Process.Signal(sig))
+	env.OK(t, r.Process.Signal(sig))
 	equal(t, r.wait().Signal(), sig)
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for begun := time.Now(); !holds(); time.Sleep(time.Millisecond) {
-		if time.Since(begun) > 30*time.Second {
-			t.Fatal("never saw", what)
-		}
-	}
 }
 
 // create makes a segment that stays open until the test ends, unless it is closed.
 func create(t *testing.T, name string, size int64, opts ...segment.Option) *segment.Segment {
-	s := must(segment.Create(name, size, opts...))
+	s := env.Must(segment.Create(name, size, opts...))
 	t.Cleanup(func() { _ = s.Close() })
 	return s
 }
@@ -163,8 +141,8 @@ func newSegment(t *testing.T, size int64) (string, *segment.Segment) {
 }
 
 func newQueue[T any](t *testing.T, s *segment.Segment, name string, messages ...T) *queue.Queue[T] {
-	q := must(queue.Open[T](s, name))
-	must(q.PushBatch(t.Context(), messages))
+	q := env.Must(queue.Open[T](s, name))
+	env.Must(q.PushBatch(t.Context(), messages))
 	return q
 }
 
@@ -178,18 +156,18 @@ func drain[T any](q *queue.Queue[T]) (messages []T) {
 func decodeLines[T any](text string) (values []T) {
 	for line := range strings.Lines(text) {
 		var v T
-		values = append(values, *must(&v, json.Unmarshal([]byte(line), &v)))
+		values = append(values, *env.Must(&v, json.Unmarshal([]byte(line), &v)))
 	}
 	return values
 }
 
 func patch(t *testing.T, path string, at int64, b ...byte) {
-	f := must(os.OpenFile(path, os.O_WRONLY, 0))
-	must(f.WriteAt(b, at))
-	ok(t, f.Close())
+	f := env.Must(os.OpenFile(path, os.O_WRONLY, 0))
+	env.Must(f.WriteAt(b, at))
+	env.OK(t, f.Close())
 }
 
-func readAll(r io.Reader) string { return string(must(io.ReadAll(r))) }
+func readAll(r io.Reader) string { return string(env.Must(io.ReadAll(r))) }
 
 func TestWrongCommandLines(t *testing.T) {
 	for args, want := range map[string]string{
@@ -227,7 +205,7 @@ func TestMissing(t *testing.T) {
 
 // The manual and the help must name everything that is supported.
 func TestDocumented(t *testing.T) {
-	manual := string(must(os.ReadFile("../../docs/command.md")))
+	manual := string(env.Must(os.ReadFile("../../docs/command.md")))
 	contains(t, casement(t, statusOK).out, statusHelp)
 	for _, cmd := range newRoot().Commands() {
 		contains(t, manual, "casement "+cmd.Use)

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	env "github.com/casement/casement/internal/testenv"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )
@@ -51,17 +52,17 @@ func TestPushRefusesWhatCanNeverFit(t *testing.T) {
 	name, s := newSegment(t, 1<<20)
 	q := newQueue[string](t, s, "q")
 	contains(t, feed(t, statusFailed, "a\n"+strings.Repeat("x", 1<<20-1)+"\nb\n", "push", "--close", name, "q").errors, "line 2 ", "never fit")
-	endless, zeroes := command(t, "push", name, "q"), must(os.Open("/dev/zero"))
+	endless, zeroes := command(t, "push", name, "q"), env.Must(os.Open("/dev/zero"))
 	defer zeroes.Close()
 	endless.Stdin = zeroes
 	contains(t, finish(t, statusFailed, endless).errors, "ceiling")
-	ok(t, q.TryPush("still open"))
+	env.OK(t, q.TryPush("still open"))
 	equal(t, drain(q), []string{"a", "still open"})
 }
 
 func TestFullEmptyAndClosed(t *testing.T) {
 	name, s := newSegment(t, 1<<20)
-	must(queue.Open[[]byte](s, "q", queue.WithLimit(2)))
+	env.Must(queue.Open[[]byte](s, "q", queue.WithLimit(2)))
 	contains(t, feed(t, statusNotNow, "a\nb\nc\n", "push", "--no-wait", name, "q").errors, "line 3 ", "full")
 	equal(t, casement(t, statusNotNow, "pop", "--no-wait", "-n", "3", name, "q").out, "a\nb\n")
 	equal(t, casement(t, statusOK, "pop", "--no-wait", name, "q").out, "")
@@ -111,9 +112,9 @@ func TestPopTakesOnlyWhatIsRead(t *testing.T) {
 	q := newQueue(t, s, "q", "a", "b", "c", "d")
 	const script = `"$CASEMENT" pop "$0" q | head -n "$1"`
 	equal(t, finish(t, statusOK, process(t, "sh", "-c", script, name, "1")).out, "a\n")
-	equal(t, must(q.Len()), 3)
+	equal(t, env.Must(q.Len()), 3)
 
-	full, cmd := must(os.OpenFile("/dev/full", os.O_WRONLY, 0)), command(t, "pop", name, "q")
+	full, cmd := env.Must(os.OpenFile("/dev/full", os.O_WRONLY, 0)), command(t, "pop", name, "q")
 	defer full.Close()
 	cmd.Stdout = full
 	contains(t, finish(t, statusFailed, cmd).errors, "no space")
@@ -121,10 +122,10 @@ func TestPopTakesOnlyWhatIsRead(t *testing.T) {
 	// With nothing more to write, it must notice all the same that the reader has left.
 	r := finish(t, statusOK, process(t, "sh", "-c", script, name, "3"))
 	equal(t, r.out+r.errors, "b\nc\nd\n")
-	equal(t, must(q.Len()), 0)
+	equal(t, env.Must(q.Len()), 0)
 }
 
-func unacked(s *segment.Segment) int { return must(s.Stats()).Objects[0].Unacked }
+func unacked(s *segment.Segment) int { return env.Must(s.Stats()).Objects[0].Unacked }
 
 func TestInterruptedPopLosesNothing(t *testing.T) {
 	name, s := newSegment(t, 4<<20)
@@ -132,19 +133,19 @@ func TestInterruptedPopLosesNothing(t *testing.T) {
 	pop := start(t, command(t, "pop", name, "q"))
 	pop.line()
 	pop.stop(t, syscall.SIGTERM)
-	if _, err := q.TryPop(); !errors.Is(err, queue.ErrEmpty) || must(q.Len()) != 0 {
+	if _, err := q.TryPop(); !errors.Is(err, queue.ErrEmpty) || env.Must(q.Len()) != 0 {
 		t.Fatal("a message that was read has stayed:", err)
 	}
 	for _, c := range []struct {
 		message string
 		signal  syscall.Signal
 	}{{"unread", syscall.SIGTERM}, {strings.Repeat("stuck", 300_000), syscall.SIGTERM}, {"unread", syscall.SIGKILL}} {
-		ok(t, q.TryPush(c.message))
+		env.OK(t, q.TryPush(c.message))
 		pop = start(t, command(t, "pop", name, "q"))
-		eventually(t, "the delivery", func() bool { return unacked(s) == 1 })
+		env.Eventually(t, "the delivery", func() bool { return unacked(s) == 1 })
 		pop.stop(t, c.signal)
-		ok(t, s.Recover())
-		equal(t, must(q.TryPop()) == c.message, true)
+		env.OK(t, s.Recover())
+		equal(t, env.Must(q.TryPop()) == c.message, true)
 	}
 }
 
@@ -152,10 +153,10 @@ func TestPushDoesNotWaitForMoreInput(t *testing.T) {
 	name, s := newSegment(t, 1<<20)
 	q := newQueue[string](t, s, "q")
 	cmd := command(t, "push", "--close", name, "q")
-	input := must(cmd.StdinPipe())
+	input := env.Must(cmd.StdinPipe())
 	push := start(t, cmd)
-	must(io.WriteString(input, "a\nhalf a li"))
-	equal(t, must(q.Pop(t.Context())), "a")
+	env.Must(io.WriteString(input, "a\nhalf a li"))
+	equal(t, env.Must(q.Pop(t.Context())), "a")
 	push.stop(t, syscall.SIGTERM)
 	_, err := q.TryPop()
 	equal(t, errors.Is(err, queue.ErrEmpty), true)

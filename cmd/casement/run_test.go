@@ -13,19 +13,20 @@ import (
 	"syscall"
 	"testing"
 
+	env "github.com/casement/casement/internal/testenv"
 	"github.com/casement/casement/window"
 )
 
 func beRank(part string) {
 	ctx := context.Background()
-	g := must(window.Join(ctx))
-	must(0, g.Barrier(ctx))
+	g := env.Must(window.Join(ctx))
+	env.Check(g.Barrier(ctx))
 	switch part {
 	case "--greet":
 		fmt.Printf("%d of %d %q\n", g.Rank(), g.Size(), readAll(os.Stdin))
 	case "die":
 		if g.Rank() == 1 {
-			must(0, syscall.Kill(os.Getpid(), syscall.SIGKILL))
+			env.Check(syscall.Kill(os.Getpid(), syscall.SIGKILL))
 		}
 		fmt.Println(errors.Is(g.Barrier(ctx), window.ErrRankDied))
 	case "linger":

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	env "github.com/casement/casement/internal/testenv"
 	"github.com/casement/casement/segment"
 )
 
@@ -30,7 +31,7 @@ func list(t *testing.T, args ...string) map[string]listed {
 
 func files(dir string) string {
 	var names []string
-	for _, e := range must(os.ReadDir(dir)) {
+	for _, e := range env.Must(os.ReadDir(dir)) {
 		names = append(names, e.Name())
 	}
 	return strings.Join(names, " ")
@@ -46,16 +47,16 @@ func zoo(t *testing.T) string {
 	create(t, dir+"busy-damaged", 1<<20)
 	patch(t, dir+"busy-damaged", sizeAt, 1)
 	for _, name := range []string{"idle", "newer", "cut"} {
-		ok(t, create(t, dir+name, 1<<20).Close())
+		env.OK(t, create(t, dir+name, 1<<20).Close())
 	}
-	ok(t, create(t, dir+"symmetric", 1<<20, segment.WithPlacement(segment.RequireSymmetric)).Close())
+	env.OK(t, create(t, dir+"symmetric", 1<<20, segment.WithPlacement(segment.RequireSymmetric)).Close())
 	patch(t, dir+"newer", versionAt, 2)
-	ok(t, os.Truncate(dir+"cut", 5000))
-	ok(t, os.WriteFile(dir+"other", []byte("another program's file"), 0o600))
-	ok(t, os.WriteFile(dir+"empty", nil, 0o600))
-	ok(t, os.Mkdir(dir+"dir", 0o700))
-	ok(t, os.Symlink("idle", dir+"link"))
-	ok(t, syscall.Mkfifo(dir+"fifo", 0o600))
+	env.OK(t, os.Truncate(dir+"cut", 5000))
+	env.OK(t, os.WriteFile(dir+"other", []byte("another program's file"), 0o600))
+	env.OK(t, os.WriteFile(dir+"empty", nil, 0o600))
+	env.OK(t, os.Mkdir(dir+"dir", 0o700))
+	env.OK(t, os.Symlink("idle", dir+"link"))
+	env.OK(t, syscall.Mkfifo(dir+"fifo", 0o600))
 	return dir
 }
 
@@ -82,8 +83,8 @@ func TestLs(t *testing.T) {
 
 func TestUnreadable(t *testing.T) {
 	dir := t.TempDir() + "/"
-	ok(t, create(t, dir+"hidden", 1<<20, segment.WithMode(0)).Close())
-	ok(t, create(t, dir+"read-only", 1<<20, segment.WithMode(0o400)).Close())
+	env.OK(t, create(t, dir+"hidden", 1<<20, segment.WithMode(0)).Close())
+	env.OK(t, create(t, dir+"read-only", 1<<20, segment.WithMode(0o400)).Close())
 	unprivileged := func(args ...string) result {
 		cmd := command(t, args...)
 		if os.Geteuid() == 0 { // as another user of a new namespace, we own the files and have no capabilities
@@ -132,18 +133,18 @@ func TestOnlyUsersCount(t *testing.T) {
 	name, s := newSegment(t, 1<<20)
 	dir := filepath.Dir(name)
 	newQueue(t, s, "q", "hello")
-	ok(t, s.Close())
+	env.OK(t, s.Close())
 
 	pop := start(t, command(t, "pop", name, "q"))
 	pop.line()
 	equal(t, *list(t, "ls", dir)["jobs"].Attached, 1)
-	ok(t, pop.Process.Signal(syscall.SIGSTOP))
+	env.OK(t, pop.Process.Signal(syscall.SIGSTOP))
 	contains(t, casement(t, statusBusy, "rm", name).errors, "casement pop")
 	pop.stop(t, syscall.SIGKILL)
 	equal(t, *list(t, "ls", dir)["jobs"].Attached, 0)
 
 	defer func(program string) { os.Args[0] = program }(os.Args[0])
-	ok(t, look(name, func(*segment.Segment) error {
+	env.OK(t, look(name, func(*segment.Segment) error {
 		equal(t, *list(t, "ls", dir)["jobs"].Attached, 0)
 		contains(t, casement(t, statusOK, "stat", name).out, "Nobody is attached")
 		casement(t, statusOK, "check", name)
@@ -156,7 +157,7 @@ func TestOnlyUsersCount(t *testing.T) {
 func TestSharedDir(t *testing.T) {
 	name, s := newSegment(t, 1<<20)
 	newQueue(t, s, "todo", "hello")
-	ok(t, s.Close())
+	env.OK(t, s.Close())
 	private := &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
 	const mount = "mount -t tmpfs tmpfs /dev/shm"
 	probe := process(t, "sh", "-c", mount)
