@@ -126,7 +126,7 @@ func (c *client[H, S]) leave(r result) []part[object[S]] {
 
 // forfeit returns a part for each loan that the client may have.
 func (c *client[H, S]) forfeit() []part[object[S]] {
-	return lift(slices.Repeat([]part[S]{{step: func(s S) []S { return c.subject.abandon(s, c.Index) }}}, c.loans))
+	return lift(slices.Repeat([]part[S]{func(s S) []S { return c.subject.abandon(s, c.Index) }}, c.loans))
 }
 
 func (c *client[H, S]) closing(what string, call func() error) {

@@ -98,12 +98,16 @@ func freeAt(c *allocator, at int) {
 }
 
 // free frees the oldest block that anybody has made.
-func free(c *allocator) {
+func free(c *allocator) { freeNth(c, 0) }
+
+func freeNewest(c *allocator) { freeNth(c, len(c.notes)-1) }
+
+func freeNth(c *allocator, n int) {
 	if len(c.notes) == 0 {
 		return
 	}
-	at, size := c.notes[0]>>32, c.notes[0]%(1<<32)
-	c.notes = c.notes[1:]
+	at, size := c.notes[n]>>32, c.notes[n]%(1<<32)
+	c.notes = slices.Delete(c.notes, n, n+1)
 	for _, word := range stamped(at, size) {
 		if !bytes.Equal(word, stamp(at, size)) {
 			c.failf("%s: the block at %#x has been overwritten", c.Name, at)
@@ -142,7 +146,7 @@ var _ = join(subject[*segment.Segment, ledger]{
 			freeAt(c, int(b.At))
 		}
 	},
-	churn:  seq(allocate(cached), free, allocate(twoPages), free, allocate(uncached), free),
+	churn:  seq(allocate(cached), allocate(twoPages), freeNewest, allocate(uncached), freeNewest, freeNewest),
 	random: heapOps{allocate(cached), times(3, allocate(cached)), allocate(uncached), allocate(onePage), allocate(twoPages), free, free, times(3, free)},
 	scenarios: []scenario[*segment.Segment, ledger]{
 		{name: "small", small: true, race: heapOps{seq(allocate(cached), free), allocate(cached)}},

@@ -45,20 +45,17 @@ var refusals = []error{
 func (r result) is(err error) bool { return errors.Is(r.err, err) }
 
 // part returns the states that can follow one, given what its call returned.
-type part[S any] struct {
-	step      func(S) []S
-	unordered bool // with the other parts of its call
-}
+type part[S any] func(S) []S
 
 // atomic is a call of one part, with one outcome in each state. f returns the
 // next state, and whether r is what the call must then return.
 func atomic[S any](r result, f func(S) (S, bool)) []part[S] {
-	return []part[S]{{step: func(s S) []S {
+	return []part[S]{func(s S) []S {
 		if next, right := f(s); right || r.cut {
 			return []S{next}
 		}
 		return nil
-	}}}
+	}}
 }
 
 // object is the model of a named object whose contents are an S.
@@ -70,12 +67,12 @@ type object[S comparable] struct {
 
 func lift[S comparable](parts []part[S]) (lifted []part[object[S]]) {
 	for _, p := range parts {
-		lifted = append(lifted, part[object[S]]{unordered: p.unordered, step: func(o object[S]) (next []object[S]) {
-			for _, o.holds = range p.step(o.holds) {
+		lifted = append(lifted, func(o object[S]) (next []object[S]) {
+			for _, o.holds = range p(o.holds) {
 				next = append(next, o)
 			}
 			return next
-		}})
+		})
 	}
 	return lifted
 }
@@ -148,23 +145,21 @@ func (h *history[S]) surround() {
 // progress is a state of the model, with how far each peer has got.
 type progress[S comparable] struct {
 	object[S]
-	done    [maxPeers]uint16 // ordered parts
+	done    [maxPeers]uint16 // parts
 	skipped [maxPeers]bool   // a part of the call in which it was killed
 }
 
 type transition[S comparable] struct {
-	part[object[S]]
 	*entry[S]
+	step  part[object[S]]
 	index uint16
 }
 
 func (t transition[S]) from(p progress[S]) (next []any) {
-	if !t.unordered {
-		if p.done[t.peer] != t.index {
-			return nil
-		}
-		p.done[t.peer]++
+	if p.done[t.peer] != t.index {
+		return nil
 	}
+	p.done[t.peer]++
 	if t.cut {
 		skipped := p
 		skipped.skipped[t.peer] = true
@@ -190,11 +185,9 @@ func (h *history[S]) linearizable() bool {
 				begin = max(begin, e.gaveUp)
 			}
 			operations = append(operations, porcupine.Operation{
-				Input: transition[S]{p, e, counts[e.peer]}, Call: int64(begin), Return: int64(e.end),
+				Input: transition[S]{e, p, counts[e.peer]}, Call: int64(begin), Return: int64(e.end),
 			})
-			if !p.unordered {
-				counts[e.peer]++
-			}
+			counts[e.peer]++
 		}
 	}
 	model := porcupine.NondeterministicModel{

@@ -92,7 +92,7 @@ func pushed(r result, limit int, messages ...int) (parts []part[line]) {
 				return l, r.is(queue.ErrFull) && atLimit || r.is(context.Canceled) && (atLimit || r.ok && l.length() > 0) && !l.closed
 			})...)
 		}
-		parts = append(parts, part[line]{step: func(l line) []line {
+		parts = append(parts, func(l line) []line {
 			overshoot := 0
 			if r.contended {
 				overshoot = maxBatch
@@ -102,7 +102,7 @@ func pushed(r result, limit int, messages ...int) (parts []part[line]) {
 			}
 			l.waiting += string([]byte{byte(m)})
 			return []line{l}
-		}})
+		})
 	}
 	return parts
 }
@@ -126,7 +126,7 @@ func popped(r result, peer, most int) (parts []part[line]) {
 		return foundNothing(r)
 	}
 	for i := 0; i < len(r.values) || r.cut && i < most; i++ {
-		parts = append(parts, part[line]{step: func(l line) (next []line) {
+		parts = append(parts, func(l line) (next []line) {
 			for _, offer := range l.offers() {
 				if r.cut || int(offer.message) == r.values[i] {
 					next = append(next, l.take(offer))
@@ -136,7 +136,7 @@ func popped(r result, peer, most int) (parts []part[line]) {
 				}
 			}
 			return next
-		}})
+		})
 	}
 	if len(parts) < most {
 		parts = append(parts, atomic(r, func(l line) (line, bool) { return l, l.offers() == nil })...)
@@ -149,7 +149,7 @@ func received(r result, peer int) []part[line] {
 	if r.err != nil {
 		return foundNothing(r)
 	}
-	return []part[line]{{step: func(l line) (next []line) {
+	return []part[line]{func(l line) (next []line) {
 		for _, offer := range l.offers() {
 			if r.cut || int(offer.message) == r.values[0] && int(offer.attempts)+1 == r.n {
 				next = append(next, l.take(offer).lend(loan{offer.message, byte(peer), offer.attempts + 1}))
@@ -159,5 +159,5 @@ func received(r result, peer int) []part[line] {
 			}
 		}
 		return next
-	}}}
+	}}
 }

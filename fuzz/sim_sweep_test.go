@@ -60,7 +60,7 @@ func join[H any, S comparable](sub subject[H, S]) bool {
 
 func TestMain(m *testing.M) {
 	flag.Var(&replay, "sim.replay", "run only this schedule, and log its steps")
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true", "rapid.checks": "1000"} {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true", "rapid.checks": "1000", "rapid.shrinktime": "3s"} {
 		_ = flag.Set(name, value)
 	}
 	runtime.GOMAXPROCS(1) // only one peer runs at a time, and more threads make unmapping slow
@@ -100,6 +100,9 @@ func oneIn(normal, short int) int {
 	return normal
 }
 
+// exactly returns the -run pattern for one test.
+func exactly(name string) string { return "^" + strings.ReplaceAll(name, "/", "$/^") + "$" }
+
 func sweep(t *testing.T, r race, after aftermath, what string, levels ...sim.Level) {
 	if !slices.Contains(r.aftermaths, after) {
 		return
@@ -114,8 +117,7 @@ func sweep(t *testing.T, r race, after aftermath, what string, levels ...sim.Lev
 		}
 		counts, failure := sim.Sweep{Levels: levels, Literal: *literal}.Run(scenario)
 		if failure != nil {
-			t.Fatalf("%v\nreplay: go test -tags sim ./fuzz/ -run '^%s$' -sim.replay %v",
-				failure, strings.ReplaceAll(t.Name(), "/", "$/^"), failure.Schedule)
+			t.Fatalf("%v\nreplay: go test -tags sim ./fuzz/ -run '%s' -sim.replay %v", failure, exactly(t.Name()), failure.Schedule)
 		}
 		if levels[len(levels)-1].Action == sim.Preempt {
 			counts = sim.Counts{Points: counts.Runs}
@@ -181,12 +183,13 @@ func TestDrawn(t *testing.T) {
 			runs := 0
 			rapid.Check(t, func(t *rapid.T) {
 				scenario := d.draw(t)
+				var schedule sim.Schedule
 				undisturbed, err := sim.Run(nil, scenario)
-				if err != nil {
-					t.Fatal(err)
+				if err == nil {
+					schedule = drawSchedule(t, len(undisturbed))
+					_, err = sim.Run(schedule, scenario)
 				}
-				schedule := drawSchedule(t, len(undisturbed))
-				if _, err = sim.Run(schedule, scenario); err != nil {
+				if err != nil {
 					var steps strings.Builder
 					if replay != nil {
 						_ = sim.Replay(schedule, scenario, func(format string, args ...any) { fmt.Fprintf(&steps, "\n"+format, args...) })

@@ -11,8 +11,25 @@ import (
 	"github.com/casement/casement/structures/list"
 )
 
-// contents is the model of a list or a map: each key's value, or zero.
-type contents [12]byte
+const keys = 10
+
+// contents is the model of a list or a map.
+type contents struct {
+	values [keys]byte // zero if the key is absent
+	// For each peer in a Range: what it shows, plus one, of the keys that have yet
+	// to be so during the call.
+	unproven [5][keys]byte
+}
+
+func (s contents) set(k int, v byte) contents {
+	s.values[k] = v
+	for peer := range s.unproven {
+		if s.unproven[peer][k] == v+1 {
+			s.unproven[peer][k] = 0
+		}
+	}
+	return s
+}
 
 // dictionary is what the list and the map have in common, but for Update.
 type dictionary interface {
@@ -46,12 +63,11 @@ func keyed(what string, k int, call func(t table, v int) (int, bool, error), mod
 			return r
 		}, func(r result) []part[contents] {
 			return atomic(r, func(s contents) (contents, bool) {
-				next, n, ok := model(int(s[k]), v)
+				next, n, ok := model(int(s.values[k]), v)
 				if r.err != nil {
 					return s, r.is(segment.ErrNoSpace) && next == v
 				}
-				s[k] = byte(next)
-				return s, r.n == n && r.ok == ok
+				return s.set(k, byte(next)), r.n == n && r.ok == ok
 			})
 		})
 	}
@@ -62,9 +78,9 @@ func load(k int) tableOp {
 		func(old, _ int) (int, int, bool) { return old, old, old != 0 })
 }
 
-func store(keys ...int) tableOp {
+func store(ks ...int) tableOp {
 	var ops []tableOp
-	for _, k := range keys {
+	for _, k := range ks {
 		ops = append(ops, keyed("Store", k, func(t table, v int) (int, bool, error) { return 0, false, t.Store(k, v) },
 			func(_, v int) (int, int, bool) { return v, 0, false }))
 	}
@@ -101,7 +117,7 @@ func toggle(k int) tableOp {
 // ranging is a Range, which must show each key as it was at some moment of the call.
 func ranging(c *tabler) result {
 	return c.call("Range", func(t table) result {
-		r, last := result{values: make([]int, len(contents{}))}, -1
+		r, last := result{values: make([]int, keys)}, -1
 		r.err = t.Range(func(k, v int) bool {
 			if k < 0 || k >= len(r.values) || r.values[k] != 0 || v == 0 || t.ordered && k < last {
 				c.failf("%s: Range shows %d: %d after %v", c.Name, k, v, r.values)
@@ -110,15 +126,16 @@ func ranging(c *tabler) result {
 			return true
 		})
 		return r
-	}, func(r result) (parts []part[contents]) {
-		for k := 0; k < len(r.values) && r.rivals > 0; k++ {
-			p := atomic(r, func(s contents) (contents, bool) { return s, int(s[k]) == r.values[k] })[0]
-			p.unordered = true
-			parts = append(parts, p)
-		}
-		return append(parts, atomic(r, func(s contents) (contents, bool) {
-			return s, r.err == nil && (r.rivals > 0 || slices.EqualFunc(s[:], r.values, func(a byte, b int) bool { return int(a) == b }))
-		})...)
+	}, func(r result) []part[contents] {
+		begin := atomic(r, func(s contents) (contents, bool) {
+			for k, v := range r.values {
+				s.unproven[c.Index][k] = byte(v + 1)
+				s = s.set(k, s.values[k])
+			}
+			return s, r.err == nil
+		})
+		end := atomic(r, func(s contents) (contents, bool) { return s, s.unproven[c.Index] == [keys]byte{} })
+		return append(begin, end...)
 	})
 }
 
@@ -130,7 +147,7 @@ func tableLen(c *tabler) {
 		return r
 	}, func(r result) []part[contents] {
 		return atomic(r, func(s contents) (contents, bool) {
-			n := len(slices.DeleteFunc(slices.Clone(s[:]), func(v byte) bool { return v == 0 }))
+			n := len(slices.DeleteFunc(slices.Clone(s.values[:]), func(v byte) bool { return v == 0 }))
 			return s, r.err == nil && max(r.n-n, n-r.n) <= r.rivals
 		})
 	})

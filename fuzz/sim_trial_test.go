@@ -74,10 +74,10 @@ type trial[H any, S comparable] struct {
 	notes  []int // the subject's own
 }
 
-// value returns a number from 1 to 255. Only a long churn gets one twice.
+// value returns a number from 1 to 254. Only a long churn gets one twice.
 func (t *trial[H, S]) value() int {
-	if t.values++; t.values > 255 {
-		return 128 + t.values%128
+	if t.values++; t.values > 254 {
+		return 128 + t.values%127
 	}
 	return t.values
 }

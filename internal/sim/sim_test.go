@@ -1,0 +1,193 @@
+//go:build sim
+
+package sim_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"pgregory.net/rapid"
+
+	"github.com/casement/casement/internal/core"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/sim"
+	"github.com/casement/casement/internal/sys"
+)
+
+// words are global, so that they have the same addresses in every run.
+var words [4]shm.Counter
+
+func reset() {
+	for i := range words {
+		words[i].Store(0)
+	}
+}
+
+func TestKilledPeerRunsNoFurther(t *testing.T) {
+	for at, want := range []uint64{0, 1, 3, 7} {
+		_, err := sim.Run(sim.Schedule{{At: at, Action: sim.Kill}}, func(w *sim.World) {
+			reset()
+			w.Peer("victim").Go(sim.AtOnce, func() {
+				defer words[0].Add(4)
+				words[0].Add(1)
+				words[0].Add(2)
+			})
+			w.Race()
+		})
+		if got := words[0].Load(); err != nil || got != want {
+			t.Errorf("killed before step %d: the word is %d, not %d (%v)", at, got, want, err)
+		}
+	}
+}
+
+func TestOnlyTheKilledLoseTheirLocks(t *testing.T) {
+	for action, want := range map[sim.Action]bool{sim.Kill: false, sim.Stop: true} {
+		_, err := sim.Run(sim.Schedule{{Action: action}}, func(w *sim.World) {
+			must := func(err error) {
+				if err != nil {
+					w.Failf("%v", err)
+				}
+			}
+			victim, watcher := w.Peer("victim"), w.Peer("watcher")
+			var a, b *core.Segment
+			var err error
+			victim.Do(func() { a, err = core.Anonymous(core.MinSize, core.Config{}) })
+			must(err)
+			f, err := a.File()
+			must(err)
+			defer f.Close()
+			watcher.Do(func() { b, err = core.FromFile(f, core.Config{}) })
+			must(err)
+			victim.Go(sim.AtOnce, func() {})
+			alive := !want
+			watcher.Go(sim.AtOnce, func() { alive = b.Alive(a.Self()) })
+			if w.Race(); alive != want {
+				w.Failf("alive is %t", alive)
+			}
+		})
+		if err != nil {
+			t.Errorf("%v: %v", sim.Event{Action: action}, err)
+		}
+	}
+}
+
+func TestFailureReplays(t *testing.T) {
+	lostUpdate := func(w *sim.World) {
+		reset()
+		for range 2 {
+			w.Peer("adder").Go(sim.AtOnce, func() { words[0].Store(words[0].Load() + 1) })
+		}
+		if w.Race(); words[0].Load() != 2 {
+			w.Failf("lost")
+		}
+	}
+	_, failure := sim.Sweep{Levels: []sim.Level{{Action: sim.Preempt}}}.Run(lostUpdate)
+	if failure == nil {
+		t.Fatal("no schedule loses an update")
+	}
+	var parsed sim.Schedule
+	if err := parsed.Set(failure.Schedule.String()); err != nil {
+		t.Fatal(err)
+	}
+	if err := sim.Replay(parsed, lostUpdate, t.Logf); err == nil || err.Error() != "lost" {
+		t.Errorf("replaying %v: %v", parsed, err)
+	}
+	for _, bad := range []string{"", "1", "x:kill", "1:kill:2", "1:preempt", "1:preempt:-1", "1:"} {
+		if parsed.Set(bad) == nil {
+			t.Errorf("%q is taken for a schedule", bad)
+		}
+	}
+}
+
+func TestSpinningAndPanicsFail(t *testing.T) {
+	for want, task := range map[string]func(){
+		"steps in one call": func() {
+			for words[0].Load() == 0 {
+				shm.Pause(1)
+			}
+		},
+		"panic: oops": func() { panic("oops") },
+	} {
+		_, err := sim.Run(nil, func(w *sim.World) {
+			reset()
+			w.Peer("a").Go(sim.AtOnce, task)
+			w.Race()
+		})
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestSleeperTimesOutUnlessWoken(t *testing.T) {
+	for _, wake := range []bool{false, true} {
+		timedOut := false
+		_, err := sim.Run(nil, func(w *sim.World) {
+			reset()
+			sleeper := w.Peer("sleeper")
+			sleeper.TimedOut = func() { timedOut = true }
+			sleeper.Go(sim.AtOnce, func() { sys.FutexWait(words[0].Futex(), 0, 0) })
+			w.Peer("waker").Go(sim.AtOnce, func() {
+				if wake {
+					sys.FutexWake(words[0].Futex())
+				}
+			})
+			w.Race()
+		})
+		if err != nil || timedOut == wake {
+			t.Errorf("woken %t: timed out %t, %v", wake, timedOut, err)
+		}
+	}
+}
+
+// The schedules that a sweep leaves out must have no outcome of their own.
+func TestSweepLosesNoOutcome(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		programs := rapid.SliceOfN(rapid.SliceOfN(rapid.IntRange(0, 3*len(words)-1), 1, 5), 2, 3).Draw(t, "programs")
+		actions := rapid.SampledFrom([][2]sim.Action{{sim.Preempt, sim.Preempt}, {sim.Kill, sim.Kill}}).Draw(t, "actions")
+		outcomes := func(literal bool) map[string]bool {
+			seen := map[string]bool{}
+			sweep := sim.Sweep{Levels: []sim.Level{{Action: actions[0]}, {Action: actions[1]}}, Literal: literal}
+			if _, failure := sweep.Run(func(w *sim.World) { seen[interpret(w, programs)] = true }); failure != nil {
+				t.Fatal(failure)
+			}
+			return seen
+		}
+		if diff := cmp.Diff(outcomes(true), outcomes(false)); diff != "" {
+			t.Fatal(diff)
+		}
+	})
+}
+
+// interpret races programs whose every step depends on all that they have read. It
+// returns the words, and what the programs that were not killed have read.
+func interpret(w *sim.World, programs [][]int) (outcome string) {
+	reset()
+	reads := make([]uint64, len(programs))
+	for i, program := range programs {
+		p := w.Peer("p")
+		p.Killed = func() { reads[i] = 0 }
+		p.Go(sim.AtOnce, func() {
+			for _, instruction := range program {
+				word := &words[(uint64(instruction)+reads[i])%uint64(len(words))]
+				switch instruction % 3 {
+				case 0:
+					reads[i] = 7*reads[i] + word.Load()
+				case 1:
+					word.Store(reads[i] + uint64(i))
+				case 2:
+					if word.CompareAndSwap(0, uint64(i+1)) {
+						reads[i]++
+					}
+				}
+			}
+		})
+	}
+	w.Race()
+	for i := range words {
+		outcome += fmt.Sprint(words[i].Load(), " ")
+	}
+	return fmt.Sprint(outcome, reads)
+}
