@@ -1,0 +1,150 @@
+package segment_test
+
+import (
+	"errors"
+	"os"
+	"strconv"
+	"syscall"
+	"testing"
+
+	env "github.com/casement/casement/internal/testenv"
+	"github.com/casement/casement/offptr"
+	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/hashmap"
+	"github.com/casement/casement/structures/list"
+	"github.com/casement/casement/structures/queue"
+)
+
+// containers are one of each.
+type containers struct {
+	queue *queue.Queue[int]
+	list  *list.List[int, int]
+	hash  *hashmap.Map[int, int]
+}
+
+func openContainers(s *segment.Segment) containers {
+	return containers{
+		env.Must(queue.Open[int](s, "queue")), env.Must(list.Open[int, int](s, "list")), env.Must(hashmap.Open[int, int](s, "map")),
+	}
+}
+
+func (c containers) add(n int) error {
+	return errors.Join(c.queue.TryPush(n), c.list.Store(n, n), c.hash.Store(n, n))
+}
+
+func (c containers) close() error {
+	return errors.Join(c.queue.Close(), c.list.Close(), c.hash.Close())
+}
+
+func TestLargeCeilingsCommitLittle(t *testing.T) {
+	for size, most := range map[int64]int64{64 * env.GiB: 2 * env.MiB, env.TiB: 2 * env.MiB} {
+		if testing.Short() && size == env.TiB {
+			continue // an emulator takes long to map it
+		}
+		name := env.Name(t)
+		s := env.Keep(t, env.Must(segment.Create(name, size)))
+		env.OK(t, openContainers(s).add(1))
+		stats := env.Rest(t, open(t, name), s)
+		blocks := env.Must(os.Stat("/dev/shm/" + name)).Sys().(*syscall.Stat_t).Blocks
+		env.Equal(t, "size and committed bytes", [2]int64{stats.Size, stats.Committed}, [2]int64{size, 512 * blocks})
+		if stats.Committed >= most {
+			t.Errorf("a segment of %d bytes has committed %d", size, stats.Committed)
+		}
+	}
+}
+
+func TestAtLeast1024Attachments(t *testing.T) {
+	var files syscall.Rlimit
+	if env.Check(syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files)); files.Cur < 2048 {
+		t.Skipf("needs 2048 descriptors, and may have %d", files.Cur)
+	}
+	name := env.Name(t)
+	all := []*segment.Segment{create(t, name)}
+	for {
+		s, err := segment.Open(name)
+		if err != nil {
+			env.Is(t, err, segment.ErrBusy, strconv.Itoa(len(all)))
+			break
+		}
+		all = append(all, env.Keep(t, s))
+		env.OK(t, env.Must(queue.Open[int](s, "queue")).TryPush(1))
+	}
+	env.Equal(t, "there were enough", len(all) >= 1024, true)
+	env.OK(t, all[500].Close())
+	stats := env.Rest(t, open(t, name))
+	env.Equal(t, "peers", len(stats.Peers), len(all))
+	env.Equal(t, "messages", stats.Objects[0].Len, len(all)-1)
+}
+
+func TestAtLeast65536NamedObjects(t *testing.T) {
+	s, n := env.Segment(t, 64*env.MiB), env.Scale(65536, 2048)
+	for i := range n {
+		if name := strconv.Itoa(i); i%4 == 0 {
+			q := env.Must(queue.Open[int](s, name))
+			env.Check(errors.Join(q.TryPush(i), q.Close()))
+		} else {
+			*env.Must(offptr.Named[int](s, name, nil)).Deref(s) = i
+		}
+	}
+	other := env.Attach(t, s)
+	env.Equal(t, "objects", len(env.Rest(t, other).Objects), n)
+	for i := range n {
+		if name := strconv.Itoa(i); i%4 == 0 {
+			env.Check(queue.Remove(other, name))
+		} else {
+			env.Equal(t, name, *env.Must(offptr.Lookup[int](other, name)).Deref(other), i)
+			env.Check(offptr.RemoveNamed(other, name))
+		}
+	}
+	env.Equal(t, "bytes in use", env.Rest(t, s, other).Used, 0)
+}
+
+func TestFullSegmentOpensAndDrains(t *testing.T) {
+	const entries, handles = 600, 21 // of each container: 63 in all
+	s := env.Segment(t, env.MiB)
+	c := openContainers(s)
+	for n := range entries {
+		env.OK(t, c.add(n))
+	}
+	env.Fill(t, s)
+	env.Is(t, env.Err(offptr.New[int](s)), segment.ErrNoSpace, "8 bytes needed", "1048576")
+	env.Is(t, env.Err(queue.Open[int](s, "new")), segment.ErrNoSpace, `"new"`)
+
+	var late [handles]containers
+	for i := range late {
+		late[i] = openContainers(env.Attach(t, s))
+	}
+	env.Rest(t, s)
+	env.OK(t, env.Together(entries, func(n int) error { // many more goroutines than there is room for guards
+		c := late[n%handles]
+		d, err := c.queue.TryReceive()
+		if err != nil {
+			return err
+		}
+		_, inList, err1 := c.list.LoadAndDelete(d.Value())
+		_, inMap, err2 := c.hash.LoadAndDelete(d.Value())
+		if !inList || !inMap {
+			err = errors.New("an entry is missing")
+		}
+		return errors.Join(err, err1, err2, d.Ack())
+	})())
+	for _, c := range late {
+		env.OK(t, c.close())
+	}
+	for _, o := range env.Rest(t, s).Objects {
+		env.Equal(t, o.Name, o.Len, 0)
+	}
+	env.OK(t, c.add(0))
+}
+
+func TestFullSegmentLetsObjectsBeRemoved(t *testing.T) {
+	s := env.Segment(t, env.MiB)
+	c := openContainers(s)
+	for n := 0; c.hash.Store(n, n) == nil; {
+		n++
+	}
+	env.OK(t, c.close())
+	env.Fill(t, s)
+	env.OK(t, hashmap.Remove(env.Attach(t, s), "map"))
+	env.OK(t, env.Err(offptr.MakeSlice[byte](s, 256*env.KiB)))
+}

@@ -1,0 +1,124 @@
+package hashmap_test
+
+// The tests of internal/table cover what the hash map shares with the list.
+
+import (
+	"errors"
+	"math"
+	"strings"
+	"testing"
+	"time"
+	"unsafe"
+
+	env "github.com/casement/casement/internal/testenv"
+	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/hashmap"
+)
+
+// distinct returns how many keys a map makes of these.
+func distinct[K comparable](t *testing.T, keys ...K) int {
+	m := env.Must(hashmap.Open[K, struct{}](env.Segment(t, env.MiB), "m"))
+	for _, k := range keys {
+		env.OK(t, m.Store(k, struct{}{}))
+	}
+	env.OK(t, m.Range(func(k K, _ struct{}) bool {
+		_, ok, _ := m.Load(k)
+		env.Equal(t, "a key from Range is found", ok, true)
+		return true
+	}))
+	return env.Must(m.Len())
+}
+
+func TestKeysAreEqualByValue(t *testing.T) {
+	type padded struct {
+		Small int8
+		Large int64
+	}
+	keys := []padded{{1, 2}, {1, 2}}
+	(*[16]byte)(unsafe.Pointer(&keys[1]))[3] = 0xff
+	now, minus := time.Now(), math.Copysign(0, -1)
+	env.Equal(t, "padding", distinct(t, keys...), 1)
+	env.Equal(t, "zeros", distinct(t, [1]complex128{0}, [1]complex128{complex(minus, minus)}), 1)
+	env.Equal(t, "instants", distinct(t, now, now.UTC(), now.Round(0), now.Add(1)), 2)
+	env.Equal(t, "strings", distinct(t, [2]string{"ab", "c"}, [2]string{"a", "bc"}, [2]string{strings.Clone("ab"), "c"}), 2)
+	env.Equal(t, "empty keys", distinct(t, struct{}{}, struct{}{}), 1)
+}
+
+func TestUnsupportedKeys(t *testing.T) {
+	s := env.Segment(t, env.MiB)
+	nested := env.Must(hashmap.Open[struct{ Weight [2]float32 }, int](s, "nested"))
+	for mention, err := range map[string]error{
+		"Owner": env.Err(hashmap.Open[struct{ Owner *int }, int](s, "m")),
+		"Any":   env.Err(hashmap.Open[struct{ Any any }, int](s, "m")),
+		"Done":  env.Err(hashmap.Open[int, struct{ Done chan int }](s, "m")),
+		"NaN":   nested.Store(struct{ Weight [2]float32 }{[2]float32{1: float32(math.NaN())}}, 0),
+	} {
+		if err == nil || !strings.Contains(err.Error(), mention) {
+			t.Errorf("the error for %s is %v", mention, err)
+		}
+	}
+}
+
+func TestKeysStayWhileItGrows(t *testing.T) {
+	const workers = 4
+	s, each := env.Segment(t, env.GiB), env.Scale(50_000, 3000)
+	maps := []*hashmap.Map[int, int]{env.Must(hashmap.Open[int, int](s, "m")), env.Must(hashmap.Open[int, int](env.Attach(t, s), "m"))}
+	env.OK(t, env.Together(workers, func(i int) error {
+		for n := range each {
+			env.Check(maps[i%2].Store(n*workers+i, n))
+			if v, ok, err := maps[1-i%2].Load(n/2*workers + i); v != n/2 || !ok {
+				return errors.Join(errors.New("a key has gone"), err)
+			}
+		}
+		return nil
+	})())
+	env.Equal(t, "length", env.Rest(t, s).Objects[0].Len, workers*each)
+}
+
+const bytesPerEntry = 80 // of 16 bytes
+
+func TestBytesPerEntry(t *testing.T) {
+	s := env.Segment(t, env.GiB)
+	m := env.Must(hashmap.Open[uint64, uint64](s, "m"))
+	n, before := uint64(0), env.Rest(t, s).Committed
+	// The buckets double at some size or other, so look at many.
+	for goal := uint64(50_000); goal < uint64(env.Scale(300_000, 70_000)); goal += goal / 16 {
+		for ; n < goal; n++ {
+			env.Check(m.Store(n, n))
+		}
+		if each := float64(env.Must(s.Stats()).Committed-before) / float64(n); each > bytesPerEntry {
+			t.Errorf("each of %d entries commits %.1f bytes", n, each)
+		}
+	}
+}
+
+func TestMemoryFollowsThePeakNotTheChurn(t *testing.T) {
+	s, peak := env.Segment(t, env.GiB), uint64(env.Scale(50_000, 20_000))
+	m, before := env.Must(hashmap.Open[uint64, uint64](s, "m")), env.Rest(t, s).Committed
+	for n := range uint64(env.Scale(12, 3)) * peak {
+		if n%(peak/2) == 0 { // handles come and go too
+			env.Check(m.Close())
+			m = env.Must(hashmap.Open[uint64, uint64](s, "m"))
+		}
+		_, _, err := m.LoadAndDelete(n - peak)
+		env.Check(errors.Join(err, m.Store(n, 0), m.Store(n, 1)))
+	}
+	if each := float64(env.Rest(t, s).Committed-before) / float64(peak); each > bytesPerEntry {
+		t.Errorf("each entry of the peak commits %.1f bytes", each)
+	}
+}
+
+func TestEntriesFillASegmentThatHasNoRoomForBuckets(t *testing.T) {
+	s := env.Segment(t, env.MiB)
+	m, n := env.Must(hashmap.Open[int, int](s, "m")), 0
+	for m.Store(n, n) == nil {
+		n++
+	}
+	env.Is(t, m.Store(n, n), segment.ErrNoSpace)
+	env.Equal(t, "it holds many", n > 3*env.MiB/4/bytesPerEntry, true)
+	for key := range n {
+		v, _, _ := m.Load(key)
+		env.Equal(t, "value", v, key)
+	}
+	env.Rest(t, s)
+}

@@ -1,0 +1,250 @@
+package sync_test
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os/exec"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+	"unsafe"
+
+	env "github.com/casement/casement/internal/testenv"
+	"github.com/casement/casement/offptr"
+	"github.com/casement/casement/segment"
+	"github.com/casement/casement/sync"
+)
+
+func TestMain(m *testing.M) { env.Main(m) }
+
+type state struct {
+	mutex sync.Mutex
+	event sync.Event
+	plain int
+	turn  atomic.Int64
+}
+
+// view is the state through one attachment.
+type view struct {
+	*state
+	s *segment.Segment
+}
+
+func viewOf(s *segment.Segment) view {
+	return view{env.Must(offptr.Named[state](s, "state", nil)).Deref(s), s}
+}
+
+func views(t *testing.T) (a, b view) {
+	s := env.Segment(t, env.MiB)
+	return viewOf(s), viewOf(env.Attach(t, s))
+}
+
+const increments = 2000
+
+func (v view) increment(goroutines int) error {
+	return env.Together(goroutines, func(int) error {
+		for i := range increments {
+			if died, err := v.mutex.Lock(context.Background(), v.s); died || err != nil {
+				return errors.Join(errors.New("nobody died, and nothing was closed"), err)
+			}
+			n := v.plain
+			if i%64 == 0 {
+				runtime.Gosched()
+			}
+			v.plain = n + 1
+			env.Check(v.mutex.Unlock(v.s))
+		}
+		return nil
+	})()
+}
+
+var incrementer = env.NewRole("incrementer", func([]string) {
+	v := viewOf(env.Inherited(0))
+	env.Say("ready")
+	env.Check(v.increment(4))
+})
+
+func TestMutexExcludesGoroutines(t *testing.T) {
+	a, b := views(t)
+	other := env.Go(func() error { return b.increment(8) })
+	env.OK(t, errors.Join(a.increment(8), other()))
+	env.Equal(t, "count", a.plain, 16*increments)
+}
+
+func TestMutexExcludesProcesses(t *testing.T) {
+	v, _ := views(t)
+	env.Must(v.mutex.Lock(t.Context(), v.s))
+	first, second := incrementer.Start(t, v.s).Expect("ready"), incrementer.Start(t, v.s).Expect("ready")
+	env.OK(t, errors.Join(v.mutex.Unlock(v.s), v.increment(4)))
+	first.Wait()
+	second.Wait()
+	env.Equal(t, "count", v.plain, 12*increments)
+}
+
+func TestOnlyTheOwningAttachmentUnlocks(t *testing.T) {
+	a, b := views(t)
+	env.Is(t, a.mutex.Unlock(a.s), sync.ErrNotOwner)
+	env.Must(a.mutex.Lock(t.Context(), a.s))
+	env.Is(t, b.mutex.Unlock(b.s), sync.ErrNotOwner)
+	env.OK(t, env.Go(func() error { return a.mutex.Unlock(a.s) })())
+	env.Is(t, a.mutex.Unlock(a.s), sync.ErrNotOwner)
+}
+
+func TestFailedLockHoldsNothing(t *testing.T) {
+	a, b := views(t)
+	env.Must(a.mutex.Lock(t.Context(), a.s))
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)
+	defer cancel()
+	env.Equal(t, "error", env.Err(a.mutex.Lock(ctx, a.s)), context.DeadlineExceeded) // it is not recursive
+	env.OK(t, a.mutex.Unlock(a.s))
+	env.Equal(t, "error", env.Err(a.mutex.Lock(ctx, a.s)), context.DeadlineExceeded)
+	env.Equal(t, "ownerDied", env.Must(b.mutex.Lock(env.Context(t), b.s)), false)
+}
+
+func TestExactlyOneHeirIsTold(t *testing.T) {
+	const heirs = 8
+	a, b := views(t)
+	env.Must(a.mutex.Lock(t.Context(), a.s))
+	sides := []view{b, viewOf(env.Attach(t, b.s))}
+	var told atomic.Int32
+	ended := env.Together(heirs, func(i int) error {
+		v := sides[i%2]
+		if env.Must(v.mutex.Lock(t.Context(), v.s)) {
+			told.Add(1)
+		}
+		return v.mutex.Unlock(v.s)
+	})
+	env.AwaitSleepers(t, heirs)
+	env.OK(t, errors.Join(a.s.Close(), ended()))
+	env.Equal(t, "heirs told", told.Load(), 1)
+}
+
+func TestSuccessorInTheOwnersPlaceIsNotTheOwner(t *testing.T) {
+	a, b := views(t)
+	for range 3 {
+		env.Must(a.mutex.Lock(env.Context(t), a.s))
+		env.OK(t, a.s.Close())
+		a = viewOf(env.Attach(t, b.s))
+		env.Is(t, a.mutex.Unlock(a.s), sync.ErrNotOwner)
+	}
+	env.Equal(t, "ownerDied", env.Must(a.mutex.Lock(env.Context(t), a.s)), true)
+}
+
+func TestOutsideTheSegmentIsRefused(t *testing.T) {
+	a, b := views(t)
+	for _, stray := range []*state{new(state), b.state} {
+		env.Is(t, env.Err(stray.mutex.Lock(t.Context(), a.s)), fs.ErrInvalid, "mapping")
+		env.Is(t, stray.mutex.Unlock(a.s), fs.ErrInvalid)
+		env.Is(t, stray.event.Wait(t.Context(), a.s, func() bool { return true }), fs.ErrInvalid)
+		stray.event.Notify(a.s)
+	}
+}
+
+// Each waiter wants another turn. If wake-ups were lost, the bounded sleeps would
+// add up to more than the deadline for a hang.
+func TestEventWakesEachForItsOwnCondition(t *testing.T) {
+	const players, rounds = 6, 300
+	a, b := views(t)
+	env.OK(t, env.Together(players, func(i int) error {
+		v := []view{a, b}[i/3]
+		for n := range rounds {
+			mine := int64(n*players + i)
+			if err := v.event.Wait(t.Context(), v.s, func() bool { return v.turn.Load() == mine }); err != nil {
+				return err
+			}
+			for end := time.Now().Add(200 * time.Microsecond); time.Now().Before(end); { // let the others fall asleep
+				runtime.Gosched()
+			}
+			v.turn.Add(1)
+			v.event.Notify(v.s)
+		}
+		return nil
+	})())
+}
+
+func TestEventSurvivesAMissingNotify(t *testing.T) {
+	const waiters = 100
+	a, b := views(t)
+	ended := env.Together(waiters, func(int) error {
+		return a.event.Wait(t.Context(), a.s, func() bool { return a.turn.Load() == 1 })
+	})
+	env.AwaitSleepers(t, waiters)
+	b.turn.Store(1)
+	env.OK(t, ended())
+}
+
+func TestEventOutlivesTheWaiterThatSlept(t *testing.T) {
+	v, _ := views(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	ready := func() bool { return v.turn.Load() == 1 }
+	first := env.Go(func() error { return v.event.Wait(ctx, v.s, ready) })
+	env.AwaitSleepers(t, 1)
+	second := env.Go(func() error { return v.event.Wait(t.Context(), v.s, ready) })
+	env.AwaitSleepers(t, 2)
+	cancel()
+	env.Equal(t, "error", first(), context.Canceled)
+	v.turn.Store(1)
+	v.event.Notify(v.s)
+	env.OK(t, second())
+}
+
+func TestPanicInReadyLeavesNothingHeld(t *testing.T) {
+	v, _ := views(t)
+	looks := 0
+	env.Panics(t, "ready", func() {
+		_ = v.event.Wait(t.Context(), v.s, func() bool {
+			if looks++; looks == 3 {
+				panic("mine")
+			}
+			return false
+		})
+	})
+	env.OK(t, v.s.Close())
+	env.Eventually(t, "it is unmapped", func() bool { return v.s.Base() == nil })
+}
+
+// Each side stores its flag and then loads the other's. With a fence between, one sees the other.
+func TestFenceOrdersAStoreBeforeALoad(t *testing.T) {
+	const block = 64 // rounds between meetings
+	s, rounds := env.Segment(t, 16*env.MiB), block*env.Scale(1000, 50)
+	type round struct{ flag, saw [2]uint64 }
+	shared := env.Must(offptr.MakeSlice[round](s, rounds)).Deref(s)
+	var arrived atomic.Int64
+	env.OK(t, env.Together(2, func(me int) error {
+		for i := range shared {
+			if i%block == 0 {
+				for arrived.Add(1); arrived.Load() < int64(2*(i/block+1)); {
+					runtime.Gosched()
+				}
+			}
+			shared[i].flag[me] = 1
+			sync.Fence()
+			shared[i].saw[me] = shared[i].flag[1-me]
+		}
+		return nil
+	})())
+	for i, r := range shared {
+		if r.saw == [2]uint64{} {
+			t.Fatalf("in round %d both loads passed the stores", i)
+		}
+	}
+}
+
+func TestSizesAreTheFormats(t *testing.T) {
+	env.Equal(t, "sizes", [2]uintptr{unsafe.Sizeof(sync.Mutex{}), unsafe.Sizeof(sync.Event{})}, [2]uintptr{16, 8})
+}
+
+func TestVetReportsACopy(t *testing.T) {
+	if _, err := exec.LookPath("go"); err != nil || testing.Short() {
+		t.Skip("runs the go command")
+	}
+	out, _ := exec.Command("go", "vet", "-copylocks", "./testdata/copies").CombinedOutput()
+	for _, name := range []string{"copyMutex", "copyEvent", "copyAtomic"} {
+		if !strings.Contains(string(out), name+" passes lock by value") {
+			t.Errorf("go vet does not report %s:\n%s", name, out)
+		}
+	}
+}
