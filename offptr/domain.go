@@ -138,24 +138,34 @@ func (g *Guard[N]) New() (Ptr[N], error) {
 // Link is a.CompareAndSwap(old, new) for the step that adds the guard's new node
 // to the structure. After it, the node needs protecting like any other.
 func (g *Guard[N]) Link(a *Atomic[N], old, new Ptr[N]) bool {
+	return g.LinkMarked(a, old, false, new, false)
+}
+
+// LinkMarked is Link with a.CompareAndSwapMarked.
+func (g *Guard[N]) LinkMarked(a *Atomic[N], old Ptr[N], oldMarked bool, new Ptr[N], newMarked bool) bool {
 	if fresh := g.writer().Fresh(); fresh == 0 || fresh != new.block() {
 		panic("offptr: Link of a node that is not the guard's new one")
 	}
-	return g.guard.Link(func() bool { return a.CompareAndSwap(old, new) })
+	return g.guard.Link(func() bool { return a.CompareAndSwapMarked(old, oldMarked, new, newMarked) })
 }
 
 // Unlink is a.CompareAndSwap(old, new) for the step that takes the protected node
 // old out of the structure for good. It retires old, which stays valid while it is
 // protected. new may be the guard's new node, which then replaces it.
 func (g *Guard[N]) Unlink(a *Atomic[N], old, new Ptr[N]) bool {
+	return g.UnlinkMarked(a, old, false, new, false)
+}
+
+// UnlinkMarked is Unlink with a.CompareAndSwapMarked.
+func (g *Guard[N]) UnlinkMarked(a *Atomic[N], old Ptr[N], oldMarked bool, new Ptr[N], newMarked bool) bool {
 	if !g.writer().Protects(old.block()) {
 		panic("offptr: Unlink of a node that the guard does not protect")
 	}
 	return g.guard.Unlink(old.block(), func() bool {
 		if !new.IsNil() && new.block() == g.guard.Fresh() {
-			return g.Link(a, old, new)
+			return g.LinkMarked(a, old, oldMarked, new, newMarked)
 		}
-		return a.CompareAndSwap(old, new)
+		return a.CompareAndSwapMarked(old, oldMarked, new, newMarked)
 	})
 }
 

@@ -35,7 +35,7 @@ func enter(c *core.Segment, pin *core.Pin, off shm.Offset) (_ *core.Pin, err err
 		}
 	}
 	if off >= c.Mem().Size() {
-		c.Leave(pin)
+		pin.Release()
 		return nil, c.Wrap(fmt.Errorf("%w: the event or mutex does not lie in this mapping", fs.ErrInvalid))
 	}
 	return pin, nil
@@ -50,7 +50,7 @@ func (e *Event) Notify(s *segment.Segment) {
 	if pin, err := enter(c, c.TryEnter(), off); err == nil { // the pin's CAS orders plain stores before the look
 		shm.RaceRelease(off)
 		e.signal.Notify()
-		c.Leave(pin)
+		pin.Release()
 	}
 }
 
@@ -81,7 +81,7 @@ func (e *Event) look(c *core.Segment, w *wait.Waiter, ready func() bool) (bool, 
 	if err != nil {
 		return false, err
 	}
-	defer c.Leave(pin)
+	defer pin.Release()
 	w.Arm()
 	defer shm.RaceAcquire(off)
 	shm.RaceAcquire(off)

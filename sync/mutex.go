@@ -45,7 +45,7 @@ func (m *Mutex) Lock(ctx context.Context, s *segment.Segment) (ownerDied bool, e
 		}
 	}
 	locked := m.owner.CompareAndSwap(0, c.Self())
-	c.Leave(pin)
+	pin.Release()
 	if !locked {
 		ownerDied, err = m.lockSlow(ctx, c)
 	}
@@ -70,7 +70,7 @@ func (m *Mutex) lockSlow(ctx context.Context, c *core.Segment) (ownerDied bool, 
 		}
 		w.Arm()
 		locked, ownerDied := m.try(c, w.Drowsy())
-		c.Leave(pin)
+		pin.Release()
 		if locked {
 			return ownerDied, nil
 		}
@@ -101,10 +101,10 @@ func (m *Mutex) Unlock(s *segment.Segment) (err error) {
 	}
 	shm.RaceRelease(off)
 	if m.owner.CompareAndSwap(c.Self(), 0) {
-		m.unlocked.Notify()
+		m.unlocked.NotifyOne()
 	} else {
 		err = c.Wrap(ErrNotOwner)
 	}
-	c.Leave(pin)
+	pin.Release()
 	return err
 }

@@ -30,6 +30,7 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/hazard"
+	"github.com/casement/casement/internal/heap"
 	"github.com/casement/casement/internal/shm"
 )
 
@@ -86,7 +87,8 @@ func (n Node) Deleted() bool { return n.next.Load()&mark != 0 }
 
 // Chain is a view of the chains of one structure.
 type Chain struct {
-	Mem shm.Memory
+	Mem  shm.Memory
+	Heap *heap.Heap
 	// Start returns a link, never marked, that comes before every node of this order.
 	Start func(order uint64) *Link
 	// Stop returns the link of a stop that is in the chain.
@@ -98,13 +100,17 @@ func (c *Chain) Node(at shm.Offset) Node { return Node{at, shm.At[header](c.Mem,
 
 // Key returns a node's key, in place.
 func (c *Chain) Key(n Node) Key {
-	return Key{n.order.Load(), c.Mem.Bytes(n.At+headerSize, shm.Offset(n.sizes.Load()>>valueBits))}
+	size := shm.Offset(n.sizes.Load() >> valueBits)
+	c.Heap.Require(n.At, headerSize+size)
+	return Key{n.order.Load(), c.Mem.Bytes(n.At+headerSize, size)}
 }
 
 // Extent returns where a node's value lies.
 func (c *Chain) Extent(n Node) (at, size shm.Offset) {
 	sizes := shm.Offset(n.sizes.Load())
-	return n.At + ValueAt(int(sizes>>valueBits)), sizes & (1<<valueBits - 1)
+	at, size = ValueAt(int(sizes>>valueBits)), sizes&(1<<valueBits-1)
+	c.Heap.Require(n.At, at+size)
+	return n.At + at, size
 }
 
 // Value returns a node's value, in place.

@@ -37,7 +37,7 @@ func (s *Segment) Free(block shm.Offset) error {
 	if err != nil {
 		return err
 	}
-	if block != 0 && !s.env.Heap.Free(block, heap.User) {
+	if block != 0 && !s.env.Heap.FreeWith(&p.V, block, heap.User) {
 		err = fmt.Errorf("%w: offset %#x was not returned by New or MakeSlice, or is free already", fs.ErrInvalid, block)
 	}
 	s.Leave(p)

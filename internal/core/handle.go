@@ -196,7 +196,7 @@ func (h *Handle[L]) Do(f func(*Worker[L]) error) (err error) {
 		if !finished {
 			_ = fault.Try(l.V.Guard.Finish)
 		}
-		h.Lanes.Release(l)
+		l.Release()
 		if !finished {
 			err = h.Wrap(fault.Caught(recover()))
 		}

@@ -92,7 +92,7 @@ func (s *Segment) Enter() (*Pin, error) { return s.pins.Acquire() }
 func (s *Segment) TryEnter() *Pin { return s.pins.Try() }
 
 // Leave gives a pin back.
-func (s *Segment) Leave(p *Pin) { s.pins.Release(p) }
+func (s *Segment) Leave(p *Pin) { p.Release() }
 
 // Retain keeps the segment mapped until Release, unless it is closed already.
 func (s *Segment) Retain() bool {

@@ -35,7 +35,7 @@ func (q *Queue) Push(ctx context.Context, block bool, payload []byte, count int)
 			shm.Copy(room.All(), payload)
 			ok = g.Publish()
 		}
-		if q.Release(g); ok {
+		if g.Release(); ok {
 			return count, nil
 		}
 	}
@@ -97,7 +97,7 @@ func (q *Queue) fillQuickly(size int, fill func([]byte) bool) (cancelledMessage 
 	if g == nil {
 		return nil, false
 	}
-	defer q.Release(g)
+	defer g.Release()
 	room, ok := g.Reserve(size, 1)
 	if !ok {
 		return nil, false
@@ -124,8 +124,14 @@ func (q *Queue) produce(ctx context.Context, block bool, size int, push func(*wo
 	for {
 		var retry, hopeless bool
 		err := q.do(func(w *worker) error {
+			if block && !waiter.Begun() {
+				w.pace()
+			}
 			waiter.Arm()
 			err := push(w)
+			if waiter.Drowsy() && (err == nil && w.credit(1) > 0 || errors.Is(err, ErrSendClosed)) {
+				w.root.departures.NotifyOne()
+			}
 			if err == nil || !errors.Is(err, fault.ErrNoSpace) || errors.Is(err, core.ErrNeverFits) {
 				hopeless = err != ErrFull //nolint:errorlint // it comes bare
 				return err
@@ -198,7 +204,7 @@ func (q *Queue) popQuickly(block bool, most int, read func(messages []byte, n in
 	if g == nil {
 		return 0, false
 	}
-	defer q.Release(g)
+	defer g.Release()
 	var mode Mode
 	if block {
 		mode = Block
@@ -243,7 +249,11 @@ func (q *Queue) consume(ctx context.Context, block bool, take func(*worker) erro
 	for {
 		err := q.do(func(w *worker) error {
 			waiter.Arm()
-			return take(w)
+			err := take(w)
+			if waiter.Drowsy() && err != ErrEmpty && w.more() { //nolint:errorlint // it comes bare
+				w.root.arrivals.NotifyOne()
+			}
+			return err
 		})
 		if err != ErrEmpty || !block { //nolint:errorlint // it comes bare
 			return q.Wrap(err)

@@ -20,8 +20,9 @@ func (w *worker) peek() (cursor, header) {
 		if moved {
 			w.claimed = 0
 			w.follow(s, w.guard, headSlot, &w.root.head)
-			w.guard.ScanIfDue()
-			w.root.departures.Notify()
+			if w.guard.ScanIfDue() {
+				w.root.departures.NotifyOne()
+			}
 			moved = false
 		}
 		c := s.head.Load()
@@ -86,7 +87,7 @@ func (w *worker) pop(most int, read func(messages []byte, n int)) error {
 		}
 		n := min(most, h.first()+h.count()-c.index())
 		if messages := w.messages(&w.head, c, h, n); w.claim(c, c.take(h, n), h, 0) {
-			w.root.departures.Notify()
+			w.root.departures.NotifyOne()
 			read(messages, n)
 			return nil
 		}
@@ -171,6 +172,12 @@ func (w *worker) next() (c cursor, h header, again shm.Offset, err error) {
 	}
 }
 
+// more reports whether another consumer might have something to wake up for.
+func (w *worker) more() bool {
+	_, h := w.peek()
+	return h.phase() == published || w.root.closing.Load() != 0 || w.root.returns.Load() != w.returns
+}
+
 // settled reports whether every message before the head cursor c is done with.
 func (w *worker) settled(c cursor) bool {
 	w.confirm(&w.head, c)
@@ -205,8 +212,9 @@ func (w *worker) leaveBig() {
 	}
 	w.forgetTail()
 	w.forgetHead()
-	w.guard.Scan()
-	w.root.departures.Notify()
+	if w.guard.Scan() {
+		w.root.departures.NotifyOne()
+	}
 }
 
 func (w *worker) forgetTail() {

@@ -151,7 +151,7 @@ func (c cursor) end(h header) shm.Offset {
 
 // past returns the cursor after the record with this header at c.
 func (c cursor) past(h header) cursor {
-	if c.end(h) >= maxRecords || h.first()+h.count() > maxIndex || h.phase() > cancelled {
+	if c.end(h) >= maxRecords || h.first()+h.count() > maxIndex || h.phase() == vacant || h.phase() > cancelled {
 		fault.Corrupt("a record has the impossible header %#x", uint64(h))
 	}
 	return makeCursor(c.end(h), h.first()+h.count())

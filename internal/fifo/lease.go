@@ -179,5 +179,5 @@ func (v *View) giveUp(l *lease) bool {
 func (v *View) announceReturns() {
 	shm.RaceRelease(v.at)
 	v.root.returns.Add(1)
-	v.root.arrivals.Notify()
+	v.root.arrivals.NotifyOne()
 }

@@ -1,6 +1,10 @@
 package fifo
 
-import "math"
+import (
+	"math"
+
+	"github.com/casement/casement/internal/shm"
+)
 
 // credit returns how many more messages the limit admits at the worker's place.
 // Room only grows, so it looks at the consumers' end only when it has less than wanted.
@@ -20,8 +24,19 @@ func (w *worker) credit(wanted int) int {
 		if int64(w.bound) < 0 {
 			w.bound = 0
 		}
+		w.tight = w.bound < end+sequence(w.limit/2)
 	}
 	return int(min(w.bound-min(end, w.bound), math.MaxInt32))
+}
+
+// pace keeps a producer that has used up a nearly full queue's room from taking the
+// consumers' cache line after every few messages. The wait is too short to drain the queue.
+func (w *worker) pace() {
+	const most = 512 // units of shm.Pause, each about the time of one message
+	if w.tight && !shm.Simulated && w.bound <= w.tail.sequence(w.place)+most/8 {
+		w.tight = false
+		shm.Pause(min(w.limit/16, most))
+	}
 }
 
 // ghost is a record that will never be delivered, and that consumers have yet to pass.

@@ -22,10 +22,10 @@ func (w *worker) seek() (open bool, err error) {
 			w.follow(&w.tail, w.guard, tailSlot, &w.root.tail)
 			w.place, moved = w.tail.hint.Load(), false
 		}
-		switch h := w.tail.header(w.place.pos()).Load(); h.phase() {
-		case vacant:
+		switch h := w.tail.header(w.place.pos()).Load(); h {
+		case header(vacant):
 			return true, nil
-		case sealed:
+		case header(sealed):
 			switch next := w.tail.next.Load(); next {
 			case 0:
 				return false, nil
@@ -146,7 +146,7 @@ func (w *worker) pushSolo(size shm.Offset, fill func([]byte) bool) error {
 			return err
 		}
 		if w.link(at, open) {
-			w.root.arrivals.Notify()
+			w.root.arrivals.NotifyOne()
 			return nil
 		}
 	}
@@ -230,8 +230,8 @@ func (w *worker) closeSend() {
 			break
 		}
 	}
-	w.root.arrivals.Notify()
-	w.root.departures.Notify()
+	w.root.arrivals.NotifyOne()
+	w.root.departures.NotifyOne()
 }
 
 // fits returns an error if no segment of this size could hold the message.

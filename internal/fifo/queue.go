@@ -50,11 +50,15 @@ type worker struct {
 	record     header // the one last reserved
 	recordAt   shm.Offset
 	bound      sequence // the limit admits messages before this
+	tight      bool     // that was little more than the queue held
 	ghosts     []ghost
 	ghostEpoch uint64
 
 	head     side
 	streak   int    // records taken since the queue was last empty
+	single   header // of a published record of one message, at index zero
+	step     cursor // what such a record adds to a cursor
+	burst    int    // one less than the power of two of them that are prefetched together
 	claimed  cursor // in head: where our last lease left it
 	returns  uint64 // the count of returns at which no lease was left to take
 	listed   uint64 // and the count at which returned was made
@@ -111,11 +115,20 @@ func (q *Queue) bind(e names.Entry, d *hazard.Domain) (core.Behavior[worker], er
 	}
 	return core.Behavior[worker]{
 		Hooks:   hazard.Hooks{Linked: q.linked, Pins: q.pins},
-		Start:   func(w *core.Worker[worker]) { w.Local = worker{Queue: q, guard: w.Guard} },
+		Start:   q.start,
 		Rest:    func(w *core.Worker[worker]) { w.Local.rest() },
 		Recover: q.recover,
 		Close:   q.disownAll,
 	}, nil
+}
+
+func (q *Queue) start(w *core.Worker[worker]) {
+	w.Local = worker{Queue: q, guard: w.Guard, step: 1 << leaseShift}
+	if width := shm.Offset(q.width); width <= ahead/2 {
+		stride := wordSize + shm.Align(width, wordSize)
+		w.Local.single, w.Local.step = makeHeader(published, 0, 1, width), makeCursor(stride, 1)
+		w.Local.burst = 1<<bits.Len64(uint64(2*shm.CacheLine/stride)) - 1
+	}
 }
 
 func (w *worker) rest() {
@@ -139,7 +152,7 @@ func (q *Queue) do(f func(*worker) error) (err error) {
 			w.tail, w.head = side{}, side{}
 			_ = fault.Try(w.guard.Finish)
 		}
-		q.handle.Lanes.Release(l)
+		l.Release()
 		if !finished {
 			err = fault.Caught(recover())
 		}

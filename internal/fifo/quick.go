@@ -6,19 +6,19 @@ package fifo
 // the caller goes on to calls.go.
 
 import (
+	"unsafe"
+
 	"github.com/casement/casement/internal/core"
 	"github.com/casement/casement/internal/lane"
 	"github.com/casement/casement/internal/shm"
 )
 
-// Grip is a worker on loan for one quick call.
+// Grip is a worker on loan for one quick call. What it shows in place is valid
+// until its Release.
 type Grip lane.Lane[core.Worker[worker]]
 
 // Grip returns a worker if one is at hand, else nil.
 func (q *Queue) Grip() *Grip { return (*Grip)(q.handle.Lanes.Try()) }
-
-// Release gives the worker back. What it showed in place becomes invalid.
-func (q *Queue) Release(g *Grip) { q.handle.Lanes.Release((*lane.Lane[core.Worker[worker]])(g)) }
 
 // Reserve returns zeroed room for count messages, size bytes in all, if it can.
 // Publish must follow.
@@ -56,14 +56,14 @@ func (w *worker) publish() bool {
 	if !w.tail.header(w.recordAt).CompareAndSwap(w.record, w.record.as(published)) {
 		return false
 	}
-	w.root.arrivals.Notify()
+	w.root.arrivals.NotifyOne()
 	return true
 }
 
 func (w *worker) abort() {
 	w.tail.header(w.recordAt).CompareAndSwap(w.record, w.record.as(cancelled))
 	w.root.aborts.Add(1)
-	w.root.departures.Notify()
+	w.root.departures.NotifyOne()
 }
 
 // Mode says how to take messages.
@@ -80,6 +80,35 @@ const (
 	Declined = 0
 	Empty    = -1
 )
+
+// A locked instruction hides no cache miss, so a consumer that has taken this many
+// records in a row fetches those this many bytes ahead.
+const streaming, ahead = 16, 1024
+
+// Next is Take for the commonest case of all: it pops a message of fixed width that
+// is a record by itself, or returns nil.
+func (g *Grip) Next() unsafe.Pointer {
+	w := &g.V.Local
+	if w.head.quick == 0 {
+		return nil
+	}
+	c, r := w.head.head.Load(), w.root
+	to := c + w.step
+	if to >= makeCursor(w.head.quick, 0) { // as is a cursor with a lease in it
+		return nil
+	}
+	record := w.head.records.Part(c.pos(), w.step.pos())
+	if shm.At[shm.Word[header]](record, 0).Load() != w.single|makeHeader(0, c.index(), 0, 0) ||
+		r.returns.Load() != w.returns || !w.head.head.CompareAndSwap(c, to) {
+		return nil
+	}
+	shm.RaceAcquire(w.at)
+	r.departures.NotifyOne()
+	if w.streak++; w.streak > streaming && w.streak&w.burst == 0 {
+		w.head.records.Prefetch(c.pos()+ahead, shm.Offset(w.burst+1)*w.step.pos())
+	}
+	return record.Part(wordSize, 0).Base()
+}
 
 // Take takes up to most messages, and returns them in place, with their number.
 func (g *Grip) Take(mode Mode, most int) (shm.Memory, int) {
@@ -124,13 +153,17 @@ func (g *Grip) Take(mode Mode, most int) (shm.Memory, int) {
 			w.confirm(s, c)
 		}
 		if mode&Leased == 0 && s.head.CompareAndSwap(c, to) {
-			w.root.departures.Notify()
+			w.root.departures.NotifyOne()
 		} else if mode&Leased == 0 || !w.claimLeased(c, to) {
 			shm.Pause(backoff)
 			continue
 		}
 		shm.RaceAcquire(w.at)
-		w.streak++
+		if w.streak++; size >= ahead/2 {
+			s.records.Prefetch(at, min(size, 4*ahead))
+		} else if pos^end >= shm.CacheLine && w.streak > streaming {
+			s.records.Prefetch(pos+ahead, end-pos)
+		}
 		return s.records.Part(at, size), n
 	}
 	return shm.Memory{}, Declined
@@ -162,7 +195,7 @@ func (q *Queue) Ack(t Ticket) error {
 		if quick {
 			w.settle(t)
 		}
-		if q.Release(g); quick {
+		if g.Release(); quick {
 			return nil
 		}
 	}

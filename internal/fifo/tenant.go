@@ -12,7 +12,7 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// recover takes back the leases of the dead, and wakes those whom they did not.
+// recover takes back the leases of the dead.
 func (q *Queue) recover() {
 	peers, waiting := q.domain.Peers, false
 	for _, l := range q.leases {
@@ -26,8 +26,6 @@ func (q *Queue) recover() {
 	if waiting {
 		q.announceReturns()
 	}
-	q.root.arrivals.Notify()
-	q.root.departures.Notify()
 }
 
 // own takes a lease for this handle, which remembers it for Close.
@@ -142,7 +140,7 @@ func (w *worker) settle(t Ticket) {
 	if t.big {
 		w.guard.Scan()
 	}
-	if w.root.departures.Notify(); w.root.closing.Load() != 0 {
-		w.root.arrivals.Notify() // it may have been the last
+	if w.root.departures.NotifyOne(); w.root.closing.Load() != 0 {
+		w.root.arrivals.NotifyOne() // it may have been the last
 	}
 }

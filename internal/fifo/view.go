@@ -4,6 +4,7 @@ import (
 	"github.com/casement/casement/internal/core"
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/hazard"
+	"github.com/casement/casement/internal/heap"
 	"github.com/casement/casement/internal/names"
 	"github.com/casement/casement/internal/shm"
 )
@@ -11,6 +12,7 @@ import (
 // View is a queue as any process can read it, without having it open.
 type View struct {
 	mem   shm.Memory
+	heap  *heap.Heap
 	root  *root
 	at    shm.Offset
 	width int // of a message, or -1 if that varies
@@ -19,7 +21,7 @@ type View struct {
 // ViewOf returns a view of a queue object.
 func ViewOf(e names.Entry) View {
 	mem, at := e.Domain().Mem, e.Body(shm.SizeOf[root]())
-	return View{mem, shm.At[root](mem, at), at, core.Types(e)[0].Width()}
+	return View{mem, e.Domain().Heap, shm.At[root](mem, at), at, core.Types(e)[0].Width()}
 }
 
 // Limit returns the recorded limit, or zero.
@@ -38,8 +40,8 @@ type side struct {
 func (v *View) open(at shm.Offset) side {
 	c := shm.At[chunk](v.mem, at)
 	size := c.size.Load()
-	if at == 0 || size > maxRecords || size < wordSize || size%wordSize != 0 {
-		fault.Corrupt("the chunk at %#x has the impossible size %d", at, size)
+	if at == 0 || size > maxRecords || size < wordSize || size%wordSize != 0 || c.serial.Load() >= 1<<63 {
+		fault.Corrupt("the chunk at %#x has an impossible size or serial number", at)
 	}
 	s := side{chunk: c, at: at, records: v.mem.Part(at+chunkHeader, size), seq: c.base.Load(), extra: c.solo.Load()}
 	if s.extra == 0 {
@@ -71,6 +73,7 @@ func (v *View) messages(s *side, c cursor, h header, n int) []byte {
 	payload := s.records.Bytes(c.pos()+wordSize, h.size())
 	if s.extra != 0 {
 		payload = v.mem.Bytes(s.at+chunkHeader+soloRecords, s.extra)
+		v.heap.Require(s.at, chunkHeader+soloRecords+s.extra)
 	}
 	skip := c.index() - h.first()
 	if skip < 0 || n < 1 || skip+n > h.count() || v.width < 0 && h.count() != 1 || v.width >= 0 && len(payload) != h.count()*v.width {
@@ -101,10 +104,10 @@ func (v *View) walk(g *hazard.Guard, visit func(s *side, c cursor, h header) boo
 		v.confirm(&s, c)
 		for {
 			h := s.header(c.pos()).Load()
-			if !visit(&s, c, h) || h.phase() == vacant {
+			if !visit(&s, c, h) || h == header(vacant) {
 				return
 			}
-			if h.phase() == sealed {
+			if h == header(sealed) {
 				break
 			}
 			c = c.past(h)

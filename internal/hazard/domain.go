@@ -121,8 +121,15 @@ func (d *Domain) Extend(pool shm.Offset, n int) bool {
 	if first != 0 {
 		at = first + RecordSize
 	}
-	if at < pool || at >= pool+shm.Offset(n)*RecordSize {
-		return false
+	if i := (at - pool) / RecordSize; i >= shm.Offset(n) || (at-pool)%RecordSize != 0 {
+		for listed := range d.Shared.Records(d.Mem) {
+			if n--; listed != pool+shm.Offset(n)*RecordSize {
+				break
+			} else if n == 0 {
+				return false
+			}
+		}
+		fault.Corrupt("the pool of guards at %#x is out of order", pool)
 	}
 	shm.At[Record](d.Mem, at).next.Store(first)
 	d.Shared.guards.CompareAndSwap(first, at)

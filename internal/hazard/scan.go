@@ -13,15 +13,13 @@ import (
 const scanDebt, scanCount = 8 << 10, 64
 
 // ScanIfDue scans if enough has been retired to pay for it.
-func (g *Guard) ScanIfDue() {
-	if g.debt >= shm.Tuned[shm.Offset](scanDebt, 1) {
-		g.Scan()
-	}
+func (g *Guard) ScanIfDue() (freedAny bool) {
+	return g.debt >= shm.Tuned[shm.Offset](scanDebt, 1) && g.Scan()
 }
 
 // Scan frees the guard's retired blocks that nobody protects. They were all
 // unlinked before the hazards are read, so nobody can begin to protect them.
-func (g *Guard) Scan() {
+func (g *Guard) Scan() (freedAny bool) {
 	d := g.domain
 	g.debt = 0
 	for first := shm.Offset(0); first != g.retired.Load(); { // finalising may retire more
@@ -49,7 +47,9 @@ func (g *Guard) Scan() {
 		if g.done(&g.freeing); !freed {
 			fault.Corrupt("the block at %#x is on a retired list but not retired", block)
 		}
+		freedAny = true
 	}
+	return freedAny
 }
 
 func (g *Guard) collect() {

@@ -96,7 +96,7 @@ func (h *Heap) Format() error {
 	for p := range reservePages {
 		h.shapeOf(p).Publish(shape(0).next(slab, uint64(reserveClass)))
 		h.clearHints(freeHint, p, 1)
-		h.setHints(hint(reserveClass), p, 1)
+		h.setHint(hint(reserveClass), p)
 	}
 	return nil
 }
@@ -185,6 +185,20 @@ func (h *Heap) Lookup(off shm.Offset) (State, shm.Offset) {
 	}
 }
 
+// Require abandons the operation if a block in use is shorter than its contents
+// claim. It believes small sizes, which can do no harm.
+func (h *Heap) Require(block, size shm.Offset) {
+	if size > PageSize {
+		h.require(block, size)
+	}
+}
+
+func (h *Heap) require(block, size shm.Offset) {
+	if _, room := h.Lookup(block); size > room {
+		fault.Corrupt("the block at %#x has %d bytes and claims %d", block, room, size)
+	}
+}
+
 // Change moves a block that cannot be freed meanwhile to another state in use.
 func (h *Heap) Change(off shm.Offset, from, to State) bool {
 	_, _, state := h.locate(off)
@@ -192,21 +206,26 @@ func (h *Heap) Change(off shm.Offset, from, to State) bool {
 }
 
 // Free frees the block at off if its state is from.
-func (h *Heap) Free(off shm.Offset, from State) bool {
+func (h *Heap) Free(off shm.Offset, from State) bool { return h.FreeWith(nil, off, from) }
+
+// FreeWith is Free that steers a cache, if there is one, back to the block's slab.
+func (h *Heap) FreeWith(c *Cache, off shm.Offset, from State) bool {
 	p, s, state := h.locate(off)
 	if state == nil {
 		return false
 	}
-	h.touch(p, 1)
+	h.touch(p)
 	if !state.CompareAndSwap(from, Free) {
 		return false
 	}
 	if s.kind() == slab {
-		h.setHints(hint(s.arg()), p, 1)
+		if h.setHint(hint(s.arg()), p); c != nil {
+			c.slabs[s.arg()].freed = p
+		}
 	} else if h.hold(p) {
 		h.release(p)
 		return true
 	}
-	h.setHints(dirtyHint, p, 1)
+	h.setHint(dirtyHint, p)
 	return true
 }

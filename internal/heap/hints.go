@@ -20,6 +20,11 @@ func span(p, n Page) (mask uint64, taken Page) {
 	return ^uint64(0) >> (64 - taken) << (p % groupPages), taken
 }
 
+func (h *Heap) setHint(k hint, p Page) {
+	h.groups[p/groupPages].hints[k%64].SetBits(1 << (p % groupPages))
+	h.summaries[p/regionPages][k%64].SetBits(groupBit(p))
+}
+
 func (h *Heap) setHints(k hint, p, n Page) {
 	for n > 0 {
 		mask, taken := span(p, n)
@@ -56,7 +61,7 @@ func (h *Heap) nextHint(k hint, from, end, n Page) Page {
 		word := &h.groups[from/groupPages].hints[k]
 		pages := word.Load()
 		if pages == 0 {
-			h.touch(from, 1)
+			h.touch(from)
 			summary.ClearBits(groupBit(from))
 			if pages = word.Load(); pages != 0 {
 				summary.SetBits(groupBit(from))
@@ -73,8 +78,14 @@ func (h *Heap) nextHint(k hint, from, end, n Page) Page {
 	return end
 }
 
-// touch tells our burier to look at these pages.
-func (h *Heap) touch(p, n Page) {
+// touch tells our burier to look at the group that p is in.
+func (h *Heap) touch(p Page) {
+	if h.touched.Load()&groupBit(p) == 0 {
+		h.touchRow(p, 1)
+	}
+}
+
+func (h *Heap) touchRow(p, n Page) {
 	var mask uint64
 	for g := p / groupPages; g <= (p+n-1)/groupPages && mask != ^uint64(0); g++ {
 		mask |= 1 << (g % 64)
@@ -90,14 +101,14 @@ func (h *Heap) touch(p, n Page) {
 func (h *Heap) rehint(p Page, slabs bool) {
 	switch s := h.shapeOf(p).Load(); {
 	case s.kind() == free:
-		h.setHints(freeHint, p, 1)
+		h.setHint(freeHint, p)
 	case s.kind() == run || s.kind() == slab && slabs:
 		f := s.format()
 		if s.kind() == slab && h.nextFree(p, 0, f.count) < f.count {
-			h.setHints(hint(s.arg()), p, 1)
+			h.setHint(hint(s.arg()), p)
 		}
 		if h.empty(p, s) {
-			h.setHints(dirtyHint, p, 1)
+			h.setHint(dirtyHint, p)
 		}
 	}
 }
@@ -130,7 +141,7 @@ func (h *Heap) ClearUp(touched uint64) {
 		for p := first; p < min(first+groupPages, end); p++ {
 			holder := h.holderOf(p)
 			if id := holder.Load(); id != 0 && h.peers.Gone(id) {
-				if h.touch(p, 1); holder.CompareAndSwap(id, h.peers.Self()) {
+				if h.touch(p); holder.CompareAndSwap(id, h.peers.Self()) {
 					h.release(p)
 				}
 			}

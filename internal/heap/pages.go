@@ -33,7 +33,7 @@ func (h *Heap) takeFree(p Page, kind pageKind, arg uint64) bool {
 }
 
 func (h *Heap) hold(p Page) bool {
-	h.touch(p, 1)
+	h.touch(p)
 	return h.holderOf(p).CompareAndSwap(0, h.peers.Self())
 }
 
@@ -61,7 +61,7 @@ func (h *Heap) empty(p Page, s shape) bool {
 func (h *Heap) dismantle(p Page) {
 	h.reshape(p, building, 0)
 	n := 1 + h.tails(p)
-	h.touch(p, n)
+	h.touchRow(p, n)
 	for i := n; i > 0; i-- {
 		h.reshape(p+i-1, free, 0)
 	}
@@ -110,7 +110,7 @@ func (h *Heap) claimFree(n, end Page) (Page, bool) {
 		}
 		switch {
 		case have == 0:
-			h.touch(p, 1)
+			h.touch(p)
 			h.clearHints(freeHint, p, 1)
 			h.rehint(p, false)
 			p++
@@ -127,7 +127,7 @@ func (h *Heap) claimFree(n, end Page) (Page, bool) {
 }
 
 func (h *Heap) takeRow(head, n Page) bool {
-	h.touch(head, n)
+	h.touchRow(head, n)
 	if !h.takeFree(head, building, 0) {
 		return false
 	}
@@ -148,7 +148,7 @@ func (h *Heap) trim(end, wanted Page) bool {
 		if p = h.nextHint(dirtyHint, p, end, 1); p == end {
 			break
 		}
-		h.touch(p, 1)
+		h.touch(p)
 		h.clearHints(dirtyHint, p, 1)
 		if h.empty(p, h.shapeOf(p).Load()) && h.hold(p) {
 			h.release(p)
@@ -164,7 +164,7 @@ func (h *Heap) grow(end, n Page) error {
 		return h.full()
 	}
 	// A system call for each page would be slow; much more would not be "as it is used".
-	ahead := min(max(n, min(end/8, groupPages)), h.pages-end)
+	ahead := min(max(n, min(end/16, groupPages)), h.pages-end)
 	err := h.commit(end, ahead)
 	if err != nil && ahead > n {
 		ahead, err = n, h.commit(end, n)

@@ -9,9 +9,10 @@ type Cache struct {
 }
 
 type heldSlab struct {
-	held bool
-	page Page // where the search for the next slab starts, once this one is let go
-	next int  // the first block not yet looked at
+	held  bool
+	page  Page // where the search for the next slab starts, once this one is let go
+	next  int  // the first block not yet looked at
+	freed Page // where the cache's user last freed a block of this class
 }
 
 // Flush lets go of the slabs in c.
@@ -29,7 +30,7 @@ func (h *Heap) drop(s *heldSlab) {
 }
 
 func (h *Heap) nextFree(p Page, i, count int) int {
-	states := shm.Array[shm.Word[State]](h.mem, h.start(p), count)
+	states := shm.At[[PageSize / 8]shm.Word[State]](h.mem, h.start(p))[:count]
 	for i < len(states) && states[i].Load() != Free {
 		i++
 	}
@@ -52,14 +53,30 @@ func (h *Heap) allocSmall(s *heldSlab, c class, r *Request) (shm.Offset, error) 
 				return r.take(h.stateOf(s.page, i), h.start(s.page)+f.first+shm.Offset(i)*f.size), nil
 			}
 			h.drop(s)
+			if s.freed != s.page && h.holdIf(s.freed, c) { // keep to slabs that are in our CPU's cache
+				s.held, s.page, s.next = true, s.freed, 0
+				continue
+			}
 			s.page++ // the slabs passed longest ago have gathered the most free blocks
 		}
 		p, err := h.holdSlab(c, s.page)
 		if err != nil {
 			return 0, err
 		}
-		*s = heldSlab{held: true, page: p}
+		*s = heldSlab{held: true, page: p, freed: p}
 	}
+}
+
+// holdIf holds a page if it is a slab of this class.
+func (h *Heap) holdIf(p Page, c class) bool {
+	if !h.hold(p) {
+		return false
+	}
+	if s := h.shapeOf(p).Load(); s.kind() == slab && s.arg() == uint64(c) {
+		return true
+	}
+	h.release(p)
+	return false
 }
 
 // holdSlab holds a slab that may have a free block, searching round from start.
@@ -68,15 +85,11 @@ func (h *Heap) holdSlab(c class, start Page) (Page, error) {
 	start = min(start, end)
 	for _, r := range [2][2]Page{{start, end}, {0, start}} {
 		for p := h.nextHint(hint(c), r[0], r[1], 1); p < r[1]; p = h.nextHint(hint(c), p+1, r[1], 1) {
-			h.touch(p, 1)
+			h.touch(p)
 			h.clearHints(hint(c), p, 1)
-			if !h.hold(p) {
-				continue
-			}
-			if s := h.shapeOf(p).Load(); s.kind() == slab && s.arg() == uint64(c) {
+			if h.holdIf(p, c) {
 				return p, nil
 			}
-			h.release(p)
 		}
 	}
 	if c == reserveClass {

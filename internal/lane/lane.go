@@ -23,9 +23,28 @@ const (
 
 // Lane is state that one call uses at a time.
 type Lane[T any] struct {
-	state uint64
-	V     T
-	_     [shm.CacheLine]byte
+	Loan
+	V T
+	_ [shm.CacheLine]byte
+}
+
+// Loan is the part of a lane that says who has it. It is kept this simple so that
+// Release is inlined.
+type Loan struct {
+	state   uint64
+	closing uint32
+	drain   func()
+}
+
+// Release gives the lane back.
+func (l *Loan) Release() {
+	if shm.StoreRelease(&l.state, idle); atomic.LoadUint32(&l.closing) != 0 {
+		l.drain()
+	}
+}
+
+func (p *Pool[T]) newLane(state uint64, v T) *Lane[T] {
+	return &Lane[T]{Loan: Loan{state: state, drain: func() { p.drain() }}, V: v}
 }
 
 // Pool is a set of lanes that grows with the number of calls in flight.
@@ -33,7 +52,7 @@ type Pool[T any] struct {
 	// hints has the lane that last worked for goroutines with similar stack
 	// addresses, so that those on different cores keep to different lanes.
 	hints  [1 << hintBits]atomic.Pointer[Lane[T]]
-	closed uint32 // atomic; a typed one would make Release too large to inline
+	closed atomic.Bool
 	lanes  atomic.Pointer[[]*Lane[T]]
 
 	grow   func() (T, error)
@@ -55,7 +74,7 @@ const (
 // Init gives the pool its first lane. grow makes more; finish runs once, when
 // the pool is closed and the last lane has come back.
 func (p *Pool[T]) Init(first T, grow func() (T, error), finish func([]*Lane[T])) {
-	l := &Lane[T]{V: first}
+	l := p.newLane(idle, first)
 	p.lanes.Store(&[]*Lane[T]{l})
 	for i := range p.hints {
 		p.hints[i].Store(l)
@@ -98,7 +117,7 @@ func (p *Pool[T]) acquireSlow() (*Lane[T], error) {
 func (p *Pool[T]) search() (*Lane[T], error) {
 	var full error
 	var deadline time.Time
-	for atomic.LoadUint32(&p.closed) == 0 {
+	for !p.closed.Load() {
 		soon := false
 		for _, l := range *p.lanes.Load() {
 			state := atomic.LoadUint64(&l.state)
@@ -127,7 +146,7 @@ func (p *Pool[T]) search() (*Lane[T], error) {
 
 func (p *Pool[T]) add() (l *Lane[T], err error) {
 	p.mu.Lock()
-	if atomic.LoadUint32(&p.closed) != 0 {
+	if p.closed.Load() {
 		p.mu.Unlock()
 		return nil, fault.ErrClosed
 	}
@@ -139,23 +158,15 @@ func (p *Pool[T]) add() (l *Lane[T], err error) {
 	p.mu.Lock()
 	p.growing--
 	if err == nil {
-		l = &Lane[T]{state: busy, V: v}
+		l = p.newLane(busy, v)
 		lanes := append(*p.lanes.Load(), l)
 		p.lanes.Store(&lanes)
 	}
 	p.mu.Unlock()
-	if atomic.LoadUint32(&p.closed) != 0 {
+	if p.closed.Load() {
 		p.drain()
 	}
 	return l, err
-}
-
-// Release gives a lane back.
-func (p *Pool[T]) Release(l *Lane[T]) {
-	shm.StoreRelease(&l.state, idle)
-	if atomic.LoadUint32(&p.closed) != 0 {
-		p.drain()
-	}
 }
 
 // Tidy calls f for each lane that is idle. The caller must keep Close away.
@@ -172,7 +183,7 @@ func (p *Pool[T]) Tidy(f func(*T)) {
 
 // Close stops lending. It does not wait for the lanes that are out.
 func (p *Pool[T]) Close() {
-	atomic.StoreUint32(&p.closed, 1)
+	p.closed.Store(true)
 	if p.drain() || shm.Simulated {
 		return
 	}
@@ -192,6 +203,7 @@ func (p *Pool[T]) drain() bool {
 	lanes := *p.lanes.Load()
 	done := p.growing == 0
 	for _, l := range lanes {
+		atomic.StoreUint32(&l.closing, 1)
 		atomic.CompareAndSwapUint64(&l.state, idle, retired)
 		done = done && atomic.LoadUint64(&l.state) == retired
 	}

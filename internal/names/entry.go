@@ -82,7 +82,10 @@ func (e Entry) Kind() Kind { return e.header.kind.Load() }
 
 // Layout returns the recorded description of the object's types, in place.
 func (e Entry) Layout() []byte {
-	return e.dir.Mem.Bytes(e.headerAt+shm.SizeOf[header](), e.header.layoutSize.Load())
+	at := e.headerAt + shm.SizeOf[header]()
+	layout := e.dir.Mem.Bytes(at, e.header.layoutSize.Load())
+	e.dir.Heap.Require(e.At, at-e.At+shm.Offset(len(layout)))
+	return layout
 }
 
 // Body returns the offset of the body, which must have at least size bytes.

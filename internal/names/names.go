@@ -39,7 +39,7 @@ type Directory struct {
 // Attach returns a view of the directory.
 func Attach(env *hazard.Env, shared *hazard.Shared, buckets []chain.Link) *Directory {
 	d := &Directory{buckets: buckets}
-	d.chain = chain.Chain{Mem: env.Mem, Start: func(order uint64) *chain.Link {
+	d.chain = chain.Chain{Mem: env.Mem, Heap: env.Heap, Start: func(order uint64) *chain.Link {
 		return &buckets[order>>1%uint64(len(buckets))]
 	}}
 	d.Domain = hazard.Domain{Env: env, Shared: shared, Hooks: hazard.Hooks{

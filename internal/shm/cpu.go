@@ -11,10 +11,10 @@ func Pause(n int) {
 	}
 }
 
-// Prefetch asks for the cache line at off, if there is one, in order to read it.
-func (m Memory) Prefetch(off Offset) {
-	if off < m.size {
-		prefetch(unsafe.Add(m.base, off))
+// Prefetch asks for the cache lines of n bytes at off, if m has them, in order to read them.
+func (m Memory) Prefetch(off, n Offset) {
+	if off+n <= m.size {
+		prefetch(unsafe.Add(m.base, off), n)
 	}
 }
 
@@ -24,4 +24,4 @@ func Fence()
 func pause(n int)
 
 //go:noescape
-func prefetch(p unsafe.Pointer)
+func prefetch(p unsafe.Pointer, n Offset)

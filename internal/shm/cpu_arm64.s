@@ -13,7 +13,12 @@ again:
 	BNE  again
 	RET
 
-TEXT ·prefetch(SB), NOSPLIT, $0-8
+TEXT ·prefetch(SB), NOSPLIT, $0-16
 	MOVD p+0(FP), R0
+	MOVD n+8(FP), R1
+again:
 	PRFM (R0), PLDL1KEEP
+	ADD  $64, R0
+	SUBS $64, R1
+	BGT  again
 	RET

@@ -12,10 +12,10 @@ import (
 
 const futexWait, futexWake = 0, 1 // the forms that work between processes
 
-// Slept and Woke are nil, or stand in for the kernel's futexes under the build tag sim.
+// Slept, Woke and WokeOne are nil, or stand in for the kernel's futexes under the build tag sim.
 var (
-	Slept func(word *uint32, value uint32)
-	Woke  func(word *uint32)
+	Slept         func(word *uint32, value uint32)
+	Woke, WokeOne func(word *uint32)
 )
 
 // FutexWait sleeps while *word is value, for at most limit. It may return early.
@@ -38,6 +38,17 @@ func FutexWake(word *uint32) {
 		return
 	}
 	_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWake, math.MaxInt32)
+}
+
+// FutexWakeOne wakes the longest sleeper on word.
+func FutexWakeOne(word *uint32) {
+	if shm.Step(shm.Syscall); shm.Simulated && WokeOne != nil {
+		WokeOne(word)
+	} else if shm.Simulated && Woke != nil {
+		Woke(word)
+	} else {
+		_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWake, 1)
+	}
 }
 
 // Yield offers this core to another thread.

@@ -20,17 +20,17 @@ type View struct {
 
 // Bind makes v a view of a list or map object.
 func (v *View) Bind(e names.Entry) {
-	mem := e.Domain().Mem
+	mem, heap := e.Domain().Mem, e.Domain().Heap
 	if e.Kind() == names.List {
 		v.at = e.Body(shm.SizeOf[chain.Link]())
 		v.head = shm.At[chain.Link](mem, v.at)
-		v.chain = chain.Chain{Mem: mem, Start: func(uint64) *chain.Link { return v.head }}
+		v.chain = chain.Chain{Mem: mem, Heap: heap, Start: func(uint64) *chain.Link { return v.head }}
 		return
 	}
 	v.at = e.Body(shm.SizeOf[mapRoot]())
 	v.buckets = shm.At[mapRoot](mem, v.at)
 	v.head, v.seed = &v.buckets.inline[0].link, v.buckets.seed.Load()
-	v.chain = chain.Chain{Mem: mem, Start: v.nearest, Stop: v.stop}
+	v.chain = chain.Chain{Mem: mem, Heap: heap, Start: v.nearest, Stop: v.stop}
 }
 
 // Each calls visit, in order, with each key from the given one on and its value, in

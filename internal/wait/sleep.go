@@ -2,6 +2,7 @@ package wait
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/casement/casement/internal/fault"
@@ -26,14 +27,68 @@ func (w *Waiter) sleep(ctx context.Context) error {
 		return fault.ErrClosed
 	}
 	defer g.host.Release()
-	if w.leading {
-		g.relay(0)
-		g.doze(ctx, uint32(w.armed))
-		g.relay(1)
-	} else {
+	if !w.leading {
 		w.follow(ctx)
+		return g.ended(ctx)
 	}
-	return g.ended(ctx)
+	g.relay(0)
+	if w.idle {
+		w.sleepByProxy(ctx)
+	} else {
+		g.doze(ctx, uint32(w.armed), MaxSleep)
+	}
+	w.idle = !shm.Simulated && g.signal.word.Load() == w.armed
+	g.relay(1)
+	err := g.ended(ctx)
+	if err != nil && !w.idle {
+		sys.FutexWakeOne(g.signal.word.Futex()) // we may have been the one woken
+	}
+	return err
+}
+
+// proxy is a goroutine that sleeps in the kernel for an idle waiter. Each entry to
+// a system call makes the runtime's monitor thread poll for 10 ms, which at one entry
+// per MaxSleep would cost more than all else in an idle process. Timers do not.
+type proxy struct {
+	armed uint64
+	stop  context.CancelFunc
+	woken chan struct{}
+	timer *time.Timer
+}
+
+func (w *Waiter) sleepByProxy(ctx context.Context) {
+	g := w.Gate
+	if w.proxy != nil && w.proxy.armed != w.armed {
+		w.dismiss()
+	}
+	if w.proxy == nil {
+		if !g.host.Retain() {
+			return
+		}
+		life, stop := context.WithCancel(context.Background())
+		p := &proxy{w.armed, stop, make(chan struct{}), time.NewTimer(MaxSleep)}
+		w.proxy = p
+		go func() {
+			defer close(p.woken)
+			defer g.host.Release()
+			g.doze(life, uint32(p.armed), time.Hour)
+		}()
+	}
+	w.proxy.timer.Reset(MaxSleep)
+	select {
+	case <-w.proxy.woken:
+		w.dismiss()
+	case <-w.proxy.timer.C:
+	case <-ctx.Done():
+	}
+}
+
+func (w *Waiter) dismiss() {
+	if w.proxy != nil {
+		w.proxy.stop()
+		w.proxy.timer.Stop()
+		w.proxy = nil
+	}
 }
 
 // relay ends the round if there has been a notification, or one may have been lost.
@@ -74,17 +129,17 @@ func (w *Waiter) follow(ctx context.Context) {
 }
 
 // doze sleeps in the kernel while the word is value.
-func (g *Gate) doze(ctx context.Context, value uint32) {
+func (g *Gate) doze(ctx context.Context, value uint32, limit time.Duration) {
 	defer threads.Add(-1)
 	if threads.Add(1) > maxThreads {
 		time.Sleep(pollPeriod)
 		return
 	}
-	nap := g.asleep.Add(1)
-	defer g.asleep.Add(1)
+	var awake atomic.Bool
+	defer awake.Store(true)
 	rouse := func() {
 		// The first wake-up may come before the sleep has begun.
-		for g.asleep.Load() == nap {
+		for !awake.Load() {
 			sys.FutexWake(g.signal.word.Futex())
 			time.Sleep(200 * time.Microsecond)
 		}
@@ -95,5 +150,5 @@ func (g *Gate) doze(ctx context.Context, value uint32) {
 			defer context.AfterFunc(ctx, rouse)()
 		}
 	}
-	sys.FutexWait(g.signal.word.Futex(), value, MaxSleep)
+	sys.FutexWait(g.signal.word.Futex(), value, limit)
 }

@@ -30,13 +30,27 @@ const sleepers = 1
 // sequentially consistent write, or be followed by one.
 func (s *Signal) Notify() {
 	if s.word.Load()&sleepers != 0 {
-		s.wake()
+		s.wake(true)
 	}
 }
 
-func (s *Signal) wake() {
-	if v := s.word.Load(); v&sleepers != 0 && s.word.CompareAndSwap(v, v+1) {
+// NotifyOne wakes one process, for when waking hundreds would be in vain. The
+// others sleep on with the bit clear, until the one woken arms it again. If that
+// one leaves while the condition still holds, it must call NotifyOne in turn.
+func (s *Signal) NotifyOne() {
+	if s.word.Load()&sleepers != 0 {
+		s.wake(false)
+	}
+}
+
+func (s *Signal) wake(all bool) {
+	if v := s.word.Load(); v&sleepers == 0 || !s.word.CompareAndSwap(v, v+1) {
+		return
+	}
+	if all {
 		sys.FutexWake(s.word.Futex())
+	} else {
+		sys.FutexWakeOne(s.word.Futex())
 	}
 }
 
@@ -69,7 +83,6 @@ type Gate struct {
 	host   Host
 	turn   chan struct{}
 	misses atomic.Uint32 // waits in a row that spinning did not end
-	asleep atomic.Uint64 // odd while in the kernel
 
 	mu    sync.Mutex
 	round *round
@@ -129,6 +142,8 @@ type Waiter struct {
 	leading      bool
 	drowsy       bool // the next pause is a sleep
 	armed        uint64
+	idle         bool // the last sleep brought no news
+	proxy        *proxy
 }
 
 // Arm must precede each look at the condition, while the Signal's memory is held.
@@ -147,6 +162,9 @@ func (w *Waiter) arm() {
 		}
 	}
 }
+
+// Begun reports whether Pause has been called.
+func (w *Waiter) Begun() bool { return w.polls != 0 }
 
 // Drowsy reports whether the next Pause sleeps.
 func (w *Waiter) Drowsy() bool { return w.drowsy }
@@ -174,7 +192,7 @@ func (w *Waiter) Pause(ctx context.Context, gap int) error {
 		shm.Pause(gap)
 		return nil
 	case w.polls <= w.spins+yields:
-		if runtime.GOMAXPROCS(0) == 1 {
+		if (w.polls-w.spins)%4 == 3 && runtime.GOMAXPROCS(0) == 1 { // the other side may be a goroutine
 			runtime.Gosched()
 		}
 		sys.Yield()
@@ -197,6 +215,7 @@ func (w *Waiter) Done() {
 	if w.polls != 0 && !w.Spun {
 		w.Gate.learn(w.polls <= w.spins)
 	}
+	w.dismiss()
 	if w.leading {
 		w.leading = false
 		<-w.Gate.turn

@@ -33,11 +33,11 @@ func (q *Queue[T]) receive(ctx context.Context, d *Delivery[T]) (*Delivery[T], e
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	return q.deliver(d, q.take(ctx, fifo.Leased|fifo.Block, &d.value, &d.ticket))
+	return q.deliver(d, q.take(ctx, q.raw.Grip(), fifo.Leased|fifo.Block, &d.value, &d.ticket))
 }
 
 func (q *Queue[T]) tryReceive(d *Delivery[T]) (*Delivery[T], error) {
-	return q.deliver(d, q.take(context.Background(), fifo.Leased, &d.value, &d.ticket))
+	return q.deliver(d, q.take(context.Background(), q.raw.Grip(), fifo.Leased, &d.value, &d.ticket))
 }
 
 func (q *Queue[T]) deliver(d *Delivery[T], err error) (*Delivery[T], error) {

@@ -91,34 +91,27 @@ func memory[T any](v *T, n int) []byte {
 // Push adds a message. It waits while the queue is at its limit. When the segment
 // is out of room it waits while the queue is not empty, and otherwise fails with
 // segment.ErrNoSpace, as it does at once for a message that can never fit.
-func (q *Queue[T]) Push(ctx context.Context, v T) error {
-	if q.flat && ctx.Err() == nil && q.pushQuickly(&v) {
-		return nil
-	}
-	return q.push(ctx, true, &v)
-}
+func (q *Queue[T]) Push(ctx context.Context, v T) error { return q.put(ctx, true, &v) }
 
 // TryPush is Push without waiting: it fails with ErrFull or segment.ErrNoSpace.
-func (q *Queue[T]) TryPush(v T) error {
-	if q.flat && q.pushQuickly(&v) {
-		return nil
-	}
-	return q.push(context.Background(), false, &v)
-}
+func (q *Queue[T]) TryPush(v T) error { return q.put(context.Background(), false, &v) }
 
-func (q *Queue[T]) pushQuickly(v *T) bool {
-	g := q.raw.Grip()
-	if g == nil {
-		return false
+func (q *Queue[T]) put(ctx context.Context, block bool, v *T) error {
+	if !q.flat || ctx.Err() != nil {
+		return q.push(ctx, block, v)
 	}
-	room, ok := g.Reserve(int(unsafe.Sizeof(*v)), 1)
-	if ok {
-		shm.Step(shm.Plain)
-		*(*T)(room.Base()) = *v
-		ok = g.Publish()
+	if g := q.raw.Grip(); g != nil {
+		room, ok := g.Reserve(int(unsafe.Sizeof(*v)), 1)
+		if ok {
+			shm.Step(shm.Plain)
+			*(*T)(room.Base()) = *v
+			ok = g.Publish()
+		}
+		if g.Release(); ok {
+			return nil
+		}
 	}
-	q.raw.Release(g)
-	return ok
+	return q.push(ctx, block, v)
 }
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
@@ -152,21 +145,30 @@ func (q *Queue[T]) PushBatch(ctx context.Context, vs []T) (int, error) {
 // Pop waits for the oldest message and takes it. It returns io.EOF once the queue
 // is closed for sending and every message is popped or acknowledged.
 func (q *Queue[T]) Pop(ctx context.Context) (v T, err error) {
-	if err = ctx.Err(); err == nil {
-		err = q.take(ctx, fifo.Block, &v, nil)
+	if err = ctx.Err(); err != nil {
+		return v, err
 	}
+	g := q.raw.Grip()
+	if q.flat && g != nil {
+		if message := g.Next(); message != nil {
+			shm.Step(shm.Plain)
+			v = *(*T)(message)
+			g.Release()
+			return v, nil
+		}
+	}
+	err = q.take(ctx, g, fifo.Block, &v, nil)
 	return v, err
 }
 
 // TryPop is Pop without waiting: it fails with ErrEmpty.
 func (q *Queue[T]) TryPop() (v T, err error) {
-	err = q.take(context.Background(), 0, &v, nil)
+	err = q.take(context.Background(), q.raw.Grip(), 0, &v, nil)
 	return v, err
 }
 
-// take pops a message or, given a ticket to fill in, receives one.
-func (q *Queue[T]) take(ctx context.Context, mode fifo.Mode, v *T, ticket *fifo.Ticket) (err error) {
-	g := q.raw.Grip()
+// take pops a message or, given a ticket to fill in, receives one. It releases g.
+func (q *Queue[T]) take(ctx context.Context, g *fifo.Grip, mode fifo.Mode, v *T, ticket *fifo.Ticket) (err error) {
 	if g == nil {
 		return q.takeSlowly(ctx, mode, v, ticket)
 	}
@@ -181,7 +183,7 @@ func (q *Queue[T]) take(ctx context.Context, mode fifo.Mode, v *T, ticket *fifo.
 			*ticket = g.Ticket()
 		}
 	}
-	switch q.raw.Release(g); n {
+	switch g.Release(); n {
 	case fifo.Empty:
 		return ErrEmpty
 	case fifo.Declined:
