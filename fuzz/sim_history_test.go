@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"io/fs"
 	"math"
@@ -190,10 +191,12 @@ func (h *history[S]) linearizable() bool {
 			counts[e.peer]++
 		}
 	}
+	seed := maphash.MakeSeed()
 	model := porcupine.NondeterministicModel{
 		Init:  func() []any { return []any{progress[S]{}} },
 		Step:  func(state, input, _ any) []any { return input.(transition[S]).from(state.(progress[S])) },
 		Equal: func(a, b any) bool { return a == b },
+		Hash:  func(state any) uint64 { return maphash.Comparable(seed, state.(progress[S])) },
 	}
 	return porcupine.CheckOperations(model.ToModel(), operations)
 }

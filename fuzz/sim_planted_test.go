@@ -63,6 +63,9 @@ var plantedBugs = []struct{ name, file, old, new, caughtBy string }{
 // through an overlay. Without -sim.plant it verifies only that each still applies.
 func TestPlanted(t *testing.T) {
 	for _, bug := range plantedBugs {
+		if !claim() {
+			continue
+		}
 		t.Run(bug.name, func(t *testing.T) {
 			path, err := filepath.Abs(filepath.Join("..", bug.file))
 			if err != nil {

@@ -181,6 +181,7 @@ func receiving[T any](c *piper[T], what string, receive func(*pipe[T]) (*queue.D
 	return c.call(what, func(q *pipe[T]) result {
 		d, err := receive(q)
 		if err != nil {
+			c.loans--
 			return result{err: err}
 		}
 		q.held = append(q.held, d)
@@ -283,6 +284,7 @@ var _ = func() bool {
 		{name: "remove", cold: true, before: ops{seq(lent, times(5, put), (*C).close), (*C).attach}, race: ops{(*C).remove, tryPop[T]}},
 		{name: "remove-orphan", cold: true, dead: 1, before: ops{(*C).attach, seq(lent, times(5, put))}, race: ops{(*C).remove}},
 		{name: "full", full: true, before: ops{times(6, put)}, race: ops{seq(tryPush[T], put), seq(receive[T], ack[T], popBatch[T])}},
+		{name: "reserve", small: true, full: true, before: ops{times(3, put)}, race: ops{tryReceive[T], tryReceive[T], tryReceive[T]}},
 		{name: "full-open", cold: true, full: true, before: ops{put}, race: ops{(*C).close, seq(receive[T], (*C).close, (*C).remove)}},
 	}
 	limited := queueOf("limit", 2, encodeNumber, decodeNumber)
@@ -308,6 +310,7 @@ var _ = func() bool {
 	}
 	limited := queueOf("bytes-limit", 2, encodeBytes, decodeBytes, more...)
 	limited.scenarios = []scenario[*pipe[T], line]{
+		{name: "large", before: ops{times(2, push[T](large))}, race: ops{push[T](small), pop[T]}},
 		{name: "abort", before: ops{tryPush[T]}, race: ops{seq(abortPush(small), abortPush(medium)), seq(push[T](small), popInPlace)}},
 	}
 	return join(q) && join(limited)

@@ -5,10 +5,6 @@ package fuzz_test
 import (
 	"flag"
 	"fmt"
-	"maps"
-	"os"
-	"runtime"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -41,7 +37,6 @@ type drawer struct {
 var (
 	races   []race
 	drawers []drawer
-	totals  = map[string]sim.Counts{}
 )
 
 // join puts a subject through every test in this file.
@@ -56,37 +51,6 @@ func join[H any, S comparable](sub subject[H, S]) bool {
 	}
 	drawers = append(drawers, drawer{sub.name, sub.draw})
 	return true
-}
-
-func TestMain(m *testing.M) {
-	flag.Var(&replay, "sim.replay", "run only this schedule, and log its steps")
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true", "rapid.checks": "1000", "rapid.shrinktime": "3s"} {
-		_ = flag.Set(name, value)
-	}
-	runtime.GOMAXPROCS(1) // only one peer runs at a time, and more threads make unmapping slow
-	debug.SetGCPercent(1000)
-	if err := makeBlank(); err != nil {
-		fmt.Println("making a segment:", err)
-		os.Exit(1)
-	}
-	code := m.Run()
-	for _, what := range slices.Sorted(maps.Keys(totals)) {
-		fmt.Println("total:", describe(what, totals[what]))
-	}
-	os.Exit(code)
-}
-
-func describe(what string, c sim.Counts) string {
-	if c.Steps > c.Points {
-		return fmt.Sprintf("%d %s, standing for %d steps", c.Points, what, c.Steps)
-	}
-	return fmt.Sprintf("%d %s", c.Points, what)
-}
-
-func count(t *testing.T, what string, c sim.Counts) {
-	t.Log(describe(what, c))
-	sum := totals[what]
-	totals[what] = sim.Counts{Points: sum.Points + c.Points, Steps: sum.Steps + c.Steps}
 }
 
 // oneIn returns how sparse a sample to take, by default and with -short.
@@ -104,7 +68,7 @@ func oneIn(normal, short int) int {
 func exactly(name string) string { return "^" + strings.ReplaceAll(name, "/", "$/^") + "$" }
 
 func sweep(t *testing.T, r race, after aftermath, what string, levels ...sim.Level) {
-	if !slices.Contains(r.aftermaths, after) {
+	if !slices.Contains(r.aftermaths, after) || !claim() {
 		return
 	}
 	t.Run(r.name+"/"+string(after), func(t *testing.T) {
@@ -179,6 +143,9 @@ func TestPreempt(t *testing.T) {
 // TestDrawn draws programs, and schedules with many preemptions and some stops and kills.
 func TestDrawn(t *testing.T) {
 	for _, d := range drawers {
+		if !claim() {
+			continue
+		}
 		t.Run(d.name, func(t *testing.T) {
 			runs := 0
 			rapid.Check(t, func(t *rapid.T) {
