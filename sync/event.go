@@ -4,6 +4,10 @@
 // An Event or a Mutex must lie in the segment that is passed to its methods, in
 // something from offptr.Named or offptr.New. Its zero value is ready, and it must
 // not be copied.
+//
+// Its methods report a closed segment without touching it. But the expression
+// state.mu.Lock reads from state first, so a goroutine that may outlive Close
+// should take mu := &state.mu beforehand.
 package sync
 
 import (
@@ -65,8 +69,9 @@ func (e *Event) Wait(ctx context.Context, s *segment.Segment, ready func() bool)
 			return err
 		}
 		if w.Gate == nil {
-			w.Gate = c.OpenGate(&e.signal)
-			defer c.CloseGate(&e.signal)
+			signal := (*wait.Signal)(unsafe.Pointer(e)) // &e.signal would touch e, which is not pinned
+			w.Gate = c.OpenGate(signal)
+			defer c.CloseGate(signal)
 			defer w.Done()
 		}
 		if err := w.Pause(ctx, 1); err != nil {
@@ -83,7 +88,7 @@ func (e *Event) look(c *core.Segment, w *wait.Waiter, ready func() bool) (bool, 
 	}
 	defer pin.Release()
 	w.Arm()
-	defer shm.RaceAcquire(off)
 	shm.RaceAcquire(off)
+	defer shm.RaceAcquire(off) // ready may see what is notified while it runs
 	return ready(), nil
 }

@@ -44,10 +44,10 @@ func (m *Mutex) Lock(ctx context.Context, s *segment.Segment) (ownerDied bool, e
 			return false, err
 		}
 	}
-	locked := m.owner.CompareAndSwap(0, c.Self())
+	locked, unlocked := m.owner.CompareAndSwap(0, c.Self()), &m.unlocked // even taking an address touches m
 	pin.Release()
 	if !locked {
-		ownerDied, err = m.lockSlow(ctx, c)
+		ownerDied, err = m.lockSlow(ctx, c, unlocked)
 	}
 	shm.RaceAcquire(off)
 	return ownerDied, err
@@ -56,9 +56,9 @@ func (m *Mutex) Lock(ctx context.Context, s *segment.Segment) (ownerDied bool, e
 // gap keeps a spinning waiter off the owner's cache line for about a microsecond.
 const gap = 32
 
-func (m *Mutex) lockSlow(ctx context.Context, c *core.Segment) (ownerDied bool, err error) {
-	w := wait.Waiter{Gate: c.OpenGate(&m.unlocked)}
-	defer c.CloseGate(&m.unlocked)
+func (m *Mutex) lockSlow(ctx context.Context, c *core.Segment, unlocked *wait.Signal) (ownerDied bool, err error) {
+	w := wait.Waiter{Gate: c.OpenGate(unlocked)}
+	defer c.CloseGate(unlocked)
 	defer w.Done()
 	for {
 		if err := w.Pause(ctx, gap); err != nil {

@@ -8,15 +8,11 @@ import (
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/hazard"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/wait"
 )
 
-const (
-	// period is the time between ticks. A death is acted on within two of them, or
-	// three if the dead peer was the one patrolling.
-	period = 30 * time.Millisecond
-	// tickObjects is how many open objects a tick tidies, unless there was a death.
-	tickObjects = 256
-)
+// tickObjects is how many open objects a tick tidies, unless there was a death.
+const tickObjects = 256
 
 // zeal says how much tending to do.
 type zeal uint8
@@ -29,7 +25,7 @@ const (
 
 func (s *Segment) tick() {
 	for s.life.Err() == nil {
-		time.Sleep(period)
+		time.Sleep(wait.UntilBeat())
 		_ = s.tend(routine) // the calls that meet the same damage report it
 	}
 }
@@ -50,7 +46,7 @@ func (s *Segment) tend(z zeal) (err error) {
 	}
 	try := func(f func()) { err = errors.Join(err, fault.Try(f)) }
 	peers := s.env.Peers
-	if z > routine || peers.OurTurn() {
+	if z > routine || peers.Due() {
 		try(func() { peers.Patrol(s.env.Heap.ClearUp) })
 	}
 	deaths := peers.Deaths()

@@ -64,6 +64,8 @@ type worker struct {
 	listed   uint64 // and the count at which returned was made
 	returned []sighting
 	spare    []shm.Offset
+	clones   []byte
+	cloned   int
 	searched int // leases passed in the search for a spare
 }
 

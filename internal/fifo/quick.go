@@ -169,6 +169,23 @@ func (g *Grip) Take(mode Mode, most int) (shm.Memory, int) {
 	return shm.Memory{}, Declined
 }
 
+// Clone copies a message to the Go heap. The allocator would take half of a
+// consumer's time over short ones, so it serves sixteen at once.
+func (g *Grip) Clone(message []byte) []byte {
+	const short, together = 256, 16
+	w, n := &g.V.Local, len(message)
+	if n == 0 || n > short || w.streak < together {
+		return append([]byte(nil), message...)
+	}
+	if len(w.clones)-w.cloned < n {
+		w.clones, w.cloned = make([]byte, together*n), 0
+	}
+	clone := w.clones[w.cloned : w.cloned+n : w.cloned+n]
+	w.cloned += n
+	copy(clone, message)
+	return clone
+}
+
 // Ticket returns the ticket for the message that Take has just leased.
 func (g *Grip) Ticket() Ticket { return Ticket{lease: g.V.Local.claimed.lease(), Attempts: 1} }
 

@@ -127,7 +127,7 @@ func init() {
 			n--
 		}
 		if shm.Simulated {
-			n = min(n, 4)
+			n = min(n, 4<<(class(c)/reserveClass))
 		}
 		formats[c] = format{size, shm.Align(8*n, shm.CacheLine), 1<<32/size + 1, int(n)}
 	}

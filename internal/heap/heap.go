@@ -8,7 +8,7 @@
 //   - A page's holder word names the one peer that may allocate from it or
 //     change it from a slab or run into anything else. A tail goes with its head.
 //   - A block is in use exactly when its state is not Free. Only the holder makes
-//     it so; whoever owns the block frees it, by CAS, holder or not.
+//     it so, outside the reserve; whoever owns the block frees it, by CAS, holder or not.
 //   - A page keeps its shape while any of its blocks is in use. So the owner of a
 //     block, however long it was stopped, never mistakes payload for a state word.
 //   - The bitmaps are hints. Losing a bit hides memory until they are rebuilt.
@@ -96,7 +96,6 @@ func (h *Heap) Format() error {
 	for p := range reservePages {
 		h.shapeOf(p).Publish(shape(0).next(slab, uint64(reserveClass)))
 		h.clearHints(freeHint, p, 1)
-		h.setHint(hint(reserveClass), p)
 	}
 	return nil
 }
@@ -109,10 +108,14 @@ type Request struct {
 	Intent *shm.Word[shm.Offset]
 }
 
-func (r *Request) take(state *shm.Word[State], block shm.Offset) shm.Offset {
+func (r *Request) intend(block shm.Offset) {
 	if r.Intent != nil {
 		r.Intent.Publish(block)
 	}
+}
+
+func (r *Request) take(state *shm.Word[State], block shm.Offset) shm.Offset {
+	r.intend(block)
 	state.Publish(r.State)
 	return block
 }
@@ -133,7 +136,20 @@ func (h *Heap) Alloc(c *Cache, r Request) (shm.Offset, error) {
 
 // AllocReserve is Alloc from the pages that are kept for opening and draining a
 // full segment. The size is at most ReserveSize.
-func (h *Heap) AllocReserve(r Request) (shm.Offset, error) { return h.allocOnce(reserveClass, &r) }
+// Those pages never change shape, so a block is taken by CAS, with no holder to wait for.
+func (h *Heap) AllocReserve(r Request) (shm.Offset, error) {
+	f := &formats[reserveClass]
+	for p := range reservePages {
+		for i := h.nextFree(p, 0, f.count); i < f.count; i = h.nextFree(p, i+1, f.count) {
+			block := h.start(p) + f.first + shm.Offset(i)*f.size
+			if r.intend(block); h.stateOf(p, i).CompareAndSwap(Free, r.State) {
+				return block, nil
+			}
+			r.intend(0)
+		}
+	}
+	return 0, h.full()
+}
 
 func (h *Heap) allocRun(r *Request) (shm.Offset, error) {
 	if r.Size > h.Largest() {

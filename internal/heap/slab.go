@@ -92,9 +92,6 @@ func (h *Heap) holdSlab(c class, start Page) (Page, error) {
 			}
 		}
 	}
-	if c == reserveClass {
-		return 0, h.full()
-	}
 	p, err := h.claim(1)
 	if err != nil {
 		return 0, err

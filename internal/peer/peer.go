@@ -17,7 +17,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"sync/atomic"
+	"time"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/shm"
@@ -39,12 +39,12 @@ const (
 
 // Shared is the table's header in the segment.
 type Shared struct {
-	serial  shm.Counter // the last one given out
-	used    shm.Counter // no slot from here on has ever been taken
-	patrols shm.Counter // bumped by whoever looks for the dead, so that the others need not
-	_       [5]uint64
-	deaths  shm.Counter // changes after each death is noticed
-	_       [7]uint64
+	serial    shm.Counter // the last one given out
+	used      shm.Counter // no slot from here on has ever been taken
+	patrolled shm.Counter // a hint: the Unix time, in nanoseconds, of the last look for the dead
+	_         [5]uint64
+	deaths    shm.Counter // changes after each death is noticed
+	_         [7]uint64
 }
 
 // Slot is one attachment's record. Its occupant writes all but id.
@@ -57,11 +57,10 @@ type Slot struct {
 
 // Table is one attachment's view of the peers.
 type Table struct {
-	shared  *Shared
-	slots   []Slot
-	file    *sys.File
-	self    ID
-	patrols atomic.Uint64 // shared.patrols when last seen
+	shared *Shared
+	slots  []Slot
+	file   *sys.File
+	self   ID
 }
 
 // Join takes a slot. If it was a dead peer's, its record of touched memory is
@@ -141,15 +140,15 @@ func (t *Table) Deaths() uint64 { return t.shared.deaths.Load() }
 // Touch records bits that our burier will be given.
 func (t *Table) Touch(bits uint64) { t.slots[t.self%MaxSlots].touched.SetBits(bits) }
 
-// OurTurn reports whether nobody has patrolled since the last call. Called at a
-// steady pace by everyone, it spreads one patrol a period over all the peers.
-func (t *Table) OurTurn() bool {
-	seen := t.shared.patrols.Load()
-	if t.patrols.Swap(seen) != seen || !t.shared.patrols.CompareAndSwap(seen, seen+1) {
-		return false
+// Due reports whether it is time to patrol, and if so notes that the caller will. A
+// patrol costs a system call for each peer, so a thousand must not all make one.
+func (t *Table) Due() bool {
+	const spacing = 20 * time.Millisecond
+	if shm.Simulated {
+		return true
 	}
-	t.patrols.Store(seen + 1)
-	return true
+	last, now := t.shared.patrolled.Load(), uint64(time.Now().UnixNano())
+	return now-last >= uint64(spacing) && t.shared.patrolled.CompareAndSwap(last, now)
 }
 
 func (t *Table) used() []Slot { return t.slots[:min(t.shared.used.Load(), uint64(len(t.slots)))] }

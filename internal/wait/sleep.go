@@ -74,7 +74,7 @@ func (w *Waiter) sleepByProxy(ctx context.Context) {
 			g.doze(life, uint32(p.armed), time.Hour)
 		}()
 	}
-	w.proxy.timer.Reset(MaxSleep)
+	w.proxy.timer.Reset(UntilBeat())
 	select {
 	case <-w.proxy.woken:
 		w.dismiss()
@@ -135,12 +135,13 @@ func (g *Gate) doze(ctx context.Context, value uint32, limit time.Duration) {
 		time.Sleep(pollPeriod)
 		return
 	}
+	word := g.signal.word.Futex() // rouse may outlive the mapping, when even this would fault
 	var awake atomic.Bool
 	defer awake.Store(true)
 	rouse := func() {
 		// The first wake-up may come before the sleep has begun.
 		for !awake.Load() {
-			sys.FutexWake(g.signal.word.Futex())
+			sys.FutexWake(word)
 			time.Sleep(200 * time.Microsecond)
 		}
 	}
@@ -150,5 +151,5 @@ func (g *Gate) doze(ctx context.Context, value uint32, limit time.Duration) {
 			defer context.AfterFunc(ctx, rouse)()
 		}
 	}
-	sys.FutexWait(g.signal.word.Futex(), value, limit)
+	sys.FutexWait(word, value, limit)
 }

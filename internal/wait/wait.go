@@ -55,8 +55,9 @@ func (s *Signal) wake(all bool) {
 }
 
 const (
-	// MaxSleep is how long a lost wake-up can delay a waiter.
-	MaxSleep = 80 * time.Millisecond
+	// MaxSleep is how long a lost wake-up can delay a waiter. It is no shorter because
+	// waking an idle Go process can cost a quarter of a millisecond.
+	MaxSleep = 75 * time.Millisecond
 
 	maxSpins = 64 // polls: a few microseconds, enough for a reply from another core
 	yields   = 24 // then some tens of microseconds, or the other side's turn on this core
@@ -67,6 +68,12 @@ const (
 )
 
 var threads atomic.Int32
+
+var start = time.Now()
+
+// UntilBeat returns the time to the process's next multiple of MaxSleep. All that
+// recurs in an idle process keeps this beat, so that it wakes once for all of it.
+func UntilBeat() time.Duration { return MaxSleep - time.Since(start)%MaxSleep }
 
 // Host is the segment in which a Signal lies.
 type Host interface {

@@ -10,7 +10,9 @@
 //
 // Messages are copied in and out. Their type may hold, at any depth of structs
 // and arrays: numbers, bools, offptr pointers, strings, slices of pointer-free
-// elements, and time.Time, which comes back in UTC.
+// elements, and time.Time, which comes back in UTC. An empty slice comes back nil.
+// A busy consumer's short []byte messages share allocations of at most 4 KiB, so
+// clone the few that you keep for long.
 //
 // A call that takes a context fails at once if the context has ended, and a call
 // that fails has neither added nor taken a message.
@@ -46,6 +48,7 @@ var (
 type Queue[T any] struct {
 	raw   *fifo.Queue
 	flat  bool // a T is its own encoding
+	bytes bool // a T is a []byte
 	codec *layout.Codec[T]
 }
 
@@ -74,7 +77,8 @@ func Open[T any](s *segment.Segment, name string, opts ...Option) (*Queue[T], er
 	if err != nil {
 		return nil, err
 	}
-	return &Queue[T]{raw, codec.Type().Width() >= 0, codec}, nil
+	_, bytes := any((*T)(nil)).(*[]byte)
+	return &Queue[T]{raw, codec.Type().Width() >= 0, bytes, codec}, nil
 }
 
 // Remove removes a queue and frees its messages. It fails with segment.ErrBusy
@@ -176,6 +180,8 @@ func (q *Queue[T]) take(ctx context.Context, g *fifo.Grip, mode fifo.Mode, v *T,
 	if n == 1 {
 		if shm.Step(shm.Plain); q.flat {
 			*v = *(*T)(message.Base())
+		} else if q.bytes {
+			*(*[]byte)(unsafe.Pointer(v)) = g.Clone(message.All())
 		} else {
 			err = q.decode(message.All(), v)
 		}
