@@ -114,7 +114,7 @@ func TestKilledInsideAllocateFreeOrLock(t *testing.T) {
 var sleeper = env.NewRole("sleeper", func([]string) {
 	q := numbers(env.Inherited(0))
 	go func() {
-		env.AwaitSleepers(env.InChild{}, 1)
+		env.AwaitSleepers(env.Panicking{}, 1)
 		env.Say("asleep")
 	}()
 	env.Must(q.Receive(forever))

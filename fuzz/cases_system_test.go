@@ -75,7 +75,7 @@ func startUnshared(t *testing.T, role env.Role) *env.Child {
 }
 
 var cramped = env.NewRole("cramped", func([]string) {
-	var t env.InChild
+	var t env.Panicking
 	mountShared(8 * env.MiB)
 	s := env.Must(segment.Create("cramped", 64*env.GiB))
 	env.Is(t, env.Err(offptr.MakeSlice[byte](s, 9*env.MiB)), segment.ErrNoSpace, "9437184 bytes", `"cramped"`, "file system")
@@ -167,7 +167,7 @@ func cpuTime() time.Duration {
 
 // crowd runs in a process of its own, whose threads and CPU time are all its own.
 var crowd = env.NewRole("crowd", func(args []string) {
-	var t env.InChild
+	var t env.Panicking
 	s, n := env.Must(segment.Anonymous(16*env.MiB)), env.Must(strconv.Atoi(args[0]))
 	q, mutex, event := numbers(s), theMutex(s), named[sync.Event](s, "event")
 	env.Must(mutex.Lock(forever, s))

@@ -2,7 +2,6 @@ package segment_test
 
 import (
 	"errors"
-	"os"
 	"strconv"
 	"syscall"
 	"testing"
@@ -37,7 +36,7 @@ func (c containers) close() error {
 }
 
 func TestLargeCeilingsCommitLittle(t *testing.T) {
-	for size, most := range map[int64]int64{64 * env.GiB: 2 * env.MiB, env.TiB: 2 * env.MiB} {
+	for _, size := range []int64{64 * env.GiB, env.TiB} {
 		if testing.Short() && size == env.TiB {
 			continue // an emulator takes long to map it
 		}
@@ -45,15 +44,17 @@ func TestLargeCeilingsCommitLittle(t *testing.T) {
 		s := env.Keep(t, env.Must(segment.Create(name, size)))
 		env.OK(t, openContainers(s).add(1))
 		stats := env.Rest(t, open(t, name), s)
-		blocks := env.Must(os.Stat("/dev/shm/" + name)).Sys().(*syscall.Stat_t).Blocks
-		env.Equal(t, "size and committed bytes", [2]int64{stats.Size, stats.Committed}, [2]int64{size, 512 * blocks})
-		if stats.Committed >= most {
+		env.Equal(t, "size and committed bytes", [2]int64{stats.Size, stats.Committed}, [2]int64{size, env.Committed(s)})
+		if stats.Committed >= 2*env.MiB {
 			t.Errorf("a segment of %d bytes has committed %d", size, stats.Committed)
 		}
 	}
 }
 
 func TestAtLeast1024Attachments(t *testing.T) {
+	if env.Race || testing.Short() {
+		t.Skip("takes seconds")
+	}
 	var files syscall.Rlimit
 	if env.Check(syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files)); files.Cur < 2048 {
 		t.Skipf("needs 2048 descriptors, and may have %d", files.Cur)

@@ -217,7 +217,7 @@ func TestModeIsExact(t *testing.T) {
 var stranger = env.NewRole("stranger", func(args []string) {
 	counter(env.Inherited(0)).Add(1)
 	counter(env.Must(segment.Open(args[0]))).Add(1)
-	env.Is(env.InChild{}, env.Err(segment.Open(args[1])), fs.ErrPermission, args[1])
+	env.Is(env.Panicking{}, env.Err(segment.Open(args[1])), fs.ErrPermission, args[1])
 })
 
 func TestAnotherUser(t *testing.T) {

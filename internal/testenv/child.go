@@ -200,11 +200,11 @@ func (c *Child) signal(sig syscall.Signal, state int) {
 	}
 }
 
-// InChild lets a role use the checks that take a test.
-type InChild struct{}
+// Panicking lets a role, or a goroutine that may not fail the test, use the checks that take one.
+type Panicking struct{}
 
 // Helper does nothing.
-func (InChild) Helper() {}
+func (Panicking) Helper() {}
 
-// Fatalf ends the child.
-func (InChild) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
+// Fatalf panics.
+func (Panicking) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }

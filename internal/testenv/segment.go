@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"os"
+	"syscall"
 	"testing"
 
 	"github.com/casement/casement/offptr"
@@ -58,6 +59,13 @@ func Rest(t Reporter, attachments ...*segment.Segment) segment.Stats {
 	}
 	OK(t, attachments[0].Check())
 	return Must(attachments[0].Stats())
+}
+
+// Committed returns how much storage the kernel says that a segment takes.
+func Committed(s *segment.Segment) int64 {
+	f := Must(s.File())
+	defer f.Close()
+	return 512 * Must(f.Stat()).Sys().(*syscall.Stat_t).Blocks
 }
 
 // Fill allocates until not even the smallest block of any class is left. The

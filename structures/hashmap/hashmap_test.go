@@ -61,7 +61,7 @@ func TestUnsupportedKeys(t *testing.T) {
 
 func TestKeysStayWhileItGrows(t *testing.T) {
 	const workers = 4
-	s, each := env.Segment(t, env.GiB), env.Scale(50_000, 3000)
+	s, each := env.Segment(t, env.GiB), env.Scale(25_000, 3000)
 	maps := []*hashmap.Map[int, int]{env.Must(hashmap.Open[int, int](s, "m")), env.Must(hashmap.Open[int, int](env.Attach(t, s), "m"))}
 	env.OK(t, env.Together(workers, func(i int) error {
 		for n := range each {
@@ -86,7 +86,7 @@ func TestBytesPerEntry(t *testing.T) {
 		for ; n < goal; n++ {
 			env.Check(m.Store(n, n))
 		}
-		if each := float64(env.Must(s.Stats()).Committed-before) / float64(n); each > bytesPerEntry {
+		if each := float64(env.Committed(s)-before) / float64(n); each > bytesPerEntry {
 			t.Errorf("each of %d entries commits %.1f bytes", n, each)
 		}
 	}

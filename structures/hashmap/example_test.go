@@ -1,0 +1,52 @@
+package hashmap_test
+
+import (
+	"fmt"
+	"log"
+	"strings"
+
+	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/hashmap"
+)
+
+// Of the processes that claim a tile, the first gets it.
+func Example() {
+	type tile struct{ X, Y int }
+	s, err := segment.Anonymous(1 << 20)
+	check(err)
+	defer s.Close()
+	owners, err := hashmap.Open[tile, string](s, "owners")
+	check(err)
+	defer owners.Close()
+
+	for _, worker := range []string{"first", "second"} {
+		owner, taken, err := owners.LoadOrStore(tile{3, 4}, worker)
+		check(err)
+		fmt.Println(owner, taken)
+	}
+	// Output:
+	// first false
+	// first true
+}
+
+func ExampleMap_Update() {
+	s, err := segment.Anonymous(1 << 20)
+	check(err)
+	defer s.Close()
+	counts, err := hashmap.Open[string, int](s, "words")
+	check(err)
+	defer counts.Close()
+
+	for word := range strings.FieldsSeq("to be or not to be") {
+		_, err := counts.Update(word, func(n int, _ bool) (int, hashmap.Op) { return n + 1, hashmap.Set })
+		check(err)
+	}
+	fmt.Println(counts.Load("be"))
+	// Output: 2 true <nil>
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
