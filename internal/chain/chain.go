@@ -26,6 +26,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"io/fs"
 	"math/bits"
 
 	"github.com/casement/casement/internal/fault"
@@ -122,7 +123,7 @@ func ValueAt(keySize int) shm.Offset { return headerSize + shm.Align(shm.Offset(
 // New returns a fresh node with room for a value.
 func (c *Chain) New(g *hazard.Guard, k Key, valueSize shm.Offset) (Node, error) {
 	if len(k.Bytes) > MaxKey {
-		return Node{}, fmt.Errorf("a key of %d bytes is over the limit of %d", len(k.Bytes), MaxKey)
+		return Node{}, fmt.Errorf("%w: a key of %d bytes is over the limit of %d", fs.ErrInvalid, len(k.Bytes), MaxKey)
 	}
 	at, err := g.New(ValueAt(len(k.Bytes))+valueSize, hazard.Insist)
 	if err != nil {

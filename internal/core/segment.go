@@ -74,7 +74,11 @@ func attach(name string, file *sys.File, mem shm.Memory, h header, format bool) 
 		}
 	} else {
 		s.env.Heap.ClearUp(inherited)
-		_ = s.tend(thorough) // damage in one object must not keep the others, or Check, out of reach
+		z := thorough
+		if peers.Crowded() { // a patrol by each newcomer would take time in the cube of their number
+			z = routine
+		}
+		_ = s.tend(z) // damage in one object must not keep the others, or Check, out of reach
 	}
 	if !shm.Simulated {
 		go s.tick()

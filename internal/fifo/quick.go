@@ -110,6 +110,31 @@ func (g *Grip) Next() unsafe.Pointer {
 	return record.Part(wordSize, 0).Base()
 }
 
+// NextBytes is Next for messages whose width varies. It returns a copy.
+func (g *Grip) NextBytes() ([]byte, bool) {
+	w := &g.V.Local
+	if w.head.quick == 0 {
+		return nil, false
+	}
+	c := w.head.head.Load()
+	if c >= makeCursor(w.head.quick, 0) {
+		return nil, false
+	}
+	h, r := w.head.header(c.pos()).Load(), w.root
+	end := c.end(h)
+	if h&^sizeMask != makeHeader(published, c.index(), 1, 0) || end >= w.head.quick || h.size() >= ahead/2 ||
+		r.returns.Load() != w.returns || !w.head.head.CompareAndSwap(c, makeCursor(end, c.index()+1)) {
+		return nil, false
+	}
+	shm.RaceAcquire(w.at)
+	r.departures.NotifyOne()
+	if w.streak++; w.streak > streaming {
+		w.head.records.Prefetch(c.pos()+ahead, end-c.pos())
+	}
+	shm.Step(shm.Plain)
+	return w.clone(w.head.records.Bytes(c.pos()+wordSize, h.size())), true
+}
+
 // Take takes up to most messages, and returns them in place, with their number.
 func (g *Grip) Take(mode Mode, most int) (shm.Memory, int) {
 	w := &g.V.Local
@@ -169,12 +194,12 @@ func (g *Grip) Take(mode Mode, most int) (shm.Memory, int) {
 	return shm.Memory{}, Declined
 }
 
-// Clone copies a message to the Go heap. The allocator would take half of a
+// clone copies a message to the Go heap. The allocator would take half of a
 // consumer's time over short ones, so it serves sixteen at once.
-func (g *Grip) Clone(message []byte) []byte {
+func (w *worker) clone(message []byte) []byte {
 	const short, together = 256, 16
-	w, n := &g.V.Local, len(message)
-	if n == 0 || n > short || w.streak < together {
+	n := len(message)
+	if n == 0 || n > short || w.streak < streaming {
 		return append([]byte(nil), message...)
 	}
 	if len(w.clones)-w.cloned < n {
@@ -195,7 +220,7 @@ func (g *Grip) Ticket() Ticket { return Ticket{lease: g.V.Local.claimed.lease(),
 // under the producer. So it stays away in proportion to its last streak; after a
 // single message, as in request and reply, not at all.
 func (w *worker) await(word *shm.Word[header], h header) bool {
-	const awayPerRecord, maxAway = 4, 256 // units of shm.Pause
+	const awayPerRecord, maxAway = 4, 512 // units of shm.Pause
 	streak := w.streak
 	if w.streak = 0; streak > 1 && !shm.Simulated {
 		shm.Pause(min(awayPerRecord*streak, maxAway))

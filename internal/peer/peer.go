@@ -151,6 +151,9 @@ func (t *Table) Due() bool {
 	return now-last >= uint64(spacing) && t.shared.patrolled.CompareAndSwap(last, now)
 }
 
+// Crowded reports whether a patrol takes more than a fraction of a millisecond.
+func (t *Table) Crowded() bool { return len(t.used()) > 64 }
+
 func (t *Table) used() []Slot { return t.slots[:min(t.shared.used.Load(), uint64(len(t.slots)))] }
 
 // Patrol buries the dead, calling clearUp with what each had touched.

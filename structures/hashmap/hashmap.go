@@ -6,7 +6,7 @@
 //
 // Keys and values are copied in and out. Values may have the types that a queue's
 // messages may. Keys are numbers, bools, strings, times, offptr pointers, and
-// arrays and structs of those, of up to 16 MiB. In keys, -0 equals 0, NaN is
+// arrays and structs of those, of under 16 MiB. In keys, -0 equals 0, NaN is
 // refused, and times are equal if they are the same instant.
 package hashmap
 

@@ -5,8 +5,8 @@
 // to the number of smaller keys; package hashmap is for large sets.
 //
 // Keys and values are copied in and out. Values may have the types that a queue's
-// messages may. Among keys, -0 equals 0, NaN is refused, and a string may have up
-// to 16 MiB.
+// messages may. Among keys, -0 equals 0, NaN is refused, and a string must be
+// under 16 MiB.
 package list
 
 import (

@@ -160,6 +160,11 @@ func (q *Queue[T]) Pop(ctx context.Context) (v T, err error) {
 			g.Release()
 			return v, nil
 		}
+	} else if q.bytes && g != nil {
+		if message, ok := g.NextBytes(); ok {
+			g.Release()
+			return *(*T)(unsafe.Pointer(&message)), nil
+		}
 	}
 	err = q.take(ctx, g, fifo.Block, &v, nil)
 	return v, err
@@ -180,8 +185,6 @@ func (q *Queue[T]) take(ctx context.Context, g *fifo.Grip, mode fifo.Mode, v *T,
 	if n == 1 {
 		if shm.Step(shm.Plain); q.flat {
 			*v = *(*T)(message.Base())
-		} else if q.bytes {
-			*(*[]byte)(unsafe.Pointer(v)) = g.Clone(message.All())
 		} else {
 			err = q.decode(message.All(), v)
 		}
