@@ -39,10 +39,10 @@ type client[H any, S comparable] struct {
 	loans   int  // at least the number of things that it would abandon
 	refused bool // it has been unable to add something
 
-	busy       *entry[S]
-	ctx        context.Context // for the call in progress
-	giveUp     func()
-	naps, seen int // sleeps that have timed out since the history's clock was seen
+	busy     *entry[S]
+	ctx      context.Context // for the call in progress
+	giveUp   func()
+	tickedAt int // the history's clock when a sleep last timed out
 }
 
 func (t *trial[H, S]) client(name string) *client[H, S] {
@@ -167,18 +167,8 @@ func (c *client[H, S]) remove() {
 
 func (c *client[H, S]) recover() { c.heal("Recover", func() error { return c.segment.Recover() }) }
 
-// ticksToRecover is how many ticks may pass before a death has been acted on.
-const ticksToRecover = 3
-
-// tick lets time pass: it does only what the background would.
-func (c *client[H, S]) tick() {
-	c.heal("ticks", func() (err error) {
-		for i := 0; i < ticksToRecover && err == nil; i++ {
-			err = c.core().Tick()
-		}
-		return err
-	})
-}
+// tick does only what the background would, once. That must be enough for a death.
+func (c *client[H, S]) tick() { c.heal("Tick", func() error { return c.core().Tick() }) }
 
 func (c *client[H, S]) heal(what string, call func() error) {
 	c.attach()
@@ -201,14 +191,12 @@ func (c *client[H, S]) died() {
 }
 
 // timedOut ends a wait that nothing else will, and the model must then agree that
-// the call had to wait. Unless a waker may have been killed or stopped, the call
-// gets no further look, so that a lost wake-up shows.
+// the call had to wait. If a waker may have been killed or stopped, the call first
+// gets one tick and one more look; otherwise none, so that a lost wake-up shows.
 func (c *client[H, S]) timedOut() {
-	if c.seen != c.history.clock {
-		c.seen, c.naps = c.history.clock, 0
-	}
 	stopped := c.world.Stopped()
-	if c.naps++; (c.disturbed || stopped || c.full) && c.naps <= ticksToRecover {
+	if (c.disturbed || stopped || c.full) && c.tickedAt != c.history.clock {
+		c.tickedAt = c.history.clock
 		if err := c.core().Tick(); err != nil {
 			c.failf("%s: a tick: %v", c.Name, err)
 		}
@@ -217,7 +205,7 @@ func (c *client[H, S]) timedOut() {
 	if !stopped {
 		c.history.recovered()
 	}
-	c.busy.gaveUp = c.history.now()
+	c.busy.gaveUp, c.busy.quiet = c.history.now(), !stopped
 	c.giveUp()
 }
 

@@ -89,7 +89,8 @@ type entry[S comparable] struct {
 	peer       int
 	who, what  string
 	begin, end int
-	gaveUp     int // when it was told to stop waiting, if it was
+	gaveUp     int  // when it was told to stop waiting, if it was
+	quiet      bool // and no peer was stopped then: the other calls were all asleep
 	death      bool
 	parts      func(result) []part[object[S]]
 }
@@ -134,7 +135,7 @@ func (h *history[S]) surround() {
 				}
 			default:
 				firstOverlap = min(firstOverlap, e.begin)
-				if other.end > e.gaveUp {
+				if other.end > e.gaveUp && !e.quiet {
 					e.rivals++
 				}
 			}

@@ -26,7 +26,7 @@ var plantedBugs = []struct{ name, file, old, new, caughtBy string }{
 	{"linked-node-discarded", "internal/hazard/domain.go",
 		"value&offered == 0", "true", "TestKill/list/insert"},
 	{"intent-cleared-early", "internal/hazard/domain.go",
-		"block := value &^ offered", "block := value &^ offered; g.done(intent)", "TestKillRecoverer/stack/push-pop"},
+		"block := value &^ offered", "block := value &^ offered; if intent == &g.leaving { g.done(intent) }", "TestKillRecoverer/stack/push-pop"},
 	{"teardown-misses-fresh", "internal/hazard/domain.go",
 		"fresh != 0 {", "false {", "TestKill/queue/first/remove"},
 	{"slot-emptied-early", "internal/peer/peer.go",

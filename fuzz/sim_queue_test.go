@@ -266,6 +266,9 @@ var _ = func() bool {
 	q.scenarios = []scenario[*pipe[T], line]{
 		{name: "first", small: true, race: ops{put, tryPop[T]}},
 		{name: "wake", small: true, before: ops{seq(put, pop[T])}, race: ops{pop[T], put}},
+		{name: "baton", small: true, before: ops{seq(put, pop[T])}, race: ops{pop[T], pop[T], pushBatch[T](2)}},
+		{name: "baton-return", before: ops{2: times(2, lent)}, race: ops{receive[T], pop[T], (*C).close}},
+		{name: "baton-eof", before: ops{2: lent}, race: ops{pop[T], receive[T], seq(closeSend[T], ack[T])}},
 		{name: "cancel", small: true, before: ops{seq(put, pop[T])}, race: ops{put, seq(put, pop[T], tryPop[T])}},
 		{name: "extend", small: true, before: ops{times(3, put)}, race: ops{put, put}},
 		{name: "unlink", small: true, before: ops{seq(times(5, put), times(3, pop[T]))}, race: ops{pop[T], seq(pop[T], tryPop[T])}},
@@ -290,6 +293,8 @@ var _ = func() bool {
 	limited := queueOf("limit", 2, encodeNumber, decodeNumber)
 	limited.scenarios = []scenario[*pipe[T], line]{
 		{name: "wait", small: true, before: ops{times(2, put)}, race: ops{put, pop[T]}},
+		{name: "baton", before: ops{times(2, put)}, race: ops{put, put, popBatch[T]}},
+		{name: "baton-closed", before: ops{times(2, put)}, race: ops{put, put, closeSend[T]}},
 		{name: "rivals", small: true, before: ops{put}, race: ops{tryPush[T], seq(tryPush[T], tryPush[T], pop[T])}},
 		{name: "ack", before: ops{put, lent}, race: ops{pushBatch[T](3), seq(ack[T], popBatch[T])}},
 	}

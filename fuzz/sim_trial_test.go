@@ -255,17 +255,23 @@ func (t *trial[H, S]) blocks() (blocks []heap.Block) {
 // churn runs while a peer is stopped. Memory must be reused and must not grow.
 // Then what is free is put to other uses, for the stopped peer to trip over.
 func (c *client[H, S]) churn() {
-	const rounds, pinned, reuses = 12, 3, 3
+	const rounds, pinned, reuses = 8, 3, 4
+	for _, other := range c.clients {
+		if other.Idle() && other.segment != nil { // else what it still protects would hide a lack of protection
+			c.world.Unseen(func() { _ = other.core().Tick() })
+		}
+	}
 	if churn := c.subject.churn; churn != nil {
-		times(rounds/3, churn)(c)
+		reuse := c.world.CountReuse()
+		times(rounds/2, churn)(c)
 		before := len(c.blocks())
-		c.world.Reuse()
-		times(rounds, churn)(c)
+		for n := 0; n < rounds || reuse() < reuses && !c.refused; n++ {
+			if churn(c); n == 4*rounds {
+				c.failf("while a peer was stopped, no block was used more than %d times", reuse())
+			}
+		}
 		if after := len(c.blocks()); after > before+pinned {
 			c.failf("while a peer was stopped, %d blocks became %d", before, after)
-		}
-		if n := c.world.Reuse(); n < reuses && !c.refused && !c.full {
-			c.failf("while a peer was stopped, no block was used more than %d times", n)
 		}
 	}
 	c.detach()

@@ -27,13 +27,16 @@ type poisoner struct {
 // do at once. env is an attachment that stays open for the rest of the run.
 func (w *World) Poison(env *hazard.Env) { w.env, w.frees = env, map[shm.Offset]int{} }
 
-// Reuse returns the most times that one block has been freed since the last call.
-func (w *World) Reuse() (most int) {
-	for _, n := range w.frees {
-		most = max(most, n)
-	}
+// CountReuse returns a function that says how often the most used block has been
+// freed since this call.
+func (w *World) CountReuse() func() (most int) {
 	clear(w.frees)
-	return most
+	return func() (most int) {
+		for _, n := range w.frees {
+			most = max(most, n)
+		}
+		return most
+	}
 }
 
 // survey notes the blocks of a page, if the word to be written is among its states.

@@ -167,7 +167,7 @@ func (w *World) sleep(word *uint32, value uint32) {
 		return
 	}
 	if p.futex = p.locate(unsafe.Pointer(word)); w.racing {
-		p.status = asleep
+		p.status, p.since = asleep, len(w.trace)
 		p.park()
 	}
 	if p.futex != 0 && p.TimedOut != nil {
@@ -175,12 +175,22 @@ func (w *World) sleep(word *uint32, value uint32) {
 	}
 }
 
-func (w *World) wake(word *uint32) {
-	futex := w.current.locate(unsafe.Pointer(word))
+// wakeOne wakes the longest sleeper, as the kernel does, if there is any.
+func (w *World) wakeOne(word *uint32) bool {
+	var first *Peer
 	for _, p := range w.peers {
-		if p.status == asleep && p.futex == futex {
-			p.status, p.futex = ready, 0
+		if p.status == asleep && p.futex == w.current.locate(unsafe.Pointer(word)) && (first == nil || p.since < first.since) {
+			first = p
 		}
+	}
+	if first != nil {
+		first.status, first.futex = ready, 0
+	}
+	return first != nil
+}
+
+func (w *World) wakeAll(word *uint32) {
+	for w.wakeOne(word) {
 	}
 }
 

@@ -69,6 +69,7 @@ type Peer struct {
 	cue      Cue
 	steps    int        // since the last Mark
 	futex    shm.Offset // while asleep; cleared by a wake-up
+	since    int        // the step at which it fell asleep
 	files    []*sys.File
 	mappings []shm.Memory
 
@@ -91,7 +92,8 @@ func Replay(s Schedule, scenario func(*World), log func(format string, args ...a
 
 func run(s Schedule, scenario func(*World), trace []Step, log func(string, ...any)) ([]Step, error) {
 	w := &World{pending: s, trace: trace[:0], log: log}
-	shm.Hook, sys.Opened, sys.Mapped, sys.Slept, sys.Woke = w.step, w.opened, w.mapped, w.sleep, w.wake
+	shm.Hook, sys.Opened, sys.Mapped = w.step, w.opened, w.mapped
+	sys.Slept, sys.Woke, sys.WokeOne = w.sleep, w.wakeAll, func(word *uint32) { w.wakeOne(word) }
 	w.guarded(func() { scenario(w) })
 
 	// Only now, with the verdict in and the memory gone, do the deferred calls of
@@ -106,7 +108,7 @@ func run(s Schedule, scenario func(*World), trace []Step, log func(string, ...an
 			p.unwind()
 		}
 	}
-	shm.Hook, sys.Opened, sys.Mapped, sys.Slept, sys.Woke = nil, nil, nil, nil, nil
+	shm.Hook, sys.Opened, sys.Mapped, sys.Slept, sys.Woke, sys.WokeOne = nil, nil, nil, nil, nil, nil
 	return w.trace, w.failure
 }
 
@@ -148,6 +150,9 @@ func (p *Peer) Do(f func()) {
 
 // Dead reports whether p has been killed.
 func (p *Peer) Dead() bool { return p.status == dead }
+
+// Idle reports whether p is alive, and has no task or has finished it.
+func (p *Peer) Idle() bool { return p.status == idle }
 
 // Kill ends p as SIGKILL would: it loses its mappings and descriptors, and so its
 // locks. The peer that is running can be killed only by the schedule.
