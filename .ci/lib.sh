@@ -1,0 +1,28 @@
+# Shared by the scripts in this folder, which it moves to the root of the checkout.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+module=github.com/casement/casement
+
+# need PACKAGE... installs the Debian packages that are missing.
+need() {
+  local package missing=()
+  for package; do
+    [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
+  done
+  if [ ${#missing[@]} -gt 0 ]; then
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  fi
+}
+
+# tool NAME prints the path of a pinned Go tool, which it builds on first use.
+tool() {
+  local package
+  case $1 in
+  golangci-lint) package=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0 ;;
+  apidiff) package=golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5 ;;
+  esac
+  local dir=${XDG_CACHE_HOME:-$HOME/.cache}/casement-tools/${package##*@}
+  [ -x "$dir/$1" ] || GOBIN=$dir go install "$package" >&2
+  echo "$dir/$1"
+}
