@@ -2,6 +2,7 @@ package chain_test
 
 import (
 	"fmt"
+	"math"
 	"math/bits"
 	"testing"
 
@@ -131,17 +132,22 @@ func TestSearchStartsAtAStop(t *testing.T) {
 
 func TestDamageEndsASearch(t *testing.T) {
 	for name, spoil := range map[string]func(*rig){
-		"a cycle":         func(r *rig) { r.link(3).Store(chain.Ref(r.nodes[1])) },
-		"a loop":          func(r *rig) { r.link(3).Store(chain.Ref(r.nodes[3])) },
-		"a marked cycle":  func(r *rig) { r.link(3).Store(chain.Ref(r.nodes[2])); r.mark(2, 3) },
-		"a marked head":   func(r *rig) { r.links[0].SetBits(1 << 63) },
-		"a stray link":    func(r *rig) { r.link(2).Store(env.GiB) },
+		"a cycle":        func(r *rig) { r.link(3).Store(chain.Ref(r.nodes[1])) },
+		"a loop":         func(r *rig) { r.link(3).Store(chain.Ref(r.nodes[3])) },
+		"a marked cycle": func(r *rig) { r.link(3).Store(chain.Ref(r.nodes[2])); r.mark(2, 3) },
+		"a marked head":  func(r *rig) { r.links[0].SetBits(1 << 63) },
+		"a stray link":   func(r *rig) { r.link(2).Store(env.GiB) },
+		"a marked stop": func(r *rig) {
+			r.Stop = func(number uint64) *chain.Link { return &r.links[number] }
+			r.PutStop(r.g, &r.links[0], 1, &r.links[1])
+			r.links[1].SetBits(1 << 63)
+		},
 		"a stop in lists": func(r *rig) { r.link(2).Store(1<<62 | 1) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			withChain(t, []uint64{1, 2, 3}, func(r *rig) {
 				spoil(r)
-				for _, search := range []func(){func() { _ = r.String() }, func() { r.find(r.g, 9) }} {
+				for _, search := range []func(){func() { _ = r.String() }, func() { r.find(r.g, math.MaxUint64) }} {
 					env.Is(t, env.Go(func() error { return fault.Try(search) })(), fault.ErrCorrupt)
 				}
 			})

@@ -105,7 +105,7 @@ func ExamplePushInPlace() {
 		return nil
 	}))
 	check(queue.PopInPlace(ctx, frames, func(frame []byte) error {
-		fmt.Println(frame)
+		fmt.Printf("%v\n", frame)
 		return nil
 	}))
 	// Output: [255 0 0 0]

@@ -216,7 +216,8 @@ func TestCloseSendLosesNoPush(t *testing.T) {
 func TestAllStopsAndReportsErrors(t *testing.T) {
 	_, q, _ := ends[int](t, env.MiB)
 	env.Must(q.PushBatch(t.Context(), []int{1, 2, 3}))
-	for range q.All(t.Context()) {
+	for _, err := range q.All(t.Context()) {
+		env.OK(t, err)
 		break
 	}
 	ctx, cancel := context.WithCancel(t.Context())

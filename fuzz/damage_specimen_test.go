@@ -1,0 +1,146 @@
+//go:build !sim
+
+package fuzz_test
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	stdsync "sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/casement/casement/internal/core"
+	"github.com/casement/casement/internal/hazard"
+	"github.com/casement/casement/internal/names"
+	"github.com/casement/casement/internal/shm"
+	env "github.com/casement/casement/internal/testenv"
+	"github.com/casement/casement/offptr"
+	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/hashmap"
+	"github.com/casement/casement/structures/list"
+	"github.com/casement/casement/structures/queue"
+)
+
+const (
+	// The specimen is nearly empty, so a length that is believed because it lies
+	// inside the segment shows as an allocation.
+	specimenSize = 256 * env.MiB
+	hugeBytes    = 32 * env.MiB
+)
+
+// specimen is the committed part of a segment whose only user was killed, with
+// messages on loan, retired blocks and a mutex held.
+type specimen struct {
+	image []byte
+	words []int // the offsets of the words that are not zero, and of their neighbours
+}
+
+// objects are the specimen's. Those that could not be opened are nil.
+type objects struct {
+	s     *segment.Segment
+	ticks *queue.Queue[uint64]
+	jobs  *queue.Queue[record]
+	texts *queue.Queue[string]
+	list  *list.List[string, string]
+	hash  *hashmap.Map[int, []byte]
+	root  offptr.Ptr[guarded]
+}
+
+func openObjects(s *segment.Segment) (o objects, err error) {
+	var errs [6]error
+	o.s = s
+	o.ticks, errs[0] = queue.Open[uint64](s, "ticks", queue.WithLimit(100))
+	o.jobs, errs[1] = queue.Open[record](s, "jobs")
+	o.texts, errs[2] = queue.Open[string](s, "texts")
+	o.list, errs[3] = list.Open[string, string](s, "list")
+	o.hash, errs[4] = hashmap.Open[int, []byte](s, "map")
+	o.root, errs[5] = offptr.Named[guarded](s, "root", nil)
+	return o, errors.Join(errs[:]...)
+}
+
+var theSpecimen = stdsync.OnceValue(func() (sp specimen) {
+	s := env.Must(segment.Anonymous(specimenSize))
+	defer s.Close()
+	env.Check(env.Must(hashmap.Open[int, []byte](s, "map")).Close())
+	c := (*core.Segment)(s)
+	env.Check(c.Each(func(e names.Entry, _ *hazard.Guard) { // fix the map's seed, so that a case can be repeated
+		shm.At[shm.Counter](c.Mem(), e.Body(8)).Store(1)
+	}))
+	o := env.Must(openObjects(s))
+	for i := range 40 {
+		env.Check(o.ticks.TryPush(uint64(i + 1)))
+		env.Check(o.hash.Store(i%30, []byte{byte(i)}))
+		env.Check(o.list.Store(strconv.Itoa(i%8), "value"))
+	}
+	for i := range 8 {
+		env.Check(o.jobs.TryPush(newRecord(uint64(i), i)))
+	}
+	for _, text := range []string{"short", strings.Repeat("\x00", 20_000), ""} {
+		env.Check(o.texts.TryPush(text))
+	}
+	env.Must(o.jobs.TryReceive())
+	second := env.Must(o.jobs.TryReceive())
+	env.Must(o.jobs.TryReceive())
+	env.Check(second.Nack())
+	env.Must(o.root.Deref(s).mutex.Lock(context.Background(), s))
+	env.Must(offptr.New[[20_000]byte](s))
+
+	f := env.Must(s.File())
+	defer f.Close()
+	sp.image = make([]byte, 2*env.MiB)
+	env.Must(f.ReadAt(sp.image, 0))
+	for at := 0; at < len(sp.image); at += 8 {
+		if sp.word(at) != 0 {
+			sp.words = append(sp.words, max(at-8, 0), at, at+8)
+		}
+	}
+	slices.Sort(sp.words)
+	sp.words = slices.Compact(sp.words)
+	return sp
+})
+
+func (sp specimen) word(at int) uint64 { return binary.LittleEndian.Uint64(sp.image[at:]) }
+
+// flip is one word of damage.
+type flip struct {
+	At    int
+	Value uint64
+}
+
+func (f flip) String() string {
+	return fmt.Sprintf("%#x: %#x for %#x", f.At, f.Value, theSpecimen().word(f.At))
+}
+
+// flip makes, of any numbers, damage that is likely to be believed.
+func (sp specimen) flip(where uint32, how uint8, n uint64) flip {
+	at := sp.words[int(where)%len(sp.words)]
+	old, other := sp.word(at), sp.words[n%uint64(len(sp.words))]
+	near := sp.words[(int(where)%len(sp.words)+len(sp.words)-8+int(n%16))%len(sp.words)]
+	values := [...]uint64{
+		n, 0, ^uint64(0), old ^ 1<<(n%64), old ^ 1<<(n%32), old + n%33 - 16, old | 1<<27,
+		sp.word(other), sp.word(near), uint64(near &^ 15), uint64(at - at%16), n % 8,
+	}
+	return flip{at, values[int(how)%len(values)]}
+}
+
+// file writes the specimen out, damaged. The holes stay holes.
+func (sp specimen) file(damage []flip) *os.File {
+	f := os.NewFile(uintptr(env.Must(unix.MemfdCreate("specimen", unix.MFD_CLOEXEC))), "specimen")
+	env.Check(f.Truncate(specimenSize))
+	const page = 4096
+	for i, at := range sp.words {
+		if i == 0 || at/page != sp.words[i-1]/page {
+			env.Must(f.WriteAt(sp.image[at&^(page-1):][:page], int64(at&^(page-1))))
+		}
+	}
+	for _, d := range damage {
+		env.Must(f.WriteAt(binary.LittleEndian.AppendUint64(nil, d.Value), int64(d.At)))
+	}
+	return f
+}
