@@ -20,14 +20,19 @@ import (
 func (c *Chain) Walk(g *hazard.Guard, start func(order uint64) *Link, from Key, visit func(Node) bool, passed func(Node)) {
 	w := walk{Chain: c, g: g, slots: [3]int{0, 1, 2}, from: from}
 	for {
-		w.anchor, w.ordered = start(w.from.Order), false
-		if w.anchor.Load()&mark != 0 {
-			fault.Corrupt("the head of a chain is marked")
-		}
+		w.anchor, w.ordered = unmarked(start(w.from.Order)), false
 		if w.run(visit, passed) {
 			return
 		}
 	}
+}
+
+// unmarked verifies a link that lies in no node.
+func unmarked(link *Link) *Link {
+	if link.Load()&mark != 0 {
+		fault.Corrupt("the head of a chain is marked")
+	}
+	return link
 }
 
 type walk struct {
@@ -55,7 +60,7 @@ func (w *walk) run(visit func(Node) bool, passed func(Node)) (finished bool) {
 				return true
 			}
 			if cur&stop != 0 {
-				w.advance(w.stop(cur), Key{Order: bits.Reverse64(uint64(cur &^ stop))})
+				w.advance(unmarked(w.stop(cur)), Key{Order: bits.Reverse64(uint64(cur &^ stop))})
 				break
 			}
 			if w.g.Set(w.slots[2], shm.Offset(cur)); w.anchor.Load() != first {

@@ -160,7 +160,7 @@ func (v *View) Each(g *hazard.Guard, visit func(message []byte, attempts int) bo
 		// Only the lease pins its chunk, so what was read counts if it has not ended.
 		err := fault.Try(func() { message = append(message, v.leased(l)...) })
 		attempts := int(l.attempts.Load())
-		if l.state.Load() != found.state {
+		if shm.Fence(); l.state.Load() != found.state {
 			continue
 		}
 		if err != nil {

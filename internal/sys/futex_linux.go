@@ -19,16 +19,17 @@ var (
 )
 
 // FutexWait sleeps while *word is value, for at most limit. It may return early.
-func FutexWait(word *uint32, value uint32, limit time.Duration) {
+func FutexWait(word *uint32, value uint32, limit time.Duration) (timedOut bool) {
 	if shm.Simulated {
 		if Slept != nil {
 			Slept(word, value)
 		}
-		return
+		return false
 	}
 	timeout := unix.NsecToTimespec(int64(limit))
-	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWait, uintptr(value),
+	_, _, errno := unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWait, uintptr(value),
 		uintptr(unsafe.Pointer(&timeout)), 0, 0)
+	return errno == unix.ETIMEDOUT
 }
 
 // FutexWake wakes all who sleep on word. It does not access it.

@@ -33,11 +33,10 @@ func (w *Waiter) sleep(ctx context.Context) error {
 	}
 	g.relay(0)
 	if w.idle {
-		w.sleepByProxy(ctx)
+		w.idle = w.sleepByProxy(ctx)
 	} else {
-		g.doze(ctx, uint32(w.armed), MaxSleep)
+		w.idle = g.doze(ctx, uint32(w.armed), MaxSleep)
 	}
-	w.idle = !shm.Simulated && g.signal.word.Load() == w.armed
 	g.relay(1)
 	err := g.ended(ctx)
 	if err != nil && !w.idle {
@@ -50,28 +49,26 @@ func (w *Waiter) sleep(ctx context.Context) error {
 // a system call makes the runtime's monitor thread poll for 10 ms, which at one entry
 // per MaxSleep would cost more than all else in an idle process. Timers do not.
 type proxy struct {
-	armed uint64
 	stop  context.CancelFunc
 	woken chan struct{}
 	timer *time.Timer
 }
 
-func (w *Waiter) sleepByProxy(ctx context.Context) {
-	g := w.Gate
-	if w.proxy != nil && w.proxy.armed != w.armed {
-		w.dismiss()
-	}
+// sleepByProxy keeps its proxy from one sleep to the next: once in the kernel, it
+// can be woken whatever the word has become.
+func (w *Waiter) sleepByProxy(ctx context.Context) (timedOut bool) {
+	g, armed := w.Gate, uint32(w.armed)
 	if w.proxy == nil {
 		if !g.host.Retain() {
-			return
+			return false
 		}
 		life, stop := context.WithCancel(context.Background())
-		p := &proxy{w.armed, stop, make(chan struct{}), time.NewTimer(MaxSleep)}
+		p := &proxy{stop, make(chan struct{}), time.NewTimer(MaxSleep)}
 		w.proxy = p
 		go func() {
 			defer close(p.woken)
 			defer g.host.Release()
-			g.doze(life, uint32(p.armed), time.Hour)
+			g.doze(life, armed, time.Hour)
 		}()
 	}
 	w.proxy.timer.Reset(UntilBeat())
@@ -79,8 +76,10 @@ func (w *Waiter) sleepByProxy(ctx context.Context) {
 	case <-w.proxy.woken:
 		w.dismiss()
 	case <-w.proxy.timer.C:
+		return true
 	case <-ctx.Done():
 	}
+	return false
 }
 
 func (w *Waiter) dismiss() {
@@ -129,11 +128,11 @@ func (w *Waiter) follow(ctx context.Context) {
 }
 
 // doze sleeps in the kernel while the word is value.
-func (g *Gate) doze(ctx context.Context, value uint32, limit time.Duration) {
+func (g *Gate) doze(ctx context.Context, value uint32, limit time.Duration) (timedOut bool) {
 	defer threads.Add(-1)
 	if threads.Add(1) > maxThreads {
-		time.Sleep(pollPeriod)
-		return
+		time.Sleep(UntilBeat())
+		return false
 	}
 	word := g.signal.word.Futex() // rouse may outlive the mapping, when even this would fault
 	var awake atomic.Bool
@@ -151,5 +150,5 @@ func (g *Gate) doze(ctx context.Context, value uint32, limit time.Duration) {
 			defer context.AfterFunc(ctx, rouse)()
 		}
 	}
-	sys.FutexWait(word, value, limit)
+	return sys.FutexWait(word, value, limit)
 }

@@ -62,9 +62,8 @@ const (
 	maxSpins = 64 // polls: a few microseconds, enough for a reply from another core
 	yields   = 24 // then some tens of microseconds, or the other side's turn on this core
 
-	// Go aborts at 10,000 threads, and each sleeper takes one. The rest poll.
+	// Go aborts at 10,000 threads, and each sleeper takes one. The rest look once a beat.
 	maxThreads = 1000
-	pollPeriod = 10 * time.Millisecond
 )
 
 var threads atomic.Int32
@@ -149,7 +148,7 @@ type Waiter struct {
 	leading      bool
 	drowsy       bool // the next pause is a sleep
 	armed        uint64
-	idle         bool // the last sleep brought no news
+	idle         bool // the last sleep timed out
 	proxy        *proxy
 }
 
