@@ -161,7 +161,7 @@ func (b *builder) place(plan *node.Plan, address uintptr, failure error) (*Windo
 		if failure == nil {
 			region, failure = j.Arena.Map(plan, address, b.private)
 			if failure == nil {
-				failure = j.Adopt(b.id, region, b.private != nil)
+				failure = b.adopt(region)
 			} else if address != 0 && (try < symmetricTries-1 || b.options.Placement == segment.PreferSymmetric) {
 				mine.misplaced, failure = true, nil
 			} else if address != 0 {
@@ -179,6 +179,15 @@ func (b *builder) place(plan *node.Plan, address uintptr, failure error) (*Windo
 	}
 }
 
+func (b *builder) adopt(region *node.Region) error {
+	if members := b.g.job.Members; b.g == b.g.node {
+		region.Consecutive(0)
+	} else if members[len(members)-1]-members[0] == len(members)-1 {
+		region.Consecutive(members[0])
+	}
+	return b.g.job.Adopt(b.id, region, b.private != nil)
+}
+
 func (b *builder) window(region *node.Region, symmetric bool) *Window {
 	w := &Window{
 		g: b.g, id: b.id, region: region, places: b.g.places, leader: b.g.job.Members[0], size: b.size,
@@ -188,6 +197,5 @@ func (b *builder) window(region *node.Region, symmetric bool) *Window {
 		w.sizes = b.sizes
 	}
 	w.life, w.end = context.WithCancelCause(b.g.job.Life)
-	w.watch = region.Watch(w.life)
 	return w
 }

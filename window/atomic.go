@@ -31,20 +31,37 @@ func (w *Window) CompareAndSwap(ctx context.Context, rank int, disp, old, new in
 
 var atomicNames = [...]string{rma.FetchAdd: "FetchAdd", rma.Swap: "Swap", rma.CompareAndSwap: "CompareAndSwap"}
 
-func (w *Window) atomic(ctx context.Context, op rma.Atomic, rank int, disp, operand, expected int64) (found int64, err error) {
-	mem, part, ok := w.near(rank)
-	if word := rma.Word(mem, disp); word != nil {
-		found = op.Apply(word, operand, expected)
-		if w.region.Changed(part); w.live() {
-			return found, nil
+func (w *Window) atomic(ctx context.Context, op rma.Atomic, rank int, disp, operand, expected int64) (int64, error) {
+	if part, ok := w.region.Index(rank); ok && disp&(rma.WordSize-1) == 0 {
+		if word := rma.Aligned(w.region.Eight(part, disp)); word != nil {
+			found := op.Apply(word, operand, expected)
+			if w.region.Watched(part) {
+				w.region.Changed(int(part))
+			}
+			if w.live() {
+				return found, nil
+			}
 		}
 	}
-	if err = w.checkWords(rank, disp, rma.WordSize); err == nil && ok {
-		_, err = rma.Words(mem, disp, rma.WordSize)
-	} else if err == nil {
-		found, err = w.g.job.Client.Atomic(ctx, w.target(rank), op, disp, operand, expected)
-	}
+	found, err := w.anyAtomic(ctx, op, rank, disp, operand, expected)
 	return found, w.fail(atomicNames[op], rank, err)
+}
+
+func (w *Window) anyAtomic(ctx context.Context, op rma.Atomic, rank int, disp, operand, expected int64) (int64, error) {
+	mem, part, ok := w.near(rank)
+	if err := w.checkWords(rank, disp, rma.WordSize); err != nil {
+		return 0, err
+	}
+	if !ok {
+		return w.g.job.Client.Atomic(ctx, w.target(rank), op, disp, operand, expected)
+	}
+	words, err := rma.Words(mem, disp, rma.WordSize)
+	if err != nil {
+		return 0, err
+	}
+	found := op.Apply(&words[0], operand, expected)
+	w.region.Changed(part)
+	return found, w.err()
 }
 
 func (w *Window) checkWords(rank int, disp, n int64) error {

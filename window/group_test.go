@@ -186,6 +186,7 @@ func TestLeaving(t *testing.T) {
 	for leaver := range 4 {
 		simulate(t, []int{0, 0, 2, 2}, leaving(leaver))
 	}
+	simulate(t, []int{0, 0, 0}, leaving(0))
 }
 
 func TestFreeAndCloseWakeWaiters(t *testing.T) {

@@ -49,6 +49,14 @@ var operationScenarios = []operation{
 			r.barrier()
 		}
 	}},
+	{"a put that overlaps its source", large, func(r rank, w *window.Window) {
+		const n = 1 << 20
+		for _, shift := range [][2]int64{{0, 5}, {5, 0}} {
+			copy(w.Local()[shift[0]:], pattern(1, n))
+			check(w.Put(r.ctx, r.me, shift[1], w.Local()[shift[0]:][:n]))
+			equal(w.Local()[shift[1]:][:n], pattern(1, n))
+		}
+	}},
 	{"more puts than may be in flight", 8, func(r rank, w *window.Window) {
 		for i := range int64(3000) {
 			check(w.Put(r.ctx, r.next(), 0, asBytes(i)))

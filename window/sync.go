@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"runtime"
 
-	"github.com/casement/casement/internal/wait"
 	"github.com/casement/casement/window/internal/collective"
 	"github.com/casement/casement/window/internal/node"
 	"github.com/casement/casement/window/internal/rma"
@@ -18,12 +18,18 @@ import (
 func (w *Window) Flush(ctx context.Context, rank int) error {
 	rma.Fence()
 	node.Order()
-	if _, part, ok := w.near(rank); ok {
-		w.region.Changed(part)
+	if part, ok := w.region.Index(rank); ok && !w.region.Watched(part) {
+		runtime.KeepAlive(w)
 		return nil
 	}
+	return w.flush(ctx, rank)
+}
+
+func (w *Window) flush(ctx context.Context, rank int) error {
 	err := w.check(rank)
-	if err == nil {
+	if _, part, ok := w.near(rank); ok {
+		w.region.Changed(part)
+	} else if err == nil {
 		err = w.g.job.Client.Flush(ctx, w.target(rank).Server)
 	}
 	return w.fail("Flush", rank, err)
@@ -67,12 +73,9 @@ func (w *Window) WaitUntil(ctx context.Context, disp int64, ready func(int64) bo
 	if ready == nil {
 		err = fmt.Errorf("there is no condition: %w", fs.ErrInvalid)
 	}
-	waiter := wait.Waiter{Gate: w.watch, Own: true}
-	defer waiter.Done()
-	for ; err == nil; err = waiter.Pause(ctx, 1) {
-		waiter.Arm()
-		if v := words[0].Load(); w.live() && ready(v) {
-			node.Order()
+	if err == nil {
+		var v int64
+		if v, err = w.region.Await(ctx, w.life, &words[0], disp, ready); err == nil {
 			return v, nil
 		}
 	}

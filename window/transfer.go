@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"iter"
 	"math/bits"
+	"runtime"
 
-	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/window/internal/rma"
 )
 
@@ -15,13 +15,25 @@ import (
 // is on its way to another process already. A death in the middle of it may leave
 // a part of src written.
 func (w *Window) Put(ctx context.Context, rank int, disp int64, src []byte) error {
+	if part, ok := w.region.Index(rank); ok && len(src) == 8 && !w.region.Watched(part) {
+		if dst := w.region.Eight(part, disp); dst != nil {
+			*dst = [8]byte(src)
+			runtime.KeepAlive(w)
+			return nil
+		}
+	}
+	return w.put(ctx, rank, disp, src)
+}
+
+func (w *Window) put(ctx context.Context, rank int, disp int64, src []byte) error {
 	mem, part, ok := w.near(rank)
 	if !ok || !rma.Fits(int64(len(mem)), disp, int64(len(src))) {
 		return w.fail("Put", rank, w.putFar(ctx, rank, disp, src))
 	}
-	shm.Copy(mem[disp:][:len(src)], src)
+	rma.Copy(mem[disp:][:len(src)], src)
 	w.region.Changed(part)
-	return w.done("Put", rank)
+	runtime.KeepAlive(w)
+	return nil
 }
 
 func (w *Window) putFar(ctx context.Context, rank int, disp int64, src []byte) error {
@@ -39,12 +51,23 @@ func (w *Window) putFar(ctx context.Context, rank int, disp int64, src []byte) e
 // sees this rank's earlier puts. It waits for a round trip if another process
 // serves the part.
 func (w *Window) Get(ctx context.Context, rank int, disp int64, dst []byte) error {
-	mem, _, ok := w.near(rank)
-	if !ok || !rma.Fits(int64(len(mem)), disp, int64(len(dst))) {
-		return w.fail("Get", rank, w.getFar(ctx, rank, disp, dst))
+	if part, ok := w.region.Index(rank); ok && len(dst) == 8 {
+		if src := w.region.Eight(part, disp); src != nil {
+			if *(*[8]byte)(dst) = *src; w.live() {
+				return nil
+			}
+		}
 	}
-	shm.Copy(dst, mem[disp:][:len(dst)])
-	return w.done("Get", rank)
+	return w.get(ctx, rank, disp, dst)
+}
+
+func (w *Window) get(ctx context.Context, rank int, disp int64, dst []byte) error {
+	if mem, _, ok := w.near(rank); ok && rma.Fits(int64(len(mem)), disp, int64(len(dst))) {
+		if rma.Copy(dst, mem[disp:][:len(dst)]); w.live() {
+			return nil
+		}
+	}
+	return w.fail("Get", rank, w.getFar(ctx, rank, disp, dst))
 }
 
 func (w *Window) getFar(ctx context.Context, rank int, disp int64, dst []byte) error {
@@ -196,7 +219,7 @@ func (w *Window) scatter(ctx context.Context, rank int, all pieces, failure erro
 	}
 	if mem, part, ok := w.near(rank); ok {
 		for disp, src := range all {
-			shm.Copy(mem[disp:][:len(src)], src)
+			rma.Copy(mem[disp:][:len(src)], src)
 		}
 		w.region.Changed(part)
 		return w.err()
@@ -220,7 +243,7 @@ func (w *Window) gather(ctx context.Context, rank int, all pieces, failure error
 	}
 	if mem, _, ok := w.near(rank); ok {
 		for disp, dst := range all {
-			shm.Copy(dst, mem[disp:][:len(dst)])
+			rma.Copy(dst, mem[disp:][:len(dst)])
 		}
 		return w.err()
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/casement/casement/internal/wait"
 	"github.com/casement/casement/window/internal/agent"
 	"github.com/casement/casement/window/internal/collective"
 	"github.com/casement/casement/window/internal/job"
@@ -25,14 +24,13 @@ type Window struct {
 
 	private, indirect, symmetric bool
 
-	life  context.Context // ends with Free or the group's Close
-	end   context.CancelCauseFunc
-	watch *wait.Gate
+	life context.Context // ends with Free or the group's Close
+	end  context.CancelCauseFunc
 }
 
 // live reports whether the window is in use. An operation asks before it begins
 // and again when it is done: memory that was freed meanwhile reads as zero.
-func (w *Window) live() bool { return !w.g.job.Closing() && !w.region.Released() }
+func (w *Window) live() bool { return w.region.Open() }
 
 // near returns a rank's part and its index on this node, if it is mapped here.
 func (w *Window) near(rank int) (mem []byte, part int, ok bool) {
@@ -51,14 +49,6 @@ func (w *Window) err() error {
 	}
 	<-w.life.Done() // at most an instant away
 	return context.Cause(w.life)
-}
-
-// done ends an operation on memory that is mapped here.
-func (w *Window) done(call string, rank int) error {
-	if w.live() {
-		return nil
-	}
-	return w.fail(call, rank, w.err())
 }
 
 func (w *Window) fail(call string, rank int, err error) error {

@@ -6,6 +6,11 @@ package mpi
 #cgo mpich pkg-config: mpich
 #cgo openmpi pkg-config: ompi-c
 #cgo !mpich,!openmpi pkg-config: mpi
+
+// Go's build cache takes no account of pkg-config, so these keep the three builds apart.
+#cgo mpich CPPFLAGS: -DCASEMENT_MPICH
+#cgo openmpi CPPFLAGS: -DCASEMENT_OPENMPI
+
 #cgo noescape wire_send
 #cgo nocallback wire_send
 #cgo nocallback wire_poll

@@ -64,7 +64,7 @@ func (s *Server) open(r *message.Reader) (container, error) {
 		types = append(types, t)
 	}
 	switch seg := (*core.Segment)(s.segment); {
-	case r.End() != nil:
+	case r.End() != nil || seg == nil:
 	case kind == names.Queue && len(types) == 1:
 		q, err := fifo.Open(seg, name, types[0], limit)
 		return &servedQueue{Queue: q, deliveries: map[int64]fifo.Ticket{}}, err

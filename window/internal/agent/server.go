@@ -33,7 +33,8 @@ type caller struct {
 	lastID  int64
 }
 
-// NewServer returns a server for the containers of a segment, and as yet no windows.
+// NewServer returns a server for the containers of a segment, which is nil in a
+// rank that is no agent.
 func NewServer(s *segment.Segment) *Server {
 	return &Server{segment: s, windows: map[int64]*node.Region{}, callers: map[int]*caller{}}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/window/internal/link"
 	"github.com/casement/casement/window/internal/message"
 	"github.com/casement/casement/window/internal/node"
@@ -92,7 +91,7 @@ func put(mem []byte, r *message.Reader) error {
 	}
 	for r.More() {
 		disp, src := r.Int(), r.Bytes()
-		shm.Copy(mem[disp:][:len(src)], src)
+		rma.Copy(mem[disp:][:len(src)], src)
 	}
 	return nil
 }

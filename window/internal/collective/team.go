@@ -25,7 +25,7 @@ type Team struct {
 	life    context.Context
 	end     context.CancelFunc
 
-	turn chan struct{} // held during a call; guards the rest
+	turn turn // held during a call; guards the rest
 	// A rank cannot take back its arrival, so a call whose context ends carries on
 	// in the background, and has the use of the fields below until it is done.
 	pending *pending
@@ -44,7 +44,7 @@ type pending struct {
 
 // NewTeam returns the team of the rank that has joined arena.
 func NewTeam(arena *node.Arena, endpoint *link.Endpoint, nodes [][]int) *Team {
-	t := &Team{arena: arena, link: endpoint, nodes: nodes, turn: make(chan struct{}, 1)}
+	t := &Team{arena: arena, link: endpoint, nodes: nodes, turn: turn{freed: make(chan struct{}, 1)}}
 	t.members = nodes[slices.IndexFunc(nodes, func(ranks []int) bool { return slices.Contains(ranks, endpoint.Rank) })]
 	t.life, t.end = context.WithCancel(context.Background())
 	return t
@@ -57,7 +57,7 @@ func Run[R any](ctx context.Context, t *Team, call Call, args []byte, f func() (
 	if err := t.enter(ctx); err != nil {
 		return result, err
 	}
-	defer t.exit()
+	defer t.turn.pass()
 	resumed, err := t.resume(ctx, call, args)
 	if err == nil && resumed == nil {
 		if ctx.Done() == nil {
@@ -82,7 +82,7 @@ func (t *Team) Meet(ctx context.Context, call Call) error {
 	if err := t.enter(ctx); err != nil {
 		return err
 	}
-	defer t.exit()
+	defer t.turn.pass()
 	if resumed, err := t.resume(ctx, call, nil); err != nil {
 		return err
 	} else if resumed != nil {
@@ -106,22 +106,8 @@ func (t *Team) enter(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	select {
-	case t.turn <- struct{}{}:
-		return nil
-	default:
-	}
-	select {
-	case t.turn <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-t.life.Done():
-		return fault.ErrClosed
-	}
+	return t.turn.take(ctx, t.life)
 }
-
-func (t *Team) exit() { <-t.turn }
 
 func (t *Team) detach(call Call, args []byte, f func() (any, error)) {
 	p := &pending{call: call, args: string(args), done: make(chan struct{})}
@@ -153,7 +139,7 @@ func (t *Team) resume(ctx context.Context, call Call, args []byte) (*pending, er
 func (t *Team) Close() {
 	t.end()
 	t.arena.Leave()
-	t.turn <- struct{}{}
+	_ = t.turn.take(context.Background(), context.Background())
 	_, _ = t.resume(context.Background(), Call{}, nil)
 	t.bereave(message.Died(t.link.Rank))
 }

@@ -53,11 +53,12 @@ type Job struct {
 	link    *link.Endpoint
 	network Network // or else
 	mail    *mail
+	served  *segment.Segment // an agent's own attachment, which outlasts its rank's
 
 	closing atomic.Bool
 
 	mu      sync.Mutex
-	regions map[int64]*node.Region // nil once closed
+	regions map[int64]*node.Region
 }
 
 // Join makes this process a rank.
@@ -87,7 +88,7 @@ func (j *Job) start(wire link.Wire, leaders []int) {
 	j.Members = nodes[nodeOf[leaders[j.Rank]]]
 	j.Life, j.end = context.WithCancelCause(context.Background())
 	j.regions = map[int64]*node.Region{}
-	j.Server = agent.NewServer(j.Segment)
+	j.Server = agent.NewServer(j.served)
 	j.link = link.Open(link.Config{
 		Wire: wire, Rank: j.Rank, Size: len(leaders), Handle: j.Server.Handle, OneNode: j.network == nil,
 		Bell: func(rank int) *shm.Counter {
@@ -113,7 +114,7 @@ func (j *Job) Near(rank int) bool { return j.Places[rank].Leader == j.Members[0]
 func (j *Job) Adopt(id int64, r *node.Region, private bool) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.regions == nil {
+	if j.Life.Err() != nil {
 		r.Unmap()
 		return fault.ErrClosed
 	}
@@ -125,7 +126,7 @@ func (j *Job) Adopt(id int64, r *node.Region, private bool) error {
 	return nil
 }
 
-// Disown undoes Adopt, and calls dispose unless Close has disposed of the region.
+// Disown undoes Adopt, and calls dispose. Close waits for it.
 func (j *Job) Disown(id int64, dispose func(*node.Region)) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -136,35 +137,33 @@ func (j *Job) Disown(id int64, dispose func(*node.Region)) {
 	}
 }
 
-// Closing is a quick look at whether Life has ended.
-func (j *Job) Closing() bool { return j.closing.Load() }
-
 // Close leaves the job. On a Network it serves on until all ranks are leaving.
 func (j *Job) Close() error {
 	if j.end(fault.ErrClosed); j.closing.Swap(true) {
 		return fault.ErrClosed
 	}
+	j.eachRegion((*node.Region).Shut)
 	var err error
 	if j.network != nil {
 		err = j.Client.FlushAll(context.Background())
 	}
 	j.Team.Close()
 	if j.network != nil {
-		j.mu.Lock()
-		for _, r := range j.regions {
-			r.Abandon(j.Rank)
-		}
-		j.mu.Unlock()
+		err = errors.Join(err, closeSegment(j.Segment))
+		j.eachRegion(func(r *node.Region) { r.Abandon(j.Rank) })
 		err = errors.Join(err, j.Client.Goodbye(), j.linger())
 	}
 	j.link.Close()
-	j.mu.Lock()
-	for _, r := range j.regions {
-		r.Release()
-	}
-	j.regions = nil
-	j.mu.Unlock()
+	j.eachRegion((*node.Region).Release)
 	return errors.Join(err, j.release())
+}
+
+func (j *Job) eachRegion(f func(*node.Region)) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, r := range j.regions {
+		f(r)
+	}
 }
 
 func (j *Job) linger() error {
@@ -182,16 +181,22 @@ func (j *Job) linger() error {
 	}
 }
 
-// release closes whatever a whole or half-made job has open.
-func (j *Job) release() (err error) {
-	if j.mail != nil {
-		err = j.mail.segment.Close()
+// closeSegment closes a segment, unless there is none or that has been done.
+func closeSegment(s *segment.Segment) error {
+	if s == nil {
+		return nil
 	}
-	if j.Segment != nil {
-		// A user may have closed it already.
-		if closing := j.Segment.Close(); !errors.Is(closing, fault.ErrClosed) {
-			err = errors.Join(err, closing)
-		}
+	if err := s.Close(); !errors.Is(err, fault.ErrClosed) {
+		return err
+	}
+	return nil
+}
+
+// release closes whatever a whole or half-made job has open.
+func (j *Job) release() error {
+	err := errors.Join(closeSegment(j.Segment), closeSegment(j.served))
+	if j.mail != nil {
+		err = errors.Join(err, j.mail.segment.Close())
 	}
 	if j.Arena != nil {
 		err = errors.Join(err, j.Arena.Close())

@@ -127,6 +127,8 @@ func (j *Job) share(network Network, leaders []int, named bool) error {
 	}
 	if r := offers[members[0]]; j.Rank != members[0] {
 		err = j.accept(uint64(r.Int()), r.Text(), r.Text())
+	} else if len(members) < len(leaders) {
+		j.served, err = segment.Open(o.segment)
 	}
 	if err == nil {
 		err = j.Arena.Join(slices.Index(members, j.Rank))

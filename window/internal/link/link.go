@@ -24,6 +24,9 @@ import (
 // MaxFrame is the longest body that a Wire is given. Longer messages are split.
 const MaxFrame = 1<<20 + 4<<10
 
+// long is the length above which MPI may need many polls to deliver a frame.
+const long = 64 << 10
+
 // Frame is what a Wire carries.
 type Frame struct {
 	Peer int // the rank that it goes to, or came from
@@ -51,6 +54,7 @@ const (
 	refusal // a reply that holds an error
 	cancel
 	letter
+	herald // goes ahead of a long message, whose progress its receiver cannot see
 
 	kindMask  = 7
 	continued = 8
@@ -109,6 +113,7 @@ func Open(c Config) *Endpoint {
 		running: map[ticket]context.CancelFunc{},
 		mail:    make(chan struct{}, 1),
 	}
+	e.roused = make(chan struct{}, 1)
 	e.life, e.end = context.WithCancelCause(context.Background())
 	e.workers.Go(e.run)
 	return e
@@ -141,6 +146,11 @@ func (e *Endpoint) WithWire(f func() error) error {
 func (e *Endpoint) send(to int, k kind, id uint64, body []byte) error {
 	var unfinished bool
 	err := e.WithWire(func() error {
+		if len(body) > long && !e.OneNode {
+			if err := e.Wire.Send(Frame{Peer: to, Head: uint64(herald)}); err != nil {
+				return err
+			}
+		}
 		head := uint64(k) | id<<idShift
 		for ; len(body) > MaxFrame; body = body[MaxFrame:] {
 			if err := e.Wire.Send(Frame{to, head | continued, body[:MaxFrame]}); err != nil {
@@ -271,6 +281,8 @@ func (e *Endpoint) dispatch(f Frame) {
 			err = message.ErrMalformed
 		}
 		e.settle(f.Peer, id, nil, err)
+	case herald:
+		e.stir()
 	case cancel:
 		e.stop(ticket{f.Peer, id})
 	case letter:

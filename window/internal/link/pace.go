@@ -20,17 +20,28 @@ const (
 	minNap   = 50 * time.Microsecond
 	maxNap   = 10 * time.Millisecond
 
-	pollsPerYield = 8 // ranks may outnumber cores
+	// Go's monitor thread takes a goroutine that has run for 10 ms off its thread,
+	// and then wakes thousands of times a second. Yielding sooner keeps it calm.
+	stint = 4 * time.Millisecond
+
+	// Ranks may outnumber cores, so a poller offers its core now and then: seldom,
+	// unless the last offer took so long that somebody must have accepted it.
+	seldom, often = 64, 4
+	accepted      = 8 * time.Microsecond
+
 	awake, asleep = 0, 1
 )
 
 // pace is what decides who polls, and how often.
 type pace struct {
-	stirred  atomic.Int64 // the clock at the last sign of life
-	serving  atomic.Bool  // requests may come at any time
-	spinning atomic.Bool  // a caller is polling
-	parked   atomic.Int32 // callers that rely on somebody else to poll
-	waiting  atomic.Int32 // requests that are being answered by goroutines
+	stirred  atomic.Int64  // the clock at the last sign of life
+	yielded  atomic.Int64  // the clock at the end of the last stint
+	roused   chan struct{} // does for Go's timers what the bell does for the kernel's
+	serving  atomic.Bool   // requests may come at any time
+	spinning atomic.Bool   // a caller is polling
+	crowded  atomic.Bool   // the core was wanted when last offered
+	parked   atomic.Int32  // callers that rely on somebody else to poll
+	waiting  atomic.Int32  // requests that are being answered by goroutines
 }
 
 var epoch = time.Now()
@@ -52,23 +63,41 @@ func (e *Endpoint) stir() {
 func (e *Endpoint) ring(rank int) {
 	if bell := e.Bell(rank); bell != nil && bell.Load() == asleep && bell.Swap(awake) == asleep {
 		sys.FutexWake(bell.Futex())
+		if rank == e.Rank {
+			select {
+			case e.roused <- struct{}{}:
+			default:
+			}
+		}
 	}
 }
 
 // relax is the step between two polls. It keeps the thread unless a goroutine may
 // need it, since one that computes would not give it back for 10 ms.
 func (e *Endpoint) relax(polls int) {
-	if e.handed.Load() && e.handed.Swap(false) || polls%64 == 0 && e.waiting.Load() > 0 {
+	if e.handed.Load() && e.handed.Swap(false) || polls%seldom == 0 && e.waiting.Load() > 0 {
 		runtime.Gosched()
-	} else if polls%pollsPerYield == 0 {
+	} else if polls%seldom == 0 || polls%often == 0 && e.crowded.Load() {
+		before := clock()
 		sys.Yield()
+		e.crowded.Store(clock()-before > accepted)
+	}
+}
+
+// checkStint lets other goroutines run, if it is time.
+func (e *Endpoint) checkStint(now time.Duration) {
+	if now-time.Duration(e.yielded.Load()) > stint {
+		e.yielded.Store(int64(now))
+		runtime.Gosched()
 	}
 }
 
 // await takes a token from done.
 func (e *Endpoint) await(ctx context.Context, done chan struct{}) error {
+	now := clock()
+	e.checkStint(now)
 	if e.spinning.CompareAndSwap(false, true) {
-		e.spin(done)
+		e.spin(done, now+hot)
 		e.spinning.Store(false)
 		if e.parked.Load() > 0 {
 			e.stir()
@@ -92,10 +121,9 @@ func (e *Endpoint) await(ctx context.Context, done chan struct{}) error {
 	}
 }
 
-func (e *Endpoint) spin(done chan struct{}) {
-	until := clock() + hot
+func (e *Endpoint) spin(done chan struct{}, until time.Duration) {
 	for polls := 1; ; polls++ {
-		if e.poll(); len(done) > 0 || polls%pollsPerYield == 0 && clock() > until {
+		if e.poll(); len(done) > 0 || polls%often == 0 && clock() > until {
 			return
 		}
 		e.relax(polls)
@@ -118,6 +146,7 @@ func (e *Endpoint) run() {
 		case silence < hot || silence < 2*maxNap && e.sending():
 			e.poll()
 			e.relax(polls)
+			e.checkStint(now)
 		default:
 			e.nap()
 		}
@@ -138,9 +167,9 @@ func (e *Endpoint) nap() {
 	bell.Store(asleep)
 	defer bell.Store(awake)
 	// A transport may need one poll to take a frame in and another to hand it over.
-	for range 2 {
+	for i := 0; i < 2 && !e.spinning.Load(); i++ {
 		if e.poll() {
-			e.stir()
+			return
 		}
 	}
 	silence := clock() - time.Duration(e.stirred.Load())
@@ -152,5 +181,13 @@ func (e *Endpoint) nap() {
 	if !expecting || e.OneNode && !e.spinning.Load() && e.parked.Load() == 0 {
 		length = wait.MaxSleep
 	}
-	sys.FutexWait(bell.Futex(), asleep, length)
+	if !e.spinning.Load() {
+		sys.FutexWait(bell.Futex(), asleep, length)
+		return
+	}
+	// A thread asleep in the kernel, too, would agitate the monitor while a caller polls.
+	select {
+	case <-e.roused:
+	case <-time.After(length):
+	}
 }

@@ -42,10 +42,13 @@ func (a *Arena) Post(tag Tag, total int, data []byte) {
 	s := &a.slots[a.self]
 	p := &s.posts[a.round%2]
 	copy(a.sheet(a.self)[:], data)
-	for k, v := range tag {
-		p.tag[k].Publish(v)
+	// Others are polling this line, so each needless store could cost a trip.
+	if was, length, _ := a.Read(a.self); was != tag || length != uint64(total) {
+		for k, v := range tag {
+			p.tag[k].Publish(v)
+		}
+		p.total.Publish(uint64(total))
 	}
-	p.total.Publish(uint64(total))
 	shm.RaceRelease(raceKey)
 	p.round.Store(a.round)
 	s.arrived.Notify()

@@ -104,7 +104,7 @@ func (r *Region) Lock(ctx, life context.Context, i int, h Hold) (ownerDied bool,
 }
 
 func (r *Region) unlessFreed(err error) error {
-	if r.Released() {
+	if r.life.Err() != nil {
 		return message.ErrFreed
 	}
 	return err

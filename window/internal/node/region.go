@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,8 +13,10 @@ import (
 
 // control is the shared record of one member's part of a window.
 type control struct {
-	changed  wait.Signal // notified after the part is written
-	_        [7]uint64
+	changed  wait.Signal
+	watched  shm.Word[watch]
+	seen     shm.Counter // the watched word, when its waiter last looked
+	_        [5]uint64
 	writer   shm.Word[writer]
 	unlocked wait.Signal
 	released shm.Counter // set when the member has let go of the window
@@ -76,23 +77,26 @@ func (a *Arena) Discard(p *Plan) {
 
 // Region is this process's view of a window's memory on this node.
 type Region struct {
-	Plan
-	mem      shm.Memory
+	Quick
+	plan     Plan
+	mem      []byte
 	controls []control
 	private  []byte // if not nil, our part; and the others' parts are out of reach
 	arena    *Arena
 	mapping  *mapping
-	released atomic.Bool
+	shut     atomic.Bool
 	life     context.Context
 	end      context.CancelFunc
 
-	mu    sync.Mutex
-	locks map[int]*lock // by part, while held or wanted here
+	mu       sync.Mutex
+	locks    map[int]*lock // by part, while held or wanted here
+	watchers int
+	gate     *wait.Gate // theirs
 }
 
 // Map maps a plan at an address, or anywhere if that is zero.
 func (a *Arena) Map(p *Plan, address uintptr, private []byte) (*Region, error) {
-	r := &Region{Plan: *p, arena: a, private: private}
+	r := &Region{plan: *p, arena: a, private: private}
 	err := a.withFile(func(f *sys.File) (err error) {
 		r.mapping, err = mapRange(f, address, p.at, p.size)
 		return err
@@ -100,8 +104,8 @@ func (a *Arena) Map(p *Plan, address uintptr, private []byte) (*Region, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.mem = r.mapping.Memory
-	r.controls = shm.Array[control](r.mem, p.controlsAt, a.Members())
+	r.mem = r.mapping.Bytes(0, p.controlsAt)
+	r.controls = shm.Array[control](r.mapping.Memory, p.controlsAt, a.Members())
 	r.life, r.end = context.WithCancel(context.Background())
 	return r, nil
 }
@@ -112,30 +116,25 @@ func (r *Region) Parts() int { return len(r.controls) }
 // Part returns member i's part, if this process can reach it. The caller keeps r
 // reachable while it uses the memory.
 func (r *Region) Part(i int) (mem []byte, ok bool) {
-	if r.private != nil {
-		if i != r.arena.self {
-			return nil, false
-		}
+	switch {
+	case r.private == nil:
+		s := r.plan.span(i)
+		return r.mem[s.at:][:s.size:s.size], true
+	case i == r.arena.self:
 		return r.private, true
 	}
-	s := r.span(i)
-	return r.mem.Bytes(s.at, s.size), true
+	return nil, false
 }
 
-// Changed wakes those who wait for a change in part i.
-func (r *Region) Changed(i int) {
-	r.controls[i].changed.Notify()
-	runtime.KeepAlive(r)
+// Shut marks the region as no longer for its own rank's use. It may still be served.
+func (r *Region) Shut() {
+	r.count.Store(0)
+	r.shut.Store(true)
 }
 
-// Watch returns a gate at which to wait for a change in our own part.
-func (r *Region) Watch(life context.Context) *wait.Gate {
-	return wait.NewGate(life, r.mapping, &r.controls[r.arena.self].changed)
-}
-
-// Released reports whether Release has been called, after which the memory may
-// at any moment turn into zeroes.
-func (r *Region) Released() bool { return r.released.Load() }
+// Open reports whether neither Shut nor Release has been called. After Release
+// the memory may at any moment turn into zeroes.
+func (r *Region) Open() bool { return !r.shut.Load() }
 
 // Unmap drops a region that has never been used.
 func (r *Region) Unmap() {
@@ -146,7 +145,7 @@ func (r *Region) Unmap() {
 // Release lets go of the region. The last member to do so gives the memory back:
 // each sets its flag and then reads the others', so one of them sees all.
 func (r *Region) Release() {
-	r.released.Store(true)
+	r.Shut()
 	r.end()
 	r.controls[r.arena.self].released.Store(1)
 	last := true
@@ -155,7 +154,7 @@ func (r *Region) Release() {
 	}
 	r.mapping.Release()
 	if last {
-		r.arena.Discard(&r.Plan)
+		r.arena.Discard(&r.plan)
 	}
 }
 

@@ -46,11 +46,10 @@ func CheckWords(size, disp, n int64) error {
 
 // Word returns the word at disp, or nil if Words would fail.
 func Word(mem []byte, disp int64) *atomic.Int64 {
-	base := unsafe.Pointer(unsafe.SliceData(mem))
-	if !Fits(int64(len(mem)), disp, WordSize) || (uintptr(base)|uintptr(disp))%WordSize != 0 {
+	if !Fits(int64(len(mem)), disp, WordSize) || disp%WordSize != 0 {
 		return nil
 	}
-	return (*atomic.Int64)(unsafe.Add(base, disp))
+	return Aligned((*[WordSize]byte)(mem[disp:]))
 }
 
 // Words returns the words in the n bytes at disp.
@@ -63,6 +62,29 @@ func Words(mem []byte, disp, n int64) ([]atomic.Int64, error) {
 		return nil, fmt.Errorf("the part is %w: it does not begin at a multiple of %d bytes", message.ErrMisaligned, WordSize)
 	}
 	return unsafe.Slice(first, n/WordSize), nil
+}
+
+// From 1 MiB on, Go's copy goes round the cache. That pays only for data too large
+// to stay there, so up to cached bytes are copied in pieces.
+const piece, cached = 256 << 10, 8 << 20
+
+// Copy is copy for two slices of one length.
+func Copy(dst, src []byte) {
+	// A forward copy in pieces would overwrite a source that begins just below dst.
+	ahead := uintptr(unsafe.Pointer(unsafe.SliceData(dst))) - uintptr(unsafe.Pointer(unsafe.SliceData(src)))
+	for len(src) > piece && len(src) <= cached && ahead >= uintptr(len(src)) {
+		copy(dst, src[:piece])
+		dst, src = dst[piece:], src[piece:]
+	}
+	shm.Copy(dst, src)
+}
+
+// Aligned returns eight bytes as a word, or nil if they are nil or misaligned.
+func Aligned(b *[WordSize]byte) *atomic.Int64 {
+	if uintptr(unsafe.Pointer(b))%WordSize != 0 {
+		return nil
+	}
+	return (*atomic.Int64)(unsafe.Pointer(b))
 }
 
 // Fence is a full memory barrier.

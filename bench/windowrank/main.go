@@ -1,0 +1,199 @@
+// Command windowrank is Casement's side of the window rows, as peers/mpi.c is Open MPI's. It is a program of its own
+// because the rows across nodes need cgo.
+//
+//	windowrank launch|mpi WORKLOAD SECONDS
+//
+// Of two ranks, rank 0 works on rank 1's part and prints a figure.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/casement/casement/window"
+	"github.com/casement/casement/window/mpi"
+)
+
+const mebibyte = 1 << 20
+
+var ctx = context.Background()
+
+// check and expect are small enough to be inlined, as the peer's are.
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}
+
+func expect(got, want int64) {
+	if got != want {
+		panic("wrong result")
+	}
+}
+
+func main() {
+	if log.SetFlags(0); len(os.Args) != 4 {
+		log.Fatal("usage: windowrank launch|mpi WORKLOAD SECONDS")
+	}
+	var g *window.Group
+	switch os.Args[1] {
+	case "launch":
+		check(window.Launch(ctx, 2, func(int) *exec.Cmd {
+			cmd := exec.Command(os.Args[0], "rank", os.Args[2], os.Args[3])
+			cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+			return cmd
+		}))
+		return
+	case "rank":
+		g = must(window.Join(ctx))
+		pin(g.Rank())
+	default:
+		g = must(mpi.Join(ctx))
+		expect(int64(g.Node().Size()), 1)
+	}
+	limit := time.Duration(must(strconv.ParseFloat(os.Args[3], 64)) * float64(time.Second))
+	w := must(window.Allocate(ctx, g, mebibyte))
+	switch workload := os.Args[2]; {
+	case workload == "barrier":
+		barriers(g, limit)
+	case workload == "idle":
+		idle(g, w, limit)
+	case g.Rank() == 0:
+		fmt.Println(timed(limit, operation(g, w, workload)))
+	}
+	check(g.Barrier(ctx))
+	check(g.Close())
+}
+
+// pin binds this goroutine to a core, as mpiexec does the peer.
+func pin(rank int) {
+	var allowed, one unix.CPUSet
+	check(unix.SchedGetaffinity(0, &allowed))
+	for cpu, skip := 0, rank%allowed.Count(); one.Count() == 0; cpu++ {
+		if allowed.IsSet(cpu) {
+			if skip--; skip < 0 {
+				one.Set(cpu)
+			}
+		}
+	}
+	runtime.LockOSThread()
+	check(unix.SchedSetaffinity(0, &one))
+}
+
+// timed returns the nanoseconds an operation. It doubles the batch, which warms up, until one takes half of limit.
+func timed(limit time.Duration, batch func(n int64)) float64 {
+	for n := int64(16); ; n *= 2 {
+		begin := time.Now()
+		if batch(n); time.Since(begin) >= limit/2 {
+			return float64(time.Since(begin)) / float64(n)
+		}
+	}
+}
+
+func operation(g *window.Group, w *window.Window, workload string) func(n int64) {
+	words := make([]int64, mebibyte/8)
+	large := must(window.Bytes(words))
+	put := func(src []byte) func(int64) {
+		return func(n int64) {
+			for i := range n {
+				words[0] = i
+				check(w.Put(ctx, 1, 0, src))
+				check(w.Flush(ctx, 1))
+			}
+			expect(must(w.FetchAdd(ctx, 1, 0, 0)), n-1)
+		}
+	}
+	switch workload {
+	case "put8":
+		return put(large[:8])
+	case "put1m":
+		for i := range words {
+			words[i] = 1
+		}
+		return put(large)
+	case "get8":
+		return func(n int64) {
+			must(w.Swap(ctx, 1, 0, n))
+			for range n {
+				words[0] = 0
+				check(w.Get(ctx, 1, 0, large[:8]))
+				expect(words[0], n)
+			}
+		}
+	case "fetch-add":
+		return func(n int64) {
+			must(w.Swap(ctx, 1, 0, 0))
+			for i := range n {
+				expect(must(w.FetchAdd(ctx, 1, 0, 1)), i)
+			}
+		}
+	case "cas":
+		return func(n int64) {
+			must(w.Swap(ctx, 1, 0, 0))
+			for i := range n {
+				expect(must(w.CompareAndSwap(ctx, 1, 0, i, i+1)), i)
+			}
+		}
+	case "push":
+		q, pushed := must(window.OpenQueue[int64](ctx, g, 1, "numbers")), int64(0)
+		return func(n int64) {
+			for i := range n {
+				check(q.Push(ctx, i))
+			}
+			pushed += n
+			expect(int64(must(q.Len())), pushed)
+		}
+	}
+	log.Fatalf("there is no workload %q", workload)
+	return nil
+}
+
+func barriers(g *window.Group, limit time.Duration) {
+	count := []int64{0}
+	batch := func(n int64) (more bool) {
+		count[0] = n
+		check(g.Broadcast(ctx, 0, must(window.Bytes(count))))
+		for range count[0] {
+			check(g.Barrier(ctx))
+		}
+		return count[0] > 0
+	}
+	if g.Rank() == 0 {
+		fmt.Println(timed(limit, func(n int64) { batch(n) }))
+	}
+	for more := true; more; {
+		more = batch(0)
+	}
+}
+
+// idle prints the percentage of a core that rank 1, an agent, uses while nobody calls it.
+func idle(g *window.Group, w *window.Window, limit time.Duration) {
+	const settle = 100 * time.Millisecond
+	used := func() time.Duration {
+		var t unix.Timespec
+		check(unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &t))
+		return time.Duration(t.Nano())
+	}
+	if g.Rank() == 0 {
+		time.Sleep(2*settle + limit)
+		expect(must(w.FetchAdd(ctx, 1, 0, 1)), 0) // it still answers
+		return
+	}
+	time.Sleep(settle)
+	begin, before := time.Now(), used()
+	time.Sleep(limit)
+	fmt.Println(100 * float64(used()-before) / float64(time.Since(begin)))
+}

@@ -1,0 +1,57 @@
+package node
+
+import (
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/casement/casement/internal/shm"
+)
+
+// Quick finds a word of a region in a dozen instructions, where going through
+// slices takes several times as long as the operation. It covers regions that are
+// not private, on nodes whose ranks are consecutive. Its addresses lie within
+// parts and controls, whose bounds Map has checked.
+type Quick struct {
+	first        int           // the rank of member 0
+	count        atomic.Uint64 // of members; zero if not covered, or shut
+	parts        unsafe.Pointer
+	controls     unsafe.Pointer
+	each, stride shm.Offset
+	spans        []span
+}
+
+// Consecutive says that member i is rank first+i of the window's group. It is
+// called before the region is in use.
+func (r *Region) Consecutive(first int) {
+	if r.private != nil {
+		return
+	}
+	q := &r.Quick
+	q.first, q.each, q.stride, q.spans = first, r.plan.each, r.plan.stride, r.plan.spans
+	q.parts, q.controls = r.mapping.Base(), unsafe.Pointer(&r.controls[0])
+	q.count.Store(uint64(len(r.controls)))
+}
+
+// Index returns a rank's member, if it is covered.
+func (q *Quick) Index(rank int) (i uint64, ok bool) {
+	i = uint64(rank - q.first)
+	return i, i < q.count.Load()
+}
+
+// Eight returns the eight bytes at disp for a result of Index, or nil if they are
+// out of range.
+func (q *Quick) Eight(i uint64, disp int64) *[8]byte {
+	s := span{shm.Offset(i) * q.stride, q.each}
+	if q.spans != nil {
+		s = q.spans[i]
+	}
+	if disp < 0 || shm.Offset(disp)+8 > s.size {
+		return nil
+	}
+	return (*[8]byte)(unsafe.Add(q.parts, s.at+shm.Offset(disp)))
+}
+
+// Watched reports, for a result of Index, whether a change needs Region.Changed.
+func (q *Quick) Watched(i uint64) bool {
+	return (*control)(unsafe.Add(q.controls, uintptr(i)*unsafe.Sizeof(control{}))).watched.Load() != 0
+}

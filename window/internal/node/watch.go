@@ -1,0 +1,84 @@
+package node
+
+import (
+	"context"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/casement/casement/internal/wait"
+	"github.com/casement/casement/window/internal/rma"
+)
+
+// A member that is about to sleep on a word of its part says which, and what it
+// last saw there; then it looks once more. A writer writes, and then wakes it if
+// that word is no longer the same. One of the two sees the other, and writes to
+// other words make no system call.
+
+// watch is zero, a displacement plus one, or several.
+type watch uint64
+
+const several = ^watch(0)
+
+// Changed wakes those who wait for a change in part i.
+func (r *Region) Changed(i int) {
+	c := &r.controls[i]
+	if c.watched.Load() == 0 {
+		return
+	}
+	mem, _ := r.Part(i)
+	if word := rma.Word(mem, int64(c.watched.Load()-1)); word == nil || uint64(word.Load()) != c.seen.Load() {
+		c.changed.Notify()
+	}
+	runtime.KeepAlive(r)
+}
+
+// Await waits until ready accepts word, which is at disp in our own part. It gives
+// up when either context ends, and life must be the same in every call.
+func (r *Region) Await(ctx, life context.Context, word *atomic.Int64, disp int64, ready func(int64) bool) (int64, error) {
+	c := &r.controls[r.arena.self]
+	r.mu.Lock()
+	if r.gate == nil {
+		r.gate = wait.NewGate(life, r.mapping, &c.changed)
+	}
+	w := wait.Waiter{Gate: r.gate, Own: true}
+	r.mu.Unlock()
+	defer w.Done()
+	for watching := false; ; {
+		v := word.Load()
+		if r.Open() && ready(v) {
+			Order()
+			return v, nil
+		}
+		if w.Drowsy() {
+			if !watching {
+				watching = true
+				r.watch(c, watch(disp+1))
+				defer r.unwatch(c)
+			}
+			c.seen.Store(uint64(v))
+			if w.Arm(); word.Load() != v && ctx.Err() == nil {
+				continue
+			}
+		}
+		if err := w.Pause(ctx, 1); err != nil {
+			return 0, err
+		}
+	}
+}
+
+func (r *Region) watch(c *control, w watch) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.watchers++; r.watchers > 1 {
+		w = several
+	}
+	c.watched.Store(w)
+}
+
+func (r *Region) unwatch(c *control) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.watchers--; r.watchers == 0 {
+		c.watched.Store(0)
+	}
+}
