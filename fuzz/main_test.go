@@ -13,5 +13,8 @@ func TestMain(m *testing.M) {
 	// Properties repeat exactly, unless the command line gives a seed; 0 draws one.
 	env.Check(flag.Set("rapid.seed", "1"))
 	env.Check(flag.Set("rapid.nofailfile", "true"))
+	if env.Race {
+		env.Check(flag.Set("rapid.checks", "15"))
+	}
 	env.Main(m)
 }

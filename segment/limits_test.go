@@ -52,9 +52,6 @@ func TestLargeCeilingsCommitLittle(t *testing.T) {
 }
 
 func TestAtLeast1024Attachments(t *testing.T) {
-	if env.Race || testing.Short() {
-		t.Skip("takes seconds")
-	}
 	var files syscall.Rlimit
 	if env.Check(syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files)); files.Cur < 2048 {
 		t.Skipf("needs 2048 descriptors, and may have %d", files.Cur)
@@ -75,6 +72,18 @@ func TestAtLeast1024Attachments(t *testing.T) {
 	stats := env.Rest(t, open(t, name))
 	env.Equal(t, "peers", len(stats.Peers), len(all))
 	env.Equal(t, "messages", stats.Objects[0].Len, len(all)-1)
+}
+
+// Each attachment that allocates takes a page for a while, and there are more of them than pages.
+func TestManyAttachmentsDoNotFillASmallSegment(t *testing.T) {
+	s := env.Segment(t, env.MiB)
+	var all []containers
+	for range 100 {
+		all = append(all, openContainers(env.Attach(t, s)))
+	}
+	for n, c := range all {
+		env.OK(t, c.add(n))
+	}
 }
 
 func TestAtLeast65536NamedObjects(t *testing.T) {
