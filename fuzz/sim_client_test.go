@@ -165,6 +165,19 @@ func (c *client[H, S]) remove() {
 	})
 }
 
+// audit reads the whole segment. Others' calls may keep Check from a verdict, but
+// must not look like damage.
+func (c *client[H, S]) audit() {
+	c.attach()
+	c.must("Stats", func() error {
+		_, err := c.segment.Stats()
+		return err
+	})
+	c.record("Check", func() result { return result{err: c.segment.Check()} }, func(r result) []part[object[S]] {
+		return atomic(r, func(o object[S]) (object[S], bool) { return o, r.err == nil || r.is(segment.ErrBusy) && r.rivals > 0 })
+	})
+}
+
 func (c *client[H, S]) recover() { c.heal("Recover", func() error { return c.segment.Recover() }) }
 
 // tick does only what the background would, once. That must be enough for a death.

@@ -62,7 +62,7 @@ func producing[T any](c *piper[T], what string, n int, push func(q *pipe[T], mes
 	c.call(fmt.Sprint(what, " ", messages), func(q *pipe[T]) result {
 		n, err := push(q, messages)
 		return result{n: n, ok: c.full, err: err}
-	}, func(r result) []part[line] { return pushed(r, c.handle.limit, messages...) })
+	}, func(r result) []part[line] { return pushed(&c.history, r, c.handle.limit, messages...) })
 }
 
 func one(err error) (int, error) {
@@ -125,7 +125,7 @@ func abortPush(size int) pipeOp[[]byte] {
 			if r.err == nil {
 				return nil
 			}
-			return pushed(r, c.handle.limit, 0)
+			return pushed(&c.history, r, c.handle.limit, 0)
 		})
 	}
 }
@@ -283,6 +283,7 @@ var _ = func() bool {
 		{name: "eof", small: true, before: ops{lent}, race: ops{seq(closeSend[T], ack[T]), pop[T]}},
 		{name: "close", before: ops{times(2, lent), lent}, race: ops{(*C).close, seq(receive[T], (*C).detach)}},
 		{name: "three", before: ops{times(3, put)}, race: ops{times(2, put), seq(receive[T], pop[T]), seq(put, popBatch[T], queueLen[T])}},
+		{name: "audit", before: ops{seq(lent, times(3, put))}, race: ops{(*C).audit, seq(popBatch[T], put)}},
 		{name: "create", cold: true, race: ops{put, tryPop[T]}},
 		{name: "remove", cold: true, before: ops{seq(lent, times(5, put), (*C).close), (*C).attach}, race: ops{(*C).remove, tryPop[T]}},
 		{name: "remove-orphan", cold: true, dead: 1, before: ops{(*C).attach, seq(lent, times(5, put))}, race: ops{(*C).remove}},

@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/casement/casement/structures/queue"
 )
@@ -78,8 +79,33 @@ func (l line) abandon(peer int) (next []line) {
 	return next
 }
 
+// notAhead returns the messages that cannot have been waiting ahead of m, since no
+// call had begun to take them when m came out. The model would find that too, but
+// only after trying every order of the pushes in between.
+func notAhead(h *history[line], m int) (behind [256]bool) {
+	out := slices.IndexFunc(h.entries, func(e *entry[line]) bool { return slices.Contains(e.values, m) })
+	if out < 0 || m >= firstReused {
+		return behind
+	}
+	for other := range behind {
+		behind[other] = true
+	}
+	for _, e := range h.entries {
+		if e.begin > h.entries[out].end {
+			break
+		}
+		if e.cut && (strings.Contains(e.what, "Pop") || strings.Contains(e.what, "Receive")) {
+			return [256]bool{}
+		}
+		for _, other := range e.values {
+			behind[byte(other)] = false
+		}
+	}
+	return behind
+}
+
 // pushed is the model of a call that has pushed r.n of the messages.
-func pushed(r result, limit int, messages ...int) (parts []part[line]) {
+func pushed(h *history[line], r result, limit int, messages ...int) (parts []part[line]) {
 	// A push that has been cut short may count until its death is noticed.
 	unsure := maxBatch * (r.rivals + r.unnoticed)
 	for i, m := range messages {
@@ -92,7 +118,14 @@ func pushed(r result, limit int, messages ...int) (parts []part[line]) {
 				return l, r.is(queue.ErrFull) && atLimit || r.is(context.Canceled) && (atLimit || r.ok && l.length() > 0) && !l.closed
 			})...)
 		}
+		var behind [256]bool
+		if r.rivals > 0 {
+			behind = notAhead(h, m)
+		}
 		parts = append(parts, func(l line) []line {
+			if slices.ContainsFunc([]byte(l.waiting), func(other byte) bool { return behind[other] }) {
+				return nil
+			}
 			overshoot := 0
 			if r.contended {
 				overshoot = maxBatch

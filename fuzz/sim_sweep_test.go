@@ -183,7 +183,7 @@ func drawSchedule(t *rapid.T, steps int) (s sim.Schedule) {
 
 func (sub *subject[H, S]) draw(t *rapid.T) func(*sim.World) {
 	type C = client[H, S]
-	ops := append(slices.Repeat(sub.random, 2), (*C).recover, (*C).tick, (*C).detach)
+	ops := append(slices.Repeat(sub.random, 2), (*C).recover, (*C).tick, (*C).audit, (*C).detach)
 	if sub.close != nil {
 		ops = append(ops, (*C).close, seq[H, S]((*C).close, (*C).remove))
 	}

@@ -3,6 +3,7 @@
 package fuzz_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -114,32 +115,42 @@ func toggle(k int) tableOp {
 	})
 }
 
-// ranging is a Range, which must show each key as it was at some moment of the call.
-func ranging(c *tabler) result {
-	return c.call("Range", func(t table) result {
+// ranging is a Range, which must show each key as it was at some moment of the
+// call. If told to, it deletes the first key that it is shown from the callback.
+func ranging(c *tabler, deleting bool) result {
+	first := -1
+	return c.call(fmt.Sprint("Range, deleting ", deleting), func(t table) result {
 		r, last := result{values: make([]int, keys)}, -1
-		r.err = t.Range(func(k, v int) bool {
-			if k < 0 || k >= len(r.values) || r.values[k] != 0 || v == 0 || t.ordered && k < last {
+		var inner error
+		err := t.Range(func(k, v int) bool {
+			if k < 0 || k >= keys || r.values[k] != 0 || v == 0 || t.ordered && k < last {
 				c.failf("%s: Range shows %d: %d after %v", c.Name, k, v, r.values)
 			}
-			r.values[k], last = v, k
+			if r.values[k], last = v, k; deleting && first < 0 {
+				first = k
+				r.n, _, inner = t.LoadAndDelete(k)
+			}
 			return true
 		})
+		r.err = errors.Join(err, inner)
 		return r
 	}, func(r result) []part[contents] {
-		begin := atomic(r, func(s contents) (contents, bool) {
+		parts := atomic(r, func(s contents) (contents, bool) {
 			for k, v := range r.values {
 				s.unproven[c.Index][k] = byte(v + 1)
 				s = s.set(k, s.values[k])
 			}
 			return s, r.err == nil
 		})
-		end := atomic(r, func(s contents) (contents, bool) { return s, s.unproven[c.Index] == [keys]byte{} })
-		return append(begin, end...)
+		if first >= 0 {
+			parts = append(parts, atomic(r, func(s contents) (contents, bool) { return s.set(first, 0), r.n == int(s.values[first]) })...)
+		}
+		return append(parts, atomic(r, func(s contents) (contents, bool) { return s, s.unproven[c.Index] == [keys]byte{} })...)
 	})
 }
 
-func rangeAll(c *tabler) { ranging(c) }
+func rangeAll(c *tabler)      { ranging(c, false) }
+func rangeDeleting(c *tabler) { ranging(c, true) }
 
 func tableLen(c *tabler) {
 	c.call("Len", func(t table) (r result) {
@@ -174,7 +185,7 @@ func tableOf(name string, open func(*segment.Segment) (table, error), remove fun
 		remove:  func(s *segment.Segment) error { return remove(s, "table") },
 		inspect: seq(tableLen, rangeAll),
 		drain: func(c *tabler) {
-			for k, v := range ranging(c).values {
+			for k, v := range ranging(c, false).values {
 				if v != 0 {
 					loadAndDelete(k)(c)
 				}
@@ -182,7 +193,7 @@ func tableOf(name string, open func(*segment.Segment) (table, error), remove fun
 			tableLen(c)
 		},
 		churn:     seq(store(2, 1, 1), loadAndDelete(2), toggle(3), toggle(3)),
-		random:    []tableOp{rangeAll, tableLen, store(4, 5, 6)},
+		random:    []tableOp{rangeAll, rangeDeleting, tableLen, store(4, 5, 6)},
 		scenarios: scenarios,
 	}
 	for k := 1; k <= 3; k++ {
@@ -203,6 +214,7 @@ var _ = join(tableOf("list", func(s *segment.Segment) (table, error) {
 	{name: "update", small: true, before: tableOps{store(1)}, race: tableOps{toggle(1), seq(toggle(1), toggle(1))}},
 	{name: "search", small: true, before: tableOps{store(1, 2, 3)}, race: tableOps{load(3), seq(loadAndDelete(2), store(3))}},
 	{name: "range", small: true, before: tableOps{store(1, 2, 3)}, race: tableOps{rangeAll, seq(store(2), loadAndDelete(1))}},
+	{name: "nested", before: tableOps{store(1, 2)}, race: tableOps{rangeDeleting, store(1)}},
 	{name: "three", before: tableOps{store(1, 2, 3)}, race: tableOps{store(2), seq(loadAndDelete(3), toggle(2)), seq(loadAndDelete(1), rangeAll, tableLen)}},
 	{name: "create", cold: true, race: tableOps{seq(store(1), (*tabler).close, (*tabler).remove), seq(load(1), (*tabler).detach)}},
 	{name: "full", full: true, before: tableOps{store(1, 2)}, race: tableOps{store(1), seq(loadAndDelete(2), store(3))}},
@@ -220,3 +232,29 @@ var _ = join(tableOf("map", func(s *segment.Segment) (table, error) {
 	{name: "remove", cold: true, before: tableOps{seq(store(1, 2, 3, 4, 5), (*tabler).close)}, race: tableOps{(*tabler).remove, (*tabler).remove}},
 	{name: "full", full: true, before: tableOps{store(1, 2, 3)}, race: tableOps{seq(loadAndDelete(1), store(4, 5)), load(3)}},
 }...))
+
+// spelled is a list of strings that differ only after their first word, so that
+// searches compare bytes.
+type spelled struct{ *list.List[string, int] }
+
+func spell(k int) string { return fmt.Sprint("the same start ", k) }
+
+func (l spelled) Load(k int) (int, bool, error)           { return l.List.Load(spell(k)) }
+func (l spelled) Store(k, v int) error                    { return l.List.Store(spell(k), v) }
+func (l spelled) LoadOrStore(k, v int) (int, bool, error) { return l.List.LoadOrStore(spell(k), v) }
+func (l spelled) LoadAndDelete(k int) (int, bool, error)  { return l.List.LoadAndDelete(spell(k)) }
+
+func (l spelled) Range(f func(k, v int) bool) error {
+	return l.List.Range(func(k string, v int) bool { return f(int(k[len(k)-1])-'0', v) })
+}
+
+func (l spelled) update(k int, f func(int, bool) (int, list.Op)) (int, error) {
+	return l.Update(spell(k), f)
+}
+
+var _ = join(tableOf("strings", func(s *segment.Segment) (table, error) {
+	l, err := list.Open[string, int](s, "table")
+	return table{spelled{l}, updater(spelled{l}.update, list.Set, list.Delete), true}, err
+}, list.Remove, scenario[table, contents]{
+	name: "search", small: true, before: tableOps{store(1, 2)}, race: tableOps{store(3), seq(loadAndDelete(2), store(1))},
+}))

@@ -74,10 +74,12 @@ type trial[H any, S comparable] struct {
 	notes  []int // the subject's own
 }
 
+const firstReused = 128
+
 // value returns a number from 1 to 254. Only a long churn gets one twice.
 func (t *trial[H, S]) value() int {
 	if t.values++; t.values > 254 {
-		return 128 + t.values%127
+		return firstReused + t.values%(255-firstReused)
 	}
 	return t.values
 }
@@ -261,6 +263,7 @@ func (c *client[H, S]) churn() {
 			c.world.Unseen(func() { _ = other.core().Tick() })
 		}
 	}
+	c.audit()
 	if churn := c.subject.churn; churn != nil {
 		reuse := c.world.CountReuse()
 		times(rounds/2, churn)(c)
