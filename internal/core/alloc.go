@@ -49,13 +49,13 @@ func (s *Segment) Alloc(r heap.Request, effort hazard.Effort) (shm.Offset, error
 	if largest := s.env.Heap.Largest(); r.Size > largest {
 		return 0, TooLarge(uint64(r.Size), uint64(largest))
 	}
-	block, err := s.allocOnce(r, effort)
+	block, err := s.allocOnce(r)
 	if err == nil || effort == hazard.Try || !errors.Is(err, fault.ErrNoSpace) {
 		return block, err
 	}
 	err = s.Do(func() (err error) {
 		_ = s.tend(desperate)
-		if block, err = s.allocOnce(r, effort); err != nil && effort == hazard.Reserve {
+		if block, err = s.allocOnce(r); err != nil && effort == hazard.Reserve {
 			block, err = s.env.Heap.AllocReserve(r)
 		}
 		return err
@@ -66,17 +66,13 @@ func (s *Segment) Alloc(r heap.Request, effort hazard.Effort) (shm.Offset, error
 	return block, err
 }
 
-func (s *Segment) allocOnce(r heap.Request, effort hazard.Effort) (shm.Offset, error) {
+func (s *Segment) allocOnce(r heap.Request) (shm.Offset, error) {
 	p, err := s.Enter()
 	if err != nil {
 		return 0, err
 	}
 	defer s.Leave(p)
-	cache := &p.V
-	if effort == hazard.Reserve {
-		cache = nil // a thousand openers must not hold a slab each
-	}
-	return s.env.Heap.Alloc(cache, r)
+	return s.env.Heap.Alloc(&p.V, r)
 }
 
 // ErrNeverFits marks an ErrNoSpace that no waiting can cure.

@@ -75,7 +75,7 @@ func attach(name string, file *sys.File, mem shm.Memory, h header, format bool) 
 	} else {
 		s.env.Heap.ClearUp(inherited)
 		z := thorough
-		if peers.Crowded() { // a patrol by each newcomer would take time in the cube of their number
+		if peers.Peak() > 64 { // a patrol by each newcomer would take time in the cube of their number
 			z = routine
 		}
 		_ = s.tend(z) // damage in one object must not keep the others, or Check, out of reach

@@ -34,7 +34,7 @@ func (g *Grip) Publish() bool { return g.V.Local.publish() }
 func (w *worker) reserveHere(size shm.Offset, count int) (shm.Memory, bool) {
 	// Producers tell each other where they are seldom enough to keep the hint's cache
 	// line quiet, and often enough to catch up in a few hops.
-	const hintEvery = 512
+	const hintEvery = 512 >> (5 * shm.Tiny)
 	pos, index := w.place.pos(), w.place.index()
 	end := pos + wordSize + (size+wordSize-1)&^(wordSize-1)
 	if end >= w.tail.quick || size > maxRecords || index+count > maxIndex || w.tail.seq+sequence(index+count) > w.bound {

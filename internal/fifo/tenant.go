@@ -60,7 +60,7 @@ func (q *Queue) disownAll() {
 }
 
 // maxSpare is how many free leases a worker keeps while it is busy.
-const maxSpare = 64
+const maxSpare = 64 >> (6 * shm.Tiny)
 
 // stock gives the worker a spare lease. The search goes on from where it last
 // ended, and a whole round in vain doubles the number of leases.

@@ -128,7 +128,7 @@ func (h *Heap) Alloc(c *Cache, r Request) (shm.Offset, error) {
 		return h.allocRun(&r)
 	}
 	class := classFor(r.Size)
-	if c != nil && r.Size <= maxCached {
+	if c != nil && r.Size <= maxCached && h.roomy() {
 		return h.allocSmall(&c.slabs[class], class, &r)
 	}
 	return h.allocOnce(class, &r)

@@ -15,6 +15,9 @@ type heldSlab struct {
 	freed Page // where the cache's user last freed a block of this class
 }
 
+// roomy reports whether every peer can keep a few slabs without starving the others.
+func (h *Heap) roomy() bool { return 16*Page(h.peers.Peak()) <= h.pages || shm.Simulated }
+
 // Flush lets go of the slabs in c.
 func (h *Heap) Flush(c *Cache) {
 	for i := range c.slabs {

@@ -151,8 +151,8 @@ func (t *Table) Due() bool {
 	return now-last >= uint64(spacing) && t.shared.patrolled.CompareAndSwap(last, now)
 }
 
-// Crowded reports whether a patrol takes more than a fraction of a millisecond.
-func (t *Table) Crowded() bool { return len(t.used()) > 64 }
+// Peak returns the most peers that there have been at once.
+func (t *Table) Peak() int { return len(t.used()) }
 
 func (t *Table) used() []Slot { return t.slots[:min(t.shared.used.Load(), uint64(len(t.slots)))] }
 
