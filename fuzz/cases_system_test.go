@@ -107,6 +107,26 @@ var cramped = env.NewRole("cramped", func([]string) {
 
 func TestSharedMemoryIsSmallAndFills(t *testing.T) { startUnshared(t, cramped).Wait() }
 
+var visitor = env.NewRole("visitor", func(args []string) {
+	env.Check(numbers(env.Must(segment.Open(args[0]))).TryPush(2))
+})
+
+func TestUserExitsOrFailsToAttach(t *testing.T) {
+	name := env.Name(t)
+	s := env.Must(segment.Create(name, env.MiB))
+	env.OK(t, errors.Join(numbers(s).TryPush(1), s.Close()))
+	before := env.Must(os.ReadFile("/dev/shm/" + name))
+	env.Is(t, env.Err(segment.Open(name, segment.WithPlacement(segment.RequireSymmetric))), segment.ErrNotSymmetric)
+	env.Is(t, env.Err(segment.Create(name, env.MiB)), fs.ErrExist)
+	same(t, "the file", env.Must(os.ReadFile("/dev/shm/"+name)), before)
+
+	visitor.Start(t, nil, name).Wait()
+	s = env.Keep(t, env.Must(segment.Open(name)))
+	got := make([]uint64, 3)
+	same(t, "messages", got[:env.Must(numbers(s).PopBatch(t.Context(), got))], []uint64{1, 2})
+	env.Equal(t, "peers", len(env.Rest(t, s).Peers), 1)
+}
+
 var anonymousJob = env.NewRole("anonymous-job", func([]string) {
 	s := env.Must(segment.Anonymous(env.GiB))
 	env.Check(numbers(s).TryPush(1))

@@ -290,8 +290,13 @@ func (a *actor) lock(patience time.Duration) bool {
 	}
 	require(ownerDied || g.first.Load() == g.second.Load(), "the mutex was taken from its holder, or its death not reported")
 	n := g.first.Add(1)
-	for range 200 {
-		require(g.first.Load() == n, "two hold the mutex")
+	if ownerDied {
+		a.orphaned.Add(1)
+	}
+	for range 100 << rand.N(12) { // sometimes long enough for a kill to land here
+		if g.first.Load() != n {
+			panic("two hold the mutex")
+		}
 	}
 	g.second.Store(n)
 	env.Check(g.mutex.Unlock(a.s))

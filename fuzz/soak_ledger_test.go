@@ -29,6 +29,7 @@ type ledger struct {
 	// Increments of the one key of each table that all actors update.
 	begun, done [2]atomic.Uint64
 	issued      atomic.Uint64 // message IDs, from 1 in each round
+	orphaned    atomic.Uint64 // locks that were told of a death
 	fates       [roundMessages]atomic.Uint32
 }
 

@@ -67,8 +67,8 @@ func runSoak(t *testing.T, s *segment.Segment, kills int) {
 	for i := range k.accounts {
 		steps += k.accounts[i].steps.Load()
 	}
-	t.Logf("%d kills, %d stops, %d operations, %d messages; the killed took %d messages in Pop and %d loose blocks with them",
-		k.kills, k.stops, steps, k.messages, k.popped, k.dropped)
+	t.Logf("%d kills, %d stops, %d operations, %d messages; the killed held the mutex %d times, and took %d messages in Pop and %d loose blocks",
+		k.kills, k.stops, steps, k.messages, k.orphaned.Load(), k.popped, k.dropped)
 
 	env.OK(t, errors.Join(k.ticks.Close(), k.jobs.Close(), k.list.Close(), k.hash.Close(),
 		queue.Remove(s, "ticks"), queue.Remove(s, "jobs"), list.Remove(s, "list"), hashmap.Remove(s, "map"),
