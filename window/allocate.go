@@ -14,6 +14,7 @@ import (
 	"github.com/casement/casement/window/internal/job"
 	"github.com/casement/casement/window/internal/message"
 	"github.com/casement/casement/window/internal/node"
+	"github.com/casement/casement/window/internal/rma"
 )
 
 const (
@@ -59,22 +60,26 @@ type builder struct {
 	size    int64
 	private []byte // not nil for Create
 
-	id    int64
-	sizes []int64
+	id     int64
+	sizes  []int64
+	ragged bool
 }
 
 // report is what a rank says in one step.
 type report struct {
 	size, available int64
 	address         uintptr // a suggestion; rank 0's is taken
+	ragged          bool    // its part, or the next, may begin between words
 	misplaced       bool    // it could not map at the last one
 }
 
 func (b *builder) run(ctx context.Context, kind collective.Kind) (*Window, error) {
 	call := b.g.call(kind, optionBits(b.options), 0)
-	args := message.Writer(nil).Int(b.size).Int(int64(uintptr(unsafe.Pointer(unsafe.SliceData(b.private)))))
+	address := int64(uintptr(unsafe.Pointer(unsafe.SliceData(b.private))))
+	args := message.Writer(nil).Int(b.size).Int(address)
+	ragged := address%rma.WordSize != 0 || b.private == nil && !b.options.PageAligned && b.size%rma.WordSize != 0
 	return run(ctx, b.g, call, args, func() (*Window, error) {
-		reports, err := b.compare(call, report{size: b.size, available: sys.AvailableMemory()}, b.check())
+		reports, err := b.compare(call, report{size: b.size, available: sys.AvailableMemory(), ragged: ragged}, b.check())
 		if err != nil {
 			return nil, err
 		}
@@ -105,12 +110,12 @@ func (b *builder) check() error {
 // compare returns every rank's report, or the failure of the lowest that has one.
 func (b *builder) compare(call collective.Call, mine report, failure error) ([]report, error) {
 	w := message.Writer(nil).Error(failure).Int(mine.size).Int(mine.available)
-	all, err := b.g.job.Team.Gather(call, w.Int(int64(sys.QuietAddress())).Bool(mine.misplaced))
+	all, err := b.g.job.Team.Gather(call, w.Int(int64(sys.QuietAddress())).Bool(mine.ragged).Bool(mine.misplaced))
 	reports := make([]report, len(all))
 	for rank, bytes := range all {
 		r := message.Read(bytes)
 		failure := r.Failure()
-		reports[rank] = report{r.Int(), r.Int(), uintptr(r.Int()), r.Bool()}
+		reports[rank] = report{r.Int(), r.Int(), uintptr(r.Int()), r.Bool(), r.Bool()}
 		if err := errors.Join(failure, r.End()); err != nil {
 			return nil, fmt.Errorf("rank %d: %w", rank, err)
 		}
@@ -126,7 +131,7 @@ func (b *builder) plan(reports []report) (*node.Plan, error) {
 		total, available int64
 	)
 	for rank, r := range reports {
-		b.sizes = append(b.sizes, r.size)
+		b.sizes, b.ragged = append(b.sizes, r.size), b.ragged || r.ragged
 		if place := b.g.places[rank]; place.Leader == j.Members[0] && b.private == nil {
 			shared[place.Index] = r.size
 			total, available = total+r.size, max(available, r.available)
@@ -191,7 +196,7 @@ func (b *builder) adopt(region *node.Region) error {
 func (b *builder) window(region *node.Region, symmetric bool) *Window {
 	w := &Window{
 		g: b.g, id: b.id, region: region, places: b.g.places, leader: b.g.job.Members[0], size: b.size,
-		private: b.private != nil, indirect: b.options.Indirect, symmetric: symmetric,
+		private: b.private != nil, indirect: b.options.Indirect, symmetric: symmetric, ragged: b.ragged,
 	}
 	if slices.Min(b.sizes) != slices.Max(b.sizes) {
 		w.sizes = b.sizes

@@ -95,7 +95,11 @@ func (w *Window) accumulate(ctx context.Context, how rma.Reduction, rank int, di
 		return err
 	}
 	if !ok {
-		return w.g.job.Client.Accumulate(ctx, w.target(rank), how, disp, src)
+		err := w.g.job.Client.Accumulate(ctx, w.target(rank), how, disp, src)
+		if err == nil && w.ragged { // only the server knows whether the words are aligned
+			err = w.g.job.Client.Flush(ctx, w.target(rank).Server)
+		}
+		return err
 	}
 	err := how.Accumulate(mem, disp, src)
 	w.region.Changed(part)

@@ -14,6 +14,7 @@ import (
 // simulate plays scenarios with a goroutine for each rank, on the nodes that
 // leaders describes. All but the MPI binding is the real thing.
 func simulate(t *testing.T, leaders []int, all ...scenario) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3 * len(leaders))) // real ranks do not share threads
 	c := &cluster{leaders: leaders, inboxes: make([][]link.Frame, len(leaders))}
 	var ranks sync.WaitGroup
 	for me := range leaders {
@@ -63,7 +64,6 @@ func (n *network) Send(f link.Frame) error {
 }
 
 func (n *network) Poll() (f link.Frame, ok bool, err error) {
-	defer runtime.Gosched() // these ranks share their threads, as real ones do not
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if inbox := n.inboxes[n.me]; len(inbox) > 0 {

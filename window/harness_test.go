@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -131,11 +132,14 @@ func words(w *window.Window) []int64 { return must(window.View[int64](w.Local())
 
 func asBytes[T any](s ...T) []byte { return must(window.Bytes(s)) }
 
-func pattern(seed, n int) []byte {
-	b := make([]byte, n)
-	_, _ = rand.NewChaCha8([32]byte{byte(seed)}).Read(b)
+var noise = sync.OnceValue(func() []byte {
+	b := make([]byte, 4<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(b)
 	return b
-}
+})
+
+// pattern returns bytes that depend on seed.
+func pattern(seed, n int) []byte { return bytes.Clone(noise()[101*seed:][:n]) }
 
 // background runs f in a goroutine, and returns a function that waits for it.
 func background(f func()) (wait func()) {

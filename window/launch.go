@@ -46,8 +46,9 @@ func (e *LaunchError) Unwrap() []error {
 //
 // A rank that fails does not end the others. When all have ended, the error is a
 // [*LaunchError] unless each exited with status 0. If a rank cannot be started,
-// or ctx ends, Launch kills the ranks and returns that error. If the launcher is
-// killed, the ranks go on. A job has no named file, so nothing is ever left behind.
+// or ctx ends, Launch kills the processes that it started and returns that error.
+// If the launcher is killed, the ranks go on. A job has no named file, so nothing
+// is ever left behind.
 func Launch(ctx context.Context, n int, command func(rank int) *exec.Cmd) error {
 	return wrap("Launch", launch(ctx, n, command))
 }

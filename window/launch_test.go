@@ -116,6 +116,17 @@ var roles = map[string]func(r rank){
 		check(rankCommand("be alone").Run()) // a rank's child is no rank
 		r.barrier()
 	},
+	"pass a token round": func(r rank) {
+		w := r.allocate(8)
+		must(w.Swap(r.ctx, r.next(), 0, int64(r.me)))
+		must(w.RLock(r.ctx, 0))
+		check(w.Fence(r.ctx))
+		equal(words(w)[0], int64(r.prev()))
+		check(w.RUnlock(0))
+		equal(must(w.Lock(r.ctx, 0)), false)
+		check(w.Unlock(0))
+		check(w.Free(r.ctx))
+	},
 	"be alone": func(r rank) { equal(r.Size(), 1) },
 	"all die": func(r rank) {
 		r.allocate(1 << 20)
@@ -206,6 +217,13 @@ func TestLaunchedRoles(t *testing.T) {
 		if err := launch(t, 2, role); err != nil {
 			t.Errorf("%s: %v", role, err)
 		}
+	}
+}
+
+// More than one word of a lock's readers.
+func TestManyRanks(t *testing.T) {
+	if err := launch(t, 66, "pass a token round"); err != nil {
+		t.Fatal(err)
 	}
 }
 

@@ -146,11 +146,28 @@ var operationScenarios = []operation{
 			equal(ticket, int64(i))
 		}
 	}},
-	{"a rank is served while it makes no calls", 8, func(r rank, w *window.Window) {
-		must(w.FetchAdd(r.ctx, 0, 0, 1))
-		for r.me == 0 && atomic.LoadInt64(&words(w)[0]) < int64(r.Size()) {
-			check(r.ctx.Err())
-			time.Sleep(time.Millisecond)
+	{"a rank is served while it computes or sleeps", 16, func(r rank, w *window.Window) {
+		for i, pause := range []time.Duration{0, time.Millisecond} {
+			must(w.FetchAdd(r.ctx, 0, int64(8*i), 1))
+			for r.me == 0 && atomic.LoadInt64(&words(w)[i]) < int64(r.Size()) {
+				check(r.ctx.Err())
+				time.Sleep(pause)
+			}
+			r.barrier()
+		}
+	}},
+	{"waiters on several words", 64, func(r rank, w *window.Window) {
+		var waits []func()
+		for i := range int64(8) {
+			waits = append(waits, background(func() { r.waitFor(w, 8*i, i+1) }))
+		}
+		time.Sleep(2 * time.Millisecond) // most likely they are asleep now; the outcome is the same if not
+		for i := range int64(8) {
+			check(w.Put(r.ctx, r.next(), 8*i, asBytes(i+1)))
+		}
+		check(w.Flush(r.ctx, r.next()))
+		for _, wait := range waits {
+			wait()
 		}
 	}},
 	{"wait until", 16, func(r rank, w *window.Window) {

@@ -1,7 +1,6 @@
 package window_test
 
 import (
-	"cmp"
 	"os"
 	"slices"
 	"testing"
@@ -147,8 +146,7 @@ var sharedScenarios = []scenario{
 				check(err)
 			} else {
 				is(err, window.ErrMisaligned)
-				// Another node finds out only when the request arrives.
-				is(cmp.Or(window.Accumulate(r.ctx, w, rank, 0, []int64{1}, window.Sum), w.Flush(r.ctx, rank)), window.ErrMisaligned)
+				is(window.Accumulate(r.ctx, w, rank, 0, []int64{1}, window.Sum), window.ErrMisaligned)
 			}
 		}
 		check(w.Free(r.ctx))

@@ -23,6 +23,7 @@ type Window struct {
 	sizes  []int64     // this is not nil
 
 	private, indirect, symmetric bool
+	ragged                       bool // some part may begin between words
 
 	life context.Context // ends with Free or the group's Close
 	end  context.CancelCauseFunc

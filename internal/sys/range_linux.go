@@ -73,5 +73,10 @@ func AvailableMemory() int64 {
 		}
 		sum += kib << 10
 	}
+	var ceiling int64 // a container's, if there is one
+	limit, _ := os.ReadFile("/sys/fs/cgroup/memory.max")
+	if _, err := fmt.Sscan(string(limit), &ceiling); err == nil {
+		return min(sum, ceiling)
+	}
 	return sum
 }

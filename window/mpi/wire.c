@@ -11,7 +11,7 @@
 
 // A message is a head and then a body. All have one tag, and one receive is
 // posted at a time, so MPI keeps those from one rank in order.
-enum { HEAD = sizeof(uint64_t), TAG = 0 };
+enum { HEAD = sizeof(uint64_t), TAG = 0, LAST_TAG = 1 };
 
 static struct wire wire;
 static MPI_Comm comm; // our own, so that a program's other MPI traffic stays apart
@@ -190,6 +190,25 @@ static const char *drain(void) {
 	return failure;
 }
 
+// settle works round a hang in MPI_Finalize of MPICH before 4.2. Over TCP, each
+// rank there awaits an acknowledgement from those to whom it has sent anything, and
+// then gives no more itself. So every pair must have sent both ways, and nobody may
+// still be answering from an earlier call when the first begins.
+static const char *settle(void) {
+#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 40200000
+	for (int step = 1; step < wire.size; step++) {
+		int got;
+		TRY(MPI_Sendrecv, &step, 1, MPI_INT, (wire.rank + step) % wire.size, LAST_TAG, &got, 1, MPI_INT,
+		    (wire.rank + wire.size - step) % wire.size, LAST_TAG, comm, MPI_STATUS_IGNORE);
+	}
+	TRY(MPI_Barrier, comm);
+	struct timespec left = {0, wire.size > 1 ? 250 * 1000 * 1000 : 0};
+	while (nanosleep(&left, &left) != 0) {
+	}
+#endif
+	return NULL;
+}
+
 const char *wire_close(void) {
 	const char *failure = drain();
 	if (failure)
@@ -199,16 +218,13 @@ const char *wire_close(void) {
 		TRY(MPI_Wait, &receive, MPI_STATUS_IGNORE);
 	}
 	TRY(MPI_Request_free, &receive);
-	TRY(MPI_Comm_free, &comm);
 	free(inbox);
 	free(sends);
+	if (initialised_here && (failure = settle()))
+		return failure;
+	TRY(MPI_Comm_free, &comm);
 	if (!initialised_here)
 		return NULL;
-#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 40200000
-	// Over TCP, these versions often hang in MPI_Finalize unless all is quiet first.
-	for (struct timespec left = {0, 100 * 1000 * 1000}; nanosleep(&left, &left) != 0;) {
-	}
-#endif
 	TRY(MPI_Finalize, );
 	return NULL;
 }

@@ -83,6 +83,7 @@ type Endpoint struct {
 	pace
 
 	wireMu sync.Mutex
+	queued atomic.Int32 // waiting for wireMu, which a busy poller would hardly let them have
 
 	pollMu  sync.Mutex
 	partial map[int][]byte // by sender: the frames so far of a split message
@@ -131,7 +132,11 @@ func (e *Endpoint) Close() {
 
 // WithWire calls f while nothing else uses the wire. A failure ends the endpoint.
 func (e *Endpoint) WithWire(f func() error) error {
-	e.wireMu.Lock()
+	if !e.wireMu.TryLock() {
+		e.queued.Add(1)
+		e.wireMu.Lock()
+		e.queued.Add(-1)
+	}
 	defer e.wireMu.Unlock()
 	if e.life.Err() == nil {
 		err := f()
@@ -233,8 +238,12 @@ func (e *Endpoint) Collect(ctx context.Context) ([]Frame, error) {
 	return letters, nil
 }
 
-// poll handles one frame, if one has come and nobody else is polling.
+// poll handles one frame, if one has come and nobody else wants the wire.
 func (e *Endpoint) poll() (got bool) {
+	if e.queued.Load() > 0 {
+		e.handed.Store(true)
+		return false
+	}
 	if !e.pollMu.TryLock() {
 		return false
 	}
