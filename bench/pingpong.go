@@ -101,6 +101,14 @@ func latency(q float64) func(open func(*worker) link) measurer {
 	return func(open func(*worker) link) measurer {
 		return newCrew(2, func(w *worker) {
 			l := open(w)
+			for range queueLimit / 2 { // as in the other rows, the clock sees no first use of memory
+				if w.Index == 0 {
+					l.send(1)
+					l.receive()
+				} else {
+					l.send(l.receive())
+				}
+			}
 			if w.Index == 0 {
 				w.start()
 				var n uint64
