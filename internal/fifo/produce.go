@@ -180,12 +180,12 @@ func (w *worker) link(at shm.Offset, open bool) bool {
 }
 
 // extend appends an empty chunk with room for a message, unless a rival does.
-// Chunks double, so that a quiet queue takes little memory.
+// Chunks grow, so that a quiet queue takes little memory.
 func (w *worker) extend(message shm.Offset) error {
 	least := shm.Align(chunkHeader+2*wordSize+message, shm.CacheLine)
 	size := shm.Offset(minChunk)
 	for size < w.maxChunk && (size <= w.tail.records.Size()+2*chunkHeader || size < 4*message+2*chunkHeader) {
-		size *= 2
+		size *= 4
 	}
 	return w.appendEmpty(min(size, w.maxChunk)-shm.CacheLine, least, hazard.Insist)
 }
