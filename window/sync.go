@@ -68,6 +68,7 @@ func (w *Window) Fence(ctx context.Context) error {
 // within about 100 ms. It cannot know whose write it awaits, so only ctx, Free
 // or Close ends a wait for a rank that has died.
 func (w *Window) WaitUntil(ctx context.Context, disp int64, ready func(int64) bool) (int64, error) {
+	rma.Fence()
 	mem, _, _ := w.near(w.g.rank)
 	words, err := rma.Words(mem, disp, rma.WordSize)
 	if ready == nil {
