@@ -73,7 +73,7 @@ const (
 	minChunk = 512
 	// A chunk costs about a microsecond to allocate and free, and an idle worker
 	// may pin two, so they are large only in a large segment.
-	largestChunk     = 64 << 10
+	largestChunk     = 128 << 10
 	chunksPerSegment = 256
 )
 

@@ -25,3 +25,6 @@ func pause(n int)
 
 //go:noescape
 func prefetch(p unsafe.Pointer, n Offset)
+
+//go:noescape
+func prefetchToWrite(p unsafe.Pointer, n Offset)

@@ -21,3 +21,13 @@ again:
 	SUBQ       $64, BX
 	JGT        again
 	RET
+
+TEXT ·prefetchToWrite(SB), NOSPLIT, $0-16
+	MOVQ p+0(FP), AX
+	MOVQ n+8(FP), BX
+again:
+	BYTE $0x0f; BYTE $0x0d; BYTE $0x08 // PREFETCHW (AX), which the assembler lacks
+	ADDQ $64, AX
+	SUBQ $64, BX
+	JGT  again
+	RET

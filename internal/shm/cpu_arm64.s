@@ -22,3 +22,13 @@ again:
 	SUBS $64, R1
 	BGT  again
 	RET
+
+TEXT ·prefetchToWrite(SB), NOSPLIT, $0-16
+	MOVD p+0(FP), R0
+	MOVD n+8(FP), R1
+again:
+	PRFM (R0), PSTL1KEEP
+	ADD  $64, R0
+	SUBS $64, R1
+	BGT  again
+	RET

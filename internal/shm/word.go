@@ -95,5 +95,11 @@ func Copy(dst, src []byte) {
 // Clear zeroes shared memory that nobody else can reach yet.
 func Clear(b []byte) {
 	Step(Plain)
+	// A chunk was last read by another core. Asking ahead takes its lines back sooner.
+	const piece, chunk = 1 << 10, 128 << 10
+	for ; len(b) > 3*piece && len(b) <= chunk; b = b[piece:] {
+		prefetchToWrite(unsafe.Pointer(&b[2*piece]), piece)
+		clear(b[:piece])
+	}
 	clear(b)
 }
