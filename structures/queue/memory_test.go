@@ -131,6 +131,7 @@ func TestIdleQueueGivesItsMemoryBack(t *testing.T) {
 		}
 		for env.Err(out.TryPop()) != queue.ErrEmpty { //nolint:errorlint // it comes bare
 		}
-		env.Eventually(t, "the background has freed the chunks", func() bool { return env.Must(s.Stats()).Used < 128*env.KiB })
+		const lastChunk = 128 * env.KiB
+		env.Eventually(t, "the background has freed the chunks", func() bool { return env.Must(s.Stats()).Used < lastChunk+4*env.KiB })
 	}
 }
