@@ -76,7 +76,7 @@ func Copy(dst, src []byte) {
 		copy(dst, src[:piece])
 		dst, src = dst[piece:], src[piece:]
 	}
-	shm.Copy(dst, src)
+	move(dst, src)
 }
 
 // Aligned returns eight bytes as a word, or nil if they are nil or misaligned.

@@ -1,0 +1,7 @@
+//go:build !race
+
+package rma
+
+import "github.com/casement/casement/internal/shm"
+
+func move(dst, src []byte) { shm.Copy(dst, src) }
