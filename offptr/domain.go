@@ -22,9 +22,11 @@ type Domain[N any] struct {
 
 // The indexes of Guard.Protect and Guard.Root are below these.
 const (
-	Slots = hazard.Slots
+	Slots = 4
 	Roots = 8
 )
+
+var _ [hazard.Slots - Slots]struct{} // a guard record has room for them
 
 // nodeAt is where in its block a node lies: the first word is the guards'.
 const nodeAt = 8
@@ -32,10 +34,11 @@ const nodeAt = 8
 // OpenDomain finds or constructs a domain.
 //
 // reachable reports whether the structure leads to a node. After a death it is
-// asked, on a goroutine of the library's, about each node that the dead process
-// was linking or unlinking; Segment.Check asks about all of them. The node is
-// protected and initialised, and other processes may be changing the structure.
-// It may call Root, Protect and Deref, and nothing else in this module.
+// asked about each node that the dead process was linking or unlinking, and
+// Segment.Check asks about all of them. The node is protected and initialised, and
+// other processes may be changing the structure. It may run in the background or
+// inside any call on s, so it must not block or take a lock. It may call Root,
+// Protect and Deref, and nothing else in this module.
 func OpenDomain[N any](s *segment.Segment, name string, reachable func(*Guard[N], Ptr[N]) bool) (*Domain[N], error) {
 	c, d := (*core.Segment)(s), new(Domain[N])
 	t, err := layout.Flat[N]()

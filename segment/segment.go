@@ -151,5 +151,5 @@ func (s *Segment) Recover() error { return s.core().Wrap(s.core().Recover()) }
 // locked is told so.
 //
 // It does not wait for other calls: they return ErrClosed, and the last one out
-// unmaps. Addresses from Base and Deref become invalid.
+// detaches and unmaps. Addresses from Base and Deref become invalid.
 func (s *Segment) Close() error { return s.core().Wrap(s.core().Close()) }

@@ -35,7 +35,7 @@ func (w *Window) atomic(ctx context.Context, op rma.Atomic, rank int, disp, oper
 	if part, ok := w.region.Index(rank); ok && disp&(rma.WordSize-1) == 0 {
 		if word := rma.Aligned(w.region.Eight(part, disp)); word != nil {
 			found := op.Apply(word, operand, expected)
-			if w.region.Watched(part) {
+			if w.region.Watchers(part).Load() != 0 {
 				w.region.Changed(int(part))
 			}
 			if w.live() {

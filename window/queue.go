@@ -4,8 +4,8 @@ import (
 	"context"
 	"io"
 	"iter"
-	"reflect"
 
+	"github.com/casement/casement/internal/fifo"
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/names"
 	"github.com/casement/casement/structures/queue"
@@ -60,13 +60,12 @@ func OpenQueue[T any](ctx context.Context, g *Group, rank int, name string, opts
 	return orNil[Queue[T]](farQueue[T]{&agent.Queue[T]{Handle: h, Codec: codec}}, err)
 }
 
-// limitOf applies a queue's options, whose type is that package's own.
-func limitOf[Options any, Option ~func(*Options)](opts []Option) int {
-	var o Options
+func limitOf(opts []queue.Option) int {
+	var o fifo.Options
 	for _, apply := range opts {
 		apply(&o)
 	}
-	return int(reflect.ValueOf(o).FieldByName("limit").Int())
+	return o.Limit
 }
 
 // locate reports whether a rank is on this node.

@@ -16,16 +16,21 @@ import (
 // barrier, so it publishes plain stores too. It waits for a round trip if any of
 // them went to another process.
 func (w *Window) Flush(ctx context.Context, rank int) error {
-	rma.Fence()
-	node.Order()
-	if part, ok := w.region.Index(rank); ok && !w.region.Watched(part) {
-		runtime.KeepAlive(w)
-		return nil
+	q := &w.region.Quick
+	if part, ok := q.Index(rank); ok {
+		watchers := q.Watchers(part) // loads after the fence would wait for it
+		rma.Fence()
+		if node.Order(); watchers.Load() == 0 {
+			runtime.KeepAlive(w)
+			return nil
+		}
 	}
 	return w.flush(ctx, rank)
 }
 
 func (w *Window) flush(ctx context.Context, rank int) error {
+	rma.Fence()
+	node.Order()
 	err := w.check(rank)
 	if _, part, ok := w.near(rank); ok {
 		w.region.Changed(part)

@@ -15,7 +15,7 @@ import (
 // is on its way to another process already. A death in the middle of it may leave
 // a part of src written.
 func (w *Window) Put(ctx context.Context, rank int, disp int64, src []byte) error {
-	if part, ok := w.region.Index(rank); ok && len(src) == 8 && !w.region.Watched(part) {
+	if part, ok := w.region.Index(rank); ok && len(src) == 8 && w.region.Watchers(part).Load() == 0 {
 		if dst := w.region.Eight(part, disp); dst != nil {
 			*dst = [8]byte(src)
 			runtime.KeepAlive(w)

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -56,6 +57,7 @@ func (s *Segment) activity(inFlight func(shm.Offset)) (sum uint64) {
 // Audit is one attempt to account for every block.
 type Audit struct {
 	s        *Segment
+	failure  error // why it is incomplete
 	inFlight map[shm.Offset]bool
 	seen     map[heap.Page]*pageBits
 	objects  map[shm.Offset]*audited
@@ -108,7 +110,7 @@ func (a *Audit) InUse(block shm.Offset) bool {
 func (a *Audit) Live() iter.Seq[shm.Offset] {
 	return func(yield func(shm.Offset) bool) {
 		env := &a.s.env
-		_ = a.s.Look(func(eye *hazard.Guard) error { // what is left out is reported as lost
+		err := a.s.Look(func(eye *hazard.Guard) error {
 			for b := range env.Heap.Blocks(0, heap.AllPages) {
 				if b.State.Kind() != heap.Live || !a.guards[b.State.Guard()] {
 					continue
@@ -121,6 +123,7 @@ func (a *Audit) Live() iter.Seq[shm.Offset] {
 			}
 			return nil
 		})
+		a.failure = cmp.Or(a.failure, err)
 	}
 }
 
@@ -165,7 +168,7 @@ func (a *Audit) run(auditor Auditor) error {
 			finding = fmt.Errorf("%s: %w", o.label, err)
 		}
 	}, func(e names.Entry) { list(e) })
-	if err = errors.Join(err, finding); err != nil {
+	if err = cmp.Or(err, finding, a.failure); err != nil {
 		return err
 	}
 	for b := range s.env.Heap.Blocks(0, heap.AllPages) {

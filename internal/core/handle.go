@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/hazard"
@@ -52,6 +53,7 @@ type Handle[L any] struct {
 	kind     names.Kind
 	behavior Behavior[L]
 	life     context.Context
+	workers  atomic.Int32
 }
 
 // Open finds or makes an object, and opens it. bind builds the structure's view
@@ -107,12 +109,17 @@ func (s *Segment) enrol(o *object, deaths uint64) error {
 }
 
 func (h *Handle[L]) newWorker(writer *hazard.Guard) (w Worker[L], err error) {
+	// A few may come from the reserve, for calls made in callbacks. A crowd must share.
+	effort := hazard.Insist
+	if h.workers.Load() < 3 {
+		effort = hazard.Reserve
+	}
 	for w.Guard = h.domain.Take(); w.Guard == nil; w.Guard = h.domain.Take() {
-		if err := h.domain.Add(writer, h.entry.At); err != nil {
+		if err := h.domain.Add(writer, h.entry.At, effort); err != nil {
 			return w, err
 		}
 	}
-	if h.behavior.Start != nil {
+	if h.workers.Add(1); h.behavior.Start != nil {
 		h.behavior.Start(&w)
 	}
 	return w, nil

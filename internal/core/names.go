@@ -79,6 +79,8 @@ func (s *Segment) Each(visit func(e names.Entry, eye *hazard.Guard)) error {
 }
 
 func (s *Segment) each(visit func(names.Entry, *hazard.Guard), dying func(names.Entry)) error {
+	s.walking.Lock() // a crowd that held one eye each would wait for ever for a second
+	defer s.walking.Unlock()
 	return s.Look(func(outer *hazard.Guard) error {
 		return s.Look(func(eye *hazard.Guard) error {
 			s.dir.Each(outer, func(e names.Entry) { visit(e, eye) }, dying)

@@ -34,10 +34,11 @@ type Segment struct {
 	dir      *names.Directory
 	eyes     hazard.Domain
 
-	life  context.Context // ends at Close
-	end   context.CancelFunc
-	refs  atomic.Int64 // the pins, each open object and each slow call hold one
-	gates gates
+	life    context.Context // ends at Close
+	end     context.CancelFunc
+	refs    atomic.Int64 // the pins, each open object and each slow call hold one
+	gates   gates
+	walking sync.Mutex // the directory
 
 	upkeep  sync.Mutex // held while tending, and guards the rest
 	objects []*object

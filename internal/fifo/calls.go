@@ -45,7 +45,7 @@ func (q *Queue) Push(ctx context.Context, block bool, payload []byte, count int)
 func (q *Queue) pushSlow(ctx context.Context, block bool, payload []byte, count int) (done int, err error) {
 	each := len(payload) / max(count, 1)
 	for {
-		err = q.produce(ctx, block, each, func(w *worker) error {
+		err = q.produce(ctx, block, new(wait.Waiter), each, func(w *worker) error {
 			for before := done; done < count; {
 				n, err := w.push(payload[done*each:], shm.Offset(each), count-done)
 				if done += n; err != nil && done == before {
@@ -72,13 +72,15 @@ func (q *Queue) PushFilled(ctx context.Context, size int, fill func([]byte) erro
 		return q.Wrap(fmt.Errorf("%w: size %d is negative", fs.ErrInvalid, size))
 	}
 	var failure, err error
+	var waiter wait.Waiter
 	filled := func(b []byte) bool {
+		waiter.StepAside()
 		failure = fill(b)
 		return failure == nil
 	}
 	again, done := q.fillQuickly(size, filled)
 	if !done {
-		err = q.produce(ctx, true, size, func(w *worker) (err error) {
+		err = q.produce(ctx, true, &waiter, size, func(w *worker) (err error) {
 			again, err = w.pushFilled(shm.Offset(size), filled)
 			return err
 		})
@@ -114,11 +116,11 @@ const (
 	linger = time.Second
 )
 
-func (q *Queue) produce(ctx context.Context, block bool, size int, push func(*worker) error) error {
+func (q *Queue) produce(ctx context.Context, block bool, waiter *wait.Waiter, size int, push func(*worker) error) error {
 	if err := q.fits(size); err != nil {
 		return q.Wrap(err)
 	}
-	waiter := wait.Waiter{Gate: q.departures}
+	waiter.Gate = q.departures
 	defer waiter.Done()
 	var emptySince time.Time
 	for {
@@ -137,7 +139,9 @@ func (q *Queue) produce(ctx context.Context, block bool, size int, push func(*wo
 				return err
 			}
 			// Room may have come since the attempt, so only a second one on an empty queue is final.
-			waiter.SkipSpin()
+			if waiter.SkipSpin(); q.width < 0 {
+				waiter.Requeue() // a shorter message may fit
+			}
 			switch c, h := w.peek(); {
 			case h.phase() == published || !w.settled(c):
 				emptySince = time.Time{}
@@ -181,9 +185,11 @@ func (q *Queue) PopFunc(ctx context.Context, block bool, most int, read func(mes
 	if empty {
 		return 0, ErrEmpty
 	}
-	err = q.consume(ctx, block, func(w *worker) (err error) {
+	var waiter wait.Waiter
+	err = q.consume(ctx, block, &waiter, func(w *worker) (err error) {
 		for err == nil && done < most {
 			err = w.pop(most-done, func(messages []byte, n int) {
+				waiter.StepAside()
 				read(messages, n)
 				done += n
 			})
@@ -223,7 +229,7 @@ func (q *Queue) popQuickly(block bool, most int, read func(messages []byte, n in
 // PopOne pops a message, which read is shown in place. Like Receive, it is for
 // when Take has declined, and does not spin.
 func (q *Queue) PopOne(ctx context.Context, block bool, read func(message []byte)) error {
-	return q.consume(ctx, block, func(w *worker) error {
+	return q.consume(ctx, block, new(wait.Waiter), func(w *worker) error {
 		return w.pop(1, func(message []byte, _ int) { read(message) })
 	})
 }
@@ -233,7 +239,7 @@ func (q *Queue) Receive(ctx context.Context, block bool, read func(message []byt
 	if err := ctx.Err(); err != nil {
 		return t, err
 	}
-	err = q.consume(ctx, block, func(w *worker) (err error) {
+	err = q.consume(ctx, block, new(wait.Waiter), func(w *worker) (err error) {
 		var message []byte
 		if message, t, err = w.receive(); err == nil {
 			read(message)
@@ -243,8 +249,8 @@ func (q *Queue) Receive(ctx context.Context, block bool, read func(message []byt
 	return t, err
 }
 
-func (q *Queue) consume(ctx context.Context, block bool, take func(*worker) error) error {
-	waiter := wait.Waiter{Gate: q.arrivals, Spun: true}
+func (q *Queue) consume(ctx context.Context, block bool, waiter *wait.Waiter, take func(*worker) error) error {
+	waiter.Gate, waiter.Spun = q.arrivals, true
 	defer waiter.Done()
 	for {
 		err := q.do(func(w *worker) error {

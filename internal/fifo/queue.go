@@ -77,6 +77,9 @@ const (
 	chunksPerSegment = 256
 )
 
+// Options are what package queue's options set, here so that windows can read them.
+type Options struct{ Limit int }
+
 // Open finds or makes a queue of the given type. With a nil type it opens an
 // existing queue of any. A limit of zero means none.
 func Open(s *core.Segment, name string, t *layout.Type, limit int) (*Queue, error) {
@@ -105,13 +108,13 @@ func Open(s *core.Segment, name string, t *layout.Type, limit int) (*Queue, erro
 	if err := q.handle.Open(s, spec, q.bind); err != nil {
 		return nil, err
 	}
-	q.arrivals, q.departures = q.handle.Gate(&q.root.arrivals), q.handle.Gate(&q.root.departures)
 	return q, nil
 }
 
 func (q *Queue) bind(e names.Entry, d *hazard.Domain) (core.Behavior[worker], error) {
 	q.View, q.domain = ViewOf(e), d
 	q.Type = core.Types(e)[0]
+	q.arrivals, q.departures = q.handle.Gate(&q.root.arrivals), q.handle.Gate(&q.root.departures)
 	if q.limit = min(q.Limit(), math.MaxInt64/2); q.limit <= 0 {
 		q.limit = math.MaxInt64 / 2
 	}

@@ -65,7 +65,7 @@ const maxSpare = 64 >> (6 * shm.Tiny)
 // stock gives the worker a spare lease. The search goes on from where it last
 // ended, and a whole round in vain doubles the number of leases.
 func (w *worker) stock() error {
-	for {
+	for full := error(nil); ; {
 		total := 0
 		for range 2 {
 			total = 0
@@ -81,9 +81,10 @@ func (w *worker) stock() error {
 			}
 			w.searched = 0
 		}
-		if err := w.addTable(total); err != nil {
-			return err
+		if full != nil {
+			return full
 		}
+		full = w.addTable(total) // even a failure makes idle workers give up their spares
 	}
 }
 

@@ -97,8 +97,8 @@ func (d *Domain) Take() *Guard {
 }
 
 // Add gives the domain one more guard, which by allocates and answers for.
-func (d *Domain) Add(by *Guard, object shm.Offset) error {
-	at, err := by.New(RecordSize, Reserve)
+func (d *Domain) Add(by *Guard, object shm.Offset, effort Effort) error {
+	at, err := by.New(RecordSize, effort)
 	if err != nil {
 		return err
 	}

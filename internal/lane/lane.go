@@ -131,7 +131,7 @@ func (p *Pool[T]) search() (*Lane[T], error) {
 			runtime.Gosched()
 		case full == nil:
 			l, err := p.add()
-			if !errors.Is(err, fault.ErrNoSpace) {
+			if !errors.Is(err, fault.ErrNoSpace) && !errors.Is(err, fault.ErrBusy) {
 				return l, err
 			}
 			full, deadline = err, time.Now().Add(patience)

@@ -12,10 +12,11 @@ import (
 
 const futexWait, futexWake = 0, 1 // the forms that work between processes
 
-// Slept, Woke and WokeOne are nil, or stand in for the kernel's futexes under the build tag sim.
+// These are nil, or stand in for the kernel's futexes under the build tag sim.
 var (
-	Slept         func(word *uint32, value uint32)
-	Woke, WokeOne func(word *uint32)
+	Slept   func(word *uint32, value uint32)
+	Woke    func(word *uint32)
+	WokeOne func(word *uint32)
 )
 
 // FutexWait sleeps while *word is value, for at most limit. It may return early.
@@ -45,8 +46,6 @@ func FutexWake(word *uint32) {
 func FutexWakeOne(word *uint32) {
 	if shm.Step(shm.Syscall); shm.Simulated && WokeOne != nil {
 		WokeOne(word)
-	} else if shm.Simulated && Woke != nil {
-		Woke(word)
 	} else {
 		_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWake, 1)
 	}

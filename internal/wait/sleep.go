@@ -18,7 +18,8 @@ const crowd = 64
 type round struct {
 	over          chan struct{}
 	armed, deaths uint64
-	size, naps    int
+	size          atomic.Int32
+	naps          int
 }
 
 func (w *Waiter) sleep(ctx context.Context) error {
@@ -27,8 +28,7 @@ func (w *Waiter) sleep(ctx context.Context) error {
 		return fault.ErrClosed
 	}
 	defer g.host.Release()
-	if !w.leading {
-		w.follow(ctx)
+	if !w.leading && !w.follow(ctx) {
 		return g.ended(ctx)
 	}
 	g.relay(0)
@@ -38,6 +38,9 @@ func (w *Waiter) sleep(ctx context.Context) error {
 		w.idle = g.doze(ctx, uint32(w.armed), MaxSleep)
 	}
 	g.relay(1)
+	if w.slept = true; w.Own && !w.idle {
+		w.resign() // our look may take long, and only the sleeper passes on news
+	}
 	err := g.ended(ctx)
 	if err != nil && !w.idle {
 		sys.FutexWakeOne(g.signal.word.Futex()) // we may have been the one woken
@@ -98,14 +101,14 @@ func (g *Gate) relay(naps int) {
 	if r == nil {
 		return
 	}
-	if r.naps += naps; r.naps > r.size/crowd || r.armed != g.signal.word.Load() || r.deaths != g.host.Deaths() {
+	if r.naps += naps; r.naps > int(r.size.Load())/crowd || r.armed != g.signal.word.Load() || r.deaths != g.host.Deaths() {
 		close(r.over)
 		g.round = nil
 	}
 }
 
-// follow waits for the sleeper's word, or to take its place.
-func (w *Waiter) follow(ctx context.Context) {
+// follow waits for the sleeper's word, or to take its place, and reports whether it has.
+func (w *Waiter) follow(ctx context.Context) (leading bool) {
 	g := w.Gate
 	g.relay(0)
 	g.mu.Lock()
@@ -113,10 +116,11 @@ func (w *Waiter) follow(ctx context.Context) {
 		g.round = &round{over: make(chan struct{}), armed: w.armed, deaths: g.host.Deaths()}
 	}
 	r := g.round
-	r.size++
 	g.mu.Unlock()
+	r.size.Add(1)
+	defer r.size.Add(-1)
 	if r.armed != w.armed || g.signal.word.Load() != w.armed {
-		return
+		return false
 	}
 	select {
 	case g.turn <- struct{}{}:
@@ -125,6 +129,7 @@ func (w *Waiter) follow(ctx context.Context) {
 	case <-ctx.Done():
 	case <-g.life.Done():
 	}
+	return w.leading
 }
 
 // doze sleeps in the kernel while the word is value.

@@ -87,6 +87,7 @@ type Gate struct {
 	signal *Signal
 	life   context.Context // ends when the owner is closed
 	host   Host
+	inLine atomic.Int32 // waiting for the turn
 	turn   chan struct{}
 	misses atomic.Uint32 // waits in a row that spinning did not end
 
@@ -149,6 +150,7 @@ type Waiter struct {
 	drowsy       bool // the next pause is a sleep
 	armed        uint64
 	idle         bool // the last sleep timed out
+	slept        bool // since taking the turn
 	proxy        *proxy
 }
 
@@ -205,12 +207,14 @@ func (w *Waiter) Pause(ctx context.Context, gap int) error {
 	default:
 		w.drowsy = true
 		if !w.Own {
+			g.inLine.Add(1)
 			select {
 			case g.turn <- struct{}{}:
 				w.leading = true
 			case <-ctx.Done():
 			case <-g.life.Done():
 			}
+			g.inLine.Add(-1)
 		}
 	}
 	return g.ended(ctx)
@@ -221,10 +225,30 @@ func (w *Waiter) Done() {
 	if w.polls != 0 && !w.Spun {
 		w.Gate.learn(w.polls <= w.spins)
 	}
-	w.dismiss()
-	if w.leading {
-		w.leading = false
+	w.resign()
+}
+
+func (w *Waiter) resign() {
+	if w.dismiss(); w.leading {
+		w.leading, w.slept = false, false
 		<-w.Gate.turn
+	}
+}
+
+// StepAside lets others look, before a waiter that has what it wanted runs a
+// user's callback. The Signal's memory must be held.
+func (w *Waiter) StepAside() {
+	if w.leading {
+		w.resign()
+		w.Gate.signal.NotifyOne()
+	}
+}
+
+// Requeue sends a waiter that has slept in vain to the back of the line, if there is one.
+func (w *Waiter) Requeue() {
+	if w.slept && w.Gate.inLine.Load() > 0 {
+		w.resign()
+		w.drowsy = false
 	}
 }
 

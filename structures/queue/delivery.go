@@ -2,10 +2,12 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"sync/atomic"
 
+	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/fifo"
 )
 
@@ -61,7 +63,7 @@ func (d *Delivery[T]) Ack() error {
 	if d.settled.Swap(true) {
 		return d.repeated()
 	}
-	return d.raw.Ack(d.ticket)
+	return d.outcome(d.raw.Ack(d.ticket))
 }
 
 // Nack gives the message back, to be delivered ahead of the rest. It does not wait.
@@ -69,7 +71,15 @@ func (d *Delivery[T]) Nack() error {
 	if d.settled.Swap(true) {
 		return d.repeated()
 	}
-	return d.raw.Nack(d.ticket)
+	return d.outcome(d.raw.Nack(d.ticket))
+}
+
+// outcome lets a call that could not begin be made again.
+func (d *Delivery[T]) outcome(err error) error {
+	if err != nil && !errors.Is(err, fault.ErrCorrupt) {
+		d.settled.Store(false)
+	}
+	return err
 }
 
 func (d *Delivery[T]) repeated() error {

@@ -14,8 +14,8 @@
 // A busy consumer's short []byte messages share allocations of at most 4 KiB, so
 // clone the few that you keep for long.
 //
-// A call that takes a context fails at once if the context has ended, and a call
-// that fails has neither added nor taken a message.
+// A call that takes a context fails at once if the context has ended. A call that
+// ends so has added or taken no message, beyond those that a batch counts.
 package queue
 
 import (
@@ -55,12 +55,12 @@ type Queue[T any] struct {
 // Option changes how a queue is created.
 type Option func(*options)
 
-type options struct{ limit int }
+type options = fifo.Options
 
 // WithLimit bounds the number of messages, unacknowledged ones included. It is
 // recorded at creation, and ignored when the queue exists. Concurrent pushes may
-// overshoot it a little. Zero, the default, leaves only the segment's ceiling.
-func WithLimit(n int) Option { return func(o *options) { o.limit = n } }
+// overshoot it by what they push. Zero, the default, leaves only the segment's ceiling.
+func WithLimit(n int) Option { return func(o *options) { o.Limit = n } }
 
 // Open finds or constructs a queue. It fails with segment.ErrTypeMismatch if the
 // name belongs to anything but a queue whose elements are laid out like T.
@@ -73,7 +73,7 @@ func Open[T any](s *segment.Segment, name string, opts ...Option) (*Queue[T], er
 	if err != nil {
 		return nil, (*core.Segment)(s).WrapObject(names.Queue, name, err)
 	}
-	raw, err := fifo.Open((*core.Segment)(s), name, codec.Type(), o.limit)
+	raw, err := fifo.Open((*core.Segment)(s), name, codec.Type(), o.Limit)
 	if err != nil {
 		return nil, err
 	}
@@ -259,5 +259,5 @@ func (q *Queue[T]) CloseSend() error { return q.raw.CloseSend() }
 func (q *Queue[T]) Len() (int, error) { return q.raw.Len() }
 
 // Close closes this handle only, and nacks its deliveries. It does not wait for
-// other calls on it: they return segment.ErrClosed.
+// other calls on it: they return segment.ErrClosed, and the last one out does the nacking.
 func (q *Queue[T]) Close() error { return q.raw.Close() }

@@ -2,20 +2,18 @@ package node
 
 import (
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/casement/casement/internal/shm"
 )
 
 // Quick finds a word of a region in a dozen instructions, where going through
 // slices takes several times as long as the operation. It covers regions that are
-// not private, on nodes whose ranks are consecutive. Its addresses lie within
-// parts and controls, whose bounds Map has checked.
+// not private, on nodes whose ranks are consecutive.
 type Quick struct {
 	first        int           // the rank of member 0
 	count        atomic.Uint64 // of members; zero if not covered, or shut
-	parts        unsafe.Pointer
-	controls     unsafe.Pointer
+	parts        shm.Memory
+	watch        []control
 	each, stride shm.Offset
 	spans        []span
 }
@@ -28,7 +26,7 @@ func (r *Region) Consecutive(first int) {
 	}
 	q := &r.Quick
 	q.first, q.each, q.stride, q.spans = first, r.plan.each, r.plan.stride, r.plan.spans
-	q.parts, q.controls = r.mapping.Base(), unsafe.Pointer(&r.controls[0])
+	q.parts, q.watch = r.mapping.Memory, r.controls
 	q.count.Store(uint64(len(r.controls)))
 }
 
@@ -48,10 +46,9 @@ func (q *Quick) Eight(i uint64, disp int64) *[8]byte {
 	if disp < 0 || shm.Offset(disp)+8 > s.size {
 		return nil
 	}
-	return (*[8]byte)(unsafe.Add(q.parts, s.at+shm.Offset(disp)))
+	return (*[8]byte)(q.parts.Part(s.at+shm.Offset(disp), 8).Base())
 }
 
-// Watched reports, for a result of Index, whether a change needs Region.Changed.
-func (q *Quick) Watched(i uint64) bool {
-	return (*control)(unsafe.Add(q.controls, uintptr(i)*unsafe.Sizeof(control{}))).watched.Load() != 0
-}
+// Watchers returns, for a result of Index, a word that is not zero if a change
+// needs Region.Changed.
+func (q *Quick) Watchers(i uint64) *shm.Word[watch] { return &q.watch[i].watched }
