@@ -70,6 +70,7 @@ func idleWaiter(w *worker) {
 		must(err)
 		complain("Pop returned from an empty queue")
 	}()
+	time.Sleep(200 * time.Millisecond) // the process's start and the first spin are not idleness
 	w.start()
 	begin, used := now(), cpuTime()
 	time.Sleep(w.Duration)

@@ -127,6 +127,9 @@ func (h header) first() int        { return int(h >> (3 + indexBits) & maxIndex)
 func (h header) size() shm.Offset  { return shm.Offset(h >> (3 + 2*indexBits)) }
 func (h header) as(p phase) header { return h&^7 | header(p) }
 
+// at returns the header of a record like h, but at c.
+func (h header) at(c cursor) header { return h | header(c.index())<<(3+indexBits) }
+
 // cursor is the index of a message in its chunk (14 bits), the position of its
 // record in words (15), and in a head cursor the lease that moved it there (35).
 type cursor uint64

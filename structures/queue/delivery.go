@@ -9,6 +9,7 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/fifo"
+	"github.com/casement/casement/internal/shm"
 )
 
 // Delivery is a message that stays in the queue until it is acknowledged. If its
@@ -35,7 +36,16 @@ func (q *Queue[T]) receive(ctx context.Context, d *Delivery[T]) (*Delivery[T], e
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	return q.deliver(d, q.take(ctx, q.raw.Grip(), fifo.Leased|fifo.Block, &d.value, &d.ticket))
+	g := q.raw.Grip()
+	if q.flat && g != nil {
+		if message := g.NextLeased(); message != nil {
+			shm.Step(shm.Plain)
+			d.value, d.raw, d.ticket = *(*T)(message), q.raw, g.Ticket()
+			g.Release()
+			return d, nil
+		}
+	}
+	return q.deliver(d, q.take(ctx, g, fifo.Leased|fifo.Block, &d.value, &d.ticket))
 }
 
 func (q *Queue[T]) tryReceive(d *Delivery[T]) (*Delivery[T], error) {
@@ -63,7 +73,10 @@ func (d *Delivery[T]) Ack() error {
 	if d.settled.Swap(true) {
 		return d.repeated()
 	}
-	return d.outcome(d.raw.Ack(d.ticket))
+	if err := d.raw.Ack(d.ticket); err != nil {
+		return d.outcome(err)
+	}
+	return nil
 }
 
 // Nack gives the message back, to be delivered ahead of the rest. It does not wait.

@@ -105,15 +105,14 @@ func (q *Queue[T]) put(ctx context.Context, block bool, v *T) error {
 		return q.push(ctx, block, v)
 	}
 	if g := q.raw.Grip(); g != nil {
-		room, ok := g.Reserve(int(unsafe.Sizeof(*v)), 1)
-		if ok {
+		if record := g.ReserveNext(); record != nil {
 			shm.Step(shm.Plain)
-			*(*T)(room.Base()) = *v
-			ok = g.Publish()
+			if *(*T)(record.Payload()) = *v; g.PublishNext(record) {
+				g.Release()
+				return nil
+			}
 		}
-		if g.Release(); ok {
-			return nil
-		}
+		g.Release()
 	}
 	return q.push(ctx, block, v)
 }
