@@ -197,6 +197,7 @@ func (b *builder) window(region *node.Region, symmetric bool) *Window {
 	w := &Window{
 		g: b.g, id: b.id, region: region, places: b.g.places, leader: b.g.job.Members[0], size: b.size,
 		private: b.private != nil, indirect: b.options.Indirect, symmetric: symmetric, ragged: b.ragged,
+		alert: region.Alert, calm: &region.Calm,
 	}
 	if slices.Min(b.sizes) != slices.Max(b.sizes) {
 		w.sizes = b.sizes

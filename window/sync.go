@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"runtime"
+	"sync/atomic"
 
 	"github.com/casement/casement/window/internal/collective"
 	"github.com/casement/casement/window/internal/node"
@@ -16,14 +17,8 @@ import (
 // barrier, so it publishes plain stores too. It waits for a round trip if any of
 // them went to another process.
 func (w *Window) Flush(ctx context.Context, rank int) error {
-	q := &w.region.Quick
-	if part, ok := q.Index(rank); ok {
-		watchers := q.Watchers(part) // loads after the fence would wait for it
-		rma.Fence()
-		if node.Order(); watchers.Load() == 0 {
-			runtime.KeepAlive(w)
-			return nil
-		}
+	if uint64(rank)|atomic.AddUint64(w.alert, 0) < atomic.LoadUint64(w.calm) {
+		return nil
 	}
 	return w.flush(ctx, rank)
 }
@@ -31,6 +26,10 @@ func (w *Window) Flush(ctx context.Context, rank int) error {
 func (w *Window) flush(ctx context.Context, rank int) error {
 	rma.Fence()
 	node.Order()
+	if part, ok := w.region.Index(rank); ok && w.region.Watchers(part).Load() == 0 {
+		runtime.KeepAlive(w)
+		return nil
+	}
 	err := w.check(rank)
 	if _, part, ok := w.near(rank); ok {
 		w.region.Changed(part)

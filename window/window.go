@@ -14,13 +14,14 @@ import (
 // Window is memory of which each rank of a group has a part, and in which any
 // rank can operate on any part, by rank and displacement in bytes.
 type Window struct {
-	g      *Group
-	id     int64
-	region *node.Region
-	places []job.Place // the group's
-	leader int         // of this node
-	size   int64       // of every part, unless
-	sizes  []int64     // this is not nil
+	g           *Group
+	id          int64
+	region      *node.Region
+	alert, calm *uint64     // the region's, one step nearer so that Flush is inlined
+	places      []job.Place // the group's
+	leader      int         // of this node
+	size        int64       // of every part, unless
+	sizes       []int64     // this is not nil
 
 	private, indirect, symmetric bool
 	ragged                       bool // some part may begin between words

@@ -103,27 +103,29 @@ func timed(limit time.Duration, batch func(n int64)) float64 {
 	}
 }
 
+// put is kept out of its closures, in whose inlined copies the compiler would inline no call.
+//
+//go:noinline
+func put(w *window.Window, words []int64, src []byte, n int64) {
+	for i := range n {
+		words[0] = i
+		check(w.Put(ctx, 1, 0, src))
+		check(w.Flush(ctx, 1))
+	}
+	expect(must(w.FetchAdd(ctx, 1, 0, 0)), n-1)
+}
+
 func operation(g *window.Group, w *window.Window, workload string) func(n int64) {
 	words := make([]int64, mebibyte/8)
 	large := must(window.Bytes(words))
-	put := func(src []byte) func(int64) {
-		return func(n int64) {
-			for i := range n {
-				words[0] = i
-				check(w.Put(ctx, 1, 0, src))
-				check(w.Flush(ctx, 1))
-			}
-			expect(must(w.FetchAdd(ctx, 1, 0, 0)), n-1)
-		}
-	}
 	switch workload {
 	case "put8":
-		return put(large[:8])
+		return func(n int64) { put(w, words, large[:8], n) }
 	case "put1m":
 		for i := range words {
 			words[i] = 1
 		}
-		return put(large)
+		return func(n int64) { put(w, words, large, n) }
 	case "get8":
 		return func(n int64) {
 			must(w.Swap(ctx, 1, 0, n))

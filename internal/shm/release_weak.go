@@ -4,5 +4,9 @@ package shm
 
 import "sync/atomic"
 
+// AtomicsAreFences reports whether any read-modify-write is a full barrier for
+// plain accesses, with no race detector to tell.
+const AtomicsAreFences = false
+
 // StoreRelease stores v after all earlier accesses.
 func StoreRelease(p *uint64, v uint64) { atomic.StoreUint64(p, v) }

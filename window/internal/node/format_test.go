@@ -17,7 +17,7 @@ func TestFormat(t *testing.T) {
 		"slot":   {unsafe.Sizeof(s), 256}, "arrived": {unsafe.Offsetof(s.arrived), 8},
 		"bell": {unsafe.Offsetof(s.bell), 64}, "posts": {unsafe.Offsetof(s.posts), 128},
 		"post": {unsafe.Sizeof(p), 64}, "total": {unsafe.Offsetof(p.total), 32},
-		"control": {unsafe.Sizeof(c), 256}, "seen": {unsafe.Offsetof(c.seen), 16}, "writer": {unsafe.Offsetof(c.writer), 64},
+		"control": {unsafe.Sizeof(c), 256}, "alert": {unsafe.Offsetof(c.alert), 88}, "seen": {unsafe.Offsetof(c.seen), 16}, "writer": {unsafe.Offsetof(c.writer), 64},
 		"released": {unsafe.Offsetof(c.released), 80}, "readers": {unsafe.Offsetof(c.readers), 128},
 	} {
 		if got[0] != got[1] {

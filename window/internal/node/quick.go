@@ -10,6 +10,12 @@ import (
 // slices takes several times as long as the operation. It covers regions that are
 // not private, on nodes whose ranks are consecutive.
 type Quick struct {
+	// A flush of a rank below Calm needs only a barrier, unless somebody may be asleep.
+	// Adding zero to this member's own Alert word is both the barrier and the test,
+	// and is little enough to inline. Both are accessed atomically.
+	Calm  uint64
+	Alert *uint64
+
 	first        int           // the rank of member 0
 	count        atomic.Uint64 // of members; zero if not covered, or shut
 	parts        shm.Memory
@@ -28,6 +34,9 @@ func (r *Region) Consecutive(first int) {
 	q.first, q.each, q.stride, q.spans = first, r.plan.each, r.plan.stride, r.plan.spans
 	q.parts, q.watch = r.mapping.Memory, r.controls
 	q.count.Store(uint64(len(r.controls)))
+	if first == 0 && shm.AtomicsAreFences {
+		atomic.StoreUint64(&q.Calm, uint64(len(r.controls)))
+	}
 }
 
 // Index returns a rank's member, if it is covered.

@@ -20,7 +20,8 @@ type control struct {
 	writer   shm.Word[writer]
 	unlocked wait.Signal
 	released shm.Counter // set when the member has let go of the window
-	_        [5]uint64
+	alert    uint64      // all ones once any member has slept on a word of the window; see Quick.Alert
+	_        [4]uint64
 	readers  [MaxMembers / 64]shm.Counter // a bit per member
 }
 
@@ -91,6 +92,7 @@ type Region struct {
 	mu       sync.Mutex
 	locks    map[int]*lock // by part, while held or wanted here
 	watchers int
+	alerted  bool
 	gate     *wait.Gate // theirs
 }
 
@@ -106,6 +108,7 @@ func (a *Arena) Map(p *Plan, address uintptr, private []byte) (*Region, error) {
 	}
 	r.mem = r.mapping.Bytes(0, p.controlsAt)
 	r.controls = shm.Array[control](r.mapping.Memory, p.controlsAt, a.Members())
+	r.Alert = &r.controls[a.self].alert
 	r.life, r.end = context.WithCancel(context.Background())
 	return r, nil
 }
@@ -129,6 +132,7 @@ func (r *Region) Part(i int) (mem []byte, ok bool) {
 // Shut marks the region as no longer for its own rank's use. It may still be served.
 func (r *Region) Shut() {
 	r.count.Store(0)
+	atomic.StoreUint64(&r.Calm, 0)
 	r.shut.Store(true)
 }
 

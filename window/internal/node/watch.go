@@ -69,6 +69,10 @@ func (r *Region) Await(ctx, life context.Context, word *atomic.Int64, disp int64
 func (r *Region) watch(c *control, w watch) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	for i := 0; !r.alerted && i < len(r.controls); i++ {
+		atomic.StoreUint64(&r.controls[i].alert, ^uint64(0))
+	}
+	r.alerted = true
 	if r.watchers++; r.watchers > 1 {
 		w = several
 	}
