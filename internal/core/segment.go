@@ -156,9 +156,6 @@ func (s *Segment) finish(pins []*Pin) {
 	}
 }
 
-// Life returns a context that ends when the segment is closed.
-func (s *Segment) Life() context.Context { return s.life }
-
 // Mem returns the mapping. It is valid under a pin or a reference.
 func (s *Segment) Mem() shm.Memory { return s.env.Mem }
 
