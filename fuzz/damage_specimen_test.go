@@ -19,7 +19,7 @@ import (
 	"github.com/casement/casement/internal/hazard"
 	"github.com/casement/casement/internal/names"
 	"github.com/casement/casement/internal/shm"
-	env "github.com/casement/casement/internal/testenv"
+	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"

@@ -1,7 +1,7 @@
 // Package fuzz holds the tests that span packages, and no code of its own.
 //
 // Without build tags they use real processes and damaged files. With the tag sim
-// they run the library step by step under internal/sim:
+// they run the library step by step under internal/testing/sim:
 //
 //	go test -tags sim ./fuzz/ -v | grep total:        kills, stops and schedules, with their counts
 //	go test -tags sim ./fuzz/ -sim.long -timeout 0    the same, with nothing sampled

@@ -25,8 +25,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/casement/casement/internal/formattest"
-	env "github.com/casement/casement/internal/testenv"
+	"github.com/casement/casement/internal/testing/formattest"
+	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"

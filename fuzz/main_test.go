@@ -6,7 +6,7 @@ import (
 	"flag"
 	"testing"
 
-	env "github.com/casement/casement/internal/testenv"
+	env "github.com/casement/casement/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) {

@@ -15,7 +15,7 @@ import (
 	"github.com/casement/casement/internal/core"
 	"github.com/casement/casement/internal/heap"
 	"github.com/casement/casement/internal/shm"
-	env "github.com/casement/casement/internal/testenv"
+	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 )

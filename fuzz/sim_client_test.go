@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/casement/casement/internal/core"
-	"github.com/casement/casement/internal/sim"
+	"github.com/casement/casement/internal/testing/sim"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )

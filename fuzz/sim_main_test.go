@@ -20,7 +20,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/casement/casement/internal/sim"
+	"github.com/casement/casement/internal/testing/sim"
 )
 
 var (

@@ -9,7 +9,7 @@ import (
 	"os"
 
 	"github.com/casement/casement/internal/core"
-	"github.com/casement/casement/internal/sim"
+	"github.com/casement/casement/internal/testing/sim"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 )

@@ -11,7 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/casement/casement/internal/sim"
+	"github.com/casement/casement/internal/testing/sim"
 )
 
 var (

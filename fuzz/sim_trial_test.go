@@ -15,7 +15,7 @@ import (
 	"github.com/casement/casement/internal/heap"
 	"github.com/casement/casement/internal/names"
 	"github.com/casement/casement/internal/shm"
-	"github.com/casement/casement/internal/sim"
+	"github.com/casement/casement/internal/testing/sim"
 	"github.com/casement/casement/segment"
 )
 

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/casement/casement/internal/core"
-	env "github.com/casement/casement/internal/testenv"
+	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"

@@ -14,7 +14,7 @@ import (
 
 	"github.com/casement/casement/internal/core"
 	"github.com/casement/casement/internal/heap"
-	env "github.com/casement/casement/internal/testenv"
+	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"

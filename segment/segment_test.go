@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"testing"
 
-	env "github.com/casement/casement/internal/testenv"
+	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 )

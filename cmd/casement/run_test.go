@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	env "github.com/casement/casement/internal/testenv"
+	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/window"
 )
 

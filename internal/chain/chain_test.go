@@ -12,7 +12,7 @@ import (
 	"github.com/casement/casement/internal/hazard"
 	"github.com/casement/casement/internal/heap"
 	"github.com/casement/casement/internal/shm"
-	env "github.com/casement/casement/internal/testenv"
+	env "github.com/casement/casement/internal/testing/testenv"
 )
 
 // rig is a chain with two guards. Its first link is the head, and the others are for stops.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/casement/casement/internal/formattest"
+	"github.com/casement/casement/internal/testing/formattest"
 )
 
 func TestFormat(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/heap"
 	"github.com/casement/casement/internal/shm"
-	env "github.com/casement/casement/internal/testenv"
+	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/segment"
 )
 

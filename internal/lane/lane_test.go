@@ -8,7 +8,7 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/lane"
-	env "github.com/casement/casement/internal/testenv"
+	env "github.com/casement/casement/internal/testing/testenv"
 )
 
 // pool has lanes that count their uses, and room for a limited number of them.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/casement/casement/internal/formattest"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/testing/formattest"
 )
 
 func TestFormat(t *testing.T) {

@@ -5,7 +5,7 @@ package wait
 import (
 	"testing"
 
-	"github.com/casement/casement/internal/formattest"
+	"github.com/casement/casement/internal/testing/formattest"
 )
 
 func TestFormat(t *testing.T) {

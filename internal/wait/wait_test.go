@@ -8,7 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/casement/casement/internal/fault"
-	env "github.com/casement/casement/internal/testenv"
+	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/internal/wait"
 )
 

@@ -10,7 +10,7 @@ import (
 	"time"
 	"unsafe"
 
-	env "github.com/casement/casement/internal/testenv"
+	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 )

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	env "github.com/casement/casement/internal/testenv"
+	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/structures/queue"
 )
 

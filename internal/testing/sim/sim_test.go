@@ -12,8 +12,8 @@ import (
 
 	"github.com/casement/casement/internal/core"
 	"github.com/casement/casement/internal/shm"
-	"github.com/casement/casement/internal/sim"
 	"github.com/casement/casement/internal/sys"
+	"github.com/casement/casement/internal/testing/sim"
 )
 
 // words are global, so that they have the same addresses in every run.
