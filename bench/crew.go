@@ -208,7 +208,8 @@ func (s *stage) reap() error {
 		}
 		select {
 		case <-c.exited:
-			if s.workers[i] = nil; c.err != nil {
+			s.workers[i] = nil
+			if c.err != nil {
 				return fmt.Errorf("worker %d: %w", i, c.err)
 			}
 		default:

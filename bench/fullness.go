@@ -101,7 +101,8 @@ func recoverWhenFull(used uint64) measurer {
 		}
 		defer s.Close()
 		q, err := queue.Open[uint64](s, "stream", queue.WithLimit(queueLimit))
-		if err = errors.Join(err, occupy(s, shrunk(used, t.quick))); err != nil {
+		err = errors.Join(err, occupy(s, shrunk(used, t.quick)))
+		if err != nil {
 			return 0, err
 		}
 		var times []float64

@@ -36,7 +36,8 @@ func buildPeers(programs []string, wanted bool) builtPeers {
 	failures := make([]error, len(programs))
 	var all sync.WaitGroup
 	for i, program := range programs {
-		if failures[i] = err; err == nil {
+		failures[i] = err
+		if err == nil {
 			all.Go(func() { failures[i] = makePeer(p.dir, program) })
 		}
 	}

@@ -57,7 +57,8 @@ func probeRoundTrip() float64 {
 			begin := time.Now()
 			for range trips {
 				line.turn.Store(n + 1)
-				for n += 2; line.turn.Load() != n; {
+				n += 2
+				for line.turn.Load() != n {
 				}
 			}
 			times = append(times, float64(time.Since(begin))/trips)

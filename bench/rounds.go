@@ -88,7 +88,8 @@ func (r *result) addRound(n int, s settings, peers builtPeers) {
 	for runs := 1; runs <= attempts*len(sides); runs++ {
 		next := 0
 		for k := range sides {
-			if next = k; n%2 == 1 {
+			next = k
+			if n%2 == 1 {
 				next = len(sides) - 1 - k
 			}
 			if _, ok := taken[latest][next]; !ok {
@@ -104,10 +105,12 @@ func (r *result) addRound(n int, s settings, peers builtPeers) {
 			r.err = fmt.Errorf("%s/%s: %s: %w", r.suite, r.name, sides[next].name, err)
 			return
 		}
-		if latest = modeOf(got.after); latest != modeOf(got.before) {
+		latest = modeOf(got.after)
+		if latest != modeOf(got.before) {
 			continue
 		}
-		if taken[latest][next] = got; len(taken[latest]) == len(sides) {
+		taken[latest][next] = got
+		if len(taken[latest]) == len(sides) {
 			r.keep(latest, taken[latest])
 			r.discarded += runs - len(sides)
 			return

@@ -135,7 +135,8 @@ func (s sharedList) each(visit func(_, _ uint64) bool) { must(s.Range(visit)) }
 
 func (s sharedList) run(c *control, m mix) tally {
 	for ; c.more(); m.ops++ {
-		switch key, die := m.draw(); {
+		key, die := m.draw()
+		switch {
 		case die < firstInsert:
 			value, found, err := s.Load(key)
 			must(err)
@@ -168,7 +169,8 @@ func (s sharedMap) each(visit func(_, _ uint64) bool) { must(s.Range(visit)) }
 
 func (s sharedMap) run(c *control, m mix) tally {
 	for ; c.more(); m.ops++ {
-		switch key, die := m.draw(); {
+		key, die := m.draw()
+		switch {
 		case die < firstInsert:
 			value, found, err := s.Load(key)
 			must(err)
@@ -198,7 +200,8 @@ func (s syncMap) each(visit func(_, _ uint64) bool) {
 
 func (s syncMap) run(c *control, m mix) tally {
 	for ; c.more(); m.ops++ {
-		switch key, die := m.draw(); {
+		key, die := m.draw()
+		switch {
 		case die < firstInsert:
 			boxed, _ := s.Load(key)
 			value, found := boxed.(uint64)
@@ -224,7 +227,8 @@ func (s xsyncMap) each(visit func(_, _ uint64) bool) { s.Range(visit) }
 
 func (s xsyncMap) run(c *control, m mix) tally {
 	for ; c.more(); m.ops++ {
-		switch key, die := m.draw(); {
+		key, die := m.draw()
+		switch {
 		case die < firstInsert:
 			value, found := s.Load(key)
 			m.looked(key, value, found)

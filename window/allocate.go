@@ -84,7 +84,8 @@ func (b *builder) run(ctx context.Context, kind collective.Kind) (*Window, error
 			return nil, err
 		}
 		b.g.windows++
-		if b.id = 2 * b.g.windows; !call.Node { // the two groups count apart
+		b.id = 2 * b.g.windows
+		if !call.Node { // the two groups count apart
 			b.id--
 		}
 		plan, err := b.plan(reports)
@@ -177,7 +178,8 @@ func (b *builder) place(plan *node.Plan, address uintptr, failure error) (*Windo
 		if err == nil && !slices.ContainsFunc(reports, func(r report) bool { return r.misplaced }) {
 			return b.window(region, address != 0), nil
 		}
-		if j.Disown(b.id, (*node.Region).Unmap); err != nil {
+		j.Disown(b.id, (*node.Region).Unmap)
+		if err != nil {
 			return nil, err
 		}
 		address = reports[0].address

@@ -109,7 +109,8 @@ var groupScenarios = []scenario{
 		// Rank 0 lets the others in only after it has timed out.
 		step := int64(0)
 		early := func(call func(context.Context) error) {
-			if step++; r.me != 0 {
+			step++
+			if r.me != 0 {
 				r.waitFor(w, 0, step)
 				return
 			}
@@ -123,7 +124,8 @@ var groupScenarios = []scenario{
 		r.barrier()
 		early(func(ctx context.Context) error { return failure(window.Allocate(ctx, r.Group, 16)) })
 		check(r.allocate(16).Free(r.ctx))
-		if early(r.Barrier); r.me != 0 {
+		early(r.Barrier)
+		if r.me != 0 {
 			r.barrier()
 		}
 		check(w.Free(r.ctx))

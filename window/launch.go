@@ -80,7 +80,8 @@ func launch(ctx context.Context, n int, command func(rank int) *exec.Cmd) error 
 	var failed LaunchError
 	for range started {
 		f := <-ended
-		if l.Exited(f.Rank); f.Err != nil {
+		l.Exited(f.Rank)
+		if f.Err != nil {
 			failed.Failures = append(failed.Failures, f)
 		}
 	}

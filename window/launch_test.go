@@ -44,7 +44,8 @@ var roles = map[string]func(r rank){
 			words(shared)[0] = 42
 		}
 		settle := holdDelivery(r, 1)
-		if r.barrier(); r.me == 1 {
+		r.barrier()
+		if r.me == 1 {
 			die()
 		}
 		expectDeath(r, 1)
@@ -201,7 +202,8 @@ func TestRankDiesInsideShell(t *testing.T) {
 	defer to.Close()
 	if err := launchEach(t, 2, func(rank int) *exec.Cmd {
 		cmd := rankCommand("rank 1 dies inside a shell")
-		if cmd.ExtraFiles = []*os.File{to}; rank == 1 {
+		cmd.ExtraFiles = []*os.File{to}
+		if rank == 1 {
 			shell := exec.Command("sh", append([]string{"-c", `"$@"; read line`, "sh"}, cmd.Args...)...)
 			shell.Env, shell.Stdin = cmd.Env, from
 			return shell

@@ -107,7 +107,8 @@ var operationScenarios = []operation{
 				check(window.Accumulate(r.ctx, w, r.last(), int64(24+8*i), []float64{float64(v) / 2}, op))
 			}
 		}
-		if check(w.Fence(r.ctx)); r.me == r.last() {
+		check(w.Fence(r.ctx))
+		if r.me == r.last() {
 			equal(words(w)[:3], []int64{150 * n, -n, n})
 			equal(must(window.View[float64](w.Local()))[3:], []float64{float64(75 * n), float64(-n) / 2, float64(n) / 2})
 		}
@@ -178,7 +179,8 @@ var operationScenarios = []operation{
 				equal(words(w)[1], -lap)
 			}
 			check(w.Put(r.ctx, r.next(), 8, asBytes(-lap)))
-			if must(w.Swap(r.ctx, r.next(), 0, lap)); r.me == 0 {
+			must(w.Swap(r.ctx, r.next(), 0, lap))
+			if r.me == 0 {
 				r.waitFor(w, 0, lap)
 			}
 		}
@@ -235,7 +237,8 @@ var operationScenarios = []operation{
 		for range each {
 			must(w.Swap(r.ctx, r.me, successor, 0))
 			must(w.Swap(r.ctx, r.me, blocked, 1))
-			if before := must(w.Swap(r.ctx, 0, tail, me)); before != 0 {
+			before := must(w.Swap(r.ctx, 0, tail, me))
+			if before != 0 {
 				must(w.Swap(r.ctx, int(before-1), successor, me))
 				r.waitFor(w, blocked, 0)
 			}

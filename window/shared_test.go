@@ -142,7 +142,8 @@ var sharedScenarios = []scenario{
 		w := r.allocate(12)
 		mine := must(r.AllGather(r.ctx, []byte{byte(address(w.Local()) % 8)}))
 		for rank := range r.Size() {
-			if _, err := w.FetchAdd(r.ctx, rank, 0, 1); mine[rank][0] == 0 {
+			_, err := w.FetchAdd(r.ctx, rank, 0, 1)
+			if mine[rank][0] == 0 {
 				check(err)
 			} else {
 				is(err, window.ErrMisaligned)

@@ -80,7 +80,8 @@ func (w *Window) WaitUntil(ctx context.Context, disp int64, ready func(int64) bo
 	}
 	if err == nil {
 		var v int64
-		if v, err = w.region.Await(ctx, w.life, &words[0], disp, ready); err == nil {
+		v, err = w.region.Await(ctx, w.life, &words[0], disp, ready)
+		if err == nil {
 			return v, nil
 		}
 	}

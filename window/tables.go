@@ -93,7 +93,8 @@ func OpenMap[K comparable, V any](ctx context.Context, g *Group, rank int, name 
 func openTable[K comparable, V any, Op ~int](
 	ctx context.Context, g *Group, rank int, kind names.Kind, name string, key *layout.Type, t *agent.Table[K, V, Op],
 ) (err error) {
-	if t.Values, err = layout.NewCodec[V](); err != nil {
+	t.Values, err = layout.NewCodec[V]()
+	if err != nil {
 		return fmt.Errorf("window: %.300q: %w", name, err)
 	}
 	t.Handle, err = g.open(ctx, rank, kind, name, 0, key, t.Values.Type())

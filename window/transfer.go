@@ -53,7 +53,8 @@ func (w *Window) putFar(ctx context.Context, rank int, disp int64, src []byte) e
 func (w *Window) Get(ctx context.Context, rank int, disp int64, dst []byte) error {
 	if part, ok := w.region.Index(rank); ok && len(dst) == 8 {
 		if src := w.region.Eight(part, disp); src != nil {
-			if *(*[8]byte)(dst) = *src; w.live() {
+			*(*[8]byte)(dst) = *src
+			if w.live() {
 				return nil
 			}
 		}
@@ -63,7 +64,8 @@ func (w *Window) Get(ctx context.Context, rank int, disp int64, dst []byte) erro
 
 func (w *Window) get(ctx context.Context, rank int, disp int64, dst []byte) error {
 	if mem, _, ok := w.near(rank); ok && rma.Fits(int64(len(mem)), disp, int64(len(dst))) {
-		if rma.Copy(dst, mem[disp:][:len(dst)]); w.live() {
+		rma.Copy(dst, mem[disp:][:len(dst)])
+		if w.live() {
 			return nil
 		}
 	}

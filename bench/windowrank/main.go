@@ -45,7 +45,8 @@ func expect(got, want int64) {
 }
 
 func main() {
-	if log.SetFlags(0); len(os.Args) != 4 {
+	log.SetFlags(0)
+	if len(os.Args) != 4 {
 		log.Fatal("usage: windowrank launch|mpi WORKLOAD SECONDS")
 	}
 	var g *window.Group
@@ -84,7 +85,8 @@ func pin(rank int) {
 	check(unix.SchedGetaffinity(0, &allowed))
 	for cpu, skip := 0, rank%allowed.Count(); one.Count() == 0; cpu++ {
 		if allowed.IsSet(cpu) {
-			if skip--; skip < 0 {
+			skip--
+			if skip < 0 {
 				one.Set(cpu)
 			}
 		}
@@ -97,7 +99,8 @@ func pin(rank int) {
 func timed(limit time.Duration, batch func(n int64)) float64 {
 	for n := int64(16); ; n *= 2 {
 		begin := time.Now()
-		if batch(n); time.Since(begin) >= limit/2 {
+		batch(n)
+		if time.Since(begin) >= limit/2 {
 			return float64(time.Since(begin)) / float64(n)
 		}
 	}

@@ -62,7 +62,8 @@ func (s *spool) Write(b []byte) (n int, err error) {
 		return s.start.Write(b)
 	}
 	if s.rest == nil {
-		if s.rest, err = os.CreateTemp("", "casement-dump-"); err == nil {
+		s.rest, err = os.CreateTemp("", "casement-dump-")
+		if err == nil {
 			err = os.Remove(s.rest.Name())
 		}
 	}

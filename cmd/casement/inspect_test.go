@@ -209,7 +209,8 @@ func TestControlCharactersAreEscaped(t *testing.T) {
 		{"dump", name, nasty}, {"pop", "-n1", name, nasty}, {"pop", "-n1", "--json", name, nasty}, {"rm", name},
 	} {
 		screen := onTerminal(t, map[string]int{"rm": statusBusy}[args[0]], args...)
-		if contains(t, screen, `é\`, `[2J\n\t\`); strings.ContainsAny(screen, "\x1b\t\x7f\u009b\u202e") {
+		contains(t, screen, `é\`, `[2J\n\t\`)
+		if strings.ContainsAny(screen, "\x1b\t\x7f\u009b\u202e") {
 			t.Errorf("%q shows %q", args, screen)
 		}
 	}

@@ -73,10 +73,12 @@ type result struct{ out, errors string }
 func finish(t *testing.T, status int, cmd *exec.Cmd) result {
 	t.Helper()
 	var out, errors bytes.Buffer
-	if cmd.Stderr = &errors; cmd.Stdout == nil {
+	cmd.Stderr = &errors
+	if cmd.Stdout == nil {
 		cmd.Stdout = &out
 	}
-	if err := cmd.Run(); cmd.ProcessState.ExitCode() != status {
+	err := cmd.Run()
+	if cmd.ProcessState.ExitCode() != status {
 		t.Fatalf("%.200q: %v, want status %d\n%.1000s%s", cmd.Args[1:], err, status, &out, &errors)
 	}
 	return result{out.String(), errors.String()}

@@ -89,7 +89,9 @@ func (p *popper) pop(ctx context.Context, count int) error {
 	if err != nil {
 		return err
 	}
-	if p.terminal, p.pipe = isTerminal(os.Stdout), info.Mode()&fs.ModeNamedPipe != 0; p.pipe {
+	p.terminal = isTerminal(os.Stdout)
+	p.pipe = info.Mode()&fs.ModeNamedPipe != 0
+	if p.pipe {
 		go func() {
 			for !readerGone(os.Stdout, time.Hour) {
 			}
@@ -119,8 +121,13 @@ func (p *popper) pop(ctx context.Context, count int) error {
 
 // abandonWrite ends the process if a signal has come and a write is stuck.
 func (p *popper) abandonWrite(cause error) {
-	for by := signalled(0); errors.As(cause, &by); {
-		if time.Sleep(250 * time.Millisecond); p.writing.Load() {
+	by, ok := errors.AsType[signalled](cause)
+	if !ok {
+		return
+	}
+	for {
+		time.Sleep(250 * time.Millisecond)
+		if p.writing.Load() {
 			by.die()
 		}
 	}
@@ -139,7 +146,8 @@ func (p *popper) deliver(ctx context.Context) error {
 	}
 	p.writing.Store(true)
 	_, err = os.Stdout.Write(append(p.line, p.framing.end()))
-	if p.writing.Store(false); err != nil {
+	p.writing.Store(false)
+	if err != nil {
 		return err
 	}
 	if p.pipe {
@@ -153,7 +161,8 @@ func (p *popper) deliver(ctx context.Context) error {
 func (p *popper) format(message []byte) (err error) {
 	switch {
 	case p.framing == jsonLines:
-		if p.line, err = p.queue.Type.AppendJSON(p.line[:0], message); err != nil {
+		p.line, err = p.queue.Type.AppendJSON(p.line[:0], message)
+		if err != nil {
 			return fmt.Errorf("%w: a message: %w", segment.ErrCorrupt, err)
 		}
 	case p.terminal:

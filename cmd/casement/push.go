@@ -96,14 +96,16 @@ func (r *messageReader) next() ([]byte, error) {
 			return line, err
 		}
 		if r.number == 1 {
-			if line, err = firstLine(line, whole); err != nil {
+			line, err = firstLine(line, whole)
+			if err != nil {
 				return nil, err
 			}
 		}
 		if r.framing == lines {
 			return bytes.TrimSuffix(line, []byte("\r")), nil
 		}
-		if line = bytes.TrimSpace(line); len(line) > 0 {
+		line = bytes.TrimSpace(line)
+		if len(line) > 0 {
 			return r.decode(line)
 		}
 	}
@@ -111,7 +113,8 @@ func (r *messageReader) next() ([]byte, error) {
 
 // firstLine drops a byte order mark, and refuses text that would be cut in the wrong places.
 func firstLine(line []byte, whole bool) ([]byte, error) {
-	switch line = bytes.TrimPrefix(line, []byte("\ufeff")); {
+	line = bytes.TrimPrefix(line, []byte("\ufeff"))
+	switch {
 	case bytes.HasPrefix(line, []byte("\xff\xfe")), bytes.HasPrefix(line, []byte("\xfe\xff")):
 		return nil, errors.New("the input is UTF-16: pass it through iconv -f UTF-16 -t UTF-8, or use --null for raw bytes")
 	case whole:
@@ -131,7 +134,8 @@ func (r *messageReader) readLine() (line []byte, whole bool, err error) {
 		limit *= escaped
 	}
 	r.number++
-	for r.line = r.line[:0]; !r.ended; {
+	r.line = r.line[:0]
+	for !r.ended {
 		piece, err := r.input.ReadSlice(r.framing.end())
 		r.line = append(r.line, piece...)
 		switch {

@@ -53,7 +53,8 @@ func run(ctx context.Context, ranks int, argv []string) error {
 	// Launch would kill at once, so only the commands get the context that a signal ends.
 	err := window.Launch(ctx, ranks, func(rank int) *exec.Cmd {
 		cmd := exec.CommandContext(stop, argv[0], argv[1:]...)
-		if cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr; rank == 0 {
+		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+		if rank == 0 {
 			cmd.Stdin = os.Stdin
 		}
 		cmd.Cancel, cmd.WaitDelay = func() error { return forward(stop, cmd.Process) }, 5*time.Second
@@ -78,8 +79,11 @@ func run(ctx context.Context, ranks int, argv []string) error {
 
 // forward passes on the signal that ended ctx.
 func forward(ctx context.Context, to *os.Process) error {
-	by := signalled(syscall.SIGTERM)
-	if errors.As(context.Cause(ctx), &by); by == signalled(syscall.SIGINT) && inForeground() {
+	by, ok := errors.AsType[signalled](context.Cause(ctx))
+	if !ok {
+		by = signalled(syscall.SIGTERM)
+	}
+	if by == signalled(syscall.SIGINT) && inForeground() {
 		return nil // the terminal has sent it, and a second often means "at once"
 	}
 	return to.Signal(syscall.Signal(by))
@@ -91,7 +95,8 @@ func reportRanks(failed []window.Failure) error {
 		status := statusFailed
 		var exit *exec.ExitError
 		if errors.As(f.Err, &exit) {
-			if status = exit.ExitCode(); status < 0 {
+			status = exit.ExitCode()
+			if status < 0 {
 				status = signalled(exit.Sys().(syscall.WaitStatus).Signal()).status()
 			}
 		}

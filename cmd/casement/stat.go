@@ -68,7 +68,8 @@ func stat(out *output, name, prefix string) error {
 	}); err != nil {
 		return err
 	}
-	if r.Peers = withoutInspectors(r.Peers); out.json {
+	r.Peers = withoutInspectors(r.Peers)
+	if out.json {
 		return printJSON(r)
 	}
 	_, err := fmt.Printf("%s%s: ceiling %s, committed %s, used %s (loose %s)\n\n%s\n%s", prefix, shown(name),

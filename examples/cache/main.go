@@ -126,7 +126,8 @@ func (c cache) put(w http.ResponseWriter, r *http.Request) {
 	ttl := defaultTTL
 	if query := r.URL.Query(); query.Has("ttl") {
 		var err error
-		if ttl, err = time.ParseDuration(query.Get("ttl")); err != nil || ttl <= 0 {
+		ttl, err = time.ParseDuration(query.Get("ttl"))
+		if err != nil || ttl <= 0 {
 			http.Error(w, "ttl must be a positive duration, such as 90s", http.StatusBadRequest)
 			return
 		}

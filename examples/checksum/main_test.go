@@ -49,7 +49,8 @@ func finish(t *testing.T, cmd *exec.Cmd, wantStatus int) (stdout, stderr string)
 	t.Helper()
 	var out, errs bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &out, &errs
-	if err := cmd.Run(); cmd.ProcessState.ExitCode() != wantStatus {
+	err := cmd.Run()
+	if cmd.ProcessState.ExitCode() != wantStatus {
 		t.Fatalf("%q: %v, want status %d\n%s", cmd.Args, err, wantStatus, &errs)
 	}
 	return out.String(), errs.String()
@@ -196,7 +197,8 @@ func TestWorkersDieWithTheirParent(t *testing.T) {
 		_, err = io.ReadAll(r)
 		check(t, err)
 		check(t, r.Close())
-		if err := cmd.Wait(); cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != signal {
+		err = cmd.Wait()
+		if cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != signal {
 			t.Errorf("after %v: %v", signal, err)
 		}
 	}

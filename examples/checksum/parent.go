@@ -33,7 +33,8 @@ func run(dir string, workers, kills int) error {
 	}
 	defer seg.Close()
 	p := parent{report: newReport()}
-	if p.shared, err = open(seg); err != nil {
+	p.shared, err = open(seg)
+	if err != nil {
 		return err
 	}
 	p.board.ToKill.Store(int64(kills))
@@ -79,7 +80,8 @@ func (p *parent) supervise(ctx context.Context) error {
 		if err := cmd.Start(); err != nil {
 			return err
 		}
-		if n, _ := busy.Read(make([]byte, 8)); n > 0 { // else it has ended
+		n, _ := busy.Read(make([]byte, 8))
+		if n > 0 { // else it has ended
 			_ = cmd.Process.Kill()
 		}
 		err = cmd.Wait()

@@ -97,7 +97,8 @@ func (p plate) rows(ctx context.Context, step, from, to int) (rows [][]float64, 
 		if err != nil {
 			return nil, 0, err
 		}
-		if rows = append(rows, row); copied {
+		rows = append(rows, row)
+		if copied {
 			copies++
 		}
 	}
@@ -112,7 +113,8 @@ func run(ctx context.Context, g *window.Group, side int) error {
 	p := plate{side: side, ranks: g.Size()}
 	from, to := p.first(g.Rank()), p.first(g.Rank()+1)
 	var err error
-	if p.Window, err = window.Allocate(ctx, g, int64(2*(to-from)*8*side), opts...); err != nil {
+	p.Window, err = window.Allocate(ctx, g, int64(2*(to-from)*8*side), opts...)
+	if err != nil {
 		return err
 	}
 	for step := range *steps {

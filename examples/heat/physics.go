@@ -31,7 +31,8 @@ func advance(next, now [][]float64, first int) {
 			if x+1 < len(row) {
 				sum += row[x+1]
 			}
-			if out[x] = sum / 5; burner(x, first+y, len(row)) {
+			out[x] = sum / 5
+			if burner(x, first+y, len(row)) {
 				out[x] = 1
 			}
 		}

@@ -93,7 +93,8 @@ func build(seg *segment.Segment) error {
 	}
 	link := &r.Deref(seg).First
 	for i := 1; i <= 5; i++ {
-		if *link, err = offptr.New[node](seg); err != nil {
+		*link, err = offptr.New[node](seg)
+		if err != nil {
 			return err
 		}
 		n := link.Deref(seg)

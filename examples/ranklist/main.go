@@ -96,7 +96,8 @@ func run(ctx context.Context, g *window.Group, below int64) error {
 		}
 		// A swap that fails finds the next element, so this also walks to the end.
 		for !last.IsNil() {
-			if last, err = window.CompareAndSwapPtr(ctx, w, nextOf(last), 0, p); err != nil {
+			last, err = window.CompareAndSwapPtr(ctx, w, nextOf(last), 0, p)
+			if err != nil {
 				return err
 			}
 		}
@@ -124,7 +125,8 @@ func verify(ctx context.Context, g *window.Group, w *window.Window, head window.
 		}
 		got, p = append(got, e.Prime), e.Next
 	}
-	if got = slices.Sorted(slices.Values(got[1:])); !slices.Equal(got, want) {
+	got = slices.Sorted(slices.Values(got[1:]))
+	if !slices.Equal(got, want) {
 		return fmt.Errorf("the list's %d numbers are not the %d primes of a serial search", len(got), len(want))
 	}
 	fmt.Printf("%d primes from %d ranks, %d of them on other nodes: the same as a serial search\n", len(got), g.Size(), far)

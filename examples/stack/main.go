@@ -94,7 +94,8 @@ func startAndKill(seg *segment.Segment) error {
 	_, _ = out.Read(make([]byte, 1)) // it has begun, or failed, which Wait will show
 	time.Sleep(rand.N(2 * time.Millisecond))
 	_ = cmd.Process.Kill()
-	if err := cmd.Wait(); cmd.ProcessState.ExitCode() != -1 {
+	err = cmd.Wait()
+	if cmd.ProcessState.ExitCode() != -1 {
 		return fmt.Errorf("a child ended by itself: %w", err)
 	}
 	return nil

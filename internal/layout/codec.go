@@ -123,7 +123,8 @@ func (t *Type) notKey() (path string, part *Type) {
 		return "[]" + path, part
 	}
 	for _, f := range t.fields {
-		if path, part = f.typ.notKey(); part != nil && f.matters() {
+		path, part = f.typ.notKey()
+		if part != nil && f.matters() {
 			return "." + f.name + path, part
 		}
 	}

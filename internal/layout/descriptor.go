@@ -93,7 +93,8 @@ func parse(b []byte) (*Type, error) {
 	}
 	table := make([]Type, n)
 	for i := range table {
-		if p.entry(table, i); p.err == nil {
+		p.entry(table, i)
+		if p.err == nil {
 			p.err = table[i].finish()
 		}
 		if p.err != nil {
@@ -145,7 +146,8 @@ func (p *parser) name() string {
 
 func (p *parser) entry(table []Type, i int) {
 	t := &table[i]
-	switch t.kind = kind(p.number(int(kindEnd) - 1)); {
+	t.kind = kind(p.number(int(kindEnd) - 1))
+	switch {
 	case t.kind == 0:
 		p.err = errors.New("unknown kind")
 	case t.kind.pointer():

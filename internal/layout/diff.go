@@ -83,7 +83,8 @@ func (d differ) diff(t, recorded *Type) (path, what string) {
 		return "", fmt.Sprintf("%v here, but recorded as %v", t, recorded)
 	}
 	if t.elem != nil {
-		if path, what = d.diff(t.elem, recorded.elem); t.kind.pointer() {
+		path, what = d.diff(t.elem, recorded.elem)
+		if t.kind.pointer() {
 			return "->" + path, what
 		}
 		return "[]" + path, what
@@ -96,7 +97,8 @@ func (d differ) diff(t, recorded *Type) (path, what string) {
 		if f.name != r.name {
 			return "." + f.name, "the recorded type has " + r.name + " in its place"
 		}
-		if path, what = d.diff(f.typ, r.typ); what != "" {
+		path, what = d.diff(f.typ, r.typ)
+		if what != "" {
 			return "." + f.name + path, what
 		}
 		if f.offset != r.offset {

@@ -38,8 +38,11 @@ func (t *Type) appendJSON(dst, src []byte, as encoding) ([]byte, error) {
 	var err error
 	if t.unit() > 0 {
 		err = w.sequence(t, src)
-	} else if src, err = w.value(t, src); err == nil && len(src) > 0 {
-		err = errLong
+	} else {
+		src, err = w.value(t, src)
+		if err == nil && len(src) > 0 {
+			err = errLong
+		}
 	}
 	if err != nil {
 		return dst, err
@@ -64,7 +67,8 @@ func (w *jsonWriter) value(t *Type, src []byte) (rest []byte, err error) {
 		}
 		return w.array(t.elem, t.count, src)
 	case kindString, kindSlice:
-		if b, rest, err = cutCounted(src, t.unit()); err == nil {
+		b, rest, err = cutCounted(src, t.unit())
+		if err == nil {
 			err = w.sequence(t, b)
 		}
 	case kindTime:
@@ -72,7 +76,8 @@ func (w *jsonWriter) value(t *Type, src []byte) (rest []byte, err error) {
 		instant, rest, err = cutTime(src)
 		w.out = appendTime(w.out, instant)
 	default:
-		if b, rest, err = cut(src, t.size); err == nil {
+		b, rest, err = cut(src, t.size)
+		if err == nil {
 			w.out = appendLeaf(w.out, t.leafKind(), b)
 		}
 	}
@@ -81,7 +86,8 @@ func (w *jsonWriter) value(t *Type, src []byte) (rest []byte, err error) {
 
 func (w *jsonWriter) object(t *Type, src []byte) (rest []byte, err error) {
 	padded := t.flat && w.as == asValue
-	if rest = src; padded && t.size > len(src) {
+	rest = src
+	if padded && t.size > len(src) {
 		return nil, errShort
 	}
 	w.out = append(w.out, '{')
@@ -94,12 +100,14 @@ func (w *jsonWriter) object(t *Type, src []byte) (rest []byte, err error) {
 			rest = src[f.offset:]
 		}
 		w.out = append(appendText(append(w.out, comma...), []byte(f.name)), ':')
-		if rest, err = w.value(f.typ, rest); err != nil {
+		rest, err = w.value(f.typ, rest)
+		if err != nil {
 			return nil, err
 		}
 		comma = ","
 	}
-	if w.out = append(w.out, '}'); padded {
+	w.out = append(w.out, '}')
+	if padded {
 		rest = src[t.size:]
 	}
 	return rest, nil
@@ -112,7 +120,8 @@ func (w *jsonWriter) array(elem *Type, count int, src []byte) (rest []byte, err 
 		if i > 0 {
 			w.out = append(w.out, ',')
 		}
-		if src, err = w.value(elem, src); err != nil {
+		src, err = w.value(elem, src)
+		if err != nil {
 			return nil, err
 		}
 		if len(src) == before { // a key's elements with only blank fields: no input would bound the loop

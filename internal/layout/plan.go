@@ -123,7 +123,8 @@ func (p plan) encode(dst []byte, v unsafe.Pointer) (_ []byte, ok bool) {
 			dst = binary.LittleEndian.AppendUint32(dst, uint32(t.Nanosecond()))
 		case opRepeat:
 			for j := range s.count {
-				if dst, ok = s.each.encode(dst, unsafe.Add(at, j*s.size)); !ok {
+				dst, ok = s.each.encode(dst, unsafe.Add(at, j*s.size))
+				if !ok {
 					return nil, false
 				}
 			}

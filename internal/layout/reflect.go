@@ -147,7 +147,8 @@ func (d *describer) parts(t *Type, rt reflect.Type, path string, at place) (err 
 		t.elem, err = d.describe(rt.Elem(), path+"[]", inSlice)
 	case t.kind == kindArray:
 		elem := rt.Elem()
-		if t.count = rt.Len(); t.count == 0 { // a marker, such as [0]func(), holds nothing
+		t.count = rt.Len()
+		if t.count == 0 { // a marker, such as [0]func(), holds nothing
 			elem = reflect.TypeFor[struct{}]()
 		}
 		if t.count > maxSize {

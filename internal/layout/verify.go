@@ -17,7 +17,8 @@ func (t *Type) Verify(encoded []byte) error {
 
 // skip returns what follows the t at the start of src.
 func (t *Type) skip(src []byte) (rest []byte, err error) {
-	switch rest = src; {
+	rest = src
+	switch {
 	case t.flat:
 		_, rest, err = cut(src, t.size)
 	case t.kind == kindStruct:
@@ -29,7 +30,8 @@ func (t *Type) skip(src []byte) (rest []byte, err error) {
 	case t.kind == kindArray:
 		for i := 0; i < t.count && err == nil; i++ {
 			before := len(rest)
-			if rest, err = t.elem.skip(rest); len(rest) == before { // nor will the others take any
+			rest, err = t.elem.skip(rest)
+			if len(rest) == before { // nor will the others take any
 				break
 			}
 		}

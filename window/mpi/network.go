@@ -54,7 +54,8 @@ func dial() (job.Network, error) {
 		runtime.LockOSThread() // the thread that initialises MPI must finalise it
 		defer runtime.UnlockOSThread()
 		err := check(C.wire_open(link.MaxFrame))
-		if opened <- err; err == nil {
+		opened <- err
+		if err == nil {
 			<-n.finish
 			n.closed <- check(C.wire_close())
 		}

@@ -83,11 +83,13 @@ func reachable[T any](g *offptr.Guard[node[T]], target offptr.Ptr[node[T]]) bool
 				return p == target
 			}
 			link, linkSlot := &g.Deref(p).Below, slot
-			if slot = (slot + 1) % 3; slot == anchorSlot {
+			slot = (slot + 1) % 3
+			if slot == anchorSlot {
 				slot = (slot + 1) % 3
 			}
 			var marked bool
-			if p, marked = g.Protect(slot, link); !marked {
+			p, marked = g.Protect(slot, link)
+			if !marked {
 				anchor, anchorSlot, seen = link, linkSlot, p
 			}
 		}

@@ -61,7 +61,8 @@ func TestEachValueComesOutOnce(t *testing.T) {
 			for i := g * each; i < (g+1)*each; i++ {
 				pushErr := s.Push(i)
 				v, ok, err := s.Pop()
-				if popped[i] = v; pushErr != nil || err != nil || !ok {
+				popped[i] = v
+				if pushErr != nil || err != nil || !ok {
 					t.Errorf("%v, %v, %t", pushErr, err, ok)
 					return
 				}
@@ -69,7 +70,8 @@ func TestEachValueComesOutOnce(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	if slices.Sort(popped); len(slices.Compact(popped)) != goroutines*each {
+	slices.Sort(popped)
+	if len(slices.Compact(popped)) != goroutines*each {
 		t.Error("a value came out twice")
 	}
 	check(t, seg.Check())

@@ -75,7 +75,8 @@ func (c *Client) Flush(ctx context.Context, server int) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if d.flushed = max(d.flushed, sent); d.flushed == d.sent && c.debts[server] == d {
+	d.flushed = max(d.flushed, sent)
+	if d.flushed == d.sent && c.debts[server] == d {
 		delete(c.debts, server)
 		c.indebt.Store(len(c.debts) > 0)
 	}
@@ -146,7 +147,8 @@ func (p *Puts) Add(ctx context.Context, disp int64, src []byte) error {
 // Send sends the rest.
 func (p *Puts) Send(ctx context.Context) error {
 	w := p.w
-	if p.w = nil; w == nil {
+	p.w = nil
+	if w == nil {
 		return nil
 	}
 	defer buffers.Put(w)

@@ -51,7 +51,8 @@ func (q *servedQueue) serve(req link.Request, c *caller, o op, r *message.Reader
 		return nil, message.ErrMalformed
 	}
 	wait := r.Bool()
-	if take = q.receive; o == opPop {
+	take = q.receive
+	if o == opPop {
 		most := r.Upto(math.MaxInt)
 		take = func(ctx context.Context, wait bool) ([]byte, error) { return q.pop(ctx, wait, most) }
 	}
@@ -139,7 +140,8 @@ func (p *pushing) advance(ctx context.Context, q *fifo.Queue, wait bool) error {
 	for ; len(p.runs) > 0; p.runs = p.runs[1:] {
 		first := &p.runs[0]
 		n, err := q.Push(ctx, wait, first.data, first.count)
-		if p.done += n; err != nil {
+		p.done += n
+		if err != nil {
 			first.data, first.count = first.data[n*max(q.Type.Width(), 0):], first.count-n
 			return err
 		}

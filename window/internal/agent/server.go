@@ -52,7 +52,8 @@ func (s *Server) Handle(req link.Request) {
 		c.life, c.end = context.WithCancel(context.Background())
 		s.callers[req.From] = c
 	}
-	switch reply, err := s.serve(req, c); {
+	reply, err := s.serve(req, c)
+	switch {
 	case errors.Is(err, errLater):
 	case req.WantsReply():
 		req.Reply(reply, err)

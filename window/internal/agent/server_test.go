@@ -37,7 +37,8 @@ func (e *echo) Send(f link.Frame) error {
 }
 
 func (e *echo) Poll() (f link.Frame, ok bool, err error) {
-	if ok = len(e.frames) > 0; ok {
+	ok = len(e.frames) > 0
+	if ok {
 		f, e.frames = e.frames[0], e.frames[1:]
 	}
 	return f, ok, nil
@@ -179,7 +180,8 @@ func TestBadRequestsAreRefused(t *testing.T) {
 			t.Errorf("request %d: got %v, want %v", i, err, c.want)
 		}
 	}
-	if f.checkSound(t); f.memory[1] != f.memory[0] {
+	f.checkSound(t)
+	if f.memory[1] != f.memory[0] {
 		t.Error("a refused request wrote", f.memory[1])
 	}
 	for i, request := range soundRequests() {

@@ -94,7 +94,8 @@ func (t *Table[K, V, Op]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, er
 		case table.Keep:
 			return old, nil
 		case table.Delete:
-			if v, next = zero, nil; !loaded {
+			v, next = zero, nil
+			if !loaded {
 				return zero, nil
 			}
 		case table.Set:
@@ -102,7 +103,8 @@ func (t *Table[K, V, Op]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, er
 			return zero, t.Wrap(fmt.Errorf("%w: there is no operation %d", fs.ErrInvalid, action))
 		}
 		var done bool
-		if done, current, err = t.change(k, new(current), next, false); done && err == nil {
+		done, current, err = t.change(k, new(current), next, false)
+		if done && err == nil {
 			return v, nil
 		}
 	}
@@ -127,7 +129,8 @@ func (t *Table[K, V, Op]) scan(from table.Key, f func(K, V) bool) error {
 			return err
 		}
 		r := message.Read(reply)
-		for more, from = r.Bool(), readKey(r); r.More(); {
+		more, from = r.Bool(), readKey(r)
+		for r.More() {
 			k, err := t.Join(readKey(r))
 			v, _, err := t.decode(entry{true, r.Bytes()}, t.Wrap(corrupt(err)))
 			if err != nil || !f(k, v) {

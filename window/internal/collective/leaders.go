@@ -150,7 +150,8 @@ func (t *Team) current(leader int) (letter, bool) {
 		if errors.Is(l.err, message.ErrRankDied) {
 			return l, true
 		}
-		if t.unread[leader] = slices.Delete(t.unread[leader], 0, 1); l.step >= t.step {
+		t.unread[leader] = slices.Delete(t.unread[leader], 0, 1)
+		if l.step >= t.step {
 			return l, true
 		}
 	}

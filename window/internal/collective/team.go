@@ -129,7 +129,8 @@ func (t *Team) resume(ctx context.Context, call Call, args []byte) (*pending, er
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if t.pending = nil; p.call != call || p.args != string(args) {
+	t.pending = nil
+	if p.call != call || p.args != string(args) {
 		return nil, nil
 	}
 	return p, nil

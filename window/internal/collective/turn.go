@@ -34,7 +34,8 @@ func (t *turn) take(ctx, life context.Context) error {
 }
 
 func (t *turn) pass() {
-	if t.taken.Store(false); t.waiters.Load() > 0 {
+	t.taken.Store(false)
+	if t.waiters.Load() > 0 {
 		select {
 		case t.freed <- struct{}{}:
 		default:

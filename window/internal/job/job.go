@@ -139,7 +139,8 @@ func (j *Job) Disown(id int64, dispose func(*node.Region)) {
 
 // Close leaves the job. On a Network it serves on until all ranks are leaving.
 func (j *Job) Close() error {
-	if j.end(fault.ErrClosed); j.closing.Swap(true) {
+	j.end(fault.ErrClosed)
+	if j.closing.Swap(true) {
 		return fault.ErrClosed
 	}
 	j.eachRegion((*node.Region).Shut)

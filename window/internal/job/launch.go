@@ -37,11 +37,13 @@ func NewLauncher(n int) (*Launcher, error) {
 	}
 	l := &Launcher{id: rand.Uint64()}
 	var err error
-	if l.arena, err = anonymousArena(n, l.id); err != nil {
+	l.arena, err = anonymousArena(n, l.id)
+	if err != nil {
 		return nil, err
 	}
 	keep := func(files *[]*os.File, f *os.File, failure error) {
-		if err = failure; err == nil {
+		err = failure
+		if err == nil {
 			*files = append(*files, f)
 		}
 	}
@@ -148,10 +150,12 @@ func joinFiles(id uint64, rank, arenaFD int, segmentFile func(int) *os.File) (*J
 		return nil, err
 	}
 	j := &Job{Rank: rank}
-	if j.Arena, err = node.Attach(file, id); err != nil {
+	j.Arena, err = node.Attach(file, id)
+	if err != nil {
 		return nil, err
 	}
-	if j.Segment, err = segment.FromFile(segmentFile(0)); err == nil {
+	j.Segment, err = segment.FromFile(segmentFile(0))
+	if err == nil {
 		j.mail, err = openMail(segmentFile(1), rank)
 	}
 	if err == nil {

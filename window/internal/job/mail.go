@@ -33,7 +33,8 @@ func openMail(f *os.File, rank int) (*mail, error) {
 }
 
 func (m *mail) box(rank int) (q *queue.Queue[envelope], err error) {
-	if q = m.boxes[rank]; q == nil {
+	q = m.boxes[rank]
+	if q == nil {
 		q, err = queue.Open[envelope](m.segment, strconv.Itoa(rank))
 		m.boxes[rank] = q
 	}

@@ -39,9 +39,10 @@ func joinNetwork(ctx context.Context, dial func() (Network, error)) (*Job, error
 	go func() { // a network cannot be interrupted while it starts
 		var o outcome
 		network, err := dial()
-		if o.err = err; err == nil {
-			o.job, o.err = connect(network)
+		if err == nil {
+			o.job, err = connect(network)
 		}
+		o.err = err
 		select {
 		case done <- o:
 		case <-ctx.Done():
@@ -68,7 +69,8 @@ func connect(network Network) (*Job, error) {
 	// But ranks in containers of their own cannot open each other's descriptors.
 	for _, named := range []bool{false, true} {
 		j := &Job{Rank: rank}
-		if err = j.share(network, leaders, named); err == nil {
+		err = j.share(network, leaders, named)
+		if err == nil {
 			j.network = network
 			j.start(network, leaders)
 			return j, nil
@@ -158,7 +160,8 @@ func (o *offer) make(j *Job, members int, named bool) (err error) {
 	if named {
 		return o.makeNamed(j, members)
 	}
-	if j.Arena, err = anonymousArena(members, o.id); err != nil {
+	j.Arena, err = anonymousArena(members, o.id)
+	if err != nil {
 		return err
 	}
 	ticket, err := j.Arena.Ticket(0)
@@ -187,14 +190,16 @@ func (o *offer) makeNamed(j *Job, members int) error {
 	if err != nil {
 		return err
 	}
-	if j.Arena, err = node.Format(file, members, o.id); err != nil {
+	j.Arena, err = node.Format(file, members, o.id)
+	if err != nil {
 		return err
 	}
 	if err := file.Link(o.arena); err != nil {
 		return err
 	}
 	o.undo = append(o.undo, func() error { return sys.Unlink(o.arena) })
-	if j.Segment, err = segment.Create(o.segment, SegmentSize, segment.WithPlacement(segment.PreferSymmetric)); err != nil {
+	j.Segment, err = segment.Create(o.segment, SegmentSize, segment.WithPlacement(segment.PreferSymmetric))
+	if err != nil {
 		return err
 	}
 	o.undo = append(o.undo, func() error { return sys.Unlink(o.segment) })
@@ -208,7 +213,8 @@ func (j *Job) accept(id uint64, arenaPath, segmentPath string) error {
 	if err != nil {
 		return fmt.Errorf("opening its node's memory, %q: %w", arenaPath, err)
 	}
-	if j.Arena, err = node.Attach(file, id); err != nil {
+	j.Arena, err = node.Attach(file, id)
+	if err != nil {
 		return err
 	}
 	j.Segment, err = segment.Open(segmentPath)

@@ -123,7 +123,8 @@ func (e *Endpoint) await(ctx context.Context, done chan struct{}) error {
 
 func (e *Endpoint) spin(done chan struct{}, until time.Duration) {
 	for polls := 1; ; polls++ {
-		if e.poll(); len(done) > 0 || polls%often == 0 && clock() > until {
+		e.poll()
+		if len(done) > 0 || polls%often == 0 && clock() > until {
 			return
 		}
 		e.relax(polls)

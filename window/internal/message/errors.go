@@ -39,7 +39,8 @@ var causes = [...]error{
 
 // Error appends an error, which may be nil.
 func (w Writer) Error(err error) Writer {
-	if w = w.Bool(err != nil); err == nil {
+	w = w.Bool(err != nil)
+	if err == nil {
 		return w
 	}
 	var set int64

@@ -216,7 +216,8 @@ func (a *Arena) Leave() {
 
 // Close is, to the other members, a death.
 func (a *Arena) Close() error {
-	if a.Leave(); a.self >= 0 {
+	a.Leave()
+	if a.self >= 0 {
 		a.move(a.self, leaving, gone)
 	}
 	a.mapping.Release()

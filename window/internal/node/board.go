@@ -80,7 +80,8 @@ func (a *Arena) awaitOne(ctx context.Context, i int) (absent int, err error) {
 	w := wait.Waiter{Gate: a.gates[i]}
 	defer w.Done()
 	for {
-		if w.Arm(); a.posted(i) {
+		w.Arm()
+		if a.posted(i) {
 			return -1, nil
 		}
 		if w.Drowsy() {

@@ -66,7 +66,8 @@ func (r *Region) Lock(ctx, life context.Context, i int, h Hold) (ownerDied bool,
 	w := wait.Waiter{Gate: l.gate, Own: true}
 	defer w.Done()
 	for claimed, bound := false, false; ; {
-		if w.Arm(); w.Drowsy() {
+		w.Arm()
+		if w.Drowsy() {
 			r.evictDead(c)
 			if !bound { // not before, since it allocates
 				var cancel context.CancelFunc
@@ -195,14 +196,18 @@ func (r *Region) unlock(i int, l *lock, h Hold, leave writer) {
 		if w := c.writer.Load(); w&claimant == writer(r.arena.self+1) && c.writer.CompareAndSwap(w, leave) {
 			c.unlocked.Notify()
 		}
-	} else if l.readers--; l.readers == 0 {
-		c.dropReader(r.arena.self)
+	} else {
+		l.readers--
+		if l.readers == 0 {
+			c.dropReader(r.arena.self)
+		}
 	}
 	r.forget(i, l)
 }
 
 func (r *Region) forget(i int, l *lock) {
-	if l.users--; l.users == 0 {
+	l.users--
+	if l.users == 0 {
 		delete(r.locks, i)
 	}
 }

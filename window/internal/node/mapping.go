@@ -33,8 +33,12 @@ func mapRange(file *sys.File, address uintptr, at, size shm.Offset) (*mapping, e
 // Retain keeps the range shared until Release, unless it is too late.
 func (m *mapping) Retain() bool {
 	for {
-		if n := m.holds.Load(); n == 0 || m.holds.CompareAndSwap(n, n+1) {
-			return n != 0
+		n := m.holds.Load()
+		if n == 0 {
+			return false
+		}
+		if m.holds.CompareAndSwap(n, n+1) {
+			return true
 		}
 	}
 }

@@ -56,7 +56,8 @@ func (r *Region) Await(ctx, life context.Context, word *atomic.Int64, disp int64
 				defer r.unwatch(c)
 			}
 			c.seen.Store(uint64(v))
-			if w.Arm(); word.Load() != v && ctx.Err() == nil {
+			w.Arm()
+			if word.Load() != v && ctx.Err() == nil {
 				continue
 			}
 		}
@@ -73,7 +74,8 @@ func (r *Region) watch(c *control, w watch) {
 		atomic.StoreUint64(&r.controls[i].alert, ^uint64(0))
 	}
 	r.alerted = true
-	if r.watchers++; r.watchers > 1 {
+	r.watchers++
+	if r.watchers > 1 {
 		w = several
 	}
 	c.watched.Store(w)
@@ -82,7 +84,8 @@ func (r *Region) watch(c *control, w watch) {
 func (r *Region) unwatch(c *control) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.watchers--; r.watchers == 0 {
+	r.watchers--
+	if r.watchers == 0 {
 		c.watched.Store(0)
 	}
 }

@@ -116,7 +116,8 @@ func (op Atomic) Apply(word *atomic.Int64, operand, expected int64) (found int64
 		return word.Swap(operand)
 	}
 	for !word.CompareAndSwap(expected, operand) {
-		if found = word.Load(); found != expected {
+		found = word.Load()
+		if found != expected {
 			return found
 		}
 	}
