@@ -53,7 +53,7 @@ func alloc64(w *worker) {
 	w.start()
 	var n uint64
 	c.run(w.control, &n)
-	w.finish(tally{ops: n})
+	w.finish(totals{ops: n})
 	for _, b := range c.live {
 		must(offptr.Free(c.segment, b.ptr))
 	}

@@ -11,8 +11,8 @@ import (
 // What queues, maps and waiters cost as they grow or rest.
 
 // backlog times a Push and a Pop by one process on a queue that always holds so many messages.
-func backlog(messages uint64) crew {
-	return newCrew(1, func(w *worker) {
+func backlog(messages uint64) workerGroup {
+	return newWorkerGroup(1, func(w *worker) {
 		q := words{openQueue[uint64](w.attach(), "backlog", int(messages)+queueLimit)}
 		w.pin()
 		q.produce(w.control, 0, messages)
@@ -24,7 +24,7 @@ func backlog(messages uint64) crew {
 			must(err)
 			check(v == valueOf(0, n), "message out of order")
 		}
-		w.finish(tally{ops: n})
+		w.finish(totals{ops: n})
 	})
 }
 

@@ -25,7 +25,7 @@ func occupy(s *segment.Segment, bytes uint64) error {
 // allocateWhenFull times an allocation with its free. Blocks come and go by the thousand, and some are large, so
 // that the heap has to find room again and again.
 func allocateWhenFull(used uint64) measurer {
-	return newCrew(1, func(w *worker) {
+	return newWorkerGroup(1, func(w *worker) {
 		s := w.attach()
 		must(occupy(s, shrunk(used, w.Quick)))
 		small, large := make([]offptr.Ptr[message64], 10000), make([]offptr.Ptr[[128 << 10]byte], 10)
@@ -38,7 +38,7 @@ func allocateWhenFull(used uint64) measurer {
 			freeAll(s, small)
 			freeAll(s, large)
 		}
-		w.finish(tally{ops: n})
+		w.finish(totals{ops: n})
 	}).cost
 }
 
@@ -58,7 +58,7 @@ func freeAll[T any](s *segment.Segment, blocks []offptr.Ptr[T]) {
 
 // openWhenFull times attaching to the segment, opening a queue and sending a first message through it.
 func openWhenFull(used uint64) measurer {
-	return newCrew(1, func(w *worker) {
+	return newWorkerGroup(1, func(w *worker) {
 		must(occupy(w.attach(), shrunk(used, w.Quick)))
 		w.start()
 		var times []float64
@@ -76,7 +76,7 @@ func openWhenFull(used uint64) measurer {
 }
 
 // holdAndWait is a worker that has a delivery and a block when it is killed.
-var holdAndWait = newCrew(1, func(w *worker) {
+var holdAndWait = newWorkerGroup(1, func(w *worker) {
 	s := w.attach()
 	_, err := offptr.New[message64](s)
 	must(err)
@@ -90,7 +90,7 @@ var holdAndWait = newCrew(1, func(w *worker) {
 func recoverWhenFull(used uint64) measurer {
 	const deaths = 15
 	return func(t trial) (float64, error) {
-		st, err := newStage(holdAndWait, t)
+		st, err := newLauncher(holdAndWait, t)
 		if err != nil {
 			return 0, err
 		}

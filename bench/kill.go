@@ -13,7 +13,7 @@ func init() {
 	addSuite(suite{name: "kill", order: 3, rows: []row{
 		{
 			name: "queue-wedged", unit: percent, atMost: new(0.0), rounds: 1, anyMode: true,
-			ours: casement(killTrial{crew: newCrew(3, sendOrCheckOrder), replaced: 2}.percentWedged),
+			ours: casement(killTrial{group: newWorkerGroup(3, sendOrCheckOrder), replaced: 2}.percentWedged),
 			rivals: []rival{
 				queues("rte_ring", "rte-ring"),
 				queues("ck_ring", "ck-ring"),
@@ -23,7 +23,7 @@ func init() {
 		},
 		{
 			name: "alloc-wedged", unit: percent, atMost: new(0.0), rounds: 1, anyMode: true,
-			ours:   casement(killTrial{crew: newCrew(2, churnForever), replaced: -1}.percentWedged),
+			ours:   casement(killTrial{group: newWorkerGroup(2, churnForever), replaced: -1}.percentWedged),
 			rivals: []rival{{sides: []side{boostAllocator("kill")}}},
 		},
 	}})
@@ -32,8 +32,8 @@ func init() {
 // A killTrial is the method of wedges in peers/harness.h. It kills a random worker 2 to 22 ms after all are
 // running. The structure is wedged if some worker then completes nothing between 150 and 300 ms after the kill.
 type killTrial struct {
-	crew     crew // its workers count their operations in their ticks
-	replaced int  // the worker that is started again if it is the one killed
+	group    workerGroup // its workers count their operations in control.progress
+	replaced int         // the worker that is started again if it is the one killed
 }
 
 // clearlyAlive is a count of operations that a wedged queue could not absorb, and ends a trial early.
@@ -55,7 +55,7 @@ func (k killTrial) percentWedged(t trial) (float64, error) {
 
 func (k killTrial) survives(t trial) (bool, error) {
 	const window = 150 * time.Millisecond
-	s, err := newStage(k.crew, t)
+	s, err := newLauncher(k.group, t)
 	if err != nil {
 		return false, err
 	}
@@ -67,7 +67,7 @@ func (k killTrial) survives(t trial) (bool, error) {
 		return false, err
 	}
 	time.Sleep(2*time.Millisecond + rand.N(20*time.Millisecond))
-	victim := rand.N(k.crew.processes)
+	victim := rand.N(k.group.processes)
 	s.kill(victim)
 	if victim == k.replaced {
 		if err := s.launch(victim); err != nil {
@@ -81,14 +81,14 @@ func (k killTrial) survives(t trial) (bool, error) {
 }
 
 // allAdvance returns a test of whether every running worker has completed so many operations from now on.
-func (s *stage) allAdvance(by uint64) func() bool {
-	var base [maxTicking]uint64
+func (s *launcher) allAdvance(by uint64) func() bool {
+	var base [maxSpinning]uint64
 	for i := range base {
-		base[i] = atomic.LoadUint64(&s.ticks[i].done)
+		base[i] = atomic.LoadUint64(&s.progress[i].done)
 	}
 	return func() bool {
 		for i, c := range s.workers {
-			if c != nil && atomic.LoadUint64(&s.ticks[i].done) < base[i]+by {
+			if c != nil && atomic.LoadUint64(&s.progress[i].done) < base[i]+by {
 				return false
 			}
 		}
@@ -99,7 +99,7 @@ func (s *stage) allAdvance(by uint64) func() bool {
 // sendOrCheckOrder makes workers 0 and 1 send the even and the odd numbers, and worker 2 check that none is lost,
 // repeated or out of order.
 func sendOrCheckOrder(w *worker) {
-	q, done := streamQueue[uint64](w), &w.ticks[w.Index].done
+	q, done := streamQueue[uint64](w), &w.progress[w.Index].done
 	w.pin()
 	if w.Index < 2 {
 		for v := uint64(2 + w.Index); ; v += 2 {
@@ -115,4 +115,4 @@ func sendOrCheckOrder(w *worker) {
 	}
 }
 
-func churnForever(w *worker) { newChurn(w).run(w.control, &w.ticks[w.Index].done) }
+func churnForever(w *worker) { newChurn(w).run(w.control, &w.progress[w.Index].done) }

@@ -34,20 +34,20 @@ func wordsIn(b []byte) []uint64 { return unsafe.Slice((*uint64)(unsafe.Pointer(&
 
 // A message100 uses its first 100 bytes: twelve words and a half.
 type message100 struct {
-	line message64
-	rest [4]uint64
-	tail uint32
+	line     message64
+	rest     [4]uint64
+	halfWord uint32
 }
 
 func as100(b []byte) *message100 { return (*message100)(unsafe.Pointer((*[100]byte)(b))) }
 
 func (m *message100) fill(v uint64) {
 	m.line.fill(v)
-	m.rest[0], m.rest[1], m.rest[2], m.rest[3], m.tail = v+8, v+9, v+10, v+11, uint32(v)
+	m.rest[0], m.rest[1], m.rest[2], m.rest[3], m.halfWord = v+8, v+9, v+10, v+11, uint32(v)
 }
 
 func (m *message100) sum() uint64 {
-	return m.line.sum() + m.rest[0] + m.rest[1] + m.rest[2] + m.rest[3] + uint64(m.tail)
+	return m.line.sum() + m.rest[0] + m.rest[1] + m.rest[2] + m.rest[3] + uint64(m.halfWord)
 }
 
 func fillWords(words []uint64, v uint64) {

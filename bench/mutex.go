@@ -25,8 +25,8 @@ func lockAndCount(w *worker) {
 		g.Counter++
 		must(g.Mutex.Unlock(s))
 	}
-	w.finish(tally{ops: n, count: n})
+	w.finish(totals{ops: n, count: n})
 	if w.Index == 0 {
-		w.add(tally{count: -g.Counter})
+		w.add(totals{count: -g.Counter})
 	}
 }

@@ -6,18 +6,18 @@ import (
 	"github.com/casement/casement/structures/queue"
 )
 
-// A link is one worker's end of a two-way connection. The word zero ends a conversation.
-type link interface {
+// A conn is one worker's end of a two-way connection. The word zero ends a conversation.
+type conn interface {
 	send(uint64)
 	receive() uint64
 }
 
-// A queueLink is a queue in each direction.
-type queueLink struct{ out, in *queue.Queue[uint64] }
+// A queueConn is a queue in each direction.
+type queueConn struct{ out, in *queue.Queue[uint64] }
 
-func openQueueLink(w *worker) queueLink {
+func openQueueConn(w *worker) queueConn {
 	s := w.attach()
-	l := queueLink{openQueue[uint64](s, "ping", queueLimit), openQueue[uint64](s, "pong", queueLimit)}
+	l := queueConn{openQueue[uint64](s, "ping", queueLimit), openQueue[uint64](s, "pong", queueLimit)}
 	if w.Index == 1 {
 		l.out, l.in = l.in, l.out
 	}
@@ -25,16 +25,16 @@ func openQueueLink(w *worker) queueLink {
 	return l
 }
 
-func (l queueLink) send(v uint64) { must(l.out.Push(ctx, v)) }
+func (l queueConn) send(v uint64) { must(l.out.Push(ctx, v)) }
 
-func (l queueLink) receive() uint64 {
+func (l queueConn) receive() uint64 {
 	v, err := l.in.Pop(ctx)
 	must(err)
 	return v
 }
 
 // take is receive, by TryPop if polling.
-func (l queueLink) take(polling bool) uint64 {
+func (l queueConn) take(polling bool) uint64 {
 	if !polling {
 		return l.receive()
 	}
@@ -50,10 +50,10 @@ func (l queueLink) take(polling bool) uint64 {
 	}
 }
 
-// queuePingPong times the round trip of one word. It is linkPingPong without the indirect calls.
-func queuePingPong(polling bool) crew {
-	return newCrew(2, func(w *worker) {
-		l := openQueueLink(w)
+// queuePingPong times the round trip of one word. It is connPingPong without the indirect calls.
+func queuePingPong(polling bool) workerGroup {
+	return newWorkerGroup(2, func(w *worker) {
+		l := openQueueConn(w)
 
 		words{l.out}.produce(w.control, 0, queueLimit/2)
 		words{l.in}.consume(queueLimit / 2)
@@ -63,7 +63,7 @@ func queuePingPong(polling bool) crew {
 			for v := l.take(polling); v != 0; v, n = l.take(polling), n+1 {
 				must(l.out.Push(ctx, v))
 			}
-			w.finish(tally{count: -n})
+			w.finish(totals{count: -n})
 			return
 		}
 		for c := w.control; c.more(); n++ {
@@ -71,12 +71,12 @@ func queuePingPong(polling bool) crew {
 			check(l.take(polling) == valueOf(0, n), "wrong echo")
 		}
 		l.send(0)
-		w.finish(tally{ops: n, count: n})
+		w.finish(totals{ops: n, count: n})
 	})
 }
 
-func linkPingPong(open func(*worker) link) measurer {
-	return newCrew(2, func(w *worker) {
+func connPingPong(open func(*worker) conn) measurer {
+	return newWorkerGroup(2, func(w *worker) {
 		l := open(w)
 		w.start()
 		var n uint64
@@ -91,15 +91,15 @@ func linkPingPong(open func(*worker) link) measurer {
 			}
 			l.send(0)
 		}
-		w.finish(tally{ops: n})
+		w.finish(totals{ops: n})
 	}).cost
 }
 
 // latency measures a quantile of the time from just before a send to just after its receive, at one message a
 // millisecond.
-func latency(q float64) func(open func(*worker) link) measurer {
-	return func(open func(*worker) link) measurer {
-		return newCrew(2, func(w *worker) {
+func latency(q float64) func(open func(*worker) conn) measurer {
+	return func(open func(*worker) conn) measurer {
+		return newWorkerGroup(2, func(w *worker) {
 			l := open(w)
 			for range queueLimit / 2 { // as in the other rows, the clock sees no first use of memory
 				if w.Index == 0 {
@@ -117,7 +117,7 @@ func latency(q float64) func(open func(*worker) link) measurer {
 					l.send(uint64(now()))
 				}
 				l.send(0)
-				w.finish(tally{count: n})
+				w.finish(totals{count: n})
 				return
 			}
 			delays := make([]float64, 0, 1<<14)
@@ -125,7 +125,7 @@ func latency(q float64) func(open func(*worker) link) measurer {
 			for sent := l.receive(); sent != 0; sent = l.receive() {
 				delays = append(delays, float64(now()-time.Duration(sent)))
 			}
-			w.add(tally{count: -uint64(len(delays))})
+			w.add(totals{count: -uint64(len(delays))})
 			w.report(quantile(delays, q))
 		}).figure
 	}

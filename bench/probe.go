@@ -38,7 +38,7 @@ func probeRoundTrip() float64 {
 	const bursts, trips = 60, 200
 	line := new(struct {
 		_    [128]byte
-		turn atomic.Uint64
+		step atomic.Uint64
 		_    [128]byte
 	})
 	var times []float64
@@ -46,9 +46,9 @@ func probeRoundTrip() float64 {
 	both.Go(func() {
 		pin(1)
 		for n := uint64(1); n < 2*bursts*trips; n += 2 {
-			for line.turn.Load() != n {
+			for line.step.Load() != n {
 			}
-			line.turn.Store(n + 1)
+			line.step.Store(n + 1)
 		}
 	})
 	both.Go(func() {
@@ -56,9 +56,9 @@ func probeRoundTrip() float64 {
 		for n := uint64(0); n < 2*bursts*trips; {
 			begin := time.Now()
 			for range trips {
-				line.turn.Store(n + 1)
+				line.step.Store(n + 1)
 				n += 2
-				for line.turn.Load() != n {
+				for line.step.Load() != n {
 				}
 			}
 			times = append(times, float64(time.Since(begin))/trips)

@@ -13,7 +13,7 @@ import (
 
 const channelCapacity = 1024
 
-// A blockingSocket is one end of the crew's socket pair, used through blocking system calls.
+// A blockingSocket is one end of the worker group's socket pair, used through blocking system calls.
 type blockingSocket int
 
 func socketEnd(end int) blockingSocket { return blockingSocket(firstInherited + socketFiles + end) }
@@ -67,22 +67,22 @@ func (socketPipe) CloseSend() error { return unix.Shutdown(int(socketEnd(0)), un
 
 func socketStream(size, pairs int) side {
 	open := func(*worker) pipe { return socketPipe{size} }
-	return side{name: "Unix socket", measure: stream{open: open, pairs: pairs, warmUp: 1024}.crew().rate}
+	return side{name: "Unix socket", measure: stream{open: open, pairs: pairs, warmUp: 1024}.workerGroup().rate}
 }
 
-// A socketLink exchanges words over a socket.
-type socketLink struct {
+// A socketConn exchanges words over a socket.
+type socketConn struct {
 	io.ReadWriter
 	buffer []byte
 }
 
-func (l socketLink) send(v uint64) {
+func (l socketConn) send(v uint64) {
 	wordsIn(l.buffer)[0] = v
 	_, err := l.Write(l.buffer)
 	must(err)
 }
 
-func (l socketLink) receive() uint64 {
+func (l socketConn) receive() uint64 {
 	_, err := l.Read(l.buffer)
 	must(err)
 	return wordsIn(l.buffer)[0]
@@ -90,17 +90,17 @@ func (l socketLink) receive() uint64 {
 
 // socketSides measures with each way that a Go program can wait on a socket: in the kernel, and in the runtime's
 // poller. The second is not pinned, because a goroutine locked to a thread wakes slowly from the poller.
-func socketSides(measure func(open func(*worker) link) measurer) []side {
-	blocking := func(w *worker) link {
+func socketSides(measure func(open func(*worker) conn) measurer) []side {
+	blocking := func(w *worker) conn {
 		w.pin()
-		return socketLink{socketEnd(w.Index), make([]byte, 8)}
+		return socketConn{socketEnd(w.Index), make([]byte, 8)}
 	}
-	polled := func(w *worker) link {
+	polled := func(w *worker) conn {
 		f := os.NewFile(uintptr(socketEnd(w.Index)), "socket")
 		defer f.Close()
 		conn, err := net.FileConn(f)
 		must(err)
-		return socketLink{conn, make([]byte, 8)}
+		return socketConn{conn, make([]byte, 8)}
 	}
 	return []side{
 		{name: "Unix socket (blocking)", measure: measure(blocking)},
@@ -112,10 +112,10 @@ const channelName = "Go channel (one process)"
 
 // channelStream sends arrays of words by value between goroutines.
 func channelStream[M any](pairs int) side {
-	return side{name: channelName, measure: newCrew(1, func(w *worker) {
+	return side{name: channelName, measure: newWorkerGroup(1, func(w *worker) {
 		ch := make(chan M, channelCapacity)
 		w.start()
-		w.together(2*pairs, func(g int) tally {
+		w.together(2*pairs, func(g int) totals {
 			var m M
 			var n, sum uint64
 			if g >= pairs {
@@ -135,12 +135,12 @@ func channelStream[M any](pairs int) side {
 			}
 			return produced(n, sum)
 		})
-		w.finish(tally{})
+		w.finish(totals{})
 	}).rate}
 }
 
 func channelPingPong() side {
-	return side{name: channelName, measure: newCrew(1, func(w *worker) {
+	return side{name: channelName, measure: newWorkerGroup(1, func(w *worker) {
 		ping, pong := make(chan uint64, channelCapacity), make(chan uint64, channelCapacity)
 		go func() {
 			for v := range ping {
@@ -153,6 +153,6 @@ func channelPingPong() side {
 			ping <- valueOf(0, n)
 			check(<-pong == valueOf(0, n), "wrong echo")
 		}
-		w.finish(tally{ops: n})
+		w.finish(totals{ops: n})
 	}).cost}
 }

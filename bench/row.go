@@ -30,7 +30,7 @@ type row struct {
 // A rival is one line of a table. The best of its sides counts.
 type rival struct {
 	sides     []side
-	must, aim float64 // ratios; zero for none
+	must, aim float64 // the ratios that Casement must reach and aims for; zero for none
 	standIn   bool    // runs only if the row's other rivals are all left out
 }
 

@@ -5,10 +5,10 @@ const scaleRounds = 3
 
 func init() {
 	pinned := streamOf(openWords)
-	two, free := pinned.crew(), pinned.withGoroutines(1).crew()
+	two, free := pinned.workerGroup(), pinned.withGoroutines(1).workerGroup()
 	oneProc := free
 	oneProc.env = []string{"GOMAXPROCS=1"}
-	oneCoreSockets := socketSides(linkPingPong)
+	oneCoreSockets := socketSides(connPingPong)
 	for i, s := range oneCoreSockets {
 		oneCoreSockets[i] = onOneCore(s)
 	}
@@ -16,9 +16,9 @@ func init() {
 	rows := []row{
 		versus("backlog-1m", nanoseconds, backlog(million).cost, "backlog of 1,024", backlog(1024).cost).local(),
 		versus("backlog-10m", nanoseconds, backlog(10*million).cost, "backlog of 1 M", backlog(million).cost).local(),
-		versus("processes-16", nanoseconds, pinned.withPairs(8).crew().cost, "2 processes", two.cost),
-		versus("processes-128", nanoseconds, pinned.withPairs(64).crew().cost, "2 processes", two.cost),
-		versus("goroutines-1000", nanoseconds, pinned.withGoroutines(1000).crew().cost, "1 goroutine", free.cost),
+		versus("processes-16", nanoseconds, pinned.withPairs(8).workerGroup().cost, "2 processes", two.cost),
+		versus("processes-128", nanoseconds, pinned.withPairs(64).workerGroup().cost, "2 processes", two.cost),
+		versus("goroutines-1000", nanoseconds, pinned.withGoroutines(1000).workerGroup().cost, "1 goroutine", free.cost),
 		versus("gomaxprocs-1", nanoseconds, oneProc.cost, "default GOMAXPROCS", free.cost),
 		{
 			name: "one-core-stream", unit: perSecond, ours: onOneCore(casement(two.rate)), anyMode: true,
@@ -33,11 +33,11 @@ func init() {
 		fullness("recover-1g", microseconds, recoverWhenFull),
 		versus("map-10m", nanoseconds, betweenProcesses(1, 10*million, openMap).cost,
 			"1 M keys", betweenProcesses(1, million, openMap).cost).local().once(),
-		bounded("queued-bytes", bytesEach, newCrew(1, queuedBytes).figure, 24),
-		bounded("map-bytes", bytesEach, newCrew(1, mapBytes(million, 0)).figure, 80),
-		versus("map-churn-bytes", bytesEach, newCrew(1, mapBytes(million/8, 4*million)).figure,
-			"before the churn", newCrew(1, mapBytes(million/8, 0)).figure).local().once(),
-		bounded("idle-cpu", percent, longer(10, newCrew(1, idleWaiter).figure), 0.5),
+		bounded("queued-bytes", bytesEach, newWorkerGroup(1, queuedBytes).figure, 24),
+		bounded("map-bytes", bytesEach, newWorkerGroup(1, mapBytes(million, 0)).figure, 80),
+		versus("map-churn-bytes", bytesEach, newWorkerGroup(1, mapBytes(million/8, 4*million)).figure,
+			"before the churn", newWorkerGroup(1, mapBytes(million/8, 0)).figure).local().once(),
+		bounded("idle-cpu", percent, longer(10, newWorkerGroup(1, idleWaiter).figure), 0.5),
 	}
 	for i := range rows {
 		if rows[i].rounds == 0 {

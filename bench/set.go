@@ -20,14 +20,14 @@ const million = 1 << 20
 type set interface {
 	insert(key uint64)
 	each(visit func(key, value uint64) bool)
-	run(c *control, m mix) tally
+	run(c *control, m mix) totals
 }
 
 func valueFor(key uint64) uint64 { return (key + 1) * golden }
 
-// A mix draws a worker's operations and keeps its tally.
+// A mix draws a worker's operations and keeps its totals.
 type mix struct {
-	tally
+	totals
 	rng  rng
 	keys uint64 // the size of their range
 }
@@ -59,7 +59,7 @@ func (m *mix) deleted(value uint64, loaded bool) {
 }
 
 // populate inserts one of so many shares of the even keys.
-func populate(s set, entries uint64, share, shares int) (t tally) {
+func populate(s set, entries uint64, share, shares int) (t totals) {
 	for i := uint64(share); i < entries; i += uint64(shares) {
 		s.insert(2 * i)
 		t.count, t.sum = t.count+1, t.sum+valueFor(2*i)
@@ -67,8 +67,8 @@ func populate(s set, entries uint64, share, shares int) (t tally) {
 	return t
 }
 
-// contents is the tally that cancels what the set holds.
-func contents(s set) (t tally) {
+// contents is the totals that cancel what the set holds.
+func contents(s set) (t totals) {
 	s.each(func(_, value uint64) bool {
 		t.count, t.sum = t.count-1, t.sum-value
 		return true
@@ -77,24 +77,24 @@ func contents(s set) (t tally) {
 }
 
 // warmUp runs the mix for a moment, on keys of its own drawing, to fault the set's pages into this process.
-func warmUp(s set, worker int, entries uint64) tally {
+func warmUp(s set, worker int, entries uint64) totals {
 	var c control
-	time.AfterFunc(100*time.Millisecond, func() { c.stopped.Store(true) })
+	time.AfterFunc(100*time.Millisecond, func() { c.timeUp.Store(true) })
 	t := s.run(&c, mix{rng: newRNG(2 + worker), keys: 2 * entries})
 	t.ops = 0
 	return t
 }
 
 // betweenProcesses runs the mix on a set in the segment. Two workers fill it, and one or both of them are timed.
-func betweenProcesses(timed int, entries uint64, open func(*segment.Segment) set) crew {
-	return newCrew(2, func(w *worker) {
+func betweenProcesses(timed int, entries uint64, open func(*segment.Segment) set) workerGroup {
+	return newWorkerGroup(2, func(w *worker) {
 		s, entries := open(w.attach()), shrunk(entries, w.Quick)
 		w.pin()
 		w.add(populate(s, entries, w.Index, w.Processes))
 		w.barrier()
 		w.add(warmUp(s, w.Index, entries))
 		w.start()
-		var t tally
+		var t totals
 		if w.Index < timed {
 			t = s.run(w.control, mix{rng: newRNG(w.Index), keys: 2 * entries})
 		}
@@ -106,18 +106,18 @@ func betweenProcesses(timed int, entries uint64, open func(*segment.Segment) set
 }
 
 // betweenThreads runs the mix on a set in one process.
-func betweenThreads(entries uint64, open func() set) crew {
-	return newCrew(1, func(w *worker) {
+func betweenThreads(entries uint64, open func() set) workerGroup {
+	return newWorkerGroup(1, func(w *worker) {
 		s := open()
-		w.together(2, func(g int) tally { return populate(s, entries, g, 2) })
-		w.together(2, func(g int) tally { return warmUp(s, g, entries) })
+		w.together(2, func(g int) totals { return populate(s, entries, g, 2) })
+		w.together(2, func(g int) totals { return warmUp(s, g, entries) })
 		runtime.GC()
 		w.start()
-		w.together(2, func(g int) tally {
+		w.together(2, func(g int) totals {
 			pin(g)
 			return s.run(w.control, mix{rng: newRNG(g), keys: 2 * entries})
 		})
-		w.finish(tally{})
+		w.finish(totals{})
 		w.add(contents(s))
 	})
 }
@@ -133,7 +133,7 @@ func openList(s *segment.Segment) set {
 func (s sharedList) insert(key uint64)                 { must(s.Store(key, valueFor(key))) }
 func (s sharedList) each(visit func(_, _ uint64) bool) { must(s.Range(visit)) }
 
-func (s sharedList) run(c *control, m mix) tally {
+func (s sharedList) run(c *control, m mix) totals {
 	for ; c.more(); m.ops++ {
 		key, die := m.draw()
 		switch {
@@ -151,7 +151,7 @@ func (s sharedList) run(c *control, m mix) tally {
 			m.deleted(value, loaded)
 		}
 	}
-	return m.tally
+	return m.totals
 }
 
 type sharedMap struct{ *hashmap.Map[uint64, uint64] }
@@ -167,7 +167,7 @@ func openMap(s *segment.Segment) set { return openSharedMap(s) }
 func (s sharedMap) insert(key uint64)                 { must(s.Store(key, valueFor(key))) }
 func (s sharedMap) each(visit func(_, _ uint64) bool) { must(s.Range(visit)) }
 
-func (s sharedMap) run(c *control, m mix) tally {
+func (s sharedMap) run(c *control, m mix) totals {
 	for ; c.more(); m.ops++ {
 		key, die := m.draw()
 		switch {
@@ -185,7 +185,7 @@ func (s sharedMap) run(c *control, m mix) tally {
 			m.deleted(value, loaded)
 		}
 	}
-	return m.tally
+	return m.totals
 }
 
 type syncMap struct{ *sync.Map }
@@ -198,7 +198,7 @@ func (s syncMap) each(visit func(_, _ uint64) bool) {
 	s.Range(func(key, value any) bool { return visit(key.(uint64), value.(uint64)) })
 }
 
-func (s syncMap) run(c *control, m mix) tally {
+func (s syncMap) run(c *control, m mix) totals {
 	for ; c.more(); m.ops++ {
 		key, die := m.draw()
 		switch {
@@ -215,7 +215,7 @@ func (s syncMap) run(c *control, m mix) tally {
 			m.deleted(value, loaded)
 		}
 	}
-	return m.tally
+	return m.totals
 }
 
 type xsyncMap struct{ *xsync.Map[uint64, uint64] }
@@ -225,7 +225,7 @@ func newXsyncMap() set { return xsyncMap{xsync.NewMap[uint64, uint64](xsync.With
 func (s xsyncMap) insert(key uint64)                 { s.Store(key, valueFor(key)) }
 func (s xsyncMap) each(visit func(_, _ uint64) bool) { s.Range(visit) }
 
-func (s xsyncMap) run(c *control, m mix) tally {
+func (s xsyncMap) run(c *control, m mix) totals {
 	for ; c.more(); m.ops++ {
 		key, die := m.draw()
 		switch {
@@ -239,5 +239,5 @@ func (s xsyncMap) run(c *control, m mix) tally {
 			m.deleted(s.LoadAndDelete(key))
 		}
 	}
-	return m.tally
+	return m.totals
 }

@@ -3,40 +3,40 @@ package main
 import "slices"
 
 func init() {
-	blockingPingPong := []rival{{sides: socketSides(linkPingPong)}, {sides: []side{channelPingPong()}}}
+	blockingPingPong := []rival{{sides: socketSides(connPingPong)}, {sides: []side{channelPingPong()}}}
 	addSuite(suite{name: "speed", order: 1, rows: []row{
 		{
-			name: "stream8", unit: perSecond, ours: casement(streamOf(openWords).crew().rate),
+			name: "stream8", unit: perSecond, ours: casement(streamOf(openWords).workerGroup().rate),
 			rivals: slices.Concat([]rival{
 				{sides: rings("stream8"), must: 2, aim: 4},
 				{sides: bothSizes("Boost spsc_queue", "boost-spsc", "stream8"), aim: 1},
 			}, plainGo[uint64](8, 1)),
 		},
 		{
-			name: "stream64", unit: perSecond, ours: casement(streamOf(openLines).crew().rate),
+			name: "stream64", unit: perSecond, ours: casement(streamOf(openLines).workerGroup().rate),
 			rivals: orElse(rival{sides: rings("stream64"), must: 1.5, aim: 3}, plainGo[message64](64, 1)),
 		},
 		{
-			name: "mpmc8", unit: perSecond, ours: casement(streamOf(openWords).withPairs(2).crew().rate),
+			name: "mpmc8", unit: perSecond, ours: casement(streamOf(openWords).withPairs(2).workerGroup().rate),
 			rivals: orElse(rival{sides: rings("mpmc8"), must: 1.5, aim: 3}, plainGo[uint64](8, 2)),
 		},
 		{
-			name: "stream4k", unit: perSecond, ours: casement(streamOf(openPages).crew().rate),
+			name: "stream4k", unit: perSecond, ours: casement(streamOf(openPages).workerGroup().rate),
 			rivals: orElse(rival{sides: rings("stream4k"), must: 1, aim: 1.5}, plainGo[message4k](4096, 1)),
 		},
 		{
-			name: "stream8-ack", unit: perSecond, ours: casement(streamOf(openAckedWords).crew().rate),
+			name: "stream8-ack", unit: perSecond, ours: casement(streamOf(openAckedWords).workerGroup().rate),
 			rivals: orElse(rival{sides: rings("stream8"), must: 1, aim: 2}, plainGo[uint64](8, 1)),
 		},
 		{
-			name: "bytes100", unit: perSecond, ours: casement(streamOf(openByteSlices).crew().rate),
+			name: "bytes100", unit: perSecond, ours: casement(streamOf(openByteSlices).workerGroup().rate),
 			rivals: orElse(rival{must: 3, aim: 6, sides: slices.Concat(
 				bothSizes("Boost message_queue", "boost-mq", "bytes100"),
 				bothSizes("Boost message_queue, blocking", "boost-mq", "bytes100-blocking"),
 			)}, plainGo[[12]uint64](100, 1)),
 		},
 		{
-			name: "batch8", unit: perSecond, ours: casement(streamOf(openBatches).crew().rate),
+			name: "batch8", unit: perSecond, ours: casement(streamOf(openBatches).workerGroup().rate),
 			rivals: []rival{{sides: bothSizes("rte_ring bursts", "rte-ring", "batch8"), must: 0.75, aim: 1.25}},
 		},
 		{
@@ -50,7 +50,7 @@ func init() {
 			}, blockingPingPong),
 		},
 		latencyRow("latency-p50", latency(0.5)),
-		latencyRow("latency-p99", func(open func(*worker) link) measurer { return longer(4, latency(0.99)(open)) }),
+		latencyRow("latency-p99", func(open func(*worker) conn) measurer { return longer(4, latency(0.99)(open)) }),
 		{
 			name: "list256", unit: perSecond, ours: casement(betweenProcesses(2, 256, openList).rate),
 			rivals: []rival{{sides: []side{native("libcds (one process)", "sets", "cds-list", "list256")}, must: 2, aim: 5}},
@@ -64,7 +64,7 @@ func init() {
 			},
 		},
 		{
-			name: "alloc64", unit: perSecond, ours: casement(newCrew(2, alloc64).rate),
+			name: "alloc64", unit: perSecond, ours: casement(newWorkerGroup(2, alloc64).rate),
 			rivals: []rival{{sides: []side{boostAllocator("alloc64")}, must: 10, aim: 50}},
 		},
 		mutexRow("mutex", 1),
@@ -95,16 +95,16 @@ func orElse(first rival, others []rival) []rival {
 	return rivals
 }
 
-func latencyRow(name string, over func(open func(*worker) link) measurer) row {
+func latencyRow(name string, over func(open func(*worker) conn) measurer) row {
 	return row{
-		name: name, unit: microseconds, ours: casement(over(func(w *worker) link { return openQueueLink(w) })),
+		name: name, unit: microseconds, ours: casement(over(func(w *worker) conn { return openQueueConn(w) })),
 		rivals: []rival{{sides: socketSides(over), must: 1, aim: 2}},
 	}
 }
 
 func mutexRow(name string, workers int) row {
 	return row{
-		name: name, unit: nanoseconds, ours: casement(newCrew(workers, lockAndCount).cost), anyMode: workers == 1,
+		name: name, unit: nanoseconds, ours: casement(newWorkerGroup(workers, lockAndCount).cost), anyMode: workers == 1,
 		rivals: []rival{{sides: []side{native("robust pthread mutex", "mutex", "pthread-robust", name)}, must: 1, aim: 1.5}},
 	}
 }

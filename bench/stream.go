@@ -15,8 +15,8 @@ const (
 	endless    = math.MaxUint64
 )
 
-// A pipe is the two loops of a streaming workload. Each stops after limit messages, produce also when the run is
-// stopped and consume at the end of the stream. Every pipe has loops of its own, so that a message costs no
+// A pipe is the two loops of a streaming workload. Each ends after limit messages, produce also when time is
+// up and consume at the end of the stream. Every pipe has loops of its own, so that a message costs no
 // indirect call.
 type pipe interface {
 	produce(c *control, producer int, limit uint64) (n, sum uint64)
@@ -40,8 +40,8 @@ func streamOf(open func(*worker) pipe) stream {
 func (s stream) withPairs(n int) stream      { s.pairs = n; return s }
 func (s stream) withGoroutines(n int) stream { s.goroutines = n; return s }
 
-func (s stream) crew() crew {
-	return newCrew(2*s.pairs, func(w *worker) {
+func (s stream) workerGroup() workerGroup {
+	return newWorkerGroup(2*s.pairs, func(w *worker) {
 		p, goroutines, warmUp := s.open(w), max(s.goroutines, 1), uint64(s.warmUp/s.pairs)
 		if s.goroutines == 0 {
 			w.pin()
@@ -49,7 +49,7 @@ func (s stream) crew() crew {
 		if w.Index < s.pairs {
 			p.produce(w.control, 0, warmUp)
 			w.start()
-			w.together(goroutines, func(g int) tally {
+			w.together(goroutines, func(g int) totals {
 				return produced(p.produce(w.control, w.Index*goroutines+g, endless))
 			})
 			if int(w.producersDone.Add(1)) == s.pairs {
@@ -58,14 +58,14 @@ func (s stream) crew() crew {
 		} else {
 			p.consume(warmUp)
 			w.start()
-			w.together(goroutines, func(int) tally { return consumed(p.consume(endless)) })
+			w.together(goroutines, func(int) totals { return consumed(p.consume(endless)) })
 		}
-		w.finish(tally{})
+		w.finish(totals{})
 	})
 }
 
-func produced(n, sum uint64) tally { return tally{0, n, sum} }
-func consumed(n, sum uint64) tally { return tally{n, -n, -sum} }
+func produced(n, sum uint64) totals { return totals{0, n, sum} }
+func consumed(n, sum uint64) totals { return totals{n, -n, -sum} }
 
 // ended says whether a consumer's error is the end of the stream. Any other ends the worker.
 func ended(err error) bool { return err != nil && isEOF(err) }

@@ -18,7 +18,7 @@ import (
 	"github.com/casement/casement/segment"
 )
 
-// workerCommand is the first argument of a worker process; the second is its orders.
+// workerCommand is the first argument of a worker process; the second is its assignment.
 const workerCommand = "worker"
 
 // What a worker inherits, counted from its first descriptor after standard error.
@@ -31,21 +31,22 @@ const (
 	firstInherited = 3
 )
 
-// maxTicking is the most workers in a kill trial, and the most that spin while they wait for each other.
-const maxTicking = 4
+// maxSpinning is the most workers that spin while they wait for each other, and the most in a kill trial.
+const maxSpinning = 4
 
-// The control block is shared by a crew and its parent. It lies outside the segment under test.
+// The control block is shared by a worker group and its parent. It lies outside the segment under test.
 type control struct {
-	stopped atomic.Bool // read on every operation, so it has its cache lines to itself
-	_       [124]byte
-	ticks   [maxTicking]struct {
+	timeUp   atomic.Bool // set by the parent; read on every operation, so it has its cache lines to itself
+	_        [124]byte
+	progress [maxSpinning]struct {
 		done uint64 // operations; written by its worker alone
 		_    [120]byte
 	}
-	started, dismissed atomic.Bool // set by the parent
-	finished           atomic.Int32
-	ready, arrived     atomic.Int32
-	producersDone      atomic.Int32
+	started, mayExit atomic.Bool  // set by the parent
+	finished         atomic.Int32 // workers that have added their totals
+	ready            atomic.Int32 // workers that wait for started
+	arrived          atomic.Int32 // calls of barrier, by all workers
+	producersDone    atomic.Int32
 	// Producers add to count and sum and consumers subtract, so both must end at zero.
 	ops, count, sum atomic.Uint64
 	begin, end      atomic.Int64
@@ -60,7 +61,7 @@ func mapControl(fd int) (c *control, unmap func()) {
 	return (*control)(unsafe.Pointer(&mem[0])), func() { must(unix.Munmap(mem)) }
 }
 
-type orders struct {
+type assignment struct {
 	Job              job
 	Index, Processes int
 	Duration         time.Duration
@@ -68,10 +69,10 @@ type orders struct {
 	Profile          string
 }
 
-// A worker is one process of a crew. Its job sets up, calls start, loops while more, and calls finish.
+// A worker is one process of a worker group. Its job sets up, calls start, loops while more, and calls finish.
 type worker struct {
 	*control
-	orders
+	assignment
 	barriers int32
 }
 
@@ -79,7 +80,7 @@ var ctx = context.Background()
 
 func runWorker(text string) {
 	w := new(worker)
-	must(json.Unmarshal([]byte(text), &w.orders))
+	must(json.Unmarshal([]byte(text), &w.assignment))
 	w.control, _ = mapControl(firstInherited + controlFile)
 	jobs[w.Job](w)
 }
@@ -120,7 +121,7 @@ func relax(attempts int) {
 
 var inheritedSegment = sync.OnceValue(func() *os.File { return os.NewFile(firstInherited+segmentFile, "segment") })
 
-// attach opens the crew's segment.
+// attach opens the worker group's segment.
 func (w *worker) attach() *segment.Segment {
 	s, err := segment.FromFile(inheritedSegment())
 	must(err)
@@ -149,7 +150,7 @@ func (w *worker) barrier() {
 	w.barriers++
 	w.arrived.Add(1)
 	all := func() bool { return w.arrived.Load() >= w.barriers*int32(w.Processes) }
-	if w.Processes > maxTicking {
+	if w.Processes > maxSpinning {
 		w.sleepUntil(all)
 	}
 	for !all() {
@@ -170,36 +171,36 @@ func (w *worker) start() {
 	w.begin.CompareAndSwap(0, int64(now()))
 }
 
-func (c *control) more() bool { return !c.stopped.Load() }
+func (c *control) more() bool { return !c.timeUp.Load() }
 
-// A tally is what a worker did: its operations, and what it added to the count and the checksum.
-type tally struct{ ops, count, sum uint64 }
+// totals are what a worker did: its operations, and what it added to the count and the checksum.
+type totals struct{ ops, count, sum uint64 }
 
-func (c *control) add(t tally) {
+func (c *control) add(t totals) {
 	c.ops.Add(t.ops)
 	c.count.Add(t.count)
 	c.sum.Add(t.sum)
 }
 
-// finish stops this worker's clock, and returns when every worker has added its tally.
-func (w *worker) finish(t tally) {
+// finish ends this worker's timed run, and returns when every worker has added its totals.
+func (w *worker) finish(t totals) {
 	at := int64(now())
 	for end := w.end.Load(); end < at && !w.end.CompareAndSwap(end, at); end = w.end.Load() {
 	}
 	w.add(t)
 	w.finished.Add(1)
-	w.sleepUntil(w.dismissed.Load)
+	w.sleepUntil(w.mayExit.Load)
 	pprof.StopCPUProfile()
 }
 
 // report finishes a worker that worked out the row's figure itself.
 func (w *worker) report(figure float64) {
 	w.figure = figure
-	w.finish(tally{ops: 1})
+	w.finish(totals{ops: 1})
 }
 
-// together runs n goroutines and adds up their tallies. One alone is the caller's own, which may be pinned.
-func (w *worker) together(n int, body func(goroutine int) tally) {
+// together runs n goroutines and adds up their totals. One alone is the caller's own, which may be pinned.
+func (w *worker) together(n int, body func(goroutine int) totals) {
 	if n == 1 {
 		w.add(body(0))
 		return

@@ -52,40 +52,42 @@ func Create(ctx context.Context, g *Group, mem []byte, opts ...Option) (*Window,
 	return w, wrap("Create", err)
 }
 
-// builder is one rank's side of Allocate or Create. The ranks first compare their
-// wishes, then map the window, and lastly compare how that went.
+// builder is one rank's side of Allocate or Create. The ranks first exchange their
+// sizes, then map the window, and lastly compare how that went.
 type builder struct {
 	g       *Group
 	options job.Options
 	size    int64
 	private []byte // not nil for Create
 
-	id     int64
-	sizes  []int64
-	ragged bool
+	// These are known after the first step.
+	id             int64
+	sizes          []int64 // by rank
+	maybeUnaligned bool    // some rank has reported so
 }
 
 // report is what a rank says in one step.
 type report struct {
-	size, available int64
-	address         uintptr // a suggestion; rank 0's is taken
-	ragged          bool    // its part, or the next, may begin between words
-	misplaced       bool    // it could not map at the last one
+	size           int64   // of its part
+	available      int64   // bytes of memory on its node
+	address        uintptr // where it suggests mapping the window; rank 0's is taken
+	maybeUnaligned bool    // its part, or the next, may not begin at a multiple of 8 bytes
+	mapFailed      bool    // it could not map the window at the address last suggested
 }
 
 func (b *builder) run(ctx context.Context, kind collective.Kind) (*Window, error) {
 	call := b.g.call(kind, optionBits(b.options), 0)
 	address := int64(uintptr(unsafe.Pointer(unsafe.SliceData(b.private))))
 	args := message.Writer(nil).Int(b.size).Int(address)
-	ragged := address%rma.WordSize != 0 || b.private == nil && !b.options.PageAligned && b.size%rma.WordSize != 0
+	maybeUnaligned := address%rma.WordSize != 0 || b.private == nil && !b.options.PageAligned && b.size%rma.WordSize != 0
 	return run(ctx, b.g, call, args, func() (*Window, error) {
-		reports, err := b.compare(call, report{size: b.size, available: sys.AvailableMemory(), ragged: ragged}, b.check())
+		reports, err := b.gatherReports(call, report{size: b.size, available: sys.AvailableMemory(), maybeUnaligned: maybeUnaligned}, b.check())
 		if err != nil {
 			return nil, err
 		}
 		b.g.windows++
 		b.id = 2 * b.g.windows
-		if !call.Node { // the two groups count apart
+		if !call.Node { // the job's windows are odd, and the node's even
 			b.id--
 		}
 		plan, err := b.plan(reports)
@@ -108,10 +110,10 @@ func (b *builder) check() error {
 	return validate(b.options)
 }
 
-// compare returns every rank's report, or the failure of the lowest that has one.
-func (b *builder) compare(call collective.Call, mine report, failure error) ([]report, error) {
+// gatherReports returns every rank's report, or the failure of the lowest that has one.
+func (b *builder) gatherReports(call collective.Call, mine report, failure error) ([]report, error) {
 	w := message.Writer(nil).Error(failure).Int(mine.size).Int(mine.available)
-	all, err := b.g.job.Team.Gather(call, w.Int(int64(sys.QuietAddress())).Bool(mine.ragged).Bool(mine.misplaced))
+	all, err := b.g.job.Team.AllGather(call, w.Int(int64(sys.QuietAddress())).Bool(mine.maybeUnaligned).Bool(mine.mapFailed))
 	reports := make([]report, len(all))
 	for rank, bytes := range all {
 		r := message.Read(bytes)
@@ -132,7 +134,7 @@ func (b *builder) plan(reports []report) (*node.Plan, error) {
 		total, available int64
 	)
 	for rank, r := range reports {
-		b.sizes, b.ragged = append(b.sizes, r.size), b.ragged || r.ragged
+		b.sizes, b.maybeUnaligned = append(b.sizes, r.size), b.maybeUnaligned || r.maybeUnaligned
 		if place := b.g.places[rank]; place.Leader == j.Members[0] && b.private == nil {
 			shared[place.Index] = r.size
 			total, available = total+r.size, max(available, r.available)
@@ -155,7 +157,7 @@ func (b *builder) plan(reports []report) (*node.Plan, error) {
 }
 
 // place maps the window. It is served from before the last step, after which a
-// quick rank's first request may come.
+// faster rank's first request may come.
 func (b *builder) place(plan *node.Plan, address uintptr, failure error) (*Window, error) {
 	j := b.g.job
 	for try := 0; ; try++ {
@@ -167,18 +169,18 @@ func (b *builder) place(plan *node.Plan, address uintptr, failure error) (*Windo
 		if failure == nil {
 			region, failure = j.Arena.Map(plan, address, b.private)
 			if failure == nil {
-				failure = b.adopt(region)
+				failure = b.serve(region)
 			} else if address != 0 && (try < symmetricTries-1 || b.options.Placement == segment.PreferSymmetric) {
-				mine.misplaced, failure = true, nil
+				mine.mapFailed, failure = true, nil
 			} else if address != 0 {
 				failure = fmt.Errorf("%w: %w", segment.ErrNotSymmetric, failure)
 			}
 		}
-		reports, err := b.compare(b.g.call(collective.Outcome, b.id, 0), mine, failure)
-		if err == nil && !slices.ContainsFunc(reports, func(r report) bool { return r.misplaced }) {
+		reports, err := b.gatherReports(b.g.call(collective.Outcome, b.id, 0), mine, failure)
+		if err == nil && !slices.ContainsFunc(reports, func(r report) bool { return r.mapFailed }) {
 			return b.window(region, address != 0), nil
 		}
-		j.Disown(b.id, (*node.Region).Unmap)
+		j.RemoveRegion(b.id, (*node.Region).Unmap)
 		if err != nil {
 			return nil, err
 		}
@@ -186,20 +188,20 @@ func (b *builder) place(plan *node.Plan, address uintptr, failure error) (*Windo
 	}
 }
 
-func (b *builder) adopt(region *node.Region) error {
+func (b *builder) serve(region *node.Region) error {
 	if members := b.g.job.Members; b.g == b.g.node {
-		region.Consecutive(0)
+		region.EnableFastPath(0)
 	} else if members[len(members)-1]-members[0] == len(members)-1 {
-		region.Consecutive(members[0])
+		region.EnableFastPath(members[0])
 	}
-	return b.g.job.Adopt(b.id, region, b.private != nil)
+	return b.g.job.AddRegion(b.id, region, b.private != nil)
 }
 
 func (b *builder) window(region *node.Region, symmetric bool) *Window {
 	w := &Window{
 		g: b.g, id: b.id, region: region, places: b.g.places, leader: b.g.job.Members[0], size: b.size,
-		private: b.private != nil, indirect: b.options.Indirect, symmetric: symmetric, ragged: b.ragged,
-		alert: region.Alert, calm: &region.Calm,
+		private: b.private != nil, indirect: b.options.Indirect, symmetric: symmetric, maybeUnaligned: b.maybeUnaligned,
+		slowFlush: region.SlowFlush, fastFlushRanks: &region.FastFlushRanks,
 	}
 	if slices.Min(b.sizes) != slices.Max(b.sizes) {
 		w.sizes = b.sizes

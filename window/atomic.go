@@ -33,22 +33,22 @@ var atomicNames = [...]string{rma.FetchAdd: "FetchAdd", rma.Swap: "Swap", rma.Co
 
 func (w *Window) atomic(ctx context.Context, op rma.Atomic, rank int, disp, operand, expected int64) (int64, error) {
 	if part, ok := w.region.Index(rank); ok && disp&(rma.WordSize-1) == 0 {
-		if word := rma.Aligned(w.region.Eight(part, disp)); word != nil {
+		if word := rma.Aligned(w.region.Bytes8(part, disp)); word != nil {
 			found := op.Apply(word, operand, expected)
-			if w.region.Watchers(part).Load() != 0 {
-				w.region.Changed(int(part))
+			if w.region.Watched(part).Load() != 0 {
+				w.region.NotifyChange(int(part))
 			}
 			if w.live() {
 				return found, nil
 			}
 		}
 	}
-	found, err := w.anyAtomic(ctx, op, rank, disp, operand, expected)
+	found, err := w.atomicSlow(ctx, op, rank, disp, operand, expected)
 	return found, w.fail(atomicNames[op], rank, err)
 }
 
-func (w *Window) anyAtomic(ctx context.Context, op rma.Atomic, rank int, disp, operand, expected int64) (int64, error) {
-	mem, part, ok := w.near(rank)
+func (w *Window) atomicSlow(ctx context.Context, op rma.Atomic, rank int, disp, operand, expected int64) (int64, error) {
+	mem, part, ok := w.mapped(rank)
 	if err := w.checkWords(rank, disp, rma.WordSize); err != nil {
 		return 0, err
 	}
@@ -60,7 +60,7 @@ func (w *Window) anyAtomic(ctx context.Context, op rma.Atomic, rank int, disp, o
 		return 0, err
 	}
 	found := op.Apply(&words[0], operand, expected)
-	w.region.Changed(part)
+	w.region.NotifyChange(part)
 	return found, w.err()
 }
 
@@ -90,18 +90,18 @@ func Accumulate[T int64 | float64](ctx context.Context, w *Window, rank int, dis
 }
 
 func (w *Window) accumulate(ctx context.Context, how rma.Reduction, rank int, disp int64, src []byte) error {
-	mem, part, ok := w.near(rank)
+	mem, part, ok := w.mapped(rank)
 	if err := cmp.Or(how.Check(), w.checkWords(rank, disp, int64(len(src)))); err != nil {
 		return err
 	}
 	if !ok {
 		err := w.g.job.Client.Accumulate(ctx, w.target(rank), how, disp, src)
-		if err == nil && w.ragged { // only the server knows whether the words are aligned
+		if err == nil && w.maybeUnaligned { // only the server knows whether the words are aligned
 			err = w.g.job.Client.Flush(ctx, w.target(rank).Server)
 		}
 		return err
 	}
 	err := how.Accumulate(mem, disp, src)
-	w.region.Changed(part)
+	w.region.NotifyChange(part)
 	return cmp.Or(err, w.err())
 }

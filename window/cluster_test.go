@@ -8,14 +8,14 @@ import (
 
 	"github.com/casement/casement/window"
 	"github.com/casement/casement/window/internal/job"
-	"github.com/casement/casement/window/internal/link"
+	"github.com/casement/casement/window/internal/transport"
 )
 
 // simulate plays scenarios with a goroutine for each rank, on the nodes that
 // leaders describes. All but the MPI binding is the real thing.
 func simulate(t *testing.T, leaders []int, all ...scenario) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3 * len(leaders))) // real ranks do not share threads
-	c := &cluster{leaders: leaders, inboxes: make([][]link.Frame, len(leaders))}
+	c := &cluster{leaders: leaders, inboxes: make([][]transport.Frame, len(leaders))}
 	var ranks sync.WaitGroup
 	for me := range leaders {
 		ranks.Go(func() {
@@ -36,7 +36,7 @@ type cluster struct {
 	leaders []int
 
 	mu       sync.Mutex
-	inboxes  [][]link.Frame
+	inboxes  [][]transport.Frame
 	gathers  []*gathering
 	finished int
 }
@@ -56,14 +56,14 @@ func (n *network) Place() (rank, leader int) { return n.me, n.leaders[n.me] }
 func (n *network) Sending() bool             { return false }
 func (n *network) Close() error              { return nil }
 
-func (n *network) Send(f link.Frame) error {
+func (n *network) Send(f transport.Frame) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.inboxes[f.Peer] = append(n.inboxes[f.Peer], link.Frame{Peer: n.me, Head: f.Head, Body: bytes.Clone(f.Body)})
+	n.inboxes[f.Peer] = append(n.inboxes[f.Peer], transport.Frame{Peer: n.me, Head: f.Head, Body: bytes.Clone(f.Body)})
 	return nil
 }
 
-func (n *network) Poll() (f link.Frame, ok bool, err error) {
+func (n *network) Poll() (f transport.Frame, ok bool, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if inbox := n.inboxes[n.me]; len(inbox) > 0 {

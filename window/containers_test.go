@@ -224,7 +224,7 @@ var containerScenarios = []scenario{
 
 // holdDelivery has one rank receive a message from a queue on the opposite node,
 // and returns a function that waits for the message to be delivered again.
-func holdDelivery(r rank, holder int) (settle func()) {
+func holdDelivery(r rank, holder int) (awaitRedelivery func()) {
 	q := must(window.OpenQueue[string](r.ctx, r.Group, (holder+r.Size()/2)%r.Size(), "held"))
 	if r.me == holder {
 		check(q.Push(r.ctx, "job"))

@@ -1,4 +1,4 @@
 package window
 
-// TableLength returns the length of the window's table of sizes.
-func (w *Window) TableLength() int { return len(w.sizes) }
+// SizesKept returns how many sizes of parts the window stores.
+func (w *Window) SizesKept() int { return len(w.sizes) }

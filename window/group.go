@@ -85,9 +85,9 @@ func (g *Group) call(kind collective.Kind, a, b int64) collective.Call {
 	return collective.Call{Kind: kind, Node: g == g.node, A: a, B: b}
 }
 
-// flushed makes a collective call once this rank's puts are complete. One that
+// afterFlush makes a collective call once this rank's puts are complete. One that
 // has failed is reported afterwards, since the other ranks are waiting.
-func (g *Group) flushed(ctx context.Context, call func() error) error {
+func (g *Group) afterFlush(ctx context.Context, call func() error) error {
 	failure := g.job.Client.FlushAll(ctx)
 	if err := call(); err != nil {
 		return err
@@ -97,21 +97,21 @@ func (g *Group) flushed(ctx context.Context, call func() error) error {
 
 // run makes a collective call of several steps. See [collective.Run].
 func run[R any](ctx context.Context, g *Group, call collective.Call, args []byte, steps func() (R, error)) (result R, err error) {
-	err = g.flushed(ctx, func() (err error) {
+	err = g.afterFlush(ctx, func() (err error) {
 		result, err = collective.Run(ctx, g.job.Team, call, args, steps)
 		return err
 	})
 	return result, err
 }
 
-func (g *Group) meet(ctx context.Context, call collective.Call) error {
-	return g.flushed(ctx, func() error { return g.job.Team.Meet(ctx, call) })
+func (g *Group) synchronize(ctx context.Context, call collective.Call) error {
+	return g.afterFlush(ctx, func() error { return g.job.Team.Synchronize(ctx, call) })
 }
 
 // Barrier waits until every rank has called it. What any rank stored or put
 // before it is visible to all after it. It is collective.
 func (g *Group) Barrier(ctx context.Context) error {
-	return wrap("Barrier", g.meet(ctx, g.call(collective.Barrier, 0, 0)))
+	return wrap("Barrier", g.synchronize(ctx, g.call(collective.Barrier, 0, 0)))
 }
 
 // Broadcast copies root's buf into that of every other rank, which must have the
@@ -121,7 +121,7 @@ func (g *Group) Broadcast(ctx context.Context, root int, buf []byte) error {
 	if g.rank == root {
 		mine = buf
 	}
-	all, err := g.gather(ctx, g.call(collective.Broadcast, int64(root), int64(len(buf))), mine)
+	all, err := g.allGather(ctx, g.call(collective.Broadcast, int64(root), int64(len(buf))), mine)
 	if err == nil {
 		err = g.checkRank(root)
 	}
@@ -134,13 +134,13 @@ func (g *Group) Broadcast(ctx context.Context, root int, buf []byte) error {
 // AllGather returns what each rank has given, by rank. Lengths may differ. It is
 // collective, and includes a barrier.
 func (g *Group) AllGather(ctx context.Context, mine []byte) ([][]byte, error) {
-	all, err := g.gather(ctx, g.call(collective.AllGather, 0, 0), mine)
+	all, err := g.allGather(ctx, g.call(collective.AllGather, 0, 0), mine)
 	return all, wrap("AllGather", err)
 }
 
-func (g *Group) gather(ctx context.Context, call collective.Call, mine []byte) ([][]byte, error) {
+func (g *Group) allGather(ctx context.Context, call collective.Call, mine []byte) ([][]byte, error) {
 	if ctx.Done() != nil { // the call may outlast the caller's wait
 		mine = bytes.Clone(mine)
 	}
-	return run(ctx, g, call, mine, func() ([][]byte, error) { return g.job.Team.Gather(call, mine) })
+	return run(ctx, g, call, mine, func() ([][]byte, error) { return g.job.Team.AllGather(call, mine) })
 }

@@ -160,7 +160,7 @@ func leaving(leaver int) scenario {
 				must(w.Lock(r.ctx, rank))
 			}
 		}
-		settle := holdDelivery(r, leaver)
+		awaitRedelivery := holdDelivery(r, leaver)
 		r.barrier()
 		if r.me == leaver {
 			check(w.Put(r.ctx, r.next(), 8, asBytes[int64](7)))
@@ -178,7 +178,7 @@ func leaving(leaver int) scenario {
 		check(w.Unlock(r.me))
 		if r.prev() == leaver {
 			r.waitFor(w, 8, 7)
-			settle()
+			awaitRedelivery()
 		}
 		must(w.FetchAdd(r.ctx, leaver, 0, 1)) // its part is still there
 	}}
@@ -264,8 +264,8 @@ func TestFreeGivesMemoryBack(t *testing.T) {
 
 func TestMetadataDoesNotGrowWithRanks(t *testing.T) {
 	simulate(t, []int{0, 0, 0, 3, 3}, scenario{"metadata", func(r rank) {
-		equal(r.allocate(100).TableLength(), 0)
-		equal(r.allocate(100, window.WithPageAlignment()).TableLength(), 0)
-		equal(r.allocate(int64(r.me)).TableLength(), r.Size())
+		equal(r.allocate(100).SizesKept(), 0)
+		equal(r.allocate(100, window.WithPageAlignment()).SizesKept(), 0)
+		equal(r.allocate(int64(r.me)).SizesKept(), r.Size())
 	}})
 }

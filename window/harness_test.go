@@ -25,7 +25,7 @@ import (
 )
 
 // rank is one rank's side of a scenario. Its checks panic, so that they work in
-// any goroutine and stop the rank.
+// any goroutine and end the rank.
 type rank struct {
 	*window.Group
 	ctx context.Context

@@ -71,10 +71,10 @@ func launch(ctx context.Context, n int, command func(rank int) *exec.Cmd) error 
 			abort(fmt.Errorf("starting rank %d: %w", rank, err))
 			break
 		}
-		stop := context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })
+		cancelKill := context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })
 		go func() {
 			ended <- Failure{rank, cmd.Wait()}
-			stop()
+			cancelKill()
 		}()
 	}
 	var failed LaunchError

@@ -43,7 +43,7 @@ var roles = map[string]func(r rank){
 			must(private.Lock(r.ctx, 1))
 			words(shared)[0] = 42
 		}
-		settle := holdDelivery(r, 1)
+		awaitRedelivery := holdDelivery(r, 1)
 		r.barrier()
 		if r.me == 1 {
 			die()
@@ -61,7 +61,7 @@ var roles = map[string]func(r rank){
 			}
 			equal(must(shared.Lock(r.ctx, 2)), false) // a reader leaves nothing half done
 			equal(must(private.Lock(r.ctx, 1)), true)
-			settle()
+			awaitRedelivery()
 		}
 		is(shared.Free(r.ctx), window.ErrRankDied)
 		is(shared.Put(r.ctx, 0, 0, nil), window.ErrFreed)

@@ -120,18 +120,18 @@ var operationScenarios = []operation{
 		equal(w.Local(), asBytes(ones...))
 	}},
 	{"near and far atomics on one word", 8, func(r rank, w *window.Window) {
-		// Every ticket is drawn once, while the owner keeps adding and taking away.
+		// Every number is drawn once, while the owner keeps adding and taking away.
 		const each = 100
-		tickets := make([]int64, 2*each)
+		numbers := make([]int64, 2*each)
 		wait := background(func() {
 			for i := range each {
-				tickets[i] = must(w.FetchAdd(r.ctx, 0, 0, 1)) % (1 << 32)
+				numbers[i] = must(w.FetchAdd(r.ctx, 0, 0, 1)) % (1 << 32)
 			}
 		})
 		for i, guess := each, int64(0); i < 2*each; {
 			found := must(w.CompareAndSwap(r.ctx, 0, 0, guess, guess+1))
 			if found == guess {
-				tickets[i] = found % (1 << 32)
+				numbers[i] = found % (1 << 32)
 				i++
 			}
 			guess = found
@@ -141,10 +141,10 @@ var operationScenarios = []operation{
 			}
 		}
 		wait()
-		all := must(window.View[int64](slices.Concat(must(r.AllGather(r.ctx, asBytes(tickets...)))...)))
+		all := must(window.View[int64](slices.Concat(must(r.AllGather(r.ctx, asBytes(numbers...)))...)))
 		slices.Sort(all)
-		for i, ticket := range all {
-			equal(ticket, int64(i))
+		for i, number := range all {
+			equal(number, int64(i))
 		}
 	}},
 	{"a rank is served while it computes or sleeps", 16, func(r rank, w *window.Window) {
@@ -232,12 +232,12 @@ var operationScenarios = []operation{
 	}},
 	{"mutex_bench", 32, func(r rank, w *window.Window) {
 		// A queue lock: each waiter waits on a word of its own.
-		const tail, successor, blocked, count, each = 0, 8, 16, 24, 40
+		const last, successor, blocked, count, each = 0, 8, 16, 24, 40
 		me := int64(r.me + 1)
 		for range each {
 			must(w.Swap(r.ctx, r.me, successor, 0))
 			must(w.Swap(r.ctx, r.me, blocked, 1))
-			before := must(w.Swap(r.ctx, 0, tail, me))
+			before := must(w.Swap(r.ctx, 0, last, me))
 			if before != 0 {
 				must(w.Swap(r.ctx, int(before-1), successor, me))
 				r.waitFor(w, blocked, 0)
@@ -246,7 +246,7 @@ var operationScenarios = []operation{
 			check(w.Get(r.ctx, r.last(), count, asBytes(n...)))
 			check(w.Put(r.ctx, r.last(), count, asBytes(n[0]+1)))
 			check(w.Flush(r.ctx, r.last()))
-			if must(w.CompareAndSwap(r.ctx, 0, tail, me, 0)) != me {
+			if must(w.CompareAndSwap(r.ctx, 0, last, me, 0)) != me {
 				after := must(w.WaitUntil(r.ctx, successor, func(v int64) bool { return v != 0 }))
 				must(w.Swap(r.ctx, int(after-1), blocked, 0))
 			}
@@ -319,7 +319,7 @@ type element struct {
 	Next  window.Ptr[element]
 }
 
-// Element 0 of rank 0 is the head. The last word of the last rank may hold the tail.
+// Element 0 of rank 0 is the head. The last word of the last rank may point to the last element.
 const (
 	listLength  = 30
 	elementSize = int64(unsafe.Sizeof(element{}))
@@ -338,8 +338,8 @@ func appendByCAS(r rank, w *window.Window, from, added window.Ptr[element]) {
 
 func appendBySwap(r rank, w *window.Window, _, added window.Ptr[element]) {
 	head := must(window.At[element](w, 0, 0))
-	tail := must(window.At[window.Ptr[element]](w, r.last(), listSize-8))
-	before := cmp.Or(must(window.SwapPtr(r.ctx, w, tail, added)), head)
+	last := must(window.At[window.Ptr[element]](w, r.last(), listSize-8))
+	before := cmp.Or(must(window.SwapPtr(r.ctx, w, last, added)), head)
 	equal(must(window.SwapPtr(r.ctx, w, nextOf(before), added)), 0)
 }
 

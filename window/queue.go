@@ -46,18 +46,18 @@ type Delivery[T any] interface {
 // node share its names. It is not collective, and on another node it waits for a
 // round trip.
 func OpenQueue[T any](ctx context.Context, g *Group, rank int, name string, opts ...queue.Option) (Queue[T], error) {
-	if near, err := g.locate("OpenQueue", rank); err != nil {
+	if onNode, err := g.locate("OpenQueue", rank); err != nil {
 		return nil, err
-	} else if near {
+	} else if onNode {
 		q, err := queue.Open[T](g.Segment(), name, opts...)
-		return orNil[Queue[T]](nearQueue[T]{q}, err)
+		return orNil[Queue[T]](nodeQueue[T]{q}, err)
 	}
 	codec, err := layout.NewCodec[T]()
 	if err != nil {
 		return nil, wrap("OpenQueue", err)
 	}
 	h, err := g.open(ctx, rank, names.Queue, name, limitOf(opts), codec.Type())
-	return orNil[Queue[T]](farQueue[T]{&agent.Queue[T]{Handle: h, Codec: codec}}, err)
+	return orNil[Queue[T]](remoteQueue[T]{&agent.Queue[T]{Handle: h, Codec: codec}}, err)
 }
 
 func limitOf(opts []queue.Option) int {
@@ -69,11 +69,11 @@ func limitOf(opts []queue.Option) int {
 }
 
 // locate reports whether a rank is on this node.
-func (g *Group) locate(call string, rank int) (near bool, err error) {
+func (g *Group) locate(call string, rank int) (onNode bool, err error) {
 	if err := g.checkRank(rank); err != nil {
 		return false, wrap(call, err)
 	}
-	return g.job.Near(g.jobRank(rank)), nil
+	return g.job.OnNode(g.jobRank(rank)), nil
 }
 
 func (g *Group) open(ctx context.Context, rank int, kind names.Kind, name string, limit int, types ...*layout.Type) (*agent.Handle, error) {
@@ -89,57 +89,59 @@ func orNil[I any](v I, err error) (I, error) {
 	return v, nil
 }
 
-type nearQueue[T any] struct{ *queue.Queue[T] }
+type nodeQueue[T any] struct{ *queue.Queue[T] }
 
-func (q nearQueue[T]) Receive(ctx context.Context) (Delivery[T], error) {
+func (q nodeQueue[T]) Receive(ctx context.Context) (Delivery[T], error) {
 	d, err := q.Queue.Receive(ctx)
 	return orNil[Delivery[T]](d, err)
 }
 
-func (q nearQueue[T]) TryReceive() (Delivery[T], error) {
+func (q nodeQueue[T]) TryReceive() (Delivery[T], error) {
 	d, err := q.Queue.TryReceive()
 	return orNil[Delivery[T]](d, err)
 }
 
-type farQueue[T any] struct{ *agent.Queue[T] }
+type remoteQueue[T any] struct{ *agent.Queue[T] }
 
-func (q farQueue[T]) Push(ctx context.Context, v T) error {
+func (q remoteQueue[T]) Push(ctx context.Context, v T) error {
 	_, err := q.Add(ctx, true, []T{v})
 	return err
 }
 
-func (q farQueue[T]) TryPush(v T) error {
+func (q remoteQueue[T]) TryPush(v T) error {
 	_, err := q.Add(context.Background(), false, []T{v})
 	return err
 }
 
-func (q farQueue[T]) PushBatch(ctx context.Context, vs []T) (int, error) { return q.Add(ctx, true, vs) }
+func (q remoteQueue[T]) PushBatch(ctx context.Context, vs []T) (int, error) {
+	return q.Add(ctx, true, vs)
+}
 
-func (q farQueue[T]) Pop(ctx context.Context) (T, error) { return q.pop(ctx, true) }
+func (q remoteQueue[T]) Pop(ctx context.Context) (T, error) { return q.pop(ctx, true) }
 
-func (q farQueue[T]) TryPop() (T, error) { return q.pop(context.Background(), false) }
+func (q remoteQueue[T]) TryPop() (T, error) { return q.pop(context.Background(), false) }
 
-func (q farQueue[T]) pop(ctx context.Context, wait bool) (T, error) {
+func (q remoteQueue[T]) pop(ctx context.Context, wait bool) (T, error) {
 	var one [1]T
 	_, err := q.Take(ctx, wait, one[:])
 	return one[0], err
 }
 
-func (q farQueue[T]) PopBatch(ctx context.Context, into []T) (int, error) {
+func (q remoteQueue[T]) PopBatch(ctx context.Context, into []T) (int, error) {
 	return q.Take(ctx, true, into)
 }
 
-func (q farQueue[T]) Receive(ctx context.Context) (Delivery[T], error) {
-	d, err := q.Borrow(ctx, true)
+func (q remoteQueue[T]) Receive(ctx context.Context) (Delivery[T], error) {
+	d, err := q.Lease(ctx, true)
 	return orNil[Delivery[T]](d, err)
 }
 
-func (q farQueue[T]) TryReceive() (Delivery[T], error) {
-	d, err := q.Borrow(context.Background(), false)
+func (q remoteQueue[T]) TryReceive() (Delivery[T], error) {
+	d, err := q.Lease(context.Background(), false)
 	return orNil[Delivery[T]](d, err)
 }
 
-func (q farQueue[T]) All(ctx context.Context) iter.Seq2[T, error] {
+func (q remoteQueue[T]) All(ctx context.Context) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		for more := true; more; {
 			v, err := q.Pop(ctx)

@@ -17,22 +17,23 @@ import (
 // barrier, so it publishes plain stores too. It waits for a round trip if any of
 // them went to another process.
 func (w *Window) Flush(ctx context.Context, rank int) error {
-	if uint64(rank)|atomic.AddUint64(w.alert, 0) < atomic.LoadUint64(w.calm) {
+	// Adding zero is the memory barrier. See node.FastPath.
+	if uint64(rank)|atomic.AddUint64(w.slowFlush, 0) < atomic.LoadUint64(w.fastFlushRanks) {
 		return nil
 	}
-	return w.flush(ctx, rank)
+	return w.flushSlow(ctx, rank)
 }
 
-func (w *Window) flush(ctx context.Context, rank int) error {
+func (w *Window) flushSlow(ctx context.Context, rank int) error {
 	rma.Fence()
-	node.Order()
-	if part, ok := w.region.Index(rank); ok && w.region.Watchers(part).Load() == 0 {
+	node.RaceSync()
+	if part, ok := w.region.Index(rank); ok && w.region.Watched(part).Load() == 0 {
 		runtime.KeepAlive(w)
 		return nil
 	}
 	err := w.check(rank)
-	if _, part, ok := w.near(rank); ok {
-		w.region.Changed(part)
+	if _, part, ok := w.mapped(rank); ok {
+		w.region.NotifyChange(part)
 	} else if err == nil {
 		err = w.g.job.Client.Flush(ctx, w.target(rank).Server)
 	}
@@ -50,9 +51,9 @@ func (w *Window) FlushAll(ctx context.Context) error {
 // publish makes plain stores visible, and wakes those who wait for them.
 func (w *Window) publish() error {
 	rma.Fence()
-	node.Order()
+	node.RaceSync()
 	for part := range w.region.Parts() {
-		w.region.Changed(part)
+		w.region.NotifyChange(part)
 	}
 	return w.err()
 }
@@ -63,7 +64,7 @@ func (w *Window) Fence(ctx context.Context) error {
 	if err := w.publish(); err != nil {
 		return w.wrap("Fence", err)
 	}
-	return w.wrap("Fence", w.g.meet(ctx, w.g.call(collective.Fence, w.id, 0)))
+	return w.wrap("Fence", w.g.synchronize(ctx, w.g.call(collective.Fence, w.id, 0)))
 }
 
 // WaitUntil waits until ready accepts the int64 at disp in this rank's own part,
@@ -73,7 +74,7 @@ func (w *Window) Fence(ctx context.Context) error {
 // or Close ends a wait for a rank that has died.
 func (w *Window) WaitUntil(ctx context.Context, disp int64, ready func(int64) bool) (int64, error) {
 	rma.Fence()
-	mem, _, _ := w.near(w.g.rank)
+	mem, _, _ := w.mapped(w.g.rank)
 	words, err := rma.Words(mem, disp, rma.WordSize)
 	if ready == nil {
 		err = fmt.Errorf("there is no condition: %w", fs.ErrInvalid)
@@ -114,7 +115,7 @@ func (w *Window) lock(ctx context.Context, rank int, shared bool) (ownerDied boo
 	t, hold := w.lockTarget(rank), node.Hold{Rank: w.g.job.Rank, Shared: shared}
 	if t.Server != w.leader {
 		ownerDied, err = w.g.job.Client.Lock(ctx, t, shared)
-		node.Order()
+		node.RaceSync()
 		return ownerDied, cmp.Or(w.err(), err)
 	}
 	ownerDied, err = w.region.Lock(ctx, w.life, t.Part, hold)
@@ -136,11 +137,11 @@ func (w *Window) unlock(rank int, shared bool) error {
 	if err := w.check(rank); err != nil {
 		return err
 	}
-	node.Order()
+	node.RaceSync()
 	failure, t := w.g.job.Client.FlushAll(w.life), w.lockTarget(rank)
 	if t.Server != w.leader {
 		return cmp.Or(w.g.job.Client.Unlock(w.life, t, shared), failure)
 	}
-	defer w.region.Changed(t.Part)
+	defer w.region.NotifyChange(t.Part)
 	return cmp.Or(w.region.Unlock(t.Part, node.Hold{Rank: w.g.job.Rank, Shared: shared}), failure)
 }

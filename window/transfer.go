@@ -15,28 +15,28 @@ import (
 // is on its way to another process already. A death in the middle of it may leave
 // a part of src written.
 func (w *Window) Put(ctx context.Context, rank int, disp int64, src []byte) error {
-	if part, ok := w.region.Index(rank); ok && len(src) == 8 && w.region.Watchers(part).Load() == 0 {
-		if dst := w.region.Eight(part, disp); dst != nil {
+	if part, ok := w.region.Index(rank); ok && len(src) == 8 && w.region.Watched(part).Load() == 0 {
+		if dst := w.region.Bytes8(part, disp); dst != nil {
 			*dst = [8]byte(src)
 			runtime.KeepAlive(w)
 			return nil
 		}
 	}
-	return w.put(ctx, rank, disp, src)
+	return w.putSlow(ctx, rank, disp, src)
 }
 
-func (w *Window) put(ctx context.Context, rank int, disp int64, src []byte) error {
-	mem, part, ok := w.near(rank)
+func (w *Window) putSlow(ctx context.Context, rank int, disp int64, src []byte) error {
+	mem, part, ok := w.mapped(rank)
 	if !ok || !rma.Fits(int64(len(mem)), disp, int64(len(src))) {
-		return w.fail("Put", rank, w.putFar(ctx, rank, disp, src))
+		return w.fail("Put", rank, w.putRemote(ctx, rank, disp, src))
 	}
 	rma.Copy(mem[disp:][:len(src)], src)
-	w.region.Changed(part)
+	w.region.NotifyChange(part)
 	runtime.KeepAlive(w)
 	return nil
 }
 
-func (w *Window) putFar(ctx context.Context, rank int, disp int64, src []byte) error {
+func (w *Window) putRemote(ctx context.Context, rank int, disp int64, src []byte) error {
 	if err := w.checkRange(rank, disp, int64(len(src))); err != nil {
 		return err
 	}
@@ -52,27 +52,27 @@ func (w *Window) putFar(ctx context.Context, rank int, disp int64, src []byte) e
 // serves the part.
 func (w *Window) Get(ctx context.Context, rank int, disp int64, dst []byte) error {
 	if part, ok := w.region.Index(rank); ok && len(dst) == 8 {
-		if src := w.region.Eight(part, disp); src != nil {
+		if src := w.region.Bytes8(part, disp); src != nil {
 			*(*[8]byte)(dst) = *src
 			if w.live() {
 				return nil
 			}
 		}
 	}
-	return w.get(ctx, rank, disp, dst)
+	return w.getSlow(ctx, rank, disp, dst)
 }
 
-func (w *Window) get(ctx context.Context, rank int, disp int64, dst []byte) error {
-	if mem, _, ok := w.near(rank); ok && rma.Fits(int64(len(mem)), disp, int64(len(dst))) {
+func (w *Window) getSlow(ctx context.Context, rank int, disp int64, dst []byte) error {
+	if mem, _, ok := w.mapped(rank); ok && rma.Fits(int64(len(mem)), disp, int64(len(dst))) {
 		rma.Copy(dst, mem[disp:][:len(dst)])
 		if w.live() {
 			return nil
 		}
 	}
-	return w.fail("Get", rank, w.getFar(ctx, rank, disp, dst))
+	return w.fail("Get", rank, w.getRemote(ctx, rank, disp, dst))
 }
 
-func (w *Window) getFar(ctx context.Context, rank int, disp int64, dst []byte) error {
+func (w *Window) getRemote(ctx context.Context, rank int, disp int64, dst []byte) error {
 	if err := w.checkRange(rank, disp, int64(len(dst))); err != nil {
 		return err
 	}
@@ -95,12 +95,12 @@ type Block struct {
 // PutVector is [Window.Put] for each block in order, in as few messages as they
 // fit in. If one is out of range, nothing is written.
 func (w *Window) PutVector(ctx context.Context, rank int, blocks []Block) error {
-	return w.fail("PutVector", rank, w.scatter(ctx, rank, vector(blocks), w.checkVector(rank, blocks)))
+	return w.fail("PutVector", rank, w.putPieces(ctx, rank, vector(blocks), w.checkVector(rank, blocks)))
 }
 
 // GetVector is [Window.Get] for each block, in as few messages as they fit in.
 func (w *Window) GetVector(ctx context.Context, rank int, blocks []Block) error {
-	return w.fail("GetVector", rank, w.gather(ctx, rank, vector(blocks), w.checkVector(rank, blocks)))
+	return w.fail("GetVector", rank, w.getPieces(ctx, rank, vector(blocks), w.checkVector(rank, blocks)))
 }
 
 // pieces yields displacements, each with the local memory that goes there.
@@ -141,13 +141,13 @@ type Stride struct {
 // in src or in the part, nothing is written.
 func (w *Window) PutStrided(ctx context.Context, rank int, disp int64, src []byte, length int, strides ...Stride) error {
 	p := patch{disp, src, length, strides}
-	return w.fail("PutStrided", rank, w.scatter(ctx, rank, p.runs, w.checkPatch(rank, p)))
+	return w.fail("PutStrided", rank, w.putPieces(ctx, rank, p.runs, w.checkPatch(rank, p)))
 }
 
 // GetStrided is the reverse of [Window.PutStrided].
 func (w *Window) GetStrided(ctx context.Context, rank int, disp int64, dst []byte, length int, strides ...Stride) error {
 	p := patch{disp, dst, length, strides}
-	return w.fail("GetStrided", rank, w.gather(ctx, rank, p.runs, w.checkPatch(rank, p)))
+	return w.fail("GetStrided", rank, w.getPieces(ctx, rank, p.runs, w.checkPatch(rank, p)))
 }
 
 type patch struct {
@@ -214,16 +214,16 @@ func extend(span int64, count int, stride int64) int64 {
 	return span + int64(low)
 }
 
-// scatter puts pieces, unless checking them has failed.
-func (w *Window) scatter(ctx context.Context, rank int, all pieces, failure error) error {
+// putPieces puts pieces, unless checking them has failed.
+func (w *Window) putPieces(ctx context.Context, rank int, all pieces, failure error) error {
 	if failure != nil {
 		return failure
 	}
-	if mem, part, ok := w.near(rank); ok {
+	if mem, part, ok := w.mapped(rank); ok {
 		for disp, src := range all {
 			rma.Copy(mem[disp:][:len(src)], src)
 		}
-		w.region.Changed(part)
+		w.region.NotifyChange(part)
 		return w.err()
 	}
 	if err := w.err(); err != nil {
@@ -238,12 +238,12 @@ func (w *Window) scatter(ctx context.Context, rank int, all pieces, failure erro
 	return puts.Send(ctx)
 }
 
-// gather gets pieces, unless checking them has failed.
-func (w *Window) gather(ctx context.Context, rank int, all pieces, failure error) error {
+// getPieces gets pieces, unless checking them has failed.
+func (w *Window) getPieces(ctx context.Context, rank int, all pieces, failure error) error {
 	if failure != nil {
 		return failure
 	}
-	if mem, _, ok := w.near(rank); ok {
+	if mem, _, ok := w.mapped(rank); ok {
 		for disp, dst := range all {
 			rma.Copy(dst, mem[disp:][:len(dst)])
 		}

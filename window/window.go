@@ -14,17 +14,22 @@ import (
 // Window is memory of which each rank of a group has a part, and in which any
 // rank can operate on any part, by rank and displacement in bytes.
 type Window struct {
-	g           *Group
-	id          int64
-	region      *node.Region
-	alert, calm *uint64     // the region's, one step nearer so that Flush is inlined
-	places      []job.Place // the group's
-	leader      int         // of this node
-	size        int64       // of every part, unless
-	sizes       []int64     // this is not nil
+	g      *Group
+	id     int64
+	region *node.Region
+	// These point to the region's fields of the same names. Going through region
+	// would make Flush too large to inline.
+	slowFlush, fastFlushRanks *uint64
 
-	private, indirect, symmetric bool
-	ragged                       bool // some part may begin between words
+	places []job.Place // the group's, by rank
+	leader int         // the lowest rank of this node
+	size   int64       // of every part, if sizes is nil
+	sizes  []int64     // by rank; nil if all parts have the same size
+
+	private        bool // Create made it, so each part is in its own process's memory
+	indirect       bool // see WithoutDirectAccess
+	symmetric      bool
+	maybeUnaligned bool // some part may not begin at a multiple of 8 bytes
 
 	life context.Context // ends with Free or the group's Close
 	end  context.CancelCauseFunc
@@ -32,10 +37,10 @@ type Window struct {
 
 // live reports whether the window is in use. An operation asks before it begins
 // and again when it is done: memory that was freed meanwhile reads as zero.
-func (w *Window) live() bool { return w.region.Open() }
+func (w *Window) live() bool { return w.region.Enabled() }
 
-// near returns a rank's part and its index on this node, if it is mapped here.
-func (w *Window) near(rank int) (mem []byte, part int, ok bool) {
+// mapped returns a rank's part and its index on this node, if it is mapped here.
+func (w *Window) mapped(rank int) (mem []byte, part int, ok bool) {
 	if uint(rank) >= uint(len(w.places)) || w.places[rank].Leader != w.leader || !w.live() {
 		return nil, 0, false
 	}
@@ -49,7 +54,7 @@ func (w *Window) err() error {
 	if w.live() {
 		return nil
 	}
-	<-w.life.Done() // at most an instant away
+	<-w.life.Done() // whoever disables the region also ends life
 	return context.Cause(w.life)
 }
 
@@ -110,7 +115,7 @@ func (w *Window) SharedQuery(rank int) (mem []byte, ok bool) {
 	if w.indirect && rank != w.g.rank {
 		return nil, false
 	}
-	mem, _, ok = w.near(rank)
+	mem, _, ok = w.mapped(rank)
 	return mem, ok
 }
 
@@ -134,10 +139,10 @@ func (w *Window) Free(ctx context.Context) error {
 		if err := w.err(); err != nil {
 			return struct{}{}, err
 		}
-		_, err := w.g.job.Team.Gather(call, nil)
+		_, err := w.g.job.Team.AllGather(call, nil)
 		if err == nil || errors.Is(err, ErrRankDied) {
 			w.end(ErrFreed)
-			w.g.job.Disown(w.id, (*node.Region).Release)
+			w.g.job.RemoveRegion(w.id, (*node.Region).Release)
 		}
 		return struct{}{}, err
 	})

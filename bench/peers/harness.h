@@ -22,7 +22,7 @@
 using u64 = uint64_t;
 constexpr u64 kGolden = 0x9E3779B97F4A7C15;
 constexpr auto kRelaxed = std::memory_order_relaxed;
-constexpr double kGraceSeconds = 30;  // for workers to start, and to finish once stopped
+constexpr double kGraceSeconds = 30;  // for workers to start, and to finish once time is up
 
 inline std::string peer, workload;
 inline double amount;  // seconds of a timed run, or the number of kill trials
@@ -130,26 +130,26 @@ inline pid_t spawn(auto body) {
   return pid;
 }
 
-// Up to four workers, pinned round-robin, that start together and stop together. Lives in a Shared.
+// Up to four workers, pinned round-robin, that start together and end together. Lives in a Shared.
 struct Team {
-  struct alignas(128) Tally {
+  struct alignas(128) Totals {
     u64 ops, count, sum;
     double end;
-  } tally[4];
+  } totals[4];
   alignas(128) std::atomic<int> ready;
-  std::atomic<bool> go, stop;
+  std::atomic<bool> go, time_up;
 
   // A worker calls start() after its setup, loops while more(), and calls finish().
   void start() {
     ready++;
     while (!go) sched_yield();
   }
-  bool more() const { return !stop.load(kRelaxed); }
-  void finish(int i, u64 ops, u64 count = 0, u64 sum = 0) { tally[i] = {ops, count, sum, now()}; }
+  bool more() const { return !time_up.load(kRelaxed); }
+  void finish(int i, u64 ops, u64 count = 0, u64 sum = 0) { totals[i] = {ops, count, sum, now()}; }
 
-  Tally total() const {
-    Tally t{};
-    for (auto& w : tally) t = {t.ops + w.ops, t.count + w.count, t.sum + w.sum, std::max(t.end, w.end)};
+  Totals total() const {
+    Totals t{};
+    for (auto& w : totals) t = {t.ops + w.ops, t.count + w.count, t.sum + w.sum, std::max(t.end, w.end)};
     return t;
   }
 
@@ -182,7 +182,7 @@ struct Team {
     double begin = now();
     go = true;
     std::this_thread::sleep_for(std::chrono::duration<double>(amount));
-    stop = true;
+    time_up = true;
     for (double deadline = now() + kGraceSeconds; !allDone(); usleep(2000))
       check(now() < deadline, "workers did not finish");
     return total().end - begin;

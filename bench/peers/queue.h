@@ -29,14 +29,14 @@ struct Message {
 template <>
 struct [[gnu::packed]] Message<100> {
   u64 word[12];
-  uint32_t tail;
+  uint32_t half_word;
 
   void fill(u64 value) {
     for (u64 i = 0; i < 12; i++) word[i] = value + i;
-    tail = value;
+    half_word = value;
   }
   u64 sum() const {
-    u64 s = tail;
+    u64 s = half_word;
     for (u64 i = 0; i < 12; i++) s += word[i];
     return s;
   }
@@ -76,7 +76,7 @@ void warmUp(auto& q, bool producer, int pairs) {
     else get<Block>(q);
 }
 
-// Producers add to the tally's count and sum and consumers subtract, so both must end at zero.
+// Producers add to the totals' count and sum and consumers subtract, so both must end at zero.
 inline void reportStream(const Team& team, double seconds) {
   auto t = team.total();
   check(t.ops > 0 && t.count == 0 && t.sum == 0, "count or checksum differs");

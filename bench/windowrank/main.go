@@ -186,18 +186,18 @@ func barriers(g *window.Group, limit time.Duration) {
 
 // idle prints the percentage of a core that rank 1, an agent, uses while nobody calls it.
 func idle(g *window.Group, w *window.Window, limit time.Duration) {
-	const settle = 100 * time.Millisecond
+	const quietTime = 100 * time.Millisecond
 	used := func() time.Duration {
 		var t unix.Timespec
 		check(unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &t))
 		return time.Duration(t.Nano())
 	}
 	if g.Rank() == 0 {
-		time.Sleep(2*settle + limit)
+		time.Sleep(2*quietTime + limit)
 		expect(must(w.FetchAdd(ctx, 1, 0, 1)), 0) // it still answers
 		return
 	}
-	time.Sleep(settle)
+	time.Sleep(quietTime)
 	begin, before := time.Now(), used()
 	time.Sleep(limit)
 	fmt.Println(100 * float64(used()-before) / float64(time.Since(begin)))

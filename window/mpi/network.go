@@ -32,7 +32,7 @@ import (
 
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/window/internal/job"
-	"github.com/casement/casement/window/internal/link"
+	"github.com/casement/casement/window/internal/transport"
 )
 
 // network is a job.Network. Its state is in wire.c, once for the process.
@@ -53,7 +53,7 @@ func dial() (job.Network, error) {
 	go func() {
 		runtime.LockOSThread() // the thread that initialises MPI must finalise it
 		defer runtime.UnlockOSThread()
-		err := check(C.wire_open(link.MaxFrame))
+		err := check(C.wire_open(transport.MaxFrame))
 		opened <- err
 		if err == nil {
 			<-n.finish
@@ -98,17 +98,17 @@ func address(b []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(b
 
 func (n *network) Place() (rank, leader int) { return int(n.wire.rank), int(n.wire.leader) }
 
-func (n *network) Send(f link.Frame) error {
+func (n *network) Send(f transport.Frame) error {
 	return check(C.wire_send(C.int(f.Peer), C.uint64_t(f.Head), address(f.Body), C.int(len(f.Body))))
 }
 
-func (n *network) Poll() (link.Frame, bool, error) {
+func (n *network) Poll() (transport.Frame, bool, error) {
 	w := n.wire
 	if err := check(C.wire_poll()); err != nil || w.from < 0 {
-		return link.Frame{}, false, err
+		return transport.Frame{}, false, err
 	}
 	body := unsafe.Slice((*byte)(w.body), w.length)
-	return link.Frame{Peer: int(w.from), Head: uint64(w.head), Body: body}, true, nil
+	return transport.Frame{Peer: int(w.from), Head: uint64(w.head), Body: body}, true, nil
 }
 
 func (n *network) Sending() bool { return n.wire.sending > 0 }

@@ -18,7 +18,7 @@ static MPI_Comm comm; // our own, so that a program's other MPI traffic stays ap
 static int initialised_here;
 
 static char *inbox;
-static MPI_Request receive, farewell = MPI_REQUEST_NULL;
+static MPI_Request receive, final_barrier = MPI_REQUEST_NULL;
 static int receiving;
 
 // The sends in progress, oldest first.
@@ -115,19 +115,19 @@ const char *wire_gather(const void *mine, void *all, int each) {
 	return NULL;
 }
 
-// reap frees the sends that have got away. Testing one makes progress on all, so
-// it stops at the first that has not.
-static const char *reap(void) {
-	int reaped = 0, code = MPI_SUCCESS;
-	for (int done; reaped < wire.sending; reaped++) {
-		code = MPI_Test(&sends[reaped].request, &done, MPI_STATUS_IGNORE);
+// free_sent frees the sends that have got away. Testing one makes progress on all, so
+// it ends at the first that has not.
+static const char *free_sent(void) {
+	int freed = 0, code = MPI_SUCCESS;
+	for (int done; freed < wire.sending; freed++) {
+		code = MPI_Test(&sends[freed].request, &done, MPI_STATUS_IGNORE);
 		if (code != MPI_SUCCESS || !done)
 			break;
-		free(sends[reaped].message);
+		free(sends[freed].message);
 	}
-	wire.sending -= reaped;
-	if (reaped > 0)
-		memmove(sends, sends + reaped, wire.sending * sizeof *sends);
+	wire.sending -= freed;
+	if (freed > 0)
+		memmove(sends, sends + freed, wire.sending * sizeof *sends);
 	return code == MPI_SUCCESS ? NULL : describe("MPI_Test", code);
 }
 
@@ -147,7 +147,7 @@ const char *wire_send(int to, uint64_t head, const void *body, int length) {
 		memcpy(s->message + HEAD, body, length);
 	TRY(MPI_Isend, s->message, HEAD + length, MPI_BYTE, to, TAG, comm, &s->request);
 	wire.sending++;
-	return reap();
+	return free_sent();
 }
 
 const char *wire_poll(void) {
@@ -167,15 +167,15 @@ const char *wire_poll(void) {
 			wire.length = length - HEAD;
 		}
 	}
-	return reap();
+	return free_sent();
 }
 
 const char *wire_finish(void) {
 	if (wire.finished)
 		return NULL;
-	if (farewell == MPI_REQUEST_NULL)
-		TRY(MPI_Ibarrier, comm, &farewell);
-	TRY(MPI_Test, &farewell, &wire.finished, MPI_STATUS_IGNORE);
+	if (final_barrier == MPI_REQUEST_NULL)
+		TRY(MPI_Ibarrier, comm, &final_barrier);
+	TRY(MPI_Test, &final_barrier, &wire.finished, MPI_STATUS_IGNORE);
 	return NULL;
 }
 
@@ -190,11 +190,11 @@ static const char *drain(void) {
 	return failure;
 }
 
-// settle works round a hang in MPI_Finalize of MPICH before 4.2. Over TCP, each
+// avoid_finalize_hang works round a hang in MPI_Finalize of MPICH before 4.2. Over TCP, each
 // rank there awaits an acknowledgement from those to whom it has sent anything, and
 // then gives no more itself. So every pair must have sent both ways, and nobody may
 // still be answering from an earlier call when the first begins.
-static const char *settle(void) {
+static const char *avoid_finalize_hang(void) {
 #if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 40200000
 	for (int step = 1; step < wire.size; step++) {
 		int got;
@@ -220,7 +220,7 @@ const char *wire_close(void) {
 	TRY(MPI_Request_free, &receive);
 	free(inbox);
 	free(sends);
-	if (initialised_here && (failure = settle()))
+	if (initialised_here && (failure = avoid_finalize_hang()))
 		return failure;
 	TRY(MPI_Comm_free, &comm);
 	if (!initialised_here)

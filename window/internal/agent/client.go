@@ -9,49 +9,50 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/casement/casement/window/internal/link"
 	"github.com/casement/casement/window/internal/message"
 	"github.com/casement/casement/window/internal/rma"
+	"github.com/casement/casement/window/internal/transport"
 )
 
 // A rank flushes of its own accord at this much data in flight, so that a server
-// that lags is not buried. Each request counts for at least requestCost.
-const maxDebt, requestCost = 8 << 20, 4 << 10
+// that lags is not swamped. Each request counts for at least requestCost.
+const maxInFlight, requestCost = 8 << 20, 4 << 10
 
 // Client makes one rank's requests.
 type Client struct {
-	link   *link.Endpoint
-	indebt atomic.Bool // debts is not empty
+	endpoint    *transport.Endpoint
+	anyInFlight atomic.Bool // inFlight is not empty
 
-	mu      sync.Mutex
-	debts   map[int]*debt // by server
-	holding map[int]bool  // the servers at which we may hold a lock or a handle
+	mu       sync.Mutex
+	inFlight map[int]*inFlight // by server
+	holding  map[int]bool      // the servers at which we may hold a lock or a handle
 }
 
-// debt counts the data sent without a reply, and how much is known to have arrived.
-type debt struct{ sent, flushed int64 }
+// inFlight counts the bytes of one-way requests to a server: those sent, and those
+// that a flush has confirmed.
+type inFlight struct{ sent, flushed int64 }
 
 // NewClient returns a client that uses e.
-func NewClient(e *link.Endpoint) *Client {
-	return &Client{link: e, debts: map[int]*debt{}, holding: map[int]bool{}}
+func NewClient(e *transport.Endpoint) *Client {
+	return &Client{endpoint: e, inFlight: map[int]*inFlight{}, holding: map[int]bool{}}
 }
 
 var buffers = sync.Pool{New: func() any { return new(message.Writer) }}
 
-// tell sends a request that is complete after the next flush.
-func (c *Client) tell(ctx context.Context, server int, w message.Writer) error {
-	if err := c.link.Tell(server, w); err != nil {
+// sendOneWay sends a request that is complete after the next flush.
+func (c *Client) sendOneWay(ctx context.Context, server int, w message.Writer) error {
+	if err := c.endpoint.CallOneWay(server, w); err != nil {
 		return err
 	}
 	c.mu.Lock()
-	d := c.debts[server]
-	if d == nil {
-		d = new(debt)
-		c.debts[server] = d
-		c.indebt.Store(true)
+	f := c.inFlight[server]
+	if f == nil {
+		f = new(inFlight)
+		c.inFlight[server] = f
+		c.anyInFlight.Store(true)
 	}
-	d.sent += max(int64(len(w)), requestCost)
-	due := d.sent-d.flushed > maxDebt
+	f.sent += max(int64(len(w)), requestCost)
+	due := f.sent-f.flushed > maxInFlight
 	c.mu.Unlock()
 	if due {
 		return c.Flush(ctx, server)
@@ -62,34 +63,34 @@ func (c *Client) tell(ctx context.Context, server int, w message.Writer) error {
 // Flush waits until a server has carried out all that it was sent.
 func (c *Client) Flush(ctx context.Context, server int) error {
 	c.mu.Lock()
-	d := c.debts[server]
-	if d == nil {
+	f := c.inFlight[server]
+	if f == nil {
 		c.mu.Unlock()
 		return nil
 	}
-	sent := d.sent
+	sent := f.sent
 	c.mu.Unlock()
-	_, err := c.link.Call(ctx, server, opFlush.begin(nil))
+	_, err := c.endpoint.Call(ctx, server, opFlush.begin(nil))
 	if err != nil && ctx.Err() != nil {
 		return err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	d.flushed = max(d.flushed, sent)
-	if d.flushed == d.sent && c.debts[server] == d {
-		delete(c.debts, server)
-		c.indebt.Store(len(c.debts) > 0)
+	f.flushed = max(f.flushed, sent)
+	if f.flushed == f.sent && c.inFlight[server] == f {
+		delete(c.inFlight, server)
+		c.anyInFlight.Store(len(c.inFlight) > 0)
 	}
 	return err
 }
 
 // FlushAll flushes every server.
 func (c *Client) FlushAll(ctx context.Context) (err error) {
-	if !c.indebt.Load() {
+	if !c.anyInFlight.Load() {
 		return nil
 	}
 	c.mu.Lock()
-	servers := slices.Collect(maps.Keys(c.debts))
+	servers := slices.Collect(maps.Keys(c.inFlight))
 	c.mu.Unlock()
 	for _, server := range servers {
 		err = errors.Join(err, c.Flush(ctx, server))
@@ -103,13 +104,13 @@ func (c *Client) hold(server int) {
 	c.holding[server] = true
 }
 
-// Goodbye has the servers treat this rank's locks and deliveries as a dead rank's.
-func (c *Client) Goodbye() (err error) {
+// Disconnect has the servers treat this rank's locks and deliveries as a dead rank's.
+func (c *Client) Disconnect() (err error) {
 	c.mu.Lock()
 	servers := slices.Collect(maps.Keys(c.holding))
 	c.mu.Unlock()
 	for _, server := range servers {
-		_, failure := c.link.Call(context.Background(), server, opGoodbye.begin(nil))
+		_, failure := c.endpoint.Call(context.Background(), server, opDisconnect.begin(nil))
 		err = errors.Join(err, failure)
 	}
 	return err
@@ -128,8 +129,8 @@ func (c *Client) Puts(t Target) Puts { return Puts{client: c, target: t} }
 // Add copies src, and may send what it has so far.
 func (p *Puts) Add(ctx context.Context, disp int64, src []byte) error {
 	for len(src) > 0 {
-		n := min(len(src), chunk)
-		if p.w != nil && len(*p.w)+n > chunk {
+		n := min(len(src), maxPayload)
+		if p.w != nil && len(*p.w)+n > maxPayload {
 			if err := p.Send(ctx); err != nil {
 				return err
 			}
@@ -152,11 +153,11 @@ func (p *Puts) Send(ctx context.Context) error {
 		return nil
 	}
 	defer buffers.Put(w)
-	return p.client.tell(ctx, p.target.Server, *w)
+	return p.client.sendOneWay(ctx, p.target.Server, *w)
 }
 
 func (c *Client) fetch(ctx context.Context, server int, w message.Writer, n int) ([]byte, error) {
-	data, err := c.link.Call(ctx, server, w)
+	data, err := c.endpoint.Call(ctx, server, w)
 	if err == nil && len(data) != n {
 		return nil, message.ErrMalformed
 	}
@@ -166,8 +167,8 @@ func (c *Client) fetch(ctx context.Context, server int, w message.Writer, n int)
 // Get fills dst from a part.
 func (c *Client) Get(ctx context.Context, t Target, disp int64, dst []byte) error {
 	for len(dst) > 0 {
-		n := min(len(dst), chunk)
-		data, err := c.fetch(ctx, t.Server, t.begin(small(), opGet).Int(disp).Int(int64(n)), n)
+		n := min(len(dst), maxPayload)
+		data, err := c.fetch(ctx, t.Server, t.begin(smallBuffer(), opGet).Int(disp).Int(int64(n)), n)
 		if err != nil {
 			return err
 		}
@@ -177,8 +178,8 @@ func (c *Client) Get(ctx context.Context, t Target, disp int64, dst []byte) erro
 	return nil
 }
 
-// small returns room for a request that carries no data.
-func small() message.Writer { return make(message.Writer, 0, 48) }
+// smallBuffer returns room for a request that carries no data.
+func smallBuffer() message.Writer { return make(message.Writer, 0, 48) }
 
 // GetPieces fills each piece from its displacement.
 func (c *Client) GetPieces(ctx context.Context, t Target, pieces iter.Seq2[int64, []byte]) error {
@@ -197,8 +198,8 @@ func (c *Client) GetPieces(ctx context.Context, t Target, pieces iter.Seq2[int64
 	}
 	for disp, dst := range pieces {
 		for len(dst) > 0 {
-			n := min(len(dst), chunk)
-			if total > 0 && max(total+n, len(w)) > chunk {
+			n := min(len(dst), maxPayload)
+			if total > 0 && max(total+n, len(w)) > maxPayload {
 				if err := send(); err != nil {
 					return err
 				}
@@ -221,9 +222,9 @@ func (c *Client) Accumulate(ctx context.Context, t Target, how rma.Reduction, di
 	w := buffers.Get().(*message.Writer)
 	defer buffers.Put(w)
 	for len(src) > 0 {
-		n := min(len(src), chunk)
+		n := min(len(src), maxPayload)
 		*w = t.begin((*w)[:0], opAccumulate).Int(int64(how.Op)).Bool(how.Float).Int(disp).Bytes(src[:n])
-		if err := c.tell(ctx, t.Server, *w); err != nil {
+		if err := c.sendOneWay(ctx, t.Server, *w); err != nil {
 			return err
 		}
 		disp, src = disp+int64(n), src[n:]
@@ -233,8 +234,8 @@ func (c *Client) Accumulate(ctx context.Context, t Target, how rma.Reduction, di
 
 // Atomic applies an operation to a word of a part.
 func (c *Client) Atomic(ctx context.Context, t Target, o rma.Atomic, disp, operand, expected int64) (int64, error) {
-	w := t.begin(small(), opAtomic).Int(int64(o)).Int(disp).Int(operand).Int(expected)
-	return number(c.link.Call(ctx, t.Server, w))
+	w := t.begin(smallBuffer(), opAtomic).Int(int64(o)).Int(disp).Int(operand).Int(expected)
+	return number(c.endpoint.Call(ctx, t.Server, w))
 }
 
 // number reads a reply that is one number.
@@ -249,12 +250,12 @@ func number(reply []byte, err error) (int64, error) {
 // Lock waits for the lock on a part.
 func (c *Client) Lock(ctx context.Context, t Target, shared bool) (ownerDied bool, err error) {
 	c.hold(t.Server)
-	died, err := number(c.link.CallSurely(ctx, t.Server, t.begin(small(), opLock).Bool(shared)))
+	died, err := number(c.endpoint.CallToCompletion(ctx, t.Server, t.begin(smallBuffer(), opLock).Bool(shared)))
 	return died != 0, err
 }
 
 // Unlock undoes Lock.
 func (c *Client) Unlock(ctx context.Context, t Target, shared bool) error {
-	_, err := c.link.Call(ctx, t.Server, t.begin(small(), opUnlock).Bool(shared))
+	_, err := c.endpoint.Call(ctx, t.Server, t.begin(smallBuffer(), opUnlock).Bool(shared))
 	return err
 }

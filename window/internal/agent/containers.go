@@ -13,18 +13,18 @@ import (
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/names"
 	"github.com/casement/casement/internal/table"
-	"github.com/casement/casement/window/internal/link"
 	"github.com/casement/casement/window/internal/message"
+	"github.com/casement/casement/window/internal/transport"
 )
 
 // container is a queue, list or map that the agent has open for one caller.
 type container interface {
-	serve(req link.Request, c *caller, o op, r *message.Reader) ([]byte, error)
+	serve(req transport.Request, c *caller, o op, r *message.Reader) ([]byte, error)
 	Len() (int, error)
 	Close() error
 }
 
-func (s *Server) serveContainer(req link.Request, c *caller, o op, r *message.Reader) ([]byte, error) {
+func (s *Server) serveContainer(req transport.Request, c *caller, o op, r *message.Reader) ([]byte, error) {
 	if o == opOpen {
 		opened, err := s.open(r)
 		if err != nil {
@@ -45,8 +45,8 @@ func (s *Server) serveContainer(req link.Request, c *caller, o op, r *message.Re
 	case o == opClose:
 		delete(c.handles, id)
 		return nil, handle.Close()
-	default: // counting walks
-		return c.later(req, func(context.Context) ([]byte, error) {
+	default: // counting may take long, since it walks the container
+		return c.replyLater(req, func(context.Context) ([]byte, error) {
 			n, err := handle.Len()
 			return message.Writer(nil).Int(int64(n)), err
 		})
@@ -70,7 +70,7 @@ func (s *Server) open(r *message.Reader) (container, error) {
 		return &servedQueue{Queue: q, deliveries: map[int64]fifo.Ticket{}}, err
 	case (kind == names.List || kind == names.Map) && len(types) == 2:
 		t, err := table.Open(seg, kind, name, types[0], types[1])
-		return &servedTable{Table: t, hashed: kind == names.Map}, err
+		return &servedKeyed{Table: t, hashed: kind == names.Map}, err
 	}
 	return nil, message.ErrMalformed
 }
@@ -104,18 +104,18 @@ func (c *Client) Open(ctx, life context.Context, server int, kind names.Kind, na
 	return h, err
 }
 
-func (h *Handle) begin(o op) message.Writer { return o.begin(small()).Int(h.id) }
+func (h *Handle) begin(o op) message.Writer { return o.begin(smallBuffer()).Int(h.id) }
 
 func (h *Handle) call(ctx context.Context, w message.Writer) ([]byte, error) {
 	if err := cmp.Or(context.Cause(h.life), ctx.Err()); err != nil {
 		return nil, h.Wrap(err)
 	}
-	reply, err := h.client.link.CallSurely(ctx, h.server, w)
+	reply, err := h.client.endpoint.CallToCompletion(ctx, h.server, w)
 	return reply, h.Wrap(err)
 }
 
-// ask is call for a request that cannot wait.
-func (h *Handle) ask(w message.Writer) ([]byte, error) { return h.call(context.Background(), w) }
+// callNoWait is call for a request that cannot wait.
+func (h *Handle) callNoWait(w message.Writer) ([]byte, error) { return h.call(context.Background(), w) }
 
 // Wrap says where an error arose, unless it is one that comes bare.
 func (h *Handle) Wrap(err error) error {
@@ -123,7 +123,7 @@ func (h *Handle) Wrap(err error) error {
 	case nil, io.EOF, fifo.ErrEmpty, fifo.ErrFull:
 		return err
 	}
-	if errors.Is(err, context.Canceled) && h.life.Err() != nil { // by our own goodbye
+	if errors.Is(err, context.Canceled) && h.life.Err() != nil { // by our own Disconnect
 		err = fault.ErrClosed
 	}
 	return fmt.Errorf("window: %.300q on the node of rank %d: %w", h.name, h.server, err)
@@ -131,12 +131,12 @@ func (h *Handle) Wrap(err error) error {
 
 // Len counts the messages or keys.
 func (h *Handle) Len() (int, error) {
-	n, err := number(h.ask(h.begin(opLen)))
+	n, err := number(h.callNoWait(h.begin(opLen)))
 	return int(n), err
 }
 
 // Close closes the agent's handle.
 func (h *Handle) Close() error {
-	_, err := h.ask(h.begin(opClose))
+	_, err := h.callNoWait(h.begin(opClose))
 	return err
 }

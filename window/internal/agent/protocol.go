@@ -11,8 +11,8 @@ import "github.com/casement/casement/window/internal/message"
 type op int64
 
 const (
-	opFlush   op = iota // → the first failure, since the last flush, of a request without a reply
-	opGoodbye           // lets go of all that the sender holds
+	opFlush      op = iota // → the first failure, since the last flush, of a request without a reply
+	opDisconnect           // lets go of all that the sender holds
 
 	// These go on with a window and the index of a part.
 	opPut        // (displacement, bytes)...; no reply
@@ -24,22 +24,22 @@ const (
 
 	opOpen // kind, name, limit, type... → handle
 
-	// These go on with a handle. A run is a count and that many messages, end to
+	// These go on with a handle. A batch is a count and that many messages, end to
 	// end; a key is an order and bytes; an entry is whether there is a value, and it.
 	opClose
 	opLen       // → length
-	opPush      // wait, run... → count, error
-	opPop       // wait, most → run...
+	opPush      // wait, batch... → count, error
+	opPop       // wait, most → batch...
 	opReceive   // wait → delivery, attempts, message
 	opSettle    // delivery, acknowledge
 	opCloseSend //
 	opLoad      // key → entry
-	opChange    // key, conditional, expected entry, new entry, tell → done, former entry unless done and not tell
+	opChange    // key, conditional, expected entry, new entry, want former → done, former entry (empty if done and not wanted)
 	opScan      // key → there is more, the key to go on from, (key, value)...
 )
 
-// chunk is the most data in one request for a window, or in its reply.
-const chunk = 1 << 20
+// maxPayload is the most data in one request for a window, or in its reply.
+const maxPayload = 1 << 20
 
 func (o op) begin(w message.Writer) message.Writer { return w.Int(int64(o)) }
 

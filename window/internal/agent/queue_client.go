@@ -40,7 +40,7 @@ func (q *Queue[T]) Add(ctx context.Context, wait bool, vs []T) (int, error) {
 	w := q.begin(opPush).Bool(wait)
 	if width := q.Codec.Type().Width(); width >= 0 {
 		for some := range slices.Chunk(vs, math.MaxInt32) {
-			w = run{len(some), unsafe.Slice((*byte)(unsafe.Pointer(&some[0])), len(some)*width)}.write(w)
+			w = batch{len(some), unsafe.Slice((*byte)(unsafe.Pointer(&some[0])), len(some)*width)}.write(w)
 		}
 	} else {
 		for i := range vs {
@@ -67,7 +67,7 @@ func (q *Queue[T]) Take(ctx context.Context, wait bool, into []T) (n int, err er
 	}
 	r := message.Read(reply)
 	for r.More() {
-		next := readRun(r)
+		next := readBatch(r)
 		if next.count > len(into)-n {
 			return n, q.Wrap(message.ErrMalformed)
 		}
@@ -90,8 +90,8 @@ type Delivery[T any] struct {
 	value    T
 }
 
-// Borrow receives a message.
-func (q *Queue[T]) Borrow(ctx context.Context, wait bool) (*Delivery[T], error) {
+// Lease receives a message, which the agent holds until it is settled.
+func (q *Queue[T]) Lease(ctx context.Context, wait bool) (*Delivery[T], error) {
 	reply, err := q.call(ctx, q.begin(opReceive).Bool(wait))
 	if err != nil {
 		return nil, err
@@ -104,7 +104,7 @@ func (q *Queue[T]) Borrow(ctx context.Context, wait bool) (*Delivery[T], error) 
 
 // CloseSend closes the queue for all producers.
 func (q *Queue[T]) CloseSend() error {
-	_, err := q.ask(q.begin(opCloseSend))
+	_, err := q.callNoWait(q.begin(opCloseSend))
 	return err
 }
 
@@ -121,6 +121,6 @@ func (d *Delivery[T]) Ack() error { return d.settle(true) }
 func (d *Delivery[T]) Nack() error { return d.settle(false) }
 
 func (d *Delivery[T]) settle(ack bool) error {
-	_, err := d.handle.ask(d.handle.begin(opSettle).Int(d.id).Bool(ack))
+	_, err := d.handle.callNoWait(d.handle.begin(opSettle).Int(d.id).Bool(ack))
 	return err
 }

@@ -11,30 +11,30 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/fifo"
-	"github.com/casement/casement/window/internal/link"
 	"github.com/casement/casement/window/internal/message"
+	"github.com/casement/casement/window/internal/transport"
 )
 
 type servedQueue struct {
 	*fifo.Queue
 
 	mu         sync.Mutex
-	deliveries map[int64]fifo.Ticket // tickets stay here, so that a caller cannot forge one
+	deliveries map[int64]fifo.Ticket // receipts stay here, so that a caller cannot forge one
 	lastID     int64
 }
 
-// run is count messages, end to end. If their width varies, count is one.
-type run struct {
+// batch is count messages, end to end. If their width varies, count is one.
+type batch struct {
 	count int
 	data  []byte
 }
 
-func (r run) write(w message.Writer) message.Writer { return w.Int(int64(r.count)).Bytes(r.data) }
+func (r batch) write(w message.Writer) message.Writer { return w.Int(int64(r.count)).Bytes(r.data) }
 
-func readRun(r *message.Reader) run { return run{r.Upto(math.MaxInt32), r.Bytes()} }
+func readBatch(r *message.Reader) batch { return batch{r.Upto(math.MaxInt32), r.Bytes()} }
 
 // serve tries each call at once, and hands it to a goroutine only if it must wait.
-func (q *servedQueue) serve(req link.Request, c *caller, o op, r *message.Reader) ([]byte, error) {
+func (q *servedQueue) serve(req transport.Request, c *caller, o op, r *message.Reader) ([]byte, error) {
 	var take func(ctx context.Context, wait bool) ([]byte, error)
 	switch o {
 	case opPush:
@@ -62,26 +62,26 @@ func (q *servedQueue) serve(req link.Request, c *caller, o op, r *message.Reader
 	if reply, err := take(c.life, false); !wait || !errors.Is(err, fifo.ErrEmpty) {
 		return reply, err
 	}
-	return c.later(req, func(ctx context.Context) ([]byte, error) { return take(ctx, true) })
+	return c.replyLater(req, func(ctx context.Context) ([]byte, error) { return take(ctx, true) })
 }
 
 func (q *servedQueue) pop(ctx context.Context, wait bool, most int) ([]byte, error) {
 	var w message.Writer
-	_, err := q.PopFunc(ctx, wait, most, func(messages []byte, n int) { w = run{n, messages}.write(w) })
+	_, err := q.PopFunc(ctx, wait, most, func(messages []byte, n int) { w = batch{n, messages}.write(w) })
 	return w, err
 }
 
 func (q *servedQueue) receive(ctx context.Context, wait bool) ([]byte, error) {
 	var value []byte
-	ticket, err := q.Receive(ctx, wait, func(message []byte) { value = bytes.Clone(message) })
+	receipt, err := q.Receive(ctx, wait, func(message []byte) { value = bytes.Clone(message) })
 	if err != nil {
 		return nil, err
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.lastID++
-	q.deliveries[q.lastID] = ticket
-	return message.Writer(nil).Int(q.lastID).Int(int64(ticket.Attempts)).Bytes(value), nil
+	q.deliveries[q.lastID] = receipt
+	return message.Writer(nil).Int(q.lastID).Int(int64(receipt.Attempts)).Bytes(value), nil
 }
 
 func (q *servedQueue) settle(r *message.Reader) error {
@@ -90,29 +90,29 @@ func (q *servedQueue) settle(r *message.Reader) error {
 		return err
 	}
 	q.mu.Lock()
-	ticket, ok := q.deliveries[id]
+	receipt, ok := q.deliveries[id]
 	delete(q.deliveries, id)
 	q.mu.Unlock()
 	switch {
 	case !ok:
 		return fmt.Errorf("%w: the delivery is settled already", fs.ErrInvalid)
 	case ack:
-		return q.Ack(ticket)
+		return q.Ack(receipt)
 	}
-	return q.Nack(ticket)
+	return q.Nack(receipt)
 }
 
-// pushing is the progress of one opPush.
-type pushing struct {
-	runs []run
-	done int
+// pushProgress is the progress of one opPush.
+type pushProgress struct {
+	batches []batch
+	done    int
 }
 
-func (q *servedQueue) push(req link.Request, c *caller, r *message.Reader) ([]byte, error) {
+func (q *servedQueue) push(req transport.Request, c *caller, r *message.Reader) ([]byte, error) {
 	wait, width := r.Bool(), q.Type.Width()
-	var p pushing
+	var p pushProgress
 	for r.More() {
-		next := readRun(r)
+		next := readBatch(r)
 		if width >= 0 && len(next.data) != next.count*width || width < 0 && next.count != 1 {
 			return nil, message.ErrMalformed
 		}
@@ -121,7 +121,7 @@ func (q *servedQueue) push(req link.Request, c *caller, r *message.Reader) ([]by
 				return nil, malformed(err)
 			}
 		}
-		p.runs = append(p.runs, next)
+		p.batches = append(p.batches, next)
 	}
 	if err := r.End(); err != nil {
 		return nil, err
@@ -130,15 +130,15 @@ func (q *servedQueue) push(req link.Request, c *caller, r *message.Reader) ([]by
 	if !wait || !errors.Is(err, fifo.ErrFull) && !errors.Is(err, fault.ErrNoSpace) {
 		return p.reply(err), nil
 	}
-	for i := range p.runs {
-		p.runs[i].data = bytes.Clone(p.runs[i].data)
+	for i := range p.batches {
+		p.batches[i].data = bytes.Clone(p.batches[i].data)
 	}
-	return c.later(req, func(ctx context.Context) ([]byte, error) { return p.reply(p.advance(ctx, q.Queue, true)), nil })
+	return c.replyLater(req, func(ctx context.Context) ([]byte, error) { return p.reply(p.advance(ctx, q.Queue, true)), nil })
 }
 
-func (p *pushing) advance(ctx context.Context, q *fifo.Queue, wait bool) error {
-	for ; len(p.runs) > 0; p.runs = p.runs[1:] {
-		first := &p.runs[0]
+func (p *pushProgress) advance(ctx context.Context, q *fifo.Queue, wait bool) error {
+	for ; len(p.batches) > 0; p.batches = p.batches[1:] {
+		first := &p.batches[0]
 		n, err := q.Push(ctx, wait, first.data, first.count)
 		p.done += n
 		if err != nil {
@@ -149,4 +149,4 @@ func (p *pushing) advance(ctx context.Context, q *fifo.Queue, wait bool) error {
 	return nil
 }
 
-func (p *pushing) reply(err error) []byte { return small().Int(int64(p.done)).Error(err) }
+func (p *pushProgress) reply(err error) []byte { return smallBuffer().Int(int64(p.done)).Error(err) }

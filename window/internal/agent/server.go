@@ -8,9 +8,9 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/segment"
-	"github.com/casement/casement/window/internal/link"
 	"github.com/casement/casement/window/internal/message"
 	"github.com/casement/casement/window/internal/node"
+	"github.com/casement/casement/window/internal/transport"
 )
 
 // Server answers other ranks. It trusts nothing in a request.
@@ -20,17 +20,17 @@ type Server struct {
 	mu      sync.Mutex // held while a request is handled
 	windows map[int64]*node.Region
 	callers map[int]*caller
-	reply   message.Writer // reused
+	reply   message.Writer // a buffer that is reused for replies
 }
 
 // caller is what a server keeps for one other rank.
 type caller struct {
-	life    context.Context // ends when it says goodbye
+	life    context.Context // ends when it disconnects
 	end     context.CancelFunc
-	waiting sync.WaitGroup
-	failure error // of a request without a reply
+	waiting sync.WaitGroup // its requests that goroutines are answering
+	failure error          // the first failure of a one-way request since the last flush
 	handles map[int64]container
-	lastID  int64
+	lastID  int64 // of a handle
 }
 
 // NewServer returns a server for the containers of a segment, which is nil in a
@@ -43,7 +43,7 @@ func NewServer(s *segment.Segment) *Server {
 var errLater = errors.New("answered later")
 
 // Handle answers one request, without waiting.
-func (s *Server) Handle(req link.Request) {
+func (s *Server) Handle(req transport.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c := s.callers[req.From]
@@ -62,7 +62,7 @@ func (s *Server) Handle(req link.Request) {
 	}
 }
 
-func (s *Server) serve(req link.Request, c *caller) ([]byte, error) {
+func (s *Server) serve(req transport.Request, c *caller) ([]byte, error) {
 	r := message.Read(req.Body)
 	o := op(r.Upto(int(opScan)))
 	switch {
@@ -82,14 +82,14 @@ func (s *Server) serve(req link.Request, c *caller) ([]byte, error) {
 	c.end()
 	req.Go(context.Background(), func(context.Context) ([]byte, error) {
 		c.waiting.Wait()
-		s.dismiss(req.From, c)
+		s.releaseCaller(req.From, c)
 		return nil, nil
 	})
 	return nil, errLater
 }
 
-// later answers from a goroutine, so that a request which waits holds up no other.
-func (c *caller) later(req link.Request, f func(context.Context) ([]byte, error)) ([]byte, error) {
+// replyLater answers from a goroutine, so that a request which waits holds up no other.
+func (c *caller) replyLater(req transport.Request, f func(context.Context) ([]byte, error)) ([]byte, error) {
 	c.waiting.Add(1)
 	req.Go(c.life, func(ctx context.Context) ([]byte, error) {
 		defer c.waiting.Done()
@@ -98,7 +98,7 @@ func (c *caller) later(req link.Request, f func(context.Context) ([]byte, error)
 	return nil, errLater
 }
 
-func (s *Server) dismiss(rank int, c *caller) {
+func (s *Server) releaseCaller(rank int, c *caller) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, region := range s.windows {

@@ -20,23 +20,23 @@ import (
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
-	"github.com/casement/casement/window/internal/link"
 	"github.com/casement/casement/window/internal/message"
 	"github.com/casement/casement/window/internal/node"
+	"github.com/casement/casement/window/internal/transport"
 )
 
 // echo is the wire of a rank that talks to itself.
-type echo struct{ frames []link.Frame }
+type echo struct{ frames []transport.Frame }
 
 func (e *echo) Sending() bool { return false }
 
-func (e *echo) Send(f link.Frame) error {
+func (e *echo) Send(f transport.Frame) error {
 	f.Body = bytes.Clone(f.Body)
 	e.frames = append(e.frames, f)
 	return nil
 }
 
-func (e *echo) Poll() (f link.Frame, ok bool, err error) {
+func (e *echo) Poll() (f transport.Frame, ok bool, err error) {
 	ok = len(e.frames) > 0
 	if ok {
 		f, e.frames = e.frames[0], e.frames[1:]
@@ -54,9 +54,9 @@ const theWindow, partSize, theQueue, theList = 1, 64, 1, 2
 
 // fixture is a server with a window in the middle of memory, a queue and a list.
 type fixture struct {
-	link    *link.Endpoint
-	segment *segment.Segment
-	memory  [3][partSize / 8]int64
+	endpoint *transport.Endpoint
+	segment  *segment.Segment
+	memory   [3][partSize / 8]int64
 }
 
 func must[T any](v T, err error) T {
@@ -76,17 +76,17 @@ func newFixture(t testing.TB) *fixture {
 	region := must(arena.Map(plan, 0, unsafe.Slice((*byte)(unsafe.Pointer(&f.memory[1])), partSize)))
 	server := NewServer(f.segment)
 	server.Expose(theWindow, region)
-	f.link = link.Open(link.Config{
-		Wire: new(echo), Size: 1, Handle: server.Handle, Bell: arena.Bell, Gone: func(int) bool { return false },
+	f.endpoint = transport.Open(transport.Config{
+		Wire: new(echo), Size: 1, Handle: server.Handle, Doorbell: arena.Doorbell, Gone: func(int) bool { return false },
 	})
 	t.Cleanup(func() {
-		f.link.Close()
+		f.endpoint.Close()
 		region.Release()
 		if err := errors.Join(arena.Close(), f.segment.Close()); err != nil {
 			t.Error(err)
 		}
 	})
-	client, notes := NewClient(f.link), must(layout.NewCodec[note]()).Type()
+	client, notes := NewClient(f.endpoint), must(layout.NewCodec[note]()).Type()
 	must(client.Open(t.Context(), t.Context(), 0, names.Queue, "queue", 0, notes))
 	must(client.Open(t.Context(), t.Context(), 0, names.List, "list", 0, must(layout.NewOrdered[int32]()).Type(), notes))
 	return f
@@ -96,7 +96,7 @@ func newFixture(t testing.TB) *fixture {
 func (f *fixture) ask(request []byte) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
-	_, err := f.link.CallSurely(ctx, 0, request)
+	_, err := f.endpoint.CallToCompletion(ctx, 0, request)
 	return err
 }
 
@@ -122,7 +122,7 @@ func (f *fixture) checkSound(t interface{ Fatal(...any) }) {
 func onWindow(o op) message.Writer { return Target{Window: theWindow}.begin(nil, o) }
 
 func push(value []byte) message.Writer {
-	return run{1, value}.write(opPush.begin(nil).Int(theQueue).Bool(false))
+	return batch{1, value}.write(opPush.begin(nil).Int(theQueue).Bool(false))
 }
 
 func store(key table.Key, value []byte) message.Writer {
@@ -176,7 +176,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		{store(aKey, aNote[1:]), message.ErrMalformed},
 		{store(table.Key{}, aNote), message.ErrMalformed},
 	} {
-		if _, err := f.link.Call(t.Context(), 0, c.request); !errors.Is(err, c.want) {
+		if _, err := f.endpoint.Call(t.Context(), 0, c.request); !errors.Is(err, c.want) {
 			t.Errorf("request %d: got %v, want %v", i, err, c.want)
 		}
 	}
@@ -185,7 +185,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		t.Error("a refused request wrote", f.memory[1])
 	}
 	for i, request := range soundRequests() {
-		if _, err := f.link.Call(t.Context(), 0, request); err != nil {
+		if _, err := f.endpoint.Call(t.Context(), 0, request); err != nil {
 			t.Errorf("sound request %d: %v", i, err)
 		}
 	}

@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/casement/casement/window/internal/link"
 	"github.com/casement/casement/window/internal/message"
 	"github.com/casement/casement/window/internal/node"
 	"github.com/casement/casement/window/internal/rma"
+	"github.com/casement/casement/window/internal/transport"
 )
 
 // Expose serves a window under an id that all its ranks use.
@@ -24,7 +24,7 @@ func (s *Server) Withdraw(id int64) {
 	delete(s.windows, id)
 }
 
-func (s *Server) serveWindow(req link.Request, c *caller, o op, r *message.Reader) ([]byte, error) {
+func (s *Server) serveWindow(req transport.Request, c *caller, o op, r *message.Reader) ([]byte, error) {
 	region, part := s.windows[r.Int()], r.Upto(node.MaxMembers)
 	if region == nil {
 		return nil, message.ErrFreed
@@ -40,7 +40,7 @@ func (s *Server) serveWindow(req link.Request, c *caller, o op, r *message.Reade
 		if o == opUnlock {
 			return nil, region.Unlock(part, hold)
 		}
-		return c.later(req, func(ctx context.Context) ([]byte, error) {
+		return c.replyLater(req, func(ctx context.Context) ([]byte, error) {
 			ownerDied, err := region.Lock(ctx, ctx, part, hold)
 			return message.Writer(nil).Bool(ownerDied), err
 		})
@@ -49,12 +49,12 @@ func (s *Server) serveWindow(req link.Request, c *caller, o op, r *message.Reade
 	if !ok {
 		return nil, fmt.Errorf("part %d is %w: it is another process's memory", part, message.ErrRange)
 	}
-	node.Order()
-	defer node.Order()
+	node.RaceSync()
+	defer node.RaceSync()
 	if o == opGet {
 		return s.get(mem, r)
 	}
-	defer region.Changed(part)
+	defer region.NotifyChange(part)
 	switch o {
 	case opPut:
 		defer rma.Fence()
@@ -99,7 +99,7 @@ func put(mem []byte, r *message.Reader) error {
 func (s *Server) get(mem []byte, r *message.Reader) ([]byte, error) {
 	s.reply = s.reply[:0]
 	for r.More() {
-		disp, n := r.Int(), r.Upto(chunk-len(s.reply))
+		disp, n := r.Int(), r.Upto(maxPayload-len(s.reply))
 		if err := rma.Check(int64(len(mem)), disp, int64(n)); err != nil {
 			return nil, err
 		}

@@ -9,39 +9,39 @@ import (
 	"github.com/casement/casement/window/internal/node"
 )
 
-// For each step of a call, every leader writes one letter to every other: its
-// node's data, or why there is none. A letter about a death is the last, and
-// stands for all later steps. Letters keep their order, so a rank that finishes
+// For each step of a call, every leader sends one message to every other: its
+// node's data, or why there is none. A message about a death is the last, and
+// stands for all later steps. Messages keep their order, so a rank that finishes
 // a step and then leaves does not fail that step for anybody.
 
-// letters is a leader's correspondence.
-type letters struct {
-	step    int64
-	unread  map[int][]letter // by writer
-	retired bool             // the last letter has been written
+// exchangeState is what a leader keeps between exchanges with the other leaders.
+type exchangeState struct {
+	step     int64                   // how many messages it has sent to each
+	unread   map[int][]leaderMessage // by sender, oldest first
+	sentLast bool                    // it has reported a death, and sends no more
 }
 
-type letter struct {
+type leaderMessage struct {
 	step int64
 	tag  node.Tag
 	err  error
-	data [][]byte
+	data [][]byte // by member of the sender's node
 }
 
-func (t *Team) leads() bool { return t.link.Rank == t.members[0] }
+func (t *Team) isLeader() bool { return t.endpoint.Rank == t.members[0] }
 
-// bereave makes all calls across nodes fail from now on.
-func (t *Team) bereave(death error) {
+// peerDied makes all calls across nodes fail from now on.
+func (t *Team) peerDied(death error) {
 	if t.jobErr == nil {
 		t.jobErr = death
 	}
-	if t.leads() && !t.retired {
-		t.retired = true
-		_ = t.write(Call{}, nil, t.jobErr)
+	if t.isLeader() && !t.sentLast {
+		t.sentLast = true
+		_ = t.sendToLeaders(Call{}, nil, t.jobErr)
 	}
 }
 
-func (t *Team) write(call Call, data [][]byte, failure error) error {
+func (t *Team) sendToLeaders(call Call, data [][]byte, failure error) error {
 	t.step++
 	w := message.Writer(nil).Int(t.step)
 	for _, v := range call.tag() {
@@ -49,10 +49,10 @@ func (t *Team) write(call Call, data [][]byte, failure error) error {
 	}
 	w = appendData(w, data, failure)
 	for _, ranks := range t.nodes {
-		if ranks[0] == t.link.Rank {
+		if ranks[0] == t.endpoint.Rank {
 			continue
 		}
-		if err := t.link.Post(ranks[0], w); err != nil {
+		if err := t.endpoint.Send(ranks[0], w); err != nil {
 			return err
 		}
 	}
@@ -83,49 +83,49 @@ func (t *Team) gatherJob(call Call, mine []byte) ([][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var news message.Writer
-	if t.leads() {
-		all, err := t.trade(call, local)
+	var result message.Writer
+	if t.isLeader() {
+		all, err := t.exchange(call, local)
 		if t.life.Err() != nil {
 			return nil, fault.ErrClosed
 		}
-		news = appendData(nil, all, err)
+		result = appendData(nil, all, err)
 	}
-	shown, err := t.gatherNode(Call{Kind: summary}, news)
+	fromLeader, err := t.gatherNode(Call{Kind: summary}, result)
 	if err != nil {
 		return nil, err
 	}
-	all, err := readData(message.Read(shown[0]))
+	all, err := readData(message.Read(fromLeader[0]))
 	if errors.Is(err, message.ErrRankDied) {
-		t.bereave(err)
+		t.peerDied(err)
 	}
 	return all, err
 }
 
-// trade swaps this node's data for that of all the ranks.
-func (t *Team) trade(call Call, local [][]byte) ([][]byte, error) {
-	if err := t.write(call, local, nil); err != nil {
+// exchange swaps this node's data for that of all the ranks.
+func (t *Team) exchange(call Call, local [][]byte) ([][]byte, error) {
+	if err := t.sendToLeaders(call, local, nil); err != nil {
 		return nil, err
 	}
-	all := make([][]byte, t.link.Size)
+	all := make([][]byte, t.endpoint.Size)
 	for missing := slices.Clone(t.nodes); ; {
 		var failure error
 		missing = slices.DeleteFunc(missing, func(ranks []int) bool {
-			l, ok := letter{tag: call.tag(), data: local}, true
-			if ranks[0] != t.link.Rank {
-				l, ok = t.current(ranks[0])
+			m, ok := leaderMessage{tag: call.tag(), data: local}, true
+			if ranks[0] != t.endpoint.Rank {
+				m, ok = t.takeMessage(ranks[0])
 			}
 			switch {
 			case !ok || failure != nil:
-			case l.err != nil:
-				failure = l.err
-			case l.tag != call.tag():
-				failure = disagreement(t.link.Rank, call, ranks[0], callOf(l.tag))
-			case len(l.data) != len(ranks):
+			case m.err != nil:
+				failure = m.err
+			case m.tag != call.tag():
+				failure = disagreement(t.endpoint.Rank, call, ranks[0], callOf(m.tag))
+			case len(m.data) != len(ranks):
 				failure = message.ErrMalformed
 			default:
 				for i, rank := range ranks {
-					all[rank] = l.data[i]
+					all[rank] = m.data[i]
 				}
 			}
 			return ok
@@ -136,41 +136,41 @@ func (t *Team) trade(call Call, local [][]byte) ([][]byte, error) {
 		if len(missing) == 0 {
 			return all, nil
 		}
-		if err := t.collect(); err != nil {
+		if err := t.receive(); err != nil {
 			return nil, err
 		}
 	}
 }
 
-// current takes a leader's letter for this step, passing over those for steps
+// takeMessage takes a leader's message for this step, passing over those for steps
 // that failed without them.
-func (t *Team) current(leader int) (letter, bool) {
+func (t *Team) takeMessage(leader int) (leaderMessage, bool) {
 	for len(t.unread[leader]) > 0 {
-		l := t.unread[leader][0]
-		if errors.Is(l.err, message.ErrRankDied) {
-			return l, true
+		m := t.unread[leader][0]
+		if errors.Is(m.err, message.ErrRankDied) {
+			return m, true
 		}
 		t.unread[leader] = slices.Delete(t.unread[leader], 0, 1)
-		if l.step >= t.step {
-			return l, true
+		if m.step >= t.step {
+			return m, true
 		}
 	}
-	return letter{}, false
+	return leaderMessage{}, false
 }
 
-func (t *Team) collect() error {
-	frames, err := t.link.Collect(t.life)
+func (t *Team) receive() error {
+	frames, err := t.endpoint.Receive(t.life)
 	if t.unread == nil {
-		t.unread = map[int][]letter{}
+		t.unread = map[int][]leaderMessage{}
 	}
 	for _, f := range frames {
 		r := message.Read(f.Body)
-		l := letter{step: r.Int()}
-		for k := range l.tag {
-			l.tag[k] = uint64(r.Int())
+		m := leaderMessage{step: r.Int()}
+		for k := range m.tag {
+			m.tag[k] = uint64(r.Int())
 		}
-		l.data, l.err = readData(r)
-		t.unread[f.Peer] = append(t.unread[f.Peer], l)
+		m.data, m.err = readData(r)
+		t.unread[f.Peer] = append(t.unread[f.Peer], m)
 	}
 	return err
 }

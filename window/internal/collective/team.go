@@ -1,8 +1,8 @@
 // Package collective runs the calls that all ranks make together. Each is one or
 // more all-gathers of bytes, labelled so that a disagreement is seen by everyone.
 //
-// The ranks of a node meet on its board. Between nodes, their leaders (the lowest
-// ranks) write to each other, and each then shows its node what it has learnt.
+// The ranks of a node gather through the slots in its arena. Between nodes, their
+// leaders (the lowest ranks) exchange messages, and each passes the result to its node.
 package collective
 
 import (
@@ -11,29 +11,31 @@ import (
 	"slices"
 
 	"github.com/casement/casement/internal/fault"
-	"github.com/casement/casement/window/internal/link"
 	"github.com/casement/casement/window/internal/message"
 	"github.com/casement/casement/window/internal/node"
+	"github.com/casement/casement/window/internal/transport"
 )
 
 // Team is one rank's side of the collective calls of a job.
 type Team struct {
-	arena   *node.Arena
-	link    *link.Endpoint
-	nodes   [][]int // the ranks of each node, in order
-	members []int   // of our node
-	life    context.Context
-	end     context.CancelFunc
+	arena    *node.Arena
+	endpoint *transport.Endpoint
+	nodes    [][]int // the ranks of each node, in order
+	members  []int   // the ranks of our node
+	life     context.Context
+	end      context.CancelFunc
 
-	turn turn // held during a call; guards the rest
+	mu cancelMutex // held during a call; guards the fields below
 	// A rank cannot take back its arrival, so a call whose context ends carries on
 	// in the background, and has the use of the fields below until it is done.
 	pending *pending
 
-	nodeErr, jobErr error // set for good by a death
-	letters
+	// After a death, every call on the node, or across nodes, fails with these.
+	nodeErr, jobErr error
+	exchangeState
 }
 
+// pending is a call that runs in the background. result and err are set before done is closed.
 type pending struct {
 	call   Call
 	args   string
@@ -43,21 +45,21 @@ type pending struct {
 }
 
 // NewTeam returns the team of the rank that has joined arena.
-func NewTeam(arena *node.Arena, endpoint *link.Endpoint, nodes [][]int) *Team {
-	t := &Team{arena: arena, link: endpoint, nodes: nodes, turn: turn{freed: make(chan struct{}, 1)}}
+func NewTeam(arena *node.Arena, endpoint *transport.Endpoint, nodes [][]int) *Team {
+	t := &Team{arena: arena, endpoint: endpoint, nodes: nodes, mu: cancelMutex{unlocked: make(chan struct{}, 1)}}
 	t.members = nodes[slices.IndexFunc(nodes, func(ranks []int) bool { return slices.Contains(ranks, endpoint.Rank) })]
 	t.life, t.end = context.WithCancel(context.Background())
 	return t
 }
 
-// Run makes a collective call, whose steps are f's calls of Gather. If ctx ends,
+// Run makes a collective call, whose steps are f's calls of AllGather. If ctx ends,
 // f carries on; the next Run waits for it, and takes its result if call and args
 // are the same.
 func Run[R any](ctx context.Context, t *Team, call Call, args []byte, f func() (R, error)) (result R, err error) {
 	if err := t.enter(ctx); err != nil {
 		return result, err
 	}
-	defer t.turn.pass()
+	defer t.mu.unlock()
 	resumed, err := t.resume(ctx, call, args)
 	if err == nil && resumed == nil {
 		if ctx.Done() == nil {
@@ -73,16 +75,16 @@ func Run[R any](ctx context.Context, t *Team, call Call, args []byte, f func() (
 	return result, resumed.err
 }
 
-// Meet is Run for a single step that carries no data.
-func (t *Team) Meet(ctx context.Context, call Call) error {
+// Synchronize is Run for a single step that carries no data.
+func (t *Team) Synchronize(ctx context.Context, call Call) error {
 	if !t.onNode(call) {
-		_, err := Run(ctx, t, call, nil, func() ([][]byte, error) { return t.Gather(call, nil) })
+		_, err := Run(ctx, t, call, nil, func() ([][]byte, error) { return t.AllGather(call, nil) })
 		return err
 	}
 	if err := t.enter(ctx); err != nil {
 		return err
 	}
-	defer t.turn.pass()
+	defer t.mu.unlock()
 	if resumed, err := t.resume(ctx, call, nil); err != nil {
 		return err
 	} else if resumed != nil {
@@ -91,7 +93,7 @@ func (t *Team) Meet(ctx context.Context, call Call) error {
 	if t.nodeErr != nil {
 		return t.nodeErr
 	}
-	t.arena.Post(call.tag(), 0, nil)
+	t.arena.Contribute(call.tag(), 0, nil)
 	err := t.await(ctx, call)
 	if err != nil && errors.Is(err, ctx.Err()) {
 		t.detach(call, nil, func() (any, error) { return nil, t.await(context.Background(), call) })
@@ -106,7 +108,7 @@ func (t *Team) enter(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return t.turn.take(ctx, t.life)
+	return t.mu.lock(ctx, t.life)
 }
 
 func (t *Team) detach(call Call, args []byte, f func() (any, error)) {
@@ -140,16 +142,16 @@ func (t *Team) resume(ctx context.Context, call Call, args []byte) (*pending, er
 func (t *Team) Close() {
 	t.end()
 	t.arena.Leave()
-	_ = t.turn.take(context.Background(), context.Background())
+	_ = t.mu.lock(context.Background(), context.Background())
 	_, _ = t.resume(context.Background(), Call{}, nil)
-	t.bereave(message.Died(t.link.Rank))
+	t.peerDied(message.Died(t.endpoint.Rank))
 }
 
 func (t *Team) onNode(call Call) bool { return call.Node || len(t.nodes) == 1 }
 
-// Gather returns what each rank of the call's group has given, in their order.
+// AllGather returns what each rank of the call's group has given, in their order.
 // Only a function that was passed to Run may call it.
-func (t *Team) Gather(call Call, mine []byte) ([][]byte, error) {
+func (t *Team) AllGather(call Call, mine []byte) ([][]byte, error) {
 	if t.onNode(call) {
 		return t.gatherNode(call, mine)
 	}
@@ -161,26 +163,26 @@ func (t *Team) gatherNode(call Call, mine []byte) ([][]byte, error) {
 		return nil, t.nodeErr
 	}
 	all := make([][]byte, len(t.members))
-	for from, more := 0, true; more; from += node.SheetSize {
-		t.arena.Post(call.tag(), len(mine), mine[min(from, len(mine)):])
+	for from, more := 0, true; more; from += node.BufferSize {
+		t.arena.Contribute(call.tag(), len(mine), mine[min(from, len(mine)):])
 		if err := t.await(context.Background(), call); err != nil {
 			return nil, err
 		}
 		more = false
 		for i := range all {
-			_, total, sheet := t.arena.Read(i)
+			_, total, buffer := t.arena.Read(i)
 			left := total - uint64(len(all[i]))
 			if from == 0 {
 				all[i] = make([]byte, 0, min(left, 1<<30))
 			}
-			all[i] = append(all[i], sheet[:min(left, node.SheetSize)]...)
-			more = more || left > node.SheetSize
+			all[i] = append(all[i], buffer[:min(left, node.BufferSize)]...)
+			more = more || left > node.BufferSize
 		}
 	}
 	return all, nil
 }
 
-// await completes a round on the board.
+// await completes a round in the arena.
 func (t *Team) await(ctx context.Context, call Call) error {
 	absent, err := t.arena.Await(ctx)
 	if err != nil {
@@ -188,20 +190,20 @@ func (t *Team) await(ctx context.Context, call Call) error {
 	}
 	if absent >= 0 {
 		t.nodeErr = message.Died(t.members[absent])
-		t.bereave(t.nodeErr)
+		t.peerDied(t.nodeErr)
 		return t.nodeErr
 	}
 	first, _, _ := t.arena.Read(0)
-	wide := !t.onNode(call)
+	acrossNodes := !t.onNode(call)
 	for i := range t.members {
 		tag, _, _ := t.arena.Read(i)
 		if tag != first && err == nil {
 			err = disagreement(t.members[0], callOf(first), t.members[i], callOf(tag))
 		}
-		wide = wide || !t.onNode(callOf(tag))
+		acrossNodes = acrossNodes || !t.onNode(callOf(tag))
 	}
-	if err != nil && wide && t.leads() { // the other nodes wait to hear from this one
-		_ = t.write(call, nil, err)
+	if err != nil && acrossNodes && t.isLeader() { // the other nodes wait to hear from this one
+		_ = t.sendToLeaders(call, nil, err)
 	}
 	return err
 }

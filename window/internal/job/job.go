@@ -15,8 +15,8 @@ import (
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/window/internal/agent"
 	"github.com/casement/casement/window/internal/collective"
-	"github.com/casement/casement/window/internal/link"
 	"github.com/casement/casement/window/internal/node"
+	"github.com/casement/casement/window/internal/transport"
 )
 
 // SegmentSize is the ceiling of a node's segment.
@@ -49,16 +49,18 @@ type Job struct {
 	Server  *agent.Server
 	Life    context.Context // ends, with ErrClosed, when Close begins
 
-	end     context.CancelCauseFunc
-	link    *link.Endpoint
-	network Network // or else
-	mail    *mail
-	served  *segment.Segment // an agent's own attachment, which outlasts its rank's
+	end      context.CancelCauseFunc
+	endpoint *transport.Endpoint
+	network  Network    // the wire of a job under MPI, else nil
+	queues   *queueWire // the wire of any other job, else nil
+	// agentSegment is the agent's own attachment to Segment. It stays open while the
+	// rank, having closed its own, still serves other nodes. It is nil in other ranks.
+	agentSegment *segment.Segment
 
 	closing atomic.Bool
 
 	mu      sync.Mutex
-	regions map[int64]*node.Region
+	regions map[int64]*node.Region // by window
 }
 
 // Join makes this process a rank.
@@ -73,7 +75,7 @@ func Join(ctx context.Context, o Options) (*Job, error) {
 }
 
 // start completes a job that has its arena, its segment and a wire.
-func (j *Job) start(wire link.Wire, leaders []int) {
+func (j *Job) start(wire transport.Wire, leaders []int) {
 	var nodes [][]int
 	nodeOf := map[int]int{}
 	for rank, leader := range leaders {
@@ -88,30 +90,30 @@ func (j *Job) start(wire link.Wire, leaders []int) {
 	j.Members = nodes[nodeOf[leaders[j.Rank]]]
 	j.Life, j.end = context.WithCancelCause(context.Background())
 	j.regions = map[int64]*node.Region{}
-	j.Server = agent.NewServer(j.served)
-	j.link = link.Open(link.Config{
+	j.Server = agent.NewServer(j.agentSegment)
+	j.endpoint = transport.Open(transport.Config{
 		Wire: wire, Rank: j.Rank, Size: len(leaders), Handle: j.Server.Handle, OneNode: j.network == nil,
-		Bell: func(rank int) *shm.Counter {
-			if !j.Near(rank) {
+		Doorbell: func(rank int) *shm.Counter {
+			if !j.OnNode(rank) {
 				return nil
 			}
-			return j.Arena.Bell(j.Places[rank].Index)
+			return j.Arena.Doorbell(j.Places[rank].Index)
 		},
-		Gone: func(rank int) bool { return j.Near(rank) && j.Arena.Gone(j.Places[rank].Index) },
+		Gone: func(rank int) bool { return j.OnNode(rank) && j.Arena.Gone(j.Places[rank].Index) },
 	})
-	j.Client = agent.NewClient(j.link)
-	j.Team = collective.NewTeam(j.Arena, j.link, nodes)
+	j.Client = agent.NewClient(j.endpoint)
+	j.Team = collective.NewTeam(j.Arena, j.endpoint, nodes)
 	if len(nodes) > 1 && j.Rank == j.Members[0] {
-		j.link.Serve()
+		j.endpoint.Serve()
 	}
 }
 
-// Near reports whether a rank is on this node.
-func (j *Job) Near(rank int) bool { return j.Places[rank].Leader == j.Members[0] }
+// OnNode reports whether a rank is on this node.
+func (j *Job) OnNode(rank int) bool { return j.Places[rank].Leader == j.Members[0] }
 
-// Adopt serves a window's region until Disown or Close. If it is private, other
+// AddRegion serves a window's region until Disown or Close. If it is private, other
 // ranks will ask this one even if it is no agent.
-func (j *Job) Adopt(id int64, r *node.Region, private bool) error {
+func (j *Job) AddRegion(id int64, r *node.Region, private bool) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.Life.Err() != nil {
@@ -121,13 +123,13 @@ func (j *Job) Adopt(id int64, r *node.Region, private bool) error {
 	j.regions[id] = r
 	j.Server.Expose(id, r)
 	if private && len(j.Places) > 1 {
-		j.link.Serve()
+		j.endpoint.Serve()
 	}
 	return nil
 }
 
-// Disown undoes Adopt, and calls dispose. Close waits for it.
-func (j *Job) Disown(id int64, dispose func(*node.Region)) {
+// RemoveRegion undoes AddRegion, and calls dispose. Close waits for it.
+func (j *Job) RemoveRegion(id int64, dispose func(*node.Region)) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if r := j.regions[id]; r != nil {
@@ -143,7 +145,7 @@ func (j *Job) Close() error {
 	if j.closing.Swap(true) {
 		return fault.ErrClosed
 	}
-	j.eachRegion((*node.Region).Shut)
+	j.eachRegion((*node.Region).Disable)
 	var err error
 	if j.network != nil {
 		err = j.Client.FlushAll(context.Background())
@@ -152,9 +154,9 @@ func (j *Job) Close() error {
 	if j.network != nil {
 		err = errors.Join(err, closeSegment(j.Segment))
 		j.eachRegion(func(r *node.Region) { r.Abandon(j.Rank) })
-		err = errors.Join(err, j.Client.Goodbye(), j.linger())
+		err = errors.Join(err, j.Client.Disconnect(), j.serveUntilAllLeave())
 	}
-	j.link.Close()
+	j.endpoint.Close()
 	j.eachRegion((*node.Region).Release)
 	return errors.Join(err, j.release())
 }
@@ -167,18 +169,18 @@ func (j *Job) eachRegion(f func(*node.Region)) {
 	}
 }
 
-func (j *Job) linger() error {
-	j.link.Serve()
-	for nap := time.Millisecond; ; nap = min(nap+time.Millisecond, 50*time.Millisecond) {
+func (j *Job) serveUntilAllLeave() error {
+	j.endpoint.Serve()
+	for backoff := time.Millisecond; ; backoff = min(backoff+time.Millisecond, 50*time.Millisecond) {
 		var done bool
-		err := j.link.WithWire(func() (err error) {
+		err := j.endpoint.WithWire(func() (err error) {
 			done, err = j.network.Finish()
 			return err
 		})
 		if done || err != nil {
 			return err
 		}
-		time.Sleep(nap)
+		time.Sleep(backoff)
 	}
 }
 
@@ -195,9 +197,9 @@ func closeSegment(s *segment.Segment) error {
 
 // release closes whatever a whole or half-made job has open.
 func (j *Job) release() error {
-	err := errors.Join(closeSegment(j.Segment), closeSegment(j.served))
-	if j.mail != nil {
-		err = errors.Join(err, j.mail.segment.Close())
+	err := errors.Join(closeSegment(j.Segment), closeSegment(j.agentSegment))
+	if j.queues != nil {
+		err = errors.Join(err, j.queues.segment.Close())
 	}
 	if j.Arena != nil {
 		err = errors.Join(err, j.Arena.Close())

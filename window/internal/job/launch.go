@@ -17,17 +17,17 @@ import (
 )
 
 // Variable gives a launched rank the job's number, its own, and the first of three
-// inherited descriptors: the arena, the node's segment and the mail segment.
+// inherited descriptors: the arena, the node's segment and the transport segment.
 const Variable = "CASEMENT_JOB"
 
 const variableFormat = "%x:%d:%d"
 
 // Launcher holds the files of a job on one node while its ranks start and run.
 type Launcher struct {
-	id       uint64
-	arena    *node.Arena
-	segments []*os.File
-	tickets  []*os.File
+	id          uint64
+	arena       *node.Arena
+	segments    []*os.File // the node's segment and the transport segment
+	memberFiles []*os.File // by rank: the arena, with the lock that shows that rank to be alive
 }
 
 // NewLauncher prepares a job of n ranks, none of which yet counts as dead.
@@ -51,9 +51,9 @@ func NewLauncher(n int) (*Launcher, error) {
 		f, failure := anonymousSegment()
 		keep(&l.segments, f, failure)
 	}
-	for len(l.tickets) < n && err == nil {
-		f, failure := l.arena.Ticket(len(l.tickets))
-		keep(&l.tickets, f, failure)
+	for len(l.memberFiles) < n && err == nil {
+		f, failure := l.arena.MemberFile(len(l.memberFiles))
+		keep(&l.memberFiles, f, failure)
 	}
 	if err != nil {
 		l.Close()
@@ -82,8 +82,8 @@ func anonymousSegment() (*os.File, error) {
 // Start starts cmd as a rank.
 func (l *Launcher) Start(rank int, cmd *exec.Cmd) error {
 	cmd.Env = append(cmd.Environ(), fmt.Sprintf(Variable+"="+variableFormat, l.id, rank, 3+len(cmd.ExtraFiles)))
-	cmd.ExtraFiles = slices.Concat(cmd.ExtraFiles, l.tickets[rank:rank+1], l.segments)
-	defer l.tickets[rank].Close()
+	cmd.ExtraFiles = slices.Concat(cmd.ExtraFiles, l.memberFiles[rank:rank+1], l.segments)
+	defer l.memberFiles[rank].Close()
 	return cmd.Start()
 }
 
@@ -92,7 +92,7 @@ func (l *Launcher) Exited(rank int) { l.arena.Exited(rank) }
 
 // Close lets go of the files, which last as long as any rank does.
 func (l *Launcher) Close() {
-	for _, f := range slices.Concat(l.segments, l.tickets) {
+	for _, f := range slices.Concat(l.segments, l.memberFiles) {
 		_ = f.Close()
 	}
 	_ = l.arena.Close()
@@ -117,7 +117,7 @@ func joinLocal() (*Job, error) {
 			return nil, err
 		}
 		defer l.Close()
-		return joinFiles(l.id, 0, int(l.tickets[0].Fd()), func(k int) *os.File { return l.segments[k] })
+		return joinFiles(l.id, 0, int(l.memberFiles[0].Fd()), func(k int) *os.File { return l.segments[k] })
 	}
 	var (
 		id       uint64
@@ -156,7 +156,7 @@ func joinFiles(id uint64, rank, arenaFD int, segmentFile func(int) *os.File) (*J
 	}
 	j.Segment, err = segment.FromFile(segmentFile(0))
 	if err == nil {
-		j.mail, err = openMail(segmentFile(1), rank)
+		j.queues, err = openQueueWire(segmentFile(1), rank)
 	}
 	if err == nil {
 		err = j.Arena.Join(rank)
@@ -164,6 +164,6 @@ func joinFiles(id uint64, rank, arenaFD int, segmentFile func(int) *os.File) (*J
 	if err != nil {
 		return nil, errors.Join(err, j.release())
 	}
-	j.start(j.mail, make([]int, j.Arena.Members()))
+	j.start(j.queues, make([]int, j.Arena.Members()))
 	return j, nil
 }

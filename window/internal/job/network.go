@@ -12,14 +12,14 @@ import (
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/sys"
 	"github.com/casement/casement/segment"
-	"github.com/casement/casement/window/internal/link"
 	"github.com/casement/casement/window/internal/message"
 	"github.com/casement/casement/window/internal/node"
+	"github.com/casement/casement/window/internal/transport"
 )
 
 // Network is a wire between nodes, with what it takes to begin and end a job.
 type Network interface {
-	link.Wire
+	transport.Wire
 	// Place returns this rank, and the lowest rank that shares memory with it.
 	Place() (rank, leader int)
 	// AllGather waits for every rank's bytes, and returns them in rank order.
@@ -61,7 +61,7 @@ func joinNetwork(ctx context.Context, dial func() (Network, error)) (*Job, error
 
 func connect(network Network) (*Job, error) {
 	rank, leader := network.Place()
-	leaders, err := survey(network, leader)
+	leaders, err := gatherLeaders(network, leader)
 	if err != nil {
 		return nil, errors.Join(err, network.Close())
 	}
@@ -69,7 +69,7 @@ func connect(network Network) (*Job, error) {
 	// But ranks in containers of their own cannot open each other's descriptors.
 	for _, named := range []bool{false, true} {
 		j := &Job{Rank: rank}
-		err = j.share(network, leaders, named)
+		err = j.shareNodeFiles(network, leaders, named)
 		if err == nil {
 			j.network = network
 			j.start(network, leaders)
@@ -80,8 +80,8 @@ func connect(network Network) (*Job, error) {
 	return nil, errors.Join(err, network.Close())
 }
 
-// survey returns each rank's leader.
-func survey(network Network, leader int) (leaders []int, err error) {
+// gatherLeaders returns each rank's leader.
+func gatherLeaders(network Network, leader int) (leaders []int, err error) {
 	all, err := network.AllGather(message.Writer(nil).Int(node.Version).Int(int64(leader)))
 	for rank, b := range all {
 		r := message.Read(b)
@@ -96,8 +96,8 @@ func survey(network Network, leader int) (leaders []int, err error) {
 	return leaders, err
 }
 
-// agree gathers from every rank, and fails for all if it failed for any.
-func agree(network Network, mine message.Writer, failure error) ([]*message.Reader, error) {
+// gatherOrFail gathers from every rank, and fails for all if it failed for any.
+func gatherOrFail(network Network, mine message.Writer, failure error) ([]*message.Reader, error) {
 	all, err := network.AllGather(append(message.Writer(nil).Error(failure), mine...))
 	readers := make([]*message.Reader, len(all))
 	for rank, b := range all {
@@ -109,50 +109,50 @@ func agree(network Network, mine message.Writer, failure error) ([]*message.Read
 	return readers, err
 }
 
-// share has each leader make its node's files, and the other ranks attach to them.
-func (j *Job) share(network Network, leaders []int, named bool) error {
+// shareNodeFiles has each leader make its node's files, and the other ranks attach to them.
+func (j *Job) shareNodeFiles(network Network, leaders []int, named bool) error {
 	var members []int
 	for rank, leader := range leaders {
 		if leader == leaders[j.Rank] {
 			members = append(members, rank)
 		}
 	}
-	var o offer
-	defer o.withdraw()
+	var o nodeFiles
+	defer o.close()
 	var err error
 	if j.Rank == members[0] {
 		err = o.make(j, len(members), named)
 	}
-	offers, err := agree(network, message.Writer(nil).Int(int64(o.id)).Text(o.arena).Text(o.segment), err)
+	paths, err := gatherOrFail(network, message.Writer(nil).Int(int64(o.id)).Text(o.arena).Text(o.segment), err)
 	if err != nil {
 		return err
 	}
-	if r := offers[members[0]]; j.Rank != members[0] {
-		err = j.accept(uint64(r.Int()), r.Text(), r.Text())
+	if r := paths[members[0]]; j.Rank != members[0] {
+		err = j.openNodeFiles(uint64(r.Int()), r.Text(), r.Text())
 	} else if len(members) < len(leaders) {
-		j.served, err = segment.Open(o.segment)
+		j.agentSegment, err = segment.Open(o.segment)
 	}
 	if err == nil {
 		err = j.Arena.Join(slices.Index(members, j.Rank))
 	}
-	_, err = agree(network, nil, err)
+	_, err = gatherOrFail(network, nil, err)
 	return err
 }
 
-// offer is the paths by which a node's ranks can for a moment open its files.
-type offer struct {
+// nodeFiles holds the paths by which a node's ranks open its files while they join.
+type nodeFiles struct {
 	id             uint64
 	arena, segment string
-	undo           []func() error
+	undo           []func() error // each makes one of the paths invalid again
 }
 
-func (o *offer) withdraw() {
+func (o *nodeFiles) close() {
 	for _, undo := range o.undo {
 		_ = undo()
 	}
 }
 
-func (o *offer) make(j *Job, members int, named bool) (err error) {
+func (o *nodeFiles) make(j *Job, members int, named bool) (err error) {
 	if members > node.MaxMembers {
 		return fmt.Errorf("%d ranks: a node has at most %d: %w", members, node.MaxMembers, fs.ErrInvalid)
 	}
@@ -164,26 +164,27 @@ func (o *offer) make(j *Job, members int, named bool) (err error) {
 	if err != nil {
 		return err
 	}
-	ticket, err := j.Arena.Ticket(0)
+	memberFile, err := j.Arena.MemberFile(0)
 	if err != nil {
 		return err
 	}
-	o.arena = o.lend(ticket)
+	o.arena = o.procPath(memberFile)
 	file, err := anonymousSegment()
 	if err != nil {
 		return err
 	}
-	o.segment = o.lend(file)
+	o.segment = o.procPath(file)
 	j.Segment, err = segment.FromFile(file)
 	return err
 }
 
-func (o *offer) lend(f *os.File) (path string) {
+// procPath returns a path to f, which stays open until close.
+func (o *nodeFiles) procPath(f *os.File) (path string) {
 	o.undo = append(o.undo, f.Close)
 	return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), f.Fd())
 }
 
-func (o *offer) makeNamed(j *Job, members int) error {
+func (o *nodeFiles) makeNamed(j *Job, members int) error {
 	o.segment = fmt.Sprintf("%s/casement-%016x", sys.SharedDir, o.id)
 	o.arena = o.segment + "-windows"
 	file, err := sys.CreateUnnamed(sys.SharedDir)
@@ -206,9 +207,9 @@ func (o *offer) makeNamed(j *Job, members int) error {
 	return nil
 }
 
-// accept opens the segment only once the arena has proved that the paths mean
+// openNodeFiles opens the segment only once the arena has proved that the paths mean
 // here what they mean to the leader.
-func (j *Job) accept(id uint64, arenaPath, segmentPath string) error {
+func (j *Job) openNodeFiles(id uint64, arenaPath, segmentPath string) error {
 	file, err := sys.Open(arenaPath, true)
 	if err != nil {
 		return fmt.Errorf("opening its node's memory, %q: %w", arenaPath, err)

@@ -1,11 +1,11 @@
 // Package node is what the ranks of one node share: a sparse file, the arena,
-// that holds their roll, the board on which they meet, and their windows.
+// that holds a record of each member, their all-gather slots, and their windows.
 //
 // Invariant: a member's state only moves forward, and becomes gone only when the
 // member has left or its byte of the file is no longer locked. A launched member
 // inherits the lock on byte 2i, and takes that on byte 2i+1 before it joins. So
-// it is covered from before its first instruction, and once it has joined, a
-// shell that outlives it does not keep it alive.
+// its death is noticed even before its first instruction, and once it has joined,
+// a shell that outlives it does not make it seem alive.
 package node
 
 import (
@@ -45,37 +45,37 @@ const (
 	gone
 )
 
-// slot is one member's record. Each group of fields has a cache line to itself.
-type slot struct {
-	state   shm.Word[state]
-	arrived wait.Signal // notified after each post, and when anybody leaves
-	_       [6]uint64
-	bell    shm.Counter // for package link
-	_       [7]uint64
-	posts   [2]post
+// record is the shared state of one member. Each group of fields has a cache line to itself.
+type record struct {
+	state    shm.Word[state] // advanced by the member, or by whoever finds it dead
+	arrived  wait.Signal     // notified when the member enters a round, and when any member leaves
+	_        [6]uint64
+	doorbell shm.Counter // set by the member's poller before it sleeps, and cleared by a sender
+	_        [7]uint64
+	slots    [2]slot // for even and odd rounds; only the member writes them
 }
 
 // Arena is one process's view of the arena.
 type Arena struct {
 	mapping *mapping
-	slots   []slot
-	sheets  []sheet
-	self    int
-	life    context.Context
+	records []record        // by member
+	buffers []buffer        // two for each member, as it has two slots
+	self    int             // this process's member index, or -1 before Join
+	life    context.Context // ends with Leave
 	end     context.CancelFunc
 
-	mu   sync.RWMutex // held to use file, so that Close cannot pull it away
+	mu   sync.RWMutex // read-locked while file is in use, so that Close waits
 	file *sys.File    // nil once closed
 
-	// For the one goroutine at a time that is in a collective call.
-	round uint64
-	gates []*wait.Gate
-	next  shm.Offset // where the next region begins; every member counts alike
+	// Only the one goroutine that is in a collective call uses these.
+	round      uint64       // the last round that this member entered
+	waitQueues []*wait.Gate // by member, for its arrival; made on first use
+	next       shm.Offset   // where the next region begins; every member computes the same
 }
 
-func layOut(members int) (sheetsAt, size shm.Offset) {
-	sheetsAt = shm.SizeOf[header]() + shm.Offset(members)*shm.SizeOf[slot]()
-	return sheetsAt, sheetsAt + 2*shm.Offset(members)*shm.SizeOf[sheet]()
+func layOut(members int) (buffersAt, size shm.Offset) {
+	buffersAt = shm.SizeOf[header]() + shm.Offset(members)*shm.SizeOf[record]()
+	return buffersAt, buffersAt + 2*shm.Offset(members)*shm.SizeOf[buffer]()
 }
 
 // Format makes an arena of an empty file, which it takes over. job is a random
@@ -115,7 +115,7 @@ func Attach(file *sys.File, job uint64) (*Arena, error) {
 }
 
 func attach(file *sys.File, members int) (*Arena, error) {
-	sheetsAt, size := layOut(members)
+	buffersAt, size := layOut(members)
 	m, err := mapRange(file, 0, 0, size)
 	if err != nil {
 		_ = file.Close()
@@ -123,9 +123,9 @@ func attach(file *sys.File, members int) (*Arena, error) {
 	}
 	a := &Arena{
 		mapping: m, file: file, self: -1, next: shm.Align(size, granule),
-		slots:  shm.Array[slot](m.Memory, shm.SizeOf[header](), members),
-		sheets: shm.Array[sheet](m.Memory, sheetsAt, 2*members),
-		gates:  make([]*wait.Gate, members),
+		records:    shm.Array[record](m.Memory, shm.SizeOf[header](), members),
+		buffers:    shm.Array[buffer](m.Memory, buffersAt, 2*members),
+		waitQueues: make([]*wait.Gate, members),
 	}
 	a.life, a.end = context.WithCancel(context.Background())
 	return a, nil
@@ -141,31 +141,31 @@ func (a *Arena) withFile(f func(*sys.File) error) error {
 }
 
 // Members returns the number of ranks on the node.
-func (a *Arena) Members() int { return len(a.slots) }
+func (a *Arena) Members() int { return len(a.records) }
 
 // Self returns the index under which this process joined.
 func (a *Arena) Self() int { return a.self }
 
-// Bell returns the word on which member i's endpoint naps.
-func (a *Arena) Bell(i int) *shm.Counter { return &a.slots[i].bell }
+// Doorbell returns the word on which member i's endpoint sleeps between polls.
+func (a *Arena) Doorbell(i int) *shm.Counter { return &a.records[i].doorbell }
 
-// Ticket returns the descriptor for member i to inherit. The member counts as
+// MemberFile returns the descriptor for member i to inherit. The member counts as
 // alive until it joins or every copy is closed.
-func (a *Arena) Ticket(i int) (ticket *os.File, err error) {
+func (a *Arena) MemberFile(i int) (file *os.File, err error) {
 	err = a.withFile(func(f *sys.File) error {
-		ticket, err = f.ShareLocked("casement-job", uint64(2*i))
+		file, err = f.ShareLocked("casement-job", uint64(2*i))
 		return err
 	})
-	return ticket, err
+	return file, err
 }
 
 // Join makes this process member i, which only one process can ever be.
 func (a *Arena) Join(i int) error {
-	if i < 0 || i >= len(a.slots) {
-		return fmt.Errorf("there is no rank %d among %d: %w", i, len(a.slots), fs.ErrInvalid)
+	if i < 0 || i >= len(a.records) {
+		return fmt.Errorf("there is no rank %d among %d: %w", i, len(a.records), fs.ErrInvalid)
 	}
 	err := a.withFile(func(f *sys.File) error { return f.SetLock(uint64(2*i+1), true) })
-	if err != nil || !a.slots[i].state.CompareAndSwap(expected, joined) {
+	if err != nil || !a.records[i].state.CompareAndSwap(expected, joined) {
 		return fmt.Errorf("%w: rank %d has joined already", fault.ErrBusy, i)
 	}
 	a.self = i
@@ -175,7 +175,7 @@ func (a *Arena) Join(i int) error {
 // Gone reports whether member i has died or closed. It may ask the kernel.
 func (a *Arena) Gone(i int) bool {
 	for i != a.self {
-		s := a.slots[i].state.Load()
+		s := a.records[i].state.Load()
 		if s >= gone {
 			return true
 		}
@@ -187,21 +187,23 @@ func (a *Arena) Gone(i int) bool {
 		if alive {
 			break
 		}
-		a.move(i, s, gone)
+		a.setState(i, s, gone)
 	}
 	return false
 }
 
 // Exited is told by the launcher that the process it started for member i has ended.
 func (a *Arena) Exited(i int) {
-	a.move(i, expected, gone)
+	a.setState(i, expected, gone)
 	a.Gone(i)
 }
 
-func (a *Arena) move(i int, from, to state) {
-	if a.slots[i].state.CompareAndSwap(from, to) {
-		for k := range a.slots {
-			a.slots[k].arrived.Notify()
+// setState changes member i's state if that is from, and then wakes all who wait
+// in a round, since they may be waiting for it.
+func (a *Arena) setState(i int, from, to state) {
+	if a.records[i].state.CompareAndSwap(from, to) {
+		for k := range a.records {
+			a.records[k].arrived.Notify()
 		}
 	}
 }
@@ -210,7 +212,7 @@ func (a *Arena) move(i int, from, to state) {
 func (a *Arena) Leave() {
 	a.end()
 	if a.self >= 0 {
-		a.move(a.self, joined, leaving)
+		a.setState(a.self, joined, leaving)
 	}
 }
 
@@ -218,7 +220,7 @@ func (a *Arena) Leave() {
 func (a *Arena) Close() error {
 	a.Leave()
 	if a.self >= 0 {
-		a.move(a.self, leaving, gone)
+		a.setState(a.self, leaving, gone)
 	}
 	a.mapping.Release()
 	a.mu.Lock()

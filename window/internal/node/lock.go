@@ -27,8 +27,8 @@ const (
 	abandoned writer = 1 << 33
 )
 
-// orphaned returns what is left of w when its claimant goes without unlocking.
-func (w writer) orphaned() writer {
+// afterDeath returns what is left of w when its claimant goes without unlocking.
+func (w writer) afterDeath() writer {
 	if w&(held|abandoned) != 0 {
 		return abandoned
 	}
@@ -43,10 +43,10 @@ type Hold struct {
 
 // lock is this process's side of one part's lock.
 type lock struct {
-	gate    *wait.Gate
-	holds   map[Hold]int
-	readers int // the sum of the shared holds
-	users   int // holds and waiters
+	waitQueue *wait.Gate
+	holds     map[Hold]int // how many times each is held
+	readers   int          // how many of those holds are shared
+	users     int          // holds plus waiters; the entry is dropped at zero
 }
 
 // Lock waits for the lock on part i, until either context ends.
@@ -56,19 +56,19 @@ func (r *Region) Lock(ctx, life context.Context, i int, h Hold) (ownerDied bool,
 	defer r.mu.Unlock()
 	l := r.locks[i]
 	if l == nil {
-		l = &lock{gate: wait.NewGate(r.life, r.mapping, &c.unlocked), holds: map[Hold]int{}}
+		l = &lock{waitQueue: wait.NewGate(r.life, r.mapping, &c.unlocked), holds: map[Hold]int{}}
 		if r.locks == nil {
 			r.locks = map[int]*lock{}
 		}
 		r.locks[i] = l
 	}
 	l.users++
-	w := wait.Waiter{Gate: l.gate, Own: true}
+	w := wait.Waiter{Gate: l.waitQueue, Own: true}
 	defer w.Done()
 	for claimed, bound := false, false; ; {
 		w.Arm()
 		if w.Drowsy() {
-			r.evictDead(c)
+			r.reapDead(c)
 			if !bound { // not before, since it allocates
 				var cancel context.CancelFunc
 				ctx, cancel = context.WithCancel(ctx)
@@ -85,7 +85,7 @@ func (r *Region) Lock(ctx, life context.Context, i int, h Hold) (ownerDied bool,
 		}
 		if ok {
 			l.holds[h]++
-			Order()
+			RaceSync()
 			ownerDied = c.writer.Load()&abandoned != 0
 			return ownerDied, r.unlessFreed(nil)
 		}
@@ -99,7 +99,7 @@ func (r *Region) Lock(ctx, life context.Context, i int, h Hold) (ownerDied bool,
 			c.writer.ClearBits(claimant)
 			c.unlocked.Notify()
 		}
-		r.forget(i, l)
+		r.dropUser(i, l)
 		return false, r.unlessFreed(err)
 	}
 }
@@ -148,9 +148,10 @@ func (c *control) dropReader(member int) {
 	c.unlocked.Notify()
 }
 
-func (r *Region) evictDead(c *control) {
+// reapDead clears the claim and the readers' bits of members that are gone.
+func (r *Region) reapDead(c *control) {
 	dead := func(member int) bool { return member >= len(r.controls) || r.arena.Gone(member) }
-	if w := c.writer.Load(); w&claimant != 0 && dead(int(w&claimant)-1) && c.writer.CompareAndSwap(w, w.orphaned()) {
+	if w := c.writer.Load(); w&claimant != 0 && dead(int(w&claimant)-1) && c.writer.CompareAndSwap(w, w.afterDeath()) {
 		c.unlocked.Notify()
 	}
 	for k := 0; 64*k < len(r.controls); k++ {
@@ -187,13 +188,14 @@ func (r *Region) Abandon(rank int) {
 	}
 }
 
-func (r *Region) unlock(i int, l *lock, h Hold, leave writer) {
-	Order()
+// unlock gives up a hold. After an exclusive one, the writer word becomes next.
+func (r *Region) unlock(i int, l *lock, h Hold, next writer) {
+	RaceSync()
 	c := &r.controls[i]
 	l.holds[h]--
 	if !h.Shared {
 		// Not a store: once this member has closed, the lock may be another's.
-		if w := c.writer.Load(); w&claimant == writer(r.arena.self+1) && c.writer.CompareAndSwap(w, leave) {
+		if w := c.writer.Load(); w&claimant == writer(r.arena.self+1) && c.writer.CompareAndSwap(w, next) {
 			c.unlocked.Notify()
 		}
 	} else {
@@ -202,10 +204,10 @@ func (r *Region) unlock(i int, l *lock, h Hold, leave writer) {
 			c.dropReader(r.arena.self)
 		}
 	}
-	r.forget(i, l)
+	r.dropUser(i, l)
 }
 
-func (r *Region) forget(i int, l *lock) {
+func (r *Region) dropUser(i int, l *lock) {
 	l.users--
 	if l.users == 0 {
 		delete(r.locks, i)

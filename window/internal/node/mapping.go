@@ -13,11 +13,11 @@ const granule = 64 << 10
 
 // mapping is a range of the arena. Its addresses stay valid for as long as it is
 // reachable: the last Release only swaps them for private zeroes, and the garbage
-// collector unmaps those. So an operation needs no count of its own to be safe
-// from Free and Close. It looks afterwards whether its result is worth anything.
+// collector unmaps those. So an operation needs no reference to be safe from
+// Free and Close. It checks afterwards whether the window was freed meanwhile.
 type mapping struct {
 	shm.Memory
-	holds atomic.Int64 // the owner, and those asleep on a word in it
+	refs atomic.Int64 // one for the owner, and one for each goroutine asleep on a word in it
 }
 
 func mapRange(file *sys.File, address uintptr, at, size shm.Offset) (*mapping, error) {
@@ -26,26 +26,26 @@ func mapRange(file *sys.File, address uintptr, at, size shm.Offset) (*mapping, e
 		return nil, err
 	}
 	m := &mapping{Memory: mem}
-	m.holds.Store(1)
+	m.refs.Store(1)
 	return m, nil
 }
 
 // Retain keeps the range shared until Release, unless it is too late.
 func (m *mapping) Retain() bool {
 	for {
-		n := m.holds.Load()
+		n := m.refs.Load()
 		if n == 0 {
 			return false
 		}
-		if m.holds.CompareAndSwap(n, n+1) {
+		if m.refs.CompareAndSwap(n, n+1) {
 			return true
 		}
 	}
 }
 
-// Release undoes Retain, or gives up the owner's hold.
+// Release undoes Retain, or gives up the owner's reference.
 func (m *mapping) Release() {
-	if m.holds.Add(-1) == 0 {
+	if m.refs.Add(-1) == 0 {
 		_ = sys.Blank(m.Memory)
 		runtime.AddCleanup(m, func(mem shm.Memory) { _ = sys.Unmap(mem) }, m.Memory)
 	}

@@ -13,23 +13,30 @@ import (
 
 // control is the shared record of one member's part of a window.
 type control struct {
-	changed  wait.Signal
-	watched  shm.Word[watch]
-	seen     shm.Counter // the watched word, when its waiter last looked
-	_        [5]uint64
-	writer   shm.Word[writer]
-	unlocked wait.Signal
-	released shm.Counter // set when the member has let go of the window
-	alert    uint64      // all ones once any member has slept on a word of the window; see Quick.Alert
-	_        [4]uint64
-	readers  [MaxMembers / 64]shm.Counter // a bit per member
+	// For Region.Await. Only the part's owner writes watched and seen.
+	changed wait.Signal     // notified when the watched word may have changed
+	watched shm.Word[watch] // which word of the part the owner sleeps on
+	seen    shm.Counter     // that word's value when the owner last looked
+	_       [5]uint64
+
+	writer   shm.Word[writer] // who claims or holds the exclusive lock
+	unlocked wait.Signal      // notified when a claim or a reader's bit is cleared
+	released shm.Counter      // set by the owner when it has freed the window or closed
+	// slowFlush is zero until some member is about to sleep on a word of the window.
+	// That member sets it to all ones in every control, for good, so that flushes
+	// look for waiters from then on.
+	slowFlush uint64
+	_         [4]uint64
+
+	readers [MaxMembers / 64]shm.Counter // a bit for each member that holds the shared lock
 }
 
 // Plan says where a window lies in the arena: its parts, then their controls.
 type Plan struct {
-	at, controlsAt, size shm.Offset
-	each, stride         shm.Offset
-	spans                []span // nil if every part has each bytes, stride apart
+	at               shm.Offset // in the arena
+	controlsAt, size shm.Offset // counted from at
+	partSize, stride shm.Offset // of every part, if spans is nil
+	spans            []span     // by member; nil if all parts have the same size
 }
 
 type span struct{ at, size shm.Offset }
@@ -37,8 +44,8 @@ type span struct{ at, size shm.Offset }
 // Plan sets aside a range that has never been used and never will be again. All
 // members must make the same plans in the same order.
 func (a *Arena) Plan(sizes []int64, alignment int) *Plan {
-	p := &Plan{at: a.next, each: shm.Offset(sizes[0])}
-	p.stride = shm.Align(p.each, shm.Offset(alignment))
+	p := &Plan{at: a.next, partSize: shm.Offset(sizes[0])}
+	p.stride = shm.Align(p.partSize, shm.Offset(alignment))
 	var end shm.Offset
 	for _, size := range sizes {
 		p.spans = append(p.spans, span{end, shm.Offset(size)})
@@ -57,14 +64,14 @@ func (p *Plan) span(i int) span {
 	if p.spans != nil {
 		return p.spans[i]
 	}
-	return span{shm.Offset(i) * p.stride, p.each}
+	return span{shm.Offset(i) * p.stride, p.partSize}
 }
 
 // Commit backs this member's share of a plan with memory, near to where it runs.
 func (a *Arena) Commit(p *Plan) error {
 	return a.withFile(func(f *sys.File) error {
-		own, each := p.span(a.self), shm.SizeOf[control]()
-		if err := f.Commit(p.at+p.controlsAt+shm.Offset(a.self)*each, each); err != nil {
+		own, controlSize := p.span(a.self), shm.SizeOf[control]()
+		if err := f.Commit(p.at+p.controlsAt+shm.Offset(a.self)*controlSize, controlSize); err != nil {
 			return err
 		}
 		return f.Commit(p.at+own.at, own.size)
@@ -78,22 +85,22 @@ func (a *Arena) Discard(p *Plan) {
 
 // Region is this process's view of a window's memory on this node.
 type Region struct {
-	Quick
+	FastPath
 	plan     Plan
-	mem      []byte
+	mem      []byte // all the parts
 	controls []control
-	private  []byte // if not nil, our part; and the others' parts are out of reach
+	private  []byte // our part of a window over private memory, whose other parts we cannot reach; else nil
 	arena    *Arena
 	mapping  *mapping
-	shut     atomic.Bool
-	life     context.Context
+	disabled atomic.Bool
+	life     context.Context // ends with Release or Unmap
 	end      context.CancelFunc
 
-	mu       sync.Mutex
-	locks    map[int]*lock // by part, while held or wanted here
-	watchers int
-	alerted  bool
-	gate     *wait.Gate // theirs
+	mu           sync.Mutex
+	locks        map[int]*lock // by part, while this process holds or waits for its lock
+	watchers     int           // goroutines that sleep in Await
+	slowFlushSet bool          // this process has set slowFlush in every control
+	waitQueue    *wait.Gate    // for Await; made on first use
 }
 
 // Map maps a plan at an address, or anywhere if that is zero.
@@ -108,7 +115,7 @@ func (a *Arena) Map(p *Plan, address uintptr, private []byte) (*Region, error) {
 	}
 	r.mem = r.mapping.Bytes(0, p.controlsAt)
 	r.controls = shm.Array[control](r.mapping.Memory, p.controlsAt, a.Members())
-	r.Alert = &r.controls[a.self].alert
+	r.SlowFlush = &r.controls[a.self].slowFlush
 	r.life, r.end = context.WithCancel(context.Background())
 	return r, nil
 }
@@ -129,16 +136,16 @@ func (r *Region) Part(i int) (mem []byte, ok bool) {
 	return nil, false
 }
 
-// Shut marks the region as no longer for its own rank's use. It may still be served.
-func (r *Region) Shut() {
+// Disable marks the region as no longer for its own rank's use. It may still be served.
+func (r *Region) Disable() {
 	r.count.Store(0)
-	atomic.StoreUint64(&r.Calm, 0)
-	r.shut.Store(true)
+	atomic.StoreUint64(&r.FastFlushRanks, 0)
+	r.disabled.Store(true)
 }
 
-// Open reports whether neither Shut nor Release has been called. After Release
+// Enabled reports whether neither Disable nor Release has been called. After Release
 // the memory may at any moment turn into zeroes.
-func (r *Region) Open() bool { return !r.shut.Load() }
+func (r *Region) Enabled() bool { return !r.disabled.Load() }
 
 // Unmap drops a region that has never been used.
 func (r *Region) Unmap() {
@@ -149,7 +156,7 @@ func (r *Region) Unmap() {
 // Release lets go of the region. The last member to do so gives the memory back:
 // each sets its flag and then reads the others', so one of them sees all.
 func (r *Region) Release() {
-	r.Shut()
+	r.Disable()
 	r.end()
 	r.controls[r.arena.self].released.Store(1)
 	last := true
@@ -162,9 +169,9 @@ func (r *Region) Release() {
 	}
 }
 
-// Order tells the race detector that the caller synchronises with other ranks,
+// RaceSync tells the race detector that the caller synchronises with other ranks,
 // whose requests a goroutine of this process carries out on private memory.
-func Order() {
+func RaceSync() {
 	shm.RaceRelease(raceKey)
 	shm.RaceAcquire(raceKey)
 }

@@ -14,13 +14,14 @@ import (
 // that word is no longer the same. One of the two sees the other, and writes to
 // other words make no system call.
 
-// watch is zero, a displacement plus one, or several.
+// watch says which word of a part has waiters: zero for none, else its displacement
+// plus one, or several if there is more than one waiter.
 type watch uint64
 
 const several = ^watch(0)
 
-// Changed wakes those who wait for a change in part i.
-func (r *Region) Changed(i int) {
+// NotifyChange wakes those who wait for a change in part i.
+func (r *Region) NotifyChange(i int) {
 	c := &r.controls[i]
 	if c.watched.Load() == 0 {
 		return
@@ -37,16 +38,16 @@ func (r *Region) Changed(i int) {
 func (r *Region) Await(ctx, life context.Context, word *atomic.Int64, disp int64, ready func(int64) bool) (int64, error) {
 	c := &r.controls[r.arena.self]
 	r.mu.Lock()
-	if r.gate == nil {
-		r.gate = wait.NewGate(life, r.mapping, &c.changed)
+	if r.waitQueue == nil {
+		r.waitQueue = wait.NewGate(life, r.mapping, &c.changed)
 	}
-	w := wait.Waiter{Gate: r.gate, Own: true}
+	w := wait.Waiter{Gate: r.waitQueue, Own: true}
 	r.mu.Unlock()
 	defer w.Done()
 	for watching := false; ; {
 		v := word.Load()
-		if r.Open() && ready(v) {
-			Order()
+		if r.Enabled() && ready(v) {
+			RaceSync()
 			return v, nil
 		}
 		if w.Drowsy() {
@@ -70,10 +71,10 @@ func (r *Region) Await(ctx, life context.Context, word *atomic.Int64, disp int64
 func (r *Region) watch(c *control, w watch) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for i := 0; !r.alerted && i < len(r.controls); i++ {
-		atomic.StoreUint64(&r.controls[i].alert, ^uint64(0))
+	for i := 0; !r.slowFlushSet && i < len(r.controls); i++ {
+		atomic.StoreUint64(&r.controls[i].slowFlush, ^uint64(0))
 	}
-	r.alerted = true
+	r.slowFlushSet = true
 	r.watchers++
 	if r.watchers > 1 {
 		w = several

@@ -10,21 +10,21 @@ import (
 	"github.com/casement/casement/window/internal/message"
 )
 
-// Table is a list or a map on another node. Op is that package's type for Update.
-type Table[K comparable, V any, Op ~int] struct {
+// Keyed is a list or a map on another node. Op is that package's type for Update.
+type Keyed[K comparable, V any, Op ~int] struct {
 	*Handle
 	Values *layout.Codec[V]
-	Split  func(K) (table.Key, error)
-	Join   func(table.Key) (K, error)
+	Split  func(K) (table.Key, error) // encodes a key
+	Join   func(table.Key) (K, error) // decodes one
 }
 
-// exchange makes a request about a key. The reply ends with an entry.
-func (t *Table[K, V, Op]) exchange(o op, k K, rest message.Writer) (done bool, e entry, err error) {
+// callWithKey makes a request about a key. The reply ends with an entry.
+func (t *Keyed[K, V, Op]) callWithKey(o op, k K, rest message.Writer) (done bool, e entry, err error) {
 	key, err := t.Split(k)
 	if err != nil {
 		return false, e, t.Wrap(err)
 	}
-	reply, err := t.ask(append(writeKey(t.begin(o), key), rest...))
+	reply, err := t.callNoWait(append(writeKey(t.begin(o), key), rest...))
 	if err != nil {
 		return false, e, err
 	}
@@ -34,17 +34,17 @@ func (t *Table[K, V, Op]) exchange(o op, k K, rest message.Writer) (done bool, e
 
 // change gives k the value v, or deletes it if v is nil. If expected is not nil,
 // it does so only if that is what k has.
-func (t *Table[K, V, Op]) change(k K, expected *entry, v *V, tell bool) (done bool, former entry, err error) {
-	w := cmp.Or(expected, new(entry)).write(small().Bool(expected != nil)).Bool(v != nil)
+func (t *Keyed[K, V, Op]) change(k K, expected *entry, v *V, wantFormer bool) (done bool, former entry, err error) {
+	w := cmp.Or(expected, new(entry)).write(smallBuffer().Bool(expected != nil)).Bool(v != nil)
 	if v != nil {
 		w = appendValue(w, t.Values, v)
 	} else {
 		w = w.Bytes(nil)
 	}
-	return t.exchange(opChange, k, w.Bool(tell))
+	return t.callWithKey(opChange, k, w.Bool(wantFormer))
 }
 
-func (t *Table[K, V, Op]) decode(e entry, failure error) (v V, ok bool, err error) {
+func (t *Keyed[K, V, Op]) decode(e entry, failure error) (v V, ok bool, err error) {
 	if failure != nil || !e.found {
 		return v, false, failure
 	}
@@ -53,19 +53,19 @@ func (t *Table[K, V, Op]) decode(e entry, failure error) (v V, ok bool, err erro
 }
 
 // Load returns the value of k.
-func (t *Table[K, V, Op]) Load(k K) (v V, ok bool, err error) {
-	_, e, err := t.exchange(opLoad, k, nil)
+func (t *Keyed[K, V, Op]) Load(k K) (v V, ok bool, err error) {
+	_, e, err := t.callWithKey(opLoad, k, nil)
 	return t.decode(e, err)
 }
 
 // Store sets the value of k.
-func (t *Table[K, V, Op]) Store(k K, v V) error {
+func (t *Keyed[K, V, Op]) Store(k K, v V) error {
 	_, _, err := t.change(k, nil, &v, false)
 	return err
 }
 
 // LoadOrStore returns the value of k, which it sets if there is none.
-func (t *Table[K, V, Op]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
+func (t *Keyed[K, V, Op]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
 	done, former, err := t.change(k, new(entry), &v, false)
 	if done && err == nil {
 		return v, false, nil
@@ -74,15 +74,16 @@ func (t *Table[K, V, Op]) LoadOrStore(k K, v V) (actual V, loaded bool, err erro
 }
 
 // LoadAndDelete deletes k and returns its value.
-func (t *Table[K, V, Op]) LoadAndDelete(k K) (v V, loaded bool, err error) {
+func (t *Keyed[K, V, Op]) LoadAndDelete(k K) (v V, loaded bool, err error) {
 	_, former, err := t.change(k, nil, nil, true)
 	return t.decode(former, err)
 }
 
-// Update reads k, and does what f says if k is unchanged. A refusal brings the new value.
-func (t *Table[K, V, Op]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, error) {
+// Update reads k, and does what f says if k is unchanged. If it has changed,
+// the reply brings the new value for the next attempt.
+func (t *Keyed[K, V, Op]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, error) {
 	var zero V
-	_, current, err := t.exchange(opLoad, k, nil)
+	_, current, err := t.callWithKey(opLoad, k, nil)
 	for {
 		old, loaded, failure := t.decode(current, err)
 		if failure != nil {
@@ -111,10 +112,10 @@ func (t *Table[K, V, Op]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, er
 }
 
 // Range calls f for each key, fetching them a page at a time.
-func (t *Table[K, V, Op]) Range(f func(K, V) bool) error { return t.scan(table.Key{}, f) }
+func (t *Keyed[K, V, Op]) Range(f func(K, V) bool) error { return t.scan(table.Key{}, f) }
 
 // RangeFrom is Range for the keys of a list that are at least from.
-func (t *Table[K, V, Op]) RangeFrom(from K, f func(K, V) bool) error {
+func (t *Keyed[K, V, Op]) RangeFrom(from K, f func(K, V) bool) error {
 	key, err := t.Split(from)
 	if err != nil {
 		return t.Wrap(err)
@@ -122,9 +123,9 @@ func (t *Table[K, V, Op]) RangeFrom(from K, f func(K, V) bool) error {
 	return t.scan(key, f)
 }
 
-func (t *Table[K, V, Op]) scan(from table.Key, f func(K, V) bool) error {
+func (t *Keyed[K, V, Op]) scan(from table.Key, f func(K, V) bool) error {
 	for more := true; more; {
-		reply, err := t.ask(writeKey(t.begin(opScan), from))
+		reply, err := t.callNoWait(writeKey(t.begin(opScan), from))
 		if err != nil {
 			return err
 		}

@@ -45,9 +45,9 @@ type Map[K comparable, V any] interface {
 
 // OpenList is [list.Open] on the segment of a rank's node. See [OpenQueue].
 func OpenList[K cmp.Ordered, V any](ctx context.Context, g *Group, rank int, name string, opts ...list.Option) (List[K, V], error) {
-	if near, err := g.locate("OpenList", rank); err != nil {
+	if onNode, err := g.locate("OpenList", rank); err != nil {
 		return nil, err
-	} else if near {
+	} else if onNode {
 		l, err := list.Open[K, V](g.Segment(), name, opts...)
 		return orNil[List[K, V]](l, err)
 	}
@@ -55,21 +55,21 @@ func OpenList[K cmp.Ordered, V any](ctx context.Context, g *Group, rank int, nam
 	if err != nil {
 		return nil, wrap("OpenList", err)
 	}
-	t := &agent.Table[K, V, list.Op]{
+	t := &agent.Keyed[K, V, list.Op]{
 		Split: func(k K) (key table.Key, err error) {
 			key.Order, key.Bytes, err = keys.Split(k)
 			return key, err
 		},
 		Join: func(key table.Key) (K, error) { return keys.Join(key.Order, key.Bytes) },
 	}
-	return orNil[List[K, V]](t, openTable(ctx, g, rank, names.List, name, keys.Type(), t))
+	return orNil[List[K, V]](t, openKeyed(ctx, g, rank, names.List, name, keys.Type(), t))
 }
 
 // OpenMap is [hashmap.Open] on the segment of a rank's node. See [OpenQueue].
 func OpenMap[K comparable, V any](ctx context.Context, g *Group, rank int, name string, opts ...hashmap.Option) (Map[K, V], error) {
-	if near, err := g.locate("OpenMap", rank); err != nil {
+	if onNode, err := g.locate("OpenMap", rank); err != nil {
 		return nil, err
-	} else if near {
+	} else if onNode {
 		m, err := hashmap.Open[K, V](g.Segment(), name, opts...)
 		return orNil[Map[K, V]](m, err)
 	}
@@ -77,7 +77,7 @@ func OpenMap[K comparable, V any](ctx context.Context, g *Group, rank int, name 
 	if err != nil {
 		return nil, wrap("OpenMap", err)
 	}
-	t := &agent.Table[K, V, hashmap.Op]{
+	t := &agent.Keyed[K, V, hashmap.Op]{
 		Split: func(k K) (key table.Key, err error) {
 			key.Bytes, err = keys.Bytes(&k, nil)
 			return key, err
@@ -87,11 +87,11 @@ func OpenMap[K comparable, V any](ctx context.Context, g *Group, rank int, name 
 			return k, err
 		},
 	}
-	return orNil[Map[K, V]](t, openTable(ctx, g, rank, names.Map, name, keys.Type(), t))
+	return orNil[Map[K, V]](t, openKeyed(ctx, g, rank, names.Map, name, keys.Type(), t))
 }
 
-func openTable[K comparable, V any, Op ~int](
-	ctx context.Context, g *Group, rank int, kind names.Kind, name string, key *layout.Type, t *agent.Table[K, V, Op],
+func openKeyed[K comparable, V any, Op ~int](
+	ctx context.Context, g *Group, rank int, kind names.Kind, name string, key *layout.Type, t *agent.Keyed[K, V, Op],
 ) (err error) {
 	t.Values, err = layout.NewCodec[V]()
 	if err != nil {

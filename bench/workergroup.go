@@ -16,7 +16,7 @@ import (
 
 const (
 	segmentCeiling = 16 << 30
-	grace          = time.Minute // for workers to start, and to finish once stopped
+	grace          = time.Minute // for workers to start, and to finish once time is up
 )
 
 // A job is what a worker process runs. Workers are this program started again, so jobs are made while it
@@ -30,32 +30,32 @@ func newJob(body func(*worker)) job {
 	return job(len(jobs) - 1)
 }
 
-// A crew is some worker processes that start together and stop together.
-type crew struct {
+// A workerGroup is some worker processes that start together and end together.
+type workerGroup struct {
 	job       job
 	processes int
 	env       []string
 }
 
-func newCrew(processes int, body func(*worker)) crew {
-	return crew{job: newJob(body), processes: processes}
+func newWorkerGroup(processes int, body func(*worker)) workerGroup {
+	return workerGroup{job: newJob(body), processes: processes}
 }
 
 // rate measures operations a second.
-func (c crew) rate(t trial) (float64, error) {
-	o, err := c.run(t)
+func (g workerGroup) rate(t trial) (float64, error) {
+	o, err := g.run(t)
 	return o.ops / o.elapsed.Seconds(), err
 }
 
 // cost measures nanoseconds an operation, over all the workers.
-func (c crew) cost(t trial) (float64, error) {
-	o, err := c.run(t)
+func (g workerGroup) cost(t trial) (float64, error) {
+	o, err := g.run(t)
 	return float64(o.elapsed) / o.ops, err
 }
 
 // figure returns what a worker passed to report.
-func (c crew) figure(t trial) (float64, error) {
-	o, err := c.run(t)
+func (g workerGroup) figure(t trial) (float64, error) {
+	o, err := g.run(t)
 	return o.figure, err
 }
 
@@ -73,8 +73,8 @@ type outcome struct {
 	figure  float64
 }
 
-func (c crew) run(t trial) (outcome, error) {
-	s, err := newStage(c, t)
+func (g workerGroup) run(t trial) (outcome, error) {
+	s, err := newLauncher(g, t)
 	if err != nil {
 		return outcome{}, err
 	}
@@ -82,7 +82,7 @@ func (c crew) run(t trial) (outcome, error) {
 	if err := s.launchAll(); err != nil {
 		return outcome{}, err
 	}
-	if err := s.await("start", func() bool { return int(s.ready.Load()) == c.processes }); err != nil {
+	if err := s.await("start", func() bool { return int(s.ready.Load()) == g.processes }); err != nil {
 		return outcome{}, err
 	}
 	t.probe()
@@ -91,12 +91,12 @@ func (c crew) run(t trial) (outcome, error) {
 		return outcome{}, err
 	}
 	time.Sleep(time.Duration(s.begin.Load()) + t.duration - now())
-	s.stopped.Store(true)
-	if err := s.await("finish", func() bool { return int(s.finished.Load()) == c.processes }); err != nil {
+	s.timeUp.Store(true)
+	if err := s.await("finish", func() bool { return int(s.finished.Load()) == g.processes }); err != nil {
 		return outcome{}, err
 	}
 	t.probe()
-	s.dismissed.Store(true)
+	s.mayExit.Store(true)
 	if err := s.await("exit", s.allExited); err != nil {
 		return outcome{}, err
 	}
@@ -107,10 +107,10 @@ func (c crew) run(t trial) (outcome, error) {
 	return outcome{float64(s.ops.Load()), time.Duration(s.end.Load() - s.begin.Load()), s.figure}, nil
 }
 
-// A stage is a crew's processes and what they inherit: the control block, a new segment and a socket pair.
-type stage struct {
+// A launcher is a worker group's processes and what they inherit: the control block, a new segment and a socket pair.
+type launcher struct {
 	*control
-	crew    crew
+	group   workerGroup
 	trial   trial
 	files   [inheritedFiles]*os.File
 	unmap   func()
@@ -123,8 +123,8 @@ type child struct {
 	err     error // set before exited is closed
 }
 
-func newStage(c crew, t trial) (*stage, error) {
-	s := &stage{crew: c, trial: t, workers: make([]*child, c.processes), unmap: func() {}}
+func newLauncher(g workerGroup, t trial) (*launcher, error) {
+	s := &launcher{group: g, trial: t, workers: make([]*child, g.processes), unmap: func() {}}
 	if err := s.openFiles(); err != nil {
 		s.close()
 		return nil, err
@@ -132,7 +132,7 @@ func newStage(c crew, t trial) (*stage, error) {
 	return s, nil
 }
 
-func (s *stage) openFiles() error {
+func (s *launcher) openFiles() error {
 	fd, err := unix.MemfdCreate("control", unix.MFD_CLOEXEC)
 	if err != nil {
 		return os.NewSyscallError("memfd_create", err)
@@ -156,7 +156,7 @@ func (s *stage) openFiles() error {
 	return errors.Join(err, seg.Close())
 }
 
-func (s *stage) launchAll() error {
+func (s *launcher) launchAll() error {
 	for i := range s.workers {
 		if err := s.launch(i); err != nil {
 			return err
@@ -165,9 +165,9 @@ func (s *stage) launchAll() error {
 	return nil
 }
 
-func (s *stage) launch(index int) error {
+func (s *launcher) launch(index int) error {
 	t := s.trial
-	orders, err := json.Marshal(orders{s.crew.job, index, s.crew.processes, t.duration, t.quick, t.profile})
+	assignment, err := json.Marshal(assignment{s.group.job, index, s.group.processes, t.duration, t.quick, t.profile})
 	if err != nil {
 		return err
 	}
@@ -175,8 +175,8 @@ func (s *stage) launch(index int) error {
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command(self, workerCommand, string(orders))
-	cmd.Env = append(os.Environ(), s.crew.env...)
+	cmd := exec.Command(self, workerCommand, string(assignment))
+	cmd.Env = append(os.Environ(), s.group.env...)
 	cmd.Stderr, cmd.ExtraFiles = os.Stderr, s.files[:]
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Start(); err != nil {
@@ -192,7 +192,7 @@ func (s *stage) launch(index int) error {
 }
 
 // kill sends a worker SIGKILL and waits until it is gone.
-func (s *stage) kill(index int) {
+func (s *launcher) kill(index int) {
 	if c := s.workers[index]; c != nil {
 		_ = c.process.Kill() // fails only if it has exited
 		<-c.exited
@@ -201,7 +201,7 @@ func (s *stage) kill(index int) {
 }
 
 // reap forgets the workers that have exited, and reports one that failed.
-func (s *stage) reap() error {
+func (s *launcher) reap() error {
 	for i, c := range s.workers {
 		if c == nil {
 			continue
@@ -218,7 +218,7 @@ func (s *stage) reap() error {
 	return nil
 }
 
-func (s *stage) allExited() bool {
+func (s *launcher) allExited() bool {
 	for _, c := range s.workers {
 		if c != nil {
 			return false
@@ -228,7 +228,7 @@ func (s *stage) allExited() bool {
 }
 
 // poll says whether done came true in the time given.
-func (s *stage) poll(limit time.Duration, done func() bool) (bool, error) {
+func (s *launcher) poll(limit time.Duration, done func() bool) (bool, error) {
 	for deadline := now() + limit; now() < deadline; {
 		time.Sleep(2 * time.Millisecond)
 		if err := s.reap(); err != nil {
@@ -242,12 +242,12 @@ func (s *stage) poll(limit time.Duration, done func() bool) (bool, error) {
 }
 
 // await is poll for what must happen. Workers that hang are made to print their stacks.
-func (s *stage) await(what string, done func() bool) error {
+func (s *launcher) await(what string, done func() bool) error {
 	ok, err := s.poll(grace, done)
 	if ok || err != nil {
 		return err
 	}
-	for _, c := range s.workers[:min(len(s.workers), maxTicking)] {
+	for _, c := range s.workers[:min(len(s.workers), maxSpinning)] {
 		if c != nil && c.process.Signal(syscall.SIGQUIT) == nil {
 			<-c.exited
 		}
@@ -255,7 +255,7 @@ func (s *stage) await(what string, done func() bool) error {
 	return fmt.Errorf("the workers did not %s within %v", what, grace)
 }
 
-func (s *stage) close() {
+func (s *launcher) close() {
 	for i := range s.workers {
 		s.kill(i)
 	}

@@ -1,4 +1,4 @@
-package link
+package transport
 
 import (
 	"context"
@@ -6,8 +6,8 @@ import (
 	"github.com/casement/casement/window/internal/message"
 )
 
-// ticket names a call among all that reach an endpoint.
-type ticket struct {
+// callID names a call among all that reach an endpoint.
+type callID struct {
 	From int
 	id   uint64
 }
@@ -15,11 +15,11 @@ type ticket struct {
 // Request is a call from another rank. Body is valid until the handler returns.
 type Request struct {
 	e *Endpoint
-	ticket
+	callID
 	Body []byte
 }
 
-// WantsReply reports whether the request came from a call, not from Tell.
+// WantsReply reports whether the request came from a caller that waits, and not from CallOneWay.
 func (r Request) WantsReply() bool { return r.id != 0 }
 
 // Reply answers with err, or with body if err is nil. A failure to send it ends
@@ -28,9 +28,9 @@ func (r Request) Reply(body []byte, err error) {
 	switch {
 	case !r.WantsReply():
 	case err != nil:
-		_ = r.e.send(r.From, refusal, r.id, message.Writer(nil).Error(err))
+		_ = r.e.transmit(r.From, kindError, r.id, message.Writer(nil).Error(err))
 	default:
-		_ = r.e.send(r.From, reply, r.id, body)
+		_ = r.e.transmit(r.From, kindReply, r.id, body)
 	}
 }
 
@@ -38,29 +38,29 @@ func (r Request) Reply(body []byte, err error) {
 // parent, with the endpoint, or when the caller gives up.
 func (r Request) Go(parent context.Context, f func(context.Context) ([]byte, error)) {
 	e := r.e
-	ctx, stop := context.WithCancel(parent)
-	unbind := context.AfterFunc(e.life, stop)
+	ctx, cancel := context.WithCancel(parent)
+	unbind := context.AfterFunc(e.life, cancel)
 	e.mu.Lock()
-	e.running[r.ticket] = stop
+	e.running[r.callID] = cancel
 	e.mu.Unlock()
-	e.waiting.Add(1)
-	e.handed.Store(true)
+	e.answering.Add(1)
+	e.needsYield.Store(true)
 	e.workers.Go(func() {
 		r.Reply(f(ctx))
-		e.waiting.Add(-1)
+		e.answering.Add(-1)
 		unbind()
-		stop()
-		e.stop(r.ticket)
-		e.stir() // the caller's next request is likely to follow
+		cancel()
+		e.cancelRequest(r.callID)
+		e.markActive() // the caller's next request is likely to follow
 	})
 }
 
-func (e *Endpoint) stop(t ticket) {
+func (e *Endpoint) cancelRequest(t callID) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if stop := e.running[t]; stop != nil {
+	if cancel := e.running[t]; cancel != nil {
 		delete(e.running, t)
-		stop()
-		e.handed.Store(true)
+		cancel()
+		e.needsYield.Store(true)
 	}
 }

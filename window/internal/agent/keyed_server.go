@@ -5,19 +5,19 @@ import (
 	"cmp"
 
 	"github.com/casement/casement/internal/table"
-	"github.com/casement/casement/window/internal/link"
 	"github.com/casement/casement/window/internal/message"
+	"github.com/casement/casement/window/internal/transport"
 )
 
-// page is about how many bytes of entries a scan returns.
-const page = 64 << 10
+// scanBytes is about how many bytes of entries a scan returns.
+const scanBytes = 64 << 10
 
-type servedTable struct {
+type servedKeyed struct {
 	*table.Table
-	hashed bool
+	hashed bool // it is a map, not a list
 }
 
-// entry is what a key has.
+// entry is a key's value, or the lack of one.
 type entry struct {
 	found bool
 	value []byte
@@ -37,7 +37,7 @@ func writeKey(w message.Writer, k table.Key) message.Writer {
 
 func readKey(r *message.Reader) table.Key { return table.Key{Order: uint64(r.Int()), Bytes: r.Bytes()} }
 
-func (t *servedTable) serve(_ link.Request, _ *caller, o op, r *message.Reader) ([]byte, error) {
+func (t *servedKeyed) serve(_ transport.Request, _ *caller, o op, r *message.Reader) ([]byte, error) {
 	switch key := readKey(r); {
 	case o == opChange:
 		return t.change(key, r)
@@ -45,7 +45,7 @@ func (t *servedTable) serve(_ link.Request, _ *caller, o op, r *message.Reader) 
 	case o == opScan:
 		return t.scan(key)
 	case o == opLoad:
-		reply := entry{}.write(small())
+		reply := entry{}.write(smallBuffer())
 		_, err := t.Load(key, func(value []byte) { reply = entry{true, value}.write(reply[:0]) })
 		return reply, err
 	}
@@ -53,8 +53,8 @@ func (t *servedTable) serve(_ link.Request, _ *caller, o op, r *message.Reader) 
 }
 
 // change gives a key a new entry, if it has the expected one or none is expected.
-func (t *servedTable) change(key table.Key, r *message.Reader) ([]byte, error) {
-	conditional, expected, next, tell := r.Bool(), readEntry(r), readEntry(r), r.Bool()
+func (t *servedKeyed) change(key table.Key, r *message.Reader) ([]byte, error) {
+	conditional, expected, next, wantFormer := r.Bool(), readEntry(r), readEntry(r), r.Bool()
 	if err := r.End(); err != nil {
 		return nil, err
 	}
@@ -65,14 +65,14 @@ func (t *servedTable) change(key table.Key, r *message.Reader) ([]byte, error) {
 			return nil, malformed(err)
 		}
 	}
-	reply := small()
+	reply := smallBuffer()
 	err := t.Update(key, func(value []byte, found bool) ([]byte, table.Op) {
 		former := entry{found, value}
 		if conditional && !former.equal(expected) {
 			reply = former.write(reply[:0].Bool(false))
 			return nil, table.Keep
 		}
-		if !tell {
+		if !wantFormer {
 			former = entry{}
 		}
 		reply = former.write(reply[:0].Bool(true))
@@ -81,8 +81,8 @@ func (t *servedTable) change(key table.Key, r *message.Reader) ([]byte, error) {
 	return reply, err
 }
 
-// verifyKey has a key printed, which takes it apart and needs no Go type.
-func (t *servedTable) verifyKey(key table.Key) (err error) {
+// verifyKey checks a key by printing it as JSON, which parses it and needs no Go type.
+func (t *servedKeyed) verifyKey(key table.Key) (err error) {
 	var scratch [128]byte
 	if t.hashed {
 		_, err = t.KeyType.AppendKeyJSON(scratch[:0], key.Bytes)
@@ -92,11 +92,11 @@ func (t *servedTable) verifyKey(key table.Key) (err error) {
 	return err
 }
 
-func (t *servedTable) scan(from table.Key) ([]byte, error) {
+func (t *servedKeyed) scan(from table.Key) ([]byte, error) {
 	var entries message.Writer
-	reply := writeKey(small().Bool(false), table.Key{})
+	reply := writeKey(smallBuffer().Bool(false), table.Key{})
 	err := t.Range(from, func(key table.Key, value []byte) bool {
-		if len(entries) >= page {
+		if len(entries) >= scanBytes {
 			reply = writeKey(reply[:0].Bool(true), key)
 			return false
 		}

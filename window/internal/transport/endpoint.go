@@ -1,12 +1,12 @@
-// Package link carries requests, replies and letters between ranks, over a Wire
+// Package transport carries requests, replies and plain messages between ranks, over a Wire
 // that has to be polled.
 //
 // Messages from one rank to another arrive, and requests are handled, in the
 // order of sending. Whoever holds the poll lock handles what arrives. That is
 // usually a caller waiting for its reply, which saves a switch of goroutines;
-// otherwise it is the endpoint's own goroutine, which naps for longer the longer
-// nothing happens.
-package link
+// otherwise it is the endpoint's own goroutine, which backs off: the longer
+// nothing happens, the longer it sleeps between polls.
+package transport
 
 import (
 	"bytes"
@@ -24,8 +24,8 @@ import (
 // MaxFrame is the longest body that a Wire is given. Longer messages are split.
 const MaxFrame = 1<<20 + 4<<10
 
-// long is the length above which MPI may need many polls to deliver a frame.
-const long = 64 << 10
+// largeMessage is the length above which MPI may need many polls to deliver a frame.
+const largeMessage = 64 << 10
 
 // Frame is what a Wire carries.
 type Frame struct {
@@ -49,12 +49,12 @@ type Wire interface {
 type kind uint64
 
 const (
-	request kind = iota // numbered zero if it wants no reply
-	reply
-	refusal // a reply that holds an error
-	cancel
-	letter
-	herald // goes ahead of a long message, whose progress its receiver cannot see
+	kindRequest kind = iota // its call number is zero if it wants no reply
+	kindReply
+	kindError       // a reply that holds an error
+	kindCancel      // the caller of a request has given up
+	kindMessage     // goes to the inbox, for Receive
+	kindLargeNotice // precedes a large message, so that the receiver keeps polling while it is on its way
 
 	kindMask  = 7
 	continued = 8
@@ -67,35 +67,39 @@ type Config struct {
 	Rank, Size int
 	// Handle is given each request. It must not wait.
 	Handle func(Request)
-	// Bell returns the word on which a rank of this node naps, and nil for others.
-	Bell func(rank int) *shm.Counter
+	// Doorbell returns the word on which a rank of this node sleeps between polls.
+	// It returns nil for a rank of another node.
+	Doorbell func(rank int) *shm.Counter
 	// Gone reports whether a rank will never answer again.
 	Gone func(rank int) bool
-	// OneNode says that every sender rings the bell, so that naps can be long.
+	// OneNode says that every sender rings the doorbell, so that sleeps can be long.
 	OneNode bool
 }
 
 // Endpoint is one rank's end of the wire.
 type Endpoint struct {
 	Config
-	life context.Context
+	life context.Context // ends on Close, or when the wire fails
 	end  context.CancelCauseFunc
-	pace
+	polling
 
 	wireMu sync.Mutex
-	queued atomic.Int32 // waiting for wireMu, which a busy poller would hardly let them have
+	// wireWaiters counts the goroutines that wait for wireMu. Pollers give way to
+	// them, since a busy poller would otherwise win the mutex nearly every time.
+	wireWaiters atomic.Int32
 
 	pollMu  sync.Mutex
 	partial map[int][]byte // by sender: the frames so far of a split message
 
-	mu      sync.Mutex
-	lastID  uint64
-	calls   map[uint64]*call
-	running map[ticket]context.CancelFunc
-	letters []Frame
-	mail    chan struct{} // has a token while letters is not empty
-	handed  atomic.Bool   // a goroutine has been made ready, and may need this thread
-	workers sync.WaitGroup
+	mu         sync.Mutex
+	lastID     uint64
+	calls      map[uint64]*call              // our calls that await a reply, by number
+	running    map[callID]context.CancelFunc // other ranks' requests that goroutines are answering
+	inbox      []Frame
+	inboxReady chan struct{} // gets a token whenever a message is added to inbox
+
+	needsYield atomic.Bool // another goroutine has become runnable, and may need the poller's thread
+	workers    sync.WaitGroup
 }
 
 type call struct {
@@ -105,16 +109,16 @@ type call struct {
 	err  error
 }
 
-// Open starts an endpoint. It looks for requests unasked only after Serve.
+// Open starts an endpoint. Until Serve, it polls rarely unless a caller is waiting.
 func Open(c Config) *Endpoint {
 	e := &Endpoint{
-		Config:  c,
-		partial: map[int][]byte{},
-		calls:   map[uint64]*call{},
-		running: map[ticket]context.CancelFunc{},
-		mail:    make(chan struct{}, 1),
+		Config:     c,
+		partial:    map[int][]byte{},
+		calls:      map[uint64]*call{},
+		running:    map[callID]context.CancelFunc{},
+		inboxReady: make(chan struct{}, 1),
 	}
-	e.roused = make(chan struct{}, 1)
+	e.wakeUp = make(chan struct{}, 1)
 	e.life, e.end = context.WithCancelCause(context.Background())
 	e.workers.Go(e.run)
 	return e
@@ -133,9 +137,9 @@ func (e *Endpoint) Close() {
 // WithWire calls f while nothing else uses the wire. A failure ends the endpoint.
 func (e *Endpoint) WithWire(f func() error) error {
 	if !e.wireMu.TryLock() {
-		e.queued.Add(1)
+		e.wireWaiters.Add(1)
 		e.wireMu.Lock()
-		e.queued.Add(-1)
+		e.wireWaiters.Add(-1)
 	}
 	defer e.wireMu.Unlock()
 	if e.life.Err() == nil {
@@ -148,11 +152,11 @@ func (e *Endpoint) WithWire(f func() error) error {
 	return context.Cause(e.life)
 }
 
-func (e *Endpoint) send(to int, k kind, id uint64, body []byte) error {
+func (e *Endpoint) transmit(to int, k kind, id uint64, body []byte) error {
 	var unfinished bool
 	err := e.WithWire(func() error {
-		if len(body) > long && !e.OneNode {
-			if err := e.Wire.Send(Frame{Peer: to, Head: uint64(herald)}); err != nil {
+		if len(body) > largeMessage && !e.OneNode {
+			if err := e.Wire.Send(Frame{Peer: to, Head: uint64(kindLargeNotice)}); err != nil {
 				return err
 			}
 		}
@@ -167,14 +171,14 @@ func (e *Endpoint) send(to int, k kind, id uint64, body []byte) error {
 		return err
 	})
 	e.ring(to)
-	if unfinished && (k != request || id == 0) { // a caller polls for itself
-		e.stir()
+	if unfinished && (k != kindRequest || id == 0) { // a caller polls for itself
+		e.markActive()
 	}
 	return err
 }
 
-// Tell sends a request that gets no reply.
-func (e *Endpoint) Tell(to int, body []byte) error { return e.send(to, request, 0, body) }
+// CallOneWay sends a request that gets no reply.
+func (e *Endpoint) CallOneWay(to int, body []byte) error { return e.transmit(to, kindRequest, 0, body) }
 
 // Call sends a request and returns the reply. If ctx ends first, the request may
 // still take effect.
@@ -182,9 +186,9 @@ func (e *Endpoint) Call(ctx context.Context, to int, body []byte) ([]byte, error
 	return e.call(ctx, to, body, false)
 }
 
-// CallSurely is Call for a request whose outcome must be known. If ctx ends, it
+// CallToCompletion is Call for a request whose outcome must be known. If ctx ends, it
 // asks the other rank to give up, and waits to hear whether it did.
-func (e *Endpoint) CallSurely(ctx context.Context, to int, body []byte) ([]byte, error) {
+func (e *Endpoint) CallToCompletion(ctx context.Context, to int, body []byte) ([]byte, error) {
 	return e.call(ctx, to, body, true)
 }
 
@@ -196,24 +200,24 @@ func (e *Endpoint) call(ctx context.Context, to int, body []byte, surely bool) (
 	e.calls[id] = c
 	e.mu.Unlock()
 
-	err := e.send(to, request, id, body)
+	err := e.transmit(to, kindRequest, id, body)
 	if err == nil {
 		err = e.await(ctx, c.done)
 	}
-	if err != nil && surely && e.send(to, cancel, id, nil) == nil {
+	if err != nil && surely && e.transmit(to, kindCancel, id, nil) == nil {
 		if e.await(context.Background(), c.done) == nil && !errors.Is(c.err, context.Canceled) {
 			err = nil
 		}
 	}
 	if err != nil {
-		e.settle(to, id, nil, nil)
+		e.complete(to, id, nil, nil)
 		return nil, err
 	}
 	return c.body, c.err
 }
 
-// settle ends a call, if it is still open.
-func (e *Endpoint) settle(from int, id uint64, body []byte, err error) {
+// complete ends a call, if it is still open.
+func (e *Endpoint) complete(from int, id uint64, body []byte, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if c := e.calls[id]; c != nil && c.to == from {
@@ -223,25 +227,25 @@ func (e *Endpoint) settle(from int, id uint64, body []byte, err error) {
 	}
 }
 
-// Post sends a letter, which waits in the other rank's mailbox for Collect.
-func (e *Endpoint) Post(to int, body []byte) error { return e.send(to, letter, 0, body) }
+// Send sends a plain message, which stays in the other rank's inbox until Receive.
+func (e *Endpoint) Send(to int, body []byte) error { return e.transmit(to, kindMessage, 0, body) }
 
-// Collect waits for a letter, and empties the mailbox. It may come back with none.
-func (e *Endpoint) Collect(ctx context.Context) ([]Frame, error) {
-	if err := e.await(ctx, e.mail); err != nil {
+// Receive waits for a plain message, and returns all in the inbox. It may return none.
+func (e *Endpoint) Receive(ctx context.Context) ([]Frame, error) {
+	if err := e.await(ctx, e.inboxReady); err != nil {
 		return nil, err
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	letters := e.letters
-	e.letters = nil
-	return letters, nil
+	messages := e.inbox
+	e.inbox = nil
+	return messages, nil
 }
 
 // poll handles one frame, if one has come and nobody else wants the wire.
 func (e *Endpoint) poll() (got bool) {
-	if e.queued.Load() > 0 {
-		e.handed.Store(true)
+	if e.wireWaiters.Load() > 0 {
+		e.needsYield.Store(true)
 		return false
 	}
 	if !e.pollMu.TryLock() {
@@ -266,7 +270,7 @@ func (e *Endpoint) pollLocked() (got bool) {
 		f.Body = append(start, f.Body...)
 		if f.Head&continued != 0 {
 			e.partial[f.Peer] = f.Body
-			e.stir()
+			e.markActive()
 			return true
 		}
 		delete(e.partial, f.Peer)
@@ -278,39 +282,39 @@ func (e *Endpoint) pollLocked() (got bool) {
 func (e *Endpoint) dispatch(f Frame) {
 	id := f.Head >> idShift
 	switch kind(f.Head & kindMask) {
-	case request:
-		e.Handle(Request{e, ticket{f.Peer, id}, f.Body})
-		e.stir()
+	case kindRequest:
+		e.Handle(Request{e, callID{f.Peer, id}, f.Body})
+		e.markActive()
 		return
-	case reply:
-		e.settle(f.Peer, id, f.Body, nil)
-	case refusal:
+	case kindReply:
+		e.complete(f.Peer, id, f.Body, nil)
+	case kindError:
 		err := message.Read(f.Body).Failure()
 		if err == nil {
 			err = message.ErrMalformed
 		}
-		e.settle(f.Peer, id, nil, err)
-	case herald:
-		e.stir()
-	case cancel:
-		e.stop(ticket{f.Peer, id})
-	case letter:
+		e.complete(f.Peer, id, nil, err)
+	case kindLargeNotice:
+		e.markActive()
+	case kindCancel:
+		e.cancelRequest(callID{f.Peer, id})
+	case kindMessage:
 		f.Body = bytes.Clone(f.Body)
 		e.mu.Lock()
-		e.letters = append(e.letters, f)
+		e.inbox = append(e.inbox, f)
 		e.mu.Unlock()
 		select {
-		case e.mail <- struct{}{}:
+		case e.inboxReady <- struct{}{}:
 		default:
 		}
 	}
 	if e.parked.Load() > 0 {
-		e.handed.Store(true)
+		e.needsYield.Store(true)
 	}
 }
 
-// mourn fails the calls to ranks that are gone, except those that they had answered.
-func (e *Endpoint) mourn() {
+// failCallsToDead fails the calls to ranks that are gone, except those that they had answered.
+func (e *Endpoint) failCallsToDead() {
 	e.mu.Lock()
 	open := map[int][]uint64{}
 	for id, c := range e.calls {
@@ -327,7 +331,7 @@ func (e *Endpoint) mourn() {
 		}
 		e.pollMu.Unlock()
 		for _, id := range ids {
-			e.settle(rank, id, nil, message.Died(rank))
+			e.complete(rank, id, nil, message.Died(rank))
 		}
 	}
 }
