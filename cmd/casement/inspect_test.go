@@ -133,7 +133,7 @@ func TestWatch(t *testing.T) {
 
 	second := start(t, command(t, "stat", name, "-w"))
 	contains(t, second.line(), "ceiling")
-	second.stop(t, syscall.SIGTERM)
+	second.endBy(t, syscall.SIGTERM)
 
 	env.OK(t, segment.Remove(name))
 	readAll(watch.out)

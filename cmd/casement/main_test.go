@@ -124,7 +124,7 @@ func (r running) wait() syscall.WaitStatus {
 	return r.ProcessState.Sys().(syscall.WaitStatus)
 }
 
-func (r running) stop(t *testing.T, sig syscall.Signal) {
+func (r running) endBy(t *testing.T, sig syscall.Signal) {
 	t.Helper()
 	env.OK(t, r.Process.Signal(sig))
 	equal(t, r.wait().Signal(), sig)

@@ -45,7 +45,7 @@ func awaitRead(ctx context.Context, pipe *os.File) error {
 			return err
 		}
 		switch {
-		case ended != nil: // and it has had a last look
+		case ended != nil: // the pipe has been checked once more since
 			return ended
 		case looks < yields:
 			sys.Yield()

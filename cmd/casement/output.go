@@ -47,8 +47,8 @@ func shown(text string) string {
 	return strconv.QuoteToGraphic(text)
 }
 
-// table lines up rows, whose cells it passes through shown.
-func table(rows [][]string) string {
+// tabulate lines up rows, whose cells it passes through shown.
+func tabulate(rows [][]string) string {
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, row := range rows {

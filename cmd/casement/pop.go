@@ -74,13 +74,13 @@ type popper struct {
 	queue          *fifo.Queue
 	framing        framing
 	wait           bool
-	terminal, pipe bool // what the output is
+	terminal, pipe bool // whether the standard output is one
 	line           []byte
-	writing        atomic.Bool
+	writing        atomic.Bool // a write to the standard output is in progress
 }
 
 func (p *popper) pop(ctx context.Context, count int) error {
-	// Between writing a message and acknowledging it, a death would make two of it.
+	// Between writing a message and acknowledging it, a death would have it delivered twice.
 	ctx, cancel := untilSignal(ctx)
 	defer cancel(nil)
 	signal.Ignore(syscall.SIGPIPE)
@@ -136,13 +136,13 @@ func (p *popper) abandonWrite(cause error) {
 // deliver moves one message to the output. After an error it is still held, and
 // closing the queue gives it back.
 func (p *popper) deliver(ctx context.Context) error {
-	var unfit error
-	ticket, err := p.queue.Receive(ctx, p.wait, func(message []byte) { unfit = p.format(message) })
+	var formatErr error
+	receipt, err := p.queue.Receive(ctx, p.wait, func(message []byte) { formatErr = p.format(message) })
 	if err != nil {
 		return err
 	}
-	if unfit != nil {
-		return p.queue.Wrap(unfit)
+	if formatErr != nil {
+		return p.queue.Wrap(formatErr)
 	}
 	p.writing.Store(true)
 	_, err = os.Stdout.Write(append(p.line, p.framing.end()))
@@ -155,7 +155,7 @@ func (p *popper) deliver(ctx context.Context) error {
 			return err
 		}
 	}
-	return p.queue.Ack(ticket)
+	return p.queue.Ack(receipt)
 }
 
 func (p *popper) format(message []byte) (err error) {

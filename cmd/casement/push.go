@@ -82,10 +82,10 @@ type messageReader struct {
 	input   *bufio.Reader
 	framing framing
 	text    bool // the queue holds strings
-	ceiling int  // the segment's
+	ceiling int  // the segment's ceiling, which no message can exceed
 	number  int  // of the last line, from 1
 	line    []byte
-	ended   bool // a terminal would go on after its end of file
+	ended   bool // the input has reported its end; reading a terminal again would wait for more
 }
 
 // next returns a message that is valid until the next call, or io.EOF.

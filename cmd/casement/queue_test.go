@@ -132,7 +132,7 @@ func TestInterruptedPopLosesNothing(t *testing.T) {
 	q := newQueue(t, s, "q", "read")
 	pop := start(t, command(t, "pop", name, "q"))
 	pop.line()
-	pop.stop(t, syscall.SIGTERM)
+	pop.endBy(t, syscall.SIGTERM)
 	if _, err := q.TryPop(); !errors.Is(err, queue.ErrEmpty) || env.Must(q.Len()) != 0 {
 		t.Fatal("a message that was read has stayed:", err)
 	}
@@ -143,7 +143,7 @@ func TestInterruptedPopLosesNothing(t *testing.T) {
 		env.OK(t, q.TryPush(c.message))
 		pop = start(t, command(t, "pop", name, "q"))
 		env.Eventually(t, "the delivery", func() bool { return unacked(s) == 1 })
-		pop.stop(t, c.signal)
+		pop.endBy(t, c.signal)
 		env.OK(t, s.Recover())
 		equal(t, env.Must(q.TryPop()) == c.message, true)
 	}
@@ -157,7 +157,7 @@ func TestPushDoesNotWaitForMoreInput(t *testing.T) {
 	push := start(t, cmd)
 	env.Must(io.WriteString(input, "a\nhalf a li"))
 	equal(t, env.Must(q.Pop(t.Context())), "a")
-	push.stop(t, syscall.SIGTERM)
+	push.endBy(t, syscall.SIGTERM)
 	_, err := q.TryPop()
 	equal(t, errors.Is(err, queue.ErrEmpty), true)
 }

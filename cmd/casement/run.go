@@ -48,23 +48,23 @@ SIGINT, SIGTERM and SIGHUP reach the ranks, which are killed 5 seconds later.`,
 const statusCannotRun, statusNoProgram = 126, 127
 
 func run(ctx context.Context, ranks int, argv []string) error {
-	stop, cancel := untilSignal(ctx)
+	interrupted, cancel := untilSignal(ctx)
 	defer cancel(nil)
 	// Launch would kill at once, so only the commands get the context that a signal ends.
 	err := window.Launch(ctx, ranks, func(rank int) *exec.Cmd {
-		cmd := exec.CommandContext(stop, argv[0], argv[1:]...)
+		cmd := exec.CommandContext(interrupted, argv[0], argv[1:]...)
 		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 		if rank == 0 {
 			cmd.Stdin = os.Stdin
 		}
-		cmd.Cancel, cmd.WaitDelay = func() error { return forward(stop, cmd.Process) }, 5*time.Second
+		cmd.Cancel, cmd.WaitDelay = func() error { return forward(interrupted, cmd.Process) }, 5*time.Second
 		return cmd
 	})
 	var failed *window.LaunchError
 	var start *fs.PathError
 	switch {
-	case stop.Err() != nil:
-		return context.Cause(stop)
+	case interrupted.Err() != nil:
+		return context.Cause(interrupted)
 	case errors.As(err, &failed):
 		return reportRanks(failed.Failures)
 	case errors.Is(err, exec.ErrNotFound), errors.As(err, &start) && errors.Is(start, fs.ErrNotExist):

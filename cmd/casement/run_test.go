@@ -54,6 +54,6 @@ func TestRunReportsFailures(t *testing.T) {
 func TestRunPassesOnSignals(t *testing.T) {
 	job := start(t, command(t, "run", "-n", "2", self, "be-a-rank", "linger"))
 	equal(t, job.line()+job.line(), "ready\nready\n")
-	job.stop(t, syscall.SIGTERM)
+	job.endBy(t, syscall.SIGTERM)
 	equal(t, readAll(job.out), "terminated\nterminated\n")
 }

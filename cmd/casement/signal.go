@@ -26,7 +26,7 @@ func (s signalled) die() {
 	os.Exit(s.status())
 }
 
-// untilSignal returns a context that a request to stop ends, with a signalled as its cause.
+// untilSignal returns a context that SIGINT, SIGTERM or SIGHUP ends, with a signalled as its cause.
 func untilSignal(parent context.Context) (context.Context, context.CancelCauseFunc) {
 	ctx, cancel := context.WithCancelCause(parent)
 	signals := make(chan os.Signal, 1)

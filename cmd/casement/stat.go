@@ -73,11 +73,11 @@ func stat(out *output, name, prefix string) error {
 		return printJSON(r)
 	}
 	_, err := fmt.Printf("%s%s: ceiling %s, committed %s, used %s (loose %s)\n\n%s\n%s", prefix, shown(name),
-		size(r.Size), size(r.Committed), size(r.Used), size(r.Loose), objectTable(r.Objects), peerTable(r.Peers))
+		size(r.Size), size(r.Committed), size(r.Used), size(r.Loose), formatObjects(r.Objects), formatPeers(r.Peers))
 	return err
 }
 
-func objectTable(objects []segment.ObjectStats) string {
+func formatObjects(objects []segment.ObjectStats) string {
 	if len(objects) == 0 {
 		return "It has no objects.\n"
 	}
@@ -98,10 +98,10 @@ func objectTable(objects []segment.ObjectStats) string {
 		}
 		rows = append(rows, []string{o.Name, o.Kind, length, unacked, limit, size(o.Bytes), layout})
 	}
-	return table(rows)
+	return tabulate(rows)
 }
 
-func peerTable(peers []segment.PeerStats) string {
+func formatPeers(peers []segment.PeerStats) string {
 	if len(peers) == 0 {
 		return "Nobody is attached.\n"
 	}
@@ -113,5 +113,5 @@ func peerTable(peers []segment.PeerStats) string {
 		}
 		rows = append(rows, []string{strconv.Itoa(p.PID), p.Program, strconv.Itoa(p.Unacked), size(p.Bytes), open})
 	}
-	return table(rows)
+	return tabulate(rows)
 }

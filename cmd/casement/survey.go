@@ -152,6 +152,6 @@ func (o *output) printSummaries(all []summary) error {
 	if o.json {
 		return nil
 	}
-	_, err := fmt.Print(table(rows))
+	_, err := fmt.Print(tabulate(rows))
 	return err
 }

@@ -140,7 +140,7 @@ func TestOnlyUsersCount(t *testing.T) {
 	equal(t, *list(t, "ls", dir)["jobs"].Attached, 1)
 	env.OK(t, pop.Process.Signal(syscall.SIGSTOP))
 	contains(t, casement(t, statusBusy, "rm", name).errors, "casement pop")
-	pop.stop(t, syscall.SIGKILL)
+	pop.endBy(t, syscall.SIGKILL)
 	equal(t, *list(t, "ls", dir)["jobs"].Attached, 0)
 
 	defer func(program string) { os.Args[0] = program }(os.Args[0])

@@ -11,9 +11,9 @@ import (
 
 const descriptorVersion = 1
 
-// table lists every type that t reaches, each after those that it contains. Pointers' targets may lie anywhere.
-func (t *Type) table() []*Type {
-	var table []*Type
+// entries lists every type that t reaches, each after those that it contains. Pointers' targets may lie anywhere.
+func (t *Type) entries() []*Type {
+	var entries []*Type
 	seen := map[*Type]bool{}
 	var add func(*Type)
 	add = func(t *Type) {
@@ -27,26 +27,26 @@ func (t *Type) table() []*Type {
 		for _, f := range t.fields {
 			add(f.typ)
 		}
-		table = append(table, t)
+		entries = append(entries, t)
 	}
 	add(t)
-	for i := 0; i < len(table); i++ {
-		if table[i].kind.pointer() {
-			add(table[i].elem)
+	for i := 0; i < len(entries); i++ {
+		if entries[i].kind.pointer() {
+			add(entries[i].elem)
 		}
 	}
-	return table
+	return entries
 }
 
 // Marshal returns t's descriptor. One layout can have several descriptors, so compare with Diff.
 func (t *Type) Marshal() []byte {
-	table := t.table()
-	index := make(map[*Type]int, len(table))
-	for i, e := range table {
+	entries := t.entries()
+	index := make(map[*Type]int, len(entries))
+	for i, e := range entries {
 		index[e] = i
 	}
-	b := appendNumbers([]byte{descriptorVersion}, len(table), index[t])
-	for _, e := range table {
+	b := appendNumbers([]byte{descriptorVersion}, len(entries), index[t])
+	for _, e := range entries {
 		b = append(b, byte(e.kind))
 		switch {
 		case e.kind == kindSlice || e.kind.pointer():
@@ -91,11 +91,11 @@ func parse(b []byte) (*Type, error) {
 	if p.err != nil {
 		return nil, p.err
 	}
-	table := make([]Type, n)
-	for i := range table {
-		p.entry(table, i)
+	entries := make([]Type, n)
+	for i := range entries {
+		p.entry(entries, i)
 		if p.err == nil {
-			p.err = table[i].finish()
+			p.err = entries[i].finish()
 		}
 		if p.err != nil {
 			return nil, fmt.Errorf("entry %d: %w", i, p.err)
@@ -104,10 +104,10 @@ func parse(b []byte) (*Type, error) {
 	if len(p.rest) > 0 {
 		return nil, errors.New("bytes left over")
 	}
-	if i := slices.IndexFunc(table, func(t Type) bool { return t.kind.pointer() && !t.elem.flat }); i >= 0 {
+	if i := slices.IndexFunc(entries, func(t Type) bool { return t.kind.pointer() && !t.elem.flat }); i >= 0 {
 		return nil, fmt.Errorf("entry %d: %s", i, inTarget)
 	}
-	return &table[root], nil
+	return &entries[root], nil
 }
 
 // A parser consumes a descriptor. After its first error it yields zeros.
@@ -144,26 +144,26 @@ func (p *parser) name() string {
 	return name
 }
 
-func (p *parser) entry(table []Type, i int) {
-	t := &table[i]
+func (p *parser) entry(entries []Type, i int) {
+	t := &entries[i]
 	t.kind = kind(p.number(int(kindEnd) - 1))
 	switch {
 	case t.kind == 0:
 		p.err = errors.New("unknown kind")
 	case t.kind.pointer():
-		t.elem = &table[p.number(len(table)-1)]
+		t.elem = &entries[p.number(len(entries)-1)]
 	case t.kind == kindSlice:
-		t.elem = &table[p.number(i-1)]
+		t.elem = &entries[p.number(i-1)]
 	case t.kind == kindArray:
 		t.count = p.number(maxSize)
-		t.elem = &table[p.number(i-1)]
+		t.elem = &entries[p.number(i-1)]
 	case t.kind == kindOpaque:
 		t.size = p.number(maxSize)
 		t.name = p.name()
 	case t.kind == kindStruct:
 		t.size = p.number(maxSize)
 		for n := p.number(maxWeight); n > 0 && p.err == nil; n-- {
-			t.fields = append(t.fields, field{offset: p.number(maxSize), typ: &table[p.number(i-1)], name: p.name()})
+			t.fields = append(t.fields, field{offset: p.number(maxSize), typ: &entries[p.number(i-1)], name: p.name()})
 		}
 	}
 }

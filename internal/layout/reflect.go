@@ -95,7 +95,7 @@ func describe(rt reflect.Type, at place) (*Type, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(t.table()) > maxTypes {
+	if len(t.entries()) > maxTypes {
 		return nil, refuse(rt, "", fmt.Sprintf("made of more than %d types", maxTypes))
 	}
 	return t, nil

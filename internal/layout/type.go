@@ -87,8 +87,8 @@ type Type struct {
 
 	// Set by finish.
 	flat   bool // holds no Go pointer, so its memory is its encoding
-	depth  int
-	weight int
+	depth  int  // see maxDepth
+	weight int  // see maxWeight
 }
 
 type field struct {

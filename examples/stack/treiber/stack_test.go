@@ -81,10 +81,10 @@ func TestEachValueComesOutOnce(t *testing.T) {
 func TestReachableOnADeepBusyStack(t *testing.T) {
 	_, s := open[int](t, 1<<26)
 	check(t, s.Push(0))
-	var stop atomic.Bool
+	var done atomic.Bool
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	defer stop.Store(true)
+	defer done.Store(true)
 	check(t, s.nodes.Do(func(g *offptr.Guard[node[int]]) error {
 		bottom := g.Root(0).Load()
 		for i := range 20000 {
@@ -92,7 +92,7 @@ func TestReachableOnADeepBusyStack(t *testing.T) {
 		}
 		for range 2 {
 			wg.Go(func() {
-				for !stop.Load() {
+				for !done.Load() {
 					pushErr := s.Push(1)
 					if _, _, err := s.Pop(); pushErr != nil || err != nil {
 						t.Error(pushErr, err)
