@@ -167,14 +167,7 @@ func (b *builder) place(plan *node.Plan, address uintptr, failure error) (*Windo
 		var region *node.Region
 		var mine report
 		if failure == nil {
-			region, failure = j.Arena.Map(plan, address, b.private)
-			if failure == nil {
-				failure = b.serve(region)
-			} else if address != 0 && (try < symmetricTries-1 || b.options.Placement == segment.PreferSymmetric) {
-				mine.mapFailed, failure = true, nil
-			} else if address != 0 {
-				failure = fmt.Errorf("%w: %w", segment.ErrNotSymmetric, failure)
-			}
+			region, mine.mapFailed, failure = b.tryMap(plan, address, try)
 		}
 		reports, err := b.gatherReports(b.g.call(collective.Outcome, b.id, 0), mine, failure)
 		if err == nil && !slices.ContainsFunc(reports, func(r report) bool { return r.mapFailed }) {
@@ -186,6 +179,21 @@ func (b *builder) place(plan *node.Plan, address uintptr, failure error) (*Windo
 		}
 		address = reports[0].address
 	}
+}
+
+// tryMap maps and serves the window at an address, or anywhere if that is zero.
+// A failure after which another try follows is reported as retry, and not as err.
+func (b *builder) tryMap(plan *node.Plan, address uintptr, try int) (region *node.Region, retry bool, err error) {
+	region, err = b.g.job.Arena.Map(plan, address, b.private)
+	switch {
+	case err == nil:
+		return region, false, b.serve(region)
+	case address == 0:
+		return nil, false, err
+	case try < symmetricTries-1 || b.options.Placement == segment.PreferSymmetric:
+		return nil, true, nil
+	}
+	return nil, false, fmt.Errorf("%w: %w", segment.ErrNotSymmetric, err)
 }
 
 func (b *builder) serve(region *node.Region) error {

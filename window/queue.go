@@ -143,9 +143,14 @@ func (q remoteQueue[T]) TryReceive() (Delivery[T], error) {
 
 func (q remoteQueue[T]) All(ctx context.Context) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		for more := true; more; {
+		for {
 			v, err := q.Pop(ctx)
-			more = err != io.EOF && yield(v, err) && err == nil //nolint:errorlint // it comes bare
+			if err == io.EOF { //nolint:errorlint // it comes bare
+				return
+			}
+			if !yield(v, err) || err != nil {
+				return
+			}
 		}
 	}
 }

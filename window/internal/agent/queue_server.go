@@ -29,16 +29,20 @@ type batch struct {
 	data  []byte
 }
 
-func (r batch) write(w message.Writer) message.Writer { return w.Int(int64(r.count)).Bytes(r.data) }
+func (b batch) write(w message.Writer) message.Writer { return w.Int(int64(b.count)).Bytes(b.data) }
 
 func readBatch(r *message.Reader) batch { return batch{r.Upto(math.MaxInt32), r.Bytes()} }
 
 // serve tries each call at once, and hands it to a goroutine only if it must wait.
 func (q *servedQueue) serve(req transport.Request, c *caller, o op, r *message.Reader) ([]byte, error) {
-	var take func(ctx context.Context, wait bool) ([]byte, error)
 	switch o {
 	case opPush:
 		return q.push(req, c, r)
+	case opPop:
+		wait, most := r.Bool(), r.Upto(math.MaxInt)
+		return serveTake(req, c, r, wait, func(ctx context.Context, wait bool) ([]byte, error) { return q.pop(ctx, wait, most) })
+	case opReceive:
+		return serveTake(req, c, r, r.Bool(), q.receive)
 	case opSettle:
 		return nil, q.settle(r)
 	case opCloseSend:
@@ -46,16 +50,14 @@ func (q *servedQueue) serve(req transport.Request, c *caller, o op, r *message.R
 			return nil, err
 		}
 		return nil, q.CloseSend()
-	case opPop, opReceive:
-	default:
-		return nil, message.ErrMalformed
 	}
-	wait := r.Bool()
-	take = q.receive
-	if o == opPop {
-		most := r.Upto(math.MaxInt)
-		take = func(ctx context.Context, wait bool) ([]byte, error) { return q.pop(ctx, wait, most) }
-	}
+	return nil, message.ErrMalformed
+}
+
+// serveTake answers a pop or a receive, whose arguments have been read from r.
+func serveTake(
+	req transport.Request, c *caller, r *message.Reader, wait bool, take func(ctx context.Context, wait bool) ([]byte, error),
+) ([]byte, error) {
 	if err := r.End(); err != nil {
 		return nil, err
 	}

@@ -33,17 +33,7 @@ func (s *Server) serveWindow(req transport.Request, c *caller, o op, r *message.
 		return nil, fmt.Errorf("part %d is %w", part, message.ErrRange)
 	}
 	if o == opLock || o == opUnlock {
-		hold := node.Hold{Rank: req.From, Shared: r.Bool()}
-		if err := r.End(); err != nil {
-			return nil, err
-		}
-		if o == opUnlock {
-			return nil, region.Unlock(part, hold)
-		}
-		return c.replyLater(req, func(ctx context.Context) ([]byte, error) {
-			ownerDied, err := region.Lock(ctx, ctx, part, hold)
-			return message.Writer(nil).Bool(ownerDied), err
-		})
+		return serveLock(req, c, o, r, region, part)
 	}
 	mem, ok := region.Part(part)
 	if !ok {
@@ -60,13 +50,35 @@ func (s *Server) serveWindow(req transport.Request, c *caller, o op, r *message.
 		defer rma.Fence()
 		return nil, put(mem, r)
 	case opAccumulate:
-		how := rma.Reduction{Op: rma.Op(r.Upto(int(rma.Max))), Float: r.Bool()}
-		disp, src := r.Int(), r.Bytes()
-		if err := r.End(); err != nil {
-			return nil, err
-		}
-		return nil, how.Accumulate(mem, disp, src)
+		return nil, accumulate(mem, r)
 	}
+	return s.atomic(mem, r)
+}
+
+func serveLock(req transport.Request, c *caller, o op, r *message.Reader, region *node.Region, part int) ([]byte, error) {
+	hold := node.Hold{Rank: req.From, Shared: r.Bool()}
+	if err := r.End(); err != nil {
+		return nil, err
+	}
+	if o == opUnlock {
+		return nil, region.Unlock(part, hold)
+	}
+	return c.replyLater(req, func(ctx context.Context) ([]byte, error) {
+		ownerDied, err := region.Lock(ctx, ctx, part, hold)
+		return message.Writer(nil).Bool(ownerDied), err
+	})
+}
+
+func accumulate(mem []byte, r *message.Reader) error {
+	how := rma.Reduction{Op: rma.Op(r.Upto(int(rma.Max))), Float: r.Bool()}
+	disp, src := r.Int(), r.Bytes()
+	if err := r.End(); err != nil {
+		return err
+	}
+	return how.Accumulate(mem, disp, src)
+}
+
+func (s *Server) atomic(mem []byte, r *message.Reader) ([]byte, error) {
 	how, disp, operand, expected := rma.Atomic(r.Upto(int(rma.CompareAndSwap))), r.Int(), r.Int(), r.Int()
 	if err := r.End(); err != nil {
 		return nil, err

@@ -108,25 +108,16 @@ func (t *Team) exchange(call Call, local [][]byte) ([][]byte, error) {
 		return nil, err
 	}
 	all := make([][]byte, t.endpoint.Size)
-	for missing := slices.Clone(t.nodes); ; {
+	missing := slices.Clone(t.nodes)
+	for {
 		var failure error
 		missing = slices.DeleteFunc(missing, func(ranks []int) bool {
 			m, ok := leaderMessage{tag: call.tag(), data: local}, true
 			if ranks[0] != t.endpoint.Rank {
 				m, ok = t.takeMessage(ranks[0])
 			}
-			switch {
-			case !ok || failure != nil:
-			case m.err != nil:
-				failure = m.err
-			case m.tag != call.tag():
-				failure = disagreement(t.endpoint.Rank, call, ranks[0], callOf(m.tag))
-			case len(m.data) != len(ranks):
-				failure = message.ErrMalformed
-			default:
-				for i, rank := range ranks {
-					all[rank] = m.data[i]
-				}
+			if ok && failure == nil {
+				failure = t.merge(all, call, ranks, m)
 			}
 			return ok
 		})
@@ -140,6 +131,22 @@ func (t *Team) exchange(call Call, local [][]byte) ([][]byte, error) {
 			return nil, err
 		}
 	}
+}
+
+// merge puts the data of one node's ranks into all, if their message fits the call.
+func (t *Team) merge(all [][]byte, call Call, ranks []int, m leaderMessage) error {
+	switch {
+	case m.err != nil:
+		return m.err
+	case m.tag != call.tag():
+		return disagreement(t.endpoint.Rank, call, ranks[0], callOf(m.tag))
+	case len(m.data) != len(ranks):
+		return message.ErrMalformed
+	}
+	for i, rank := range ranks {
+		all[rank] = m.data[i]
+	}
+	return nil
 }
 
 // takeMessage takes a leader's message for this step, passing over those for steps

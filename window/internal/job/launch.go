@@ -41,25 +41,29 @@ func NewLauncher(n int) (*Launcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	keep := func(files *[]*os.File, f *os.File, failure error) {
-		err = failure
-		if err == nil {
-			*files = append(*files, f)
-		}
-	}
-	for len(l.segments) < 2 && err == nil {
-		f, failure := anonymousSegment()
-		keep(&l.segments, f, failure)
-	}
-	for len(l.memberFiles) < n && err == nil {
-		f, failure := l.arena.MemberFile(len(l.memberFiles))
-		keep(&l.memberFiles, f, failure)
-	}
-	if err != nil {
+	if err := l.openFiles(n); err != nil {
 		l.Close()
 		return nil, err
 	}
 	return l, nil
+}
+
+func (l *Launcher) openFiles(ranks int) error {
+	for range 2 {
+		f, err := anonymousSegment()
+		if err != nil {
+			return err
+		}
+		l.segments = append(l.segments, f)
+	}
+	for rank := range ranks {
+		f, err := l.arena.MemberFile(rank)
+		if err != nil {
+			return err
+		}
+		l.memberFiles = append(l.memberFiles, f)
+	}
+	return nil
 }
 
 func anonymousArena(members int, id uint64) (*node.Arena, error) {
@@ -112,13 +116,22 @@ func joinLocal() (*Job, error) {
 	}
 	value := os.Getenv(Variable)
 	if value == "" {
-		l, err := NewLauncher(1)
-		if err != nil {
-			return nil, err
-		}
-		defer l.Close()
-		return joinFiles(l.id, 0, int(l.memberFiles[0].Fd()), func(k int) *os.File { return l.segments[k] })
+		return joinAlone()
 	}
+	return joinLaunched(value)
+}
+
+func joinAlone() (*Job, error) {
+	l, err := NewLauncher(1)
+	if err != nil {
+		return nil, err
+	}
+	defer l.Close()
+	return joinFiles(l.id, 0, int(l.memberFiles[0].Fd()), func(k int) *os.File { return l.segments[k] })
+}
+
+// joinLaunched joins the job that the value of Variable names. The caller has locked inherited.
+func joinLaunched(value string) (*Job, error) {
 	var (
 		id       uint64
 		rank, fd int

@@ -49,59 +49,74 @@ type lock struct {
 	users     int          // holds plus waiters; the entry is dropped at zero
 }
 
+// attempt is the progress of one call of Lock.
+type attempt struct {
+	control *control
+	lock    *lock
+	shared  bool
+	claimed bool // it has claimed the writer word, and waits for the readers to leave
+}
+
 // Lock waits for the lock on part i, until either context ends.
 func (r *Region) Lock(ctx, life context.Context, i int, h Hold) (ownerDied bool, err error) {
-	c := &r.controls[i]
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	l := r.locks[i]
-	if l == nil {
-		l = &lock{waitQueue: wait.NewGate(r.life, r.mapping, &c.unlocked), holds: map[Hold]int{}}
-		if r.locks == nil {
-			r.locks = map[int]*lock{}
-		}
-		r.locks[i] = l
-	}
-	l.users++
-	w := wait.Waiter{Gate: l.waitQueue, Own: true}
-	defer w.Done()
-	for claimed, bound := false, false; ; {
-		w.Arm()
-		if w.Drowsy() {
-			r.reapDead(c)
-			if !bound { // not before, since it allocates
-				var cancel context.CancelFunc
-				ctx, cancel = context.WithCancel(ctx)
-				defer cancel()
-				defer context.AfterFunc(life, cancel)()
-				bound = true
-			}
-		}
-		var ok bool
-		if h.Shared {
-			ok = r.tryRead(c, l)
-		} else {
-			ok = r.tryWrite(c, &claimed)
-		}
-		if ok {
-			l.holds[h]++
-			RaceSync()
-			ownerDied = c.writer.Load()&abandoned != 0
-			return ownerDied, r.unlessFreed(nil)
-		}
-		r.mu.Unlock()
-		err := w.Pause(ctx, 1)
-		r.mu.Lock()
-		if err == nil {
-			continue
-		}
-		if claimed {
+	c, l := &r.controls[i], r.addUser(i)
+	a := attempt{control: c, lock: l, shared: h.Shared}
+	if err := r.acquire(ctx, life, &a); err != nil {
+		if a.claimed {
 			c.writer.ClearBits(claimant)
 			c.unlocked.Notify()
 		}
 		r.dropUser(i, l)
 		return false, r.unlessFreed(err)
 	}
+	l.holds[h]++
+	RaceSync()
+	ownerDied = c.writer.Load()&abandoned != 0
+	return ownerDied, r.unlessFreed(nil)
+}
+
+// acquire spins for the lock, and then sleeps for it. The caller holds r.mu.
+func (r *Region) acquire(ctx, life context.Context, a *attempt) error {
+	w := wait.Waiter{Gate: a.lock.waitQueue, Own: true}
+	defer w.Done()
+	for !w.Drowsy() {
+		if r.tryLock(a) {
+			return nil
+		}
+		if err := r.pauseUnlocked(ctx, &w); err != nil {
+			return err
+		}
+	}
+	// The two contexts are joined only now, since that allocates.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(life, cancel)()
+	for {
+		w.Arm()
+		r.reapDead(a.control)
+		if r.tryLock(a) {
+			return nil
+		}
+		if err := r.pauseUnlocked(ctx, &w); err != nil {
+			return err
+		}
+	}
+}
+
+// pauseUnlocked lets go of r.mu while it pauses.
+func (r *Region) pauseUnlocked(ctx context.Context, w *wait.Waiter) error {
+	r.mu.Unlock()
+	defer r.mu.Lock()
+	return w.Pause(ctx, 1)
+}
+
+func (r *Region) tryLock(a *attempt) bool {
+	if a.shared {
+		return r.tryRead(a.control, a.lock)
+	}
+	return r.tryWrite(a.control, &a.claimed)
 }
 
 func (r *Region) unlessFreed(err error) error {
@@ -151,8 +166,10 @@ func (c *control) dropReader(member int) {
 // reapDead clears the claim and the readers' bits of members that are gone.
 func (r *Region) reapDead(c *control) {
 	dead := func(member int) bool { return member >= len(r.controls) || r.arena.Gone(member) }
-	if w := c.writer.Load(); w&claimant != 0 && dead(int(w&claimant)-1) && c.writer.CompareAndSwap(w, w.afterDeath()) {
-		c.unlocked.Notify()
+	if w := c.writer.Load(); w&claimant != 0 && dead(int(w&claimant)-1) {
+		if c.writer.CompareAndSwap(w, w.afterDeath()) {
+			c.unlocked.Notify()
+		}
 	}
 	for k := 0; 64*k < len(r.controls); k++ {
 		for set := c.readers[k].Load(); set != 0; set &= set - 1 {
@@ -205,6 +222,20 @@ func (r *Region) unlock(i int, l *lock, h Hold, next writer) {
 		}
 	}
 	r.dropUser(i, l)
+}
+
+// addUser returns this process's side of part i's lock, which lasts until dropUser.
+func (r *Region) addUser(i int) *lock {
+	l := r.locks[i]
+	if l == nil {
+		l = &lock{waitQueue: wait.NewGate(r.life, r.mapping, &r.controls[i].unlocked), holds: map[Hold]int{}}
+		if r.locks == nil {
+			r.locks = map[int]*lock{}
+		}
+		r.locks[i] = l
+	}
+	l.users++
+	return l
 }
 
 func (r *Region) dropUser(i int, l *lock) {

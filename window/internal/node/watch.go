@@ -44,23 +44,14 @@ func (r *Region) Await(ctx, life context.Context, word *atomic.Int64, disp int64
 	w := wait.Waiter{Gate: r.waitQueue, Own: true}
 	r.mu.Unlock()
 	defer w.Done()
-	for watching := false; ; {
+	for {
 		v := word.Load()
 		if r.Enabled() && ready(v) {
 			RaceSync()
 			return v, nil
 		}
 		if w.Drowsy() {
-			if !watching {
-				watching = true
-				r.watch(c, watch(disp+1))
-				defer r.unwatch(c)
-			}
-			c.seen.Store(uint64(v))
-			w.Arm()
-			if word.Load() != v && ctx.Err() == nil {
-				continue
-			}
+			return r.sleepUntil(ctx, &w, word, disp, v, ready)
 		}
 		if err := w.Pause(ctx, 1); err != nil {
 			return 0, err
@@ -68,13 +59,38 @@ func (r *Region) Await(ctx, life context.Context, word *atomic.Int64, disp int64
 	}
 }
 
+// sleepUntil is the rest of Await, once spinning has failed. ready has just refused v.
+func (r *Region) sleepUntil(
+	ctx context.Context, w *wait.Waiter, word *atomic.Int64, disp, v int64, ready func(int64) bool,
+) (int64, error) {
+	c := &r.controls[r.arena.self]
+	r.watch(c, watch(disp+1))
+	defer r.unwatch(c)
+	for {
+		c.seen.Store(uint64(v))
+		w.Arm()
+		if word.Load() == v || ctx.Err() != nil {
+			if err := w.Pause(ctx, 1); err != nil {
+				return 0, err
+			}
+		}
+		v = word.Load()
+		if r.Enabled() && ready(v) {
+			RaceSync()
+			return v, nil
+		}
+	}
+}
+
 func (r *Region) watch(c *control, w watch) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for i := 0; !r.slowFlushSet && i < len(r.controls); i++ {
-		atomic.StoreUint64(&r.controls[i].slowFlush, ^uint64(0))
+	if !r.slowFlushSet {
+		for i := range r.controls {
+			atomic.StoreUint64(&r.controls[i].slowFlush, ^uint64(0))
+		}
+		r.slowFlushSet = true
 	}
-	r.slowFlushSet = true
 	r.watchers++
 	if r.watchers > 1 {
 		w = several

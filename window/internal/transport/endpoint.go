@@ -104,6 +104,7 @@ type Endpoint struct {
 
 type call struct {
 	to   int
+	id   uint64
 	done chan struct{}
 	body []byte
 	err  error
@@ -183,35 +184,56 @@ func (e *Endpoint) CallOneWay(to int, body []byte) error { return e.transmit(to,
 // Call sends a request and returns the reply. If ctx ends first, the request may
 // still take effect.
 func (e *Endpoint) Call(ctx context.Context, to int, body []byte) ([]byte, error) {
-	return e.call(ctx, to, body, false)
+	c := e.newCall(to)
+	return e.endCall(c, e.roundTrip(ctx, c, body))
 }
 
 // CallToCompletion is Call for a request whose outcome must be known. If ctx ends, it
 // asks the other rank to give up, and waits to hear whether it did.
 func (e *Endpoint) CallToCompletion(ctx context.Context, to int, body []byte) ([]byte, error) {
-	return e.call(ctx, to, body, true)
+	c := e.newCall(to)
+	err := e.roundTrip(ctx, c, body)
+	if err != nil && e.tooLateToCancel(c) {
+		err = nil
+	}
+	return e.endCall(c, err)
 }
 
-func (e *Endpoint) call(ctx context.Context, to int, body []byte, surely bool) ([]byte, error) {
+func (e *Endpoint) newCall(to int) *call {
 	c := &call{to: to, done: make(chan struct{}, 1)}
 	e.mu.Lock()
+	defer e.mu.Unlock()
 	e.lastID++
-	id := e.lastID
-	e.calls[id] = c
-	e.mu.Unlock()
+	c.id = e.lastID
+	e.calls[c.id] = c
+	return c
+}
 
-	err := e.transmit(to, kindRequest, id, body)
-	if err == nil {
-		err = e.await(ctx, c.done)
+// roundTrip sends a call's request, and waits until the reply is in c.
+func (e *Endpoint) roundTrip(ctx context.Context, c *call, body []byte) error {
+	if err := e.transmit(c.to, kindRequest, c.id, body); err != nil {
+		return err
 	}
-	if err != nil && surely && e.transmit(to, kindCancel, id, nil) == nil {
-		if e.await(context.Background(), c.done) == nil && !errors.Is(c.err, context.Canceled) {
-			err = nil
-		}
+	return e.await(ctx, c.done)
+}
+
+// tooLateToCancel asks the other rank to give up a call, and waits for the reply.
+// It reports whether that is the request's own outcome, and not a cancellation.
+func (e *Endpoint) tooLateToCancel(c *call) bool {
+	if err := e.transmit(c.to, kindCancel, c.id, nil); err != nil {
+		return false
 	}
-	if err != nil {
-		e.complete(to, id, nil, nil)
-		return nil, err
+	if err := e.await(context.Background(), c.done); err != nil {
+		return false
+	}
+	return !errors.Is(c.err, context.Canceled)
+}
+
+// endCall returns a call's reply. If waiting for it has failed, it forgets the call.
+func (e *Endpoint) endCall(c *call, failure error) ([]byte, error) {
+	if failure != nil {
+		e.complete(c.to, c.id, nil, nil)
+		return nil, failure
 	}
 	return c.body, c.err
 }
@@ -257,10 +279,11 @@ func (e *Endpoint) poll() (got bool) {
 
 func (e *Endpoint) pollLocked() (got bool) {
 	var f Frame
-	if e.WithWire(func() (err error) {
+	err := e.WithWire(func() (err error) {
 		f, got, err = e.Wire.Poll()
 		return err
-	}) != nil || !got {
+	})
+	if err != nil || !got {
 		return false
 	}
 	if f.Peer < 0 || f.Peer >= e.Size {
