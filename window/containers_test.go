@@ -7,10 +7,8 @@ import (
 	"io"
 	"io/fs"
 	"math"
-	"reflect"
 	"slices"
 	"strings"
-	"testing"
 	"time"
 
 	"github.com/casement/casement/segment"
@@ -234,20 +232,5 @@ func holdDelivery(r rank, holder int) (awaitRedelivery func()) {
 		d := must(q.Receive(r.ctx))
 		equal(fmt.Sprint(d.Value(), d.Attempts()), "job2")
 		check(d.Ack())
-	}
-}
-
-func TestRemoteContainersHaveAllMethods(t *testing.T) {
-	for local, remote := range map[reflect.Type]reflect.Type{
-		reflect.TypeFor[*queue.Queue[int]]():      reflect.TypeFor[window.Queue[int]](),
-		reflect.TypeFor[*queue.Delivery[int]]():   reflect.TypeFor[window.Delivery[int]](),
-		reflect.TypeFor[*list.List[int, int]]():   reflect.TypeFor[window.List[int, int]](),
-		reflect.TypeFor[*hashmap.Map[int, int]](): reflect.TypeFor[window.Map[int, int]](),
-	} {
-		for method := range local.Methods() {
-			if _, ok := remote.MethodByName(method.Name); !ok {
-				t.Errorf("%v lacks %s", remote, method.Name)
-			}
-		}
 	}
 }

@@ -13,8 +13,9 @@ import (
 	"github.com/casement/casement/window/internal/agent"
 )
 
-// List is a [list.List] on any node, with the same methods and promises. Later
-// releases may add methods, so do not implement it.
+// List is a [list.List] on any node, and each method keeps the promises of its
+// namesake there. The set of methods is frozen, so a fake may implement it; a
+// method that [list.List] gains is not added here.
 //
 // On another node each call waits for one round trip, with two exceptions. Update
 // takes one to read and one for each attempt to write. Range takes one for each
@@ -31,7 +32,8 @@ type List[K cmp.Ordered, V any] interface {
 	Close() error
 }
 
-// Map is a [hashmap.Map] on any node, as [List] is a list.
+// Map is a [hashmap.Map] on any node, as [List] is a list. Its set of methods is
+// frozen too.
 type Map[K comparable, V any] interface {
 	Load(k K) (v V, ok bool, err error)
 	Store(k K, v V) error

@@ -12,8 +12,9 @@ import (
 	"github.com/casement/casement/window/internal/agent"
 )
 
-// Queue is a [queue.Queue] on any node, with the same methods and promises. Later
-// releases may add methods, so do not implement it.
+// Queue is a [queue.Queue] on any node, and each method keeps the promises of its
+// namesake there. The set of methods is frozen, so a fake may implement it; a
+// method that [queue.Queue] gains is not added here.
 //
 // On another node each call, a batch included, is one round trip. A call that
 // waits there holds up no other. If its context ends, it waits to hear whether it
@@ -34,7 +35,7 @@ type Queue[T any] interface {
 }
 
 // Delivery is a [queue.Delivery] from a [Queue]. It is delivered again if its rank
-// closes the queue or the group first.
+// closes the queue or the group first. Its set of methods is frozen, as Queue's is.
 type Delivery[T any] interface {
 	Value() T
 	Attempts() int
