@@ -82,7 +82,7 @@ const (
 	missed   verdict = "MISSED"
 	met      verdict = "met"
 	aimMet   verdict = "aim met"
-	belowAim verdict = "below aim" // of a line with an aim and no must
+	belowAim verdict = "below aim" // for a line that has a ratio to aim for, but none that it must reach
 )
 
 // bounded says whether this line is the one that shows the row's bound on Casement's own figure.

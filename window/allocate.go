@@ -81,7 +81,8 @@ func (b *builder) run(ctx context.Context, kind collective.Kind) (*Window, error
 	args := message.Writer(nil).Int(b.size).Int(address)
 	maybeUnaligned := address%rma.WordSize != 0 || b.private == nil && !b.options.PageAligned && b.size%rma.WordSize != 0
 	return run(ctx, b.g, call, args, func() (*Window, error) {
-		reports, err := b.gatherReports(call, report{size: b.size, available: sys.AvailableMemory(), maybeUnaligned: maybeUnaligned}, b.check())
+		mine := report{size: b.size, available: sys.AvailableMemory(), maybeUnaligned: maybeUnaligned}
+		reports, err := b.gatherReports(call, mine, b.check())
 		if err != nil {
 			return nil, err
 		}

@@ -21,7 +21,7 @@ const ahead = 256
 type parent struct {
 	shared
 	report
-	kills           atomic.Int64 // by us or by anyone else
+	kills           atomic.Int64 // workers that were killed, by us or by anyone else
 	pushed, printed int
 }
 

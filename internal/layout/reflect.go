@@ -41,7 +41,7 @@ var atomics = []struct {
 var flats [251]atomic.Pointer[flatEntry]
 
 type flatEntry struct {
-	key  any // a nil *T
+	key  any // a nil *T, which identifies T
 	typ  *Type
 	err  error
 	next *flatEntry

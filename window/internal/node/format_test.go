@@ -17,7 +17,8 @@ func TestFormat(t *testing.T) {
 		"record": {unsafe.Sizeof(s), 256}, "arrived": {unsafe.Offsetof(s.arrived), 8},
 		"doorbell": {unsafe.Offsetof(s.doorbell), 64}, "slots": {unsafe.Offsetof(s.slots), 128},
 		"slot": {unsafe.Sizeof(p), 64}, "total": {unsafe.Offsetof(p.total), 32},
-		"control": {unsafe.Sizeof(c), 256}, "slowFlush": {unsafe.Offsetof(c.slowFlush), 88}, "seen": {unsafe.Offsetof(c.seen), 16}, "writer": {unsafe.Offsetof(c.writer), 64},
+		"control": {unsafe.Sizeof(c), 256}, "slowFlush": {unsafe.Offsetof(c.slowFlush), 88},
+		"seen": {unsafe.Offsetof(c.seen), 16}, "writer": {unsafe.Offsetof(c.writer), 64},
 		"released": {unsafe.Offsetof(c.released), 80}, "readers": {unsafe.Offsetof(c.readers), 128},
 	} {
 		if got[0] != got[1] {
