@@ -5,27 +5,34 @@ package sim
 import (
 	"bytes"
 
-	"github.com/casement/casement/internal/hazard"
-	"github.com/casement/casement/internal/heap"
 	"github.com/casement/casement/internal/shm"
 )
 
 // garbage is no valid offset, and has no mark bit that would make it look deleted.
 var garbage = bytes.Repeat([]byte{0x2a}, 1024)
 
-type extent struct{ at, size shm.Offset }
+// Extent is a range of the segment's bytes.
+type Extent struct{ At, Size shm.Offset }
 
-func (e extent) holds(off shm.Offset) bool { return off-e.at < e.size }
+func (e Extent) contains(off shm.Offset) bool { return off-e.At < e.Size }
 
-type poisoner struct {
-	env    *hazard.Env
-	blocks []heap.Block // that the write in progress might free
-	frees  map[shm.Offset]int
+// Heap is what the scheduler must know of the allocator to see a block being freed.
+type Heap interface {
+	// AppendFreeable appends the blocks in use that a write to word could free.
+	AppendFreeable(blocks []Extent, word shm.Offset) []Extent
+	IsFree(block Extent) bool
+	Bytes(block Extent) []byte
 }
 
-// Poison makes each block be overwritten as it is freed, as the next owner might
-// do at once. env is an attachment that stays open for the rest of the run.
-func (w *World) Poison(env *hazard.Env) { w.env, w.frees = env, map[shm.Offset]int{} }
+type poisoner struct {
+	heap     Heap
+	freeable []Extent           // by the write in progress
+	frees    map[shm.Offset]int // how often each block has been freed
+}
+
+// Poison makes each block be overwritten as it is freed, as its next owner might
+// do at once. The heap must stay usable for the rest of the run.
+func (w *World) Poison(h Heap) { w.heap, w.frees = h, map[shm.Offset]int{} }
 
 // CountReuse returns a function that says how often the most used block has been
 // freed since this call.
@@ -39,27 +46,26 @@ func (w *World) CountReuse() func() (most int) {
 	}
 }
 
-// survey notes the blocks of a page, if the word to be written is among its states.
-func (w *World) survey(word shm.Offset) {
-	w.blocks = w.blocks[:0]
-	if w.env == nil || w.before == 0 || word%heap.PageSize >= shm.CacheLine {
+// noteFreeable lists, before a write, the blocks that it could free.
+func (w *World) noteFreeable(word shm.Offset) {
+	w.freeable = w.freeable[:0]
+	if w.heap == nil || w.before == 0 { // a state word that is zero has no block in use
 		return
 	}
-	p, page := w.current, w.env.Heap.PageOf(word)
-	w.current = nil
-	for b := range w.env.Heap.Blocks(page, page) {
-		w.blocks = append(w.blocks, b)
-	}
+	p := w.current
+	w.current = nil // the heap's reads are not steps
+	w.freeable = w.heap.AppendFreeable(w.freeable, word)
 	w.current = p
 }
 
-func (w *World) poison() (freed extent) {
+// poisonFreed overwrites, after a write, the block that it has freed, if any.
+func (w *World) poisonFreed() (freed Extent) {
 	p := w.current
 	w.current = nil
-	for _, b := range w.blocks {
-		if state, _ := w.env.Heap.Lookup(b.At); state == heap.Free {
-			copy(w.env.Mem.Bytes(b.At, b.Size), garbage)
-			freed = extent{b.At, b.Size}
+	for _, b := range w.freeable {
+		if w.heap.IsFree(b) {
+			copy(w.heap.Bytes(b), garbage)
+			freed = b
 			w.frees[b.At]++
 		}
 	}

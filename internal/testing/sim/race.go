@@ -15,14 +15,14 @@ import (
 
 // Step is what a peer did at one step of a race.
 type Step struct {
-	peer    int
-	cue     Cue
-	op      shm.Op
-	word    shm.Offset // zero if what it touches is unknown
-	changed bool       // the word has another value now
-	freed   extent     // the block that this freed
-	others  uint16     // a bit for each other peer that could have run
-	free    bool       // running one of them instead would have preempted nobody
+	peer         int
+	trigger      Trigger // of its task
+	op           shm.Op
+	word         shm.Offset // zero if what it touches is unknown
+	changed      bool       // the word has another value now
+	freed        Extent     // the block that this freed
+	others       uint16     // a bit for each other peer that could have run
+	switchIsFree bool       // running one of them instead would have preempted nobody
 }
 
 // mark is the Op of a Mark.
@@ -31,15 +31,16 @@ const mark = shm.Yield + 1
 // Race runs the tasks until all have finished or died. Left alone, each runs in
 // turn until it ends or waits; the schedule says where else to intervene.
 func (w *World) Race() {
-	w.racing, w.fresh = true, true
+	w.racing, w.blocked = true, true
 	for p := w.next(0); p != nil; {
 		w.current, w.event = p, Event{}
 		p.resume()
-		if w.current = nil; w.over {
+		w.current = nil
+		if w.over {
 			panic(errOver)
 		}
 		from := p.Index + 1
-		w.fresh = p.status != ready
+		w.blocked = p.status != ready
 		switch w.event.Action {
 		case Preempt:
 			from = w.event.To
@@ -47,8 +48,9 @@ func (w *World) Race() {
 			p.status = stopped
 		case Kill:
 			p.Kill()
-			if rescuer := w.find(0, func(p *Peer) bool { return p.status == standby && p.cue == AfterKill }); rescuer != nil {
-				rescuer.status, from = ready, rescuer.Index
+			recoverer := w.find(0, func(p *Peer) bool { return p.status == notStarted && p.trigger == AfterKill })
+			if recoverer != nil {
+				recoverer.status, from = ready, recoverer.Index
 			}
 		}
 		p = w.next(from)
@@ -62,7 +64,7 @@ func (w *World) next(from int) *Peer {
 	for _, eligible := range [...]func(*Peer) bool{
 		func(p *Peer) bool { return p.status == ready },
 		func(p *Peer) bool { return p.status == asleep },
-		func(p *Peer) bool { return p.status == standby && p.cue == DuringStop && w.Stopped() },
+		func(p *Peer) bool { return p.status == notStarted && p.trigger == DuringStop && w.Stopped() },
 		func(p *Peer) bool { return p.status == stopped },
 	} {
 		if p := w.find(from, eligible); p != nil {
@@ -108,8 +110,9 @@ func (w *World) step(op shm.Op, word *uint64) {
 	if p == nil {
 		return
 	}
-	w.settle()
-	if p.steps++; p.steps > MaxSteps {
+	w.finishWrite()
+	p.steps++
+	if p.steps > MaxSteps {
 		w.Failf("%s has taken %d steps in one call, and is at %s", p.Name, MaxSteps, site())
 	}
 	if w.racing {
@@ -125,14 +128,14 @@ func (w *World) step(op shm.Op, word *uint64) {
 	switch {
 	case op == shm.Write:
 		w.written, w.before = word, *word
-		w.survey(p.locate(unsafe.Pointer(word)))
+		w.noteFreeable(p.locate(unsafe.Pointer(word)))
 	case op == shm.Yield && w.racing:
 		p.park()
 	}
 }
 
 func (w *World) record(p *Peer, op shm.Op, word *uint64) {
-	s := Step{peer: p.Index, cue: p.cue, op: op, word: p.locate(unsafe.Pointer(word)), free: w.fresh}
+	s := Step{peer: p.Index, trigger: p.trigger, op: op, word: p.locate(unsafe.Pointer(word)), switchIsFree: w.blocked}
 	for _, other := range w.peers {
 		if other != p && other.status == ready {
 			s.others |= 1 << other.Index
@@ -145,16 +148,18 @@ func (w *World) record(p *Peer, op shm.Op, word *uint64) {
 		}
 		w.log("%5d %s: %s at %s", len(w.trace), p.Name, what, site())
 	}
-	w.trace, w.fresh = append(w.trace, s), false
+	w.trace, w.blocked = append(w.trace, s), false
 }
 
-// settle finds out what the last write did.
-func (w *World) settle() {
+// finishWrite records what the last write changed, and poisons what it freed. The
+// hook runs only before an access, so this has to wait until the next step.
+func (w *World) finishWrite() {
 	word := w.written
-	if w.written = nil; word == nil || *word == w.before {
+	w.written = nil
+	if word == nil || *word == w.before {
 		return
 	}
-	freed := w.poison()
+	freed := w.poisonFreed()
 	if w.racing {
 		last := &w.trace[len(w.trace)-1]
 		last.changed, last.freed = true, freed
@@ -163,10 +168,12 @@ func (w *World) settle() {
 
 func (w *World) sleep(word *uint32, value uint32) {
 	p := w.current
-	if w.step(shm.Syscall, nil); *word != value {
+	w.step(shm.Syscall, nil)
+	if *word != value {
 		return
 	}
-	if p.futex = p.locate(unsafe.Pointer(word)); w.racing {
+	p.futex = p.locate(unsafe.Pointer(word))
+	if w.racing {
 		p.status, p.since = asleep, len(w.trace)
 		p.park()
 	}
@@ -202,8 +209,9 @@ func site() string {
 	for more := true; more && len(sites) < 4; {
 		var f runtime.Frame
 		f, more = frames.Next()
-		if dir := filepath.Base(filepath.Dir(f.File)); dir != "sim" && dir != "shm" {
-			sites = append(sites, fmt.Sprintf("%s/%s:%d", dir, filepath.Base(f.File), f.Line))
+		dir := filepath.Dir(f.File)
+		if !strings.HasSuffix(dir, "/testing/sim") && !strings.HasSuffix(dir, "/shm") {
+			sites = append(sites, fmt.Sprintf("%s/%s:%d", filepath.Base(dir), filepath.Base(f.File), f.Line))
 		}
 	}
 	return strings.Join(sites, " < ")

@@ -52,14 +52,16 @@ func (s Schedule) String() string {
 
 // Set is the inverse of String. It leaves s not nil.
 func (s *Schedule) Set(text string) error {
-	if *s = (Schedule{}); text == undisturbed {
+	*s = Schedule{}
+	if text == undisturbed {
 		return nil
 	}
 	for field := range strings.SplitSeq(text, ",") {
 		var e Event
 		var action string
 		_, _ = fmt.Sscan(strings.ReplaceAll(field, ":", " "), &e.At, &action, &e.To)
-		if e.Action = Action(max(slices.Index(actions, action), 0)); e.Action == 0 || e.To < 0 || e.String() != field {
+		e.Action = Action(max(slices.Index(actions, action), 0))
+		if e.Action == 0 || e.To < 0 || e.String() != field {
 			return fmt.Errorf("%q is none of STEP:kill, STEP:stop and STEP:preempt:PEER", field)
 		}
 		*s = append(*s, e)

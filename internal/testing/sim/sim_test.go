@@ -10,10 +10,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
-	"github.com/casement/casement/internal/core"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/sys"
 	"github.com/casement/casement/internal/testing/sim"
+	"github.com/casement/casement/segment"
 )
 
 // words are global, so that they have the same addresses in every run.
@@ -51,19 +51,25 @@ func TestOnlyTheKilledLoseTheirLocks(t *testing.T) {
 				}
 			}
 			victim, watcher := w.Peer("victim"), w.Peer("watcher")
-			var a, b *core.Segment
+			var a, b *segment.Segment
 			var err error
-			victim.Do(func() { a, err = core.Anonymous(core.MinSize, core.Config{}) })
+			victim.Do(func() { a, err = segment.Anonymous(4 << 20) })
 			must(err)
 			f, err := a.File()
 			must(err)
 			defer f.Close()
-			watcher.Do(func() { b, err = core.FromFile(f, core.Config{}) })
+			watcher.Do(func() { b, err = segment.FromFile(f) })
 			must(err)
 			victim.Go(sim.AtOnce, func() {})
 			alive := !want
-			watcher.Go(sim.AtOnce, func() { alive = b.Alive(a.Self()) })
-			if w.Race(); alive != want {
+			watcher.Go(sim.AtOnce, func() {
+				must(b.Recover())
+				stats, err := b.Stats()
+				must(err)
+				alive = len(stats.Peers) == 2
+			})
+			w.Race()
+			if alive != want {
 				w.Failf("alive is %t", alive)
 			}
 		})
@@ -79,7 +85,8 @@ func TestFailureReplays(t *testing.T) {
 		for range 2 {
 			w.Peer("adder").Go(sim.AtOnce, func() { words[0].Store(words[0].Load() + 1) })
 		}
-		if w.Race(); words[0].Load() != 2 {
+		w.Race()
+		if words[0].Load() != 2 {
 			w.Failf("lost")
 		}
 	}

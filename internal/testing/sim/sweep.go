@@ -2,12 +2,14 @@
 
 package sim
 
-// A sweep leaves out schedules that must end as one that it runs does:
+// A sweep does partial-order reduction. It leaves out a schedule that must have
+// the same outcome as one that it runs:
 //
-//   - A kill before a step that changes nothing is the kill before the next step.
-//   - A preemption before a step is the preemption after it, if in no run that
-//     follows from the latter another peer changes or frees the step's word, or
-//     reads a word that the step changes.
+//   - A kill before a step that changes nothing is equivalent to a kill after it.
+//   - A preemption before a step is equivalent to a preemption after it, unless the
+//     step conflicts with another peer's in some run that has the later preemption.
+//     They conflict if the other peer changes or frees the step's word, or reads a
+//     word that the step changes.
 //
 // Copies, system calls and marks name no word, and are never left out. Nor is a stop.
 
@@ -22,14 +24,15 @@ import (
 // Level is one action, to be tried at every step after the last level's.
 type Level struct {
 	Action Action
-	// Rescuer limits it to the steps of tasks that begin AfterKill.
-	Rescuer bool
+	// Recoverer limits it to the steps of tasks that begin AfterKill.
+	Recoverer bool
 	// OneIn, if above 1, takes only a sample of the steps.
 	OneIn int
 }
 
-// Sweep says which schedules to run: all that have an event for each of the first
-// so many levels. If the first is a Preempt, they include every choice of who
+// Sweep says which schedules to run: the empty one, all with an event of the first
+// level, all with events of the first two levels, and so on.
+// If the first is a Preempt, they include every choice of who
 // begins, and of who goes on when a peer finishes or sleeps.
 type Sweep struct {
 	Levels []Level
@@ -63,11 +66,11 @@ func (s Sweep) Run(scenario func(*World)) (Counts, *Failure) {
 type explorer struct {
 	Sweep
 	Counts
-	scenario func(*World)
-	failure  *Failure
-	traces   [][]Step     // by the length of the schedule
-	watching []*footprint // one for each preemption in the schedule
-	sampled  int
+	scenario   func(*World)
+	failure    *Failure
+	traces     [][]Step     // by the length of the schedule
+	footprints []*footprint // one for each preemption in the schedule
+	sampled    int
 }
 
 func (e *explorer) visit(s Schedule, levels []Level) {
@@ -88,11 +91,11 @@ func (e *explorer) visit(s Schedule, levels []Level) {
 		e.failure = &Failure{slices.Clone(s), err}
 		return
 	}
-	for _, f := range e.watching {
+	for _, f := range e.footprints {
 		f.add(trace)
 	}
 	for at := first; at < len(trace) && e.Levels[0].Action == Preempt; at++ {
-		for others := trace[at].others; trace[at].free && others != 0 && e.failure == nil; others &= others - 1 {
+		for others := trace[at].others; trace[at].switchIsFree && others != 0 && e.failure == nil; others &= others - 1 {
 			e.visit(append(s, Event{at, Preempt, bits.TrailingZeros16(others)}), levels)
 		}
 	}
@@ -119,7 +122,7 @@ func (e *explorer) visit(s Schedule, levels []Level) {
 // wanted reports whether to act before a step, and counts it.
 func (e *explorer) wanted(levels []Level, step Step, redundant bool) bool {
 	l, run := levels[0], e.Literal || !redundant
-	if e.failure != nil || l.Rescuer && step.cue != AfterKill {
+	if e.failure != nil || l.Recoverer && step.trigger != AfterKill {
 		return false
 	}
 	if l.OneIn > 1 && run {
@@ -137,21 +140,22 @@ func (e *explorer) wanted(levels []Level, step Step, redundant bool) bool {
 	return run
 }
 
-// preempt goes backwards, so that each preemption shows which earlier ones it stands for.
+// preempt tries a preemption before each step. It goes backwards, because the runs
+// with a later preemption show whether an earlier one is equivalent to it.
 func (e *explorer) preempt(s Schedule, levels []Level, trace []Step, first, to int) {
 	var later *footprint
 	for at := len(trace) - 1; at >= first; at-- {
 		step := trace[at]
-		if step.others&(1<<to) == 0 || step.free && e.Levels[0].Action == Preempt {
+		if step.others&(1<<to) == 0 || step.switchIsFree && e.Levels[0].Action == Preempt {
 			later = nil
 			continue
 		}
 		redundant := later != nil && later.peer == step.peer && !later.conflicts(step)
 		if e.wanted(levels, step, redundant) {
 			later = &footprint{peer: step.peer, from: at, changed: map[shm.Offset]bool{}}
-			e.watching = append(e.watching, later)
+			e.footprints = append(e.footprints, later)
 			e.visit(append(s, Event{at, Preempt, to}), levels[1:])
-			e.watching = e.watching[:len(e.watching)-1]
+			e.footprints = e.footprints[:len(e.footprints)-1]
 		}
 	}
 }
@@ -159,8 +163,8 @@ func (e *explorer) preempt(s Schedule, levels []Level, trace []Step, first, to i
 // footprint is what the others do after a peer has been preempted.
 type footprint struct {
 	peer, from int
-	changed    map[shm.Offset]bool // has each word that they access
-	freed      []extent
+	changed    map[shm.Offset]bool // for each word that they access, whether they change it
+	freed      []Extent
 }
 
 func (f *footprint) add(trace []Step) {
@@ -171,7 +175,7 @@ func (f *footprint) add(trace []Step) {
 		if was, seen := f.changed[step.word]; !seen || step.changed && !was {
 			f.changed[step.word] = step.changed
 		}
-		if step.freed.size != 0 && !slices.Contains(f.freed, step.freed) {
+		if step.freed.Size != 0 && !slices.Contains(f.freed, step.freed) {
 			f.freed = append(f.freed, step.freed)
 		}
 	}
@@ -179,6 +183,6 @@ func (f *footprint) add(trace []Step) {
 
 func (f *footprint) conflicts(step Step) bool {
 	changed, seen := f.changed[step.word]
-	return step.word == 0 || step.freed.size != 0 || changed || seen && step.changed ||
-		slices.ContainsFunc(f.freed, func(e extent) bool { return e.holds(step.word) })
+	return step.word == 0 || step.freed.Size != 0 || changed || seen && step.changed ||
+		slices.ContainsFunc(f.freed, func(e Extent) bool { return e.contains(step.word) })
 }

@@ -32,22 +32,22 @@ type World struct {
 	over    bool
 	failure error
 
-	pending Schedule
-	event   Event // why the current peer has parked, if the schedule said so
-	fresh   bool  // the last peer to run could not go on
+	pending Schedule // the events that have yet to happen
+	event   Event    // why the current peer has parked, if the schedule said so
+	blocked bool     // the last peer to run could not go on, so a switch now preempts nobody
 	trace   []Step
 	log     func(format string, args ...any)
 
-	written *uint64 // by the last step, whose effect is not yet known
-	before  uint64
+	written *uint64 // the word that the last step may have changed, until finishWrite has looked
+	before  uint64  // its value before that step
 	poisoner
 }
 
 type status uint8
 
 const (
-	idle    status = iota // has no task, or has finished it
-	standby               // its task waits for a Cue
+	idle       status = iota // has no task, or has finished it
+	notStarted               // its task waits for its Trigger
 	ready
 	asleep
 	stopped
@@ -66,7 +66,7 @@ type Peer struct {
 
 	world    *World
 	status   status
-	cue      Cue
+	trigger  Trigger
 	steps    int        // since the last Mark
 	futex    shm.Offset // while asleep; cleared by a wake-up
 	since    int        // the step at which it fell asleep
@@ -94,10 +94,10 @@ func run(s Schedule, scenario func(*World), trace []Step, log func(string, ...an
 	w := &World{pending: s, trace: trace[:0], log: log}
 	shm.Hook, sys.Opened, sys.Mapped = w.step, w.opened, w.mapped
 	sys.Slept, sys.Woke, sys.WokeOne = w.sleep, w.wakeAll, func(word *uint32) { w.wakeOne(word) }
-	w.guarded(func() { scenario(w) })
+	w.catchPanic(func() { scenario(w) })
 
-	// Only now, with the verdict in and the memory gone, do the deferred calls of
-	// the killed run, and they get no further than their first step.
+	// A killed peer's deferred calls must have no effect. So its coroutine is unwound
+	// only after the memory is unmapped, and each such call panics at its first step.
 	w.current, w.over = nil, false
 	for _, p := range w.peers {
 		p.detach()
@@ -112,11 +112,12 @@ func run(s Schedule, scenario func(*World), trace []Step, log func(string, ...an
 	return w.trace, w.failure
 }
 
-// guarded turns a panic or a memory fault into the run's failure.
-func (w *World) guarded(f func()) {
+// catchPanic turns a panic or a memory fault into the run's failure.
+func (w *World) catchPanic(f func()) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
-		if r := recover(); r != nil && !w.over {
+		r := recover()
+		if r != nil && !w.over {
 			w.failure, w.over = fmt.Errorf("panic: %v\n%s", r, debug.Stack()), true
 		}
 	}()
@@ -144,7 +145,7 @@ func (p *Peer) Do(f func()) {
 	outer := w.current
 	w.current, p.steps = p, 0
 	f()
-	w.settle()
+	w.finishWrite()
 	w.current = outer
 }
 
@@ -158,7 +159,7 @@ func (p *Peer) Idle() bool { return p.status == idle }
 // locks. The peer that is running can be killed only by the schedule.
 func (p *Peer) Kill() {
 	p.status = dead
-	p.world.Unseen(p.detach)
+	p.world.Untraced(p.detach)
 	if p.Killed != nil {
 		p.Killed()
 	}
@@ -174,9 +175,9 @@ func (p *Peer) detach() {
 	p.mappings, p.files = nil, nil
 }
 
-// Unseen runs f, whose accesses are not steps. It is for a test's own looks at memory.
-func (w *World) Unseen(f func()) {
-	w.settle()
+// Untraced runs f, whose accesses are not steps. A test uses it to inspect memory.
+func (w *World) Untraced(f func()) {
+	w.finishWrite()
 	outer := w.current
 	w.current = nil
 	f()
@@ -190,14 +191,18 @@ func (w *World) opened(f *sys.File) {
 }
 
 func (w *World) mapped(m shm.Memory, mapped bool) {
-	if p := w.current; p != nil && mapped {
+	p := w.current
+	if p == nil {
+		return
+	}
+	if mapped {
 		p.mappings = append(p.mappings, m)
-	} else if p != nil {
+	} else {
 		p.mappings = slices.DeleteFunc(p.mappings, func(other shm.Memory) bool { return other == m })
 	}
 }
 
-// locate returns the name that all peers have for an address: its offset, if it is mapped.
+// locate identifies an address in a way that all peers agree on: by its offset, if it is mapped.
 func (p *Peer) locate(address unsafe.Pointer) shm.Offset {
 	for _, m := range p.mappings {
 		if off := m.OffsetOf(address); off < m.Size() {
@@ -207,24 +212,25 @@ func (p *Peer) locate(address unsafe.Pointer) shm.Offset {
 	return shm.Offset(uintptr(address))
 }
 
-// Cue says when a task begins.
-type Cue uint8
+// Trigger says when a task begins.
+type Trigger uint8
 
-// The cues. A task whose cue never comes is not run.
+// The triggers. A task whose trigger never comes is not run.
 const (
-	AtOnce     Cue = iota
-	AfterKill      // straight after the first kill
-	DuringStop     // when a peer is stopped and the others have finished
+	AtOnce     Trigger = iota
+	AfterKill          // straight after the first kill
+	DuringStop         // when a peer is stopped and the others have finished
 )
 
 // Go gives p its task for the race.
-func (p *Peer) Go(cue Cue, task func()) {
-	if p.status, p.cue = standby, cue; cue == AtOnce {
+func (p *Peer) Go(trigger Trigger, task func()) {
+	p.status, p.trigger = notStarted, trigger
+	if trigger == AtOnce {
 		p.status = ready
 	}
 	p.resume, p.unwind = iter.Pull(func(yield func(struct{}) bool) {
 		p.yield, p.steps = yield, 0
-		p.world.guarded(func() {
+		p.world.catchPanic(func() {
 			task()
 			p.world.Mark() // so that it can die with nothing in progress
 			p.status = idle

@@ -1,0 +1,200 @@
+//go:build sim
+
+package queue_test
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/casement/casement/internal/testing/simtest"
+	"github.com/casement/casement/structures/queue"
+)
+
+// simModel is the model of a queue. A message is a byte.
+type simModel struct {
+	waiting string // never delivered, oldest first
+	leases  string // each simLease as three bytes, sorted by message; a string is comparable
+	closed  bool
+}
+
+// simLease is a message that has been delivered, and not acked.
+type simLease struct{ message, holder, attempts byte }
+
+// simNobody is the holder of a message that has come back.
+const simNobody = 0xff
+
+// simMaxBatch is the most messages that one call moves.
+const simMaxBatch = 4
+
+func (q simModel) length() int { return len(q.waiting) + len(q.leases)/3 }
+
+func (q simModel) heldBy(holder int) (found []simLease) {
+	for b := range slices.Chunk([]byte(q.leases), 3) {
+		if int(b[1]) == holder {
+			found = append(found, simLease{b[0], b[1], b[2]})
+		}
+	}
+	return found
+}
+
+// withLease replaces a message's lease by n, or by none if n has no attempts.
+func (q simModel) withLease(n simLease) simModel {
+	i := 0
+	for i < len(q.leases) && q.leases[i] < n.message {
+		i += 3
+	}
+	before, after := q.leases[:i], q.leases[i:]
+	if after != "" && after[0] == n.message {
+		after = after[3:]
+	}
+	if n.attempts != 0 {
+		before += string([]byte{n.message, n.holder, n.attempts})
+	}
+	q.leases = before + after
+	return q
+}
+
+// deliverable returns what may be delivered next: any message that has come back, or else the oldest.
+func (q simModel) deliverable() []simLease {
+	if back := q.heldBy(simNobody); back != nil || q.waiting == "" {
+		return back
+	}
+	return []simLease{{message: q.waiting[0]}}
+}
+
+func (q simModel) take(candidate simLease) simModel {
+	if candidate.attempts == 0 {
+		q.waiting = q.waiting[1:]
+	}
+	return q.withLease(simLease{message: candidate.message})
+}
+
+// release returns one of the messages that a peer holds to the queue.
+func (q simModel) release(peer int) (next []simModel) {
+	for _, n := range q.heldBy(peer) {
+		next = append(next, q.withLease(simLease{n.message, simNobody, n.attempts}))
+	}
+	if next == nil {
+		return []simModel{q}
+	}
+	return next
+}
+
+// simNotAhead returns the messages that cannot have been waiting ahead of m, since no
+// call had begun to take them when m came out. The model would find that too, but
+// only after trying every order of the pushes in between.
+func simNotAhead(history []*simtest.Entry, m int) (behind [256]bool) {
+	out := slices.IndexFunc(history, func(e *simtest.Entry) bool { return slices.Contains(e.Values, m) })
+	if out < 0 || m >= simtest.FirstReusedValue {
+		return behind
+	}
+	for other := range behind {
+		behind[other] = true
+	}
+	for _, e := range history {
+		if e.Begin > history[out].End {
+			break
+		}
+		if e.Killed && (strings.Contains(e.Name, "Pop") || strings.Contains(e.Name, "Receive")) {
+			return [256]bool{}
+		}
+		for _, other := range e.Values {
+			behind[byte(other)] = false
+		}
+	}
+	return behind
+}
+
+// simPushed is the model of a call that has pushed r.N of the messages.
+func simPushed(history []*simtest.Entry, r simtest.Result, limit int, messages ...int) (transitions []simtest.Transition[simModel]) {
+	// A push that has been cut short may count until its death is noticed.
+	unsure := simMaxBatch * (r.Overlaps + r.Unrecovered)
+	for i, m := range messages {
+		if i == r.N && !r.Killed {
+			return append(transitions, simtest.AtomicUnlessFull(r, func(q simModel) (simModel, bool) {
+				if r.Is(queue.ErrSendClosed) {
+					return q, q.closed
+				}
+				atLimit := limit > 0 && q.length()+unsure >= limit
+				return q, r.Is(queue.ErrFull) && atLimit || r.Is(context.Canceled) && (atLimit || r.HeapFull && q.length() > 0) && !q.closed
+			})...)
+		}
+		var behind [256]bool
+		if r.Overlaps > 0 {
+			behind = simNotAhead(history, m)
+		}
+		transitions = append(transitions, func(q simModel) []simModel {
+			if slices.ContainsFunc([]byte(q.waiting), func(other byte) bool { return behind[other] }) {
+				return nil
+			}
+			overshoot := 0
+			if r.Contended {
+				overshoot = simMaxBatch
+			}
+			if q.closed || limit > 0 && q.length() >= limit+overshoot {
+				return nil
+			}
+			q.waiting += string([]byte{byte(m)})
+			return []simModel{q}
+		})
+	}
+	return transitions
+}
+
+// simFoundNothing is the model of a consumer that has returned an error.
+func simFoundNothing(r simtest.Result) []simtest.Transition[simModel] {
+	return simtest.Atomic(r, func(q simModel) (simModel, bool) {
+		ended := q.closed && q.length() == 0
+		if r.Is(io.EOF) {
+			return q, ended
+		}
+		// An overlapping Pop of a message that has come back holds a lease on it for a
+		// moment, and so may withhold io.EOF.
+		empty := r.Is(queue.ErrEmpty) && (!ended || r.Overlaps > 0) || r.Is(context.Canceled) && !ended
+		return q, empty && q.deliverable() == nil
+	})
+}
+
+// simPopped is the model of a call that has popped r.Values, and had room for most.
+func simPopped(r simtest.Result, peer, most int) (transitions []simtest.Transition[simModel]) {
+	if r.Err != nil {
+		return simFoundNothing(r)
+	}
+	for i := 0; i < len(r.Values) || r.Killed && i < most; i++ {
+		transitions = append(transitions, func(q simModel) (next []simModel) {
+			for _, candidate := range q.deliverable() {
+				if r.Killed || int(candidate.message) == r.Values[i] {
+					next = append(next, q.take(candidate))
+				}
+				if r.Killed && candidate.attempts > 0 { // the killed Pop had a lease on it, so it comes back once more
+					next = append(next, q.withLease(simLease{candidate.message, byte(peer), candidate.attempts}))
+				}
+			}
+			return next
+		})
+	}
+	if len(transitions) < most {
+		transitions = append(transitions, simtest.Atomic(r, func(q simModel) (simModel, bool) { return q, q.deliverable() == nil })...)
+	}
+	return transitions
+}
+
+// simReceived is the model of a call that has received r.Values[0], at attempt r.N.
+func simReceived(r simtest.Result, peer int) []simtest.Transition[simModel] {
+	if r.Err != nil {
+		return simFoundNothing(r)
+	}
+	return []simtest.Transition[simModel]{func(q simModel) (next []simModel) {
+		for _, candidate := range q.deliverable() {
+			if r.Killed || int(candidate.message) == r.Values[0] && int(candidate.attempts)+1 == r.N {
+				next = append(next, q.take(candidate).withLease(simLease{candidate.message, byte(peer), candidate.attempts + 1}))
+			}
+			if r.Killed && candidate.attempts > 0 { // an attempt that nobody saw need not count
+				next = append(next, q.withLease(simLease{candidate.message, byte(peer), candidate.attempts}))
+			}
+		}
+		return next
+	}}
+}

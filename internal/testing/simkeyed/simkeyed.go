@@ -1,0 +1,226 @@
+//go:build sim
+
+// Package simkeyed is the model and the operations that keyed structures, such as
+// the list and the map, share under package simtest.
+package simkeyed
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/casement/casement/internal/testing/simtest"
+	"github.com/casement/casement/segment"
+)
+
+// The keys are 0 to keys-1.
+const keys = 10
+
+// Model is the state of a keyed structure.
+type Model struct {
+	values [keys]byte // zero if the key is absent
+	// Range is no snapshot: each value that it shows must be current at some moment of
+	// the call. For each peer in a Range, and each key, this is the value shown plus
+	// one, until the key has had that value. Then it is zero.
+	unproven [5][keys]byte
+}
+
+func (s Model) set(k int, v byte) Model {
+	s.values[k] = v
+	for peer := range s.unproven {
+		if s.unproven[peer][k] == v+1 {
+			s.unproven[peer][k] = 0
+		}
+	}
+	return s
+}
+
+// Map is the methods that keyed structures share. Update is apart, since each
+// package has its own type for its callback's result.
+type Map interface {
+	Load(k int) (int, bool, error)
+	Store(k, v int) error
+	LoadOrStore(k, v int) (int, bool, error)
+	LoadAndDelete(k int) (int, bool, error)
+	Range(f func(k, v int) bool) error
+	Len() (int, error)
+	Close() error
+}
+
+// Handle is an open keyed structure.
+type Handle struct {
+	Map
+	Toggle  func(k, v int) (int, error) // see [ToggleWith]
+	Ordered bool                        // Range must show the keys in ascending order
+}
+
+// The harness's types, for keyed structures.
+type (
+	Client   = simtest.Client[Handle, Model]
+	Op       = simtest.Op[Handle, Model]
+	Scenario = simtest.Scenario[Handle, Model]
+)
+
+// Seq is one op after another.
+func Seq(ops ...Op) Op { return simtest.Seq(ops...) }
+
+// onKey is a call on one key, with a new value v that it may store. model returns the
+// key's next value, and what the call must return.
+func onKey(name string, k int, call func(h Handle, v int) (int, bool, error), model func(old, v int) (next, n int, ok bool)) Op {
+	return func(c *Client) {
+		v := c.NewValue()
+		c.Call(fmt.Sprint(name, " ", k, " with ", v), func(h Handle) (r simtest.Result) {
+			r.N, r.OK, r.Err = call(h, v)
+			return r
+		}, func(r simtest.Result) []simtest.Transition[Model] {
+			return simtest.Atomic(r, func(s Model) (Model, bool) {
+				next, n, ok := model(int(s.values[k]), v)
+				if r.Err != nil {
+					return s, r.Is(segment.ErrNoSpace) && next == v
+				}
+				return s.set(k, byte(next)), r.N == n && r.OK == ok
+			})
+		})
+	}
+}
+
+// Load loads k.
+func Load(k int) Op {
+	return onKey("Load", k, func(h Handle, _ int) (int, bool, error) { return h.Load(k) },
+		func(old, _ int) (int, int, bool) { return old, old, old != 0 })
+}
+
+// Store stores a new value under each key in turn.
+func Store(ks ...int) Op {
+	var ops []Op
+	for _, k := range ks {
+		ops = append(ops, onKey("Store", k, func(h Handle, v int) (int, bool, error) { return 0, false, h.Store(k, v) },
+			func(_, v int) (int, int, bool) { return v, 0, false }))
+	}
+	return Seq(ops...)
+}
+
+// LoadOrStore loads k, or stores a new value under it.
+func LoadOrStore(k int) Op {
+	return onKey("LoadOrStore", k, func(h Handle, v int) (int, bool, error) { return h.LoadOrStore(k, v) },
+		func(old, v int) (int, int, bool) {
+			if old != 0 {
+				return old, old, true
+			}
+			return v, v, false
+		})
+}
+
+// LoadAndDelete deletes k.
+func LoadAndDelete(k int) Op {
+	return onKey("LoadAndDelete", k, func(h Handle, _ int) (int, bool, error) { return h.LoadAndDelete(k) },
+		func(old, _ int) (int, int, bool) { return 0, old, old != 0 })
+}
+
+// Toggle is an Update that deletes k if it is there, and otherwise sets it.
+func Toggle(k int) Op {
+	return onKey("Update", k, func(h Handle, v int) (int, bool, error) {
+		n, err := h.Toggle(k, v)
+		return n, false, err
+	}, func(old, v int) (int, int, bool) {
+		if old != 0 {
+			return 0, 0, false
+		}
+		return v, v, false
+	})
+}
+
+// callRange calls Range, and returns each key's value. If deleting is set, the
+// callback deletes the first key that it is shown.
+func callRange(c *Client, deleting bool) simtest.Result {
+	first := -1
+	return c.Call(fmt.Sprint("Range, deleting ", deleting), func(h Handle) simtest.Result {
+		r, last := simtest.Result{Values: make([]int, keys)}, -1
+		var inner error
+		err := h.Range(func(k, v int) bool {
+			if k < 0 || k >= keys || r.Values[k] != 0 || v == 0 || h.Ordered && k < last {
+				c.Failf("Range shows %d: %d after %v", k, v, r.Values)
+			}
+			r.Values[k], last = v, k
+			if deleting && first < 0 {
+				first = k
+				r.N, _, inner = h.LoadAndDelete(k)
+			}
+			return true
+		})
+		r.Err = errors.Join(err, inner)
+		return r
+	}, func(r simtest.Result) []simtest.Transition[Model] {
+		transitions := simtest.Atomic(r, func(s Model) (Model, bool) {
+			for k, v := range r.Values {
+				s.unproven[c.Index][k] = byte(v + 1)
+				s = s.set(k, s.values[k]) // it may have that value already
+			}
+			return s, r.Err == nil
+		})
+		if first >= 0 {
+			transitions = append(transitions, simtest.Atomic(r, func(s Model) (Model, bool) { return s.set(first, 0), r.N == int(s.values[first]) })...)
+		}
+		return append(transitions, simtest.Atomic(r, func(s Model) (Model, bool) { return s, s.unproven[c.Index] == [keys]byte{} })...)
+	})
+}
+
+// Range visits all the keys.
+func Range(c *Client) { callRange(c, false) }
+
+// RangeDeleting is a Range whose callback deletes the first key.
+func RangeDeleting(c *Client) { callRange(c, true) }
+
+// Len counts the keys. Each overlapping call may put it off by one.
+func Len(c *Client) {
+	c.Call("Len", func(h Handle) (r simtest.Result) {
+		r.N, r.Err = h.Len()
+		return r
+	}, func(r simtest.Result) []simtest.Transition[Model] {
+		return simtest.Atomic(r, func(s Model) (Model, bool) {
+			n := len(slices.DeleteFunc(slices.Clone(s.values[:]), func(v byte) bool { return v == 0 }))
+			return s, r.Err == nil && max(r.N-n, n-r.N) <= r.Overlaps
+		})
+	})
+}
+
+// ToggleWith makes a Handle's Toggle from a structure's Update and its constants Set and Delete.
+func ToggleWith[O any](update func(int, func(int, bool) (int, O)) (int, error), set, remove O) func(k, v int) (int, error) {
+	return func(k, v int) (int, error) {
+		return update(k, func(_ int, loaded bool) (int, O) {
+			if loaded {
+				return 0, remove
+			}
+			return v, set
+		})
+	}
+}
+
+// Subject returns the subject for a keyed structure. open and remove are given the object's name.
+func Subject(name string, open func(*segment.Segment, string) (Handle, error), remove func(*segment.Segment, string) error,
+	scenarios []Scenario,
+) simtest.Subject[Handle, Model] {
+	const object = "keyed"
+	sub := simtest.Subject[Handle, Model]{
+		Name:    name,
+		Open:    func(s *segment.Segment) (Handle, error) { return open(s, object) },
+		Close:   Handle.Close,
+		Remove:  func(s *segment.Segment) error { return remove(s, object) },
+		Inspect: Seq(Len, Range),
+		Drain: func(c *Client) {
+			for k, v := range callRange(c, false).Values {
+				if v != 0 {
+					LoadAndDelete(k)(c)
+				}
+			}
+			Len(c)
+		},
+		Churn:     Seq(Store(2, 1, 1), LoadAndDelete(2), Toggle(3), Toggle(3)),
+		Random:    []Op{Range, RangeDeleting, Len, Store(4, 5, 6)},
+		Scenarios: scenarios,
+	}
+	for k := 1; k <= 3; k++ {
+		sub.Random = append(sub.Random, Load(k), Store(k), LoadOrStore(k), LoadAndDelete(k), Toggle(k))
+	}
+	return sub
+}
