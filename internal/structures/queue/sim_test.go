@@ -50,6 +50,11 @@ func simNumberSubjects() []simtest.Suite {
 		{Name: "full", Full: true, Before: ops{times(6, push)}, Race: ops{seq(tryPush, push), seq(receive, ack, popBatch)}},
 		{Name: "reserve", Small: true, Full: true, Before: ops{times(3, push)}, Race: ops{tryReceive, tryReceive, tryReceive}},
 		{Name: "full-open", Cold: true, Full: true, Before: ops{push}, Race: ops{(*C).Close, seq(receive, (*C).Close, (*C).Remove)}},
+
+		// A handle takes a fast path only in a chunk that it has used. So in the "fast"
+		// scenarios each consumer uses the first chunk beforehand, and they race for its rest.
+		{Name: "fast-pop", Small: true, Before: ops{seq(push, pop), seq(tryPop, push, push)}, Race: ops{pop, pop}},
+		{Name: "fast-pop-batch", Small: true, Before: ops{seq(push, pop), seq(tryPop, pushBatch(2))}, Race: ops{popBatch, tryPop}},
 	}
 	limited := simSubject("limit", 2, simEncodeNumber, simDecodeNumber)
 	limited.Scenarios = []simtest.Scenario[*simQueue[T], simModel]{
@@ -68,7 +73,7 @@ func simBytesSubjects() []simtest.Suite {
 	type ops = []simOp[T]
 	seq, times := simtest.Seq[*simQueue[T], simModel], simtest.Times[*simQueue[T], simModel]
 	push, tryPush, pushInPlace, abortPush, closeSend := simPush[T], simTryPush[T], simPushInPlace, simAbortPush, simCloseSend[T]
-	pop, popInPlace := simPop[T], simPopInPlace
+	pop, tryPop, popInPlace := simPop[T], simTryPop[T], simPopInPlace
 	receive, ack, nack := simReceive[T], simAck[T], simNack[T]
 	more := ops{push(simMedium), push(simLarge), pushInPlace(simSmall), pushInPlace(simLarge), abortPush(simSmall), abortPush(simMedium), popInPlace}
 
@@ -79,6 +84,7 @@ func simBytesSubjects() []simtest.Suite {
 		{Name: "large", Race: ops{pushInPlace(simLarge), popInPlace}},
 		{Name: "large-lease", Before: ops{push(simLarge)}, Race: ops{seq(receive, nack), seq(receive, ack)}},
 		{Name: "large-full", Full: true, Before: ops{push(simLarge)}, Race: ops{push(simLarge), pop}},
+		{Name: "fast-pop", Small: true, Before: ops{seq(tryPush, pop), seq(tryPop, tryPush, tryPush)}, Race: ops{pop, pop}},
 	}
 	limited := simSubject("bytes-limit", 2, simEncodeBytes, simDecodeBytes, more...)
 	limited.Scenarios = []simtest.Scenario[*simQueue[T], simModel]{
