@@ -54,12 +54,14 @@ type Handle struct {
 	Ordered bool                        // Range must show the keys in ascending order
 }
 
-// The harness's types, for keyed structures.
-type (
-	Client   = simtest.Client[Handle, Model]
-	Op       = simtest.Op[Handle, Model]
-	Scenario = simtest.Scenario[Handle, Model]
-)
+// Client is a client of a keyed structure.
+type Client = simtest.Client[Handle, Model]
+
+// Op is something that a Client does.
+type Op = simtest.Op[Handle, Model]
+
+// Scenario is a race between Clients.
+type Scenario = simtest.Scenario[Handle, Model]
 
 // Seq is one op after another.
 func Seq(ops ...Op) Op { return simtest.Seq(ops...) }
