@@ -1,12 +1,9 @@
-// Package fuzz holds the tests that span packages, and no code of its own.
+// Package fuzz holds the tests that span packages, in a folder for each method. The
+// doc.go of each has its commands.
 //
-// Without build tags they use real processes and damaged files. With the tag sim
-// they run the library step by step under internal/testing/sim:
-//
-//	go test -tags sim ./fuzz/ -v | grep total:        kills, stops and schedules, with their counts
-//	go test -tags sim ./fuzz/ -sim.long -timeout 0    the same, with nothing sampled
-//	go test -tags sim ./fuzz/ -run Planted -sim.plant each of a list of bugs must be caught
-//
-// A failure prints the command that replays it. A new structure joins these
-// tests with one call of join: see sim_stack_test.go.
+//	model   random programs, beside a plain Go model
+//	sim     every step under a scheduler: kills, stops and interleavings
+//	crash   real processes, killed and stopped
+//	damage  segments with words changed
+//	compat  files and processes of the first release
 package fuzz

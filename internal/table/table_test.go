@@ -21,17 +21,17 @@ import (
 // kind is a list or a map.
 type kind[Op ~int] struct {
 	name    string
-	ints    func(*segment.Segment, string) (env.Table[int, int, Op], error)
-	floats  func(*segment.Segment, string) (env.Table[float64, int, Op], error)
-	strings func(*segment.Segment, string) (env.Table[string, string, Op], error)
+	ints    func(*segment.Segment, string) (env.Keyed[int, int, Op], error)
+	floats  func(*segment.Segment, string) (env.Keyed[float64, int, Op], error)
+	strings func(*segment.Segment, string) (env.Keyed[string, string, Op], error)
 	remove  func(*segment.Segment, string) error
 }
 
-func openList[K int | float64 | string, V any](s *segment.Segment, name string) (env.Table[K, V, list.Op], error) {
+func openList[K int | float64 | string, V any](s *segment.Segment, name string) (env.Keyed[K, V, list.Op], error) {
 	return list.Open[K, V](s, name)
 }
 
-func openMap[K comparable, V any](s *segment.Segment, name string) (env.Table[K, V, hashmap.Op], error) {
+func openMap[K comparable, V any](s *segment.Segment, name string) (env.Keyed[K, V, hashmap.Op], error) {
 	return hashmap.Open[K, V](s, name)
 }
 
@@ -57,14 +57,14 @@ func (k kind[Op]) run(t *testing.T) {
 	}
 }
 
-func (k kind[Op]) both(t *testing.T, s *segment.Segment) [2]env.Table[int, int, Op] {
-	return [...]env.Table[int, int, Op]{env.Must(k.ints(s, "t")), env.Must(k.ints(env.Attach(t, s), "t"))}
+func (k kind[Op]) both(t *testing.T, s *segment.Segment) [2]env.Keyed[int, int, Op] {
+	return [...]env.Keyed[int, int, Op]{env.Must(k.ints(s, "t")), env.Must(k.ints(env.Attach(t, s), "t"))}
 }
 
 func failure[V any](_ V, _ bool, err error) error { return err }
 
 // everyCall makes each call that takes a key.
-func everyCall[K comparable, V any, Op ~int](table env.Table[K, V, Op], key K) []error {
+func everyCall[K comparable, V any, Op ~int](table env.Keyed[K, V, Op], key K) []error {
 	var v V
 	return []error{
 		table.Store(key, v), failure(table.Load(key)), failure(table.LoadOrStore(key, v)), failure(table.LoadAndDelete(key)),

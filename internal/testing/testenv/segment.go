@@ -99,8 +99,8 @@ func Pattern(seed uint64, n int) []byte {
 	return b
 }
 
-// Table is what a list and a hash map have in common.
-type Table[K comparable, V any, Op ~int] interface {
+// Keyed is what a list and a hash map have in common.
+type Keyed[K comparable, V any, Op ~int] interface {
 	Load(K) (V, bool, error)
 	Store(K, V) error
 	LoadOrStore(K, V) (V, bool, error)

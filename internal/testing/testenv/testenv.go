@@ -5,6 +5,7 @@ package testenv
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"strings"
 	"testing"
@@ -32,6 +33,13 @@ func Must[T any](v T, err error) T {
 func Check(err error) {
 	if err != nil {
 		panic(err)
+	}
+}
+
+// Require panics unless ok. It is for roles, and goroutines that may not fail the test.
+func Require(ok bool, format string, args ...any) {
+	if !ok {
+		panic(fmt.Sprintf(format, args...))
 	}
 }
 

@@ -1,6 +1,6 @@
 //go:build !sim
 
-package fuzz_test
+package damage_test
 
 import (
 	"context"
@@ -25,6 +25,7 @@ import (
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
+	"github.com/casement/casement/sync"
 )
 
 const (
@@ -41,11 +42,16 @@ type specimen struct {
 	words []int // the offsets of the words that are not zero, and of their neighbours
 }
 
+type guarded struct {
+	mutex sync.Mutex
+	data  [2]uint64
+}
+
 // objects are the specimen's. Those that could not be opened are nil.
 type objects struct {
 	s     *segment.Segment
 	ticks *queue.Queue[uint64]
-	jobs  *queue.Queue[record]
+	jobs  *queue.Queue[env.Record]
 	texts *queue.Queue[string]
 	list  *list.List[string, string]
 	hash  *hashmap.Map[int, []byte]
@@ -56,7 +62,7 @@ func openObjects(s *segment.Segment) (o objects, err error) {
 	var errs [6]error
 	o.s = s
 	o.ticks, errs[0] = queue.Open[uint64](s, "ticks", queue.WithLimit(100))
-	o.jobs, errs[1] = queue.Open[record](s, "jobs")
+	o.jobs, errs[1] = queue.Open[env.Record](s, "jobs")
 	o.texts, errs[2] = queue.Open[string](s, "texts")
 	o.list, errs[3] = list.Open[string, string](s, "list")
 	o.hash, errs[4] = hashmap.Open[int, []byte](s, "map")
@@ -79,7 +85,7 @@ var theSpecimen = stdsync.OnceValue(func() (sp specimen) {
 		env.Check(o.list.Store(strconv.Itoa(i%8), "value"))
 	}
 	for i := range 8 {
-		env.Check(o.jobs.TryPush(newRecord(uint64(i), i)))
+		env.Check(o.jobs.TryPush(env.NewRecord(uint64(i), i)))
 	}
 	for _, text := range []string{"short", strings.Repeat("\x00", 20_000), ""} {
 		env.Check(o.texts.TryPush(text))

@@ -1,6 +1,6 @@
 //go:build !sim
 
-package fuzz_test
+package model_test
 
 import (
 	"bytes"

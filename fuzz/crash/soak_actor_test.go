@@ -1,6 +1,6 @@
 //go:build !sim
 
-package fuzz_test
+package crash_test
 
 import (
 	"bytes"
@@ -153,7 +153,7 @@ func (a *actor) pushTicks() {
 // arrived checks a message of a queue on its first delivery.
 func (a *actor) arrived(q int, m tick) {
 	latest := &a.latest[q][m.Producer]
-	require(m.ID > *latest, "message %d came after %d of the same producer", m.ID, *latest)
+	env.Require(m.ID > *latest, "message %d came after %d of the same producer", m.ID, *latest)
 	*latest = m.ID
 }
 
@@ -163,11 +163,11 @@ func (a *actor) popTicks(most int) {
 	defer cancel()
 	a.popping.Add(uint64(most))
 	n, err := a.ticks.PopBatch(ctx, batch)
-	require(err == nil || errors.Is(err, context.DeadlineExceeded), "PopBatch: %v", err)
+	env.Require(err == nil || errors.Is(err, context.DeadlineExceeded), "PopBatch: %v", err)
 	for _, m := range batch[:n] {
-		require(m == newTick(m.ID, int(m.Producer)), "torn message %+v", m)
+		env.Require(m == newTick(m.ID, int(m.Producer)), "torn message %+v", m)
 		a.arrived(0, m)
-		require(a.fates[m.ID].Or(consumed)&consumed == 0, "message %d was popped twice", m.ID)
+		env.Require(a.fates[m.ID].Or(consumed)&consumed == 0, "message %d was popped twice", m.ID)
 	}
 	a.popping.Add(-uint64(most))
 }
@@ -184,8 +184,8 @@ func (a *actor) receive() {
 		return
 	}
 	m, body := d.Value().Tick, d.Value().Body
-	require(m == newTick(m.ID, int(m.Producer)) && bytes.Equal(body, env.Pattern(m.ID, sizeFor(m.ID))), "torn job %+v", m)
-	require(a.fates[m.ID].Load()&consumed == 0, "job %d came back after its Ack", m.ID)
+	env.Require(m == newTick(m.ID, int(m.Producer)) && bytes.Equal(body, env.Pattern(m.ID, sizeFor(m.ID))), "torn job %+v", m)
+	env.Require(a.fates[m.ID].Load()&consumed == 0, "job %d came back after its Ack", m.ID)
 	if d.Attempts() == 1 {
 		a.arrived(1, m)
 	}
@@ -201,33 +201,33 @@ func (a *actor) settle(ack bool) {
 	id := d.Value().Tick.ID
 	a.fates[id].Or(acking)
 	env.Check(d.Ack())
-	require(a.fates[id].Or(consumed)&consumed == 0, "job %d was acknowledged twice", id)
+	env.Require(a.fates[id].Or(consumed)&consumed == 0, "job %d was acknowledged twice", id)
 }
 
 func (e entry) verify() {
-	require(e.Version == 0 || bytes.Equal(e.Body, env.Pattern(e.Version, sizeFor(e.Version))), "torn value %d", e.Version)
+	env.Require(e.Version == 0 || bytes.Equal(e.Body, env.Pattern(e.Version, sizeFor(e.Version))), "torn value %d", e.Version)
 }
 
 // loadKey checks one of the actor's own keys, and settles what a kill left open.
-func loadKey[Op ~int](a *actor, table env.Table[int, entry, Op], which, i int) (key int, version uint64) {
+func loadKey[Op ~int](a *actor, table env.Keyed[int, entry, Op], which, i int) (key int, version uint64) {
 	key, note := i*soakActors+a.id, &a.keys[which][i]
 	e, _, err := table.Load(key)
 	env.Check(err)
 	e.verify()
-	require(e.Version == note.was.Load() || e.Version == note.want.Load(),
+	env.Require(e.Version == note.was.Load() || e.Version == note.want.Load(),
 		"key %d of table %d has version %d, not %d or %d", key, which, e.Version, note.was.Load(), note.want.Load())
 	note.was.Store(e.Version)
 	note.want.Store(e.Version)
 	return key, e.Version
 }
 
-func changeKey[Op ~int](a *actor, table env.Table[int, entry, Op], which, i int) {
+func changeKey[Op ~int](a *actor, table env.Keyed[int, entry, Op], which, i int) {
 	key, had := loadKey(a, table, which, i)
 	note, version := &a.keys[which][i], rand.Uint64()|1
 	if rand.N(2) == 0 {
 		note.want.Store(0)
 		e, _, err := table.LoadAndDelete(key)
-		require(err == nil && e.Version == had, "deleting key %d gave version %d, not %d: %v", key, e.Version, had, err)
+		env.Require(err == nil && e.Version == had, "deleting key %d gave version %d, not %d: %v", key, e.Version, had, err)
 	} else if note.want.Store(version); !a.happened(table.Store(key, entry{version, env.Pattern(version, sizeFor(version))})) {
 		note.want.Store(had)
 	}
@@ -237,7 +237,7 @@ func changeKey[Op ~int](a *actor, table env.Table[int, entry, Op], which, i int)
 // sharedKey is the one that all actors update.
 const sharedKey = -1
 
-func increment[Op ~int](a *actor, table env.Table[int, entry, Op], which int) {
+func increment[Op ~int](a *actor, table env.Keyed[int, entry, Op], which int) {
 	least := a.done[which].Load() + 1
 	a.begun[which].Add(1)
 	e, err := table.Update(sharedKey, func(old entry, _ bool) (entry, Op) { return entry{Version: old.Version + 1}, env.OpSet })
@@ -245,14 +245,14 @@ func increment[Op ~int](a *actor, table env.Table[int, entry, Op], which int) {
 		a.begun[which].Add(^uint64(0))
 		return
 	}
-	require(e.Version >= least, "an increment was lost: the count is %d after %d", e.Version, least)
+	env.Require(e.Version >= least, "an increment was lost: the count is %d after %d", e.Version, least)
 	a.done[which].Add(1)
 }
 
-func scan[Op ~int](table env.Table[int, entry, Op]) {
+func scan[Op ~int](table env.Keyed[int, entry, Op]) {
 	seen := map[int]bool{}
 	env.Check(table.Range(func(k int, e entry) bool {
-		require(!seen[k], "Range saw key %d twice", k)
+		env.Require(!seen[k], "Range saw key %d twice", k)
 		if seen[k] = true; k != sharedKey {
 			e.verify()
 		}
@@ -263,7 +263,7 @@ func scan[Op ~int](table env.Table[int, entry, Op]) {
 func (a *actor) toggleBlock(i int) {
 	b := &a.blocks[i]
 	if seed := b.seed.Load(); seed != 0 {
-		require(bytes.Equal(b.slice.Deref(a.s), env.Pattern(seed, b.slice.Len())), "block %v was overwritten", b.slice)
+		env.Require(bytes.Equal(b.slice.Deref(a.s), env.Pattern(seed, b.slice.Len())), "block %v was overwritten", b.slice)
 		a.loose.Add(1)
 		b.seed.Store(0)
 		env.Check(offptr.FreeSlice(a.s, b.slice))
@@ -288,7 +288,7 @@ func (a *actor) lock(patience time.Duration) bool {
 	if !a.happened(err, context.DeadlineExceeded) {
 		return false
 	}
-	require(ownerDied || g.first.Load() == g.second.Load(), "the mutex was taken from its holder, or its death not reported")
+	env.Require(ownerDied || g.first.Load() == g.second.Load(), "the mutex was taken from its holder, or its death not reported")
 	n := g.first.Add(1)
 	if ownerDied {
 		a.orphaned.Add(1)

@@ -1,6 +1,6 @@
 //go:build !sim
 
-package fuzz_test
+package crash_test
 
 import (
 	"errors"
@@ -140,7 +140,7 @@ func (k *soak) start(i int) {
 func (k *soak) audit() {
 	env.Check(k.s.Recover())
 	own := k.actor(soakActors - 1)
-	require(own.lock(env.Patience), "the mutex is wedged")
+	env.Require(own.lock(env.Patience), "the mutex is wedged")
 	k.auditMessages(own)
 	auditTable(k, k.list, 0)
 	auditTable(k, k.hash, 1)
@@ -158,7 +158,7 @@ func (k *soak) audit() {
 	c := (*core.Segment)(k.s)
 	for b := range c.Env().Heap.Blocks(0, heap.AllPages) {
 		if b.State == heap.User {
-			require(excused > 0, "the block at %#x has leaked", b.At)
+			env.Require(excused > 0, "the block at %#x has leaked", b.At)
 			excused--
 			k.dropped++
 			env.Check(c.Free(b.At))
@@ -169,11 +169,11 @@ func (k *soak) audit() {
 func (k *soak) auditMessages(own *actor) {
 	for n := env.Must(k.jobs.Len()); n > 0; n-- {
 		own.receive()
-		require(len(own.inHand) == 1, "%d jobs cannot be received", n)
+		env.Require(len(own.inHand) == 1, "%d jobs cannot be received", n)
 		own.settle(true)
 	}
 	own.receive()
-	require(len(own.inHand) == 0, "there were more jobs than Len said")
+	env.Require(len(own.inHand) == 0, "there were more jobs than Len said")
 	for env.Must(k.ticks.Len()) > 0 {
 		own.popTicks(256)
 	}
@@ -187,17 +187,17 @@ func (k *soak) auditMessages(own *actor) {
 			k.messages++
 		}
 		if fate&(pushed|acking|consumed) == pushed {
-			require(fate&leased == 0 && excused > 0, "message %d was lost (fate %#b)", id, fate)
+			env.Require(fate&leased == 0 && excused > 0, "message %d was lost (fate %#b)", id, fate)
 			excused--
 			k.popped++
 		}
 	}
 }
 
-func auditTable[Op ~int](k *soak, table env.Table[int, entry, Op], which int) {
+func auditTable[Op ~int](k *soak, table env.Keyed[int, entry, Op], which int) {
 	shared, found, err := table.Load(sharedKey)
 	begun, done := &k.begun[which], &k.done[which]
-	require(err == nil && done.Load() <= shared.Version && shared.Version <= begun.Load(),
+	env.Require(err == nil && done.Load() <= shared.Version && shared.Version <= begun.Load(),
 		"the count is %d, after %d to %d increments: %v", shared.Version, done.Load(), begun.Load(), err)
 	begun.Store(shared.Version)
 	done.Store(shared.Version)
@@ -213,5 +213,5 @@ func auditTable[Op ~int](k *soak, table env.Table[int, entry, Op], which int) {
 		}
 	}
 	n := env.Must(table.Len())
-	require(n == keys, "table %d has length %d and %d keys", which, n, keys)
+	env.Require(n == keys, "table %d has length %d and %d keys", which, n, keys)
 }

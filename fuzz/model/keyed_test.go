@@ -1,6 +1,6 @@
 //go:build !sim
 
-package fuzz_test
+package model_test
 
 import (
 	"cmp"
@@ -50,16 +50,18 @@ func TestMapMatchesModel(t *testing.T) {
 func checkList[K cmp.Ordered](t *testing.T, keys *rapid.Generator[K]) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := tableMachine[K, list.Op]{keys: keys, remove: list.Remove}
-		m.open = func(s *segment.Segment) env.Table[K, record, list.Op] { return env.Must(list.Open[K, record](s, "t")) }
+		m.open = func(s *segment.Segment) env.Keyed[K, env.Record, list.Op] {
+			return env.Must(list.Open[K, env.Record](s, "t"))
+		}
 		m.run(t, map[string]func(*rapid.T){"range from": func(t *rapid.T) {
 			from, most := keys.Draw(t, "from"), rapid.IntRange(1, 100).Draw(t, "most")
 			want := slices.DeleteFunc(slices.Sorted(maps.Keys(m.model)), func(k K) bool { return k < from })
 			var got []K
-			env.OK(t, m.handles[side(t)].(*list.List[K, record]).RangeFrom(from, func(k K, _ record) bool {
+			env.OK(t, m.handles[side(t)].(*list.List[K, env.Record]).RangeFrom(from, func(k K, _ env.Record) bool {
 				got = append(got, k)
 				return len(got) < most
 			}))
-			same(t, "keys", got, want[:min(most, len(want))])
+			env.Same(t, "keys", got, want[:min(most, len(want))])
 		}})
 	})
 }
@@ -67,8 +69,8 @@ func checkList[K cmp.Ordered](t *testing.T, keys *rapid.Generator[K]) {
 func checkMap[K comparable](t *testing.T, keys *rapid.Generator[K]) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := tableMachine[K, hashmap.Op]{keys: keys, remove: hashmap.Remove}
-		m.open = func(s *segment.Segment) env.Table[K, record, hashmap.Op] {
-			return env.Must(hashmap.Open[K, record](s, "t"))
+		m.open = func(s *segment.Segment) env.Keyed[K, env.Record, hashmap.Op] {
+			return env.Must(hashmap.Open[K, env.Record](s, "t"))
 		}
 		m.run(t, map[string]func(*rapid.T){})
 	})
@@ -77,16 +79,16 @@ func checkMap[K comparable](t *testing.T, keys *rapid.Generator[K]) {
 // tableMachine drives a list or a hash map beside a Go map.
 type tableMachine[K comparable, Op ~int] struct {
 	*mappings
-	handles [2]env.Table[K, record, Op]
-	model   map[K]record
+	handles [2]env.Keyed[K, env.Record, Op]
+	model   map[K]env.Record
 	made    uint64
 	keys    *rapid.Generator[K]
-	open    func(*segment.Segment) env.Table[K, record, Op]
+	open    func(*segment.Segment) env.Keyed[K, env.Record, Op]
 	remove  func(*segment.Segment, string) error
 }
 
 func (m *tableMachine[K, Op]) run(t *rapid.T, actions map[string]func(*rapid.T)) {
-	m.mappings, m.model = newMappings(t, 16*env.MiB), map[K]record{}
+	m.mappings, m.model = newMappings(t, 16*env.MiB), map[K]env.Record{}
 	m.handles[0], m.handles[1] = m.open(m.mappings[0]), m.open(m.mappings[1])
 	maps.Copy(actions, map[string]func(*rapid.T){
 		"one key": m.oneKey, "another key": m.oneKey, "update": m.update, "range": m.rangeAndChange,
@@ -110,15 +112,15 @@ func (m *tableMachine[K, Op]) run(t *rapid.T, actions map[string]func(*rapid.T))
 	env.Equal(t, "bytes in use", env.Rest(t, m.mappings[:]...).Used, 0)
 }
 
-func (m *tableMachine[K, Op]) value(size int) record {
+func (m *tableMachine[K, Op]) value(size int) env.Record {
 	m.made++
-	return newRecord(m.made, size)
+	return env.NewRecord(m.made, size)
 }
 
 func (m *tableMachine[K, Op]) oneKey(t *rapid.T) {
 	table, k := m.handles[side(t)], m.keys.Draw(t, "key")
 	want, had := m.model[k]
-	var got record
+	var got env.Record
 	var found bool
 	var err error
 	switch rapid.SampledFrom([]string{"Load", "LoadOrStore", "LoadAndDelete"}).Draw(t, "call") {
@@ -135,32 +137,32 @@ func (m *tableMachine[K, Op]) oneKey(t *rapid.T) {
 	}
 	env.OK(t, err)
 	env.Equal(t, "found", found, had)
-	same(t, "value", got, want)
+	env.Same(t, "value", got, want)
 }
 
 // update may change the key from inside f, through the other mapping, which must make f run again.
 func (m *tableMachine[K, Op]) update(t *rapid.T) {
 	i, k, v := side(t), m.keys.Draw(t, "key"), m.value(sizes.Draw(t, "size"))
 	op, meddle := Op(rapid.IntRange(env.OpKeep, env.OpDelete).Draw(t, "op")), rapid.Bool().Draw(t, "meddle")
-	var saw record
-	got := env.Must(m.handles[i].Update(k, func(old record, loaded bool) (record, Op) {
+	var saw env.Record
+	got := env.Must(m.handles[i].Update(k, func(old env.Record, loaded bool) (env.Record, Op) {
 		want, had := m.model[k]
 		env.Equal(t, "loaded", loaded, had)
-		same(t, "old value", old, want)
+		env.Same(t, "old value", old, want)
 		if saw = old; meddle && (op == env.OpSet || op == env.OpDelete && had) {
 			meddle, m.model[k] = false, m.value(1)
 			env.OK(t, m.handles[1-i].Store(k, m.model[k]))
 		}
 		return v, op
 	}))
-	same(t, "the last value that f saw", saw, m.model[k])
+	env.Same(t, "the last value that f saw", saw, m.model[k])
 	switch op {
 	case env.OpSet:
 		m.model[k] = v
 	case env.OpDelete:
 		delete(m.model, k)
 	}
-	same(t, "result", got, m.model[k])
+	env.Same(t, "result", got, m.model[k])
 }
 
 // rangeAndChange changes keys while it ranges: each that stays must be seen once.
@@ -169,7 +171,7 @@ func (m *tableMachine[K, Op]) rangeAndChange(t *rapid.T) {
 	changes := rapid.SliceOfN(m.keys, 0, 8).Draw(t, "changes")
 	due, seen := maps.Clone(m.model), map[K]bool{}
 	var last K
-	env.OK(t, reader.Range(func(k K, v record) bool {
+	env.OK(t, reader.Range(func(k K, v env.Record) bool {
 		env.Equal(t, "seen before", seen[k], false)
 		env.Equal(t, "value", v.ID, m.model[k].ID)
 		seen[k] = true

@@ -1,6 +1,6 @@
 //go:build !sim
 
-package fuzz_test
+package damage_test
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 	"unsafe"
 
 	env "github.com/casement/casement/internal/testing/testenv"
@@ -26,6 +27,9 @@ import (
 )
 
 var flips = flag.Int("flips", 0, "how many damaged segments TestDamageSweep tries (default: a few seconds' worth)")
+
+// briefly is long enough for a wait to reach the kernel.
+const briefly = 100 * time.Microsecond
 
 // endure attaches to the file and uses it. Any call may fail, and any data may come back.
 func endure(f *os.File, uses ...func(objects)) error {
@@ -67,7 +71,7 @@ func inspectAll(o objects) {
 // spoil does the damage under open handles that have found their places, and so take their quick paths.
 func spoil(damage []flip) func(objects) {
 	return func(o objects) {
-		env.Check(errors.Join(o.ticks.TryPush(1), o.jobs.TryPush(record{}), env.Err(o.ticks.TryPop())))
+		env.Check(errors.Join(o.ticks.TryPush(1), o.jobs.TryPush(env.Record{}), env.Err(o.ticks.TryPop())))
 		for range 4 {
 			env.Check(env.Must(o.jobs.TryReceive()).Ack())
 		}
@@ -90,7 +94,7 @@ func drain[T any](q *queue.Queue[T]) {
 	_, _ = q.PopBatch(ctx, make([]T, 2))
 	_, _ = q.Len()
 	for n := 0; ; n++ {
-		require(n < endless, "a queue never ends")
+		env.Require(n < endless, "a queue never ends")
 		if d, err := q.TryReceive(); err == nil && n%2 == 0 {
 			_ = d.Nack()
 		} else if err == nil {
@@ -102,13 +106,13 @@ func drain[T any](q *queue.Queue[T]) {
 	}
 }
 
-func browse[K comparable, V any, Op ~int](table env.Table[K, V, Op], absent K) {
+func browse[K comparable, V any, Op ~int](table env.Keyed[K, V, Op], absent K) {
 	_, _ = table.Len()
 	_, _, _ = table.Load(absent)
 	n := 0
 	_ = table.Range(func(k K, _ V) bool {
 		n++
-		require(n < endless, "a range never ends")
+		env.Require(n < endless, "a range never ends")
 		_, _, _ = table.Load(k)
 		return true
 	})
@@ -136,7 +140,7 @@ func writeAll(o objects) {
 	}
 	for i := range 80 {
 		if o.ticks != nil && o.jobs != nil {
-			_, _ = o.ticks.TryPush(1), o.jobs.TryPush(newRecord(1, 8*i))
+			_, _ = o.ticks.TryPush(1), o.jobs.TryPush(env.NewRecord(1, 8*i))
 		}
 		if o.list != nil && o.hash != nil {
 			_, _ = o.list.Store(strconv.Itoa(i%10), "new"), o.hash.Store(i, nil)
@@ -176,7 +180,7 @@ func closeAndRemove[T any, H interface {
 func TestUndamagedSpecimenIsSound(t *testing.T) {
 	env.OK(t, endure(theSpecimen().file(nil), func(o objects) {
 		env.Must(openObjects(o.s))
-		require(env.Must(o.jobs.Len()) == 8 && env.Must(o.hash.Len()) == 30, "the specimen has lost its contents")
+		env.Require(env.Must(o.jobs.Len()) == 8 && env.Must(o.hash.Len()) == 30, "the specimen has lost its contents")
 		writeAll(o)
 		readAll(o)
 		env.Check(o.s.Check())

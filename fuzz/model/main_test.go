@@ -1,6 +1,6 @@
 //go:build !sim
 
-package fuzz_test
+package model_test
 
 import (
 	"flag"
@@ -16,5 +16,5 @@ func TestMain(m *testing.M) {
 	if env.Race {
 		env.Check(flag.Set("rapid.checks", "15"))
 	}
-	env.Main(m)
+	m.Run()
 }

@@ -1,6 +1,6 @@
 //go:build !sim
 
-package fuzz_test
+package compat_test
 
 // testdata/v1.segment.gz is a segment as version 1 of the format has it, left by a
 // process that died in the middle of several things. Every release must read it

@@ -1,6 +1,6 @@
 //go:build !sim
 
-package fuzz_test
+package crash_test
 
 // What users of shared memory run into when a process dies or stops. The kills here
 // are real and land at random; the build tag sim has tests that visit every step.
@@ -56,7 +56,7 @@ var popper = env.NewRole("popper", func([]string) {
 	env.Say("working")
 	for {
 		n := env.Must(q.Pop(forever))
-		require(n == last.Load()+1, "got %d after %d", n, last.Load())
+		env.Require(n == last.Load()+1, "got %d after %d", n, last.Load())
 		last.Store(n)
 	}
 })
@@ -127,7 +127,7 @@ func receiveOne(t *testing.T, q *queue.Queue[uint64], want uint64) (wait func() 
 		if err != nil {
 			return err
 		}
-		require(d.Value() == want, "got %d, want %d", d.Value(), want)
+		env.Require(d.Value() == want, "got %d, want %d", d.Value(), want)
 		return d.Ack()
 	})
 }
@@ -224,7 +224,7 @@ var filler = env.NewRole("filler", func([]string) {
 	for n, full := uint64(0), false; ; {
 		if err := q.TryPush(n); err == nil {
 			n++
-		} else if require(errors.Is(err, segment.ErrNoSpace), "TryPush: %v", err); !full {
+		} else if env.Require(errors.Is(err, segment.ErrNoSpace), "TryPush: %v", err); !full {
 			full = true
 			env.Say("working")
 		}
@@ -322,7 +322,7 @@ func TestLockHolderStoppedThenResumed(t *testing.T) {
 	const rounds = 100_000 // enough to go through the whole segment
 	for n := 1; n <= rounds; n++ {
 		env.Check(errors.Join(q.TryPush(uint64(n)), l.Store(0, n)))
-		require(env.Must(q.TryPop()) == uint64(n), "the stopped process lost its delivery")
+		env.Require(env.Must(q.TryPop()) == uint64(n), "the stopped process lost its delivery")
 	}
 	env.Is(t, locked(), context.DeadlineExceeded)
 	env.Rest(t, s)
@@ -385,14 +385,14 @@ func TestDataGrowsHundredfoldAndGrowerIsKilled(t *testing.T) {
 		env.Eventually(t, "the map has grown", func() bool {
 			n := keys.Load() // through an address from before the growth
 			v, _, _ := table.Load(n / 2)
-			require(n == 0 || v == ^(n/2), "key %d has gone", n/2)
+			env.Require(n == 0 || v == ^(n/2), "key %d has gone", n/2)
 			return n >= goal
 		})
 		c.Kill()
 	}
 	for n := range keys.Load() {
 		v, _, _ := table.Load(n)
-		require(v == ^n, "key %d has gone", n)
+		env.Require(v == ^n, "key %d has gone", n)
 	}
 	env.Equal(t, "base", s.Base(), base)
 	env.Rest(t, s)

@@ -1,6 +1,6 @@
 //go:build !sim
 
-package fuzz_test
+package crash_test
 
 // What users of shared memory run into in containers, under load, and between releases.
 
@@ -99,7 +99,7 @@ var cramped = env.NewRole("cramped", func([]string) {
 	q = env.Must(queue.Open[[]byte](late, "q"))
 	for i := range n - 1 {
 		d := env.Must(q.TryReceive())
-		same(t, "message", d.Value(), env.Pattern(uint64(i), 3000))
+		env.Same(t, "message", d.Value(), env.Pattern(uint64(i), 3000))
 		env.OK(t, d.Ack())
 	}
 	env.OK(t, q.TryPush(make([]byte, env.MiB)))
@@ -118,12 +118,12 @@ func TestUserExitsOrFailsToAttach(t *testing.T) {
 	before := env.Must(os.ReadFile("/dev/shm/" + name))
 	env.Is(t, env.Err(segment.Open(name, segment.WithPlacement(segment.RequireSymmetric))), segment.ErrNotSymmetric)
 	env.Is(t, env.Err(segment.Create(name, env.MiB)), fs.ErrExist)
-	same(t, "the file", env.Must(os.ReadFile("/dev/shm/"+name)), before)
+	env.Same(t, "the file", env.Must(os.ReadFile("/dev/shm/"+name)), before)
 
 	visitor.Start(t, nil, name).Wait()
 	s = env.Keep(t, env.Must(segment.Open(name)))
 	got := make([]uint64, 3)
-	same(t, "messages", got[:env.Must(numbers(s).PopBatch(t.Context(), got))], []uint64{1, 2})
+	env.Same(t, "messages", got[:env.Must(numbers(s).PopBatch(t.Context(), got))], []uint64{1, 2})
 	env.Equal(t, "peers", len(env.Rest(t, s).Peers), 1)
 }
 
@@ -176,7 +176,7 @@ func TestSegmentIsFullAndStatsNamesTheCulprit(t *testing.T) {
 	}
 	holder := slices.MaxFunc(stats.Peers, func(a, b segment.PeerStats) int { return a.Unacked - b.Unacked })
 	holder.Bytes = 0
-	same(t, "the holder", holder, segment.PeerStats{PID: c.Cmd.Process.Pid, Program: "hoarder", Open: []string{"numbers"}, Unacked: hoard})
+	env.Same(t, "the holder", holder, segment.PeerStats{PID: c.Cmd.Process.Pid, Program: "hoarder", Open: []string{"numbers"}, Unacked: hoard})
 }
 
 func cpuTime() time.Duration {
@@ -225,7 +225,7 @@ var crowd = env.NewRole("crowd", func(args []string) {
 	cancel()
 	env.Equal(t, "messages taken or left", int(sum.Load())+env.Must(q.Len()), n)
 	threads := pprof.Lookup("threadcreate").Count()
-	require(threads < 50+2*runtime.NumCPU(), "%d waiters took %d threads", 3*n, threads)
+	env.Require(threads < 50+2*runtime.NumCPU(), "%d waiters took %d threads", 3*n, threads)
 })
 
 func TestThousandsOfGoroutinesWaitAndAreCancelled(t *testing.T) {

@@ -1,6 +1,6 @@
 //go:build !sim
 
-package fuzz_test
+package model_test
 
 import (
 	"context"
@@ -9,42 +9,13 @@ import (
 	"io/fs"
 	"slices"
 	"testing"
-	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )
-
-// record is a user's struct with every kind of field that needs encoding.
-type record struct {
-	ID    uint64
-	Text  string
-	When  time.Time
-	Marks []int16
-}
-
-func newRecord(id uint64, size int) record {
-	r := record{ID: id, Text: string(env.Pattern(id, size)), When: time.Unix(int64(id), 7).UTC()}
-	for i := range id % 4 {
-		r.Marks = append(r.Marks, int16(id+i))
-	}
-	return r
-}
-
-func same[T any](t env.Reporter, what string, got, want T) {
-	t.Helper()
-	bytesEqual := cmp.Comparer(func(a, b []byte) bool { return string(a) == string(b) })
-	if !cmp.Equal(got, want, bytesEqual) {
-		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-			t.Fatalf("%s (-want +got):\n%.2000s", what, diff)
-		}
-	}
-}
 
 func TestQueueMatchesModel(t *testing.T) {
 	t.Run("uint64", func(t *testing.T) { checkQueue(t, 700, func(id uint64, _ int) uint64 { return id }) })
@@ -56,7 +27,7 @@ func TestQueueMatchesModel(t *testing.T) {
 		checkQueue(t, 3, func(id uint64, _ int) wide { return wide(env.Pattern(id, len(wide{}))) })
 	})
 	t.Run("bytes", func(t *testing.T) { checkQueue(t, 4, env.Pattern) })
-	t.Run("record", func(t *testing.T) { checkQueue(t, 4, newRecord) })
+	t.Run("env.Record", func(t *testing.T) { checkQueue(t, 4, env.NewRecord) })
 }
 
 // wide is too large for an ordinary chunk of a small segment.
@@ -170,7 +141,7 @@ func (m *queueMachine[T]) pop(t *rapid.T) {
 	v, err := m.handles[side(t)].TryPop()
 	i, want := m.front()
 	if env.Equal(t, "error", err, want); err == nil {
-		same(t, "popped", v, m.messages[i].value)
+		env.Same(t, "popped", v, m.messages[i].value)
 		m.messages = slices.Delete(m.messages, i, i+1)
 	}
 }
@@ -190,7 +161,7 @@ func (m *queueMachine[T]) popBatch(t *rapid.T) {
 	})
 	ctx, cancel := context.WithTimeout(t.Context(), env.Patience)
 	defer cancel()
-	same(t, "popped", into[:env.Must(m.handles[side(t)].PopBatch(ctx, into))], want)
+	env.Same(t, "popped", into[:env.Must(m.handles[side(t)].PopBatch(ctx, into))], want)
 }
 
 func (m *queueMachine[T]) receive(t *rapid.T) {
@@ -201,7 +172,7 @@ func (m *queueMachine[T]) receive(t *rapid.T) {
 		if env.Equal(t, "error", err, want); err == nil {
 			got := m.messages[i]
 			got.delivery, got.holder, got.attempts = d, holder, got.attempts+1
-			same(t, "received", d.Value(), got.value)
+			env.Same(t, "received", d.Value(), got.value)
 			env.Equal(t, "attempts", d.Attempts(), got.attempts)
 		}
 	}

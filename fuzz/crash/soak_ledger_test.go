@@ -1,13 +1,12 @@
 //go:build !sim
 
-package fuzz_test
+package crash_test
 
 // The ledger lies in a segment of its own, and outlives the actors. Each notes
 // what it is about to do, and then that it has done it. So whatever a kill cuts
 // short has two allowed outcomes, and everything else has one.
 
 import (
-	"fmt"
 	"sync/atomic"
 
 	"github.com/casement/casement/offptr"
@@ -78,11 +77,4 @@ func sizeFor(seed uint64) int {
 		return int(h / 64 % 20_000)
 	}
 	return int(h / 64 % 200)
-}
-
-// require ends an actor, and with it the test, unless ok.
-func require(ok bool, format string, args ...any) {
-	if !ok {
-		panic(fmt.Sprintf(format, args...))
-	}
 }
