@@ -25,14 +25,15 @@ func openCell(s *segment.Segment) cell {
 
 func (c cell) increment() error {
 	return c.Do(func(g *guard) error {
-		fresh, err := g.New()
+		created, err := g.New()
 		for done := false; err == nil && !done; {
 			old, _ := g.Protect(0, g.Root(0))
-			if g.Deref(fresh).value = 1; old.IsNil() {
-				done = g.Link(g.Root(0), old, fresh)
+			g.Deref(created).value = 1
+			if old.IsNil() {
+				done = g.Link(g.Root(0), old, created)
 			} else {
-				g.Deref(fresh).value += g.Deref(old).value
-				done = g.Unlink(g.Root(0), old, fresh)
+				g.Deref(created).value += g.Deref(old).value
+				done = g.Unlink(g.Root(0), old, created)
 			}
 		}
 		return err
@@ -97,8 +98,16 @@ func TestUnlinkedNewNodeIsFreed(t *testing.T) {
 		n.value = 7
 	}
 	for range 1000 {
-		env.Equal(t, "error", c.Do(func(g *guard) error { dirty(g); return errMine }), errMine)
-		env.Equal[any](t, "panic", env.Panics(t, "f", func() { _ = c.Do(func(g *guard) error { dirty(g); panic(errMine) }) }), errMine)
+		env.Equal(t, "error", c.Do(func(g *guard) error {
+			dirty(g)
+			return errMine
+		}), errMine)
+		env.Equal[any](t, "panic", env.Panics(t, "f", func() {
+			_ = c.Do(func(g *guard) error {
+				dirty(g)
+				panic(errMine)
+			})
+		}), errMine)
 	}
 	env.Equal(t, "nodes", nodes(t, s), 0)
 }

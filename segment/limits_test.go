@@ -53,7 +53,8 @@ func TestLargeCeilingsCommitLittle(t *testing.T) {
 
 func TestAtLeast1024Attachments(t *testing.T) {
 	var files syscall.Rlimit
-	if env.Check(syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files)); files.Cur < 2048 {
+	env.Check(syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files))
+	if files.Cur < 2048 {
 		t.Skipf("needs 2048 descriptors, and may have %d", files.Cur)
 	}
 	name := env.Name(t)

@@ -185,14 +185,15 @@ func TestPlantedSymlink(t *testing.T) {
 	}
 	env.Equal(t, "files", len(env.Must(os.ReadDir(dir))), 1)
 	env.Check(os.Symlink("victim", dir+"/link"))
-	open(t, dir+"/link") // elsewhere a link is the user's own business
+	open(t, dir+"/link") // elsewhere a symbolic link is the user's own business
 }
 
 func TestPlantedWorldWritableFile(t *testing.T) {
 	name := env.Name(t)
 	create(t, name, segment.WithMode(0o666))
 	open(t, name)
-	if err := os.Chown("/dev/shm/"+name, nobody, nobody); err != nil || os.Geteuid() == nobody {
+	err := os.Chown("/dev/shm/"+name, nobody, nobody)
+	if err != nil || os.Geteuid() == nobody {
 		t.Skipf("needs root, to give a file to another user: %v", err)
 	}
 	env.Is(t, env.Err(segment.OpenOrCreate(name, env.MiB)), fs.ErrPermission, "another user")

@@ -65,11 +65,11 @@ func TestCheckNamesTheDamagedObject(t *testing.T) {
 
 func TestBusySegmentIsNeverCalledCorrupt(t *testing.T) {
 	s := env.Segment(t, 16*env.MiB)
-	var stop atomic.Bool
-	defer stop.Store(true)
+	var done atomic.Bool
+	defer done.Store(true)
 	c := openContainers(env.Attach(t, s))
 	working := env.Together(2, func(i int) (err error) {
-		for n := i; err == nil && !stop.Load(); n += 2 {
+		for n := i; err == nil && !done.Load(); n += 2 {
 			err = errors.Join(c.add(n%20), env.Err(c.queue.TryPop()), env.Err(offptr.Named[int](s, string(rune('a'+i)), nil)),
 				offptr.RemoveNamed(s, string(rune('a'+i))))
 		}
@@ -81,6 +81,6 @@ func TestBusySegmentIsNeverCalledCorrupt(t *testing.T) {
 		}
 		env.OK(t, env.Err(s.Stats()))
 	}
-	stop.Store(true)
+	done.Store(true)
 	env.OK(t, working())
 }

@@ -21,10 +21,10 @@ import (
 func TestMain(m *testing.M) { env.Main(m) }
 
 type state struct {
-	mutex sync.Mutex
-	event sync.Event
-	plain int
-	turn  atomic.Int64
+	mutex   sync.Mutex
+	event   sync.Event
+	plain   int
+	counter atomic.Int64
 }
 
 // view is the state through one attachment.
@@ -47,7 +47,8 @@ const increments = 2000
 func (v view) increment(goroutines int) error {
 	return env.Together(goroutines, func(int) error {
 		for i := range increments {
-			if died, err := v.mutex.Lock(context.Background(), v.s); died || err != nil {
+			died, err := v.mutex.Lock(context.Background(), v.s)
+			if died || err != nil {
 				return errors.Join(errors.New("nobody died, and nothing was closed"), err)
 			}
 			n := v.plain
@@ -104,22 +105,22 @@ func TestFailedLockHoldsNothing(t *testing.T) {
 	env.Equal(t, "ownerDied", env.Must(b.mutex.Lock(env.Context(t), b.s)), false)
 }
 
-func TestExactlyOneHeirIsTold(t *testing.T) {
-	const heirs = 8
+func TestExactlyOneWaiterIsTold(t *testing.T) {
+	const waiters = 8
 	a, b := views(t)
 	env.Must(a.mutex.Lock(t.Context(), a.s))
 	sides := []view{b, viewOf(env.Attach(t, b.s))}
 	var told atomic.Int32
-	ended := env.Together(heirs, func(i int) error {
+	ended := env.Together(waiters, func(i int) error {
 		v := sides[i%2]
 		if env.Must(v.mutex.Lock(t.Context(), v.s)) {
 			told.Add(1)
 		}
 		return v.mutex.Unlock(v.s)
 	})
-	env.AwaitSleepers(t, heirs)
+	env.AwaitSleepers(t, waiters)
 	env.OK(t, errors.Join(a.s.Close(), ended()))
-	env.Equal(t, "heirs told", told.Load(), 1)
+	env.Equal(t, "waiters told", told.Load(), 1)
 }
 
 func TestSuccessorInTheOwnersPlaceIsNotTheOwner(t *testing.T) {
@@ -143,7 +144,7 @@ func TestOutsideTheSegmentIsRefused(t *testing.T) {
 	}
 }
 
-// Each waiter wants another turn. If wake-ups were lost, the bounded sleeps would
+// Each waiter wants another value of the counter. If wake-ups were lost, the bounded sleeps would
 // add up to more than the deadline for a hang.
 func TestEventWakesEachForItsOwnCondition(t *testing.T) {
 	const players, rounds = 6, 300
@@ -152,13 +153,13 @@ func TestEventWakesEachForItsOwnCondition(t *testing.T) {
 		v := []view{a, b}[i/3]
 		for n := range rounds {
 			mine := int64(n*players + i)
-			if err := v.event.Wait(t.Context(), v.s, func() bool { return v.turn.Load() == mine }); err != nil {
+			if err := v.event.Wait(t.Context(), v.s, func() bool { return v.counter.Load() == mine }); err != nil {
 				return err
 			}
 			for end := time.Now().Add(200 * time.Microsecond); time.Now().Before(end); { // let the others fall asleep
 				runtime.Gosched()
 			}
-			v.turn.Add(1)
+			v.counter.Add(1)
 			v.event.Notify(v.s)
 		}
 		return nil
@@ -169,24 +170,24 @@ func TestEventSurvivesAMissingNotify(t *testing.T) {
 	const waiters = 100
 	a, b := views(t)
 	ended := env.Together(waiters, func(int) error {
-		return a.event.Wait(t.Context(), a.s, func() bool { return a.turn.Load() == 1 })
+		return a.event.Wait(t.Context(), a.s, func() bool { return a.counter.Load() == 1 })
 	})
 	env.AwaitSleepers(t, waiters)
-	b.turn.Store(1)
+	b.counter.Store(1)
 	env.OK(t, ended())
 }
 
 func TestEventOutlivesTheWaiterThatSlept(t *testing.T) {
 	v, _ := views(t)
 	ctx, cancel := context.WithCancel(t.Context())
-	ready := func() bool { return v.turn.Load() == 1 }
+	ready := func() bool { return v.counter.Load() == 1 }
 	first := env.Go(func() error { return v.event.Wait(ctx, v.s, ready) })
 	env.AwaitSleepers(t, 1)
 	second := env.Go(func() error { return v.event.Wait(t.Context(), v.s, ready) })
 	env.AwaitSleepers(t, 2)
 	cancel()
 	env.Equal(t, "error", first(), context.Canceled)
-	v.turn.Store(1)
+	v.counter.Store(1)
 	v.event.Notify(v.s)
 	env.OK(t, second())
 }
@@ -196,7 +197,8 @@ func TestPanicInReadyLeavesNothingHeld(t *testing.T) {
 	looks := 0
 	env.Panics(t, "ready", func() {
 		_ = v.event.Wait(t.Context(), v.s, func() bool {
-			if looks++; looks == 3 {
+			looks++
+			if looks == 3 {
 				panic("mine")
 			}
 			return false

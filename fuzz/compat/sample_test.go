@@ -108,7 +108,7 @@ type formatObjects struct {
 	signed   *list.List[int16, bool]
 	unsigned *list.List[uint64, bool]
 	floats   *list.List[float64, bool]
-	squares  *hashmap.Map[int64, int64] // enough for a sheet of buckets
+	squares  *hashmap.Map[int64, int64] // enough for a bucket page
 	texts    *hashmap.Map[string, []int32]
 	structs  *hashmap.Map[formatKey, string]
 }
@@ -259,22 +259,22 @@ func formatSame[T any](t *testing.T, what string, got, want T) {
 	}
 }
 
-type formatTable[K comparable, V any] interface {
+type formatKeyed[K comparable, V any] interface {
 	Load(K) (V, bool, error)
 	Range(func(K, V) bool) error
 }
 
-// formatContents returns a table's keys in order, having looked each up too, and its values.
-func formatContents[K comparable, V any](t *testing.T, table formatTable[K, V]) (keys []K, all map[K]V) {
+// formatContents returns the keys of a list or map in order, having looked each up too, and its values.
+func formatContents[K comparable, V any](t *testing.T, keyed formatKeyed[K, V]) (keys []K, all map[K]V) {
 	t.Helper()
 	all = map[K]V{}
-	env.OK(t, table.Range(func(k K, v V) bool {
+	env.OK(t, keyed.Range(func(k K, v V) bool {
 		keys, all[k] = append(keys, k), v
 		return true
 	}))
 	env.Equal(t, "distinct keys", len(all), len(keys))
 	for _, k := range keys {
-		v, found, err := table.Load(k)
+		v, found, err := keyed.Load(k)
 		env.OK(t, err)
 		env.Equal(t, fmt.Sprint("found ", k), found, true)
 		formatSame(t, fmt.Sprint("the value of ", k), v, all[k])
@@ -282,7 +282,7 @@ func formatContents[K comparable, V any](t *testing.T, table formatTable[K, V]) 
 	return keys, all
 }
 
-func formatKeys[K comparable](t *testing.T, l formatTable[K, bool], want []K) {
+func formatKeys[K comparable](t *testing.T, l formatKeyed[K, bool], want []K) {
 	t.Helper()
 	keys, all := formatContents(t, l)
 	formatSame(t, "keys", keys, want)
@@ -358,7 +358,7 @@ func (o *formatObjects) checkQueues(t *testing.T) {
 	formatSame(t, "blobs", formatDrain(t, o.blobs, queue.ErrEmpty), slices.Repeat(formatBlobs, 2))
 }
 
-func (o *formatObjects) checkTables(t *testing.T) {
+func (o *formatObjects) checkKeyed(t *testing.T) {
 	keys, words := formatContents(t, o.words)
 	formatSame(t, "words", keys, formatWords)
 	for i, word := range formatWords {
@@ -398,7 +398,7 @@ func formatCheck(t *testing.T, image []byte) {
 	o := formatOpen(s)
 	o.checkInPlace(t, s)
 	o.checkQueues(t)
-	o.checkTables(t)
+	o.checkKeyed(t)
 	env.OK(t, s.Check())
 
 	number, _ := o.root.Link.LoadMarked()

@@ -72,7 +72,9 @@ func TestConsumerKilledInsidePopThenRestarted(t *testing.T) {
 		}
 		killSoon(popper.Start(t, s))
 		gone := total - uint64(env.Must(q.Len()))
-		if unseen := gone - last.Swap(gone); unseen > 1 {
+		unseen := gone - last.Load()
+		last.Store(gone)
+		if unseen > 1 {
 			t.Fatalf("one kill took %d messages", unseen)
 		}
 	}
@@ -104,7 +106,8 @@ func TestKilledInsideAllocateFreeOrLock(t *testing.T) {
 			env.Equal(t, "ownerDied", env.Must(mutex.Lock(env.Context(t), s)), told)
 			env.OK(t, mutex.Unlock(s))
 		}
-		if lost := env.Rest(t, s).Loose - before; lost > 32*env.KiB {
+		lost := env.Rest(t, s).Loose - before
+		if lost > 32*env.KiB {
 			t.Fatalf("one kill took %d bytes, which is more than one block", lost)
 		}
 	}
@@ -182,7 +185,7 @@ func TestProducerKilledBetweenPublishAndWake(t *testing.T) {
 
 const hoard = 2000
 
-// hoarder takes every message on loan, which its heir will have to recover.
+// hoarder receives every message and settles none, so a survivor has to recover the leases.
 var hoarder = env.NewRole("hoarder", func([]string) {
 	q := numbers(env.Inherited(0))
 	for range hoard {
@@ -204,7 +207,7 @@ func TestRecovererKilledToo(t *testing.T) {
 	for n := range uint64(hoard) {
 		env.OK(t, q.TryPush(n))
 	}
-	env.OK(t, q.Close()) // so that only the children can recover the loans
+	env.OK(t, q.Close()) // so that only the children can recover the leases
 	for range trials() {
 		hoarder.Start(t, s).Expect("holding").Kill()
 		killSoon(recoverer.Start(t, s))
@@ -222,9 +225,13 @@ func TestRecovererKilledToo(t *testing.T) {
 var filler = env.NewRole("filler", func([]string) {
 	q := numbers(env.Inherited(0))
 	for n, full := uint64(0), false; ; {
-		if err := q.TryPush(n); err == nil {
+		err := q.TryPush(n)
+		if err == nil {
 			n++
-		} else if env.Require(errors.Is(err, segment.ErrNoSpace), "TryPush: %v", err); !full {
+			continue
+		}
+		env.Require(errors.Is(err, segment.ErrNoSpace), "TryPush: %v", err)
+		if !full {
 			full = true
 			env.Say("working")
 		}
@@ -236,8 +243,8 @@ func TestProducerKilledWhileSegmentIsFull(t *testing.T) {
 	c := filler.Start(t, s)
 	killSoon(c)
 	env.Fill(t, s)
-	heir := env.Attach(t, s)
-	q := numbers(heir)
+	survivor := env.Attach(t, s)
+	q := numbers(survivor)
 	length := env.Must(q.Len())
 	for n := range uint64(length) {
 		d := env.Must(q.TryReceive())
@@ -246,17 +253,17 @@ func TestProducerKilledWhileSegmentIsFull(t *testing.T) {
 	}
 	env.Equal(t, "it held many", length > 10_000, true)
 	env.OK(t, q.TryPush(0))
-	env.Rest(t, heir, s)
+	env.Rest(t, survivor, s)
 }
 
 var subscriber = env.NewRole("subscriber", func([]string) {
 	s := env.Inherited(0)
-	q, table := numbers(s), env.Must(hashmap.Open[int, string](s, "table"))
+	q, hash := numbers(s), env.Must(hashmap.Open[int, string](s, "map"))
 	d := env.Must(q.Receive(forever))
-	env.Check(table.Store(0, strconv.Itoa(d.Attempts())))
+	env.Check(hash.Store(0, strconv.Itoa(d.Attempts())))
 	env.Say("working")
 	for {
-		env.Check(table.Store(0, strconv.Itoa(d.Attempts())))
+		env.Check(hash.Store(0, strconv.Itoa(d.Attempts())))
 	}
 })
 
@@ -284,8 +291,9 @@ func TestSubscriberRestartedOverAndOverInSmallSegment(t *testing.T) {
 		subscriber.Start(t, s).Expect("working").Kill()
 		if i == 0 || i == restarts-1 {
 			env.OK(t, s.Recover())
-			env.OK(t, env.Must(hashmap.Open[int, string](s, "table")).Close())
-			if used := env.Rest(t, s).Used; i == 0 {
+			env.OK(t, env.Must(hashmap.Open[int, string](s, "map")).Close())
+			used := env.Rest(t, s).Used
+			if i == 0 {
 				first = used
 			} else {
 				env.Equal(t, "bytes in use", used, first)
@@ -368,30 +376,30 @@ func TestCreatorKilled(t *testing.T) {
 
 var grower = env.NewRole("grower", func([]string) {
 	s := env.Inherited(0)
-	table, keys := env.Must(hashmap.Open[uint64, uint64](s, "table")), progress(s)
+	hash, keys := env.Must(hashmap.Open[uint64, uint64](s, "map")), progress(s)
 	for {
 		n := keys.Load()
-		env.Check(table.Store(n, ^n))
+		env.Check(hash.Store(n, ^n))
 		keys.Store(n + 1)
 	}
 })
 
 func TestDataGrowsHundredfoldAndGrowerIsKilled(t *testing.T) {
 	s := env.Segment(t, 64*env.GiB)
-	table, keys, base := env.Must(hashmap.Open[uint64, uint64](s, "table")), progress(s), s.Base()
+	hash, keys, base := env.Must(hashmap.Open[uint64, uint64](s, "map")), progress(s), s.Base()
 	step := uint64(env.Scale(1000, 100))
 	for _, goal := range []uint64{step, 10 * step, 100 * step} {
 		c := grower.Start(t, s)
 		env.Eventually(t, "the map has grown", func() bool {
 			n := keys.Load() // through an address from before the growth
-			v, _, _ := table.Load(n / 2)
+			v, _, _ := hash.Load(n / 2)
 			env.Require(n == 0 || v == ^(n/2), "key %d has gone", n/2)
 			return n >= goal
 		})
 		c.Kill()
 	}
 	for n := range keys.Load() {
-		v, _, _ := table.Load(n)
+		v, _, _ := hash.Load(n)
 		env.Require(v == ^n, "key %d has gone", n)
 	}
 	env.Equal(t, "base", s.Base(), base)

@@ -50,7 +50,7 @@ type stage struct {
 	guarded *guarded
 }
 
-// entry is a table's value. Version zero stands for none.
+// entry is a value in the list or the map. Version zero stands for none.
 type entry struct {
 	Version uint64
 	Body    []byte
@@ -71,9 +71,9 @@ func openStage(s *segment.Segment, book *ledger) *stage {
 type actor struct {
 	*stage
 	*account
-	id     int
-	inHand []*queue.Delivery[job]
-	latest [2][soakActors]uint64 // the last ID from each producer, by queue
+	id        int
+	unsettled []*queue.Delivery[job]
+	latest    [2][soakActors]uint64 // the last ID from each producer, by queue
 }
 
 func (st *stage) actor(id int) *actor { return &actor{stage: st, account: &st.accounts[id], id: id} }
@@ -87,7 +87,8 @@ func (a *actor) step() {
 	case n < 60:
 		a.pushJob()
 	case n < 90:
-		if a.receive(); len(a.inHand) > rand.N(4) {
+		a.receive()
+		if len(a.unsettled) > rand.N(4) {
 			a.settle(rand.N(4) != 0)
 		}
 	case n < 120:
@@ -173,7 +174,12 @@ func (a *actor) popTicks(most int) {
 }
 
 func (a *actor) pushJob() {
-	if id, ok := a.issue(1); ok && a.happened(a.jobs.TryPush(job{newTick(id, a.id), env.Pattern(id, sizeFor(id))}), queue.ErrFull) {
+	id, ok := a.issue(1)
+	if !ok {
+		return
+	}
+	err := a.jobs.TryPush(job{newTick(id, a.id), env.Pattern(id, sizeFor(id))})
+	if a.happened(err, queue.ErrFull) {
 		a.fates[id].Or(pushed | leased)
 	}
 }
@@ -189,12 +195,13 @@ func (a *actor) receive() {
 	if d.Attempts() == 1 {
 		a.arrived(1, m)
 	}
-	a.inHand = append(a.inHand, d)
+	a.unsettled = append(a.unsettled, d)
 }
 
 func (a *actor) settle(ack bool) {
-	d := a.inHand[0]
-	if a.inHand = a.inHand[1:]; !ack {
+	d := a.unsettled[0]
+	a.unsettled = a.unsettled[1:]
+	if !ack {
 		env.Check(d.Nack())
 		return
 	}
@@ -208,28 +215,32 @@ func (e entry) verify() {
 	env.Require(e.Version == 0 || bytes.Equal(e.Body, env.Pattern(e.Version, sizeFor(e.Version))), "torn value %d", e.Version)
 }
 
-// loadKey checks one of the actor's own keys, and settles what a kill left open.
-func loadKey[Op ~int](a *actor, table env.Keyed[int, entry, Op], which, i int) (key int, version uint64) {
+// loadKey checks one of the actor's own keys, and notes the outcome of a change that a kill cut short.
+func loadKey[Op ~int](a *actor, keyed env.Keyed[int, entry, Op], which, i int) (key int, version uint64) {
 	key, note := i*soakActors+a.id, &a.keys[which][i]
-	e, _, err := table.Load(key)
+	e, _, err := keyed.Load(key)
 	env.Check(err)
 	e.verify()
 	env.Require(e.Version == note.was.Load() || e.Version == note.want.Load(),
-		"key %d of table %d has version %d, not %d or %d", key, which, e.Version, note.was.Load(), note.want.Load())
+		"key %d of structure %d has version %d, not %d or %d", key, which, e.Version, note.was.Load(), note.want.Load())
 	note.was.Store(e.Version)
 	note.want.Store(e.Version)
 	return key, e.Version
 }
 
-func changeKey[Op ~int](a *actor, table env.Keyed[int, entry, Op], which, i int) {
-	key, had := loadKey(a, table, which, i)
+func changeKey[Op ~int](a *actor, keyed env.Keyed[int, entry, Op], which, i int) {
+	key, had := loadKey(a, keyed, which, i)
 	note, version := &a.keys[which][i], rand.Uint64()|1
 	if rand.N(2) == 0 {
 		note.want.Store(0)
-		e, _, err := table.LoadAndDelete(key)
+		e, _, err := keyed.LoadAndDelete(key)
 		env.Require(err == nil && e.Version == had, "deleting key %d gave version %d, not %d: %v", key, e.Version, had, err)
-	} else if note.want.Store(version); !a.happened(table.Store(key, entry{version, env.Pattern(version, sizeFor(version))})) {
-		note.want.Store(had)
+	} else {
+		note.want.Store(version)
+		err := keyed.Store(key, entry{version, env.Pattern(version, sizeFor(version))})
+		if !a.happened(err) {
+			note.want.Store(had)
+		}
 	}
 	note.was.Store(note.want.Load())
 }
@@ -237,10 +248,10 @@ func changeKey[Op ~int](a *actor, table env.Keyed[int, entry, Op], which, i int)
 // sharedKey is the one that all actors update.
 const sharedKey = -1
 
-func increment[Op ~int](a *actor, table env.Keyed[int, entry, Op], which int) {
+func increment[Op ~int](a *actor, keyed env.Keyed[int, entry, Op], which int) {
 	least := a.done[which].Load() + 1
 	a.begun[which].Add(1)
-	e, err := table.Update(sharedKey, func(old entry, _ bool) (entry, Op) { return entry{Version: old.Version + 1}, env.OpSet })
+	e, err := keyed.Update(sharedKey, func(old entry, _ bool) (entry, Op) { return entry{Version: old.Version + 1}, env.OpSet })
 	if !a.happened(err) {
 		a.begun[which].Add(^uint64(0))
 		return
@@ -249,11 +260,12 @@ func increment[Op ~int](a *actor, table env.Keyed[int, entry, Op], which int) {
 	a.done[which].Add(1)
 }
 
-func scan[Op ~int](table env.Keyed[int, entry, Op]) {
+func scan[Op ~int](keyed env.Keyed[int, entry, Op]) {
 	seen := map[int]bool{}
-	env.Check(table.Range(func(k int, e entry) bool {
+	env.Check(keyed.Range(func(k int, e entry) bool {
 		env.Require(!seen[k], "Range saw key %d twice", k)
-		if seen[k] = true; k != sharedKey {
+		seen[k] = true
+		if k != sharedKey {
 			e.verify()
 		}
 		return true
@@ -271,7 +283,8 @@ func (a *actor) toggleBlock(i int) {
 		seed = rand.Uint64() | 1
 		body := env.Pattern(seed, sizeFor(seed))
 		a.loose.Add(1)
-		if slice, err := offptr.MakeSlice[byte](a.s, len(body)); a.happened(err) {
+		slice, err := offptr.MakeSlice[byte](a.s, len(body))
+		if a.happened(err) {
 			copy(slice.Deref(a.s), body)
 			b.slice = slice
 			b.seed.Store(seed)
@@ -308,13 +321,15 @@ var scratchNames = [...]string{"scratch 0", "scratch 1"}
 // churn makes, fills and removes objects whose names all actors share.
 func (a *actor) churn() {
 	name := scratchNames[rand.N(len(scratchNames))]
-	if m, err := hashmap.Open[int, int](a.s, name); a.happened(err) {
+	m, err := hashmap.Open[int, int](a.s, name)
+	if a.happened(err) {
 		for range 4 {
 			a.happened(m.Store(rand.N(64), 1))
 		}
 		env.Check(m.Close())
 	}
-	if err := hashmap.Remove(a.s, name); !errors.Is(err, segment.ErrBusy) && !errors.Is(err, fs.ErrNotExist) {
+	err = hashmap.Remove(a.s, name)
+	if !errors.Is(err, segment.ErrBusy) && !errors.Is(err, fs.ErrNotExist) {
 		env.Check(err)
 	}
 }

@@ -25,7 +25,7 @@ const (
 
 type ledger struct {
 	accounts [soakActors]account
-	// Increments of the one key of each table that all actors update.
+	// Increments of the key that all actors update, in the list and in the map.
 	begun, done [2]atomic.Uint64
 	issued      atomic.Uint64 // message IDs, from 1 in each round
 	orphaned    atomic.Uint64 // locks that were told of a death

@@ -123,11 +123,12 @@ func (k *soak) round(kills int) {
 			}
 		}
 		victim.Kill()
-		if k.kills++; n+soakWorkers < kills {
+		k.kills++
+		if n+soakWorkers < kills {
 			k.start(i)
 		}
 	}
-	for len(own.inHand) > 0 {
+	for len(own.unsettled) > 0 {
 		own.settle(true)
 	}
 }
@@ -142,8 +143,8 @@ func (k *soak) audit() {
 	own := k.actor(soakActors - 1)
 	env.Require(own.lock(env.Patience), "the mutex is wedged")
 	k.auditMessages(own)
-	auditTable(k, k.list, 0)
-	auditTable(k, k.hash, 1)
+	auditKeyed(k, k.list, 0)
+	auditKeyed(k, k.hash, 1)
 
 	var excused uint64
 	for id := range soakActors {
@@ -169,11 +170,11 @@ func (k *soak) audit() {
 func (k *soak) auditMessages(own *actor) {
 	for n := env.Must(k.jobs.Len()); n > 0; n-- {
 		own.receive()
-		env.Require(len(own.inHand) == 1, "%d jobs cannot be received", n)
+		env.Require(len(own.unsettled) == 1, "%d jobs cannot be received", n)
 		own.settle(true)
 	}
 	own.receive()
-	env.Require(len(own.inHand) == 0, "there were more jobs than Len said")
+	env.Require(len(own.unsettled) == 0, "there were more jobs than Len said")
 	for env.Must(k.ticks.Len()) > 0 {
 		own.popTicks(256)
 	}
@@ -194,8 +195,8 @@ func (k *soak) auditMessages(own *actor) {
 	}
 }
 
-func auditTable[Op ~int](k *soak, table env.Keyed[int, entry, Op], which int) {
-	shared, found, err := table.Load(sharedKey)
+func auditKeyed[Op ~int](k *soak, keyed env.Keyed[int, entry, Op], which int) {
+	shared, found, err := keyed.Load(sharedKey)
 	begun, done := &k.begun[which], &k.done[which]
 	env.Require(err == nil && done.Load() <= shared.Version && shared.Version <= begun.Load(),
 		"the count is %d, after %d to %d increments: %v", shared.Version, done.Load(), begun.Load(), err)
@@ -207,11 +208,12 @@ func auditTable[Op ~int](k *soak, table env.Keyed[int, entry, Op], which int) {
 	}
 	for id := range soakActors {
 		for i := range keysEach {
-			if _, version := loadKey(k.actor(id), table, which, i); version != 0 {
+			_, version := loadKey(k.actor(id), keyed, which, i)
+			if version != 0 {
 				keys++
 			}
 		}
 	}
-	n := env.Must(table.Len())
-	env.Require(n == keys, "table %d has length %d and %d keys", which, n, keys)
+	n := env.Must(keyed.Len())
+	env.Require(n == keys, "structure %d has length %d and %d keys", which, n, keys)
 }

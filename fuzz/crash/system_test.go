@@ -79,14 +79,14 @@ var cramped = env.NewRole("cramped", func([]string) {
 	mountShared(8 * env.MiB)
 	s := env.Must(segment.Create("cramped", 64*env.GiB))
 	env.Is(t, env.Err(offptr.MakeSlice[byte](s, 9*env.MiB)), segment.ErrNoSpace, "9437184 bytes", `"cramped"`, "file system")
-	q, table := env.Must(queue.Open[[]byte](s, "q")), env.Must(hashmap.Open[int, int](s, "table"))
+	q, hash := env.Must(queue.Open[[]byte](s, "q")), env.Must(hashmap.Open[int, int](s, "map"))
 	n, err := 0, error(nil)
 	for ; err == nil; n++ {
 		err = q.TryPush(env.Pattern(uint64(n), 3000))
 	}
 	env.Is(t, err, segment.ErrNoSpace, "bytes needed", `"cramped"`, `"q"`, "file system")
 	env.Equal(t, "most of the room was used", n*3000 > 6*env.MiB, true)
-	for key := 0; table.Store(key, key) == nil; {
+	for key := 0; hash.Store(key, key) == nil; {
 		key++
 	}
 	env.Fill(t, s)
@@ -217,7 +217,8 @@ var crowd = env.NewRole("crowd", func(args []string) {
 		return cpuTime()-before < window/10
 	})
 	for i := range n {
-		if env.OK(t, q.TryPush(1)); i == n/2 {
+		env.OK(t, q.TryPush(1))
+		if i == n/2 {
 			go cancel()
 		}
 	}

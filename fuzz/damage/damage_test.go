@@ -47,7 +47,8 @@ func endure(f *os.File, uses ...func(objects)) error {
 				err = fmt.Errorf("panic: %v\n%s", failure, debug.Stack())
 			}
 		}()
-		if s, err := segment.FromFile(f); err == nil {
+		s, err := segment.FromFile(f)
+		if err == nil {
 			defer s.Close()
 			o, _ := openObjects(s)
 			for _, use := range uses {
@@ -68,7 +69,7 @@ func inspectAll(o objects) {
 	_ = o.s.Recover()
 }
 
-// spoil does the damage under open handles that have found their places, and so take their quick paths.
+// spoil does the damage under open handles that have found their places, and so take their fast paths.
 func spoil(damage []flip) func(objects) {
 	return func(o objects) {
 		env.Check(errors.Join(o.ticks.TryPush(1), o.jobs.TryPush(env.Record{}), env.Err(o.ticks.TryPop())))
@@ -95,25 +96,27 @@ func drain[T any](q *queue.Queue[T]) {
 	_, _ = q.Len()
 	for n := 0; ; n++ {
 		env.Require(n < endless, "a queue never ends")
-		if d, err := q.TryReceive(); err == nil && n%2 == 0 {
+		d, err := q.TryReceive()
+		if err == nil && n%2 == 0 {
 			_ = d.Nack()
 		} else if err == nil {
 			_ = d.Ack()
 		}
-		if _, err := q.TryPop(); err != nil {
+		_, err = q.TryPop()
+		if err != nil {
 			return
 		}
 	}
 }
 
-func browse[K comparable, V any, Op ~int](table env.Keyed[K, V, Op], absent K) {
-	_, _ = table.Len()
-	_, _, _ = table.Load(absent)
+func browse[K comparable, V any, Op ~int](keyed env.Keyed[K, V, Op], absent K) {
+	_, _ = keyed.Len()
+	_, _, _ = keyed.Load(absent)
 	n := 0
-	_ = table.Range(func(k K, _ V) bool {
+	_ = keyed.Range(func(k K, _ V) bool {
 		n++
 		env.Require(n < endless, "a range never ends")
-		_, _, _ = table.Load(k)
+		_, _, _ = keyed.Load(k)
 		return true
 	})
 }

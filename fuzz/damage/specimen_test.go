@@ -36,7 +36,7 @@ const (
 )
 
 // specimen is the committed part of a segment whose only user was killed, with
-// messages on loan, retired blocks and a mutex held.
+// messages leased, retired blocks and a mutex held.
 type specimen struct {
 	image []byte
 	words []int // the offsets of the words that are not zero, and of their neighbours

@@ -49,7 +49,7 @@ func TestMapMatchesModel(t *testing.T) {
 
 func checkList[K cmp.Ordered](t *testing.T, keys *rapid.Generator[K]) {
 	rapid.Check(t, func(t *rapid.T) {
-		m := tableMachine[K, list.Op]{keys: keys, remove: list.Remove}
+		m := keyedMachine[K, list.Op]{keys: keys, remove: list.Remove}
 		m.open = func(s *segment.Segment) env.Keyed[K, env.Record, list.Op] {
 			return env.Must(list.Open[K, env.Record](s, "t"))
 		}
@@ -68,7 +68,7 @@ func checkList[K cmp.Ordered](t *testing.T, keys *rapid.Generator[K]) {
 
 func checkMap[K comparable](t *testing.T, keys *rapid.Generator[K]) {
 	rapid.Check(t, func(t *rapid.T) {
-		m := tableMachine[K, hashmap.Op]{keys: keys, remove: hashmap.Remove}
+		m := keyedMachine[K, hashmap.Op]{keys: keys, remove: hashmap.Remove}
 		m.open = func(s *segment.Segment) env.Keyed[K, env.Record, hashmap.Op] {
 			return env.Must(hashmap.Open[K, env.Record](s, "t"))
 		}
@@ -76,8 +76,8 @@ func checkMap[K comparable](t *testing.T, keys *rapid.Generator[K]) {
 	})
 }
 
-// tableMachine drives a list or a hash map beside a Go map.
-type tableMachine[K comparable, Op ~int] struct {
+// keyedMachine drives a list or a hash map beside a Go map.
+type keyedMachine[K comparable, Op ~int] struct {
 	*mappings
 	handles [2]env.Keyed[K, env.Record, Op]
 	model   map[K]env.Record
@@ -87,16 +87,16 @@ type tableMachine[K comparable, Op ~int] struct {
 	remove  func(*segment.Segment, string) error
 }
 
-func (m *tableMachine[K, Op]) run(t *rapid.T, actions map[string]func(*rapid.T)) {
+func (m *keyedMachine[K, Op]) run(t *rapid.T, actions map[string]func(*rapid.T)) {
 	m.mappings, m.model = newMappings(t, 16*env.MiB), map[K]env.Record{}
 	m.handles[0], m.handles[1] = m.open(m.mappings[0]), m.open(m.mappings[1])
 	maps.Copy(actions, map[string]func(*rapid.T){
 		"one key": m.oneKey, "another key": m.oneKey, "update": m.update, "range": m.rangeAndChange,
 		"store many": func(t *rapid.T) {
-			table := m.handles[side(t)]
+			keyed := m.handles[side(t)]
 			for _, k := range rapid.SliceOfN(m.keys, 1, 30).Draw(t, "keys") {
 				m.model[k] = m.value(0)
-				env.OK(t, table.Store(k, m.model[k]))
+				env.OK(t, keyed.Store(k, m.model[k]))
 			}
 		},
 		"reattach": func(t *rapid.T) {
@@ -112,27 +112,28 @@ func (m *tableMachine[K, Op]) run(t *rapid.T, actions map[string]func(*rapid.T))
 	env.Equal(t, "bytes in use", env.Rest(t, m.mappings[:]...).Used, 0)
 }
 
-func (m *tableMachine[K, Op]) value(size int) env.Record {
+func (m *keyedMachine[K, Op]) value(size int) env.Record {
 	m.made++
 	return env.NewRecord(m.made, size)
 }
 
-func (m *tableMachine[K, Op]) oneKey(t *rapid.T) {
-	table, k := m.handles[side(t)], m.keys.Draw(t, "key")
+func (m *keyedMachine[K, Op]) oneKey(t *rapid.T) {
+	keyed, k := m.handles[side(t)], m.keys.Draw(t, "key")
 	want, had := m.model[k]
 	var got env.Record
 	var found bool
 	var err error
 	switch rapid.SampledFrom([]string{"Load", "LoadOrStore", "LoadAndDelete"}).Draw(t, "call") {
 	case "Load":
-		got, found, err = table.Load(k)
+		got, found, err = keyed.Load(k)
 	case "LoadOrStore":
 		v := m.value(sizes.Draw(t, "size"))
-		if got, found, err = table.LoadOrStore(k, v); !had {
+		got, found, err = keyed.LoadOrStore(k, v)
+		if !had {
 			m.model[k], want = v, v
 		}
 	case "LoadAndDelete":
-		got, found, err = table.LoadAndDelete(k)
+		got, found, err = keyed.LoadAndDelete(k)
 		delete(m.model, k)
 	}
 	env.OK(t, err)
@@ -141,7 +142,7 @@ func (m *tableMachine[K, Op]) oneKey(t *rapid.T) {
 }
 
 // update may change the key from inside f, through the other mapping, which must make f run again.
-func (m *tableMachine[K, Op]) update(t *rapid.T) {
+func (m *keyedMachine[K, Op]) update(t *rapid.T) {
 	i, k, v := side(t), m.keys.Draw(t, "key"), m.value(sizes.Draw(t, "size"))
 	op, meddle := Op(rapid.IntRange(env.OpKeep, env.OpDelete).Draw(t, "op")), rapid.Bool().Draw(t, "meddle")
 	var saw env.Record
@@ -149,7 +150,8 @@ func (m *tableMachine[K, Op]) update(t *rapid.T) {
 		want, had := m.model[k]
 		env.Equal(t, "loaded", loaded, had)
 		env.Same(t, "old value", old, want)
-		if saw = old; meddle && (op == env.OpSet || op == env.OpDelete && had) {
+		saw = old
+		if meddle && (op == env.OpSet || op == env.OpDelete && had) {
 			meddle, m.model[k] = false, m.value(1)
 			env.OK(t, m.handles[1-i].Store(k, m.model[k]))
 		}
@@ -166,7 +168,7 @@ func (m *tableMachine[K, Op]) update(t *rapid.T) {
 }
 
 // rangeAndChange changes keys while it ranges: each that stays must be seen once.
-func (m *tableMachine[K, Op]) rangeAndChange(t *rapid.T) {
+func (m *keyedMachine[K, Op]) rangeAndChange(t *rapid.T) {
 	reader, writer := m.handles[side(t)], m.handles[side(t)]
 	changes := rapid.SliceOfN(m.keys, 0, 8).Draw(t, "changes")
 	due, seen := maps.Clone(m.model), map[K]bool{}
@@ -178,7 +180,8 @@ func (m *tableMachine[K, Op]) rangeAndChange(t *rapid.T) {
 		delete(due, k)
 		if len(changes) > 0 {
 			target := [...]K{k, last, changes[0]}[rapid.IntRange(0, 2).Draw(t, "target")]
-			if changes = changes[1:]; rapid.Bool().Draw(t, "store") {
+			changes = changes[1:]
+			if rapid.Bool().Draw(t, "store") {
 				m.model[target] = m.value(0)
 				env.OK(t, writer.Store(target, m.model[target]))
 			} else {

@@ -38,7 +38,7 @@ func (w wide) Equal(other wide) bool { return w == other }
 type message[T any] struct {
 	value    T
 	attempts int
-	delivery *queue.Delivery[T] // nil unless it is on loan
+	delivery *queue.Delivery[T] // nil unless it is leased
 	holder   int
 }
 
@@ -64,7 +64,7 @@ func checkQueue[T any](t *testing.T, batch int, build func(uint64, int) T) {
 		m.open(1)
 		t.Repeat(map[string]func(*rapid.T){
 			"push": m.push, "push again": m.push, "push batch": m.pushBatch, "pop": m.pop, "pop batch": m.popBatch,
-			"receive": m.receive, "settle": m.settle, "upset": m.upset,
+			"receive": m.receive, "settle": m.settle, "disrupt": m.disrupt,
 			"": func(t *rapid.T) {
 				env.Equal(t, "Len", env.Must(m.handles[len(m.messages)%2].Len()), len(m.messages))
 			},
@@ -96,7 +96,8 @@ func (m *queueMachine[T]) add(values []T) {
 
 func (m *queueMachine[T]) push(t *rapid.T) {
 	values := m.next(t, 1)
-	switch err := m.handles[side(t)].TryPush(values[0]); {
+	err := m.handles[side(t)].TryPush(values[0])
+	switch {
 	case m.closed:
 		env.Is(t, err, queue.ErrSendClosed)
 	case m.limit != 0 && len(m.messages) >= m.limit:
@@ -140,7 +141,8 @@ func (m *queueMachine[T]) front() (int, error) {
 func (m *queueMachine[T]) pop(t *rapid.T) {
 	v, err := m.handles[side(t)].TryPop()
 	i, want := m.front()
-	if env.Equal(t, "error", err, want); err == nil {
+	env.Equal(t, "error", err, want)
+	if err == nil {
 		env.Same(t, "popped", v, m.messages[i].value)
 		m.messages = slices.Delete(m.messages, i, i+1)
 	}
@@ -169,7 +171,8 @@ func (m *queueMachine[T]) receive(t *rapid.T) {
 	for range rapid.IntRange(1, 5).Draw(t, "count") {
 		d, err := m.handles[holder].TryReceive()
 		i, want := m.front()
-		if env.Equal(t, "error", err, want); err == nil {
+		env.Equal(t, "error", err, want)
+		if err == nil {
 			got := m.messages[i]
 			got.delivery, got.holder, got.attempts = d, holder, got.attempts+1
 			env.Same(t, "received", d.Value(), got.value)
@@ -178,7 +181,7 @@ func (m *queueMachine[T]) receive(t *rapid.T) {
 	}
 }
 
-func (m *queueMachine[T]) lent() (indexes []int) {
+func (m *queueMachine[T]) leased() (indexes []int) {
 	for i, message := range m.messages {
 		if message.delivery != nil {
 			indexes = append(indexes, i)
@@ -188,10 +191,10 @@ func (m *queueMachine[T]) lent() (indexes []int) {
 }
 
 func (m *queueMachine[T]) settle(t *rapid.T) {
-	if len(m.lent()) == 0 {
-		t.Skip("nothing is on loan")
+	if len(m.leased()) == 0 {
+		t.Skip("nothing is leased")
 	}
-	i := rapid.SampledFrom(m.lent()).Draw(t, "message")
+	i := rapid.SampledFrom(m.leased()).Draw(t, "message")
 	d := m.messages[i].delivery
 	if rapid.Bool().Draw(t, "ack") {
 		env.OK(t, d.Ack())
@@ -203,8 +206,8 @@ func (m *queueMachine[T]) settle(t *rapid.T) {
 	env.Is(t, d.Ack(), fs.ErrInvalid)
 }
 
-// upset does one of the rare things.
-func (m *queueMachine[T]) upset(t *rapid.T) {
+// disrupt does one of the rare things: a check, a close or a reopening.
+func (m *queueMachine[T]) disrupt(t *rapid.T) {
 	i := side(t)
 	switch rapid.SampledFrom([]string{"check", "reopen", "reattach", "check", "reopen", "close send"}).Draw(t, "how") {
 	case "check":
@@ -230,5 +233,5 @@ func (m *queueMachine[T]) upset(t *rapid.T) {
 
 func (m *queueMachine[T]) check(t *rapid.T) {
 	got := env.Rest(t, m.mappings[side(t)]).Objects[0]
-	env.Equal(t, "length, unacked and limit", [3]int{got.Len, got.Unacked, got.Limit}, [3]int{len(m.messages), len(m.lent()), m.limit})
+	env.Equal(t, "length, unacked and limit", [3]int{got.Len, got.Unacked, got.Limit}, [3]int{len(m.messages), len(m.leased()), m.limit})
 }

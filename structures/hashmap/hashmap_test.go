@@ -1,6 +1,6 @@
 package hashmap_test
 
-// The tests of internal/table cover what the hash map shares with the list.
+// What the hash map shares with the list is tested in fuzz/model and the internal packages.
 
 import (
 	"errors"
@@ -103,7 +103,8 @@ func TestMemoryFollowsThePeakNotTheChurn(t *testing.T) {
 		_, _, err := m.LoadAndDelete(n - peak)
 		env.Check(errors.Join(err, m.Store(n, 0), m.Store(n, 1)))
 	}
-	if each := float64(env.Rest(t, s).Committed-before) / float64(peak); each > bytesPerEntry {
+	each := float64(env.Rest(t, s).Committed-before) / float64(peak)
+	if each > bytesPerEntry {
 		t.Errorf("each entry of the peak commits %.1f bytes", each)
 	}
 }

@@ -1,6 +1,6 @@
 package list_test
 
-// The tests of internal/table cover what the list shares with the hash map.
+// What the list shares with the hash map is tested in fuzz/model and the internal packages.
 
 import (
 	"cmp"

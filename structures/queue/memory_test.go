@@ -19,9 +19,19 @@ func TestPointerFreeValuesAllocateNothing(t *testing.T) {
 	_, in, out := ends[point](t, 16*env.MiB)
 	ctx, batch := t.Context(), make([]point, 16)
 	for name, round := range map[string]func(){
-		"waiting": func() { env.Check(in.Push(ctx, point{})); env.Must(out.Pop(ctx)) },
-		"trying":  func() { env.Check(in.TryPush(point{})); env.Must(out.TryPop()); _, _ = out.TryPop() },
-		"batches": func() { env.Must(in.PushBatch(ctx, batch)); env.Must(out.PopBatch(ctx, batch)) },
+		"waiting": func() {
+			env.Check(in.Push(ctx, point{}))
+			env.Must(out.Pop(ctx))
+		},
+		"trying": func() {
+			env.Check(in.TryPush(point{}))
+			env.Must(out.TryPop())
+			_, _ = out.TryPop()
+		},
+		"batches": func() {
+			env.Must(in.PushBatch(ctx, batch))
+			env.Must(out.PopBatch(ctx, batch))
+		},
 	} {
 		// A run goes through several chunks, so that an allocation for each would show.
 		env.Equal(t, name, testing.AllocsPerRun(50, func() {
@@ -40,7 +50,8 @@ func TestBytesPerMessage(t *testing.T) {
 		for i := range n {
 			env.Check(in.TryPush(uint64(i)))
 		}
-		if each := float64(env.Rest(t, s).Committed-before) / float64(n); each > most {
+		each := float64(env.Rest(t, s).Committed-before) / float64(n)
+		if each > most {
 			t.Fatalf("an 8-byte message commits %.1f bytes", each)
 		}
 		for range n {

@@ -196,9 +196,12 @@ func TestCloseSendLosesNoPush(t *testing.T) {
 		var pushed, popped atomic.Int64
 		ended := env.Together(4, func(i int) error {
 			for i < 2 {
-				if err := in.Push(t.Context(), 1); errors.Is(err, queue.ErrSendClosed) {
+				err := in.Push(t.Context(), 1)
+				if errors.Is(err, queue.ErrSendClosed) {
 					return nil
-				} else if pushed.Add(1) == 100 {
+				}
+				env.Check(err)
+				if pushed.Add(1) == 100 {
 					env.Check(out.CloseSend())
 				}
 			}
@@ -213,7 +216,7 @@ func TestCloseSendLosesNoPush(t *testing.T) {
 	}
 }
 
-func TestAllStopsAndReportsErrors(t *testing.T) {
+func TestAllEndsEarlyAndReportsErrors(t *testing.T) {
 	_, q, _ := ends[int](t, env.MiB)
 	env.Must(q.PushBatch(t.Context(), []int{1, 2, 3}))
 	for _, err := range q.All(t.Context()) {
@@ -288,7 +291,8 @@ func take[T any](ctx context.Context, q *queue.Queue[T], into []T, receive bool)
 		into[0] = d.Value()
 		return 1, d.Ack()
 	}
-	if into[0], err = q.Pop(ctx); err != nil {
+	into[0], err = q.Pop(ctx)
+	if err != nil {
 		return 0, err
 	}
 	return 1, nil
