@@ -158,31 +158,6 @@ func TestConsumerKilledJustAfterItsWakeUp(t *testing.T) {
 	}
 }
 
-var slowPusher = env.NewRole("slow-pusher", func([]string) {
-	s := env.Inherited(0)
-	q, last := numbers(s), progress(s)
-	env.Say("working")
-	for {
-		env.Check(q.Push(forever, last.Add(1)))
-		time.Sleep(50 * time.Microsecond)
-	}
-})
-
-func TestProducerKilledBetweenPublishAndWake(t *testing.T) {
-	s := env.Segment(t, env.MiB)
-	q := numbers(s)
-	consumer := env.Go(func() (err error) {
-		for _, err = range q.All(t.Context()) {
-		}
-		return err
-	})
-	for range trials() {
-		killSoon(slowPusher.Start(t, s))
-		env.Eventually(t, "the sleeper has taken everything", func() bool { return env.Must(q.Len()) == 0 })
-	}
-	env.OK(t, errors.Join(q.CloseSend(), consumer()))
-}
-
 const hoard = 2000
 
 // hoarder receives every message and settles none, so a survivor has to recover the leases.

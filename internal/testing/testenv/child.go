@@ -52,7 +52,7 @@ func Say(words ...any) { fmt.Println(words...) }
 // Await waits, in a child, until its parent calls Resume.
 func Await() { Must(os.Stdin.Read(make([]byte, 1))) }
 
-// Child is a process that plays a role. Its methods fail the test, so they belong
+// Child is a process that plays a role, or runs a program. Its methods fail the test, so they belong
 // on the test's goroutine.
 type Child struct {
 	Cmd    *exec.Cmd
@@ -63,13 +63,19 @@ type Child struct {
 	stderr bytes.Buffer
 }
 
-// Command prepares a child, which inherits the segments given.
-func (r Role) Command(t testing.TB, segments []*segment.Segment, args ...string) *Child {
-	c := &Child{Cmd: exec.Command("/proc/self/exe", args...), t: t}
-	c.Cmd.Args[0] = string(r)
-	c.Cmd.Env = append(os.Environ(), roleVariable+"="+string(r), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
+// Program prepares a child that runs another executable.
+func Program(t testing.TB, path string, args ...string) *Child {
+	c := &Child{Cmd: exec.Command(path, args...), t: t}
 	c.Cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	c.Cmd.Stderr = &c.stderr
+	return c
+}
+
+// Command prepares a child, which inherits the segments given.
+func (r Role) Command(t testing.TB, segments []*segment.Segment, args ...string) *Child {
+	c := Program(t, "/proc/self/exe", args...)
+	c.Cmd.Args[0] = string(r)
+	c.Cmd.Env = append(os.Environ(), roleVariable+"="+string(r), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	for _, s := range segments {
 		c.Cmd.ExtraFiles = append(c.Cmd.ExtraFiles, Must(s.File()))
 	}
@@ -159,6 +165,25 @@ func (c *Child) Expect(want string) *Child {
 
 // Resume ends the child's Await.
 func (c *Child) Resume() { Must(c.stdin.Write([]byte{0})) }
+
+// Tell sends the child a line.
+func (c *Child) Tell(words ...any) *Child {
+	c.t.Helper()
+	if _, err := fmt.Fprintln(c.stdin, words...); err != nil {
+		c.fail("telling it %v: %v", words, err)
+	}
+	return c
+}
+
+// DiesAtWake fails unless the child, which calls futex.DieAtWake, is killed as it sends a wake-up.
+func (c *Child) DiesAtWake() {
+	c.t.Helper()
+	line, err := c.read()
+	c.reap()
+	if !errors.Is(err, io.EOF) || c.Cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGSYS {
+		c.fail("it sent no wake-up: got %q, %v", line, err)
+	}
+}
 
 // Wait fails unless the child exits successfully, with no more to say.
 func (c *Child) Wait() {
