@@ -1,5 +1,25 @@
-// Package compat tests today's code against the first release.
+// Package compat tests today's code against the first release, commit 8ce19c8.
 //
 // testdata/v1.segment.gz is a segment that the first release stored. It is never
 // rewritten, and every release must read it and go on writing to it.
+//
+// The program in helper is built twice: in the first release's tree, which comes from git
+// archive, and in today's. The tests direct old and new processes of it, which share
+// objects through kills and stops, and open what the other stored. The seed fixes each
+// process's choice of calls and the order of the faults, but not the instant of a kill.
+//
+//	go test ./fuzz/compat                                          all of it
+//	go test ./fuzz/compat -run Sharing/map -seed 7 -kills 1000     one workload, for longer
+//
+// These tests skip, saying why, under an emulator, outside a full clone, or if the first
+// release does not build. With CI=true in the environment, the last two are failures.
+// The helpers are built by a go command of their own, so an -overlay must be in GOFLAGS.
+//
+// To test more:
+//
+//   - Another use of an object that both sides know is a workload: see helper/workload.go.
+//     Once it is in the map workloads, TestSharingThroughKillsAndStops runs it.
+//   - Another stored type is a line in helper/stored.go.
+//   - What only today's code can do goes in a file of helper with the build constraint
+//     !firstrelease. It adds commands or workloads, which a test gives only to newSide.
 package compat

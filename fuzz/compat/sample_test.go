@@ -35,7 +35,7 @@ import (
 	"github.com/casement/casement/sync"
 )
 
-var formatWrite = flag.Bool("write-fixture", false, "make TestFormatFixture write "+formatFixture+" afresh")
+var formatWrite = flag.String("write-fixture", "", "make TestFormatOfThisRelease store its segment in this new file")
 
 const formatFixture = "testdata/v1.segment.gz"
 
@@ -415,19 +415,21 @@ func formatCheck(t *testing.T, image []byte) {
 }
 
 func TestFormatFixture(t *testing.T) {
-	if *formatWrite {
-		var packed bytes.Buffer
-		w := env.Must(gzip.NewWriterLevel(&packed, gzip.BestCompression))
-		env.Must(w.Write(formatBuild(t)))
-		env.OK(t, errors.Join(w.Close(), os.MkdirAll(filepath.Dir(formatFixture), 0o755)))
-		env.OK(t, os.WriteFile(formatFixture, packed.Bytes(), 0o644))
-	}
 	packed := bytes.NewReader(env.Must(os.ReadFile(formatFixture)))
 	formatCheck(t, env.Must(io.ReadAll(env.Must(gzip.NewReader(packed)))))
 }
 
 // If this passes and TestFormatFixture fails, the format has changed.
-func TestFormatOfThisRelease(t *testing.T) { formatCheck(t, formatBuild(t)) }
+func TestFormatOfThisRelease(t *testing.T) {
+	image := formatBuild(t)
+	formatCheck(t, image)
+	if *formatWrite != "" {
+		f := env.Must(os.OpenFile(*formatWrite, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)) // never over a stored sample
+		w := env.Must(gzip.NewWriterLevel(f, gzip.BestCompression))
+		env.Must(w.Write(image))
+		env.OK(t, errors.Join(w.Close(), f.Close()))
+	}
+}
 
 func TestFormatOfPublicTypes(t *testing.T) {
 	formattest.Struct[sync.Mutex](t, 16, "owner@0 unlocked@8")
