@@ -208,31 +208,59 @@ func TestPanicInReadyLeavesNothingHeld(t *testing.T) {
 	env.Eventually(t, "it is unmapped", func() bool { return v.s.Base() == nil })
 }
 
-// Each side stores its flag and then loads the other's. With a fence between, one sees the other.
+//go:noinline
+func noFence() {}
+
+// Each side stores its flag and then loads the other's. With a fence between, at least one
+// sees the other. That proves something only on a machine that would reorder the two, so
+// every other round has no fence, and the test goes on until many of those were reordered.
 func TestFenceOrdersAStoreBeforeALoad(t *testing.T) {
-	const block = 64 // rounds between meetings
-	s, rounds := env.Segment(t, 16*env.MiB), block*env.Scale(1000, 50)
-	type round struct{ flag, saw [2]uint64 }
-	shared := env.Must(offptr.MakeSlice[round](s, rounds)).Deref(s)
+	const enough, batches = 100, 200
+	if runtime.GOMAXPROCS(0) < 2 {
+		t.Skip("needs two cores")
+	}
+	barriers, reordered := [2]func(){sync.Fence, noFence}, 0
+	for range batches {
+		counts := storeThenLoad(t, barriers)
+		env.Equal(t, "rounds in which both loads passed the fence", counts[0], 0)
+		reordered += counts[1]
+		if reordered >= enough {
+			return
+		}
+	}
+	t.Skipf("proves little here: without a fence, only %d rounds were reordered", reordered)
+}
+
+// storeThenLoad uses the barriers by turns, and counts for each the rounds in which neither side saw the other.
+func storeThenLoad(t *testing.T, barriers [2]func()) (reordered [2]int) {
+	type flag struct {
+		set, saw uint64
+		_        [14]uint64 // cache lines of its own
+	}
+	s := env.Must(segment.Anonymous(env.MiB)) // which the race detector does not watch
+	defer s.Close()
+	rounds := env.Must(offptr.MakeSlice[[2]flag](s, 2000)).Deref(s)
 	var arrived atomic.Int64
 	env.OK(t, env.Together(2, func(me int) error {
-		for i := range shared {
-			if i%block == 0 {
-				for arrived.Add(1); arrived.Load() < int64(2*(i/block+1)); {
-					runtime.Gosched()
-				}
+		for i := range rounds {
+			mine, theirs := &rounds[i][me], &rounds[i][1-me]
+			mine.saw = theirs.set // with their line cached here, their store is slow and our load fast
+			arrived.Add(1)
+			for spins := 0; arrived.Load() < int64(2*(i+1)) && spins < 100_000; { // the other may have no core
+				spins++
 			}
-			shared[i].flag[me] = 1
-			sync.Fence()
-			shared[i].saw[me] = shared[i].flag[1-me]
+			mine.set = 1
+			barriers[i%2]()
+			mine.saw = theirs.set
 		}
 		return nil
 	})())
-	for i, r := range shared {
-		if r.saw == [2]uint64{} {
-			t.Fatalf("in round %d both loads passed the stores", i)
+	for i, r := range rounds {
+		if r[0].saw == 0 && r[1].saw == 0 {
+			reordered[i%2]++
 		}
 	}
+	return reordered
 }
 
 func TestSizesAreTheFormats(t *testing.T) {

@@ -2,14 +2,13 @@ package queue_test
 
 import (
 	"testing"
-	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/structures/queue"
 )
 
-// settle gives goroutines time to fall asleep. The tests pass without it, but prove less.
-func settle() { time.Sleep(20 * time.Millisecond) }
+// Of the waiters on one handle only the first, the leader, looks at the queue. It must
+// not keep that place while it cannot use it.
 
 func TestSlowReadHoldsUpNoOtherWaiter(t *testing.T) {
 	_, in, out := ends[[]byte](t, env.MiB)
@@ -20,12 +19,12 @@ func TestSlowReadHoldsUpNoOtherWaiter(t *testing.T) {
 			return nil
 		})
 	})
-	settle()
+	env.AwaitSleepers(t, 1)
 	other := env.Go(func() error {
 		defer close(second)
 		return env.Err(out.Pop(t.Context()))
 	})
-	settle()
+	env.AwaitSleepers(t, 2)
 	env.OK(t, env.Err(in.PushBatch(t.Context(), [][]byte{{1}, {2}})))
 	env.OK(t, other())
 	env.OK(t, first())
@@ -38,9 +37,9 @@ func TestLargePushHoldsUpNoSmallOne(t *testing.T) {
 		pushed++
 	}
 	large := env.Go(func() error { return in.Push(t.Context(), make([]byte, 600*env.KiB)) })
-	settle()
+	env.AwaitSleepers(t, 1)
 	small := env.Go(func() error { return in.Push(t.Context(), make([]byte, 100)) })
-	settle()
+	env.AwaitSleepers(t, 2)
 	for range pushed / 4 {
 		env.Must(out.TryPop())
 	}
