@@ -21,5 +21,7 @@
 //     Once it is in the map workloads, TestSharingThroughKillsAndStops runs it.
 //   - Another stored type is a line in helper/stored.go.
 //   - What only today's code can do goes in a file of helper with the build constraint
-//     !firstrelease. It adds commands or workloads, which a test gives only to newSide.
+//     !firstrelease. A workload there is run on the new side only, while both sides run
+//     all the shared ones: that suits a new kind, and upkeep that moves or frees memory.
+//   - A moment that must be staged exactly is a command: see helper/staged.go.
 package compat

@@ -5,6 +5,7 @@ package compat_test
 import (
 	"flag"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -97,22 +98,35 @@ func TestSharingThroughKillsAndStops(t *testing.T) {
 	all := newScene(t, env.MiB).start(oldSide).do("workloads")
 	for _, name := range strings.Fields(all) {
 		t.Run(name, func(t *testing.T) {
-			bothWays(t, func(t *testing.T, victim, survivor side) { share(t, victim, survivor, name) })
+			bothWays(t, func(t *testing.T, victim, survivor side) { share(t, victim, survivor, name, "") })
 		})
 	}
 	t.Run("all", func(t *testing.T) {
-		bothWays(t, func(t *testing.T, victim, survivor side) { share(t, victim, survivor, all) })
+		bothWays(t, func(t *testing.T, victim, survivor side) { share(t, victim, survivor, all, "") })
 	})
+	for _, name := range strings.Fields(newScene(t, env.MiB).start(newSide).do("workloads")) {
+		if !slices.Contains(strings.Fields(all), name) {
+			t.Run("all beside "+name, func(t *testing.T) {
+				bothWays(t, func(t *testing.T, victim, survivor side) { share(t, victim, survivor, all, name) })
+			})
+		}
+	}
 }
 
 // share has one side construct the objects of some workloads, and be killed over and over
 // while it uses them. The other side works throughout, recovers, audits and removes them.
-func share(t *testing.T, victim, survivor side, workloads string) {
+// The new side also runs the workloads in newOnly, which the old side must not disturb.
+func share(t *testing.T, victim, survivor side, workloads, newOnly string) {
 	s, random := newScene(t, 256*env.MiB), rand.New(rand.NewPCG(*seed, 0))
 	t.Logf("-seed %d", *seed)
-	work := func(side side, slot int) helper {
+	extra := map[side]string{newSide: newOnly}
+	open := func(side side) helper {
 		h := s.start(side)
-		h.do("open", workloads)
+		h.do("open", workloads, extra[side])
+		return h
+	}
+	work := func(side side, slot int) helper {
+		h := open(side)
 		h.do("work", slot, random.Uint32())
 		return h
 	}
@@ -158,14 +172,15 @@ func share(t *testing.T, victim, survivor side, workloads string) {
 	keeper.do("check")
 	keeper.do("audit")
 
-	witness := s.start(victim)
-	witness.do("open", workloads)
+	witness := open(victim)
 	witness.do("audit")
 	witness.do("check")
 	witness.do("close")
 	keeper.do("close")
+	witness.do("remove", extra[victim]) // the old side's Stats may leave these out
+	keeper.do("remove", extra[survivor])
 	agree(t, keeper, witness)
-	keeper.do("remove")
+	keeper.do("remove", workloads)
 	agree(t, keeper, witness)
 	witness.do("empty")
 }

@@ -177,7 +177,7 @@ func (s *stage) pass() {
 	}
 }
 
-// follow finds what the holder has left. It leaves recovery to the background.
+// follow finds what the holder has left. The background must bring the delivery back.
 func (s *stage) follow(killed bool) {
 	count := passes
 	if killed {
@@ -193,4 +193,8 @@ func (s *stage) follow(killed bool) {
 	v, _, err := s.hash.Load(0)
 	require(err == nil && v == count, "the updated value is %d, not %d: %v", v, count, err)
 	require(must(s.jobs.Len()) == 0 && must(s.blobs.Len()) == 0, "messages are left")
+	check(seg.Recover())
+	for _, o := range must(seg.Stats()).Objects {
+		require(o.Kind != "domain" || o.Len == 1, "the domain has %d nodes, so the holder's new one was not freed", o.Len)
+	}
 }

@@ -46,11 +46,13 @@ type worker struct {
 
 func init() {
 	var open []workload
+	byName := map[string]workload{}
 	var w *worker
 	commands["workloads"] = func([]string) string { return strings.Join(slices.Sorted(maps.Keys(workloads)), " ") }
 	command("open", func(names []string) {
 		for _, name := range names {
-			open = append(open, workloads[name]())
+			byName[name] = workloads[name]()
+			open = append(open, byName[name])
 		}
 	})
 	command("work", func(args []string) { // SLOT SEED
@@ -76,7 +78,11 @@ func init() {
 	}
 	each("audit", workload.audit)
 	each("close", func(load workload) { check(load.Close()) })
-	each("remove", workload.remove)
+	command("remove", func(names []string) {
+		for _, name := range names {
+			byName[name].remove()
+		}
+	})
 }
 
 func (w *worker) run(open []workload) {
