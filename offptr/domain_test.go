@@ -64,6 +64,15 @@ func TestDomainReusesNodesButLosesNoUpdate(t *testing.T) {
 		return err
 	})())
 	env.Equal(t, "count", cells[0].load(), int64(4*each))
+	env.OK(t, cells[1].increment())              // so that the node lies where cells[1] allocates
+	env.OK(t, cells[0].Do(func(g *guard) error { // the race above is seldom lost, so stage it
+		old, _ := g.Protect(0, g.Root(0))
+		for range each {
+			env.Check(cells[1].increment())
+			env.Equal(t, "a stale Unlink would succeed", g.Root(0).Load() == old, false)
+		}
+		return nil
+	}))
 	env.Equal(t, "nodes", nodes(t, s, other), 1)
 
 	env.OK(t, cells[0].Close())

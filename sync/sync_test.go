@@ -177,6 +177,41 @@ func TestEventSurvivesAMissingNotify(t *testing.T) {
 	env.OK(t, ended())
 }
 
+// A waiter that has timed out a few times sleeps in another way, which is cheaper when idle.
+// It must still look now and then, and must leave no thread asleep that keeps the mapping.
+func TestLongIdleWaiterStillLooksAndLetsGo(t *testing.T) {
+	for _, end := range []string{"no Notify", "cancel", "Close"} {
+		t.Run(end, func(t *testing.T) {
+			v, _ := views(t)
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			var looks atomic.Int64
+			ended := env.Go(func() error {
+				return v.event.Wait(ctx, v.s, func() bool {
+					looks.Add(1)
+					return v.counter.Load() == 1
+				})
+			})
+			env.AwaitSleepers(t, 1)
+			idle := looks.Load() + 3
+			env.Eventually(t, "it has looked three more times", func() bool { return looks.Load() >= idle })
+			switch end {
+			case "no Notify":
+				v.counter.Store(1)
+				env.OK(t, errors.Join(ended(), v.s.Close()))
+			case "cancel":
+				cancel()
+				env.Is(t, ended(), context.Canceled)
+				env.OK(t, v.s.Close())
+			case "Close":
+				env.OK(t, v.s.Close())
+				env.Is(t, ended(), segment.ErrClosed)
+			}
+			env.Eventually(t, "it is unmapped", func() bool { return v.s.Base() == nil })
+		})
+	}
+}
+
 func TestEventOutlivesTheWaiterThatSlept(t *testing.T) {
 	v, _ := views(t)
 	ctx, cancel := context.WithCancel(t.Context())
@@ -187,6 +222,7 @@ func TestEventOutlivesTheWaiterThatSlept(t *testing.T) {
 	env.AwaitSleepers(t, 2)
 	cancel()
 	env.Equal(t, "error", first(), context.Canceled)
+	env.AwaitSleepers(t, 1) // the second has become the leader
 	v.counter.Store(1)
 	v.event.Notify(v.s)
 	env.OK(t, second())

@@ -349,6 +349,25 @@ func TestCreatorKilled(t *testing.T) {
 	}
 }
 
+var initialiser = env.NewRole("initialiser", func([]string) {
+	env.Must(offptr.Named(env.Inherited(0), "value", func(v *initialised) error {
+		v[0] = 1
+		env.Say("halfway")
+		env.Await()
+		return nil
+	}))
+})
+
+// A kill at random seldom lands here.
+func TestCreatorKilledInsideInit(t *testing.T) {
+	s := env.Segment(t, env.MiB)
+	c := initialiser.Start(t, s).Expect("halfway")
+	env.Is(t, env.Err(offptr.Lookup[initialised](s, "value")), fs.ErrNotExist)
+	c.Kill()
+	env.Equal(t, "bytes in use", env.Rest(t, s).Used, 0)
+	env.Equal(t, "the first word", named[initialised](s, "value")[0], 0)
+}
+
 var grower = env.NewRole("grower", func([]string) {
 	s := env.Inherited(0)
 	hash, keys := env.Must(hashmap.Open[uint64, uint64](s, "map")), progress(s)

@@ -55,6 +55,9 @@ func TestPeersArePID1AndOneIsAZombie(t *testing.T) {
 
 	env.Equal(t, "peers", len(env.Rest(t, s).Peers), 2)
 	env.Equal(t, "error", env.Err(q.TryPop()), queue.ErrEmpty)
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond) // a waiter asks about the owner before it sleeps
+	defer cancel()
+	env.Is(t, env.Err(named[sync.Mutex](s, "lives").Lock(ctx, s)), context.DeadlineExceeded)
 	peers[1].Resume()
 	peers[1].Wait()
 	env.Equal(t, "length", env.Must(q.Len()), 0)

@@ -109,7 +109,9 @@ func TestHeldDeliveryPinsLittle(t *testing.T) {
 		env.Check(in.TryPush(i))
 		env.Check(env.Must(out.TryReceive()).Ack())
 	}
-	env.OK(t, errors.Join(env.Err(offptr.MakeSlice[byte](s, env.MiB/2)), held.Nack()))
+	env.OK(t, env.Err(offptr.MakeSlice[byte](s, env.MiB/2)))
+	env.Fill(t, s) // which zeroes the message, if its chunk was freed
+	env.OK(t, held.Nack())
 	env.Equal(t, "message", env.Must(in.TryPop()), -1)
 }
 
@@ -143,6 +145,18 @@ func TestIdleQueueGivesItsMemoryBack(t *testing.T) {
 		for env.Err(out.TryPop()) != queue.ErrEmpty { //nolint:errorlint // it comes bare
 		}
 		const lastChunk = 128 * env.KiB
-		env.Eventually(t, "the background has freed the chunks", func() bool { return env.Must(s.Stats()).Used < lastChunk+4*env.KiB })
+		env.Eventually(t, "the chunks are freed", func() bool { return env.Must(s.Stats()).Used < lastChunk+4*env.KiB })
 	}
+}
+
+// A handle keeps the chunk that it last used protected, until the background finds it idle.
+func TestIdleHandleLetsGoOfItsChunk(t *testing.T) {
+	const size = 8 * env.MiB
+	s, in, out := ends[[]byte](t, 64*env.MiB)
+	idle := env.Must(queue.Open[[]byte](env.Attach(t, s), "q"))
+	env.OK(t, errors.Join(in.TryPush(make([]byte, size)), in.TryPush(nil), in.TryPush(nil)))
+	env.OK(t, queue.PopInPlace(t.Context(), idle, func([]byte) error { // so that it is not the one to unlink the chunk
+		return errors.Join(env.Err(out.TryPop()), env.Err(out.TryPop()))
+	}))
+	env.Eventually(t, "the background has freed the chunk", func() bool { return env.Must(s.Stats()).Used < size })
 }
