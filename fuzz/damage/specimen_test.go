@@ -44,7 +44,7 @@ type specimen struct {
 
 type guarded struct {
 	mutex sync.Mutex
-	data  [2]uint64
+	_     [2]uint64
 }
 
 // objects are the specimen's. Those that could not be opened are nil.
