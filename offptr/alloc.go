@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/casement/casement/internal/core"
 	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/segment"
 )
@@ -18,13 +18,13 @@ func New[T any](s *segment.Segment) (Ptr[T], error) {
 	return Ptr[T]{off: off}, err
 }
 
-func allocate[T any](s *segment.Segment, size shm.Offset) (uint64, error) {
-	c := (*core.Segment)(s)
+func allocate[T any](s *segment.Segment, size shm.Size) (uint64, error) {
+	a := object.Of(s)
 	if _, err := layout.Flat[T](); err != nil {
-		return 0, c.Wrap(err)
+		return 0, a.Segment.Wrap(err)
 	}
-	off, err := c.New(size, true)
-	return uint64(off), c.Wrap(err)
+	off, err := a.Allocator.NewLoose(size)
+	return uint64(off), a.Segment.Wrap(err)
 }
 
 // Free frees what New returned, in this process or another. Freeing nil does
@@ -32,14 +32,14 @@ func allocate[T any](s *segment.Segment, size shm.Offset) (uint64, error) {
 // fs.ErrInvalid; but once the memory has been reused, a second Free cannot be told
 // from a first. If the caller dies, the T is freed or it is not.
 func Free[T any](s *segment.Segment, p Ptr[T]) error {
-	c := (*core.Segment)(s)
-	return c.Wrap(c.Free(shm.Offset(p.off)))
+	a := object.Of(s)
+	return a.Segment.Wrap(a.Allocator.FreeLoose(shm.Offset(p.off)))
 }
 
 // MakeSlice is New for n elements.
 func MakeSlice[T any](s *segment.Segment, n int) (Slice[T], error) {
 	if n < 0 {
-		return Slice[T]{}, (*core.Segment)(s).Wrap(fmt.Errorf("%w: length %d is negative", fs.ErrInvalid, n))
+		return Slice[T]{}, object.Of(s).Segment.Wrap(fmt.Errorf("%w: length %d is negative", fs.ErrInvalid, n))
 	}
 	off, err := allocate[T](s, bytesFor[T](uint64(n)))
 	if err != nil {

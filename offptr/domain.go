@@ -1,15 +1,14 @@
 package offptr
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 
-	"github.com/casement/casement/internal/core"
-	"github.com/casement/casement/internal/hazard"
 	"github.com/casement/casement/internal/layout"
-	"github.com/casement/casement/internal/names"
+	"github.com/casement/casement/internal/object"
+	ioffptr "github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/domain"
 	"github.com/casement/casement/segment"
 )
 
@@ -17,7 +16,7 @@ import (
 // begins. A node is freed once it is unlinked and no guard protects it. Nodes
 // that a dead process was making, linking or unlinking are found and freed too.
 type Domain[N any] struct {
-	handle core.Handle[Guard[N]]
+	handle object.Handle[Guard[N]]
 }
 
 // The indexes of Guard.Protect and Guard.Root are below these.
@@ -26,10 +25,11 @@ const (
 	Roots = 8
 )
 
-var _ [hazard.Slots - Slots]struct{} // a guard record has room for them
-
-// nodeAt is where in its block a node lies: the first word is the guards'.
-const nodeAt = 8
+// These fail to compile unless the segment has room for them.
+var (
+	_ [ioffptr.Slots - Slots]struct{}
+	_ [domain.Roots - Roots]struct{}
+)
 
 // OpenDomain finds or constructs a domain.
 //
@@ -40,32 +40,20 @@ const nodeAt = 8
 // inside any call on s, so it must not block or take a lock. It may call Root,
 // Protect and Deref, and nothing else in this module.
 func OpenDomain[N any](s *segment.Segment, name string, reachable func(*Guard[N], Ptr[N]) bool) (*Domain[N], error) {
-	c, d := (*core.Segment)(s), new(Domain[N])
-	t, err := layout.Flat[N]()
+	a, d := object.Of(s), new(Domain[N])
+	node, err := layout.Flat[N]()
 	if reachable == nil {
 		err = fmt.Errorf("%w: reachable is nil", fs.ErrInvalid)
 	}
 	if err != nil {
-		return nil, c.WrapObject(names.Domain, name, err)
+		return nil, a.Wrap(domain.Kind, name, err)
 	}
-	size := shm.SizeOf[[Roots]Atomic[N]]()
-	spec := core.Spec{Name: name, Kind: names.Domain, Types: []*layout.Type{t}, Size: size}
-	err = d.handle.Open(c, spec, func(e names.Entry, _ *hazard.Domain) (b core.Behavior[Guard[N]], _ error) {
-		roots := shm.At[[Roots]Atomic[N]](c.Mem(), e.Body(size))
-		b.Linked = func(eye *hazard.Guard, block shm.Offset, _ bool) bool {
-			return reachable(&Guard[N]{segment: s, roots: roots, guard: eye}, Ptr[N]{off: uint64(block + nodeAt)})
-		}
-		b.Start = func(w *core.Worker[Guard[N]]) {
-			w.Local = Guard[N]{segment: s, roots: roots, guard: w.Guard, domain: d}
-		}
-		b.Audit = func(a *core.Audit, eye *hazard.Guard) {
-			for block := range a.Live() {
-				if b.Linked(eye, block, false) {
-					a.Claim(block, nodeAt+shm.SizeOf[N]())
-				}
-			}
-		}
-		return b, nil
+	err = domain.Open(&d.handle, a, name, domain.Structure[Guard[N]]{
+		Node: node,
+		NewState: func(g *ioffptr.Guard, roots shm.Offset, readOnly bool) Guard[N] {
+			return Guard[N]{s, shm.At[[Roots]Atomic[N]](a.Segment.Mem, roots), g, d, readOnly}
+		},
+		Reachable: func(g *Guard[N], node shm.Offset) bool { return reachable(g, Ptr[N]{off: uint64(node)}) },
 	})
 	if err != nil {
 		return nil, err
@@ -76,13 +64,13 @@ func OpenDomain[N any](s *segment.Segment, name string, reachable func(*Guard[N]
 // RemoveDomain removes a domain and frees its nodes. It fails with segment.ErrBusy
 // while a live process has it open.
 func RemoveDomain(s *segment.Segment, name string) error {
-	return (*core.Segment)(s).RemoveObject(names.Domain, name)
+	return object.Of(s).Remove(domain.Kind, name)
 }
 
 // Do runs f with a guard, and returns its error. The guard, and the addresses
 // of the nodes that it protects, are valid until f returns, even through Close.
 func (d *Domain[N]) Do(f func(*Guard[N]) error) error {
-	return d.handle.Do(func(w *core.Worker[Guard[N]]) error { return f(&w.Local) })
+	return d.handle.Do(func(c *object.Call[Guard[N]]) error { return f(&c.Local) })
 }
 
 // Close closes this handle only.
@@ -91,18 +79,14 @@ func (d *Domain[N]) Close() error { return d.handle.Close() }
 // Guard is what one operation on a structure works through. Only one goroutine
 // may use it. Its methods panic on misuse that would corrupt the structure.
 type Guard[N any] struct {
-	segment *segment.Segment
-	roots   *[Roots]Atomic[N]
-	guard   *hazard.Guard
-	domain  *Domain[N] // nil if it may only read
+	segment  *segment.Segment
+	roots    *[Roots]Atomic[N]
+	guard    *ioffptr.Guard
+	domain   *Domain[N]
+	readOnly bool // it is the one that reachable is given
 }
 
-func (p Ptr[T]) block() shm.Offset {
-	if p.off == 0 {
-		return 0
-	}
-	return shm.Offset(p.off - nodeAt)
-}
+func (p Ptr[T]) block() ioffptr.Ptr[ioffptr.Block] { return domain.BlockOf(shm.Offset(p.off)) }
 
 // Root returns one of the links at which the structure begins, all nil at first.
 func (g *Guard[N]) Root(i int) *Atomic[N] { return &g.roots[i] }
@@ -114,28 +98,22 @@ func (g *Guard[N]) Deref(p Ptr[N]) *N { return p.Deref(g.segment) }
 // again. That holds only if the link itself was still part of the structure:
 // always for a root, and for a link in a node if that node is then seen to be linked.
 func (g *Guard[N]) Protect(slot int, a *Atomic[N]) (p Ptr[N], marked bool) {
-	for p = a.Load(); ; {
-		g.guard.Set(slot, p.block())
-		seen := p
-		if p, marked = a.LoadMarked(); p == seen {
+	seen := a.Load()
+	for {
+		g.guard.SetHazard(slot, seen.block())
+		p, marked = a.LoadMarked()
+		if p == seen {
 			return p, marked
 		}
+		seen = p
 	}
 }
 
 // New returns a zeroed node, which is freed unless it gets linked before Do
 // returns. A guard has one such node at a time.
 func (g *Guard[N]) New() (Ptr[N], error) {
-	if g.writer().Fresh() != 0 {
-		return Ptr[N]{}, g.domain.handle.Wrap(errors.New("the guard's last new node has not been linked"))
-	}
-	size := nodeAt + shm.SizeOf[N]()
-	block, err := g.guard.New(size, hazard.Insist)
-	if err != nil {
-		return Ptr[N]{}, g.domain.handle.Wrap(err)
-	}
-	shm.Clear((*core.Segment)(g.segment).Mem().Bytes(block, size))
-	return Ptr[N]{off: uint64(block + nodeAt)}, nil
+	node, err := domain.NewNode(g.writer(), object.Of(g.segment).Segment.Mem, shm.SizeOf[N]())
+	return Ptr[N]{off: uint64(node)}, g.domain.handle.Wrap(err)
 }
 
 // Link is a.CompareAndSwap(old, new) for the step that adds the guard's new node
@@ -146,7 +124,7 @@ func (g *Guard[N]) Link(a *Atomic[N], old, new Ptr[N]) bool {
 
 // LinkMarked is Link with a.CompareAndSwapMarked.
 func (g *Guard[N]) LinkMarked(a *Atomic[N], old Ptr[N], oldMarked bool, new Ptr[N], newMarked bool) bool {
-	if fresh := g.writer().Fresh(); fresh == 0 || fresh != new.block() {
+	if allocated := g.writer().Allocated(); allocated == 0 || allocated != new.block() {
 		panic("offptr: Link of a node that is not the guard's new one")
 	}
 	return g.guard.Link(func() bool { return a.CompareAndSwapMarked(old, oldMarked, new, newMarked) })
@@ -165,15 +143,15 @@ func (g *Guard[N]) UnlinkMarked(a *Atomic[N], old Ptr[N], oldMarked bool, new Pt
 		panic("offptr: Unlink of a node that the guard does not protect")
 	}
 	return g.guard.Unlink(old.block(), func() bool {
-		if !new.IsNil() && new.block() == g.guard.Fresh() {
+		if !new.IsNil() && new.block() == g.guard.Allocated() {
 			return g.LinkMarked(a, old, oldMarked, new, newMarked)
 		}
 		return a.CompareAndSwapMarked(old, oldMarked, new, newMarked)
 	})
 }
 
-func (g *Guard[N]) writer() *hazard.Guard {
-	if g.domain == nil {
+func (g *Guard[N]) writer() *ioffptr.Guard {
+	if g.readOnly {
 		panic("offptr: reachable must not change the structure")
 	}
 	return g.guard

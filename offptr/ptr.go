@@ -18,9 +18,9 @@ import (
 	"io/fs"
 	"unsafe"
 
-	"github.com/casement/casement/internal/core"
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/segment"
 )
@@ -47,31 +47,31 @@ func (p Ptr[T]) Deref(s *segment.Segment) *T {
 	return (*T)(address(s, p.off, shm.SizeOf[T]()))
 }
 
-func address(s *segment.Segment, off uint64, size shm.Offset) unsafe.Pointer {
-	c := (*core.Segment)(s)
-	if c.Unmapped() {
-		panic(c.Wrap(fault.ErrClosed))
+func address(s *segment.Segment, off uint64, size shm.Size) unsafe.Pointer {
+	mapped := object.Of(s).Segment
+	if mapped.Unmapped() {
+		panic(mapped.Wrap(fault.ErrClosed))
 	}
-	return c.Mem().Part(shm.Offset(off), size).Base()
+	return mapped.Mem.Part(shm.Offset(off), size).Base()
 }
 
 // At returns a pointer to the T at an offset, which must be aligned and lie in
 // the segment's heap. Zero gives nil.
 func At[T any](s *segment.Segment, offset uint64) (Ptr[T], error) {
-	c, off := (*core.Segment)(s), shm.Offset(offset)
+	mapped, off := object.Of(s).Segment, shm.Offset(offset)
 	_, err := layout.Flat[T]()
 	switch align := uint64(unsafe.Alignof(*(*T)(nil))); {
 	case err != nil || offset == 0:
-	case c.Unmapped():
+	case mapped.Unmapped():
 		err = fault.ErrClosed
-	case !c.Mem().Contains(off, shm.SizeOf[T]()) || !c.Env().Heap.Covers(off):
+	case !mapped.Mem.Contains(off, shm.SizeOf[T]()) || !mapped.Heap.Covers(off):
 		err = fmt.Errorf("%w: %d bytes at offset %#x lie outside its heap", fs.ErrInvalid, shm.SizeOf[T](), offset)
 	case offset%align != 0:
 		err = fmt.Errorf("%w: offset %#x is not aligned to %d bytes", fs.ErrInvalid, offset, align)
 	default:
 		return Ptr[T]{off: offset}, nil
 	}
-	return Ptr[T]{}, c.Wrap(err)
+	return Ptr[T]{}, mapped.Wrap(err)
 }
 
 // Of is the inverse of Deref. The address may be that of a field or an element.
@@ -79,10 +79,10 @@ func Of[T any](s *segment.Segment, addr *T) (Ptr[T], error) {
 	if addr == nil {
 		return At[T](s, 0)
 	}
-	c := (*core.Segment)(s)
-	off := c.Mem().OffsetOf(unsafe.Pointer(addr))
-	if off == 0 || off >= c.Mem().Size() {
-		return Ptr[T]{}, c.Wrap(fmt.Errorf("%w: address %p lies outside its heap", fs.ErrInvalid, addr))
+	mapped := object.Of(s).Segment
+	off := mapped.Mem.OffsetOf(unsafe.Pointer(addr))
+	if off == 0 || off >= mapped.Mem.End() {
+		return Ptr[T]{}, mapped.Wrap(fmt.Errorf("%w: address %p lies outside its heap", fs.ErrInvalid, addr))
 	}
 	return At[T](s, uint64(off))
 }
@@ -106,11 +106,11 @@ func (v Slice[T]) Deref(s *segment.Segment) []T {
 }
 
 // bytesFor returns the size of n Ts, or more than any segment has.
-func bytesFor[T any](n uint64) shm.Offset {
+func bytesFor[T any](n uint64) shm.Size {
 	const tooMany = 1 << 62
 	size := shm.SizeOf[T]()
-	if size != 0 && shm.Offset(n) > tooMany/size {
+	if size != 0 && shm.Size(n) > tooMany/size {
 		return tooMany
 	}
-	return shm.Offset(n) * size
+	return shm.Size(n) * size
 }

@@ -3,7 +3,7 @@ package segment
 import (
 	"io/fs"
 
-	"github.com/casement/casement/internal/core"
+	isegment "github.com/casement/casement/internal/segment"
 )
 
 // Placement says at which address processes map a segment. The pointers of
@@ -21,13 +21,13 @@ const (
 // Option changes how a segment is created.
 type Option func(*options)
 
-type options core.Config
+type options isegment.Config
 
 // WithPlacement sets the placement. It is recorded at creation, and every later
 // Open follows it. Given to Open, RequireSymmetric makes it fail rather than
 // return a mapping that is not symmetric.
 func WithPlacement(p Placement) Option {
-	return func(o *options) { o.Placement = core.Placement(min(uint(p), 1<<31)) }
+	return func(o *options) { o.Placement = isegment.Placement(min(uint(p), 1<<31)) }
 }
 
 // WithMode sets the file's permissions exactly, whatever the umask. The default
@@ -36,10 +36,10 @@ func WithMode(m fs.FileMode) Option {
 	return func(o *options) { o.Mode, o.HasMode = m, true }
 }
 
-func configure(opts []Option) core.Config {
+func configure(opts []Option) isegment.Config {
 	var o options
 	for _, apply := range opts {
 		apply(&o)
 	}
-	return core.Config(o)
+	return isegment.Config(o)
 }

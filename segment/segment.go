@@ -16,8 +16,10 @@ import (
 	"os"
 	"unsafe"
 
-	"github.com/casement/casement/internal/core"
 	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/object"
+	isegment "github.com/casement/casement/internal/segment"
+	"github.com/casement/casement/internal/structures"
 )
 
 // The errors of every package in the module. Test for them with errors.Is.
@@ -42,16 +44,28 @@ var (
 
 // Segment is one attachment to shared memory. Two in one process are as separate
 // as two in different processes.
-type Segment core.Segment
+type Segment struct{ ref }
 
-func (s *Segment) core() *core.Segment { return (*core.Segment)(s) }
+// ref lets the module's other packages reach what is inside a Segment.
+type ref = object.Ref
 
-func result(name string, s *core.Segment, err error) (*Segment, error) {
+func attach(name string, mapped *isegment.Segment, err error) (*Segment, error) {
 	if err != nil {
-		return nil, fmt.Errorf("segment %.300q: %w", name, err)
+		return nil, wrapName(name, err)
 	}
-	return (*Segment)(s), nil
+	s := new(Segment)
+	object.Bind(s, object.Attach(mapped, structures.Kinds))
+	return s, nil
 }
+
+func wrapName(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("segment %.300q: %w", name, err)
+}
+
+func (s *Segment) mapped() *isegment.Segment { return object.Of(s).Segment }
 
 // Create makes a segment, or fails with fs.ErrExist.
 //
@@ -63,23 +77,23 @@ func result(name string, s *core.Segment, err error) (*Segment, error) {
 //
 // The name appears only when the segment is whole, so a death leaves all of it or nothing.
 func Create(name string, size int64, opts ...Option) (*Segment, error) {
-	s, err := core.Create(name, size, configure(opts))
-	return result(name, s, err)
+	s, err := isegment.Create(name, size, configure(opts))
+	return attach(name, s, err)
 }
 
 // Open attaches to a segment, or fails with fs.ErrNotExist. In /dev/shm it refuses
 // a symbolic link, and a world-writable file of a user other than the caller or
 // root, with fs.ErrPermission.
 func Open(name string, opts ...Option) (*Segment, error) {
-	s, err := core.Open(name, configure(opts))
-	return result(name, s, err)
+	s, err := isegment.Open(name, configure(opts))
+	return attach(name, s, err)
 }
 
 // OpenOrCreate opens a segment, creating it if need be. Of several processes that
 // do so at once, one creates. An existing segment keeps its size.
 func OpenOrCreate(name string, size int64, opts ...Option) (*Segment, error) {
-	if err := core.ValidSize(size); err != nil {
-		return result(name, nil, err)
+	if err := isegment.ValidSize(size); err != nil {
+		return nil, wrapName(name, err)
 	}
 	// Each round is lost only to another process, unless the name is a dangling link.
 	const rounds = 100
@@ -88,7 +102,8 @@ func OpenOrCreate(name string, size int64, opts ...Option) (*Segment, error) {
 		if !errors.Is(err, fs.ErrNotExist) || round == rounds {
 			return s, err
 		}
-		if s, err = Create(name, size, opts...); !errors.Is(err, fs.ErrExist) {
+		s, err = Create(name, size, opts...)
+		if !errors.Is(err, fs.ErrExist) {
 			return s, err
 		}
 	}
@@ -97,11 +112,11 @@ func OpenOrCreate(name string, size int64, opts ...Option) (*Segment, error) {
 // Anonymous makes a segment with no name, which is gone with its last user. Other
 // processes reach it through File and FromFile.
 func Anonymous(size int64, opts ...Option) (*Segment, error) {
-	s, err := core.Anonymous(size, configure(opts))
+	s, err := isegment.Anonymous(size, configure(opts))
 	if err != nil {
-		return nil, core.Named("", err)
+		return nil, isegment.WrapName("", err)
 	}
-	return (*Segment)(s), nil
+	return attach("", s, nil)
 }
 
 // FromFile attaches to the segment behind a descriptor that was inherited, or
@@ -111,40 +126,39 @@ func FromFile(f *os.File, opts ...Option) (*Segment, error) {
 	if f == nil {
 		return nil, fmt.Errorf("segment: %w: the file is nil", fs.ErrInvalid)
 	}
-	s, err := core.FromFile(f, configure(opts))
-	return result(f.Name(), s, err)
+	s, err := isegment.FromFile(f, configure(opts))
+	return attach(f.Name(), s, err)
 }
 
 // Remove removes a segment's name. Those attached go on, and the memory is freed
 // when the last has left. It refuses a file that is no segment.
 func Remove(name string) error {
-	_, err := result(name, nil, core.Remove(name))
-	return err
+	return wrapName(name, isegment.Remove(name))
 }
 
 // Base returns the address of offset zero in this mapping, or nil once it is unmapped.
 func (s *Segment) Base() unsafe.Pointer {
-	if s.core().Unmapped() {
+	if s.mapped().Unmapped() {
 		return nil
 	}
-	return s.core().Mem().Base()
+	return s.mapped().Mem.Base()
 }
 
 // Symmetric reports whether this mapping is at the address agreed at creation. No
 // address is agreed for a segment placed Anywhere.
-func (s *Segment) Symmetric() bool { return s.core().Symmetric() }
+func (s *Segment) Symmetric() bool { return s.mapped().Symmetric() }
 
 // File returns a new descriptor for the segment, for exec.Cmd.ExtraFiles or
 // SCM_RIGHTS. The caller closes it.
 func (s *Segment) File() (*os.File, error) {
-	f, err := s.core().File()
-	return f, s.core().Wrap(err)
+	f, err := s.mapped().File()
+	return f, s.mapped().Wrap(err)
 }
 
 // Recover does now what otherwise happens in the background: it finds the dead,
 // and takes back what they held in the heap and in the objects open here. If the
 // caller dies, another process finishes the job.
-func (s *Segment) Recover() error { return s.core().Wrap(s.core().Recover()) }
+func (s *Segment) Recover() error { return s.mapped().Wrap(object.Of(s).Maintenance.Recover()) }
 
 // Close closes the objects opened through s and detaches. It never removes the
 // name. To the others it is like a death: the next holder of a mutex that was
@@ -152,4 +166,4 @@ func (s *Segment) Recover() error { return s.core().Wrap(s.core().Recover()) }
 //
 // It does not wait for other calls: they return ErrClosed, and the last one out
 // detaches and unmaps. Addresses from Base and Deref become invalid.
-func (s *Segment) Close() error { return s.core().Wrap(s.core().Close()) }
+func (s *Segment) Close() error { return s.mapped().Wrap(object.Of(s).Close()) }

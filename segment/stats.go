@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/casement/casement/internal/inspect"
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/object/inspect"
 )
 
 // Stats describes a segment. It marshals to JSON, so expvar can publish it. On a
@@ -43,19 +44,19 @@ type PeerStats struct {
 // Stats describes the segment and all that is in it, open here or not. It takes
 // time in proportion to what is stored, and holds up nobody.
 func (s *Segment) Stats() (Stats, error) {
-	survey, err := inspect.Take(s.core())
+	found, err := inspect.FullStats(object.Of(s))
 	if err != nil {
-		return Stats{}, s.core().Wrap(err)
+		return Stats{}, s.mapped().Wrap(err)
 	}
 	stats := Stats{
-		Size: survey.Size, Committed: survey.Committed, Used: survey.Used, Loose: survey.Loose,
+		Size: found.Size, Committed: found.Committed, Used: found.Used, Loose: found.Loose,
 		Objects: []ObjectStats{}, Peers: []PeerStats{},
 	}
-	for _, o := range survey.Objects {
+	for _, o := range found.Objects {
 		stats.Objects = append(stats.Objects, ObjectStats(*o))
 	}
 	slices.SortFunc(stats.Objects, func(a, b ObjectStats) int { return cmp.Compare(a.Name, b.Name) })
-	for _, p := range survey.Peers {
+	for _, p := range found.Peers {
 		slices.Sort(p.Open)
 		stats.Peers = append(stats.Peers, PeerStats(*p))
 	}
@@ -66,4 +67,4 @@ func (s *Segment) Stats() (Stats, error) {
 // otherwise says with ErrCorrupt what is wrong and where. It covers every queue,
 // list and map, and the domains that are open here. If the segment changes too
 // much meanwhile, it fails with ErrBusy.
-func (s *Segment) Check() error { return s.core().Wrap(inspect.Check(s.core())) }
+func (s *Segment) Check() error { return s.mapped().Wrap(object.Of(s).Check()) }

@@ -6,8 +6,9 @@ import (
 	"fmt"
 
 	"github.com/casement/casement/internal/layout"
-	"github.com/casement/casement/internal/names"
-	"github.com/casement/casement/internal/table"
+	"github.com/casement/casement/internal/object"
+	ihashmap "github.com/casement/casement/internal/structures/hashmap"
+	ilist "github.com/casement/casement/internal/structures/list"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/window/internal/agent"
@@ -53,18 +54,13 @@ func OpenList[K cmp.Ordered, V any](ctx context.Context, g *Group, rank int, nam
 		l, err := list.Open[K, V](g.Segment(), name, opts...)
 		return orNil[List[K, V]](l, err)
 	}
-	keys, err := layout.NewOrdered[K]()
+	t := new(agent.Keyed[K, V, list.Op])
+	var err error
+	t.Keys, err = ilist.NewKeys[K]()
 	if err != nil {
 		return nil, wrap("OpenList", err)
 	}
-	t := &agent.Keyed[K, V, list.Op]{
-		Split: func(k K) (key table.Key, err error) {
-			key.Order, key.Bytes, err = keys.Split(k)
-			return key, err
-		},
-		Join: func(key table.Key) (K, error) { return keys.Join(key.Order, key.Bytes) },
-	}
-	return orNil[List[K, V]](t, openKeyed(ctx, g, rank, names.List, name, keys.Type(), t))
+	return orNil[List[K, V]](t, openKeyed(ctx, g, rank, ilist.Kind, name, t))
 }
 
 // OpenMap is [hashmap.Open] on the segment of a rank's node. See [OpenQueue].
@@ -75,30 +71,22 @@ func OpenMap[K comparable, V any](ctx context.Context, g *Group, rank int, name 
 		m, err := hashmap.Open[K, V](g.Segment(), name, opts...)
 		return orNil[Map[K, V]](m, err)
 	}
-	keys, err := layout.NewKey[K]()
+	t := new(agent.Keyed[K, V, hashmap.Op])
+	var err error
+	t.Keys, err = ihashmap.NewKeys[K]()
 	if err != nil {
 		return nil, wrap("OpenMap", err)
 	}
-	t := &agent.Keyed[K, V, hashmap.Op]{
-		Split: func(k K) (key table.Key, err error) {
-			key.Bytes, err = keys.Bytes(&k, nil)
-			return key, err
-		},
-		Join: func(key table.Key) (k K, err error) {
-			err = keys.Decode(key.Bytes, &k)
-			return k, err
-		},
-	}
-	return orNil[Map[K, V]](t, openKeyed(ctx, g, rank, names.Map, name, keys.Type(), t))
+	return orNil[Map[K, V]](t, openKeyed(ctx, g, rank, ihashmap.Kind, name, t))
 }
 
 func openKeyed[K comparable, V any, Op ~int](
-	ctx context.Context, g *Group, rank int, kind names.Kind, name string, key *layout.Type, t *agent.Keyed[K, V, Op],
+	ctx context.Context, g *Group, rank int, kind object.Kind, name string, t *agent.Keyed[K, V, Op],
 ) (err error) {
 	t.Values, err = layout.NewCodec[V]()
 	if err != nil {
 		return fmt.Errorf("window: %.300q: %w", name, err)
 	}
-	t.Handle, err = g.open(ctx, rank, kind, name, 0, key, t.Values.Type())
+	t.Handle, err = g.open(ctx, rank, kind, name, 0, t.Keys.Type(), t.Values.Type())
 	return err
 }

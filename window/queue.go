@@ -5,9 +5,9 @@ import (
 	"io"
 	"iter"
 
-	"github.com/casement/casement/internal/fifo"
 	"github.com/casement/casement/internal/layout"
-	"github.com/casement/casement/internal/names"
+	"github.com/casement/casement/internal/object"
+	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/structures/queue"
 	"github.com/casement/casement/window/internal/agent"
 )
@@ -57,12 +57,12 @@ func OpenQueue[T any](ctx context.Context, g *Group, rank int, name string, opts
 	if err != nil {
 		return nil, wrap("OpenQueue", err)
 	}
-	h, err := g.open(ctx, rank, names.Queue, name, limitOf(opts), codec.Type())
+	h, err := g.open(ctx, rank, iqueue.Kind, name, limitOf(opts), codec.Type())
 	return orNil[Queue[T]](remoteQueue[T]{&agent.Queue[T]{Handle: h, Codec: codec}}, err)
 }
 
 func limitOf(opts []queue.Option) int {
-	var o fifo.Options
+	var o iqueue.Options
 	for _, apply := range opts {
 		apply(&o)
 	}
@@ -77,7 +77,7 @@ func (g *Group) locate(call string, rank int) (onNode bool, err error) {
 	return g.job.OnNode(g.jobRank(rank)), nil
 }
 
-func (g *Group) open(ctx context.Context, rank int, kind names.Kind, name string, limit int, types ...*layout.Type) (*agent.Handle, error) {
+func (g *Group) open(ctx context.Context, rank int, kind object.Kind, name string, limit int, types ...*layout.Type) (*agent.Handle, error) {
 	return g.job.Client.Open(ctx, g.job.Life, g.places[rank].Leader, kind, name, limit, types...)
 }
 

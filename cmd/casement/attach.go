@@ -2,11 +2,12 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"slices"
 
-	"github.com/casement/casement/internal/core"
-	"github.com/casement/casement/internal/fifo"
+	"github.com/casement/casement/internal/object"
+	isegment "github.com/casement/casement/internal/segment"
+	"github.com/casement/casement/internal/structures"
+	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/segment"
 )
 
@@ -16,11 +17,12 @@ const inspector = "casement (inspector)"
 
 // attach runs f with the segment open under a program name.
 func attach(name, program string, f func(*segment.Segment) error) error {
-	os.Args[0] = program // which is what an attachment records
-	s, err := segment.Open(name)
+	mapped, err := isegment.Open(name, isegment.Config{Program: program})
 	if err != nil {
-		return err
+		return fmt.Errorf("segment %.300q: %w", name, err)
 	}
+	s := new(segment.Segment)
+	object.Bind(s, object.Attach(mapped, structures.Kinds))
 	defer s.Close()
 	return f(s)
 }
@@ -34,9 +36,9 @@ func withoutInspectors(peers []segment.PeerStats) []segment.PeerStats {
 }
 
 // useQueue runs f with an existing queue open, whatever its type.
-func useQueue(program, segmentName, queueName string, f func(*segment.Segment, *fifo.Queue) error) error {
+func useQueue(program, segmentName, queueName string, f func(*segment.Segment, *iqueue.Raw) error) error {
 	return attach(segmentName, program, func(s *segment.Segment) error {
-		q, err := fifo.Open((*core.Segment)(s), queueName, nil, 0)
+		q, err := iqueue.OpenRaw(object.Of(s), queueName, object.Options{})
 		if err != nil {
 			return err
 		}
@@ -44,6 +46,6 @@ func useQueue(program, segmentName, queueName string, f func(*segment.Segment, *
 	})
 }
 
-func notBytes(q *fifo.Queue, advice string) error {
-	return q.Wrap(fmt.Errorf("%w: it holds %v, not string or []byte%s", segment.ErrTypeMismatch, q.Type, advice))
+func notBytes(q *iqueue.Raw, advice string) error {
+	return q.Wrap(fmt.Errorf("%w: it holds %v, not string or []byte%s", segment.ErrTypeMismatch, q.Type(), advice))
 }

@@ -6,9 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/casement/casement/internal/core"
-	"github.com/casement/casement/internal/hazard"
-	"github.com/casement/casement/internal/names"
+	"github.com/casement/casement/internal/object"
+	ioffptr "github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/sys"
 	"github.com/casement/casement/segment"
 )
@@ -35,16 +34,16 @@ func completeSegment(cmd *cobra.Command, args []string, typed string) ([]string,
 	return completeSegments(cmd, args, typed)
 }
 
-// completeObject completes a segment and then an object of one kind, or of any if that is zero.
-func completeObject(kind names.Kind) cobra.CompletionFunc {
+// completeObject completes a segment and then an object of one kind, or of any if that is nil.
+func completeObject(kind object.Kind) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		if len(args) != 1 {
 			return completeSegment(cmd, args, typed)
 		}
 		var found []string
 		_ = look(args[0], func(s *segment.Segment) error { // the command itself will say what is wrong
-			return (*core.Segment)(s).Each(func(e names.Entry, _ *hazard.Guard) {
-				if (kind == 0 || e.Kind() == kind) && strings.HasPrefix(e.Name(), typed) {
+			return object.Of(s).Directory.Each(func(e object.Entry, _ *ioffptr.Guard) {
+				if (kind == nil || e.Kind() == kind) && strings.HasPrefix(e.Name(), typed) {
 					found = append(found, e.Name())
 				}
 			})

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/casement/casement/internal/core"
-	"github.com/casement/casement/internal/inspect"
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/object/inspect"
 	"github.com/casement/casement/segment"
 )
 
@@ -31,18 +31,18 @@ in the segment. A large dump waits in $TMPDIR, unless the output is a file.`,
 		Example: `  casement dump jobs todo | less
   casement dump jobs todo | jq 'select(.attempts > 3).value'`,
 		Args:              arguments(cobra.ExactArgs(2)),
-		ValidArgsFunction: completeObject(0),
+		ValidArgsFunction: completeObject(nil),
 		RunE:              func(_ *cobra.Command, args []string) error { return dump(args[0], args[1]) },
 	}
 }
 
-func dump(name, object string) error {
+func dump(name, objectName string) error {
 	var held spool
 	w := bufio.NewWriterSize(&held, 64<<10)
 	if info, err := os.Stdout.Stat(); err == nil && info.Mode().IsRegular() {
 		w.Reset(os.Stdout) // a file does not stall
 	}
-	err := look(name, func(s *segment.Segment) error { return inspect.Dump((*core.Segment)(s), object, w) })
+	err := look(name, func(s *segment.Segment) error { return inspect.Dump(object.Of(s), objectName, w) })
 	if err := w.Flush(); err != nil {
 		return err
 	}

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/casement/casement/internal/core"
+	isegment "github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/internal/sys"
 )
 
@@ -59,7 +59,7 @@ func awaitRead(ctx context.Context, pipe *os.File) error {
 
 // anyLock reports whether anybody holds a lock on any byte of a segment's file.
 func anyLock(name string) (bool, error) {
-	path, err := core.Path(name)
+	path, err := isegment.Path(name)
 	if err != nil {
 		return false, err
 	}

@@ -16,8 +16,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/casement/casement/internal/fifo"
-	"github.com/casement/casement/internal/names"
+	"github.com/casement/casement/internal/fault"
+	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/segment"
 )
 
@@ -42,7 +42,7 @@ empty one with --no-wait.`,
   casement pop --no-wait --json jobs failed > failed.jsonl
   while job=$(casement pop -n 1 jobs todo); do gzip "$job"; done`,
 		Args:              arguments(cobra.ExactArgs(2)),
-		ValidArgsFunction: completeObject(names.Queue),
+		ValidArgsFunction: completeObject(iqueue.Kind),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			framing, err := flags.framing(out)
 			if err != nil {
@@ -53,8 +53,8 @@ empty one with --no-wait.`,
 			} else if count < 0 {
 				return usagef("--count %d: it must not be negative", count)
 			}
-			return useQueue("casement pop", args[0], args[1], func(_ *segment.Segment, q *fifo.Queue) error {
-				if framing != jsonLines && !q.Type.IsBytes() {
+			return useQueue("casement pop", args[0], args[1], func(_ *segment.Segment, q *iqueue.Raw) error {
+				if framing != jsonLines && !q.Type().IsBytes() {
 					return notBytes(q, "; --json prints any type")
 				}
 				p := popper{queue: q, framing: framing, wait: !flags.noWait}
@@ -71,7 +71,7 @@ empty one with --no-wait.`,
 const all = math.MaxInt
 
 type popper struct {
-	queue          *fifo.Queue
+	queue          *iqueue.Raw
 	framing        framing
 	wait           bool
 	terminal, pipe bool // whether the standard output is one
@@ -100,12 +100,12 @@ func (p *popper) pop(ctx context.Context, count int) error {
 	}
 	for taken := 0; taken < count; taken++ {
 		err := p.deliver(ctx)
-		closed, empty := errors.Is(err, io.EOF), errors.Is(err, fifo.ErrEmpty)
+		closed, empty := errors.Is(err, io.EOF), errors.Is(err, fault.ErrEmpty)
 		switch {
 		case (closed || empty) && count == all:
 			return nil
 		case closed:
-			return p.queue.Wrap(fmt.Errorf("%w, and empty after %d of %d messages", fifo.ErrSendClosed, taken, count))
+			return p.queue.Wrap(fmt.Errorf("%w, and empty after %d of %d messages", fault.ErrSendClosed, taken, count))
 		case empty:
 			return p.queue.Wrap(fmt.Errorf("%w after %d of %d messages", err, taken, count))
 		case errors.Is(err, syscall.EPIPE):
@@ -136,11 +136,13 @@ func (p *popper) abandonWrite(cause error) {
 // deliver moves one message to the output. After an error it is still held, and
 // closing the queue gives it back.
 func (p *popper) deliver(ctx context.Context) error {
-	var formatErr error
-	receipt, err := p.queue.Receive(ctx, p.wait, func(message []byte) { formatErr = p.format(message) })
+	taken, err := p.queue.Take(ctx, iqueue.Lease|iqueue.WaitIf(p.wait), 1)
 	if err != nil {
 		return err
 	}
+	receipt := taken.Receipt()
+	formatErr := p.format(taken.Bytes())
+	taken.Done()
 	if formatErr != nil {
 		return p.queue.Wrap(formatErr)
 	}
@@ -161,7 +163,7 @@ func (p *popper) deliver(ctx context.Context) error {
 func (p *popper) format(message []byte) (err error) {
 	switch {
 	case p.framing == jsonLines:
-		p.line, err = p.queue.Type.AppendJSON(p.line[:0], message)
+		p.line, err = p.queue.Type().AppendJSON(p.line[:0], message)
 		if err != nil {
 			return fmt.Errorf("%w: a message: %w", segment.ErrCorrupt, err)
 		}

@@ -13,9 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/casement/casement/internal/core"
-	"github.com/casement/casement/internal/fifo"
-	"github.com/casement/casement/internal/names"
+	"github.com/casement/casement/internal/object"
+	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/segment"
 )
 
@@ -36,19 +35,19 @@ If a line fails, those before it have been pushed, and none after.`,
 		Example: `  echo photo.jpg | casement push jobs todo
   find . -name '*.jpg' -print0 | casement push -z --close jobs todo`,
 		Args:              arguments(cobra.ExactArgs(2)),
-		ValidArgsFunction: completeObject(names.Queue),
+		ValidArgsFunction: completeObject(iqueue.Kind),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			framing, err := flags.framing(out)
 			if err != nil {
 				return err
 			}
-			return useQueue("casement push", args[0], args[1], func(s *segment.Segment, q *fifo.Queue) error {
-				if !q.Type.IsBytes() {
+			return useQueue("casement push", args[0], args[1], func(s *segment.Segment, q *iqueue.Raw) error {
+				if !q.Type().IsBytes() {
 					return notBytes(q, "")
 				}
 				in := messageReader{
 					input: bufio.NewReaderSize(os.Stdin, 64<<10), framing: framing,
-					text: q.Type.String() == "string", ceiling: int((*core.Segment)(s).Mem().Size()),
+					text: q.Type().String() == "string", ceiling: int(object.Of(s).Segment.Mem.Size()),
 				}
 				if err := push(cmd.Context(), q, &in, !flags.noWait); err != nil || !closeSend {
 					return err
@@ -62,7 +61,7 @@ If a line fails, those before it have been pushed, and none after.`,
 	return cmd
 }
 
-func push(ctx context.Context, q *fifo.Queue, in *messageReader, wait bool) error {
+func push(ctx context.Context, q *iqueue.Raw, in *messageReader, wait bool) error {
 	for {
 		message, err := in.next()
 		if errors.Is(err, io.EOF) {

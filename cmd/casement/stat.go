@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/casement/casement/internal/names"
+	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/segment"
 )
 
@@ -84,7 +84,7 @@ func formatObjects(objects []segment.ObjectStats) string {
 	rows := [][]string{{"OBJECT", "KIND", "LEN", "UNACKED", "LIMIT", "BYTES", "TYPE"}}
 	for _, o := range objects {
 		length, unacked, limit, layout := strconv.Itoa(o.Len), none, none, o.Type
-		if o.Kind == names.Queue.String() {
+		if o.Kind == iqueue.Kind.Name() {
 			unacked = strconv.Itoa(o.Unacked)
 		}
 		if o.Limit > 0 {

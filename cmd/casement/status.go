@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/casement/casement/internal/core"
+	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )
@@ -59,7 +59,7 @@ func statusOf(err error) int {
 	case errors.Is(err, fs.ErrNotExist):
 		return statusMissing
 	case errors.Is(err, queue.ErrEmpty), errors.Is(err, queue.ErrFull),
-		errors.Is(err, segment.ErrNoSpace) && !errors.Is(err, core.ErrNeverFits):
+		errors.Is(err, segment.ErrNoSpace) && !errors.Is(err, fault.ErrNeverFits):
 		return statusNotNow
 	case errors.Is(err, queue.ErrSendClosed):
 		return statusClosed

@@ -8,8 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/casement/casement/internal/core"
-	"github.com/casement/casement/internal/inspect"
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/object/inspect"
+	isegment "github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/internal/sys"
 	"github.com/casement/casement/segment"
 )
@@ -43,7 +44,7 @@ func findSegments(dir, prefix string) (found []string, unread int, err error) {
 // isSegment only reads, since the file may be another program's.
 func isSegment(name string) (bool, error) {
 	const magic = "CASEMENT"
-	path, err := core.Path(name)
+	path, err := isegment.Path(name)
 	if err != nil {
 		return false, err
 	}
@@ -77,9 +78,9 @@ type figures struct {
 func summarize(name string) summary {
 	m := summary{Name: name}
 	m.err = look(name, func(s *segment.Segment) error {
-		survey, err := inspect.Glance((*core.Segment)(s))
+		survey, err := inspect.SegmentStats(object.Of(s))
 		if err != nil {
-			return core.Named(name, err)
+			return isegment.WrapName(name, err)
 		}
 		for _, p := range survey.Peers {
 			m.users = append(m.users, segment.PeerStats(*p))
@@ -96,14 +97,14 @@ func summarize(name string) summary {
 
 // unused returns nil only if it is certain that nobody has the segment open.
 func (m *summary) unused() error {
-	if errors.Is(m.err, segment.ErrCorrupt) && !errors.Is(m.err, core.ErrNotSegment) {
+	if errors.Is(m.err, segment.ErrCorrupt) && !errors.Is(m.err, isegment.ErrNotSegment) {
 		// Its list of peers is out of reach, but each holds a lock on the file.
 		locked, err := anyLock(m.Name)
 		if locked {
 			err = fmt.Errorf("%w: it is damaged, but still in use", segment.ErrBusy)
 		}
 		if err != nil {
-			return core.Named(m.Name, err)
+			return isegment.WrapName(m.Name, err)
 		}
 		return nil
 	}
@@ -114,7 +115,7 @@ func (m *summary) unused() error {
 	if len(m.users) > 1 {
 		who += fmt.Sprintf(" and %d more", len(m.users)-1)
 	}
-	return core.Named(m.Name, fmt.Errorf("%w: in use by %s", segment.ErrBusy, who))
+	return isegment.WrapName(m.Name, fmt.Errorf("%w: in use by %s", segment.ErrBusy, who))
 }
 
 // eachSegment summarizes the segments in the directory that args may name.

@@ -143,7 +143,6 @@ func TestOnlyUsersCount(t *testing.T) {
 	pop.endBy(t, syscall.SIGKILL)
 	equal(t, *list(t, "ls", dir)["jobs"].Attached, 0)
 
-	defer func(program string) { os.Args[0] = program }(os.Args[0])
 	env.OK(t, look(name, func(*segment.Segment) error {
 		equal(t, *list(t, "ls", dir)["jobs"].Attached, 0)
 		contains(t, casement(t, statusOK, "stat", name).out, "Nobody is attached")

@@ -432,8 +432,8 @@ func TestFormatOfThisRelease(t *testing.T) {
 }
 
 func TestFormatOfPublicTypes(t *testing.T) {
-	formattest.Struct[sync.Mutex](t, 16, "owner@0 unlocked@8")
-	formattest.Struct[sync.Event](t, 8, "signal@0")
+	formattest.Struct[sync.Mutex](t, 16, "shared@0")
+	formattest.Struct[sync.Event](t, 8, "shared@0")
 	formattest.Struct[offptr.Ptr[int]](t, 8, "off@0")
 	formattest.Struct[offptr.Atomic[int]](t, 8, "word@0")
 	formattest.Struct[offptr.Slice[int]](t, 16, "off@0 len@8")

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/casement/casement/internal/core"
+	"github.com/casement/casement/internal/object"
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
@@ -335,4 +335,4 @@ func (a *actor) churn() {
 }
 
 // tight reports whether the segment is so small that it often fills.
-func (st *stage) tight() bool { return (*core.Segment)(st.s).Mem().Size() == tightSize }
+func (st *stage) tight() bool { return object.Of(st.s).Segment.Mem.Size() == tightSize }

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/casement/casement/internal/core"
-	"github.com/casement/casement/internal/heap"
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/segment/heap"
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
@@ -156,13 +156,12 @@ func (k *soak) audit() {
 		}
 		excused += a.loose.Swap(0)
 	}
-	c := (*core.Segment)(k.s)
-	for b := range c.Env().Heap.Blocks(0, heap.AllPages) {
-		if b.State == heap.User {
+	for b := range object.Of(k.s).Segment.Heap.AllBlocks() {
+		if b.State == heap.LooseState {
 			env.Require(excused > 0, "the block at %#x has leaked", b.At)
 			excused--
 			k.dropped++
-			env.Check(c.Free(b.At))
+			env.Check(object.Of(k.s).Allocator.FreeLoose(b.At))
 		}
 	}
 }

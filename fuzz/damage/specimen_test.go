@@ -15,9 +15,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/casement/casement/internal/core"
-	"github.com/casement/casement/internal/hazard"
-	"github.com/casement/casement/internal/names"
+	"github.com/casement/casement/internal/object"
+	ioffptr "github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
@@ -74,9 +73,9 @@ var theSpecimen = stdsync.OnceValue(func() (sp specimen) {
 	s := env.Must(segment.Anonymous(specimenSize))
 	defer s.Close()
 	env.Check(env.Must(hashmap.Open[int, []byte](s, "map")).Close())
-	c := (*core.Segment)(s)
-	env.Check(c.Each(func(e names.Entry, _ *hazard.Guard) { // fix the map's seed, so that a case can be repeated
-		shm.At[shm.Counter](c.Mem(), e.Body(8)).Store(1)
+	c := object.Of(s)
+	env.Check(c.Directory.Each(func(e object.Entry, _ *ioffptr.Guard) { // fix the map's seed, so that a case can be repeated
+		shm.At[shm.Counter](c.Segment.Mem, e.Body(8)).Store(1)
 	}))
 	o := env.Must(openObjects(s))
 	for i := range 40 {

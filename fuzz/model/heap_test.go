@@ -12,8 +12,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/casement/casement/internal/core"
-	"github.com/casement/casement/internal/heap"
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
@@ -65,7 +65,7 @@ func TestHeapMatchesModel(t *testing.T) {
 			made++
 			copy(b, env.Pattern(made<<32, n))
 			blocks = append(blocks, heapBlock{slice, made << 32})
-			loose += int64(heap.Fit(shm.Offset(n)))
+			loose += int64(heap.RoundUp(shm.Size(n)))
 		}
 		free := func(t *rapid.T, s *segment.Segment, i int) {
 			b := blocks[i]
@@ -75,7 +75,7 @@ func TestHeapMatchesModel(t *testing.T) {
 			env.OK(t, offptr.FreeSlice(s, b.slice))
 			env.Is(t, offptr.FreeSlice(s, b.slice), fs.ErrInvalid)
 			blocks = slices.Delete(blocks, i, i+1)
-			loose -= int64(heap.Fit(shm.Offset(b.slice.Len())))
+			loose -= int64(heap.RoundUp(shm.Size(b.slice.Len())))
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"allocate": func(t *rapid.T) {
@@ -97,6 +97,6 @@ func TestHeapMatchesModel(t *testing.T) {
 			free(t, m[len(blocks)%2], 0)
 		}
 		env.Equal(t, "bytes in use", env.Rest(t, m[:]...).Used, 0)
-		allocate(t, m[0], int((*core.Segment)(m[0]).Env().Heap.Largest())) // it has all come together again
+		allocate(t, m[0], int(object.Of(m[0]).Segment.Heap.Largest())) // it has all come together again
 	})
 }

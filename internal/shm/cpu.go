@@ -12,8 +12,8 @@ func Pause(n int) {
 }
 
 // Prefetch asks for the cache lines of n bytes at off, if m has them, in order to read them.
-func (m Memory) Prefetch(off, n Offset) {
-	if off+n <= m.size {
+func (m Memory) Prefetch(off Offset, n Size) {
+	if Size(off)+n <= m.size {
 		prefetch(unsafe.Add(m.base, off), n)
 	}
 }
@@ -24,7 +24,7 @@ func Fence()
 func pause(n int)
 
 //go:noescape
-func prefetch(p unsafe.Pointer, n Offset)
+func prefetch(p unsafe.Pointer, n Size)
 
 //go:noescape
-func prefetchToWrite(p unsafe.Pointer, n Offset)
+func prefetchToWrite(p unsafe.Pointer, n Size)

@@ -9,89 +9,91 @@ import (
 	"github.com/casement/casement/internal/fault"
 )
 
-// Offset is a distance in bytes from the start of a Memory. In a link, zero is nil.
+// Offset is a place in a Memory: its distance in bytes from the start.
 type Offset uint64
 
-// CacheLine is the unit in which shared structures keep writers apart.
-const CacheLine = 64
+// Size is a number of bytes.
+type Size uint64
+
+// Plus returns the place n bytes after o.
+func (o Offset) Plus(n Size) Offset { return o + Offset(n) }
+
+// Minus returns the number of bytes from an earlier place to o.
+func (o Offset) Minus(earlier Offset) Size { return Size(o - earlier) }
+
+const (
+	// WordSize is the size and alignment of a Word.
+	WordSize = 8
+	// CacheLine is the unit in which shared structures keep writers apart.
+	CacheLine = 64
+)
+
+// SizeOf returns the size of a T.
+func SizeOf[T any]() Size { return Size(unsafe.Sizeof(*(*T)(nil))) }
+
+// Align rounds n up to a multiple of unit, which is a power of two.
+func Align[T Offset | Size](n, unit T) T { return (n + unit - 1) &^ (unit - 1) }
 
 // Memory is a mapping, or a part of one. The zero value is empty.
 type Memory struct {
 	base unsafe.Pointer
-	size Offset
+	size Size
 }
 
 // MemoryAt describes size mapped bytes at base.
-func MemoryAt(base unsafe.Pointer, size uint64) Memory { return Memory{base, Offset(size)} }
+func MemoryAt(base unsafe.Pointer, size Size) Memory { return Memory{base, size} }
 
 // Base returns the address of offset zero.
 func (m Memory) Base() unsafe.Pointer { return m.base }
 
 // Size returns the length in bytes.
-func (m Memory) Size() Offset { return m.size }
+func (m Memory) Size() Size { return m.size }
+
+// End returns the first offset that lies outside m.
+func (m Memory) End() Offset { return Offset(m.size) }
 
 // Contains reports whether n bytes at off lie inside m.
-func (m Memory) Contains(off, n Offset) bool { return off <= m.size && n <= m.size-off }
+func (m Memory) Contains(off Offset, n Size) bool {
+	return Size(off) <= m.size && n <= m.size-Size(off)
+}
 
 // OffsetOf is the inverse of At. The result lies outside m if p does.
 func (m Memory) OffsetOf(p unsafe.Pointer) Offset { return Offset(uintptr(p) - uintptr(m.base)) }
 
 // Part returns the n bytes at off. Every address in the library comes from here.
-func (m Memory) Part(off, n Offset) Memory {
-	if off > m.size || n > m.size-off {
-		panic(stray(off))
+func (m Memory) Part(off Offset, n Size) Memory {
+	if Size(off) > m.size || n > m.size-Size(off) { // Contains, written out so that callers are inlined too
+		panic(badOffset(off))
 	}
 	return Memory{unsafe.Add(m.base, off), n}
 }
 
 // Bytes returns the n bytes at off, for plain access.
-func (m Memory) Bytes(off, n Offset) []byte { return m.Part(off, n).All() }
+func (m Memory) Bytes(off Offset, n Size) []byte { return m.Part(off, n).All() }
 
 // All returns the whole of m, for plain access.
 func (m Memory) All() []byte { return unsafe.Slice((*byte)(m.base), m.size) }
 
 // At returns the shared structure at off, which must be aligned to a word.
 func At[T any](m Memory, off Offset) *T {
-	if off%8 != 0 {
-		panic(stray(off))
+	if off%WordSize != 0 {
+		panic(badOffset(off))
 	}
-	return (*T)(m.Part(off, Offset(unsafe.Sizeof(*(*T)(nil)))).base)
+	return (*T)(m.Part(off, Size(unsafe.Sizeof(*(*T)(nil)))).base)
 }
 
 // Array returns the n shared structures at off.
 func Array[T any](m Memory, off Offset, n int) []T {
-	m.Part(off, Offset(n)*SizeOf[T]())
+	m.Part(off, Size(n)*SizeOf[T]())
 	return unsafe.Slice(At[T](m, off), n)
 }
 
-// SizeOf returns the size of a T.
-func SizeOf[T any]() Offset { return Offset(unsafe.Sizeof(*(*T)(nil))) }
+// badOffset is Damage whose text is made only when it is caught. Formatting it on
+// the spot would keep Part from being inlined.
+type badOffset Offset
 
-// Align rounds n up to a multiple of the power of two, to.
-func Align(n, to Offset) Offset { return (n + to - 1) &^ (to - 1) }
+func (o badOffset) Error() string { return string(o.Damage()) }
 
-// stray is Damage that costs nothing to describe, so that Part is inlined.
-type stray Offset
-
-func (s stray) Error() string { return string(s.Damage()) }
-
-func (s stray) Damage() fault.Damage {
-	return fault.Damage(fmt.Sprintf("offset %#x is misaligned or out of bounds", uint64(s)))
-}
-
-// Loop detects a cycle in a list whose nodes are not reused during the walk
-// (Brent's method). The zero value is ready.
-type Loop struct {
-	mark  Offset
-	steps uint64
-}
-
-// Visit notes one more node, and abandons the operation if the list has a cycle.
-func (l *Loop) Visit(off Offset) {
-	if off == l.mark {
-		fault.Corrupt("a list returns to offset %#x", off)
-	}
-	if l.steps++; l.steps&(l.steps-1) == 0 {
-		l.mark = off
-	}
+func (o badOffset) Damage() fault.Damage {
+	return fault.Damage(fmt.Sprintf("offset %#x is misaligned or out of bounds", uint64(o)))
 }

@@ -5,7 +5,8 @@ package shm
 // Simulated reports whether the build tag sim is set.
 const Simulated = false
 
-// Tiny is Simulated as a number, for constants.
-const Tiny = 0
+// Normal and Tiny do for a constant what Tuned does for a value: it is written
+// as normal*Normal + tiny*Tiny.
+const Normal, Tiny = 1, 0
 
 func step(Op, *uint64) {}

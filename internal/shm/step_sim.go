@@ -6,8 +6,9 @@ package shm
 // background, nothing really sleeps, and nothing is random.
 const Simulated = true
 
-// Tiny is Simulated as a number, for constants.
-const Tiny = 1
+// Normal and Tiny do for a constant what Tuned does for a value: it is written
+// as normal*Normal + tiny*Tiny.
+const Normal, Tiny = 0, 1
 
 // Hook is nil, or is called before each step, with the word if there is one.
 var Hook func(op Op, word *uint64)

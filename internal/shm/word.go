@@ -6,7 +6,7 @@ import (
 )
 
 // Word is a 64-bit word that processes share. Each method is one indivisible
-// step, and all but Publish are sequentially consistent.
+// step, and all but StoreRelease are sequentially consistent.
 type Word[T ~uint64] struct {
 	_ noCopy
 	v uint64
@@ -27,9 +27,9 @@ func (w *Word[T]) Store(v T) {
 	atomic.StoreUint64(&w.v, uint64(v))
 }
 
-// Publish sets the value after all earlier accesses (a release store). Later
-// loads may pass it, so it is wrong wherever the writer next looks for a rival.
-func (w *Word[T]) Publish(v T) {
+// StoreRelease sets the value after all earlier accesses. Later loads may pass
+// it, so it is wrong wherever the writer next looks for another process's write.
+func (w *Word[T]) StoreRelease(v T) {
 	step(Write, &w.v)
 	StoreRelease(&w.v, uint64(v))
 }
@@ -68,8 +68,11 @@ func (w *Word[T]) ClearBits(mask T) {
 
 // Raise makes the value at least v.
 func (w *Word[T]) Raise(v T) {
-	for old := w.Load(); old < v && !w.CompareAndSwap(old, v); {
-		old = w.Load()
+	for {
+		old := w.Load()
+		if old >= v || w.CompareAndSwap(old, v) {
+			return
+		}
 	}
 }
 
@@ -95,7 +98,8 @@ func Copy(dst, src []byte) {
 // Clear zeroes shared memory that nobody else can reach yet.
 func Clear(b []byte) {
 	Step(Plain)
-	// A chunk was last read by another core. Asking ahead takes its lines back sooner.
+	// A queue's new chunk was last read by another core. Prefetching for a write
+	// takes its cache lines back sooner.
 	const piece, chunk = 1 << 10, 128 << 10
 	for ; len(b) > 3*piece && len(b) <= chunk; b = b[piece:] {
 		prefetchToWrite(unsafe.Pointer(&b[2*piece]), piece)

@@ -100,7 +100,8 @@ func Open(path string, writable bool) (*File, error) {
 		return nil, err
 	}
 	var st unix.Stat_t
-	switch err = unix.Fstat(fd, &st); {
+	err = unix.Fstat(fd, &st)
+	switch {
 	case err != nil:
 	case st.Mode&unix.S_IFMT != unix.S_IFREG:
 		err = fmt.Errorf("it is not a regular file: %w", fs.ErrInvalid)
@@ -121,20 +122,22 @@ func Reopen(f *os.File) (file *File, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if closed := conn.Control(func(fd uintptr) {
-		var flags int
-		if flags, err = unix.FcntlInt(fd, unix.F_GETFL, 0); err != nil {
-			return
-		}
-		if flags&unix.O_ACCMODE != unix.O_RDWR {
-			err = fmt.Errorf("the descriptor is not open for reading and writing: %w", fs.ErrPermission)
-			return
-		}
-		file, err = Open(procPath(int(fd)), true)
-	}); closed != nil {
+	closed := conn.Control(func(fd uintptr) { file, err = reopen(fd) })
+	if closed != nil {
 		return nil, closed
 	}
 	return file, err
+}
+
+func reopen(fd uintptr) (*File, error) {
+	flags, err := unix.FcntlInt(fd, unix.F_GETFL, 0)
+	if err != nil {
+		return nil, err
+	}
+	if flags&unix.O_ACCMODE != unix.O_RDWR {
+		return nil, fmt.Errorf("the descriptor is not open for reading and writing: %w", fs.ErrPermission)
+	}
+	return Open(procPath(int(fd)), true)
 }
 
 // Share returns a fresh description of f, which holds none of its locks.
@@ -207,7 +210,7 @@ func (f *File) ReadStart(b []byte) (n int, err error) {
 }
 
 // Commit backs n bytes at off with storage, so that touching them cannot fault.
-func (f *File) Commit(off, n shm.Offset) error {
+func (f *File) Commit(off shm.Offset, n shm.Size) error {
 	// A signal undoes a whole call, and the Go runtime sends many.
 	const piece = 1 << 20
 	if n > piece { // do not fill the file system on the way to failing
@@ -216,7 +219,7 @@ func (f *File) Commit(off, n shm.Offset) error {
 			return noSpace(unix.ENOSPC)
 		}
 	}
-	for end := off + n; off < end; off += piece {
+	for end := off.Plus(n); off < end; off += piece {
 		err := retry(func() error { return unix.Fallocate(f.fd, 0, int64(off), int64(min(piece, end-off))) })
 		if err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
 			return noSpace(err)

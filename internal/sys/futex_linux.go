@@ -35,7 +35,8 @@ func FutexWait(word *uint32, value uint32, limit time.Duration) (timedOut bool) 
 
 // FutexWake wakes all who sleep on word. It does not access it.
 func FutexWake(word *uint32) {
-	if shm.Step(shm.Syscall); shm.Simulated && Woke != nil {
+	shm.Step(shm.Syscall)
+	if shm.Simulated && Woke != nil {
 		Woke(word)
 		return
 	}
@@ -44,11 +45,12 @@ func FutexWake(word *uint32) {
 
 // FutexWakeOne wakes the longest sleeper on word.
 func FutexWakeOne(word *uint32) {
-	if shm.Step(shm.Syscall); shm.Simulated && WokeOne != nil {
+	shm.Step(shm.Syscall)
+	if shm.Simulated && WokeOne != nil {
 		WokeOne(word)
-	} else {
-		_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWake, 1)
+		return
 	}
+	_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWake, 1)
 }
 
 // Yield offers this core to another thread.

@@ -15,7 +15,7 @@ var Mapped func(m shm.Memory, mapped bool)
 
 // Map maps the first size bytes of f: at the given address and nowhere else, or
 // anywhere if that is zero. It never replaces another mapping.
-func (f *File) Map(address uintptr, size uint64) (shm.Memory, error) {
+func (f *File) Map(address uintptr, size shm.Size) (shm.Memory, error) {
 	flags := unix.MAP_SHARED | unix.MAP_NORESERVE
 	if address != 0 {
 		flags |= unix.MAP_FIXED_NOREPLACE

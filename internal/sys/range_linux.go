@@ -13,7 +13,7 @@ import (
 )
 
 // MapRange is Map for the size bytes at off, a multiple of the page size.
-func (f *File) MapRange(address uintptr, off shm.Offset, size uint64) (shm.Memory, error) {
+func (f *File) MapRange(address uintptr, off shm.Offset, size shm.Size) (shm.Memory, error) {
 	m, err := f.Map(address, size)
 	if err != nil || off == 0 {
 		return m, err
@@ -36,7 +36,7 @@ func replace(m shm.Memory, fd int, off shm.Offset, flags int) error {
 }
 
 // Punch gives back the storage behind n bytes at off.
-func (f *File) Punch(off, n shm.Offset) error {
+func (f *File) Punch(off shm.Offset, n shm.Size) error {
 	return retry(func() error {
 		return unix.Fallocate(f.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(off), int64(n))
 	})

@@ -8,8 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/casement/casement/internal/fault"
-	"github.com/casement/casement/internal/fifo"
-	"github.com/casement/casement/internal/shm"
+	iqueue "github.com/casement/casement/internal/structures/queue"
 )
 
 // Delivery is a message that stays in the queue until it is acknowledged. If its
@@ -17,8 +16,8 @@ import (
 // process keeps it.
 type Delivery[T any] struct {
 	value   T
-	raw     *fifo.Queue
-	ticket  fifo.Ticket
+	queue   *iqueue.Queue
+	receipt iqueue.Receipt
 	settled atomic.Bool
 }
 
@@ -26,37 +25,19 @@ type Delivery[T any] struct {
 // come back go first. It returns io.EOF as Pop does, so it waits while others
 // hold deliveries that may yet come back.
 func (q *Queue[T]) Receive(ctx context.Context) (*Delivery[T], error) {
-	return q.receive(ctx, new(Delivery[T])) // once inlined, the Delivery can live on the caller's stack
+	return q.receive(ctx, iqueue.Wait, new(Delivery[T])) // once inlined, the Delivery can live on the caller's stack
 }
 
 // TryReceive is Receive without waiting: it fails with ErrEmpty.
-func (q *Queue[T]) TryReceive() (*Delivery[T], error) { return q.tryReceive(new(Delivery[T])) }
-
-func (q *Queue[T]) receive(ctx context.Context, d *Delivery[T]) (*Delivery[T], error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	g := q.raw.Grip()
-	if q.flat && g != nil {
-		if message := g.NextLeased(); message != nil {
-			shm.Step(shm.Plain)
-			d.value, d.raw, d.ticket = *(*T)(message), q.raw, g.Ticket()
-			g.Release()
-			return d, nil
-		}
-	}
-	return q.deliver(d, q.take(ctx, g, fifo.Leased|fifo.Block, &d.value, &d.ticket))
+func (q *Queue[T]) TryReceive() (*Delivery[T], error) {
+	return q.receive(context.Background(), 0, new(Delivery[T]))
 }
 
-func (q *Queue[T]) tryReceive(d *Delivery[T]) (*Delivery[T], error) {
-	return q.deliver(d, q.take(context.Background(), q.raw.Grip(), fifo.Leased, &d.value, &d.ticket))
-}
-
-func (q *Queue[T]) deliver(d *Delivery[T], err error) (*Delivery[T], error) {
-	if err != nil {
+func (q *Queue[T]) receive(ctx context.Context, mode iqueue.Mode, d *Delivery[T]) (*Delivery[T], error) {
+	if err := q.typed.TakeValue(ctx, mode|iqueue.Lease, &d.value, &d.receipt); err != nil {
 		return nil, err
 	}
-	d.raw = q.raw
+	d.queue = &q.typed.Queue
 	return d, nil
 }
 
@@ -65,7 +46,7 @@ func (d *Delivery[T]) Value() T { return d.value }
 
 // Attempts returns how often the message has been delivered: 1 the first time. It
 // lets a caller set aside a message that kills whoever takes it.
-func (d *Delivery[T]) Attempts() int { return d.ticket.Attempts }
+func (d *Delivery[T]) Attempts() int { return d.receipt.Attempts }
 
 // Ack removes the message from the queue. It does not wait. If the caller dies
 // in it, the message is removed or delivered again.
@@ -73,7 +54,7 @@ func (d *Delivery[T]) Ack() error {
 	if d.settled.Swap(true) {
 		return d.repeated()
 	}
-	if err := d.raw.Ack(d.ticket); err != nil {
+	if err := d.queue.Ack(d.receipt); err != nil {
 		return d.outcome(err)
 	}
 	return nil
@@ -84,7 +65,7 @@ func (d *Delivery[T]) Nack() error {
 	if d.settled.Swap(true) {
 		return d.repeated()
 	}
-	return d.outcome(d.raw.Nack(d.ticket))
+	return d.outcome(d.queue.Nack(d.receipt))
 }
 
 // outcome lets a call that could not begin be made again.
@@ -96,5 +77,5 @@ func (d *Delivery[T]) outcome(err error) error {
 }
 
 func (d *Delivery[T]) repeated() error {
-	return d.raw.Wrap(fmt.Errorf("%w: the delivery has already been acked or nacked", fs.ErrInvalid))
+	return d.queue.Wrap(fmt.Errorf("%w: the delivery has already been acked or nacked", fs.ErrInvalid))
 }

@@ -1,22 +1,27 @@
 package queue
 
-import "context"
+import (
+	"context"
+
+	iqueue "github.com/casement/casement/internal/structures/queue"
+)
 
 // PushInPlace is Push for a message of n bytes, which fill writes straight into
 // shared memory. The slice starts out zeroed and is valid until fill returns. fill
 // runs at most once; if it fails or panics, or its process dies, nothing is pushed.
 // A slow fill holds up nobody, but later messages may overtake it.
 func PushInPlace(ctx context.Context, q *Queue[[]byte], n int, fill func([]byte) error) error {
-	return q.raw.PushFilled(ctx, n, fill)
+	return q.typed.PushInPlace(ctx, n, fill)
 }
 
 // PopInPlace is Pop without the copy. read is shown the message in shared memory,
 // and must neither change nor keep the slice. The message is taken whatever read
 // returns, and its error comes back as it is.
 func PopInPlace(ctx context.Context, q *Queue[[]byte], read func([]byte) error) error {
-	var failure error
-	if _, err := q.raw.PopFunc(ctx, true, 1, func(message []byte, _ int) { failure = read(message) }); err != nil {
+	taken, err := q.typed.Take(ctx, iqueue.Wait, 1)
+	if err != nil {
 		return err
 	}
-	return failure
+	defer taken.Done()
+	return read(taken.Bytes())
 }

@@ -12,9 +12,12 @@ import (
 var garbage = bytes.Repeat([]byte{0x2a}, 1024)
 
 // Extent is a range of the segment's bytes.
-type Extent struct{ At, Size shm.Offset }
+type Extent struct {
+	At   shm.Offset
+	Size shm.Size
+}
 
-func (e Extent) contains(off shm.Offset) bool { return off-e.At < e.Size }
+func (e Extent) contains(off shm.Offset) bool { return off.Minus(e.At) < e.Size }
 
 // Heap is what the scheduler must know of the allocator to see a block being freed.
 type Heap interface {

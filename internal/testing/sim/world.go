@@ -205,7 +205,7 @@ func (w *World) mapped(m shm.Memory, mapped bool) {
 // locate identifies an address in a way that all peers agree on: by its offset, if it is mapped.
 func (p *Peer) locate(address unsafe.Pointer) shm.Offset {
 	for _, m := range p.mappings {
-		if off := m.OffsetOf(address); off < m.Size() {
+		if off := m.OffsetOf(address); off < m.End() {
 			return off
 		}
 	}

@@ -94,14 +94,14 @@ func (c *Client[H, S]) Call(name string, call func(H) Result, model func(Result)
 	}
 	return c.record(name,
 		func() Result { return call(c.Handle) },
-		func(r Result) []Transition[object[S]] { return onContents(model(r)) })
+		func(r Result) []Transition[objectState[S]] { return onContents(model(r)) })
 }
 
 // commonRefusals are the errors that any subject's model may accept.
 var commonRefusals = []error{fs.ErrNotExist, context.Canceled, segment.ErrBusy}
 
 // record makes a call, and adds it to the history.
-func (c *Client[H, S]) record(name string, call func() Result, model func(Result) []Transition[object[S]]) Result {
+func (c *Client[H, S]) record(name string, call func() Result, model func(Result) []Transition[objectState[S]]) Result {
 	t := c.trial
 	t.world.Mark()
 	e := c.begin(name, model)
@@ -123,7 +123,7 @@ func (c *Client[H, S]) record(name string, call func() Result, model func(Result
 }
 
 // begin adds an entry that has not ended to the history.
-func (c *Client[H, S]) begin(name string, model func(Result) []Transition[object[S]]) *entry[S] {
+func (c *Client[H, S]) begin(name string, model func(Result) []Transition[objectState[S]]) *entry[S] {
 	e := &entry[S]{Entry: Entry{Name: name}, peer: c.peer, model: model}
 	c.trial.history.add(e)
 	return e
@@ -133,7 +133,7 @@ func (c *Client[H, S]) begin(name string, model func(Result) []Transition[object
 func (c *Client[H, S]) must(name string, call func() error) {
 	r := c.record(name,
 		func() Result { return Result{Err: call()} },
-		func(Result) []Transition[object[S]] { return nil })
+		func(Result) []Transition[objectState[S]] { return nil })
 	if r.Err != nil {
 		c.Failf("%s: %v", name, r.Err)
 	}
@@ -159,8 +159,8 @@ func (c *Client[H, S]) open() {
 	r := c.record("Open", func() (r Result) {
 		c.Handle, r.Err = subject.Open(c.Segment)
 		return r
-	}, func(r Result) []Transition[object[S]] {
-		return Atomic(r, func(o object[S]) (object[S], bool) {
+	}, func(r Result) []Transition[objectState[S]] {
+		return Atomic(r, func(o objectState[S]) (objectState[S], bool) {
 			if r.Err != nil {
 				return o, r.Is(segment.ErrNoSpace) && !o.exists
 			}
@@ -175,15 +175,15 @@ func (c *Client[H, S]) open() {
 }
 
 // dropOpener is the transition of a close or a death after which the object can be removed.
-func (c *Client[H, S]) dropOpener(r Result) []Transition[object[S]] {
-	return Atomic(r, func(o object[S]) (object[S], bool) {
+func (c *Client[H, S]) dropOpener(r Result) []Transition[objectState[S]] {
+	return Atomic(r, func(o objectState[S]) (objectState[S], bool) {
 		o.openers &^= 1 << c.Index
 		return o, r.Err == nil
 	})
 }
 
 // releaseHeld returns a transition for each thing that the client may hold now.
-func (c *Client[H, S]) releaseHeld() []Transition[object[S]] {
+func (c *Client[H, S]) releaseHeld() []Transition[objectState[S]] {
 	release := func(s S) []S { return c.trial.subject.Release(s, c.Index) }
 	return onContents(slices.Repeat([]Transition[S]{release}, c.Held))
 }
@@ -193,7 +193,7 @@ func (c *Client[H, S]) recordClose(name string, call func() error) {
 	releases := c.releaseHeld()
 	c.record(name,
 		func() Result { return Result{Err: call()} },
-		func(r Result) []Transition[object[S]] { return append(releases, c.dropOpener(r)...) })
+		func(r Result) []Transition[objectState[S]] { return append(releases, c.dropOpener(r)...) })
 	c.IsOpen, c.Held = false, 0
 }
 
@@ -222,16 +222,16 @@ func (c *Client[H, S]) Remove() {
 	c.Attach()
 	c.record("Remove", func() Result {
 		return Result{Err: c.trial.subject.Remove(c.Segment)}
-	}, func(r Result) []Transition[object[S]] {
+	}, func(r Result) []Transition[objectState[S]] {
 		// An overlapping Open may have made the object or taken a guard, and yet start again.
-		return Atomic(r, func(o object[S]) (object[S], bool) {
+		return Atomic(r, func(o objectState[S]) (objectState[S], bool) {
 			switch {
 			case o.openers != 0 || r.Is(segment.ErrBusy):
 				return o, r.Is(segment.ErrBusy) && (o.openers != 0 || r.Overlaps > 0)
 			case r.Is(fs.ErrNotExist):
 				return o, !o.exists
 			}
-			return object[S]{}, r.Err == nil && (o.exists || r.Overlaps > 0)
+			return objectState[S]{}, r.Err == nil && (o.exists || r.Overlaps > 0)
 		})
 	})
 }
@@ -246,8 +246,8 @@ func (c *Client[H, S]) Audit() {
 	})
 	c.record("Check", func() Result {
 		return Result{Err: c.Segment.Check()}
-	}, func(r Result) []Transition[object[S]] {
-		return Atomic(r, func(o object[S]) (object[S], bool) {
+	}, func(r Result) []Transition[objectState[S]] {
+		return Atomic(r, func(o objectState[S]) (objectState[S], bool) {
 			return o, r.Err == nil || r.Is(segment.ErrBusy) && r.Overlaps > 0
 		})
 	})
@@ -284,7 +284,7 @@ func (c *Client[H, S]) killed() {
 	death := c.begin("dies", c.dropOpener)
 	death.End = h.now()
 	releases := c.releaseHeld()
-	recovery := c.begin("awaits recovery", func(Result) []Transition[object[S]] { return releases })
+	recovery := c.begin("awaits recovery", func(Result) []Transition[objectState[S]] { return releases })
 	recovery.isRecovery = true
 }
 

@@ -30,7 +30,7 @@ type Entry struct {
 type entry[S comparable] struct {
 	Entry
 	peer         *sim.Peer
-	model        func(Result) []Transition[object[S]]
+	model        func(Result) []Transition[objectState[S]]
 	isRecovery   bool
 	cancelledAt  int  // when its context was cancelled, or zero
 	othersAsleep bool // no peer was stopped then, so all other calls were waiting too
@@ -89,7 +89,7 @@ func (h *history[S]) countOverlaps() {
 
 // searchState is a state of the model, with how far each peer has got.
 type searchState[S comparable] struct {
-	object  object[S]
+	object  objectState[S]
 	done    [maxPeers]uint16 // how many of its transitions have been linearized
 	skipped [maxPeers]bool   // it has skipped one of the call in which it was killed
 }
@@ -97,7 +97,7 @@ type searchState[S comparable] struct {
 // operation is one transition of a call, as porcupine linearizes it.
 type operation[S comparable] struct {
 	*entry[S]
-	transition Transition[object[S]]
+	transition Transition[objectState[S]]
 	index      uint16 // among its peer's transitions, which must keep their order
 }
 

@@ -8,10 +8,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/casement/casement/internal/core"
-	"github.com/casement/casement/internal/hazard"
-	"github.com/casement/casement/internal/heap"
-	"github.com/casement/casement/internal/names"
+	"github.com/casement/casement/internal/object"
+	ioffptr "github.com/casement/casement/internal/offptr"
+	isegment "github.com/casement/casement/internal/segment"
+	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/testing/sim"
 	"github.com/casement/casement/segment"
@@ -19,18 +19,18 @@ import (
 
 // Sizes, in bytes.
 const (
-	SegmentSize = core.MinSize  // of the segment in a trial
-	PageSize    = heap.PageSize // of a page of the heap
-	PageHeader  = shm.CacheLine // what a run of pages spends before its block
+	SegmentSize = isegment.MinSize // of the segment in a trial
+	PageSize    = heap.PageSize    // of a page of the heap
+	PageHeader  = shm.CacheLine    // what a run of pages spends before its block
 )
 
 // SegmentPath returns the file of a named segment.
-func SegmentPath(name string) (string, error) { return core.Path(name) }
+func SegmentPath(name string) (string, error) { return isegment.Path(name) }
 
-func inside(s *segment.Segment) *core.Segment { return (*core.Segment)(s) }
+func inside(s *segment.Segment) *isegment.Segment { return object.Of(s).Segment }
 
 // tick does one round of the background maintenance, which a simulated peer lacks.
-func tick(s *segment.Segment) error { return inside(s).Tick() }
+func tick(s *segment.Segment) error { return object.Of(s).Maintenance.Tick() }
 
 // Block is a block of the heap that is in use.
 type Block struct {
@@ -38,10 +38,10 @@ type Block struct {
 	state    heap.State
 }
 
-func (b Block) retired() bool { return b.state.Kind() == heap.Retired }
+func (b Block) retired() bool { return b.state.Status() == heap.Retired }
 
 func blocksInUse(s *segment.Segment) (blocks []Block) {
-	for b := range inside(s).Env().Heap.Blocks(0, heap.AllPages) {
+	for b := range inside(s).Heap.AllBlocks() {
 		blocks = append(blocks, Block{int(b.At), int(b.Size), b.State})
 	}
 	return blocks
@@ -49,25 +49,27 @@ func blocksInUse(s *segment.Segment) (blocks []Block) {
 
 // allocBlock allocates a block without first recovering anything to make room.
 func allocBlock(s *segment.Segment, size int) (Block, error) {
-	at, err := inside(s).Env().Heap.Alloc(nil, heap.Request{Size: shm.Offset(size), State: heap.User})
+	at, err := inside(s).Heap.Alloc(nil, heap.Request{Size: shm.Size(size), State: heap.LooseState})
 	if err != nil {
 		return Block{}, err
 	}
-	return Block{int(at), int(heap.Fit(shm.Offset(size))), heap.User}, nil
+	return Block{int(at), int(heap.RoundUp(shm.Size(size))), heap.LooseState}, nil
 }
 
-func freeBlock(s *segment.Segment, b Block) error { return inside(s).Free(shm.Offset(b.At)) }
+func freeBlock(s *segment.Segment, b Block) error {
+	return object.Of(s).Allocator.FreeLoose(shm.Offset(b.At))
+}
 
 // allocWholeHeap allocates the largest block that an empty heap has room for.
 func allocWholeHeap(s *segment.Segment) error {
-	_, err := inside(s).New(inside(s).Env().Heap.Largest(), false)
+	_, err := inside(s).Heap.Alloc(nil, heap.Request{Size: inside(s).Heap.Largest(), State: heap.LooseState})
 	return err
 }
 
 // checkPageOwners verifies that no dead peer owns a page. It recovers nothing.
 func checkPageOwners(s *segment.Segment) error {
-	for id := range inside(s).Env().Heap.Holders() {
-		if !inside(s).Alive(id) {
+	for id := range inside(s).Heap.Owners() {
+		if !inside(s).Peers.Alive(id) {
 			return fmt.Errorf("the dead peer %#x still owns a page", id)
 		}
 	}
@@ -77,9 +79,9 @@ func checkPageOwners(s *segment.Segment) error {
 // checkGuardOwners verifies that no dead peer owns a guard. It recovers nothing.
 func checkGuardOwners(s *segment.Segment) error {
 	var found error
-	err := inside(s).Each(func(e names.Entry, _ *hazard.Guard) {
-		for at, guard := range e.Domain().Shared.Records(inside(s).Mem()) {
-			if id := guard.Owner(); id != 0 && !inside(s).Alive(id) {
+	err := object.Of(s).Directory.Each(func(e object.Entry, _ *ioffptr.Guard) {
+		for at, guard := range e.Domain().Guards.All(inside(s).Mem) {
+			if id := guard.Owner(); id != 0 && !inside(s).Peers.Alive(id) {
 				found = fmt.Errorf("the dead peer %#x still owns the guard at %#x", id, at)
 			}
 		}
@@ -88,24 +90,24 @@ func checkGuardOwners(s *segment.Segment) error {
 }
 
 // heapView shows the scheduler which blocks are freed, so that it can poison them.
-type heapView struct{ env *hazard.Env }
+type heapView struct{ segment *isegment.Segment }
 
-func viewHeap(s *segment.Segment) sim.Heap { return heapView{inside(s).Env()} }
+func viewHeap(s *segment.Segment) sim.Heap { return heapView{inside(s)} }
 
 func (v heapView) AppendFreeable(blocks []sim.Extent, word shm.Offset) []sim.Extent {
 	if word%PageSize >= PageHeader { // it is not a block's state word
 		return blocks
 	}
-	page := v.env.Heap.PageOf(word)
-	for b := range v.env.Heap.Blocks(page, page) {
+	page := v.segment.Heap.PageOf(word)
+	for b := range v.segment.Heap.Blocks(page, page) {
 		blocks = append(blocks, sim.Extent{At: b.At, Size: b.Size})
 	}
 	return blocks
 }
 
 func (v heapView) IsFree(b sim.Extent) bool {
-	state, _ := v.env.Heap.Lookup(b.At)
+	state, _ := v.segment.Heap.Lookup(b.At)
 	return state == heap.Free
 }
 
-func (v heapView) Bytes(b sim.Extent) []byte { return v.env.Mem.Bytes(b.At, b.Size) }
+func (v heapView) Bytes(b sim.Extent) []byte { return v.segment.Mem.Bytes(b.At, b.Size) }

@@ -54,19 +54,19 @@ func AtomicUnlessFull[S any](r Result, f func(S) (next S, right bool)) []Transit
 	return Atomic(r, f)
 }
 
-// object is the model of a named object whose contents are an S.
-type object[S comparable] struct {
+// objectState is the model of a named object whose contents are an S.
+type objectState[S comparable] struct {
 	exists   bool
 	openers  uint16 // a bit for each peer that has it open
 	contents S
 }
 
 // onContents turns transitions of the contents into transitions of the object.
-func onContents[S comparable](transitions []Transition[S]) (lifted []Transition[object[S]]) {
+func onContents[S comparable](transitions []Transition[S]) (lifted []Transition[objectState[S]]) {
 	for _, transition := range transitions {
-		lifted = append(lifted, func(o object[S]) (next []object[S]) {
+		lifted = append(lifted, func(o objectState[S]) (next []objectState[S]) {
 			for _, contents := range transition(o.contents) {
-				next = append(next, object[S]{o.exists, o.openers, contents})
+				next = append(next, objectState[S]{o.exists, o.openers, contents})
 			}
 			return next
 		})

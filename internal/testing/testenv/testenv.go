@@ -143,7 +143,7 @@ func AwaitSleepers(t Reporter, n int) {
 	t.Helper()
 	Eventually(t, "the waiters sleep", func() bool {
 		all := stacks()
-		return strings.Count(all, "wait.(*Waiter).Pause(") >= n && strings.Contains(all, "wait.(*Gate).doze(")
+		return strings.Count(all, "sync.(*Waiter).Pause(") >= n && strings.Contains(all, "sync.(*WaitQueue).futexWait(")
 	})
 }
 

@@ -5,14 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 
-	"github.com/casement/casement/internal/core"
 	"github.com/casement/casement/internal/fault"
-	"github.com/casement/casement/internal/fifo"
 	"github.com/casement/casement/internal/layout"
-	"github.com/casement/casement/internal/names"
-	"github.com/casement/casement/internal/table"
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/structures"
+	"github.com/casement/casement/internal/structures/keyed"
+	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/window/internal/message"
 	"github.com/casement/casement/window/internal/transport"
 )
@@ -20,8 +19,7 @@ import (
 // container is a queue, list or map that the agent has open for one caller.
 type container interface {
 	serve(req transport.Request, c *caller, o op, r *message.Reader) ([]byte, error)
-	Len() (int, error)
-	Close() error
+	object.Container
 }
 
 func (s *Server) serveContainer(req transport.Request, c *caller, o op, r *message.Reader) ([]byte, error) {
@@ -54,7 +52,7 @@ func (s *Server) serveContainer(req transport.Request, c *caller, o op, r *messa
 }
 
 func (s *Server) open(r *message.Reader) (container, error) {
-	kind, name, limit := names.Kind(r.Int()), r.Text(), int(r.Int())
+	tag, name, limit := object.Tag(r.Int()), r.Text(), int(r.Int())
 	var types []*layout.Type
 	for _, descriptor := range r.Rest() {
 		t, err := layout.Parse(descriptor)
@@ -63,21 +61,27 @@ func (s *Server) open(r *message.Reader) (container, error) {
 		}
 		types = append(types, t)
 	}
-	switch seg := (*core.Segment)(s.segment); {
-	case r.End() != nil || seg == nil:
-	case kind == names.Queue && len(types) == 1:
-		q, err := fifo.Open(seg, name, types[0], limit)
-		return &servedQueue{Queue: q, deliveries: map[int64]fifo.Ticket{}}, err
-	case (kind == names.List || kind == names.Map) && len(types) == 2:
-		t, err := table.Open(seg, kind, name, types[0], types[1])
-		return &servedKeyed{Table: t, hashed: kind == names.Map}, err
+	kind := structures.Kinds.Find(tag)
+	if r.End() != nil || s.segment == nil || kind == nil || len(types) != len(kind.Roles()) {
+		return nil, message.ErrMalformed
 	}
-	return nil, message.ErrMalformed
+	opened, err := kind.Open(object.Of(s.segment), name, object.Options{Types: types, Limit: limit})
+	if err != nil {
+		return nil, err
+	}
+	switch raw := opened.(type) {
+	case *iqueue.Raw:
+		return &servedQueue{Raw: raw, deliveries: map[int64]iqueue.Receipt{}}, nil
+	case *keyed.Raw:
+		return servedKeyed{raw}, nil
+	}
+	return nil, errors.Join(message.ErrMalformed, opened.Close())
 }
 
+// malformed makes bytes that do not fit their type the fault of the request.
 func malformed(cause error) error {
-	if cause == nil {
-		return nil
+	if !errors.Is(cause, layout.ErrMalformed) {
+		return cause
 	}
 	return fmt.Errorf("%w: %w", message.ErrMalformed, cause)
 }
@@ -92,8 +96,8 @@ type Handle struct {
 }
 
 // Open finds or constructs a container. Once life ends, calls fail with ErrClosed.
-func (c *Client) Open(ctx, life context.Context, server int, kind names.Kind, name string, limit int, types ...*layout.Type) (*Handle, error) {
-	w := opOpen.begin(nil).Int(int64(kind)).Text(name).Int(int64(limit))
+func (c *Client) Open(ctx, life context.Context, server int, kind object.Kind, name string, limit int, types ...*layout.Type) (*Handle, error) {
+	w := opOpen.begin(nil).Int(int64(object.TagOf(kind))).Text(name).Int(int64(limit))
 	for _, t := range types {
 		w = w.Bytes(t.Marshal())
 	}
@@ -119,12 +123,11 @@ func (h *Handle) callNoWait(w message.Writer) ([]byte, error) { return h.call(co
 
 // Wrap says where an error arose, unless it is one that comes bare.
 func (h *Handle) Wrap(err error) error {
-	switch err { //nolint:errorlint // only these themselves
-	case nil, io.EOF, fifo.ErrEmpty, fifo.ErrFull:
-		return err
-	}
 	if errors.Is(err, context.Canceled) && h.life.Err() != nil { // by our own Disconnect
 		err = fault.ErrClosed
+	}
+	if fault.IsBare(err) {
+		return err
 	}
 	return fmt.Errorf("window: %.300q on the node of rank %d: %w", h.name, h.server, err)
 }

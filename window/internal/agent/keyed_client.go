@@ -6,7 +6,7 @@ import (
 	"io/fs"
 
 	"github.com/casement/casement/internal/layout"
-	"github.com/casement/casement/internal/table"
+	"github.com/casement/casement/internal/structures/keyed"
 	"github.com/casement/casement/window/internal/message"
 )
 
@@ -14,13 +14,12 @@ import (
 type Keyed[K comparable, V any, Op ~int] struct {
 	*Handle
 	Values *layout.Codec[V]
-	Split  func(K) (table.Key, error) // encodes a key
-	Join   func(table.Key) (K, error) // decodes one
+	Keys   keyed.Keys[K]
 }
 
 // callWithKey makes a request about a key. The reply ends with an entry.
 func (t *Keyed[K, V, Op]) callWithKey(o op, k K, rest message.Writer) (done bool, e entry, err error) {
-	key, err := t.Split(k)
+	key, err := t.Keys.Encode(k, new([]byte))
 	if err != nil {
 		return false, e, t.Wrap(err)
 	}
@@ -91,15 +90,15 @@ func (t *Keyed[K, V, Op]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, er
 		}
 		v, action := f(old, loaded)
 		next := &v
-		switch table.Op(action) {
-		case table.Keep:
+		switch keyed.Op(action) {
+		case keyed.Keep:
 			return old, nil
-		case table.Delete:
+		case keyed.Delete:
 			v, next = zero, nil
 			if !loaded {
 				return zero, nil
 			}
-		case table.Set:
+		case keyed.Set:
 		default:
 			return zero, t.Wrap(fmt.Errorf("%w: there is no operation %d", fs.ErrInvalid, action))
 		}
@@ -112,18 +111,18 @@ func (t *Keyed[K, V, Op]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, er
 }
 
 // Range calls f for each key, fetching them a page at a time.
-func (t *Keyed[K, V, Op]) Range(f func(K, V) bool) error { return t.scan(table.Key{}, f) }
+func (t *Keyed[K, V, Op]) Range(f func(K, V) bool) error { return t.scan(keyed.Key{}, f) }
 
 // RangeFrom is Range for the keys of a list that are at least from.
 func (t *Keyed[K, V, Op]) RangeFrom(from K, f func(K, V) bool) error {
-	key, err := t.Split(from)
+	key, err := t.Keys.Encode(from, new([]byte))
 	if err != nil {
 		return t.Wrap(err)
 	}
 	return t.scan(key, f)
 }
 
-func (t *Keyed[K, V, Op]) scan(from table.Key, f func(K, V) bool) error {
+func (t *Keyed[K, V, Op]) scan(from keyed.Key, f func(K, V) bool) error {
 	for more := true; more; {
 		reply, err := t.callNoWait(writeKey(t.begin(opScan), from))
 		if err != nil {
@@ -132,7 +131,7 @@ func (t *Keyed[K, V, Op]) scan(from table.Key, f func(K, V) bool) error {
 		r := message.Read(reply)
 		more, from = r.Bool(), readKey(r)
 		for r.More() {
-			k, err := t.Join(readKey(r))
+			k, err := t.Keys.Decode(readKey(r))
 			v, _, err := t.decode(entry{true, r.Bytes()}, t.Wrap(corrupt(err)))
 			if err != nil || !f(k, v) {
 				return err

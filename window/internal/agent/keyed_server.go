@@ -2,9 +2,8 @@ package agent
 
 import (
 	"bytes"
-	"cmp"
 
-	"github.com/casement/casement/internal/table"
+	"github.com/casement/casement/internal/structures/keyed"
 	"github.com/casement/casement/window/internal/message"
 	"github.com/casement/casement/window/internal/transport"
 )
@@ -12,10 +11,7 @@ import (
 // scanBytes is about how many bytes of entries a scan returns.
 const scanBytes = 64 << 10
 
-type servedKeyed struct {
-	*table.Table
-	hashed bool // it is a map, not a list
-}
+type servedKeyed struct{ *keyed.Raw }
 
 // entry is a key's value, or the lack of one.
 type entry struct {
@@ -31,13 +27,13 @@ func (e entry) equal(other entry) bool {
 
 func readEntry(r *message.Reader) entry { return entry{r.Bool(), r.Bytes()} }
 
-func writeKey(w message.Writer, k table.Key) message.Writer {
+func writeKey(w message.Writer, k keyed.Key) message.Writer {
 	return w.Int(int64(k.Order)).Bytes(k.Bytes)
 }
 
-func readKey(r *message.Reader) table.Key { return table.Key{Order: uint64(r.Int()), Bytes: r.Bytes()} }
+func readKey(r *message.Reader) keyed.Key { return keyed.Key{Order: uint64(r.Int()), Bytes: r.Bytes()} }
 
-func (t *servedKeyed) serve(_ transport.Request, _ *caller, o op, r *message.Reader) ([]byte, error) {
+func (t servedKeyed) serve(_ transport.Request, _ *caller, o op, r *message.Reader) ([]byte, error) {
 	switch key := readKey(r); {
 	case o == opChange:
 		return t.change(key, r)
@@ -53,24 +49,21 @@ func (t *servedKeyed) serve(_ transport.Request, _ *caller, o op, r *message.Rea
 }
 
 // change gives a key a new entry, if it has the expected one or none is expected.
-func (t *servedKeyed) change(key table.Key, r *message.Reader) ([]byte, error) {
+func (t servedKeyed) change(key keyed.Key, r *message.Reader) ([]byte, error) {
 	conditional, expected, next, wantFormer := r.Bool(), readEntry(r), readEntry(r), r.Bool()
 	if err := r.End(); err != nil {
 		return nil, err
 	}
-	action := table.Delete
+	action := keyed.Delete
 	if next.found {
-		action = table.Set
-		if err := cmp.Or(t.verifyKey(key), t.ValueType.Verify(next.value)); err != nil {
-			return nil, malformed(err)
-		}
+		action = keyed.Set
 	}
 	reply := smallBuffer()
-	err := t.Update(key, func(value []byte, found bool) ([]byte, table.Op) {
+	err := t.Update(key, func(value []byte, found bool) ([]byte, keyed.Op) {
 		former := entry{found, value}
 		if conditional && !former.equal(expected) {
 			reply = former.write(reply[:0].Bool(false))
-			return nil, table.Keep
+			return nil, keyed.Keep
 		}
 		if !wantFormer {
 			former = entry{}
@@ -78,24 +71,13 @@ func (t *servedKeyed) change(key table.Key, r *message.Reader) ([]byte, error) {
 		reply = former.write(reply[:0].Bool(true))
 		return next.value, action
 	})
-	return reply, err
+	return reply, malformed(err)
 }
 
-// verifyKey checks a key by printing it as JSON, which parses it and needs no Go type.
-func (t *servedKeyed) verifyKey(key table.Key) (err error) {
-	var scratch [128]byte
-	if t.hashed {
-		_, err = t.KeyType.AppendKeyJSON(scratch[:0], key.Bytes)
-	} else {
-		_, err = t.KeyType.AppendOrderedJSON(scratch[:0], key.Order, key.Bytes)
-	}
-	return err
-}
-
-func (t *servedKeyed) scan(from table.Key) ([]byte, error) {
+func (t servedKeyed) scan(from keyed.Key) ([]byte, error) {
 	var entries message.Writer
-	reply := writeKey(smallBuffer().Bool(false), table.Key{})
-	err := t.Range(from, func(key table.Key, value []byte) bool {
+	reply := writeKey(smallBuffer().Bool(false), keyed.Key{})
+	err := t.Range(from, func(key keyed.Key, value []byte) bool {
 		if len(entries) >= scanBytes {
 			reply = writeKey(reply[:0].Bool(true), key)
 			return false

@@ -10,16 +10,17 @@ import (
 	"sync"
 
 	"github.com/casement/casement/internal/fault"
-	"github.com/casement/casement/internal/fifo"
+	"github.com/casement/casement/internal/layout"
+	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/window/internal/message"
 	"github.com/casement/casement/window/internal/transport"
 )
 
 type servedQueue struct {
-	*fifo.Queue
+	*iqueue.Raw
 
 	mu         sync.Mutex
-	deliveries map[int64]fifo.Ticket // receipts stay here, so that a caller cannot forge one
+	deliveries map[int64]iqueue.Receipt // receipts stay here, so that a caller cannot forge one
 	lastID     int64
 }
 
@@ -61,7 +62,7 @@ func serveTake(
 	if err := r.End(); err != nil {
 		return nil, err
 	}
-	if reply, err := take(c.life, false); !wait || !errors.Is(err, fifo.ErrEmpty) {
+	if reply, err := take(c.life, false); !wait || !errors.Is(err, fault.ErrEmpty) {
 		return reply, err
 	}
 	return c.replyLater(req, func(ctx context.Context) ([]byte, error) { return take(ctx, true) })
@@ -69,21 +70,22 @@ func serveTake(
 
 func (q *servedQueue) pop(ctx context.Context, wait bool, most int) ([]byte, error) {
 	var w message.Writer
-	_, err := q.PopFunc(ctx, wait, most, func(messages []byte, n int) { w = batch{n, messages}.write(w) })
+	_, err := q.PopBatch(ctx, wait, most, func(messages []byte, n int) { w = batch{n, messages}.write(w) })
 	return w, err
 }
 
 func (q *servedQueue) receive(ctx context.Context, wait bool) ([]byte, error) {
-	var value []byte
-	receipt, err := q.Receive(ctx, wait, func(message []byte) { value = bytes.Clone(message) })
+	taken, err := q.Take(ctx, iqueue.Lease|iqueue.WaitIf(wait), 1)
 	if err != nil {
 		return nil, err
 	}
+	defer taken.Done()
+	receipt := taken.Receipt()
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.lastID++
 	q.deliveries[q.lastID] = receipt
-	return message.Writer(nil).Int(q.lastID).Int(int64(receipt.Attempts)).Bytes(value), nil
+	return message.Writer(nil).Int(q.lastID).Int(int64(receipt.Attempts)).Bytes(taken.Bytes()), nil
 }
 
 func (q *servedQueue) settle(r *message.Reader) error {
@@ -111,40 +113,34 @@ type pushProgress struct {
 }
 
 func (q *servedQueue) push(req transport.Request, c *caller, r *message.Reader) ([]byte, error) {
-	wait, width := r.Bool(), q.Type.Width()
+	wait := r.Bool()
 	var p pushProgress
 	for r.More() {
-		next := readBatch(r)
-		if width >= 0 && len(next.data) != next.count*width || width < 0 && next.count != 1 {
-			return nil, message.ErrMalformed
-		}
-		if width < 0 {
-			if err := q.Type.Verify(next.data); err != nil {
-				return nil, malformed(err)
-			}
-		}
-		p.batches = append(p.batches, next)
+		p.batches = append(p.batches, readBatch(r))
 	}
 	if err := r.End(); err != nil {
 		return nil, err
 	}
-	err := p.advance(c.life, q.Queue, false)
-	if !wait || !errors.Is(err, fifo.ErrFull) && !errors.Is(err, fault.ErrNoSpace) {
+	err := p.advance(c.life, q.Raw, false)
+	if errors.Is(err, layout.ErrMalformed) {
+		return nil, malformed(err)
+	}
+	if !wait || !errors.Is(err, fault.ErrFull) && !errors.Is(err, fault.ErrNoSpace) {
 		return p.reply(err), nil
 	}
 	for i := range p.batches {
 		p.batches[i].data = bytes.Clone(p.batches[i].data)
 	}
-	return c.replyLater(req, func(ctx context.Context) ([]byte, error) { return p.reply(p.advance(ctx, q.Queue, true)), nil })
+	return c.replyLater(req, func(ctx context.Context) ([]byte, error) { return p.reply(p.advance(ctx, q.Raw, true)), nil })
 }
 
-func (p *pushProgress) advance(ctx context.Context, q *fifo.Queue, wait bool) error {
+func (p *pushProgress) advance(ctx context.Context, q *iqueue.Raw, wait bool) error {
 	for ; len(p.batches) > 0; p.batches = p.batches[1:] {
 		first := &p.batches[0]
 		n, err := q.Push(ctx, wait, first.data, first.count)
 		p.done += n
 		if err != nil {
-			first.data, first.count = first.data[n*max(q.Type.Width(), 0):], first.count-n
+			first.data, first.count = first.data[n*max(q.Type().Width(), 0):], first.count-n
 			return err
 		}
 	}

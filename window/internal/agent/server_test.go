@@ -14,9 +14,11 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/casement/casement/internal/layout"
-	"github.com/casement/casement/internal/names"
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/structures/keyed"
+	ilist "github.com/casement/casement/internal/structures/list"
+	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/internal/sys"
-	"github.com/casement/casement/internal/table"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
@@ -87,8 +89,8 @@ func newFixture(t testing.TB) *fixture {
 		}
 	})
 	client, notes := NewClient(f.endpoint), must(layout.NewCodec[note]()).Type()
-	must(client.Open(t.Context(), t.Context(), 0, names.Queue, "queue", 0, notes))
-	must(client.Open(t.Context(), t.Context(), 0, names.List, "list", 0, must(layout.NewOrdered[int32]()).Type(), notes))
+	must(client.Open(t.Context(), t.Context(), 0, iqueue.Kind, "queue", 0, notes))
+	must(client.Open(t.Context(), t.Context(), 0, ilist.Kind, "list", 0, must(layout.NewOrdered[int32]()).Type(), notes))
 	return f
 }
 
@@ -125,14 +127,14 @@ func push(value []byte) message.Writer {
 	return batch{1, value}.write(opPush.begin(nil).Int(theQueue).Bool(false))
 }
 
-func store(key table.Key, value []byte) message.Writer {
+func store(key keyed.Key, value []byte) message.Writer {
 	w := writeKey(opChange.begin(nil).Int(theList), key).Bool(false)
 	return entry{true, value}.write(entry{}.write(w)).Bool(true)
 }
 
 var (
 	aNote = must(layout.NewCodec[note]()).Append(nil, &note{"title", time.Unix(1, 2)})
-	aKey  = table.Key{Order: 1<<63 + 5}
+	aKey  = keyed.Key{Order: 1<<63 + 5}
 	aWord = bytes.Repeat([]byte{1}, 8)
 )
 
@@ -144,7 +146,7 @@ func soundRequests() []message.Writer {
 		push(aNote), opReceive.begin(nil).Int(theQueue).Bool(true), opSettle.begin(nil).Int(theQueue).Int(1).Bool(false),
 		opPop.begin(nil).Int(theQueue).Bool(true).Int(3), opLen.begin(nil).Int(theList),
 		store(aKey, aNote), writeKey(opLoad.begin(nil).Int(theList), aKey), writeKey(opScan.begin(nil).Int(theList), aKey),
-		opOpen.begin(nil).Int(int64(names.Queue)).Text("other").Int(0).Bytes(must(layout.Flat[int]()).Marshal()),
+		opOpen.begin(nil).Int(int64(object.TagOf(iqueue.Kind))).Text("other").Int(0).Bytes(must(layout.Flat[int]()).Marshal()),
 	}
 }
 
@@ -167,14 +169,14 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		{onWindow(opAtomic).Int(3).Int(0).Int(1).Int(0), message.ErrMalformed},
 		{onWindow(opAccumulate).Int(0).Bool(false).Int(0).Bytes(aWord[:7]), message.ErrMisaligned},
 		{onWindow(opUnlock).Bool(false), message.ErrNotLocked},
-		{opOpen.begin(nil).Int(int64(names.Queue)).Text("q").Int(0).Text("no type"), message.ErrMalformed},
-		{opOpen.begin(nil).Int(int64(names.Queue)).Text("queue").Int(0), message.ErrMalformed},
+		{opOpen.begin(nil).Int(int64(object.TagOf(iqueue.Kind))).Text("q").Int(0).Text("no type"), message.ErrMalformed},
+		{opOpen.begin(nil).Int(int64(object.TagOf(iqueue.Kind))).Text("queue").Int(0), message.ErrMalformed},
 		{opLen.begin(nil).Int(9), segment.ErrClosed},
 		{opPop.begin(nil).Int(theList).Bool(false).Int(1), message.ErrMalformed},
 		{opSettle.begin(nil).Int(theQueue).Int(1).Bool(true), fs.ErrInvalid},
 		{push(aNote[1:]), message.ErrMalformed},
 		{store(aKey, aNote[1:]), message.ErrMalformed},
-		{store(table.Key{}, aNote), message.ErrMalformed},
+		{store(keyed.Key{}, aNote), message.ErrMalformed},
 	} {
 		if _, err := f.endpoint.Call(t.Context(), 0, c.request); !errors.Is(err, c.want) {
 			t.Errorf("request %d: got %v, want %v", i, err, c.want)

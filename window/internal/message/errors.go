@@ -8,7 +8,6 @@ import (
 	"io/fs"
 
 	"github.com/casement/casement/internal/fault"
-	"github.com/casement/casement/internal/fifo"
 )
 
 // Package window exports these and documents them.
@@ -34,7 +33,7 @@ var causes = [...]error{
 	fault.ErrClosed, fault.ErrNoSpace, fault.ErrCorrupt, fault.ErrVersion, fault.ErrTypeMismatch,
 	fault.ErrNotSymmetric, fault.ErrBusy,
 	context.Canceled, io.EOF, fs.ErrInvalid, fs.ErrExist, fs.ErrNotExist, fs.ErrPermission,
-	fifo.ErrEmpty, fifo.ErrFull, fifo.ErrSendClosed,
+	fault.ErrEmpty, fault.ErrFull, fault.ErrSendClosed,
 }
 
 // Error appends an error, which may be nil.

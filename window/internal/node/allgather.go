@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/casement/casement/internal/shm"
-	"github.com/casement/casement/internal/wait"
+	isync "github.com/casement/casement/internal/sync"
 )
 
 // An all-gather goes in numbered rounds. In each, a member writes a slot and a
@@ -49,9 +49,9 @@ func (a *Arena) Contribute(tag Tag, total int, data []byte) {
 	// Others are polling this cache line, so each needless store could cost a miss.
 	if was, length, _ := a.Read(a.self); was != tag || length != uint64(total) {
 		for k, v := range tag {
-			s.tag[k].Publish(v)
+			s.tag[k].StoreRelease(v)
 		}
-		s.total.Publish(uint64(total))
+		s.total.StoreRelease(uint64(total))
 	}
 	shm.RaceRelease(raceKey)
 	s.round.Store(a.round)
@@ -79,16 +79,16 @@ func (a *Arena) Await(ctx context.Context) (absent int, err error) {
 
 func (a *Arena) awaitOne(ctx context.Context, i int) (absent int, err error) {
 	if a.waitQueues[i] == nil {
-		a.waitQueues[i] = wait.NewGate(a.life, a.mapping, &a.records[i].arrived)
+		a.waitQueues[i] = isync.NewWaitQueue(a.life, a.mapping, &a.records[i].arrived)
 	}
-	w := wait.Waiter{Gate: a.waitQueues[i]}
+	w := isync.Waiter{Queue: a.waitQueues[i]}
 	defer w.Done()
 	for {
 		w.Arm()
 		if a.hasArrived(i) {
 			return -1, nil
 		}
-		if w.Drowsy() {
+		if w.AboutToPark() {
 			if absent := a.findDeparted(i); absent >= 0 {
 				return absent, nil
 			}

@@ -18,8 +18,8 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/shm"
+	isync "github.com/casement/casement/internal/sync"
 	"github.com/casement/casement/internal/sys"
-	"github.com/casement/casement/internal/wait"
 )
 
 // MaxMembers is the most ranks that one node can have.
@@ -47,8 +47,8 @@ const (
 
 // record is the shared state of one member. Each group of fields has a cache line to itself.
 type record struct {
-	state    shm.Word[state] // advanced by the member, or by whoever finds it dead
-	arrived  wait.Signal     // notified when the member enters a round, and when any member leaves
+	state    shm.Word[state]  // advanced by the member, or by whoever finds it dead
+	arrived  isync.EventCount // notified when the member enters a round, and when any member leaves
 	_        [6]uint64
 	doorbell shm.Counter // set by the member's poller before it sleeps, and cleared by a sender
 	_        [7]uint64
@@ -68,14 +68,16 @@ type Arena struct {
 	file *sys.File    // nil once closed
 
 	// Only the one goroutine that is in a collective call uses these.
-	round      uint64       // the last round that this member entered
-	waitQueues []*wait.Gate // by member, for its arrival; made on first use
-	next       shm.Offset   // where the next region begins; every member computes the same
+	round      uint64             // the last round that this member entered
+	waitQueues []*isync.WaitQueue // by member, for its arrival; made on first use
+	next       shm.Offset         // where the next region begins; every member computes the same
 }
 
-func layOut(members int) (buffersAt, size shm.Offset) {
-	buffersAt = shm.SizeOf[header]() + shm.Offset(members)*shm.SizeOf[record]()
-	return buffersAt, buffersAt + 2*shm.Offset(members)*shm.SizeOf[buffer]()
+const recordsAt = shm.Offset(unsafe.Sizeof(header{}))
+
+func layOut(members int) (buffersAt shm.Offset, size shm.Size) {
+	buffersAt = recordsAt.Plus(shm.Size(members) * shm.SizeOf[record]())
+	return buffersAt, buffersAt.Plus(2 * shm.Size(members) * shm.SizeOf[buffer]()).Minus(0)
 }
 
 // Format makes an arena of an empty file, which it takes over. job is a random
@@ -122,10 +124,10 @@ func attach(file *sys.File, members int) (*Arena, error) {
 		return nil, err
 	}
 	a := &Arena{
-		mapping: m, file: file, self: -1, next: shm.Align(size, granule),
-		records:    shm.Array[record](m.Memory, shm.SizeOf[header](), members),
+		mapping: m, file: file, self: -1, next: shm.Offset(shm.Align(size, granule)),
+		records:    shm.Array[record](m.Memory, recordsAt, members),
 		buffers:    shm.Array[buffer](m.Memory, buffersAt, 2*members),
-		waitQueues: make([]*wait.Gate, members),
+		waitQueues: make([]*isync.WaitQueue, members),
 	}
 	a.life, a.end = context.WithCancel(context.Background())
 	return a, nil

@@ -22,7 +22,7 @@ type FastPath struct {
 	partControls []control
 
 	// Copies of the Plan's fields.
-	partSize, stride shm.Offset
+	partSize, stride shm.Size
 	spans            []span
 }
 
@@ -50,11 +50,11 @@ func (f *FastPath) Index(rank int) (i uint64, ok bool) {
 // Bytes8 returns the eight bytes at disp for a result of Index, or nil if they are
 // out of range.
 func (f *FastPath) Bytes8(i uint64, disp int64) *[8]byte {
-	s := span{shm.Offset(i) * f.stride, f.partSize}
+	s := span{shm.Offset(shm.Size(i) * f.stride), f.partSize}
 	if f.spans != nil {
 		s = f.spans[i]
 	}
-	if disp < 0 || shm.Offset(disp)+8 > s.size {
+	if disp < 0 || shm.Size(disp)+8 > s.size {
 		return nil
 	}
 	return (*[8]byte)(f.parts.Part(s.at+shm.Offset(disp), 8).Base())

@@ -4,7 +4,7 @@ import (
 	"context"
 	"math/bits"
 
-	"github.com/casement/casement/internal/wait"
+	isync "github.com/casement/casement/internal/sync"
 	"github.com/casement/casement/window/internal/message"
 )
 
@@ -43,7 +43,7 @@ type Hold struct {
 
 // lock is this process's side of one part's lock.
 type lock struct {
-	waitQueue *wait.Gate
+	waitQueue *isync.WaitQueue
 	holds     map[Hold]int // how many times each is held
 	readers   int          // how many of those holds are shared
 	users     int          // holds plus waiters; the entry is dropped at zero
@@ -79,9 +79,9 @@ func (r *Region) Lock(ctx, life context.Context, i int, h Hold) (ownerDied bool,
 
 // acquire spins for the lock, and then sleeps for it. The caller holds r.mu.
 func (r *Region) acquire(ctx, life context.Context, a *attempt) error {
-	w := wait.Waiter{Gate: a.lock.waitQueue, Own: true}
+	w := isync.Waiter{Queue: a.lock.waitQueue, OwnCondition: true}
 	defer w.Done()
-	for !w.Drowsy() {
+	for !w.AboutToPark() {
 		if r.tryLock(a) {
 			return nil
 		}
@@ -106,7 +106,7 @@ func (r *Region) acquire(ctx, life context.Context, a *attempt) error {
 }
 
 // pauseUnlocked lets go of r.mu while it pauses.
-func (r *Region) pauseUnlocked(ctx context.Context, w *wait.Waiter) error {
+func (r *Region) pauseUnlocked(ctx context.Context, w *isync.Waiter) error {
 	r.mu.Unlock()
 	defer r.mu.Lock()
 	return w.Pause(ctx, 1)
@@ -228,7 +228,7 @@ func (r *Region) unlock(i int, l *lock, h Hold, next writer) {
 func (r *Region) addUser(i int) *lock {
 	l := r.locks[i]
 	if l == nil {
-		l = &lock{waitQueue: wait.NewGate(r.life, r.mapping, &r.controls[i].unlocked), holds: map[Hold]int{}}
+		l = &lock{waitQueue: isync.NewWaitQueue(r.life, r.mapping, &r.controls[i].unlocked), holds: map[Hold]int{}}
 		if r.locks == nil {
 			r.locks = map[int]*lock{}
 		}

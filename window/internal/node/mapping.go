@@ -20,8 +20,8 @@ type mapping struct {
 	refs atomic.Int64 // one for the owner, and one for each goroutine asleep on a word in it
 }
 
-func mapRange(file *sys.File, address uintptr, at, size shm.Offset) (*mapping, error) {
-	mem, err := file.MapRange(address, at, uint64(size))
+func mapRange(file *sys.File, address uintptr, at shm.Offset, size shm.Size) (*mapping, error) {
+	mem, err := file.MapRange(address, at, size)
 	if err != nil {
 		return nil, err
 	}

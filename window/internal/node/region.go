@@ -7,20 +7,20 @@ import (
 	"sync/atomic"
 
 	"github.com/casement/casement/internal/shm"
+	isync "github.com/casement/casement/internal/sync"
 	"github.com/casement/casement/internal/sys"
-	"github.com/casement/casement/internal/wait"
 )
 
 // control is the shared record of one member's part of a window.
 type control struct {
 	// For Region.Await. Only the part's owner writes watched and seen.
-	changed wait.Signal     // notified when the watched word may have changed
-	watched shm.Word[watch] // which word of the part the owner sleeps on
-	seen    shm.Counter     // that word's value when the owner last looked
+	changed isync.EventCount // notified when the watched word may have changed
+	watched shm.Word[watch]  // which word of the part the owner sleeps on
+	seen    shm.Counter      // that word's value when the owner last looked
 	_       [5]uint64
 
 	writer   shm.Word[writer] // who claims or holds the exclusive lock
-	unlocked wait.Signal      // notified when a claim or a reader's bit is cleared
+	unlocked isync.EventCount // notified when a claim or a reader's bit is cleared
 	released shm.Counter      // set by the owner when it has freed the window or closed
 	// slowFlush is zero until some member is about to sleep on a word of the window.
 	// That member sets it to all ones in every control, for good, so that flushes
@@ -34,29 +34,34 @@ type control struct {
 // Plan says where a window lies in the arena: its parts, then their controls.
 type Plan struct {
 	at               shm.Offset // in the arena
-	controlsAt, size shm.Offset // counted from at
-	partSize, stride shm.Offset // of every part, if spans is nil
-	spans            []span     // by member; nil if all parts have the same size
+	controlsAt       shm.Offset // counted from at
+	size             shm.Size
+	partSize, stride shm.Size // of every part, if spans is nil
+	spans            []span   // by member; nil if all parts have the same size
 }
 
-type span struct{ at, size shm.Offset }
+type span struct {
+	at   shm.Offset
+	size shm.Size
+}
 
 // Plan sets aside a range that has never been used and never will be again. All
 // members must make the same plans in the same order.
 func (a *Arena) Plan(sizes []int64, alignment int) *Plan {
-	p := &Plan{at: a.next, partSize: shm.Offset(sizes[0])}
-	p.stride = shm.Align(p.partSize, shm.Offset(alignment))
-	var end shm.Offset
+	p := &Plan{at: a.next, partSize: shm.Size(sizes[0])}
+	p.stride = shm.Align(p.partSize, shm.Size(alignment))
+	var all shm.Size
 	for _, size := range sizes {
-		p.spans = append(p.spans, span{end, shm.Offset(size)})
-		end += shm.Align(shm.Offset(size), shm.Offset(alignment))
+		p.spans = append(p.spans, span{shm.Offset(all), shm.Size(size)})
+		all += shm.Align(shm.Size(size), shm.Size(alignment))
 	}
 	if slices.Min(sizes) == slices.Max(sizes) {
 		p.spans = nil
 	}
-	p.controlsAt = shm.Align(end, shm.SizeOf[control]())
-	p.size = p.controlsAt + shm.Offset(len(sizes))*shm.SizeOf[control]()
-	a.next += shm.Align(p.size, granule)
+	all = shm.Align(all, shm.SizeOf[control]())
+	p.controlsAt = shm.Offset(all)
+	p.size = all + shm.Size(len(sizes))*shm.SizeOf[control]()
+	a.next = a.next.Plus(shm.Align(p.size, granule))
 	return p
 }
 
@@ -64,14 +69,14 @@ func (p *Plan) span(i int) span {
 	if p.spans != nil {
 		return p.spans[i]
 	}
-	return span{shm.Offset(i) * p.stride, p.partSize}
+	return span{shm.Offset(shm.Size(i) * p.stride), p.partSize}
 }
 
 // Commit backs this member's share of a plan with memory, near to where it runs.
 func (a *Arena) Commit(p *Plan) error {
 	return a.withFile(func(f *sys.File) error {
 		own, controlSize := p.span(a.self), shm.SizeOf[control]()
-		if err := f.Commit(p.at+p.controlsAt+shm.Offset(a.self)*controlSize, controlSize); err != nil {
+		if err := f.Commit(p.at+p.controlsAt.Plus(shm.Size(a.self)*controlSize), controlSize); err != nil {
 			return err
 		}
 		return f.Commit(p.at+own.at, own.size)
@@ -97,10 +102,10 @@ type Region struct {
 	end      context.CancelFunc
 
 	mu           sync.Mutex
-	locks        map[int]*lock // by part, while this process holds or waits for its lock
-	watchers     int           // goroutines that sleep in Await
-	slowFlushSet bool          // this process has set slowFlush in every control
-	waitQueue    *wait.Gate    // for Await; made on first use
+	locks        map[int]*lock    // by part, while this process holds or waits for its lock
+	watchers     int              // goroutines that sleep in Await
+	slowFlushSet bool             // this process has set slowFlush in every control
+	waitQueue    *isync.WaitQueue // for Await; made on first use
 }
 
 // Map maps a plan at an address, or anywhere if that is zero.
@@ -113,7 +118,7 @@ func (a *Arena) Map(p *Plan, address uintptr, private []byte) (*Region, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.mem = r.mapping.Bytes(0, p.controlsAt)
+	r.mem = r.mapping.Bytes(0, p.controlsAt.Minus(0))
 	r.controls = shm.Array[control](r.mapping.Memory, p.controlsAt, a.Members())
 	r.SlowFlush = &r.controls[a.self].slowFlush
 	r.life, r.end = context.WithCancel(context.Background())

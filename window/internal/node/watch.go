@@ -5,7 +5,7 @@ import (
 	"runtime"
 	"sync/atomic"
 
-	"github.com/casement/casement/internal/wait"
+	isync "github.com/casement/casement/internal/sync"
 	"github.com/casement/casement/window/internal/rma"
 )
 
@@ -39,9 +39,9 @@ func (r *Region) Await(ctx, life context.Context, word *atomic.Int64, disp int64
 	c := &r.controls[r.arena.self]
 	r.mu.Lock()
 	if r.waitQueue == nil {
-		r.waitQueue = wait.NewGate(life, r.mapping, &c.changed)
+		r.waitQueue = isync.NewWaitQueue(life, r.mapping, &c.changed)
 	}
-	w := wait.Waiter{Gate: r.waitQueue, Own: true}
+	w := isync.Waiter{Queue: r.waitQueue, OwnCondition: true}
 	r.mu.Unlock()
 	defer w.Done()
 	for {
@@ -50,7 +50,7 @@ func (r *Region) Await(ctx, life context.Context, word *atomic.Int64, disp int64
 			RaceSync()
 			return v, nil
 		}
-		if w.Drowsy() {
+		if w.AboutToPark() {
 			return r.sleepUntil(ctx, &w, word, disp, v, ready)
 		}
 		if err := w.Pause(ctx, 1); err != nil {
@@ -61,7 +61,7 @@ func (r *Region) Await(ctx, life context.Context, word *atomic.Int64, disp int64
 
 // sleepUntil is the rest of Await, once spinning has failed. ready has just refused v.
 func (r *Region) sleepUntil(
-	ctx context.Context, w *wait.Waiter, word *atomic.Int64, disp, v int64, ready func(int64) bool,
+	ctx context.Context, w *isync.Waiter, word *atomic.Int64, disp, v int64, ready func(int64) bool,
 ) (int64, error) {
 	c := &r.controls[r.arena.self]
 	r.watch(c, watch(disp+1))

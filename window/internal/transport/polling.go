@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	isync "github.com/casement/casement/internal/sync"
 	"github.com/casement/casement/internal/sys"
-	"github.com/casement/casement/internal/wait"
 )
 
 const (
@@ -184,7 +184,7 @@ func (e *Endpoint) backOff() {
 	length := min(idle/backoffDivisor, maxBackoff)
 	expecting := e.serving.Load() || e.parked.Load() > 0 || e.sending()
 	if !expecting || e.OneNode && !e.spinning.Load() && e.parked.Load() == 0 {
-		length = wait.MaxSleep
+		length = isync.MaxSleep
 	}
 	if !e.spinning.Load() {
 		sys.FutexWait(doorbell.Futex(), asleep, length)

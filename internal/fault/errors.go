@@ -1,0 +1,46 @@
+// Package fault holds the errors that every layer shares, and the way in which
+// damage found deep inside an algorithm reaches the caller.
+package fault
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+)
+
+// Package segment exports these and documents them.
+var (
+	ErrClosed       = errors.New("closed")
+	ErrNoSpace      = errors.New("no space left")
+	ErrCorrupt      = errors.New("corrupt")
+	ErrVersion      = errors.New("unsupported format")
+	ErrTypeMismatch = errors.New("type mismatch")
+	ErrNotSymmetric = errors.New("not mapped at the agreed address")
+	ErrBusy         = errors.New("busy")
+)
+
+// Package queue exports these and documents them.
+var (
+	ErrEmpty      = errors.New("queue is empty")
+	ErrFull       = errors.New("queue is full")
+	ErrSendClosed = errors.New("closed for sending")
+)
+
+// ErrNeverFits marks an ErrNoSpace that no waiting can cure.
+var ErrNeverFits = errors.New("can never fit")
+
+// TooLarge returns the error for a request that an empty segment could not meet.
+func TooLarge(size, largest uint64) error {
+	return fmt.Errorf("%w: %d bytes %w, since the largest block is %d bytes", ErrNoSpace, size, ErrNeverFits, largest)
+}
+
+// IsBare reports whether err is nil, or one of the errors that callers may compare
+// with ==. No layer adds a name or anything else to those.
+func IsBare(err error) bool {
+	switch err { //nolint:errorlint // only these themselves
+	case nil, io.EOF, ErrEmpty, ErrFull, context.Canceled, context.DeadlineExceeded:
+		return true
+	}
+	return false
+}

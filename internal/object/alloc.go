@@ -1,0 +1,88 @@
+package object
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment"
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/shm"
+	isync "github.com/casement/casement/internal/sync"
+)
+
+// Allocator is the heap as calls use it: through a cache, and with maintenance to
+// fall back on when memory is short.
+type Allocator struct {
+	segment     *segment.Segment
+	heap        *heap.Heap
+	calls       *isync.Pool[heap.Cache]
+	maintenance *Maintenance
+}
+
+// NewLoose allocates a zeroed block that belongs to no object.
+func (a *Allocator) NewLoose(size shm.Size) (shm.Offset, error) {
+	call, err := a.calls.Acquire()
+	if err != nil {
+		return 0, err
+	}
+	defer call.Release()
+	r := heap.Request{Size: size, State: heap.LooseState}
+	block, err := a.heap.Alloc(&call.State, r)
+	if err != nil {
+		a.heap.Flush(&call.State)
+		block, err = a.alloc(r, offptr.Reclaim)
+	}
+	if err != nil {
+		return 0, err
+	}
+	shm.Clear(a.segment.Mem.Bytes(block, size))
+	return block, nil
+}
+
+// FreeLoose frees a block from NewLoose. Zero is no block, and no error.
+func (a *Allocator) FreeLoose(block shm.Offset) error {
+	call, err := a.calls.Acquire()
+	if err != nil {
+		return err
+	}
+	if block != 0 && !a.heap.FreeCached(&call.State, block, heap.LooseState) {
+		err = fmt.Errorf("%w: offset %#x was not returned by New or MakeSlice, or is free already", fs.ErrInvalid, block)
+	}
+	call.Release()
+	return err
+}
+
+// alloc returns a block that is not zeroed.
+func (a *Allocator) alloc(r heap.Request, effort offptr.Effort) (shm.Offset, error) {
+	if largest := a.heap.Largest(); r.Size > largest {
+		return 0, fault.TooLarge(uint64(r.Size), uint64(largest))
+	}
+	block, err := a.try(r)
+	if effort == offptr.Try || !errors.Is(err, fault.ErrNoSpace) {
+		return block, err
+	}
+	err = a.segment.Do(func() (err error) {
+		_ = a.maintenance.run(lowMemory) // damage elsewhere is not this call's error
+		block, err = a.try(r)
+		if err != nil && effort == offptr.Reserve {
+			block, err = a.heap.AllocReserve(r)
+		}
+		return err
+	})
+	if errors.Is(err, fault.ErrNoSpace) {
+		err = fmt.Errorf("%d bytes needed: %w", r.Size, err)
+	}
+	return block, err
+}
+
+func (a *Allocator) try(r heap.Request) (shm.Offset, error) {
+	call, err := a.calls.Acquire()
+	if err != nil {
+		return 0, err
+	}
+	defer call.Release()
+	return a.heap.Alloc(&call.State, r)
+}

@@ -1,0 +1,73 @@
+// Package object keeps the named objects of a segment: the directory that finds
+// them, the handles that open them, and the background maintenance that recovers
+// them. It knows a structure only as a Kind.
+package object
+
+import (
+	"fmt"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment"
+	isync "github.com/casement/casement/internal/sync"
+)
+
+// Attachment is all that one peer has of a segment. Each part has a job of its own.
+type Attachment struct {
+	Segment     *segment.Segment
+	Local       isync.Local
+	Allocator   Allocator
+	Directory   *Directory
+	Maintenance Maintenance
+
+	env offptr.Env
+}
+
+// Attach takes over a segment that has just been created or opened, recovers what the
+// dead have left in it, and starts its maintenance. It knows the kinds given.
+func Attach(s *segment.Segment, kinds Kinds) *Attachment {
+	a := &Attachment{Segment: s}
+	a.Local.Init(s)
+	a.env = offptr.Env{Mem: s.Mem, Heap: s.Heap, Peers: s.Peers, Alloc: a.Allocator.alloc}
+	a.env.ReadOnly = offptr.NewGuardPool(s, &a.env, s.Geometry.ReadOnlyGuards, offptr.Hooks{})
+	a.Directory = newDirectory(s, &a.env, kinds)
+	a.Allocator = Allocator{segment: s, heap: s.Heap, calls: &a.Local.Calls, maintenance: &a.Maintenance}
+	a.Maintenance.start(a)
+	return a
+}
+
+// Close closes the open objects and ends the attachment, without waiting for calls.
+func (a *Attachment) Close() error {
+	handles, err := a.Maintenance.end()
+	if err != nil {
+		return err
+	}
+	for _, h := range handles {
+		h.shutDown()
+	}
+	a.Local.Calls.Close()
+	return nil
+}
+
+// Wrap adds the names of the segment and an object to an error, unless that comes bare.
+func (a *Attachment) Wrap(kind Kind, name string, err error) error {
+	if fault.IsBare(err) {
+		return err
+	}
+	return a.Segment.Wrap(fmt.Errorf("%s %.300q: %w", kind.Name(), name, err))
+}
+
+// Ref is what the public Segment embeds. It has no exported method or field, so the
+// module's packages can reach the attachment, with Of, and users cannot.
+type Ref struct{ attachment *Attachment }
+
+func (r *Ref) ref() *Ref { return r }
+
+// Public is the public Segment, which this package cannot import.
+type Public interface{ ref() *Ref }
+
+// Of returns the attachment behind a public Segment.
+func Of(s Public) *Attachment { return s.ref().attachment }
+
+// Bind makes a new public Segment stand for an attachment.
+func Bind(s Public, a *Attachment) { s.ref().attachment = a }

@@ -1,0 +1,173 @@
+package object
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/shm"
+)
+
+type (
+	blockPtr = offptr.Ptr[offptr.Block]
+	entryPtr = offptr.Ptr[chain.Header]
+	guardSet = map[offptr.Ptr[offptr.Record]]bool
+)
+
+// Audit is one attempt to account for every block.
+type Audit struct {
+	attachment *Attachment
+	heap       *heap.Heap
+
+	inFlight  map[blockPtr]bool // named by an intent: in the middle of a step, and so excused
+	accounted map[heap.Page]*pageBits
+	objects   map[entryPtr]*auditedObject
+
+	directoryGuards guardSet
+	guards          guardSet // those of the domain being audited
+	failure         error    // why a structure could not be audited, other than damage
+}
+
+// pageBits has a bit for each place in a page at which a block can begin.
+type pageBits [heap.PageSize / 16 / 64]uint64
+
+type auditedObject struct {
+	label    string
+	complete bool // all its blocks have been claimed
+}
+
+func newAudit(a *Attachment) *Audit {
+	return &Audit{
+		attachment: a, heap: a.Segment.Heap,
+		inFlight: map[blockPtr]bool{}, accounted: map[heap.Page]*pageBits{}, objects: map[entryPtr]*auditedObject{},
+	}
+}
+
+// account notes a block, and reports whether that had been done already.
+func (a *Audit) account(block blockPtr) (twice bool) {
+	page := a.heap.PageOf(block.Offset())
+	if a.accounted[page] == nil {
+		a.accounted[page] = new(pageBits)
+	}
+	i := block % heap.PageSize / 16
+	word, bit := &a.accounted[page][i/64], uint64(1)<<(i%64)
+	twice = *word&bit != 0
+	*word |= bit
+	return twice
+}
+
+// Claim says that the object being audited links a block of at least this size.
+func (a *Audit) Claim(block offptr.Ptr[offptr.Block], size shm.Size) {
+	state, room := a.heap.Lookup(block.Offset())
+	twice := a.account(block)
+	switch {
+	case a.inFlight[block]:
+	case state.Status() != heap.Live || !a.guards[offptr.GuardOf(state)]:
+		fault.Corrupt("it links %#x, which is not one of its live blocks (state %#x)", block, state)
+	case size > room:
+		fault.Corrupt("the block at %#x has %d bytes and claims %d", block, room, size)
+	case twice:
+		fault.Corrupt("it links the block at %#x twice", block)
+	}
+}
+
+// InUse reports whether a block, linked or retired, is the object's.
+func (a *Audit) InUse(block offptr.Ptr[offptr.Block]) bool {
+	state, _ := a.heap.Lookup(block.Offset())
+	return a.guards[offptr.GuardOf(state)]
+}
+
+// Fail ends the audit with an error, after the other objects have had theirs.
+func (a *Audit) Fail(err error) { a.failure = cmp.Or(a.failure, err) }
+
+func (a *Audit) run() error {
+	directory := a.attachment.Directory
+	a.heap.Check()
+	a.beginDomain(&directory.guards.Domain)
+	a.directoryGuards = a.guards
+
+	auditors := a.attachment.Maintenance.auditors()
+	var finding error
+	err := directory.each(func(e Entry, reader *offptr.Guard) {
+		o := a.claimEntry(e)
+		damage := fault.Try(func() { o.complete = a.auditContents(e, reader, auditors[e.At]) })
+		if damage != nil && finding == nil {
+			finding = fmt.Errorf("%s: %w", o.label, damage)
+		}
+	}, func(e Entry) { a.claimEntry(e) })
+	if err := cmp.Or(err, finding, a.failure); err != nil {
+		return err
+	}
+
+	for b := range a.heap.AllBlocks() {
+		block := blockPtr(b.At)
+		if b.State != heap.LooseState && !a.account(block) && !a.inFlight[block] {
+			a.explainUnclaimed(b)
+		}
+	}
+	return nil
+}
+
+// beginDomain makes d the domain being audited, and accounts for its retired blocks.
+func (a *Audit) beginDomain(d *offptr.Domain) {
+	a.guards = d.GuardSet()
+	for block, guard := range d.Retired() {
+		state, _ := a.heap.Lookup(block.Offset())
+		twice := a.account(block)
+		if !a.inFlight[block] && (twice || state != heap.GuardedState(heap.Retired, guard.Offset())) {
+			fault.Corrupt("the retired list of the guard at %#x holds %#x, whose state is %#x", guard, block, state)
+		}
+	}
+}
+
+// claimEntry claims, for the directory, an object's entry and guards.
+func (a *Audit) claimEntry(e Entry) *auditedObject {
+	o := &auditedObject{label: fmt.Sprintf("%s %q", e.KindName(), e.Name())}
+	a.objects[e.At] = o
+	a.guards = a.directoryGuards
+	a.Claim(e.At.Block(), e.size())
+	for guard := range e.header.guards.All(e.Env().Mem) {
+		a.Claim(guard.Block(), shm.SizeOf[offptr.Record]())
+	}
+	return o
+}
+
+// auditContents has an object's blocks claimed: by its kind, and by the hook of a handle
+// that has it open here, if there is one.
+func (a *Audit) auditContents(e Entry, reader *offptr.Guard, hook func(*Audit, *offptr.Guard)) (complete bool) {
+	a.beginDomain(e.Domain())
+	if kind := e.Kind(); kind != nil {
+		complete = kind.Audit(a, e, reader)
+	}
+	if hook != nil {
+		hook(a, reader)
+		complete = true
+	}
+	return complete
+}
+
+// explainUnclaimed accepts a block that nothing has claimed only if its object could not
+// be audited in full, or has been removed and is yet to be torn down.
+func (a *Audit) explainUnclaimed(b heap.Block) {
+	// Of the directory's blocks, only a removed object's guard can rightly be unclaimed.
+	isGuard := a.directoryGuards[offptr.GuardOf(b.State)]
+	guard := offptr.GuardOf(b.State).Block()
+	if isGuard {
+		guard = blockPtr(b.At)
+	}
+	var entry entryPtr
+	guardState, _ := a.heap.Lookup(guard.Offset())
+	if a.directoryGuards[offptr.GuardOf(guardState)] && b.State.Status() != heap.Loose {
+		entry = a.attachment.Directory.objectOfGuard(guard)
+	}
+	entryState, _ := a.heap.Lookup(entry.Offset())
+	switch o := a.objects[entry]; {
+	case o != nil && (o.complete || isGuard):
+		fault.Corrupt("%s has lost the %d bytes at %#x", o.label, b.Size, b.At)
+	case o == nil && entryState.Status() != heap.Retired && !a.inFlight[entry.Block()]:
+		fault.Corrupt("the %d bytes at %#x belong to nothing (state %#x)", b.Size, b.At, b.State)
+	}
+}

@@ -1,0 +1,218 @@
+package object
+
+// The directory is a fixed array of chains, in which each node holds one whole object.
+//
+// Creation takes effect when the finished node is linked. Removal takes effect at
+// the CAS that sets the entry's state to removed.
+//
+// Invariant: no live peer has a removed object open. An opener takes one of the
+// object's guards and then adds one to the state by CAS. A remover reads the state,
+// finds no guard with a live owner, and only then swaps that state. So one of the
+// two sees the other.
+//
+// A remover that dies after its CAS has the entry in its target slot, and whoever
+// adopts the guard, or next looks up the name, deletes the node. The object's
+// memory is freed just before the node is, when nobody can be looking at it.
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/segment"
+	"github.com/casement/casement/internal/shm"
+)
+
+// MaxName is the most bytes in the name of an object.
+const MaxName = 255
+
+// Directory is one attachment's view of the names. Its blocks are the entries, and the
+// guards of the objects.
+type Directory struct {
+	env     *offptr.Env
+	guards  *offptr.GuardPool
+	kinds   Kinds
+	chain   chain.Chain
+	buckets []chain.Link
+
+	// listing lets one goroutine list the objects at a time. That takes two read-only
+	// guards, and if many goroutines had one each, none could get its second.
+	listing sync.Mutex
+}
+
+func newDirectory(s *segment.Segment, env *offptr.Env, kinds Kinds) *Directory {
+	d := &Directory{env: env, kinds: kinds}
+	d.buckets = shm.Array[chain.Link](s.Mem, s.Geometry.BucketsAt, s.Geometry.Buckets)
+	d.chain = chain.Chain{Mem: s.Mem, Heap: s.Heap, Start: d.bucket}
+	hooks := offptr.Hooks{Linked: d.linked, Adopted: d.finishRemoval, Finalize: d.tearDown}
+	d.guards = offptr.NewGuardPool(s, env, s.Geometry.DirectoryGuards, hooks)
+	return d
+}
+
+// keyOf makes the order odd, for objectOfGuard.
+func keyOf(name string) chain.Key {
+	return chain.Key{Order: xxhash.Sum64String(name) | 1, Bytes: []byte(name)}
+}
+
+func (d *Directory) bucket(order uint64) *chain.Link {
+	return &d.buckets[order>>1%uint64(len(d.buckets))]
+}
+
+// objectOfGuard tells the directory's two sorts of block apart. For an object's guard it
+// returns the object's entry, whose offset is even. An entry has its order in the same
+// place, which is odd, and for an entry it returns nil.
+func (d *Directory) objectOfGuard(block offptr.Ptr[offptr.Block]) offptr.Ptr[chain.Header] {
+	if object := offptr.Ptr[offptr.Record](block).Deref(d.env.Mem).Object(); object%2 == 0 {
+		return offptr.Ptr[chain.Header](object)
+	}
+	return 0
+}
+
+// linked is offptr.Hooks.Linked.
+func (d *Directory) linked(reader *offptr.Guard, block offptr.Ptr[offptr.Block], _ bool) bool {
+	object := d.objectOfGuard(block)
+	if object == 0 {
+		return d.chain.Linked(reader, offptr.Ptr[chain.Header](block))
+	}
+	for guard := range d.entry(object).header.guards.All(d.env.Mem) {
+		if guard.Block() == block {
+			return true
+		}
+	}
+	return false
+}
+
+// finishRemoval is offptr.Hooks.Adopted.
+func (d *Directory) finishRemoval(g *offptr.Guard) {
+	target := offptr.Ptr[chain.Header](g.Hazard(chain.TargetSlot))
+	if target != 0 && d.entry(target).isRemoved() {
+		d.find(g, d.entry(target).Name())
+		d.chain.UnlinkTarget(g)
+	}
+}
+
+// tearDown is offptr.Hooks.Finalize.
+func (d *Directory) tearDown(g *offptr.Guard, block offptr.Ptr[offptr.Block]) {
+	if d.objectOfGuard(block) == 0 {
+		d.entry(offptr.Ptr[chain.Header](block)).Domain().Teardown(g)
+	}
+}
+
+// place returns the place of a name, first deleting any removed entry that is there.
+func (d *Directory) place(g *offptr.Guard, k chain.Key) chain.Place {
+	for {
+		p := d.chain.Find(g, d.bucket(k.Order), k)
+		if !p.Found || !d.entry(p.At).isRemoved() {
+			return p
+		}
+		d.chain.Delete(g, p)
+	}
+}
+
+// find returns the named object, protected in g's target slot.
+func (d *Directory) find(g *offptr.Guard, name string) (Entry, bool) {
+	p := d.place(g, keyOf(name))
+	if !p.Found {
+		return Entry{}, false
+	}
+	g.CopyHazard(chain.TargetSlot, p.At.Block())
+	return d.entry(p.At), true
+}
+
+// create adds an object, unless one of that name gets there first.
+func (d *Directory) create(g *offptr.Guard, spec *Spec) error {
+	k := keyOf(spec.Name)
+	n, err := d.build(g, k, spec)
+	if err != nil {
+		return err
+	}
+	shm.RaceRelease(n.At.Offset())
+	for {
+		p := d.place(g, k)
+		if p.Found || d.chain.Put(g, p, n) {
+			g.Discard()
+			return nil
+		}
+	}
+}
+
+// build allocates and fills in an entry that nobody else can see yet.
+func (d *Directory) build(g *offptr.Guard, k chain.Key, spec *Spec) (chain.Node, error) {
+	types := marshalTypes(spec.Types)
+	beforeHeader := chain.BeforeValue(shm.Size(len(k.Bytes)))
+	beforeBody := shm.Align(beforeHeader+shm.SizeOf[entryHeader]()+shm.Size(len(types)), shm.CacheLine)
+	size := beforeBody + shm.Align(max(spec.BodySize, 1), shm.CacheLine)
+	n, err := d.chain.New(g, k, size-beforeHeader)
+	if err != nil {
+		return n, err
+	}
+	shm.Clear(d.chain.Value(n))
+	e := d.entry(n.At)
+	e.header.tag.StoreRelease(TagOf(spec.Kind))
+	e.header.typesSize.StoreRelease(shm.Size(len(types)))
+	e.header.bodySize.StoreRelease(spec.BodySize)
+	shm.Copy(e.descriptors(), types)
+	if spec.Init != nil {
+		err = spec.Init(e)
+	}
+	return n, err
+}
+
+// remove removes an object that g has found. It reports false if another call did first.
+func (d *Directory) remove(g *offptr.Guard, e Entry) (bool, error) {
+	for {
+		state := e.header.state.Load()
+		if state == removed {
+			return false, nil
+		}
+		for _, guard := range e.header.guards.All(d.env.Mem) {
+			if owner := guard.Owner(); owner != 0 && d.env.Peers.Alive(owner) {
+				return false, fmt.Errorf("%w: a live process has it open", fault.ErrBusy)
+			}
+		}
+		if e.header.state.CompareAndSwap(state, removed) {
+			d.place(g, keyOf(e.Name()))
+			return true, nil
+		}
+	}
+}
+
+// Each calls visit for each object, with a read-only guard to read it by.
+func (d *Directory) Each(visit func(e Entry, reader *offptr.Guard)) error {
+	return d.each(visit, func(Entry) {})
+}
+
+// each is Each that also tells of the entries that are removed but still linked.
+func (d *Directory) each(visit func(Entry, *offptr.Guard), visitRemoved func(Entry)) error {
+	d.listing.Lock()
+	defer d.listing.Unlock()
+	return d.env.ReadOnly.With(func(lister *offptr.Guard) error {
+		return d.env.ReadOnly.With(func(reader *offptr.Guard) error {
+			for i := range d.buckets {
+				if bucket := &d.buckets[i]; bucket.Load() != 0 {
+					d.eachIn(bucket, lister, func(e Entry) { visit(e, reader) }, visitRemoved)
+				}
+			}
+			return nil
+		})
+	})
+}
+
+func (d *Directory) eachIn(bucket *chain.Link, lister *offptr.Guard, visit, visitRemoved func(Entry)) {
+	d.chain.Walk(lister, func(uint64) *chain.Link { return bucket }, chain.Key{}, func(n chain.Node) bool {
+		e, order := d.entry(n.At), d.chain.Key(n).Order
+		switch {
+		case order != keyOf(e.Name()).Order || d.bucket(order) != bucket:
+			fault.Corrupt("the name %q at %#x does not match its hash", e.Name(), n.At)
+		case e.isRemoved():
+			visitRemoved(e)
+		default:
+			visit(e)
+		}
+		return true
+	}, func(n chain.Node) { visitRemoved(d.entry(n.At)) })
+}

@@ -1,0 +1,205 @@
+package object
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/offptr/chain"
+	isync "github.com/casement/casement/internal/sync"
+)
+
+// Call is the per-call context of a handle: one of the object's guards, and what the
+// structure keeps from one call to the next.
+type Call[S any] struct {
+	Guard *offptr.Guard
+	Local S
+}
+
+// Hooks is what a handle must know about its structure. All are optional but Linked.
+type Hooks[S any] struct {
+	offptr.Hooks
+	// InitCall prepares a new per-call context, which has its guard and will not move.
+	InitCall func(*Call[S])
+	// Idle makes a context that no call is using forget the blocks that it protects.
+	Idle func(*Call[S])
+	// Recover takes back what the dead held, other than guards.
+	Recover func()
+	// Close gives up what the handle holds, other than guards.
+	Close func()
+	// Audit claims the blocks of a structure that only those who open it understand.
+	Audit func(a *Audit, reader *offptr.Guard)
+}
+
+// Handle is an open object. It stays open for as long as it owns one of the object's guards.
+type Handle[S any] struct {
+	Calls isync.Pool[Call[S]]
+	// Domain is the object's guards.
+	Domain *offptr.Domain
+
+	attachment *Attachment
+	name       string
+	kind       Kind
+	entry      Entry
+	hooks      Hooks[S]
+	life       context.Context // ends when the handle or its segment is closed
+	endLife    context.CancelFunc
+	guards     atomic.Int32 // how many it owns
+	listing    listing
+}
+
+// Open finds or makes an object, and opens it. bind builds the structure's view
+// of it; it runs again if the object is removed meanwhile.
+func (h *Handle[S]) Open(a *Attachment, spec Spec, bind func(Entry) Hooks[S]) error {
+	h.attachment, h.name, h.kind = a, spec.Name, spec.Kind
+	h.life, h.endLife = context.WithCancel(a.Segment.Life)
+	err := a.Directory.use(&spec, func(directoryGuard *offptr.Guard, e Entry) (bool, error) {
+		h.entry, h.Domain = e, e.Domain()
+		h.hooks = bind(e)
+		h.Domain.Hooks = h.hooks.Hooks
+		return h.register(directoryGuard)
+	})
+	if err != nil {
+		h.endLife()
+	}
+	return h.Wrap(err)
+}
+
+// register opens the entry that has been found. It reports false if that has been removed.
+func (h *Handle[S]) register(directoryGuard *offptr.Guard) (bool, error) {
+	s := h.attachment.Segment
+	deaths := s.Deaths()
+	h.recoverDead()
+	first := new(isync.Call[Call[S]])
+	if err := h.initCall(&first.State, directoryGuard); err != nil {
+		return false, err
+	}
+	if !h.entry.register() {
+		first.State.Guard.Release()
+		return false, nil
+	}
+	s.RetainAgain()
+	h.Calls.Init(first, h.addCall, h.finish)
+	return true, h.attachment.Maintenance.add(h, deaths)
+}
+
+// guardsFromReserve is how many guards a handle may take from the reserve: enough for
+// calls made in callbacks. In a full segment, more goroutines than that must share.
+const guardsFromReserve = 3
+
+func (h *Handle[S]) initCall(c *Call[S], directoryGuard *offptr.Guard) error {
+	effort := offptr.Reclaim
+	if h.guards.Load() < guardsFromReserve {
+		effort = offptr.Reserve
+	}
+	for c.Guard = h.Domain.Take(); c.Guard == nil; c.Guard = h.Domain.Take() {
+		if err := h.Domain.AddGuard(directoryGuard, h.entry.At.Block(), effort); err != nil {
+			return err
+		}
+	}
+	h.guards.Add(1)
+	if h.hooks.InitCall != nil {
+		h.hooks.InitCall(c)
+	}
+	return nil
+}
+
+func (h *Handle[S]) addCall(c *Call[S]) error {
+	return h.attachment.Directory.guards.With(func(directoryGuard *offptr.Guard) error {
+		// Should we die, whoever adopts that guard will read the entry.
+		directoryGuard.SetHazard(chain.TargetSlot, h.entry.At.Block())
+		return h.initCall(c, directoryGuard)
+	})
+}
+
+// Do runs f with a per-call context, whose guard protects nothing afterwards. Errors of
+// the library come back with names on them; those of f come back as they are.
+func (h *Handle[S]) Do(f func(*Call[S]) error) (err error) {
+	call, err := h.Calls.Acquire()
+	if err != nil {
+		return h.Wrap(err)
+	}
+	finished := false
+	defer func() {
+		if !finished {
+			_ = fault.Try(call.State.Guard.Finish)
+		}
+		call.Release()
+		if !finished {
+			err = h.Wrap(fault.Caught(recover()))
+		}
+	}()
+	err = f(&call.State)
+	call.State.Guard.Finish()
+	finished = true
+	return err
+}
+
+// NewWaitQueue returns a wait queue whose waits end when the handle is closed.
+func (h *Handle[S]) NewWaitQueue(count *isync.EventCount) *isync.WaitQueue {
+	return isync.NewWaitQueue(h.life, h.attachment.Segment, count)
+}
+
+// Wrap adds the names of the segment and the object to an error, unless that comes bare.
+func (h *Handle[S]) Wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return h.attachment.Wrap(h.kind, h.name, err)
+}
+
+// Close closes the handle. Its guards are released when the last call has left.
+func (h *Handle[S]) Close() error {
+	if !h.attachment.Maintenance.remove(h) {
+		return h.Wrap(fault.ErrClosed)
+	}
+	h.shutDown()
+	return nil
+}
+
+func (h *Handle[S]) shutDown() {
+	h.endLife()
+	h.Calls.Close()
+}
+
+func (h *Handle[S]) finish(calls []*isync.Call[Call[S]]) {
+	defer h.attachment.Segment.Release()
+	// What damage keeps us from releasing is recovered when this peer has gone.
+	if h.hooks.Close != nil {
+		_ = fault.Try(h.hooks.Close)
+	}
+	for _, c := range calls {
+		_ = fault.Try(c.State.Guard.Finish)
+	}
+	for _, c := range calls { // now that none protects what another has retired
+		_ = fault.Try(c.State.Guard.Release)
+	}
+}
+
+// The rest is what Maintenance needs of a handle.
+
+func (h *Handle[S]) listed() *listing { return &h.listing }
+
+func (h *Handle[S]) auditor() (Entry, func(*Audit, *offptr.Guard)) { return h.entry, h.hooks.Audit }
+
+func (h *Handle[S]) recoverDead() {
+	h.Domain.AdoptDead()
+	if h.hooks.Recover != nil {
+		h.hooks.Recover()
+	}
+}
+
+func (h *Handle[S]) clearIdleHazards() {
+	h.Calls.EachIdle(func(c *Call[S]) {
+		if h.hooks.Idle != nil {
+			h.hooks.Idle(c)
+		}
+		c.Guard.Finish()
+	})
+}
+
+func (h *Handle[S]) freeRetired(peerDied bool) {
+	h.Calls.EachIdle(func(c *Call[S]) { c.Guard.Scan() })
+	h.Domain.FreeOrphans(peerDied)
+}

@@ -1,0 +1,31 @@
+package inspect
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/offptr"
+)
+
+// Dump writes an object's contents as JSON Lines, a line to each Write, and
+// consumes nothing. While w stalls, a few blocks of the object cannot be freed,
+// and if it is removed none can.
+func Dump(a *object.Attachment, name string, w io.Writer) error {
+	out := object.JSONLines{W: w}
+	err := a.Directory.Use(object.Spec{Name: name}, func(e object.Entry) error {
+		kind := e.Kind()
+		if kind == nil {
+			return fmt.Errorf("%w: a later release made this %s", fault.ErrVersion, e.KindName())
+		}
+		return e.Env().ReadOnly.With(func(reader *offptr.Guard) error {
+			kind.Dump(e, reader, &out)
+			return nil
+		})
+	})
+	if err != nil {
+		return a.Segment.Wrap(fmt.Errorf("object %.300q: %w", name, err))
+	}
+	return out.Err
+}

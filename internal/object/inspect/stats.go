@@ -1,0 +1,154 @@
+// Package inspect reads whole segments: every object of a known kind, whether or
+// not it is open here, and without its Go types. It opens nothing and allocates
+// nothing in the segment, so it disturbs no user.
+package inspect
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/segment/peer"
+)
+
+// Stats is what the public Stats is made from. That type documents the fields.
+type Stats struct {
+	Size, Committed, Used, Loose int64
+	Objects                      []*Object
+	Peers                        []*Peer
+
+	peers   map[peer.ID]*Peer
+	byGuard map[offptr.Ptr[offptr.Record]]*countedObject
+}
+
+// Object converts to the public ObjectStats.
+type Object struct {
+	Name, Kind, Key, Type string
+	Len, Unacked, Limit   int
+	Bytes                 int64
+}
+
+type countedObject struct {
+	Object
+	lenIsLiveBlocks bool
+}
+
+// Peer converts to the public PeerStats.
+type Peer struct {
+	PID     int
+	Program string
+	Self    bool
+	Open    []string
+	Unacked int
+	Bytes   int64
+}
+
+// FullStats describes a segment and its objects.
+func FullStats(a *object.Attachment) (*Stats, error) { return gather(a, (*Stats).addObjects) }
+
+// SegmentStats leaves out the objects, which is quicker and works despite damage in them.
+func SegmentStats(a *object.Attachment) (*Stats, error) {
+	return gather(a, func(*Stats, *object.Directory) error { return nil })
+}
+
+func gather(a *object.Attachment, addObjects func(*Stats, *object.Directory) error) (*Stats, error) {
+	s := a.Segment
+	stats := &Stats{
+		Size:  int64(s.Mem.Size()),
+		peers: map[peer.ID]*Peer{}, byGuard: map[offptr.Ptr[offptr.Record]]*countedObject{},
+	}
+	return stats, s.Do(func() (err error) {
+		stats.Committed, err = s.Committed()
+		if err != nil {
+			return err
+		}
+		stats.addPeers(s.Peers, s.Heap.Owners())
+		if err := addObjects(stats, a.Directory); err != nil {
+			return err
+		}
+		for b := range s.Heap.AllBlocks() {
+			stats.addBlock(b)
+		}
+		return nil
+	})
+}
+
+func (s *Stats) addPeers(peers *peer.Registry, pages map[peer.ID]int) {
+	for _, info := range peers.List() {
+		p := &Peer{
+			PID: info.PID, Program: info.Program, Self: info.ID == peers.Self(),
+			Open: []string{}, Bytes: int64(pages[info.ID]) * heap.PageSize,
+		}
+		s.peers[info.ID] = p
+		s.Peers = append(s.Peers, p)
+	}
+}
+
+func (s *Stats) addObjects(d *object.Directory) error {
+	return d.Each(func(e object.Entry, reader *offptr.Guard) {
+		err := fault.Try(func() { s.addObject(e, reader) })
+		if damage, ok := errors.AsType[fault.Damage](err); ok {
+			panic(fault.Damage(fmt.Sprintf("%s %q: %s", e.KindName(), e.Name(), string(damage))))
+		}
+	})
+}
+
+func (s *Stats) addObject(e object.Entry, reader *offptr.Guard) {
+	env := e.Env()
+	_, size := env.Heap.Lookup(e.At.Offset())
+	o := &countedObject{Object: Object{Name: e.Name(), Kind: e.KindName(), Bytes: int64(size)}}
+	s.Objects = append(s.Objects, &o.Object)
+
+	openers := map[*Peer]bool{}
+	for at, guard := range e.Domain().Guards.All(env.Mem) {
+		_, size := env.Heap.Lookup(at.Offset())
+		o.Bytes += int64(size)
+		s.byGuard[at] = o
+		if p := s.peers[guard.Owner()]; p != nil && !openers[p] {
+			openers[p] = true
+			p.Open = append(p.Open, o.Name)
+		}
+	}
+	if kind := e.Kind(); kind != nil {
+		o.describeTypes(e, kind)
+		s.addCounts(o, kind.Count(e, reader))
+	}
+}
+
+func (o *Object) describeTypes(e object.Entry, kind object.Kind) {
+	for i, t := range e.Types(kind) {
+		if kind.Roles()[i] == object.Key {
+			o.Key = t.String()
+		} else {
+			o.Type = t.String()
+		}
+	}
+}
+
+func (s *Stats) addCounts(o *countedObject, c object.Counts) {
+	o.Len, o.Unacked, o.Limit, o.lenIsLiveBlocks = c.Len, c.Unacked, c.Limit, c.LenIsLiveBlocks
+	for id, n := range c.UnackedBy {
+		if p := s.peers[id]; p != nil {
+			p.Unacked += n
+		}
+	}
+}
+
+func (s *Stats) addBlock(b heap.Block) {
+	s.Used += int64(b.Size)
+	if b.State == heap.LooseState {
+		s.Loose += int64(b.Size)
+		return
+	}
+	o := s.byGuard[offptr.GuardOf(b.State)]
+	if o == nil {
+		return
+	}
+	o.Bytes += int64(b.Size)
+	if o.lenIsLiveBlocks && b.State.Status() == heap.Live {
+		o.Len++
+	}
+}

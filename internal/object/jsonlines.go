@@ -1,0 +1,69 @@
+package object
+
+import (
+	"bytes"
+	"io"
+	"strconv"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/shm"
+)
+
+// JSONLines is where a kind dumps an object. Each line is a JSON object of any number
+// of fields, which Value ends and writes.
+type JSONLines struct {
+	W io.Writer
+	// Err is W's first error.
+	Err error
+
+	line []byte
+}
+
+func (l *JSONLines) beginField(name string) {
+	separator := byte(',')
+	if len(l.line) == 0 {
+		separator = '{'
+	}
+	l.line = append(l.line, separator, '"')
+	l.line = append(l.line, name...)
+	l.line = append(l.line, '"', ':')
+}
+
+// Number adds a field that is a number.
+func (l *JSONLines) Number(name string, n uint64) {
+	l.beginField(name)
+	l.line = strconv.AppendUint(l.line, n, 10)
+}
+
+// Field adds a field whose JSON appendTo appends. Its failure is damage.
+func (l *JSONLines) Field(name string, appendTo func([]byte) ([]byte, error)) {
+	l.beginField(name)
+	line, err := appendTo(l.line)
+	if err != nil {
+		fault.Corrupt("an element: %v", err)
+	}
+	l.line = line
+}
+
+// Value adds the field "value", writes the line, and reports whether to go on.
+func (l *JSONLines) Value(t *layout.Type, encoded []byte) bool {
+	l.Field("value", func(b []byte) ([]byte, error) { return t.AppendJSON(b, encoded) })
+	l.line = append(l.line, "}\n"...)
+	_, l.Err = l.W.Write(l.line)
+	l.line = l.line[:0]
+	return l.Err == nil
+}
+
+// ValueAt is Value for a pointer-free value that its users change in place, which it copies first.
+func (l *JSONLines) ValueAt(t *layout.Type, mem shm.Memory, at shm.Offset) bool {
+	return l.Value(t, bytes.Clone(mem.Bytes(at, FlatSize(t))))
+}
+
+// FlatSize returns the size of a recorded type that must be pointer-free.
+func FlatSize(t *layout.Type) shm.Size {
+	if t.Width() < 0 {
+		fault.Corrupt("its recorded type, %v, is not pointer-free", t)
+	}
+	return shm.Size(t.Width())
+}

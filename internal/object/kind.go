@@ -1,0 +1,117 @@
+package object
+
+import (
+	"fmt"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/peer"
+)
+
+// Kind is one version of one structure, as tools need it: without Go types. Each
+// structure's package has a value of it, and package structures lists them. It is an
+// interface so that a kind with a part missing does not compile.
+//
+// The methods that take an entry read the object without opening it, through a
+// read-only guard. They may run while others change it, and report damage by fault.Corrupt.
+type Kind interface {
+	// ID and Version are recorded in each object of the kind.
+	ID() uint32
+	Version() uint32
+	// Name is for people.
+	Name() string
+	// Roles says what each of an object's recorded types is the type of.
+	Roles() []Role
+
+	// Open returns the validated byte-level API of an object.
+	Open(a *Attachment, name string, opts Options) (Container, error)
+	// Audit claims the object's blocks, and reports whether it was able to find them all.
+	Audit(a *Audit, e Entry, reader *offptr.Guard) (complete bool)
+	// Count measures the contents.
+	Count(e Entry, reader *offptr.Guard) Counts
+	// Dump writes the contents, a line for each element.
+	Dump(e Entry, reader *offptr.Guard, out *JSONLines)
+}
+
+// Role says what a recorded type is the type of.
+type Role uint8
+
+// The roles.
+const (
+	Element Role = iota // a message, a node, or a named value
+	Key
+	Value
+)
+
+// prefix introduces a difference between two types of this role.
+func (r Role) prefix() string { return [...]string{Element: "", Key: "key: ", Value: "value: "}[r] }
+
+// Options say how to open an object by its kind.
+type Options struct {
+	// Types has a type for each of the kind's roles, and the object is made if it is
+	// missing. If it is nil, the object must exist, and any types will do.
+	Types []*layout.Type
+	// Limit is that of a queue which has to be made.
+	Limit int
+}
+
+// Container is an object opened by its kind. Its concrete type has the rest of the
+// byte-level API, which checks all that it is given against the recorded types.
+type Container interface {
+	Len() (int, error)
+	Close() error
+}
+
+// Counts is what a kind says of an object's contents.
+type Counts struct {
+	Len, Unacked, Limit int
+	// LenIsLiveBlocks says that Len is the number of the object's live blocks. The caller
+	// counts those, in its one pass over the heap.
+	LenIsLiveBlocks bool
+	// UnackedBy has the deliveries that each peer holds.
+	UnackedBy map[peer.ID]int
+}
+
+// Tag is how an object records its kind: the version in the high half, and the ID in the low.
+type Tag uint64
+
+// TagOf returns the tag of a kind's objects.
+func TagOf(k Kind) Tag { return Tag(k.Version())<<32 | Tag(k.ID()) }
+
+func (t Tag) id() uint32      { return uint32(t) }
+func (t Tag) version() uint32 { return uint32(t >> 32) }
+
+// Kinds is the kinds that a release knows. It leaves objects of any other alone.
+type Kinds []Kind
+
+// Find returns the kind with a tag, or nil.
+func (ks Kinds) Find(t Tag) Kind {
+	for _, k := range ks {
+		if TagOf(k) == t {
+			return k
+		}
+	}
+	return nil
+}
+
+// name names the kind with a tag, whatever its version.
+func (ks Kinds) name(t Tag) string {
+	for _, k := range ks {
+		if k.ID() == t.id() {
+			return k.Name()
+		}
+	}
+	return fmt.Sprintf("object of kind %d", t.id())
+}
+
+// requireKind returns an error unless the object is of kind k.
+func (e Entry) requireKind(k Kind) error {
+	switch found := e.tag(); {
+	case found.id() != k.ID():
+		return fmt.Errorf("%w: that name belongs to a %s", fault.ErrTypeMismatch, e.KindName())
+	case found.version() != k.Version():
+		return fmt.Errorf("%w: it has version %d, and this release knows version %d", fault.ErrVersion, found.version(), k.Version())
+	}
+	return nil
+}

@@ -1,0 +1,88 @@
+package object
+
+import (
+	"fmt"
+	"io/fs"
+
+	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/shm"
+)
+
+// Spec says which object is wanted, and how to make it if it is missing.
+type Spec struct {
+	Name string
+	// Kind is nil if an existing object of any kind will do.
+	Kind Kind
+	// Types has a type for each of the kind's roles. If it is nil, the object must exist,
+	// and any types will do.
+	Types     []*layout.Type
+	MustExist bool
+
+	BodySize shm.Size
+	// Init, if not nil, fills in the zeroed body of an entry that nobody else can see yet.
+	Init func(Entry) error
+}
+
+func (spec *Spec) valid() error {
+	if spec.Name == "" || len(spec.Name) > MaxName {
+		return fmt.Errorf("%w: a name must have 1 to %d bytes, not %d", fs.ErrInvalid, MaxName, len(spec.Name))
+	}
+	if spec.Types != nil && len(spec.Types) != len(spec.Kind.Roles()) {
+		return fmt.Errorf("%w: a %s has %d types, not %d", fs.ErrInvalid, spec.Kind.Name(), len(spec.Kind.Roles()), len(spec.Types))
+	}
+	return nil
+}
+
+func (spec *Spec) accept(e Entry) error {
+	if spec.Kind == nil {
+		return nil
+	}
+	if err := e.requireKind(spec.Kind); err != nil || spec.Types == nil {
+		return err
+	}
+	return e.requireTypes(spec.Kind, spec.Types)
+}
+
+// Use finds or makes an object, and runs f while it cannot be freed.
+func (d *Directory) Use(spec Spec, f func(Entry) error) error {
+	return d.use(&spec, func(_ *offptr.Guard, e Entry) (bool, error) { return true, f(e) })
+}
+
+// use is Use in which f also gets the directory's guard that protects the entry. If f
+// reports false, the object has been removed, and use starts again.
+func (d *Directory) use(spec *Spec, f func(*offptr.Guard, Entry) (done bool, err error)) error {
+	if err := spec.valid(); err != nil {
+		return err
+	}
+	return d.guards.With(func(g *offptr.Guard) error {
+		for {
+			e, err := d.findOrCreate(g, spec)
+			if err != nil {
+				return err
+			}
+			if done, err := f(g, e); done || err != nil {
+				return err
+			}
+		}
+	})
+}
+
+func (d *Directory) findOrCreate(g *offptr.Guard, spec *Spec) (Entry, error) {
+	for {
+		if e, found := d.find(g, spec.Name); found {
+			return e, spec.accept(e)
+		}
+		if spec.MustExist || spec.Types == nil {
+			return Entry{}, fs.ErrNotExist
+		}
+		if err := d.create(g, spec); err != nil {
+			return Entry{}, err
+		}
+	}
+}
+
+// Remove removes the named object of a kind, and frees what it holds.
+func (a *Attachment) Remove(kind Kind, name string) error {
+	return a.Wrap(kind, name, a.Directory.use(&Spec{Name: name, Kind: kind}, a.Directory.remove))
+}

@@ -1,0 +1,114 @@
+package offptr
+
+import (
+	"iter"
+
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/segment/peer"
+	"github.com/casement/casement/internal/shm"
+)
+
+// GuardList is a domain's header in the segment. The list only grows, until the
+// whole object is torn down.
+type GuardList struct {
+	first      Link[Record] // new guards are added here, by CAS
+	hasOrphans shm.Counter  // a hint: 1 if some guard's hasOrphans may be; anyone writes it
+}
+
+// All yields each guard with its place.
+func (l *GuardList) All(mem shm.Memory) iter.Seq2[Ptr[Record], *Record] {
+	return func(yield func(Ptr[Record], *Record) bool) {
+		var cycle shm.CycleCheck
+		for at := l.first.Load(); at != 0; {
+			cycle.Visit(at.Offset())
+			r := at.Deref(mem)
+			if !yield(at, r) {
+				return
+			}
+			at = r.next.Load()
+		}
+	}
+}
+
+// Effort says how hard an allocation tries.
+type Effort uint8
+
+// Each effort includes the ones before it.
+const (
+	Try     Effort = iota
+	Reclaim        // reap the dead and gather what can be freed, before giving up
+	Reserve        // then use the reserve: for what opening and draining need
+)
+
+// Env is what all the domains of an attachment share.
+type Env struct {
+	Mem   shm.Memory
+	Heap  *heap.Heap
+	Peers *peer.Registry
+	// ReadOnly has guards that belong to no structure and protect blocks in any. They
+	// link and unlink nothing, so inspection and recovery need no memory and leave no trace.
+	ReadOnly *GuardPool
+	Alloc    func(heap.Request, Effort) (shm.Offset, error)
+}
+
+// Hooks is what a domain must know about its structure. Only Linked is required.
+type Hooks struct {
+	// Linked reports whether the structure leads to a block that a dead peer was about
+	// to link (isNew) or unlink. It may say yes for a new block that has left again,
+	// since whoever unlinked it answers for it.
+	Linked func(reader *Guard, block Ptr[Block], isNew bool) bool
+	// Pinned appends the blocks that the structure itself keeps from being freed. It
+	// runs after the guards are read.
+	Pinned func([]Ptr[Block]) []Ptr[Block]
+	// Adopted finishes a dead owner's operation, whose hazards g still has.
+	Adopted func(g *Guard)
+	// Finalize runs, perhaps more than once, before a retired block is freed.
+	Finalize func(g *Guard, block Ptr[Block])
+}
+
+// Domain is one attachment's view of a structure's guards.
+type Domain struct {
+	*Env
+	Hooks
+	Guards *GuardList
+}
+
+func (d *Domain) take(at Ptr[Record], r *Record, from peer.ID) *Guard {
+	if !r.owner.CompareAndSwap(from, d.Peers.Self()) {
+		return nil
+	}
+	r.hasOrphans.StoreRelease(0)
+	return &Guard{Record: r, at: at, domain: d}
+}
+
+// Take returns a guard that nobody had, or nil.
+func (d *Domain) Take() *Guard {
+	for at, r := range d.Guards.All(d.Mem) {
+		if r.owner.Load() != 0 {
+			continue
+		}
+		if g := d.take(at, r, 0); g != nil {
+			return g
+		}
+	}
+	return nil
+}
+
+// AddGuard gives the domain of an object one more guard. That is a block of the
+// directory's, so one of the directory's guards, by, allocates it.
+func (d *Domain) AddGuard(by *Guard, object Ptr[Block], effort Effort) error {
+	at, err := Alloc[Record](by, shm.SizeOf[Record](), effort)
+	if err != nil {
+		return err
+	}
+	shm.Clear(d.Mem.Bytes(at.Offset(), shm.SizeOf[Record]()))
+	r := at.Deref(d.Mem)
+	r.object.StoreRelease(object)
+	for {
+		first := d.Guards.first.Load()
+		r.next.StoreRelease(first)
+		if by.Link(func() bool { return d.Guards.first.CompareAndSwap(first, at) }) {
+			return nil
+		}
+	}
+}

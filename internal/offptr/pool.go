@@ -1,0 +1,97 @@
+package offptr
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/segment"
+	"github.com/casement/casement/internal/shm"
+)
+
+// GuardPool is a domain whose guards lie in a fixed array outside the heap, so that
+// they can be had in a full segment. They join the list one by one, as they are
+// needed, which keeps scans short. Each is lent for one call.
+type GuardPool struct {
+	Domain
+	segment *segment.Segment
+	array   Ptr[Record]
+}
+
+// NewGuardPool returns a view of the pool at a place.
+func NewGuardPool(s *segment.Segment, env *Env, place segment.PoolPlace, hooks Hooks) *GuardPool {
+	return &GuardPool{
+		Domain:  Domain{Env: env, Hooks: hooks, Guards: shm.At[GuardList](s.Mem, place.ListAt)},
+		segment: s,
+		array:   Ptr[Record](place.GuardsAt),
+	}
+}
+
+// With runs f with a guard and a reference on the segment, and turns damage into an
+// error. If every guard is lent it waits a while, for other peers too.
+func (p *GuardPool) With(f func(*Guard) error) error {
+	return p.segment.Do(func() error {
+		g, err := p.await()
+		if err != nil {
+			return err
+		}
+		defer g.Release()
+		return f(g)
+	})
+}
+
+func (p *GuardPool) await() (*Guard, error) {
+	const patience = 5 * time.Second
+	for start := time.Now(); ; time.Sleep(time.Millisecond) { // maintenance takes back the guards of the dead
+		if g := p.tryTake(); g != nil {
+			return g, nil
+		}
+		if p.segment.Closed() {
+			return nil, fault.ErrClosed
+		}
+		if time.Since(start) > patience {
+			return nil, fmt.Errorf("%w: %d other calls are stuck in the directory", fault.ErrBusy, segment.PoolGuards)
+		}
+	}
+}
+
+// tryTake returns a guard, or nil if all are lent.
+func (p *GuardPool) tryTake() *Guard {
+	for {
+		if g := p.Take(); g != nil || !p.extend() {
+			return g
+		}
+	}
+}
+
+// extend lists the array's next guard, and reports whether there was one. Peers
+// that do so at once write the same values.
+func (p *GuardPool) extend() bool {
+	first := p.Guards.first.Load()
+	next := p.array
+	if first != 0 {
+		next = first + segment.GuardSize
+	}
+	if next-p.array >= segment.PoolGuards*segment.GuardSize || (next-p.array)%segment.GuardSize != 0 {
+		p.requireAllListed()
+		return false
+	}
+	next.Deref(p.Mem).next.Store(first)
+	p.Guards.first.CompareAndSwap(first, next)
+	return true
+}
+
+// requireAllListed abandons the operation unless the list is the whole array, from its end.
+func (p *GuardPool) requireAllListed() {
+	want := p.array + (segment.PoolGuards-1)*segment.GuardSize
+	for at := range p.Guards.All(p.Mem) {
+		if at != want {
+			break
+		}
+		if at == p.array {
+			return
+		}
+		want -= segment.GuardSize
+	}
+	fault.Corrupt("the pool of guards at %#x is out of order", p.array)
+}

@@ -1,0 +1,226 @@
+package segment
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/sys"
+)
+
+// Config says how to create or open a segment.
+type Config struct {
+	Placement Placement
+	Mode      fs.FileMode
+	HasMode   bool
+	// Program is the name that others see this peer by. The default is the executable's.
+	Program string
+}
+
+func (c Config) program() string {
+	if c.Program == "" && len(os.Args) > 0 {
+		return filepath.Base(os.Args[0])
+	}
+	return c.Program
+}
+
+func (c Config) valid() error {
+	if c.Placement > RequireSymmetric {
+		return fmt.Errorf("%w: unknown placement", fs.ErrInvalid)
+	}
+	if c.Mode != c.Mode.Perm() {
+		return fmt.Errorf("%w: mode %v has more than permission bits", fs.ErrInvalid, c.Mode)
+	}
+	return nil
+}
+
+// Path returns the file that a segment's name stands for.
+func Path(name string) (string, error) {
+	const maxName, maxPath = 255, 4095
+	base := strings.TrimPrefix(name, "/")
+	path, limit := name, maxPath
+	if !strings.Contains(base, "/") {
+		path, limit = sys.SharedDir+"/"+base, len(sys.SharedDir)+1+maxName
+	}
+	switch {
+	case base == "" || base == "." || base == "..":
+		return "", fmt.Errorf("%w: the name is empty", fs.ErrInvalid)
+	case strings.Contains(name, "\x00"):
+		return "", fmt.Errorf("%w: the name contains a NUL byte", fs.ErrInvalid)
+	case len(path) > limit || len(filepath.Base(path)) > maxName:
+		return "", fmt.Errorf("%w: the name is too long: the limit is %d bytes, and %d for a whole path", fs.ErrInvalid, maxName, maxPath)
+	}
+	return path, nil
+}
+
+// ValidSize returns an error unless a segment can have this size.
+func ValidSize(size int64) error {
+	if size < MinSize || size > MaxSize {
+		return fmt.Errorf("%w: size %d is out of range: it must be from 1 MiB to 1 TiB", fs.ErrInvalid, size)
+	}
+	return nil
+}
+
+// Create builds a segment and only then gives it its name.
+func Create(name string, size int64, c Config) (*Segment, error) {
+	path, err := Path(name)
+	err = errors.Join(err, ValidSize(size), c.valid())
+	if err != nil {
+		return nil, err
+	}
+	if sys.Exists(path) {
+		return nil, fs.ErrExist
+	}
+	dir, _ := filepath.Split(path) // not Dir, which would resolve ".." before symbolic links
+	file, err := sys.CreateUnnamed(dir)
+	if err != nil {
+		return nil, err
+	}
+	if !c.HasMode {
+		c.Mode, c.HasMode = 0o600, true
+	}
+	s, err := build(name, file, size, c)
+	if err != nil {
+		return nil, err
+	}
+	if err := file.Link(path); err != nil {
+		s.Close()
+		s.Release()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Anonymous builds a segment that has no name.
+func Anonymous(size int64, c Config) (*Segment, error) {
+	if err := errors.Join(ValidSize(size), c.valid()); err != nil {
+		return nil, err
+	}
+	file, err := sys.CreateAnonymous()
+	if err != nil {
+		return nil, err
+	}
+	return build("", file, size, c)
+}
+
+func build(name string, file *sys.File, size int64, c Config) (s *Segment, err error) {
+	defer closeOnError(file, &err)
+	if c.HasMode {
+		if err := file.Chmod(c.Mode); err != nil {
+			return nil, err
+		}
+	}
+	if err := file.Truncate(size); err != nil {
+		return nil, err
+	}
+	beforeHeap := newGeometry(uint64(size)).heapAt.Minus(0)
+	if err := file.Commit(0, beforeHeap); err != nil {
+		return nil, fmt.Errorf("committing the first %d bytes: %w", beforeHeap, err)
+	}
+	mem, err := mapNew(file, shm.Size(size), c.Placement)
+	if err != nil {
+		return nil, fmt.Errorf("mapping %d bytes: %w", size, err)
+	}
+	h := header{Magic: magic, Version: Version, Placement: c.Placement, Size: uint64(size)}
+	if c.Placement != Anywhere {
+		h.Address = uint64(uintptr(mem.Base()))
+	}
+	shm.Copy(mem.Bytes(0, headerSize), h.encode())
+	return join(name, file, mem, h, c, func(s *Segment, _ uint64) error {
+		if err := s.Heap.Format(); err != nil {
+			return fmt.Errorf("committing the reserve: %w", err)
+		}
+		return nil
+	})
+}
+
+// mapNew chooses the address of a new segment. For a symmetric one it tries addresses
+// that are likely to be free in other processes too, before it lets the kernel choose.
+func mapNew(file *sys.File, size shm.Size, p Placement) (shm.Memory, error) {
+	const tries = 16
+	for i := 0; p != Anywhere && i < tries; i++ {
+		if mem, err := file.Map(sys.QuietAddress(), size); err == nil {
+			return mem, nil
+		}
+	}
+	return file.Map(0, size)
+}
+
+func closeOnError(file *sys.File, err *error) {
+	if *err != nil {
+		_ = file.Close()
+	}
+}
+
+// Open attaches to a named segment.
+func Open(name string, c Config) (*Segment, error) {
+	path, err := Path(name)
+	if err != nil {
+		return nil, err
+	}
+	file, err := sys.Open(path, true)
+	if err != nil {
+		return nil, err
+	}
+	return load(name, file, c)
+}
+
+// FromFile attaches to the segment behind a descriptor.
+func FromFile(f *os.File, c Config) (*Segment, error) {
+	file, err := sys.Reopen(f)
+	if err != nil {
+		return nil, err
+	}
+	return load(f.Name(), file, c)
+}
+
+func load(name string, file *sys.File, c Config) (s *Segment, err error) {
+	defer closeOnError(file, &err)
+	if err := c.valid(); err != nil {
+		return nil, err
+	}
+	h, err := readHeader(file)
+	if err != nil {
+		return nil, err
+	}
+	required := h.Placement == RequireSymmetric || c.Placement == RequireSymmetric
+	if required && h.Placement == Anywhere {
+		return nil, fmt.Errorf("%w: it was created without one", fault.ErrNotSymmetric)
+	}
+	mem, err := file.Map(uintptr(h.Address), shm.Size(h.Size))
+	if err != nil && h.Address != 0 {
+		if required {
+			return nil, fmt.Errorf("%w: %#x is not free in this process (%s)", fault.ErrNotSymmetric, h.Address, err.Error())
+		}
+		mem, err = file.Map(0, shm.Size(h.Size))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("mapping %d bytes: %w", h.Size, err)
+	}
+	return join(name, file, mem, h, c, func(s *Segment, inherited uint64) error {
+		s.Heap.ReleaseDead(inherited)
+		return nil
+	})
+}
+
+// Remove removes a segment's name, whatever its version or state, but no other file's.
+func Remove(name string) error {
+	path, err := Path(name)
+	if err != nil {
+		return err
+	}
+	file, err := sys.Open(path, false)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if _, err := readHeader(file); errors.Is(err, ErrNotSegment) {
+		return err
+	}
+	return sys.Unlink(path)
+}

@@ -1,0 +1,89 @@
+package segment
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/sys"
+)
+
+// The range of a segment's size.
+const (
+	MinSize = 1 << 20
+	MaxSize = 1 << 40
+)
+
+// Version is the version of the format that this release writes.
+const Version = 1
+
+var magic = [8]byte{'C', 'A', 'S', 'E', 'M', 'E', 'N', 'T'}
+
+// ErrNotSegment is what a file without the magic number gives. It is an ErrCorrupt.
+var ErrNotSegment = fmt.Errorf("not a Casement segment, or %w", fault.ErrCorrupt)
+
+// Placement is the public package's, which documents it.
+type Placement uint32
+
+// The placements.
+const (
+	Anywhere Placement = iota
+	PreferSymmetric
+	RequireSymmetric
+)
+
+// header begins the file. The creator writes it before the file has a name, and it never changes.
+type header struct {
+	Magic     [8]byte
+	Version   uint32
+	Placement Placement
+	Required  uint64 // features that a reader must know; there are none yet
+	Optional  uint64 // features that it may ignore
+	Size      uint64 // the ceiling
+	Address   uint64 // at which to map a symmetric segment; zero in any other
+	_         [76]byte
+	Checksum  uint32 // CRC-32 (IEEE) of all before it
+}
+
+const (
+	headerSize = 128
+	checksumAt = headerSize - 4
+)
+
+func (h header) encode() []byte {
+	b, _ := binary.Append(nil, binary.LittleEndian, h)
+	return binary.LittleEndian.AppendUint32(b[:checksumAt], crc32.ChecksumIEEE(b[:checksumAt]))
+}
+
+// readHeader verifies all that must be right before the file is mapped.
+func readHeader(f *sys.File) (h header, err error) {
+	b := make([]byte, headerSize)
+	n, err := f.ReadStart(b)
+	if err != nil {
+		return h, err
+	}
+	length, _, err := f.Size()
+	if err != nil {
+		return h, err
+	}
+	_, _ = binary.Decode(b, binary.LittleEndian, &h)
+	switch {
+	case !bytes.HasPrefix(b, magic[:]):
+		return h, ErrNotSegment
+	case n < headerSize:
+		return h, fault.Damage(fmt.Sprintf("the file is cut short, at %d bytes", n))
+	case h.Version != Version:
+		return h, fmt.Errorf("%w: it has version %d, and this release knows version %d", fault.ErrVersion, h.Version, Version)
+	case h.Checksum != crc32.ChecksumIEEE(b[:checksumAt]):
+		return h, fault.Damage("the header does not match its checksum")
+	case h.Required != 0:
+		return h, fmt.Errorf("%w: it needs features %#x of a later release", fault.ErrVersion, h.Required)
+	case h.Size < MinSize || h.Size > MaxSize || h.Placement > RequireSymmetric || (h.Address == 0) != (h.Placement == Anywhere):
+		return h, fault.Damage("the header holds impossible values")
+	case uint64(length) < h.Size:
+		return h, fault.Damage(fmt.Sprintf("the file is cut short, at %d of %d bytes", length, h.Size))
+	}
+	return h, nil
+}

@@ -1,0 +1,38 @@
+package heap
+
+import "github.com/casement/casement/internal/shm"
+
+// grow commits at least n pages from end on. Other peers may do the same at once.
+func (h *Heap) grow(end, n Page) error {
+	if end+n > h.pages {
+		return h.errFull()
+	}
+	// A system call for each page would be slow, so it takes up to a sixteenth more.
+	extent := min(max(n, min(end/16, groupPages)), h.pages-end)
+	err := h.commit(end, extent)
+	if err != nil && extent > n {
+		extent = n
+		err = h.commit(end, extent)
+	}
+	if err != nil {
+		return err
+	}
+	h.setHints(freeHint, end, extent)
+	h.header.committed.Raise(end + extent)
+	return nil
+}
+
+// commit gives storage to n pages, and to the groups and summaries that describe them.
+func (h *Heap) commit(from, n Page) error {
+	to := from + n
+	extendArray := func(at shm.Offset, each shm.Size, have, want int) error {
+		return h.file.Commit(at.Plus(each*shm.Size(have)), each*shm.Size(want-have))
+	}
+	if err := h.file.Commit(h.start(from), shm.Size(n)*PageSize); err != nil {
+		return err
+	}
+	if err := extendArray(h.groupsAt, shm.SizeOf[group](), from.groups(), to.groups()); err != nil {
+		return err
+	}
+	return extendArray(h.summariesAt, shm.SizeOf[summary](), from.regions(), to.regions())
+}

@@ -1,0 +1,176 @@
+// Package heap allocates blocks in a segment, without locks.
+//
+// The heap is an array of pages. A page's descriptor says what it is: free, a slab
+// of equal blocks, the first page of a run that holds one large block, or a
+// continuation of such a run. Slabs and runs begin with one state word per block.
+//
+//	slab   | state | state | state |   block   |   block   |   block   |
+//	run    | state |   block ...                                       | continuation ... |
+//
+// Invariants:
+//   - A page's owner word names the one peer that may allocate from it, or change it
+//     from a slab or run into anything else. A continuation goes with its first page.
+//   - A block is in use exactly when its state is not Free. Outside the reserve, only
+//     the page's owner makes it so. Whoever has the block frees it, by CAS, without
+//     owning the page.
+//   - A page keeps its descriptor while any of its blocks is in use. So whoever has
+//     a block, however long it was stopped, never mistakes payload for a state word.
+//   - The bitmaps are hints. Losing a bit hides memory until they are rebuilt.
+//
+// Allocation takes effect at the store of the state, and freeing at its CAS.
+// Whatever else a dead peer was doing, it owned the page concerned. Its reaper
+// takes over the owner word and releases the page as the peer would have: a run half
+// built or half dismantled is dismantled, and so is an empty slab.
+package heap
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/segment/peer"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/sys"
+)
+
+// Header is the heap's part of the segment's root.
+type Header struct {
+	committed shm.Word[Page] // the pages below this have storage; whoever commits more raises it
+	rebuilt   shm.Counter    // a hint: the peers' count of deaths at the last full rebuild of the hints
+	_         [6]uint64
+}
+
+// Heap is one attachment's view of the heap.
+type Heap struct {
+	Geometry
+	mem       shm.Memory
+	header    *Header
+	summaries []summary
+	groups    []group
+	file      *sys.File
+	peers     *peer.Registry
+	touched   atomic.Uint64 // a local copy of the bits that we have set in our peer slot
+}
+
+// Attach returns a view of the heap that lies in mem as g says.
+func Attach(mem shm.Memory, header *Header, g Geometry, file *sys.File, peers *peer.Registry) *Heap {
+	return &Heap{
+		Geometry: g, mem: mem, header: header, file: file, peers: peers,
+		summaries: shm.Array[summary](mem, g.summariesAt, g.pages.regions()),
+		groups:    shm.Array[group](mem, g.groupsAt, g.pages.groups()),
+	}
+}
+
+// Format prepares a new heap, which nobody else can see yet.
+func (h *Heap) Format() error {
+	if err := h.grow(0, reservePages); err != nil {
+		return err
+	}
+	for p := range reservePages {
+		h.descriptorOf(p).StoreRelease(descriptor(0).next(slab, uint64(reserveClass)))
+		h.clearHints(freeHint, p, 1)
+	}
+	return nil
+}
+
+// Intent is the offset of a block that somebody is about to act on, written where
+// survivors will look. Blocks are aligned, so the writer may use the low bits as flags.
+type Intent uint64
+
+// Request describes a block to allocate.
+type Request struct {
+	Size  shm.Size
+	State State
+	// Intent, if not nil, is given the block's offset before the block is taken.
+	Intent *shm.Word[Intent]
+}
+
+func (r *Request) announce(block shm.Offset) {
+	if r.Intent != nil {
+		r.Intent.StoreRelease(Intent(block))
+	}
+}
+
+// take allocates a free block of a page that is ours.
+func (r *Request) take(state *shm.Word[State], block shm.Offset) shm.Offset {
+	r.announce(block)
+	state.StoreRelease(r.State)
+	return block
+}
+
+// Alloc returns a block that is not zeroed. It is aligned to 16 bytes, and to a
+// cache line if its size is a multiple of one. With a nil cache the caller owns no
+// page once it returns.
+func (h *Heap) Alloc(c *Cache, r Request) (shm.Offset, error) {
+	if r.Size > maxSmall {
+		return h.allocRun(&r)
+	}
+	class := classFor(r.Size)
+	if c != nil && r.Size <= maxCached && h.hasPagesToCache() {
+		return h.allocSmall(&c.slabs[class], class, &r)
+	}
+	return h.allocUncached(class, &r)
+}
+
+// AllocReserve is Alloc from the pages that are kept for opening and draining a
+// full segment. The size is at most ReserveSize. Those pages are slabs for good, so
+// a block is taken by CAS, and there is no owner to wait for.
+func (h *Heap) AllocReserve(r Request) (shm.Offset, error) {
+	blocks := &slabLayouts[reserveClass]
+	for p := range reservePages {
+		for i := h.nextFree(p, 0, blocks.count); i < blocks.count; i = h.nextFree(p, i+1, blocks.count) {
+			block := blocks.offset(h.start(p), i)
+			r.announce(block)
+			if h.stateOf(p, i).CompareAndSwap(Free, r.State) {
+				return block, nil
+			}
+			r.announce(0)
+		}
+	}
+	return 0, h.errFull()
+}
+
+func (h *Heap) allocRun(r *Request) (shm.Offset, error) {
+	if r.Size > h.Largest() {
+		return 0, h.errFull()
+	}
+	n := runPages(r.Size)
+	p, err := h.claim(n)
+	if err != nil {
+		return 0, err
+	}
+	block := r.take(h.stateOf(p, 0), h.start(p)+runHeader)
+	h.describe(p, run, uint64(n)) // only now does the state count
+	h.release(p)
+	return block, nil
+}
+
+func (h *Heap) errFull() error {
+	return fmt.Errorf("%w below its ceiling of %d bytes", fault.ErrNoSpace, h.mem.Size())
+}
+
+// Free frees the block at off if its state is from.
+func (h *Heap) Free(off shm.Offset, from State) bool { return h.FreeCached(nil, off, from) }
+
+// FreeCached is Free that steers a cache, if there is one, back to the block's slab.
+func (h *Heap) FreeCached(c *Cache, off shm.Offset, from State) bool {
+	p, d, state := h.locate(off)
+	if state == nil {
+		return false
+	}
+	h.touch(p)
+	if !state.CompareAndSwap(from, Free) {
+		return false
+	}
+	if d.role() == slab {
+		h.setHint(hint(d.arg()), p)
+		if c != nil {
+			c.slabs[d.arg()].lastFreed = p
+		}
+	} else if h.acquire(p) {
+		h.release(p)
+		return true
+	}
+	h.setHint(emptyHint, p)
+	return true
+}

@@ -1,0 +1,97 @@
+package heap
+
+import (
+	"iter"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/segment/peer"
+	"github.com/casement/casement/internal/shm"
+)
+
+// Block describes a block in use.
+type Block struct {
+	At    shm.Offset
+	Size  shm.Size
+	State State
+}
+
+// LastPage is at least the last page of any heap.
+const LastPage Page = 1 << 26
+
+// Blocks yields the blocks in use that start in pages first to last. It sees
+// each one that stays in use, and never one that did not exist.
+func (h *Heap) Blocks(first, last Page) iter.Seq[Block] {
+	return func(yield func(Block) bool) {
+		for p, end := first, min(last+1, h.committed()); p < end; p++ {
+			d := h.descriptorOf(p).Load()
+			blocks := d.layout()
+			for i := range blocks.count {
+				state := h.stateOf(p, i).Load()
+				if state == Free {
+					continue
+				}
+				if h.descriptorOf(p).Load() != d {
+					break
+				}
+				if !yield(Block{blocks.offset(h.start(p), i), blocks.size, state}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// AllBlocks is Blocks for the whole heap.
+func (h *Heap) AllBlocks() iter.Seq[Block] { return h.Blocks(0, LastPage) }
+
+// Owners returns how many pages each peer is allocating from.
+func (h *Heap) Owners() map[peer.ID]int {
+	pages := map[peer.ID]int{}
+	for p := range h.committed() {
+		if id := h.ownerOf(p).Load(); id != 0 {
+			pages[id]++
+		}
+	}
+	return pages
+}
+
+// Generation returns a number that changes whenever a page gets a new role.
+func (h *Heap) Generation() (sum uint64) {
+	for p := range h.committed() {
+		sum += h.descriptorOf(p).Load().generation()
+	}
+	return sum
+}
+
+// Check verifies the pages of a heap at rest.
+func (h *Heap) Check() {
+	end := h.header.committed.Load()
+	if end < reservePages || end > h.pages {
+		fault.Corrupt("the heap claims to have committed %d of its %d pages", end, h.pages)
+	}
+	var runEnd Page // the pages below this continue the last run seen
+	for p := range end {
+		d := h.descriptorOf(p).Load()
+		owner := h.ownerOf(p).Load()
+		problem := ""
+		switch role := d.role(); {
+		case owner != 0 && h.peers.Gone(owner) && !h.peers.Reaping():
+			problem = "is owned by a peer that is gone"
+		case (p < reservePages) != (role == slab && d.arg() == uint64(reserveClass)):
+			problem = "disagrees with the place of the reserve"
+		case role == continuation && p >= runEnd:
+			problem = "continues no run"
+		case role == building && owner == 0:
+			problem = "is half built and has no owner"
+		case role == run && 1+h.continuations(p) != Page(d.arg()):
+			problem = "begins a run of the wrong length"
+		case role > continuation || role == slab && d.layout().count == 0:
+			problem = "has an unknown descriptor"
+		case role == run || role == building:
+			runEnd = p + 1 + h.continuations(p)
+		}
+		if problem != "" {
+			fault.Corrupt("heap page %d at %#x %s", p, h.start(p), problem)
+		}
+	}
+}

@@ -1,0 +1,175 @@
+package heap
+
+import (
+	"github.com/casement/casement/internal/segment/peer"
+	"github.com/casement/casement/internal/shm"
+)
+
+func (h *Heap) committed() Page { return min(h.header.committed.Load(), h.pages) }
+
+func (h *Heap) descriptorOf(p Page) *shm.Word[descriptor] {
+	return &h.groups[p/groupPages].descriptors[p%groupPages]
+}
+
+func (h *Heap) ownerOf(p Page) *shm.Word[peer.ID] {
+	return &h.groups[p/groupPages].owners[p%groupPages]
+}
+
+func (h *Heap) isFree(p Page) bool { return h.descriptorOf(p).Load().role() == free }
+
+// describe gives a new role to a page that is ours and not free.
+func (h *Heap) describe(p Page, r role, arg uint64) {
+	word := h.descriptorOf(p)
+	word.Store(word.Load().next(r, arg))
+}
+
+// takeFree gives a role to a free page. That needs a CAS even if we own the page,
+// since a run that starts earlier may take it as a continuation.
+func (h *Heap) takeFree(p Page, r role, arg uint64) bool {
+	word := h.descriptorOf(p)
+	d := word.Load()
+	return d.role() == free && word.CompareAndSwap(d, d.next(r, arg))
+}
+
+// acquire makes us the owner of a page that has none.
+func (h *Heap) acquire(p Page) bool {
+	h.touch(p)
+	return h.ownerOf(p).CompareAndSwap(0, h.peers.Self())
+}
+
+// release gives up a page that is ours, first dismantling it if it holds no block.
+func (h *Heap) release(p Page) {
+	d := h.descriptorOf(p).Load()
+	if d.role() == building || h.isEmpty(p, d) {
+		h.dismantle(p)
+	}
+	h.ownerOf(p).Store(0)
+	h.refreshHints(p, true) // others dropped its hints while we owned it
+}
+
+// isEmpty reports whether p is a run, or a slab outside the reserve, with no block in use.
+func (h *Heap) isEmpty(p Page, d descriptor) bool {
+	count := d.layout().count
+	for i := range count {
+		if h.stateOf(p, i).Load() != Free {
+			return false
+		}
+	}
+	return count > 0 && p >= reservePages
+}
+
+// dismantle frees a page and its continuations. It begins with the last, so that
+// if we die our reaper finds the rest in a row.
+func (h *Heap) dismantle(p Page) {
+	h.describe(p, building, 0)
+	n := 1 + h.continuations(p)
+	h.touchRow(p, n)
+	for i := n; i > 0; i-- {
+		h.describe(p+i-1, free, 0)
+	}
+	h.setHints(freeHint, p, n)
+}
+
+func (h *Heap) continuations(first Page) (n Page) {
+	for p, end := first+1, h.committed(); p < end; p++ {
+		d := h.descriptorOf(p).Load()
+		if d.role() != continuation || Page(d.arg()) != first {
+			break
+		}
+		n++
+	}
+	return n
+}
+
+// claim returns the first of n pages in a row, which is ours and building. It prefers
+// free pages, the lowest first, then empty slabs, and commits more memory last.
+func (h *Heap) claim(n Page) (Page, error) {
+	for {
+		end := h.committed()
+		if p, ok := h.claimFree(n, end); ok {
+			return p, nil
+		}
+		if h.dismantleEmpty(end, n) {
+			continue
+		}
+		err := h.grow(end, n-h.freeBefore(end, n-1))
+		if err != nil && h.committed() == end {
+			return 0, err
+		}
+	}
+}
+
+// freeBefore counts the free pages just before end, up to most.
+func (h *Heap) freeBefore(end, most Page) (n Page) {
+	for n < min(most, end) && h.isFree(end-n-1) {
+		n++
+	}
+	return n
+}
+
+// freeFrom counts the free pages from p on, up to most.
+func (h *Heap) freeFrom(p, most Page) (n Page) {
+	for n < most && h.isFree(p+n) {
+		n++
+	}
+	return n
+}
+
+func (h *Heap) claimFree(n, end Page) (Page, bool) {
+	for p := Page(0); ; {
+		p = h.nextHint(freeHint, p, end, n)
+		if p+n > end {
+			return 0, false
+		}
+		found := h.freeFrom(p, n)
+		if found == 0 { // the hint is stale
+			h.dropHint(freeHint, p)
+			h.refreshHints(p, false)
+		}
+		if found < n {
+			p += max(found, 1)
+			continue
+		}
+		if !h.acquire(p) {
+			p++
+			continue
+		}
+		if h.takeRow(p, n) {
+			return p, true
+		}
+		h.release(p) // another peer took one of them, which is progress
+	}
+}
+
+func (h *Heap) takeRow(first, n Page) bool {
+	h.touchRow(first, n)
+	if !h.takeFree(first, building, 0) {
+		return false
+	}
+	for p := first + 1; p < first+n; p++ {
+		if !h.takeFree(p, continuation, uint64(first)) {
+			return false
+		}
+	}
+	h.clearHints(freeHint, first, n)
+	return true
+}
+
+// dismantleEmpty turns empty slabs and runs back into free pages, and reports whether
+// it found any. It looks only at pages in which a block has been freed since the last
+// look, and ends a little after it has what is wanted, so that no one call does it all.
+func (h *Heap) dismantleEmpty(end, wanted Page) bool {
+	found := Page(0)
+	for p := Page(0); found < wanted+groupPages; p++ {
+		p = h.nextHint(emptyHint, p, end, 1)
+		if p == end {
+			break
+		}
+		h.dropHint(emptyHint, p)
+		if h.isEmpty(p, h.descriptorOf(p).Load()) && h.acquire(p) {
+			h.release(p)
+			found++
+		}
+	}
+	return found > 0
+}

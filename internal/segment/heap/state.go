@@ -1,0 +1,92 @@
+package heap
+
+import (
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/shm"
+)
+
+// State says who has a block: a Status, and above it the offset of a guard.
+type State uint64
+
+// Status is the low two bits of a State.
+type Status uint8
+
+// What a block can be.
+const (
+	Unused  Status = iota
+	Loose          // the user's, until the user frees it
+	Live           // part of an object; the state names the guard that allocated it
+	Retired        // unlinked; the state names the guard that will free it
+)
+
+const (
+	// Free is the state of an unused block.
+	Free State = 0
+	// LooseState is the state of every Loose block. It is an unlikely payload, so that
+	// a double free fails even if it races with the reuse of the block's page.
+	LooseState State = 0xb10c_ca5e_7a3e_0000 | State(Loose)
+)
+
+// GuardedState returns the state of a Live or Retired block in the care of a guard.
+func GuardedState(status Status, guard shm.Offset) State { return State(guard) | State(status) }
+
+// Status returns what the block is.
+func (s State) Status() Status { return Status(s & 3) }
+
+// Guard returns the guard that a Live or Retired state names.
+func (s State) Guard() shm.Offset { return shm.Offset(s &^ 3) }
+
+func (h *Heap) stateOf(p Page, i int) *shm.Word[State] {
+	return shm.At[shm.Word[State]](h.mem, h.start(p)+shm.WordSize*shm.Offset(i))
+}
+
+// locate finds the state word of the block at off. That is nil if no block starts there.
+func (h *Heap) locate(off shm.Offset) (p Page, d descriptor, state *shm.Word[State]) {
+	p = h.PageOf(off)
+	if p >= h.committed() {
+		return p, 0, nil
+	}
+	d = h.descriptorOf(p).Load()
+	blocks := d.layout()
+	within := shm.Size(off%PageSize) - blocks.first // huge if off lies among the state words
+	i := uint64(within) * blocks.reciprocal >> 32
+	if within >= PageSize || i >= uint64(blocks.count) || shm.Size(i)*blocks.size != within {
+		return p, d, nil
+	}
+	return p, d, h.stateOf(p, int(i))
+}
+
+// Lookup returns the state and size of the block at off, or Free if there is
+// none. Any offset may be asked about.
+func (h *Heap) Lookup(off shm.Offset) (State, shm.Size) {
+	for {
+		p, d, word := h.locate(off)
+		if word == nil {
+			return Free, 0
+		}
+		state := word.Load()
+		if h.descriptorOf(p).Load() == d { // which proves that the word was not payload
+			return state, d.layout().size
+		}
+	}
+}
+
+// RequireSize abandons the operation if a block in use is shorter than its contents
+// claim. It believes small sizes, which can do no harm.
+func (h *Heap) RequireSize(block shm.Offset, size shm.Size) {
+	if size > PageSize {
+		h.requireSize(block, size)
+	}
+}
+
+func (h *Heap) requireSize(block shm.Offset, size shm.Size) {
+	if _, room := h.Lookup(block); size > room {
+		fault.Corrupt("the block at %#x has %d bytes and claims %d", block, room, size)
+	}
+}
+
+// ChangeState moves a block that cannot be freed meanwhile to another state in use.
+func (h *Heap) ChangeState(off shm.Offset, from, to State) bool {
+	_, _, state := h.locate(off)
+	return state != nil && state.CompareAndSwap(from, to)
+}

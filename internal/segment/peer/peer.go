@@ -1,0 +1,168 @@
+// Package peer knows who is attached to a segment, and who has died.
+//
+// Invariant: an ID stands in its slot only after its owner has locked the byte
+// of the file at that ID, and IDs are never reused. The kernel drops the lock
+// when the owner can no longer write, and not before. So an ID that has left its
+// slot is gone for good, and most callers need not ask the kernel.
+//
+// Joining takes effect at the CAS on the slot; a death before it leaves nothing.
+// Reaping a dead peer takes effect at the CAS that replaces its ID by the reaper's,
+// with the reaping flag. If the reaper dies, the slot again names a dead peer, still
+// with its record of touched memory, and is reaped again. Emptying the slot comes last.
+package peer
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"os"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/sys"
+)
+
+// ID names one attachment: a serial number above the index of its slot. No ID
+// is below MaxSlots, and none uses the top two bits.
+type ID uint64
+
+const (
+	slotBits = 12
+	// MaxSlots is the most attachments that any segment admits.
+	MaxSlots = 1 << slotBits
+
+	maxID = 1<<62 - 1
+	// reaping, in a slot, says that the peer named is not the slot's occupant, but is
+	// releasing what the last occupant held.
+	reaping ID = 1 << 63
+)
+
+// Header is the registry's part of the segment's root.
+type Header struct {
+	serial   shm.Counter // the last serial number given out; each joiner adds one
+	used     shm.Counter // no slot from this index on has ever been taken; joiners raise it
+	lastScan shm.Counter // a hint: the Unix time, in nanoseconds, at which the last liveness scan began
+	_        [5]uint64
+
+	deaths shm.Counter // changes whenever there may be something to recover; anyone adds one
+	_      [7]uint64
+}
+
+// Slot is one attachment's record. Joiners and reapers change id by CAS. Only the
+// peer that id names writes the rest.
+type Slot struct {
+	id      shm.Word[ID]   // zero if the slot is empty
+	touched shm.Counter    // the parts of the heap in which it may own pages; set before it owns them
+	pid     shm.Counter    // for people to read
+	program [3]shm.Counter // likewise: the start of its name, padded with zeros
+}
+
+// Registry is one attachment's view of the peers.
+type Registry struct {
+	header *Header
+	slots  []Slot
+	file   *sys.File
+	self   ID
+}
+
+// Join takes a slot, an empty one if it can. If the slot was a dead peer's, inherited
+// is that peer's record of touched memory, and the caller must release its pages there.
+func Join(header *Header, slots []Slot, file *sys.File, program string) (r *Registry, inherited uint64, err error) {
+	r = &Registry{header: header, slots: slots, file: file}
+	for _, fromDead := range []bool{false, true} {
+		for i := range slots {
+			occupant := slots[i].id.Load()
+			if occupant != 0 && (!fromDead || r.locked(occupant)) {
+				continue
+			}
+			taken, err := r.take(i, occupant)
+			if err != nil {
+				return nil, 0, err
+			}
+			if taken {
+				slots[i].describe(program)
+				return r, slots[i].touched.Load(), nil
+			}
+		}
+	}
+	return nil, 0, fmt.Errorf("%w: all %d places for attached processes are taken", fault.ErrBusy, len(slots))
+}
+
+// take puts a new ID in slot i, unless another joiner or a reaper is first.
+func (r *Registry) take(i int, occupant ID) (bool, error) {
+	serial := r.header.serial.Add(1)
+	if serial == 0 || serial > maxID>>slotBits {
+		return false, fault.Damage("the peer counter is out of range")
+	}
+	id := ID(serial<<slotBits) | ID(i)
+	if err := r.file.SetLock(uint64(id), true); err != nil {
+		return false, fmt.Errorf("locking the file: %w", err)
+	}
+	r.header.used.Raise(uint64(i) + 1)
+	if !r.slots[i].id.CompareAndSwap(occupant, id) {
+		return false, r.file.SetLock(uint64(id), false)
+	}
+	r.self = id
+	if occupant != 0 {
+		r.RequestRecovery()
+	}
+	return true, nil
+}
+
+func (s *Slot) describe(program string) {
+	var name [shm.WordSize * len(s.program)]byte
+	copy(name[:], program)
+	for i := range s.program {
+		s.program[i].StoreRelease(binary.LittleEndian.Uint64(name[shm.WordSize*i:]))
+	}
+	s.pid.StoreRelease(uint64(os.Getpid()))
+}
+
+// Leave empties our slot. The caller must own no page of the heap.
+func (r *Registry) Leave() { r.ownSlot().vacate() }
+
+func (r *Registry) ownSlot() *Slot { return &r.slots[r.self%MaxSlots] }
+
+func (s *Slot) vacate() {
+	s.touched.StoreRelease(0)
+	s.id.Store(0)
+}
+
+// Self returns this attachment's ID.
+func (r *Registry) Self() ID { return r.self }
+
+// Touch adds bits to our record of touched memory, which our reaper will be given.
+func (r *Registry) Touch(bits uint64) { r.ownSlot().touched.SetBits(bits) }
+
+// Peak returns the most peers that there have been at once.
+func (r *Registry) Peak() int { return len(r.usedSlots()) }
+
+func (r *Registry) usedSlots() []Slot {
+	return r.slots[:min(r.header.used.Load(), uint64(len(r.slots)))]
+}
+
+// Info describes an attached peer.
+type Info struct {
+	ID      ID
+	PID     int // in its own PID namespace
+	Program string
+}
+
+// List returns the peers that are alive, this one included.
+func (r *Registry) List() []Info {
+	var peers []Info
+	slots := r.usedSlots()
+	for i := range slots {
+		slot := &slots[i]
+		id := slot.id.Load()
+		if id == 0 || !r.Alive(id) {
+			continue
+		}
+		var name []byte
+		for k := range slot.program {
+			name = binary.LittleEndian.AppendUint64(name, slot.program[k].Load())
+		}
+		peers = append(peers, Info{id, int(slot.pid.Load()), string(bytes.TrimRight(name, "\x00"))})
+	}
+	return peers
+}

@@ -1,0 +1,145 @@
+// Package segment is a mapped file with a header, a registry of peers and a heap.
+// It keeps the mapping for as long as any call needs it.
+package segment
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync/atomic"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/segment/peer"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/sys"
+)
+
+// Segment is one mapping of the file, and one peer. Its exported fields never change.
+// The memory behind them may be used only by a caller that holds a reference.
+type Segment struct {
+	Mem      shm.Memory
+	Heap     *heap.Heap
+	Peers    *peer.Registry
+	Geometry Geometry
+	// Life ends when the segment is closed.
+	Life context.Context
+
+	unmapped atomic.Bool
+	endLife  context.CancelFunc
+	refs     atomic.Int64 // the mapping lasts until this is zero
+	name     string       // empty if it is anonymous
+	file     *sys.File
+	header   header
+}
+
+// join makes the caller a peer of a mapped file, and runs prepare on the new segment,
+// with the touched memory that it inherits. After a failure the file is unmapped.
+func join(name string, file *sys.File, mem shm.Memory, h header, c Config, prepare func(*Segment, uint64) error) (_ *Segment, err error) {
+	defer func() {
+		if err != nil {
+			_ = sys.Unmap(mem) // to the others, a death
+		}
+	}()
+	defer fault.Catch(&err)
+	g := newGeometry(h.Size)
+	r := shm.At[root](mem, 0)
+	peers, inherited, err := peer.Join(&r.peers, shm.Array[peer.Slot](mem, g.slotsAt, g.slots), file, c.program())
+	if err != nil {
+		return nil, err
+	}
+	s := &Segment{Mem: mem, Peers: peers, Geometry: g, name: name, file: file, header: h}
+	s.Heap = heap.Attach(mem, &r.heap, heap.NewGeometry(g.heapAt, mem.End()), file, peers)
+	if err := prepare(s, inherited); err != nil {
+		return nil, err
+	}
+	s.refs.Store(1)
+	s.Life, s.endLife = context.WithCancel(context.Background())
+	return s, nil
+}
+
+// Retain takes a reference, unless the segment is closed.
+func (s *Segment) Retain() bool {
+	for {
+		n := s.refs.Load()
+		if n == 0 || s.Closed() {
+			return false
+		}
+		if s.refs.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+}
+
+// RetainAgain takes a second reference for a caller that holds one. It cannot fail.
+func (s *Segment) RetainAgain() { s.refs.Add(1) }
+
+// Release gives back a reference: one that was retained, or the one that a new Segment
+// comes with. The last leaves the peers and unmaps the file.
+func (s *Segment) Release() {
+	if s.refs.Add(-1) == 0 {
+		s.Peers.Leave()
+		s.unmapped.Store(true)
+		_ = sys.Unmap(s.Mem)
+		_ = s.file.Close()
+	}
+}
+
+// Do runs f with a reference, and turns damage into an error.
+func (s *Segment) Do(f func() error) (err error) {
+	if !s.Retain() {
+		return fault.ErrClosed
+	}
+	defer s.Release()
+	defer fault.Catch(&err)
+	return f()
+}
+
+// Close ends Life, after which no new reference can be taken. Those that are held stay good.
+func (s *Segment) Close() { s.endLife() }
+
+// Closed reports whether Close has been called.
+func (s *Segment) Closed() bool { return s.Life.Err() != nil }
+
+// Unmapped reports whether addresses in the segment have become invalid.
+func (s *Segment) Unmapped() bool { return s.unmapped.Load() }
+
+// Deaths is Peers.Deaths, for a wait queue's host.
+func (s *Segment) Deaths() uint64 { return s.Peers.Deaths() }
+
+// Symmetric reports whether the mapping is at the address agreed at creation.
+func (s *Segment) Symmetric() bool { return uint64(uintptr(s.Mem.Base())) == s.header.Address }
+
+// File returns a new descriptor for the segment.
+func (s *Segment) File() (f *os.File, err error) {
+	err = s.Do(func() error {
+		f, err = s.file.Share(s.name)
+		return err
+	})
+	return f, err
+}
+
+// Committed returns how many bytes of storage the file takes.
+func (s *Segment) Committed() (int64, error) {
+	_, committed, err := s.file.Size()
+	return committed, err
+}
+
+// Wrap adds the segment's name to an error, unless that comes bare.
+func (s *Segment) Wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return WrapName(s.name, err)
+}
+
+// WrapName is Wrap for a segment that need not be open. An empty name is an anonymous one's.
+func WrapName(name string, err error) error {
+	switch {
+	case fault.IsBare(err):
+		return err
+	case name == "":
+		return fmt.Errorf("anonymous segment: %w", err)
+	}
+	return fmt.Errorf("segment %.300q: %w", name, err)
+}

@@ -1,0 +1,61 @@
+package hashmap
+
+import (
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/segment/peer"
+	"github.com/casement/casement/internal/shm"
+)
+
+// root is the body of a map object.
+type root struct {
+	seed shm.Counter // of the hash; the creator's
+	bits shm.Counter // there are 1<<bits buckets; any inserter may add one, by CAS
+	// The pages of the buckets that are not inline are found as a Unix inode's blocks are:
+	// the first few directly, more through one page of links, and the rest through two.
+	direct         [directPages]pageLink
+	single, double pageLink
+
+	readied shm.Counter // a hint: some inserter has taken on the buckets below this
+	_       [7]uint64
+
+	inline [inlineBuckets]bucket
+}
+
+type bucket struct {
+	link  chain.Link        // only its claimant writes it, until it is in the chain
+	state shm.Word[peer.ID] // zero, its claimant, or ready
+}
+
+const ready peer.ID = 1
+
+// bucketPage precedes an array of buckets, or of links to further pages. It fills one page
+// of the heap.
+type bucketPage struct {
+	_ offptr.Block
+	_ uint64
+	// link is where the link to this page lies. Its maker writes it before linking the page.
+	link shm.Word[linkPtr]
+	_    uint64
+}
+
+// pageLink is set once, by CAS.
+type pageLink = offptr.Link[bucketPage]
+
+// linkPtr points to a pageLink.
+type linkPtr uint64
+
+func (p linkPtr) Deref(mem shm.Memory) *pageLink { return shm.At[pageLink](mem, shm.Offset(p)) }
+
+const (
+	pageSize       = heap.PageSize - shm.CacheLine
+	pageHeaderSize = 32
+	bucketSize     = 16
+	bucketsPerPage = (pageSize-pageHeaderSize)/bucketSize*shm.Normal + 1*shm.Tiny
+	linksPerPage   = (pageSize - pageHeaderSize) / shm.WordSize
+
+	directPages   = 4
+	inlineBuckets = 8*shm.Normal + 2*shm.Tiny
+	maxBits       = 31
+)

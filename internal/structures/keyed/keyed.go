@@ -1,0 +1,165 @@
+// Package keyed is what the list and the hash map have in common: keys and values in
+// the nodes of one chain. Package chain has the argument. Each structure adds an Index.
+package keyed
+
+import (
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/shm"
+)
+
+// Key is a key as package layout encodes it.
+type Key = chain.Key
+
+// Op is what an update does.
+type Op int
+
+// The operations, in the order in which the public packages declare them.
+const (
+	Keep Op = iota
+	Set
+	Delete
+)
+
+// Index is a structure's way into its chain.
+type Index interface {
+	// Locate gives a key its order, and returns a link that comes before it.
+	Locate(g *offptr.Guard, k Key) (Key, *chain.Link)
+	// Inserted and Deleted are told when the number of keys has changed.
+	Inserted(c *Call)
+	Deleted(c *Call)
+	// Linked is offptr.Hooks.Linked.
+	Linked(reader *offptr.Guard, block offptr.Ptr[offptr.Block], isNew bool) bool
+}
+
+// State is what a per-call context keeps from one call to the next.
+type State struct {
+	// Inserts is for the Index to count with.
+	Inserts uint
+	key     []byte // room for an encoded key
+}
+
+// Call is a per-call context.
+type Call = object.Call[State]
+
+// Handle is an open list or map. It trusts that the bytes it is given are encodings of
+// the recorded types; Typed and Raw see to that.
+type Handle struct {
+	handle object.Handle[State]
+	*View
+	index Index
+}
+
+// Open finds or makes the object. bind is as for object.Handle.Open.
+func Open(a *object.Attachment, spec object.Spec, bind func(object.Entry) (*View, Index)) (*Handle, error) {
+	h := new(Handle)
+	err := h.handle.Open(a, spec, func(e object.Entry) object.Hooks[State] {
+		h.View, h.index = bind(e)
+		return object.Hooks[State]{Hooks: offptr.Hooks{Linked: h.index.Linked, Adopted: h.Chain.UnlinkTarget}}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+// load returns the value of a key, in place.
+func (h *Handle) load(c *Call, k Key) (value []byte, found bool) {
+	k, start := h.index.Locate(c.Guard, k)
+	return h.valueAt(h.Chain.Find(c.Guard, start, k))
+}
+
+func (h *Handle) valueAt(p chain.Place) (value []byte, found bool) {
+	shm.RaceAcquire(h.Root)
+	if !p.Found {
+		return nil, false
+	}
+	return h.Chain.Value(p.Node), true
+}
+
+// Decision is shown the value of a key, in place, and says what to do. It is asked again
+// if the key changes meanwhile.
+type Decision func(old []byte, found bool) (value []byte, op Op)
+
+// update does what decide says, in one atomic step. If that sets a nil value, it sets
+// the one given, which can thus stay on the caller's stack.
+func (h *Handle) update(c *Call, k Key, given []byte, decide Decision) error {
+	k, start := h.index.Locate(c.Guard, k)
+	ch := change{key: k, start: start, place: h.Chain.Find(c.Guard, start, k)}
+	for {
+		value, op := decide(h.valueAt(ch.place))
+		if op == Keep || op == Delete && !ch.place.Found {
+			return nil
+		}
+		ch.op = op
+		if op == Set {
+			if value == nil {
+				value = given
+			}
+			node, err := h.Chain.New(c.Guard, k, shm.Size(len(value)))
+			if err != nil {
+				return h.Wrap(err)
+			}
+			shm.Copy(h.Chain.Value(node), value)
+			ch.node = node
+		}
+		shm.RaceRelease(h.Root)
+		if h.apply(c, &ch) {
+			return nil
+		}
+		c.Guard.Discard()
+	}
+}
+
+// change is an update that has been decided.
+type change struct {
+	key   Key
+	start *chain.Link
+	place chain.Place
+	op    Op
+	node  chain.Node // the new one, for Set
+}
+
+// apply makes a change, trying again for as long as only the key's neighbours change. If
+// the key itself does, it reports false and leaves the key's new place in ch.
+func (h *Handle) apply(c *Call, ch *change) bool {
+	for !h.tryApply(c, ch) {
+		before := ch.place // TargetSlot protects its node, which therefore cannot have been reused
+		ch.place = h.Chain.Find(c.Guard, ch.start, ch.key)
+		if ch.place.Found != before.Found || before.Found && ch.place.At != before.At {
+			return false
+		}
+	}
+	return true
+}
+
+func (h *Handle) tryApply(c *Call, ch *change) bool {
+	if ch.op == Delete {
+		done := h.Chain.Delete(c.Guard, ch.place)
+		if done {
+			h.index.Deleted(c)
+		}
+		return done
+	}
+	done := h.Chain.Put(c.Guard, ch.place, ch.node)
+	if done && !ch.place.Found {
+		h.index.Inserted(c)
+	}
+	return done
+}
+
+// Len counts the keys.
+func (h *Handle) Len() (n int, err error) {
+	err = h.handle.Do(func(c *Call) error {
+		n = h.Count(c.Guard).Len
+		return nil
+	})
+	return n, err
+}
+
+// Wrap adds the names of the segment and the object to an error.
+func (h *Handle) Wrap(err error) error { return h.handle.Wrap(err) }
+
+// Close closes this handle.
+func (h *Handle) Close() error { return h.handle.Close() }

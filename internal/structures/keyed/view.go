@@ -1,0 +1,63 @@
+package keyed
+
+import (
+	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/shm"
+)
+
+// Roles are those of every keyed kind.
+func Roles() []object.Role { return []object.Role{object.Key, object.Value} }
+
+// View is a list or a map as any process can read it, without having it open.
+type View struct {
+	Chain              chain.Chain
+	Root               shm.Offset
+	KeyType, ValueType *layout.Type
+	// AppendKeyJSON appends a key as JSON, and fails if it is malformed.
+	AppendKeyJSON func(dst []byte, k Key) ([]byte, error)
+}
+
+// NewView returns a view that lacks only Chain.Start, Chain.Sentinel and AppendKeyJSON.
+func NewView(e object.Entry, kind object.Kind, root shm.Offset) *View {
+	types := e.Types(kind)
+	return &View{Chain: chain.Chain{Mem: e.Env().Mem, Heap: e.Env().Heap}, Root: root, KeyType: types[0], ValueType: types[1]}
+}
+
+// each calls visit, in order, with each key from the given one on and its value, in
+// place, until it returns false.
+func (v *View) each(g *offptr.Guard, from Key, visit func(k Key, value []byte) bool) {
+	v.Chain.Walk(g, v.Chain.Start, from, func(n chain.Node) bool {
+		shm.RaceAcquire(v.Root)
+		return visit(v.Chain.Key(n), v.Chain.Value(n))
+	}, nil)
+}
+
+// Count is object.Kind's.
+func (v *View) Count(g *offptr.Guard) (counts object.Counts) {
+	v.Chain.Walk(g, v.Chain.Start, Key{}, func(chain.Node) bool {
+		counts.Len++
+		return true
+	}, nil)
+	return counts
+}
+
+// Dump is object.Kind's.
+func (v *View) Dump(g *offptr.Guard, out *object.JSONLines) {
+	v.each(g, Key{}, func(k Key, value []byte) bool {
+		out.Field("key", func(b []byte) ([]byte, error) { return v.AppendKeyJSON(b, k) })
+		return out.Value(v.ValueType, value)
+	})
+}
+
+// AuditNodes claims the nodes, verifies their order, and shows verify each that is not deleted.
+func (v *View) AuditNodes(a *object.Audit, g *offptr.Guard, verify func(chain.Node)) {
+	claim := func(n chain.Node) { a.Claim(n.At.Block(), v.Chain.Size(n)) }
+	v.Chain.Walk(g, v.Chain.Start, Key{}, func(n chain.Node) bool {
+		claim(n)
+		verify(n)
+		return true
+	}, claim)
+}

@@ -1,0 +1,21 @@
+// Package structures lists the kinds of object that this release knows. Each is a
+// folder below it.
+package structures
+
+import (
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/structures/domain"
+	"github.com/casement/casement/internal/structures/hashmap"
+	"github.com/casement/casement/internal/structures/list"
+	"github.com/casement/casement/internal/structures/queue"
+	"github.com/casement/casement/internal/structures/value"
+)
+
+// Kinds is the one list of them.
+var Kinds = object.Kinds{
+	value.Kind,
+	domain.Kind,
+	queue.Kind,
+	list.Kind,
+	hashmap.Kind,
+}

@@ -1,0 +1,35 @@
+package list
+
+import (
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/structures/keyed"
+)
+
+// Kind is the list's. Its Open returns a *keyed.Raw.
+var Kind object.Kind = kind{}
+
+type kind struct{}
+
+func (kind) ID() uint32           { return 4 }
+func (kind) Version() uint32      { return 1 }
+func (kind) Name() string         { return "list" }
+func (kind) Roles() []object.Role { return keyed.Roles() }
+
+func (kind) Open(a *object.Attachment, name string, opts object.Options) (object.Container, error) {
+	return keyed.AsRaw(open(a, name, opts.Types))
+}
+
+func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (complete bool) {
+	indexOf(e).view.AuditNodes(a, reader, func(chain.Node) {})
+	return true
+}
+
+func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
+	return indexOf(e).view.Count(reader)
+}
+
+func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
+	indexOf(e).view.Dump(reader, out)
+}

@@ -1,0 +1,57 @@
+package queue
+
+import (
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/peer"
+)
+
+// Kind is the queue's. Its Open returns a *Raw.
+var Kind object.Kind = kind{}
+
+type kind struct{}
+
+func (kind) ID() uint32           { return 3 }
+func (kind) Version() uint32      { return 1 }
+func (kind) Name() string         { return "queue" }
+func (kind) Roles() []object.Role { return []object.Role{object.Element} }
+
+func (kind) Open(a *object.Attachment, name string, opts object.Options) (object.Container, error) {
+	r, err := OpenRaw(a, name, opts)
+	if err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (complete bool) {
+	v := viewOf(e)
+	v.auditLog(a, reader)
+	v.auditLeases(a)
+	return true
+}
+
+func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
+	v := viewOf(e)
+	counts := object.Counts{Limit: v.recordedLimit(), UnackedBy: map[peer.ID]int{}}
+	counts.Len, counts.Unacked = v.count(reader)
+	for _, l := range v.leases {
+		if l.state.Load().phase() == held {
+			counts.UnackedBy[l.owner.Load()]++
+		}
+	}
+	return counts
+}
+
+func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
+	v := viewOf(e)
+	left, _ := v.count(reader) // or a producer who is quicker than we are would keep us for ever
+	if left == 0 {
+		return
+	}
+	v.each(reader, func(message []byte, attempts int) bool {
+		left--
+		out.Number("attempts", uint64(attempts))
+		return out.Value(v.typ, message) && left > 0
+	})
+}

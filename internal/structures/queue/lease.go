@@ -1,0 +1,189 @@
+package queue
+
+// A lease records a delivery that has not been acknowledged. It pins the chunk
+// that holds the message, so chunks still leave the list in order.
+//
+//	          claim               confirm              Ack
+//	free ------------> pending ------------> held ------------> free
+//	                                        |    ^
+//	                  Nack, Close, a death  |    |  a redelivery
+//	                                        v    |
+//	                                   held, returned ---> spent ---> free
+//	                                                  Pop
+//
+// Invariant: only a lease's owner writes it, except that anyone may confirm it.
+//
+// A receiver takes a lease, marks it pending for the message at the head, and
+// moves the head cursor with the lease's number in it. Receive takes effect at
+// that CAS. Whoever moves the cursor again first confirms the lease, from pending
+// to held; so a pending lease has won exactly if the cursor still names it. The
+// receiver reads the cursor after taking the lease, so no stale claim can match.
+//
+// Ack takes effect when the state is cleared, Nack when the owner becomes
+// "returned", and a redelivery at the CAS that gives it an owner again. The lease
+// of a dead owner is adopted by CAS, confirmed if it won, and then returned if it
+// is held or else freed. A death before the count of returns is raised is made
+// good by recovery, which raises it if any lease is returned.
+
+import (
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/peer"
+	"github.com/casement/casement/internal/shm"
+)
+
+type lease struct {
+	owner    shm.Word[peer.ID] // zero, a peer, or returned
+	state    shm.Word[leaseState]
+	chunk    offptr.Link[chunk] // with place, where the message lies
+	place    shm.Word[cursor]
+	attempts shm.Counter // how often the message has been delivered
+	_        [3]uint64
+}
+
+const (
+	leaseSize = shm.CacheLine
+
+	// returned is the owner of a lease whose message is waiting to be delivered again.
+	returned peer.ID = 1
+)
+
+// leaseState is zero, or a message's sequence number above a leasePhase.
+type leaseState uint64
+
+type leasePhase uint8
+
+const (
+	pending leasePhase = 1 + iota
+	held
+	spent // popped, and still being read
+)
+
+func stateOf(p leasePhase, s sequence) leaseState { return leaseState(s<<2) | leaseState(p) }
+
+func (s leaseState) phase() leasePhase  { return leasePhase(s & 3) }
+func (s leaseState) sequence() sequence { return sequence(s >> 2) }
+
+// Receipt stands for a delivery, and is good for one Ack or Nack.
+type Receipt struct {
+	lease      offptr.Ptr[lease]
+	largeChunk bool // the message has a large chunk to itself, which is worth freeing at once
+	Attempts   int
+}
+
+// claimOnLease moves the head cursor past one message, in the name of a spare lease.
+func (c *consumer) claimOnLease(from, to cursor) bool {
+	last := len(c.spares) - 1
+	at, seq := c.spares[last], c.head.sequence(from)
+	l := shm.At[lease](c.mem, shm.Offset(at))
+	l.chunk.StoreRelease(c.head.at)
+	l.place.StoreRelease(from.withoutLease())
+	l.attempts.StoreRelease(1)
+	l.state.StoreRelease(stateOf(pending, seq))
+	if !c.head.headCursor.CompareAndSwap(from, to.withLease(at)) {
+		l.state.StoreRelease(0)
+		return false
+	}
+	l.state.StoreRelease(stateOf(held, seq))
+	c.spares = c.spares[:last]
+	c.ownClaim = to.withLease(at)
+	c.receipt = Receipt{lease: at, Attempts: 1}
+	return true
+}
+
+// confirm completes the claim that moved a head cursor to c, if a receiver made it.
+func (v *view) confirm(o *openChunk, c cursor) {
+	if c.lease() == 0 {
+		return
+	}
+	state := &c.lease().Deref(v.mem).state
+	won := o.sequence(c) - 1
+	if state.Load() == stateOf(pending, won) {
+		state.CompareAndSwap(stateOf(pending, won), stateOf(held, won))
+	}
+}
+
+// leasedMessage returns a lease's message, in place.
+func (v *view) leasedMessage(l *lease) shm.Memory {
+	o, place := v.open(l.chunk.Load()), l.place.Load()
+	return v.messages(&o, place, o.header(place.position()).Load(), 1)
+}
+
+// Ack ends a delivery.
+func (q *Queue) Ack(r Receipt) error {
+	if lent := q.handle.Calls.TryAcquire(); lent != nil {
+		c := &lent.State.Local.consumer
+		if !r.largeChunk && len(c.spares) < maxSpares { // so settle cannot meet damage
+			c.settle(r)
+			lent.Release()
+			return nil
+		}
+		lent.Release()
+	}
+	return q.Wrap(q.do(func(c *call) error {
+		c.consumer.settle(r)
+		return nil
+	}))
+}
+
+// settle frees a lease whose message is done with.
+func (c *consumer) settle(r Receipt) {
+	shm.At[lease](c.mem, shm.Offset(r.lease)).state.Store(0)
+	if len(c.spares) < maxSpares {
+		c.spares = append(c.spares, r.lease)
+	} else {
+		c.disown(r.lease)
+	}
+	if r.largeChunk {
+		c.guard.Scan()
+	}
+	c.root.departures.NotifyOne()
+	if c.root.closing.Load() != 0 {
+		c.root.arrivals.NotifyOne() // it may have been the last, for which consumers wait
+	}
+}
+
+// Nack gives a delivery back.
+func (q *Queue) Nack(r Receipt) error {
+	return q.Wrap(q.do(func(*call) error {
+		q.disown(r.lease)
+		return nil
+	}))
+}
+
+// giveUp lets go of a lease that is ours, and reports whether it holds a message.
+func (v *view) giveUp(l *lease) (isReturned bool) {
+	if l.state.Load().phase() == pending {
+		o := v.open(l.chunk.Load())
+		v.confirm(&o, o.headCursor.Load())
+	}
+	if l.state.Load().phase() == held {
+		l.owner.Store(returned)
+		return true
+	}
+	l.state.StoreRelease(0)
+	l.owner.Store(0)
+	return false
+}
+
+func (v *view) announceReturns() {
+	shm.RaceRelease(v.at.Offset())
+	v.root.returns.Add(1)
+	v.root.arrivals.NotifyOne()
+}
+
+// recoverLeases takes back the leases of the dead.
+func (q *Queue) recoverLeases() {
+	peers := q.handle.Domain.Peers
+	anyReturned := false
+	for _, l := range q.leases {
+		owner := l.owner.Load()
+		if owner == returned {
+			anyReturned = true
+		} else if owner != 0 && peers.Gone(owner) && l.owner.CompareAndSwap(owner, peers.Self()) {
+			anyReturned = q.giveUp(l) || anyReturned
+		}
+	}
+	if anyReturned {
+		q.announceReturns()
+	}
+}

@@ -1,0 +1,160 @@
+package queue
+
+import (
+	"fmt"
+	"io/fs"
+	"math"
+	"math/bits"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/shm"
+	isync "github.com/casement/casement/internal/sync"
+)
+
+// Queue is an open queue of byte strings. It trusts that they are encodings of its
+// type; Typed and Raw see to that.
+type Queue struct {
+	handle object.Handle[call]
+	view
+	limit     int      // the recorded one, or a huge one
+	maxChunk  shm.Size // a power of two
+	maxInline shm.Size // a larger message that does not fit the last chunk gets a chunk of its own
+
+	arrivals, departures *isync.WaitQueue
+	owned                ownedLeases
+}
+
+// call is the queue's part of a per-call context.
+type call struct {
+	producer producer
+	consumer consumer
+}
+
+// lentCall is a per-call context that the caller has, and must release.
+type lentCall = isync.Call[object.Call[call]]
+
+// Options are what the public package's options set.
+type Options struct{ Limit int }
+
+const (
+	minChunk = 512
+	// A chunk costs about a microsecond to allocate and free, and an idle context
+	// may protect two, so they are large only in a large segment.
+	largestChunk     = 128 << 10
+	chunksPerSegment = 256
+)
+
+// findOrMake opens a queue. With nil types it must exist, and may have any type.
+func (q *Queue) findOrMake(a *object.Attachment, name string, types []*layout.Type, o Options) error {
+	if o.Limit < 0 {
+		return a.Wrap(Kind, name, fmt.Errorf("%w: limit %d is negative", fs.ErrInvalid, o.Limit))
+	}
+	share := uint64(a.Segment.Mem.Size() / chunksPerSegment)
+	q.maxChunk = shm.Tuned(min(largestChunk, shm.Size(1)<<(bits.Len64(share)-1)), chunkHeaderSize+2*shm.CacheLine)
+	q.maxInline = shm.Tuned(q.maxChunk/4, 32)
+	spec := object.Spec{
+		Name: name, Kind: Kind, Types: types, BodySize: shm.SizeOf[root](),
+		Init: func(e object.Entry) error {
+			initRoot(e, o)
+			return nil
+		},
+	}
+	return q.handle.Open(a, spec, q.bind)
+}
+
+func initRoot(e object.Entry, o Options) {
+	at := object.BodyOf[root](e)
+	r := at.Deref(e.Env().Mem)
+	r.limit.StoreRelease(uint64(o.Limit))
+	r.first.recordsSize.StoreRelease(shm.WordSize)
+	r.firstSeal.StoreRelease(sealHeader)
+	r.head.StoreRelease(firstChunkOf(at))
+	r.tail.StoreRelease(firstChunkOf(at))
+}
+
+func firstChunkOf(r offptr.Ptr[root]) offptr.Ptr[chunk] { return offptr.Ptr[chunk](r + firstAt) }
+
+func (q *Queue) bind(e object.Entry) object.Hooks[call] {
+	const unlimited = math.MaxInt64 / 2
+	q.view = viewOf(e)
+	q.arrivals = q.handle.NewWaitQueue(&q.root.arrivals)
+	q.departures = q.handle.NewWaitQueue(&q.root.departures)
+	q.limit = min(q.recordedLimit(), unlimited)
+	if q.limit <= 0 {
+		q.limit = unlimited
+	}
+	return object.Hooks[call]{
+		Hooks:    offptr.Hooks{Linked: q.linked, Pinned: q.pinnedChunks},
+		InitCall: q.initCall,
+		Idle:     func(c *object.Call[call]) { c.Local.letGo() },
+		Recover:  q.recoverLeases,
+		Close:    q.disownAll,
+	}
+}
+
+func (q *Queue) initCall(c *object.Call[call]) {
+	c.Local.consumer = consumer{Queue: q, guard: c.Guard}
+	c.Local.producer = producer{Queue: q, guard: c.Guard, consumer: &c.Local.consumer}
+}
+
+// letGo gives up what an idle context holds.
+func (c *call) letGo() {
+	c.producer.forgetTail()
+	c.consumer.forgetHead()
+	c.consumer.disownSpares()
+}
+
+// do runs f with a per-call context, and turns damage into an error. It adds no names to errors.
+func (q *Queue) do(f func(*call) error) error {
+	lent, err := q.handle.Calls.Acquire()
+	if err != nil {
+		return err
+	}
+	defer lent.Release()
+	c := &lent.State.Local
+	return c.try(func() error {
+		err := f(c)
+		c.leaveLargeChunks()
+		return err
+	})
+}
+
+// try runs a slow path. If that panics, it leaves the context fit for the next call,
+// and turns damage into an error.
+func (c *call) try(f func() error) (err error) {
+	finished := false
+	defer func() {
+		if !finished {
+			c.producer.tail, c.consumer.head = openChunk{}, openChunk{}
+			_ = fault.Try(c.consumer.guard.Finish)
+			err = fault.Caught(recover())
+		}
+	}()
+	err = f()
+	finished = true
+	return err
+}
+
+// checkOpen is all that a call on no messages does.
+func (q *Queue) checkOpen() error { return q.Wrap(q.do(func(*call) error { return nil })) }
+
+// Type returns the recorded type of the messages.
+func (q *Queue) Type() *layout.Type { return q.typ }
+
+// Wrap adds the names of the segment and the queue to an error, unless that comes bare.
+func (q *Queue) Wrap(err error) error { return q.handle.Wrap(err) }
+
+// Len returns the number of messages, unacknowledged ones included.
+func (q *Queue) Len() (n int, err error) {
+	err = q.do(func(c *call) error {
+		n, _ = q.count(c.consumer.guard)
+		return nil
+	})
+	return n, q.Wrap(err)
+}
+
+// Close closes this handle, and gives back its deliveries.
+func (q *Queue) Close() error { return q.handle.Close() }

@@ -1,0 +1,41 @@
+package queue
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/shm"
+)
+
+// Raw is a queue for callers without its Go type. It refuses bytes that are not messages
+// of the recorded type, which would look like damage to a consumer.
+type Raw struct{ Queue }
+
+// OpenRaw is Kind.Open, with the concrete type.
+func OpenRaw(a *object.Attachment, name string, opts object.Options) (*Raw, error) {
+	r := new(Raw)
+	if err := r.findOrMake(a, name, opts.Types, Options{Limit: opts.Limit}); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// Push is Queue.Push, and fails with layout.ErrMalformed unless payload is count messages.
+func (r *Raw) Push(ctx context.Context, wait bool, payload []byte, count int) (int, error) {
+	if err := r.verify(payload, count); err != nil {
+		return 0, r.Wrap(err)
+	}
+	return r.Queue.Push(ctx, wait, payload, count)
+}
+
+func (r *Raw) verify(payload []byte, count int) error {
+	if count < 0 || !r.holds(shm.Size(len(payload)), count) {
+		return fmt.Errorf("%w: %d bytes are not %d of its messages", layout.ErrMalformed, len(payload), count)
+	}
+	if r.width < 0 {
+		return r.typ.Verify(payload)
+	}
+	return nil
+}

@@ -1,0 +1,152 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/shm"
+	isync "github.com/casement/casement/internal/sync"
+)
+
+// takeSlow is the slow path of Take. It waits for producers only if the mode says so.
+func (q *Queue) takeSlow(ctx context.Context, mode Mode, most int) (Taken, error) {
+	waiter := isync.Waiter{Queue: q.arrivals, Spun: true}
+	defer waiter.Done()
+	for {
+		taken, err := q.attemptTake(&waiter, mode, most)
+		if !errors.Is(err, fault.ErrEmpty) || mode&Wait == 0 {
+			return taken, q.Wrap(err)
+		}
+		if err := waiter.Pause(ctx, 1); err != nil {
+			return Taken{}, q.Wrap(err)
+		}
+	}
+}
+
+// attemptTake keeps its per-call context, in the result, only if it succeeds.
+func (q *Queue) attemptTake(waiter *isync.Waiter, mode Mode, most int) (Taken, error) {
+	lent, err := q.handle.Calls.Acquire()
+	if err != nil {
+		return Taken{}, err
+	}
+	taken := Taken{lent: lent}
+	c := taken.consumer()
+	c.needsClean = true
+	err = lent.State.Local.try(func() (err error) {
+		waiter.Arm()
+		taken.messages, taken.Count, err = c.take(mode, most)
+		if waiter.AboutToPark() && !errors.Is(err, fault.ErrEmpty) && c.mayHaveMore() {
+			c.root.arrivals.NotifyOne() // pass on the wake-up that we may have had
+		}
+		return err
+	})
+	if err != nil {
+		taken.Done()
+		return Taken{}, err
+	}
+	return taken, nil
+}
+
+// take takes a returned message if there is one, and otherwise from the log. It repeats
+// only when another consumer has made progress, or after getting a spare lease.
+func (c *consumer) take(mode Mode, most int) (shm.Memory, int, error) {
+	for {
+		hadSpare := len(c.spares) > 0
+		from, h := c.seekFront()
+		isClosed := h.phase() == sealed && c.head.next.Load() == closed
+		if returns := c.root.returns.Load(); returns != c.returnsSeen {
+			if at := c.takeReturned(returns); at != 0 {
+				return c.redeliver(at, mode), 1, nil
+			}
+			continue
+		}
+		if h.phase() != published {
+			return shm.Memory{}, 0, c.whyNoMessage(from, isClosed)
+		}
+		if mode&Lease != 0 && !hadSpare {
+			if err := c.refill(); err != nil {
+				return shm.Memory{}, 0, err
+			}
+			continue // the cursor must be read after the lease is ours
+		}
+		n := min(most, h.endIndex()-from.index())
+		messages := c.messages(&c.head, from, h, n)
+		if c.claim(mode, from, h, n) {
+			return messages, n, nil
+		}
+		shm.Pause(backoff)
+	}
+}
+
+func (c *consumer) whyNoMessage(front cursor, isClosed bool) error {
+	if isClosed && c.allSettled(front) {
+		shm.RaceAcquire(c.at.Offset())
+		return io.EOF
+	}
+	return fault.ErrEmpty
+}
+
+// claim moves the head cursor past n messages of the record with the header h.
+func (c *consumer) claim(mode Mode, from cursor, h header, n int) bool {
+	if from.position().after(h.size()) >= position(c.head.records.Size()) {
+		fault.Corrupt("a record of the chunk at %#x overruns it", c.head.at)
+	}
+	c.confirm(&c.head, from)
+	to := from.pastMessages(h, n)
+	if mode&Lease != 0 {
+		if !c.claimOnLease(from, to) {
+			return false
+		}
+		c.receipt.largeChunk = c.head.solo > c.maxChunk
+	} else {
+		if !c.head.headCursor.CompareAndSwap(from, to) {
+			return false
+		}
+		c.root.departures.NotifyOne()
+	}
+	shm.RaceAcquire(c.at.Offset())
+	c.streak++
+	return true
+}
+
+// redeliver takes the message of a returned lease that has just become ours.
+func (c *consumer) redeliver(at offptr.Ptr[lease], mode Mode) shm.Memory {
+	shm.RaceAcquire(c.at.Offset())
+	l := at.Deref(c.mem)
+	if mode&Lease != 0 {
+		l.attempts.StoreRelease(l.attempts.Load() + 1)
+	} else {
+		l.state.Store(stateOf(spent, l.state.Load().sequence()))
+	}
+	c.receipt = Receipt{
+		lease: at, Attempts: int(l.attempts.Load()),
+		largeChunk: l.chunk.Load().Deref(c.mem).soloSize.Load() > c.maxChunk,
+	}
+	c.popped = mode&Lease == 0
+	return c.leasedMessage(l)
+}
+
+// mayHaveMore reports whether another consumer might have something to wake up for. It
+// stays in the chunk that c has open, whose hazard protects what c has just taken.
+func (c *consumer) mayHaveMore() bool {
+	h := c.head.header(c.head.headCursor.Load().position()).Load()
+	atEnd := h == vacantHeader || h == sealHeader && c.head.next.Load() == noSuccessor
+	return !atEnd || c.root.closing.Load() != 0 || c.root.returns.Load() != c.returnsSeen
+}
+
+// cleanUpAfterTake runs when the caller has finished with what the slow path took. It
+// leaves damage for the next call to report.
+func (c *call) cleanUpAfterTake() {
+	popped := c.consumer.popped
+	c.consumer.needsClean, c.consumer.popped = false, false
+	_ = c.try(func() error {
+		if popped {
+			c.consumer.settle(c.consumer.receipt)
+		}
+		c.leaveLargeChunks()
+		return nil
+	})
+}

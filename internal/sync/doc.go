@@ -1,0 +1,10 @@
+// Package sync lets goroutines wait for what other processes do, and lends each call
+// the state that it needs. The containers and the public package sync are both built on it.
+//
+//	eventcount.go  the shared word on which waiters sleep
+//	waiter.go      how one call waits, with the argument and a diagram of its states
+//	waitqueue.go   how the waiters of one process share a thread
+//	park.go        sleeping in the kernel
+//	pool.go        per-call contexts
+//	mutex.go       the public Mutex, and event.go the public Event
+package sync

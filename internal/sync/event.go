@@ -1,0 +1,51 @@
+package sync
+
+import (
+	"context"
+	"unsafe"
+
+	"github.com/casement/casement/internal/shm"
+)
+
+// Notify is the public Event's, whose memory is an EventCount.
+func (l *Local) Notify(e *EventCount) {
+	call, err := l.enter(l.Calls.TryAcquire(), unsafe.Pointer(e)) // whose CAS orders plain stores before the look
+	if err != nil {
+		return
+	}
+	shm.RaceRelease(l.mem.OffsetOf(unsafe.Pointer(e)))
+	e.Notify()
+	call.Release()
+}
+
+// Wait is the public Event's.
+func (l *Local) Wait(ctx context.Context, e *EventCount, ready func() bool) error {
+	w := Waiter{OwnCondition: true}
+	if done, err := l.look(e, &w, ready); done || err != nil {
+		return err
+	}
+	w.Queue = l.joinWaitQueue(e)
+	defer l.leaveWaitQueue(e)
+	defer w.Done()
+	for {
+		if err := w.Pause(ctx, 1); err != nil {
+			return l.segment.Wrap(err)
+		}
+		if done, err := l.look(e, &w, ready); done || err != nil {
+			return err
+		}
+	}
+}
+
+func (l *Local) look(e *EventCount, w *Waiter, ready func() bool) (bool, error) {
+	call, err := l.enter(nil, unsafe.Pointer(e))
+	if err != nil {
+		return false, err
+	}
+	defer call.Release()
+	w.Arm()
+	off := l.mem.OffsetOf(unsafe.Pointer(e))
+	shm.RaceAcquire(off)
+	defer shm.RaceAcquire(off) // ready may see what is notified while it runs
+	return ready(), nil
+}

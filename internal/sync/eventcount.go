@@ -1,0 +1,68 @@
+package sync
+
+// An eventcount (Reed and Kanodia) is a sequence number whose low bit says that
+// somebody may be asleep.
+//
+//	waiter                          notifier
+//	set the bit (arm)               make the condition true
+//	look at the condition           load the word
+//	sleep if the word is unchanged  if the bit is set: add one, and wake
+//
+// Each side writes and then reads what the other writes, so one of the two sees the
+// other. Adding one clears the bit and changes the word, so a waiter that has yet to
+// reach the kernel does not sleep.
+//
+// A sleeper that dies leaves the bit set, which costs one needless wake-up. A
+// notifier that dies, at any step, wakes nobody; so no sleep outlasts MaxSleep.
+
+import (
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/sys"
+)
+
+// EventCount is the shared word on which waiters sleep. The zero value is ready.
+type EventCount struct {
+	word shm.Counter // waiters and notifiers change it by CAS
+}
+
+const mayHaveSleepers = 1
+
+// Notify wakes the waiters. The condition must have been made true by a
+// sequentially consistent write, or be followed by one.
+func (e *EventCount) Notify() {
+	if e.word.Load()&mayHaveSleepers != 0 {
+		e.wake(true)
+	}
+}
+
+// NotifyOne wakes one process, for when waking hundreds would be in vain. The
+// others sleep on with the bit clear, until the one woken arms it again. If that
+// one leaves while the condition still holds, it must call NotifyOne in turn.
+func (e *EventCount) NotifyOne() {
+	if e.word.Load()&mayHaveSleepers != 0 {
+		e.wake(false)
+	}
+}
+
+func (e *EventCount) wake(all bool) {
+	v := e.word.Load()
+	if v&mayHaveSleepers == 0 || !e.word.CompareAndSwap(v, v+1) {
+		return // another notifier was first
+	}
+	if all {
+		sys.FutexWake(e.word.Futex())
+	} else {
+		sys.FutexWakeOne(e.word.Futex())
+	}
+}
+
+// arm sets the bit, and returns the value at which to sleep.
+func (e *EventCount) arm() uint64 {
+	for {
+		v := e.word.Load()
+		armed := v | mayHaveSleepers
+		if v == armed || e.word.CompareAndSwap(v, armed) {
+			return armed
+		}
+	}
+}

@@ -1,0 +1,105 @@
+package sync
+
+// A mutex's owner word is the truth: zero, or the ID of the attachment that holds it.
+// Lock and Unlock each take effect at one CAS on it.
+//
+// An owner that dies leaves its ID there. IDs are never reused, so a waiter that finds
+// it dead takes over by a CAS from that ID, and reports so. If that waiter dies in turn,
+// the next is told the same. An owner that dies after unlocking, before waking anyone,
+// delays the sleepers by one bounded sleep.
+
+import (
+	"context"
+	"errors"
+	"unsafe"
+
+	"github.com/casement/casement/internal/segment/peer"
+	"github.com/casement/casement/internal/shm"
+)
+
+// ErrNotOwner is the public package's, which documents it.
+var ErrNotOwner = errors.New("the mutex is not held by this attachment")
+
+// Mutex is the memory of the public Mutex.
+type Mutex struct {
+	owner    shm.Word[peer.ID]
+	unlocked EventCount
+}
+
+// Lock is the public Mutex's.
+func (l *Local) Lock(ctx context.Context, m *Mutex) (ownerDied bool, err error) {
+	if err := ctx.Err(); err != nil {
+		return false, err
+	}
+	call, off := l.Calls.TryAcquire(), l.mem.OffsetOf(unsafe.Pointer(m))
+	if call == nil || off >= l.mem.End() {
+		call, err = l.enter(call, unsafe.Pointer(m))
+		if err != nil {
+			return false, err
+		}
+	}
+	locked := m.owner.CompareAndSwap(0, l.self)
+	unlocked := &m.unlocked // while m is mapped: even taking this address reads from it
+	call.Release()
+	if !locked {
+		ownerDied, err = l.lockSlow(ctx, m, unlocked)
+	}
+	shm.RaceAcquire(off)
+	return ownerDied, err
+}
+
+func (l *Local) lockSlow(ctx context.Context, m *Mutex, unlocked *EventCount) (ownerDied bool, err error) {
+	const gap = 32 // keeps a spinning waiter off the owner's cache line for about a microsecond
+	w := Waiter{Queue: l.joinWaitQueue(unlocked)}
+	defer l.leaveWaitQueue(unlocked)
+	defer w.Done()
+	for {
+		if err := w.Pause(ctx, gap); err != nil {
+			return false, l.segment.Wrap(err)
+		}
+		call, err := l.Calls.Acquire()
+		if err != nil {
+			return false, l.segment.Wrap(err)
+		}
+		w.Arm()
+		locked, ownerDied := l.tryLock(m, w.AboutToPark())
+		call.Release()
+		if locked {
+			return ownerDied, nil
+		}
+	}
+}
+
+// tryLock takes a mutex that is free or whose owner is dead. Asking the kernel about
+// the owner is a system call, so it does that only if told to.
+func (l *Local) tryLock(m *Mutex, askKernel bool) (locked, ownerDied bool) {
+	peers := l.segment.Peers
+	for {
+		owner := m.owner.Load()
+		if owner != 0 && !peers.Gone(owner) && (!askKernel || peers.Alive(owner)) {
+			return false, false
+		}
+		if m.owner.CompareAndSwap(owner, l.self) {
+			return true, owner != 0
+		}
+	}
+}
+
+// Unlock is the public Mutex's.
+func (l *Local) Unlock(m *Mutex) (err error) {
+	call, off := l.Calls.TryAcquire(), l.mem.OffsetOf(unsafe.Pointer(m))
+	if call == nil || off >= l.mem.End() {
+		call, err = l.enter(call, unsafe.Pointer(m))
+		if err != nil {
+			return err
+		}
+	}
+	shm.RaceRelease(off)
+	if m.owner.CompareAndSwap(l.self, 0) {
+		m.unlocked.NotifyOne()
+	} else {
+		err = l.segment.Wrap(ErrNotOwner)
+	}
+	call.Release()
+	return err
+}

@@ -1,0 +1,233 @@
+package sync
+
+// A Pool lends a per-call context for the length of a call, at the price of one CAS
+// on process-local memory. The same CAS keeps Close from unmapping under the call.
+//
+// Invariant: finish runs once, when every context is retired, and a context is
+// retired only by a CAS from idle. So no call has one then, and none can get one.
+
+import (
+	"errors"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/shm"
+)
+
+// The states of a per-call context.
+const (
+	idle        = iota
+	busy        // a call has it
+	maintaining // EachIdle has it, briefly: it is worth waiting for
+	retired     // the pool is closed
+)
+
+// Call is a per-call context: a T that one call uses at a time, and the next call after it.
+type Call[T any] struct {
+	Lending
+	State T
+	_     [shm.CacheLine]byte
+}
+
+// Lending is the part of a Call that says who has it. It has no type parameter, so that
+// Release is inlined.
+type Lending struct {
+	state   uint64
+	closing uint32 // 1 once the pool is closed
+	drain   func()
+}
+
+// Release gives the context back.
+func (l *Lending) Release() {
+	shm.StoreRelease(&l.state, idle)
+	if atomic.LoadUint32(&l.closing) != 0 {
+		l.drain()
+	}
+}
+
+// Pool is a set of per-call contexts that grows with the number of calls in flight.
+type Pool[T any] struct {
+	// byStack has the context that last worked for goroutines with similar stack
+	// addresses, so that those on different cores keep to different contexts.
+	byStack [1 << stackHashBits]atomic.Pointer[Call[T]]
+	closed  atomic.Bool
+	all     atomic.Pointer[[]*Call[T]]
+
+	prepare func(*T) error
+	finish  func(all []*Call[T])
+
+	mu       sync.Mutex
+	growing  int // calls of prepare under way
+	finished bool
+}
+
+const (
+	stackHashBits = 5
+	minStackBits  = 11 // no goroutine's stack is under 2 KiB
+	// patience bounds the wait for a context when no more can be made: those that have
+	// them may be the caller's own callers.
+	patience = 5 * time.Second
+)
+
+// Init gives the pool its first context. prepare fills in each further one. finish runs
+// once, when the pool is closed and the last context has come back.
+func (p *Pool[T]) Init(first *Call[T], prepare func(*T) error, finish func([]*Call[T])) {
+	first.Lending = p.lending(idle)
+	p.all.Store(&[]*Call[T]{first})
+	for i := range p.byStack {
+		p.byStack[i].Store(first)
+	}
+	p.prepare, p.finish = prepare, finish
+}
+
+func (p *Pool[T]) lending(state uint64) Lending {
+	return Lending{state: state, drain: func() { p.drain() }}
+}
+
+// TryAcquire is the fast path of Acquire. It returns nil unless a context is at hand.
+func (p *Pool[T]) TryAcquire() *Call[T] {
+	if c := p.byStack[stackHash(0)].Load(); atomic.CompareAndSwapUint64(&c.state, idle, busy) {
+		return c
+	}
+	return nil
+}
+
+// stackHash hashes the caller's stack address, or one that many 2 KiB higher. A goroutine's
+// calls from different depths may hash differently, and then still share one context.
+func stackHash(above uintptr) uintptr {
+	const multiplier = 0x9e3779b97f4a7c15 * shm.Normal // the scheduler's runs must not depend on addresses
+	var onStack byte
+	return (uintptr(unsafe.Pointer(&onStack))>>minStackBits + above) * multiplier >> (64 - stackHashBits)
+}
+
+// Acquire returns a context, or fault.ErrClosed. If all are lent and the segment has no
+// room for another, it waits a while for one, and then gives prepare's error.
+func (p *Pool[T]) Acquire() (*Call[T], error) {
+	if c := p.TryAcquire(); c != nil {
+		return c, nil
+	}
+	return p.acquireSlow()
+}
+
+func (p *Pool[T]) acquireSlow() (*Call[T], error) {
+	c, err := p.search()
+	if err == nil {
+		p.byStack[stackHash(0)].Store(c)
+		p.byStack[stackHash(1)].Store(c) // the caller's own TryAcquire was higher on the stack
+	}
+	return c, err
+}
+
+func (p *Pool[T]) search() (*Call[T], error) {
+	var cannotGrow error
+	var deadline time.Time
+	for !p.closed.Load() {
+		c, oneIsComing := p.takeIdle()
+		switch {
+		case c != nil:
+			return c, nil
+		case oneIsComing:
+			runtime.Gosched()
+		case cannotGrow == nil:
+			c, err := p.grow()
+			if !errors.Is(err, fault.ErrNoSpace) && !errors.Is(err, fault.ErrBusy) {
+				return c, err
+			}
+			cannotGrow, deadline = err, time.Now().Add(patience)
+		case shm.Simulated || time.Now().After(deadline):
+			return nil, cannotGrow
+		default:
+			time.Sleep(100 * time.Microsecond)
+		}
+	}
+	return nil, fault.ErrClosed
+}
+
+func (p *Pool[T]) takeIdle() (_ *Call[T], oneIsComing bool) {
+	for _, c := range *p.all.Load() {
+		state := atomic.LoadUint64(&c.state)
+		if state == idle && atomic.CompareAndSwapUint64(&c.state, idle, busy) {
+			return c, false
+		}
+		oneIsComing = oneIsComing || state == maintaining
+	}
+	return nil, oneIsComing
+}
+
+// grow adds a context, which the caller has.
+func (p *Pool[T]) grow() (*Call[T], error) {
+	p.mu.Lock()
+	if p.closed.Load() {
+		p.mu.Unlock()
+		return nil, fault.ErrClosed
+	}
+	p.growing++
+	p.mu.Unlock()
+
+	c := &Call[T]{Lending: p.lending(busy)}
+	err := p.prepare(&c.State)
+
+	p.mu.Lock()
+	p.growing--
+	if err == nil {
+		all := append(*p.all.Load(), c)
+		p.all.Store(&all)
+	}
+	p.mu.Unlock()
+	if p.closed.Load() {
+		p.drain()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// EachIdle calls f for each context that no call has. The caller must keep Close away.
+func (p *Pool[T]) EachIdle(f func(*T)) {
+	for _, c := range *p.all.Load() {
+		if atomic.CompareAndSwapUint64(&c.state, idle, maintaining) {
+			func() {
+				defer atomic.StoreUint64(&c.state, idle)
+				f(&c.State)
+			}()
+		}
+	}
+}
+
+// Close ends the lending. It does not wait for the contexts that are out.
+func (p *Pool[T]) Close() {
+	p.closed.Store(true)
+	if p.drain() || shm.Simulated {
+		return
+	}
+	// Release has no barrier, so it and Close can miss each other.
+	go func() {
+		for pause := 50 * time.Microsecond; !p.drain(); pause = min(2*pause, time.Second) {
+			time.Sleep(pause)
+		}
+	}()
+}
+
+// drain retires the idle contexts of a closed pool, finishes if that was all of
+// them, and reports whether it was.
+func (p *Pool[T]) drain() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	all := *p.all.Load()
+	done := p.growing == 0
+	for _, c := range all {
+		atomic.StoreUint32(&c.closing, 1)
+		atomic.CompareAndSwapUint64(&c.state, idle, retired)
+		done = done && atomic.LoadUint64(&c.state) == retired
+	}
+	if done && !p.finished {
+		p.finished = true
+		p.finish(all)
+	}
+	return done
+}

@@ -1,0 +1,179 @@
+package sync
+
+// A waiter spins, then yields, and then sleeps. It looks at its condition after each step.
+//
+//	spinning --> yielding --> about to park <-----------------------------.
+//	                            |  the eventcount is armed before         |
+//	                            |  each look from now on                  |
+//	                            |                                         |
+//	        no leader, or we    +--> leader: in a futex wait, or after a -+  notified, or
+//	        are the leader      |    time-out beside a proxy that is      |  MaxSleep passed
+//	                            |          ^                              |
+//	                            |          | the leader has resigned      |
+//	        another leads       '--> follower: on its batch's channel ----'  the leader has
+//	                                                                         ended the batch
+//
+// Each futex wait takes a thread, so of the waiters in one WaitQueue only the leader
+// makes one. What the others do depends on what they wait for:
+//
+//   - If they want the same thing (a message, the mutex), they stand in line for the
+//     lead before their first armed look. Only the leader looks, and when it leaves
+//     the next in line leads, arms and looks.
+//   - If each has a condition of its own, each arms and looks for itself, and then follows.
+//     Followers that armed at one value make a batch, which the leader ends when the
+//     word has moved on, when a peer has died, or after a few of its own time-outs.
+//
+// Invariant: while any waiter of a WaitQueue is parked, one of them leads or is about
+// to, and the leader's sleep ends within MaxSleep.
+//
+// No wake-up is lost, then, unless a notifier dies or stops, and that delays a waiter
+// by MaxSleep, or a follower in a batch of n by 1 + n/followersPerTimeout times that:
+//
+//   - A leader sleeps only at the value that it armed before its last look.
+//   - A follower joins a batch and then rereads the word. So either it sees the change,
+//     or the leader, who checks the batch before and after each sleep, sees the batch.
+//   - A follower waits for the lead as well as for its batch, so the lead is never left vacant.
+//   - A waiter that NotifyOne may have woken, and that leaves without looking, wakes another.
+//
+// The only shared write is the arming, for which see eventcount.go. So the death of a
+// waiter harms nobody, except that it may take with it a wake-up from NotifyOne.
+
+import (
+	"context"
+	"runtime"
+	"time"
+
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/sys"
+)
+
+const (
+	// MaxSleep is how long a lost wake-up can delay a waiter. It is no shorter because
+	// waking an idle Go process can cost a quarter of a millisecond.
+	MaxSleep = 75 * time.Millisecond
+
+	maxSpins = 64 // polls: a few microseconds, enough for a reply from another core
+	yields   = 24 // then some tens of microseconds, or the other side's chance to run on this core
+)
+
+var processStart = time.Now()
+
+// UntilTick returns the time to the process's next multiple of MaxSleep. All that
+// recurs in an idle process happens on these ticks, so that it wakes once for all of it.
+func UntilTick() time.Duration { return MaxSleep - time.Since(processStart)%MaxSleep }
+
+// Waiter is one call's progress from spinning to sleeping. It is used so:
+//
+//	defer w.Done()
+//	for {
+//		w.Arm()
+//		if the condition holds { return }
+//		w.Pause(ctx, gap)
+//	}
+type Waiter struct {
+	Queue *WaitQueue
+	// OwnCondition says that the queue's waiters want different things, so that each must
+	// look for itself. Otherwise they stand in line, and only the leader looks.
+	OwnCondition bool
+	// Spun says that the caller has been through WaitQueue.Spin, and need not spin again.
+	Spun bool
+
+	pauses      int    // how many there have been
+	spins       int    // how many of them are to be spins
+	aboutToPark bool   // the next pause is a sleep
+	armed       uint64 // the eventcount's value before the last look
+	leading     bool
+	sleptAsLead bool   // it has slept since it became the leader
+	timedOut    bool   // its last sleep did
+	proxy       *proxy // sleeps in the kernel on its behalf, or is nil
+}
+
+// Arm must precede each look at the condition, while the eventcount's memory is mapped.
+func (w *Waiter) Arm() {
+	if w.aboutToPark {
+		w.armed = w.Queue.count.arm()
+	}
+}
+
+// Begun reports whether Pause has been called.
+func (w *Waiter) Begun() bool { return w.pauses != 0 }
+
+// AboutToPark reports whether the next Pause sleeps. If so, the waiter may be the one
+// that a NotifyOne has woken.
+func (w *Waiter) AboutToPark() bool { return w.aboutToPark }
+
+// SkipSpin makes the next look the last before sleeping, when looks are costly.
+func (w *Waiter) SkipSpin() { w.pauses = maxSpins + yields }
+
+// Pause waits until the condition is worth another look. While it spins, it
+// leaves gap units of shm.Pause between looks.
+func (w *Waiter) Pause(ctx context.Context, gap int) error {
+	if w.pauses == 0 {
+		w.begin()
+	}
+	w.pauses++
+	switch {
+	case w.aboutToPark:
+		return w.park(ctx)
+	case w.pauses <= w.spins:
+		shm.Pause(gap)
+		return nil
+	case w.pauses <= w.spins+yields:
+		w.yield()
+	default:
+		w.aboutToPark = true
+		if !w.OwnCondition {
+			w.leading = w.Queue.awaitLead(ctx)
+		}
+	}
+	return w.Queue.ended(ctx)
+}
+
+func (w *Waiter) begin() {
+	if !w.Spun {
+		w.spins = w.Queue.spinsWorthMaking()
+	}
+	if w.Queue.hasLeader() || shm.Simulated { // the leader has spun in vain
+		w.SkipSpin()
+	}
+}
+
+func (w *Waiter) yield() {
+	if (w.pauses-w.spins)%4 == 3 && runtime.GOMAXPROCS(0) == 1 { // the other side may be a goroutine
+		runtime.Gosched()
+	}
+	sys.Yield()
+}
+
+// Done ends the wait.
+func (w *Waiter) Done() {
+	if w.pauses != 0 && !w.Spun {
+		w.Queue.recordSpin(w.pauses <= w.spins)
+	}
+	w.resign()
+}
+
+func (w *Waiter) resign() {
+	w.dismissProxy()
+	if w.leading {
+		w.leading, w.sleptAsLead = false, false
+		<-w.Queue.lead
+	}
+}
+
+// StepAside lets others look, before a waiter that has what it wanted runs a
+// user's callback. The eventcount's memory must be mapped.
+func (w *Waiter) StepAside() {
+	if w.leading {
+		w.resign()
+		w.Queue.count.NotifyOne()
+	}
+}
+
+// Requeue sends a leader that has slept in vain to the back of the line, if there is one.
+func (w *Waiter) Requeue() {
+	if w.sleptAsLead && w.Queue.inLine.Load() > 0 {
+		w.resign()
+		w.aboutToPark = false
+	}
+}
