@@ -16,18 +16,19 @@ var ErrNotOwner = isync.ErrNotOwner
 // attachment, so one goroutine may lock it and another unlock it. It is neither
 // recursive nor fair.
 type Mutex struct {
+	// The methods convert the receiver, since taking this field's address would read from
+	// memory that may be unmapped.
 	shared isync.Mutex
 }
-
-// inner is a conversion, since taking a field's address would read from m, which may be unmapped.
-func (m *Mutex) inner() *isync.Mutex { return (*isync.Mutex)(unsafe.Pointer(m)) }
 
 // Lock waits for the mutex, which is held if and only if err is nil. ownerDied
 // says that the last owner died or closed its segment while holding it, so that
 // what it guards may be half changed. A stopped owner keeps the mutex.
 func (m *Mutex) Lock(ctx context.Context, s *segment.Segment) (ownerDied bool, err error) {
-	return object.Of(s).Local.Lock(ctx, m.inner())
+	return object.Of(s).Local.Lock(ctx, (*isync.Mutex)(unsafe.Pointer(m)))
 }
 
 // Unlock releases the mutex, or fails with ErrNotOwner. It does not wait.
-func (m *Mutex) Unlock(s *segment.Segment) (err error) { return object.Of(s).Local.Unlock(m.inner()) }
+func (m *Mutex) Unlock(s *segment.Segment) (err error) {
+	return object.Of(s).Local.Unlock((*isync.Mutex)(unsafe.Pointer(m)))
+}

@@ -140,7 +140,8 @@ func (p *popper) deliver(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	receipt := taken.Receipt()
+	var delivery iqueue.Delivery
+	taken.Deliver(&delivery)
 	formatErr := p.format(taken.Bytes())
 	taken.Done()
 	if formatErr != nil {
@@ -157,7 +158,7 @@ func (p *popper) deliver(ctx context.Context) error {
 			return err
 		}
 	}
-	return p.queue.Ack(receipt)
+	return delivery.Ack()
 }
 
 func (p *popper) format(message []byte) (err error) {

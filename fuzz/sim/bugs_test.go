@@ -76,8 +76,8 @@ var plantedBugs = []plantedBug{
 	// The queue's slow paths.
 	{
 		name: "published-before-written", file: "internal/structures/queue/push.go",
-		old: "shm.Copy(r.room.All(), payload[:r.room.Size()])\n\t\tif p.publish(r) {",
-		new: "if p.publish(r) { shm.Copy(r.room.All(), payload[:r.room.Size()])",
+		old: "shm.Copy(r.payload().All(), payload[:r.payload().Size()])\n\t\tif p.publish(r) {",
+		new: "if p.publish(r) { shm.Copy(r.payload().All(), payload[:r.payload().Size()])",
 		pkg: "internal/structures/queue", test: "Kill/queue/first",
 	},
 	{
@@ -108,14 +108,14 @@ var plantedBugs = []plantedBug{
 	// The queue's fast paths.
 	{
 		name: "fast-push-published-before-written", file: "internal/structures/queue/push.go",
-		old: "shm.Copy(r.room.All(), payload)\n\t\t\tpushed = p.publish(r)",
-		new: "pushed = p.publish(r); shm.Copy(r.room.All(), payload)",
+		old: "shm.Copy(r.payload().All(), payload)\n\t\t\tpushed = p.publish(r)",
+		new: "pushed = p.publish(r); shm.Copy(r.payload().All(), payload)",
 		pkg: "internal/structures/queue", test: "Kill/queue/batch",
 	},
 	{
-		name: "reserved-without-cas", file: "internal/structures/queue/push.go",
-		old: "!r.word.CompareAndSwap(vacantHeader, r.header)",
-		new: "r.word.Swap(r.header) == 1",
+		name: "reserved-without-cas", file: "internal/structures/queue/typed_push.go",
+		old: "r.word.CompareAndSwap(vacantHeader, r.header)",
+		new: "r.word.Swap(r.header) != 1",
 		pkg: "internal/structures/queue", test: "Preempt/queue/cancel",
 	},
 	{
@@ -125,26 +125,38 @@ var plantedBugs = []plantedBug{
 		pkg: "internal/structures/queue", test: "Preempt/queue/cancel",
 	},
 	{
-		name: "fast-pop-without-cas", file: "internal/structures/queue/take.go",
-		old: "!head.headCursor.CompareAndSwap(from, to)",
-		new: "head.headCursor.Swap(to) == 1<<63",
+		name: "value-popped-without-cas", file: "internal/structures/queue/typed_take.go",
+		old: "c.head.headCursor.CompareAndSwap(from, to)",
+		new: "c.head.headCursor.Swap(to) != 1<<63",
 		pkg: "internal/structures/queue", test: "Preempt/queue/fast-pop",
 	},
 	{
-		name: "fast-pop-takes-reserved", file: "internal/structures/queue/take.go",
+		name: "bytes-popped-without-cas", file: "internal/structures/queue/take_fast.go",
+		old: "!head.headCursor.CompareAndSwap(from, to)",
+		new: "head.headCursor.Swap(to) == 1<<63",
+		pkg: "internal/structures/queue", test: "Preempt/bytes/fast-pop",
+	},
+	{
+		name: "value-published-before-written", file: "internal/structures/queue/typed_push.go",
+		old: "shm.Step(shm.Plain)\n\t\t\t*(*T)(r.payload().Base()) = *v\n\t\t\tif p.publish(r) {",
+		new: "if p.publish(r) { shm.Step(shm.Plain); *(*T)(r.payload().Base()) = *v",
+		pkg: "internal/structures/queue", test: "Kill/queue/cancel",
+	},
+	{
+		name: "fast-pop-takes-reserved", file: "internal/structures/queue/take_fast.go",
 		old: "h.phase() != published || ",
 		new: "h.phase() == vacant || h.phase() > published || ",
 		pkg: "internal/structures/queue", test: "Preempt/queue/cancel",
 	},
 	{
-		name: "fast-pop-ignores-returns", file: "internal/structures/queue/take.go",
-		old: "c.root.returns.Load() != c.returnsSeen || ",
-		new: "",
+		name: "fast-pop-ignores-returns", file: "internal/structures/queue/typed_take.go",
+		old: "r.header || q.root.returns.Load() != c.returnsSeen",
+		new: "r.header",
 		pkg: "internal/structures/queue", test: "Preempt/queue/receive",
 	},
 	{
-		name: "fast-receive-confirms-nothing", file: "internal/structures/queue/take.go",
-		old: "c.confirm(head, from)",
+		name: "fast-receive-confirms-nothing", file: "internal/structures/queue/take_fast.go",
+		old: "c.confirm(&c.head, from)",
 		new: "",
 		pkg: "internal/structures/queue", test: "Kill/queue/receive",
 	},

@@ -5,6 +5,7 @@ package object
 
 import (
 	"fmt"
+	"unsafe"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
@@ -63,11 +64,16 @@ type Ref struct{ attachment *Attachment }
 
 func (r *Ref) ref() *Ref { return r }
 
-// Public is the public Segment, which this package cannot import.
-type Public interface{ ref() *Ref }
+// Public is a pointer to the public Segment, which this package cannot import. Its Ref
+// must be its only field.
+type Public[S any] interface {
+	*S
+	ref() *Ref
+}
 
-// Of returns the attachment behind a public Segment.
-func Of(s Public) *Attachment { return s.ref().attachment }
+// Of returns the attachment behind a public Segment. Calling ref would keep its callers
+// from being inlined.
+func Of[S any, P Public[S]](s P) *Attachment { return (*Ref)(unsafe.Pointer(s)).attachment }
 
 // Bind makes a new public Segment stand for an attachment.
-func Bind(s Public, a *Attachment) { s.ref().attachment = a }
+func Bind[S any, P Public[S]](s P, a *Attachment) { s.ref().attachment = a }

@@ -67,10 +67,11 @@ func Open(a *object.Attachment, spec object.Spec, bind func(object.Entry) (*View
 // load returns the value of a key, in place.
 func (h *Handle) load(c *Call, k Key) (value []byte, found bool) {
 	k, start := h.index.Locate(c.Guard, k)
-	return h.valueAt(h.Chain.Find(c.Guard, start, k))
+	place := h.Chain.Find(c.Guard, start, k)
+	return h.valueAt(&place)
 }
 
-func (h *Handle) valueAt(p chain.Place) (value []byte, found bool) {
+func (h *Handle) valueAt(p *chain.Place) (value []byte, found bool) {
 	shm.RaceAcquire(h.Root)
 	if !p.Found {
 		return nil, false
@@ -86,67 +87,53 @@ type Decision func(old []byte, found bool) (value []byte, op Op)
 // the one given, which can thus stay on the caller's stack.
 func (h *Handle) update(c *Call, k Key, given []byte, decide Decision) error {
 	k, start := h.index.Locate(c.Guard, k)
-	ch := change{key: k, start: start, place: h.Chain.Find(c.Guard, start, k)}
+	place := h.Chain.Find(c.Guard, start, k)
 	for {
-		value, op := decide(h.valueAt(ch.place))
-		if op == Keep || op == Delete && !ch.place.Found {
+		value, op := decide(h.valueAt(&place))
+		if op == Keep || op == Delete && !place.Found {
 			return nil
 		}
-		ch.op = op
+		var node chain.Node
 		if op == Set {
 			if value == nil {
 				value = given
 			}
-			node, err := h.Chain.New(c.Guard, k, shm.Size(len(value)))
+			var err error
+			node, err = h.Chain.New(c.Guard, k, shm.Size(len(value)))
 			if err != nil {
 				return h.Wrap(err)
 			}
 			shm.Copy(h.Chain.Value(node), value)
-			ch.node = node
 		}
 		shm.RaceRelease(h.Root)
-		if h.apply(c, &ch) {
+		if h.replace(c, start, k, &place, node) {
 			return nil
 		}
 		c.Guard.Discard()
 	}
 }
 
-// change is an update that has been decided.
-type change struct {
-	key   Key
-	start *chain.Link
-	place chain.Place
-	op    Op
-	node  chain.Node // the new one, for Set
-}
-
-// apply makes a change, trying again for as long as only the key's neighbours change. If
-// the key itself does, it reports false and leaves the key's new place in ch.
-func (h *Handle) apply(c *Call, ch *change) bool {
-	for !h.tryApply(c, ch) {
-		before := ch.place // TargetSlot protects its node, which therefore cannot have been reused
-		ch.place = h.Chain.Find(c.Guard, ch.start, ch.key)
-		if ch.place.Found != before.Found || before.Found && ch.place.At != before.At {
+// replace puts a new node in the key's place, or with the zero Node deletes the key. It tries
+// again for as long as only the key's neighbours change. If the key itself does, it reports
+// false and leaves the key's new place in place.
+func (h *Handle) replace(c *Call, start *chain.Link, k Key, place *chain.Place, node chain.Node) bool {
+	for {
+		if node.At == 0 && h.Chain.Delete(c.Guard, *place) {
+			h.index.Deleted(c)
+			return true
+		}
+		if node.At != 0 && h.Chain.Put(c.Guard, *place, node) {
+			if !place.Found {
+				h.index.Inserted(c)
+			}
+			return true
+		}
+		wasFound, was := place.Found, place.At // TargetSlot protects that node, so it cannot be reused
+		*place = h.Chain.Find(c.Guard, start, k)
+		if place.Found != wasFound || wasFound && place.At != was {
 			return false
 		}
 	}
-	return true
-}
-
-func (h *Handle) tryApply(c *Call, ch *change) bool {
-	if ch.op == Delete {
-		done := h.Chain.Delete(c.Guard, ch.place)
-		if done {
-			h.index.Deleted(c)
-		}
-		return done
-	}
-	done := h.Chain.Put(c.Guard, ch.place, ch.node)
-	if done && !ch.place.Found {
-		h.index.Inserted(c)
-	}
-	return done
 }
 
 // Len counts the keys.

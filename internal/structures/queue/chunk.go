@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"unsafe"
+
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
@@ -58,6 +60,21 @@ func (v *view) follow(o *openChunk, g *offptr.Guard, slot int, link *offptr.Link
 
 func (o *openChunk) header(pos position) *shm.Word[header] {
 	return shm.At[shm.Word[header]](o.records, shm.Offset(pos))
+}
+
+// record is a record that lies wholly in its chunk, with its header as last seen.
+type record struct {
+	word   *shm.Word[header]
+	header header
+}
+
+func (r record) payload() shm.Memory {
+	return shm.MemoryAt(unsafe.Add(unsafe.Pointer(r.word), shm.WordSize), r.header.size())
+}
+
+// headerOf is header for a whole record of this length, which must lie in the chunk.
+func (o *openChunk) headerOf(pos, length position) *shm.Word[header] {
+	return (*shm.Word[header])(o.part(pos, shm.Size(length)).Base())
 }
 
 func (o *openChunk) part(pos position, size shm.Size) shm.Memory {

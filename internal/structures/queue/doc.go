@@ -36,7 +36,7 @@
 // Consumers move the tail past a chunk before they unlink it, so neither end ever
 // points to a retired one. A per-call context keeps its two chunks protected between calls.
 //
-// Pushing (push.go) and taking (take.go) each have one fast path, for when the chunk
-// that the context has open will do. A fast path defers nothing and cannot panic, so
-// it checks each bound itself, and leaves anything unusual to the slow path.
+// Pushing (push.go) and taking (take_fast.go) have fast paths, for when the chunk that the
+// context has open will do. A fast path defers nothing and cannot panic, so it checks each
+// bound itself, and leaves anything unusual to the slow path.
 package queue

@@ -105,6 +105,8 @@ const (
 	phaseBits  = 3
 	firstShift = phaseBits + indexBits
 	sizeShift  = firstShift + indexBits
+
+	sizeMask = ^header(1<<sizeShift - 1)
 )
 
 type phase uint8
@@ -124,12 +126,14 @@ func makeHeader(p phase, first, count int, size shm.Size) header {
 	return header(p) | header(count)<<phaseBits | header(first)<<firstShift | header(size)<<sizeShift
 }
 
-func (h header) phase() phase        { return phase(h & (1<<phaseBits - 1)) }
-func (h header) count() int          { return int(h >> phaseBits & maxIndex) }
-func (h header) first() int          { return int(h >> firstShift & maxIndex) }
-func (h header) size() shm.Size      { return shm.Size(h >> sizeShift) }
-func (h header) in(p phase) header   { return h&^(1<<phaseBits-1) | header(p) }
-func (h header) withoutSize() header { return h & (1<<sizeShift - 1) }
+func (h header) phase() phase      { return phase(h & (1<<phaseBits - 1)) }
+func (h header) count() int        { return int(h >> phaseBits & maxIndex) }
+func (h header) first() int        { return int(h >> firstShift & maxIndex) }
+func (h header) size() shm.Size    { return shm.Size(h >> sizeShift) }
+func (h header) in(p phase) header { return h&^(1<<phaseBits-1) | header(p) }
+
+// withFirst gives an index to a header that has none.
+func (h header) withFirst(index int) header { return h | header(index)<<firstShift }
 
 // endIndex returns the index after that of the record's last message.
 func (h header) endIndex() int { return h.first() + h.count() }

@@ -63,13 +63,6 @@ func stateOf(p leasePhase, s sequence) leaseState { return leaseState(s<<2) | le
 func (s leaseState) phase() leasePhase  { return leasePhase(s & 3) }
 func (s leaseState) sequence() sequence { return sequence(s >> 2) }
 
-// Receipt stands for a delivery, and is good for one Ack or Nack.
-type Receipt struct {
-	lease      offptr.Ptr[lease]
-	largeChunk bool // the message has a large chunk to itself, which is worth freeing at once
-	Attempts   int
-}
-
 // claimOnLease moves the head cursor past one message, in the name of a spare lease.
 func (c *consumer) claimOnLease(from, to cursor) bool {
 	last := len(c.spares) - 1
@@ -86,7 +79,6 @@ func (c *consumer) claimOnLease(from, to cursor) bool {
 	l.state.StoreRelease(stateOf(held, seq))
 	c.spares = c.spares[:last]
 	c.ownClaim = to.withLease(at)
-	c.receipt = Receipt{lease: at, Attempts: 1}
 	return true
 }
 
@@ -106,48 +98,6 @@ func (v *view) confirm(o *openChunk, c cursor) {
 func (v *view) leasedMessage(l *lease) shm.Memory {
 	o, place := v.open(l.chunk.Load()), l.place.Load()
 	return v.messages(&o, place, o.header(place.position()).Load(), 1)
-}
-
-// Ack ends a delivery.
-func (q *Queue) Ack(r Receipt) error {
-	if lent := q.handle.Calls.TryAcquire(); lent != nil {
-		c := &lent.State.Local.consumer
-		if !r.largeChunk && len(c.spares) < maxSpares { // so settle cannot meet damage
-			c.settle(r)
-			lent.Release()
-			return nil
-		}
-		lent.Release()
-	}
-	return q.Wrap(q.do(func(c *call) error {
-		c.consumer.settle(r)
-		return nil
-	}))
-}
-
-// settle frees a lease whose message is done with.
-func (c *consumer) settle(r Receipt) {
-	shm.At[lease](c.mem, shm.Offset(r.lease)).state.Store(0)
-	if len(c.spares) < maxSpares {
-		c.spares = append(c.spares, r.lease)
-	} else {
-		c.disown(r.lease)
-	}
-	if r.largeChunk {
-		c.guard.Scan()
-	}
-	c.root.departures.NotifyOne()
-	if c.root.closing.Load() != 0 {
-		c.root.arrivals.NotifyOne() // it may have been the last, for which consumers wait
-	}
-}
-
-// Nack gives a delivery back.
-func (q *Queue) Nack(r Receipt) error {
-	return q.Wrap(q.do(func(*call) error {
-		q.disown(r.lease)
-		return nil
-	}))
 }
 
 // giveUp lets go of a lease that is ours, and reports whether it holds a message.

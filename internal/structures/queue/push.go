@@ -19,13 +19,6 @@ type producer struct {
 	budget budget
 }
 
-// reservation is a record that a producer has reserved and has yet to publish.
-type reservation struct {
-	word   *shm.Word[header]
-	header header
-	room   shm.Memory // for the payload, zeroed
-}
-
 const (
 	// backoff is how long, in units of shm.Pause, the loser of a CAS stays away, so
 	// that the winner gets a run on a warm cache line.
@@ -49,7 +42,7 @@ func (q *Queue) Push(ctx context.Context, wait bool, payload []byte, count int) 
 		p := &lent.State.Local.producer
 		r, pushed := p.tryReserve(shm.Size(len(payload)), count)
 		if pushed {
-			shm.Copy(r.room.All(), payload)
+			shm.Copy(r.payload().All(), payload)
 			pushed = p.publish(r)
 		}
 		lent.Release()
@@ -62,28 +55,33 @@ func (q *Queue) Push(ctx context.Context, wait bool, payload []byte, count int) 
 
 // tryReserve is the fast path. It reserves a record where the log last ended, if that fits
 // the chunk and the budget, and nobody has got there first.
-func (p *producer) tryReserve(size shm.Size, count int) (reservation, bool) {
+func (p *producer) tryReserve(size shm.Size, count int) (record, bool) {
 	pos, first := p.end.position(), p.end.index()
 	end, endIndex := pos.after(size), first+count
 	if end >= p.tail.fastEnd || size > maxRecordsSize || endIndex > maxIndex {
-		return reservation{}, false
+		return record{}, false
 	}
 	if p.tail.firstSeq+sequence(endIndex) > p.budget.end {
-		return reservation{}, false
+		return record{}, false
 	}
-	r := reservation{p.tail.header(pos), makeHeader(reserved, first, count, size), p.tail.part(pos.payload(), size)}
+	r := record{p.tail.headerOf(pos, end-pos), makeHeader(reserved, first, count, size)}
 	if !r.word.CompareAndSwap(vacantHeader, r.header) {
-		return reservation{}, false
+		return record{}, false
 	}
-	p.end = makeCursor(end, endIndex)
-	if pos^end >= hintEvery { // the record crosses a multiple of it
-		p.tail.tailHint.StoreRelease(p.end)
-	}
+	p.moveEnd(makeCursor(end, endIndex))
 	return r, true
 }
 
+// moveEnd moves p.end past a record that p has reserved.
+func (p *producer) moveEnd(to cursor) {
+	if p.end^to >= makeCursor(hintEvery, 0) { // the record crosses a multiple of it
+		p.tail.tailHint.StoreRelease(to)
+	}
+	p.end = to
+}
+
 // publish completes a push, unless a consumer has cancelled the record.
-func (p *producer) publish(r reservation) bool {
+func (p *producer) publish(r record) bool {
 	shm.RaceRelease(p.at.Offset())
 	if !r.word.CompareAndSwap(r.header, r.header.in(published)) {
 		return false
@@ -124,7 +122,7 @@ func (p *producer) pushSome(payload []byte, each shm.Size, count int) (int, erro
 		if n == 0 {
 			break
 		}
-		shm.Copy(r.room.All(), payload[:r.room.Size()])
+		shm.Copy(r.payload().All(), payload[:r.payload().Size()])
 		if p.publish(r) {
 			return n, nil
 		}
@@ -142,15 +140,15 @@ func (p *producer) pushSome(payload []byte, each shm.Size, count int) (int, erro
 // reserve reserves a record for up to count messages of each bytes, and returns their
 // number. That is zero, with no error, if one should go in a chunk of its own. It
 // repeats only when another producer has made progress.
-func (p *producer) reserve(each shm.Size, count int) (reservation, int, error) {
+func (p *producer) reserve(each shm.Size, count int) (record, int, error) {
 	for {
 		isOpen, err := p.seekEnd()
 		if err != nil {
-			return reservation{}, 0, err
+			return record{}, 0, err
 		}
 		n, err := p.admit(count)
 		if err != nil {
-			return reservation{}, 0, err
+			return record{}, 0, err
 		}
 		n = min(n, p.roomFor(each))
 		switch {
@@ -160,10 +158,10 @@ func (p *producer) reserve(each shm.Size, count int) (reservation, int, error) {
 			}
 			shm.Pause(backoff)
 		case each > p.maxInline:
-			return reservation{}, 0, nil
+			return record{}, 0, nil
 		default:
 			if err := p.extend(each); err != nil {
-				return reservation{}, 0, err
+				return record{}, 0, err
 			}
 		}
 	}

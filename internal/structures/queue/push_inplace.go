@@ -71,21 +71,21 @@ func (p *producer) fillSlow(size shm.Size, fill func([]byte) bool) (cancelledMes
 
 // fillRecord publishes the message that fill writes, unless fill returns false. If a
 // consumer has cancelled the record meanwhile, it returns a copy of the message instead.
-func (p *producer) fillRecord(r reservation, fill func([]byte) bool) (cancelledMessage []byte) {
+func (p *producer) fillRecord(r record, fill func([]byte) bool) (cancelledMessage []byte) {
 	filled := false
 	defer func() {
 		if !filled { // also if fill panics
 			p.abort(r)
 		}
 	}()
-	filled = fill(r.room.All())
+	filled = fill(r.payload().All())
 	if !filled || p.publish(r) {
 		return nil
 	}
-	return append([]byte{}, r.room.All()...)
+	return append([]byte{}, r.payload().All()...)
 }
 
-func (p *producer) abort(r reservation) {
+func (p *producer) abort(r record) {
 	r.word.CompareAndSwap(r.header, r.header.in(cancelled))
 	p.root.aborts.Add(1)
 	p.root.departures.NotifyOne()

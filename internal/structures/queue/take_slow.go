@@ -2,7 +2,6 @@ package queue
 
 import (
 	"context"
-	"errors"
 	"io"
 
 	"github.com/casement/casement/internal/fault"
@@ -11,13 +10,20 @@ import (
 	isync "github.com/casement/casement/internal/sync"
 )
 
+// slowTake is what the slow path leaves for Taken's methods.
+type slowTake struct {
+	used    bool    // it is the slow path that has taken the message
+	receipt receipt // if the message is on a lease
+	popped  bool    // that lease was a returned one, and Done must settle it
+}
+
 // takeSlow is the slow path of Take. It waits for producers only if the mode says so.
 func (q *Queue) takeSlow(ctx context.Context, mode Mode, most int) (Taken, error) {
 	waiter := isync.Waiter{Queue: q.arrivals, Spun: true}
 	defer waiter.Done()
 	for {
 		taken, err := q.attemptTake(&waiter, mode, most)
-		if !errors.Is(err, fault.ErrEmpty) || mode&Wait == 0 {
+		if !isEmpty(err) || mode&Wait == 0 {
 			return taken, q.Wrap(err)
 		}
 		if err := waiter.Pause(ctx, 1); err != nil {
@@ -25,6 +31,8 @@ func (q *Queue) takeSlow(ctx context.Context, mode Mode, most int) (Taken, error
 		}
 	}
 }
+
+func isEmpty(err error) bool { return err == fault.ErrEmpty } //nolint:errorlint // it comes bare
 
 // attemptTake keeps its per-call context, in the result, only if it succeeds.
 func (q *Queue) attemptTake(waiter *isync.Waiter, mode Mode, most int) (Taken, error) {
@@ -34,11 +42,11 @@ func (q *Queue) attemptTake(waiter *isync.Waiter, mode Mode, most int) (Taken, e
 	}
 	taken := Taken{lent: lent}
 	c := taken.consumer()
-	c.needsClean = true
+	c.slow.used = true
 	err = lent.State.Local.try(func() (err error) {
 		waiter.Arm()
 		taken.messages, taken.Count, err = c.take(mode, most)
-		if waiter.AboutToPark() && !errors.Is(err, fault.ErrEmpty) && c.mayHaveMore() {
+		if waiter.AboutToPark() && !isEmpty(err) && c.mayHaveMore() {
 			c.root.arrivals.NotifyOne() // pass on the wake-up that we may have had
 		}
 		return err
@@ -94,21 +102,12 @@ func (c *consumer) claim(mode Mode, from cursor, h header, n int) bool {
 	if from.position().after(h.size()) >= position(c.head.records.Size()) {
 		fault.Corrupt("a record of the chunk at %#x overruns it", c.head.at)
 	}
-	c.confirm(&c.head, from)
-	to := from.pastMessages(h, n)
-	if mode&Lease != 0 {
-		if !c.claimOnLease(from, to) {
-			return false
-		}
-		c.receipt.largeChunk = c.head.solo > c.maxChunk
-	} else {
-		if !c.head.headCursor.CompareAndSwap(from, to) {
-			return false
-		}
-		c.root.departures.NotifyOne()
+	c.confirm(&c.head, from) // which reports the damage on which tryClaim would give up
+	if c.tryClaim(mode, from, from.pastMessages(h, n)) != hit {
+		return false
 	}
-	shm.RaceAcquire(c.at.Offset())
-	c.streak++
+	c.slow.receipt = c.ownReceipt()
+	c.slow.receipt.largeChunk = c.head.solo > c.maxChunk
 	return true
 }
 
@@ -121,11 +120,11 @@ func (c *consumer) redeliver(at offptr.Ptr[lease], mode Mode) shm.Memory {
 	} else {
 		l.state.Store(stateOf(spent, l.state.Load().sequence()))
 	}
-	c.receipt = Receipt{
-		lease: at, Attempts: int(l.attempts.Load()),
+	c.slow.receipt = receipt{
+		lease: at, attempts: int(l.attempts.Load()),
 		largeChunk: l.chunk.Load().Deref(c.mem).soloSize.Load() > c.maxChunk,
 	}
-	c.popped = mode&Lease == 0
+	c.slow.popped = mode&Lease == 0
 	return c.leasedMessage(l)
 }
 
@@ -140,11 +139,11 @@ func (c *consumer) mayHaveMore() bool {
 // cleanUpAfterTake runs when the caller has finished with what the slow path took. It
 // leaves damage for the next call to report.
 func (c *call) cleanUpAfterTake() {
-	popped := c.consumer.popped
-	c.consumer.needsClean, c.consumer.popped = false, false
+	slow := c.consumer.slow
+	c.consumer.slow = slowTake{}
 	_ = c.try(func() error {
-		if popped {
-			c.consumer.settle(c.consumer.receipt)
+		if slow.popped {
+			c.consumer.settle(slow.receipt)
 		}
 		c.leaveLargeChunks()
 		return nil

@@ -38,18 +38,6 @@ func bytesOf[T any](vs []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(vs))), shm.Size(len(vs))*shm.SizeOf[T]())
 }
 
-// PushValue pushes *v.
-func (q *Typed[T]) PushValue(ctx context.Context, wait bool, v *T) error {
-	if encoded, ok := q.codec.View(v); ok {
-		_, err := q.Push(ctx, wait, encoded, 1)
-		return err
-	}
-	buffer := q.codec.Encode(v)
-	defer buffer.Recycle()
-	_, err := q.Push(ctx, wait, buffer.Bytes, 1)
-	return err
-}
-
 // PushValues pushes vs in order, waiting for room, and returns how many it pushed.
 func (q *Typed[T]) PushValues(ctx context.Context, vs []T) (int, error) {
 	if q.isFlat || len(vs) == 0 {
@@ -61,28 +49,6 @@ func (q *Typed[T]) PushValues(ctx context.Context, vs []T) (int, error) {
 		}
 	}
 	return len(vs), nil
-}
-
-// TakeValue takes a message into *v. On lease it also fills in the receipt.
-func (q *Typed[T]) TakeValue(ctx context.Context, mode Mode, v *T, receipt *Receipt) error {
-	taken, err := q.Take(ctx, mode, 1)
-	if err != nil {
-		return err
-	}
-	shm.Step(shm.Plain)
-	switch {
-	case q.isFlat:
-		*v = *(*T)(taken.messages.Base())
-	case q.isBytes:
-		*(*[]byte)(unsafe.Pointer(v)) = taken.consumer().clone(taken.Bytes())
-	default:
-		err = q.decode(taken.Bytes(), v)
-	}
-	if mode&Lease != 0 {
-		*receipt = taken.Receipt()
-	}
-	taken.Done()
-	return err
 }
 
 // PopValues waits for a message, pops as many as are there and fit, and returns their number.
@@ -111,27 +77,4 @@ func (q *Typed[T]) decode(message []byte, v *T) error {
 		return q.Wrap(fault.Damage("a message: " + err.Error()))
 	}
 	return nil
-}
-
-// cloneBuffer is Go memory from which a busy consumer cuts its copies of short messages.
-type cloneBuffer struct {
-	bytes []byte
-	used  int
-}
-
-// clone copies a message to the Go heap. The allocator would take half of a
-// consumer's time over short ones, so it serves sixteen at once.
-func (c *consumer) clone(message []byte) []byte {
-	const short, together = 256, 16
-	b, n := &c.clones, len(message)
-	if n == 0 || n > short || c.streak < streamingAfter {
-		return append([]byte(nil), message...)
-	}
-	if len(b.bytes)-b.used < n {
-		b.bytes, b.used = make([]byte, together*n), 0
-	}
-	clone := b.bytes[b.used : b.used+n : b.used+n]
-	b.used += n
-	copy(clone, message)
-	return clone
 }

@@ -62,6 +62,7 @@ func freeBlock(s *segment.Segment, b Block) error {
 
 // allocWholeHeap allocates the largest block that an empty heap has room for.
 func allocWholeHeap(s *segment.Segment) error {
+	inside(s).Heap.RebuildHints() // as a failing allocation would; that would also zero the block, slowly
 	_, err := inside(s).Heap.Alloc(nil, heap.Request{Size: inside(s).Heap.Largest(), State: heap.LooseState})
 	return err
 }

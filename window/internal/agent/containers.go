@@ -71,7 +71,7 @@ func (s *Server) open(r *message.Reader) (container, error) {
 	}
 	switch raw := opened.(type) {
 	case *iqueue.Raw:
-		return &servedQueue{Raw: raw, deliveries: map[int64]iqueue.Receipt{}}, nil
+		return &servedQueue{Raw: raw, deliveries: map[int64]*iqueue.Delivery{}}, nil
 	case *keyed.Raw:
 		return servedKeyed{raw}, nil
 	}

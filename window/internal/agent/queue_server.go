@@ -20,7 +20,7 @@ type servedQueue struct {
 	*iqueue.Raw
 
 	mu         sync.Mutex
-	deliveries map[int64]iqueue.Receipt // receipts stay here, so that a caller cannot forge one
+	deliveries map[int64]*iqueue.Delivery // they stay here, so that a caller cannot forge one
 	lastID     int64
 }
 
@@ -80,12 +80,13 @@ func (q *servedQueue) receive(ctx context.Context, wait bool) ([]byte, error) {
 		return nil, err
 	}
 	defer taken.Done()
-	receipt := taken.Receipt()
+	d := new(iqueue.Delivery)
+	taken.Deliver(d)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.lastID++
-	q.deliveries[q.lastID] = receipt
-	return message.Writer(nil).Int(q.lastID).Int(int64(receipt.Attempts)).Bytes(taken.Bytes()), nil
+	q.deliveries[q.lastID] = d
+	return message.Writer(nil).Int(q.lastID).Int(int64(d.Attempts())).Bytes(taken.Bytes()), nil
 }
 
 func (q *servedQueue) settle(r *message.Reader) error {
@@ -94,16 +95,16 @@ func (q *servedQueue) settle(r *message.Reader) error {
 		return err
 	}
 	q.mu.Lock()
-	receipt, ok := q.deliveries[id]
+	d, ok := q.deliveries[id]
 	delete(q.deliveries, id)
 	q.mu.Unlock()
 	switch {
 	case !ok:
 		return fmt.Errorf("%w: the delivery is settled already", fs.ErrInvalid)
 	case ack:
-		return q.Ack(receipt)
+		return d.Ack()
 	}
-	return q.Nack(receipt)
+	return d.Nack()
 }
 
 // pushProgress is the progress of one opPush.

@@ -1,0 +1,89 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync/atomic"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/shm"
+)
+
+// Delivery is a message that has been taken on lease. It is good for one Ack or Nack.
+type Delivery struct {
+	queue *Queue
+	receipt
+	settled atomic.Bool
+}
+
+type receipt struct {
+	lease      offptr.Ptr[lease]
+	attempts   int
+	largeChunk bool // the message has a large chunk to itself, which is worth freeing at once
+}
+
+// ownReceipt returns the receipt for c's last claim.
+func (c *consumer) ownReceipt() receipt { return receipt{lease: c.ownClaim.lease(), attempts: 1} }
+
+// Attempts returns how often the message has been delivered.
+func (d *Delivery) Attempts() int { return d.attempts }
+
+// Ack removes the message from the queue.
+func (d *Delivery) Ack() error {
+	if d.settled.Swap(true) {
+		return d.errSettled()
+	}
+	if lent := d.queue.handle.Calls.TryAcquire(); lent != nil {
+		c := &lent.State.Local.consumer
+		if !d.largeChunk && len(c.spares) < maxSpares { // so settle cannot meet damage
+			c.settle(d.receipt)
+			lent.Release()
+			return nil
+		}
+		lent.Release()
+	}
+	return d.end(func(c *consumer) { c.settle(d.receipt) })
+}
+
+// Nack gives the message back.
+func (d *Delivery) Nack() error {
+	if d.settled.Swap(true) {
+		return d.errSettled()
+	}
+	return d.end(func(c *consumer) { c.disown(d.lease) })
+}
+
+func (d *Delivery) errSettled() error {
+	return d.queue.Wrap(fmt.Errorf("%w: the delivery has already been acked or nacked", fs.ErrInvalid))
+}
+
+// end runs the slow path of an Ack or a Nack. If that cannot begin, the call may be made again.
+func (d *Delivery) end(f func(*consumer)) error {
+	err := d.queue.do(func(c *call) error {
+		f(&c.consumer)
+		return nil
+	})
+	if err != nil && !errors.Is(err, fault.ErrCorrupt) {
+		d.settled.Store(false)
+	}
+	return d.queue.Wrap(err)
+}
+
+// settle frees a lease whose message is done with.
+func (c *consumer) settle(r receipt) {
+	shm.At[lease](c.mem, shm.Offset(r.lease)).state.Store(0)
+	if len(c.spares) < maxSpares {
+		c.spares = append(c.spares, r.lease)
+	} else {
+		c.disown(r.lease)
+	}
+	if r.largeChunk {
+		c.guard.Scan()
+	}
+	c.root.departures.NotifyOne()
+	if c.root.closing.Load() != 0 {
+		c.root.arrivals.NotifyOne() // it may have been the last, for which consumers wait
+	}
+}
