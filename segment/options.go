@@ -21,7 +21,11 @@ const (
 // Option changes how a segment is created.
 type Option func(*options)
 
-type options isegment.Config
+type options struct {
+	Placement isegment.Placement
+	Mode      fs.FileMode
+	HasMode   bool
+}
 
 // WithPlacement sets the placement. It is recorded at creation, and every later
 // Open follows it. Given to Open, RequireSymmetric makes it fail rather than
@@ -41,5 +45,5 @@ func configure(opts []Option) isegment.Config {
 	for _, apply := range opts {
 		apply(&o)
 	}
-	return isegment.Config(o)
+	return isegment.Config{Placement: o.Placement, Mode: o.Mode, HasMode: o.HasMode}
 }

@@ -44,10 +44,10 @@ var (
 
 // Segment is one attachment to shared memory. Two in one process are as separate
 // as two in different processes.
-type Segment struct{ ref }
+type Segment struct{ ref } //nolint:unused // object.Of reads it
 
 // ref lets the module's other packages reach what is inside a Segment.
-type ref = object.Ref
+type ref = object.Ref //nolint:unused // likewise
 
 func attach(name string, mapped *isegment.Segment, err error) (*Segment, error) {
 	if err != nil {

@@ -7,6 +7,9 @@ const Simulated = false
 
 // Normal and Tiny do for a constant what Tuned does for a value: it is written
 // as normal*Normal + tiny*Tiny.
-const Normal, Tiny = 1, 0
+const (
+	Normal = 1
+	Tiny   = 0
+)
 
 func step(Op, *uint64) {}

@@ -8,7 +8,10 @@ const Simulated = true
 
 // Normal and Tiny do for a constant what Tuned does for a value: it is written
 // as normal*Normal + tiny*Tiny.
-const Normal, Tiny = 0, 1
+const (
+	Normal = 0
+	Tiny   = 1
+)
 
 // Hook is nil, or is called before each step, with the word if there is one.
 var Hook func(op Op, word *uint64)

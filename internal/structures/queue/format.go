@@ -132,9 +132,6 @@ func (h header) first() int        { return int(h >> firstShift & maxIndex) }
 func (h header) size() shm.Size    { return shm.Size(h >> sizeShift) }
 func (h header) in(p phase) header { return h&^(1<<phaseBits-1) | header(p) }
 
-// withFirst gives an index to a header that has none.
-func (h header) withFirst(index int) header { return h | header(index)<<firstShift }
-
 // endIndex returns the index after that of the record's last message.
 func (h header) endIndex() int { return h.first() + h.count() }
 
