@@ -8,6 +8,7 @@ import (
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
 	ihashmap "github.com/casement/casement/internal/structures/hashmap"
+	"github.com/casement/casement/internal/structures/keyed"
 	ilist "github.com/casement/casement/internal/structures/list"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
@@ -56,7 +57,7 @@ func OpenList[K cmp.Ordered, V any](ctx context.Context, g *Group, rank int, nam
 	}
 	t := new(agent.Keyed[K, V, list.Op])
 	var err error
-	t.Keys, err = ilist.NewKeys[K]()
+	t.Keys, err = keyed.OrderedKeys[K]()
 	if err != nil {
 		return nil, wrap("OpenList", err)
 	}
@@ -73,7 +74,7 @@ func OpenMap[K comparable, V any](ctx context.Context, g *Group, rank int, name 
 	}
 	t := new(agent.Keyed[K, V, hashmap.Op])
 	var err error
-	t.Keys, err = ihashmap.NewKeys[K]()
+	t.Keys, err = keyed.UnorderedKeys[K]()
 	if err != nil {
 		return nil, wrap("OpenMap", err)
 	}

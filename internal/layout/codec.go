@@ -134,26 +134,18 @@ func (t *Type) notKey() (path string, part *Type) {
 // Type returns K's layout.
 func (c *Key[K]) Type() *Type { return c.typ }
 
-// Encode returns k's encoding: a read-only view of a string, or else bytes in *scratch, which it may grow.
-// The only error is ErrNaN.
-func (c *Key[K]) Encode(k K, scratch *[]byte) ([]byte, error) {
-	const keep = 4 << 10 // a larger buffer is not left in scratch
-	p := unsafe.Pointer(&k)
-	if c.text {
-		s := (*span)(p)
-		return unsafe.Slice(s.data, s.len), nil
+// Append appends k's encoding to dst. The only error is ErrNaN.
+func (c *Key[K]) Append(dst []byte, k *K) ([]byte, error) {
+	p := unsafe.Pointer(k)
+	switch {
+	case c.dense:
+		return append(dst, bytesAt(p, int(unsafe.Sizeof(*k)))...), nil
+	case c.text:
+		return append(dst, *(*string)(p)...), nil
 	}
-	b, ok := (*scratch)[:0], true
-	if c.dense {
-		b = append(b, bytesAt(p, int(unsafe.Sizeof(k)))...)
-	} else {
-		b, ok = c.plan.encode(b, p)
-	}
+	b, ok := c.plan.encode(dst, p)
 	if !ok {
 		return nil, ErrNaN
-	}
-	if cap(b) > cap(*scratch) && cap(b) <= keep {
-		*scratch = b
 	}
 	return b, nil
 }

@@ -125,8 +125,8 @@ func TestKeysAreCanonical(t *testing.T) {
 	dirty := compound{A: 1, F: [2]float32{0, float32(minusZero)}, Z: complex(0, minusZero), S: "ab", T: now.In(time.FixedZone("x", 60))}
 	memory := bytesAt(unsafe.Pointer(&dirty), 16)
 	memory[1], memory[12], memory[15] = 7, 7, 7 // padding and the blank field
-	want := must(c.Encode(clean, new([]byte)))
-	if got := must(c.Encode(dirty, new([]byte("old")))); !bytes.Equal(got, want) {
+	want := must(c.Append(nil, &clean))
+	if got := must(c.Append(nil, &dirty)); !bytes.Equal(got, want) {
 		t.Errorf("got % x, want % x", got, want)
 	}
 	var back compound
@@ -134,16 +134,16 @@ func TestKeysAreCanonical(t *testing.T) {
 		t.Errorf("got %v, %v", back, err)
 	}
 	clean.S, clean.U = "a", "b"
-	if bytes.Equal(must(c.Encode(clean, new([]byte))), want) {
+	if bytes.Equal(must(c.Append(nil, &clean)), want) {
 		t.Error("the border between two strings is lost")
 	}
 	for _, k := range []compound{{F: [2]float32{1, float32(math.NaN())}}, {Z: complex(1, math.NaN())}} {
-		if _, err := c.Encode(k, new([]byte)); !errors.Is(err, ErrNaN) {
+		if _, err := c.Append(nil, &k); !errors.Is(err, ErrNaN) {
 			t.Errorf("%v: %v", k, err)
 		}
 	}
 	gappy := [2]padded{{1, 2, 3}, {4, 5, 6}}
-	if got := must(must(NewKey[[2]padded]()).Encode(gappy, new([]byte))); len(got) != 22 {
+	if got := must(must(NewKey[[2]padded]()).Append(nil, &gappy)); len(got) != 22 {
 		t.Errorf("padding in % x", got)
 	}
 }
@@ -191,7 +191,6 @@ func TestNothingEscapes(t *testing.T) {
 	flat, text, mixed := must(NewCodec[padded]()), must(NewCodec[string]()), must(NewCodec[record]())
 	number, composite := must(NewKey[int]()), must(NewKey[compound]())
 	words, floats := must(NewOrdered[string]()), must(NewOrdered[float64]())
-	room := make([]byte, 0, 256)
 	allocs := testing.AllocsPerRun(10, func() {
 		var scratch [256]byte
 		p, s, r, n, k := padded{}, string(scratch[:9]), record{}, 5, compound{}
@@ -199,8 +198,8 @@ func TestNothingEscapes(t *testing.T) {
 		_ = flat.Decode(view, &p)
 		text.Append(scratch[:0], &s)
 		_ = mixed.Decode(mixed.Append(scratch[:0], &r), &r)
-		_ = number.Decode(must(number.Encode(n, &room)), &n)
-		b, _ := composite.Encode(k, &room)
+		_ = number.Decode(must(number.Append(scratch[:0], &n)), &n)
+		b, _ := composite.Append(scratch[:0], &k)
 		_ = composite.Decode(b, &k)
 		_, _, _ = words.Split(s)
 		order, rest, _ := floats.Split(1.5)

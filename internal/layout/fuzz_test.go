@@ -99,7 +99,7 @@ func seeds(add func(descriptor, value []byte)) {
 	c, v := must(NewCodec[record]()), sample()
 	add(c.Type().Marshal(), c.Append(nil, &v))
 	k := must(NewKey[compound]())
-	add(k.Type().Marshal(), must(k.Encode(compound{S: "s"}, new([]byte))))
+	add(k.Type().Marshal(), must(k.Append(nil, &compound{S: "s"})))
 	add(typeOf[float32]().Marshal(), nil)
 	add(doubling(3), nil)
 	add(unhex("01 03 01 17 01 15 10 02 00 00 01 41 08 00 01 42 19 08 01 58"), make([]byte, 16))

@@ -42,7 +42,7 @@ func TestJSON(t *testing.T) {
 		{jsonOf([1 << 30]struct{}{}), `[]`},
 		{jsonOf(struct{ _, A bool }{A: true}), `{"A":true}`},
 		{string(must(counters.Type().AppendJSON(nil, counters.Append(nil, &counter)))), `{"N":-3,"B":true}`},
-		{string(must(keys.Type().AppendKeyJSON(nil, must(keys.Encode(key, new([]byte)))))), `[{"A":1,"B":2,"C":3},{"A":0,"B":0,"C":0}]`},
+		{string(must(keys.Type().AppendKeyJSON(nil, must(keys.Append(nil, &key))))), `[{"A":1,"B":2,"C":3},{"A":0,"B":0,"C":0}]`},
 		{string(must(floats.Type().AppendOrderedJSON(nil, order, rest))), `-0.1`},
 	} {
 		if got, want := c[0], c[1]; got != want || !json.Valid([]byte(got)) {

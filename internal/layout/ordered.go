@@ -12,7 +12,7 @@ const signBit = 1 << 63
 
 // An Ordered turns list keys into a word and bytes that sort as the keys do, so that a list can be searched without
 // knowing K, and mostly by comparing one word.
-type Ordered[K cmp.Ordered] struct {
+type Ordered[K comparable] struct {
 	kind kind
 	typ  *Type
 }

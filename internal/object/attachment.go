@@ -50,7 +50,7 @@ func (a *Attachment) Close() error {
 	return nil
 }
 
-// Wrap adds the names of the segment and an object to an error, unless that comes bare.
+// Wrap adds the names of the segment and an object to an error, unless callers compare it with ==.
 func (a *Attachment) Wrap(kind Kind, name string, err error) error {
 	if fault.IsBare(err) {
 		return err

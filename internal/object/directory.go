@@ -24,6 +24,7 @@ import (
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/offptr/chain"
 	"github.com/casement/casement/internal/segment"
+	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 )
 
@@ -39,15 +40,15 @@ type Directory struct {
 	chain   chain.Chain
 	buckets []chain.Link
 
-	// listing lets one goroutine list the objects at a time. That takes two read-only
+	// eachMu lets one goroutine list the objects at a time. That takes two read-only
 	// guards, and if many goroutines had one each, none could get its second.
-	listing sync.Mutex
+	eachMu sync.Mutex
 }
 
 func newDirectory(s *segment.Segment, env *offptr.Env, kinds Kinds) *Directory {
 	d := &Directory{env: env, kinds: kinds}
 	d.buckets = shm.Array[chain.Link](s.Mem, s.Geometry.BucketsAt, s.Geometry.Buckets)
-	d.chain = chain.Chain{Mem: s.Mem, Heap: s.Heap, Start: d.bucket}
+	d.chain = chain.Chain{Mem: s.Mem, Heap: s.Heap, Zone: heap.PreferLow, Start: d.bucket}
 	hooks := offptr.Hooks{Linked: d.linked, Adopted: d.finishRemoval, Finalize: d.tearDown}
 	d.guards = offptr.NewGuardPool(s, env, s.Geometry.DirectoryGuards, hooks)
 	return d
@@ -188,8 +189,8 @@ func (d *Directory) Each(visit func(e Entry, reader *offptr.Guard)) error {
 
 // each is Each that also tells of the entries that are removed but still linked.
 func (d *Directory) each(visit func(Entry, *offptr.Guard), visitRemoved func(Entry)) error {
-	d.listing.Lock()
-	defer d.listing.Unlock()
+	d.eachMu.Lock()
+	defer d.eachMu.Unlock()
 	return d.env.ReadOnly.With(func(lister *offptr.Guard) error {
 		return d.env.ReadOnly.With(func(reader *offptr.Guard) error {
 			for i := range d.buckets {

@@ -26,6 +26,9 @@ type Hooks[S any] struct {
 	Idle func(*Call[S])
 	// Recover takes back what the dead held, other than guards.
 	Recover func()
+	// Shrink lets go of blocks that cannot move and are not needed, when an allocation in any
+	// object has failed. It must not wait, and may allocate only with offptr.Try or offptr.Reserve.
+	Shrink func(*Call[S])
 	// Close gives up what the handle holds, other than guards.
 	Close func()
 	// Audit claims the blocks of a structure that only those who open it understand.
@@ -89,7 +92,7 @@ func (h *Handle[S]) register(directoryGuard *offptr.Guard) (bool, error) {
 const guardsFromReserve = 3
 
 func (h *Handle[S]) initCall(c *Call[S], directoryGuard *offptr.Guard) error {
-	effort := offptr.Reclaim
+	effort := offptr.Gather
 	if h.guards.Load() < guardsFromReserve {
 		effort = offptr.Reserve
 	}
@@ -141,7 +144,7 @@ func (h *Handle[S]) NewWaitQueue(count *isync.EventCount) *isync.WaitQueue {
 	return isync.NewWaitQueue(h.life, h.attachment.Segment, count)
 }
 
-// Wrap adds the names of the segment and the object to an error, unless that comes bare.
+// Wrap adds the names of the segment and the object to an error, unless callers compare it with ==.
 func (h *Handle[S]) Wrap(err error) error {
 	if err == nil {
 		return nil

@@ -30,6 +30,9 @@ type Kind interface {
 	Audit(a *Audit, e Entry, reader *offptr.Guard) (complete bool)
 	// Count measures the contents.
 	Count(e Entry, reader *offptr.Guard) Counts
+	// Estimate is Count in a time that does not grow with the contents. A figure for which
+	// the structure has no counter is Unknown.
+	Estimate(e Entry, reader *offptr.Guard) Counts
 	// Dump writes the contents, a line for each element.
 	Dump(e Entry, reader *offptr.Guard, out *JSONLines)
 }
@@ -66,12 +69,17 @@ type Container interface {
 // Counts is what a kind says of an object's contents.
 type Counts struct {
 	Len, Unacked, Limit int
+	Added               int64 // the messages ever pushed, cancelled ones included
+	SendClosed          bool
 	// LenIsLiveBlocks says that Len is the number of the object's live blocks. The caller
 	// counts those, in its one pass over the heap.
 	LenIsLiveBlocks bool
 	// UnackedBy has the deliveries that each peer holds.
 	UnackedBy map[peer.ID]int
 }
+
+// Unknown stands for a figure that an estimate lacks.
+const Unknown = -1
 
 // Tag is how an object records its kind: the version in the high half, and the ID in the low.
 type Tag uint64

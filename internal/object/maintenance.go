@@ -51,7 +51,7 @@ const handlesPerTick = 256
 func (m *Maintenance) start(a *Attachment) {
 	m.attachment = a
 	first := full
-	if a.Segment.Peers.Peak() > 64 { // a liveness scan by each newcomer would take time in the cube of their number
+	if a.Segment.Peers.Peak() > 64 { // with n peers, a liveness scan at each join would cost O(n³) in all
 		first = periodic
 	}
 	_ = m.run(first) // damage in one object must not keep the others, or Check, out of reach
@@ -67,7 +67,7 @@ func (m *Maintenance) tickUntilClosed() {
 	}
 }
 
-// Tick does what one tick does. Tests that have no background call it.
+// Tick runs one round of periodic maintenance, for tests that have no background goroutine.
 func (m *Maintenance) Tick() error { return m.run(periodic) }
 
 // Recover does now all that the ticks would.

@@ -33,11 +33,12 @@ func (l *GuardList) All(mem shm.Memory) iter.Seq2[Ptr[Record], *Record] {
 // Effort says how hard an allocation tries.
 type Effort uint8
 
-// Each effort includes the ones before it.
+// The efforts.
 const (
 	Try     Effort = iota
-	Reclaim        // reap the dead and gather what can be freed, before giving up
-	Reserve        // then use the reserve: for what opening and draining need
+	Gather         // reap the dead and free what has been retired, before giving up
+	Reclaim        // Gather, and then compact
+	Reserve        // Gather, and then use the reserve: for what opening and draining need
 )
 
 // Env is what all the domains of an attachment share.
@@ -55,7 +56,7 @@ type Env struct {
 type Hooks struct {
 	// Linked reports whether the structure leads to a block that a dead peer was about
 	// to link (isNew) or unlink. It may say yes for a new block that has left again,
-	// since whoever unlinked it answers for it.
+	// since whoever unlinked it retires it.
 	Linked func(reader *Guard, block Ptr[Block], isNew bool) bool
 	// Pinned appends the blocks that the structure itself keeps from being freed. It
 	// runs after the guards are read.
@@ -97,7 +98,7 @@ func (d *Domain) Take() *Guard {
 // AddGuard gives the domain of an object one more guard. That is a block of the
 // directory's, so one of the directory's guards, by, allocates it.
 func (d *Domain) AddGuard(by *Guard, object Ptr[Block], effort Effort) error {
-	at, err := Alloc[Record](by, shm.SizeOf[Record](), effort)
+	at, err := AllocIn[Record](by, heap.PreferLow, shm.SizeOf[Record](), effort)
 	if err != nil {
 		return err
 	}

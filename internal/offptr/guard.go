@@ -58,7 +58,7 @@ type Record struct {
 	allocating intent      // a block being filled in and linked; it protects that block too
 	unlinking  intent      // a block being unlinked and retired
 	freeing    intent      // a block being taken off the retired list and freed
-	activity   shm.Counter // gains one before an intent is cleared, so that an audit can tell that nothing moved
+	activity   shm.Counter // gains one before the intent of a completed step is cleared, so that an audit can tell that nothing moved
 }
 
 // intent names the block on which a guard's owner is in the middle of a step, or is zero.
@@ -142,13 +142,18 @@ func Protect[T any](g *Guard, slot int, link *Link[T]) Ptr[T] {
 // Alloc allocates a block of size bytes, not zeroed, for a T and whatever follows
 // it. The block must be linked or discarded before the guard allocates another.
 func Alloc[T any](g *Guard, size shm.Size, effort Effort) (Ptr[T], error) {
-	block, err := g.alloc(size, effort)
+	return AllocIn[T](g, heap.PreferHigh, size, effort)
+}
+
+// AllocIn is Alloc with a choice of zone.
+func AllocIn[T any](g *Guard, zone heap.Zone, size shm.Size, effort Effort) (Ptr[T], error) {
+	block, err := g.alloc(zone, size, effort)
 	return Ptr[T](block), err
 }
 
-func (g *Guard) alloc(size shm.Size, effort Effort) (shm.Offset, error) {
+func (g *Guard) alloc(zone heap.Zone, size shm.Size, effort Effort) (shm.Offset, error) {
 	d := g.domain
-	r := heap.Request{Size: size, State: g.state(heap.Live), Intent: &g.allocating}
+	r := heap.Request{Size: size, State: g.state(heap.Live), Zone: zone, Intent: &g.allocating}
 	block, err := d.Alloc(r, Try)
 	if err != nil && effort != Try {
 		g.Scan()

@@ -34,7 +34,7 @@ type Segment struct {
 }
 
 // join makes the caller a peer of a mapped file, and runs prepare on the new segment,
-// with the touched memory that it inherits. After a failure the file is unmapped.
+// with the touched bits of the dead peer whose slot it took, if any. After a failure the file is unmapped.
 func join(name string, file *sys.File, mem shm.Memory, h header, c Config, prepare func(*Segment, uint64) error) (_ *Segment, err error) {
 	defer func() {
 		if err != nil {
@@ -125,7 +125,7 @@ func (s *Segment) Committed() (int64, error) {
 	return committed, err
 }
 
-// Wrap adds the segment's name to an error, unless that comes bare.
+// Wrap adds the segment's name to an error, unless callers compare it with ==.
 func (s *Segment) Wrap(err error) error {
 	if err == nil {
 		return nil

@@ -7,7 +7,7 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// Notify is the public Event's, whose memory is an EventCount.
+// Notify implements the public Event.Notify.
 func (l *Local) Notify(e *EventCount) {
 	call, err := l.enter(l.Calls.TryAcquire(), unsafe.Pointer(e)) // whose CAS orders plain stores before the look
 	if err != nil {
@@ -18,7 +18,7 @@ func (l *Local) Notify(e *EventCount) {
 	call.Release()
 }
 
-// Wait is the public Event's.
+// Wait implements the public Event.Wait.
 func (l *Local) Wait(ctx context.Context, e *EventCount, ready func() bool) error {
 	w := Waiter{OwnCondition: true}
 	if done, err := l.look(e, &w, ready); done || err != nil {

@@ -26,7 +26,7 @@ type Mutex struct {
 	unlocked EventCount
 }
 
-// Lock is the public Mutex's.
+// Lock implements the public Mutex.Lock.
 func (l *Local) Lock(ctx context.Context, m *Mutex) (ownerDied bool, err error) {
 	if err := ctx.Err(); err != nil {
 		return false, err
@@ -85,7 +85,7 @@ func (l *Local) tryLock(m *Mutex, askKernel bool) (locked, ownerDied bool) {
 	}
 }
 
-// Unlock is the public Mutex's.
+// Unlock implements the public Mutex.Unlock.
 func (l *Local) Unlock(m *Mutex) (err error) {
 	call, off := l.Calls.TryAcquire(), l.mem.OffsetOf(unsafe.Pointer(m))
 	if call == nil || off >= l.mem.End() {

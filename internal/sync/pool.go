@@ -3,8 +3,8 @@ package sync
 // A Pool lends a per-call context for the length of a call, at the price of one CAS
 // on process-local memory. The same CAS keeps Close from unmapping under the call.
 //
-// Invariant: finish runs once, when every context is retired, and a context is
-// retired only by a CAS from idle. So no call has one then, and none can get one.
+// Invariant: finish runs once, when every context is withdrawn, and a context is
+// withdrawn only by a CAS from idle. So no call has one then, and none can get one.
 
 import (
 	"errors"
@@ -23,7 +23,7 @@ const (
 	idle        = iota
 	busy        // a call has it
 	maintaining // EachIdle has it, briefly: it is worth waiting for
-	retired     // the pool is closed
+	withdrawn   // the pool is closed
 )
 
 // Call is a per-call context: a T that one call uses at a time, and the next call after it.
@@ -213,7 +213,7 @@ func (p *Pool[T]) Close() {
 	}()
 }
 
-// drain retires the idle contexts of a closed pool, finishes if that was all of
+// drain withdraws the idle contexts of a closed pool, finishes if that was all of
 // them, and reports whether it was.
 func (p *Pool[T]) drain() bool {
 	p.mu.Lock()
@@ -222,8 +222,8 @@ func (p *Pool[T]) drain() bool {
 	done := p.growing == 0
 	for _, c := range all {
 		atomic.StoreUint32(&c.closing, 1)
-		atomic.CompareAndSwapUint64(&c.state, idle, retired)
-		done = done && atomic.LoadUint64(&c.state) == retired
+		atomic.CompareAndSwapUint64(&c.state, idle, withdrawn)
+		done = done && atomic.LoadUint64(&c.state) == withdrawn
 	}
 	if done && !p.finished {
 		p.finished = true

@@ -5,12 +5,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"strconv"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -200,6 +199,16 @@ func (f *File) Size() (length, committed int64, err error) {
 	return st.Size, st.Blocks * 512, err
 }
 
+// Capacity returns the size of the file system that holds the file, or the largest size
+// if that is unknown.
+func (f *File) Capacity() shm.Size {
+	var st unix.Statfs_t
+	if unix.Fstatfs(f.fd, &st) != nil || st.Blocks == 0 {
+		return math.MaxInt64
+	}
+	return shm.Size(st.Blocks) * shm.Size(st.Bsize)
+}
+
 // ReadStart reads the first len(b) bytes, or as many as there are.
 func (f *File) ReadStart(b []byte) (n int, err error) {
 	err = retry(func() error {
@@ -233,23 +242,4 @@ func noSpace(err error) error {
 		return fmt.Errorf("%w in the file system that holds it (%w)", fault.ErrNoSpace, err)
 	}
 	return err
-}
-
-// SetLock takes or drops this description's lock on one byte.
-func (f *File) SetLock(at uint64, locked bool) error {
-	lock := unix.Flock_t{Type: unix.F_UNLCK, Whence: io.SeekStart, Start: int64(at), Len: 1}
-	if locked {
-		lock.Type = unix.F_WRLCK
-	}
-	return retry(func() error { return unix.FcntlFlock(uintptr(f.fd), unix.F_OFD_SETLK, &lock) })
-}
-
-// Locked reports whether another description holds the byte. In doubt it says
-// yes, since taking the living for dead is the worse mistake.
-func (f *File) Locked(at uint64) bool {
-	shm.Step(shm.Syscall)
-	lock := unix.Flock_t{Type: unix.F_WRLCK, Whence: io.SeekStart, Start: int64(at), Len: 1}
-	// Raw, because it never blocks, and telling the runtime would wake its monitor thread.
-	_, _, errno := unix.RawSyscall(unix.SYS_FCNTL, uintptr(f.fd), unix.F_OFD_GETLK, uintptr(unsafe.Pointer(&lock)))
-	return errno != 0 || lock.Type != unix.F_UNLCK
 }

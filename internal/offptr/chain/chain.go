@@ -116,6 +116,7 @@ func (n Node) Deleted() bool { return n.next.Load().marked() }
 type Chain struct {
 	Mem  shm.Memory
 	Heap *heap.Heap
+	Zone heap.Zone // of new nodes
 	// Start returns a link, never marked, that comes before every node of this order.
 	Start func(order uint64) *Link
 	// Sentinel returns the link of a sentinel that is in the chain. It is nil if there can be none.
@@ -157,7 +158,7 @@ func (c *Chain) New(g *offptr.Guard, k Key, valueSize shm.Size) (Node, error) {
 	if keySize > MaxKey {
 		return Node{}, fmt.Errorf("%w: a key of %d bytes is over the limit of %d", fs.ErrInvalid, keySize, MaxKey)
 	}
-	p, err := offptr.Alloc[Header](g, BeforeValue(keySize)+valueSize, offptr.Reclaim)
+	p, err := offptr.AllocIn[Header](g, c.Zone, BeforeValue(keySize)+valueSize, offptr.Reclaim)
 	if err != nil {
 		return Node{}, err
 	}

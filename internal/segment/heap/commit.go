@@ -2,6 +2,13 @@ package heap
 
 import "github.com/casement/casement/internal/shm"
 
+// Capacity returns the size of the largest block that could ever be had: less than Largest
+// if the file system is smaller than the ceiling. It makes a system call.
+func (h *Heap) Capacity() shm.Size {
+	storage, before := h.file.Capacity(), h.start(reservePages).Minus(h.pagesAt)+h.summariesAt.Minus(0)
+	return min(h.Largest(), storage-min(storage, before))
+}
+
 // grow commits at least n pages from end on. Other peers may do the same at once.
 func (h *Heap) grow(end, n Page) error {
 	if end+n > h.pages {

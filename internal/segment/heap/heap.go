@@ -81,6 +81,8 @@ type Intent uint64
 type Request struct {
 	Size  shm.Size
 	State State
+	Zone  Zone
+	Avoid *PageSet // pages that are being emptied
 	// Intent, if not nil, is given the block's offset before the block is taken.
 	Intent *shm.Word[Intent]
 }
@@ -106,7 +108,7 @@ func (h *Heap) Alloc(c *Cache, r Request) (shm.Offset, error) {
 		return h.allocRun(&r)
 	}
 	class := classFor(r.Size)
-	if c != nil && r.Size <= maxCached && h.hasPagesToCache() {
+	if c != nil && r.Size <= maxCached && r.Zone != PreferLow && h.hasPagesToCache() {
 		return h.allocSmall(&c.slabs[class], class, &r)
 	}
 	return h.allocUncached(class, &r)
@@ -135,7 +137,7 @@ func (h *Heap) allocRun(r *Request) (shm.Offset, error) {
 		return 0, h.errFull()
 	}
 	n := runPages(r.Size)
-	p, err := h.claim(n)
+	p, err := h.inZone(r, func(a area) (Page, error) { return h.claim(a, n) })
 	if err != nil {
 		return 0, err
 	}

@@ -83,16 +83,20 @@ func (h *Heap) continuations(first Page) (n Page) {
 
 // claim returns the first of n pages in a row, which is ours and building. It prefers
 // free pages, the lowest first, then empty slabs, and commits more memory last.
-func (h *Heap) claim(n Page) (Page, error) {
+func (h *Heap) claim(a area, n Page) (Page, error) {
 	for {
 		end := h.committed()
-		if p, ok := h.claimFree(n, end); ok {
+		if p, ok := h.claimFree(area{a.first, min(a.end, end), a.avoid}, n); ok {
 			return p, nil
 		}
 		if h.dismantleEmpty(end, n) {
 			continue
 		}
-		err := h.grow(end, n-h.freeBefore(end, n-1))
+		first := max(end-h.freeBefore(end, n-1, a.avoid), a.first) // of a row that goes on past end
+		if first+n > a.end {
+			return 0, h.errFull()
+		}
+		err := h.grow(end, first+n-end)
 		if err != nil && h.committed() == end {
 			return 0, err
 		}
@@ -100,29 +104,29 @@ func (h *Heap) claim(n Page) (Page, error) {
 }
 
 // freeBefore counts the free pages just before end, up to most.
-func (h *Heap) freeBefore(end, most Page) (n Page) {
-	for n < min(most, end) && h.isFree(end-n-1) {
+func (h *Heap) freeBefore(end, most Page, avoid *PageSet) (n Page) {
+	for n < min(most, end) && h.isFree(end-n-1) && !avoid.Has(end-n-1) {
 		n++
 	}
 	return n
 }
 
 // freeFrom counts the free pages from p on, up to most.
-func (h *Heap) freeFrom(p, most Page) (n Page) {
-	for n < most && h.isFree(p+n) {
+func (h *Heap) freeFrom(p, most Page, avoid *PageSet) (n Page) {
+	for n < most && h.isFree(p+n) && !avoid.Has(p+n) {
 		n++
 	}
 	return n
 }
 
-func (h *Heap) claimFree(n, end Page) (Page, bool) {
-	for p := Page(0); ; {
-		p = h.nextHint(freeHint, p, end, n)
-		if p+n > end {
+func (h *Heap) claimFree(a area, n Page) (Page, bool) {
+	for p := a.first; ; {
+		p = h.nextHint(freeHint, p, a.end, n)
+		if p+n > a.end {
 			return 0, false
 		}
-		found := h.freeFrom(p, n)
-		if found == 0 { // the hint is stale
+		found := h.freeFrom(p, n, a.avoid)
+		if found == 0 && !a.avoid.Has(p) { // the hint is stale
 			h.dropHint(freeHint, p)
 			h.refreshHints(p, false)
 		}

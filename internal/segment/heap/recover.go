@@ -28,13 +28,13 @@ func (h *Heap) ReleaseDead(touched uint64) {
 			continue
 		}
 		for p := first; p < min(first+groupPages, end); p++ {
-			h.releaseIfOrphaned(p)
+			h.releaseIfOwnerGone(p)
 			h.refreshHints(p, false)
 		}
 	}
 }
 
-func (h *Heap) releaseIfOrphaned(p Page) {
+func (h *Heap) releaseIfOwnerGone(p Page) {
 	word := h.ownerOf(p)
 	owner := word.Load()
 	if owner == 0 || !h.peers.Gone(owner) {

@@ -57,23 +57,24 @@ func (h *Heap) allocSmall(s *cachedSlab, c class, r *Request) (shm.Offset, error
 				return r.take(h.stateOf(s.page, i), blocks.offset(h.start(s.page), i)), nil
 			}
 		}
-		if err := h.replaceCached(s, c); err != nil {
+		if err := h.replaceCached(s, c, r); err != nil {
 			return 0, err
 		}
 	}
 }
 
 // replaceCached gives s another slab, in place of the full one that it may have.
-func (h *Heap) replaceCached(s *cachedSlab, c class) error {
+func (h *Heap) replaceCached(s *cachedSlab, c class, r *Request) error {
 	if s.owned {
 		h.releaseCached(s)
-		if s.lastFreed != s.page && h.acquireSlab(s.lastFreed, c) { // it is likely to be in our CPU's cache
+		mayReuse := s.lastFreed != s.page && s.lastFreed >= h.highStart(r.Zone) && !r.Avoid.Has(s.lastFreed)
+		if mayReuse && h.acquireSlab(s.lastFreed, c) { // it is likely to be in our CPU's cache
 			s.owned, s.page, s.next = true, s.lastFreed, 0
 			return nil
 		}
 		s.page++ // the slabs passed longest ago have gathered the most free blocks
 	}
-	p, err := h.findSlab(c, s.page)
+	p, err := h.inZone(r, func(a area) (Page, error) { return h.findSlab(a, c, s.page) })
 	if err != nil {
 		return err
 	}
@@ -94,17 +95,17 @@ func (h *Heap) acquireSlab(p Page, c class) bool {
 }
 
 // findSlab acquires a slab that may have a free block. It searches from start to the
-// end of the heap and then from its beginning, and makes a new slab if that fails.
-func (h *Heap) findSlab(c class, start Page) (Page, error) {
-	end := h.committed()
-	start = min(start, end)
-	if p, ok := h.findSlabIn(c, start, end); ok {
+// end of the area and then from its beginning, and makes a new slab if that fails.
+func (h *Heap) findSlab(a area, c class, start Page) (Page, error) {
+	end := min(h.committed(), a.end)
+	start = min(max(start, a.first), end)
+	if p, ok := h.findSlabIn(area{start, end, a.avoid}, c); ok {
 		return p, nil
 	}
-	if p, ok := h.findSlabIn(c, 0, start); ok {
+	if p, ok := h.findSlabIn(area{a.first, start, a.avoid}, c); ok {
 		return p, nil
 	}
-	p, err := h.claim(1)
+	p, err := h.claim(a, 1)
 	if err != nil {
 		return 0, err
 	}
@@ -113,8 +114,11 @@ func (h *Heap) findSlab(c class, start Page) (Page, error) {
 	return p, nil
 }
 
-func (h *Heap) findSlabIn(c class, from, end Page) (Page, bool) {
-	for p := h.nextHint(hint(c), from, end, 1); p < end; p = h.nextHint(hint(c), p+1, end, 1) {
+func (h *Heap) findSlabIn(a area, c class) (Page, bool) {
+	for p := h.nextHint(hint(c), a.first, a.end, 1); p < a.end; p = h.nextHint(hint(c), p+1, a.end, 1) {
+		if a.avoid.Has(p) {
+			continue
+		}
 		h.dropHint(hint(c), p)
 		if h.acquireSlab(p, c) {
 			return p, true

@@ -95,7 +95,7 @@ func (r *Registry) take(i int, occupant ID) (bool, error) {
 		return false, fault.Damage("the peer counter is out of range")
 	}
 	id := ID(serial<<slotBits) | ID(i)
-	if err := r.file.SetLock(uint64(id), true); err != nil {
+	if err := r.file.SetSharedLock(uint64(id)); err != nil {
 		return false, fmt.Errorf("locking the file: %w", err)
 	}
 	r.header.used.Raise(uint64(i) + 1)
@@ -133,6 +133,13 @@ func (r *Registry) Self() ID { return r.self }
 
 // Touch adds bits to our record of touched memory, which our reaper will be given.
 func (r *Registry) Touch(bits uint64) { r.ownSlot().touched.SetBits(bits) }
+
+// Joins returns a number that changes whenever a peer begins to join.
+func (r *Registry) Joins() uint64 { return r.header.serial.Load() }
+
+// HasFirstRelease asks the kernel whether a process of the first release is attached.
+// Those hold write locks, and later ones read locks.
+func (r *Registry) HasFirstRelease() bool { return r.file.AnyExclusiveLock() }
 
 // Peak returns the most peers that there have been at once.
 func (r *Registry) Peak() int { return len(r.usedSlots()) }

@@ -92,7 +92,7 @@ func NewNode(g *offptr.Guard, mem shm.Memory, size shm.Size) (shm.Offset, error)
 	return NodeOf(block), nil
 }
 
-// Kind is a domain's.
+// Kind describes domains to the tools.
 var Kind object.Kind = kind{}
 
 type kind struct{}
@@ -111,6 +111,10 @@ func (kind) Audit(*object.Audit, object.Entry, *offptr.Guard) (complete bool) { 
 
 func (kind) Count(object.Entry, *offptr.Guard) object.Counts {
 	return object.Counts{LenIsLiveBlocks: true}
+}
+
+func (kind) Estimate(object.Entry, *offptr.Guard) object.Counts {
+	return object.Counts{Len: object.Unknown}
 }
 
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {

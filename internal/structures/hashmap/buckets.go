@@ -129,31 +129,38 @@ func (x *index) Deleted(c *keyed.Call) {
 func (x *index) Inserted(c *keyed.Call) {
 	const growEvery = 16*shm.Normal + 1*shm.Tiny
 	c.Guard.CountDelta.StoreRelease(c.Guard.CountDelta.Load() + 1)
-	isDue := c.Local.Inserts%growEvery == 0
-	c.Local.Inserts++
-	if isDue {
-		x.readySome(c.Guard, x.growIfCrowded())
+	if c.Local.Countdown > 0 {
+		c.Local.Countdown--
+		return
 	}
+	keys, guards := x.sumCounts()
+	inserts := max(growEvery, guards/4*shm.Normal) // so that each pays for reading a few guards at most
+	c.Local.Countdown = inserts - 1
+	x.readySome(c.Guard, x.growIfCrowded(keys), uint64(inserts))
+}
+
+func (x *index) sumCounts() (keys int64, guards uint) {
+	for _, guard := range x.domain.Guards.All(x.mem) {
+		keys += int64(guard.CountDelta.Load())
+		guards++
+	}
+	return keys, guards
 }
 
 // growIfCrowded doubles the buckets if they average over 1.75 keys, and returns their number.
-func (x *index) growIfCrowded() (buckets uint64) {
-	var keys uint64
-	for _, guard := range x.domain.Guards.All(x.mem) {
-		keys += guard.CountDelta.Load()
-	}
+func (x *index) growIfCrowded(keys int64) (buckets uint64) {
 	n := min(x.root.bits.Load(), maxBits)
-	if n < maxBits && 4*int64(keys) > 7<<n && x.root.bits.CompareAndSwap(n, n+1) {
+	if n < maxBits && 4*keys > 7<<n && x.root.bits.CompareAndSwap(n, n+1) {
 		n++
 	}
 	return 1 << n
 }
 
-// readySome makes the next few buckets ready, so that lookups seldom have to.
-func (x *index) readySome(g *offptr.Guard, buckets uint64) {
-	const few = 64*shm.Normal + 1*shm.Tiny
+// readySome makes the next few buckets ready for each of some inserts, so that lookups seldom have to.
+func (x *index) readySome(g *offptr.Guard, buckets, inserts uint64) {
+	const perInsert = 4*shm.Normal + 1*shm.Tiny
 	from := x.root.readied.Load()
-	to := min(from+few, buckets)
+	to := min(from+perInsert*inserts, buckets)
 	if from >= buckets || !x.root.readied.CompareAndSwap(from, to) {
 		return
 	}

@@ -17,7 +17,7 @@ type root struct {
 	direct         [directPages]pageLink
 	single, double pageLink
 
-	readied shm.Counter // a hint: some inserter has taken on the buckets below this
+	readied shm.Counter // a hint: some inserter has begun to make the buckets below this ready
 	_       [7]uint64
 
 	inline [inlineBuckets]bucket

@@ -107,25 +107,5 @@ func open(a *object.Attachment, name string, types []*layout.Type) (*keyed.Handl
 
 // Open finds or makes a map from Ks to Vs.
 func Open[K comparable, V any](a *object.Attachment, name string) (*keyed.Typed[K, V], error) {
-	return keyed.OpenTyped[K, V](a, Kind, name, open, NewKeys[K])
-}
-
-type keys[K comparable] struct{ codec *layout.Key[K] }
-
-// NewKeys returns the encoding of a map's keys, which are equal exactly when the Ks are.
-func NewKeys[K comparable]() (keyed.Keys[K], error) {
-	codec, err := layout.NewKey[K]()
-	return keys[K]{codec}, err
-}
-
-func (c keys[K]) Type() *layout.Type { return c.codec.Type() }
-
-func (c keys[K]) Encode(k K, scratch *[]byte) (keyed.Key, error) {
-	b, err := c.codec.Encode(k, scratch)
-	return keyed.Key{Bytes: b}, err
-}
-
-func (c keys[K]) Decode(key keyed.Key) (k K, err error) {
-	err = c.codec.Decode(key.Bytes, &k)
-	return k, err
+	return keyed.OpenTyped[K, V](a, Kind, name, open, keyed.UnorderedKeys[K])
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/casement/casement/internal/structures/keyed"
 )
 
-// Kind is the map's. Its Open returns a *keyed.Raw.
+// Kind describes maps to the tools. Its Open returns a *keyed.Raw.
 var Kind object.Kind = kind{}
 
 type kind struct{}
@@ -24,6 +24,11 @@ func (kind) Open(a *object.Attachment, name string, opts object.Options) (object
 
 func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
 	return indexOf(e).view.Count(reader)
+}
+
+func (kind) Estimate(e object.Entry, _ *offptr.Guard) object.Counts {
+	keys, _ := indexOf(e).sumCounts()
+	return object.Counts{Len: int(max(keys, 0))}
 }
 
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {

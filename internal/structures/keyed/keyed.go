@@ -35,9 +35,9 @@ type Index interface {
 
 // State is what a per-call context keeps from one call to the next.
 type State struct {
-	// Inserts is for the Index to count with.
-	Inserts uint
-	key     []byte // room for an encoded key
+	// Countdown is for the Index to count with.
+	Countdown uint
+	key       []byte // room for an encoded key
 }
 
 // Call is a per-call context.
@@ -115,7 +115,7 @@ func (h *Handle) update(c *Call, k Key, given []byte, decide Decision) error {
 
 // replace puts a new node in the key's place, or with the zero Node deletes the key. It tries
 // again for as long as only the key's neighbours change. If the key itself does, it reports
-// false and leaves the key's new place in place.
+// false and stores the key's current position in *place.
 func (h *Handle) replace(c *Call, start *chain.Link, k Key, place *chain.Place, node chain.Node) bool {
 	for {
 		if node.At == 0 && h.Chain.Delete(c.Guard, *place) {

@@ -35,7 +35,7 @@ func (r *Raw) Update(k Key, decide Decision) error {
 		return r.update(c, k, nil, func(old []byte, found bool) ([]byte, Op) {
 			value, op := decide(old, found)
 			if op == Set {
-				malformed = r.verify(k, value)
+				malformed = r.Verify(k, value)
 			}
 			if malformed != nil {
 				return nil, Keep
@@ -49,8 +49,9 @@ func (r *Raw) Update(k Key, decide Decision) error {
 	return r.Wrap(malformed)
 }
 
-// verify checks a key by printing it, which parses it and needs no Go type.
-func (r *Raw) verify(k Key, value []byte) error {
+// Verify returns the error that Update would for a malformed key or value. It checks the key
+// by printing it, which parses it and needs no Go type.
+func (r *Raw) Verify(k Key, value []byte) error {
 	if _, err := r.AppendKeyJSON(nil, k); err != nil {
 		return err
 	}

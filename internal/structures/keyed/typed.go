@@ -9,16 +9,8 @@ import (
 	"github.com/casement/casement/internal/object"
 )
 
-// Keys is a structure's way of encoding Ks.
-type Keys[K any] interface {
-	Type() *layout.Type
-	// Encode may use *scratch, and grow it.
-	Encode(k K, scratch *[]byte) (Key, error)
-	Decode(Key) (K, error)
-}
-
 // Typed is a list or map from Ks to Vs. The public packages document its methods.
-type Typed[K, V any] struct {
+type Typed[K comparable, V any] struct {
 	*Handle
 	keys   Keys[K]
 	values *layout.Codec[V]
@@ -28,7 +20,7 @@ type Typed[K, V any] struct {
 type Opener func(a *object.Attachment, name string, types []*layout.Type) (*Handle, error)
 
 // OpenTyped opens an object with open, and with the keys that newKeys returns.
-func OpenTyped[K, V any](
+func OpenTyped[K comparable, V any](
 	a *object.Attachment, kind object.Kind, name string, open Opener, newKeys func() (Keys[K], error),
 ) (*Typed[K, V], error) {
 	keys, err := newKeys()
@@ -63,7 +55,7 @@ func (t *Typed[K, V]) encode(v *V) ([]byte, *layout.Buffer) {
 
 func (t *Typed[K, V]) updateKey(k K, given []byte, decide Decision) error {
 	return t.handle.Do(func(c *Call) error {
-		key, err := t.keys.Encode(k, &c.Local.key)
+		key, err := t.keys.Encode(&k, &c.Local.key)
 		if err != nil {
 			return t.Wrap(err)
 		}
@@ -74,7 +66,7 @@ func (t *Typed[K, V]) updateKey(k K, given []byte, decide Decision) error {
 // Load returns the value of a key.
 func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 	err = t.handle.Do(func(c *Call) error {
-		key, err := t.keys.Encode(k, &c.Local.key)
+		key, err := t.keys.Encode(&k, &c.Local.key)
 		if err != nil {
 			return t.Wrap(err)
 		}
@@ -165,7 +157,7 @@ func (t *Typed[K, V]) Range(from *K, f func(K, V) bool) error {
 	return t.handle.Do(func(c *Call) (err error) {
 		var start Key
 		if from != nil {
-			start, err = t.keys.Encode(*from, &c.Local.key)
+			start, err = t.keys.Encode(from, &c.Local.key)
 		}
 		if err != nil {
 			return t.Wrap(err)

@@ -7,7 +7,7 @@ import (
 	"github.com/casement/casement/internal/structures/keyed"
 )
 
-// Kind is the list's. Its Open returns a *keyed.Raw.
+// Kind describes lists to the tools. Its Open returns a *keyed.Raw.
 var Kind object.Kind = kind{}
 
 type kind struct{}
@@ -28,6 +28,10 @@ func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (comple
 
 func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
 	return indexOf(e).view.Count(reader)
+}
+
+func (kind) Estimate(object.Entry, *offptr.Guard) object.Counts {
+	return object.Counts{Len: object.Unknown}
 }
 
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {

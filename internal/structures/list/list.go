@@ -55,20 +55,5 @@ func open(a *object.Attachment, name string, types []*layout.Type) (*keyed.Handl
 
 // Open finds or makes a list of Vs, ordered by K.
 func Open[K cmp.Ordered, V any](a *object.Attachment, name string) (*keyed.Typed[K, V], error) {
-	return keyed.OpenTyped[K, V](a, Kind, name, open, NewKeys[K])
+	return keyed.OpenTyped[K, V](a, Kind, name, open, keyed.OrderedKeys[K])
 }
-
-type keys[K cmp.Ordered] struct{ *layout.Ordered[K] }
-
-// NewKeys returns the encoding of a list's keys, which sort as Ks do.
-func NewKeys[K cmp.Ordered]() (keyed.Keys[K], error) {
-	ordered, err := layout.NewOrdered[K]()
-	return keys[K]{ordered}, err
-}
-
-func (c keys[K]) Encode(k K, _ *[]byte) (keyed.Key, error) {
-	order, rest, err := c.Split(k)
-	return keyed.Key{Order: order, Bytes: rest}, err
-}
-
-func (c keys[K]) Decode(k keyed.Key) (K, error) { return c.Join(k.Order, k.Bytes) }

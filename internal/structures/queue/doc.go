@@ -14,7 +14,7 @@
 //
 // Invariant: the queue holds the messages of the published records from the
 // first chunk's head cursor on, in that order, and before them those of the held
-// leases that have no owner (lease.go).
+// leases whose owner is "returned" (lease.go).
 //
 //	Push       takes effect at the CAS to published.
 //	Pop        takes effect at the CAS that moves the head cursor.
@@ -36,7 +36,8 @@
 // Consumers move the tail past a chunk before they unlink it, so neither end ever
 // points to a retired one. A per-call context keeps its two chunks protected between calls.
 //
-// Pushing (push.go) and taking (take_fast.go) have fast paths, for when the chunk that the
-// context has open will do. A fast path defers nothing and cannot panic, so it checks each
-// bound itself, and leaves anything unusual to the slow path.
+// Pushing and taking have fast paths, for when the chunk that the context has open will do:
+// on bytes in push.go and take_fast.go, and for short pointer-free types in typed_push.go and
+// typed_take.go. They recover from no panic, so they check each bound themselves, and leave
+// damage and anything else unusual to the slow path.
 package queue

@@ -6,7 +6,7 @@ import (
 	"github.com/casement/casement/internal/segment/peer"
 )
 
-// Kind is the queue's. Its Open returns a *Raw.
+// Kind describes queues to the tools. Its Open returns a *Raw.
 var Kind object.Kind = kind{}
 
 type kind struct{}
@@ -42,6 +42,8 @@ func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
 	}
 	return counts
 }
+
+func (k kind) Estimate(e object.Entry, reader *offptr.Guard) object.Counts { return k.Count(e, reader) }
 
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
 	v := viewOf(e)

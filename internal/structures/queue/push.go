@@ -113,7 +113,7 @@ func (q *Queue) pushSlow(ctx context.Context, wait bool, payload []byte, count i
 
 // pushSome pushes up to count messages of each bytes, and at least one unless it fails.
 func (p *producer) pushSome(payload []byte, each shm.Size, count int) (int, error) {
-	const cancellations = 3*shm.Normal + 1*shm.Tiny // after these, it makes sure of the push
+	const cancellations = 3*shm.Normal + 1*shm.Tiny // after this many it links a solo chunk, which cannot be cancelled
 	for range cancellations {
 		r, n, err := p.reserve(each, count)
 		if err != nil {

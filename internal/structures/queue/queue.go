@@ -144,7 +144,7 @@ func (q *Queue) checkOpen() error { return q.Wrap(q.do(func(*call) error { retur
 // Type returns the recorded type of the messages.
 func (q *Queue) Type() *layout.Type { return q.typ }
 
-// Wrap adds the names of the segment and the queue to an error, unless that comes bare.
+// Wrap adds the names of the segment and the queue to an error, unless callers compare it with ==.
 func (q *Queue) Wrap(err error) error { return q.handle.Wrap(err) }
 
 // Len returns the number of messages, unacknowledged ones included.

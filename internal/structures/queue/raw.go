@@ -24,13 +24,14 @@ func OpenRaw(a *object.Attachment, name string, opts object.Options) (*Raw, erro
 
 // Push is Queue.Push, and fails with layout.ErrMalformed unless payload is count messages.
 func (r *Raw) Push(ctx context.Context, wait bool, payload []byte, count int) (int, error) {
-	if err := r.verify(payload, count); err != nil {
+	if err := r.Verify(payload, count); err != nil {
 		return 0, r.Wrap(err)
 	}
 	return r.Queue.Push(ctx, wait, payload, count)
 }
 
-func (r *Raw) verify(payload []byte, count int) error {
+// Verify returns the error that Push would for a malformed payload.
+func (r *Raw) Verify(payload []byte, count int) error {
 	if count < 0 || !r.holds(shm.Size(len(payload)), count) {
 		return fmt.Errorf("%w: %d bytes are not %d of its messages", layout.ErrMalformed, len(payload), count)
 	}

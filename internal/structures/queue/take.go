@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/casement/casement/internal/fault"
@@ -22,8 +21,9 @@ type consumer struct {
 	returnsSeen uint64
 	leasePool
 
-	slow   slowTake
-	clones cloneBuffer
+	slow       slowTake
+	unreported error // damage that Done has met
+	clones     cloneBuffer
 }
 
 // Mode says how to take messages.
@@ -88,15 +88,15 @@ func (q *Queue) takeWith(ctx context.Context, lent *lentCall, mode Mode, most in
 		return q.takeSlow(ctx, mode, most)
 	}
 	c := &lent.State.Local.consumer
-	messages, n, why := c.tryTake(mode, most)
-	if why != hit {
-		messages, n, why = c.retryTake(mode, most, why)
+	messages, n, result := c.tryTake(mode, most)
+	if result != took {
+		messages, n, result = c.retryTake(mode, most, result)
 	}
-	if why == hit {
+	if result == took {
 		return Taken{lent, messages, n}, nil
 	}
 	lent.Release()
-	if why == noRecord {
+	if result == noRecord {
 		return Taken{}, fault.ErrEmpty
 	}
 	return q.takeSlow(ctx, mode, most)
@@ -105,8 +105,8 @@ func (q *Queue) takeWith(ctx context.Context, lent *lentCall, mode Mode, most in
 // PopBatch pops up to most messages, and at least one unless it fails. It shows read
 // each run of n of them in place, and returns their number.
 func (q *Queue) PopBatch(ctx context.Context, wait bool, most int, read func(messages []byte, n int)) (done int, err error) {
-	if most == 0 {
-		return 0, cmp.Or(ctx.Err(), q.checkOpen())
+	if most == 0 && ctx.Err() == nil {
+		return 0, q.checkOpen()
 	}
 	taken, err := q.Take(ctx, WaitIf(wait), most)
 	if err != nil {
@@ -128,17 +128,17 @@ func (q *Queue) PopBatch(ctx context.Context, wait bool, most int, read func(mes
 func (t Taken) readOn(most int, read func(messages []byte, n int)) (done int, empty bool) {
 	defer t.Done()
 	c := t.consumer()
-	messages, n, why := t.messages, t.Count, hit
-	for why == hit {
+	messages, n, result := t.messages, t.Count, took
+	for result == took {
 		read(messages.All(), n)
 		done += n
 		if done == most || c.slow.popped {
 			return done, false
 		}
-		messages, n, why = c.tryTake(0, most-done)
-		if why != hit {
-			messages, n, why = c.retryTake(0, most-done, why)
+		messages, n, result = c.tryTake(0, most-done)
+		if result != took {
+			messages, n, result = c.retryTake(0, most-done, result)
 		}
 	}
-	return done, why == noRecord
+	return done, result == noRecord
 }

@@ -4,19 +4,19 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// miss says why the fast path has taken nothing.
-type miss uint8
+// takeResult says how the fast path has fared.
+type takeResult uint8
 
 const (
-	hit          miss = iota
-	noRecord          // the queue is empty
-	unpublished       // a producer is filling in the first record
-	lostRace          // another consumer was first
-	needSlowPath      // anything else
+	took         takeResult = iota
+	noRecord                // the queue is empty
+	unpublished             // a producer is filling in the first record
+	lostRace                // another consumer was first
+	needSlowPath            // anything else
 )
 
 // tryTake is the fast path. It takes from a published record in the chunk that c has open.
-func (c *consumer) tryTake(mode Mode, most int) (_ shm.Memory, n int, _ miss) {
+func (c *consumer) tryTake(mode Mode, most int) (_ shm.Memory, n int, _ takeResult) {
 	head := &c.head
 	if head.fastEnd == 0 {
 		return shm.Memory{}, 0, needSlowPath
@@ -33,7 +33,7 @@ func (c *consumer) tryTake(mode Mode, most int) (_ shm.Memory, n int, _ miss) {
 		return shm.Memory{}, 0, needSlowPath
 	}
 	if r.header&^sizeMask != makeHeader(published, from.index(), 1, 0) || c.width >= 0 {
-		return c.tryTakeFromBatch(mode, most, from, r)
+		return c.tryTakeFixedWidth(mode, most, from, r)
 	}
 	to := makeCursor(end, from.index()+1)
 	if mode&Lease == 0 && from.lease() == 0 { // as tryClaim would, with no call
@@ -42,17 +42,17 @@ func (c *consumer) tryTake(mode Mode, most int) (_ shm.Memory, n int, _ miss) {
 		}
 		c.root.departures.NotifyOne()
 		c.noteTaken()
-	} else if why := c.tryClaim(mode, from, to); why != hit {
-		return shm.Memory{}, 0, why
+	} else if result := c.tryClaim(mode, from, to); result != took {
+		return shm.Memory{}, 0, result
 	}
 	if pos^end >= prefetchUnit { // the record crosses a multiple of it
 		c.prefetch(pos, r.header.size())
 	}
-	return r.payload(), 1, hit
+	return r.payload(), 1, took
 }
 
-// tryTakeFromBatch is the rest of tryTake, unless the record is one published message whose width varies.
-func (c *consumer) tryTakeFromBatch(mode Mode, most int, from cursor, r record) (_ shm.Memory, n int, _ miss) {
+// tryTakeFixedWidth takes messages of fixed width from a record, or says why that cannot be done.
+func (c *consumer) tryTakeFixedWidth(mode Mode, most int, from cursor, r record) (_ shm.Memory, n int, _ takeResult) {
 	h := r.header
 	skipped := from.index() - h.first()
 	n = min(most, h.count()-skipped)
@@ -60,17 +60,17 @@ func (c *consumer) tryTakeFromBatch(mode Mode, most int, from cursor, r record) 
 		return shm.Memory{}, 0, missFor(h)
 	}
 	to := from.pastMessages(h, n)
-	if why := c.tryClaim(mode, from, to); why != hit {
-		return shm.Memory{}, 0, why
+	if result := c.tryClaim(mode, from, to); result != took {
+		return shm.Memory{}, 0, result
 	}
 	if from.position()^to.position() >= prefetchUnit {
 		c.prefetch(from.position(), h.size())
 	}
-	return r.payload().Part(shm.Offset(skipped*c.width), shm.Size(n*c.width)), n, hit
+	return r.payload().Part(shm.Offset(skipped*c.width), shm.Size(n*c.width)), n, took
 }
 
-// tryClaim moves the head cursor. On lease it needs a spare one, which c had before it read from.
-func (c *consumer) tryClaim(mode Mode, from, to cursor) miss {
+// tryClaim moves the head cursor. With Lease, c must have had its spare lease before it loaded the cursor.
+func (c *consumer) tryClaim(mode Mode, from, to cursor) takeResult {
 	if from.lease() != 0 && from != c.ownClaim {
 		if !c.mem.Contains(from.lease().Offset(), leaseSize) {
 			return needSlowPath
@@ -89,7 +89,7 @@ func (c *consumer) tryClaim(mode Mode, from, to cursor) miss {
 		return lostRace
 	}
 	c.noteTaken()
-	return hit
+	return took
 }
 
 func (c *consumer) noteTaken() {
@@ -97,7 +97,7 @@ func (c *consumer) noteTaken() {
 	c.streak++
 }
 
-func missFor(h header) miss {
+func missFor(h header) takeResult {
 	switch {
 	case h == vacantHeader:
 		return noRecord
@@ -127,31 +127,31 @@ func (c *consumer) prefetch(pos position, size shm.Size) {
 }
 
 // retryTake repeats the fast path while what it missed may pass within microseconds. It
-// returns hit, needSlowPath, or for a caller that does not wait noRecord.
-func (c *consumer) retryTake(mode Mode, most int, why miss) (messages shm.Memory, n int, _ miss) {
+// returns took, needSlowPath, or for a caller that does not wait noRecord.
+func (c *consumer) retryTake(mode Mode, most int, result takeResult) (messages shm.Memory, n int, _ takeResult) {
 	const retries = 7
 	for range retries {
 		switch {
-		case why == hit || why == needSlowPath:
-			return messages, n, why
-		case why == lostRace:
+		case result == took || result == needSlowPath:
+			return messages, n, result
+		case result == lostRace:
 			shm.Pause(backoff)
-		case why == noRecord && mode&Wait == 0:
+		case result == noRecord && mode&Wait == 0:
 			c.streak = 0
 			return messages, 0, noRecord
 		case mode&Wait == 0 && !shm.Simulated: // look again at once
 		case !c.spinForRecord():
 			return messages, 0, needSlowPath
 		}
-		messages, n, why = c.tryTake(mode, most)
+		messages, n, result = c.tryTake(mode, most)
 	}
-	if why != hit {
-		why = needSlowPath
+	if result != took {
+		result = needSlowPath
 	}
-	return messages, n, why
+	return messages, n, result
 }
 
-// spinForRecord spins until the first header changes, and reports whether to look again.
+// spinForRecord spins briefly until the head record is neither vacant nor reserved, and reports whether to look again.
 //
 // A consumer that has caught up with a stream would take each cache line from
 // under the producer. So it stays away in proportion to its last streak; after a

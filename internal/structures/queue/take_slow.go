@@ -40,8 +40,17 @@ func (q *Queue) attemptTake(waiter *isync.Waiter, mode Mode, most int) (Taken, e
 	if err != nil {
 		return Taken{}, err
 	}
-	taken := Taken{lent: lent}
+	taken, succeeded := Taken{lent: lent}, false
+	defer func() {
+		if !succeeded { // also after a panic
+			taken.Done()
+		}
+	}()
 	c := taken.consumer()
+	if damage := c.unreported; damage != nil {
+		c.unreported = nil
+		return Taken{}, damage
+	}
 	c.slow.used = true
 	err = lent.State.Local.try(func() (err error) {
 		waiter.Arm()
@@ -52,9 +61,9 @@ func (q *Queue) attemptTake(waiter *isync.Waiter, mode Mode, most int) (Taken, e
 		return err
 	})
 	if err != nil {
-		taken.Done()
 		return Taken{}, err
 	}
+	succeeded = true
 	return taken, nil
 }
 
@@ -100,10 +109,10 @@ func (c *consumer) whyNoMessage(front cursor, isClosed bool) error {
 // claim moves the head cursor past n messages of the record with the header h.
 func (c *consumer) claim(mode Mode, from cursor, h header, n int) bool {
 	if from.position().after(h.size()) >= position(c.head.records.Size()) {
-		fault.Corrupt("a record of the chunk at %#x overruns it", c.head.at)
+		fault.Corrupt("the record at %#x overruns its chunk", c.head.at.Offset()+chunkHeaderSize+shm.Offset(from.position()))
 	}
 	c.confirm(&c.head, from) // which reports the damage on which tryClaim would give up
-	if c.tryClaim(mode, from, from.pastMessages(h, n)) != hit {
+	if c.tryClaim(mode, from, from.pastMessages(h, n)) != took {
 		return false
 	}
 	c.slow.receipt = c.ownReceipt()
@@ -136,12 +145,12 @@ func (c *consumer) mayHaveMore() bool {
 	return !atEnd || c.root.closing.Load() != 0 || c.root.returns.Load() != c.returnsSeen
 }
 
-// cleanUpAfterTake runs when the caller has finished with what the slow path took. It
-// leaves damage for the next call to report.
+// cleanUpAfterTake runs when the caller has finished with what the slow path took. The
+// message has been taken by then, so the next slow path reports any damage that it meets.
 func (c *call) cleanUpAfterTake() {
 	slow := c.consumer.slow
 	c.consumer.slow = slowTake{}
-	_ = c.try(func() error {
+	c.consumer.unreported = c.try(func() error {
 		if slow.popped {
 			c.consumer.settle(slow.receipt)
 		}

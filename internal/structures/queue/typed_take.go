@@ -18,7 +18,7 @@ func (q *Typed[T]) TakeValue(ctx context.Context, mode Mode, v *T, d *Delivery) 
 	lent := q.handle.Calls.TryAcquire()
 	if q.isBytes && mode&Lease == 0 && lent != nil {
 		c := &lent.State.Local.consumer
-		if message, _, why := c.tryTake(mode, 1); why == hit {
+		if message, _, result := c.tryTake(mode, 1); result == took {
 			shm.Step(shm.Plain)
 			*(*[]byte)(unsafe.Pointer(v)) = c.clone(message.All())
 			lent.Release()
@@ -37,7 +37,7 @@ func (q *Typed[T]) TakeValue(ctx context.Context, mode Mode, v *T, d *Delivery) 
 		place = from.withoutLease()
 	}
 	fastEnd, step := makeCursor(c.head.fastEnd, 0), makeCursor(size, 1)
-	if place >= fastEnd-min(step, fastEnd) { // as is a cursor with another's lease in it
+	if place >= fastEnd-min(step, fastEnd) { // another consumer's lease sets high bits, and so leads here too
 		return q.takeEncoded(ctx, lent, mode, v, d)
 	}
 	pos, to := place.position(), place+step

@@ -40,7 +40,7 @@ func use[T any](a *object.Attachment, spec object.Spec) (p offptr.Ptr[T], err er
 	return p, a.Wrap(Kind, spec.Name, err)
 }
 
-// Kind is a named value's.
+// Kind describes named values to the tools.
 var Kind object.Kind = kind{}
 
 type kind struct{}
@@ -60,6 +60,8 @@ func (kind) Audit(_ *object.Audit, e object.Entry, _ *offptr.Guard) (complete bo
 }
 
 func (kind) Count(object.Entry, *offptr.Guard) object.Counts { return object.Counts{Len: 1} }
+
+func (kind) Estimate(object.Entry, *offptr.Guard) object.Counts { return object.Counts{Len: 1} }
 
 func (kind) Dump(e object.Entry, _ *offptr.Guard, out *object.JSONLines) {
 	t := e.Types(Kind)[0]

@@ -19,7 +19,7 @@ type Keyed[K comparable, V any, Op ~int] struct {
 
 // callWithKey makes a request about a key. The reply ends with an entry.
 func (t *Keyed[K, V, Op]) callWithKey(o op, k K, rest message.Writer) (done bool, e entry, err error) {
-	key, err := t.Keys.Encode(k, new([]byte))
+	key, err := t.Keys.Encode(&k, new([]byte))
 	if err != nil {
 		return false, e, t.Wrap(err)
 	}
@@ -115,7 +115,7 @@ func (t *Keyed[K, V, Op]) Range(f func(K, V) bool) error { return t.scan(keyed.K
 
 // RangeFrom is Range for the keys of a list that are at least from.
 func (t *Keyed[K, V, Op]) RangeFrom(from K, f func(K, V) bool) error {
-	key, err := t.Keys.Encode(from, new([]byte))
+	key, err := t.Keys.Encode(&from, new([]byte))
 	if err != nil {
 		return t.Wrap(err)
 	}

@@ -57,6 +57,9 @@ func (t servedKeyed) change(key keyed.Key, r *message.Reader) ([]byte, error) {
 	action := keyed.Delete
 	if next.found {
 		action = keyed.Set
+		if err := t.Verify(key, next.value); err != nil { // whatever the condition
+			return nil, malformed(err)
+		}
 	}
 	reply := smallBuffer()
 	err := t.Update(key, func(value []byte, found bool) ([]byte, keyed.Op) {
@@ -71,7 +74,7 @@ func (t servedKeyed) change(key keyed.Key, r *message.Reader) ([]byte, error) {
 		reply = former.write(reply[:0].Bool(true))
 		return next.value, action
 	})
-	return reply, malformed(err)
+	return reply, err
 }
 
 func (t servedKeyed) scan(from keyed.Key) ([]byte, error) {

@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	"github.com/casement/casement/internal/fault"
-	"github.com/casement/casement/internal/layout"
 	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/window/internal/message"
 	"github.com/casement/casement/window/internal/transport"
@@ -117,15 +116,16 @@ func (q *servedQueue) push(req transport.Request, c *caller, r *message.Reader) 
 	wait := r.Bool()
 	var p pushProgress
 	for r.More() {
-		p.batches = append(p.batches, readBatch(r))
+		next := readBatch(r)
+		if err := q.Verify(next.data, next.count); err != nil { // before any batch is pushed
+			return nil, malformed(err)
+		}
+		p.batches = append(p.batches, next)
 	}
 	if err := r.End(); err != nil {
 		return nil, err
 	}
 	err := p.advance(c.life, q.Raw, false)
-	if errors.Is(err, layout.ErrMalformed) {
-		return nil, malformed(err)
-	}
 	if !wait || !errors.Is(err, fault.ErrFull) && !errors.Is(err, fault.ErrNoSpace) {
 		return p.reply(err), nil
 	}

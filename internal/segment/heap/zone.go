@@ -1,0 +1,67 @@
+package heap
+
+// Blocks that live long and cannot move would split the heap if they lay among the rest.
+// So the first few pages after the reserve, the low zone, are kept for them.
+//
+//	| reserve | low zone | all else, lowest first ...
+
+// Zone says where a block should lie.
+type Zone uint8
+
+// The zones.
+const (
+	PreferHigh Zone = iota // in the low zone's first pages only if there is no room above them
+	PreferLow              // for guards, names and the like
+	OnlyHigh               // for a producer, who must leave room for what its consumers need
+)
+
+// lowEnd returns the first page above the low zone.
+func (g *Geometry) lowEnd() Page {
+	const least, most = 3, 32
+	return reservePages + min(max(g.pages/64, least), most)
+}
+
+// highStart returns the first page that a request of this zone prefers. Only producers keep out
+// of the whole low zone, since what is left free there is committed all the same.
+func (g *Geometry) highStart(z Zone) Page {
+	const kept = 6
+	if z == OnlyHigh {
+		return g.lowEnd()
+	}
+	return min(g.lowEnd(), reservePages+kept)
+}
+
+// PageSet is a set of pages. A nil one is empty.
+type PageSet struct{ bits []uint64 }
+
+func newPageSet(end Page) *PageSet { return &PageSet{make([]uint64, end.groups())} }
+
+// Has reports whether p is in the set.
+func (s *PageSet) Has(p Page) bool {
+	return s != nil && p/64 < Page(len(s.bits)) && s.bits[p/64]>>(p%64)&1 != 0
+}
+
+func (s *PageSet) add(first, n Page) {
+	for p := first; p < first+n; p++ {
+		s.bits[p/64] |= 1 << (p % 64)
+	}
+}
+
+// area is the pages in which a search may allocate: from first to before end, but for those to avoid.
+type area struct {
+	first, end Page
+	avoid      *PageSet
+}
+
+// inZone runs search on the pages that the request prefers, and if that fails on all that it allows.
+func (h *Heap) inZone(r *Request, search func(area) (Page, error)) (Page, error) {
+	preferred := area{h.highStart(r.Zone), h.pages, r.Avoid}
+	if r.Zone == PreferLow {
+		preferred = area{0, h.lowEnd(), r.Avoid}
+	}
+	p, err := search(preferred)
+	if err == nil || r.Zone == OnlyHigh {
+		return p, err
+	}
+	return search(area{0, h.pages, r.Avoid})
+}

@@ -1,0 +1,59 @@
+package keyed
+
+import (
+	"cmp"
+
+	"github.com/casement/casement/internal/layout"
+)
+
+// Keys is a structure's way of encoding Ks. It is no interface, since a call through one
+// would move the caller's strings to the Go heap.
+type Keys[K comparable] struct {
+	// One of these is nil.
+	ordered   *layout.Ordered[K]
+	unordered *layout.Key[K]
+}
+
+// OrderedKeys returns an encoding that sorts as Ks do.
+func OrderedKeys[K cmp.Ordered]() (Keys[K], error) {
+	codec, err := layout.NewOrdered[K]()
+	return Keys[K]{ordered: codec}, err
+}
+
+// UnorderedKeys returns an encoding that is equal exactly when the Ks are. It gives them no order.
+func UnorderedKeys[K comparable]() (Keys[K], error) {
+	codec, err := layout.NewKey[K]()
+	return Keys[K]{unordered: codec}, err
+}
+
+// Type returns K's layout.
+func (c Keys[K]) Type() *layout.Type {
+	if c.ordered != nil {
+		return c.ordered.Type()
+	}
+	return c.unordered.Type()
+}
+
+// Encode returns a key whose bytes lie in *scratch, which it grows up to a limit, or else are new.
+func (c Keys[K]) Encode(k *K, scratch *[]byte) (key Key, err error) {
+	const limit = 64 << 10
+	if c.ordered != nil {
+		order, rest, splitErr := c.ordered.Split(*k)
+		key, err = Key{Order: order, Bytes: append((*scratch)[:0], rest...)}, splitErr
+	} else {
+		key.Bytes, err = c.unordered.Append((*scratch)[:0], k)
+	}
+	if cap(key.Bytes) > cap(*scratch) && cap(key.Bytes) <= limit {
+		*scratch = key.Bytes
+	}
+	return key, err
+}
+
+// Decode is the inverse of Encode.
+func (c Keys[K]) Decode(key Key) (k K, err error) {
+	if c.ordered != nil {
+		return c.ordered.Join(key.Order, key.Bytes)
+	}
+	err = c.unordered.Decode(key.Bytes, &k)
+	return k, err
+}
