@@ -22,6 +22,6 @@
 //   - Another stored type is a line in helper/stored.go.
 //   - What only today's code can do goes in a file of helper with the build constraint
 //     !firstrelease. A workload there is run on the new side only, while both sides run
-//     all the shared ones: that suits a new kind, and upkeep that moves or frees memory.
+//     all the shared ones: that suits a new kind, and maintenance that moves or frees memory.
 //   - A moment that must be staged exactly is a command: see helper/staged.go.
 package compat
