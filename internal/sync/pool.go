@@ -5,6 +5,10 @@ package sync
 //
 // Invariant: finish runs once, when every context is withdrawn, and a context is
 // withdrawn only by a CAS from idle. So no call has one then, and none can get one.
+//
+// Release has no barrier, so a context may become idle unseen by Close, and be withdrawn
+// only later. But Close marks every context before it returns, and a marked one is not
+// lent. So a call that begins after Close has returned gets none.
 
 import (
 	"errors"
@@ -90,7 +94,8 @@ func (p *Pool[T]) lending(state uint64) Lending {
 
 // TryAcquire is the fast path of Acquire. It returns nil unless a context is at hand.
 func (p *Pool[T]) TryAcquire() *Call[T] {
-	if c := p.byStack[stackHash(0)].Load(); atomic.CompareAndSwapUint64(&c.state, idle, busy) {
+	c := p.byStack[stackHash(0)].Load()
+	if atomic.LoadUint32(&c.closing) == 0 && atomic.CompareAndSwapUint64(&c.state, idle, busy) {
 		return c
 	}
 	return nil
