@@ -29,6 +29,9 @@ type ObjectStats struct {
 	Unacked int    `json:"unacked"`       // the part of Len that receivers hold
 	Limit   int    `json:"limit"`         // a queue's, or zero
 	Bytes   int64  `json:"bytes"`
+	// Added only grows, for rates: the messages ever pushed, cancelled ones included.
+	Added      int64 `json:"added"`
+	SendClosed bool  `json:"send_closed"`
 }
 
 // PeerStats describes an attachment.
@@ -43,8 +46,15 @@ type PeerStats struct {
 
 // Stats describes the segment and all that is in it, open here or not. It takes
 // time in proportion to what is stored, and holds up nobody.
-func (s *Segment) Stats() (Stats, error) {
-	found, err := inspect.FullStats(object.Of(s))
+func (s *Segment) Stats() (Stats, error) { return s.stats(inspect.FullStats) }
+
+// QuickStats is Stats without walking the contents, for monitoring. Lengths may be a little
+// off, Used counts whole pages, and a figure that has no trustworthy counter is -1. The
+// Len of a queue or a map has one.
+func (s *Segment) QuickStats() (Stats, error) { return s.stats(inspect.QuickStats) }
+
+func (s *Segment) stats(gather func(*object.Attachment) (*inspect.Stats, error)) (Stats, error) {
+	found, err := gather(object.Of(s))
 	if err != nil {
 		return Stats{}, s.mapped().Wrap(err)
 	}

@@ -13,13 +13,14 @@ import (
 	isync "github.com/casement/casement/internal/sync"
 )
 
-// Allocator is the heap as calls use it: through a cache, and with maintenance to
-// fall back on when memory is short.
+// Allocator is the heap as calls use it: through a cache, and with maintenance and
+// compaction to fall back on when memory is short.
 type Allocator struct {
 	segment     *segment.Segment
 	heap        *heap.Heap
 	calls       *isync.Pool[heap.Cache]
 	maintenance *Maintenance
+	compactor   *Compactor
 }
 
 // NewLoose allocates a zeroed block that belongs to no object.
@@ -60,20 +61,42 @@ func (a *Allocator) alloc(r heap.Request, effort offptr.Effort) (shm.Offset, err
 	if largest := a.heap.Largest(); r.Size > largest {
 		return 0, fault.TooLarge(uint64(r.Size), uint64(largest))
 	}
+	if r.Size > heap.PageSize && r.Zone == heap.PreferHigh {
+		_ = a.segment.Do(func() error { // damage elsewhere is not this call's error
+			a.compactor.keepSpareRow(r.Size)
+			return nil
+		})
+	}
 	block, err := a.try(r)
 	if effort == offptr.Try || !errors.Is(err, fault.ErrNoSpace) {
 		return block, err
 	}
 	err = a.segment.Do(func() (err error) {
-		_ = a.maintenance.run(lowMemory) // damage elsewhere is not this call's error
-		block, err = a.try(r)
-		if err != nil && effort == offptr.Reserve {
-			block, err = a.heap.AllocReserve(r)
+		block, err = a.insist(r, effort)
+		if errors.Is(err, fault.ErrNoSpace) {
+			err = a.heap.ExplainShortage(r.Size, err)
 		}
 		return err
 	})
-	if errors.Is(err, fault.ErrNoSpace) {
-		err = fmt.Errorf("%d bytes needed: %w", r.Size, err)
+	return block, err
+}
+
+// insist tries again after each way of finding memory that the effort allows.
+func (a *Allocator) insist(r heap.Request, effort offptr.Effort) (block shm.Offset, err error) {
+	retry := func() (ended bool) {
+		block, err = a.try(r)
+		return !errors.Is(err, fault.ErrNoSpace)
+	}
+	_ = a.maintenance.run(lowMemory) // damage elsewhere is not this call's error
+	if retry() {
+		return block, err
+	}
+	if effort == offptr.Reserve {
+		return a.heap.AllocReserve(r)
+	}
+	a.heap.YieldToTransit(retry)
+	if effort == offptr.Reclaim && errors.Is(err, fault.ErrNoSpace) {
+		a.compactor.makeRoom(heap.PagesFor(r.Size), retry)
 	}
 	return block, err
 }

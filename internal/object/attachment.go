@@ -20,8 +20,10 @@ type Attachment struct {
 	Allocator   Allocator
 	Directory   *Directory
 	Maintenance Maintenance
+	Compactor   Compactor
 
-	env offptr.Env
+	env     offptr.Env
+	objects openObjects
 }
 
 // Attach takes over a segment that has just been created or opened, recovers what the
@@ -32,7 +34,8 @@ func Attach(s *segment.Segment, kinds Kinds) *Attachment {
 	a.env = offptr.Env{Mem: s.Mem, Heap: s.Heap, Peers: s.Peers, Alloc: a.Allocator.alloc}
 	a.env.ReadOnly = offptr.NewGuardPool(s, &a.env, s.Geometry.ReadOnlyGuards, offptr.Hooks{})
 	a.Directory = newDirectory(s, &a.env, kinds)
-	a.Allocator = Allocator{segment: s, heap: s.Heap, calls: &a.Local.Calls, maintenance: &a.Maintenance}
+	a.Allocator = Allocator{segment: s, heap: s.Heap, calls: &a.Local.Calls, maintenance: &a.Maintenance, compactor: &a.Compactor}
+	a.Compactor.attachment = a
 	a.Maintenance.start(a)
 	return a
 }

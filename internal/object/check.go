@@ -6,6 +6,7 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/shm"
 )
 
 // Check verifies the heap, the directory and every object of a known kind, and that
@@ -24,10 +25,11 @@ func (a *Attachment) Check() error {
 		for range attempts {
 			audit := newAudit(a)
 			before := a.activity(func(block blockPtr) { audit.inFlight[block] = true })
-			finding := a.Segment.Do(audit.run)
+			var finding error
+			completed := shm.Speculate(func() { finding = a.Segment.Do(audit.run) }) // it reads blocks that it does not protect
 			after := a.activity(func(blockPtr) {})
 			switch {
-			case after != before:
+			case after != before || !completed:
 				lastFinding = ""
 			case finding == nil || finding.Error() == lastFinding:
 				return finding

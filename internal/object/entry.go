@@ -96,6 +96,19 @@ func (e Entry) Domain() *offptr.Domain {
 	return &offptr.Domain{Env: e.dir.env, Guards: &e.header.guards}
 }
 
+// takeGuard returns one of the object's guards, which it makes if none is free. The
+// directory's guard must protect the entry.
+func (e Entry) takeGuard(d *offptr.Domain, directoryGuard *offptr.Guard, effort offptr.Effort) (*offptr.Guard, error) {
+	for {
+		if g := d.Take(); g != nil {
+			return g, nil
+		}
+		if err := d.AddGuard(directoryGuard, e.At.Block(), effort); err != nil {
+			return nil, err
+		}
+	}
+}
+
 // register completes an opening by a peer that owns one of the object's guards.
 // It reports false if the object has been removed.
 func (e Entry) register() bool {

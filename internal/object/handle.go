@@ -2,6 +2,7 @@ package object
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
 	"github.com/casement/casement/internal/fault"
@@ -35,7 +36,8 @@ type Hooks[S any] struct {
 	Audit func(a *Audit, reader *offptr.Guard)
 }
 
-// Handle is an open object. It stays open for as long as it owns one of the object's guards.
+// Handle is an open object. It stays open for as long as it, or its attachment
+// (sharing.go), owns one of the object's guards.
 type Handle[S any] struct {
 	Calls isync.Pool[Call[S]]
 	// Domain is the object's guards.
@@ -45,6 +47,7 @@ type Handle[S any] struct {
 	name       string
 	kind       Kind
 	entry      Entry
+	object     *openObject
 	hooks      Hooks[S]
 	life       context.Context // ends when the handle or its segment is closed
 	endLife    context.CancelFunc
@@ -83,6 +86,7 @@ func (h *Handle[S]) register(directoryGuard *offptr.Guard) (bool, error) {
 		return false, nil
 	}
 	s.RetainAgain()
+	h.object = h.attachment.objects.join(h.entry)
 	h.Calls.Init(first, h.addCall, h.finish)
 	return true, h.attachment.Maintenance.add(h, deaths)
 }
@@ -96,11 +100,11 @@ func (h *Handle[S]) initCall(c *Call[S], directoryGuard *offptr.Guard) error {
 	if h.guards.Load() < guardsFromReserve {
 		effort = offptr.Reserve
 	}
-	for c.Guard = h.Domain.Take(); c.Guard == nil; c.Guard = h.Domain.Take() {
-		if err := h.Domain.AddGuard(directoryGuard, h.entry.At.Block(), effort); err != nil {
-			return err
-		}
+	g, err := h.entry.takeGuard(h.Domain, directoryGuard, effort)
+	if err != nil {
+		return err
 	}
+	c.Guard = g
 	h.guards.Add(1)
 	if h.hooks.InitCall != nil {
 		h.hooks.InitCall(c)
@@ -109,11 +113,15 @@ func (h *Handle[S]) initCall(c *Call[S], directoryGuard *offptr.Guard) error {
 }
 
 func (h *Handle[S]) addCall(c *Call[S]) error {
-	return h.attachment.Directory.guards.With(func(directoryGuard *offptr.Guard) error {
+	err := h.attachment.Directory.guards.With(func(directoryGuard *offptr.Guard) error {
 		// Should we die, whoever adopts that guard will read the entry.
 		directoryGuard.SetHazard(chain.TargetSlot, h.entry.At.Block())
 		return h.initCall(c, directoryGuard)
 	})
+	if err == nil {
+		h.attachment.Maintenance.noteAwake(h)
+	}
+	return err
 }
 
 // Do runs f with a per-call context, whose guard protects nothing afterwards. Errors of
@@ -137,6 +145,28 @@ func (h *Handle[S]) Do(f func(*Call[S]) error) (err error) {
 	call.State.Guard.Finish()
 	finished = true
 	return err
+}
+
+// DoWithPause is Do for an f that runs a user's callback during a pause. If the context has been
+// taken away meanwhile, f must return without touching it.
+func (h *Handle[S]) DoWithPause(f func(*Call[S], isync.Pause) error) (err error) {
+	call, err := h.Calls.Acquire()
+	if err != nil {
+		return h.Wrap(err)
+	}
+	pause := call.NewPause()
+	defer func() {
+		if pause.Resume() {
+			if damage := fault.Try(call.State.Guard.Finish); damage != nil && err == nil {
+				err = h.Wrap(damage)
+			}
+			call.Release()
+		}
+		if damage := fault.Caught(recover()); damage != nil {
+			err = h.Wrap(damage)
+		}
+	}()
+	return f(&call.State, pause)
 }
 
 // NewWaitQueue returns a wait queue whose waits end when the handle is closed.
@@ -172,17 +202,25 @@ func (h *Handle[S]) finish(calls []*isync.Call[Call[S]]) {
 	if h.hooks.Close != nil {
 		_ = fault.Try(h.hooks.Close)
 	}
+	var guards []*offptr.Guard
 	for _, c := range calls {
-		_ = fault.Try(c.State.Guard.Finish)
+		guards = append(guards, c.State.Guard)
 	}
-	for _, c := range calls { // now that none protects what another has retired
-		_ = fault.Try(c.State.Guard.Release)
+	guards = append(guards, h.attachment.objects.leave(h.object))
+	guards = slices.DeleteFunc(guards, func(g *offptr.Guard) bool { return g == nil })
+	for _, g := range guards {
+		_ = fault.Try(g.Finish)
+	}
+	for _, g := range guards { // now that none protects what another has retired
+		_ = fault.Try(g.Release)
 	}
 }
 
 // The rest is what Maintenance needs of a handle.
 
 func (h *Handle[S]) listed() *listing { return &h.listing }
+
+func (h *Handle[S]) opened() *openObject { return h.object }
 
 func (h *Handle[S]) auditor() (Entry, func(*Audit, *offptr.Guard)) { return h.entry, h.hooks.Audit }
 
@@ -193,16 +231,35 @@ func (h *Handle[S]) recoverDead() {
 	}
 }
 
-func (h *Handle[S]) clearIdleHazards() {
-	h.Calls.EachIdle(func(c *Call[S]) {
-		if h.hooks.Idle != nil {
-			h.hooks.Idle(c)
-		}
-		c.Guard.Finish()
+func (h *Handle[S]) letGo(c *Call[S]) {
+	if h.hooks.Idle != nil {
+		h.hooks.Idle(c)
+	}
+	c.Guard.Finish()
+}
+
+func (h *Handle[S]) clearIdleHazards() { h.Calls.EachIdle(h.letGo) }
+
+func (h *Handle[S]) freeRetired() { h.Calls.EachIdle(func(c *Call[S]) { c.Guard.Scan() }) }
+
+func (h *Handle[S]) freeOrphans(peerDied bool) { h.Domain.FreeOrphans(peerDied) }
+
+func (h *Handle[S]) makeDormant(takeOver func(*offptr.Guard)) (all bool) {
+	return h.Calls.MakeDormant(func(c *Call[S]) {
+		// What damage keeps us from releasing is recovered when this peer has gone.
+		_ = fault.Try(func() { h.letGo(c) })
+		_ = fault.Try(func() { takeOver(c.Guard) })
+		c.Guard = nil
+		h.guards.Add(-1)
 	})
 }
 
-func (h *Handle[S]) freeRetired(peerDied bool) {
-	h.Calls.EachIdle(func(c *Call[S]) { c.Guard.Scan() })
-	h.Domain.FreeOrphans(peerDied)
+func (h *Handle[S]) shrink() {
+	if h.hooks.Shrink == nil {
+		return
+	}
+	if call := h.Calls.TryAcquireAny(); call != nil {
+		defer call.Release()
+		_ = fault.Try(func() { h.hooks.Shrink(&call.State) }) // the calls that meet the same damage report it
+	}
 }

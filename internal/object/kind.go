@@ -33,6 +33,8 @@ type Kind interface {
 	// Estimate is Count in a time that does not grow with the contents. A figure for which
 	// the structure has no counter is Unknown.
 	Estimate(e Entry, reader *offptr.Guard) Counts
+	// Mover returns the way to move the blocks, or nil if none can move.
+	Mover(e Entry) Mover
 	// Dump writes the contents, a line for each element.
 	Dump(e Entry, reader *offptr.Guard, out *JSONLines)
 }

@@ -7,34 +7,44 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 	isync "github.com/casement/casement/internal/sync"
 )
 
 // Maintenance is an attachment's background work. On each tick it reaps the dead, adopts
-// what they held, and lets go of what idle per-call contexts hold. It never allocates,
-// so an allocation may run it.
+// what they held, lets go of what idle per-call contexts hold, and gives free memory back.
+// It never allocates, so an allocation may run it.
 type Maintenance struct {
 	attachment *Attachment
 
 	mu      sync.Mutex // held while it runs, and guards the rest
 	handles []openHandle
-	next    int    // the index in handles at which the next tick goes on
+	next    int // the index in handles at which the next tick goes on
+	runs    uint64
+	trimmer heap.Trimmer
 	deaths  uint64 // the peers' count of deaths when it last ran
 }
 
 // openHandle is a Handle of any structure.
 type openHandle interface {
 	listed() *listing
+	opened() *openObject
 	auditor() (Entry, func(*Audit, *offptr.Guard))
 	recoverDead()
 	clearIdleHazards()
-	freeRetired(peerDied bool)
+	freeRetired()
+	freeOrphans(peerDied bool)
+	makeDormant(takeOver func(*offptr.Guard)) (all bool)
+	shrink()
 	shutDown()
 }
 
-// listing is a handle's place in Maintenance.handles.
-type listing struct{ index int }
+// listing is what Maintenance notes in a handle.
+type listing struct {
+	index   int  // in Maintenance.handles
+	isAwake bool // it is in its object's list of those
+}
 
 // level says how much maintenance to do. Each includes the ones before it.
 type level uint8
@@ -96,30 +106,64 @@ func (m *Maintenance) run(l level) (err error) {
 	} else {
 		handles = m.nextShare()
 	}
-	for _, h := range handles {
+	handles, objects := m.worthVisiting(handles)
+	for _, h := range objects {
 		if peerDied {
 			try(h.recoverDead)
 		}
+	}
+	for _, h := range handles {
 		try(h.clearIdleHazards)
 	}
 	for _, h := range handles { // only now, since two handles may share an object
-		try(func() { h.freeRetired(peerDied) })
+		try(h.freeRetired)
+	}
+	for _, h := range objects {
+		try(func() { h.freeOrphans(peerDied) })
+		if anchor := h.opened().anchor; anchor != nil {
+			try(func() { anchor.Scan() })
+		}
 	}
 	try(func() { a.Directory.guards.FreeOrphans(peerDied) })
 	try(func() { a.Local.Calls.EachIdle(s.Heap.Flush) })
 	if l == lowMemory {
 		try(s.Heap.RebuildHints)
 	}
+	if l == periodic && !shm.Simulated {
+		try(func() { m.trimmer.Tick(s.Heap, time.Now()) })
+	}
 	return err
 }
 
-// nextShare returns the handles that this tick visits.
+// worthVisiting returns those of the handles that are awake, and one on each of their objects.
+func (m *Maintenance) worthVisiting(handles []openHandle) (awake, objects []openHandle) {
+	m.runs++
+	for _, h := range handles {
+		if h.listed().isAwake {
+			awake = append(awake, h)
+		}
+		if o := h.opened(); o.visitedIn != m.runs {
+			o.visitedIn = m.runs
+			objects = append(objects, h)
+		}
+	}
+	return awake, objects
+}
+
+// nextShare returns the handles that this tick looks at.
 func (m *Maintenance) nextShare() []openHandle {
-	m.next += handlesPerTick
+	const dormantPerAwake = 16 // what looking at one costs, against visiting the other
 	if m.next >= len(m.handles) {
 		m.next = 0
 	}
-	return m.handles[m.next:min(m.next+handlesPerTick, len(m.handles))]
+	first := m.next
+	for cost := 0; m.next < len(m.handles) && cost < handlesPerTick*dormantPerAwake; m.next++ {
+		cost++
+		if m.handles[m.next].listed().isAwake {
+			cost += dormantPerAwake - 1
+		}
+	}
+	return m.handles[first:m.next]
 }
 
 // add begins to maintain a handle, which has recovered from the deaths up to that count.
@@ -132,20 +176,36 @@ func (m *Maintenance) add(h openHandle, deaths uint64) error {
 	}
 	h.listed().index = len(m.handles)
 	m.handles = append(m.handles, h)
+	h.opened().noteAwake(h)
 	if m.deaths != deaths { // a tick may have acted on a death that the opener had not seen
 		_ = fault.Try(h.recoverDead)
 	}
 	return nil
 }
 
+func (m *Maintenance) isOpen(h openHandle) bool {
+	i := h.listed().index
+	return i < len(m.handles) && m.handles[i] == h
+}
+
+// noteAwake is told of a handle that has taken another guard.
+func (m *Maintenance) noteAwake(h openHandle) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.isOpen(h) {
+		h.opened().noteAwake(h)
+	}
+}
+
 // remove ends the maintenance of a handle, and reports whether it was open.
 func (m *Maintenance) remove(h openHandle) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	i, last := h.listed().index, len(m.handles)-1
-	if i > last || m.handles[i] != h {
+	if !m.isOpen(h) {
 		return false
 	}
+	h.opened().forget(h)
+	i, last := h.listed().index, len(m.handles)-1
 	m.handles[i] = m.handles[last]
 	m.handles[i].listed().index = i
 	m.handles[last] = nil
@@ -177,4 +237,26 @@ func (m *Maintenance) auditors() map[entryPtr]func(*Audit, *offptr.Guard) {
 		}
 	}
 	return hooks
+}
+
+// shrinkAll runs the Shrink hooks. They may allocate, and so must not run under the lock.
+func (m *Maintenance) shrinkAll() {
+	m.mu.Lock()
+	awake, _ := m.worthVisiting(m.handles)
+	m.mu.Unlock()
+	for _, h := range awake {
+		h.shrink()
+	}
+}
+
+// movables describes the open objects whose blocks can move.
+func (m *Maintenance) movables() *movables {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	found := &movables{byGuard: map[offptr.Ptr[offptr.Record]]*movable{}, protected: map[blockPtr]bool{}}
+	_, objects := m.worthVisiting(m.handles)
+	for _, h := range objects {
+		_ = fault.Try(func() { found.add(h.opened()) }) // a damaged object stays where it is
+	}
+	return found
 }

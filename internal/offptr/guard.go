@@ -99,6 +99,7 @@ type Guard struct {
 	at           Ptr[Record]
 	domain       *Domain
 	retiredBytes shm.Size     // since the last scan, counting each block as at least minRetiredSize
+	scanAfter    shm.Size     // how many retired bytes make a scan due, if that is over scanBytes
 	hazardous    []Ptr[Block] // what the last scan found protected, in order
 }
 
@@ -166,11 +167,25 @@ func (g *Guard) alloc(zone heap.Zone, size shm.Size, effort Effort) (shm.Offset,
 	if err != nil {
 		return 0, err
 	}
+	g.widenSpan(block)
+	return block, nil
+}
+
+// AllocOutside is Alloc for the copy of a block that is being moved. It only tries.
+func AllocOutside[T any](g *Guard, e *heap.Evacuation, size shm.Size) (Ptr[T], error) {
+	block, err := e.Alloc(heap.Request{Size: size, State: g.state(heap.Live), Intent: &g.allocating})
+	if err != nil {
+		return 0, err
+	}
+	g.widenSpan(block)
+	return Ptr[T](block), nil
+}
+
+func (g *Guard) widenSpan(block shm.Offset) {
 	span := g.span.Load()
-	if wider := span.with(d.Heap.PageOf(block)); wider != span {
+	if wider := span.with(g.domain.Heap.PageOf(block)); wider != span {
 		g.span.StoreRelease(wider)
 	}
-	return block, nil
 }
 
 // Discard frees the allocated block, if there is one.

@@ -19,6 +19,19 @@ func (d *Domain) GuardSet() map[Ptr[Record]]bool {
 	return guards
 }
 
+// Hazards yields what the domain's guards protect just now.
+func (d *Domain) Hazards() iter.Seq[Ptr[Block]] {
+	return func(yield func(Ptr[Block]) bool) {
+		for _, r := range d.Guards.All(d.Mem) {
+			for slot := range r.hazards {
+				if block := r.hazards[slot].Load(); block != 0 && !yield(block) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // Activity calls inFlight with each block that an intent names, and returns a number
 // that changes whenever one of the domain's blocks is linked, unlinked or freed.
 func (d *Domain) Activity(inFlight func(Ptr[Block])) (sum uint64) {
@@ -65,7 +78,7 @@ func (d *Domain) Live(reader *Guard) iter.Seq[Ptr[Block]] {
 				continue
 			}
 			reader.SetHazard(0, block)
-			state, _ := d.Heap.Lookup(b.At)
+			state, _ := d.Heap.LookupUnprotected(b.At)
 			if state != b.State || maker.Deref(d.Mem).Allocated() == block {
 				continue
 			}

@@ -62,7 +62,7 @@ func (g *Guard) resolve(i *intent, reader *Guard) {
 		return
 	}
 	d, block := g.domain, blockOf(value)
-	state, _ := d.Heap.Lookup(block.Offset())
+	state, _ := d.Heap.LookupUnprotected(block.Offset())
 	switch {
 	case reader == nil: // a read-only guard has an intent only through damage
 	case state == g.state(heap.Retired):

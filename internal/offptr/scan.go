@@ -9,7 +9,8 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// A scan reads every guard, so it is due only after 8 KiB have been retired, or 64 small blocks.
+// A scan reads every guard, so it is due only after 8 KiB have been retired, or 64 small blocks;
+// or one small block for each guard, if that is more.
 const (
 	scanBytes      = 8 << 10
 	minRetiredSize = scanBytes / 64
@@ -17,7 +18,7 @@ const (
 
 // ScanIfDue scans if enough has been retired to pay for it.
 func (g *Guard) ScanIfDue() (freedAny bool) {
-	return g.retiredBytes >= shm.Tuned[shm.Size](scanBytes, 1) && g.Scan()
+	return g.retiredBytes >= shm.Tuned(max(scanBytes, g.scanAfter), 1) && g.Scan()
 }
 
 // Scan frees the guard's retired blocks that nobody protects. They were all
@@ -37,9 +38,10 @@ func (g *Guard) Scan() (freedAny bool) {
 
 func (g *Guard) readHazards() {
 	d := g.domain
-	g.hazardous = g.hazardous[:0]
+	g.hazardous, g.scanAfter = g.hazardous[:0], 0
 	for _, list := range [...]*GuardList{d.Guards, d.ReadOnly.Guards} {
 		for _, r := range list.All(d.Mem) {
+			g.scanAfter += minRetiredSize
 			g.note(r.Allocated()) // before the slots: its owner may go on to protect it in one
 			for slot := range r.hazards {
 				g.note(r.hazards[slot].Load())

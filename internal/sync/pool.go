@@ -4,7 +4,7 @@ package sync
 // on process-local memory. The same CAS keeps Close from unmapping under the call.
 //
 // Invariant: finish runs once, when every context is withdrawn, and a context is
-// withdrawn only by a CAS from idle. So no call has one then, and none can get one.
+// withdrawn only by a CAS from idle or dormant. So no call has one then, and none can get one.
 //
 // Release has no barrier, so a context may become idle unseen by Close, and be withdrawn
 // only later. But Close marks every context before it returns, and a marked one is not
@@ -13,6 +13,7 @@ package sync
 import (
 	"errors"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,35 +23,11 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// The states of a per-call context.
-const (
-	idle        = iota
-	busy        // a call has it
-	maintaining // EachIdle has it, briefly: it is worth waiting for
-	withdrawn   // the pool is closed
-)
-
 // Call is a per-call context: a T that one call uses at a time, and the next call after it.
 type Call[T any] struct {
 	Lending
 	State T
 	_     [shm.CacheLine]byte
-}
-
-// Lending is the part of a Call that says who has it. It has no type parameter, so that
-// Release is inlined.
-type Lending struct {
-	state   uint64
-	closing uint32 // 1 once the pool is closed
-	drain   func()
-}
-
-// Release gives the context back.
-func (l *Lending) Release() {
-	shm.StoreRelease(&l.state, idle)
-	if atomic.LoadUint32(&l.closing) != 0 {
-		l.drain()
-	}
 }
 
 // Pool is a set of per-call contexts that grows with the number of calls in flight.
@@ -63,6 +40,10 @@ type Pool[T any] struct {
 
 	prepare func(*T) error
 	finish  func(all []*Call[T])
+
+	growMu    sync.Mutex // held while a context is being added, and guards the next two
+	growErr   error      // why the last could not be
+	growErrAt time.Time
 
 	mu       sync.Mutex
 	growing  int // calls of prepare under way
@@ -127,40 +108,98 @@ func (p *Pool[T]) acquireSlow() (*Call[T], error) {
 	return c, err
 }
 
+// search waits, if it must, only for other calls of this process.
 func (p *Pool[T]) search() (*Call[T], error) {
-	var cannotGrow error
 	var deadline time.Time
 	for !p.closed.Load() {
-		c, oneIsComing := p.takeIdle()
-		switch {
-		case c != nil:
+		if c := p.take(idle); c != nil {
 			return c, nil
-		case oneIsComing:
-			runtime.Gosched()
-		case cannotGrow == nil:
-			c, err := p.grow()
-			if !errors.Is(err, fault.ErrNoSpace) && !errors.Is(err, fault.ErrBusy) {
-				return c, err
-			}
-			cannotGrow, deadline = err, time.Now().Add(patience)
-		case shm.Simulated || time.Now().After(deadline):
-			return nil, cannotGrow
-		default:
-			time.Sleep(100 * time.Microsecond)
 		}
+		if p.has(maintaining) {
+			runtime.Gosched()
+			continue
+		}
+		c, err := p.growUnlessFutile()
+		if !isShortage(err) {
+			return c, err
+		}
+		if c := p.take(paused); c != nil {
+			return c, nil
+		}
+		if deadline.IsZero() {
+			deadline = time.Now().Add(patience)
+		}
+		if shm.Simulated || time.Now().After(deadline) {
+			return nil, err
+		}
+		time.Sleep(100 * time.Microsecond)
 	}
 	return nil, fault.ErrClosed
 }
 
-func (p *Pool[T]) takeIdle() (_ *Call[T], oneIsComing bool) {
+func isShortage(err error) bool {
+	return errors.Is(err, fault.ErrNoSpace) || errors.Is(err, fault.ErrBusy)
+}
+
+// TryAcquireAny returns a context if any is idle, and otherwise nil.
+func (p *Pool[T]) TryAcquireAny() *Call[T] {
+	if p.closed.Load() {
+		return nil
+	}
+	return p.take(idle)
+}
+
+// take returns a context that was in this state, or nil.
+func (p *Pool[T]) take(wanted uint64) *Call[T] {
 	for _, c := range *p.all.Load() {
 		state := atomic.LoadUint64(&c.state)
-		if state == idle && atomic.CompareAndSwapUint64(&c.state, idle, busy) {
-			return c, false
+		if state&stateMask == wanted && atomic.CompareAndSwapUint64(&c.state, state, busy) {
+			return c
 		}
-		oneIsComing = oneIsComing || state == maintaining
 	}
-	return nil, oneIsComing
+	return nil
+}
+
+func (p *Pool[T]) has(state uint64) bool {
+	return slices.ContainsFunc(*p.all.Load(), func(c *Call[T]) bool { return atomic.LoadUint64(&c.state) == state })
+}
+
+// growUnlessFutile returns a context that has become idle, a dormant one, or a new one. A failure
+// is slow, since it looks everywhere for memory, so it stands for a while.
+func (p *Pool[T]) growUnlessFutile() (*Call[T], error) {
+	const failureStands = 10 * time.Millisecond
+	p.growMu.Lock()
+	defer p.growMu.Unlock()
+	if c := p.take(idle); c != nil {
+		return c, nil
+	}
+	if isShortage(p.growErr) && time.Since(p.growErrAt) < failureStands && !shm.Simulated {
+		return nil, p.growErr
+	}
+	grow := p.grow
+	if p.has(dormant) {
+		grow = p.wake
+	}
+	c, err := grow()
+	p.growErr, p.growErrAt = err, time.Now()
+	return c, err
+}
+
+// wake prepares a dormant context again, which the caller then has.
+func (p *Pool[T]) wake() (*Call[T], error) {
+	c := p.take(dormant)
+	if c == nil { // only Close takes them without growMu
+		return nil, fault.ErrClosed
+	}
+	err := p.prepare(&c.State)
+	if err == nil {
+		return c, nil
+	}
+	atomic.StoreUint64(&c.state, dormant)
+	if p.closed.Load() {
+		p.drain()
+	}
+	return nil, err
 }
 
 // grow adds a context, which the caller has.
@@ -193,11 +232,21 @@ func (p *Pool[T]) grow() (*Call[T], error) {
 }
 
 // EachIdle calls f for each context that no call has. The caller must keep Close away.
-func (p *Pool[T]) EachIdle(f func(*T)) {
+func (p *Pool[T]) EachIdle(f func(*T)) { p.eachIdle(f, idle) }
+
+// MakeDormant is EachIdle for an f that gives up all that the context holds. Such a context is
+// prepared again before it is lent, and is among those that finish gets. MakeDormant reports
+// whether all are dormant now.
+func (p *Pool[T]) MakeDormant(f func(*T)) (all bool) {
+	p.eachIdle(f, dormant)
+	return !slices.ContainsFunc(*p.all.Load(), func(c *Call[T]) bool { return atomic.LoadUint64(&c.state) != dormant })
+}
+
+func (p *Pool[T]) eachIdle(f func(*T), after uint64) {
 	for _, c := range *p.all.Load() {
 		if atomic.CompareAndSwapUint64(&c.state, idle, maintaining) {
 			func() {
-				defer atomic.StoreUint64(&c.state, idle)
+				defer atomic.StoreUint64(&c.state, after)
 				f(&c.State)
 			}()
 		}
@@ -228,6 +277,7 @@ func (p *Pool[T]) drain() bool {
 	for _, c := range all {
 		atomic.StoreUint32(&c.closing, 1)
 		atomic.CompareAndSwapUint64(&c.state, idle, withdrawn)
+		atomic.CompareAndSwapUint64(&c.state, dormant, withdrawn)
 		done = done && atomic.LoadUint64(&c.state) == withdrawn
 	}
 	if done && !p.finished {

@@ -29,6 +29,8 @@ type Object struct {
 	Name, Kind, Key, Type string
 	Len, Unacked, Limit   int
 	Bytes                 int64
+	Added                 int64
+	SendClosed            bool
 }
 
 type countedObject struct {
@@ -47,14 +49,37 @@ type Peer struct {
 }
 
 // FullStats describes a segment and its objects.
-func FullStats(a *object.Attachment) (*Stats, error) { return gather(a, (*Stats).addObjects) }
+func FullStats(a *object.Attachment) (*Stats, error) {
+	return gather(a, func(s *Stats) error {
+		err := s.addObjects(a.Directory, object.Kind.Count)
+		if err == nil {
+			s.addBlocks(a.Segment.Heap)
+		}
+		return err
+	})
+}
 
 // SegmentStats leaves out the objects, which is quicker and works despite damage in them.
 func SegmentStats(a *object.Attachment) (*Stats, error) {
-	return gather(a, func(*Stats, *object.Directory) error { return nil })
+	return gather(a, func(s *Stats) error {
+		s.addBlocks(a.Segment.Heap)
+		return nil
+	})
 }
 
-func gather(a *object.Attachment, addObjects func(*Stats, *object.Directory) error) (*Stats, error) {
+// QuickStats looks at no block and walks no contents.
+func QuickStats(a *object.Attachment) (*Stats, error) {
+	return gather(a, func(s *Stats) error {
+		err := s.addObjects(a.Directory, object.Kind.Estimate)
+		s.Used, s.Loose = int64(a.Segment.Heap.UsedPages())*heap.PageSize, object.Unknown
+		for _, o := range s.Objects {
+			o.Bytes = object.Unknown
+		}
+		return err
+	})
+}
+
+func gather(a *object.Attachment, addContents func(*Stats) error) (*Stats, error) {
 	s := a.Segment
 	stats := &Stats{
 		Size:  int64(s.Mem.Size()),
@@ -66,15 +91,12 @@ func gather(a *object.Attachment, addObjects func(*Stats, *object.Directory) err
 			return err
 		}
 		stats.addPeers(s.Peers, s.Heap.Owners())
-		if err := addObjects(stats, a.Directory); err != nil {
-			return err
-		}
-		for b := range s.Heap.AllBlocks() {
-			stats.addBlock(b)
-		}
-		return nil
+		return addContents(stats)
 	})
 }
+
+// counter is object.Kind's Count or Estimate.
+type counter func(object.Kind, object.Entry, *offptr.Guard) object.Counts
 
 func (s *Stats) addPeers(peers *peer.Registry, pages map[peer.ID]int) {
 	for _, info := range peers.List() {
@@ -87,16 +109,16 @@ func (s *Stats) addPeers(peers *peer.Registry, pages map[peer.ID]int) {
 	}
 }
 
-func (s *Stats) addObjects(d *object.Directory) error {
+func (s *Stats) addObjects(d *object.Directory, count counter) error {
 	return d.Each(func(e object.Entry, reader *offptr.Guard) {
-		err := fault.Try(func() { s.addObject(e, reader) })
+		err := fault.Try(func() { s.addObject(e, reader, count) })
 		if damage, ok := errors.AsType[fault.Damage](err); ok {
 			panic(fault.Damage(fmt.Sprintf("%s %q: %s", e.KindName(), e.Name(), string(damage))))
 		}
 	})
 }
 
-func (s *Stats) addObject(e object.Entry, reader *offptr.Guard) {
+func (s *Stats) addObject(e object.Entry, reader *offptr.Guard, count counter) {
 	env := e.Env()
 	_, size := env.Heap.Lookup(e.At.Offset())
 	o := &countedObject{Object: Object{Name: e.Name(), Kind: e.KindName(), Bytes: int64(size)}}
@@ -114,7 +136,7 @@ func (s *Stats) addObject(e object.Entry, reader *offptr.Guard) {
 	}
 	if kind := e.Kind(); kind != nil {
 		o.describeTypes(e, kind)
-		s.addCounts(o, kind.Count(e, reader))
+		s.addCounts(o, count(kind, e, reader))
 	}
 }
 
@@ -130,10 +152,17 @@ func (o *Object) describeTypes(e object.Entry, kind object.Kind) {
 
 func (s *Stats) addCounts(o *countedObject, c object.Counts) {
 	o.Len, o.Unacked, o.Limit, o.lenIsLiveBlocks = c.Len, c.Unacked, c.Limit, c.LenIsLiveBlocks
+	o.Added, o.SendClosed = c.Added, c.SendClosed
 	for id, n := range c.UnackedBy {
 		if p := s.peers[id]; p != nil {
 			p.Unacked += n
 		}
+	}
+}
+
+func (s *Stats) addBlocks(h *heap.Heap) {
+	for b := range h.AllBlocks() {
+		s.addBlock(b)
 	}
 }
 

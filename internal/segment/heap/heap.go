@@ -37,7 +37,13 @@ import (
 type Header struct {
 	committed shm.Word[Page] // the pages below this have storage; whoever commits more raises it
 	rebuilt   shm.Counter    // a hint: the peers' count of deaths at the last full rebuild of the hints
-	_         [6]uint64
+
+	// These are hints too. The times are Unix nanoseconds.
+	trimmer       shm.Word[peer.ID] // the peer that trims in the background; another takes over by CAS
+	trimmerSeenAt shm.Counter       // the trimmer writes it at each tick
+	transitAt     shm.Counter       // when any peer last began to hollow out or refill a run
+	shortages     shm.Counter       // a failing allocation adds one, which ends any trimming
+	_             [2]uint64
 }
 
 // Heap is one attachment's view of the heap.
@@ -151,13 +157,23 @@ func (h *Heap) errFull() error {
 	return fmt.Errorf("%w below its ceiling of %d bytes", fault.ErrNoSpace, h.mem.Size())
 }
 
+// ExplainShortage adds to the error of a request what tells fullness from fragmentation.
+func (h *Heap) ExplainShortage(size shm.Size, err error) error {
+	free, longest := h.FreePages()
+	if longest >= runPages(size) || free == 0 && size <= maxCached {
+		return fmt.Errorf("%d bytes needed: %w", size, err)
+	}
+	return fmt.Errorf("%d bytes needed: %w (they take a block of %d; free pages have %d bytes, at most %d in a row)",
+		size, err, RoundUp(size), free*PageSize, longest*PageSize)
+}
+
 // Free frees the block at off if its state is from.
 func (h *Heap) Free(off shm.Offset, from State) bool { return h.FreeCached(nil, off, from) }
 
 // FreeCached is Free that steers a cache, if there is one, back to the block's slab.
 func (h *Heap) FreeCached(c *Cache, off shm.Offset, from State) bool {
 	p, d, state := h.locate(off)
-	if state == nil {
+	if state == nil || from == LooseState && h.isHollow(p, d) {
 		return false
 	}
 	h.touch(p)

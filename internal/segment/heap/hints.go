@@ -1,6 +1,10 @@
 package heap
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/casement/casement/internal/shm"
+)
 
 // hint selects a bitmap of pages. The first ones are the size classes: slabs that may
 // have a free block. A bit is set after its condition becomes true. It is cleared
@@ -8,8 +12,9 @@ import "math/bits"
 type hint uint8
 
 const (
-	freeHint  hint = 62 // free pages
-	emptyHint hint = 63 // slabs and runs that may have become empty
+	hollowHint hint = 61 // the first pages of hollow runs
+	freeHint   hint = 62 // free pages
+	emptyHint  hint = 63 // slabs and runs that may have become empty
 )
 
 // pageMask returns the bits for those of the n pages from p that lie in p's group,
@@ -21,6 +26,10 @@ func pageMask(p, n Page) (mask uint64, covered Page) {
 
 // groupBit returns the bit of p's group, in a summary or a peer's record of touched memory.
 func groupBit(p Page) uint64 { return 1 << (p / groupPages % 64) }
+
+func (h *Heap) isHinted(k hint, p Page) bool {
+	return h.groups[p/groupPages].hints[k].Load()>>(p%groupPages)&1 != 0
+}
 
 func (h *Heap) setHint(k hint, p Page) {
 	h.groups[p/groupPages].hints[k%64].SetBits(1 << (p % groupPages))
@@ -105,13 +114,19 @@ func (h *Heap) refreshHints(p Page, lookIntoSlabs bool) {
 	switch {
 	case d.role() == free:
 		h.setHint(freeHint, p)
+	case h.isHollow(p, d):
+		h.setHint(hollowHint, p)
 	case d.role() == run || d.role() == slab && lookIntoSlabs:
-		count := d.layout().count
-		if d.role() == slab && h.nextFree(p, 0, count) < count {
-			h.setHint(hint(d.arg()), p)
-		}
-		if h.isEmpty(p, d) {
-			h.setHint(emptyHint, p)
-		}
+		shm.Speculate(func() { h.refreshFromStates(p, d) })
+	}
+}
+
+func (h *Heap) refreshFromStates(p Page, d descriptor) {
+	count := d.layout().count
+	if d.role() == slab && h.nextFree(p, 0, count) < count {
+		h.setHint(hint(d.arg()), p)
+	}
+	if h.isEmpty(p, d) {
+		h.setHint(emptyHint, p)
 	}
 }

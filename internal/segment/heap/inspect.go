@@ -18,27 +18,43 @@ type Block struct {
 // LastPage is at least the last page of any heap.
 const LastPage Page = 1 << 26
 
-// Blocks yields the blocks in use that start in pages first to last. It sees
+// Blocks yields the blocks in use that start in pages first to last, but no hollow run. It sees
 // each one that stays in use, and never one that did not exist.
 func (h *Heap) Blocks(first, last Page) iter.Seq[Block] {
 	return func(yield func(Block) bool) {
 		for p, end := first, min(last+1, h.committed()); p < end; p++ {
-			d := h.descriptorOf(p).Load()
-			blocks := d.layout()
-			for i := range blocks.count {
-				state := h.stateOf(p, i).Load()
-				if state == Free {
-					continue
-				}
-				if h.descriptorOf(p).Load() != d {
-					break
-				}
-				if !yield(Block{blocks.offset(h.start(p), i), blocks.size, state}) {
-					return
-				}
+			if !h.blocksOf(p, yield) {
+				return
 			}
 		}
 	}
+}
+
+func (h *Heap) blocksOf(p Page, yield func(Block) bool) (goOn bool) {
+	d := h.descriptorOf(p).Load()
+	blocks := d.layout()
+	if blocks.count == 0 || h.isHollow(p, d) {
+		return true
+	}
+	const batch = 64 // states at a time, each batch read shortly before it is yielded
+	var states [batch]State
+	for first := 0; first < blocks.count; first += batch {
+		n := min(batch, blocks.count-first)
+		completed := shm.Speculate(func() {
+			for i := range n {
+				states[i] = h.stateOf(p, first+i).Load()
+			}
+		})
+		if !completed || h.descriptorOf(p).Load() != d {
+			return true
+		}
+		for i, state := range states[:n] {
+			if state != Free && !yield(Block{blocks.offset(h.start(p), first+i), blocks.size, state}) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // AllBlocks is Blocks for the whole heap.

@@ -82,7 +82,7 @@ func (h *Heap) continuations(first Page) (n Page) {
 }
 
 // claim returns the first of n pages in a row, which is ours and building. It prefers
-// free pages, the lowest first, then empty slabs, and commits more memory last.
+// free pages, the lowest first, then empty slabs, then hollow runs, and commits more memory last.
 func (h *Heap) claim(a area, n Page) (Page, error) {
 	for {
 		end := h.committed()
@@ -90,6 +90,9 @@ func (h *Heap) claim(a area, n Page) (Page, error) {
 			return p, nil
 		}
 		if h.dismantleEmpty(end, n) {
+			continue
+		}
+		if h.refillRow(a, n, end) {
 			continue
 		}
 		first := max(end-h.freeBefore(end, n-1, a.avoid), a.first) // of a row that goes on past end
@@ -170,7 +173,9 @@ func (h *Heap) dismantleEmpty(end, wanted Page) bool {
 			break
 		}
 		h.dropHint(emptyHint, p)
-		if h.isEmpty(p, h.descriptorOf(p).Load()) && h.acquire(p) {
+		isEmpty := false
+		shm.Speculate(func() { isEmpty = h.isEmpty(p, h.descriptorOf(p).Load()) })
+		if isEmpty && h.acquire(p) {
 			h.release(p)
 			found++
 		}

@@ -117,6 +117,7 @@ func (h *Heap) findSlab(a area, c class, start Page) (Page, error) {
 func (h *Heap) findSlabIn(a area, c class) (Page, bool) {
 	for p := h.nextHint(hint(c), a.first, a.end, 1); p < a.end; p = h.nextHint(hint(c), p+1, a.end, 1) {
 		if a.avoid.Has(p) {
+			p = a.avoid.endOfRow(p) - 1
 			continue
 		}
 		h.dropHint(hint(c), p)

@@ -71,6 +71,12 @@ func (h *Heap) Lookup(off shm.Offset) (State, shm.Size) {
 	}
 }
 
+// LookupUnprotected is Lookup for a block that may have been freed, and its storage given back.
+func (h *Heap) LookupUnprotected(off shm.Offset) (state State, size shm.Size) {
+	shm.Speculate(func() { state, size = h.Lookup(off) })
+	return state, size
+}
+
 // RequireSize abandons the operation if a block in use is shorter than its contents
 // claim. It believes small sizes, which can do no harm.
 func (h *Heap) RequireSize(block shm.Offset, size shm.Size) {

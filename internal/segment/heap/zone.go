@@ -1,5 +1,7 @@
 package heap
 
+import "math/bits"
+
 // Blocks that live long and cannot move would split the heap if they lay among the rest.
 // So the first few pages after the reserve, the low zone, are kept for them.
 //
@@ -45,6 +47,20 @@ func (s *PageSet) add(first, n Page) {
 	for p := first; p < first+n; p++ {
 		s.bits[p/64] |= 1 << (p % 64)
 	}
+}
+
+func (s *PageSet) remove(first, n Page) {
+	for p := first; p < first+n; p++ {
+		s.bits[p/64] &^= 1 << (p % 64)
+	}
+}
+
+// endOfRow returns the first page from p on that is not in the set.
+func (s *PageSet) endOfRow(p Page) Page {
+	for s.Has(p) {
+		p += Page(bits.TrailingZeros64(^(s.bits[p/64] >> (p % 64))))
+	}
+	return p
 }
 
 // area is the pages in which a search may allocate: from first to before end, but for those to avoid.

@@ -117,6 +117,8 @@ func (kind) Estimate(object.Entry, *offptr.Guard) object.Counts {
 	return object.Counts{Len: object.Unknown}
 }
 
+func (kind) Mover(object.Entry) object.Mover { return nil }
+
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
 	t := e.Types(Kind)[0]
 	for block := range e.Domain().Live(reader) {

@@ -136,7 +136,9 @@ func (x *index) Inserted(c *keyed.Call) {
 	keys, guards := x.sumCounts()
 	inserts := max(growEvery, guards/4*shm.Normal) // so that each pays for reading a few guards at most
 	c.Local.Countdown = inserts - 1
-	x.readySome(c.Guard, x.growIfCrowded(keys), uint64(inserts))
+	buckets := x.growIfCrowded(keys)
+	x.addPagesAhead(c.Guard, buckets)
+	x.readySome(c.Guard, buckets, uint64(inserts))
 }
 
 func (x *index) sumCounts() (keys int64, guards uint) {
@@ -154,6 +156,26 @@ func (x *index) growIfCrowded(keys int64) (buckets uint64) {
 		n++
 	}
 	return 1 << n
+}
+
+// addPagesAhead adds the next few pages that the buckets need. Pages cannot move, so they are
+// added in quick succession: among the nodes, each would split the heap.
+func (x *index) addPagesAhead(g *offptr.Guard, buckets uint64) {
+	const few = 16 * shm.Normal
+	b := max(x.pagedBelow.Load(), x.root.readied.Load(), inlineBuckets)
+	b -= (b - inlineBuckets) % bucketsPerPage
+	for added := 0; b < buckets && added < few; {
+		found, emptyLink := x.bucket(b)
+		switch {
+		case found != nil:
+			b += bucketsPerPage
+		case x.addPage(g, emptyLink):
+			added++
+		default:
+			return
+		}
+	}
+	x.pagedBelow.Store(b)
 }
 
 // readySome makes the next few buckets ready for each of some inserts, so that lookups seldom have to.

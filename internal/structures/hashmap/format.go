@@ -40,6 +40,9 @@ type bucketPage struct {
 	_    uint64
 }
 
+// isPage tells a page from a node, which has its order, an odd number, in the place of link.
+func (p *bucketPage) isPage() bool { return p.link.Load()%2 == 0 }
+
 // pageLink is set once, by CAS.
 type pageLink = offptr.Link[bucketPage]
 

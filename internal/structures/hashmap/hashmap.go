@@ -24,6 +24,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"math/rand/v2"
+	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -42,6 +43,8 @@ type index struct {
 	mem    shm.Memory
 	root   *root
 	seed   uint64
+
+	pagedBelow atomic.Uint64 // a hint: the buckets below this have their pages
 }
 
 func initRoot(e object.Entry) error {
@@ -91,8 +94,8 @@ func (x *index) Locate(g *offptr.Guard, k keyed.Key) (keyed.Key, *chain.Link) {
 
 func (x *index) Linked(reader *offptr.Guard, block offptr.Ptr[offptr.Block], _ bool) bool {
 	at := offptr.Ptr[bucketPage](block)
-	if link := at.Deref(x.mem).link.Load(); link%2 == 0 { // in a node, this word is its order
-		return link.Deref(x.mem).Load() == at
+	if page := at.Deref(x.mem); page.isPage() {
+		return page.link.Load().Deref(x.mem).Load() == at
 	}
 	return x.view.Chain.Linked(reader, offptr.Ptr[chain.Header](block))
 }

@@ -5,6 +5,7 @@ import (
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/structures/keyed"
 )
 
@@ -29,6 +30,15 @@ func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
 func (kind) Estimate(e object.Entry, _ *offptr.Guard) object.Counts {
 	keys, _ := indexOf(e).sumCounts()
 	return object.Counts{Len: int(max(keys, 0))}
+}
+
+func (kind) Mover(e object.Entry) object.Mover { return mover{indexOf(e).view} }
+
+// mover moves the nodes. Bucket pages must stay, since searches do not protect them.
+type mover struct{ *keyed.View }
+
+func (m mover) CanMove(b heap.Block) bool {
+	return b.Size != pageSize || !offptr.Ptr[bucketPage](b.At).Deref(m.Chain.Mem).isPage()
 }
 
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {

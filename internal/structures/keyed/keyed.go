@@ -3,6 +3,8 @@
 package keyed
 
 import (
+	"bytes"
+
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/offptr/chain"
@@ -114,7 +116,7 @@ func (h *Handle) update(c *Call, k Key, given []byte, decide Decision) error {
 }
 
 // replace puts a new node in the key's place, or with the zero Node deletes the key. It tries
-// again for as long as only the key's neighbours change. If the key itself does, it reports
+// again for as long as only the key's neighbours change. If its value does, it reports
 // false and stores the key's current position in *place.
 func (h *Handle) replace(c *Call, start *chain.Link, k Key, place *chain.Place, node chain.Node) bool {
 	for {
@@ -128,12 +130,17 @@ func (h *Handle) replace(c *Call, start *chain.Link, k Key, place *chain.Place, 
 			}
 			return true
 		}
-		wasFound, was := place.Found, place.At // TargetSlot protects that node, so it cannot be reused
+		wasFound, was := place.Found, place.Node // TargetSlot protects that node, so it cannot be reused
 		*place = h.Chain.Find(c.Guard, start, k)
-		if place.Found != wasFound || wasFound && place.At != was {
+		if place.Found != wasFound || wasFound && !h.sameValue(was, place.Node) {
 			return false
 		}
 	}
+}
+
+// sameValue is true also of a node and the copy to which compaction has moved it.
+func (h *Handle) sameValue(a, b chain.Node) bool {
+	return a.At == b.At || bytes.Equal(h.Chain.Value(a), h.Chain.Value(b))
 }
 
 // Len counts the keys.

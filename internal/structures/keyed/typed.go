@@ -1,9 +1,6 @@
 package keyed
 
 import (
-	"fmt"
-	"io/fs"
-
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
@@ -118,57 +115,4 @@ func (t *Typed[K, V]) LoadAndDelete(k K) (v V, loaded bool, err error) {
 		return zero, false, err
 	}
 	return v, true, nil
-}
-
-// Update does what f says, and returns the value that the key then has.
-func (t *Typed[K, V]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, error) {
-	var result, zero V
-	var op Op
-	buffer := layout.NewBuffer()
-	defer buffer.Recycle()
-	err := t.updateKey(k, nil, func(value []byte, found bool) ([]byte, Op) {
-		var old V
-		if found {
-			requireDecoded(t.values.Decode(value, &old))
-		}
-		result, op = f(old, found)
-		switch op {
-		case Set:
-			buffer.Bytes = t.values.Append(buffer.Bytes[:0], &result)
-			return buffer.Bytes, Set
-		case Delete:
-			result = zero
-			return nil, Delete
-		}
-		result = old
-		return nil, Keep
-	})
-	if err == nil && (op < Keep || op > Delete) {
-		err = t.Wrap(fmt.Errorf("%w: %d is not Keep, Set or Delete", fs.ErrInvalid, op))
-	}
-	if err != nil {
-		return zero, err
-	}
-	return result, nil
-}
-
-// Range calls f for each key in the chain's order, from *from on unless that is nil.
-func (t *Typed[K, V]) Range(from *K, f func(K, V) bool) error {
-	return t.handle.Do(func(c *Call) (err error) {
-		var start Key
-		if from != nil {
-			start, err = t.keys.Encode(from, &c.Local.key)
-		}
-		if err != nil {
-			return t.Wrap(err)
-		}
-		t.each(c.Guard, start, func(key Key, value []byte) bool {
-			var v V
-			requireDecoded(t.values.Decode(value, &v))
-			k, err := t.keys.Decode(key)
-			requireDecoded(err)
-			return f(k, v)
-		})
-		return nil
-	})
 }

@@ -5,6 +5,7 @@ import (
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 )
 
@@ -51,6 +52,12 @@ func (v *View) Dump(g *offptr.Guard, out *object.JSONLines) {
 		return out.Value(v.ValueType, value)
 	})
 }
+
+// CanMove implements object.Mover.
+func (v *View) CanMove(heap.Block) bool { return true }
+
+// Evacuate implements object.Mover.
+func (v *View) Evacuate(g *offptr.Guard, from *heap.Evacuation) int { return v.Chain.Evacuate(g, from) }
 
 // AuditNodes claims the nodes, verifies their order, and shows verify each that is not deleted.
 func (v *View) AuditNodes(a *object.Audit, g *offptr.Guard, verify func(chain.Node)) {

@@ -34,6 +34,8 @@ func (kind) Estimate(object.Entry, *offptr.Guard) object.Counts {
 	return object.Counts{Len: object.Unknown}
 }
 
+func (kind) Mover(e object.Entry) object.Mover { return indexOf(e).view }
+
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
 	indexOf(e).view.Dump(reader, out)
 }

@@ -45,6 +45,8 @@ func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
 
 func (k kind) Estimate(e object.Entry, reader *offptr.Guard) object.Counts { return k.Count(e, reader) }
 
+func (kind) Mover(object.Entry) object.Mover { return nil }
+
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
 	v := viewOf(e)
 	left, _ := v.count(reader) // or a producer who is quicker than we are would keep us for ever

@@ -63,6 +63,8 @@ func (kind) Count(object.Entry, *offptr.Guard) object.Counts { return object.Cou
 
 func (kind) Estimate(object.Entry, *offptr.Guard) object.Counts { return object.Counts{Len: 1} }
 
+func (kind) Mover(object.Entry) object.Mover { return nil }
+
 func (kind) Dump(e object.Entry, _ *offptr.Guard, out *object.JSONLines) {
 	t := e.Types(Kind)[0]
 	out.ValueAt(t, e.Env().Mem, e.Body(object.FlatSize(t)))

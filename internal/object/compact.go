@@ -1,0 +1,217 @@
+package object
+
+// Compaction makes room for an allocation by moving blocks off some pages: heap.Survey plans
+// which, and each kind moves its own. It takes no lock that another process could need, and
+// each move is one of the structure's ordinary atomic steps, made through a guard of its own.
+// So a compactor that dies or stops is, to the others, like any writer.
+//
+// It moves only the objects that are open in this attachment. To move another it would have
+// to open it, and then that object could not be removed.
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/shm"
+)
+
+// Mover moves the blocks of one object.
+type Mover interface {
+	// CanMove reports whether a live block is of a sort that Evacuate moves. The block is not
+	// protected, and the object may be gone, so the answer is a guess.
+	CanMove(b heap.Block) bool
+	// Evacuate moves the blocks that lie in the evacuation's pages, and returns their number.
+	Evacuate(g *offptr.Guard, from *heap.Evacuation) (moved int)
+}
+
+// Compactor is an attachment's compaction.
+type Compactor struct {
+	attachment *Attachment
+	sinceCheck atomic.Uint64 // the pages allocated in runs since keepSpareRow last looked
+
+	mu                   sync.Mutex // held while it runs, and guards the rest
+	forRoom, forSpareRow rateLimit
+}
+
+// rateLimit keeps compactions that gain little to about a tenth of the time.
+type rateLimit struct {
+	paidUntil time.Time     // when the time that they have taken will have been made up
+	burst     time.Duration // how far ahead that may be
+	slack     heap.Page     // the heap's, at its least since the last one
+}
+
+// allows says yes also when much has been freed since the last compaction.
+func (l *rateLimit) allows(h *heap.Heap) bool {
+	if shm.Simulated || time.Until(l.paidUntil) <= l.burst {
+		return true
+	}
+	slack := h.Slack()
+	l.slack = min(l.slack, slack)
+	return slack > l.slack+h.Pages()/128
+}
+
+func (l *rateLimit) charge(h *heap.Heap, start time.Time, gain heap.Page) {
+	const share, inBurst = 10, 4
+	l.slack = h.Slack()
+	if gain > h.Pages()/128 { // the allocations that this makes room for pay for it
+		l.paidUntil = time.Time{}
+		return
+	}
+	cost := share * time.Since(start)
+	l.burst = inBurst * cost
+	l.paidUntil = time.Now().Add(min(max(time.Until(l.paidUntil), 0)+cost, l.burst+cost))
+}
+
+// planner chooses the pages to empty: up to most, unless one row is longer.
+type planner func(s *heap.Survey, most heap.Page) *heap.Evacuation
+
+// makeRoom compacts until done, which wants a row of n pages, reports true.
+func (c *Compactor) makeRoom(n heap.Page, done func() bool) {
+	c.compact(&c.forRoom, done, func(s *heap.Survey, most heap.Page) *heap.Evacuation {
+		slabs := s.SparseSlabs(most)
+		if n == 1 || slabs.Gain > most/8 { // which moves less for its gain
+			return slabs
+		}
+		if rows := s.Rows(n, most); rows.Gain > 0 {
+			return rows
+		}
+		return slabs
+	})
+}
+
+// compact makes rounds until done reports true, or nothing more can be gained.
+func (c *Compactor) compact(limit *rateLimit, done func() bool, plan planner) {
+	h := c.attachment.Segment.Heap
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if done() || !limit.allows(h) { // another goroutine may have made room while we waited
+		return
+	}
+	start, gain := time.Now(), heap.Page(0)
+	defer func() { limit.charge(h, start, gain) }()
+	c.attachment.Maintenance.shrinkAll()
+	// A round moves about an eighth of the heap at most, so that no one call does it all.
+	const rounds = 16
+	for i := 0; !done() && i < rounds; i++ {
+		gained := c.round(plan, h.Pages()/8)
+		if gained == 0 {
+			return
+		}
+		gain += gained
+	}
+}
+
+// keepSpareRow precedes the allocation of a run. Now and then it looks whether the heap's
+// last long row is being used up while much else is free, and if so makes another.
+func (c *Compactor) keepSpareRow(size shm.Size) {
+	h := c.attachment.Segment.Heap
+	if c.sinceCheck.Add(uint64(heap.PagesFor(size))) <= uint64(h.Pages()/128) {
+		return
+	}
+	c.sinceCheck.Store(0)
+	if h.LacksSpareRow() {
+		c.compact(&c.forSpareRow, func() bool { return !h.LacksSpareRow() }, (*heap.Survey).SpareRows)
+	}
+}
+
+// round makes a plan and carries it out. It returns the plan's gain, or zero if nothing has moved.
+func (c *Compactor) round(plan planner, most heap.Page) heap.Page {
+	objects := c.attachment.Maintenance.movables()
+	if len(objects.byGuard) == 0 {
+		return 0
+	}
+	evacuation := plan(c.attachment.Segment.Heap.Survey(objects.canMove), most)
+	defer evacuation.End()
+	moved := 0
+	for _, o := range objects.in(evacuation) {
+		moved += c.evacuate(o, evacuation)
+	}
+	if moved == 0 {
+		return 0
+	}
+	return evacuation.Gain
+}
+
+// evacuate opens an object once more, for a guard that no call is using. Whatever goes wrong,
+// damage included, is not the allocating call's error.
+func (c *Compactor) evacuate(o *movable, from *heap.Evacuation) (moved int) {
+	_ = c.attachment.Directory.use(&Spec{Name: o.name, Kind: o.kind}, func(directoryGuard *offptr.Guard, e Entry) (bool, error) {
+		g, err := e.takeGuard(e.Domain(), directoryGuard, offptr.Reserve)
+		if err != nil {
+			return true, err
+		}
+		defer g.Release()
+		if e.register() {
+			moved = o.kind.Mover(e).Evacuate(g, from)
+		}
+		return true, nil
+	})
+	return moved
+}
+
+// movable is an open object whose kind has a Mover.
+type movable struct {
+	name  string
+	kind  Kind
+	mover Mover
+}
+
+// movables is what a survey must know of the open objects.
+type movables struct {
+	byGuard   map[offptr.Ptr[offptr.Record]]*movable
+	protected map[blockPtr]bool // these would move, but could not be freed
+}
+
+func (m *movables) add(o *openObject) {
+	e := o.entry
+	if o.movable == nil {
+		o.movable = &movable{e.Name(), e.Kind(), e.Kind().Mover(e)}
+	}
+	if o.movable.mover == nil {
+		return
+	}
+	for guard := range e.Domain().GuardSet() {
+		m.byGuard[guard] = o.movable
+	}
+	for block := range e.Domain().Hazards() {
+		m.protected[block] = true
+	}
+}
+
+// canMove takes a retired block for movable, since it is about to go.
+func (m *movables) canMove(b heap.Block) bool {
+	o := m.byGuard[offptr.GuardOf(b.State)]
+	return o != nil && !m.protected[blockPtr(b.At)] && o.mover.CanMove(b)
+}
+
+// in returns the objects that have blocks to move.
+func (m *movables) in(e *heap.Evacuation) (objects []*movable) {
+	seen := map[*movable]bool{nil: true}
+	for b := range e.Blocks() {
+		if o := m.byGuard[offptr.GuardOf(b.State)]; !seen[o] {
+			seen[o] = true
+			objects = append(objects, o)
+		}
+	}
+	return objects
+}
+
+// Trim compacts the sparse slabs, and gives the free pages back to the system.
+func (a *Attachment) Trim() error {
+	if err := a.Maintenance.run(lowMemory); errors.Is(err, fault.ErrClosed) {
+		return err
+	}
+	return a.Segment.Do(func() error {
+		c, h := &a.Compactor, a.Segment.Heap
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		a.Maintenance.shrinkAll()
+		c.round((*heap.Survey).SparseSlabs, h.Pages())
+		return h.Trim()
+	})
+}

@@ -1,0 +1,96 @@
+package object
+
+// Each open handle needs a guard, and every scan reads every guard. So that thousands of handles
+// on one object cost no more than a few, only the most recently woken keep theirs. The others
+// are dormant, and take a guard again at their next call. One guard that belongs to no handle,
+// the anchor, keeps the object open for them.
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/casement/casement/internal/offptr"
+)
+
+// maxAwake is how many of an attachment's handles on one object have guards, if they are idle.
+const maxAwake = 128
+
+// openObject is what an attachment's handles on one object share.
+type openObject struct {
+	entry   Entry
+	handles int // that have not finished; openObjects.mu guards it
+
+	// Maintenance.mu guards the rest, for as long as there are handles.
+	awake     []openHandle // the longest awake first
+	anchor    *offptr.Guard
+	visitedIn uint64   // the last run of maintenance that has seen it
+	movable   *movable // made when first needed
+}
+
+// openObjects finds the openObject of an entry.
+type openObjects struct {
+	mu      sync.Mutex
+	byEntry map[entryPtr]*openObject
+}
+
+// join counts one more handle, which owns a guard of the entry's.
+func (os *openObjects) join(e Entry) *openObject {
+	os.mu.Lock()
+	defer os.mu.Unlock()
+	if os.byEntry == nil {
+		os.byEntry = map[entryPtr]*openObject{}
+	}
+	if os.byEntry[e.At] == nil {
+		os.byEntry[e.At] = &openObject{entry: e}
+	}
+	o := os.byEntry[e.At]
+	o.handles++
+	return o
+}
+
+// leave undoes join, before the handle releases its guards. It returns the anchor, if the
+// caller must release that too.
+func (os *openObjects) leave(o *openObject) (anchor *offptr.Guard) {
+	os.mu.Lock()
+	defer os.mu.Unlock()
+	o.handles--
+	if o.handles > 0 {
+		return nil
+	}
+	delete(os.byEntry, o.entry.At)
+	return o.anchor
+}
+
+// noteAwake adds a handle that has just taken a guard, and makes another dormant if that is one too many.
+func (o *openObject) noteAwake(h openHandle) {
+	if h.listed().isAwake {
+		return
+	}
+	h.listed().isAwake = true
+	o.awake = append(o.awake, h)
+	const tries = 2 // so that those which were busy are caught up on
+	for i := 0; i < tries && len(o.awake) > maxAwake; i++ {
+		oldest := o.awake[0]
+		o.awake = o.awake[1:]
+		oldest.listed().isAwake = !oldest.makeDormant(o.takeOver)
+		if oldest.listed().isAwake {
+			o.awake = append(o.awake, oldest)
+		}
+	}
+}
+
+func (o *openObject) forget(h openHandle) {
+	if h.listed().isAwake {
+		o.awake = slices.DeleteFunc(o.awake, func(other openHandle) bool { return other == h })
+	}
+}
+
+// takeOver disposes of the guard of a context that is becoming dormant.
+func (o *openObject) takeOver(g *offptr.Guard) {
+	if o.anchor != nil {
+		g.Release()
+		return
+	}
+	o.anchor = g
+	g.Finish()
+}

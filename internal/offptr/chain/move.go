@@ -1,0 +1,75 @@
+package chain
+
+// Moving a node is replacing it by a copy of itself. It takes effect at the same CAS as any
+// replacement, and changes no key or value, so chain.go's argument covers it: a mover that
+// dies leaves an allocated copy, or a marked original in TargetSlot. A peer of the first
+// release sees a store of the same value.
+
+import (
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/shm"
+)
+
+// Evacuate moves the nodes that lie in the evacuation's pages, as far as there is room for them,
+// and returns their number. It starts a stretch again only when another call has made progress.
+func (c *Chain) Evacuate(g *offptr.Guard, from *heap.Evacuation) (moved int) {
+	s := search{prev: c.Start(0)}
+	for {
+		cur := s.skipLower(c.Mem, g.Record, 0) // which skips none, and protects the next
+		switch {
+		case cur == 0:
+			return moved
+		case cur.marked() && s.pred == 0:
+			fault.Corrupt("the head of a chain is marked")
+		case cur.marked():
+			s = search{prev: c.Start(s.predOrder)}
+			continue
+		case cur.isSentinel():
+			requireRising(Key{Order: s.predOrder}, Key{Order: cur.sentinelOrder()})
+			s = search{prev: c.sentinelLink(cur), predOrder: cur.sentinelOrder()}
+			continue
+		}
+		n := c.Node(cur.node())
+		succ := n.next.Load()
+		if succ.marked() {
+			c.unlink(g, s.prev, cur, succ)
+			g.ScanIfDue()
+			continue
+		}
+		if from.Covers(n.At.Offset()) && c.replaceByCopy(g, n, from) {
+			moved++
+			continue // to unlink it
+		}
+		c.requireAfter(&s, n)
+		s = search{&n.next, n.At, n.order.Load(), s.slot ^ 1}
+	}
+}
+
+func (c *Chain) requireAfter(s *search, n Node) {
+	switch order := n.order.Load(); {
+	case order < s.predOrder:
+		requireRising(Key{Order: s.predOrder}, Key{Order: order})
+	case order == s.predOrder && s.pred != 0:
+		requireRising(c.Key(c.Node(s.pred)), c.Key(n))
+	}
+}
+
+// replaceByCopy reports whether the protected node n is marked now, by this call or another.
+func (c *Chain) replaceByCopy(g *offptr.Guard, n Node, from *heap.Evacuation) bool {
+	const fixedAt = 2 * shm.WordSize // from here on, a linked node never changes
+	size := c.Size(n)
+	at, err := offptr.AllocOutside[Header](g, from, size)
+	if err != nil {
+		return false
+	}
+	defer g.Discard()
+	shm.Copy(c.Mem.Bytes(at.Offset()+fixedAt, size-fixedAt), c.Mem.Bytes(n.At.Offset()+fixedAt, size-fixedAt))
+	g.CopyHazard(TargetSlot, n.At.Block())
+	for succ := n.next.Load(); !succ.marked(); succ = n.next.Load() {
+		c.Node(at).next.StoreRelease(succ)
+		g.Link(func() bool { return n.next.CompareAndSwap(succ, Ref(at)|mark) })
+	}
+	return true
+}

@@ -1,0 +1,144 @@
+package keyed
+
+// Update and Range run a user's callback, which may make calls of its own. In a full segment
+// there may be no guard for those. So the callback runs during a pause, in which its caller's
+// per-call context may be taken away. The caller then gets another, and finds its place again.
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+
+	"github.com/casement/casement/internal/layout"
+	isync "github.com/casement/casement/internal/sync"
+)
+
+// maxRemembered is the largest value that Update copies in order to be able to pause.
+const maxRemembered = 4 << 10
+
+// updater is what an Update knows of its callback's last answer.
+type updater[V any] struct {
+	result V
+	op     Op
+	// buffer has the value that the callback was shown, if that was remembered, and then the new one.
+	buffer   *layout.Buffer
+	shownLen int
+	wasFound bool
+	// isPending says that the context was taken away before the answer could be carried out.
+	isPending bool
+}
+
+// Update does what f says, and returns the value that the key then has.
+func (t *Typed[K, V]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, error) {
+	var zero V
+	u := updater[V]{buffer: layout.NewBuffer()}
+	defer u.buffer.Recycle()
+	attempt := func(c *Call, pause isync.Pause) error {
+		key, err := t.keys.Encode(&k, &c.Local.key)
+		if err != nil {
+			return t.Wrap(err)
+		}
+		return t.update(c, key, nil, func(value []byte, found bool) ([]byte, Op) {
+			return u.decide(t.values, pause, f, value, found)
+		})
+	}
+	err := t.handle.DoWithPause(attempt)
+	for err == nil && u.isPending {
+		err = t.handle.DoWithPause(attempt)
+	}
+	if err == nil && (u.op < Keep || u.op > Delete) {
+		err = t.Wrap(fmt.Errorf("%w: %d is not Keep, Set or Delete", fs.ErrInvalid, u.op))
+	}
+	if err != nil || u.op == Delete {
+		return zero, err
+	}
+	return u.result, nil
+}
+
+func (u *updater[V]) decide(
+	codec *layout.Codec[V], pause isync.Pause, f func(V, bool) (V, Op), value []byte, found bool,
+) ([]byte, Op) {
+	b := u.buffer
+	answerStands := u.isPending && found == u.wasFound && bytes.Equal(value, b.Bytes[:u.shownLen])
+	u.isPending = false
+	if answerStands {
+		return b.Bytes[u.shownLen:], u.op
+	}
+
+	var old V
+	if found {
+		requireDecoded(codec.Decode(value, &old))
+	}
+	b.Bytes = b.Bytes[:0]
+	if len(value) <= maxRemembered {
+		b.Bytes = append(b.Bytes, value...)
+		pause.Begin()
+	}
+	u.shownLen, u.wasFound = len(b.Bytes), found
+	u.result, u.op = f(old, found)
+	kept := pause.Resume()
+
+	switch u.op {
+	case Set:
+		b.Bytes = codec.Append(b.Bytes, &u.result)
+	case Delete:
+	default:
+		u.result = old
+		return nil, Keep
+	}
+	if !kept {
+		u.isPending = true
+		return nil, Keep
+	}
+	return b.Bytes[u.shownLen:], u.op
+}
+
+// ranger is how far a Range has come.
+type ranger[K comparable] struct {
+	from      K
+	hasFrom   bool
+	order     uint64 // from's, if it has been visited
+	visited   bool
+	isPending bool // the context was taken away, and there may be more to visit
+}
+
+// Range calls f for each key in the chain's order, from *from on unless that is nil.
+func (t *Typed[K, V]) Range(from *K, f func(K, V) bool) (err error) {
+	r := ranger[K]{isPending: true, hasFrom: from != nil}
+	if r.hasFrom {
+		r.from = *from
+	}
+	for err == nil && r.isPending {
+		err = t.handle.DoWithPause(func(c *Call, pause isync.Pause) error { return t.rangeOn(c, pause, &r, f) })
+	}
+	return err
+}
+
+func (t *Typed[K, V]) rangeOn(c *Call, pause isync.Pause, r *ranger[K], f func(K, V) bool) (err error) {
+	var start Key
+	if r.hasFrom {
+		start, err = t.keys.Encode(&r.from, &c.Local.key)
+	}
+	if err != nil {
+		return t.Wrap(err)
+	}
+	if r.visited { // the least key after it
+		start = Key{Order: r.order, Bytes: append(start.Bytes, 0)}
+	}
+	r.isPending = false
+	t.each(c.Guard, start, func(key Key, value []byte) bool {
+		var v V
+		requireDecoded(t.values.Decode(value, &v))
+		k, err := t.keys.Decode(key)
+		requireDecoded(err)
+		order := key.Order
+		pause.Begin()
+		goOn := f(k, v)
+		if pause.Resume() {
+			return goOn
+		}
+		*r = ranger[K]{from: k, hasFrom: true, order: order, visited: true, isPending: goOn}
+		return false
+	})
+	return nil
+}
