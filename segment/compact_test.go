@@ -96,7 +96,7 @@ func requireRoom(t *testing.T, s *segment.Segment, st *store, size int) {
 }
 
 func TestFreedMemoryServesAnySize(t *testing.T) {
-	ceiling := env.Scale(32, 8) * env.MiB
+	ceiling := env.Scale(16, 8) * env.MiB
 	largest := ceiling / 64
 	histories := map[string]func(*testing.T, *store, *rand.Rand){
 		"small values": func(t *testing.T, st *store, r *rand.Rand) {

@@ -173,6 +173,7 @@ func share(t *testing.T, victim, survivor side, workloads, newOnly string) {
 	keeper.do("audit")
 
 	witness := open(victim)
+	keeper.do("recover") // the old side counts hollow runs as loose, until they are refilled for it
 	witness.do("audit")
 	witness.do("check")
 	witness.do("close")

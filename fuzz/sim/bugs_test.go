@@ -167,6 +167,44 @@ var plantedBugs = []plantedBug{
 		pkg: "internal/structures/queue", test: "Preempt/queue/receive",
 	},
 
+	// Compaction, and giving memory back.
+	{
+		name: "moved-without-cas", file: "internal/offptr/chain/move.go",
+		old: "n.next.CompareAndSwap(succ, Ref(at)|mark)",
+		new: "n.next.Swap(Ref(at)|mark) != 1",
+		pkg: "internal/structures/list", test: "Preempt/list/compact",
+	},
+	{
+		name: "moved-without-intent", file: "internal/offptr/guard.go",
+		old: "State: g.state(heap.Live), Intent: &g.allocating})",
+		new: "State: g.state(heap.Live)}); g.allocating.StoreRelease(heap.Intent(block))",
+		pkg: "internal/structures/hashmap", test: "Kill/map/compact",
+	},
+	{
+		name: "punched-before-tagged", file: "internal/segment/heap/hollow.go",
+		old: "h.describe(p, run, uint64(n))",
+		new: "defer h.describe(p, run, uint64(n))",
+		pkg: "internal/segment/heap", test: "Kill/heap/trim",
+	},
+	{
+		name: "punched-after-release", file: "internal/segment/heap/hollow.go",
+		old: "err := h.file.Punch(",
+		new: "h.release(p); defer h.acquire(p); err := h.file.Punch(",
+		pkg: "internal/segment/heap", test: "Stop/heap/trim",
+	},
+	{
+		name: "freed-before-refilled", file: "internal/segment/heap/hollow.go",
+		old: "if err := h.file.Commit(",
+		new: "h.stateOf(p, 0).Store(Free); if err := h.file.Commit(",
+		pkg: "internal/segment/heap", test: "Kill/heap/refill",
+	},
+	{
+		name: "reaper-keeps-to-first-group", file: "internal/segment/heap/recover.go",
+		old: "touched&groupBit(first) == 0",
+		new: "first > 0",
+		pkg: "internal/segment/heap", test: "Kill/heap/two-groups",
+	},
+
 	// The map.
 	{
 		name: "bucket-claim-stolen", file: "internal/structures/hashmap/buckets.go",

@@ -126,10 +126,12 @@ func (m *Maintenance) run(l level) (err error) {
 	}
 	try(func() { a.Directory.guards.FreeOrphans(peerDied) })
 	try(func() { a.Local.Calls.EachIdle(s.Heap.Flush) })
-	if l == lowMemory {
+	switch {
+	case l == lowMemory:
 		try(s.Heap.RebuildHints)
-	}
-	if l == periodic && !shm.Simulated {
+	case l == full:
+		try(s.Heap.RefillForFirstRelease)
+	case !shm.Simulated:
 		try(func() { m.trimmer.Tick(s.Heap, time.Now()) })
 	}
 	return err

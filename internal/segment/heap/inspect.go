@@ -71,6 +71,16 @@ func (h *Heap) Owners() map[peer.ID]int {
 	return pages
 }
 
+// HollowPages returns how many pages lie in hollow runs. It trusts no hint.
+func (h *Heap) HollowPages() (n Page) {
+	for p := range h.committed() {
+		if d := h.descriptorOf(p).Load(); h.isHollow(p, d) {
+			n += Page(d.arg())
+		}
+	}
+	return n
+}
+
 // Generation returns a number that changes whenever a page gets a new role.
 func (h *Heap) Generation() (sum uint64) {
 	for p := range h.committed() {

@@ -151,10 +151,11 @@ func TestSim(t *testing.T) {
 		uncached = 8128 // from a slab that it gives up at once
 		onePage  = simtest.PageSize - simtest.PageHeader
 		twoPages = 2*simtest.PageSize - simtest.PageHeader
+		toBorder = 58*simtest.PageSize - simtest.PageHeader // leaves one page of the first group
 	)
 	type ops = []simOp
 	seq, times := simtest.Seq[*segment.Segment, simModel], simtest.Times[*segment.Segment, simModel]
-	allocate, free, freeNewest := simAllocate, simFreeOldest, simFreeNewest
+	allocate, free, freeNewest, trim := simAllocate, simFreeOldest, simFreeNewest, (*simClient).Trim
 	simtest.Run(t, simtest.Subject[*segment.Segment, simModel]{
 		Name:    "heap",
 		Open:    func(s *segment.Segment) (*segment.Segment, error) { return s, nil },
@@ -176,6 +177,9 @@ func TestSim(t *testing.T) {
 			{Name: "run-to-slab", Small: true, Before: ops{allocate(twoPages)}, Race: ops{free, seq(allocate(uncached), allocate(onePage))}},
 			{Name: "detach", Before: ops{seq(allocate(cached), free)}, Race: ops{(*simClient).Detach, allocate(cached)}},
 			{Name: "crowded", Cold: true, Dead: 7, Before: append(ops{nil}, slices.Repeat(ops{seq(allocate(cached), free)}, 7)...), Race: ops{allocate(cached)}},
+			{Name: "trim", Before: ops{seq(allocate(twoPages), free)}, Race: ops{trim, seq(allocate(onePage), allocate(uncached))}},
+			{Name: "refill", Before: ops{seq(allocate(twoPages), allocate(onePage), free, free, trim)}, Race: ops{allocate(onePage), seq(allocate(twoPages), free, trim)}},
+			{Name: "two-groups", Large: true, Before: ops{allocate(toBorder)}, Race: ops{seq(allocate(twoPages), freeNewest), allocate(uncached)}},
 			{Name: "full", Full: true, Before: ops{seq(allocate(twoPages), allocate(uncached))}, Race: ops{seq(free, allocate(cached)), seq(allocate(onePage), free)}},
 		},
 	})

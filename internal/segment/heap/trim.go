@@ -84,11 +84,9 @@ func (t *Trimmer) Tick(h *Heap, now time.Time) {
 		t.sampledAt, t.next = now, h.lowEnd()
 		t.sample(h)
 	}
-	end := h.committed()
-	hasHollows := h.nextHint(hollowHint, 0, end, 1) < end
 	hasWork := t.next < Page(len(t.pages)) && !t.failed
 	switch {
-	case !hasHollows && !hasWork:
+	case !h.hasHollows() && !hasWork:
 	case h.peers.HasFirstRelease(): // which cannot use hollow runs
 		t.pages = nil
 		h.refillAll(inBudget)
@@ -130,6 +128,18 @@ func (t *Trimmer) sample(h *Heap) {
 
 func (t *Trimmer) isIdle(h *Heap, p Page) bool {
 	return p < Page(len(t.pages)) && t.pages[p] == freePage{uint32(h.descriptorOf(p).Load().generation()), idleSamples}
+}
+
+// RefillForFirstRelease frees the hollow runs, if a peer that cannot use them is attached.
+func (h *Heap) RefillForFirstRelease() {
+	if h.hasHollows() && h.peers.HasFirstRelease() {
+		h.refillAll(func() bool { return true })
+	}
+}
+
+func (h *Heap) hasHollows() bool {
+	end := h.committed()
+	return h.nextHint(hollowHint, 0, end, 1) < end
 }
 
 func (h *Heap) refillAll(goOn func() bool) {

@@ -22,6 +22,7 @@ func TestSim(t *testing.T) {
 		{Name: "grow", Before: ops{store(1, 2, 3, 4, 5, 6, 7)}, Race: ops{seq(store(8), load(1), load(2), load(3)), seq(toggle(9), load(4), load(5), simkeyed.Range)}},
 		{Name: "replace", Small: true, Before: ops{store(1, 2, 3)}, Race: ops{store(2), seq(toggle(2), loadOrStore(2))}},
 		{Name: "remove", Cold: true, Before: ops{seq(store(1, 2, 3, 4, 5), (*simkeyed.Client).Close)}, Race: ops{(*simkeyed.Client).Remove, (*simkeyed.Client).Remove}},
+		{Name: "compact", Before: ops{simkeyed.Scatter}, Race: ops{(*simkeyed.Client).Trim, seq(store(5), simkeyed.Len)}},
 		{Name: "full", Full: true, Before: ops{store(1, 2, 3)}, Race: ops{seq(loadAndDelete(1), store(4, 5)), load(3)}},
 	}))
 }

@@ -15,7 +15,7 @@ import (
 func TestSim(t *testing.T) {
 	type ops = []simkeyed.Op
 	seq, load, store, toggle := simkeyed.Seq, simkeyed.Load, simkeyed.Store, simkeyed.Toggle
-	loadOrStore, loadAndDelete := simkeyed.LoadOrStore, simkeyed.LoadAndDelete
+	loadOrStore, loadAndDelete, trim := simkeyed.LoadOrStore, simkeyed.LoadAndDelete, (*simkeyed.Client).Trim
 	intKeys := simkeyed.Subject("list", simOpenInts, list.Remove, []simkeyed.Scenario{
 		{Name: "insert", Small: true, Before: ops{store(1)}, Race: ops{loadOrStore(2), loadOrStore(2)}},
 		{Name: "replace", Small: true, Before: ops{store(1, 2)}, Race: ops{store(2), seq(loadAndDelete(2), load(2))}},
@@ -26,6 +26,8 @@ func TestSim(t *testing.T) {
 		{Name: "nested", Before: ops{store(1, 2)}, Race: ops{simkeyed.RangeDeleting, store(1)}},
 		{Name: "three", Before: ops{store(1, 2, 3)}, Race: ops{store(2), seq(loadAndDelete(3), toggle(2)), seq(loadAndDelete(1), simkeyed.Range, simkeyed.Len)}},
 		{Name: "create", Cold: true, Race: ops{seq(store(1), (*simkeyed.Client).Close, (*simkeyed.Client).Remove), seq(load(1), (*simkeyed.Client).Detach)}},
+		{Name: "compact", Before: ops{simkeyed.Scatter}, Race: ops{trim, seq(store(6), load(5), loadAndDelete(5))}},
+		{Name: "compact-twice", Before: ops{simkeyed.Scatter}, Race: ops{trim, trim, seq(simkeyed.Range, toggle(5))}},
 		{Name: "full", Full: true, Before: ops{store(1, 2)}, Race: ops{store(1), seq(loadAndDelete(2), store(3))}},
 	})
 	stringKeys := simkeyed.Subject("strings", simOpenStrings, list.Remove, []simkeyed.Scenario{

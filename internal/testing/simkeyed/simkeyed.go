@@ -186,6 +186,9 @@ func Len(c *Client) {
 	})
 }
 
+// Scatter leaves the keys 1 and 2 in a slab with room, and 5 in a higher one, which Trim empties.
+var Scatter = Seq(Store(1, 2, 3, 4, 5), LoadAndDelete(3), LoadAndDelete(4))
+
 // ToggleWith makes a Handle's Toggle from a structure's Update and its constants Set and Delete.
 func ToggleWith[O any](update func(int, func(int, bool) (int, O)) (int, error), set, remove O) func(k, v int) (int, error) {
 	return func(k, v int) (int, error) {

@@ -13,7 +13,7 @@ import (
 )
 
 // Client is a simulated process that records its calls on a subject. Attach, Close,
-// Detach, Remove and Audit are ops that any scenario can use.
+// Detach, Remove, Trim and Audit are ops that any scenario can use.
 type Client[H any, S comparable] struct {
 	Index   int              // identifies it in a model
 	Segment *segment.Segment // nil unless it is attached
@@ -73,7 +73,7 @@ func (c *Client[H, S]) History() []*Entry { return c.trial.history.public }
 func (c *Client[H, S]) Blocks() []Block { return c.trial.blocks() }
 
 // Memory returns the segment's bytes. An access to them is no step.
-func (c *Client[H, S]) Memory() []byte { return sharedFile.memory }
+func (c *Client[H, S]) Memory() []byte { return c.trial.memory }
 
 // Ghost returns the trial's ghost state: a T, zero at first, that all its clients
 // share outside the segment. A subject can have one such type.
@@ -145,7 +145,7 @@ func (c *Client[H, S]) Attach() {
 		return
 	}
 	c.must("attach", func() (err error) {
-		c.Segment, err = segment.FromFile(sharedFile.file)
+		c.Segment, err = segment.FromFile(c.trial.file)
 		return err
 	})
 }
@@ -234,6 +234,12 @@ func (c *Client[H, S]) Remove() {
 			return objectState[S]{}, r.Err == nil && (o.exists || r.Overlaps > 0)
 		})
 	})
+}
+
+// Trim compacts the objects that the client has open, and gives free pages back.
+func (c *Client[H, S]) Trim() {
+	c.open()
+	c.must("Trim", c.Segment.Trim)
 }
 
 // Audit calls Stats and Check. Overlapping calls may make Check give up with

@@ -87,7 +87,7 @@ func drawSchedule(t *rapid.T, steps int) (s sim.Schedule) {
 
 func (sub *Subject[H, S]) drawScenario(t *rapid.T) func(*sim.World) {
 	type C = Client[H, S]
-	ops := append(slices.Repeat(sub.Random, 2), (*C).recover, (*C).tick, (*C).Audit, (*C).Detach)
+	ops := append(slices.Repeat(sub.Random, 2), (*C).recover, (*C).tick, (*C).Audit, (*C).Trim, (*C).Detach)
 	if sub.Close != nil {
 		ops = append(ops, (*C).Close, Seq[H, S]((*C).Close, (*C).Remove))
 	}

@@ -67,6 +67,8 @@ func allocWholeHeap(s *segment.Segment) error {
 	return err
 }
 
+func hollowBytes(s *segment.Segment) int { return int(inside(s).Heap.HollowPages()) * PageSize }
+
 // checkPageOwners verifies that no dead peer owns a page. It recovers nothing.
 func checkPageOwners(s *segment.Segment) error {
 	for id := range inside(s).Heap.Owners() {

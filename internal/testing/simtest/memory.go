@@ -13,37 +13,59 @@ import (
 	"github.com/casement/casement/segment"
 )
 
-// sharedFile is the segment that every trial uses, which saves allocating its pages again.
-var sharedFile struct {
+// trialFile is a segment that trials use in turn, which saves allocating its pages again.
+type trialFile struct {
 	file    *os.File
 	memory  []byte // a mapping that belongs to no peer
 	initial []byte // its contents when new, without the trailing zeros
 }
 
-var createSharedFile = sync.OnceValue(func() error {
-	s, err := segment.Anonymous(SegmentSize)
+var (
+	smallFile = sync.OnceValues(func() (*trialFile, error) { return newTrialFile(SegmentSize) })
+	largeFile = sync.OnceValues(func() (*trialFile, error) { return newTrialFile(2 * SegmentSize) })
+)
+
+func newTrialFile(size int) (*trialFile, error) {
+	s, err := segment.Anonymous(int64(size))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	file, err := s.File()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := s.Close(); err != nil {
-		return err
+		return nil, err
 	}
-	memory, err := unix.Mmap(int(file.Fd()), 0, SegmentSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	memory, err := unix.Mmap(int(file.Fd()), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	sharedFile.file, sharedFile.memory = file, memory
-	sharedFile.initial = bytes.Clone(bytes.TrimRight(memory, "\x00"))
-	return nil
-})
+	return &trialFile{file, memory, bytes.Clone(bytes.TrimRight(memory, "\x00"))}, nil
+}
 
-func resetSharedFile() {
-	n := copy(sharedFile.memory, sharedFile.initial)
-	clear(sharedFile.memory[n:])
+// useFile gives the trial a segment that is as new, but for having storage everywhere.
+func (t *trial[H, S]) useFile(large bool) {
+	get := smallFile
+	if large {
+		get = largeFile
+	}
+	f, err := get()
+	t.check(err)
+	n := copy(f.memory, f.initial)
+	clear(f.memory[n:])
+	t.trialFile = f
+}
+
+// checkStorage verifies that only hollow runs lack storage.
+func (t *trial[H, S]) checkStorage() {
+	var stat unix.Stat_t
+	t.check(unix.Fstat(int(t.file.Fd()), &stat))
+	missing, allowed := len(t.memory)-512*int(stat.Blocks), 0
+	t.world.Untraced(func() { allowed = hollowBytes(t.verifier.Segment) })
+	if missing > allowed {
+		t.failf("%d bytes have no storage, and only %d lie in hollow runs", missing, allowed)
+	}
 }
 
 // blocks returns the blocks in use, but for the filler.
@@ -57,9 +79,9 @@ var canary = bytes.Repeat([]byte{0xc5}, 256)
 
 // canaryPlaces returns the parts of a block where an earlier block or a page's state
 // words may have been: its start, and the start of its second page.
-func canaryPlaces(b Block) [][]byte {
+func (f *trialFile) canaryPlaces(b Block) [][]byte {
 	end := b.At + b.Size
-	place := func(at int) []byte { return sharedFile.memory[at:min(at+len(canary), end)] }
+	place := func(at int) []byte { return f.memory[at:min(at+len(canary), end)] }
 	if nextPage := (b.At/PageSize + 1) * PageSize; nextPage < end {
 		return [][]byte{place(b.At), place(nextPage)}
 	}
@@ -72,7 +94,7 @@ func (t *trial[H, S]) addFiller(size int) bool {
 	if err != nil {
 		return false
 	}
-	for _, place := range canaryPlaces(b) {
+	for _, place := range t.canaryPlaces(b) {
 		copy(place, canary)
 	}
 	t.filler = append(t.filler, b)
@@ -104,7 +126,7 @@ func (t *trial[H, S]) fillHeap() {
 // freeFiller frees the filler blocks, and checks that nobody else has touched them.
 func (t *trial[H, S]) freeFiller() {
 	for _, b := range t.filler {
-		for _, place := range canaryPlaces(b) {
+		for _, place := range t.canaryPlaces(b) {
 			if !bytes.HasPrefix(canary, place) {
 				t.failf("somebody has written to the filler block at %#x", b.At)
 			}

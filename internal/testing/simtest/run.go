@@ -88,9 +88,6 @@ func (r *runner) runHere(t *testing.T) {
 	defer runtime.GOMAXPROCS(threads)
 	percent := debug.SetGCPercent(1000)
 	defer debug.SetGCPercent(percent)
-	if err := createSharedFile(); err != nil {
-		t.Fatalf("making a segment: %v", err)
-	}
 	t.Run("Kill", r.kill)
 	t.Run("KillRecoverer", r.killRecoverer)
 	t.Run("Stop", r.stop)

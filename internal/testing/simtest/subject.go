@@ -56,6 +56,7 @@ type Scenario[H any, S comparable] struct {
 	Dead   int        // this many further clients do their Before, and are then killed
 	Cold   bool       // nobody attaches or opens until an op needs it
 	Full   bool       // the heap is filled just before the race
+	Large  bool       // the heap has two groups of pages, in place of less than one
 	Small  bool       // it is small enough for every schedule with two preemptions
 }
 

@@ -22,6 +22,7 @@ const (
 
 // trial is one run of a scenario.
 type trial[H any, S comparable] struct {
+	*trialFile
 	subject  *Subject[H, S]
 	world    *sim.World
 	history  history[S]
@@ -47,8 +48,8 @@ func (t *trial[H, S]) check(err error) {
 
 // runTrial sets a scenario up, runs its race, and verifies the outcome.
 func (sub *Subject[H, S]) runTrial(w *sim.World, sc Scenario[H, S], mode recoveryMode) {
-	resetSharedFile()
 	t := &trial[H, S]{subject: sub, world: w}
+	t.useFile(sc.Large)
 	racers := make([]*Client[H, S], len(sc.Race)+sc.Dead)
 	for i := range racers {
 		racers[i] = t.newClient(string(rune('a' + i)))
@@ -97,6 +98,7 @@ func (sub *Subject[H, S]) runTrial(w *sim.World, sc Scenario[H, S], mode recover
 
 // verify checks what the race has left, takes it apart, and checks that nothing remains.
 func (t *trial[H, S]) verify(mode recoveryMode) {
+	t.checkStorage()
 	v := t.verifier
 	maintain := v.recover
 	if mode == byTicks {

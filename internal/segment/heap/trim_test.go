@@ -1,0 +1,96 @@
+//go:build !sim
+
+package heap_test
+
+import (
+	"testing"
+	"time"
+
+	isegment "github.com/casement/casement/internal/segment"
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/shm"
+	env "github.com/casement/casement/internal/testing/testenv"
+)
+
+// trimmingPeer has no background maintenance: the test moves its clock and ticks its trimmer.
+type trimmingPeer struct {
+	client
+	segment *isegment.Segment
+	trimmer heap.Trimmer
+	now     time.Time
+}
+
+func newTrimmingPeer(t *testing.T, s *isegment.Segment) *trimmingPeer {
+	t.Cleanup(func() {
+		if !s.Closed() {
+			s.Close()
+			s.Release()
+		}
+	})
+	return &trimmingPeer{client: client{Heap: s.Heap, mem: s.Mem}, segment: s, now: time.Unix(1e9, 0)}
+}
+
+func (p *trimmingPeer) wait(d time.Duration) {
+	for end := p.now.Add(d); p.now.Before(end); p.now = p.now.Add(75 * time.Millisecond) {
+		p.trimmer.Tick(p.Heap, p.now)
+	}
+}
+
+func (p *trimmingPeer) burst(t *testing.T, size shm.Size) {
+	var blocks []shm.Offset
+	for range size / (64 * env.KiB) {
+		blocks = append(blocks, env.Must(p.alloc(64*env.KiB-64)))
+	}
+	p.free(t, blocks...)
+}
+
+func (p *trimmingPeer) hollowMiB() int { return int(p.HollowPages()*heap.PageSize+env.MiB/2) / env.MiB }
+
+func firstTrimmingPeer(t *testing.T) *trimmingPeer {
+	return newTrimmingPeer(t, env.Must(isegment.Anonymous(64*env.MiB, isegment.Config{})))
+}
+
+func TestTrimmerWaitsAndThenGivesBack(t *testing.T) {
+	p := firstTrimmingPeer(t)
+	p.burst(t, 16*env.MiB)
+	p.wait(7 * time.Second)
+	env.Equal(t, "MiB given back after 7 s", p.hollowMiB(), 0)
+	p.wait(8 * time.Second)
+	if got := p.hollowMiB(); got < 16 {
+		t.Errorf("%d MiB given back after 15 s, want 16", got)
+	}
+}
+
+func TestTrimmerLeavesASteadyLoadAlone(t *testing.T) {
+	p := firstTrimmingPeer(t)
+	p.burst(t, 16*env.MiB)
+	for range 20 { // which comes to rest with the unused part hollow
+		p.burst(t, 4*env.MiB)
+		p.wait(5 * time.Second)
+	}
+	hollow := p.HollowPages()
+	if got := p.hollowMiB(); got < 11 || got > 13 {
+		t.Fatalf("%d MiB given back, want about 12", got)
+	}
+	for range 20 {
+		p.burst(t, 4*env.MiB)
+		env.Equal(t, "hollow pages after a burst", p.HollowPages(), hollow)
+		p.wait(5 * time.Second)
+		env.Equal(t, "hollow pages after a pause", p.HollowPages(), hollow)
+	}
+}
+
+func TestAnotherPeerTakesOverFromASilentTrimmer(t *testing.T) {
+	stopped := firstTrimmingPeer(t)
+	file := env.Must(stopped.segment.File())
+	defer file.Close()
+	other := newTrimmingPeer(t, env.Must(isegment.FromFile(file, isegment.Config{})))
+	stopped.wait(time.Second)
+	stopped.burst(t, 16*env.MiB)
+	other.wait(10 * time.Second)
+	env.Equal(t, "MiB given back while the first might go on", other.hollowMiB(), 0)
+	other.wait(10 * time.Second)
+	if got := other.hollowMiB(); got < 16 {
+		t.Errorf("%d MiB given back, want 16", got)
+	}
+}
