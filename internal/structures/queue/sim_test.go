@@ -52,9 +52,12 @@ func simNumberSubjects() []simtest.Suite {
 		{Name: "full-open", Cold: true, Full: true, Before: ops{push}, Race: ops{(*C).Close, seq(receive, (*C).Close, (*C).Remove)}},
 
 		// A handle takes a fast path only in a chunk that it has used. So in the "fast"
-		// scenarios each consumer uses the first chunk beforehand, and they race for its rest.
+		// scenarios each client uses the first chunk beforehand, and they race for its rest.
 		{Name: "fast-pop", Small: true, Before: ops{seq(push, pop), seq(tryPop, push, push)}, Race: ops{pop, pop}},
 		{Name: "fast-pop-batch", Small: true, Before: ops{seq(push, pop), seq(tryPop, pushBatch(2))}, Race: ops{popBatch, tryPop}},
+		{Name: "fast-push-batch", Small: true, Before: ops{seq(push, pop)}, Race: ops{pushBatch(2), seq(push, popBatch)}},
+		{Name: "fast-receive", Small: true, Before: ops{seq(leased, ack), seq(tryPop, push, push)}, Race: ops{seq(receive, ack), pop}},
+		{Name: "fast-return", Small: true, Before: ops{leased, seq(push, pop, push)}, Race: ops{nack, pop}},
 	}
 	limited := simSubject("limit", 2, simEncodeNumber, simDecodeNumber)
 	limited.Scenarios = []simtest.Scenario[*simQueue[T], simModel]{
@@ -85,6 +88,7 @@ func simBytesSubjects() []simtest.Suite {
 		{Name: "large-lease", Before: ops{push(simLarge)}, Race: ops{seq(receive, nack), seq(receive, ack)}},
 		{Name: "large-full", Full: true, Before: ops{push(simLarge)}, Race: ops{push(simLarge), pop}},
 		{Name: "fast-pop", Small: true, Before: ops{seq(tryPush, pop), seq(tryPop, tryPush, tryPush)}, Race: ops{pop, pop}},
+		{Name: "fast-return", Small: true, Before: ops{seq(tryPush, receive), seq(tryPop, tryPush)}, Race: ops{nack, pop}},
 	}
 	limited := simSubject("bytes-limit", 2, simEncodeBytes, simDecodeBytes, more...)
 	limited.Scenarios = []simtest.Scenario[*simQueue[T], simModel]{
