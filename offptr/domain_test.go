@@ -151,6 +151,23 @@ func TestCheckFindsANodeThatWasDropped(t *testing.T) {
 	env.Is(t, s.Check(), segment.ErrCorrupt, `domain "cell"`, "lost")
 }
 
+// The first release's Check panicked here.
+func TestCheckOutlastsAnUnlinkJustAfterReachable(t *testing.T) {
+	s := env.Segment(t, env.MiB)
+	other, unlinks := openCell(env.Attach(t, s)), 0
+	env.OK(t, other.increment())
+	env.Must(offptr.OpenDomain(s, "cell", func(g *guard, p offptr.Ptr[node]) bool {
+		linked := g.Root(0).Load() == p
+		if linked && unlinks == 0 { // as another process may, at this instant
+			unlinks++
+			env.Check(other.increment())
+		}
+		return linked
+	}))
+	env.OK(t, s.Check())
+	env.Equal(t, "unlinks", unlinks, 1)
+}
+
 var incrementer = env.NewRole("incrementer", func([]string) {
 	c := openCell(env.Inherited(0))
 	env.Check(c.increment())

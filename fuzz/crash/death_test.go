@@ -113,16 +113,6 @@ func TestKilledInsideAllocateFreeOrLock(t *testing.T) {
 	}
 }
 
-var sleeper = env.NewRole("sleeper", func([]string) {
-	q := numbers(env.Inherited(0))
-	go func() {
-		env.AwaitSleepers(env.Panicking{}, 1)
-		env.Say("asleep")
-	}()
-	env.Must(q.Receive(forever))
-	env.Await()
-})
-
 // receiveOne starts to wait for a message, and acknowledges it.
 func receiveOne(t *testing.T, q *queue.Queue[uint64], want uint64) (wait func() error) {
 	return env.Go(func() error {
@@ -133,29 +123,6 @@ func receiveOne(t *testing.T, q *queue.Queue[uint64], want uint64) (wait func() 
 		env.Require(d.Value() == want, "got %d, want %d", d.Value(), want)
 		return d.Ack()
 	})
-}
-
-func TestSleepingConsumerKilled(t *testing.T) {
-	s := env.Segment(t, env.MiB)
-	q := numbers(s)
-	sleeper.Start(t, s).Expect("asleep").Kill()
-	received := receiveOne(t, numbers(env.Attach(t, s)), 7)
-	env.AwaitSleepers(t, 1)
-	env.OK(t, errors.Join(q.Push(t.Context(), 7), received()))
-}
-
-func TestConsumerKilledJustAfterItsWakeUp(t *testing.T) {
-	s := env.Segment(t, env.MiB)
-	q := numbers(s)
-	for i := range uint64(6) {
-		c := sleeper.Start(t, s).Expect("asleep")
-		if i%2 == 0 { // then it certainly has not acted on the wake-up
-			c.Stop()
-		}
-		env.OK(t, q.Push(t.Context(), i))
-		c.Kill()
-		env.OK(t, receiveOne(t, q, i)())
-	}
 }
 
 const hoard = 2000

@@ -106,24 +106,34 @@ var waker = env.NewRole("waker", func(args []string) {
 	env.Check(c.wake(w))
 })
 
-func killAtWake(t *testing.T, name string) {
-	s, c := env.Segment(t, env.MiB), wakeUps[name]
-	w := openWaitables(s)
-	child := waker.Start(t, s, name).Expect("ready")
-	returned := env.Go(func() error { return c.sleep(w) })
+func newWaitables(t *testing.T) *waitables { return openWaitables(env.Segment(t, env.MiB)) }
+
+func awaitKernelSleep(t env.Reporter) {
 	env.Eventually(t, "the waiter sleeps in the kernel", func() bool { return env.Must(futex.Sleepers()) > 0 })
-	child.Resume()
-	child.DiesAtWake()
-	env.Is(t, returned(), c.want)
-	env.Rest(t, s)
-	env.OK(t, s.Close())
+}
+
+// finish verifies and closes the segment.
+func (w *waitables) finish(t *testing.T) {
+	env.Rest(t, w.s)
+	env.OK(t, w.s.Close())
 	env.Eventually(t, "no sleeper is left to mislead the next case", func() bool { return env.Must(futex.Sleepers()) == 0 })
 }
 
-func TestProducerKilledBetweenPublishAndWake(t *testing.T) { killAtWake(t, "Push") }
+func (w *waitables) killAtWake(t *testing.T, name string) {
+	c := wakeUps[name]
+	child := waker.Start(t, w.s, name).Expect("ready")
+	returned := env.Go(func() error { return c.sleep(w) })
+	awaitKernelSleep(t)
+	child.Resume()
+	child.DiesAtWake()
+	env.Is(t, returned(), c.want)
+	w.finish(t)
+}
+
+func TestProducerKilledBetweenPublishAndWake(t *testing.T) { newWaitables(t).killAtWake(t, "Push") }
 
 func TestKilledJustBeforeAnyWakeUp(t *testing.T) {
 	for name := range wakeUps {
-		t.Run(name, func(t *testing.T) { killAtWake(t, name) })
+		t.Run(name, func(t *testing.T) { newWaitables(t).killAtWake(t, name) })
 	}
 }

@@ -77,6 +77,21 @@ func TestKeysStayWhileItGrows(t *testing.T) {
 
 const bytesPerEntry = 80 // of 16 bytes
 
+func TestPointerFreeEntriesAllocateNothing(t *testing.T) {
+	if env.Race {
+		t.Skip("the race detector allocates")
+	}
+	m := env.Must(hashmap.Open[int, int](env.Segment(t, 16*env.MiB), "m"))
+	// A run goes through many scans, so that an allocation for each would show.
+	env.Equal(t, "allocations", testing.AllocsPerRun(20, func() {
+		for k := range 2000 {
+			env.Check(m.Store(k, k))
+			_, _, err := m.Load(k + k%2*2000) // half of them miss
+			env.Check(err)
+		}
+	}), 0)
+}
+
 func TestBytesPerEntry(t *testing.T) {
 	s := env.Segment(t, env.GiB)
 	m := env.Must(hashmap.Open[uint64, uint64](s, "m"))

@@ -28,6 +28,12 @@ func TestPointerFreeValuesAllocateNothing(t *testing.T) {
 			env.Must(out.TryPop())
 			_, _ = out.TryPop()
 		},
+		"leases": func() {
+			env.Check(in.Push(ctx, point{}))
+			d, err := out.Receive(ctx)
+			env.Check(err)
+			env.Check(d.Ack())
+		},
 		"batches": func() {
 			env.Must(in.PushBatch(ctx, batch))
 			env.Must(out.PopBatch(ctx, batch))

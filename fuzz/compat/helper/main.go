@@ -26,8 +26,8 @@ var (
 	forever = context.Background() // the test has the deadline for hangs
 )
 
-// usesDomains rules out Check while others work: the first release's panics if a node of an
-// open domain is unlinked just as it is audited.
+// usesDomains rules out the first release's Check while others work. It panics if a node of
+// an open domain is unlinked just as it is audited.
 var usesDomains atomic.Bool
 
 // commands has what the test may ask for. Each file adds its own. The answer is "ok", and
@@ -58,7 +58,7 @@ func init() {
 	command("check", func([]string) { check(seg.Check()) })
 	command("inspect", func([]string) { // while others work
 		must(seg.Stats())
-		if !usesDomains.Load() {
+		if !isFirstRelease || !usesDomains.Load() {
 			succeeded(seg.Check(), segment.ErrBusy)
 		}
 	})

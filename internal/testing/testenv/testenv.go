@@ -147,6 +147,12 @@ func AwaitSleepers(t Reporter, n int) {
 	})
 }
 
+// AwaitCall waits until a goroutine of this process is in a function, named as in a stack trace.
+func AwaitCall(t Reporter, function string) {
+	t.Helper()
+	Eventually(t, "a goroutine is in "+function, func() bool { return strings.Contains(stacks(), function+"(") })
+}
+
 func stacks() string {
 	for size := 1 << 16; ; size *= 8 {
 		b := make([]byte, size)

@@ -1,0 +1,5 @@
+//go:build !firstrelease
+
+package main
+
+const isFirstRelease = false

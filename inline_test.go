@@ -1,0 +1,72 @@
+package casement_test
+
+import (
+	"cmp"
+	"path"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// mustInline has, by folder, the functions whose inlining the fast paths' speed rests on.
+var mustInline = map[string]string{
+	"internal/shm": `Word.Load Word.Store Word.StoreRelease Word.CompareAndSwap Word.Swap Word.Add Word.SetBits
+		Word.ClearBits Word.Raise Word.Futex Memory.Part At StoreRelease`,
+	"internal/sync":   "Pool.TryAcquire Lending.Release EventCount.Notify EventCount.NotifyOne",
+	"internal/object": "Of",
+	"internal/structures/queue": `makeHeader header.phase header.count header.first header.size header.in header.endIndex
+		makeCursor cursor.index cursor.position cursor.lease cursor.withLease cursor.withoutLease
+		position.payload position.after record.payload openChunk.header openChunk.headerOf openChunk.sequence
+		producer.moveEnd`,
+	"structures/queue":     "Queue.Push Queue.TryPush Queue.Pop Queue.TryPop Queue.Receive Queue.TryReceive Delivery.Ack",
+	"sync":                 "Mutex.Lock Mutex.Unlock",
+	"window":               "Window.Flush Window.FetchAdd Window.Swap Window.CompareAndSwap Window.live",
+	"window/internal/node": "FastPath.Index FastPath.Bytes8 FastPath.Watched Region.Enabled Region.Part",
+	"window/internal/rma":  "Aligned Atomic.Apply Fits Copy Fence",
+}
+
+// TestInlining asks the compiler. It judges a generic function only where that is
+// instantiated, which the module's own packages do for all of these.
+func TestInlining(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs the compiler")
+	}
+	// Costs differ by architecture. This build is the same on any, and with or without -race.
+	t.Setenv("GOARCH", "amd64")
+	args := []string{"build", "-gcflags=-m=2"}
+	for folder := range mustInline {
+		args = append(args, "./"+folder)
+	}
+	refusals := inliningRefusals(run(t, "go", args...))
+	for folder, functions := range mustInline {
+		for _, function := range strings.Fields(functions) {
+			refusal, judged := refusals[folder+"."+function]
+			if !judged {
+				t.Errorf("%s has no %s, or nothing instantiates it", folder, function)
+			} else if refusal != "" {
+				t.Errorf("%s.%s cannot be inlined: %s", folder, function, refusal)
+			}
+		}
+	}
+}
+
+var (
+	verdict       = regexp.MustCompile(`(?m)^(\S+\.go):\d+:\d+: (?:can inline (.*?) with cost |cannot inline (.*?): (.*))`)
+	typeArguments = regexp.MustCompile(`\[.*\]|[(*)]`)
+)
+
+// inliningRefusals maps each function that the compiler has judged to why it refused, or to
+// nothing. A generic function has a verdict for each shape of its type arguments, and any
+// refusal counts.
+func inliningRefusals(output string) map[string]string {
+	refusals := map[string]string{}
+	for _, m := range verdict.FindAllStringSubmatch(output, -1) {
+		folder, symbol, refusal := path.Dir(m[1]), m[2]+m[3], m[4]
+		if strings.Contains(symbol, "[") && !strings.Contains(symbol, "[go.shape.") {
+			continue // a wrapper, which only interfaces and function values go through
+		}
+		name := folder + "." + strings.TrimPrefix(typeArguments.ReplaceAllString(symbol, ""), path.Base(folder)+".")
+		refusals[name] = cmp.Or(refusals[name], refusal)
+	}
+	return refusals
+}

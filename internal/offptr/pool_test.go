@@ -1,0 +1,83 @@
+//go:build !sim
+
+package offptr_test
+
+import (
+	"io"
+	"testing"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment"
+	env "github.com/casement/casement/internal/testing/testenv"
+)
+
+func nothing(*offptr.Guard) error { return nil }
+
+// whileAllLent runs f while p has borrowed every read-only guard.
+func (p *peer) whileAllLent(f func()) {
+	var borrow func(n int) error
+	borrow = func(n int) error {
+		if n == 0 {
+			f()
+			return nil
+		}
+		return p.ReadOnly.With(func(*offptr.Guard) error { return borrow(n - 1) })
+	}
+	env.Check(borrow(segment.PoolGuards))
+}
+
+func TestPoolListsOnlyTheGuardsThatItNeeds(t *testing.T) {
+	p, other := twoPeers(t)
+	env.Equal(t, "error", p.ReadOnly.With(func(*offptr.Guard) error { return io.EOF }), io.EOF)
+	env.Is(t, p.ReadOnly.With(func(*offptr.Guard) error { panic(fault.Damage("found")) }), fault.ErrCorrupt)
+	env.OK(t, other.ReadOnly.With(nothing))
+	env.Equal(t, "guards", len(p.ReadOnly.GuardSet()), 1)
+	p.whileAllLent(func() {})
+	env.Equal(t, "guards", len(p.ReadOnly.GuardSet()), segment.PoolGuards)
+	env.Equal(t, "blocks in use", p.blocksInUse(), 0)
+}
+
+func TestWaitForAGuardEndsWithTheSegment(t *testing.T) {
+	p, other := twoPeers(t)
+	other.whileAllLent(func() {
+		borrowed := env.Go(func() error { return p.ReadOnly.With(nothing) })
+		env.AwaitCall(t, "offptr.(*GuardPool).await")
+		p.die()
+		env.Is(t, borrowed(), fault.ErrClosed)
+	})
+}
+
+func TestWaitForAGuardEndsWhenOneIsReturned(t *testing.T) {
+	p, other := twoPeers(t)
+	var borrowed func() error
+	other.whileAllLent(func() {
+		borrowed = env.Go(func() error { return p.ReadOnly.With(nothing) })
+		env.AwaitCall(t, "offptr.(*GuardPool).await")
+	})
+	env.OK(t, borrowed())
+}
+
+func TestAdoptionWithNoReaderToSpareAsksToBeRepeated(t *testing.T) {
+	victim, survivor := twoPeers(t)
+	b := alloc(victim.guard())
+	victim.die()
+	deaths := survivor.Peers.Deaths()
+	survivor.whileAllLent(survivor.AdoptDead)
+	env.Equal(t, "the count of deaths has changed", survivor.Peers.Deaths() != deaths, true)
+	survivor.AdoptDead()
+	env.Equal(t, "the block", survivor.status(b), "free")
+}
+
+func TestPoolGuardOfTheDeadIsLentAgain(t *testing.T) {
+	victim, survivor := twoPeers(t)
+	env.OK(t, victim.ReadOnly.With(nothing))
+	victim.ReadOnly.Take().SetHazard(0, 64)
+	victim.die()
+	survivor.ReadOnly.AdoptDead()
+	env.OK(t, survivor.ReadOnly.With(func(g *offptr.Guard) error {
+		env.Equal(t, "hazard", g.Hazard(0), 0)
+		return nil
+	}))
+	env.Equal(t, "guards", len(survivor.ReadOnly.GuardSet()), 1)
+}
