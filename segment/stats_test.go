@@ -32,7 +32,7 @@ func TestStats(t *testing.T) {
 			{Name: "counter", Kind: "value", Type: "atomic.Int64", Len: 1},
 			{Name: "list", Kind: "list", Key: "int", Type: "int", Len: 2},
 			{Name: "map", Kind: "map", Key: "int", Type: "int", Len: 2},
-			{Name: "queue", Kind: "queue", Type: "int", Len: 2, Unacked: 1, Limit: 9},
+			{Name: "queue", Kind: "queue", Type: "int", Len: 2, Unacked: 1, Limit: 9, Added: 2},
 		},
 		Peers: []segment.PeerStats{
 			{PID: os.Getpid(), Self: true, Open: []string{}},

@@ -46,6 +46,9 @@ func (e Entry) tag() Tag         { return e.header.tag.Load() }
 // Env returns the segment's memory, heap and peers.
 func (e Entry) Env() *offptr.Env { return e.dir.env }
 
+// Openings returns how often the object has been opened, by any release.
+func (e Entry) Openings() uint64 { return uint64(e.header.state.Load()) }
+
 // Name returns the object's name.
 func (e Entry) Name() string {
 	name := e.dir.chain.Key(e.node()).Bytes

@@ -24,6 +24,7 @@ type Hooks[S any] struct {
 	// InitCall prepares a new per-call context, which has its guard and will not move.
 	InitCall func(*Call[S])
 	// Idle makes a context that no call is using forget the blocks that it protects.
+	// It may allocate only with offptr.Try, which runs no maintenance.
 	Idle func(*Call[S])
 	// Recover takes back what the dead held, other than guards.
 	Recover func()

@@ -14,7 +14,7 @@ import (
 
 // Maintenance is an attachment's background work. On each tick it reaps the dead, adopts
 // what they held, lets go of what idle per-call contexts hold, and gives free memory back.
-// It never allocates, so an allocation may run it.
+// It needs no memory, so an allocation may run it.
 type Maintenance struct {
 	attachment *Attachment
 

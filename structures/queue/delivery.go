@@ -16,12 +16,13 @@ type Delivery[T any] struct {
 
 // Receive waits for the oldest message and takes it on loan. Messages that have
 // come back go first. It returns io.EOF as Pop does, so it waits while others
-// hold deliveries that may yet come back.
+// hold deliveries that may yet come back. If the segment has no room to record
+// another delivery, it waits for one to be acked or nacked.
 func (q *Queue[T]) Receive(ctx context.Context) (*Delivery[T], error) {
 	return q.receive(ctx, new(Delivery[T])) // once inlined, the Delivery can live on the caller's stack
 }
 
-// TryReceive is Receive without waiting: it fails with ErrEmpty.
+// TryReceive is Receive without waiting: it fails with ErrEmpty or segment.ErrNoSpace.
 func (q *Queue[T]) TryReceive() (*Delivery[T], error) { return q.tryReceive(new(Delivery[T])) }
 
 func (q *Queue[T]) receive(ctx context.Context, d *Delivery[T]) (*Delivery[T], error) {

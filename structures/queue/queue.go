@@ -76,6 +76,7 @@ func Remove(s *segment.Segment, name string) error {
 // Push adds a message. It waits while the queue is at its limit. When the segment
 // is out of room it waits while the queue is not empty, and otherwise fails with
 // segment.ErrNoSpace, as it does at once for a message that can never fit.
+// A push that has waited for room for 75 ms makes shorter messages wait behind it.
 func (q *Queue[T]) Push(ctx context.Context, v T) error { return q.typed.PushValue(ctx, true, &v) }
 
 // TryPush is Push without waiting: it fails with ErrFull or segment.ErrNoSpace.
@@ -124,7 +125,9 @@ func (q *Queue[T]) All(ctx context.Context) iter.Seq2[T, error] {
 func (q *Queue[T]) CloseSend() error { return q.typed.CloseSend() }
 
 // Len returns the number of messages, unacknowledged ones included. It walks the
-// queue, and is exact whenever nothing is running, also after deaths.
+// queue, and is exact whenever nothing is running, also after deaths. Otherwise it
+// is a length that the queue had during the call, give or take the calls in flight;
+// beside thousands of held deliveries, it may be short by the acks made meanwhile.
 func (q *Queue[T]) Len() (int, error) { return q.typed.Len() }
 
 // Close closes this handle only, and nacks its deliveries. It does not wait for

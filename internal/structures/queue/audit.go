@@ -32,8 +32,14 @@ func (v *view) auditLog(a *object.Audit, reader *offptr.Guard) {
 
 // auditLeases claims the lease tables, and verifies the deliveries.
 func (v *view) auditLeases(a *object.Audit) {
+	ringTable := v.root.ringTable.Load()
+	isListed := ringTable == 0
 	for at, t := range v.tables {
 		a.Claim(at.Block(), leaseSize*(1+shm.Size(t.count.Load())))
+		isListed = isListed || at == ringTable
+	}
+	if !isListed {
+		fault.Corrupt("its table of hints, %#x, is not one of its tables", ringTable)
 	}
 	for at, l := range v.leases {
 		state := l.state.Load()

@@ -37,7 +37,7 @@ func (d *Delivery) Ack() error {
 	}
 	if lent := d.queue.handle.Calls.TryAcquire(); lent != nil {
 		c := &lent.State.Local.consumer
-		if !d.largeChunk && len(c.spares) < maxSpares { // so settle cannot meet damage
+		if !d.largeChunk { // so settle cannot meet damage
 			c.settle(d.receipt)
 			lent.Release()
 			return nil
@@ -74,16 +74,30 @@ func (d *Delivery) end(f func(*consumer)) error {
 // settle frees a lease whose message is done with.
 func (c *consumer) settle(r receipt) {
 	shm.At[lease](c.mem, shm.Offset(r.lease)).state.Store(0)
-	if len(c.spares) < maxSpares {
+	if c.root.requests.Load()&(watched|leaseWanted) == 0 && len(c.spares) < maxSpares {
 		c.spares = append(c.spares, r.lease)
 	} else {
-		c.disown(r.lease)
+		c.putAway(r.lease)
 	}
 	if r.largeChunk {
-		c.guard.Scan()
+		c.scanAfterLargeChunk()
 	}
 	c.root.departures.NotifyOne()
 	if c.root.closing.Load() != 0 {
 		c.root.arrivals.NotifyOne() // it may have been the last, for which consumers wait
 	}
+}
+
+// putAway keeps or frees a lease that has just been cleared, as others have requested. The
+// fast path calls it, so it leaves damage for a later call to report.
+func (c *consumer) putAway(at offptr.Ptr[lease]) {
+	asked := c.root.requests.Load()
+	if asked&watched != 0 {
+		c.noteChange(at)
+	}
+	if asked&leaseWanted == 0 && len(c.spares) < maxSpares {
+		c.spares = append(c.spares, at)
+		return
+	}
+	_ = fault.Try(func() { c.disown(at) })
 }

@@ -17,16 +17,32 @@ type root struct {
 	arrivals   isync.EventCount // consumers sleep here
 	departures isync.EventCount // producers sleep here
 	leases     offptr.Link[leaseTable]
-	_          uint64
+	requests   shm.Word[requests] // anyone sets and clears its flags
 
 	head, tail offptr.Link[chunk] // anyone moves them on, by CAS
-	_          [6]uint64
+
+	// These are hints, which the first release neither reads nor writes.
+	ringTable offptr.Link[leaseTable] // whoever has to scan the leases sets it: see ring.go
+	changes   shm.Counter             // while the leases are watched, each change that is noted adds one
+	notice    shm.Word[notice]        // a producer that waits for memory posts it by CAS
+	_         [3]uint64
 
 	// The first chunk is sealed and empty, and lies here so that a queue needs no
 	// other memory to exist.
 	first     chunk
 	firstSeal shm.Word[header]
 }
+
+// requests is what others ask of consumers: three flags, and above them the number of times
+// that watched has been set. The first release ignores it.
+type requests uint64
+
+const (
+	watched      requests = 1 << iota // note each claim and ack: see census.go
+	leaseWanted                       // keep no spare lease, and wake a receiver
+	memoryWanted                      // free retired chunks without delay
+	oneWatch                          // the unit of the count
+)
 
 // firstAt is where root.first lies in the root.
 const firstAt = 2 * shm.CacheLine
@@ -54,7 +70,8 @@ type chunk struct {
 	soloSize shm.Word[shm.Size]
 
 	tailHint shm.Word[cursor] // producers write it: a record at or before the first vacant header
-	_        [7]uint64
+	resting  shm.Counter      // a hint from its maker: 1 if it is small and lies low, as in shrink.go
+	_        [6]uint64
 
 	headCursor shm.Word[cursor] // consumers move it by CAS: the next message to take
 	_          [7]uint64

@@ -4,7 +4,6 @@ package queue
 
 import (
 	"github.com/casement/casement/internal/offptr"
-	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 )
 
@@ -54,9 +53,29 @@ func cancel(word *shm.Word[header], h header) {
 func (c *consumer) followHead() {
 	c.ownClaim = 0
 	c.follow(&c.head, c.guard, headSlot, &c.root.head)
-	if c.guard.ScanIfDue() {
+	if c.isScanWorthwhile() && c.guard.ScanIfDue() {
 		c.root.departures.NotifyOne() // a producer may be waiting for memory
 	}
+}
+
+// isScanWorthwhile reports whether to look for chunks to free now. A scan reads every lease
+// for its pin, so it is put off until it may free as many bytes as it reads, unless a producer
+// is short of memory. Maintenance scans on each tick in any case.
+func (c *consumer) isScanWorthwhile() bool {
+	if c.unscanned == 0 {
+		return false
+	}
+	if c.unscanned < leaseSize*shm.Size(c.leaseIndex().total) && !c.grant(memoryWanted) {
+		return false
+	}
+	c.unscanned = 0
+	return true
+}
+
+// scanAfterLargeChunk follows the dropping of a hazard or a pin on a large message's chunk.
+func (c *consumer) scanAfterLargeChunk() (freedAny bool) {
+	c.unscanned += c.maxChunk
+	return c.isScanWorthwhile() && c.guard.Scan()
 }
 
 func (c *consumer) forgetHead() {
@@ -73,46 +92,23 @@ func (c *consumer) unlinkHead(next offptr.Ptr[chunk]) {
 	unlink := func() bool { return c.root.head.CompareAndSwap(at, next) }
 	if at == firstChunkOf(c.at) { // which is no block, and cannot be retired
 		unlink()
-	} else {
-		c.guard.Unlink(at.Block(), unlink)
+	} else if c.guard.Unlink(at.Block(), unlink) {
+		c.unscanned += c.head.size()
 	}
 }
 
 // allSettled reports whether every message before the head cursor front is done with.
 func (c *consumer) allSettled(front cursor) bool {
 	c.confirm(&c.head, front)
-	return c.heldBefore(c.head.sequence(front)) == 0
-}
-
-// leaveLargeChunks lets go of a large message's chunk, so that it is freed once consumed
-// and not when the next message comes.
-func (c *call) leaveLargeChunks() {
-	p, cons := &c.producer, &c.consumer
-	if max(cons.head.solo, p.tail.solo) <= p.maxChunk {
-		return
+	seq := c.head.sequence(front)
+	if c.lastHeld != 0 && c.lastHeld.Deref(c.mem).state.Load().isHeldBefore(seq) {
+		return false
 	}
-	if cons.head.solo > p.maxChunk {
-		c.passLargeHead()
+	for at, l := range c.leases {
+		if l.state.Load().isHeldBefore(seq) {
+			c.lastHeld = at
+			return false
+		}
 	}
-	p.forgetTail()
-	cons.forgetHead()
-	if p.guard.Scan() {
-		p.root.departures.NotifyOne()
-	}
-}
-
-// passLargeHead unlinks a large first chunk whose message has been taken. The last chunk
-// cannot be unlinked, so it gives that one a small successor.
-func (c *call) passLargeHead() {
-	p, cons := &c.producer, &c.consumer
-	_, h := cons.seekFront()
-	if h.phase() != sealed || cons.head.solo <= p.maxChunk {
-		return
-	}
-	_, err := p.seekEnd()
-	if err == nil && p.tail.at == cons.head.at {
-		_ = p.appendEmpty(heap.ReserveSize, heap.ReserveSize, offptr.Reserve) // or else the next call tries
-	}
-	p.forgetTail()
-	cons.seekFront()
+	return true
 }

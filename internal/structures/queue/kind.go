@@ -33,8 +33,23 @@ func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (comple
 
 func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
 	v := viewOf(e)
-	counts := object.Counts{Limit: v.recordedLimit(), UnackedBy: map[peer.ID]int{}}
-	counts.Len, counts.Unacked = v.count(reader)
+	return v.report(v.count(reader))
+}
+
+func (kind) Estimate(e object.Entry, reader *offptr.Guard) object.Counts {
+	v := viewOf(e)
+	return v.report(v.estimate(reader))
+}
+
+func (v *view) report(s sample) object.Counts {
+	counts := object.Counts{
+		Len: s.length, Unacked: s.unacked, Limit: v.recordedLimit(),
+		Added: int64(s.end), SendClosed: s.isClosed,
+	}
+	if s.unacked == object.Unknown {
+		return counts
+	}
+	counts.UnackedBy = map[peer.ID]int{}
 	for _, l := range v.leases {
 		if l.state.Load().phase() == held {
 			counts.UnackedBy[l.owner.Load()]++
@@ -43,13 +58,11 @@ func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
 	return counts
 }
 
-func (k kind) Estimate(e object.Entry, reader *offptr.Guard) object.Counts { return k.Count(e, reader) }
-
 func (kind) Mover(object.Entry) object.Mover { return nil }
 
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
 	v := viewOf(e)
-	left, _ := v.count(reader) // or a producer who is quicker than we are would keep us for ever
+	left := v.count(reader).length // or a producer who is quicker than we are would keep us for ever
 	if left == 0 {
 		return
 	}

@@ -36,8 +36,9 @@ type lease struct {
 	state    shm.Word[leaseState]
 	chunk    offptr.Link[chunk] // with place, where the message lies
 	place    shm.Word[cursor]
-	attempts shm.Counter // how often the message has been delivered
-	_        [3]uint64
+	attempts shm.Counter         // how often the message has been delivered
+	_        [2]uint64           // unused; no release writes them once the table is linked
+	slot     shm.Word[ringEntry] // no part of this lease: anyone writes it, as ring.go says
 }
 
 const (
@@ -63,6 +64,10 @@ func stateOf(p leasePhase, s sequence) leaseState { return leaseState(s<<2) | le
 func (s leaseState) phase() leasePhase  { return leasePhase(s & 3) }
 func (s leaseState) sequence() sequence { return sequence(s >> 2) }
 
+func (s leaseState) isHeldBefore(front sequence) bool {
+	return s.phase() == held && s.sequence() < front
+}
+
 // claimOnLease moves the head cursor past one message, in the name of a spare lease.
 func (c *consumer) claimOnLease(from, to cursor) bool {
 	last := len(c.spares) - 1
@@ -75,6 +80,9 @@ func (c *consumer) claimOnLease(from, to cursor) bool {
 	if !c.head.headCursor.CompareAndSwap(from, to.withLease(at)) {
 		l.state.StoreRelease(0)
 		return false
+	}
+	if c.isWatched() {
+		c.noteChange(at)
 	}
 	l.state.StoreRelease(stateOf(held, seq))
 	c.spares = c.spares[:last]
@@ -89,9 +97,13 @@ func (v *view) confirm(o *openChunk, c cursor) {
 	}
 	state := &c.lease().Deref(v.mem).state
 	won := o.sequence(c) - 1
-	if state.Load() == stateOf(pending, won) {
-		state.CompareAndSwap(stateOf(pending, won), stateOf(held, won))
+	if state.Load() != stateOf(pending, won) {
+		return
 	}
+	if v.isWatched() {
+		v.noteChange(c.lease())
+	}
+	state.CompareAndSwap(stateOf(pending, won), stateOf(held, won))
 }
 
 // leasedMessage returns a lease's message, in place.
@@ -112,13 +124,19 @@ func (v *view) giveUp(l *lease) (isReturned bool) {
 	}
 	l.state.StoreRelease(0)
 	l.owner.Store(0)
+	if v.grant(leaseWanted) {
+		v.root.arrivals.NotifyOne()
+	}
 	return false
 }
 
-func (v *view) announceReturns() {
-	shm.RaceRelease(v.at.Offset())
-	v.root.returns.Add(1)
-	v.root.arrivals.NotifyOne()
+// grant clears a request, and reports whether it had been made.
+func (v *view) grant(r requests) bool {
+	if v.root.requests.Load()&r == 0 {
+		return false
+	}
+	v.root.requests.ClearBits(r)
+	return true
 }
 
 // recoverLeases takes back the leases of the dead.
@@ -134,6 +152,6 @@ func (q *Queue) recoverLeases() {
 		}
 	}
 	if anyReturned {
-		q.announceReturns()
+		q.announceReturn(severalLeases)
 	}
 }

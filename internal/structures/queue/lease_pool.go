@@ -3,10 +3,13 @@ package queue
 // How a handle and its consumers come by leases, and give them up.
 
 import (
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
 
+	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/segment/peer"
 	"github.com/casement/casement/internal/shm"
@@ -21,11 +24,9 @@ type ownedLeases struct {
 
 // leasePool is the leases that a consumer has at hand.
 type leasePool struct {
-	spares   []offptr.Ptr[lease] // free, and ours
-	searched int                 // how many leases the search for a spare has passed
-
-	returnedLeases []leaseSnapshot // those to try, oldest first
-	returnsListed  uint64          // the root's count of returns at which they were listed
+	spares     []offptr.Ptr[lease] // free, and ours
+	searched   int                 // how many leases the search for a spare has passed
+	foundInLap int                 // and how many of those it has taken
 }
 
 // maxSpares is how many free leases a consumer keeps while it is busy.
@@ -51,7 +52,7 @@ func (q *Queue) disown(at offptr.Ptr[lease]) {
 	delete(q.owned.set, at)
 	q.owned.mu.Unlock()
 	if q.giveUp(at.Deref(q.mem)) {
-		q.announceReturns()
+		q.announceReturn(at)
 	}
 }
 
@@ -62,7 +63,7 @@ func (q *Queue) disownAll() {
 		anyReturned = q.giveUp(at.Deref(q.mem)) || anyReturned
 	}
 	if anyReturned {
-		q.announceReturns()
+		q.announceReturn(severalLeases)
 	}
 }
 
@@ -73,55 +74,77 @@ func (c *consumer) disownSpares() {
 	c.spares = c.spares[:0]
 }
 
-// refill gives the consumer a spare lease. A whole search in vain doubles the number of leases.
-func (c *consumer) refill() error {
-	var noRoom error
-	for {
-		if found, _ := c.searchOn(); found {
+// errNoLease tells a receiver to wait: every lease is in use, and there is no memory for more.
+var errNoLease = fmt.Errorf("%w for another lease", fault.ErrNoSpace)
+
+// refill gives the consumer a spare lease. A whole search in vain adds a table.
+//
+// If that fails, a caller that waits sets leaseWanted, and then searches once more. Whoever
+// frees a lease reads the flag afterwards, so one of the two sees the other. A lease that
+// was kept as a spare just before is freed at its owner's next tick. That tick also makes
+// good a death between clearing the flag and waking the receiver, whose sleep ends with it.
+func (c *consumer) refill(mode Mode) error {
+	if c.searchOn() {
+		return nil
+	}
+	c.growIfCrowded()
+	for !c.searchOn() { // from the start
+		have := c.leaseIndex().total
+		err := c.addTable(have, tableEffort(have, mode))
+		c.foundInLap = 0
+		if err == nil {
+			continue
+		}
+		if mode&Wait != 0 && have > 0 && errors.Is(err, fault.ErrNoSpace) {
+			c.root.requests.SetBits(leaseWanted)
+			err = errNoLease
+		}
+		if c.searchOn() { // even a failure makes idle consumers give up their spares
 			return nil
 		}
-		found, total := c.searchOn() // from the start, this time
-		if found {
-			return nil
-		}
-		if noRoom != nil {
-			return noRoom
-		}
-		noRoom = c.addTable(total) // even a failure makes idle consumers give up their spares
+		return err
+	}
+	return nil
+}
+
+// tableEffort says how hard to try for a table, when the queue has this many leases.
+func tableEffort(have int, mode Mode) offptr.Effort {
+	const fromReserve = 96*shm.Normal + 3*shm.Tiny // draining a full segment may take some of the reserve, but not all
+	switch {
+	case have < fromReserve:
+		return offptr.Reserve
+	case mode&again != 0: // a crowd of waiters must not each reclaim at every look
+		return offptr.Try
+	}
+	return offptr.Reclaim
+}
+
+// growIfCrowded follows a lap of the search. If that found few of many leases free, each
+// spare has cost a long search, so it adds a table if there is memory.
+func (c *consumer) growIfCrowded() {
+	const leastFree = 8 // one in this many
+	have, found := c.leaseIndex().total, c.foundInLap
+	c.foundInLap = 0
+	if have > fewLeases && found > 0 && found < have/leastFree {
+		_ = c.addTable(have, offptr.Try)
 	}
 }
 
 // searchOn looks for a free lease, from where the last search ended to the last table's end.
-func (c *consumer) searchOn() (found bool, passed int) {
+func (c *consumer) searchOn() (found bool) {
+	passed := 0
 	for at, t := range c.tables {
 		n := len(c.leasesOf(at, t))
 		for i := max(c.searched-passed, 0); i < n; i++ {
 			if c.own(leaseIn(at, i), 0) {
 				c.spares = append(c.spares, leaseIn(at, i))
 				c.searched = passed + i + 1
-				return true, c.searched
+				c.foundInLap++
+				return true
 			}
 		}
 		passed += n
 	}
 	c.searched = 0
-	return false, passed
-}
-
-// takeReturned takes the oldest returned lease, if there is one. returns is the
-// root's count, read just now.
-func (c *consumer) takeReturned(returns uint64) offptr.Ptr[lease] {
-	if returns != c.returnsListed {
-		c.returnsListed = returns
-		c.returnedLeases = c.heldOldestFirst(func(l *lease) bool { return l.owner.Load() == returned })
-	}
-	for len(c.returnedLeases) > 0 {
-		at := c.returnedLeases[0].at
-		c.returnedLeases = c.returnedLeases[1:]
-		if c.own(at, returned) {
-			return at
-		}
-	}
-	c.returnsSeen = returns
-	return 0
+	return false
 }

@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/segment/heap"
@@ -18,8 +19,12 @@ type leaseTable struct {
 	count shm.Counter
 }
 
-// maxTable is about the most leases in one table.
-const maxTable = 1 << 16
+const (
+	// maxTable is about the most leases in one table.
+	maxTable = 1 << 16
+	// fewLeases is how many can be read in less time than it takes to avoid reading them.
+	fewLeases = 256*shm.Normal + 2*shm.Tiny
+)
 
 func (v *view) tables(yield func(offptr.Ptr[leaseTable], *leaseTable) bool) {
 	var cycle shm.CycleCheck
@@ -52,15 +57,71 @@ func (v *view) leases(yield func(offptr.Ptr[lease], *lease) bool) {
 	}
 }
 
-// addTable doubles the number of leases, of which the queue has this many.
-func (c *consumer) addTable(have int) error {
-	const fromReserve = 96 // draining a full segment may take some of the reserve, but not all
-	effort := offptr.Reclaim
-	if have < fromReserve {
-		effort = offptr.Reserve
+// leaseIndex numbers a queue's leases. It does not change once it is made.
+type leaseIndex struct {
+	newest  offptr.Ptr[leaseTable] // the root's link when it was made
+	largest offptr.Ptr[leaseTable]
+	spans   []leaseSpan // one for each table, by offset
+	total   int
+}
+
+// leaseSpan is one table's leases.
+type leaseSpan struct {
+	first         offptr.Ptr[lease]
+	count, number int // number is that of the first
+}
+
+// leaseIndex returns an index that has every table.
+func (q *Queue) leaseIndex() *leaseIndex {
+	if x := q.index.Load(); x != nil && x.newest == q.root.leases.Load() {
+		return x
 	}
-	wanted := heap.RoundUp(leaseSize * shm.Size(1+min(have, maxTable)))
-	at, size, err := allocUpTo[leaseTable](c.guard, wanted, heap.ReserveSize, effort)
+	x, most := new(leaseIndex), 0
+	for at, t := range q.tables {
+		n := len(q.leasesOf(at, t))
+		x.newest = cmp.Or(x.newest, at)
+		if n >= most { // the oldest among equals, so that the choice seldom changes
+			x.largest, most = at, n
+		}
+		x.spans = append(x.spans, leaseSpan{leaseIn(at, 0), n, x.total})
+		x.total += n
+	}
+	slices.SortFunc(x.spans, func(a, b leaseSpan) int { return cmp.Compare(a.first, b.first) })
+	q.index.Store(x)
+	return x
+}
+
+// number returns a lease's number, or false if there is no lease at that place.
+func (x *leaseIndex) number(at offptr.Ptr[lease]) (int, bool) {
+	after := sort.Search(len(x.spans), func(i int) bool { return x.spans[i].first > at })
+	if after == 0 {
+		return 0, false
+	}
+	s := x.spans[after-1]
+	i := int((at - s.first) / leaseSize)
+	return s.number + i, i < s.count
+}
+
+// tableSize returns the size of the table to add to this many leases. The first tables come
+// in only two sizes, since each size takes a page of the low zone. Later ones double the number.
+func tableSize(have int) shm.Size {
+	const (
+		inSmallTables = 12*shm.Normal + 3*shm.Tiny
+		mediumTable   = 4032*shm.Normal + 448*shm.Tiny
+		inOnePage     = heap.PageSize/leaseSize - 2
+	)
+	switch {
+	case have < inSmallTables:
+		return heap.ReserveSize
+	case have < inOnePage:
+		return mediumTable
+	}
+	return heap.RoundUp(leaseSize * shm.Size(1+min(have, maxTable)))
+}
+
+// addTable adds to the leases, of which the queue has this many.
+func (c *consumer) addTable(have int, effort offptr.Effort) error {
+	at, size, err := allocUpTo[leaseTable](c.guard, heap.PreferLow, tableSize(have), heap.ReserveSize, effort)
 	if err != nil {
 		return err
 	}
@@ -80,7 +141,7 @@ func (c *consumer) addTable(have int) error {
 // heldBefore counts the unacknowledged messages that come before front.
 func (v *view) heldBefore(front sequence) (n int) {
 	for _, l := range v.leases {
-		if state := l.state.Load(); state.phase() == held && state.sequence() < front {
+		if l.state.Load().isHeldBefore(front) {
 			n++
 		}
 	}

@@ -3,7 +3,7 @@ package queue
 // The limit needs no shared counter. The queue's length is the difference between the
 // sequence numbers at its two ends, plus the unacknowledged deliveries. Room only grows
 // at the consumers' end, so a producer works out a budget, and looks at that end again
-// only when the budget is spent.
+// only when the budget is spent. If that is often and the leases are many, see census.go.
 
 import (
 	"math"
@@ -19,12 +19,6 @@ type budget struct {
 
 	holes      []hole
 	holesEpoch uint64 // the sum of deaths and aborts at which holes was made
-}
-
-// hole is a record that takes up sequence numbers and may never be delivered.
-type hole struct {
-	first sequence
-	count int
 }
 
 // admit returns how many of the wanted messages the limit admits, or fault.ErrFull for none.
@@ -46,11 +40,8 @@ func (p *producer) credit(wanted int) int {
 }
 
 func (p *producer) renewBudget(tail sequence) {
-	head := &p.consumer.head
-	c, h := p.consumer.seekFront()
-	p.confirm(head, c)
-	front := head.sequence(c)
-	end := front + sequence(p.limit-p.heldBefore(front))
+	front, h, unacked := p.consumer.frontAndUnacked()
+	end := front + sequence(p.limit-unacked)
 	if h.phase() == reserved { // a stopped producer must not hold up the others
 		end += sequence(h.count())
 	}
@@ -62,27 +53,18 @@ func (p *producer) renewBudget(tail sequence) {
 	}
 	p.budget.end = end
 	p.budget.nearlyFull = end < tail+sequence(p.limit/2)
+	p.adjustWatch(int(end - min(tail, end)))
 }
 
 // holesAfter counts the sequence numbers after front that hold no message. It
 // walks the log only after a death or an abort.
-func (p *producer) holesAfter(front sequence) (n sequence) {
+func (p *producer) holesAfter(front sequence) sequence {
 	b := &p.budget
 	if epoch := p.handle.Domain.Peers.Deaths() + p.root.aborts.Load(); epoch != b.holesEpoch {
-		b.holesEpoch, b.holes = epoch, b.holes[:0]
-		p.walk(p.guard, func(o *openChunk, c cursor, h header) bool {
-			if h.phase() == reserved || h.phase() == cancelled {
-				b.holes = append(b.holes, hole{o.sequence(c), h.count()})
-			}
-			return true
-		})
+		b.holesEpoch = epoch
+		b.holes = p.holesBefore(p.guard, math.MaxUint64, math.MaxInt)
 	}
-	for _, h := range b.holes {
-		if h.first > front {
-			n += sequence(h.count)
-		}
-	}
-	return n
+	return sequence(sumHoles(b.holes, front+1))
 }
 
 // pace keeps a producer that has used up a nearly full queue's room from taking the

@@ -14,9 +14,10 @@ type producer struct {
 	guard    *offptr.Guard
 	consumer *consumer // of the same context: it tells where the queue begins
 
-	tail   openChunk
-	end    cursor // where in tail the log ended, when last seen
+	logEnd
 	budget budget
+	// mayUseLowZone lets its next chunk lie anywhere, since the queue was empty and had no room.
+	mayUseLowZone bool
 }
 
 const (

@@ -26,28 +26,35 @@ const (
 	// linger is how long a producer waits for memory when the queue is empty, but a
 	// chunk has yet to be freed.
 	linger = time.Second
+	// shrinkTime is how long the idle queues of other processes take to let go of their
+	// last chunks, which may be all that splits the room for a large message.
+	shrinkTime = 4 * isync.MaxSleep
 )
+
+// slowPush is what a push remembers between its attempts.
+type slowPush struct {
+	*isync.Waiter
+	size       shm.Size // of each message
+	mayWait    bool
+	isSized    bool      // the size has been compared with the file system's
+	emptySince time.Time // zero, unless the last attempt found no memory and an empty queue
+	starvation
+}
 
 // produce is the slow path of every push. It runs push, whose messages have this size, until that
 // succeeds or waiting is of no use. It waits for consumers only if wait is set.
 func (q *Queue) produce(ctx context.Context, wait bool, waiter *isync.Waiter, size shm.Size, push func(*producer) error) error {
-	if largest := q.heap.Largest() - chunkHeaderSize - soloRecordsSize; size > largest {
-		return q.Wrap(fault.TooLarge(uint64(size), uint64(largest)))
+	if err := requireFit(size, q.heap.Largest()); err != nil {
+		return q.Wrap(err)
 	}
 	waiter.Queue = q.departures
 	defer waiter.Done()
-	var emptySince time.Time
+	s := slowPush{Waiter: waiter, size: size, mayWait: wait}
+	defer q.withdrawNotice(&s.starvation)
 	for {
 		next := waitForRoom // stands if there is no memory for a per-call context
-		err := q.do(func(c *call) error {
-			p := &c.producer
-			if wait && !waiter.Begun() {
-				p.pace()
-			}
-			waiter.Arm()
-			err := push(p)
-			p.passOnWakeUp(waiter, err)
-			next = p.judge(err, waiter, &emptySince)
+		err := q.do(func(c *call) (err error) {
+			next, err = c.attemptPush(&s, push)
 			return err
 		})
 		if next == tryAgain {
@@ -62,6 +69,39 @@ func (q *Queue) produce(ctx context.Context, wait bool, waiter *isync.Waiter, si
 	}
 }
 
+// requireFit returns an error unless a block of this size can hold the message.
+func requireFit(message, block shm.Size) error {
+	if largest := block - min(block, chunkHeaderSize+soloRecordsSize); message > largest {
+		return fault.TooLarge(uint64(message), uint64(largest))
+	}
+	return nil
+}
+
+func (c *call) attemptPush(s *slowPush, push func(*producer) error) (verdict, error) {
+	p := &c.producer
+	if s.mayWait && !s.Begun() {
+		p.pace()
+	}
+	s.Arm()
+	p.mayUseLowZone = !s.emptySince.IsZero()
+	err := push(p)
+	p.passOnWakeUp(s.Waiter, err)
+	isFull := errors.Is(err, fault.ErrFull)
+	if !isFull && (!errors.Is(err, fault.ErrNoSpace) || errors.Is(err, fault.ErrNeverFits)) {
+		return finish, err
+	}
+	if !s.isSized && s.size > p.maxInline {
+		s.isSized = true
+		if err := requireFit(s.size, p.heap.Capacity()); err != nil {
+			return finish, err
+		}
+	}
+	if isFull {
+		return waitForRoom, err
+	}
+	return c.judgeShortage(s), err
+}
+
 // passOnWakeUp wakes the next producer, if this one may have been woken and leaves
 // it something to do.
 func (p *producer) passOnWakeUp(waiter *isync.Waiter, outcome error) {
@@ -73,32 +113,42 @@ func (p *producer) passOnWakeUp(waiter *isync.Waiter, outcome error) {
 	}
 }
 
-func (p *producer) judge(outcome error, waiter *isync.Waiter, emptySince *time.Time) verdict {
-	switch {
-	case errors.Is(outcome, fault.ErrFull):
-		return waitForRoom
-	case !errors.Is(outcome, fault.ErrNoSpace) || errors.Is(outcome, fault.ErrNeverFits):
-		return finish
-	}
-	waiter.SkipSpin()
-	if p.width < 0 {
-		waiter.Requeue() // another's shorter message may fit
-	}
-	return p.judgeShortage(emptySince)
-}
-
 // judgeShortage decides whether consumers can be expected to free memory.
-func (p *producer) judgeShortage(emptySince *time.Time) verdict {
-	front, h := p.consumer.seekFront()
+func (c *call) judgeShortage(s *slowPush) verdict {
+	p, cons := &c.producer, &c.consumer
+	p.root.requests.SetBits(memoryWanted)
+	s.SkipSpin()
 	switch {
-	case h.phase() == published || !p.consumer.allSettled(front):
-		*emptySince = time.Time{}
+	case p.width >= 0:
+	case s.size > p.maxInline:
+		s.OwnCondition = true // in a long line, its notice would lapse between its looks
+	default:
+		s.Requeue() // another's shorter message may fit
+	}
+	front, h := cons.seekFront()
+	if h.phase() == published || !cons.allSettled(front) {
+		s.emptySince = time.Time{}
+		if s.mayWait && p.width < 0 {
+			p.postIfStarving(&s.starvation, s.size, front)
+		}
 		return waitForRoom
-	case emptySince.IsZero(): // room may have come since the attempt, so only a second one is final
-		*emptySince = time.Now()
+	}
+	c.shrink()
+	if s.emptySince.IsZero() { // room may have come since the attempt, so only a second one is final
+		s.emptySince = time.Now()
 		return tryAgain
-	case !shm.Simulated && p.handle.Domain.HasRetired() && time.Since(*emptySince) <= linger:
+	}
+	if p.mayGetRoom(s.size, time.Since(s.emptySince)) {
 		return waitForRoom
 	}
 	return finish
+}
+
+// mayGetRoom reports whether maintenance may yet make room for a message, when the queue
+// has been empty for this long.
+func (p *producer) mayGetRoom(message shm.Size, empty time.Duration) bool {
+	if shm.Simulated || empty > linger {
+		return false
+	}
+	return message > p.maxChunk && empty <= shrinkTime || p.handle.Domain.HasRetired()
 }

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"math"
 	"math/bits"
+	"sync/atomic"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/layout"
@@ -25,12 +26,16 @@ type Queue struct {
 
 	arrivals, departures *isync.WaitQueue
 	owned                ownedLeases
+	index                atomic.Pointer[leaseIndex] // the latest that was made
+	census               census
+	entry                object.Entry
 }
 
 // call is the queue's part of a per-call context.
 type call struct {
 	producer producer
 	consumer consumer
+	emptyAt  sequence // the front of the log when maintenance last found it empty
 }
 
 // lentCall is a per-call context that the caller has, and must release.
@@ -40,7 +45,7 @@ type lentCall = isync.Call[object.Call[call]]
 type Options struct{ Limit int }
 
 const (
-	minChunk = 512
+	minChunk = 512*shm.Normal + 320*shm.Tiny // tiny chunks hold three words, and then seven
 	// A chunk costs about a microsecond to allocate and free, and an idle context
 	// may protect two, so they are large only in a large segment.
 	largestChunk     = 128 << 10
@@ -53,7 +58,7 @@ func (q *Queue) findOrMake(a *object.Attachment, name string, types []*layout.Ty
 		return a.Wrap(Kind, name, fmt.Errorf("%w: limit %d is negative", fs.ErrInvalid, o.Limit))
 	}
 	share := uint64(a.Segment.Mem.Size() / chunksPerSegment)
-	q.maxChunk = shm.Tuned(min(largestChunk, shm.Size(1)<<(bits.Len64(share)-1)), chunkHeaderSize+2*shm.CacheLine)
+	q.maxChunk = shm.Tuned(min(largestChunk, shm.Size(1)<<(bits.Len64(share)-1)), minChunk+shm.CacheLine)
 	q.maxInline = shm.Tuned(q.maxChunk/4, 32)
 	spec := object.Spec{
 		Name: name, Kind: Kind, Types: types, BodySize: shm.SizeOf[root](),
@@ -79,7 +84,7 @@ func firstChunkOf(r offptr.Ptr[root]) offptr.Ptr[chunk] { return offptr.Ptr[chun
 
 func (q *Queue) bind(e object.Entry) object.Hooks[call] {
 	const unlimited = math.MaxInt64 / 2
-	q.view = viewOf(e)
+	q.entry, q.view = e, viewOf(e)
 	q.arrivals = q.handle.NewWaitQueue(&q.root.arrivals)
 	q.departures = q.handle.NewWaitQueue(&q.root.departures)
 	q.limit = min(q.recordedLimit(), unlimited)
@@ -89,7 +94,8 @@ func (q *Queue) bind(e object.Entry) object.Hooks[call] {
 	return object.Hooks[call]{
 		Hooks:    offptr.Hooks{Linked: q.linked, Pinned: q.pinnedChunks},
 		InitCall: q.initCall,
-		Idle:     func(c *object.Call[call]) { c.Local.letGo() },
+		Idle:     func(c *object.Call[call]) { c.Local.idle() },
+		Shrink:   func(c *object.Call[call]) { c.Local.tryShrink() },
 		Recover:  q.recoverLeases,
 		Close:    q.disownAll,
 	}
@@ -100,8 +106,9 @@ func (q *Queue) initCall(c *object.Call[call]) {
 	c.Local.producer = producer{Queue: q, guard: c.Guard, consumer: &c.Local.consumer}
 }
 
-// letGo gives up what an idle context holds.
-func (c *call) letGo() {
+// idle gives up what an idle context holds.
+func (c *call) idle() {
+	c.shrinkIfQuiet()
 	c.producer.forgetTail()
 	c.consumer.forgetHead()
 	c.consumer.disownSpares()
@@ -150,11 +157,17 @@ func (q *Queue) Wrap(err error) error { return q.handle.Wrap(err) }
 // Len returns the number of messages, unacknowledged ones included.
 func (q *Queue) Len() (n int, err error) {
 	err = q.do(func(c *call) error {
-		n, _ = q.count(c.consumer.guard)
+		n = q.count(c.consumer.guard).length
 		return nil
 	})
 	return n, q.Wrap(err)
 }
 
 // Close closes this handle, and gives back its deliveries.
-func (q *Queue) Close() error { return q.handle.Close() }
+func (q *Queue) Close() error {
+	if lent := q.handle.Calls.TryAcquire(); lent != nil { // nobody may be left to do it later
+		lent.State.Local.tryShrink()
+		lent.Release()
+	}
+	return q.handle.Close()
+}

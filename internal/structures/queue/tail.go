@@ -12,39 +12,47 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// seekEnd moves p.end to the end of the log, and reports whether the header there is
-// vacant rather than a seal. It fails if the log is closed.
-func (p *producer) seekEnd() (isOpen bool, err error) {
-	if p.tail.at == 0 {
-		p.followTail()
+// logEnd is where the log ended, when last seen.
+type logEnd struct {
+	tail openChunk
+	end  cursor // in tail
+}
+
+// seek moves e to the end of the log, and reports whether the header there is vacant rather
+// than a seal. It fails if the log is closed. The chunk is protected in a slot of g.
+func (e *logEnd) seek(v *view, g *offptr.Guard, slot int) (isOpen bool, err error) {
+	if e.tail.at == 0 {
+		e.followTail(v, g, slot)
 	}
 	for {
-		switch h := p.tail.header(p.end.position()).Load(); h {
+		switch h := e.tail.header(e.end.position()).Load(); h {
 		case vacantHeader:
 			return true, nil
 		case sealHeader:
-			next := p.tail.next.Load()
+			next := e.tail.next.Load()
 			if next == closed {
 				return false, fault.ErrSendClosed
 			}
 			if next == noSuccessor {
 				return false, nil
 			}
-			p.root.tail.CompareAndSwap(p.tail.at, next.chunk())
-			p.followTail()
+			v.root.tail.CompareAndSwap(e.tail.at, next.chunk())
+			e.followTail(v, g, slot)
 		default:
-			p.end = p.end.pastRecord(h)
-			if hint := p.tail.tailHint.Load(); hint.position() > p.end.position() {
-				p.end = hint
+			e.end = e.end.pastRecord(h)
+			if hint := e.tail.tailHint.Load(); hint.position() > e.end.position() {
+				e.end = hint
 			}
 		}
 	}
 }
 
-func (p *producer) followTail() {
-	p.follow(&p.tail, p.guard, tailSlot, &p.root.tail)
-	p.end = p.tail.tailHint.Load()
+func (e *logEnd) followTail(v *view, g *offptr.Guard, slot int) {
+	v.follow(&e.tail, g, slot, &v.root.tail)
+	e.end = e.tail.tailHint.Load()
 }
+
+func (p *producer) seekEnd() (isOpen bool, err error) { return p.seek(&p.view, p.guard, tailSlot) }
 
 func (p *producer) forgetTail() {
 	p.tail, p.end = openChunk{}, 0
@@ -80,7 +88,8 @@ func (p *producer) initChunk(at offptr.Ptr[chunk], recordsSize shm.Size) {
 
 // pushSolo links a chunk that already holds one message, unless fill returns false.
 func (p *producer) pushSolo(size shm.Size, fill func(room []byte) bool) error {
-	at, err := offptr.Alloc[chunk](p.guard, shm.Align(chunkHeaderSize+soloRecordsSize+size, shm.CacheLine), offptr.Reclaim)
+	whole := shm.Align(chunkHeaderSize+soloRecordsSize+size, shm.CacheLine)
+	at, _, err := p.allocChunk(size, whole, whole)
 	if err != nil {
 		return err
 	}
@@ -110,25 +119,27 @@ func (p *producer) pushSolo(size shm.Size, fill func(room []byte) bool) error {
 // the size of the last, up to maxChunk, so that a quiet queue takes little memory.
 func (p *producer) extend(message shm.Size) error {
 	const growth, messagesPerChunk = 4, 4
-	last := p.tail.records.Size() + 2*chunkHeaderSize
-	needed := messagesPerChunk*message + 2*chunkHeaderSize
+	const overhead = chunkHeaderSize + shm.CacheLine // the heap's own header takes a line of a run
+	last := overhead + p.tail.records.Size()
+	needed := overhead + messagesPerChunk*(shm.WordSize+message)
 	size := shm.Size(minChunk)
 	for size < p.maxChunk && (size <= last || size < needed) {
 		size *= growth
 	}
-	size = min(size, p.maxChunk) - shm.CacheLine // the heap's own header takes the rest of the page
+	size = min(size, p.maxChunk) - shm.CacheLine
 	least := shm.Align(chunkHeaderSize+2*shm.WordSize+message, shm.CacheLine)
-	return p.appendEmpty(size, least, offptr.Reclaim)
-}
-
-// appendEmpty appends an empty chunk, unless another producer appends one first.
-func (p *producer) appendEmpty(size, least shm.Size, effort offptr.Effort) error {
-	lastSerial := p.tail.serial.Load()
-	at, size, allocErr := allocUpTo[chunk](p.guard, size, least, effort)
-	if allocErr == nil {
+	at, size, err := p.allocChunk(message, size, least)
+	if err == nil {
 		defer p.guard.Discard()
 		p.initChunk(at, size-chunkHeaderSize)
 	}
+	return p.appendEmpty(at, err)
+}
+
+// appendEmpty appends the guard's new chunk to p.tail, or returns the error of allocating
+// it, unless another producer appends one first.
+func (p *producer) appendEmpty(at offptr.Ptr[chunk], allocErr error) error {
+	lastSerial := p.tail.serial.Load()
 	for {
 		isOpen, err := p.seekEnd()
 		if err != nil || p.tail.serial.Load() != lastSerial {
@@ -140,16 +151,29 @@ func (p *producer) appendEmpty(size, least shm.Size, effort offptr.Effort) error
 	}
 }
 
+// allocChunk allocates a chunk for a message. It leaves the low zone to the leases and guards
+// that draining the queue needs, unless there is nothing to drain.
+func (p *producer) allocChunk(message, size, least shm.Size) (offptr.Ptr[chunk], shm.Size, error) {
+	if p.mustGiveWay(message) {
+		return 0, 0, errGivingWay
+	}
+	if p.mayUseLowZone {
+		p.mayUseLowZone = false
+		return allocUpTo[chunk](p.guard, heap.PreferHigh, least, least, offptr.Reclaim)
+	}
+	return allocUpTo[chunk](p.guard, heap.OnlyHigh, size, least, offptr.Reclaim)
+}
+
 // allocUpTo allocates a block of about size bytes, or when memory is short a smaller one
 // of at least least, and returns it with its true size.
-func allocUpTo[T any](g *offptr.Guard, size, least shm.Size, effort offptr.Effort) (offptr.Ptr[T], shm.Size, error) {
+func allocUpTo[T any](g *offptr.Guard, zone heap.Zone, size, least shm.Size, effort offptr.Effort) (offptr.Ptr[T], shm.Size, error) {
 	for ; size > least; size = size / 2 &^ (shm.CacheLine - 1) {
-		at, err := offptr.Alloc[T](g, size, offptr.Try)
+		at, err := offptr.AllocIn[T](g, zone, size, offptr.Try)
 		if !errors.Is(err, fault.ErrNoSpace) {
 			return at, heap.RoundUp(size), err
 		}
 	}
-	at, err := offptr.Alloc[T](g, least, effort)
+	at, err := offptr.AllocIn[T](g, zone, least, effort)
 	return at, heap.RoundUp(least), err
 }
 
@@ -164,6 +188,7 @@ func (q *Queue) CloseSend() error {
 }
 
 func (p *producer) closeLog() {
+	p.appendResting(offptr.Try) // the last chunk stays for good
 	p.root.closing.Store(1)
 	shm.RaceRelease(p.at.Offset())
 	for {

@@ -20,6 +20,9 @@ type consumer struct {
 	// returnsSeen is the root's count of returns at which it found no returned lease.
 	returnsSeen uint64
 	leasePool
+	returnList
+	unscanned shm.Size          // the bytes of the chunks that it has let go of since it last scanned
+	lastHeld  offptr.Ptr[lease] // where allSettled last found a delivery
 
 	slow       slowTake
 	unreported error // damage that Done has met
@@ -33,6 +36,7 @@ type Mode uint8
 const (
 	Wait  Mode = 1 << iota // for a message, if there is none
 	Lease                  // keep the message in the queue until it is acknowledged
+	again                  // the caller has waited already
 )
 
 // WaitIf returns Wait if wait is set.

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"io"
 
 	"github.com/casement/casement/internal/fault"
@@ -23,8 +24,13 @@ func (q *Queue) takeSlow(ctx context.Context, mode Mode, most int) (Taken, error
 	defer waiter.Done()
 	for {
 		taken, err := q.attemptTake(&waiter, mode, most)
-		if !isEmpty(err) || mode&Wait == 0 {
+		if !isWorthWaiting(err) || mode&Wait == 0 {
 			return taken, q.Wrap(err)
+		}
+		if errors.Is(err, errNoLease) {
+			mode |= again
+			waiter.SkipSpin()
+			waiter.Requeue() // a Pop needs no lease
 		}
 		if err := waiter.Pause(ctx, 1); err != nil {
 			return Taken{}, q.Wrap(err)
@@ -32,7 +38,9 @@ func (q *Queue) takeSlow(ctx context.Context, mode Mode, most int) (Taken, error
 	}
 }
 
-func isEmpty(err error) bool { return err == fault.ErrEmpty } //nolint:errorlint // it comes bare
+func isWorthWaiting(err error) bool {
+	return err == fault.ErrEmpty || err == errNoLease //nolint:errorlint // they come bare
+}
 
 // attemptTake keeps its per-call context, in the result, only if it succeeds.
 func (q *Queue) attemptTake(waiter *isync.Waiter, mode Mode, most int) (Taken, error) {
@@ -55,7 +63,7 @@ func (q *Queue) attemptTake(waiter *isync.Waiter, mode Mode, most int) (Taken, e
 	err = lent.State.Local.try(func() (err error) {
 		waiter.Arm()
 		taken.messages, taken.Count, err = c.take(mode, most)
-		if waiter.AboutToPark() && !isEmpty(err) && c.mayHaveMore() {
+		if waiter.AboutToPark() && !isWorthWaiting(err) && c.mayHaveMore() {
 			c.root.arrivals.NotifyOne() // pass on the wake-up that we may have had
 		}
 		return err
@@ -84,7 +92,7 @@ func (c *consumer) take(mode Mode, most int) (shm.Memory, int, error) {
 			return shm.Memory{}, 0, c.whyNoMessage(from, isClosed)
 		}
 		if mode&Lease != 0 && !hadSpare {
-			if err := c.refill(); err != nil {
+			if err := c.refill(mode); err != nil {
 				return shm.Memory{}, 0, err
 			}
 			continue // the cursor must be read after the lease is ours
@@ -128,6 +136,9 @@ func (c *consumer) redeliver(at offptr.Ptr[lease], mode Mode) shm.Memory {
 		l.attempts.StoreRelease(l.attempts.Load() + 1)
 	} else {
 		l.state.Store(stateOf(spent, l.state.Load().sequence()))
+		if c.isWatched() {
+			c.noteChange(at)
+		}
 	}
 	c.slow.receipt = receipt{
 		lease: at, attempts: int(l.attempts.Load()),

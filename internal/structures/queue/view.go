@@ -82,30 +82,6 @@ func (v *view) walkOn(g *offptr.Guard, o *openChunk, seal cursor) bool {
 	return true
 }
 
-// count returns the number of messages, and how many of those are in a receiver's hands.
-func (v *view) count(g *offptr.Guard) (all, unacked int) {
-	front, begun := sequence(0), false
-	v.walk(g, func(o *openChunk, c cursor, h header) bool {
-		if !begun {
-			front, begun = o.sequence(c), true
-		}
-		if h.phase() == published {
-			all += h.endIndex() - c.index()
-		}
-		return true
-	})
-	for _, l := range v.leases {
-		if state := l.state.Load(); state.phase() != held || state.sequence() >= front {
-			continue
-		}
-		all++
-		if l.owner.Load() != returned {
-			unacked++
-		}
-	}
-	return all, unacked
-}
-
 // each calls visit for each message, consuming nothing, until it returns false.
 // Those that have been delivered before come first, with their count of attempts.
 func (v *view) each(g *offptr.Guard, visit func(message []byte, attempts int) bool) {
@@ -127,14 +103,20 @@ func (v *view) each(g *offptr.Guard, visit func(message []byte, attempts int) bo
 }
 
 // copyLeased copies the message of another's lease. Only the lease pins its chunk, so what
-// was read, damage included, counts only if the lease has not changed since.
+// was read, damage and faults included, counts only if the lease has not changed since.
 func (v *view) copyLeased(seen leaseSnapshot) (message []byte, attempts int, stillHeld bool) {
 	l := seen.at.Deref(v.mem)
-	damage := fault.Try(func() { message = append(message, v.leasedMessage(l).All()...) })
+	var damage error
+	completed := shm.Speculate(func() {
+		damage = fault.Try(func() { message = append(message, v.leasedMessage(l).All()...) })
+	})
 	attempts = int(l.attempts.Load())
 	shm.Fence()
 	if l.state.Load() != seen.state {
 		return nil, 0, false
+	}
+	if !completed {
+		fault.Corrupt("the message of the delivery at %#x has no storage", seen.at)
 	}
 	if damage != nil {
 		panic(damage)

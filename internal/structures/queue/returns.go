@@ -1,0 +1,88 @@
+package queue
+
+// How consumers learn of the deliveries that have been given back.
+//
+// Invariant: a consumer's list has each lease that is still returned, of those whose return
+// was counted up to returnsListed. It may have others, since the CAS that takes one decides.
+// lease.go says who counts the return of one that has died before it could.
+
+import (
+	"container/heap"
+
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/shm"
+)
+
+// returnList is the returned leases that a consumer knows of.
+type returnList struct {
+	candidates    oldestFirst
+	returnsListed uint64 // the root's count of returns at which they were listed
+	hinted        []offptr.Ptr[lease]
+}
+
+// oldestFirst is a binary heap.
+type oldestFirst []leaseSnapshot
+
+func (h *oldestFirst) Len() int           { return len(*h) }
+func (h *oldestFirst) Less(i, j int) bool { return (*h)[i].state < (*h)[j].state }
+func (h *oldestFirst) Swap(i, j int)      { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
+func (h *oldestFirst) Push(l any)         { *h = append(*h, l.(leaseSnapshot)) }
+
+// Pop returns nothing: callers read the first element beforehand.
+func (h *oldestFirst) Pop() any {
+	*h = (*h)[:len(*h)-1]
+	return nil
+}
+
+// severalLeases, in place of a returned lease, makes consumers scan.
+const severalLeases offptr.Ptr[lease] = 0
+
+// announceReturn follows the giving back of a lease.
+func (v *view) announceReturn(at offptr.Ptr[lease]) {
+	shm.RaceRelease(v.at.Offset())
+	count := v.root.returns.Add(1)
+	v.writeRing(returnsRing, count, at)
+	v.root.arrivals.NotifyOne()
+}
+
+// takeReturned takes the oldest returned lease, if there is one. returns is the
+// root's count, read just now.
+func (c *consumer) takeReturned(returns uint64) offptr.Ptr[lease] {
+	if returns != c.returnsListed {
+		c.listReturns(returns)
+	}
+	for len(c.candidates) > 0 {
+		oldest := c.candidates[0]
+		heap.Pop(&c.candidates)
+		if oldest.at.Deref(c.mem).state.Load() != oldest.state {
+			continue // if it has come back with another message, that has a place of its own
+		}
+		if c.own(oldest.at, returned) {
+			return oldest.at
+		}
+	}
+	c.returnsSeen = returns
+	return 0
+}
+
+func (c *consumer) listReturns(returns uint64) {
+	x := c.leaseIndex()
+	hinted, isComplete := c.readRing(returnsRing, c.returnsListed, returns, x, c.hinted[:0])
+	c.hinted = hinted
+	if isComplete && len(c.candidates) <= 2*x.total { // or else most are stale
+		for _, at := range hinted {
+			c.listIfReturned(at)
+		}
+	} else {
+		c.placeRings(x)
+		c.candidates = c.heldOldestFirst(func(l *lease) bool { return l.owner.Load() == returned })
+	}
+	c.returnsListed = returns
+}
+
+func (c *consumer) listIfReturned(at offptr.Ptr[lease]) {
+	l := at.Deref(c.mem)
+	if state := l.state.Load(); state.phase() == held && l.owner.Load() == returned {
+		heap.Push(&c.candidates, leaseSnapshot{at, state})
+	}
+}

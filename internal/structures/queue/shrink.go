@@ -1,0 +1,124 @@
+package queue
+
+// The last chunk cannot be unlinked, even when all of it has been consumed. It may be large,
+// and wherever it lies it splits the heap. So an empty queue gives it a resting successor,
+// which is small and lies in the low zone, and then unlinks it. That happens
+//
+//   - at once, after a large message;
+//   - when an allocation fails, in this queue or in another object of the process;
+//   - when maintenance finds the queue empty twice running, with no message in between;
+//   - when a handle is closed.
+//
+// Appending and unlinking are a producer's and a consumer's ordinary steps, with the same
+// argument: the contents never change, and a push that comes between goes into either chunk.
+// After a death the next to shrink, or to consume, goes on from wherever it ended.
+
+import (
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
+)
+
+func (v *view) isResting(o *openChunk) bool {
+	return o.at == firstChunkOf(v.at) || o.resting.Load() != 0
+}
+
+// appendResting makes the last chunk a resting one, if there is memory and the log is open.
+func (p *producer) appendResting(effort offptr.Effort) {
+	_, err := p.seekEnd()
+	if err != nil || p.isResting(&p.tail) {
+		return
+	}
+	at, err := offptr.AllocIn[chunk](p.guard, heap.PreferLow, heap.ReserveSize, effort)
+	if err != nil {
+		return
+	}
+	defer p.guard.Discard()
+	p.initChunk(at, heap.ReserveSize-chunkHeaderSize)
+	at.Deref(p.mem).resting.StoreRelease(1)
+	_ = p.appendEmpty(at, nil) // it fails only if the log has been closed
+}
+
+// passLastChunk unlinks the last chunk, if the log has no message.
+func (c *call) passLastChunk(effort offptr.Effort) {
+	p, cons := &c.producer, &c.consumer
+	_, h := cons.seekFront()
+	if h.phase() == published || cons.isResting(&cons.head) {
+		return
+	}
+	p.appendResting(effort)
+	p.forgetTail()
+	cons.seekFront()
+}
+
+// shrink frees the last chunk, if the log has no message and nobody else protects it.
+// It waits for nothing, and runs no maintenance.
+func (c *call) shrink() {
+	c.passLastChunk(offptr.Try)
+	c.producer.forgetTail()
+	c.consumer.forgetHead()
+	if c.consumer.guard.Scan() {
+		c.consumer.root.departures.NotifyOne()
+	}
+}
+
+// tryShrink is shrink for callers that have no use for an error.
+func (c *call) tryShrink() {
+	_ = c.try(func() error {
+		c.shrink()
+		return nil
+	})
+}
+
+// shrinkIfQuiet is maintenance's part. It changes nothing in a queue that is in use.
+func (c *call) shrinkIfQuiet() {
+	_ = c.try(func() error {
+		if c.isQuiet() {
+			c.shrink()
+		}
+		return nil
+	})
+}
+
+// isQuiet reports whether the log has a chunk to give up, and no message has come since the last look.
+func (c *call) isQuiet() bool {
+	cons := &c.consumer
+	head := &cons.head
+	cons.forgetHead()
+	cons.followHead()
+	if cons.isResting(head) && !head.next.Load().isChunk() {
+		return false
+	}
+	front := head.headCursor.Load()
+	if phase := head.header(front.position()).Load().phase(); phase == published || phase == reserved {
+		return false
+	}
+	last := c.emptyAt
+	c.emptyAt = head.sequence(front)
+	return c.emptyAt == last
+}
+
+// leaveLargeChunks lets go of a large message's chunk, so that it is freed once consumed
+// and not when the next message comes.
+func (c *call) leaveLargeChunks() {
+	p, cons := &c.producer, &c.consumer
+	if max(cons.head.solo, p.tail.solo) <= p.maxChunk {
+		return
+	}
+	if cons.head.solo > p.maxChunk {
+		c.passLargeHead()
+	}
+	p.forgetTail()
+	cons.forgetHead()
+	if cons.scanAfterLargeChunk() {
+		p.root.departures.NotifyOne()
+	}
+}
+
+// passLargeHead unlinks a large first chunk whose message has been taken.
+func (c *call) passLargeHead() {
+	cons := &c.consumer
+	cons.seekFront()
+	if cons.head.solo > cons.maxChunk {
+		c.passLastChunk(offptr.Reserve)
+	}
+}

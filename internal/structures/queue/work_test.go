@@ -1,0 +1,136 @@
+//go:build sim
+
+package queue_test
+
+// Under the tag sim nothing runs in the background, and each access to a shared word
+// calls a hook. So these tests count work exactly, and can act between any two steps of a call.
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/casement/casement/internal/shm"
+	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/queue"
+)
+
+// atEachStep runs f, and calls hook before each of its steps. The hook's own steps do not count.
+func atEachStep(f, hook func()) {
+	var wrapped func(shm.Op, *uint64)
+	wrapped = func(shm.Op, *uint64) {
+		shm.Hook = nil
+		hook()
+		shm.Hook = wrapped
+	}
+	shm.Hook = wrapped
+	defer func() { shm.Hook = nil }()
+	f()
+}
+
+func stepsOf(f func()) (steps int) {
+	atEachStep(f, func() { steps++ })
+	return steps
+}
+
+// crowded is a queue at its limit, of whose messages all but a few are held.
+type crowded struct {
+	segment *segment.Segment
+	in, out *queue.Queue[int]
+	held    []*queue.Delivery[int]
+}
+
+func newCrowded(t *testing.T, held int) *crowded {
+	const waiting = 10
+	s := env.Segment(t, 256*env.MiB)
+	c := &crowded{segment: s, in: env.Must(queue.Open[int](s, "q", queue.WithLimit(held+waiting)))}
+	c.out = env.Must(queue.Open[int](env.Attach(t, s), "q"))
+	for c.in.TryPush(0) == nil {
+	}
+	for range held {
+		c.held = append(c.held, env.Must(c.out.TryReceive()))
+	}
+	return c
+}
+
+// round leaves the queue at its limit, with as many held as before.
+func (c *crowded) round() {
+	c.held = append(c.held, env.Must(c.out.TryReceive()))
+	env.Check(c.held[0].Nack())
+	c.held = c.held[1:]
+	env.Check(env.Must(c.out.TryReceive()).Ack())
+	env.Check(c.in.TryPush(0))
+	env.Require(c.in.TryPush(0) == queue.ErrFull, "the limit does not hold") //nolint:errorlint // it comes bare
+}
+
+func (c *crowded) stepsPerRound(rounds int) int {
+	return stepsOf(func() {
+		for range rounds {
+			c.round()
+		}
+	}) / rounds
+}
+
+func (c *crowded) ackAll() {
+	for _, d := range c.held {
+		env.Check(d.Ack())
+	}
+	c.held = nil
+	for c.in.TryPush(0) == nil {
+	}
+}
+
+func TestWorkDoesNotGrowWithTheDeliveriesHeld(t *testing.T) {
+	const rounds = 20_000
+	few := newCrowded(t, 100).stepsPerRound(rounds)
+	c := newCrowded(t, 100_000)
+	many := c.stepsPerRound(rounds)
+	c.ackAll()
+	afterwards := c.stepsPerRound(rounds)
+	t.Logf("steps in a round: %d with 100 held, %d with 100,000, and %d afterwards", few, many, afterwards)
+	if many > 2*few || afterwards > 2*few {
+		t.Error("the work has grown")
+	}
+}
+
+func TestEstimateDoesNotReadTheContents(t *testing.T) {
+	steps := func(held int) int {
+		c := newCrowded(t, held)
+		return stepsOf(func() {
+			stats := env.Must(c.segment.QuickStats()).Objects[0]
+			env.Require(stats.Len > held*9/10 && stats.Len < held*11/10, "%d held give the length %d", held, stats.Len)
+		})
+	}
+	few, many := steps(5000), steps(50_000)
+	if many > 3*few {
+		t.Errorf("QuickStats takes %d steps with 5,000 messages, and %d with 50,000", few, many)
+	}
+}
+
+// The queue's length is the same at each of Len's steps, while its contents are replaced many times over.
+func TestLenOfABusyQueue(t *testing.T) {
+	const length = 300
+	for _, every := range []int{7, 50, 300} {
+		t.Run(fmt.Sprint("a turn every ", every, " steps"), func(t *testing.T) {
+			s := env.Segment(t, 16*env.MiB)
+			q, other := env.Must(queue.Open[int](s, "q")), env.Must(queue.Open[int](env.Attach(t, s), "q"))
+			env.Must(other.PushBatch(t.Context(), make([]int, length)))
+			steps, turns := 0, 0
+			turn := func() {
+				steps++
+				if steps%every == 0 {
+					turns++
+					env.Check(other.TryPush(0))
+					env.Check(env.Must(other.TryReceive()).Ack())
+				}
+			}
+			for turns < 10*length {
+				var n int
+				atEachStep(func() { n = env.Must(q.Len()) }, turn)
+				if slack := 30 / every; n > length || n < length-slack {
+					t.Fatalf("Len is %d, and the queue has %d", n, length)
+				}
+			}
+		})
+	}
+}
