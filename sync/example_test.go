@@ -47,6 +47,26 @@ func ExampleMutex() {
 	// Output: true 70 30
 }
 
+func ExampleMutex_TryLock() {
+	s, err := segment.Anonymous(1 << 20)
+	check(err)
+	defer s.Close()
+	p, err := offptr.Named[sync.Mutex](s, "cleaner", nil)
+	check(err)
+	cleaner := p.Deref(s)
+
+	// Of all the processes that try, one gets the job. If it dies, the next to try does.
+	for range 2 {
+		locked, ownerDied, err := cleaner.TryLock(s)
+		check(err)
+		fmt.Println(locked, ownerDied)
+	}
+	check(cleaner.Unlock(s))
+	// Output:
+	// true false
+	// false false
+}
+
 func ExampleEvent() {
 	type gate struct {
 		Changed sync.Event

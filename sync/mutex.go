@@ -13,8 +13,9 @@ import (
 var ErrNotOwner = isync.ErrNotOwner
 
 // Mutex excludes goroutines and processes alike. Its recorded owner is the
-// attachment, so one goroutine may lock it and another unlock it. It is neither
-// recursive nor fair.
+// attachment, so one goroutine may lock it and another unlock it. It is not
+// recursive. Nor is it first come, first served; but once a Lock has waited for a
+// millisecond, newer ones let it go first, for up to a millisecond each.
 type Mutex struct {
 	// The methods convert the receiver, since taking this field's address would read from
 	// memory that may be unmapped.
@@ -26,6 +27,14 @@ type Mutex struct {
 // what it guards may be half changed. A stopped owner keeps the mutex.
 func (m *Mutex) Lock(ctx context.Context, s *segment.Segment) (ownerDied bool, err error) {
 	return object.Of(s).Local.Lock(ctx, (*isync.Mutex)(unsafe.Pointer(m)))
+}
+
+// TryLock takes the mutex unless a living attachment holds it, this one included. It
+// does not wait, and does not let waiters go first. ownerDied is as for Lock, and is
+// true only if locked is. If another attachment holds the mutex, TryLock makes a system
+// call to learn whether that one has died.
+func (m *Mutex) TryLock(s *segment.Segment) (locked, ownerDied bool, err error) {
+	return object.Of(s).Local.TryLock((*isync.Mutex)(unsafe.Pointer(m)))
 }
 
 // Unlock releases the mutex, or fails with ErrNotOwner. It does not wait.

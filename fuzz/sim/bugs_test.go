@@ -274,4 +274,36 @@ var plantedBugs = []plantedBug{
 		new: "defer w.Arm()",
 		pkg: "internal/sync", test: "Preempt/sync/event",
 	},
+	{
+		name: "hint-obeyed-for-ever", file: "internal/sync/mutex_wait.go",
+		old: "case untilStarving <= 0:",
+		new: "case untilStarving <= 0 && (m.unlocked.hint() == 0 || m.owner.Load() != 0):",
+		pkg: "internal/sync", test: "Kill/sync/mutex-starving",
+	},
+	{
+		name: "hint-clears-sleepers-bit", file: "internal/sync/eventcount.go",
+		old: "|uint64(uint32(v))",
+		new: "|uint64(uint32(v))&^mayHaveSleepers",
+		pkg: "internal/sync", test: "Preempt/sync/mutex-starving-queue",
+	},
+	{
+		name: "trylock-misses-death", file: "internal/sync/mutex.go",
+		old: "l.tryLock(m, true)",
+		new: "l.tryLock(m, false)",
+		pkg: "internal/sync", test: "Kill/sync/take-over",
+	},
+
+	// The liveness scan in a crowd.
+	{
+		name: "scan-never-moves-on", file: "internal/segment/peer/scan.go",
+		old: "(first + n) % used",
+		new: "first",
+		pkg: "internal/segment/peer", test: "Kill/crowd/shares",
+	},
+	{
+		name: "scan-awaits-scanner", file: "internal/segment/peer/scan.go",
+		old: "slots := r.usedSlots()",
+		new: "if r.header.lastShare.Swap(1) == 1 { return }; defer r.header.lastShare.Store(0); slots := r.usedSlots()",
+		pkg: "internal/segment/peer", test: "Kill/crowd/shares",
+	},
 }

@@ -92,8 +92,10 @@ func (m *Maintenance) run(l level) (err error) {
 	}
 	try := func(step func()) { err = errors.Join(err, fault.Try(step)) }
 
-	if l >= full || s.Peers.ClaimScan() {
+	if l == full || l > full && !s.Peers.Crowded() {
 		try(func() { s.Peers.ReapDead(s.Heap.ReleaseDead) })
+	} else {
+		try(func() { s.Peers.ScanShare(time.Now(), s.Heap.ReleaseDead) })
 	}
 	deaths := s.Peers.Deaths()
 	peerDied := l >= full || deaths != m.deaths

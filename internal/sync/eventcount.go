@@ -14,6 +14,8 @@ package sync
 //
 // A sleeper that dies leaves the bit set, which costs one needless wake-up. A
 // notifier that dies, at any step, wakes nobody; so no sleep outlasts MaxSleep.
+//
+// The kernel compares only the low half of the word. A mutex keeps a hint in the high half.
 
 import (
 	"github.com/casement/casement/internal/shm"
@@ -53,6 +55,25 @@ func (e *EventCount) wake(all bool) {
 		sys.FutexWake(e.word.Futex())
 	} else {
 		sys.FutexWakeOne(e.word.Futex())
+	}
+}
+
+const hintShift = 32
+
+// hint returns the high half of the word.
+func (e *EventCount) hint() uint32 { return uint32(e.word.Load() >> hintShift) }
+
+// changeHint sets the hint to to if it is from, and reports whether it did. A notifier whose
+// CAS fails because of this wakes nobody, so the caller must make up for that.
+func (e *EventCount) changeHint(from, to uint32) bool {
+	for {
+		v := e.word.Load()
+		if uint32(v>>hintShift) != from {
+			return false
+		}
+		if e.word.CompareAndSwap(v, uint64(to)<<hintShift|uint64(uint32(v))) {
+			return true
+		}
 	}
 }
 

@@ -1,12 +1,16 @@
 package sync
 
 // A mutex's owner word is the truth: zero, or the ID of the attachment that holds it.
-// Lock and Unlock each take effect at one CAS on it.
+// Lock, TryLock and Unlock each take effect at one CAS on it. A TryLock that fails takes
+// effect at its load of an owner whom it then finds alive.
 //
 // An owner that dies leaves its ID there. IDs are never reused, so a waiter that finds
 // it dead takes over by a CAS from that ID, and reports so. If that waiter dies in turn,
 // the next is told the same. An owner that dies after unlocking, before waking anyone,
 // delays the sleepers by one bounded sleep.
+//
+// The mutex is never handed to a waiter, who may be stopped. mutex_wait.go says how
+// waiters are kept from starving all the same.
 
 import (
 	"context"
@@ -38,36 +42,29 @@ func (l *Local) Lock(ctx context.Context, m *Mutex) (ownerDied bool, err error) 
 			return false, err
 		}
 	}
-	locked := m.owner.CompareAndSwap(0, l.self)
+	hint := m.unlocked.hint()
+	locked := hint == 0 && m.owner.CompareAndSwap(0, l.self)
 	unlocked := &m.unlocked // while m is mapped: even taking this address reads from it
 	call.Release()
 	if !locked {
-		ownerDied, err = l.lockSlow(ctx, m, unlocked)
+		ownerDied, err = l.lockSlow(ctx, m, unlocked, hint)
 	}
 	shm.RaceAcquire(off)
 	return ownerDied, err
 }
 
-func (l *Local) lockSlow(ctx context.Context, m *Mutex, unlocked *EventCount) (ownerDied bool, err error) {
-	const gap = 32 // keeps a spinning waiter off the owner's cache line for about a microsecond
-	w := Waiter{Queue: l.joinWaitQueue(unlocked)}
-	defer l.leaveWaitQueue(unlocked)
-	defer w.Done()
-	for {
-		if err := w.Pause(ctx, gap); err != nil {
-			return false, l.segment.Wrap(err)
-		}
-		call, err := l.Calls.Acquire()
-		if err != nil {
-			return false, l.segment.Wrap(err)
-		}
-		w.Arm()
-		locked, ownerDied := l.tryLock(m, w.AboutToPark())
-		call.Release()
-		if locked {
-			return ownerDied, nil
-		}
+// TryLock implements the public Mutex.TryLock.
+func (l *Local) TryLock(m *Mutex) (locked, ownerDied bool, err error) {
+	call, err := l.enter(nil, unsafe.Pointer(m))
+	if err != nil {
+		return false, false, err
 	}
+	locked, ownerDied = l.tryLock(m, true)
+	call.Release()
+	if locked {
+		shm.RaceAcquire(l.mem.OffsetOf(unsafe.Pointer(m)))
+	}
+	return locked, ownerDied, nil
 }
 
 // tryLock takes a mutex that is free or whose owner is dead. Asking the kernel about

@@ -24,9 +24,14 @@ func (w *Waiter) park(ctx context.Context) error {
 		return q.ended(ctx)
 	}
 	q.endStaleBatch(0)
-	if w.timedOut {
+	switch {
+	case w.Limit != 0:
+		if !shm.Simulated { // the scheduler would take the time-out for a lost wake-up
+			q.futexWait(ctx, uint32(w.armed), w.Limit)
+		}
+	case w.timedOut:
 		w.timedOut = w.sleepByProxy(ctx)
-	} else {
+	default:
 		w.timedOut = q.futexWait(ctx, uint32(w.armed), MaxSleep)
 	}
 	q.endStaleBatch(1)
@@ -104,7 +109,7 @@ var threadsAsleep atomic.Int32
 func (q *WaitQueue) futexWait(ctx context.Context, value uint32, limit time.Duration) (timedOut bool) {
 	defer threadsAsleep.Add(-1)
 	if threadsAsleep.Add(1) > maxThreads {
-		time.Sleep(UntilTick())
+		time.Sleep(min(limit, UntilTick()))
 		return false
 	}
 	word := q.count.word.Futex() // taken now: interrupt may outlive the mapping, when even this would fault

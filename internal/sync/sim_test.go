@@ -51,6 +51,35 @@ func simLock(c *simClient) {
 	})
 }
 
+func simTryLock(c *simClient) { simTry(c) }
+
+func simTry(c *simClient) simtest.Result {
+	c.Held = 1
+	return c.Call("TryLock", func(s *simShared) simtest.Result {
+		locked, ownerDied, err := s.Mutex.TryLock(c.Segment)
+		r := simtest.Result{OK: ownerDied, Err: err}
+		if locked {
+			r.N = 1
+		}
+		return r
+	}, func(r simtest.Result) []simtest.Transition[simModel] {
+		return simtest.Atomic(r, func(s simModel) (simModel, bool) {
+			if s.owner != 0 {
+				return s, r.Err == nil && r.N == 0 && !r.OK
+			}
+			return simModel{owner: c.Index + 1, count: s.count}, r.Err == nil && r.N == 1 && r.OK == s.died
+		})
+	})
+}
+
+// simTakeOver is a TryLock whose only rival is dead. The model would let it fail until that one is reaped.
+func simTakeOver(c *simClient) {
+	r := simTry(c)
+	if r.N == 0 && r.Err == nil {
+		c.Failf("TryLock left the mutex to its dead owner")
+	}
+}
+
 func simUnlock(c *simClient) {
 	c.Call("Unlock", func(s *simShared) simtest.Result {
 		return simtest.Result{Err: s.Mutex.Unlock(c.Segment)}
@@ -93,6 +122,9 @@ func TestSim(t *testing.T) {
 	type ops = []simOp
 	seq, times := simtest.Seq[*simShared, simModel], simtest.Times[*simShared, simModel]
 	lock, unlock, notify, await := simLock, simUnlock, simNotify, simAwait
+	try, turn := simTryLock, seq(lock, unlock)
+	// It retakes the mutex before those whom it woke can, and holds it while they set the hint.
+	hog := seq(unlock, lock, await(1), unlock, turn)
 	simtest.Run(t, simtest.Subject[*simShared, simModel]{
 		Name: "sync",
 		Open: func(s *segment.Segment) (*simShared, error) {
@@ -108,12 +140,17 @@ func TestSim(t *testing.T) {
 			return []simModel{s}
 		},
 		Drain:  seq(lock, unlock, notify),
-		Random: ops{lock, unlock, seq(lock, unlock), seq(lock, unlock), notify, notify, await(1), await(3)},
+		Random: ops{lock, unlock, turn, turn, try, seq(try, unlock), seq(unlock, lock), notify, notify, await(1), await(3)},
 		Scenarios: []simtest.Scenario[*simShared, simModel]{
 			{Name: "mutex", Small: true, Race: ops{times(2, seq(lock, unlock)), seq(lock, unlock)}},
 			{Name: "mutex-queue", Small: true, Before: ops{2: lock}, Race: ops{seq(lock, unlock), seq(lock, unlock), unlock}},
 			{Name: "mutex-orphan", Small: true, Dead: 1, Before: ops{2: lock}, Race: ops{seq(lock, unlock), seq(lock, unlock)}},
 			{Name: "mutex-detach", Small: true, Before: ops{unlock, lock}, Race: ops{lock, (*simClient).Detach}},
+			{Name: "mutex-starving", Before: ops{1: lock}, Race: ops{turn, hog, notify}},
+			{Name: "mutex-starving-queue", Before: ops{2: lock}, Race: ops{turn, turn, hog, notify}},
+			{Name: "try", Small: true, Race: ops{times(2, seq(try, unlock)), seq(try, unlock), turn}},
+			{Name: "try-orphan", Small: true, Dead: 1, Before: ops{2: lock}, Race: ops{seq(try, unlock), seq(try, unlock)}},
+			{Name: "take-over", Small: true, Dead: 1, Before: ops{unlock, lock}, Race: ops{seq(simTakeOver, unlock)}},
 			{Name: "event", Small: true, Race: ops{await(1), await(2), times(2, notify)}},
 			{Name: "full", Full: true, Race: ops{seq(await(1), lock, unlock), seq(lock, notify, unlock)}},
 		},

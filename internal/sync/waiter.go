@@ -62,6 +62,9 @@ var processStart = time.Now()
 // recurs in an idle process happens on these ticks, so that it wakes once for all of it.
 func UntilTick() time.Duration { return MaxSleep - time.Since(processStart)%MaxSleep }
 
+// TickNumber returns how many ticks the process has had.
+func TickNumber() int { return int(time.Since(processStart) / MaxSleep) }
+
 // Waiter is one call's progress from spinning to sleeping. It is used so:
 //
 //	defer w.Done()
@@ -77,6 +80,9 @@ type Waiter struct {
 	OwnCondition bool
 	// Spun says that the caller has been through WaitQueue.Spin, and need not spin again.
 	Spun bool
+	// Limit, unless zero, bounds the next pause, be it a sleep or a wait in line. It is below
+	// MaxSleep, and not for a waiter with its own condition.
+	Limit time.Duration
 
 	pauses      int    // how many there have been
 	spins       int    // how many of them are to be spins
@@ -123,10 +129,21 @@ func (w *Waiter) Pause(ctx context.Context, gap int) error {
 	default:
 		w.aboutToPark = true
 		if !w.OwnCondition {
-			w.leading = w.Queue.awaitLead(ctx)
+			w.standInLine(ctx)
 		}
 	}
 	return w.Queue.ended(ctx)
+}
+
+func (w *Waiter) standInLine(ctx context.Context) {
+	if w.Limit == 0 || shm.Simulated {
+		w.leading = w.Queue.awaitLead(ctx)
+		return
+	}
+	limited, cancel := context.WithTimeout(ctx, w.Limit)
+	defer cancel()
+	w.leading = w.Queue.awaitLead(limited)
+	w.aboutToPark = w.leading // otherwise the next pause is in line again
 }
 
 func (w *Waiter) begin() {

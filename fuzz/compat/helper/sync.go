@@ -37,9 +37,12 @@ func (s *syncLoad) step(w *worker) {
 	})
 }
 
+// lock is how the workload takes its mutex. Later releases have more ways.
+var lock = func(ctx context.Context, m *sync.Mutex) (ownerDied bool, err error) { return m.Lock(ctx, seg) }
+
 // increment holds the mutex for a number of looks, so that kills and stops land there.
 func (s *syncLoad) increment(ctx context.Context, looks int) error {
-	ownerDied, err := s.Mutex.Lock(ctx, seg)
+	ownerDied, err := lock(ctx, &s.Mutex)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 func TestFormat(t *testing.T) {
-	formattest.Struct[Header](t, 128, "serial@0 used@8 lastScan@16 deaths@64")
+	formattest.Struct[Header](t, 128, "serial@0 used@8 lastScan@16 lastShare@24 nextSlot@32 population@40 deaths@64")
 	formattest.Struct[Slot](t, 48, "id@0 touched@8 pid@16 program@24")
 	formattest.Number(t, "an ID's slot bits", slotBits, 12)
 	formattest.Number(t, "the largest ID", maxID, 1<<62-1)

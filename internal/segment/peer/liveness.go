@@ -1,11 +1,5 @@
 package peer
 
-import (
-	"time"
-
-	"github.com/casement/casement/internal/shm"
-)
-
 // Gone reports whether id is known to have died or left. It makes no system call.
 func (r *Registry) Gone(id ID) bool {
 	i := int(id % MaxSlots)
@@ -24,19 +18,7 @@ func (r *Registry) Deaths() uint64 { return r.header.deaths.Load() }
 // RequestRecovery changes Deaths, so that every peer looks again for what the dead have left.
 func (r *Registry) RequestRecovery() { r.header.deaths.Add(1) }
 
-// ClaimScan reports whether a liveness scan is due, and if so records that the caller
-// will make it. A scan costs a system call for each peer, so they must not all make one.
-func (r *Registry) ClaimScan() bool {
-	const spacing = 20 * time.Millisecond
-	if shm.Simulated {
-		return true
-	}
-	last := r.header.lastScan.Load()
-	now := uint64(time.Now().UnixNano())
-	return now-last >= uint64(spacing) && r.header.lastScan.CompareAndSwap(last, now)
-}
-
-// ReapDead is the liveness scan. It asks the kernel about every peer, and for each
+// ReapDead is a whole liveness scan. It asks the kernel about every peer, and for each
 // dead one calls releasePages with the memory that it had touched.
 func (r *Registry) ReapDead(releasePages func(touched uint64)) {
 	slots := r.usedSlots()
@@ -45,21 +27,23 @@ func (r *Registry) ReapDead(releasePages func(touched uint64)) {
 	}
 }
 
-func (r *Registry) reapIfDead(slot *Slot, releasePages func(touched uint64)) {
+// reapIfDead reports whether the slot names a peer that is alive.
+func (r *Registry) reapIfDead(slot *Slot, releasePages func(touched uint64)) (alive bool) {
 	id := slot.id.Load()
 	if id == 0 || id == r.self {
-		return
+		return id != 0
 	}
 	dead := id&^reaping != r.self && !r.locked(id)
 	if dead && slot.id.CompareAndSwap(id, r.self|reaping) {
 		r.RequestRecovery()
 		releasePages(slot.touched.Load())
 		slot.vacate()
-		return
+		return false
 	}
 	if slot.id.Load() != id || id&reaping != 0 {
 		r.RequestRecovery() // another reaper may be stopped between its CAS and its own request
 	}
+	return !dead
 }
 
 // Reaping reports whether somebody is still releasing what a dead peer held.

@@ -12,7 +12,6 @@
 package peer
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"os"
@@ -42,7 +41,12 @@ type Header struct {
 	serial   shm.Counter // the last serial number given out; each joiner adds one
 	used     shm.Counter // no slot from this index on has ever been taken; joiners raise it
 	lastScan shm.Counter // a hint: the Unix time, in nanoseconds, at which the last liveness scan began
-	_        [5]uint64
+
+	// Hints, which the peer that claims a share of the liveness scan writes. See scan.go.
+	lastShare  shm.Counter // the Unix time, in nanoseconds, of the last claim
+	nextSlot   shm.Counter // where the next share begins
+	population shm.Counter // how many slots were occupied at the last claim
+	_          [2]uint64
 
 	deaths shm.Counter // changes whenever there may be something to recover; anyone adds one
 	_      [7]uint64
@@ -146,30 +150,4 @@ func (r *Registry) Peak() int { return len(r.usedSlots()) }
 
 func (r *Registry) usedSlots() []Slot {
 	return r.slots[:min(r.header.used.Load(), uint64(len(r.slots)))]
-}
-
-// Info describes an attached peer.
-type Info struct {
-	ID      ID
-	PID     int // in its own PID namespace
-	Program string
-}
-
-// List returns the peers that are alive, this one included.
-func (r *Registry) List() []Info {
-	var peers []Info
-	slots := r.usedSlots()
-	for i := range slots {
-		slot := &slots[i]
-		id := slot.id.Load()
-		if id == 0 || !r.Alive(id) {
-			continue
-		}
-		var name []byte
-		for k := range slot.program {
-			name = binary.LittleEndian.AppendUint64(name, slot.program[k].Load())
-		}
-		peers = append(peers, Info{id, int(slot.pid.Load()), string(bytes.TrimRight(name, "\x00"))})
-	}
-	return peers
 }
