@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -11,6 +12,9 @@ import (
 	isegment "github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/internal/sys"
 )
+
+// raise sends a signal to this process.
+func raise(sig syscall.Signal) { _ = unix.Kill(os.Getpid(), sig) }
 
 func isTerminal(f *os.File) bool {
 	_, err := unix.IoctlGetTermios(int(f.Fd()), unix.TCGETS)

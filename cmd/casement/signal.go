@@ -20,7 +20,7 @@ func (s signalled) status() int { return 128 + int(s) }
 func (s signalled) die() {
 	if sig := syscall.Signal(s); sig != syscall.SIGPIPE { // Go ignores a SIGPIPE that is sent
 		signal.Reset(sig)
-		_ = syscall.Kill(os.Getpid(), sig)
+		raise(sig)
 		time.Sleep(time.Second)
 	}
 	os.Exit(s.status())

@@ -18,6 +18,9 @@ import (
 // findSegments returns the names, as the commands take them, of the segments in
 // dir whose file names have a prefix, and how many files could not be read.
 func findSegments(dir, prefix string) (found []string, unread int, err error) {
+	if err := sys.CheckPlatform(); err != nil {
+		return nil, 0, err
+	}
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, 0, err

@@ -71,8 +71,8 @@ func mountShared(size int) {
 	}
 }
 
-func startUnshared(t *testing.T, role env.Role) *env.Child {
-	c := role.Command(t, nil)
+func startUnshared(t *testing.T, role env.Role, args ...string) *env.Child {
+	c := role.Command(t, nil, args...)
 	c.Cmd.SysProcAttr.Unshareflags = syscall.CLONE_NEWNS
 	return c.Start()
 }

@@ -5,6 +5,7 @@ package layout
 import (
 	"errors"
 	"fmt"
+	"math"
 )
 
 // Errors that callers may want to tell apart.
@@ -16,11 +17,11 @@ var (
 
 // Limits of a Type. They bound the work that a damaged descriptor can cause.
 const (
-	maxTypes  = 1 << 12 // distinct types in one descriptor
-	maxDepth  = 100     // nesting, not counting pointers
-	maxWeight = 1 << 16 // fields at all depths, counting an array's element once
-	maxName   = 1 << 10 // bytes in a name
-	maxSize   = 1 << 40 // bytes in a value: the largest segment
+	maxTypes  = 1 << 12                 // distinct types in one descriptor
+	maxDepth  = 100                     // nesting, not counting pointers
+	maxWeight = 1 << 16                 // fields at all depths, counting an array's element once
+	maxName   = 1 << 10                 // bytes in a name
+	maxSize   = min(1<<40, math.MaxInt) // bytes in a value: the largest segment
 )
 
 // A kind is the first byte of a descriptor's entry. The numbers are part of the format.

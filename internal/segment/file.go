@@ -69,7 +69,7 @@ func ValidSize(size int64) error {
 // Create builds a segment and only then gives it its name.
 func Create(name string, size int64, c Config) (*Segment, error) {
 	path, err := Path(name)
-	err = errors.Join(err, ValidSize(size), c.valid())
+	err = errors.Join(sys.CheckPlatform(), err, ValidSize(size), c.valid())
 	if err != nil {
 		return nil, err
 	}

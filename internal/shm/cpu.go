@@ -17,14 +17,3 @@ func (m Memory) Prefetch(off Offset, n Size) {
 		prefetch(unsafe.Add(m.base, off), n)
 	}
 }
-
-// Fence is a full memory barrier.
-func Fence()
-
-func pause(n int)
-
-//go:noescape
-func prefetch(p unsafe.Pointer, n Size)
-
-//go:noescape
-func prefetchToWrite(p unsafe.Pointer, n Size)

@@ -2,6 +2,8 @@
 
 package shm
 
+const raceDetector = false
+
 // RaceRelease tells the race detector that the caller is handing something over.
 func RaceRelease(Offset) {}
 

@@ -4,6 +4,8 @@ package shm
 
 import "sync/atomic"
 
+const raceDetector = true
+
 // The race detector ignores mapped memory, so each hand-over through it is
 // mirrored on a word that the detector does see. The key is an offset, which all
 // mappings agree on.

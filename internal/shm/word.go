@@ -24,6 +24,10 @@ func (w *Word[T]) Load() T {
 // Store sets the value. It is a full barrier: later loads do not pass it.
 func (w *Word[T]) Store(v T) {
 	step(Write, &w.v)
+	if raceDetector { // outside Go's heap its store is only a release, but its swap is a barrier
+		atomic.SwapUint64(&w.v, uint64(v))
+		return
+	}
 	atomic.StoreUint64(&w.v, uint64(v))
 }
 

@@ -87,7 +87,7 @@ func (p *Pool[T]) TryAcquire() *Call[T] {
 func stackHash(above uintptr) uintptr {
 	const multiplier = 0x9e3779b97f4a7c15 * shm.Normal // the scheduler's runs must not depend on addresses
 	var onStack byte
-	return (uintptr(unsafe.Pointer(&onStack))>>minStackBits + above) * multiplier >> (64 - stackHashBits)
+	return uintptr(uint64(uintptr(unsafe.Pointer(&onStack))>>minStackBits+above) * multiplier >> (64 - stackHashBits))
 }
 
 // Acquire returns a context, or fault.ErrClosed. If all are lent and the segment has no

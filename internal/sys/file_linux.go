@@ -1,4 +1,3 @@
-// Package sys holds the library's system calls.
 package sys
 
 import (
@@ -6,25 +5,22 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/shm"
 )
-
-// SharedDir is where POSIX shared-memory objects live.
-const SharedDir = "/dev/shm"
 
 // File is an open file description that nobody else shares, so its locks stand
 // for one attachment.
 type File struct {
-	fd   int
-	temp string // the name to remove, where unnamed files are not supported
+	fd     int
+	temp   string // the name to remove, where unnamed files are not supported
+	medium medium
 }
 
 // Opened is nil, or sees each new File under the build tag sim, so that a
@@ -32,7 +28,7 @@ type File struct {
 var Opened func(*File)
 
 func newFile(fd int, temp string) *File {
-	f := &File{fd, temp}
+	f := &File{fd, temp, mediumOf(fd)}
 	if shm.Simulated && Opened != nil {
 		Opened(f)
 	}
@@ -53,11 +49,30 @@ func open(path string, flags int) (fd int, err error) {
 		fd, err = unix.Open(path, flags|unix.O_CLOEXEC|unix.O_NOCTTY, 0o600)
 		return err
 	})
-	return fd, err
+	return fd, nameMissingDir(err, path)
+}
+
+// nameMissingDir adds to ENOENT that it is the directory of path that is missing, if it is.
+func nameMissingDir(err error, path string) error {
+	dir, _ := filepath.Split(path)
+	if !errors.Is(err, unix.ENOENT) || dir == "" || unix.Stat(dir, new(unix.Stat_t)) == nil {
+		return err
+	}
+	switch dir {
+	case procDir:
+		return fmt.Errorf("/proc is not mounted, and files are linked and reopened through it: %w", err)
+	case SharedDir + "/":
+		return fmt.Errorf("%s does not exist (mount a tmpfs there, or give a path as the name): %w", SharedDir, err)
+	}
+	return fmt.Errorf("the directory %.300q does not exist: %w", dir, err)
 }
 
 // CreateUnnamed makes a file in dir that has no name until Link gives it one.
 func CreateUnnamed(dir string) (*File, error) {
+	if err := CheckPlatform(); err != nil {
+		return nil, err
+	}
+	dir = strings.TrimSuffix(dir, "/") + "/"
 	temp := ""
 	fd, err := open(dir, unix.O_RDWR|unix.O_TMPFILE)
 	if errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EISDIR) {
@@ -67,11 +82,16 @@ func CreateUnnamed(dir string) (*File, error) {
 	if err != nil {
 		return nil, noSpace(err)
 	}
-	return newFile(fd, temp), nil
+	f := newFile(fd, temp)
+	f.overwriteInPlace()
+	return f, nil
 }
 
 // CreateAnonymous makes a file that no directory holds.
 func CreateAnonymous() (*File, error) {
+	if err := CheckPlatform(); err != nil {
+		return nil, err
+	}
 	fd, err := unix.MemfdCreate("casement", unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, err
@@ -82,6 +102,9 @@ func CreateAnonymous() (*File, error) {
 // Open opens an existing regular file. In SharedDir, where anyone can plant a
 // name, it refuses symbolic links and other users' world-writable files.
 func Open(path string, writable bool) (*File, error) {
+	if err := CheckPlatform(); err != nil {
+		return nil, err
+	}
 	flags := unix.O_RDONLY | unix.O_NONBLOCK // a FIFO must not hang us
 	if writable {
 		flags = unix.O_RDWR | unix.O_NONBLOCK
@@ -113,10 +136,15 @@ func Open(path string, writable bool) (*File, error) {
 	return nil, err
 }
 
-func procPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+const procDir = "/proc/self/fd/"
+
+func procPath(fd int) string { return procDir + strconv.Itoa(fd) }
 
 // Reopen opens the file behind f afresh, so that the two share no locks.
 func Reopen(f *os.File) (file *File, err error) {
+	if err := CheckPlatform(); err != nil {
+		return nil, err
+	}
 	conn, err := f.SyscallConn()
 	if err != nil {
 		return nil, err
@@ -155,9 +183,10 @@ func (f *File) Link(path string) error {
 		source = f.temp
 		defer f.removeTemp()
 	}
-	return noSpace(retry(func() error {
+	err := retry(func() error {
 		return unix.Linkat(unix.AT_FDCWD, source, unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
-	}))
+	})
+	return noSpace(nameMissingDir(err, source))
 }
 
 func (f *File) removeTemp() {
@@ -189,7 +218,14 @@ func (f *File) Chmod(mode fs.FileMode) error { return unix.Fchmod(f.fd, uint32(m
 
 // Truncate sets the length, leaving a hole.
 func (f *File) Truncate(size int64) error {
-	return retry(func() error { return unix.Ftruncate(f.fd, size) })
+	err := retry(func() error { return unix.Ftruncate(f.fd, size) })
+	if errors.Is(err, unix.EINVAL) && f.medium == hugePages {
+		var st unix.Statfs_t
+		_ = unix.Fstatfs(f.fd, &st)
+		return fmt.Errorf("%w: on hugetlbfs the size must be a multiple of the page size, %d, and %d is not (%w)",
+			fs.ErrInvalid, st.Bsize, size, err)
+	}
+	return err
 }
 
 // Size returns the length, and how much of it is backed by storage.
@@ -199,16 +235,6 @@ func (f *File) Size() (length, committed int64, err error) {
 	return st.Size, st.Blocks * 512, err
 }
 
-// Capacity returns the size of the file system that holds the file, or the largest size
-// if that is unknown.
-func (f *File) Capacity() shm.Size {
-	var st unix.Statfs_t
-	if unix.Fstatfs(f.fd, &st) != nil || st.Blocks == 0 {
-		return math.MaxInt64
-	}
-	return shm.Size(st.Blocks) * shm.Size(st.Bsize)
-}
-
 // ReadStart reads the first len(b) bytes, or as many as there are.
 func (f *File) ReadStart(b []byte) (n int, err error) {
 	err = retry(func() error {
@@ -216,30 +242,4 @@ func (f *File) ReadStart(b []byte) (n int, err error) {
 		return err
 	})
 	return n, err
-}
-
-// Commit backs n bytes at off with storage, so that touching them cannot fault.
-func (f *File) Commit(off shm.Offset, n shm.Size) error {
-	// A signal undoes a whole call, and the Go runtime sends many.
-	const piece = 1 << 20
-	if n > piece { // do not fill the file system on the way to failing
-		var st unix.Statfs_t
-		if unix.Fstatfs(f.fd, &st) == nil && st.Blocks != 0 && uint64(n) > st.Bfree*uint64(st.Bsize) {
-			return noSpace(unix.ENOSPC)
-		}
-	}
-	for end := off.Plus(n); off < end; off += piece {
-		err := retry(func() error { return unix.Fallocate(f.fd, 0, int64(off), int64(min(piece, end-off))) })
-		if err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
-			return noSpace(err)
-		}
-	}
-	return nil
-}
-
-func noSpace(err error) error {
-	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) || errors.Is(err, unix.ENOMEM) {
-		return fmt.Errorf("%w in the file system that holds it (%w)", fault.ErrNoSpace, err)
-	}
-	return err
 }

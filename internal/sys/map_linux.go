@@ -1,8 +1,8 @@
 package sys
 
 import (
-	"math/rand/v2"
-	"runtime"
+	"errors"
+	"fmt"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -16,28 +16,54 @@ var Mapped func(m shm.Memory, mapped bool)
 // Map maps the first size bytes of f: at the given address and nowhere else, or
 // anywhere if that is zero. It never replaces another mapping.
 func (f *File) Map(address uintptr, size shm.Size) (shm.Memory, error) {
+	return f.MapRange(address, 0, size)
+}
+
+// MapRange is Map for the size bytes at off, a multiple of the page size.
+func (f *File) MapRange(address uintptr, off shm.Offset, size shm.Size) (shm.Memory, error) {
+	m, err := f.mmap(address, off, size)
+	if err == nil && shm.Simulated && Mapped != nil {
+		Mapped(m, true)
+	}
+	return m, err
+}
+
+func (f *File) mmap(address uintptr, off shm.Offset, size shm.Size) (shm.Memory, error) {
 	flags := unix.MAP_SHARED | unix.MAP_NORESERVE
 	if address != 0 {
 		flags |= unix.MAP_FIXED_NOREPLACE
 	}
 	// The address is not Go memory, so the rules for converting it do not apply.
 	hint := *(*unsafe.Pointer)(unsafe.Pointer(&address))
-	base, err := unix.MmapPtr(f.fd, 0, hint, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, flags)
+	// After mlockall(MCL_FUTURE), mmap commits every page that may be accessed. So access
+	// is granted afterwards, and then pages are locked as they are touched.
+	base, err := unix.MmapPtr(f.fd, int64(off), hint, uintptr(size), unix.PROT_NONE, flags)
+	if errors.Is(err, unix.EAGAIN) {
+		return shm.Memory{}, fmt.Errorf("after mlockall, all of it counts against RLIMIT_MEMLOCK: %w", err)
+	}
 	if err != nil {
 		return shm.Memory{}, err
 	}
+	m := shm.MemoryAt(base, size)
 	if address != 0 && uintptr(base) != address { // old kernels and emulators take the flag as a hint
-		_ = unix.MunmapPtr(base, uintptr(size))
+		_ = munmap(m)
 		return shm.Memory{}, unix.EEXIST
 	}
+	if err := unix.Mprotect(m.All(), unix.PROT_READ|unix.PROT_WRITE); err != nil {
+		_ = munmap(m)
+		return shm.Memory{}, err
+	}
 	// A core dump would read, and so commit, every hole.
-	_, _, _ = unix.Syscall(unix.SYS_MADVISE, uintptr(base), uintptr(size), unix.MADV_DONTDUMP)
-	m := shm.MemoryAt(base, size)
-	if shm.Simulated && Mapped != nil {
-		Mapped(m, true)
+	_ = unix.Madvise(m.All(), unix.MADV_DONTDUMP)
+	if f.medium == disk {
+		// Read-ahead makes large folios, and a store to one needs storage for all of it,
+		// holes included. On a full disk that is SIGBUS.
+		_ = unix.Madvise(m.All(), unix.MADV_RANDOM)
 	}
 	return m, nil
 }
+
+func munmap(m shm.Memory) error { return unix.MunmapPtr(m.Base(), uintptr(m.Size())) }
 
 // Unmap undoes Map.
 func Unmap(m shm.Memory) error {
@@ -45,16 +71,5 @@ func Unmap(m shm.Memory) error {
 	if shm.Simulated && Mapped != nil {
 		Mapped(m, false)
 	}
-	return unix.MunmapPtr(m.Base(), uintptr(m.Size()))
-}
-
-// QuietAddress draws an address that is likely to be free in every process:
-// above where Go may put its heap, and below executables and libraries.
-func QuietAddress() uintptr {
-	const span, alignment = 15 << 40, 1 << 21
-	start := uintptr(0x4400 << 32)
-	if runtime.GOARCH == "arm64" {
-		start = 0x8400 << 32
-	}
-	return start + rand.N[uintptr](span/alignment)*alignment
+	return munmap(m)
 }

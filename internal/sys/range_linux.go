@@ -12,34 +12,12 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// MapRange is Map for the size bytes at off, a multiple of the page size.
-func (f *File) MapRange(address uintptr, off shm.Offset, size shm.Size) (shm.Memory, error) {
-	m, err := f.Map(address, size)
-	if err != nil || off == 0 {
-		return m, err
-	}
-	if err := replace(m, f.fd, off, unix.MAP_SHARED); err != nil {
-		_ = Unmap(m)
-		return shm.Memory{}, err
-	}
-	return m, nil
-}
-
 // Blank puts private zeroes in the place of a mapping, so that it holds no file
 // and a late access does no harm.
-func Blank(m shm.Memory) error { return replace(m, -1, 0, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS) }
-
-func replace(m shm.Memory, fd int, off shm.Offset, flags int) error {
-	_, err := unix.MmapPtr(fd, int64(off), m.Base(), uintptr(m.Size()), unix.PROT_READ|unix.PROT_WRITE,
-		flags|unix.MAP_FIXED|unix.MAP_NORESERVE)
+func Blank(m shm.Memory) error {
+	_, err := unix.MmapPtr(-1, 0, m.Base(), uintptr(m.Size()), unix.PROT_READ|unix.PROT_WRITE,
+		unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_FIXED|unix.MAP_NORESERVE)
 	return err
-}
-
-// Punch gives back the storage behind n bytes at off.
-func (f *File) Punch(off shm.Offset, n shm.Size) error {
-	return retry(func() error {
-		return unix.Fallocate(f.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(off), int64(n))
-	})
 }
 
 // ShareLocked is Share for a description that holds the lock on one byte.

@@ -83,7 +83,7 @@ func initRoot(e object.Entry, o Options) {
 func firstChunkOf(r offptr.Ptr[root]) offptr.Ptr[chunk] { return offptr.Ptr[chunk](r + firstAt) }
 
 func (q *Queue) bind(e object.Entry) object.Hooks[call] {
-	const unlimited = math.MaxInt64 / 2
+	const unlimited = math.MaxInt / 2
 	q.entry, q.view = e, viewOf(e)
 	q.arrivals = q.handle.NewWaitQueue(&q.root.arrivals)
 	q.departures = q.handle.NewWaitQueue(&q.root.departures)

@@ -1,0 +1,20 @@
+//go:build !linux
+
+package main
+
+// No segment opens here, so each command fails before these matter.
+
+import (
+	"context"
+	"errors"
+	"os"
+	"syscall"
+	"time"
+)
+
+func raise(syscall.Signal)                      {}
+func isTerminal(*os.File) bool                  { return false }
+func inForeground() bool                        { return false }
+func readerGone(*os.File, time.Duration) bool   { return false }
+func awaitRead(context.Context, *os.File) error { return errors.ErrUnsupported }
+func anyLock(string) (bool, error)              { return false, errors.ErrUnsupported }

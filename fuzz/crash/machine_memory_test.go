@@ -1,0 +1,164 @@
+//go:build !sim
+
+package crash_test
+
+// Segments on machines whose memory or mounts are not the usual ones.
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/offptr"
+	"github.com/casement/casement/segment"
+	"github.com/casement/casement/window"
+)
+
+// heir finds what a process leaves that is killed late in committing a block: storage
+// beyond the end of the heap, which nothing records and nobody has touched.
+var heir = env.NewRole("heir", func([]string) {
+	var t env.Panicking
+	mountShared(64 * env.MiB)
+	s := env.Must(segment.Create("heir", env.GiB))
+	env.Must(offptr.MakeSlice[byte](s, 10*env.MiB))
+	end := env.Must(unix.Seek(int(env.Must(s.File()).Fd()), 10*env.MiB, unix.SEEK_HOLE))
+	env.Check(unix.Fallocate(int(env.Must(s.File()).Fd()), 0, end, 39*env.MiB))
+
+	// A block that cannot fit is still refused before it takes the rest from other files.
+	free := freeBytes("/dev/shm")
+	env.Is(t, env.Err(offptr.MakeSlice[byte](s, 58*env.MiB)), segment.ErrNoSpace, "file system")
+	env.Equal(t, "free bytes", freeBytes("/dev/shm"), free)
+
+	env.OK(t, env.Err(offptr.MakeSlice[byte](s, 40*env.MiB)))
+	env.Rest(t, s)
+})
+
+func TestStorageOfAnUnfinishedCommitIsUsed(t *testing.T) { startUnshared(t, heir).Wait() }
+
+var committer = env.NewRole("committer", func([]string) {
+	s := env.Inherited(0)
+	env.Say("attached")
+	env.Await()
+	env.Must(offptr.MakeSlice[byte](s, 40*env.MiB))
+	env.Await()
+})
+
+// smallTmpfs holds a small tmpfs, which its parent reaches through /proc.
+var smallTmpfs = env.NewRole("small-tmpfs", func([]string) {
+	mountShared(64 * env.MiB)
+	env.Say("/proc/" + env.Must(os.Readlink("/proc/self")) + "/root/dev/shm")
+	env.Await()
+})
+
+func TestKillWhileCommitting(t *testing.T) {
+	const tries = 20
+	dir := startUnshared(t, smallTmpfs).Line()
+	path := filepath.Join(dir, "segment")
+	for range tries {
+		s := env.Keep(t, env.Must(segment.Create(path, env.GiB)))
+		env.OK(t, segment.Remove(path))
+		c := committer.Start(t, s).Expect("attached")
+		c.Resume()
+		env.Eventually(t, "most is committed", func() bool { return freeBytes(dir) < 38*env.MiB })
+		c.Kill()
+		if env.Committed(s) < 40*env.MiB {
+			env.OK(t, env.Err(offptr.MakeSlice[byte](s, 40*env.MiB)))
+			env.Rest(t, s)
+			return
+		}
+		env.OK(t, s.Close())
+		env.Eventually(t, "the file is gone", func() bool { return freeBytes(dir) == 64*env.MiB })
+	}
+	t.Skip("every kill came after the commit")
+}
+
+// mayLockAnyAmount reports whether this process has CAP_IPC_LOCK.
+func mayLockAnyAmount() bool {
+	var sets [2]unix.CapUserData
+	env.Check(unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]))
+	return sets[0].Effective&(1<<unix.CAP_IPC_LOCK) != 0
+}
+
+var memoryLocker = env.NewRole("memory-locker", func([]string) {
+	var t env.Panicking
+	if !mayLockAnyAmount() {
+		skip("needs CAP_IPC_LOCK")
+	}
+	env.Check(unix.Mlockall(unix.MCL_FUTURE))
+	for _, s := range []*segment.Segment{env.Inherited(0), env.Must(segment.Anonymous(256 * env.MiB))} {
+		env.OK(t, numbers(s).TryPush(1))
+		env.Require(env.Committed(s) < 4*env.MiB, "%d bytes are committed", env.Committed(s))
+	}
+
+	// Capabilities belong to a thread, so the runtime's others can still map memory.
+	runtime.LockOSThread()
+	env.Check(unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: env.MiB, Max: env.MiB}))
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var none [2]unix.CapUserData
+	env.Check(unix.Capset(&header, &none[0]))
+	env.Is(t, env.Err(segment.Anonymous(256*env.MiB)), unix.EAGAIN, "mlockall", "RLIMIT_MEMLOCK")
+})
+
+func TestLockedMemoryIsCommittedOnlyAsItIsUsed(t *testing.T) {
+	if env.Race {
+		t.Skip("the race detector's own mappings would be locked, and are huge")
+	}
+	memoryLocker.Start(t, env.Segment(t, 256*env.MiB)).Wait()
+}
+
+var withoutProc = env.NewRole("without-proc", func([]string) {
+	const cause = "/proc is not mounted"
+	var t env.Panicking
+	mountShared(8 * env.MiB)
+	s := env.Must(segment.Create("before", env.MiB))
+	f := env.Must(s.File())
+	mount("tmpfs", "/proc", "")
+	env.Is(t, env.Err(segment.Create("after", env.MiB)), fs.ErrNotExist, cause)
+	env.Is(t, env.Err(segment.OpenOrCreate("after", env.MiB)), fs.ErrNotExist, cause)
+	env.Is(t, env.Err(segment.FromFile(f)), fs.ErrNotExist, cause)
+	env.Is(t, env.Err(s.File()), fs.ErrNotExist, cause)
+	env.Is(t, env.Err(window.Join(forever)), fs.ErrNotExist, cause)
+	env.OK(t, env.Err(segment.Open("before")))
+})
+
+func TestErrorNamesMissingProc(t *testing.T) { startUnshared(t, withoutProc).Wait() }
+
+var withoutSharedDir = env.NewRole("without-shared-dir", func([]string) {
+	const cause = "/dev/shm does not exist"
+	var t env.Panicking
+	mount("tmpfs", "/dev", "")
+	env.Is(t, env.Err(segment.Create("jobs", env.MiB)), fs.ErrNotExist, cause)
+	env.Is(t, env.Err(segment.Open("jobs")), fs.ErrNotExist, cause)
+	env.Is(t, env.Err(segment.OpenOrCreate("jobs", env.MiB)), fs.ErrNotExist, cause)
+	env.Is(t, segment.Remove("jobs"), fs.ErrNotExist, cause)
+	env.OK(t, env.Err(segment.Anonymous(env.MiB)))
+})
+
+func TestErrorNamesMissingSharedDir(t *testing.T) { startUnshared(t, withoutSharedDir).Wait() }
+
+func TestErrorNamesAMissingDirectoryOnlyIfItIs(t *testing.T) {
+	dir := t.TempDir()
+	env.Is(t, env.Err(segment.Create(dir+"/absent/jobs", env.MiB)), fs.ErrNotExist, `/absent/" does not exist`)
+	err := env.Err(segment.Open(dir + "/jobs"))
+	env.Is(t, err, fs.ErrNotExist)
+	env.Equal(t, "it blames the directory", strings.Contains(err.Error(), "does not exist"), false)
+}
+
+var onHugePages = env.NewRole("on-huge-pages", func(args []string) {
+	var t env.Panicking
+	mount("hugetlbfs", args[0], "size=0") // so that it takes none of the machine's
+	var st unix.Statfs_t
+	env.Check(unix.Statfs(args[0], &st))
+	path := filepath.Join(args[0], "segment")
+	env.Is(t, env.Err(segment.Create(path, st.Bsize+env.MiB+1)), fs.ErrInvalid, "hugetlbfs", "multiple", strconv.FormatInt(st.Bsize, 10))
+	env.Is(t, env.Err(segment.Create(path, 16*st.Bsize)), segment.ErrNoSpace, "huge pages")
+})
+
+func TestErrorNamesHugePages(t *testing.T) { startUnshared(t, onHugePages, t.TempDir()).Wait() }

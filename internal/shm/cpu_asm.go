@@ -1,0 +1,16 @@
+//go:build amd64 || arm64
+
+package shm
+
+import "unsafe"
+
+// Fence is a full memory barrier.
+func Fence()
+
+func pause(n int)
+
+//go:noescape
+func prefetch(p unsafe.Pointer, n Size)
+
+//go:noescape
+func prefetchToWrite(p unsafe.Pointer, n Size)

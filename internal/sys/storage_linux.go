@@ -1,0 +1,163 @@
+package sys
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/shm"
+)
+
+// medium is what a file's pages are stored in.
+type medium uint8
+
+const (
+	disk      medium = iota // any other file system: a page fault may ask it for storage
+	memory                  // tmpfs, or a memfd
+	hugePages               // hugetlbfs
+)
+
+func mediumOf(fd int) medium {
+	var st unix.Statfs_t
+	_ = unix.Fstatfs(fd, &st)
+	switch uint32(st.Type) {
+	case unix.TMPFS_MAGIC:
+		return memory
+	case unix.HUGETLBFS_MAGIC:
+		return hugePages
+	}
+	return disk
+}
+
+// overwriteInPlace turns off copy-on-write for an empty file, as chattr +C does. With it,
+// btrfs needs new storage whenever a page is dirtied again. Other file systems refuse or ignore it.
+func (f *File) overwriteInPlace() {
+	const noCopyOnWrite = 0x00800000 // FS_NOCOW_FL
+	const compress = 0x00000004      // FS_COMPR_FL, which a directory may hand down, and which excludes it
+	flags, err := unix.IoctlGetUint32(f.fd, unix.FS_IOC_GETFLAGS)
+	if err == nil {
+		_ = unix.IoctlSetPointerInt(f.fd, unix.FS_IOC_SETFLAGS, int(flags&^compress|noCopyOnWrite))
+	}
+}
+
+// Capacity returns the size of the file system that holds the file, or the largest size
+// if that is unknown.
+func (f *File) Capacity() shm.Size {
+	capacity, _ := f.space()
+	return capacity
+}
+
+// space returns the file system's size and its free bytes, or the largest size for both.
+func (f *File) space() (capacity, free shm.Size) {
+	var st unix.Statfs_t
+	if unix.Fstatfs(f.fd, &st) != nil || st.Blocks == 0 {
+		return math.MaxInt64, math.MaxInt64
+	}
+	return shm.Size(st.Blocks) * shm.Size(st.Bsize), shm.Size(st.Bfree) * shm.Size(st.Bsize)
+}
+
+// Commit backs n bytes at off with storage, so that touching them cannot fault. It never
+// changes their contents, so others may be using or committing any of them. A failure
+// or a death may leave some of them backed.
+func (f *File) Commit(off shm.Offset, n shm.Size) error {
+	// A signal undoes a whole call, and the Go runtime sends many.
+	const piece = 1 << 20
+	if n > piece && !f.mayFit(off, n) { // do not fill the file system on the way to failing
+		return f.commitError(unix.ENOSPC)
+	}
+	for end := off.Plus(n); off < end; off += piece {
+		if err := f.commitPiece(off, min(piece, end.Minus(off))); err != nil {
+			return f.commitError(err)
+		}
+	}
+	return nil
+}
+
+func (f *File) commitPiece(off shm.Offset, n shm.Size) error {
+	err := retry(func() error { return unix.Fallocate(f.fd, 0, int64(off), int64(n)) })
+	if err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
+		return err
+	}
+	if f.medium != disk {
+		return nil
+	}
+	return f.populate(off, n)
+}
+
+// populate takes the write fault of each page in a range, without writing, so that what
+// would be SIGBUS is an error. That finds storage where there is no fallocate, and for
+// the rest of any large folio that another program's read has left in the page cache.
+func (f *File) populate(off shm.Offset, n shm.Size) error {
+	start := off - off%shm.Offset(os.Getpagesize())
+	m, err := f.mmap(0, start, off.Plus(n).Minus(start))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = munmap(m) }()
+	err = retry(func() error { return unix.Madvise(m.All(), unix.MADV_POPULATE_WRITE) })
+	switch {
+	case errors.Is(err, unix.EFAULT):
+		return unix.ENOSPC
+	case errors.Is(err, unix.EINVAL): // before Linux 5.14
+		return nil
+	}
+	return err
+}
+
+// mayFit reports false if the holes among n bytes at off surely exceed the free space.
+//
+// Part of the range may be backed already, as by a process that died committing it. No call
+// tells how much: to lseek, storage that has never been touched is a hole. So all of the
+// file's storage counts, but for the data that lseek finds outside the range.
+func (f *File) mayFit(off shm.Offset, n shm.Size) bool {
+	_, free := f.space()
+	if n <= free {
+		return true
+	}
+	outside := f.dataBetween(0, int64(off)) + f.dataBetween(int64(off.Plus(n)), math.MaxInt64)
+	_, free = f.space() // that took time
+	_, committed, err := f.Size()
+	return err != nil || n <= free+shm.Size(max(committed-outside, 0))
+}
+
+// dataBetween returns how many bytes from one offset up to another are not holes.
+func (f *File) dataBetween(from, to int64) (sum int64) {
+	for from < to {
+		start, err := unix.Seek(f.fd, from, unix.SEEK_DATA)
+		if err != nil || start >= to {
+			break
+		}
+		end, err := unix.Seek(f.fd, start, unix.SEEK_HOLE)
+		if err != nil {
+			break
+		}
+		sum += min(end, to) - start
+		from = end
+	}
+	return sum
+}
+
+// Punch gives back the storage behind n bytes at off.
+func (f *File) Punch(off shm.Offset, n shm.Size) error {
+	return retry(func() error {
+		return unix.Fallocate(f.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(off), int64(n))
+	})
+}
+
+func (f *File) commitError(err error) error {
+	if f.medium == hugePages && errors.Is(err, unix.ENOSPC) {
+		return fmt.Errorf("%w: too few huge pages are free (see vm.nr_hugepages, and the mount's size)", noSpace(err))
+	}
+	return noSpace(err)
+}
+
+func noSpace(err error) error {
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) || errors.Is(err, unix.ENOMEM) {
+		return fmt.Errorf("%w in the file system that holds it (%w)", fault.ErrNoSpace, err)
+	}
+	return err
+}
