@@ -49,6 +49,8 @@ func (cellKind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (co
 }
 
 func (cellKind) Count(object.Entry, *offptr.Guard) object.Counts     { return object.Counts{} }
+func (cellKind) Estimate(object.Entry, *offptr.Guard) object.Counts  { return object.Counts{} }
+func (cellKind) Mover(object.Entry) object.Mover                     { return nil }
 func (cellKind) Dump(object.Entry, *offptr.Guard, *object.JSONLines) {}
 
 func typesOf[T any]() []*layout.Type { return []*layout.Type{env.Must(layout.Flat[T]())} }

@@ -22,7 +22,7 @@ type views struct {
 	badKeys []keyed.Key
 }
 
-func (v views) key(k int16) keyed.Key { return env.Must(v.keys.Encode(k, new([]byte))) }
+func (v views) key(k int16) keyed.Key { return env.Must(v.keys.Encode(&k, new([]byte))) }
 
 func (v views) set(k keyed.Key, value string) error {
 	return v.raw.Update(k, func([]byte, bool) ([]byte, keyed.Op) { return []byte(value), keyed.Set })
@@ -39,11 +39,11 @@ func withViews(t *testing.T, test func(*testing.T, views)) {
 		})
 	}
 	run(list.Kind, list.Open, views{
-		keys:    env.Must(list.NewKeys[int16]()),
+		keys:    env.Must(keyed.OrderedKeys[int16]()),
 		badKeys: []keyed.Key{{Order: 0}, {Order: 1 << 63, Bytes: []byte{0}}},
 	})
 	run(hashmap.Kind, hashmap.Open, views{
-		keys:    env.Must(hashmap.NewKeys[int16]()),
+		keys:    env.Must(keyed.UnorderedKeys[int16]()),
 		badKeys: []keyed.Key{{}, {Bytes: []byte{1}}, {Bytes: []byte{1, 2, 3}}},
 	})
 }
