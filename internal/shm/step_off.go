@@ -2,6 +2,8 @@
 
 package shm
 
+import "time"
+
 // Simulated reports whether the build tag sim is set.
 const Simulated = false
 
@@ -13,3 +15,5 @@ const (
 )
 
 func step(Op, *uint64) {}
+
+func now() Instant { return Instant(time.Now().UnixNano()) }

@@ -21,3 +21,11 @@ func step(op Op, word *uint64) {
 		Hook(op, word)
 	}
 }
+
+// Clock is what Now returns. The scheduler moves it.
+var Clock Instant
+
+func now() Instant {
+	step(Read, (*uint64)(&Clock))
+	return Clock
+}

@@ -52,7 +52,7 @@ func (w *World) CountReuse() func() (most int) {
 // noteFreeable lists, before a write, the blocks that it could free.
 func (w *World) noteFreeable(word shm.Offset) {
 	w.freeable = w.freeable[:0]
-	if w.heap == nil || w.before == 0 { // a state word that is zero has no block in use
+	if w.heap == nil || w.written == clockWord || w.before == 0 { // a state word that is zero has no block in use
 		return
 	}
 	p := w.current

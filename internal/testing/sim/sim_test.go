@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
@@ -197,4 +198,23 @@ func interpret(w *sim.World, programs [][]int) (outcome string) {
 		outcome += fmt.Sprint(words[i].Load(), " ")
 	}
 	return fmt.Sprint(outcome, reads)
+}
+
+func TestSweepMovesTheClockBetweenAnyTwoReadings(t *testing.T) {
+	seen := map[[2]time.Duration]bool{}
+	sweep := sim.Sweep{Levels: []sim.Level{{Action: sim.Preempt}, {Action: sim.Preempt}}}
+	_, failure := sweep.Run(func(w *sim.World) {
+		w.Peer("reader").Go(sim.AtOnce, func() {
+			seen[[2]time.Duration{shm.Now().Sub(sim.Epoch), shm.Now().Sub(sim.Epoch)}] = true
+		})
+		w.Peer("mover").Go(sim.AtOnce, func() {
+			w.MoveClock(2)
+			w.MoveClock(-3)
+		})
+		w.Race()
+	})
+	want := map[[2]time.Duration]bool{{0, 0}: true, {0, 2}: true, {0, -1}: true, {2, 2}: true, {2, -1}: true, {-1, -1}: true}
+	if diff := cmp.Diff(want, seen); failure != nil || diff != "" {
+		t.Fatal(failure, diff)
+	}
 }

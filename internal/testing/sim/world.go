@@ -92,6 +92,7 @@ func Replay(s Schedule, scenario func(*World), log func(format string, args ...a
 
 func run(s Schedule, scenario func(*World), trace []Step, log func(string, ...any)) ([]Step, error) {
 	w := &World{pending: s, trace: trace[:0], log: log}
+	shm.Clock = Epoch
 	shm.Hook, sys.Opened, sys.Mapped = w.step, w.opened, w.mapped
 	sys.Slept, sys.Woke, sys.WokeOne = w.sleep, w.wakeAll, func(word *uint32) { w.wakeOne(word) }
 	w.catchPanic(func() { scenario(w) })

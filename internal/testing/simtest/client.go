@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/testing/sim"
 	"github.com/casement/casement/segment"
 )
@@ -106,7 +107,10 @@ func (c *Client[H, S]) record(name string, call func() Result, model func(Result
 	t.world.Mark()
 	e := c.begin(name, model)
 	c.current = e
-	e.Result = call()
+	e.Earliest, e.Latest = shm.Clock, shm.Clock
+	r := call()
+	r.Earliest, r.Latest = e.Earliest, e.Latest
+	e.Result = r
 	e.End, e.HeapFull = t.history.now(), t.full
 	c.current = nil
 	if e.cancelledAt != 0 {

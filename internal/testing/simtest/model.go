@@ -5,6 +5,7 @@ package simtest
 import (
 	"errors"
 
+	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/segment"
 )
 
@@ -22,6 +23,9 @@ type Result struct {
 	Overlaps    int  // the number of other calls that overlap it
 	Contended   bool // some two calls, or a call and a recovery, had overlapped by its end
 	Unrecovered int  // the number of deaths whose recovery may overlap it
+
+	// Earliest and Latest bound what the wall clock has shown during the call.
+	Earliest, Latest shm.Instant
 }
 
 // Is reports whether the call's error matches target.
