@@ -33,7 +33,7 @@ func TestInlining(t *testing.T) {
 	}
 	// Costs differ by architecture. This build is the same on any, and with or without -race.
 	t.Setenv("GOARCH", "amd64")
-	args := []string{"build", "-gcflags=-m=2"}
+	args := []string{"build", "-trimpath=false", "-gcflags=-m=2"}
 	for folder := range mustInline {
 		args = append(args, "./"+folder)
 	}

@@ -70,6 +70,18 @@ func idleWaiter(w *worker) {
 		must(err)
 		complain("Pop returned from an empty queue")
 	}()
+	reportIdleness(w)
+}
+
+// idleCrowd reports the share of a core that 3,000 idle attachments use, all in one process.
+func idleCrowd(w *worker) {
+	for range 3000 {
+		openQueue[uint64](w.attach(), "idle", queueLimit)
+	}
+	reportIdleness(w)
+}
+
+func reportIdleness(w *worker) {
 	time.Sleep(200 * time.Millisecond) // the process's start and the first spin are not idleness
 	w.start()
 	begin, used := now(), cpuTime()

@@ -1,20 +1,28 @@
 package main
 
 import (
+	"time"
+
 	"github.com/casement/casement/offptr"
+	"github.com/casement/casement/segment"
 	"github.com/casement/casement/sync"
 )
 
-// lockAndCount is the workload of peers/mutex.cc.
-func lockAndCount(w *worker) {
-	type guarded struct {
-		Mutex   sync.Mutex
-		Counter uint64
-	}
+type guarded struct {
+	Mutex   sync.Mutex
+	Counter uint64
+}
+
+func openGuarded(w *worker) (*segment.Segment, *guarded) {
 	s := w.attach()
 	p, err := offptr.Named[guarded](s, "guarded", nil)
 	must(err)
-	g := p.Deref(s)
+	return s, p.Deref(s)
+}
+
+// lockAndCount is the workload of peers/mutex.cc.
+func lockAndCount(w *worker) {
+	s, g := openGuarded(w)
 	w.pin()
 	w.start()
 	var n uint64
@@ -29,4 +37,34 @@ func lockAndCount(w *worker) {
 	if w.Index == 0 {
 		w.add(totals{count: -g.Counter})
 	}
+}
+
+// waitBesideHog reports the 95th percentile of one worker's waits for a mutex that the
+// other holds for 200 µs at a time, and takes again at once.
+func waitBesideHog(w *worker) {
+	const hold = 200 * time.Microsecond
+	s, g := openGuarded(w)
+	isHog := w.Index == 0
+	w.pin()
+	w.start()
+	var waits []float64
+	for c := w.control; c.more() || len(waits) == 0; {
+		begin := now()
+		_, err := g.Mutex.Lock(ctx, s)
+		must(err)
+		locked := now()
+		waits = append(waits, float64(locked-begin))
+		for isHog && now()-locked < hold {
+			relax(0)
+		}
+		must(g.Mutex.Unlock(s))
+		if !isHog {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	if isHog {
+		w.finish(totals{})
+		return
+	}
+	w.report(quantile(waits, 0.95))
 }

@@ -38,6 +38,8 @@ func init() {
 		versus("map-churn-bytes", bytesEach, newWorkerGroup(1, mapBytes(million/8, 4*million)).figure,
 			"before the churn", newWorkerGroup(1, mapBytes(million/8, 0)).figure).local().once(),
 		bounded("idle-cpu", percent, longer(10, newWorkerGroup(1, idleWaiter).figure), 0.5),
+		bounded("idle-3000", percent, longer(20, newWorkerGroup(1, idleCrowd).figure), 33),
+		bounded("mutex-wait-p95", microseconds, longer(10, newWorkerGroup(2, waitBesideHog).figure), 10e6),
 	}
 	for i := range rows {
 		if rows[i].rounds == 0 {

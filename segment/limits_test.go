@@ -51,12 +51,33 @@ func TestLargeCeilingsCommitLittle(t *testing.T) {
 	}
 }
 
-func TestAtLeast1024Attachments(t *testing.T) {
+func needDescriptors(t *testing.T, n uint64) {
 	var files syscall.Rlimit
 	env.Check(syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files))
-	if files.Cur < 2048 {
-		t.Skipf("needs 2048 descriptors, and may have %d", files.Cur)
+	if files.Cur < n {
+		t.Skipf("needs %d descriptors, and may have %d", n, files.Cur)
 	}
+}
+
+func TestAsManyAs4096Attachments(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the kernel takes seconds over so many locks")
+	}
+	needDescriptors(t, 5000)
+	first := env.Segment(t, 16*env.MiB)
+	for range 4096 - 1 {
+		env.OK(t, env.Must(queue.Open[int](env.Attach(t, first), "queue")).TryPush(1))
+	}
+	f := env.Must(first.File())
+	defer f.Close()
+	env.Is(t, env.Err(segment.FromFile(f)), segment.ErrBusy, "4096")
+	stats := env.Must(first.QuickStats())
+	env.Equal(t, "peers", len(stats.Peers), 4096)
+	env.Equal(t, "messages", stats.Objects[0].Len, 4096-1)
+}
+
+func TestAtLeast1024Attachments(t *testing.T) {
+	needDescriptors(t, 2048)
 	name := env.Name(t)
 	all := []*segment.Segment{create(t, name)}
 	for {

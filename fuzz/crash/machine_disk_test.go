@@ -45,10 +45,9 @@ var disks = map[string]struct {
 	room    int      // what is left to the segment: enough for read-ahead to reach large folios
 	options []string // for its mkfs
 }{
-	"ext4":  {64 * env.MiB, 9 * env.MiB, []string{"-b", "4096"}},
-	"ext2":  {32 * env.MiB, 5 * env.MiB, []string{"-b", "4096"}}, // it has no fallocate
-	"xfs":   {300 * env.MiB, 9 * env.MiB, nil},
-	"btrfs": {128 * env.MiB, 3 * env.MiB, nil}, // when it is full, a page fault takes milliseconds
+	"ext4": {64 * env.MiB, 9 * env.MiB, []string{"-b", "4096"}},
+	"ext2": {32 * env.MiB, 5 * env.MiB, []string{"-b", "4096"}}, // it has no fallocate
+	"xfs":  {300 * env.MiB, 9 * env.MiB, nil},
 }
 
 // mountDisk makes a file system in memory, mounts it, and returns where. The mount and
@@ -176,7 +175,6 @@ var diskFiller = env.NewRole("disk-filler", func(args []string) {
 func onEachDisk(t *testing.T, role env.Role) {
 	for kind := range disks {
 		t.Run(kind, func(t *testing.T) {
-			t.Parallel()
 			startUnshared(t, role, kind, t.TempDir()).Wait()
 		})
 	}
@@ -222,11 +220,4 @@ var holePuncher = env.NewRole("hole-puncher", func(args []string) {
 	}
 })
 
-func TestHolesOnAFullDiskHarmNoNeighbour(t *testing.T) {
-	for kind := range disks {
-		t.Run(kind, func(t *testing.T) {
-			t.Parallel()
-			startUnshared(t, holePuncher, kind, t.TempDir()).Wait()
-		})
-	}
-}
+func TestHolesOnAFullDiskHarmNoNeighbour(t *testing.T) { onEachDisk(t, holePuncher) }

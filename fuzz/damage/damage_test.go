@@ -66,6 +66,7 @@ func endure(f *os.File, uses ...func(objects)) error {
 func inspectAll(o objects) {
 	_ = o.s.Check()
 	_, _ = o.s.Stats()
+	_, _ = o.s.QuickStats()
 	_ = o.s.Recover()
 }
 
@@ -150,6 +151,9 @@ func writeAll(o objects) {
 			_, _, _ = o.list.LoadAndDelete(strconv.Itoa(i % 7))
 			_, _, _ = o.hash.LoadAndDelete(i / 4)
 		}
+		if o.cells != nil {
+			_ = replaceCell(o.cells, i%cellRoots)
+		}
 	}
 	if o.texts != nil {
 		_, _ = o.texts.TryPush(strings.Repeat("x", 40_000)), o.texts.CloseSend()
@@ -158,6 +162,7 @@ func writeAll(o objects) {
 		slice, _ := offptr.MakeSlice[byte](s, size)
 		_ = offptr.FreeSlice(s, slice)
 	}
+	_ = s.Trim()
 }
 
 func removeAll(o objects) {
@@ -165,6 +170,7 @@ func removeAll(o objects) {
 	closeAndRemove(o.s, o.jobs, queue.Remove, "jobs")
 	closeAndRemove(o.s, o.list, list.Remove, "list")
 	closeAndRemove(o.s, o.hash, hashmap.Remove, "map")
+	closeAndRemove(o.s, o.cells, offptr.RemoveDomain, "cells")
 	_ = offptr.RemoveNamed(o.s, "root")
 	inspectAll(o)
 }

@@ -46,6 +46,39 @@ type guarded struct {
 	_     [2]uint64
 }
 
+// cell is the node of a domain whose roots each lead to one. A structure with a loop of its
+// own would have to bound that itself.
+type cell struct{ Value uint64 }
+
+const cellRoots = 4
+
+func isCell(g *offptr.Guard[cell], p offptr.Ptr[cell]) bool {
+	for i := range cellRoots {
+		if g.Root(i).Load() == p {
+			return true
+		}
+	}
+	return false
+}
+
+// replaceCell takes the cell from a root, and links a new one there.
+func replaceCell(cells *offptr.Domain[cell], root int) error {
+	return cells.Do(func(g *offptr.Guard[cell]) error {
+		var none offptr.Ptr[cell]
+		old, _ := g.Protect(0, g.Root(root))
+		p, err := g.New()
+		if err != nil {
+			return err
+		}
+		if !old.IsNil() {
+			g.Deref(p).Value = g.Deref(old).Value + 1
+			g.Unlink(g.Root(root), old, none)
+		}
+		g.Link(g.Root(root), none, p)
+		return nil
+	})
+}
+
 // objects are the specimen's. Those that could not be opened are nil.
 type objects struct {
 	s     *segment.Segment
@@ -55,10 +88,11 @@ type objects struct {
 	list  *list.List[string, string]
 	hash  *hashmap.Map[int, []byte]
 	root  offptr.Ptr[guarded]
+	cells *offptr.Domain[cell]
 }
 
 func openObjects(s *segment.Segment) (o objects, err error) {
-	var errs [6]error
+	var errs [7]error
 	o.s = s
 	o.ticks, errs[0] = queue.Open[uint64](s, "ticks", queue.WithLimit(100))
 	o.jobs, errs[1] = queue.Open[env.Record](s, "jobs")
@@ -66,6 +100,7 @@ func openObjects(s *segment.Segment) (o objects, err error) {
 	o.list, errs[3] = list.Open[string, string](s, "list")
 	o.hash, errs[4] = hashmap.Open[int, []byte](s, "map")
 	o.root, errs[5] = offptr.Named[guarded](s, "root", nil)
+	o.cells, errs[6] = offptr.OpenDomain(s, "cells", isCell)
 	return o, errors.Join(errs[:]...)
 }
 
@@ -82,6 +117,7 @@ var theSpecimen = stdsync.OnceValue(func() (sp specimen) {
 		env.Check(o.ticks.TryPush(uint64(i + 1)))
 		env.Check(o.hash.Store(i%30, []byte{byte(i)}))
 		env.Check(o.list.Store(strconv.Itoa(i%8), "value"))
+		env.Check(replaceCell(o.cells, i%cellRoots))
 	}
 	for i := range 8 {
 		env.Check(o.jobs.TryPush(env.NewRecord(uint64(i), i)))

@@ -205,6 +205,12 @@ var plantedBugs = []plantedBug{
 
 	// Compaction, and giving memory back.
 	{
+		name: "deepest-pages-mixed-up", file: "internal/structures/hashmap/buckets.go",
+		old: "x.descend(&x.root.double, n/linksPerPage)",
+		new: "x.descend(&x.root.single, n/linksPerPage)",
+		pkg: "internal/structures/hashmap", test: "Kill/map/deepest-page",
+	},
+	{
 		name: "moved-without-cas", file: "internal/offptr/chain/move.go",
 		old: "n.next.CompareAndSwap(succ, Ref(at)|mark)",
 		new: "n.next.Swap(Ref(at)|mark) != 1",

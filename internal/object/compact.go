@@ -170,7 +170,11 @@ type movables struct {
 func (m *movables) add(o *openObject) {
 	e := o.entry
 	if o.movable == nil {
-		o.movable = &movable{e.Name(), e.Kind(), e.Kind().Mover(e)}
+		kind := e.Kind()
+		if kind == nil {
+			fault.Corrupt("the open object at %#x has changed its kind", e.At)
+		}
+		o.movable = &movable{e.Name(), kind, kind.Mover(e)}
 	}
 	if o.movable.mover == nil {
 		return

@@ -74,7 +74,17 @@ func (m *Maintenance) tickUntilClosed() {
 	for !m.attachment.Segment.Closed() {
 		time.Sleep(isync.UntilTick())
 		_ = m.Tick() // the calls that meet the same damage report it
+		time.Sleep(time.Duration(m.ticksToSkip()) * isync.MaxSleep)
 	}
+}
+
+func (m *Maintenance) ticksToSkip() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.attachment.Segment.Closed() {
+		return 0
+	}
+	return m.attachment.Segment.Peers.TicksToSkip(isync.TickNumber())
 }
 
 // Tick runs one round of periodic maintenance, for tests that have no background goroutine.

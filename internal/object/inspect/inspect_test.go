@@ -50,7 +50,7 @@ func TestEveryByteInUseIsAnObjectsOrLoose(t *testing.T) {
 	env.Equal(t, "loose", stats.Loose, 64)
 	env.Equal(t, "the sum of the parts", sum, stats.Used)
 	env.Same(t, "objects", found, map[string]inspect.Object{
-		"q": {Name: "q", Kind: "queue", Type: "int32", Len: 3, Limit: 9},
+		"q": {Name: "q", Kind: "queue", Type: "int32", Len: 3, Limit: 9, Added: 3},
 		"m": {Name: "m", Kind: "map", Key: "string", Type: "bool", Len: 1},
 	})
 }

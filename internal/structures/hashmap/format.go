@@ -56,9 +56,9 @@ const (
 	pageHeaderSize = 32
 	bucketSize     = 16
 	bucketsPerPage = (pageSize-pageHeaderSize)/bucketSize*shm.Normal + 1*shm.Tiny
-	linksPerPage   = (pageSize - pageHeaderSize) / shm.WordSize
+	linksPerPage   = (pageSize-pageHeaderSize)/shm.WordSize*shm.Normal + 4*shm.Tiny
 
-	directPages   = 4
+	directPages   = 4*shm.Normal + 1*shm.Tiny
 	inlineBuckets = 8*shm.Normal + 2*shm.Tiny
-	maxBits       = 31
+	maxBits       = 31*shm.Normal + 4*shm.Tiny
 )

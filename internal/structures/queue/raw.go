@@ -32,7 +32,8 @@ func (r *Raw) Push(ctx context.Context, wait bool, payload []byte, count int) (i
 
 // Verify returns the error that Push would for a malformed payload.
 func (r *Raw) Verify(payload []byte, count int) error {
-	if count < 0 || !r.holds(shm.Size(len(payload)), count) {
+	isTooMany := r.width > 0 && count > len(payload) // so many that their size could overflow
+	if count < 0 || isTooMany || !r.holds(shm.Size(len(payload)), count) {
 		return fmt.Errorf("%w: %d bytes are not %d of its messages", layout.ErrMalformed, len(payload), count)
 	}
 	if r.width < 0 {
