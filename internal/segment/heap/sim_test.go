@@ -179,7 +179,7 @@ func TestSim(t *testing.T) {
 			{Name: "crowded", Cold: true, Dead: 7, Before: append(ops{nil}, slices.Repeat(ops{seq(allocate(cached), free)}, 7)...), Race: ops{allocate(cached)}},
 			{Name: "trim", Before: ops{seq(allocate(twoPages), free)}, Race: ops{trim, seq(allocate(onePage), allocate(uncached))}},
 			{Name: "refill", Before: ops{seq(allocate(twoPages), allocate(onePage), free, free, trim)}, Race: ops{allocate(onePage), seq(allocate(twoPages), free, trim)}},
-			{Name: "two-groups", Large: true, Before: ops{allocate(toBorder)}, Race: ops{seq(allocate(twoPages), freeNewest), allocate(uncached)}},
+			{Name: "two-groups", Large: true, Before: ops{allocate(toBorder)}, Race: ops{seq(allocate(twoPages), allocate(onePage), freeNewest, freeNewest), allocate(uncached)}},
 			{Name: "full", Full: true, Before: ops{seq(allocate(twoPages), allocate(uncached))}, Race: ops{seq(free, allocate(cached)), seq(allocate(onePage), free)}},
 		},
 	})
