@@ -112,6 +112,9 @@ type Node struct {
 // Deleted reports whether the node is marked.
 func (n Node) Deleted() bool { return n.next.Load().marked() }
 
+// Order returns the order of the node's key.
+func (n Node) Order() uint64 { return n.order.Load() }
+
 // Chain is a view of the chains of one structure.
 type Chain struct {
 	Mem  shm.Memory
@@ -154,11 +157,16 @@ func (c *Chain) Size(n Node) shm.Size {
 
 // New allocates a node with its key, and room for a value.
 func (c *Chain) New(g *offptr.Guard, k Key, valueSize shm.Size) (Node, error) {
+	return c.NewWith(g, k, valueSize, offptr.Reclaim)
+}
+
+// NewWith is New with a choice of effort.
+func (c *Chain) NewWith(g *offptr.Guard, k Key, valueSize shm.Size, effort offptr.Effort) (Node, error) {
 	keySize := shm.Size(len(k.Bytes))
 	if keySize > MaxKey {
 		return Node{}, fmt.Errorf("%w: a key of %d bytes is over the limit of %d", fs.ErrInvalid, keySize, MaxKey)
 	}
-	p, err := offptr.AllocIn[Header](g, c.Zone, BeforeValue(keySize)+valueSize, offptr.Reclaim)
+	p, err := offptr.AllocIn[Header](g, c.Zone, BeforeValue(keySize)+valueSize, effort)
 	if err != nil {
 		return Node{}, err
 	}

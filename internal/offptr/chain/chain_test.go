@@ -138,6 +138,23 @@ func TestSearchStartsAtASentinel(t *testing.T) {
 	})
 }
 
+func TestSeekPassesSentinelsAndMarkedNodes(t *testing.T) {
+	middle := bits.Reverse64(1)
+	withChain(t, []uint64{3, 5, middle + 1, middle + 3}, func(r *rig) {
+		r.Sentinel = func(number uint64) *chain.Link { return &r.links[number] }
+		r.PutSentinel(r.g, &r.links[0], 1, &r.links[1])
+		r.mark(middle + 1)
+		for _, c := range []struct{ first, last, want uint64 }{
+			{0, 3, 3}, {3, 9, 3}, {4, 4, 0}, {4, 5, 5}, {6, middle, 0}, {6, middle + 2, 0},
+			{6, math.MaxUint64, middle + 3}, {middle + 4, math.MaxUint64, 0},
+		} {
+			env.Equal(t, fmt.Sprint("the first from ", c.first, " to ", c.last), r.Seek(r.g, c.first, c.last).At, r.nodes[c.want])
+		}
+		env.Equal(t, "deleted", r.Delete(r.g, r.Seek(r.g, 4, 9)), true)
+		env.Equal(t, "chain", r.String(), fmt.Sprint("3", middle+3))
+	})
+}
+
 func TestDamageEndsASearch(t *testing.T) {
 	for name, spoil := range map[string]func(*rig){
 		"a cycle":        func(r *rig) { r.link(3).Store(chain.Ref(r.nodes[1])) },

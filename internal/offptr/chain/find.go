@@ -106,3 +106,24 @@ func (c *Chain) Find(g *offptr.Guard, start *Link, k Key) Place {
 		s = search{&n.next, n.At, order, s.slot ^ 1}
 	}
 }
+
+// Seek is Find for the first node whose order is from first to last, whatever its key.
+func (c *Chain) Seek(g *offptr.Guard, first, last uint64) Place {
+	for start := c.Start(first); ; {
+		p := c.Find(g, start, Key{Order: first})
+		switch {
+		case p.cur == 0, p.cur.isSentinel() && p.cur.sentinelOrder() >= last:
+			return Place{}
+		case p.cur.isSentinel():
+			start, first = c.sentinelLink(p.cur), p.cur.sentinelOrder()+1
+			continue
+		}
+		n := c.Node(p.cur.node())
+		if n.Order() > last {
+			return Place{}
+		}
+		if succ := n.next.Load(); !succ.marked() {
+			return Place{n, true, p.prev, p.cur, succ}
+		}
+	}
+}
