@@ -12,7 +12,7 @@ func Buckets(e object.Entry) (all, areReady int) {
 	x := indexOf(e)
 	all = 1 << x.root.bits.Load()
 	for b := range uint64(all) {
-		if found, _ := x.bucket(b); found != nil && found.state.Load() == ready {
+		if found := x.bucket(b); found != nil && found.state.Load() == ready {
 			areReady++
 		}
 	}

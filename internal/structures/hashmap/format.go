@@ -8,19 +8,23 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// root is the body of a map object.
-type root struct {
-	seed shm.Counter // of the hash; the creator's
-	bits shm.Counter // there are 1<<bits buckets; any inserter may add one, by CAS
-	// The pages of the buckets that are not inline are found as a Unix inode's blocks are:
-	// the first few directly, more through one page of links, and the rest through two.
-	direct         [directPages]pageLink
-	single, double pageLink
+// Root is the body of a map object.
+type Root struct {
+	seed  shm.Counter // of the hash; the creator's
+	bits  shm.Counter // there are 1<<bits buckets; any inserter may add one, by CAS
+	pages PageTable   // of the buckets that are not inline
 
 	readied shm.Counter // a hint: some inserter has begun to make the buckets below this ready
 	_       [7]uint64
 
 	inline [inlineBuckets]bucket
+}
+
+// PageTable finds numbered pages as a Unix inode does its blocks: the first few directly, more
+// through one page of links, and the rest through two. Pages stay until the object is removed.
+type PageTable struct {
+	direct         [directPages]pageLink
+	single, double pageLink
 }
 
 type bucket struct {
@@ -51,12 +55,15 @@ type linkPtr uint64
 
 func (p linkPtr) Deref(mem shm.Memory) *pageLink { return shm.At[pageLink](mem, shm.Offset(p)) }
 
+// PageContents is how many bytes a page has for its user.
+const PageContents = pageSize - pageHeaderSize
+
 const (
 	pageSize       = heap.PageSize - shm.CacheLine
 	pageHeaderSize = 32
 	bucketSize     = 16
-	bucketsPerPage = (pageSize-pageHeaderSize)/bucketSize*shm.Normal + 1*shm.Tiny
-	linksPerPage   = (pageSize-pageHeaderSize)/shm.WordSize*shm.Normal + 4*shm.Tiny
+	bucketsPerPage = PageContents/bucketSize*shm.Normal + 1*shm.Tiny
+	linksPerPage   = PageContents/shm.WordSize*shm.Normal + 4*shm.Tiny
 
 	directPages   = 4*shm.Normal + 1*shm.Tiny
 	inlineBuckets = 8*shm.Normal + 2*shm.Tiny

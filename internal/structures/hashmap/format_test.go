@@ -14,7 +14,8 @@ import (
 )
 
 func TestFormat(t *testing.T) {
-	formattest.Struct[root](t, 256, "seed@0 bits@8 direct@16 single@48 double@56 readied@64 inline@128")
+	formattest.Struct[Root](t, 256, "seed@0 bits@8 pages@16 readied@64 inline@128")
+	formattest.Struct[PageTable](t, 48, "direct@0 single@32 double@40")
 	formattest.Struct[bucket](t, 16, "link@0 state@8")
 	formattest.Struct[bucketPage](t, 32, "link@16")
 	formattest.Number(t, "a bucket page's size", pageSize, 16320)
@@ -22,12 +23,12 @@ func TestFormat(t *testing.T) {
 }
 
 func TestFormatOfOrders(t *testing.T) {
-	x := index{seed: 0x0123456789abcdef}
+	x := Index{seed: 0x0123456789abcdef}
 	for n := range 40 {
 		key := []byte("the quick brown fox jumps over a lazy dog")[:n]
 		d := xxhash.NewWithSeed(x.seed)
 		_, _ = d.Write(key)
-		formattest.Number(t, "the order of "+string(key), x.order(key), d.Sum64()|1)
+		formattest.Number(t, "the order of "+string(key), x.Order(key), d.Sum64()|1)
 	}
 }
 
@@ -36,7 +37,7 @@ func TestFormatOfBucketPages(t *testing.T) {
 	const page = 16 << 10
 	words := make([]uint64, 7*page/8)
 	mem := shm.MemoryAt(unsafe.Pointer(&words[0]), 7*page)
-	x := index{root: shm.At[root](mem, 0), mem: mem}
+	x := Index{root: shm.At[Root](mem, 0), mem: mem}
 	words[16/8+3] = 1 * page
 	words[48/8], words[(2*page+32)/8+5] = 2*page, 3*page
 	words[56/8], words[(4*page+32)/8+6], words[(5*page+32)/8+7] = 4*page, 5*page, 6*page
@@ -46,7 +47,7 @@ func TestFormatOfBucketPages(t *testing.T) {
 		8 + (4+5)*1018:                 3*page + 32,
 		8 + (4+2036+6*2036+7)*1018 + 9: 6*page + 32 + 9*16,
 	} {
-		found, _ := x.bucket(b)
+		found := x.bucket(b)
 		formattest.Number(t, fmt.Sprint("the place of bucket ", b), mem.OffsetOf(unsafe.Pointer(found)), want)
 	}
 }

@@ -36,35 +36,42 @@ import (
 	"github.com/casement/casement/internal/structures/keyed"
 )
 
-// index is the map's keyed.Index: its buckets.
-type index struct {
-	view   *keyed.View
+// Index is the map's keyed.Index: its buckets. Other kinds may be built on it.
+type Index struct {
+	View   *keyed.View
 	domain *offptr.Domain
 	mem    shm.Memory
-	root   *root
+	root   *Root
 	seed   uint64
 
 	pagedBelow atomic.Uint64 // a hint: the buckets below this have their pages
 }
 
-func initRoot(e object.Entry) error {
-	r := object.BodyOf[root](e).Deref(e.Env().Mem)
+// Init prepares a zeroed root that nobody else can see yet.
+func (r *Root) Init() {
 	r.seed.StoreRelease(shm.Tuned(rand.Uint64(), 0))
 	r.inline[0].state.StoreRelease(ready)
+}
+
+func initRoot(e object.Entry) error {
+	object.BodyOf[Root](e).Deref(e.Env().Mem).Init()
 	return nil
 }
 
-func indexOf(e object.Entry) *index {
-	at, mem := object.BodyOf[root](e), e.Env().Mem
-	v, r := keyed.NewView(e, Kind, at.Offset()), at.Deref(mem)
-	x := &index{view: v, domain: e.Domain(), mem: mem, root: r, seed: r.seed.Load()}
+func indexOf(e object.Entry) *Index { return NewIndex(e, Kind) }
+
+// NewIndex returns the index of an object whose body begins with a Root.
+func NewIndex(e object.Entry, kind object.Kind) *Index {
+	at, mem := object.BodyOf[Root](e), e.Env().Mem
+	v, r := keyed.NewView(e, kind, at.Offset()), at.Deref(mem)
+	x := &Index{View: v, domain: e.Domain(), mem: mem, root: r, seed: r.seed.Load()}
 	v.Chain.Start, v.Chain.Sentinel = x.nearestReady, x.sentinel
 	v.AppendKeyJSON = func(dst []byte, k keyed.Key) ([]byte, error) { return v.KeyType.AppendKeyJSON(dst, k.Bytes) }
 	return x
 }
 
-// order is XXH64 of the key with the map's seed, made odd.
-func (x *index) order(key []byte) uint64 {
+// Order is XXH64 of the key with the map's seed, made odd.
+func (x *Index) Order(key []byte) uint64 {
 	if len(key) == 8 {
 		return xxh64Word(x.seed, binary.LittleEndian.Uint64(key)) | 1
 	}
@@ -87,24 +94,25 @@ func xxh64Word(seed, word uint64) uint64 {
 }
 
 // Locate ignores the order that k comes with.
-func (x *index) Locate(g *offptr.Guard, k keyed.Key) (keyed.Key, *chain.Link) {
-	k.Order = x.order(k.Bytes)
+func (x *Index) Locate(g *offptr.Guard, k keyed.Key) (keyed.Key, *chain.Link) {
+	k.Order = x.Order(k.Bytes)
 	return k, x.makeReady(g, x.bucketOf(k.Order))
 }
 
-func (x *index) Linked(reader *offptr.Guard, block offptr.Ptr[offptr.Block], _ bool) bool {
+// Linked implements keyed.Index.
+func (x *Index) Linked(reader *offptr.Guard, block offptr.Ptr[offptr.Block], _ bool) bool {
 	at := offptr.Ptr[bucketPage](block)
 	if page := at.Deref(x.mem); page.isPage() {
 		return page.link.Load().Deref(x.mem).Load() == at
 	}
-	return x.view.Chain.Linked(reader, offptr.Ptr[chain.Header](block))
+	return x.View.Chain.Linked(reader, offptr.Ptr[chain.Header](block))
 }
 
 func open(a *object.Attachment, name string, types []*layout.Type) (*keyed.Handle, error) {
-	spec := object.Spec{Name: name, Kind: Kind, Types: types, BodySize: shm.SizeOf[root](), Init: initRoot}
+	spec := object.Spec{Name: name, Kind: Kind, Types: types, BodySize: shm.SizeOf[Root](), Init: initRoot}
 	return keyed.Open(a, spec, func(e object.Entry) (*keyed.View, keyed.Index) {
 		x := indexOf(e)
-		return x.view, x
+		return x.View, x
 	})
 }
 

@@ -24,7 +24,7 @@ func (kind) Open(a *object.Attachment, name string, opts object.Options) (object
 }
 
 func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
-	return indexOf(e).view.Count(reader)
+	return indexOf(e).View.Count(reader)
 }
 
 func (kind) Estimate(e object.Entry, _ *offptr.Guard) object.Counts {
@@ -32,46 +32,34 @@ func (kind) Estimate(e object.Entry, _ *offptr.Guard) object.Counts {
 	return object.Counts{Len: int(max(keys, 0))}
 }
 
-func (kind) Mover(e object.Entry) object.Mover { return mover{indexOf(e).view} }
+func (kind) Mover(e object.Entry) object.Mover { return indexOf(e).Mover() }
+
+// Mover is object.Kind's.
+func (x *Index) Mover() object.Mover { return mover{x.View} }
 
 // mover moves the nodes. Bucket pages must stay, since searches do not protect them.
 type mover struct{ *keyed.View }
 
 func (m mover) CanMove(b heap.Block) bool {
-	return b.Size != pageSize || !offptr.Ptr[bucketPage](b.At).Deref(m.Chain.Mem).isPage()
+	return b.Size != pageSize || !IsPage(m.Chain.Mem, offptr.Ptr[offptr.Block](b.At))
 }
 
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
-	indexOf(e).view.Dump(reader, out)
+	indexOf(e).View.Dump(reader, out)
 }
 
 func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (complete bool) {
-	x := indexOf(e)
-	x.view.AuditNodes(a, reader, func(n chain.Node) {
-		if k := x.view.Chain.Key(n); k.Order != x.order(k.Bytes) {
-			fault.Corrupt("the key at %#x does not match its hash", n.At)
-		}
-	})
-	for i := range x.root.direct {
-		x.auditPage(a, &x.root.direct[i], 0)
-	}
-	x.auditPage(a, &x.root.single, 1)
-	x.auditPage(a, &x.root.double, 2)
+	indexOf(e).Audit(a, reader, func(chain.Node) {})
 	return true
 }
 
-// auditPage claims the page that link points to, if any, and this many levels below it.
-func (x *index) auditPage(a *object.Audit, link *pageLink, levels int) {
-	page := link.Load()
-	if page == 0 {
-		return
-	}
-	a.Claim(page.Block(), pageSize)
-	if page.Deref(x.mem).link.Load() != x.placeOf(link) {
-		fault.Corrupt("the bucket page at %#x is in the wrong place", page)
-	}
-	for i := uint64(0); levels > 0 && i < linksPerPage; i++ {
-		below, _ := x.descend(link, i)
-		x.auditPage(a, below, levels-1)
-	}
+// Audit claims the nodes and the pages, and shows verify each node that is not deleted.
+func (x *Index) Audit(a *object.Audit, reader *offptr.Guard, verify func(chain.Node)) {
+	x.View.AuditNodes(a, reader, func(n chain.Node) {
+		if k := x.View.Chain.Key(n); k.Order != x.Order(k.Bytes) {
+			fault.Corrupt("the key at %#x does not match its hash", n.At)
+		}
+		verify(n)
+	})
+	x.root.pages.Audit(x.mem, a)
 }
