@@ -31,6 +31,9 @@ type Hooks[S any] struct {
 	// Shrink lets go of blocks that cannot move and are not needed, when an allocation in any
 	// object has failed. It must not wait, and may allocate only with offptr.Try or offptr.Reserve.
 	Shrink func(*Call[S])
+	// Tick is the structure's own share of maintenance, for each awake handle that has an idle context.
+	// Close waits for it, so it must be brief. It may allocate only with offptr.Try.
+	Tick func(*Call[S])
 	// Close gives up what the handle holds, other than guards.
 	Close func()
 	// Audit claims the blocks of a structure that only those who open it understand.
@@ -255,12 +258,17 @@ func (h *Handle[S]) makeDormant(takeOver func(*offptr.Guard)) (all bool) {
 	})
 }
 
-func (h *Handle[S]) shrink() {
-	if h.hooks.Shrink == nil {
+func (h *Handle[S]) shrink() { h.runIfIdle(h.hooks.Shrink) }
+
+func (h *Handle[S]) tick() { h.runIfIdle(h.hooks.Tick) }
+
+// runIfIdle runs a hook, if there is one, with a context, if one is idle.
+func (h *Handle[S]) runIfIdle(hook func(*Call[S])) {
+	if hook == nil {
 		return
 	}
 	if call := h.Calls.TryAcquireAny(); call != nil {
 		defer call.Release()
-		_ = fault.Try(func() { h.hooks.Shrink(&call.State) }) // the calls that meet the same damage report it
+		_ = fault.Try(func() { hook(&call.State) }) // the calls that meet the same damage report it
 	}
 }

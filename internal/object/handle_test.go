@@ -128,15 +128,19 @@ func TestBackgroundFreesWhatAnIdleHandleRetired(t *testing.T) {
 func TestTicksComeToEveryHandle(t *testing.T) {
 	const handles = 600 // more than two ticks' shares
 	a := newAttachment(t)
-	var visited [handles]atomic.Bool
+	var visited, ticked [handles]atomic.Bool
 	for i := range visited {
-		env.Must(tryOpen(a, cellSpec(cellV1, "cell"), hooks{Idle: func(*call) { visited[i].Store(true) }}))
+		env.Must(tryOpen(a, cellSpec(cellV1, "cell"), hooks{
+			Idle: func(*call) { visited[i].Store(true) },
+			Tick: func(*call) { ticked[i].Store(true) },
+		}))
 	}
 	for range 3 {
 		env.OK(t, a.Maintenance.Tick())
 	}
 	for i := range visited {
 		env.Equal(t, "visited", visited[i].Load(), true)
+		env.Equal(t, "ticked", ticked[i].Load(), true)
 	}
 }
 

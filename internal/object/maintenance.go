@@ -37,6 +37,7 @@ type openHandle interface {
 	freeOrphans(peerDied bool)
 	makeDormant(takeOver func(*offptr.Guard)) (all bool)
 	shrink()
+	tick()
 	shutDown()
 }
 
@@ -125,6 +126,7 @@ func (m *Maintenance) run(l level) (err error) {
 		}
 	}
 	for _, h := range handles {
+		h.tick()
 		try(h.clearIdleHazards)
 	}
 	for _, h := range handles { // only now, since two handles may share an object
