@@ -27,8 +27,10 @@ type Audit struct {
 	objects   map[entryPtr]*auditedObject
 
 	directoryGuards guardSet
-	guards          guardSet // those of the domain being audited
-	failure         error    // why a structure could not be audited, other than damage
+	guards          guardSet       // those of the domain being audited
+	tallied         *offptr.Domain // that domain, if it is tallied
+	claimed         offptr.Totals  // the weight of its blocks so far
+	failure         error          // why a structure could not be audited, other than damage
 }
 
 // pageBits has a bit for each place in a page at which a block can begin.
@@ -71,6 +73,8 @@ func (a *Audit) Claim(block offptr.Ptr[offptr.Block], size shm.Size) {
 		fault.Corrupt("the block at %#x has %d bytes and claims %d", block, room, size)
 	case twice:
 		fault.Corrupt("it links the block at %#x twice", block)
+	case a.tallied != nil:
+		a.claimed = a.claimed.Plus(a.tallied.Weigh(block))
 	}
 }
 
@@ -129,8 +133,9 @@ func (a *Audit) claimEntry(e Entry) *auditedObject {
 	a.objects[e.At] = o
 	a.guards = a.directoryGuards
 	a.Claim(e.At.Block(), e.size())
+	guardSize := e.Domain().GuardSize()
 	for guard := range e.header.guards.All(e.Env().Mem) {
-		a.Claim(guard.Block(), shm.SizeOf[offptr.Record]())
+		a.Claim(guard.Block(), guardSize)
 	}
 	return o
 }
@@ -138,7 +143,12 @@ func (a *Audit) claimEntry(e Entry) *auditedObject {
 // auditContents has an object's blocks claimed: by its kind, and by the hook of a handle
 // that has it open here, if there is one.
 func (a *Audit) auditContents(e Entry, reader *offptr.Guard, hook func(*Audit, *offptr.Guard)) (complete bool) {
-	a.beginDomain(e.Domain())
+	d := e.Domain()
+	a.beginDomain(d)
+	if d.Tallier != nil {
+		a.tallied, a.claimed = d, offptr.Totals{}
+		defer func() { a.tallied = nil }()
+	}
 	if kind := e.Kind(); kind != nil {
 		complete = kind.Audit(a, e, reader)
 	}
@@ -146,7 +156,20 @@ func (a *Audit) auditContents(e Entry, reader *offptr.Guard, hook func(*Audit, *
 		hook(a, reader)
 		complete = true
 	}
+	if a.tallied != nil {
+		a.requireTally()
+	}
 	return complete
+}
+
+// requireTally compares the tallies with the blocks claimed, unless some guard is in the middle of a step.
+func (a *Audit) requireTally() {
+	atRest := true
+	a.tallied.Activity(func(blockPtr) { atRest = false })
+	if sum, _ := a.tallied.Sum(); atRest && sum != a.claimed {
+		fault.Corrupt("it links %d bytes with %d elements, and its guards have tallied %d with %d",
+			a.claimed.Bytes, a.claimed.Elements, sum.Bytes, sum.Elements)
+	}
 }
 
 // explainUnclaimed accepts a block that nothing has claimed only if its object could not

@@ -96,7 +96,8 @@ func (e Entry) size() shm.Size {
 
 // Domain returns a view of the object's guards, with no hooks yet.
 func (e Entry) Domain() *offptr.Domain {
-	return &offptr.Domain{Env: e.dir.env, Guards: &e.header.guards}
+	tallier, _ := e.Kind().(offptr.Tallier)
+	return &offptr.Domain{Env: e.dir.env, Guards: &e.header.guards, Tallier: tallier}
 }
 
 // takeGuard returns one of the object's guards, which it makes if none is free. The

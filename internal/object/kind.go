@@ -15,6 +15,8 @@ import (
 //
 // The methods that take an entry read the object without opening it, through a
 // read-only guard. They may run while others change it, and report damage by fault.Corrupt.
+//
+// If a kind is also an offptr.Tallier, its objects' guards keep tallies.
 type Kind interface {
 	// ID and Version are recorded in each object of the kind.
 	ID() uint32

@@ -15,6 +15,9 @@ type GuardList struct {
 	hasOrphans shm.Counter  // a hint: 1 if some guard's hasOrphans may be; anyone writes it
 }
 
+// Newest returns the guard that was added last.
+func (l *GuardList) Newest() Ptr[Record] { return l.first.Load() }
+
 // All yields each guard with its place.
 func (l *GuardList) All(mem shm.Memory) iter.Seq2[Ptr[Record], *Record] {
 	return func(yield func(Ptr[Record], *Record) bool) {
@@ -71,7 +74,8 @@ type Hooks struct {
 type Domain struct {
 	*Env
 	Hooks
-	Guards *GuardList
+	Guards  *GuardList
+	Tallier Tallier // nil unless the guards keep tallies: see tally.go
 }
 
 func (d *Domain) take(at Ptr[Record], r *Record, from peer.ID) *Guard {
@@ -79,7 +83,7 @@ func (d *Domain) take(at Ptr[Record], r *Record, from peer.ID) *Guard {
 		return nil
 	}
 	r.hasOrphans.StoreRelease(0)
-	return &Guard{Record: r, at: at, domain: d}
+	return &Guard{Record: r, Tally: d.TallyOf(at), at: at, domain: d}
 }
 
 // Take returns a guard that nobody had, or nil.
@@ -98,11 +102,11 @@ func (d *Domain) Take() *Guard {
 // AddGuard gives the domain of an object one more guard. That is a block of the
 // directory's, so one of the directory's guards, by, allocates it.
 func (d *Domain) AddGuard(by *Guard, object Ptr[Block], effort Effort) error {
-	at, err := AllocIn[Record](by, heap.PreferLow, shm.SizeOf[Record](), effort)
+	at, err := AllocIn[Record](by, heap.PreferLow, d.GuardSize(), effort)
 	if err != nil {
 		return err
 	}
-	shm.Clear(d.Mem.Bytes(at.Offset(), shm.SizeOf[Record]()))
+	shm.Clear(d.Mem.Bytes(at.Offset(), d.GuardSize()))
 	r := at.Deref(d.Mem)
 	r.object.StoreRelease(object)
 	for {

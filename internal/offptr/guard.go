@@ -96,6 +96,7 @@ func (r *Record) Allocated() Ptr[Block] { return blockOf(r.allocating.Load()) }
 // Guard is a Record that we own. One goroutine uses it at a time.
 type Guard struct {
 	*Record
+	Tally        *Tally // nil unless the domain is tallied
 	at           Ptr[Record]
 	domain       *Domain
 	retiredBytes shm.Size     // since the last scan, counting each block as at least minRetiredSize
@@ -205,10 +206,16 @@ func (g *Guard) complete(i *intent) {
 // Link makes the CAS by which the allocated block joins the structure.
 func (g *Guard) Link(cas func() bool) bool {
 	block := heap.Intent(g.Allocated())
+	if g.Tally != nil {
+		g.Tally.beginStep()
+	}
 	g.allocating.StoreRelease(block | linking)
 	if !cas() {
 		g.allocating.StoreRelease(block)
 		return false
+	}
+	if g.Tally != nil {
+		g.endStep(blockOf(block), added)
 	}
 	g.complete(&g.allocating)
 	return true
@@ -218,6 +225,9 @@ func (g *Guard) Link(cas func() bool) bool {
 // good, and retires the block.
 func (g *Guard) Unlink(block Ptr[Block], cas func() bool) bool {
 	state, size := g.domain.Heap.Lookup(block.Offset())
+	if g.Tally != nil {
+		g.Tally.beginStep()
+	}
 	g.unlinking.StoreRelease(heap.Intent(block))
 	if !cas() {
 		g.unlinking.StoreRelease(0)
@@ -227,17 +237,21 @@ func (g *Guard) Unlink(block Ptr[Block], cas func() bool) bool {
 		g.unlinking.StoreRelease(0)
 		fault.Corrupt("the block at %#x was linked but not in use", block)
 	}
-	g.retire(block, state)
+	if g.retire(block, state) && g.Tally != nil {
+		g.endStep(block, removed)
+	}
 	g.retiredBytes += max(size, minRetiredSize)
 	g.complete(&g.unlinking)
 	return true
 }
 
 // retire may lose to an adopter who has also found the block unlinked.
-func (g *Guard) retire(block Ptr[Block], live heap.State) {
-	if g.domain.Heap.ChangeState(block.Offset(), live, g.state(heap.Retired)) {
+func (g *Guard) retire(block Ptr[Block], live heap.State) (won bool) {
+	won = g.domain.Heap.ChangeState(block.Offset(), live, g.state(heap.Retired))
+	if won {
 		g.pushRetired(block)
 	}
+	return won
 }
 
 func (g *Guard) pushRetired(block Ptr[Block]) {

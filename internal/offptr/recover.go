@@ -80,6 +80,9 @@ func (g *Guard) resolve(i *intent, reader *Guard) {
 			g.retire(block, state)
 		}
 	}
+	if g.Tally != nil {
+		g.endAdoptedStep(i, value)
+	}
 	g.complete(i)
 }
 

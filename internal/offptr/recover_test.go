@@ -70,6 +70,8 @@ func TestAdopterFinishesWhatTheDeadBegan(t *testing.T) {
 			survivor.FreeOrphans(true)
 			env.Equal(t, "the block", survivor.status(b), c.finally)
 			survivor.Activity(func(b block) { t.Errorf("an intent still names %#x", b) })
+			tallied, _ := survivor.Sum()
+			env.Equal(t, "the tally", tallied, map[string]offptr.Totals{"live": {Bytes: blockSize, Elements: 1}}[c.finally])
 			env.Equal(t, "the guard can be taken", survivor.Take() != nil, true)
 		})
 	}
