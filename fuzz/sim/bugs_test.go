@@ -205,9 +205,9 @@ var plantedBugs = []plantedBug{
 
 	// Compaction, and giving memory back.
 	{
-		name: "deepest-pages-mixed-up", file: "internal/structures/hashmap/buckets.go",
-		old: "x.descend(&x.root.double, n/linksPerPage)",
-		new: "x.descend(&x.root.single, n/linksPerPage)",
+		name: "deepest-pages-mixed-up", file: "internal/structures/hashmap/pages.go",
+		old: "descend(mem, &t.double, n/linksPerPage)",
+		new: "descend(mem, &t.single, n/linksPerPage)",
 		pkg: "internal/structures/hashmap", test: "Kill/map/deepest-page",
 	},
 	{
