@@ -105,6 +105,56 @@ var plantedBugs = []plantedBug{
 		pkg: "internal/structures/queue", test: "Preempt/queue/pinned",
 	},
 
+	// The queue when it is full, crowded or idle.
+	{
+		name: "grown-chunk-overruns", file: "internal/structures/queue/tail.go",
+		old: "p.initChunk(at, size-chunkHeaderSize)",
+		new: "p.initChunk(at, size-chunkHeaderSize+size/minChunk*shm.CacheLine)",
+		pkg: "internal/structures/queue", test: "Kill/queue/grow",
+	},
+	{
+		name: "unlinked-resting-chunk-leaks", file: "internal/structures/queue/shrink.go",
+		old: "defer p.guard.Discard()",
+		new: "defer p.guard.Link(func() bool { return true })",
+		pkg: "internal/structures/queue", test: "Preempt/queue/shrink",
+	},
+	{
+		name: "receive-fails-without-lease", file: "internal/structures/queue/lease_pool.go",
+		old: "err = errNoLease",
+		new: "",
+		pkg: "internal/structures/queue", test: "Preempt/queue/no-lease",
+	},
+	{
+		name: "ring-gap-ignored", file: "internal/structures/queue/ring.go",
+		old: "if !entry.bears(count) || !isLease {",
+		new: "if !isLease { continue }; if false {",
+		pkg: "internal/structures/queue", test: "Preempt/queue/ring",
+	},
+	{
+		name: "ack-not-noted", file: "internal/structures/queue/delivery.go",
+		old: "asked&watched != 0 {",
+		new: "false {",
+		pkg: "internal/structures/queue", test: "Preempt/limit/census-ack",
+	},
+	{
+		name: "claim-not-noted", file: "internal/structures/queue/lease.go",
+		old: "if c.isWatched() {",
+		new: "if false {",
+		pkg: "internal/structures/queue", test: "Preempt/limit/census-receive",
+	},
+	{
+		name: "confirmation-not-noted", file: "internal/structures/queue/lease.go",
+		old: "if v.isWatched() {",
+		new: "if false {",
+		pkg: "internal/structures/queue", test: "Preempt/limit/census-receive",
+	},
+	{
+		name: "census-outlives-a-death", file: "internal/structures/queue/census.go",
+		old: "peers.Deaths()",
+		new: "0",
+		pkg: "internal/structures/queue", test: "Kill/limit/census-ack",
+	},
+
 	// The queue's fast paths.
 	{
 		name: "fast-push-published-before-written", file: "internal/structures/queue/push.go",

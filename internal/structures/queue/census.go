@@ -57,7 +57,7 @@ func (v *view) noteChange(at offptr.Ptr[lease]) {
 func (p *producer) adjustWatch(room int) {
 	asked, leases := p.root.requests.Load(), p.leaseIndex().total
 	switch {
-	case asked&watched == 0 && leases > fewLeases && room < leases/4:
+	case asked&watched == 0 && leases > fewLeases && room <= leases/4:
 		p.root.requests.CompareAndSwap(asked, (asked|watched)+oneWatch) // or else the next renewal tries
 	case asked&watched != 0 && room > leases/2:
 		p.root.requests.ClearBits(watched)

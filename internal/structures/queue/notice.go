@@ -44,8 +44,8 @@ func makeNotice(message shm.Size, now uint64) notice {
 	return notice(noticeUnits(message)<<noticeTimeBits | now&noticeTimeMask)
 }
 
-// noticeClock returns the time for notices. Under the scheduler it stands still.
-func noticeClock() uint64 { return uint64(time.Now().UnixMilli()) * shm.Normal }
+// noticeClock returns the time for notices, in milliseconds.
+func noticeClock() uint64 { return uint64(shm.Now()) / uint64(time.Millisecond) }
 
 // outranks reports whether n is in force, and for a longer message. One from the future,
 // after the clock has been set back, has lapsed.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/casement/casement/internal/testing/simtest"
+	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )
 
@@ -107,6 +108,21 @@ func simNotAhead(history []*simtest.Entry, m int) (behind [256]bool) {
 	return behind
 }
 
+// simPushesOverlap reports whether a push has overlapped another, or has been cut short.
+func simPushesOverlap(history []*simtest.Entry) bool {
+	end := 0
+	for _, e := range history {
+		if !strings.Contains(e.Name, "Push") {
+			continue
+		}
+		if e.Begin < end || e.Killed {
+			return true
+		}
+		end = e.End
+	}
+	return false
+}
+
 // simPushed is the model of a call that has pushed r.N of the messages.
 func simPushed(history []*simtest.Entry, r simtest.Result, limit int, messages ...int) (transitions []simtest.Transition[simModel]) {
 	// A push that has been cut short may count until its death is noticed.
@@ -130,7 +146,7 @@ func simPushed(history []*simtest.Entry, r simtest.Result, limit int, messages .
 				return nil
 			}
 			overshoot := 0
-			if r.Contended {
+			if r.Contended && simPushesOverlap(history) {
 				overshoot = simMaxBatch
 			}
 			if q.closed || limit > 0 && q.length() >= limit+overshoot {
@@ -182,7 +198,11 @@ func simPopped(r simtest.Result, peer, most int) (transitions []simtest.Transiti
 }
 
 // simReceived is the model of a call that has received r.Values[0], at attempt r.N.
-func simReceived(r simtest.Result, peer int) []simtest.Transition[simModel] {
+func simReceived(r simtest.Result, peer int, waits bool) []simtest.Transition[simModel] {
+	// In a full heap, idle peers may have every free lease until their next tick.
+	if r.HeapFull && (waits && r.Is(context.Canceled) || !waits && r.Is(segment.ErrNoSpace)) {
+		return nil
+	}
 	if r.Err != nil {
 		return simFoundNothing(r)
 	}

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/casement/casement/internal/testing/simtest"
 	"github.com/casement/casement/segment"
@@ -200,7 +202,7 @@ func simCallReceive[T any](c *simClient[T], name string, call func(*simQueue[T])
 		q.held = append(q.held, d)
 		return simtest.Result{N: d.Attempts(), OK: true, Values: []int{q.decode(d.Value())}}
 	}, func(r simtest.Result) []simtest.Transition[simModel] {
-		return simReceived(r, c.Index)
+		return simReceived(r, c.Index, !strings.HasPrefix(name, "Try"))
 	})
 }
 
@@ -254,6 +256,15 @@ func simLen[T any](c *simClient[T]) {
 			return q, r.Err == nil && max(r.N-q.length(), q.length()-r.N) <= simMaxBatch*r.Overlaps
 		})
 	})
+}
+
+// simRequireBlock fails unless a block in use has this size. It shows that a scenario gets where it means to.
+func simRequireBlock[T any](size int) simOp[T] {
+	return func(c *simClient[T]) {
+		if !slices.ContainsFunc(c.Blocks(), func(b simtest.Block) bool { return b.Size == size }) {
+			c.Failf("no block has %d bytes: %v", size, c.Blocks())
+		}
+	}
 }
 
 // simSubject returns a subject that has no scenarios yet. Drawn programs also use the ops in more.

@@ -10,7 +10,8 @@ import (
 
 func TestSim(t *testing.T) { simtest.Run(t, append(simNumberSubjects(), simBytesSubjects()...)...) }
 
-// simNumberSubjects are queues of fixed width. A chunk holds three of their messages.
+// simNumberSubjects are queues of fixed width. The first chunk holds three of their messages, and
+// later ones seven. The first table has three leases, and the second six.
 func simNumberSubjects() []simtest.Suite {
 	type T = uint64
 	type C = simClient[T]
@@ -20,6 +21,7 @@ func simNumberSubjects() []simtest.Suite {
 	pop, tryPop, popBatch := simPop[T], simTryPop[T], simPopBatch[T]
 	receive, tryReceive, ack, nack := simReceive[T], simTryReceive[T], simAck[T], simNack[T]
 	leased := seq(push, receive)
+	grown := simRequireBlock[T](320)
 
 	// In the "baton" scenarios, a waiter that is woken must pass the wake-up on.
 	plain := simSubject("queue", 0, simEncodeNumber, simDecodeNumber)
@@ -50,6 +52,13 @@ func simNumberSubjects() []simtest.Suite {
 		{Name: "full", Full: true, Before: ops{times(6, push)}, Race: ops{seq(tryPush, push), seq(receive, ack, popBatch)}},
 		{Name: "reserve", Small: true, Full: true, Before: ops{times(3, push)}, Race: ops{tryReceive, tryReceive, tryReceive}},
 		{Name: "full-open", Cold: true, Full: true, Before: ops{push}, Race: ops{(*C).Close, seq(receive, (*C).Close, (*C).Remove)}},
+		{Name: "grow", Before: ops{times(3, push)}, Race: ops{seq(times(4, push), grown, pushBatch(simMaxBatch)), times(2, popBatch)}},
+		{Name: "shrink", Small: true, Before: ops{seq(push, pop)}, Race: ops{(*C).Close, seq(push, pop)}},
+		{Name: "no-lease", Full: true, Before: ops{seq(times(3, leased), push)}, Race: ops{seq(ack, nack), seq(receive, receive)}},
+
+		// In the "ring" scenarios b has scanned the leases once, so that it now reads hints.
+		{Name: "ring", Small: true, Before: ops{seq(times(4, leased), nack), receive, leased}, Race: ops{nack, times(2, tryReceive), nack}},
+		{Name: "ring-overflow", Before: ops{seq(times(5, leased), nack), receive}, Race: ops{times(4, nack), times(2, popBatch)}},
 
 		// A handle takes a fast path only in a chunk that it has used. So in the "fast"
 		// scenarios each client uses the first chunk beforehand, and they race for its rest.
@@ -66,6 +75,12 @@ func simNumberSubjects() []simtest.Suite {
 		{Name: "baton-closed", Before: ops{times(2, push)}, Race: ops{push, push, closeSend}},
 		{Name: "overlap", Small: true, Before: ops{push}, Race: ops{tryPush, seq(tryPush, tryPush, pop)}},
 		{Name: "ack", Before: ops{push, leased}, Race: ops{pushBatch(3), seq(ack, popBatch)}},
+
+		// In the "census" scenarios b has been refused twice, so that it now keeps a census.
+		{Name: "census-ack", Small: true, Before: ops{times(2, leased), times(2, tryPush)}, Race: ops{ack, seq(push, tryPush)}},
+		{Name: "census-receive", Small: true, Before: ops{seq(leased, push), times(2, tryPush)}, Race: ops{receive, times(2, tryPush)}},
+		{Name: "census-pop", Small: true, Before: ops{seq(times(2, leased), nack), times(2, tryPush)}, Race: ops{pop, seq(push, tryPush)}},
+		{Name: "census-again", Before: ops{times(2, leased), times(2, tryPush), nil}, Race: ops{times(2, ack), times(3, tryPush), seq(tryPush, receive)}},
 	}
 	return []simtest.Suite{plain, limited}
 }

@@ -6,10 +6,12 @@ package queue_test
 // calls a hook. So these tests count work exactly, and can act between any two steps of a call.
 
 import (
+	"context"
 	"fmt"
 	"testing"
 
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/sys"
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
@@ -133,4 +135,21 @@ func TestLenOfABusyQueue(t *testing.T) {
 			}
 		})
 	}
+}
+
+// No tick frees a spare lease here, so only the ack itself can.
+func TestAckKeepsNoLeaseThatIsWanted(t *testing.T) {
+	s := env.Segment(t, 4*env.MiB)
+	holder, other := env.Must(queue.Open[int](s, "q")), env.Must(queue.Open[int](env.Attach(t, s), "q"))
+	env.Must(holder.PushBatch(t.Context(), make([]int, 5000)))
+	env.Fill(t, s)
+	held := env.Must(holder.TryReceive())
+	for env.Err(holder.TryReceive()) == nil {
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	sys.Slept = func(*uint32, uint32) { cancel() }
+	defer func() { sys.Slept = nil }()
+	env.Is(t, env.Err(other.Receive(ctx)), context.Canceled)
+	env.OK(t, held.Ack())
+	env.OK(t, env.Err(other.TryReceive()))
 }

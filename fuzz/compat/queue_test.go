@@ -1,0 +1,74 @@
+//go:build !sim
+
+package compat_test
+
+import (
+	"testing"
+
+	env "github.com/casement/casement/internal/testing/testenv"
+)
+
+const crowdLimit = 2000
+
+// gives requires that a command has this answer, when it is told to do as much as it can.
+func (h helper) gives(command string, want int) {
+	h.t.Helper()
+	env.Equal(h.t, command, h.number(command, 2*crowdLimit), want)
+}
+
+func joinCrowd(s *scene, side side) helper {
+	h := s.start(side)
+	h.do("crowd-open", crowdLimit)
+	return h
+}
+
+// The first release notes no change of a lease, so today's producer must not trust its census.
+func TestLimitHoldsWhenTheOldSideComesToACrowdedQueue(t *testing.T) {
+	needHelpers(t)
+	for _, fate := range []string{"stays", "leaves"} {
+		t.Run(fate, func(t *testing.T) {
+			s := newScene(t, 16*env.MiB)
+			producer := joinCrowd(s, newSide)
+			producer.gives("crowd-push", crowdLimit)
+			producer.do("crowd-receive", crowdLimit/2)
+			producer.gives("crowd-push", 0)
+			producer.gives("crowd-push", 0) // it has a census now
+
+			old := joinCrowd(s, oldSide)
+			old.do("crowd-receive", 30)
+			if fate == "stays" {
+				producer.gives("crowd-push", 0)
+			}
+			old.do("crowd-ack", 10)
+			if fate == "leaves" {
+				old.do("crowd-leave")
+			}
+			producer.gives("crowd-push", 10)
+			producer.gives("crowd-len", crowdLimit)
+		})
+	}
+}
+
+// The first release writes no hint of a return, and its tables have other sizes.
+func TestEachFindsTheOthersReturnsInACrowd(t *testing.T) {
+	needHelpers(t)
+	bothWays(t, func(t *testing.T, victim, survivor side) {
+		s := newScene(t, 16*env.MiB)
+		holder, other := joinCrowd(s, victim), joinCrowd(s, survivor)
+		holder.gives("crowd-push", crowdLimit)
+		holder.do("crowd-receive", crowdLimit/2)
+		other.gives("crowd-receive", crowdLimit/2)
+		for range 3 {
+			other.do("crowd-nack", 2)
+			holder.do("crowd-nack", 3)
+			other.gives("crowd-receive", 5)
+		}
+		agree(t, holder, other)
+		holder.Kill()
+		other.do("recover")
+		other.gives("crowd-receive", crowdLimit/2-9)
+		other.do("crowd-ack", crowdLimit)
+		other.gives("crowd-len", 0)
+		agree(t, other, s.start(victim))
+	})
+}
