@@ -237,7 +237,7 @@ var plantedBugs = []plantedBug{
 	{
 		name: "fast-ack-settles-nothing", file: "internal/structures/queue/delivery.go",
 		old: "c.settle(d.receipt)\n\t\t\tlent.Release()",
-		new: "lent.Release()",
+		new: "_ = c; lent.Release()",
 		pkg: "internal/structures/queue", test: "Kill/queue/fast-receive",
 	},
 	{

@@ -16,6 +16,7 @@ import (
 type budget struct {
 	end        sequence // the limit admits the messages before this
 	nearlyFull bool     // when that was worked out, over half of the limit was in use
+	unpaced    int      // how many more times pace is to do nothing
 
 	holes      []hole
 	holesEpoch uint64 // the sum of deaths and aborts at which holes was made
@@ -68,11 +69,30 @@ func (p *producer) holesAfter(front sequence) sequence {
 }
 
 // pace keeps a producer that has used up a nearly full queue's room from taking the
-// consumers' cache line after every few messages. The wait is too short to drain the queue.
+// consumers' cache line after every few messages. The wait is too short to drain the log. If
+// nobody has consumed meanwhile, as when the producer is the consumer too, the next ones are left out.
 func (p *producer) pace() {
-	const longest = 512 // units of shm.Pause, each about the time of one message
-	if p.budget.nearlyFull && !shm.Simulated && p.budget.end <= p.tail.sequence(p.end)+longest/8 {
-		p.budget.nearlyFull = false
-		shm.Pause(min(p.limit/16, longest))
+	const (
+		longest = 512 // units of shm.Pause, each about the time of one message
+		leftOut = 64
+	)
+	b, tail := &p.budget, p.tail.sequence(p.end)
+	if !b.nearlyFull || shm.Simulated || b.end > tail+longest/8 {
+		return
 	}
+	b.nearlyFull = false
+	if b.unpaced > 0 {
+		b.unpaced--
+		return
+	}
+	before := p.consumer.front()
+	shm.Pause(int(min((tail-min(before, tail))/16, longest)))
+	if p.consumer.front() == before {
+		b.unpaced = leftOut
+	}
+}
+
+func (c *consumer) front() sequence {
+	at, _ := c.seekFront()
+	return c.head.sequence(at)
 }
