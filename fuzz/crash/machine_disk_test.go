@@ -142,6 +142,14 @@ func reopenOnFullDisk(s *segment.Segment, path, ballast string) (*segment.Segmen
 	return s, env.Must(queue.Open[[]byte](s, "q"))
 }
 
+// awaitRoom waits for a removed file's blocks, which some file systems free in the background.
+func awaitRoom(dir string, room int) {
+	env.Eventually(env.Panicking{}, "the room is free", func() bool {
+		writeBack(dir)
+		return freeBytes(dir) > int64(room/2)
+	})
+}
+
 var diskFiller = env.NewRole("disk-filler", func(args []string) {
 	var t env.Panicking
 	dir, room := mountDisk(args[0], args[1]), disks[args[0]].room
@@ -151,10 +159,7 @@ var diskFiller = env.NewRole("disk-filler", func(args []string) {
 	env.Check(os.WriteFile(spare, make([]byte, room), 0o600))
 	fillDisk(dir, "ballast")
 	env.Check(os.Remove(spare))
-	env.Eventually(t, "the room is free", func() bool {
-		writeBack(dir)
-		return freeBytes(dir) > int64(room/2)
-	})
+	awaitRoom(dir, room)
 	n := pushUntilFull(q)
 	env.Require(n*diskMessage > room/3, "only %d messages fitted", n)
 
@@ -165,8 +170,12 @@ var diskFiller = env.NewRole("disk-filler", func(args []string) {
 	env.Rest(t, s)
 	env.OK(t, s.Trim())
 
-	s, q = reopenOnFullDisk(s, path, "trimmed")
+	s, q = reopenOnFullDisk(s, path, "trimmed") // another file takes what was given back
 	n = pushUntilFull(q)
+	env.Require(n*diskMessage < room/3, "%d messages fitted where nothing was left", n)
+	env.Check(os.Remove(filepath.Join(dir, "trimmed")))
+	awaitRoom(dir, room)
+	n += pushUntilFull(q)
 	env.Require(n*diskMessage > room/3, "only %d messages fitted again", n)
 	env.Rest(t, s)
 	env.Is(t, env.Err(segment.Create(filepath.Join(dir, "another"), env.GiB)), segment.ErrNoSpace, "file system")

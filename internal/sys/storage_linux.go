@@ -44,6 +44,19 @@ func (f *File) overwriteInPlace() {
 	}
 }
 
+// dropCacheIfNearlyFull gets rid of the large folios that another program's read has left.
+// A store to one needs storage for any hole in it, and without that is SIGBUS. Where there
+// is room, the cache is worth more.
+func (f *File) dropCacheIfNearlyFull() {
+	const ample = 256 << 20
+	if f.medium != disk {
+		return
+	}
+	if _, free := f.space(); free < ample {
+		_ = unix.Fadvise(f.fd, 0, 0, unix.FADV_DONTNEED)
+	}
+}
+
 // Capacity returns the size of the file system that holds the file, or the largest size
 // if that is unknown.
 func (f *File) Capacity() shm.Size {

@@ -51,7 +51,7 @@ func TestPointerFreeValuesAllocateNothing(t *testing.T) {
 func TestBytesPerMessage(t *testing.T) {
 	const most = 24
 	s, in, out := ends[uint64](t, env.GiB)
-	n, before := env.Scale(1_000_000, 100_000), env.Rest(t, s).Committed
+	n, before := env.Scale(1_000_000, 300_000), env.Rest(t, s).Committed
 	for range 3 { // the later rounds reuse the memory of the first
 		for i := range n {
 			env.Check(in.TryPush(uint64(i)))
