@@ -125,6 +125,15 @@ func TestBackgroundFreesWhatAnIdleHandleRetired(t *testing.T) {
 	env.Eventually(t, "the block is freed", func() bool { return !inUse(a, b) })
 }
 
+func TestIdleTickMakesNoGarbage(t *testing.T) {
+	if env.Race {
+		t.Skip("the race detector allocates")
+	}
+	a := newAttachment(t)
+	open(a, "cell")
+	env.Equal(t, "allocations", testing.AllocsPerRun(100, func() { env.Check(a.Maintenance.Tick()) }), 0)
+}
+
 func TestTicksComeToEveryHandle(t *testing.T) {
 	const handles = 600 // more than two ticks' shares
 	a := newAttachment(t)

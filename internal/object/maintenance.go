@@ -2,6 +2,7 @@ package object
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,6 +25,8 @@ type Maintenance struct {
 	runs    uint64
 	trimmer heap.Trimmer
 	deaths  uint64 // the peers' count of deaths when it last ran
+
+	awake, objects []openHandle // worthVisiting's results, kept so that a tick makes no garbage
 }
 
 // openHandle is a Handle of any structure.
@@ -152,8 +155,12 @@ func (m *Maintenance) run(l level) (err error) {
 }
 
 // worthVisiting returns those of the handles that are awake, and one on each of their objects.
+// The next call overwrites both.
 func (m *Maintenance) worthVisiting(handles []openHandle) (awake, objects []openHandle) {
 	m.runs++
+	clear(m.awake)
+	clear(m.objects)
+	awake, objects = m.awake[:0], m.objects[:0]
 	for _, h := range handles {
 		if h.listed().isAwake {
 			awake = append(awake, h)
@@ -163,6 +170,7 @@ func (m *Maintenance) worthVisiting(handles []openHandle) (awake, objects []open
 			objects = append(objects, h)
 		}
 	}
+	m.awake, m.objects = awake, objects
 	return awake, objects
 }
 
@@ -259,6 +267,7 @@ func (m *Maintenance) auditors() map[entryPtr]func(*Audit, *offptr.Guard) {
 func (m *Maintenance) shrinkAll() {
 	m.mu.Lock()
 	awake, _ := m.worthVisiting(m.handles)
+	awake = slices.Clone(awake)
 	m.mu.Unlock()
 	for _, h := range awake {
 		h.shrink()
