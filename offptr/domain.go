@@ -38,7 +38,7 @@ var (
 // Segment.Check asks about all of them. The node is protected and initialised, and
 // other processes may be changing the structure. It may run in the background or
 // inside any call on s, so it must not block or take a lock. It may call Root,
-// Protect and Deref, and nothing else in this module.
+// Protect, Deref and Tail, and nothing else in this module.
 func OpenDomain[N any](s *segment.Segment, name string, reachable func(*Guard[N], Ptr[N]) bool) (*Domain[N], error) {
 	a, d := object.Of(s), new(Domain[N])
 	node, err := layout.Flat[N]()
@@ -111,9 +111,25 @@ func (g *Guard[N]) Protect(slot int, a *Atomic[N]) (p Ptr[N], marked bool) {
 
 // New returns a zeroed node, which is freed unless it gets linked before Do
 // returns. A guard has one such node at a time.
-func (g *Guard[N]) New() (Ptr[N], error) {
-	node, err := domain.NewNode(g.writer(), object.Of(g.segment).Segment.Mem, shm.SizeOf[N]())
+func (g *Guard[N]) New() (Ptr[N], error) { return g.NewWithTail(0) }
+
+// NewWithTail is New for a node with n more bytes, which are zeroed, and freed with it.
+func (g *Guard[N]) NewWithTail(n int) (Ptr[N], error) {
+	if n < 0 {
+		return Ptr[N]{}, g.domain.handle.Wrap(fmt.Errorf("%w: size %d is negative", fs.ErrInvalid, n))
+	}
+	node, err := domain.NewNode(g.writer(), object.Of(g.segment).Segment.Mem, domain.TailAt(shm.SizeOf[N]())+shm.Size(n))
 	return Ptr[N]{off: uint64(node)}, g.domain.handle.Wrap(err)
+}
+
+// Tail returns the bytes after a node that is new or protected, or nil for nil. They are aligned
+// to 8 bytes, and valid for as long as the node. There may be more than NewWithTail was asked
+// for, so keep the length in N.
+func (g *Guard[N]) Tail(p Ptr[N]) []byte {
+	if p.IsNil() {
+		return nil
+	}
+	return domain.Tail(g.guard.Env(), shm.Offset(p.off), shm.SizeOf[N]())
 }
 
 // Link is a.CompareAndSwap(old, new) for the step that adds the guard's new node

@@ -104,6 +104,34 @@ func ExampleDomain() {
 	// Output: {800 600}
 }
 
+// A node's tail holds what has no fixed size.
+func ExampleGuard_NewWithTail() {
+	type note struct{ Len int }
+	s, err := segment.Anonymous(1 << 20)
+	check(err)
+	defer s.Close()
+	notes, err := offptr.OpenDomain(s, "note", func(g *offptr.Guard[note], p offptr.Ptr[note]) bool { return g.Root(0).Load() == p })
+	check(err)
+	defer notes.Close()
+
+	const text = "of any length"
+	check(notes.Do(func(g *offptr.Guard[note]) error {
+		p, err := g.NewWithTail(len(text))
+		if err != nil {
+			return err
+		}
+		g.Deref(p).Len = copy(g.Tail(p), text)
+		g.Link(g.Root(0), offptr.Ptr[note]{}, p)
+		return nil
+	}))
+	check(notes.Do(func(g *offptr.Guard[note]) error {
+		p, _ := g.Protect(0, g.Root(0))
+		fmt.Printf("%s\n", g.Tail(p)[:g.Deref(p).Len])
+		return nil
+	}))
+	// Output: of any length
+}
+
 func check(err error) {
 	if err != nil {
 		log.Fatal(err)

@@ -3,6 +3,7 @@ package segment
 import (
 	"io/fs"
 
+	"github.com/casement/casement/internal/object"
 	isegment "github.com/casement/casement/internal/segment"
 )
 
@@ -41,9 +42,6 @@ func WithMode(m fs.FileMode) Option {
 }
 
 func configure(opts []Option) isegment.Config {
-	var o options
-	for _, apply := range opts {
-		apply(&o)
-	}
+	o := object.Configure(opts)
 	return isegment.Config{Placement: o.Placement, Mode: o.Mode, HasMode: o.HasMode}
 }

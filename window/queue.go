@@ -57,16 +57,8 @@ func OpenQueue[T any](ctx context.Context, g *Group, rank int, name string, opts
 	if err != nil {
 		return nil, wrap("OpenQueue", err)
 	}
-	h, err := g.open(ctx, rank, iqueue.Kind, name, limitOf(opts), codec.Type())
+	h, err := g.open(ctx, rank, iqueue.Kind, name, object.Configure(opts).Limit, codec.Type())
 	return orNil[Queue[T]](remoteQueue[T]{&agent.Queue[T]{Handle: h, Codec: codec}}, err)
-}
-
-func limitOf(opts []queue.Option) int {
-	var o iqueue.Options
-	for _, apply := range opts {
-		apply(&o)
-	}
-	return o.Limit
 }
 
 // locate reports whether a rank is on this node.

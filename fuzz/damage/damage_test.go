@@ -3,6 +3,7 @@
 package damage_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"flag"
@@ -131,6 +132,12 @@ func readAll(o objects) {
 	}
 	if o.hash != nil {
 		browse(o.hash, -1)
+		for k := range 30 {
+			_, _ = hashmap.LoadInPlace(o.hash, k, func(b []byte) error {
+				_ = bytes.Count(b, []byte{1})
+				return nil
+			})
+		}
 	}
 }
 
@@ -150,6 +157,7 @@ func writeAll(o objects) {
 			_, _ = o.list.Store(strconv.Itoa(i%10), "new"), o.hash.Store(i, nil)
 			_, _, _ = o.list.LoadAndDelete(strconv.Itoa(i % 7))
 			_, _, _ = o.hash.LoadAndDelete(i / 4)
+			_ = hashmap.StoreInPlace(o.hash, i/2, i, func([]byte) error { return nil })
 		}
 		if o.cells != nil {
 			_ = replaceCell(o.cells, i%cellRoots)
@@ -163,6 +171,12 @@ func writeAll(o objects) {
 		_ = offptr.FreeSlice(s, slice)
 	}
 	_ = s.Trim()
+}
+
+func clearAll(o objects) {
+	if o.list != nil && o.hash != nil {
+		_, _ = o.list.Clear(), o.hash.Clear()
+	}
 }
 
 func removeAll(o objects) {
@@ -215,7 +229,7 @@ func TestDamageSweep(t *testing.T) {
 		for k := range damage {
 			damage[k] = sp.flip(random.Uint32(), uint8(random.Uint32()), random.Uint64())
 		}
-		uses := []func(objects){inspectAll, readAll, writeAll, readAll, removeAll}
+		uses := []func(objects){inspectAll, readAll, writeAll, readAll, clearAll, removeAll}
 		if err := sp.try(damage, i/2%2 == 0, uses[i%2*2:]...); err != nil {
 			t.Fatalf("case %d, with %v: %v", i, damage, err)
 		}
@@ -237,7 +251,7 @@ func fuzzDamage(f *testing.F, uses ...func(objects)) {
 
 func FuzzCheck(f *testing.F) { fuzzDamage(f, inspectAll) }
 func FuzzRead(f *testing.F)  { fuzzDamage(f, readAll) }
-func FuzzWrite(f *testing.F) { fuzzDamage(f, writeAll, readAll, removeAll) }
+func FuzzWrite(f *testing.F) { fuzzDamage(f, writeAll, readAll, clearAll, removeAll) }
 
 // FuzzOpen overwrites any bytes of the header and the roots behind it, and may cut the file short.
 func FuzzOpen(f *testing.F) {

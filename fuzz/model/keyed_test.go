@@ -47,6 +47,46 @@ func TestMapMatchesModel(t *testing.T) {
 	})
 }
 
+func TestInPlaceMatchesModel(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		segments, model := newMappings(t, 16*env.MiB), map[string][]byte{}
+		var handles [2]*hashmap.Map[string, []byte]
+		for i, s := range segments {
+			handles[i] = env.Must(hashmap.Open[string, []byte](s, "t"))
+		}
+		// store may be called from inside the other calls' callbacks.
+		store := func(t *rapid.T) {
+			k, v := stringKeys.Draw(t, "key"), env.Pattern(rapid.Uint64().Draw(t, "seed"), sizes.Draw(t, "size"))
+			model[k] = v
+			env.OK(t, handles[side(t)].Store(k, v))
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"store in place": func(t *rapid.T) {
+				k, v := stringKeys.Draw(t, "key"), env.Pattern(rapid.Uint64().Draw(t, "seed"), sizes.Draw(t, "size"))
+				result := rapid.SampledFrom([]error{nil, nil, errors.ErrUnsupported}).Draw(t, "result")
+				env.Equal(t, "error", hashmap.StoreInPlace(handles[side(t)], k, len(v), func(b []byte) error {
+					copy(b, v)
+					store(t)
+					return result
+				}), result)
+				if result == nil {
+					model[k] = v
+				}
+			},
+			"load in place": func(t *rapid.T) {
+				k := stringKeys.Draw(t, "key")
+				want, had := model[k]
+				env.Equal(t, "found", env.Must(hashmap.LoadInPlace(handles[side(t)], k, func(b []byte) error {
+					store(t)
+					env.Same(t, "value", b, want)
+					return nil
+				})), had)
+			},
+		})
+		env.Equal(t, "length in Stats", env.Rest(t, segments[:]...).Objects[0].Len, len(model))
+	})
+}
+
 func checkList[K cmp.Ordered](t *testing.T, keys *rapid.Generator[K]) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := keyedMachine[K, list.Op]{keys: keys, remove: list.Remove}
@@ -97,6 +137,17 @@ func (m *keyedMachine[K, Op]) run(t *rapid.T, actions map[string]func(*rapid.T))
 			for _, k := range rapid.SliceOfN(m.keys, 1, 30).Draw(t, "keys") {
 				m.model[k] = m.value(0)
 				env.OK(t, keyed.Store(k, m.model[k]))
+			}
+		},
+		"delete": func(t *rapid.T) {
+			k := m.keys.Draw(t, "key")
+			delete(m.model, k)
+			env.OK(t, m.handles[side(t)].Delete(k))
+		},
+		"seldom clear": func(t *rapid.T) {
+			if rapid.IntRange(0, 3).Draw(t, "die") == 3 {
+				clear(m.model)
+				env.OK(t, m.handles[side(t)].Clear())
 			}
 		},
 		"reattach": func(t *rapid.T) {

@@ -299,6 +299,24 @@ var plantedBugs = []plantedBug{
 
 	// The map.
 	{
+		name: "value-read-unprotected", file: "internal/structures/keyed/inplace.go",
+		old: "KeepOnly(place.At.Block())",
+		new: "KeepOnly(0)",
+		pkg: "internal/structures/hashmap", test: "Stop/in-place/replace",
+	},
+	{
+		name: "filled-node-forgotten", file: "internal/structures/keyed/inplace.go",
+		old: "shm.RaceRelease(h.Root)",
+		new: "c.Guard.Link(func() bool { return true })",
+		pkg: "internal/structures/hashmap", test: "Kill/in-place/replace",
+	},
+	{
+		name: "clear-ends-early", file: "internal/structures/keyed/clear.go",
+		old: "return batch, more",
+		new: "return batch, false",
+		pkg: "internal/structures/hashmap", test: "Preempt/map/clear",
+	},
+	{
 		name: "bucket-claim-stolen", file: "internal/structures/hashmap/buckets.go",
 		old: " || claimant != 0 && !peers.Gone(claimant)",
 		new: "",

@@ -59,6 +59,8 @@ type Options struct {
 	// Types has a type for each of the kind's roles, and the object is made if it is
 	// missing. If it is nil, the object must exist, and any types will do.
 	Types []*layout.Type
+	// MustExist keeps a missing object from being made, though there are types.
+	MustExist bool
 	// Limit is that of a queue which has to be made.
 	Limit int
 }
@@ -67,6 +69,8 @@ type Options struct {
 // byte-level API, which checks all that it is given against the recorded types.
 type Container interface {
 	Len() (int, error)
+	// Clear takes out what was there, in many steps. It works in a full segment.
+	Clear() error
 	Close() error
 }
 

@@ -88,3 +88,13 @@ func (a *Attachment) Remove(kind Kind, name string) error {
 	defer a.Compactor.mu.Unlock()
 	return a.Wrap(kind, name, a.Directory.use(&Spec{Name: name, Kind: kind}, a.Directory.remove))
 }
+
+// Configure returns what a public package's options set. It ignores those that are nil.
+func Configure[Option ~func(*O), O any](opts []Option) (o O) {
+	for _, apply := range opts {
+		if apply != nil {
+			apply(&o)
+		}
+	}
+	return o
+}

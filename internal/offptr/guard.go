@@ -101,8 +101,12 @@ type Guard struct {
 	domain       *Domain
 	retiredBytes shm.Size     // since the last scan, counting each block as at least minRetiredSize
 	scanAfter    shm.Size     // how many retired bytes make a scan due, if that is over scanBytes
+	keptLarge    bool         // the last scan had to keep a block of over a page
 	hazardous    []Ptr[Block] // what the last scan found protected, in order
 }
+
+// Env returns the segment's memory, heap and peers.
+func (g *Guard) Env() *Env { return g.domain.Env }
 
 func (g *Guard) state(status heap.Status) heap.State { return heap.GuardedState(status, g.at.Offset()) }
 
@@ -269,6 +273,19 @@ func (g *Guard) Finish() {
 	g.ClearHazard(1)
 	g.ClearHazard(2)
 	g.ClearHazard(Slots - 1)
+	g.ScanIfDue()
+}
+
+// KeepOnly prepares for a long callback. It protects just one block, in the last slot, and frees what
+// is due or large, since maintenance cannot meanwhile. The block is zero, or is protected already.
+func (g *Guard) KeepOnly(block Ptr[Block]) {
+	g.CopyHazard(Slots-1, block)
+	for slot := range Slots - 1 {
+		g.ClearHazard(slot)
+	}
+	if g.keptLarge {
+		g.Scan()
+	}
 	g.ScanIfDue()
 }
 

@@ -19,10 +19,13 @@ func (d *Domain) GuardSet() map[Ptr[Record]]bool {
 	return guards
 }
 
-// Hazards yields what the domain's guards protect just now.
+// Hazards yields what the domain's guards protect just now, the blocks that they are filling in included.
 func (d *Domain) Hazards() iter.Seq[Ptr[Block]] {
 	return func(yield func(Ptr[Block]) bool) {
 		for _, r := range d.Guards.All(d.Mem) {
+			if block := r.Allocated(); block != 0 && !yield(block) {
+				return
+			}
 			for slot := range r.hazards {
 				if block := r.hazards[slot].Load(); block != 0 && !yield(block) {
 					return

@@ -76,9 +76,12 @@ func (g *Guard) finalizeUnprotected(first Ptr[Block]) {
 func (g *Guard) freeUnprotected() (freedAny bool) {
 	d := g.domain
 	prev := &g.retired
+	g.keptLarge = false
 	for block := range d.retiredFrom(prev.Load()) {
 		next := &block.Deref(d.Mem).nextRetired
 		if g.isHazardous(block) {
+			_, size := d.Heap.Lookup(block.Offset())
+			g.keptLarge = g.keptLarge || size > heap.PageSize
 			prev = next
 			continue
 		}

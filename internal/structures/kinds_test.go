@@ -107,6 +107,8 @@ func TestEveryKindWorksWithoutItsGoTypes(t *testing.T) {
 			if sample.hasBytes {
 				env.OK(t, err)
 				env.Equal(t, "length", env.Must(c.Len()), 1)
+				env.OK(t, c.Clear())
+				env.Equal(t, "length after Clear", env.Must(c.Len()), 0)
 				env.OK(t, c.Close())
 				c, err = k.Open(tool, "missing", object.Options{})
 				env.Is(t, err, fs.ErrNotExist, k.Name()+` "missing"`)

@@ -2,6 +2,7 @@ package hashmap_test
 
 import (
 	"fmt"
+	"io"
 	"log"
 	"strings"
 
@@ -43,6 +44,35 @@ func ExampleMap_Update() {
 	}
 	fmt.Println(counts.Load("be"))
 	// Output: 2 true <nil>
+}
+
+// A table is replaced in one step, and a reader keeps the one that it began with.
+func ExampleStoreInPlace() {
+	s, err := segment.Anonymous(1 << 20)
+	check(err)
+	defer s.Close()
+	tables, err := hashmap.Open[string, []byte](s, "tables")
+	check(err)
+	defer tables.Close()
+
+	publish := func(text string) error {
+		return hashmap.StoreInPlace(tables, "routes", len(text), func(b []byte) error {
+			_, err := io.ReadFull(strings.NewReader(text), b)
+			return err
+		})
+	}
+	check(publish("the first table"))
+	for range 2 {
+		_, err = hashmap.LoadInPlace(tables, "routes", func(b []byte) error {
+			check(publish("the second table"))
+			fmt.Printf("%s\n", b)
+			return nil
+		})
+		check(err)
+	}
+	// Output:
+	// the first table
+	// the second table
 }
 
 func check(err error) {

@@ -2,7 +2,7 @@
 //
 // It is lock-free: no call waits for another process, and one that is cut short
 // by a death happened whole or not at all. It starts empty and grows without a
-// pause, and no entry ever moves.
+// pause.
 //
 // Keys and values are copied in and out. Values may have the types that a queue's
 // messages may. Keys are numbers, bools, strings, times, offptr pointers, and
@@ -25,7 +25,7 @@ type Map[K comparable, V any] struct {
 // Option changes how a map is created. There are none yet.
 type Option func(*options)
 
-type options struct{}
+type options keyed.Options
 
 // Op tells Update what to do.
 type Op int
@@ -40,7 +40,18 @@ const (
 // Open finds or constructs a map. It fails with segment.ErrTypeMismatch if the
 // name belongs to anything but a map whose keys and values are laid out like K and V.
 func Open[K comparable, V any](s *segment.Segment, name string, opts ...Option) (*Map[K, V], error) {
-	typed, err := ihashmap.Open[K, V](object.Of(s), name)
+	return open[K, V](s, name, object.Configure(opts))
+}
+
+// Lookup is Open for a map that must exist: it fails with fs.ErrNotExist if there is none.
+func Lookup[K comparable, V any](s *segment.Segment, name string, opts ...Option) (*Map[K, V], error) {
+	o := object.Configure(opts)
+	o.MustExist = true
+	return open[K, V](s, name, o)
+}
+
+func open[K comparable, V any](s *segment.Segment, name string, o options) (*Map[K, V], error) {
+	typed, err := ihashmap.Open[K, V](object.Of(s), name, keyed.Options(o))
 	if err != nil {
 		return nil, err
 	}
@@ -73,6 +84,13 @@ func (m *Map[K, V]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
 func (m *Map[K, V]) LoadAndDelete(k K) (v V, loaded bool, err error) {
 	return m.typed.LoadAndDelete(k)
 }
+
+// Delete deletes k, if it is there. It works in a full segment.
+func (m *Map[K, V]) Delete(k K) error { return m.typed.Delete(k) }
+
+// Clear deletes each key that was there when it began, and may delete some that come
+// meanwhile. It is not one atomic step: a death leaves some keys. It works in a full segment.
+func (m *Map[K, V]) Clear() error { return m.typed.Clear() }
 
 // Update shows f the value of k and does what f says, in one atomic step. If k
 // changes meanwhile, f runs again. It returns the value that k then has, or the

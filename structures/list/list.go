@@ -26,7 +26,7 @@ type List[K cmp.Ordered, V any] struct {
 // Option changes how a list is created. There are none yet.
 type Option func(*options)
 
-type options struct{}
+type options keyed.Options
 
 // Op tells Update what to do.
 type Op int
@@ -41,7 +41,18 @@ const (
 // Open finds or constructs a list. It fails with segment.ErrTypeMismatch if the
 // name belongs to anything but a list whose keys and values are laid out like K and V.
 func Open[K cmp.Ordered, V any](s *segment.Segment, name string, opts ...Option) (*List[K, V], error) {
-	typed, err := ilist.Open[K, V](object.Of(s), name)
+	return open[K, V](s, name, object.Configure(opts))
+}
+
+// Lookup is Open for a list that must exist: it fails with fs.ErrNotExist if there is none.
+func Lookup[K cmp.Ordered, V any](s *segment.Segment, name string, opts ...Option) (*List[K, V], error) {
+	o := object.Configure(opts)
+	o.MustExist = true
+	return open[K, V](s, name, o)
+}
+
+func open[K cmp.Ordered, V any](s *segment.Segment, name string, o options) (*List[K, V], error) {
+	typed, err := ilist.Open[K, V](object.Of(s), name, keyed.Options(o))
 	if err != nil {
 		return nil, err
 	}
@@ -74,6 +85,13 @@ func (l *List[K, V]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
 func (l *List[K, V]) LoadAndDelete(k K) (v V, loaded bool, err error) {
 	return l.typed.LoadAndDelete(k)
 }
+
+// Delete deletes k, if it is there. It works in a full segment.
+func (l *List[K, V]) Delete(k K) error { return l.typed.Delete(k) }
+
+// Clear deletes each key that was there when it began, and may delete some that come
+// meanwhile. It is not one atomic step: a death leaves some keys. It works in a full segment.
+func (l *List[K, V]) Clear() error { return l.typed.Clear() }
 
 // Update shows f the value of k and does what f says, in one atomic step. If k
 // changes meanwhile, f runs again. It returns the value that k then has, or the

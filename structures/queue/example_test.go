@@ -2,7 +2,9 @@ package queue_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"log"
 
 	"github.com/casement/casement/segment"
@@ -109,6 +111,16 @@ func ExamplePushInPlace() {
 		return nil
 	}))
 	// Output: [255 0 0 0]
+}
+
+// With Lookup, a mistyped name is an error, and not a wait on a new queue.
+func ExampleLookup() {
+	s, err := segment.Anonymous(1 << 20)
+	check(err)
+	defer s.Close()
+	_, err = queue.Lookup[string](s, "jbos")
+	fmt.Println(errors.Is(err, fs.ErrNotExist))
+	// Output: true
 }
 
 func check(err error) {

@@ -56,10 +56,17 @@ func WithLimit(n int) Option { return func(o *options) { o.Limit = n } }
 // Open finds or constructs a queue. It fails with segment.ErrTypeMismatch if the
 // name belongs to anything but a queue whose elements are laid out like T.
 func Open[T any](s *segment.Segment, name string, opts ...Option) (*Queue[T], error) {
-	var o options
-	for _, apply := range opts {
-		apply(&o)
-	}
+	return open[T](s, name, object.Configure(opts))
+}
+
+// Lookup is Open for a queue that must exist: it fails with fs.ErrNotExist if there is none.
+func Lookup[T any](s *segment.Segment, name string, opts ...Option) (*Queue[T], error) {
+	o := object.Configure(opts)
+	o.MustExist = true
+	return open[T](s, name, o)
+}
+
+func open[T any](s *segment.Segment, name string, o options) (*Queue[T], error) {
 	typed, err := iqueue.Open[T](object.Of(s), name, o)
 	if err != nil {
 		return nil, err

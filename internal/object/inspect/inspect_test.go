@@ -13,6 +13,7 @@ import (
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/object/inspect"
 	"github.com/casement/casement/internal/structures/hashmap"
+	"github.com/casement/casement/internal/structures/keyed"
 	"github.com/casement/casement/internal/structures/queue"
 	env "github.com/casement/casement/internal/testing/testenv"
 )
@@ -37,7 +38,7 @@ func makeEmpty(t *testing.T, a *object.Attachment, kind object.Kind) {
 func TestEveryByteInUseIsAnObjectsOrLoose(t *testing.T) {
 	a, other := attachTwice(t)
 	openQueue(t, a, 1, 2, 3)
-	env.OK(t, env.Must(hashmap.Open[string, bool](a, "m")).Store("key", true))
+	env.OK(t, env.Must(hashmap.Open[string, bool](a, "m", keyed.Options{})).Store("key", true))
 	env.Must(a.Allocator.NewLoose(64))
 
 	stats := env.Must(inspect.FullStats(other))

@@ -1,7 +1,7 @@
 // Package domain is a user's own structure: some root links, and nodes that guards look
 // after. The algorithm is the user's, and so is the answer to whether a node is linked.
 //
-//	block: | offptr.Block | the user's node |
+//	block: | offptr.Block | the user's node | padding to a word | its tail, to the end of the block |
 package domain
 
 import (
@@ -12,6 +12,7 @@ import (
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 )
 
@@ -79,7 +80,21 @@ func auditNodes(audit *object.Audit, e object.Entry, nodeSize shm.Size, linked f
 	audit.Fail(err)
 }
 
-// NewNode allocates a zeroed node, which g must link or discard.
+// TailAt returns how far into a node of this size its tail begins.
+func TailAt(nodeSize shm.Size) shm.Size { return shm.Align(nodeSize, shm.WordSize) }
+
+// Tail returns the rest of the block of a node that is new or protected.
+func Tail(env *offptr.Env, node shm.Offset, nodeSize shm.Size) []byte {
+	state, room := env.Heap.Lookup(BlockOf(node).Offset())
+	before := nodeAt + TailAt(nodeSize)
+	if state.Status() < heap.Live || room < before {
+		fault.Corrupt("there is no node at %#x", node)
+	}
+	return env.Mem.Bytes(node.Plus(TailAt(nodeSize)), room-before)
+}
+
+// NewNode allocates a node, which g must link or discard. The size includes any tail. The whole
+// block is zeroed, since Tail gives all of it.
 func NewNode(g *offptr.Guard, mem shm.Memory, size shm.Size) (shm.Offset, error) {
 	if g.Allocated() != 0 {
 		return 0, errors.New("the guard's last new node has not been linked")
@@ -88,7 +103,7 @@ func NewNode(g *offptr.Guard, mem shm.Memory, size shm.Size) (shm.Offset, error)
 	if err != nil {
 		return 0, err
 	}
-	shm.Clear(mem.Bytes(block.Offset(), nodeAt+size))
+	shm.Clear(mem.Bytes(block.Offset(), heap.RoundUp(nodeAt+size)))
 	return NodeOf(block), nil
 }
 

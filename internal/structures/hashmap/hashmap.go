@@ -28,7 +28,6 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/offptr/chain"
@@ -108,8 +107,8 @@ func (x *Index) Linked(reader *offptr.Guard, block offptr.Ptr[offptr.Block], _ b
 	return x.View.Chain.Linked(reader, offptr.Ptr[chain.Header](block))
 }
 
-func open(a *object.Attachment, name string, types []*layout.Type) (*keyed.Handle, error) {
-	spec := object.Spec{Name: name, Kind: Kind, Types: types, BodySize: shm.SizeOf[Root](), Init: initRoot}
+func open(a *object.Attachment, name string, opts object.Options) (*keyed.Handle, error) {
+	spec := object.Spec{Name: name, Kind: Kind, Types: opts.Types, MustExist: opts.MustExist, BodySize: shm.SizeOf[Root](), Init: initRoot}
 	return keyed.Open(a, spec, func(e object.Entry) (*keyed.View, keyed.Index) {
 		x := indexOf(e)
 		return x.View, x
@@ -117,6 +116,6 @@ func open(a *object.Attachment, name string, types []*layout.Type) (*keyed.Handl
 }
 
 // Open finds or makes a map from Ks to Vs.
-func Open[K comparable, V any](a *object.Attachment, name string) (*keyed.Typed[K, V], error) {
-	return keyed.OpenTyped[K, V](a, Kind, name, open, keyed.UnorderedKeys[K])
+func Open[K comparable, V any](a *object.Attachment, name string, o keyed.Options) (*keyed.Typed[K, V], error) {
+	return keyed.OpenTyped[K, V](a, Kind, name, o, open, keyed.UnorderedKeys[K])
 }

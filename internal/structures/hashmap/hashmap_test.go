@@ -23,7 +23,7 @@ type intMap struct {
 }
 
 func open(t *testing.T, s *segment.Segment) intMap {
-	return intMap{env.Must(hashmap.Open[int, int](object.Of(s), "m")), t, s}
+	return intMap{env.Must(hashmap.Open[int, int](object.Of(s), "m", keyed.Options{})), t, s}
 }
 
 func (m intMap) withEntry(f func(object.Entry)) {

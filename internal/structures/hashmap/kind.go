@@ -20,7 +20,7 @@ func (kind) Name() string         { return "map" }
 func (kind) Roles() []object.Role { return keyed.Roles() }
 
 func (kind) Open(a *object.Attachment, name string, opts object.Options) (object.Container, error) {
-	return keyed.AsRaw(open(a, name, opts.Types))
+	return keyed.AsRaw(open(a, name, opts))
 }
 
 func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {

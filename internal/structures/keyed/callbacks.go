@@ -122,8 +122,8 @@ func (t *Typed[K, V]) rangeOn(c *Call, pause isync.Pause, r *ranger[K], f func(K
 	if err != nil {
 		return t.Wrap(err)
 	}
-	if r.visited { // the least key after it
-		start = Key{Order: r.order, Bytes: append(start.Bytes, 0)}
+	if r.visited {
+		start = after(Key{Order: r.order, Bytes: start.Bytes})
 	}
 	r.isPending = false
 	t.each(c.Guard, start, func(key Key, value []byte) bool {

@@ -85,6 +85,8 @@ func (h *Handle) valueAt(p *chain.Place) (value []byte, found bool) {
 // if the key changes meanwhile.
 type Decision func(old []byte, found bool) (value []byte, op Op)
 
+func alwaysDelete([]byte, bool) ([]byte, Op) { return nil, Delete }
+
 // update does what decide says, in one atomic step. If that sets a nil value, it sets
 // the one given, which can thus stay on the caller's stack.
 func (h *Handle) update(c *Call, k Key, given []byte, decide Decision) error {
@@ -124,10 +126,7 @@ func (h *Handle) replace(c *Call, start *chain.Link, k Key, place *chain.Place, 
 			h.index.Deleted(c)
 			return true
 		}
-		if node.At != 0 && h.Chain.Put(c.Guard, *place, node) {
-			if !place.Found {
-				h.index.Inserted(c)
-			}
+		if node.At != 0 && h.put(c, place, node) {
 			return true
 		}
 		wasFound, was := place.Found, place.Node // TargetSlot protects that node, so it cannot be reused
@@ -136,6 +135,15 @@ func (h *Handle) replace(c *Call, start *chain.Link, k Key, place *chain.Place, 
 			return false
 		}
 	}
+}
+
+// put links a new node at its place, unless that has changed.
+func (h *Handle) put(c *Call, place *chain.Place, node chain.Node) bool {
+	linked := h.Chain.Put(c.Guard, *place, node)
+	if linked && !place.Found {
+		h.index.Inserted(c)
+	}
+	return linked
 }
 
 // sameValue is true also of a node and the copy to which compaction has moved it.

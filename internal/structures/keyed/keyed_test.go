@@ -47,7 +47,7 @@ func (k kind[Op]) run(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *segment.Segment){
 		"life cycle": k.lifeCycle, "float keys": k.floatKeys, "long keys": k.longKeys, "bad callbacks": k.badCallbacks,
 		"update is atomic": k.updateIsAtomic, "one winner": k.oneWinner, "range under churn": k.rangeUnderChurn,
-		"range drains": k.rangeDrains, "full segment": k.fullSegment,
+		"range drains": k.rangeDrains, "full segment": k.fullSegment, "clear": k.clear, "clear under churn": k.clearUnderChurn,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := env.Segment(t, 64*env.MiB)
@@ -67,7 +67,7 @@ func failure[V any](_ V, _ bool, err error) error { return err }
 func everyCall[K comparable, V any, Op ~int](h env.Keyed[K, V, Op], key K) []error {
 	var v V
 	return []error{
-		h.Store(key, v), failure(h.Load(key)), failure(h.LoadOrStore(key, v)), failure(h.LoadAndDelete(key)),
+		h.Store(key, v), failure(h.Load(key)), failure(h.LoadOrStore(key, v)), failure(h.LoadAndDelete(key)), h.Delete(key),
 		env.Err(h.Update(key, func(V, bool) (V, Op) { return v, env.OpSet })),
 	}
 }
@@ -76,7 +76,7 @@ func (k kind[Op]) lifeCycle(t *testing.T, s *segment.Segment) {
 	handles, label := k.both(t, s), k.name+` "t"`
 	env.Is(t, env.Err(k.floats(s, "t")), segment.ErrTypeMismatch, label, "key", "float64")
 	env.OK(t, errors.Join(handles[0].Store(1, 1), handles[0].Close()))
-	for _, err := range append(everyCall(handles[0], 1), handles[0].Close(), handles[0].Range(nil), env.Err(handles[0].Len())) {
+	for _, err := range append(everyCall(handles[0], 1), handles[0].Close(), handles[0].Range(nil), handles[0].Clear(), env.Err(handles[0].Len())) {
 		env.Is(t, err, segment.ErrClosed, label)
 	}
 	env.Is(t, k.remove(s, "t"), segment.ErrBusy, label)
@@ -229,4 +229,49 @@ func (k kind[Op]) fullSegment(t *testing.T, _ *segment.Segment) {
 		return true
 	}))
 	env.OK(t, h.Store("large", strings.Repeat(value, 500)))
+}
+
+func (k kind[Op]) clear(t *testing.T, _ *segment.Segment) {
+	s := env.Segment(t, 2*env.MiB)
+	h, n := env.Must(k.strings(s, "t")), 0
+	env.OK(t, errors.Join(h.Clear(), h.Store("", ""), h.Store(strings.Repeat("k", 200*env.KiB), "")))
+	for h.Store(fmt.Sprint("same start ", n), strings.Repeat("v", 500)) == nil {
+		n++
+	}
+	env.Fill(t, s)
+	env.OK(t, errors.Join(h.Delete("same start 0"), h.Delete("absent")))
+	env.Equal(t, "length", env.Must(h.Len()), n+1)
+	env.Fill(t, s)
+	env.OK(t, h.Clear())
+	env.Equal(t, "length", env.Must(h.Len()), 0)
+	env.OK(t, h.Store("large", strings.Repeat("v", env.MiB/2)))
+	env.Rest(t, s)
+}
+
+// Clear must delete a key whose node is being replaced. The other side never adds one.
+func (k kind[Op]) clearUnderChurn(t *testing.T, s *segment.Segment) {
+	const keys = 300
+	handles := k.both(t, s)
+	var stop atomic.Bool
+	defer stop.Store(true)
+	churn := env.Go(func() (err error) {
+		for err == nil && !stop.Load() {
+			_, err = handles[1].Update(rand.N(keys), func(old int, loaded bool) (int, Op) {
+				if !loaded {
+					return 0, env.OpKeep
+				}
+				return old + 1, env.OpSet
+			})
+		}
+		return err
+	})
+	for range env.Scale(200, 20) {
+		for key := range keys {
+			env.OK(t, handles[0].Store(key, 0))
+		}
+		env.OK(t, handles[0].Clear())
+		env.Equal(t, "length", env.Must(handles[0].Len()), 0)
+	}
+	stop.Store(true)
+	env.OK(t, churn())
 }

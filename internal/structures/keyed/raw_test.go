@@ -29,10 +29,10 @@ func (v views) set(k keyed.Key, value string) error {
 }
 
 func withViews(t *testing.T, test func(*testing.T, views)) {
-	run := func(kind object.Kind, open func(*object.Attachment, string) (*keyed.Typed[int16, []int16], error), v views) {
+	run := func(kind object.Kind, open func(*object.Attachment, string, keyed.Options) (*keyed.Typed[int16, []int16], error), v views) {
 		t.Run(kind.Name(), func(t *testing.T) {
 			s := env.Segment(t, env.MiB)
-			v.typed = env.Must(open(object.Of(s), "t"))
+			v.typed = env.Must(open(object.Of(s), "t", keyed.Options{}))
 			v.raw = env.Must(kind.Open(object.Of(env.Attach(t, s)), "t", object.Options{})).(*keyed.Raw)
 			test(t, v)
 			env.Rest(t, s)

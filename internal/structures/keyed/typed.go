@@ -13,12 +13,17 @@ type Typed[K comparable, V any] struct {
 	values *layout.Codec[V]
 }
 
+// Options are what the public packages' options set.
+type Options struct {
+	MustExist bool
+}
+
 // Opener finds or makes an object of one keyed kind.
-type Opener func(a *object.Attachment, name string, types []*layout.Type) (*Handle, error)
+type Opener func(a *object.Attachment, name string, opts object.Options) (*Handle, error)
 
 // OpenTyped opens an object with open, and with the keys that newKeys returns.
 func OpenTyped[K comparable, V any](
-	a *object.Attachment, kind object.Kind, name string, open Opener, newKeys func() (Keys[K], error),
+	a *object.Attachment, kind object.Kind, name string, o Options, open Opener, newKeys func() (Keys[K], error),
 ) (*Typed[K, V], error) {
 	keys, err := newKeys()
 	if err != nil {
@@ -28,7 +33,7 @@ func OpenTyped[K comparable, V any](
 	if err != nil {
 		return nil, a.Wrap(kind, name, err)
 	}
-	h, err := open(a, name, []*layout.Type{keys.Type(), values.Type()})
+	h, err := open(a, name, object.Options{Types: []*layout.Type{keys.Type(), values.Type()}, MustExist: o.MustExist})
 	if err != nil {
 		return nil, err
 	}
@@ -116,3 +121,6 @@ func (t *Typed[K, V]) LoadAndDelete(k K) (v V, loaded bool, err error) {
 	}
 	return v, true, nil
 }
+
+// Delete deletes a key, and does not decode its value.
+func (t *Typed[K, V]) Delete(k K) error { return t.updateKey(k, nil, alwaysDelete) }

@@ -18,7 +18,7 @@ func (kind) Name() string         { return "list" }
 func (kind) Roles() []object.Role { return keyed.Roles() }
 
 func (kind) Open(a *object.Attachment, name string, opts object.Options) (object.Container, error) {
-	return keyed.AsRaw(open(a, name, opts.Types))
+	return keyed.AsRaw(open(a, name, opts))
 }
 
 func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (complete bool) {

@@ -7,7 +7,6 @@ package list
 import (
 	"cmp"
 
-	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/offptr/chain"
@@ -45,8 +44,8 @@ func (x *index) Linked(reader *offptr.Guard, block offptr.Ptr[offptr.Block], _ b
 	return x.view.Chain.Linked(reader, offptr.Ptr[chain.Header](block))
 }
 
-func open(a *object.Attachment, name string, types []*layout.Type) (*keyed.Handle, error) {
-	spec := object.Spec{Name: name, Kind: Kind, Types: types, BodySize: shm.SizeOf[root]()}
+func open(a *object.Attachment, name string, opts object.Options) (*keyed.Handle, error) {
+	spec := object.Spec{Name: name, Kind: Kind, Types: opts.Types, MustExist: opts.MustExist, BodySize: shm.SizeOf[root]()}
 	return keyed.Open(a, spec, func(e object.Entry) (*keyed.View, keyed.Index) {
 		x := indexOf(e)
 		return x.view, x
@@ -54,6 +53,6 @@ func open(a *object.Attachment, name string, types []*layout.Type) (*keyed.Handl
 }
 
 // Open finds or makes a list of Vs, ordered by K.
-func Open[K cmp.Ordered, V any](a *object.Attachment, name string) (*keyed.Typed[K, V], error) {
-	return keyed.OpenTyped[K, V](a, Kind, name, open, keyed.OrderedKeys[K])
+func Open[K cmp.Ordered, V any](a *object.Attachment, name string, o keyed.Options) (*keyed.Typed[K, V], error) {
+	return keyed.OpenTyped[K, V](a, Kind, name, o, open, keyed.OrderedKeys[K])
 }

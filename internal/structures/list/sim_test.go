@@ -28,6 +28,7 @@ func TestSim(t *testing.T) {
 		{Name: "create", Cold: true, Race: ops{seq(store(1), (*simkeyed.Client).Close, (*simkeyed.Client).Remove), seq(load(1), (*simkeyed.Client).Detach)}},
 		{Name: "compact", Before: ops{simkeyed.Scatter}, Race: ops{trim, seq(store(6), load(5), loadAndDelete(5))}},
 		{Name: "compact-twice", Before: ops{simkeyed.Scatter}, Race: ops{trim, trim, seq(simkeyed.Range, toggle(5))}},
+		{Name: "clear", Full: true, Before: ops{store(1, 2)}, Race: ops{simkeyed.Clear, seq(simkeyed.Delete(1), store(2))}},
 		{Name: "full", Full: true, Before: ops{store(1, 2)}, Race: ops{store(1), seq(loadAndDelete(2), store(3))}},
 	})
 	stringKeys := simkeyed.Subject("strings", simOpenStrings, list.Remove, []simkeyed.Scenario{
@@ -54,6 +55,7 @@ type simStringList struct{ *list.List[string, int] }
 func simKey(k int) string { return fmt.Sprint("the same start ", k) }
 
 func (l simStringList) Load(k int) (int, bool, error) { return l.List.Load(simKey(k)) }
+func (l simStringList) Delete(k int) error            { return l.List.Delete(simKey(k)) }
 func (l simStringList) Store(k, v int) error          { return l.List.Store(simKey(k), v) }
 func (l simStringList) LoadOrStore(k, v int) (int, bool, error) {
 	return l.List.LoadOrStore(simKey(k), v)

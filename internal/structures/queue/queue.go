@@ -42,7 +42,10 @@ type call struct {
 type lentCall = isync.Call[object.Call[call]]
 
 // Options are what the public package's options set.
-type Options struct{ Limit int }
+type Options struct {
+	Limit     int
+	MustExist bool
+}
 
 const (
 	minChunk = 512*shm.Normal + 320*shm.Tiny // tiny chunks hold three words, and then seven
@@ -61,7 +64,7 @@ func (q *Queue) findOrMake(a *object.Attachment, name string, types []*layout.Ty
 	q.maxChunk = shm.Tuned(min(largestChunk, shm.Size(1)<<(bits.Len64(share)-1)), minChunk+shm.CacheLine)
 	q.maxInline = shm.Tuned(q.maxChunk/4, 32)
 	spec := object.Spec{
-		Name: name, Kind: Kind, Types: types, BodySize: shm.SizeOf[root](),
+		Name: name, Kind: Kind, Types: types, MustExist: o.MustExist, BodySize: shm.SizeOf[root](),
 		Init: func(e object.Entry) error {
 			initRoot(e, o)
 			return nil

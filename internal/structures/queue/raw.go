@@ -2,8 +2,11 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 
+	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/shm"
@@ -16,7 +19,7 @@ type Raw struct{ Queue }
 // OpenRaw is Kind.Open, with the concrete type.
 func OpenRaw(a *object.Attachment, name string, opts object.Options) (*Raw, error) {
 	r := new(Raw)
-	if err := r.findOrMake(a, name, opts.Types, Options{Limit: opts.Limit}); err != nil {
+	if err := r.findOrMake(a, name, opts.Types, Options{Limit: opts.Limit, MustExist: opts.MustExist}); err != nil {
 		return nil, err
 	}
 	return r, nil
@@ -40,4 +43,19 @@ func (r *Raw) Verify(payload []byte, count int) error {
 		return r.typ.Verify(payload)
 	}
 	return nil
+}
+
+// Clear pops the messages that are waiting, but no more than there were, so that it ends
+// beside a producer. Deliveries stay with their holders.
+func (r *Raw) Clear() error {
+	left, err := r.Len()
+	for left > 0 && err == nil {
+		var popped int
+		popped, err = r.PopBatch(context.Background(), false, left, func([]byte, int) {})
+		left -= popped
+	}
+	if errors.Is(err, fault.ErrEmpty) || errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
 }

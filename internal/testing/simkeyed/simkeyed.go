@@ -42,6 +42,8 @@ type Map interface {
 	Store(k, v int) error
 	LoadOrStore(k, v int) (int, bool, error)
 	LoadAndDelete(k int) (int, bool, error)
+	Delete(k int) error
+	Clear() error
 	Range(f func(k, v int) bool) error
 	Len() (int, error)
 	Close() error
@@ -119,6 +121,44 @@ func LoadAndDelete(k int) Op {
 		func(old, _ int) (int, int, bool) { return 0, old, old != 0 })
 }
 
+// Delete deletes k, and is not told what it had.
+func Delete(k int) Op {
+	return onKey("Delete", k, func(h Handle, _ int) (int, bool, error) { return 0, false, h.Delete(k) },
+		func(int, int) (int, int, bool) { return 0, 0, false })
+}
+
+// Clear deletes keys one by one, in any order. Each must be absent at some moment of the call.
+func Clear(c *Client) {
+	c.Call("Clear", func(h Handle) simtest.Result { return simtest.Result{Err: h.Clear()} }, func(r simtest.Result) []simtest.Transition[Model] {
+		deleteAny := func(s Model) []Model {
+			next := []Model{s}
+			for k, v := range s.values {
+				if v != 0 {
+					next = append(next, s.set(k, 0))
+				}
+			}
+			return next
+		}
+		return slices.Concat(mustBeSeen(c, r, make([]int, keys)), slices.Repeat([]simtest.Transition[Model]{deleteAny}, keys), haveBeenSeen(c, r))
+	})
+}
+
+// mustBeSeen begins a call during which each key must have its value among these at some moment.
+func mustBeSeen(c *Client, r simtest.Result, values []int) []simtest.Transition[Model] {
+	return simtest.Atomic(r, func(s Model) (Model, bool) {
+		for k, v := range values {
+			s.unproven[c.Index][k] = byte(v + 1)
+			s = s.set(k, s.values[k]) // it may have that value already
+		}
+		return s, r.Err == nil
+	})
+}
+
+// haveBeenSeen ends such a call.
+func haveBeenSeen(c *Client, r simtest.Result) []simtest.Transition[Model] {
+	return simtest.Atomic(r, func(s Model) (Model, bool) { return s, s.unproven[c.Index] == [keys]byte{} })
+}
+
 // Toggle is an Update that deletes k if it is there, and otherwise sets it.
 func Toggle(k int) Op {
 	return onKey("Update", k, func(h Handle, v int) (int, bool, error) {
@@ -153,17 +193,11 @@ func callRange(c *Client, deleting bool) simtest.Result {
 		r.Err = errors.Join(err, inner)
 		return r
 	}, func(r simtest.Result) []simtest.Transition[Model] {
-		transitions := simtest.Atomic(r, func(s Model) (Model, bool) {
-			for k, v := range r.Values {
-				s.unproven[c.Index][k] = byte(v + 1)
-				s = s.set(k, s.values[k]) // it may have that value already
-			}
-			return s, r.Err == nil
-		})
+		transitions := mustBeSeen(c, r, r.Values)
 		if first >= 0 {
 			transitions = append(transitions, simtest.Atomic(r, func(s Model) (Model, bool) { return s.set(first, 0), r.N == int(s.values[first]) })...)
 		}
-		return append(transitions, simtest.Atomic(r, func(s Model) (Model, bool) { return s, s.unproven[c.Index] == [keys]byte{} })...)
+		return append(transitions, haveBeenSeen(c, r)...)
 	})
 }
 
@@ -221,7 +255,7 @@ func Subject(name string, open func(*segment.Segment, string) (Handle, error), r
 			Len(c)
 		},
 		Churn:     Seq(Store(2, 1, 1), LoadAndDelete(2), Toggle(3), Toggle(3)),
-		Random:    []Op{Range, RangeDeleting, Len, Store(4, 5, 6)},
+		Random:    []Op{Range, RangeDeleting, Len, Clear, Delete(2), Store(4, 5, 6)},
 		Scenarios: scenarios,
 	}
 	for k := 1; k <= 3; k++ {

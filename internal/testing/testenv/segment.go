@@ -105,6 +105,8 @@ type Keyed[K comparable, V any, Op ~int] interface {
 	Store(K, V) error
 	LoadOrStore(K, V) (V, bool, error)
 	LoadAndDelete(K) (V, bool, error)
+	Delete(K) error
+	Clear() error
 	Update(K, func(V, bool) (V, Op)) (V, error)
 	Range(func(K, V) bool) error
 	Len() (int, error)
