@@ -21,6 +21,9 @@ package heap
 //	refilling  committed         Still a hollow run.
 //	           block freed       An empty run with storage, which its reaper dismantles.
 //
+// A reaper of the first release does not restore a hollow run's hint. So that is set before
+// the run is described, and cleared only when the run is dismantled.
+//
 // A peer that has read a descriptor may go on to read state words that have since been
 // punched. Those reads go through shm.Speculate.
 
@@ -66,6 +69,7 @@ func (h *Heap) hollowOut(p, n Page) error {
 	}
 	h.tagOf(p).StoreRelease(tagFor(h.descriptorOf(p).Load().next(run, uint64(n))))
 	h.stateOf(p, 0).StoreRelease(LooseState)
+	h.setHint(hollowHint, p)
 	h.describe(p, run, uint64(n))
 	err := h.file.Punch(h.start(p)+hollowHeader, shm.Size(n)*PageSize-hollowHeader)
 	if err != nil {
@@ -81,9 +85,12 @@ func (h *Heap) refill(p Page) bool {
 		return false
 	}
 	defer h.release(p)
-	h.clearHints(hollowHint, p, 1)
 	d := h.descriptorOf(p).Load()
-	return h.isHollow(p, d) && h.refillOwned(p, Page(d.arg())) == nil
+	if !h.isHollow(p, d) { // the hint is stale
+		h.clearHints(hollowHint, p, 1)
+		return false
+	}
+	return h.refillOwned(p, Page(d.arg())) == nil
 }
 
 func (h *Heap) refillOwned(p, n Page) error {

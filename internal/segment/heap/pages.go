@@ -62,6 +62,9 @@ func (h *Heap) isEmpty(p Page, d descriptor) bool {
 // if we die our reaper finds the rest in a row.
 func (h *Heap) dismantle(p Page) {
 	h.describe(p, building, 0)
+	if h.isHinted(hollowHint, p) {
+		h.clearHints(hollowHint, p, 1)
+	}
 	n := 1 + h.continuations(p)
 	h.touchRow(p, n)
 	for i := n; i > 0; i-- {

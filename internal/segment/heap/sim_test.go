@@ -156,7 +156,7 @@ func TestSim(t *testing.T) {
 	type ops = []simOp
 	seq, times := simtest.Seq[*segment.Segment, simModel], simtest.Times[*segment.Segment, simModel]
 	allocate, free, freeNewest, trim := simAllocate, simFreeOldest, simFreeNewest, (*simClient).Trim
-	simtest.Run(t, simtest.Subject[*segment.Segment, simModel]{
+	simtest.Run(t, simtest.Custom{Name: "hollow/first-release", Run: simFirstRelease}, simtest.Subject[*segment.Segment, simModel]{
 		Name:    "heap",
 		Open:    func(s *segment.Segment) (*segment.Segment, error) { return s, nil },
 		Inspect: simCompareBlocks,

@@ -11,13 +11,14 @@ import (
 )
 
 // Trim gives back the storage of the free pages, unless a peer of the first release is
-// attached. It ends early if an allocation fails meanwhile.
+// attached. It ends early if one comes, or an allocation fails meanwhile.
 func (h *Heap) Trim() error {
-	if h.peers.HasFirstRelease() {
+	mayTrim := func() bool { return !h.peers.HasFirstRelease() }
+	if !mayTrim() {
 		return nil
 	}
 	h.dismantleEmpty(h.committed(), h.pages)
-	_, err := h.trimFrom(h.lowEnd(), func(Page) bool { return true }, func() bool { return true })
+	_, err := h.trimFrom(h.lowEnd(), func(Page) bool { return true }, mayTrim)
 	if errors.Is(err, errors.ErrUnsupported) {
 		return nil
 	}
