@@ -2,14 +2,15 @@ package object
 
 // Compaction makes room for an allocation by moving blocks off some pages: heap.Survey plans
 // which, and each kind moves its own. It takes no lock that another process could need, and
-// each move is one of the structure's ordinary atomic steps, made through a guard of its own.
-// So a compactor that dies or stops is, to the others, like any writer.
+// each move is one of the structure's ordinary atomic steps, made through a guard that no call
+// is using. So a compactor that dies or stops is, to the others, like any writer.
 //
 // It moves only the objects that are open in this attachment. To move another it would have
 // to open it, and then that object could not be removed.
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -137,19 +138,43 @@ func (c *Compactor) round(plan planner, most heap.Page) heap.Page {
 	return evacuation.Gain
 }
 
-// evacuate opens an object once more, for a guard that no call is using. Whatever goes wrong,
-// damage included, is not the allocating call's error.
-func (c *Compactor) evacuate(o *movable, from *heap.Evacuation) (moved int) {
-	_ = c.attachment.Directory.use(&Spec{Name: o.name, Kind: o.kind}, func(directoryGuard *offptr.Guard, e Entry) (bool, error) {
-		g, err := e.takeGuard(e.Domain(), directoryGuard, offptr.Reserve)
+// evacuate borrows the guard of an idle context, if there is one: a new guard for each of many
+// objects would use up the reserve. Whatever goes wrong, damage included, is not the allocating
+// call's error.
+func (c *Compactor) evacuate(o *candidate, from *heap.Evacuation) (moved int) {
+	o.object.whileOpen(func() {
+		move := func(g *offptr.Guard) { moved = o.mover.Evacuate(g, from) }
+		for _, h := range o.awake {
+			if h.lendGuard(move) {
+				return
+			}
+		}
+		moved = c.reopenAndEvacuate(o.movable, from)
+	})
+	return moved
+}
+
+// reopenAndEvacuate opens an object once more, for another guard. It does not wait for one of
+// the directory's, since the calls that have those may be waiting for this compaction.
+func (c *Compactor) reopenAndEvacuate(o *movable, from *heap.Evacuation) (moved int) {
+	d, effort := c.attachment.Directory, offptr.Try
+	if c.attachment.Segment.Heap.ReserveIsAmple() { // a guard lasts as long as its object
+		effort = offptr.Reserve
+	}
+	_ = d.guards.TryWith(func(directoryGuard *offptr.Guard) error {
+		e, err := d.findOrCreate(directoryGuard, &Spec{Name: o.name, Kind: o.kind, MustExist: true})
 		if err != nil {
-			return true, err
+			return err
+		}
+		g, err := e.takeGuard(e.Domain(), directoryGuard, effort)
+		if err != nil {
+			return err
 		}
 		defer g.Release()
 		if e.register() {
 			moved = o.kind.Mover(e).Evacuate(g, from)
 		}
-		return true, nil
+		return nil
 	})
 	return moved
 }
@@ -161,9 +186,16 @@ type movable struct {
 	mover Mover
 }
 
+// candidate is a movable object as one round has found it.
+type candidate struct {
+	*movable
+	object *openObject
+	awake  []openHandle
+}
+
 // movables is what a survey must know of the open objects.
 type movables struct {
-	byGuard   map[offptr.Ptr[offptr.Record]]*movable
+	byGuard   map[offptr.Ptr[offptr.Record]]*candidate
 	protected map[blockPtr]bool // these would move, but could not be freed
 }
 
@@ -179,8 +211,9 @@ func (m *movables) add(o *openObject) {
 	if o.movable.mover == nil {
 		return
 	}
+	found := &candidate{o.movable, o, slices.Clone(o.awake)}
 	for guard := range e.Domain().GuardSet() {
-		m.byGuard[guard] = o.movable
+		m.byGuard[guard] = found
 	}
 	for block := range e.Domain().Hazards() {
 		m.protected[block] = true
@@ -194,8 +227,8 @@ func (m *movables) canMove(b heap.Block) bool {
 }
 
 // in returns the objects that have blocks to move.
-func (m *movables) in(e *heap.Evacuation) (objects []*movable) {
-	seen := map[*movable]bool{nil: true}
+func (m *movables) in(e *heap.Evacuation) (objects []*candidate) {
+	seen := map[*candidate]bool{nil: true}
 	for b := range e.Blocks() {
 		if o := m.byGuard[offptr.GuardOf(b.State)]; !seen[o] {
 			seen[o] = true

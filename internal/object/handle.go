@@ -24,15 +24,17 @@ type Hooks[S any] struct {
 	// InitCall prepares a new per-call context, which has its guard and will not move.
 	InitCall func(*Call[S])
 	// Idle makes a context that no call is using forget the blocks that it protects.
-	// It may allocate only with offptr.Try, which runs no maintenance.
+	// It may allocate only with offptr.Try, which runs no maintenance, and in heap.PreferLow,
+	// which starts no compaction.
 	Idle func(*Call[S])
 	// Recover takes back what the dead held, other than guards.
 	Recover func()
 	// Shrink lets go of blocks that cannot move and are not needed, when an allocation in any
-	// object has failed. It must not wait, and may allocate only with offptr.Try or offptr.Reserve.
+	// object has failed. It must not wait, and may allocate only in heap.PreferLow, with offptr.Try
+	// or offptr.Reserve.
 	Shrink func(*Call[S])
 	// Tick is the structure's own share of maintenance, for each awake handle that has an idle context.
-	// Close waits for it, so it must be brief. It may allocate only with offptr.Try.
+	// Close waits for it, so it must be brief. It may allocate only as Idle may.
 	Tick func(*Call[S])
 	// Close gives up what the handle holds, other than guards.
 	Close func()
@@ -191,6 +193,7 @@ func (h *Handle[S]) Close() error {
 	if !h.attachment.Maintenance.remove(h) {
 		return h.Wrap(fault.ErrClosed)
 	}
+	h.object.noteClosed()
 	h.shutDown()
 	return nil
 }
@@ -258,17 +261,30 @@ func (h *Handle[S]) makeDormant(takeOver func(*offptr.Guard)) (all bool) {
 	})
 }
 
-func (h *Handle[S]) shrink() { h.runIfIdle(h.hooks.Shrink) }
+// lendGuard runs f with the guard of an idle context, and then frees what f has retired.
+func (h *Handle[S]) lendGuard(f func(*offptr.Guard)) (lent bool) {
+	return h.runIfIdle(func(c *Call[S]) {
+		h.letGo(c)
+		defer c.Guard.Scan()
+		defer c.Guard.Finish()
+		f(c.Guard)
+	})
+}
+
+func (h *Handle[S]) shrink() { h.object.whileOpen(func() { h.runIfIdle(h.hooks.Shrink) }) }
 
 func (h *Handle[S]) tick() { h.runIfIdle(h.hooks.Tick) }
 
 // runIfIdle runs a hook, if there is one, with a context, if one is idle.
-func (h *Handle[S]) runIfIdle(hook func(*Call[S])) {
+func (h *Handle[S]) runIfIdle(hook func(*Call[S])) (ran bool) {
 	if hook == nil {
-		return
+		return false
 	}
-	if call := h.Calls.TryAcquireAny(); call != nil {
-		defer call.Release()
-		_ = fault.Try(func() { hook(&call.State) }) // the calls that meet the same damage report it
+	call := h.Calls.TryAcquireAny()
+	if call == nil {
+		return false
 	}
+	defer call.Release()
+	_ = fault.Try(func() { hook(&call.State) }) // the calls that meet the same damage report it
+	return true
 }

@@ -39,6 +39,7 @@ type openHandle interface {
 	freeRetired()
 	freeOrphans(peerDied bool)
 	makeDormant(takeOver func(*offptr.Guard)) (all bool)
+	lendGuard(f func(*offptr.Guard)) (lent bool)
 	shrink()
 	tick()
 	shutDown()
@@ -278,7 +279,7 @@ func (m *Maintenance) shrinkAll() {
 func (m *Maintenance) movables() *movables {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	found := &movables{byGuard: map[offptr.Ptr[offptr.Record]]*movable{}, protected: map[blockPtr]bool{}}
+	found := &movables{byGuard: map[offptr.Ptr[offptr.Record]]*candidate{}, protected: map[blockPtr]bool{}}
 	_, objects := m.worthVisiting(m.handles)
 	for _, h := range objects {
 		_ = fault.Try(func() { found.add(h.opened()) }) // a damaged object stays where it is

@@ -8,6 +8,7 @@ package object
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/casement/casement/internal/offptr"
 )
@@ -19,6 +20,9 @@ const maxAwake = 128
 type openObject struct {
 	entry   Entry
 	handles int // that have not finished; openObjects.mu guards it
+
+	unclosed   atomic.Int32 // how many handles have not been closed
+	compacting sync.Mutex   // held while a compaction uses the object, and to lower unclosed
 
 	// Maintenance.mu guards the rest, for as long as there are handles.
 	awake     []openHandle // the longest awake first
@@ -45,6 +49,7 @@ func (os *openObjects) join(e Entry) *openObject {
 	}
 	o := os.byEntry[e.At]
 	o.handles++
+	o.unclosed.Add(1)
 	return o
 }
 
@@ -59,6 +64,23 @@ func (os *openObjects) leave(o *openObject) (anchor *offptr.Guard) {
 	}
 	delete(os.byEntry, o.entry.At)
 	return o.anchor
+}
+
+// whileOpen runs a compaction's work on the object, unless all its handles have been closed.
+func (o *openObject) whileOpen(work func()) {
+	o.compacting.Lock()
+	defer o.compacting.Unlock()
+	if o.unclosed.Load() > 0 {
+		work()
+	}
+}
+
+// noteClosed waits for such work, which has a guard. So once the last handle's Close has
+// returned, no compaction keeps the object from being removed.
+func (o *openObject) noteClosed() {
+	o.compacting.Lock()
+	defer o.compacting.Unlock()
+	o.unclosed.Add(-1)
 }
 
 // noteAwake adds a handle that has just taken a guard, and makes another dormant if that is one too many.

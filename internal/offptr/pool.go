@@ -30,8 +30,16 @@ func NewGuardPool(s *segment.Segment, env *Env, place segment.PoolPlace, hooks H
 // With runs f with a guard and a reference on the segment, and turns damage into an
 // error. If every guard is lent it waits a while, for other peers too.
 func (p *GuardPool) With(f func(*Guard) error) error {
+	const patience = 5 * time.Second
+	return p.with(patience, f)
+}
+
+// TryWith is With for a caller that those who have the guards may be waiting for. It does not wait.
+func (p *GuardPool) TryWith(f func(*Guard) error) error { return p.with(0, f) }
+
+func (p *GuardPool) with(patience time.Duration, f func(*Guard) error) error {
 	return p.segment.Do(func() error {
-		g, err := p.await()
+		g, err := p.await(patience)
 		if err != nil {
 			return err
 		}
@@ -40,8 +48,7 @@ func (p *GuardPool) With(f func(*Guard) error) error {
 	})
 }
 
-func (p *GuardPool) await() (*Guard, error) {
-	const patience = 5 * time.Second
+func (p *GuardPool) await(patience time.Duration) (*Guard, error) {
 	for start := time.Now(); ; time.Sleep(time.Millisecond) { // maintenance takes back the guards of the dead
 		if g := p.tryTake(); g != nil {
 			return g, nil
@@ -49,7 +56,7 @@ func (p *GuardPool) await() (*Guard, error) {
 		if p.segment.Closed() {
 			return nil, fault.ErrClosed
 		}
-		if time.Since(start) > patience {
+		if time.Since(start) >= patience {
 			return nil, fmt.Errorf("%w: %d other calls are stuck in the directory", fault.ErrBusy, segment.PoolGuards)
 		}
 	}

@@ -138,6 +138,15 @@ func (h *Heap) AllocReserve(r Request) (shm.Offset, error) {
 	return 0, h.errFull()
 }
 
+// ReserveIsAmple reports whether over half of the reserve is free.
+func (h *Heap) ReserveIsAmple() bool {
+	used := 0
+	for range h.Blocks(0, reservePages-1) {
+		used++
+	}
+	return 2*used < int(reservePages)*slabLayouts[reserveClass].count
+}
+
 func (h *Heap) allocRun(r *Request) (shm.Offset, error) {
 	if r.Size > h.Largest() {
 		return 0, h.errFull()
