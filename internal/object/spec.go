@@ -84,8 +84,6 @@ func (d *Directory) findOrCreate(g *offptr.Guard, spec *Spec) (Entry, error) {
 
 // Remove removes the named object of a kind, and frees what it holds.
 func (a *Attachment) Remove(kind Kind, name string) error {
-	a.Compactor.mu.Lock() // or it might have the object open, though the caller has closed it
-	defer a.Compactor.mu.Unlock()
 	return a.Wrap(kind, name, a.Directory.use(&Spec{Name: name, Kind: kind}, a.Directory.remove))
 }
 

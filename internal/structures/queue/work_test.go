@@ -82,7 +82,7 @@ func (c *crowded) ackAll() {
 	}
 }
 
-func TestWorkDoesNotGrowWithTheDeliveriesHeld(t *testing.T) {
+func TestSimWorkDoesNotGrowWithTheDeliveriesHeld(t *testing.T) {
 	const rounds = 20_000
 	few := newCrowded(t, 100).stepsPerRound(rounds)
 	c := newCrowded(t, 100_000)
@@ -95,7 +95,7 @@ func TestWorkDoesNotGrowWithTheDeliveriesHeld(t *testing.T) {
 	}
 }
 
-func TestEstimateDoesNotReadTheContents(t *testing.T) {
+func TestSimEstimateDoesNotReadTheContents(t *testing.T) {
 	steps := func(held int) int {
 		c := newCrowded(t, held)
 		return stepsOf(func() {
@@ -110,7 +110,7 @@ func TestEstimateDoesNotReadTheContents(t *testing.T) {
 }
 
 // The queue's length is the same at each of Len's steps, while its contents are replaced many times over.
-func TestLenOfABusyQueue(t *testing.T) {
+func TestSimLenOfABusyQueue(t *testing.T) {
 	const length = 300
 	for _, every := range []int{7, 50, 300} {
 		t.Run(fmt.Sprint("a turn every ", every, " steps"), func(t *testing.T) {
@@ -138,7 +138,7 @@ func TestLenOfABusyQueue(t *testing.T) {
 }
 
 // No tick frees a spare lease here, so only the ack itself can.
-func TestAckKeepsNoLeaseThatIsWanted(t *testing.T) {
+func TestSimAckKeepsNoLeaseThatIsWanted(t *testing.T) {
 	s := env.Segment(t, 4*env.MiB)
 	holder, other := env.Must(queue.Open[int](s, "q")), env.Must(queue.Open[int](env.Attach(t, s), "q"))
 	env.Must(holder.PushBatch(t.Context(), make([]int, 5000)))
