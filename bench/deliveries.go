@@ -1,6 +1,10 @@
 package main
 
-import "github.com/casement/casement/structures/queue"
+import (
+	"time"
+
+	"github.com/casement/casement/structures/queue"
+)
 
 // What a queue costs when many of its messages are out on loan.
 
@@ -28,6 +32,34 @@ func crowded(deliveries uint64, thenAcked bool) workerGroup {
 			must(receiveNow(q).Nack())
 			must(receiveNow(q).Ack())
 			must(q.Push(ctx, n))
+		}
+		w.finish(totals{ops: n})
+	})
+}
+
+// besideDelayed times pushing, receiving and acking a message, while so many others are delayed.
+// Those were one in a hundred of the stream, so they pin many chunks.
+func besideDelayed(messages uint64) workerGroup {
+	const apart = 100
+	return newWorkerGroup(1, func(w *worker) {
+		q := openQueue[uint64](w.attach(), "delayed", queueLimit)
+		for i := range shrunk(messages*apart, w.Quick) {
+			must(q.Push(ctx, i))
+			if d := receiveNow(q); i%apart == 0 {
+				must(d.NackAfter(time.Hour))
+			} else {
+				must(d.Ack())
+			}
+		}
+		w.pin()
+		w.start()
+		var n uint64
+		for ; w.more(); n++ {
+			must(q.Push(ctx, n))
+			d, err := q.TryReceive()
+			must(err)
+			check(d.Value() == n, "a delayed message has come")
+			must(d.Ack())
 		}
 		w.finish(totals{ops: n})
 	})

@@ -72,3 +72,30 @@ func TestEachFindsTheOthersReturnsInACrowd(t *testing.T) {
 		agree(t, other, s.start(victim))
 	})
 }
+
+// The first release takes a delayed message early, and leaves the record of the delay behind.
+func TestDelayEndsWhenTheOldSideTakesTheMessage(t *testing.T) {
+	needHelpers(t)
+	s := newScene(t, env.MiB)
+	current, old := joinCrowd(s, newSide), joinCrowd(s, oldSide)
+	delayOne := func() {
+		current.do("crowd-push", 1)
+		current.do("crowd-delay")
+		current.gives("crowd-receive", 0)
+		agree(t, current, old)
+		old.gives("crowd-receive", 1)
+	}
+	comesBackAtOnce := func() {
+		old.do("crowd-nack", 1)
+		current.gives("crowd-receive", 1)
+		current.do("crowd-ack", 1)
+	}
+	delayOne()
+	comesBackAtOnce()
+
+	delayOne()
+	old.do("crowd-ack", 1)
+	old.do("crowd-push", 1)
+	old.gives("crowd-receive", 1) // on the same lease, at the same attempt
+	comesBackAtOnce()
+}

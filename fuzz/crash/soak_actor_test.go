@@ -114,6 +114,9 @@ func (a *actor) step() {
 // briefly is long enough for a wait to reach the kernel.
 const briefly = 100 * time.Microsecond
 
+// soakDelay is the longest delay of a job.
+const soakDelay = 2 * time.Millisecond
+
 // happened reports whether a call succeeded, and ends the actor if it had no right to fail.
 func (a *actor) happened(err error, excuses ...error) bool {
 	if a.tight() {
@@ -202,7 +205,7 @@ func (a *actor) settle(ack bool) {
 	d := a.unsettled[0]
 	a.unsettled = a.unsettled[1:]
 	if !ack {
-		env.Check(d.Nack())
+		env.Check(d.NackAfter(rand.N[time.Duration](3) * soakDelay / 2)) // a third are plain nacks
 		return
 	}
 	id := d.Value().Tick.ID

@@ -168,7 +168,9 @@ func (k *soak) audit() {
 
 func (k *soak) auditMessages(own *actor) {
 	for n := env.Must(k.jobs.Len()); n > 0; n-- {
-		own.receive()
+		for deadline := time.Now().Add(env.Patience); len(own.unsettled) == 0 && time.Now().Before(deadline); {
+			own.receive() // it may be delayed
+		}
 		env.Require(len(own.unsettled) == 1, "%d jobs cannot be received", n)
 		own.settle(true)
 	}

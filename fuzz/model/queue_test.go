@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"slices"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -36,11 +37,14 @@ type wide [5000]byte
 func (w wide) Equal(other wide) bool { return w == other }
 
 type message[T any] struct {
-	value    T
-	attempts int
-	delivery *queue.Delivery[T] // nil unless it is leased
-	holder   int
+	value     T
+	attempts  int
+	delivery  *queue.Delivery[T] // nil unless it is leased
+	holder    int
+	isDelayed bool // for longer than the test
 }
+
+func (m *message[T]) isReady() bool { return m.delivery == nil && !m.isDelayed }
 
 // queueMachine drives a queue beside its model: a slice of messages, oldest first.
 type queueMachine[T any] struct {
@@ -129,7 +133,7 @@ func (m *queueMachine[T]) pushBatch(t *rapid.T) {
 
 // front returns the index of the next message, or the error of a queue that has none.
 func (m *queueMachine[T]) front() (int, error) {
-	switch i := slices.IndexFunc(m.messages, func(m *message[T]) bool { return m.delivery == nil }); {
+	switch i := slices.IndexFunc(m.messages, (*message[T]).isReady); {
 	case i >= 0:
 		return i, nil
 	case m.closed && len(m.messages) == 0:
@@ -155,7 +159,7 @@ func (m *queueMachine[T]) popBatch(t *rapid.T) {
 	into := make([]T, rapid.IntRange(1, m.batch).Draw(t, "room"))
 	var want []T
 	m.messages = slices.DeleteFunc(m.messages, func(m *message[T]) bool {
-		taken := m.delivery == nil && len(want) < len(into)
+		taken := m.isReady() && len(want) < len(into)
 		if taken {
 			want = append(want, m.value)
 		}
@@ -196,12 +200,19 @@ func (m *queueMachine[T]) settle(t *rapid.T) {
 	}
 	i := rapid.SampledFrom(m.leased()).Draw(t, "message")
 	d := m.messages[i].delivery
-	if rapid.Bool().Draw(t, "ack") {
+	m.messages[i].delivery = nil
+	switch rapid.SampledFrom([]string{"ack", "nack", "ack", "short delay", "ack", "long delay"}).Draw(t, "how") {
+	case "ack":
 		env.OK(t, d.Ack())
 		m.messages = slices.Delete(m.messages, i, i+1)
-	} else {
+	case "nack":
 		env.OK(t, d.Nack())
-		m.messages[i].delivery = nil
+	case "short delay":
+		env.OK(t, d.NackAfter(time.Microsecond))
+		time.Sleep(time.Microsecond)
+	case "long delay":
+		env.OK(t, d.NackAfter(time.Hour))
+		m.messages[i].isDelayed = true
 	}
 	env.Is(t, d.Ack(), fs.ErrInvalid)
 }

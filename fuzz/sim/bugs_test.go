@@ -155,6 +155,32 @@ var plantedBugs = []plantedBug{
 		pkg: "internal/structures/queue", test: "Kill/limit/census-ack",
 	},
 
+	// The queue's delays.
+	{
+		name: "delay-not-rechecked", file: "internal/structures/queue/returns.go",
+		old: "if !c.deferIfDelayed(oldest.at) {",
+		new: "if true {",
+		pkg: "internal/structures/queue", test: "Preempt/delay/again",
+	},
+	{
+		name: "delay-in-force-before-its-time", file: "internal/structures/queue/outcome.go",
+		old: "l.due.StoreRelease(due)",
+		new: "defer l.due.StoreRelease(due)",
+		pkg: "internal/structures/queue", test: "Kill/delay/clock-back",
+	},
+	{
+		name: "delay-never-ends", file: "internal/structures/queue/delay.go",
+		old: "q.delays.add(at, due)",
+		new: "",
+		pkg: "internal/structures/queue", test: "Preempt/delay/due",
+	},
+	{
+		name: "unannounced-return-not-recovered", file: "internal/structures/queue/lease.go",
+		old: "q.root.recovered.Load() != deaths",
+		new: "false",
+		pkg: "internal/structures/queue", test: "Kill/delay/due",
+	},
+
 	// The queue's fast paths.
 	{
 		name: "fast-push-published-before-written", file: "internal/structures/queue/push.go",

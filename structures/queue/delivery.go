@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"time"
 
 	iqueue "github.com/casement/casement/internal/structures/queue"
 )
@@ -53,3 +54,12 @@ func (d *Delivery[T]) Ack() error { return d.lease.Ack() }
 
 // Nack gives the message back, to be delivered ahead of the rest. It does not wait.
 func (d *Delivery[T]) Nack() error { return d.lease.Nack() }
+
+// NackAfter gives the message back, to be delivered when the delay has passed on the
+// wall clock. Others go first meanwhile. The delay outlives the caller's process, though
+// a consumer of the first release does not keep to it. A delay of zero or less is Nack.
+//
+// The message still counts in Len and the limit, and withholds io.EOF. NackAfter works
+// after CloseSend, needs no memory, and does not wait. If the caller dies in it, the
+// message comes back with or without the delay.
+func (d *Delivery[T]) NackAfter(delay time.Duration) error { return d.lease.NackAfter(delay) }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"sync/atomic"
+	"time"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
@@ -48,11 +49,17 @@ func (d *Delivery) Ack() error {
 }
 
 // Nack gives the message back.
-func (d *Delivery) Nack() error {
+func (d *Delivery) Nack() error { return d.NackAfter(0) }
+
+// NackAfter gives the message back, not to be delivered before a delay has passed.
+func (d *Delivery) NackAfter(delay time.Duration) error {
 	if d.settled.Swap(true) {
 		return d.errSettled()
 	}
-	return d.end(func(c *consumer) { c.disown(d.lease) })
+	return d.end(func(c *consumer) {
+		d.lease.Deref(c.mem).recordEnding(dueAfter(delay))
+		c.disown(d.lease)
+	})
 }
 
 func (d *Delivery) errSettled() error {

@@ -25,7 +25,8 @@ type root struct {
 	ringTable offptr.Link[leaseTable] // whoever has to scan the leases sets it: see ring.go
 	changes   shm.Counter             // while the leases are watched, each change that is noted adds one
 	notice    shm.Word[notice]        // a producer that waits for memory posts it by CAS
-	_         [3]uint64
+	recovered shm.Counter             // the count of deaths at which recovery last counted a return
+	_         [2]uint64
 
 	// The first chunk is sealed and empty, and lies here so that a queue needs no
 	// other memory to exist.

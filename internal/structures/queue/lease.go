@@ -23,7 +23,8 @@ package queue
 // "returned", and a redelivery at the CAS that gives it an owner again. The lease
 // of a dead owner is adopted by CAS, confirmed if it won, and then returned if it
 // is held or else freed. A death before the count of returns is raised is made
-// good by recovery, which raises it if any lease is returned.
+// good by recovery, which raises it if any lease is returned. Every consumer
+// then scans the leases, so that is done only once for each count of deaths.
 
 import (
 	"github.com/casement/casement/internal/offptr"
@@ -36,9 +37,10 @@ type lease struct {
 	state    shm.Word[leaseState]
 	chunk    offptr.Link[chunk] // with place, where the message lies
 	place    shm.Word[cursor]
-	attempts shm.Counter         // how often the message has been delivered
-	_        [2]uint64           // unused; no release writes them once the table is linked
-	slot     shm.Word[ringEntry] // no part of this lease: anyone writes it, as ring.go says
+	attempts shm.Counter // how often the message has been delivered
+	outcome  shm.Word[outcome]
+	due      shm.Word[shm.Instant] // when a delay ends, if the outcome says that there is one
+	slot     shm.Word[ringEntry]   // no part of this lease: anyone writes it, as ring.go says
 }
 
 const (
@@ -76,6 +78,7 @@ func (c *consumer) claimOnLease(from, to cursor) bool {
 	l.chunk.StoreRelease(c.head.at)
 	l.place.StoreRelease(from.withoutLease())
 	l.attempts.StoreRelease(1)
+	l.outcome.StoreRelease(0)
 	l.state.StoreRelease(stateOf(pending, seq))
 	if !c.head.headCursor.CompareAndSwap(from, to.withLease(at)) {
 		l.state.StoreRelease(0)
@@ -142,16 +145,18 @@ func (v *view) grant(r requests) bool {
 // recoverLeases takes back the leases of the dead.
 func (q *Queue) recoverLeases() {
 	peers := q.handle.Domain.Peers
-	anyReturned := false
+	deaths := peers.Deaths()
+	anyReturned, anyAdopted := false, false
 	for _, l := range q.leases {
 		owner := l.owner.Load()
 		if owner == returned {
 			anyReturned = true
 		} else if owner != 0 && peers.Gone(owner) && l.owner.CompareAndSwap(owner, peers.Self()) {
-			anyReturned = q.giveUp(l) || anyReturned
+			anyAdopted = q.giveUp(l) || anyAdopted
 		}
 	}
-	if anyReturned {
+	if anyAdopted || anyReturned && q.root.recovered.Load() != deaths {
 		q.announceReturn(severalLeases)
+		q.root.recovered.Store(deaths)
 	}
 }

@@ -56,7 +56,6 @@ func (q *Queue) disown(at offptr.Ptr[lease]) {
 	}
 }
 
-// disownAll runs when the last call has left a closed handle.
 func (q *Queue) disownAll() {
 	anyReturned := false
 	for _, at := range slices.Sorted(maps.Keys(q.owned.set)) {

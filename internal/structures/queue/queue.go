@@ -28,6 +28,7 @@ type Queue struct {
 	owned                ownedLeases
 	index                atomic.Pointer[leaseIndex] // the latest that was made
 	census               census
+	delays               agenda[offptr.Ptr[lease]]
 	entry                object.Entry
 }
 
@@ -90,6 +91,7 @@ func (q *Queue) bind(e object.Entry) object.Hooks[call] {
 	q.entry, q.view = e, viewOf(e)
 	q.arrivals = q.handle.NewWaitQueue(&q.root.arrivals)
 	q.departures = q.handle.NewWaitQueue(&q.root.departures)
+	q.delays.attend = q.endDelays
 	q.limit = min(q.recordedLimit(), unlimited)
 	if q.limit <= 0 {
 		q.limit = unlimited
@@ -100,8 +102,14 @@ func (q *Queue) bind(e object.Entry) object.Hooks[call] {
 		Idle:     func(c *object.Call[call]) { c.Local.idle() },
 		Shrink:   func(c *object.Call[call]) { c.Local.tryShrink() },
 		Recover:  q.recoverLeases,
-		Close:    q.disownAll,
+		Close:    q.finish,
 	}
+}
+
+// finish runs when the last call has left a closed handle.
+func (q *Queue) finish() {
+	q.delays.clear()
+	q.disownAll()
 }
 
 func (q *Queue) initCall(c *object.Call[call]) {

@@ -3,8 +3,9 @@ package queue
 // How consumers learn of the deliveries that have been given back.
 //
 // Invariant: a consumer's list has each lease that is still returned, of those whose return
-// was counted up to returnsListed. It may have others, since the CAS that takes one decides.
-// lease.go says who counts the return of one that has died before it could.
+// was counted up to returnsListed, unless it is delayed (delay.go). It may have others, since
+// the CAS that takes one decides. lease.go says who counts the return of one that has died
+// before it could.
 
 import (
 	"container/heap"
@@ -45,7 +46,7 @@ func (v *view) announceReturn(at offptr.Ptr[lease]) {
 	v.root.arrivals.NotifyOne()
 }
 
-// takeReturned takes the oldest returned lease, if there is one. returns is the
+// takeReturned takes the oldest returned lease that is due, if there is one. returns is the
 // root's count, read just now.
 func (c *consumer) takeReturned(returns uint64) offptr.Ptr[lease] {
 	if returns != c.returnsListed {
@@ -57,9 +58,13 @@ func (c *consumer) takeReturned(returns uint64) offptr.Ptr[lease] {
 		if oldest.at.Deref(c.mem).state.Load() != oldest.state {
 			continue // if it has come back with another message, that has a place of its own
 		}
-		if c.own(oldest.at, returned) {
+		if c.deferIfDelayed(oldest.at) || !c.own(oldest.at, returned) {
+			continue
+		}
+		if !c.deferIfDelayed(oldest.at) {
 			return oldest.at
 		}
+		c.disown(oldest.at)
 	}
 	c.returnsSeen = returns
 	return 0

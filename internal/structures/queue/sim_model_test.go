@@ -7,7 +7,10 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/testing/sim"
 	"github.com/casement/casement/internal/testing/simtest"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
@@ -16,25 +19,35 @@ import (
 // simModel is the model of a queue. A message is a byte.
 type simModel struct {
 	waiting string // never delivered, oldest first
-	leases  string // each simLease as three bytes, sorted by message; a string is comparable
+	leases  string // each simLease as its bytes, sorted by message; a string is comparable
 	closed  bool
 }
 
 // simLease is a message that has been delivered, and not acked.
-type simLease struct{ message, holder, attempts byte }
+type simLease struct {
+	message, holder, attempts byte
+	due                       simHour // zero, unless it has been delayed
+}
+
+const simLeaseSize = 4
 
 // simNobody is the holder of a message that has come back.
 const simNobody = 0xff
 
+// simHour is a time. The clock starts at 100, and moves by whole hours.
+type simHour byte
+
+func simHourOf(t shm.Instant) simHour { return simHour(100 + t.Sub(sim.Epoch)/time.Hour) }
+
 // simMaxBatch is the most messages that one call moves.
 const simMaxBatch = 4
 
-func (q simModel) length() int { return len(q.waiting) + len(q.leases)/3 }
+func (q simModel) length() int { return len(q.waiting) + len(q.leases)/simLeaseSize }
 
 func (q simModel) heldBy(holder int) (found []simLease) {
-	for b := range slices.Chunk([]byte(q.leases), 3) {
+	for b := range slices.Chunk([]byte(q.leases), simLeaseSize) {
 		if int(b[1]) == holder {
-			found = append(found, simLease{b[0], b[1], b[2]})
+			found = append(found, simLease{b[0], b[1], b[2], simHour(b[3])})
 		}
 	}
 	return found
@@ -44,25 +57,43 @@ func (q simModel) heldBy(holder int) (found []simLease) {
 func (q simModel) withLease(n simLease) simModel {
 	i := 0
 	for i < len(q.leases) && q.leases[i] < n.message {
-		i += 3
+		i += simLeaseSize
 	}
 	before, after := q.leases[:i], q.leases[i:]
 	if after != "" && after[0] == n.message {
-		after = after[3:]
+		after = after[simLeaseSize:]
 	}
 	if n.attempts != 0 {
-		before += string([]byte{n.message, n.holder, n.attempts})
+		before += string([]byte{n.message, n.holder, n.attempts, byte(n.due)})
 	}
 	q.leases = before + after
 	return q
 }
 
-// deliverable returns what may be delivered next: any message that has come back, or else the oldest.
-func (q simModel) deliverable() []simLease {
-	if back := q.heldBy(simNobody); back != nil || q.waiting == "" {
+// givenTo returns n with another holder.
+func (n simLease) givenTo(holder int) simLease {
+	n.holder = byte(holder)
+	return n
+}
+
+// dueBy returns the messages that have come back, and are not delayed past a time.
+func (q simModel) dueBy(t shm.Instant) []simLease {
+	return slices.DeleteFunc(q.heldBy(simNobody), func(n simLease) bool { return n.due > simHourOf(t) })
+}
+
+// deliverable returns what a call may deliver: any message that has come back and was due at
+// some time during it, or the oldest of the rest unless one was due throughout.
+func (q simModel) deliverable(r simtest.Result) []simLease {
+	back := q.dueBy(r.Latest)
+	if q.waiting == "" || len(q.dueBy(r.Earliest)) > 0 {
 		return back
 	}
-	return []simLease{{message: q.waiting[0]}}
+	return append(back, simLease{message: q.waiting[0]})
+}
+
+// mayLookEmpty reports whether a call may find nothing to deliver.
+func (q simModel) mayLookEmpty(r simtest.Result) bool {
+	return q.waiting == "" && len(q.dueBy(r.Earliest)) == 0
 }
 
 func (q simModel) take(candidate simLease) simModel {
@@ -75,7 +106,7 @@ func (q simModel) take(candidate simLease) simModel {
 // release returns one of the messages that a peer holds to the queue.
 func (q simModel) release(peer int) (next []simModel) {
 	for _, n := range q.heldBy(peer) {
-		next = append(next, q.withLease(simLease{n.message, simNobody, n.attempts}))
+		next = append(next, q.withLease(n.givenTo(simNobody)))
 	}
 	if next == nil {
 		return []simModel{q}
@@ -168,8 +199,8 @@ func simFoundNothing(r simtest.Result) []simtest.Transition[simModel] {
 		}
 		// An overlapping Pop of a message that has come back holds a lease on it for a
 		// moment, and so may withhold io.EOF.
-		empty := r.Is(queue.ErrEmpty) && (!ended || r.Overlaps > 0) || r.Is(context.Canceled) && !ended
-		return q, empty && q.deliverable() == nil
+		empty := (r.Is(queue.ErrEmpty) || r.Is(context.Canceled)) && (!ended || r.Overlaps > 0)
+		return q, empty && q.mayLookEmpty(r)
 	})
 }
 
@@ -180,19 +211,19 @@ func simPopped(r simtest.Result, peer, most int) (transitions []simtest.Transiti
 	}
 	for i := 0; i < len(r.Values) || r.Killed && i < most; i++ {
 		transitions = append(transitions, func(q simModel) (next []simModel) {
-			for _, candidate := range q.deliverable() {
+			for _, candidate := range q.deliverable(r) {
 				if r.Killed || int(candidate.message) == r.Values[i] {
 					next = append(next, q.take(candidate))
 				}
 				if r.Killed && candidate.attempts > 0 { // the killed Pop had a lease on it, so it comes back once more
-					next = append(next, q.withLease(simLease{candidate.message, byte(peer), candidate.attempts}))
+					next = append(next, q.withLease(candidate.givenTo(peer)))
 				}
 			}
 			return next
 		})
 	}
 	if len(transitions) < most {
-		transitions = append(transitions, simtest.Atomic(r, func(q simModel) (simModel, bool) { return q, q.deliverable() == nil })...)
+		transitions = append(transitions, simtest.Atomic(r, func(q simModel) (simModel, bool) { return q, q.mayLookEmpty(r) })...)
 	}
 	return transitions
 }
@@ -207,12 +238,12 @@ func simReceived(r simtest.Result, peer int, waits bool) []simtest.Transition[si
 		return simFoundNothing(r)
 	}
 	return []simtest.Transition[simModel]{func(q simModel) (next []simModel) {
-		for _, candidate := range q.deliverable() {
+		for _, candidate := range q.deliverable(r) {
 			if r.Killed || int(candidate.message) == r.Values[0] && int(candidate.attempts)+1 == r.N {
-				next = append(next, q.take(candidate).withLease(simLease{candidate.message, byte(peer), candidate.attempts + 1}))
+				next = append(next, q.take(candidate).withLease(simLease{message: candidate.message, holder: byte(peer), attempts: candidate.attempts + 1}))
 			}
 			if r.Killed && candidate.attempts > 0 { // an attempt that nobody saw need not count
-				next = append(next, q.withLease(simLease{candidate.message, byte(peer), candidate.attempts}))
+				next = append(next, q.withLease(candidate.givenTo(peer)))
 			}
 		}
 		return next

@@ -7,10 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"slices"
 	"strings"
 
+	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/internal/testing/simtest"
+	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )
@@ -23,6 +26,20 @@ type simQueue[T any] struct {
 	encode func(message, size int) T
 	decode func(T) int          // -1 if it is torn
 	held   []*queue.Delivery[T] // not yet settled, oldest first
+	// isTimed makes its timers fire at the start of each call that takes a message.
+	isTimed bool
+}
+
+// simRunTimers does what the timers of a handle would in the background.
+func simRunTimers[T any](q *queue.Queue[T]) error {
+	typed := reflect.ValueOf(q).Elem().FieldByName("typed").UnsafePointer()
+	return (*iqueue.Typed[T])(typed).RunTimers()
+}
+
+func (q *simQueue[T]) beforeTaking() {
+	if q.isTimed {
+		env.Check(simRunTimers(q.Queue))
+	}
 }
 
 type (
@@ -145,6 +162,7 @@ func simAbortPush(size int) simOp[[]byte] {
 func simCallPop[T any](c *simClient[T], name string, most int, call func(*simQueue[T]) ([]T, error)) simtest.Result {
 	c.Held++ // a message that has come back is leased while it is popped
 	r := c.Call(name, func(q *simQueue[T]) (r simtest.Result) {
+		q.beforeTaking()
 		vs, err := call(q)
 		if err != nil {
 			return simtest.Result{Err: err}
@@ -194,6 +212,7 @@ func simPopInPlace(c *simClient[[]byte]) {
 func simCallReceive[T any](c *simClient[T], name string, call func(*simQueue[T]) (*queue.Delivery[T], error)) simtest.Result {
 	c.Held++
 	return c.Call(name, func(q *simQueue[T]) simtest.Result {
+		q.beforeTaking()
 		d, err := call(q)
 		if err != nil {
 			c.Held--
@@ -214,27 +233,36 @@ func simTryReceive[T any](c *simClient[T]) {
 	simCallReceive(c, "TryReceive", (*simQueue[T]).TryReceive)
 }
 
-// simSettle acks or nacks the client's oldest delivery, if it has one.
-func simSettle[T any](c *simClient[T], name string, settle func(*queue.Delivery[T]) error, comesBack bool) {
+// simSettle ends the client's oldest delivery, if it has one. model gives the leases that may follow its lease.
+func simSettle[T any](c *simClient[T], name string, settle func(*queue.Delivery[T]) error, model func(simLease, simtest.Result) []simLease) {
 	if !c.IsOpen || len(c.Handle.held) == 0 {
 		return
 	}
 	d := c.Handle.held[0]
 	c.Handle.held = c.Handle.held[1:]
-	after := simLease{message: byte(c.Handle.decode(d.Value())), holder: simNobody}
-	if comesBack {
-		after.attempts = byte(d.Attempts())
-	}
-	c.Call(fmt.Sprint(name, " ", after.message), func(*simQueue[T]) simtest.Result {
+	before := simLease{message: byte(c.Handle.decode(d.Value())), holder: byte(c.Index), attempts: byte(d.Attempts())}
+	c.Call(fmt.Sprint(name, " ", before.message), func(*simQueue[T]) simtest.Result {
 		return simtest.Result{Err: settle(d)}
 	}, func(r simtest.Result) []simtest.Transition[simModel] {
-		return simtest.Atomic(r, func(q simModel) (simModel, bool) { return q.withLease(after), r.Err == nil })
+		return []simtest.Transition[simModel]{func(q simModel) (next []simModel) {
+			for _, after := range model(before, r) {
+				if r.Err == nil {
+					next = append(next, q.withLease(after))
+				}
+			}
+			return next
+		}}
 	})
 	c.Held--
 }
 
-func simAck[T any](c *simClient[T])  { simSettle(c, "Ack", (*queue.Delivery[T]).Ack, false) }
-func simNack[T any](c *simClient[T]) { simSettle(c, "Nack", (*queue.Delivery[T]).Nack, true) }
+func simAck[T any](c *simClient[T]) {
+	simSettle(c, "Ack", (*queue.Delivery[T]).Ack, func(n simLease, _ simtest.Result) []simLease { return []simLease{{message: n.message}} })
+}
+
+func simNack[T any](c *simClient[T]) {
+	simSettle(c, "Nack", (*queue.Delivery[T]).Nack, func(n simLease, _ simtest.Result) []simLease { return []simLease{n.givenTo(simNobody)} })
+}
 
 func simCloseSend[T any](c *simClient[T]) {
 	c.Call("CloseSend", func(q *simQueue[T]) simtest.Result {

@@ -3,12 +3,15 @@
 package queue_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/casement/casement/internal/testing/simtest"
 )
 
-func TestSim(t *testing.T) { simtest.Run(t, append(simNumberSubjects(), simBytesSubjects()...)...) }
+func TestSim(t *testing.T) {
+	simtest.Run(t, slices.Concat(simNumberSubjects(), simBytesSubjects(), []simtest.Suite{simDelaySubject()})...)
+}
 
 // simNumberSubjects are queues of fixed width. The first chunk holds three of their messages, and
 // later ones seven. The first table has three leases, and the second six.
