@@ -14,15 +14,16 @@ var mustInline = map[string]string{
 		Word.ClearBits Word.Raise Word.Futex Memory.Part At StoreRelease`,
 	"internal/sync":   "Pool.TryAcquire Lending.Release EventCount.Notify EventCount.NotifyOne",
 	"internal/object": "Of",
-	"internal/structures/queue": `makeHeader header.phase header.count header.first header.size header.in header.endIndex
-		makeCursor cursor.index cursor.position cursor.lease cursor.withLease cursor.withoutLease
-		position.payload position.after record.payload openChunk.header openChunk.headerOf openChunk.sequence
-		producer.moveEnd`,
-	"structures/queue":     "Queue.Push Queue.TryPush Queue.Pop Queue.TryPop Queue.Receive Queue.TryReceive Delivery.Ack",
-	"sync":                 "Mutex.Lock Mutex.Unlock",
-	"window":               "Window.Flush Window.FetchAdd Window.Swap Window.CompareAndSwap Window.live",
-	"window/internal/node": "FastPath.Index FastPath.Bytes8 FastPath.Watched Region.Enabled Region.Part",
-	"window/internal/rma":  "Aligned Atomic.Apply Fits Copy Fence",
+	"internal/structures/chunklog": `MakeHeader Header.Phase Header.Count Header.First Header.Size Header.In Header.EndIndex
+		MakeCursor Cursor.Index Cursor.Position Cursor.Tag Cursor.WithTag Cursor.Untagged
+		Position.Payload Position.After Record.Payload OpenChunk.Header OpenChunk.HeaderOf OpenChunk.Sequence
+		Appender.MoveEnd Appender.Publish`,
+	"internal/structures/queue": "leaseOf withLease",
+	"structures/queue":          "Queue.Push Queue.TryPush Queue.Pop Queue.TryPop Queue.Receive Queue.TryReceive Delivery.Ack",
+	"sync":                      "Mutex.Lock Mutex.Unlock",
+	"window":                    "Window.Flush Window.FetchAdd Window.Swap Window.CompareAndSwap Window.live",
+	"window/internal/node":      "FastPath.Index FastPath.Bytes8 FastPath.Watched Region.Enabled Region.Part",
+	"window/internal/rma":       "Aligned Atomic.Apply Fits Copy Fence",
 }
 
 // TestInlining asks the compiler. It judges a generic function only where that is

@@ -75,26 +75,26 @@ var plantedBugs = []plantedBug{
 
 	// The queue's slow paths.
 	{
-		name: "published-before-written", file: "internal/structures/queue/push.go",
-		old: "shm.Copy(r.payload().All(), payload[:r.payload().Size()])\n\t\tif p.publish(r) {",
-		new: "if p.publish(r) { shm.Copy(r.payload().All(), payload[:r.payload().Size()])",
+		name: "published-before-written", file: "internal/structures/chunklog/append.go",
+		old: "shm.Copy(r.Payload().All(), payload[:r.Payload().Size()])\n\t\tif a.Publish(r) {",
+		new: "if a.Publish(r) { shm.Copy(r.Payload().All(), payload[:r.Payload().Size()])",
 		pkg: "internal/structures/queue", test: "Kill/queue/first",
 	},
 	{
-		name: "consumer-awaits-producer", file: "internal/structures/queue/head.go",
-		old: "word.CompareAndSwap(h, h.in(cancelled))",
+		name: "consumer-awaits-producer", file: "internal/structures/chunklog/read.go",
+		old: "word.CompareAndSwap(h, h.In(Cancelled))",
 		new: "",
 		pkg: "internal/structures/queue", test: "Stop/queue/cancel",
 	},
 	{
-		name: "tail-left-behind", file: "internal/structures/queue/head.go",
-		old: "c.root.tail.CompareAndSwap(at, next)",
+		name: "tail-left-behind", file: "internal/structures/chunklog/log.go",
+		old: "l.ends.Tail.CompareAndSwap(at, next)",
 		new: "",
 		pkg: "internal/structures/queue", test: "Kill/queue/turnover",
 	},
 	{
 		name: "pending-lease-dropped", file: "internal/structures/queue/lease.go",
-		old: "v.confirm(&o, o.headCursor.Load())",
+		old: "v.confirm(&o, o.HeadCursor.Load())",
 		new: "_ = o",
 		pkg: "internal/structures/queue", test: "Kill/queue/receive",
 	},
@@ -107,9 +107,9 @@ var plantedBugs = []plantedBug{
 
 	// The queue when it is full, crowded or idle.
 	{
-		name: "grown-chunk-overruns", file: "internal/structures/queue/tail.go",
-		old: "p.initChunk(at, size-chunkHeaderSize)",
-		new: "p.initChunk(at, size-chunkHeaderSize+size/minChunk*shm.CacheLine)",
+		name: "grown-chunk-overruns", file: "internal/structures/chunklog/tail.go",
+		old: "a.InitChunk(at, size-ChunkHeaderSize)",
+		new: "a.InitChunk(at, size-ChunkHeaderSize+size/minChunk*shm.CacheLine)",
 		pkg: "internal/structures/queue", test: "Kill/queue/grow",
 	},
 	{
@@ -184,50 +184,50 @@ var plantedBugs = []plantedBug{
 	// The queue's fast paths.
 	{
 		name: "fast-push-published-before-written", file: "internal/structures/queue/push.go",
-		old: "shm.Copy(r.payload().All(), payload)\n\t\t\tpushed = p.publish(r)",
-		new: "pushed = p.publish(r); shm.Copy(r.payload().All(), payload)",
+		old: "shm.Copy(r.Payload().All(), payload)\n\t\t\tpushed = p.publish(r)",
+		new: "pushed = p.publish(r); shm.Copy(r.Payload().All(), payload)",
 		pkg: "internal/structures/queue", test: "Kill/queue/fast-push-batch",
 	},
 	{
 		name: "reserved-without-cas", file: "internal/structures/queue/typed_push.go",
-		old: "r.word.CompareAndSwap(vacantHeader, r.header)",
-		new: "r.word.Swap(r.header) != 1",
+		old: "r.Word.CompareAndSwap(chunklog.VacantHeader, r.Header)",
+		new: "r.Word.Swap(r.Header) != 1",
 		pkg: "internal/structures/queue", test: "Preempt/queue/cancel",
 	},
 	{
-		name: "cancelled-record-published", file: "internal/structures/queue/push.go",
-		old: "!r.word.CompareAndSwap(r.header, r.header.in(published))",
-		new: "r.word.Swap(r.header.in(published)) == 1",
+		name: "cancelled-record-published", file: "internal/structures/chunklog/append.go",
+		old: "r.Word.CompareAndSwap(r.Header, r.Header.In(Published))",
+		new: "r.Word.Swap(r.Header.In(Published)) != 1",
 		pkg: "internal/structures/queue", test: "Preempt/queue/cancel",
 	},
 	{
 		name: "value-popped-without-cas", file: "internal/structures/queue/typed_take.go",
-		old: "c.head.headCursor.CompareAndSwap(from, to)",
-		new: "c.head.headCursor.Swap(to) != 1<<63",
+		old: "c.head.HeadCursor.CompareAndSwap(from, to)",
+		new: "c.head.HeadCursor.Swap(to) != 1<<63",
 		pkg: "internal/structures/queue", test: "Preempt/queue/fast-pop",
 	},
 	{
 		name: "bytes-popped-without-cas", file: "internal/structures/queue/take_fast.go",
-		old: "!head.headCursor.CompareAndSwap(from, to)",
-		new: "head.headCursor.Swap(to) == 1<<63",
+		old: "!head.HeadCursor.CompareAndSwap(from, to)",
+		new: "head.HeadCursor.Swap(to) == 1<<63",
 		pkg: "internal/structures/queue", test: "Preempt/bytes/fast-pop",
 	},
 	{
 		name: "value-published-before-written", file: "internal/structures/queue/typed_push.go",
-		old: "shm.Step(shm.Plain)\n\t\t\t*(*T)(r.payload().Base()) = *v\n\t\t\tif p.publish(r) {",
-		new: "if p.publish(r) { shm.Step(shm.Plain); *(*T)(r.payload().Base()) = *v",
+		old: "shm.Step(shm.Plain)\n\t\t\t*(*T)(r.Payload().Base()) = *v\n\t\t\tif p.publish(r) {",
+		new: "if p.publish(r) { shm.Step(shm.Plain); *(*T)(r.Payload().Base()) = *v",
 		pkg: "internal/structures/queue", test: "Kill/queue/cancel",
 	},
 	{
 		name: "fast-pop-takes-reserved", file: "internal/structures/queue/take_fast.go",
-		old: "h.phase() != published || ",
-		new: "h.phase() == vacant || h.phase() > published || ",
+		old: "h.Phase() != chunklog.Published || ",
+		new: "h.Phase() == chunklog.Vacant || h.Phase() > chunklog.Published || ",
 		pkg: "internal/structures/queue", test: "Preempt/queue/cancel",
 	},
 	{
 		name: "fast-pop-ignores-returns", file: "internal/structures/queue/typed_take.go",
-		old: "r.header || q.root.returns.Load() != c.returnsSeen",
-		new: "r.header",
+		old: "r.Header || q.root.returns.Load() != c.returnsSeen",
+		new: "r.Header",
 		pkg: "internal/structures/queue", test: "Preempt/queue/fast-return",
 	},
 	{
@@ -238,19 +238,19 @@ var plantedBugs = []plantedBug{
 	},
 	{
 		name: "batch-popped-without-cas", file: "internal/structures/queue/take_fast.go",
-		old: "!c.head.headCursor.CompareAndSwap(from, to)",
-		new: "c.head.headCursor.Swap(to) == 1<<63",
+		old: "!c.head.HeadCursor.CompareAndSwap(from, to)",
+		new: "c.head.HeadCursor.Swap(to) == 1<<63",
 		pkg: "internal/structures/queue", test: "Preempt/queue/fast-pop-batch",
 	},
 	{
-		name: "batch-reserved-without-cas", file: "internal/structures/queue/push.go",
-		old: "!r.word.CompareAndSwap(vacantHeader, r.header)",
-		new: "r.word.Swap(r.header) == 1",
+		name: "batch-reserved-without-cas", file: "internal/structures/chunklog/append.go",
+		old: "!r.Word.CompareAndSwap(VacantHeader, r.Header)",
+		new: "r.Word.Swap(r.Header) == 1",
 		pkg: "internal/structures/queue", test: "Preempt/queue/fast-push-batch",
 	},
 	{
 		name: "value-push-ignores-limit", file: "internal/structures/queue/typed_push.go",
-		old: " && p.tail.sequence(from) < p.budget.end",
+		old: " && p.Tail.Sequence(from) < p.budget.end",
 		new: "",
 		pkg: "internal/structures/queue", test: "Preempt/limit/wait",
 	},
@@ -274,8 +274,8 @@ var plantedBugs = []plantedBug{
 	},
 	{
 		name: "leased-without-cas", file: "internal/structures/queue/lease.go",
-		old: "!c.head.headCursor.CompareAndSwap(from, to.withLease(at))",
-		new: "c.head.headCursor.Swap(to.withLease(at)) == 1<<63",
+		old: "!c.head.HeadCursor.CompareAndSwap(from, withLease(to, at))",
+		new: "c.head.HeadCursor.Swap(withLease(to, at)) == 1<<63",
 		pkg: "internal/structures/queue", test: "Preempt/queue/receive",
 	},
 

@@ -26,6 +26,7 @@ import (
 	"sync"
 
 	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/structures/chunklog"
 )
 
 // census is a handle's count of the unacknowledged deliveries.
@@ -66,7 +67,7 @@ func (p *producer) adjustWatch(room int) {
 
 // frontAndUnacked returns the front of the log, the header there, and the number of
 // unacknowledged messages before it.
-func (c *consumer) frontAndUnacked() (front sequence, h header, unacked int) {
+func (c *consumer) frontAndUnacked() (front chunklog.Sequence, h chunklog.Header, unacked int) {
 	if !c.isWatched() {
 		front, h = c.confirmedFront()
 		return front, h, c.heldBefore(front)
@@ -80,14 +81,14 @@ func (c *consumer) frontAndUnacked() (front sequence, h header, unacked int) {
 	return front, h, c.census.total
 }
 
-func (c *consumer) confirmedFront() (sequence, header) {
+func (c *consumer) confirmedFront() (chunklog.Sequence, chunklog.Header) {
 	front, h := c.seekFront()
 	c.confirm(&c.head, front)
-	return c.head.sequence(front), h
+	return c.head.Sequence(front), h
 }
 
 // updateCensus reports false if no census can be trusted.
-func (q *Queue) updateCensus(front sequence) bool {
+func (q *Queue) updateCensus(front chunklog.Sequence) bool {
 	s, peers := &q.census, q.handle.Domain.Peers
 	watch := q.root.requests.Load() &^ (leaseWanted | memoryWanted)
 	changes := q.root.changes.Load()
@@ -105,7 +106,7 @@ func (q *Queue) updateCensus(front sequence) bool {
 }
 
 // rereadNoted reports false at a gap in the ring.
-func (q *Queue) rereadNoted(x *leaseIndex, changes uint64, front sequence) (isComplete bool) {
+func (q *Queue) rereadNoted(x *leaseIndex, changes uint64, front chunklog.Sequence) (isComplete bool) {
 	s := &q.census
 	s.noted = append(s.noted[:0], s.unsure...)
 	s.noted, isComplete = q.readRing(changesRing, s.changes, changes, x, s.noted)
@@ -121,7 +122,7 @@ func (q *Queue) rereadNoted(x *leaseIndex, changes uint64, front sequence) (isCo
 	return true
 }
 
-func (q *Queue) recount(x *leaseIndex, front sequence) {
+func (q *Queue) recount(x *leaseIndex, front chunklog.Sequence) {
 	q.placeRings(x)
 	s := &q.census
 	s.counted, s.total, s.unsure = make([]bool, x.total), 0, s.unsure[:0]
@@ -134,7 +135,7 @@ func (q *Queue) recount(x *leaseIndex, front sequence) {
 }
 
 // enter records the state in which a lease has been found.
-func (s *census) enter(number int, at offptr.Ptr[lease], state leaseState, front sequence) {
+func (s *census) enter(number int, at offptr.Ptr[lease], state leaseState, front chunklog.Sequence) {
 	if s.counted[number] {
 		s.total--
 	}

@@ -20,22 +20,23 @@ import (
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
 )
 
 // hole is a record that takes up sequence numbers and may never be delivered.
 type hole struct {
-	first sequence
+	first chunklog.Sequence
 	count int
 }
 
 // holesBefore returns the holes that come before end, in order, among the log's first records.
-func (v *view) holesBefore(g *offptr.Guard, end sequence, records int) (holes []hole) {
-	v.walk(g, func(o *openChunk, c cursor, h header) bool {
-		if o.sequence(c) >= end {
+func (v *view) holesBefore(g *offptr.Guard, end chunklog.Sequence, records int) (holes []hole) {
+	v.walk(g, func(o *chunklog.OpenChunk, c chunklog.Cursor, h chunklog.Header) bool {
+		if o.Sequence(c) >= end {
 			return false
 		}
-		if h.phase() == reserved || h.phase() == cancelled {
-			holes = append(holes, hole{o.sequence(c), h.count()})
+		if h.Phase() == chunklog.Reserved || h.Phase() == chunklog.Cancelled {
+			holes = append(holes, hole{o.Sequence(c), h.Count()})
 		}
 		records--
 		return records > 0
@@ -44,7 +45,7 @@ func (v *view) holesBefore(g *offptr.Guard, end sequence, records int) (holes []
 }
 
 // sumHoles returns how many sequence numbers the holes take up, from one on.
-func sumHoles(holes []hole, from sequence) (n int) {
+func sumHoles(holes []hole, from chunklog.Sequence) (n int) {
 	for _, h := range holes {
 		if h.first >= from {
 			n += h.count
@@ -56,7 +57,7 @@ func sumHoles(holes []hole, from sequence) (n int) {
 // sample is one measurement of a queue.
 type sample struct {
 	length, unacked int // unacked are those in a receiver's hands
-	front, end      sequence
+	front, end      chunklog.Sequence
 	isClosed        bool
 }
 
@@ -95,7 +96,7 @@ func (v *view) numberOfLeases() (n int) {
 	return n
 }
 
-func (v *view) endOfLog(g *offptr.Guard) sequence {
+func (v *view) endOfLog(g *offptr.Guard) chunklog.Sequence {
 	defer g.ClearHazard(walkSlot)
 	m := meter{view: v, guard: g}
 	end, _ := m.readEnd()
@@ -105,7 +106,7 @@ func (v *view) endOfLog(g *offptr.Guard) sequence {
 // measure returns the best of some samples. Each reads one lease in stride.
 func (v *view) measure(g *offptr.Guard, holes []hole, stride int) (best sample) {
 	const reads, readsBesideLeases = 1 << 16, 64 // about how many words to read in all, and for each sample
-	defer g.ClearHazard(frontSlot)
+	defer g.ClearHazard(chunklog.FrontSlot)
 	defer g.ClearHazard(walkSlot)
 	m := meter{view: v, guard: g}
 	samples := shm.Tuned(4+reads/(readsBesideLeases+v.numberOfLeases()/stride+len(holes)), 2)
@@ -125,8 +126,8 @@ func (v *view) measure(g *offptr.Guard, holes []hole, stride int) (best sample) 
 type meter struct {
 	*view
 	guard *offptr.Guard
-	head  openChunk
-	logEnd
+	head  chunklog.OpenChunk
+	chunklog.LogEnd
 }
 
 // sample takes holes for messages.
@@ -142,27 +143,27 @@ func (m *meter) sample(stride int) (s sample, pushedMeanwhile int) {
 	return s, int(laterEnd - s.end)
 }
 
-func (m *meter) readEnd() (_ sequence, isClosed bool) {
-	_, err := m.seek(m.view, m.guard, walkSlot)
-	return m.tail.sequence(m.end), err != nil
+func (m *meter) readEnd() (_ chunklog.Sequence, isClosed bool) {
+	_, err := m.Seek(&m.Log, m.guard, walkSlot)
+	return m.Tail.Sequence(m.End), err != nil
 }
 
 // readFront repeats only when a consumer has made progress.
-func (m *meter) readFront() sequence {
+func (m *meter) readFront() chunklog.Sequence {
 	for {
-		if m.head.at != 0 {
-			front := m.head.headCursor.Load()
-			if m.root.head.Load() == m.head.at { // or else the cursor is no longer the front
+		if m.head.At != 0 {
+			front := m.head.HeadCursor.Load()
+			if m.root.Head.Load() == m.head.At { // or else the cursor is no longer the front
 				m.confirm(&m.head, front)
-				return m.head.sequence(front)
+				return m.head.Sequence(front)
 			}
 		}
-		m.follow(&m.head, m.guard, frontSlot, &m.root.head)
+		m.Follow(&m.head, m.guard, chunklog.FrontSlot, &m.root.Head)
 	}
 }
 
 // readLeases counts the deliveries before front, and those of them that have not come back.
-func (v *view) readLeases(front sequence, stride int) (all, unacked int) {
+func (v *view) readLeases(front chunklog.Sequence, stride int) (all, unacked int) {
 	i := 0
 	for at, t := range v.tables {
 		leases := v.leasesOf(at, t)

@@ -26,7 +26,7 @@ type receipt struct {
 }
 
 // ownReceipt returns the receipt for c's last claim.
-func (c *consumer) ownReceipt() receipt { return receipt{lease: c.ownClaim.lease(), attempts: 1} }
+func (c *consumer) ownReceipt() receipt { return receipt{lease: leaseOf(c.ownClaim), attempts: 1} }
 
 // Attempts returns how often the message has been delivered.
 func (d *Delivery) Attempts() int { return d.attempts }

@@ -3,56 +3,47 @@ package queue
 // How a consumer finds the front of the log, and lets go of the chunks behind it.
 
 import (
-	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
 )
 
 // seekFront moves the head up to the next message, and returns its cursor and its record's
 // header. If that is not published, the log has no message. It waits for another
-// process only in cancel, and only briefly.
-func (c *consumer) seekFront() (cursor, header) {
+// process only before it cancels a record, and only briefly.
+func (c *consumer) seekFront() (chunklog.Cursor, chunklog.Header) {
 	head := &c.head
-	if head.at == 0 {
+	if head.At == 0 {
 		c.followHead()
 	}
 	for {
-		front := head.headCursor.Load()
-		word := head.header(front.position())
-		switch h := word.Load(); h.phase() {
-		case vacant, published:
+		front := head.HeadCursor.Load()
+		switch h := head.Header(front.Position()).Load(); h.Phase() {
+		case chunklog.Vacant, chunklog.Published:
 			return front, h
-		case reserved:
-			if head.header(front.pastRecord(h).position()).Load().phase() == vacant {
-				return front, h // it is in nobody's way
+		case chunklog.Reserved:
+			if !head.CancelIfInTheWay(front, h) {
+				return front, h
 			}
-			cancel(word, h)
-		case sealed:
-			next := head.next.Load()
-			if !next.isChunk() {
+		case chunklog.Sealed:
+			next := head.Next.Load()
+			if !next.IsChunk() {
 				return front, h
 			}
 			c.confirm(head, front)
-			c.unlinkHead(next.chunk())
+			if c.UnlinkHead(c.guard, head.At, next.Chunk()) {
+				c.unscanned += head.Size()
+			}
 			c.followHead()
 		default:
 			c.confirm(head, front)
-			head.headCursor.CompareAndSwap(front, front.pastRecord(h))
+			head.HeadCursor.CompareAndSwap(front, front.PastRecord(h))
 		}
 	}
 }
 
-// cancel cancels a reserved record, unless its producer publishes it within a few microseconds.
-func cancel(word *shm.Word[header], h header) {
-	const looks = 64 * shm.Normal
-	for i := 0; i < looks && word.Load() == h; i++ {
-		shm.Pause(4)
-	}
-	word.CompareAndSwap(h, h.in(cancelled))
-}
-
 func (c *consumer) followHead() {
 	c.ownClaim = 0
-	c.follow(&c.head, c.guard, headSlot, &c.root.head)
+	c.Follow(&c.head, c.guard, headSlot, &c.root.Head)
 	if c.isScanWorthwhile() && c.guard.ScanIfDue() {
 		c.root.departures.NotifyOne() // a producer may be waiting for memory
 	}
@@ -74,33 +65,19 @@ func (c *consumer) isScanWorthwhile() bool {
 
 // scanAfterLargeChunk follows the dropping of a hazard or a pin on a large message's chunk.
 func (c *consumer) scanAfterLargeChunk() (freedAny bool) {
-	c.unscanned += c.maxChunk
+	c.unscanned += c.MaxChunk
 	return c.isScanWorthwhile() && c.guard.Scan()
 }
 
 func (c *consumer) forgetHead() {
-	c.head = openChunk{}
+	c.head = chunklog.OpenChunk{}
 	c.guard.ClearHazard(headSlot)
 }
 
-func (c *consumer) unlinkHead(next offptr.Ptr[chunk]) {
-	at := c.head.at
-	if c.root.head.Load() != at {
-		return
-	}
-	c.root.tail.CompareAndSwap(at, next)
-	unlink := func() bool { return c.root.head.CompareAndSwap(at, next) }
-	if at == firstChunkOf(c.at) { // which is no block, and cannot be retired
-		unlink()
-	} else if c.guard.Unlink(at.Block(), unlink) {
-		c.unscanned += c.head.size()
-	}
-}
-
 // allSettled reports whether every message before the head cursor front is done with.
-func (c *consumer) allSettled(front cursor) bool {
+func (c *consumer) allSettled(front chunklog.Cursor) bool {
 	c.confirm(&c.head, front)
-	seq := c.head.sequence(front)
+	seq := c.head.Sequence(front)
 	if c.lastHeld != 0 && c.lastHeld.Deref(c.mem).state.Load().isHeldBefore(seq) {
 		return false
 	}

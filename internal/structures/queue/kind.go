@@ -4,6 +4,7 @@ import (
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/segment/peer"
+	"github.com/casement/casement/internal/structures/chunklog"
 )
 
 // Kind describes queues to the tools. Its Open returns a *Raw.
@@ -26,7 +27,7 @@ func (kind) Open(a *object.Attachment, name string, opts object.Options) (object
 
 func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (complete bool) {
 	v := viewOf(e)
-	v.auditLog(a, reader)
+	v.Audit(a, func(visit chunklog.Visitor) { v.walk(reader, visit) })
 	v.auditLeases(a)
 	return true
 }

@@ -30,13 +30,14 @@ import (
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/segment/peer"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
 )
 
 type lease struct {
 	owner    shm.Word[peer.ID] // zero, a peer, or returned
 	state    shm.Word[leaseState]
-	chunk    offptr.Link[chunk] // with place, where the message lies
-	place    shm.Word[cursor]
+	chunk    offptr.Link[chunklog.Chunk] // with place, where the message lies
+	place    shm.Word[chunklog.Cursor]
 	attempts shm.Counter // how often the message has been delivered
 	outcome  shm.Word[outcome]
 	due      shm.Word[shm.Instant] // when a delay ends, if the outcome says that there is one
@@ -61,26 +62,26 @@ const (
 	spent // popped, and still being read
 )
 
-func stateOf(p leasePhase, s sequence) leaseState { return leaseState(s<<2) | leaseState(p) }
+func stateOf(p leasePhase, s chunklog.Sequence) leaseState { return leaseState(s<<2) | leaseState(p) }
 
-func (s leaseState) phase() leasePhase  { return leasePhase(s & 3) }
-func (s leaseState) sequence() sequence { return sequence(s >> 2) }
+func (s leaseState) phase() leasePhase           { return leasePhase(s & 3) }
+func (s leaseState) sequence() chunklog.Sequence { return chunklog.Sequence(s >> 2) }
 
-func (s leaseState) isHeldBefore(front sequence) bool {
+func (s leaseState) isHeldBefore(front chunklog.Sequence) bool {
 	return s.phase() == held && s.sequence() < front
 }
 
 // claimOnLease moves the head cursor past one message, in the name of a spare lease.
-func (c *consumer) claimOnLease(from, to cursor) bool {
+func (c *consumer) claimOnLease(from, to chunklog.Cursor) bool {
 	last := len(c.spares) - 1
-	at, seq := c.spares[last], c.head.sequence(from)
+	at, seq := c.spares[last], c.head.Sequence(from)
 	l := shm.At[lease](c.mem, shm.Offset(at))
-	l.chunk.StoreRelease(c.head.at)
-	l.place.StoreRelease(from.withoutLease())
+	l.chunk.StoreRelease(c.head.At)
+	l.place.StoreRelease(from.Untagged())
 	l.attempts.StoreRelease(1)
 	l.outcome.StoreRelease(0)
 	l.state.StoreRelease(stateOf(pending, seq))
-	if !c.head.headCursor.CompareAndSwap(from, to.withLease(at)) {
+	if !c.head.HeadCursor.CompareAndSwap(from, withLease(to, at)) {
 		l.state.StoreRelease(0)
 		return false
 	}
@@ -89,37 +90,37 @@ func (c *consumer) claimOnLease(from, to cursor) bool {
 	}
 	l.state.StoreRelease(stateOf(held, seq))
 	c.spares = c.spares[:last]
-	c.ownClaim = to.withLease(at)
+	c.ownClaim = withLease(to, at)
 	return true
 }
 
 // confirm completes the claim that moved a head cursor to c, if a receiver made it.
-func (v *view) confirm(o *openChunk, c cursor) {
-	if c.lease() == 0 {
+func (v *view) confirm(o *chunklog.OpenChunk, c chunklog.Cursor) {
+	if leaseOf(c) == 0 {
 		return
 	}
-	state := &c.lease().Deref(v.mem).state
-	won := o.sequence(c) - 1
+	state := &leaseOf(c).Deref(v.mem).state
+	won := o.Sequence(c) - 1
 	if state.Load() != stateOf(pending, won) {
 		return
 	}
 	if v.isWatched() {
-		v.noteChange(c.lease())
+		v.noteChange(leaseOf(c))
 	}
 	state.CompareAndSwap(stateOf(pending, won), stateOf(held, won))
 }
 
 // leasedMessage returns a lease's message, in place.
 func (v *view) leasedMessage(l *lease) shm.Memory {
-	o, place := v.open(l.chunk.Load()), l.place.Load()
-	return v.messages(&o, place, o.header(place.position()).Load(), 1)
+	o, place := v.OpenChunk(l.chunk.Load()), l.place.Load()
+	return v.Messages(&o, place, o.Header(place.Position()).Load(), 1)
 }
 
 // giveUp lets go of a lease that is ours, and reports whether it holds a message.
 func (v *view) giveUp(l *lease) (isReturned bool) {
 	if l.state.Load().phase() == pending {
-		o := v.open(l.chunk.Load())
-		v.confirm(&o, o.headCursor.Load())
+		o := v.OpenChunk(l.chunk.Load())
+		v.confirm(&o, o.HeadCursor.Load())
 	}
 	if l.state.Load().phase() == held {
 		l.owner.Store(returned)

@@ -8,6 +8,7 @@ import (
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
 )
 
 // leaseTable precedes count leases, and takes the room of one. Its maker writes it all before
@@ -15,7 +16,7 @@ import (
 type leaseTable struct {
 	_     offptr.Block
 	next  offptr.Link[leaseTable]
-	kind  shm.Word[blockKind]
+	kind  shm.Word[chunklog.BlockKind]
 	count shm.Counter
 }
 
@@ -121,7 +122,7 @@ func tableSize(have int) shm.Size {
 
 // addTable adds to the leases, of which the queue has this many.
 func (c *consumer) addTable(have int, effort offptr.Effort) error {
-	at, size, err := allocUpTo[leaseTable](c.guard, heap.PreferLow, tableSize(have), heap.ReserveSize, effort)
+	at, size, err := chunklog.AllocUpTo[leaseTable](c.guard, heap.PreferLow, tableSize(have), heap.ReserveSize, effort)
 	if err != nil {
 		return err
 	}
@@ -139,7 +140,7 @@ func (c *consumer) addTable(have int, effort offptr.Effort) error {
 }
 
 // heldBefore counts the unacknowledged messages that come before front.
-func (v *view) heldBefore(front sequence) (n int) {
+func (v *view) heldBefore(front chunklog.Sequence) (n int) {
 	for _, l := range v.leases {
 		if l.state.Load().isHeldBefore(front) {
 			n++

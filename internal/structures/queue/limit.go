@@ -10,20 +10,21 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
 )
 
 // budget is what a producer knows of the room under the limit.
 type budget struct {
-	end        sequence // the limit admits the messages before this
-	nearlyFull bool     // when that was worked out, over half of the limit was in use
-	unpaced    int      // how many more times pace is to do nothing
+	end        chunklog.Sequence // the limit admits the messages before this
+	nearlyFull bool              // when that was worked out, over half of the limit was in use
+	unpaced    int               // how many more times pace is to do nothing
 
 	holes      []hole
 	holesEpoch uint64 // the sum of deaths and aborts at which holes was made
 }
 
-// admit returns how many of the wanted messages the limit admits, or fault.ErrFull for none.
-func (p *producer) admit(wanted int) (int, error) {
+// Admit returns how many of the wanted messages the limit admits, or fault.ErrFull for none.
+func (p *producer) Admit(wanted int) (int, error) {
 	n := min(wanted, p.credit(wanted))
 	if n == 0 {
 		return 0, fault.ErrFull
@@ -33,18 +34,18 @@ func (p *producer) admit(wanted int) (int, error) {
 
 // credit returns how many more messages the limit admits at p.end.
 func (p *producer) credit(wanted int) int {
-	tail := p.tail.sequence(p.end)
-	if p.budget.end < tail+sequence(wanted) {
+	tail := p.Tail.Sequence(p.End)
+	if p.budget.end < tail+chunklog.Sequence(wanted) {
 		p.renewBudget(tail)
 	}
 	return int(min(p.budget.end-min(tail, p.budget.end), math.MaxInt32))
 }
 
-func (p *producer) renewBudget(tail sequence) {
+func (p *producer) renewBudget(tail chunklog.Sequence) {
 	front, h, unacked := p.consumer.frontAndUnacked()
-	end := front + sequence(p.limit-unacked)
-	if h.phase() == reserved { // a stopped producer must not hold up the others
-		end += sequence(h.count())
+	end := front + chunklog.Sequence(p.limit-unacked)
+	if h.Phase() == chunklog.Reserved { // a stopped producer must not hold up the others
+		end += chunklog.Sequence(h.Count())
 	}
 	if int64(end-tail) <= 0 {
 		end += p.holesAfter(front)
@@ -53,19 +54,19 @@ func (p *producer) renewBudget(tail sequence) {
 		end = 0
 	}
 	p.budget.end = end
-	p.budget.nearlyFull = end < tail+sequence(p.limit/2)
+	p.budget.nearlyFull = end < tail+chunklog.Sequence(p.limit/2)
 	p.adjustWatch(int(end - min(tail, end)))
 }
 
 // holesAfter counts the sequence numbers after front that hold no message. It
 // walks the log only after a death or an abort.
-func (p *producer) holesAfter(front sequence) sequence {
+func (p *producer) holesAfter(front chunklog.Sequence) chunklog.Sequence {
 	b := &p.budget
 	if epoch := p.handle.Domain.Peers.Deaths() + p.root.aborts.Load(); epoch != b.holesEpoch {
 		b.holesEpoch = epoch
 		b.holes = p.holesBefore(p.guard, math.MaxUint64, math.MaxInt)
 	}
-	return sequence(sumHoles(b.holes, front+1))
+	return chunklog.Sequence(sumHoles(b.holes, front+1))
 }
 
 // pace keeps a producer that has used up a nearly full queue's room from taking the
@@ -76,7 +77,7 @@ func (p *producer) pace() {
 		longest = 512 // units of shm.Pause, each about the time of one message
 		leftOut = 64
 	)
-	b, tail := &p.budget, p.tail.sequence(p.end)
+	b, tail := &p.budget, p.Tail.Sequence(p.End)
 	if !b.nearlyFull || shm.Simulated || b.end > tail+longest/8 {
 		return
 	}
@@ -92,7 +93,7 @@ func (p *producer) pace() {
 	}
 }
 
-func (c *consumer) front() sequence {
+func (c *consumer) front() chunklog.Sequence {
 	at, _ := c.seekFront()
-	return c.head.sequence(at)
+	return c.head.Sequence(at)
 }

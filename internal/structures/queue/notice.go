@@ -17,6 +17,7 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
 	isync "github.com/casement/casement/internal/sync"
 )
 
@@ -63,19 +64,19 @@ func (p *producer) mustGiveWay(message shm.Size) bool {
 		return false
 	}
 	_, h := p.consumer.seekFront()
-	return h.phase() == published
+	return h.Phase() == chunklog.Published
 }
 
 // progress is how far the two ends of the log have come.
 type progress struct {
-	front                  sequence
+	front                  chunklog.Sequence
 	headSerial, tailSerial uint64
 }
 
 // starvation is what a push has seen while it waited for memory.
 type starvation struct {
 	postFrom time.Time // it posts no notice before this
-	front    sequence
+	front    chunklog.Sequence
 	movedAt  time.Time // when it last saw the front move
 
 	backlogEnd uint64        // the serial of the last chunk when it began to post
@@ -110,12 +111,12 @@ func (s *starvation) isStarving(now time.Time, log progress) bool {
 }
 
 // postIfStarving follows an attempt that has found no memory, and has both ends of the log open.
-func (p *producer) postIfStarving(s *starvation, message shm.Size, front cursor) {
+func (p *producer) postIfStarving(s *starvation, message shm.Size, front chunklog.Cursor) {
 	if message < noticeUnit {
 		return
 	}
 	head := &p.consumer.head
-	log := progress{head.sequence(front), head.serial.Load(), p.tail.serial.Load()}
+	log := progress{head.Sequence(front), head.Serial.Load(), p.Tail.Serial.Load()}
 	if !shm.Simulated && !s.isStarving(time.Now(), log) {
 		return
 	}

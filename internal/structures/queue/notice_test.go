@@ -6,6 +6,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/casement/casement/internal/structures/chunklog"
 )
 
 func TestNoticeOutranksShorterMessagesUntilItLapses(t *testing.T) {
@@ -47,10 +49,10 @@ func TestWhenAWaitingPushPosts(t *testing.T) {
 		want  []int
 	}{
 		"nobody consumes":       {func(uint64) progress { return progress{0, 1, 9} }, nil},
-		"a long backlog drains": {func(i uint64) progress { return progress{sequence(i), i, 1000} }, []int{1}},
-		"the consumers stall":   {func(i uint64) progress { return progress{sequence(min(i, 20)), 1, 9} }, []int{1, 30}},
+		"a long backlog drains": {func(i uint64) progress { return progress{chunklog.Sequence(i), i, 1000} }, []int{1}},
+		"the consumers stall":   {func(i uint64) progress { return progress{chunklog.Sequence(min(i, 20)), 1, 9} }, []int{1, 30}},
 		"draining does not help": {
-			func(i uint64) progress { return progress{sequence(i), i, i} }, []int{1, 11, 51, 71, 151, 191},
+			func(i uint64) progress { return progress{chunklog.Sequence(i), i, i} }, []int{1, 11, 51, 71, 151, 191},
 		},
 	} {
 		if got := postingTimes(200, c.logAt); !slices.Equal(got, c.want) {

@@ -4,7 +4,9 @@ import (
 	"context"
 
 	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
 	isync "github.com/casement/casement/internal/sync"
 )
 
@@ -14,21 +16,11 @@ type producer struct {
 	guard    *offptr.Guard
 	consumer *consumer // of the same context: it tells where the queue begins
 
-	logEnd
+	chunklog.Appender
 	budget budget
 	// mayUseLowZone lets its next chunk lie anywhere, since the queue was empty and had no room.
 	mayUseLowZone bool
 }
-
-const (
-	// backoff is how long, in units of shm.Pause, the loser of a CAS stays away, so
-	// that the winner gets a run on a warm cache line.
-	backoff = 64
-	// hintEvery is after how many bytes producers tell each other where the log ends:
-	// seldom enough to keep the hint's cache line quiet, and often enough to catch up
-	// in a few hops.
-	hintEvery = 512*shm.Normal + 16*shm.Tiny
-)
 
 // Push pushes count messages, which lie end to end in payload, and returns how
 // many it pushed. If their width varies, count is one.
@@ -41,9 +33,9 @@ func (q *Queue) Push(ctx context.Context, wait bool, payload []byte, count int) 
 	}
 	if lent := q.handle.Calls.TryAcquire(); lent != nil {
 		p := &lent.State.Local.producer
-		r, pushed := p.tryReserve(shm.Size(len(payload)), count)
+		r, pushed := p.TryReserve(shm.Size(len(payload)), count, p.budget.end)
 		if pushed {
-			shm.Copy(r.payload().All(), payload)
+			shm.Copy(r.Payload().All(), payload)
 			pushed = p.publish(r)
 		}
 		lent.Release()
@@ -54,37 +46,9 @@ func (q *Queue) Push(ctx context.Context, wait bool, payload []byte, count int) 
 	return q.pushSlow(ctx, wait, payload, count)
 }
 
-// tryReserve is the fast path. It reserves a record where the log last ended, if that fits
-// the chunk and the budget, and nobody has got there first.
-func (p *producer) tryReserve(size shm.Size, count int) (record, bool) {
-	pos, first := p.end.position(), p.end.index()
-	end, endIndex := pos.after(size), first+count
-	if end >= p.tail.fastEnd || size > maxRecordsSize || endIndex > maxIndex {
-		return record{}, false
-	}
-	if p.tail.firstSeq+sequence(endIndex) > p.budget.end {
-		return record{}, false
-	}
-	r := record{p.tail.headerOf(pos, end-pos), makeHeader(reserved, first, count, size)}
-	if !r.word.CompareAndSwap(vacantHeader, r.header) {
-		return record{}, false
-	}
-	p.moveEnd(makeCursor(end, endIndex))
-	return r, true
-}
-
-// moveEnd moves p.end past a record that p has reserved.
-func (p *producer) moveEnd(to cursor) {
-	if p.end^to >= makeCursor(hintEvery, 0) { // the record crosses a multiple of it
-		p.tail.tailHint.StoreRelease(to)
-	}
-	p.end = to
-}
-
 // publish completes a push, unless a consumer has cancelled the record.
-func (p *producer) publish(r record) bool {
-	shm.RaceRelease(p.at.Offset())
-	if !r.word.CompareAndSwap(r.header, r.header.in(published)) {
+func (p *producer) publish(r chunklog.Record) bool {
+	if !p.Publish(r) {
 		return false
 	}
 	p.root.arrivals.NotifyOne()
@@ -95,13 +59,14 @@ func (q *Queue) pushSlow(ctx context.Context, wait bool, payload []byte, count i
 	each := len(payload) / count
 	pushRest := func(p *producer) error {
 		for before := done; done < count; {
-			n, err := p.pushSome(payload[done*each:], shm.Size(each), count-done)
+			n, err := p.AppendSome(payload[done*each:], shm.Size(each), count-done)
 			if err != nil && done > before {
 				return nil // after progress, a wait starts afresh
 			}
 			if err != nil {
 				return err
 			}
+			p.root.arrivals.NotifyOne()
 			done += n
 		}
 		return nil
@@ -112,71 +77,30 @@ func (q *Queue) pushSlow(ctx context.Context, wait bool, payload []byte, count i
 	return done, err
 }
 
-// pushSome pushes up to count messages of each bytes, and at least one unless it fails.
-func (p *producer) pushSome(payload []byte, each shm.Size, count int) (int, error) {
-	const cancellations = 3*shm.Normal + 1*shm.Tiny // after this many it links a solo chunk, which cannot be cancelled
-	for range cancellations {
-		r, n, err := p.reserve(each, count)
-		if err != nil {
-			return 0, err
-		}
-		if n == 0 {
-			break
-		}
-		shm.Copy(r.payload().All(), payload[:r.payload().Size()])
-		if p.publish(r) {
-			return n, nil
-		}
+// AllocChunk allocates a chunk for a message. It leaves the low zone to the leases and guards
+// that draining the queue needs, unless there is nothing to drain.
+func (p *producer) AllocChunk(message, size, least shm.Size) (offptr.Ptr[chunklog.Chunk], shm.Size, error) {
+	if p.mustGiveWay(message) {
+		return 0, 0, errGivingWay
 	}
-	err := p.pushSolo(each, func(room []byte) bool {
-		shm.Copy(room, payload[:each])
-		return true
-	})
-	if err != nil {
-		return 0, err
+	if p.mayUseLowZone {
+		p.mayUseLowZone = false
+		return chunklog.AllocUpTo[chunklog.Chunk](p.guard, heap.PreferHigh, least, least, offptr.Reclaim)
 	}
-	return 1, nil
+	return chunklog.AllocUpTo[chunklog.Chunk](p.guard, heap.OnlyHigh, size, least, offptr.Reclaim)
 }
 
-// reserve reserves a record for up to count messages of each bytes, and returns their
-// number. That is zero, with no error, if one should go in a chunk of its own. It
-// repeats only when another producer has made progress.
-func (p *producer) reserve(each shm.Size, count int) (record, int, error) {
-	for {
-		isOpen, err := p.seekEnd()
-		if err != nil {
-			return record{}, 0, err
-		}
-		n, err := p.admit(count)
-		if err != nil {
-			return record{}, 0, err
-		}
-		n = min(n, p.roomFor(each))
-		switch {
-		case isOpen && n > 0:
-			if r, ok := p.tryReserve(each*shm.Size(n), n); ok {
-				return r, n, nil
-			}
-			shm.Pause(backoff)
-		case each > p.maxInline:
-			return record{}, 0, nil
-		default:
-			if err := p.extend(each); err != nil {
-				return record{}, 0, err
-			}
-		}
-	}
-}
+// BeforeLink has nothing to add to a chunk.
+func (*producer) BeforeLink(*chunklog.OpenChunk, *chunklog.Chunk) {}
 
-// roomFor returns how many messages of each bytes fit in one more record of the last chunk.
-func (p *producer) roomFor(each shm.Size) int {
-	indexesLeft := maxIndex - p.end.index()
-	used := p.end.position() + 2*shm.WordSize // with the record's header, and a seal
-	switch {
-	case used > p.tail.fastEnd:
-		return 0
-	case each == 0:
-		return indexesLeft
-	}
-	return min(indexesLeft, int(shm.Size(p.tail.fastEnd-used)/each))
+// CloseSend closes the queue for all producers.
+func (q *Queue) CloseSend() error {
+	return q.Wrap(q.do(func(c *call) error {
+		c.producer.appendResting(offptr.Try) // the last chunk stays for good
+		q.root.closing.Store(1)
+		c.producer.CloseLog()
+		q.root.arrivals.NotifyOne()
+		q.root.departures.NotifyOne()
+		return nil
+	}))
 }

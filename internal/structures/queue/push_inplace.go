@@ -6,6 +6,7 @@ import (
 	"io/fs"
 
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
 	isync "github.com/casement/casement/internal/sync"
 )
 
@@ -48,7 +49,7 @@ func (q *Queue) fillFast(size shm.Size, fill func([]byte) bool) (cancelledMessag
 	}
 	defer lent.Release()
 	p := &lent.State.Local.producer
-	r, ok := p.tryReserve(size, 1)
+	r, ok := p.TryReserve(size, 1, p.budget.end)
 	if !ok {
 		return nil, false
 	}
@@ -56,37 +57,41 @@ func (q *Queue) fillFast(size shm.Size, fill func([]byte) bool) (cancelledMessag
 }
 
 func (p *producer) fillSlow(size shm.Size, fill func([]byte) bool) (cancelledMessage []byte, err error) {
-	r, n, err := p.reserve(size, 1)
+	r, n, err := p.Reserve(size, 1)
 	if err != nil {
 		return nil, err
 	}
 	if n == 1 {
 		return p.fillRecord(r, fill), nil
 	}
-	return nil, p.pushSolo(size, func(room []byte) bool {
+	err = p.AppendSolo(size, func(room []byte) bool {
 		shm.Clear(room)
 		return fill(room)
 	})
+	if err == nil {
+		p.root.arrivals.NotifyOne()
+	}
+	return nil, err
 }
 
 // fillRecord publishes the message that fill writes, unless fill returns false. If a
 // consumer has cancelled the record meanwhile, it returns a copy of the message instead.
-func (p *producer) fillRecord(r record, fill func([]byte) bool) (cancelledMessage []byte) {
+func (p *producer) fillRecord(r chunklog.Record, fill func([]byte) bool) (cancelledMessage []byte) {
 	filled := false
 	defer func() {
 		if !filled { // also if fill panics
 			p.abort(r)
 		}
 	}()
-	filled = fill(r.payload().All())
+	filled = fill(r.Payload().All())
 	if !filled || p.publish(r) {
 		return nil
 	}
-	return append([]byte{}, r.payload().All()...)
+	return append([]byte{}, r.Payload().All()...)
 }
 
-func (p *producer) abort(r record) {
-	r.word.CompareAndSwap(r.header, r.header.in(cancelled))
+func (p *producer) abort(r chunklog.Record) {
+	r.Word.CompareAndSwap(r.Header, r.Header.In(chunklog.Cancelled))
 	p.root.aborts.Add(1)
 	p.root.departures.NotifyOne()
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
 	isync "github.com/casement/casement/internal/sync"
 )
 
@@ -44,7 +45,7 @@ type slowPush struct {
 // produce is the slow path of every push. It runs push, whose messages have this size, until that
 // succeeds or waiting is of no use. It waits for consumers only if wait is set.
 func (q *Queue) produce(ctx context.Context, wait bool, waiter *isync.Waiter, size shm.Size, push func(*producer) error) error {
-	if err := requireFit(size, q.heap.Largest()); err != nil {
+	if err := chunklog.RequireFit(size, q.heap.Largest()); err != nil {
 		return q.Wrap(err)
 	}
 	waiter.Queue = q.departures
@@ -69,14 +70,6 @@ func (q *Queue) produce(ctx context.Context, wait bool, waiter *isync.Waiter, si
 	}
 }
 
-// requireFit returns an error unless a block of this size can hold the message.
-func requireFit(message, block shm.Size) error {
-	if largest := block - min(block, chunkHeaderSize+soloRecordsSize); message > largest {
-		return fault.TooLarge(uint64(message), uint64(largest))
-	}
-	return nil
-}
-
 func (c *call) attemptPush(s *slowPush, push func(*producer) error) (verdict, error) {
 	p := &c.producer
 	if s.mayWait && !s.Begun() {
@@ -90,9 +83,9 @@ func (c *call) attemptPush(s *slowPush, push func(*producer) error) (verdict, er
 	if !isFull && (!errors.Is(err, fault.ErrNoSpace) || errors.Is(err, fault.ErrNeverFits)) {
 		return finish, err
 	}
-	if !s.isSized && s.size > p.maxInline {
+	if !s.isSized && s.size > p.MaxInline {
 		s.isSized = true
-		if err := requireFit(s.size, p.heap.Capacity()); err != nil {
+		if err := chunklog.RequireFit(s.size, p.heap.Capacity()); err != nil {
 			return finish, err
 		}
 	}
@@ -119,16 +112,16 @@ func (c *call) judgeShortage(s *slowPush) verdict {
 	p.root.requests.SetBits(memoryWanted)
 	s.SkipSpin()
 	switch {
-	case p.width >= 0:
-	case s.size > p.maxInline:
+	case p.Width >= 0:
+	case s.size > p.MaxInline:
 		s.OwnCondition = true // in a long line, its notice would lapse between its looks
 	default:
 		s.Requeue() // another's shorter message may fit
 	}
 	front, h := cons.seekFront()
-	if h.phase() == published || !cons.allSettled(front) {
+	if h.Phase() == chunklog.Published || !cons.allSettled(front) {
 		s.emptySince = time.Time{}
-		if s.mayWait && p.width < 0 {
+		if s.mayWait && p.Width < 0 {
 			p.postIfStarving(&s.starvation, s.size, front)
 		}
 		return waitForRoom
@@ -150,5 +143,5 @@ func (p *producer) mayGetRoom(message shm.Size, empty time.Duration) bool {
 	if shm.Simulated || empty > linger {
 		return false
 	}
-	return message > p.maxChunk && empty <= shrinkTime || p.handle.Domain.HasRetired()
+	return message > p.MaxChunk && empty <= shrinkTime || p.handle.Domain.HasRetired()
 }

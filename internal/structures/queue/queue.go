@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
-	"math/bits"
 	"sync/atomic"
 
 	"github.com/casement/casement/internal/fault"
@@ -12,6 +11,7 @@ import (
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
 	isync "github.com/casement/casement/internal/sync"
 )
 
@@ -20,9 +20,7 @@ import (
 type Queue struct {
 	handle object.Handle[call]
 	view
-	limit     int      // the recorded one, or a huge one
-	maxChunk  shm.Size // a power of two
-	maxInline shm.Size // a larger message that does not fit the last chunk gets a chunk of its own
+	limit int // the recorded one, or a huge one
 
 	arrivals, departures *isync.WaitQueue
 	owned                ownedLeases
@@ -36,7 +34,7 @@ type Queue struct {
 type call struct {
 	producer producer
 	consumer consumer
-	emptyAt  sequence // the front of the log when maintenance last found it empty
+	emptyAt  chunklog.Sequence // the front of the log when maintenance last found it empty
 }
 
 // lentCall is a per-call context that the caller has, and must release.
@@ -48,22 +46,11 @@ type Options struct {
 	MustExist bool
 }
 
-const (
-	minChunk = 512*shm.Normal + 320*shm.Tiny // tiny chunks hold three words, and then seven
-	// A chunk costs about a microsecond to allocate and free, and an idle context
-	// may protect two, so they are large only in a large segment.
-	largestChunk     = 128 << 10
-	chunksPerSegment = 256
-)
-
 // findOrMake opens a queue. With nil types it must exist, and may have any type.
 func (q *Queue) findOrMake(a *object.Attachment, name string, types []*layout.Type, o Options) error {
 	if o.Limit < 0 {
 		return a.Wrap(Kind, name, fmt.Errorf("%w: limit %d is negative", fs.ErrInvalid, o.Limit))
 	}
-	share := uint64(a.Segment.Mem.Size() / chunksPerSegment)
-	q.maxChunk = shm.Tuned(min(largestChunk, shm.Size(1)<<(bits.Len64(share)-1)), minChunk+shm.CacheLine)
-	q.maxInline = shm.Tuned(q.maxChunk/4, 32)
 	spec := object.Spec{
 		Name: name, Kind: Kind, Types: types, MustExist: o.MustExist, BodySize: shm.SizeOf[root](),
 		Init: func(e object.Entry) error {
@@ -75,16 +62,10 @@ func (q *Queue) findOrMake(a *object.Attachment, name string, types []*layout.Ty
 }
 
 func initRoot(e object.Entry, o Options) {
-	at := object.BodyOf[root](e)
-	r := at.Deref(e.Env().Mem)
-	r.limit.StoreRelease(uint64(o.Limit))
-	r.first.recordsSize.StoreRelease(shm.WordSize)
-	r.firstSeal.StoreRelease(sealHeader)
-	r.head.StoreRelease(firstChunkOf(at))
-	r.tail.StoreRelease(firstChunkOf(at))
+	v := viewOf(e)
+	v.root.limit.StoreRelease(uint64(o.Limit))
+	v.Init()
 }
-
-func firstChunkOf(r offptr.Ptr[root]) offptr.Ptr[chunk] { return offptr.Ptr[chunk](r + firstAt) }
 
 func (q *Queue) bind(e object.Entry) object.Hooks[call] {
 	const unlimited = math.MaxInt / 2
@@ -115,12 +96,13 @@ func (q *Queue) finish() {
 func (q *Queue) initCall(c *object.Call[call]) {
 	c.Local.consumer = consumer{Queue: q, guard: c.Guard}
 	c.Local.producer = producer{Queue: q, guard: c.Guard, consumer: &c.Local.consumer}
+	c.Local.producer.Appender = q.NewAppender(c.Guard, &c.Local.producer)
 }
 
 // idle gives up what an idle context holds.
 func (c *call) idle() {
 	c.shrinkIfQuiet()
-	c.producer.forgetTail()
+	c.producer.ForgetTail()
 	c.consumer.forgetHead()
 	c.consumer.disownSpares()
 }
@@ -146,7 +128,7 @@ func (c *call) try(f func() error) (err error) {
 	finished := false
 	defer func() {
 		if !finished {
-			c.producer.tail, c.consumer.head = openChunk{}, openChunk{}
+			c.producer.Tail, c.consumer.head = chunklog.OpenChunk{}, chunklog.OpenChunk{}
 			_ = fault.Try(c.consumer.guard.Finish)
 			err = fault.Caught(recover())
 		}

@@ -35,11 +35,11 @@ func (r *Raw) Push(ctx context.Context, wait bool, payload []byte, count int) (i
 
 // Verify returns the error that Push would for a malformed payload.
 func (r *Raw) Verify(payload []byte, count int) error {
-	isTooMany := r.width > 0 && count > len(payload) // so many that their size could overflow
-	if count < 0 || isTooMany || !r.holds(shm.Size(len(payload)), count) {
+	isTooMany := r.Width > 0 && count > len(payload) // so many that their size could overflow
+	if count < 0 || isTooMany || !r.Holds(shm.Size(len(payload)), count) {
 		return fmt.Errorf("%w: %d bytes are not %d of its messages", layout.ErrMalformed, len(payload), count)
 	}
-	if r.width < 0 {
+	if r.Width < 0 {
 		return r.typ.Verify(payload)
 	}
 	return nil

@@ -11,7 +11,6 @@ import (
 	"container/heap"
 
 	"github.com/casement/casement/internal/offptr"
-	"github.com/casement/casement/internal/shm"
 )
 
 // returnList is the returned leases that a consumer knows of.
@@ -40,7 +39,7 @@ const severalLeases offptr.Ptr[lease] = 0
 
 // announceReturn follows the giving back of a lease.
 func (v *view) announceReturn(at offptr.Ptr[lease]) {
-	shm.RaceRelease(v.at.Offset())
+	v.RaceRelease()
 	count := v.root.returns.Add(1)
 	v.writeRing(returnsRing, count, at)
 	v.root.arrivals.NotifyOne()

@@ -20,6 +20,7 @@ import (
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
 )
 
 // ring is the index of a ring's first slot.
@@ -34,7 +35,7 @@ const (
 // ringEntry is a count above a lease's offset in units of leaseSize.
 type ringEntry uint64
 
-const entryLeaseBits = 64 - leaseShift
+const entryLeaseBits = 64 - chunklog.TagShift
 
 func makeEntry(count uint64, at offptr.Ptr[lease]) ringEntry {
 	return ringEntry(count<<entryLeaseBits | uint64(at/leaseSize))

@@ -16,37 +16,38 @@ package queue
 import (
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/structures/chunklog"
 )
 
-func (v *view) isResting(o *openChunk) bool {
-	return o.at == firstChunkOf(v.at) || o.resting.Load() != 0
+func (v *view) isResting(o *chunklog.OpenChunk) bool {
+	return v.IsFirst(o.At) || o.Resting.Load() != 0
 }
 
 // appendResting makes the last chunk a resting one, if there is memory and the log is open.
 func (p *producer) appendResting(effort offptr.Effort) {
-	_, err := p.seekEnd()
-	if err != nil || p.isResting(&p.tail) {
+	_, err := p.SeekEnd()
+	if err != nil || p.isResting(&p.Tail) {
 		return
 	}
-	at, err := offptr.AllocIn[chunk](p.guard, heap.PreferLow, heap.ReserveSize, effort)
+	at, err := offptr.AllocIn[chunklog.Chunk](p.guard, heap.PreferLow, heap.ReserveSize, effort)
 	if err != nil {
 		return
 	}
 	defer p.guard.Discard()
-	p.initChunk(at, heap.ReserveSize-chunkHeaderSize)
-	at.Deref(p.mem).resting.StoreRelease(1)
-	_ = p.appendEmpty(at, nil) // it fails only if the log has been closed
+	p.InitChunk(at, heap.ReserveSize-chunklog.ChunkHeaderSize)
+	at.Deref(p.mem).Resting.StoreRelease(1)
+	_ = p.AppendEmpty(at, nil) // it fails only if the log has been closed
 }
 
 // passLastChunk unlinks the last chunk, if the log has no message.
 func (c *call) passLastChunk(effort offptr.Effort) {
 	p, cons := &c.producer, &c.consumer
 	_, h := cons.seekFront()
-	if h.phase() == published || cons.isResting(&cons.head) {
+	if h.Phase() == chunklog.Published || cons.isResting(&cons.head) {
 		return
 	}
 	p.appendResting(effort)
-	p.forgetTail()
+	p.ForgetTail()
 	cons.seekFront()
 }
 
@@ -54,7 +55,7 @@ func (c *call) passLastChunk(effort offptr.Effort) {
 // It waits for nothing, and runs no maintenance.
 func (c *call) shrink() {
 	c.passLastChunk(offptr.Try)
-	c.producer.forgetTail()
+	c.producer.ForgetTail()
 	c.consumer.forgetHead()
 	if c.consumer.guard.Scan() {
 		c.consumer.root.departures.NotifyOne()
@@ -85,15 +86,15 @@ func (c *call) isQuiet() bool {
 	head := &cons.head
 	cons.forgetHead()
 	cons.followHead()
-	if cons.isResting(head) && !head.next.Load().isChunk() {
+	if cons.isResting(head) && !head.Next.Load().IsChunk() {
 		return false
 	}
-	front := head.headCursor.Load()
-	if phase := head.header(front.position()).Load().phase(); phase == published || phase == reserved {
+	front := head.HeadCursor.Load()
+	if phase := head.Header(front.Position()).Load().Phase(); phase == chunklog.Published || phase == chunklog.Reserved {
 		return false
 	}
 	last := c.emptyAt
-	c.emptyAt = head.sequence(front)
+	c.emptyAt = head.Sequence(front)
 	return c.emptyAt == last
 }
 
@@ -101,13 +102,13 @@ func (c *call) isQuiet() bool {
 // and not when the next message comes.
 func (c *call) leaveLargeChunks() {
 	p, cons := &c.producer, &c.consumer
-	if max(cons.head.solo, p.tail.solo) <= p.maxChunk {
+	if max(cons.head.Solo, p.Tail.Solo) <= p.MaxChunk {
 		return
 	}
-	if cons.head.solo > p.maxChunk {
+	if cons.head.Solo > p.MaxChunk {
 		c.passLargeHead()
 	}
-	p.forgetTail()
+	p.ForgetTail()
 	cons.forgetHead()
 	if cons.scanAfterLargeChunk() {
 		p.root.departures.NotifyOne()
@@ -118,7 +119,7 @@ func (c *call) leaveLargeChunks() {
 func (c *call) passLargeHead() {
 	cons := &c.consumer
 	cons.seekFront()
-	if cons.head.solo > cons.maxChunk {
+	if cons.head.Solo > cons.MaxChunk {
 		c.passLastChunk(offptr.Reserve)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
 )
 
 // consumer is what a per-call context remembers of the end from which messages are taken.
@@ -13,10 +14,10 @@ type consumer struct {
 	*Queue
 	guard *offptr.Guard
 
-	head   openChunk
-	streak int // the records taken since it last found the queue empty
+	head   chunklog.OpenChunk
+	streak chunklog.Streak
 	// ownClaim is the head cursor as its last lease left it. That lease needs no confirming.
-	ownClaim cursor
+	ownClaim chunklog.Cursor
 	// returnsSeen is the root's count of returns at which it found no returned lease.
 	returnsSeen uint64
 	leasePool

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
 )
 
 // takeResult says how the fast path has fared.
@@ -18,26 +19,26 @@ const (
 // tryTake is the fast path. It takes from a published record in the chunk that c has open.
 func (c *consumer) tryTake(mode Mode, most int) (_ shm.Memory, n int, _ takeResult) {
 	head := &c.head
-	if head.fastEnd == 0 {
+	if head.FastEnd == 0 {
 		return shm.Memory{}, 0, needSlowPath
 	}
-	from := head.headCursor.Load()
-	pos := from.position()
-	if pos >= head.fastEnd {
+	from := head.HeadCursor.Load()
+	pos := from.Position()
+	if pos >= head.FastEnd {
 		return shm.Memory{}, 0, needSlowPath
 	}
-	r := record{word: head.header(pos)}
-	r.header = r.word.Load()
-	end := pos.after(r.header.size())
-	if c.root.returns.Load() != c.returnsSeen || end >= head.fastEnd {
+	r := chunklog.Record{Word: head.Header(pos)}
+	r.Header = r.Word.Load()
+	end := pos.After(r.Header.Size())
+	if c.root.returns.Load() != c.returnsSeen || end >= head.FastEnd {
 		return shm.Memory{}, 0, needSlowPath
 	}
-	if r.header&^sizeMask != makeHeader(published, from.index(), 1, 0) || c.width >= 0 {
+	if r.Header&^chunklog.SizeMask != chunklog.MakeHeader(chunklog.Published, from.Index(), 1, 0) || c.Width >= 0 {
 		return c.tryTakeFixedWidth(mode, most, from, r)
 	}
-	to := makeCursor(end, from.index()+1)
-	if mode&Lease == 0 && from.lease() == 0 { // as tryClaim would, with no call
-		if !head.headCursor.CompareAndSwap(from, to) {
+	to := chunklog.MakeCursor(end, from.Index()+1)
+	if mode&Lease == 0 && leaseOf(from) == 0 { // as tryClaim would, with no call
+		if !head.HeadCursor.CompareAndSwap(from, to) {
 			return shm.Memory{}, 0, lostRace
 		}
 		c.root.departures.NotifyOne()
@@ -45,41 +46,41 @@ func (c *consumer) tryTake(mode Mode, most int) (_ shm.Memory, n int, _ takeResu
 	} else if result := c.tryClaim(mode, from, to); result != took {
 		return shm.Memory{}, 0, result
 	}
-	if pos^end >= prefetchUnit { // the record crosses a multiple of it
-		c.prefetch(pos, r.header.size())
+	if pos^end >= chunklog.PrefetchUnit { // the record crosses a multiple of it
+		c.head.Prefetch(pos, r.Header.Size(), c.streak)
 	}
-	return r.payload(), 1, took
+	return r.Payload(), 1, took
 }
 
 // tryTakeFixedWidth takes messages of fixed width from a record, or says why that cannot be done.
-func (c *consumer) tryTakeFixedWidth(mode Mode, most int, from cursor, r record) (_ shm.Memory, n int, _ takeResult) {
-	h := r.header
-	skipped := from.index() - h.first()
-	n = min(most, h.count()-skipped)
-	if h.phase() != published || skipped < 0 || n <= 0 || c.width < 0 || !c.holds(h.size(), h.count()) {
+func (c *consumer) tryTakeFixedWidth(mode Mode, most int, from chunklog.Cursor, r chunklog.Record) (_ shm.Memory, n int, _ takeResult) {
+	h := r.Header
+	skipped := from.Index() - h.First()
+	n = min(most, h.Count()-skipped)
+	if h.Phase() != chunklog.Published || skipped < 0 || n <= 0 || c.Width < 0 || !c.Holds(h.Size(), h.Count()) {
 		return shm.Memory{}, 0, missFor(h)
 	}
-	to := from.pastMessages(h, n)
+	to := from.PastMessages(h, n)
 	if result := c.tryClaim(mode, from, to); result != took {
 		return shm.Memory{}, 0, result
 	}
-	if from.position()^to.position() >= prefetchUnit {
-		c.prefetch(from.position(), h.size())
+	if from.Position()^to.Position() >= chunklog.PrefetchUnit {
+		c.head.Prefetch(from.Position(), h.Size(), c.streak)
 	}
-	return r.payload().Part(shm.Offset(skipped*c.width), shm.Size(n*c.width)), n, took
+	return r.Payload().Part(shm.Offset(skipped*c.Width), shm.Size(n*c.Width)), n, took
 }
 
 // tryClaim moves the head cursor. With Lease, c must have had its spare lease before it loaded the cursor.
-func (c *consumer) tryClaim(mode Mode, from, to cursor) takeResult {
-	if from.lease() != 0 && from != c.ownClaim {
-		if !c.mem.Contains(from.lease().Offset(), leaseSize) {
+func (c *consumer) tryClaim(mode Mode, from, to chunklog.Cursor) takeResult {
+	if leaseOf(from) != 0 && from != c.ownClaim {
+		if !c.mem.Contains(leaseOf(from).Offset(), leaseSize) {
 			return needSlowPath
 		}
 		c.confirm(&c.head, from)
 	}
 	switch {
 	case mode&Lease == 0:
-		if !c.head.headCursor.CompareAndSwap(from, to) {
+		if !c.head.HeadCursor.CompareAndSwap(from, to) {
 			return lostRace
 		}
 		c.root.departures.NotifyOne()
@@ -93,37 +94,18 @@ func (c *consumer) tryClaim(mode Mode, from, to cursor) takeResult {
 }
 
 func (c *consumer) noteTaken() {
-	shm.RaceAcquire(c.at.Offset())
+	c.RaceAcquire()
 	c.streak++
 }
 
-func missFor(h header) takeResult {
+func missFor(h chunklog.Header) takeResult {
 	switch {
-	case h == vacantHeader:
+	case h == chunklog.VacantHeader:
 		return noRecord
-	case h.phase() == reserved:
+	case h.Phase() == chunklog.Reserved:
 		return unpublished
 	}
 	return needSlowPath
-}
-
-// A locked instruction hides no cache miss. So a consumer that has taken streamingAfter
-// records in a row fetches those that lie prefetchAhead bytes on, a unit at a time.
-const (
-	streamingAfter = 16
-	prefetchAhead  = 1024
-	prefetchUnit   = 2 * shm.CacheLine
-	longMessage    = prefetchAhead / 2
-)
-
-// prefetch follows the taking of the record at pos, whose payload has this size. If that is
-// large, it is what gets fetched.
-func (c *consumer) prefetch(pos position, size shm.Size) {
-	if size >= longMessage {
-		c.head.records.Prefetch(shm.Offset(pos.payload()), min(size, 4*prefetchAhead))
-	} else if c.streak > streamingAfter {
-		c.head.records.Prefetch(shm.Offset(pos+prefetchAhead), max(size, prefetchUnit))
-	}
 }
 
 // retryTake repeats the fast path while what it missed may pass within microseconds. It
@@ -135,7 +117,7 @@ func (c *consumer) retryTake(mode Mode, most int, result takeResult) (messages s
 		case result == took || result == needSlowPath:
 			return messages, n, result
 		case result == lostRace:
-			shm.Pause(backoff)
+			shm.Pause(chunklog.Backoff)
 		case result == noRecord && mode&Wait == 0:
 			c.streak = 0
 			return messages, 0, noRecord
@@ -152,25 +134,17 @@ func (c *consumer) retryTake(mode Mode, most int, result takeResult) (messages s
 }
 
 // spinForRecord spins briefly until the head record is neither vacant nor reserved, and reports whether to look again.
-//
-// A consumer that has caught up with a stream would take each cache line from
-// under the producer. So it stays away in proportion to its last streak; after a
-// single message, as in request and reply, not at all.
 func (c *consumer) spinForRecord() bool {
-	const awayPerRecord, maxAway = 4, 512 // units of shm.Pause
-	streak := c.streak
-	c.streak = 0
+	if c.streak.StayAway() {
+		return true
+	}
 	if shm.Simulated {
 		return false
 	}
-	if streak > 1 {
-		shm.Pause(min(awayPerRecord*streak, maxAway))
-		return true
-	}
-	pos := c.head.headCursor.Load().position()
-	if pos >= c.head.fastEnd {
+	pos := c.head.HeadCursor.Load().Position()
+	if pos >= c.head.FastEnd {
 		return false
 	}
-	word := c.head.header(pos)
-	return c.arrivals.Spin(func() bool { return word.Load().phase() > reserved })
+	word := c.head.Header(pos)
+	return c.arrivals.Spin(func() bool { return word.Load().Phase() > chunklog.Reserved })
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
 	isync "github.com/casement/casement/internal/sync"
 )
 
@@ -81,14 +82,14 @@ func (c *consumer) take(mode Mode, most int) (shm.Memory, int, error) {
 	for {
 		hadSpare := len(c.spares) > 0
 		from, h := c.seekFront()
-		isClosed := h.phase() == sealed && c.head.next.Load() == closed
+		isClosed := h.Phase() == chunklog.Sealed && c.head.Next.Load() == chunklog.Closed
 		if returns := c.root.returns.Load(); returns != c.returnsSeen {
 			if at := c.takeReturned(returns); at != 0 {
 				return c.redeliver(at, mode), 1, nil
 			}
 			continue
 		}
-		if h.phase() != published {
+		if h.Phase() != chunklog.Published {
 			return shm.Memory{}, 0, c.whyNoMessage(from, isClosed)
 		}
 		if mode&Lease != 0 && !hadSpare {
@@ -97,40 +98,40 @@ func (c *consumer) take(mode Mode, most int) (shm.Memory, int, error) {
 			}
 			continue // the cursor must be read after the lease is ours
 		}
-		n := min(most, h.endIndex()-from.index())
-		messages := c.messages(&c.head, from, h, n)
+		n := min(most, h.EndIndex()-from.Index())
+		messages := c.Messages(&c.head, from, h, n)
 		if c.claim(mode, from, h, n) {
 			return messages, n, nil
 		}
-		shm.Pause(backoff)
+		shm.Pause(chunklog.Backoff)
 	}
 }
 
-func (c *consumer) whyNoMessage(front cursor, isClosed bool) error {
+func (c *consumer) whyNoMessage(front chunklog.Cursor, isClosed bool) error {
 	if isClosed && c.allSettled(front) {
-		shm.RaceAcquire(c.at.Offset())
+		c.RaceAcquire()
 		return io.EOF
 	}
 	return fault.ErrEmpty
 }
 
 // claim moves the head cursor past n messages of the record with the header h.
-func (c *consumer) claim(mode Mode, from cursor, h header, n int) bool {
-	if from.position().after(h.size()) >= position(c.head.records.Size()) {
-		fault.Corrupt("the record at %#x overruns its chunk", c.head.at.Offset()+chunkHeaderSize+shm.Offset(from.position()))
+func (c *consumer) claim(mode Mode, from chunklog.Cursor, h chunklog.Header, n int) bool {
+	if from.Position().After(h.Size()) >= chunklog.Position(c.head.Records.Size()) {
+		fault.Corrupt("the record at %#x overruns its chunk", c.head.At.Offset()+chunklog.ChunkHeaderSize+shm.Offset(from.Position()))
 	}
 	c.confirm(&c.head, from) // which reports the damage on which tryClaim would give up
-	if c.tryClaim(mode, from, from.pastMessages(h, n)) != took {
+	if c.tryClaim(mode, from, from.PastMessages(h, n)) != took {
 		return false
 	}
 	c.slow.receipt = c.ownReceipt()
-	c.slow.receipt.largeChunk = c.head.solo > c.maxChunk
+	c.slow.receipt.largeChunk = c.head.Solo > c.MaxChunk
 	return true
 }
 
 // redeliver takes the message of a returned lease that has just become ours.
 func (c *consumer) redeliver(at offptr.Ptr[lease], mode Mode) shm.Memory {
-	shm.RaceAcquire(c.at.Offset())
+	c.RaceAcquire()
 	l := at.Deref(c.mem)
 	if mode&Lease != 0 {
 		l.attempts.StoreRelease(l.attempts.Load() + 1)
@@ -142,7 +143,7 @@ func (c *consumer) redeliver(at offptr.Ptr[lease], mode Mode) shm.Memory {
 	}
 	c.slow.receipt = receipt{
 		lease: at, attempts: int(l.attempts.Load()),
-		largeChunk: l.chunk.Load().Deref(c.mem).soloSize.Load() > c.maxChunk,
+		largeChunk: l.chunk.Load().Deref(c.mem).SoloSize.Load() > c.MaxChunk,
 	}
 	c.slow.popped = mode&Lease == 0
 	return c.leasedMessage(l)
@@ -151,8 +152,8 @@ func (c *consumer) redeliver(at offptr.Ptr[lease], mode Mode) shm.Memory {
 // mayHaveMore reports whether another consumer might have something to wake up for. It
 // stays in the chunk that c has open, whose hazard protects what c has just taken.
 func (c *consumer) mayHaveMore() bool {
-	h := c.head.header(c.head.headCursor.Load().position()).Load()
-	atEnd := h == vacantHeader || h == sealHeader && c.head.next.Load() == noSuccessor
+	h := c.head.Header(c.head.HeadCursor.Load().Position()).Load()
+	atEnd := h == chunklog.VacantHeader || h == chunklog.SealHeader && c.head.Next.Load() == chunklog.NoSuccessor
 	return !atEnd || c.root.closing.Load() != 0 || c.root.returns.Load() != c.returnsSeen
 }
 

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
 )
 
 // PushValue pushes *v.
@@ -13,23 +14,23 @@ import (
 // constant, and the copy is inlined.
 func (q *Typed[T]) PushValue(ctx context.Context, wait bool, v *T) error {
 	width := shm.Size(unsafe.Sizeof(*v))
-	if !q.isFlat || width >= longMessage || ctx.Err() != nil {
+	if !q.isFlat || width >= chunklog.LongMessage || ctx.Err() != nil {
 		return q.pushEncoded(ctx, wait, v)
 	}
 	lent := q.handle.Calls.TryAcquire()
 	if lent == nil {
 		return q.pushEncoded(ctx, wait, v)
 	}
-	p, size := &lent.State.Local.producer, position(0).after(width)
+	p, size := &lent.State.Local.producer, chunklog.Position(0).After(width)
 
-	from := p.end
-	to := from + makeCursor(size, 1)
-	if to < makeCursor(p.tail.fastEnd, 0) && from.index() < maxIndex && p.tail.sequence(from) < p.budget.end {
-		r := record{p.tail.headerOf(from.position(), size), makeHeader(reserved, from.index(), 1, width)}
-		if r.word.CompareAndSwap(vacantHeader, r.header) {
-			p.moveEnd(to)
+	from := p.End
+	to := from + chunklog.MakeCursor(size, 1)
+	if to < chunklog.MakeCursor(p.Tail.FastEnd, 0) && from.Index() < chunklog.MaxIndex && p.Tail.Sequence(from) < p.budget.end {
+		r := chunklog.Record{Word: p.Tail.HeaderOf(from.Position(), size), Header: chunklog.MakeHeader(chunklog.Reserved, from.Index(), 1, width)}
+		if r.Word.CompareAndSwap(chunklog.VacantHeader, r.Header) {
+			p.MoveEnd(to)
 			shm.Step(shm.Plain)
-			*(*T)(r.payload().Base()) = *v
+			*(*T)(r.Payload().Base()) = *v
 			if p.publish(r) {
 				lent.Release()
 				return nil

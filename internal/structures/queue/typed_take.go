@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
 )
 
 // TakeValue takes a message into *v. On lease, and only then, there must be a Delivery to fill in.
@@ -26,28 +27,28 @@ func (q *Typed[T]) TakeValue(ctx context.Context, mode Mode, v *T, d *Delivery) 
 		}
 	}
 	width := shm.Size(unsafe.Sizeof(*v))
-	if !q.isFlat || width >= longMessage || lent == nil || lent.State.Local.consumer.head.fastEnd == 0 {
+	if !q.isFlat || width >= chunklog.LongMessage || lent == nil || lent.State.Local.consumer.head.FastEnd == 0 {
 		return q.takeEncoded(ctx, lent, mode, v, d)
 	}
-	c, size := &lent.State.Local.consumer, position(0).after(width)
+	c, size := &lent.State.Local.consumer, chunklog.Position(0).After(width)
 
-	from := c.head.headCursor.Load()
+	from := c.head.HeadCursor.Load()
 	place := from
 	if from == c.ownClaim {
-		place = from.withoutLease()
+		place = from.Untagged()
 	}
-	fastEnd, step := makeCursor(c.head.fastEnd, 0), makeCursor(size, 1)
+	fastEnd, step := chunklog.MakeCursor(c.head.FastEnd, 0), chunklog.MakeCursor(size, 1)
 	if place >= fastEnd-min(step, fastEnd) { // another consumer's lease sets high bits, and so leads here too
 		return q.takeEncoded(ctx, lent, mode, v, d)
 	}
-	pos, to := place.position(), place+step
-	r := record{c.head.headerOf(pos, size), makeHeader(published, place.index(), 1, width)}
-	if r.word.Load() != r.header || q.root.returns.Load() != c.returnsSeen {
+	pos, to := place.Position(), place+step
+	r := chunklog.Record{Word: c.head.HeaderOf(pos, size), Header: chunklog.MakeHeader(chunklog.Published, place.Index(), 1, width)}
+	if r.Word.Load() != r.Header || q.root.returns.Load() != c.returnsSeen {
 		return q.takeEncoded(ctx, lent, mode, v, d)
 	}
 
 	switch {
-	case mode&Lease == 0 && c.head.headCursor.CompareAndSwap(from, to):
+	case mode&Lease == 0 && c.head.HeadCursor.CompareAndSwap(from, to):
 		q.root.departures.NotifyOne()
 	case mode&Lease != 0 && len(c.spares) > 0 && c.claimOnLease(from, to):
 		d.queue, d.receipt = &q.Queue, c.ownReceipt()
@@ -55,11 +56,11 @@ func (q *Typed[T]) TakeValue(ctx context.Context, mode Mode, v *T, d *Delivery) 
 		return q.takeEncoded(ctx, lent, mode, v, d)
 	}
 	c.noteTaken()
-	if pos^(pos+size) >= prefetchUnit && c.streak > streamingAfter {
-		c.head.records.Prefetch(shm.Offset(pos+prefetchAhead), max(shm.Size(size), prefetchUnit))
+	if pos^(pos+size) >= chunklog.PrefetchUnit && c.streak > chunklog.StreamingAfter {
+		c.head.Records.Prefetch(shm.Offset(pos+chunklog.PrefetchAhead), max(shm.Size(size), chunklog.PrefetchUnit))
 	}
 	shm.Step(shm.Plain)
-	*v = *(*T)(r.payload().Base())
+	*v = *(*T)(r.Payload().Base())
 	lent.Release()
 	return nil
 }
@@ -90,7 +91,7 @@ type cloneBuffer struct {
 func (c *consumer) clone(message []byte) []byte {
 	const short, together = 256, 16
 	b, n := &c.clones, len(message)
-	if n == 0 || n > short || c.streak < streamingAfter {
+	if n == 0 || n > short || c.streak < chunklog.StreamingAfter {
 		return append([]byte(nil), message...)
 	}
 	if len(b.bytes)-b.used < n {

@@ -7,94 +7,57 @@ import (
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
+)
+
+// The hazard slots of a per-call context, besides the log's.
+const (
+	headSlot = 1
+	walkSlot = 3
 )
 
 // view is a queue as any process can read it, without having it open.
 type view struct {
-	mem   shm.Memory
-	heap  *heap.Heap
-	root  *root
-	at    offptr.Ptr[root]
-	typ   *layout.Type
-	width int // of a message, or -1 if that varies
+	chunklog.Log
+	mem  shm.Memory
+	heap *heap.Heap
+	root *root
+	typ  *layout.Type
 }
 
 func viewOf(e object.Entry) view {
-	env, at, t := e.Env(), object.BodyOf[root](e), e.Types(Kind)[0]
-	return view{mem: env.Mem, heap: env.Heap, root: at.Deref(env.Mem), at: at, typ: t, width: t.Width()}
+	env, t := e.Env(), e.Types(Kind)[0]
+	r := object.BodyOf[root](e).Deref(env.Mem)
+	log := chunklog.New(env, &r.Ends, &r.First, t.Width())
+	return view{Log: log, mem: env.Mem, heap: env.Heap, root: r, typ: t}
 }
 
 func (v *view) recordedLimit() int { return int(v.root.limit.Load()) }
 
-// visitor is shown a record, or the seal or vacant header that ends a chunk, and reports
-// whether to go on.
-type visitor func(o *openChunk, c cursor, h header) bool
-
 // walk visits each header from the head cursor on.
-func (v *view) walk(g *offptr.Guard, visit visitor) {
-	defer g.ClearHazard(frontSlot)
-	defer g.ClearHazard(walkSlot)
-	var o openChunk
-	v.follow(&o, g, walkSlot, &v.root.head)
-	for {
-		seal, isSealed := v.walkChunk(&o, visit)
-		if !isSealed || !v.walkOn(g, &o, seal) {
-			return
-		}
-	}
+func (v *view) walk(g *offptr.Guard, visit chunklog.Visitor) {
+	v.Walk(g, walkSlot, v.confirmedFront, visit)
 }
 
-// walkChunk reports whether it came to a seal and visit wants more.
-func (v *view) walkChunk(o *openChunk, visit visitor) (seal cursor, goOn bool) {
-	c := o.headCursor.Load()
+func (v *view) confirmedFront(o *chunklog.OpenChunk) chunklog.Cursor {
+	c := o.HeadCursor.Load()
 	v.confirm(o, c)
-	for {
-		h := o.header(c.position()).Load()
-		if !visit(o, c, h) || h == vacantHeader {
-			return c, false
-		}
-		if h == sealHeader {
-			return c, true
-		}
-		c = c.pastRecord(h)
-	}
-}
-
-// walkOn makes o the next chunk that is still linked, and reports whether there is one.
-func (v *view) walkOn(g *offptr.Guard, o *openChunk, seal cursor) bool {
-	next, nextSerial, nextSeq := o.next.Load(), o.serial.Load()+1, o.sequence(seal)
-	if !next.isChunk() {
-		return false
-	}
-	g.SetHazard(walkSlot, next.chunk().Block())
-	front := v.open(offptr.Protect(g, frontSlot, &v.root.head))
-	if front.serial.Load() > nextSerial { // the head has passed it, so the hazard came too late
-		*o = v.open(offptr.Protect(g, walkSlot, &v.root.head))
-		if o.serial.Load() <= nextSerial {
-			fault.Corrupt("the chunk at %#x is out of order", o.at)
-		}
-		return true
-	}
-	*o = v.open(next.chunk())
-	if o.serial.Load() != nextSerial || o.firstSeq != nextSeq {
-		fault.Corrupt("the chunk at %#x does not follow on from the one before", o.at)
-	}
-	return true
+	return c
 }
 
 // each calls visit for each message, consuming nothing, until it returns false.
 // Those that have been delivered before come first, with their count of attempts.
 func (v *view) each(g *offptr.Guard, visit func(message []byte, attempts int) bool) {
-	v.walk(g, func(*openChunk, cursor, header) bool { return false }) // confirms the last claim
+	v.walk(g, func(*chunklog.OpenChunk, chunklog.Cursor, chunklog.Header) bool { return false }) // confirms the last claim
 	for _, seen := range v.heldOldestFirst(func(*lease) bool { return true }) {
 		message, attempts, stillHeld := v.copyLeased(seen)
 		if stillHeld && !visit(message, attempts) {
 			return
 		}
 	}
-	v.walk(g, func(o *openChunk, c cursor, h header) bool {
-		for i := c.index(); h.phase() == published && i < h.endIndex(); i++ {
-			if !visit(v.messages(o, makeCursor(c.position(), i), h, 1).All(), 0) {
+	v.walk(g, func(o *chunklog.OpenChunk, c chunklog.Cursor, h chunklog.Header) bool {
+		for i := c.Index(); h.Phase() == chunklog.Published && i < h.EndIndex(); i++ {
+			if !visit(v.Messages(o, chunklog.MakeCursor(c.Position(), i), h, 1).All(), 0) {
 				return false
 			}
 		}
@@ -124,16 +87,10 @@ func (v *view) copyLeased(seen leaseSnapshot) (message []byte, attempts int, sti
 	return message, attempts, true
 }
 
-// linked is offptr.Hooks.Linked. A new chunk's predecessor is protected by the
-// guard that names the chunk.
+// linked is offptr.Hooks.Linked.
 func (v *view) linked(_ *offptr.Guard, block offptr.Ptr[offptr.Block], isNew bool) bool {
-	at := offptr.Ptr[chunk](block)
-	c := at.Deref(v.mem)
-	switch {
-	case !isNew:
-		return v.root.head.Load() == at
-	case c.kind.Load() == chunkBlock:
-		return c.prev.Load().Deref(v.mem).next.Load() == successor(at)
+	if v.IsChunk(block) {
+		return v.Linked(block, isNew)
 	}
 	for table := range v.tables {
 		if table.Block() == block {

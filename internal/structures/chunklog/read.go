@@ -1,0 +1,62 @@
+package chunklog
+
+// What the readers of a log have in common: reserved records, and keeping up with a stream.
+
+import "github.com/casement/casement/internal/shm"
+
+// CancelIfInTheWay deals with the reserved record at c. If nothing follows it, it is in
+// nobody's way, and the result is false. Otherwise it is published or cancelled afterwards.
+func (o *OpenChunk) CancelIfInTheWay(c Cursor, h Header) (wasInTheWay bool) {
+	if o.Header(c.PastRecord(h).Position()).Load().Phase() == Vacant {
+		return false
+	}
+	Cancel(o.Header(c.Position()), h)
+	return true
+}
+
+// Cancel cancels a reserved record, unless its appender publishes it within a few microseconds.
+func Cancel(word *shm.Word[Header], h Header) {
+	const looks = 64 * shm.Normal
+	for i := 0; i < looks && word.Load() == h; i++ {
+		shm.Pause(4)
+	}
+	word.CompareAndSwap(h, h.In(Cancelled))
+}
+
+// Streak is the number of records that a reader has read since it last found none.
+type Streak int
+
+// A locked instruction hides no cache miss. So a reader whose streak is over StreamingAfter
+// fetches the records that lie PrefetchAhead bytes on, a unit at a time.
+const (
+	StreamingAfter = 16
+	PrefetchAhead  = 1024
+	PrefetchUnit   = 2 * shm.CacheLine
+	LongMessage    = PrefetchAhead / 2
+)
+
+// Prefetch follows the reading of the record at pos, whose payload has this size. If that is
+// large, it is what gets fetched.
+func (o *OpenChunk) Prefetch(pos Position, size shm.Size, s Streak) {
+	if size >= LongMessage {
+		o.Records.Prefetch(shm.Offset(pos.Payload()), min(size, 4*PrefetchAhead))
+	} else if s > StreamingAfter {
+		o.Records.Prefetch(shm.Offset(pos+PrefetchAhead), max(size, PrefetchUnit))
+	}
+}
+
+// StayAway ends a streak, and reports whether it has paused.
+//
+// A reader that has caught up with a stream would take each cache line from
+// under the appender. So it stays away in proportion to its streak; after a
+// single message, as in request and reply, not at all.
+func (s *Streak) StayAway() (paused bool) {
+	const awayPerRecord, maxAway = 4, 512 // units of shm.Pause
+	records := int(*s)
+	*s = 0
+	if records <= 1 || shm.Simulated {
+		return false
+	}
+	shm.Pause(min(awayPerRecord*records, maxAway))
+	return true
+}

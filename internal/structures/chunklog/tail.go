@@ -1,0 +1,182 @@
+package chunklog
+
+// How an appender finds the end of the log, and extends or closes it. Each loop here
+// repeats only when another appender has made progress.
+
+import (
+	"errors"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/shm"
+)
+
+// LogEnd is where the log ended, when last seen.
+type LogEnd struct {
+	Tail OpenChunk
+	End  Cursor // in tail
+}
+
+// Seek moves e to the end of the log, and reports whether the header there is vacant rather
+// than a seal. It fails if the log is closed. The chunk is protected in a slot of g.
+func (e *LogEnd) Seek(l *Log, g *offptr.Guard, slot int) (isOpen bool, err error) {
+	if e.Tail.At == 0 {
+		e.followTail(l, g, slot)
+	}
+	for {
+		switch h := e.Tail.Header(e.End.Position()).Load(); h {
+		case VacantHeader:
+			return true, nil
+		case SealHeader:
+			next := e.Tail.Next.Load()
+			if next == Closed {
+				return false, fault.ErrSendClosed
+			}
+			if next == NoSuccessor {
+				return false, nil
+			}
+			l.ends.Tail.CompareAndSwap(e.Tail.At, next.Chunk())
+			e.followTail(l, g, slot)
+		default:
+			e.End = e.End.PastRecord(h)
+			if hint := e.Tail.TailHint.Load(); hint.Position() > e.End.Position() {
+				e.End = hint
+			}
+		}
+	}
+}
+
+func (e *LogEnd) followTail(l *Log, g *offptr.Guard, slot int) {
+	l.Follow(&e.Tail, g, slot, &l.ends.Tail)
+	e.End = e.Tail.TailHint.Load()
+}
+
+// SeekEnd is Seek with the appender's guard.
+func (a *Appender) SeekEnd() (isOpen bool, err error) { return a.Seek(a.log, a.guard, TailSlot) }
+
+// ForgetTail lets go of the last chunk.
+func (a *Appender) ForgetTail() {
+	a.Tail, a.End = OpenChunk{}, 0
+	a.guard.ClearHazard(TailSlot)
+}
+
+// seal ends the last chunk at a.End, and reports false if somebody has reserved a record there.
+func (a *Appender) seal(isOpen bool) bool {
+	word := a.Tail.Header(a.End.Position())
+	return !isOpen || word.CompareAndSwap(VacantHeader, SealHeader) || word.Load().Phase() == Sealed
+}
+
+// link appends the guard's new chunk at a.End, and reports false if the log has grown.
+func (a *Appender) link(at offptr.Ptr[Chunk], isOpen bool) bool {
+	if !a.seal(isOpen) {
+		return false
+	}
+	c := at.Deref(a.log.mem)
+	c.prev.StoreRelease(a.Tail.At)
+	c.Serial.StoreRelease(a.Tail.Serial.Load() + 1)
+	c.Base.StoreRelease(a.Tail.Sequence(a.End))
+	a.policy.BeforeLink(&a.Tail, c)
+	if !a.guard.Link(func() bool { return a.Tail.Next.CompareAndSwap(NoSuccessor, Successor(at)) }) {
+		return false
+	}
+	a.log.ends.Tail.CompareAndSwap(a.Tail.At, at)
+	return true
+}
+
+// InitChunk makes an empty chunk of a new block.
+func (a *Appender) InitChunk(at offptr.Ptr[Chunk], recordsSize shm.Size) {
+	shm.Clear(a.log.mem.Bytes(at.Offset(), ChunkHeaderSize+recordsSize))
+	at.Deref(a.log.mem).RecordsSize.StoreRelease(recordsSize)
+}
+
+// AppendSolo links a chunk that already holds one message, unless fill returns false.
+func (a *Appender) AppendSolo(size shm.Size, fill func(room []byte) bool) error {
+	whole := shm.Align(ChunkHeaderSize+SoloRecordsSize+size, shm.CacheLine)
+	at, _, err := a.policy.AllocChunk(size, whole, whole)
+	if err != nil {
+		return err
+	}
+	defer a.guard.Discard()
+	a.InitChunk(at, SoloRecordsSize)
+	o := a.log.OpenChunk(at)
+	o.SoloSize.StoreRelease(size)
+	o.Header(0).StoreRelease(MakeHeader(Published, 0, 1, 0))
+	o.Header(shm.WordSize).StoreRelease(SealHeader)
+	if !fill(a.log.soloMessage(at, size).All()) {
+		return nil
+	}
+	a.log.RaceRelease()
+	for {
+		isOpen, err := a.SeekEnd()
+		if err != nil {
+			return err
+		}
+		if a.link(at, isOpen) {
+			return nil
+		}
+	}
+}
+
+// extend appends an empty chunk with room for a message of this size. Each is four times
+// the size of the last, up to MaxChunk, so that a quiet log takes little memory.
+func (a *Appender) extend(message shm.Size) error {
+	const growth, messagesPerChunk = 4, 4
+	const overhead = ChunkHeaderSize + shm.CacheLine // the heap's own header takes a line of a run
+	last := overhead + a.Tail.Records.Size()
+	needed := overhead + messagesPerChunk*(shm.WordSize+message)
+	size := shm.Size(minChunk)
+	for size < a.log.MaxChunk && (size <= last || size < needed) {
+		size *= growth
+	}
+	size = min(size, a.log.MaxChunk) - shm.CacheLine
+	least := shm.Align(ChunkHeaderSize+2*shm.WordSize+message, shm.CacheLine)
+	at, size, err := a.policy.AllocChunk(message, size, least)
+	if err == nil {
+		defer a.guard.Discard()
+		a.InitChunk(at, size-ChunkHeaderSize)
+	}
+	return a.AppendEmpty(at, err)
+}
+
+// AppendEmpty appends the guard's new chunk to a.Tail, or returns the error of allocating
+// it, unless another appender appends one first.
+func (a *Appender) AppendEmpty(at offptr.Ptr[Chunk], allocErr error) error {
+	lastSerial := a.Tail.Serial.Load()
+	for {
+		isOpen, err := a.SeekEnd()
+		if err != nil || a.Tail.Serial.Load() != lastSerial {
+			return err
+		}
+		if allocErr != nil || a.link(at, isOpen) {
+			return allocErr
+		}
+	}
+}
+
+// AllocUpTo allocates a block of about size bytes, or when memory is short a smaller one
+// of at least least, and returns it with its true size.
+func AllocUpTo[T any](g *offptr.Guard, zone heap.Zone, size, least shm.Size, effort offptr.Effort) (offptr.Ptr[T], shm.Size, error) {
+	for ; size > least; size = size / 2 &^ (shm.CacheLine - 1) {
+		at, err := offptr.AllocIn[T](g, zone, size, offptr.Try)
+		if !errors.Is(err, fault.ErrNoSpace) {
+			return at, heap.RoundUp(size), err
+		}
+	}
+	at, err := offptr.AllocIn[T](g, zone, least, effort)
+	return at, heap.RoundUp(least), err
+}
+
+// CloseLog ends the log for all appenders.
+func (a *Appender) CloseLog() {
+	a.log.RaceRelease()
+	for {
+		isOpen, err := a.SeekEnd()
+		if err != nil {
+			return // it is closed already
+		}
+		if a.seal(isOpen) && a.Tail.Next.CompareAndSwap(NoSuccessor, Closed) {
+			return
+		}
+	}
+}
