@@ -26,7 +26,7 @@ var layers = [][]string{
 	{"internal/sync"},
 	{"internal/offptr"},
 	{"internal/segment"},
-	{"internal/layout", "internal/shm", "internal/sys", "internal/fault"},
+	{"codec", "internal/layout", "internal/shm", "internal/sys", "internal/fault"},
 }
 
 // layerOf returns a folder's index in layers, or -1.

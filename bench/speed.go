@@ -49,6 +49,7 @@ func init() {
 				{sides: []side{native("POSIX mq", "queues-1024", "posix-mq", "pingpong-blocking")}, must: 10, aim: 40},
 			}, blockingPingPong),
 		},
+		structRow(),
 		latencyRow("latency-p50", latency(0.5)),
 		latencyRow("latency-p99", func(open func(*worker) conn) measurer { return longer(4, latency(0.99)(open)) }),
 		{

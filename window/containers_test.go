@@ -159,8 +159,8 @@ var containerScenarios = []scenario{
 		mentions(err, "typed queue")
 		is(failure(window.OpenMap[int, ab](r.ctx, r.Group, at, "typed map")), segment.ErrTypeMismatch)
 		is(failure(window.OpenList[string, ab](r.ctx, r.Group, at, "typed map")), segment.ErrTypeMismatch)
-		mentions(failure(window.OpenQueue[struct{ Bad *int }](r.ctx, r.Group, at, "pointer")), "Bad")
-		mentions(failure(window.OpenList[int, struct{ Bad *int }](r.ctx, r.Group, at, "pointer")), "Bad")
+		mentions(failure(window.OpenQueue[struct{ Bad chan int }](r.ctx, r.Group, at, "pointer")), "Bad")
+		mentions(failure(window.OpenList[int, struct{ Bad chan int }](r.ctx, r.Group, at, "pointer")), "Bad")
 		is(failure(window.OpenQueue[int](r.ctx, r.Group, at, "")), fs.ErrInvalid)
 		is(failure(window.OpenMap[int, int](r.ctx, r.Group, r.Size(), "nowhere")), window.ErrRange)
 	}},

@@ -39,7 +39,7 @@ type scenario struct {
 
 // scenarios hold for any group, however its ranks are spread over nodes.
 func scenarios() []scenario {
-	return slices.Concat(groupScenarios, sharedScenarios, onEveryKind(operationScenarios), containerScenarios)
+	return slices.Concat(groupScenarios, sharedScenarios, onEveryKind(operationScenarios), containerScenarios, typeScenarios)
 }
 
 func (s scenario) try(g *window.Group) (err error) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
 	ihashmap "github.com/casement/casement/internal/structures/hashmap"
 	"github.com/casement/casement/internal/structures/keyed"
@@ -19,9 +18,10 @@ import (
 // namesake there. The set of methods is frozen, so a fake may implement it; a
 // method that [list.List] gains is not added here.
 //
-// On another node each call waits for one round trip, with two exceptions. Update
-// takes one to read and one for each attempt to write. Range takes one for each
-// 64 KiB, and shows entries as they were when their page was fetched.
+// On another node each call waits for one round trip, with these exceptions. Update
+// takes one to read and one for each attempt to write, and so does LoadAndDelete if V
+// has marshalers. Range takes one for each 64 KiB, and shows entries as they were when
+// their page was fetched.
 type List[K cmp.Ordered, V any] interface {
 	Load(k K) (v V, ok bool, err error)
 	Store(k K, v V) error
@@ -49,6 +49,9 @@ type Map[K comparable, V any] interface {
 
 // OpenList is [list.Open] on the segment of a rank's node. See [OpenQueue].
 func OpenList[K cmp.Ordered, V any](ctx context.Context, g *Group, rank int, name string, opts ...list.Option) (List[K, V], error) {
+	if object.Configure(opts).Codec != nil {
+		return nil, unsupportedOption("OpenList", "WithCodec")
+	}
 	if onNode, err := g.locate("OpenList", rank); err != nil {
 		return nil, err
 	} else if onNode {
@@ -66,6 +69,9 @@ func OpenList[K cmp.Ordered, V any](ctx context.Context, g *Group, rank int, nam
 
 // OpenMap is [hashmap.Open] on the segment of a rank's node. See [OpenQueue].
 func OpenMap[K comparable, V any](ctx context.Context, g *Group, rank int, name string, opts ...hashmap.Option) (Map[K, V], error) {
+	if object.Configure(opts).Codec != nil {
+		return nil, unsupportedOption("OpenMap", "WithCodec")
+	}
 	if onNode, err := g.locate("OpenMap", rank); err != nil {
 		return nil, err
 	} else if onNode {
@@ -84,7 +90,7 @@ func OpenMap[K comparable, V any](ctx context.Context, g *Group, rank int, name 
 func openKeyed[K comparable, V any, Op ~int](
 	ctx context.Context, g *Group, rank int, kind object.Kind, name string, t *agent.Keyed[K, V, Op],
 ) (err error) {
-	t.Values, err = layout.NewCodec[V]()
+	t.Values, err = remoteEncoder[V]()
 	if err != nil {
 		return fmt.Errorf("window: %.300q: %w", name, err)
 	}

@@ -2,6 +2,8 @@ package window
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"iter"
 
@@ -10,6 +12,7 @@ import (
 	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/structures/queue"
 	"github.com/casement/casement/window/internal/agent"
+	"github.com/casement/casement/window/internal/job"
 )
 
 // Queue is a [queue.Queue] on any node, and each method keeps the promises of its
@@ -45,20 +48,33 @@ type Delivery[T any] interface {
 
 // OpenQueue is [queue.Open] on the segment of a rank's node. All the ranks of a
 // node share its names. It is not collective, and on another node it waits for a
-// round trip.
+// round trip. On every node it refuses WithCodec, with errors.ErrUnsupported.
 func OpenQueue[T any](ctx context.Context, g *Group, rank int, name string, opts ...queue.Option) (Queue[T], error) {
+	o := object.Configure(opts)
+	if o.Codec != nil {
+		return nil, unsupportedOption("OpenQueue", "WithCodec")
+	}
 	if onNode, err := g.locate("OpenQueue", rank); err != nil {
 		return nil, err
 	} else if onNode {
 		q, err := queue.Open[T](g.Segment(), name, opts...)
 		return orNil[Queue[T]](nodeQueue[T]{q}, err)
 	}
-	codec, err := layout.NewCodec[T]()
+	encoder, err := remoteEncoder[T]()
 	if err != nil {
 		return nil, wrap("OpenQueue", err)
 	}
-	h, err := g.open(ctx, rank, iqueue.Kind, name, object.Configure(opts).Limit, codec.Type())
-	return orNil[Queue[T]](remoteQueue[T]{&agent.Queue[T]{Handle: h, Codec: codec}}, err)
+	h, err := g.open(ctx, rank, iqueue.Kind, name, o.Limit, encoder.Type())
+	return orNil[Queue[T]](remoteQueue[T]{&agent.Queue[T]{Handle: h, Encoder: encoder}}, err)
+}
+
+func unsupportedOption(call, option string) error {
+	return wrap(call, fmt.Errorf("%w: the option %s", errors.ErrUnsupported, option))
+}
+
+// remoteEncoder returns the encoder for a container on another node.
+func remoteEncoder[T any]() (*layout.Encoder[T], error) {
+	return layout.NewEncoder[T](nil, job.SegmentSize)
 }
 
 // locate reports whether a rank is on this node.
@@ -141,7 +157,7 @@ func (q remoteQueue[T]) All(ctx context.Context) iter.Seq2[T, error] {
 			if err == io.EOF { //nolint:errorlint // it comes bare
 				return
 			}
-			if !yield(v, err) || err != nil {
+			if !yield(v, err) || err != nil && !layout.IsUndecodable(err) {
 				return
 			}
 		}

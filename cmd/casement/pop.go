@@ -27,8 +27,9 @@ func newPop(out *output) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "pop NAME QUEUE",
 		Short: "Take messages from a queue and print each as a line",
-		Long: `Take messages from a queue of string or []byte and print each as a line, until
-the queue is closed and empty. With --json the queue may be of any type.
+		Long: `Take messages from a queue of string or []byte, or from one that has a codec,
+and print each as a line, until the queue is closed and empty. With --json the
+queue may be of any type.
 
 A message leaves the queue only once it has been written and, if the output is
 a pipe, read. So "pop | head -1" takes one message.

@@ -25,7 +25,8 @@ func newPush(out *output) *cobra.Command {
 		Use:   "push NAME QUEUE",
 		Short: "Push each line of the input to a queue",
 		Long: `Push each line of the standard input to an existing queue of string or []byte,
-waiting while it is full.
+or to one that has a codec, waiting while it is full. For the codec "json" each
+message must be JSON, and for another it is the codec's bytes.
 
 A line ends with LF or CRLF, which is not part of the message. An empty line is
 an empty message. With --null every other byte is kept as it is. With --json
@@ -47,7 +48,8 @@ If a line fails, those before it have been pushed, and none after.`,
 				}
 				in := messageReader{
 					input: bufio.NewReaderSize(os.Stdin, 64<<10), framing: framing,
-					text: q.Type().String() == "string", ceiling: int(object.Of(s).Segment.Mem.Size()),
+					text: q.Type().String() == "string", isJSON: q.Type().IsJSON(),
+					ceiling: int(object.Of(s).Segment.Mem.Size()),
 				}
 				if err := push(cmd.Context(), q, &in, !flags.noWait); err != nil || !closeSend {
 					return err
@@ -67,6 +69,9 @@ func push(ctx context.Context, q *iqueue.Raw, in *messageReader, wait bool) erro
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
+		if err == nil && in.isJSON {
+			err = requireJSON(message)
+		}
 		if err == nil {
 			_, err = q.Push(ctx, wait, message, 1)
 		}
@@ -76,11 +81,24 @@ func push(ctx context.Context, q *iqueue.Raw, in *messageReader, wait bool) erro
 	}
 }
 
+// requireJSON keeps out what no consumer could decode.
+func requireJSON(message []byte) error {
+	err := json.Unmarshal(message, new(json.RawMessage))
+	if err == nil && !utf8.Valid(message) {
+		err = errors.New("it is not UTF-8")
+	}
+	if err != nil {
+		return fmt.Errorf("%.40q: the queue holds JSON: %w", message, err)
+	}
+	return nil
+}
+
 // messageReader cuts its input into messages.
 type messageReader struct {
 	input   *bufio.Reader
 	framing framing
 	text    bool // the queue holds strings
+	isJSON  bool // the queue has a JSON codec
 	ceiling int  // the segment's ceiling, which no message can exceed
 	number  int  // of the last line, from 1
 	line    []byte
@@ -154,9 +172,11 @@ func (r *messageReader) readLine() (line []byte, whole bool, err error) {
 	return r.line, false, nil
 }
 
-// decode undoes layout's JSON for a string or a []byte.
+// decode undoes layout's JSON for a string, a []byte or a codec's bytes.
 func (r *messageReader) decode(line []byte) (message []byte, err error) {
 	switch {
+	case r.isJSON:
+		return line, nil
 	case !utf8.Valid(line):
 		err = errors.New("it is not UTF-8")
 	case line[0] == '"' && r.text:

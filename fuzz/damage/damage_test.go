@@ -127,6 +127,7 @@ func readAll(o objects) {
 	drain(o.ticks)
 	drain(o.jobs)
 	drain(o.texts)
+	drain(o.trees)
 	if o.list != nil {
 		browse(o.list, "z")
 	}
@@ -182,6 +183,7 @@ func clearAll(o objects) {
 func removeAll(o objects) {
 	closeAndRemove(o.s, o.ticks, queue.Remove, "ticks")
 	closeAndRemove(o.s, o.jobs, queue.Remove, "jobs")
+	closeAndRemove(o.s, o.trees, queue.Remove, "trees")
 	closeAndRemove(o.s, o.list, list.Remove, "list")
 	closeAndRemove(o.s, o.hash, hashmap.Remove, "map")
 	closeAndRemove(o.s, o.cells, offptr.RemoveDomain, "cells")

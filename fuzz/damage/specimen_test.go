@@ -46,6 +46,12 @@ type guarded struct {
 	_     [2]uint64
 }
 
+// tree is an extended type, for which decoding allocates what the counts say.
+type tree struct {
+	Children []tree
+	Labels   map[string]*[4096]byte
+}
+
 // cell is the node of a domain whose roots each lead to one. A structure with a loop of its
 // own would have to bound that itself.
 type cell struct{ Value uint64 }
@@ -85,6 +91,7 @@ type objects struct {
 	ticks *queue.Queue[uint64]
 	jobs  *queue.Queue[env.Record]
 	texts *queue.Queue[string]
+	trees *queue.Queue[tree]
 	list  *list.List[string, string]
 	hash  *hashmap.Map[int, []byte]
 	root  offptr.Ptr[guarded]
@@ -92,7 +99,7 @@ type objects struct {
 }
 
 func openObjects(s *segment.Segment) (o objects, err error) {
-	var errs [7]error
+	var errs [8]error
 	o.s = s
 	o.ticks, errs[0] = queue.Open[uint64](s, "ticks", queue.WithLimit(100))
 	o.jobs, errs[1] = queue.Open[env.Record](s, "jobs")
@@ -101,6 +108,7 @@ func openObjects(s *segment.Segment) (o objects, err error) {
 	o.hash, errs[4] = hashmap.Open[int, []byte](s, "map")
 	o.root, errs[5] = offptr.Named[guarded](s, "root", nil)
 	o.cells, errs[6] = offptr.OpenDomain(s, "cells", isCell)
+	o.trees, errs[7] = queue.Open[tree](s, "trees")
 	return o, errors.Join(errs[:]...)
 }
 
@@ -121,6 +129,7 @@ var theSpecimen = stdsync.OnceValue(func() (sp specimen) {
 	}
 	for i := range 8 {
 		env.Check(o.jobs.TryPush(env.NewRecord(uint64(i), i)))
+		env.Check(o.trees.TryPush(tree{make([]tree, i), map[string]*[4096]byte{"label": nil}}))
 	}
 	for _, text := range []string{"short", strings.Repeat("\x00", 20_000), ""} {
 		env.Check(o.texts.TryPush(text))

@@ -27,6 +27,9 @@ var (
 	ErrSendClosed = errors.New("closed for sending")
 )
 
+// ErrDecode is exported and documented by package codec.
+var ErrDecode = errors.New("cannot decode")
+
 // ErrNeverFits marks an ErrNoSpace that no waiting can cure.
 var ErrNeverFits = errors.New("can never fit")
 

@@ -9,19 +9,30 @@ import (
 	"unicode"
 )
 
-const descriptorVersion = 1
+// The versions of a descriptor. A type has the lowest that can record it.
+const (
+	basicVersion    = 1
+	extendedVersion = 2
+)
 
-// entries lists every type that t reaches, each after those that it contains. Pointers' targets may lie anywhere.
+func (t *Type) version() byte {
+	if t.extended {
+		return extendedVersion
+	}
+	return basicVersion
+}
+
+// entries lists every type that t reaches, each after those that it contains. An indirect kind's parts may lie anywhere.
 func (t *Type) entries() []*Type {
 	var entries []*Type
 	seen := map[*Type]bool{}
 	var add func(*Type)
 	add = func(t *Type) {
-		if seen[t] {
+		if t == nil || seen[t] {
 			return
 		}
 		seen[t] = true
-		if t.elem != nil && !t.kind.pointer() {
+		if !t.kind.indirect() {
 			add(t.elem)
 		}
 		for _, f := range t.fields {
@@ -31,7 +42,8 @@ func (t *Type) entries() []*Type {
 	}
 	add(t)
 	for i := 0; i < len(entries); i++ {
-		if entries[i].kind.pointer() {
+		if entries[i].kind.indirect() {
+			add(entries[i].key)
 			add(entries[i].elem)
 		}
 	}
@@ -45,11 +57,13 @@ func (t *Type) Marshal() []byte {
 	for i, e := range entries {
 		index[e] = i
 	}
-	b := appendNumbers([]byte{descriptorVersion}, len(entries), index[t])
+	b := appendNumbers([]byte{t.version()}, len(entries), index[t])
 	for _, e := range entries {
 		b = append(b, byte(e.kind))
 		switch {
-		case e.kind == kindSlice || e.kind.pointer():
+		case e.kind == kindMap:
+			b = appendNumbers(b, index[e.key], index[e.elem])
+		case e.kind == kindSlice || e.kind.indirect():
 			b = appendNumbers(b, index[e.elem])
 		case e.kind == kindArray:
 			b = appendNumbers(b, e.count, index[e.elem])
@@ -60,6 +74,13 @@ func (t *Type) Marshal() []byte {
 			for _, f := range e.fields {
 				b = append(appendNumbers(b, f.offset, index[f.typ], len(f.name)), f.name...)
 			}
+		case e.kind == kindPackedStruct:
+			b = appendNumbers(b, len(e.fields))
+			for _, f := range e.fields {
+				b = append(appendNumbers(b, index[f.typ], len(f.name)), f.name...)
+			}
+		case e.kind == kindMarshaler || e.kind == kindCodec:
+			b = append(appendNumbers(b, len(e.name)), e.name...)
 		}
 	}
 	return b
@@ -82,7 +103,7 @@ func Parse(b []byte) (*Type, error) {
 }
 
 func parse(b []byte) (*Type, error) {
-	if len(b) == 0 || b[0] != descriptorVersion {
+	if len(b) == 0 || b[0] != basicVersion && b[0] != extendedVersion {
 		return nil, errors.New("unknown version")
 	}
 	p := parser{rest: b[1:]}
@@ -107,6 +128,9 @@ func parse(b []byte) (*Type, error) {
 	if i := slices.IndexFunc(entries, func(t Type) bool { return t.kind.pointer() && !t.elem.flat }); i >= 0 {
 		return nil, fmt.Errorf("entry %d: %s", i, inTarget)
 	}
+	if entries[root].version() != b[0] {
+		return nil, errors.New("the version is not that of the type")
+	}
 	return &entries[root], nil
 }
 
@@ -129,20 +153,32 @@ func (p *parser) number(limit int) int {
 	return int(v)
 }
 
-// name accepts only what Go names are made of, so that names can be printed and put into JSON as they are.
-func (p *parser) name() string {
-	n := p.number(maxName)
+// text takes a length and that many bytes.
+func (p *parser) text() string {
+	n := p.number(min(maxName, len(p.rest)))
+	if p.err == nil && (n == 0 || n > len(p.rest)) {
+		p.err = errors.New("a name is empty or cut short")
+	}
 	if p.err != nil {
 		return ""
 	}
-	name := string(p.rest[:min(n, len(p.rest))])
-	p.rest = p.rest[len(name):]
+	text := string(p.rest[:n])
+	p.rest = p.rest[n:]
+	return text
+}
+
+// name accepts only what Go names are made of, so that names can be printed and put into JSON as they are.
+func (p *parser) name() string {
+	name := p.text()
 	odd := func(r rune) bool { return r != '_' && r != '.' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }
-	if n == 0 || len(name) < n || strings.ContainsFunc(name, odd) {
-		p.err = errors.New("a name is cut short or is no identifier")
+	if strings.ContainsFunc(name, odd) {
+		p.err = errors.New("a name is no identifier")
 	}
 	return name
 }
+
+// unrecordedSize stands for the size of a type whose encoding does not depend on it.
+const unrecordedSize = 1
 
 func (p *parser) entry(entries []Type, i int) {
 	t := &entries[i]
@@ -150,7 +186,10 @@ func (p *parser) entry(entries []Type, i int) {
 	switch {
 	case t.kind == 0:
 		p.err = errors.New("unknown kind")
-	case t.kind.pointer():
+	case t.kind == kindMap:
+		t.key = &entries[p.number(len(entries)-1)]
+		t.elem = &entries[p.number(len(entries)-1)]
+	case t.kind.indirect():
 		t.elem = &entries[p.number(len(entries)-1)]
 	case t.kind == kindSlice:
 		t.elem = &entries[p.number(i-1)]
@@ -165,5 +204,16 @@ func (p *parser) entry(entries []Type, i int) {
 		for n := p.number(maxWeight); n > 0 && p.err == nil; n-- {
 			t.fields = append(t.fields, field{offset: p.number(maxSize), typ: &entries[p.number(i-1)], name: p.name()})
 		}
+	case t.kind == kindPackedStruct:
+		t.size = unrecordedSize
+		for n := p.number(maxWeight); n > 0 && p.err == nil; n-- {
+			t.fields = append(t.fields, field{typ: &entries[p.number(i-1)], name: p.name()})
+		}
+	case t.kind == kindMarshaler:
+		t.size, t.name = unrecordedSize, p.name()
+	case t.kind == kindCodec && len(entries) > 1:
+		p.err = errors.New("a codec is not alone")
+	case t.kind == kindCodec:
+		t.size, t.name = unrecordedSize, p.text()
 	}
 }

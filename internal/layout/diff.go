@@ -2,13 +2,14 @@ package layout
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
 // maxPrinted is the length after which String leaves out what remains.
 const maxPrinted = 2048
 
-// String returns t in Go's notation, such as "struct{ID int64; Path string}". A pointer's target that is already
+// String returns t in Go's notation, such as "struct{ID int64; Path string}". A part that is already
 // being printed stands as "...", and so does the rest of a very long type.
 func (t *Type) String() string {
 	p := printer{open: map[*Type]bool{}}
@@ -22,8 +23,8 @@ type printer struct {
 }
 
 func (p *printer) print(t *Type) {
-	// A pointer is spelled out again, so that it is the target that stands as "...", unless that is a pointer too.
-	if p.open[t] && (!t.kind.pointer() || t.elem.kind.pointer()) || p.Len() > maxPrinted {
+	// An indirect kind is spelled out again, so that it is its part that stands as "...", unless that is indirect too.
+	if p.open[t] && (!t.kind.indirect() || t.elem.kind.indirect() || t.key != nil && t.key.kind.indirect()) || p.Len() > maxPrinted {
 		p.WriteString("...")
 		return
 	}
@@ -34,13 +35,21 @@ func (p *printer) print(t *Type) {
 		p.WriteString(kinds[t.kind].name + "[")
 		p.print(t.elem)
 		p.WriteString("]")
-	case kindSlice:
+	case kindGoPointer:
+		p.WriteString("*")
+		p.print(t.elem)
+	case kindMap:
+		p.WriteString("map[")
+		p.print(t.key)
+		p.WriteString("]")
+		p.print(t.elem)
+	case kindSlice, kindNestedSlice:
 		p.WriteString("[]")
 		p.print(t.elem)
 	case kindArray:
 		fmt.Fprintf(p, "[%d]", t.count)
 		p.print(t.elem)
-	case kindStruct:
+	case kindStruct, kindPackedStruct:
 		p.WriteString("struct{")
 		for i, f := range t.fields {
 			if i > 0 {
@@ -54,8 +63,10 @@ func (p *printer) print(t *Type) {
 			p.print(f.typ)
 		}
 		p.WriteString("}")
-	case kindOpaque:
+	case kindOpaque, kindMarshaler:
 		p.WriteString(t.name)
+	case kindCodec:
+		fmt.Fprintf(p, "codec %q", t.name)
 	default:
 		p.WriteString(kinds[t.kind].name)
 	}
@@ -70,8 +81,22 @@ func (t *Type) Diff(recorded *Type) string {
 	return locate(path, what)
 }
 
+// IsRawFormOf reports whether t is a []byte and recorded stands for a codec, whose bytes t may have as they are.
+func (t *Type) IsRawFormOf(recorded *Type) bool { return t.isByteSlice() && recorded.kind == kindCodec }
+
 // A differ holds the pairs met so far. Meeting one again shows nothing new, which ends the walk round a cycle.
 type differ map[[2]*Type]bool
+
+// goKind is the same for two kinds that differ only because their parts do.
+func (k kind) goKind() kind {
+	switch k {
+	case kindNestedSlice:
+		return kindSlice
+	case kindPackedStruct:
+		return kindStruct
+	}
+	return k
+}
 
 func (d differ) diff(t, recorded *Type) (path, what string) {
 	pair := [2]*Type{t, recorded}
@@ -79,21 +104,53 @@ func (d differ) diff(t, recorded *Type) (path, what string) {
 		return "", ""
 	}
 	d[pair] = true
-	if t.kind != recorded.kind || t.count != recorded.count || t.name != recorded.name {
+	if t.kind.goKind() != recorded.kind.goKind() || t.count != recorded.count || t.name != recorded.name {
 		return "", fmt.Sprintf("%v here, but recorded as %v", t, recorded)
 	}
-	if t.elem != nil {
-		path, what = d.diff(t.elem, recorded.elem)
-		if t.kind.pointer() {
-			return "->" + path, what
-		}
-		return "[]" + path, what
+	path, what = d.diffParts(t, recorded)
+	switch {
+	case what != "":
+		return path, what
+	case t.kind != recorded.kind:
+		return "", fmt.Sprintf("version %d here, but recorded as version %d: one has a field that is left out",
+			t.version(), recorded.version())
+	case !t.extended && t.size != recorded.size:
+		return "", fmt.Sprintf("%d bytes here, but recorded as %d", t.size, recorded.size)
 	}
-	for i, f := range t.fields {
-		if i == len(recorded.fields) {
+	return "", ""
+}
+
+func (d differ) diffParts(t, recorded *Type) (path, what string) {
+	if t.key != nil {
+		path, what = d.diff(t.key, recorded.key)
+		if what != "" {
+			return "[key]" + path, what
+		}
+	}
+	if t.elem == nil {
+		return d.diffFields(t, recorded)
+	}
+	path, what = d.diff(t.elem, recorded.elem)
+	switch {
+	case t.kind.pointer():
+		return "->" + path, what
+	case t.kind == kindGoPointer:
+		return path, what
+	}
+	return "[]" + path, what
+}
+
+func (d differ) diffFields(t, recorded *Type) (path, what string) {
+	fields, recordedFields := t.fields, recorded.fields
+	haveOffsets := t.kind == kindStruct && recorded.kind == kindStruct
+	if !haveOffsets {
+		fields, recordedFields = mattering(fields), mattering(recordedFields)
+	}
+	for i, f := range fields {
+		if i == len(recordedFields) {
 			return "." + f.name, "not in the recorded type"
 		}
-		r := recorded.fields[i]
+		r := recordedFields[i]
 		if f.name != r.name {
 			return "." + f.name, "the recorded type has " + r.name + " in its place"
 		}
@@ -101,15 +158,16 @@ func (d differ) diff(t, recorded *Type) (path, what string) {
 		if what != "" {
 			return "." + f.name + path, what
 		}
-		if f.offset != r.offset {
+		if haveOffsets && f.offset != r.offset {
 			return "." + f.name, fmt.Sprintf("at offset %d here, but recorded at %d", f.offset, r.offset)
 		}
 	}
-	if len(t.fields) < len(recorded.fields) {
-		return "." + recorded.fields[len(t.fields)].name, "recorded, but missing here"
-	}
-	if t.size != recorded.size {
-		return "", fmt.Sprintf("%d bytes here, but recorded as %d", t.size, recorded.size)
+	if len(fields) < len(recordedFields) {
+		return "." + recordedFields[len(fields)].name, "recorded, but missing here"
 	}
 	return "", ""
+}
+
+func mattering(fields []field) []field {
+	return slices.DeleteFunc(slices.Clone(fields), func(f field) bool { return !f.matters() })
 }

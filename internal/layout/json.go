@@ -12,6 +12,11 @@ import (
 
 // AppendJSON appends an encoded value as one line of JSON. After an error it returns dst as it was.
 func (t *Type) AppendJSON(dst, encoded []byte) ([]byte, error) {
+	if t.extended { // it bounds the recursion
+		if err := t.Verify(encoded); err != nil {
+			return dst, err
+		}
+	}
 	return t.appendJSON(dst, encoded, asValue)
 }
 
@@ -59,7 +64,7 @@ type jsonWriter struct {
 func (w *jsonWriter) value(t *Type, src []byte) (rest []byte, err error) {
 	var b []byte
 	switch t.kind {
-	case kindStruct:
+	case kindStruct, kindPackedStruct:
 		return w.object(t, src)
 	case kindArray:
 		if t.size == 0 { // however long it is, it says nothing
@@ -71,6 +76,10 @@ func (w *jsonWriter) value(t *Type, src []byte) (rest []byte, err error) {
 		if err == nil {
 			err = w.sequence(t, b)
 		}
+	case kindGoPointer, kindNestedSlice, kindMap:
+		return w.reference(t, src)
+	case kindAddr, kindAddrPort, kindMarshaler:
+		return w.marshaled(t, src)
 	case kindTime:
 		var instant time.Time
 		instant, rest, err = cutTime(src)
@@ -136,10 +145,10 @@ func (w *jsonWriter) array(elem *Type, count int, src []byte) (rest []byte, err 
 // sequence writes the string or slice whose elements are all of b.
 func (w *jsonWriter) sequence(t *Type, b []byte) (err error) {
 	switch {
-	case t.kind == kindString && utf8.Valid(b):
-		w.out = appendText(w.out, b)
 	case t.kind == kindString:
-		w.out = append(appendBase64(append(w.out, `{"base64":`...), b), '}')
+		w.out = appendString(w.out, b)
+	case t.IsJSON():
+		w.out = appendStoredJSON(w.out, b)
 	case t.IsBytes():
 		w.out = appendBase64(w.out, b)
 	case len(b)%t.elem.size != 0:
@@ -219,22 +228,41 @@ func appendBase64(dst, b []byte) []byte {
 	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), b), '"')
 }
 
-// appendText quotes valid UTF-8. Beyond what JSON asks, it escapes what could steer a terminal or end a line.
+// appendString shows bytes as text if they are that.
+func appendString(dst, b []byte) []byte {
+	if utf8.Valid(b) {
+		return appendText(dst, b)
+	}
+	return appendBytesObject(dst, b)
+}
+
+// appendBytesObject shows bytes in a place where a plain JSON string would be taken for text.
+func appendBytesObject(dst, b []byte) []byte {
+	return append(appendBase64(append(dst, `{"base64":`...), b), '}')
+}
+
+// appendText quotes valid UTF-8.
 func appendText(dst, text []byte) []byte {
 	dst = append(dst, '"')
 	for _, r := range string(text) {
-		switch {
-		case r == '"' || r == '\\':
+		switch r {
+		case '"', '\\':
 			dst = append(dst, '\\', byte(r))
-		case r == '\n':
+		case '\n':
 			dst = append(dst, `\n`...)
-		case r == '\t':
+		case '\t':
 			dst = append(dst, `\t`...)
-		case unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Zl, unicode.Zp, unicode.Bidi_Control):
-			dst = fmt.Appendf(dst, `\u%04x`, r)
 		default:
-			dst = utf8.AppendRune(dst, r)
+			dst = appendRune(dst, r)
 		}
 	}
 	return append(dst, '"')
+}
+
+// appendRune escapes, beyond what JSON asks, what could steer a terminal or end a line.
+func appendRune(dst []byte, r rune) []byte {
+	if unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Zl, unicode.Zp, unicode.Bidi_Control) {
+		return fmt.Appendf(dst, `\u%04x`, r)
+	}
+	return utf8.AppendRune(dst, r)
 }

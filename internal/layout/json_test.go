@@ -9,8 +9,8 @@ import (
 )
 
 func jsonOf[T any](v T) string {
-	c := must(NewCodec[T]())
-	return string(must(must(Parse(c.Type().Marshal())).AppendJSON(nil, c.Append(nil, &v))))
+	c := must(newEncoder[T]())
+	return string(must(must(Parse(c.Type().Marshal())).AppendJSON(nil, encode(c, &v))))
 }
 
 func TestJSON(t *testing.T) {
@@ -20,7 +20,7 @@ func TestJSON(t *testing.T) {
 	}
 	counter.N.Store(-3)
 	counter.B.Store(true)
-	counters := must(NewCodec[struct {
+	counters := must(newEncoder[struct {
 		N atomic.Int32
 		B atomic.Bool
 	}]())
@@ -41,7 +41,7 @@ func TestJSON(t *testing.T) {
 		{jsonOf(time.Unix(year10000, 2)), `{"unix":253402300800,"nanos":2}`},
 		{jsonOf([1 << 30]struct{}{}), `[]`},
 		{jsonOf(struct{ _, A bool }{A: true}), `{"A":true}`},
-		{string(must(counters.Type().AppendJSON(nil, counters.Append(nil, &counter)))), `{"N":-3,"B":true}`},
+		{string(must(counters.Type().AppendJSON(nil, encode(counters, &counter)))), `{"N":-3,"B":true}`},
 		{string(must(keys.Type().AppendKeyJSON(nil, must(keys.Append(nil, &key))))), `[{"A":1,"B":2,"C":3},{"A":0,"B":0,"C":0}]`},
 		{string(must(floats.Type().AppendOrderedJSON(nil, order, rest))), `-0.1`},
 	} {

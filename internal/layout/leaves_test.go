@@ -61,7 +61,7 @@ func TestLeafRefusals(t *testing.T) {
 	}
 	type lock sync.Mutex
 	for want, err := range map[string]error{
-		"field Next->Name: string holds a Go pointer": errorOf(layout.NewCodec[named]()),
+		"field Next->Name: string holds a Go pointer": errorOf(layout.NewEncoder[named](nil, 0)),
 		"embed that type instead":                     errorOf(layout.Flat[lock]()),
 		"field Next: offptr.Atomic":                   errorOf(layout.NewKey[node]()),
 	} {

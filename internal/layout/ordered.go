@@ -17,7 +17,7 @@ type Ordered[K comparable] struct {
 	typ  *Type
 }
 
-// NewOrdered returns K's order codec.
+// NewOrdered returns K's order encoder.
 func NewOrdered[K cmp.Ordered]() (*Ordered[K], error) {
 	t, err := describe(reflect.TypeFor[K](), anywhere)
 	if err != nil {

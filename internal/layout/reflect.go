@@ -3,7 +3,6 @@ package layout
 import (
 	"fmt"
 	"reflect"
-	"strings"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -72,11 +71,12 @@ const (
 	inSlice  place = "a slice's elements must be pointer-free"
 )
 
-// A describer turns one Go type into a Type.
+// A describer turns basic Go types into Types.
 type describer struct {
-	root    reflect.Type
-	done    map[reflect.Type]*Type
-	targets []target // put off until the pointer's holder is done, since it may be the target
+	root        reflect.Type
+	ignoresTags bool
+	done        map[reflect.Type]*Type
+	targets     []target // put off until the pointer's holder is done, since it may be the target
 }
 
 type target struct {
@@ -85,36 +85,44 @@ type target struct {
 	path    string
 }
 
+func newDescriber(root reflect.Type) describer {
+	return describer{root: root, done: map[reflect.Type]*Type{}}
+}
+
+// describe returns the Type of rt, which must be basic.
 func describe(rt reflect.Type, at place) (*Type, error) {
-	d := describer{root: rt, done: map[reflect.Type]*Type{}}
-	t, err := d.describe(rt, "", at)
-	for i := 0; err == nil && i < len(d.targets); i++ {
-		next := d.targets[i]
-		next.pointer.elem, err = d.describe(next.rt, next.path+"->", inTarget)
-	}
+	d := newDescriber(rt)
+	t, err := d.describeWithTargets(rt, "", at)
 	if err != nil {
 		return nil, err
 	}
-	if len(t.entries()) > maxTypes {
-		return nil, refuse(rt, "", fmt.Sprintf("made of more than %d types", maxTypes))
+	if err := requireFewTypes(rt, t); err != nil {
+		return nil, err
 	}
 	return t, nil
 }
 
-func refuse(root reflect.Type, path, why string) error {
-	return fmt.Errorf("%w %v: %s", ErrUnsupported, root, locate(path, why))
+func (d *describer) describeWithTargets(rt reflect.Type, path string, at place) (*Type, error) {
+	t, err := d.describe(rt, path, at)
+	for err == nil && len(d.targets) > 0 {
+		next := d.targets[0]
+		d.targets = d.targets[1:]
+		next.pointer.elem, err = d.describe(next.rt, next.path+"->", inTarget)
+	}
+	return t, err
 }
 
-// locate puts a path such as ".Items[].Next->.ID" in front of a message.
-func locate(path, message string) string {
-	path = strings.ReplaceAll(path, "->.", "->")
-	switch {
-	case path == "":
-		return message
-	case path[0] == '.':
-		return "field " + path[1:] + ": " + message
+func requireFewTypes(root reflect.Type, t *Type) error {
+	if len(t.entries()) > maxTypes {
+		return refuse(root, "", fmt.Sprintf("made of more than %d types", maxTypes))
 	}
-	return "element " + path + ": " + message
+	return nil
+}
+
+var longName = fmt.Sprintf("a field's name is longer than %d bytes", maxName)
+
+func refuse(root reflect.Type, path, why string) error {
+	return fmt.Errorf("%w %v: %s", ErrUnsupported, root, locate(path, why))
 }
 
 func (d *describer) describe(rt reflect.Type, path string, at place) (*Type, error) {
@@ -134,6 +142,7 @@ func (d *describer) describe(rt reflect.Type, path string, at place) (*Type, err
 	if err := t.finish(); err != nil {
 		return nil, refuse(d.root, path, err.Error())
 	}
+	t.goType = rt
 	d.done[rt] = t
 	return t, nil
 }
@@ -158,13 +167,13 @@ func (d *describer) parts(t *Type, rt reflect.Type, path string, at place) (err 
 	case t.kind == kindStruct:
 		for f := range rt.Fields() {
 			if len(f.Name) > maxName {
-				return refuse(d.root, path, fmt.Sprintf("a field's name is longer than %d bytes", maxName))
+				return refuse(d.root, path, longName)
 			}
 			ft, err := d.describe(f.Type, path+"."+f.Name, at)
 			if err != nil {
 				return err
 			}
-			t.fields = append(t.fields, field{f.Name, int(f.Offset), ft})
+			t.fields = append(t.fields, field{f.Name, int(f.Offset), ft, isOmitted(f) && !d.ignoresTags})
 		}
 	}
 	return err

@@ -8,11 +8,11 @@ import (
 )
 
 func verifyAgreesWithDecode[T any](t *testing.T, sample T) {
-	codec, err := NewCodec[T]()
+	e, err := newEncoder[T]()
 	if err != nil {
 		t.Fatal(err)
 	}
-	whole := codec.Append(nil, &sample)
+	whole := encode(e, &sample)
 	rapid.Check(t, func(t *rapid.T) {
 		b := append([]byte(nil), whole[:rapid.IntRange(0, len(whole)).Draw(t, "kept")]...)
 		if rapid.Bool().Draw(t, "whole") {
@@ -23,7 +23,7 @@ func verifyAgreesWithDecode[T any](t *testing.T, sample T) {
 		} else if at > len(b) {
 			b = append(b, 0)
 		}
-		if verified, decoded := codec.Type().Verify(b), codec.Decode(b, new(T)); (verified == nil) != (decoded == nil) {
+		if verified, decoded := e.Type().Verify(b), e.Decode(b, new(T)); (verified == nil) != (decoded == nil) {
 			t.Fatalf("%x: Verify says %v, and Decode %v", b, verified, decoded)
 		}
 	})
@@ -46,4 +46,5 @@ func TestVerifyAgreesWithDecode(t *testing.T) {
 	verifyAgreesWithDecode(t, padded{1, 2})
 	verifyAgreesWithDecode(t, []int32{1, 2})
 	verifyAgreesWithDecode(t, "text")
+	verifyAgreesWithDecode(t, sampleTree())
 }

@@ -22,7 +22,7 @@ type cellKind struct{ id, version uint32 }
 
 var (
 	cellV1    = cellKind{100, 1}
-	cellV2    = cellKind{100, 2}
+	cellV3    = cellKind{100, 3}
 	otherKind = cellKind{101, 1}
 )
 

@@ -153,7 +153,7 @@ func (d *Directory) build(g *offptr.Guard, k chain.Key, spec *Spec) (chain.Node,
 	}
 	shm.Clear(d.chain.Value(n))
 	e := d.entry(n.At)
-	e.header.tag.StoreRelease(TagOf(spec.Kind))
+	e.header.tag.StoreRelease(TagOf(spec.Kind, spec.Types...))
 	e.header.typesSize.StoreRelease(shm.Size(len(types)))
 	e.header.bodySize.StoreRelease(spec.BodySize)
 	shm.Copy(e.descriptors(), types)

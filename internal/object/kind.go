@@ -2,6 +2,7 @@ package object
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/layout"
@@ -18,7 +19,8 @@ import (
 //
 // If a kind is also an offptr.Tallier, its objects' guards keep tallies.
 type Kind interface {
-	// ID and Version are recorded in each object of the kind.
+	// ID and Version are recorded in each object of the kind, as its Tag. The next
+	// version belongs to the kind too, so a later layout of the structure must add two.
 	ID() uint32
 	Version() uint32
 	// Name is for people.
@@ -90,10 +92,25 @@ type Counts struct {
 const Unknown = -1
 
 // Tag is how an object records its kind: the version in the high half, and the ID in the low.
+//
+// An object with an extended type or a codec has the version after its kind's. The structure
+// is the same. But a release that cannot parse the types then leaves the object alone, where
+// it would otherwise call the segment corrupt.
 type Tag uint64
 
-// TagOf returns the tag of a kind's objects.
-func TagOf(k Kind) Tag { return Tag(k.Version())<<32 | Tag(k.ID()) }
+// TagOf returns the tag of a kind's objects that have these types.
+func TagOf(k Kind, types ...*layout.Type) Tag {
+	version := k.Version()
+	if slices.ContainsFunc(types, (*layout.Type).Extended) {
+		version++
+	}
+	return Tag(version)<<32 | Tag(k.ID())
+}
+
+// isOf reports whether an object of kind k may have this tag.
+func (t Tag) isOf(k Kind) bool {
+	return t.id() == k.ID() && (t.version() == k.Version() || t.version() == k.Version()+1)
+}
 
 func (t Tag) id() uint32      { return uint32(t) }
 func (t Tag) version() uint32 { return uint32(t >> 32) }
@@ -104,7 +121,7 @@ type Kinds []Kind
 // Find returns the kind with a tag, or nil.
 func (ks Kinds) Find(t Tag) Kind {
 	for _, k := range ks {
-		if TagOf(k) == t {
+		if t.isOf(k) {
 			return k
 		}
 	}
@@ -126,8 +143,9 @@ func (e Entry) requireKind(k Kind) error {
 	switch found := e.tag(); {
 	case found.id() != k.ID():
 		return fmt.Errorf("%w: that name belongs to a %s", fault.ErrTypeMismatch, e.KindName())
-	case found.version() != k.Version():
-		return fmt.Errorf("%w: it has version %d, and this release knows version %d", fault.ErrVersion, found.version(), k.Version())
+	case !found.isOf(k):
+		return fmt.Errorf("%w: it has version %d, and this release knows versions %d and %d",
+			fault.ErrVersion, found.version(), k.Version(), k.Version()+1)
 	}
 	return nil
 }

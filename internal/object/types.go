@@ -4,9 +4,15 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/casement/casement/codec"
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/layout"
 )
+
+// NewEncoder returns the encoder for the messages or values of an object in a's segment. c may be nil.
+func NewEncoder[T any](a *Attachment, c codec.Codec) (*layout.Encoder[T], error) {
+	return layout.NewEncoder[T](c, int(a.Segment.Heap.Largest()))
+}
 
 // marshalTypes joins descriptors, each after its length in four bytes.
 func marshalTypes(types []*layout.Type) (b []byte) {
@@ -33,13 +39,16 @@ func (e Entry) Types(k Kind) []*layout.Type {
 		}
 		types[i], b = t, b[end:]
 	}
+	if e.tag() != TagOf(k, types...) {
+		fault.Corrupt("version %d is not that of the recorded types", e.tag().version())
+	}
 	return types
 }
 
 // requireTypes returns an error that names the first difference from the recorded types.
 func (e Entry) requireTypes(k Kind, wanted []*layout.Type) error {
 	for i, recorded := range e.Types(k) {
-		if diff := wanted[i].Diff(recorded); diff != "" {
+		if diff := wanted[i].Diff(recorded); diff != "" && !wanted[i].IsRawFormOf(recorded) {
 			return fmt.Errorf("%w: %s%s", fault.ErrTypeMismatch, k.Roles()[i].prefix(), diff)
 		}
 	}

@@ -5,12 +5,16 @@
 // pause.
 //
 // Keys and values are copied in and out. Values may have the types that a queue's
-// messages may. Keys are numbers, bools, strings, times, offptr pointers, and
-// arrays and structs of those, of under 16 MiB. In keys, -0 equals 0, NaN is
-// refused, and times are equal if they are the same instant.
+// messages may. Keys are numbers, bools, strings, times, offptr pointers,
+// netip.Addr, netip.AddrPort, and arrays and structs of those, of under 16 MiB. In
+// keys, -0 equals 0, NaN is refused, and times are equal if they are the same instant.
+//
+// A call that meets a value which it cannot decode fails with codec.ErrDecode, and
+// changes nothing. Range goes on to the other keys first. Store and Delete decode none.
 package hashmap
 
 import (
+	"github.com/casement/casement/codec"
 	"github.com/casement/casement/internal/object"
 	ihashmap "github.com/casement/casement/internal/structures/hashmap"
 	"github.com/casement/casement/internal/structures/keyed"
@@ -22,10 +26,14 @@ type Map[K comparable, V any] struct {
 	typed *keyed.Typed[K, V]
 }
 
-// Option changes how a map is created. There are none yet.
+// Option changes how a map is opened.
 type Option func(*options)
 
 type options keyed.Options
+
+// WithCodec makes values go through c, and not keys. The map then records c's name in place of a
+// layout, so any type may open it with a codec of that name, and []byte with none. A nil c is no codec.
+func WithCodec(c codec.Codec) Option { return func(o *options) { o.Codec = c } }
 
 // Op tells Update what to do.
 type Op int

@@ -7,11 +7,15 @@
 // Keys and values are copied in and out. Values may have the types that a queue's
 // messages may. Among keys, -0 equals 0, NaN is refused, and a string must be
 // under 16 MiB.
+//
+// A call that meets a value which it cannot decode fails with codec.ErrDecode, and
+// changes nothing. Range goes on to the other keys first. Store and Delete decode none.
 package list
 
 import (
 	"cmp"
 
+	"github.com/casement/casement/codec"
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/structures/keyed"
 	ilist "github.com/casement/casement/internal/structures/list"
@@ -23,10 +27,14 @@ type List[K cmp.Ordered, V any] struct {
 	typed *keyed.Typed[K, V]
 }
 
-// Option changes how a list is created. There are none yet.
+// Option changes how a list is opened.
 type Option func(*options)
 
 type options keyed.Options
+
+// WithCodec makes values go through c, and not keys. The list then records c's name in place of a
+// layout, so any type may open it with a codec of that name, and []byte with none. A nil c is no codec.
+func WithCodec(c codec.Codec) Option { return func(o *options) { o.Codec = c } }
 
 // Op tells Update what to do.
 type Op int

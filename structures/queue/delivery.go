@@ -19,6 +19,9 @@ type Delivery[T any] struct {
 // come back go first. It returns io.EOF as Pop does, so it waits while others
 // hold deliveries that may yet come back. If the segment has no room to record
 // another delivery, it waits for one to be acked or nacked.
+//
+// A message that it cannot decode gives codec.ErrDecode, and goes back to the queue
+// as by NackAfter(time.Second).
 func (q *Queue[T]) Receive(ctx context.Context) (*Delivery[T], error) {
 	return q.receive(ctx, new(Delivery[T])) // once inlined, the Delivery can live on the caller's stack
 }

@@ -10,7 +10,12 @@ import (
 // shared memory. The slice starts out zeroed and is valid until fill returns. fill
 // runs at most once; if it fails or panics, or its process dies, nothing is pushed.
 // A slow fill holds up nobody, but later messages may overtake it.
+//
+// The calls that work in place refuse a handle that has a codec, with fs.ErrInvalid.
 func PushInPlace(ctx context.Context, q *Queue[[]byte], n int, fill func([]byte) error) error {
+	if err := q.typed.RequireNoCodec(); err != nil {
+		return err
+	}
 	return q.typed.PushInPlace(ctx, n, fill)
 }
 
@@ -18,6 +23,9 @@ func PushInPlace(ctx context.Context, q *Queue[[]byte], n int, fill func([]byte)
 // and must neither change nor keep the slice. The message is taken whatever read
 // returns, and its error comes back as it is.
 func PopInPlace(ctx context.Context, q *Queue[[]byte], read func([]byte) error) error {
+	if err := q.typed.RequireNoCodec(); err != nil {
+		return err
+	}
 	taken, err := q.typed.Take(ctx, iqueue.Wait, 1)
 	if err != nil {
 		return err

@@ -8,9 +8,11 @@
 //   - [Queue.Receive] and [Delivery.Ack] are at least once: if the taker dies, the
 //     message is delivered again, ahead of the rest, within about 100 ms.
 //
-// Messages are copied in and out. Their type may hold, at any depth of structs
-// and arrays: numbers, bools, offptr pointers, strings, slices of pointer-free
-// elements, and time.Time, which comes back in UTC. An empty slice comes back nil.
+// Messages are copied in and out. Their type may hold, at any depth: numbers, bools,
+// strings, offptr pointers, time.Time, types with MarshalBinary and UnmarshalBinary,
+// and structs, arrays, slices, maps and pointers. A time comes back in UTC, an empty
+// slice nil, and a field tagged `casement:"-"` zero. docs/types.md has the rules, and
+// [WithCodec] lifts them. A push refuses a cyclic value with fs.ErrInvalid.
 // A busy consumer's short []byte messages share allocations of at most 4 KiB, so
 // clone the few that you keep for long.
 //
@@ -20,9 +22,11 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"io"
 	"iter"
 
+	"github.com/casement/casement/codec"
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/object"
 	iqueue "github.com/casement/casement/internal/structures/queue"
@@ -43,7 +47,7 @@ type Queue[T any] struct {
 	typed *iqueue.Typed[T]
 }
 
-// Option changes how a queue is created.
+// Option changes how a queue is created or opened.
 type Option func(*options)
 
 type options = iqueue.Options
@@ -52,6 +56,10 @@ type options = iqueue.Options
 // recorded at creation, and ignored when the queue exists. Concurrent pushes may
 // overshoot it by what they push. Zero, the default, leaves only the segment's ceiling.
 func WithLimit(n int) Option { return func(o *options) { o.Limit = n } }
+
+// WithCodec makes messages go through c. The queue then records c's name in place of a
+// layout, so any type may open it with a codec of that name, and []byte with none. A nil c is no codec.
+func WithCodec(c codec.Codec) Option { return func(o *options) { o.Codec = c } }
 
 // Open finds or constructs a queue. It fails with segment.ErrTypeMismatch if the
 // name belongs to anything but a queue whose elements are laid out like T.
@@ -96,7 +104,8 @@ func (q *Queue[T]) PushBatch(ctx context.Context, vs []T) (int, error) {
 }
 
 // Pop waits for the oldest message and takes it. It returns io.EOF once the queue
-// is closed for sending and every message is popped or acknowledged.
+// is closed for sending and every message is popped or acknowledged. A message
+// that it cannot decode is taken all the same, and gives codec.ErrDecode.
 func (q *Queue[T]) Pop(ctx context.Context) (v T, err error) {
 	err = q.typed.TakeValue(ctx, iqueue.Wait, &v, nil)
 	return v, err
@@ -109,18 +118,22 @@ func (q *Queue[T]) TryPop() (v T, err error) {
 }
 
 // PopBatch waits for one message, takes as many as are there and fit, and returns
-// their number. Like Pop, it is at most once.
+// their number. Like Pop, it is at most once. If it cannot decode some, it returns
+// the others, and codec.ErrDecode too.
 func (q *Queue[T]) PopBatch(ctx context.Context, into []T) (int, error) {
 	return q.typed.PopValues(ctx, into)
 }
 
 // All pops messages, waiting for each, until Pop would return io.EOF. Any other
-// error is yielded, with a zero T, and ends the loop.
+// error is yielded, with a zero T, and ends the loop unless it is codec.ErrDecode.
 func (q *Queue[T]) All(ctx context.Context) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		for {
 			v, err := q.Pop(ctx)
-			if err == io.EOF || !yield(v, err) || err != nil { //nolint:errorlint // it comes bare
+			if err == io.EOF || !yield(v, err) { //nolint:errorlint // it comes bare
+				return
+			}
+			if err != nil && !errors.Is(err, codec.ErrDecode) {
 				return
 			}
 		}

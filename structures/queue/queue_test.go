@@ -56,16 +56,16 @@ func TestUsersStructs(t *testing.T) {
 func TestBadInputToOpen(t *testing.T) {
 	s := env.Segment(t, env.MiB)
 	for mention, err := range map[string]error{
-		"Next": env.Err(queue.Open[struct{ Next *int }](s, "q")),
+		"next": env.Err(queue.Open[struct{ next *int }](s, "q")),
 		"Index": env.Err(queue.Open[struct {
-			In [2]struct{ Index map[int]int }
+			In [2]struct{ Index map[int]func() }
 		}](s, "q")),
-		"Lines":    env.Err(queue.Open[struct{ Lines []string }](s, "q")),
+		"Lines":    env.Err(queue.Open[struct{ Lines []error }](s, "q")),
 		"Anything": env.Err(queue.Open[struct{ Anything any }](s, "q")),
 		"Target":   env.Err(queue.Open[struct{ Target offptr.Ptr[string] }](s, "q")),
 		"chan":     env.Err(queue.Open[chan int](s, "q")),
 	} {
-		if err == nil || !strings.Contains(err.Error(), mention) || !strings.Contains(err.Error(), `queue "q"`) {
+		if !errors.Is(err, fs.ErrInvalid) || !strings.Contains(err.Error(), mention) || !strings.Contains(err.Error(), `queue "q"`) {
 			t.Errorf("the error for %s is %v", mention, err)
 		}
 	}

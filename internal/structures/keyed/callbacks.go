@@ -6,6 +6,7 @@ package keyed
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io/fs"
 
@@ -26,6 +27,7 @@ type updater[V any] struct {
 	wasFound bool
 	// isPending says that the context was taken away before the answer could be carried out.
 	isPending bool
+	failure   error // to decode the old value, or to encode the new
 }
 
 // Update does what f says, and returns the value that the key then has.
@@ -46,6 +48,9 @@ func (t *Typed[K, V]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, error)
 	for err == nil && u.isPending {
 		err = t.handle.DoWithPause(attempt)
 	}
+	if err == nil && u.failure != nil {
+		err = t.Wrap(u.failure)
+	}
 	if err == nil && (u.op < Keep || u.op > Delete) {
 		err = t.Wrap(fmt.Errorf("%w: %d is not Keep, Set or Delete", fs.ErrInvalid, u.op))
 	}
@@ -56,7 +61,7 @@ func (t *Typed[K, V]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, error)
 }
 
 func (u *updater[V]) decide(
-	codec *layout.Codec[V], pause isync.Pause, f func(V, bool) (V, Op), value []byte, found bool,
+	values *layout.Encoder[V], pause isync.Pause, f func(V, bool) (V, Op), value []byte, found bool,
 ) ([]byte, Op) {
 	b := u.buffer
 	answerStands := u.isPending && found == u.wasFound && bytes.Equal(value, b.Bytes[:u.shownLen])
@@ -67,7 +72,11 @@ func (u *updater[V]) decide(
 
 	var old V
 	if found {
-		requireDecoded(codec.Decode(value, &old))
+		u.failure = values.Decode(value, &old)
+	}
+	if u.failure != nil {
+		requireNoDamage(u.failure)
+		return nil, Keep
 	}
 	b.Bytes = b.Bytes[:0]
 	if len(value) <= maxRemembered {
@@ -80,7 +89,10 @@ func (u *updater[V]) decide(
 
 	switch u.op {
 	case Set:
-		b.Bytes = codec.Append(b.Bytes, &u.result)
+		u.failure = values.Append(b, &u.result)
+		if u.failure != nil {
+			return nil, Keep
+		}
 	case Delete:
 	default:
 		u.result = old
@@ -99,10 +111,12 @@ type ranger[K comparable] struct {
 	hasFrom   bool
 	order     uint64 // from's, if it has been visited
 	visited   bool
-	isPending bool // the context was taken away, and there may be more to visit
+	isPending bool  // the context was taken away, and there may be more to visit
+	refusal   error // to decode the first value that was passed over
 }
 
-// Range calls f for each key in the chain's order, from *from on unless that is nil.
+// Range calls f for each key in the chain's order, from *from on unless that is nil. It passes
+// over the values that it cannot decode, and reports the first of them at the end.
 func (t *Typed[K, V]) Range(from *K, f func(K, V) bool) (err error) {
 	r := ranger[K]{isPending: true, hasFrom: from != nil}
 	if r.hasFrom {
@@ -111,7 +125,7 @@ func (t *Typed[K, V]) Range(from *K, f func(K, V) bool) (err error) {
 	for err == nil && r.isPending {
 		err = t.handle.DoWithPause(func(c *Call, pause isync.Pause) error { return t.rangeOn(c, pause, &r, f) })
 	}
-	return err
+	return cmp.Or(err, r.refusal)
 }
 
 func (t *Typed[K, V]) rangeOn(c *Call, pause isync.Pause, r *ranger[K], f func(K, V) bool) (err error) {
@@ -128,7 +142,10 @@ func (t *Typed[K, V]) rangeOn(c *Call, pause isync.Pause, r *ranger[K], f func(K
 	r.isPending = false
 	t.each(c.Guard, start, func(key Key, value []byte) bool {
 		var v V
-		requireDecoded(t.values.Decode(value, &v))
+		if refusal := t.checkDecoded(t.values.Decode(value, &v)); refusal != nil {
+			r.refusal = cmp.Or(r.refusal, refusal)
+			return true
+		}
 		k, err := t.keys.Decode(key)
 		requireDecoded(err)
 		order := key.Order
@@ -137,7 +154,7 @@ func (t *Typed[K, V]) rangeOn(c *Call, pause isync.Pause, r *ranger[K], f func(K
 		if pause.Resume() {
 			return goOn
 		}
-		*r = ranger[K]{from: k, hasFrom: true, order: order, visited: true, isPending: goOn}
+		*r = ranger[K]{from: k, hasFrom: true, order: order, visited: true, isPending: goOn, refusal: r.refusal}
 		return false
 	})
 	return nil

@@ -14,6 +14,9 @@ import (
 
 // StoreInPlace sets a key's value to size bytes, which fill writes over zeroes. Any bytes must be a V.
 func (t *Typed[K, V]) StoreInPlace(k K, size int, fill func([]byte) error) error {
+	if err := t.values.RequireNoCodec(); err != nil {
+		return t.Wrap(err)
+	}
 	if size < 0 {
 		return t.Wrap(fmt.Errorf("%w: size %d is negative", fs.ErrInvalid, size))
 	}
@@ -49,6 +52,9 @@ func (h *Handle) storeInPlace(c *Call, k Key, size shm.Size, fill func([]byte) e
 
 // LoadInPlace shows read the encoded value of a key, if there is one.
 func (t *Typed[K, V]) LoadInPlace(k K, read func([]byte) error) (found bool, err error) {
+	if err := t.values.RequireNoCodec(); err != nil {
+		return false, t.Wrap(err)
+	}
 	err = t.handle.Do(func(c *Call) error {
 		key, err := t.keys.Encode(&k, &c.Local.key)
 		if err != nil {

@@ -16,14 +16,14 @@ type Keys[K comparable] struct {
 
 // OrderedKeys returns an encoding that sorts as Ks do.
 func OrderedKeys[K cmp.Ordered]() (Keys[K], error) {
-	codec, err := layout.NewOrdered[K]()
-	return Keys[K]{ordered: codec}, err
+	encoder, err := layout.NewOrdered[K]()
+	return Keys[K]{ordered: encoder}, err
 }
 
 // UnorderedKeys returns an encoding that is equal exactly when the Ks are. It gives them no order.
 func UnorderedKeys[K comparable]() (Keys[K], error) {
-	codec, err := layout.NewKey[K]()
-	return Keys[K]{unordered: codec}, err
+	encoder, err := layout.NewKey[K]()
+	return Keys[K]{unordered: encoder}, err
 }
 
 // Type returns K's layout.

@@ -1,6 +1,9 @@
 package keyed
 
 import (
+	"cmp"
+
+	"github.com/casement/casement/codec"
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
@@ -10,12 +13,13 @@ import (
 type Typed[K comparable, V any] struct {
 	*Handle
 	keys   Keys[K]
-	values *layout.Codec[V]
+	values *layout.Encoder[V]
 }
 
 // Options are what the public packages' options set.
 type Options struct {
 	MustExist bool
+	Codec     codec.Codec
 }
 
 // Opener finds or makes an object of one keyed kind.
@@ -29,7 +33,7 @@ func OpenTyped[K comparable, V any](
 	if err != nil {
 		return nil, a.Wrap(kind, name, err)
 	}
-	values, err := layout.NewCodec[V]()
+	values, err := object.NewEncoder[V](a, o.Codec)
 	if err != nil {
 		return nil, a.Wrap(kind, name, err)
 	}
@@ -46,13 +50,24 @@ func requireDecoded(err error) {
 	}
 }
 
-// encode returns v's encoding, and a buffer or nil, to recycle afterwards.
-func (t *Typed[K, V]) encode(v *V) ([]byte, *layout.Buffer) {
-	if b, ok := t.values.View(v); ok {
-		return b, nil
+// checkDecoded takes the result of decoding a value. It returns the refusal of a codec or a
+// marshaler, with names on it. Any other failure is damage.
+func (h *Handle) checkDecoded(err error) error {
+	if err == nil {
+		return nil
 	}
-	buffer := t.values.Encode(v)
-	return buffer.Bytes, buffer
+	return h.refusal(err)
+}
+
+func (h *Handle) refusal(err error) error {
+	requireNoDamage(err)
+	return h.Wrap(err)
+}
+
+func requireNoDamage(decodeErr error) {
+	if !layout.IsUndecodable(decodeErr) {
+		requireDecoded(decodeErr)
+	}
 }
 
 func (t *Typed[K, V]) updateKey(k K, given []byte, decide Decision) error {
@@ -72,49 +87,63 @@ func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 		if err != nil {
 			return t.Wrap(err)
 		}
-		if value, found := t.load(c, key); found {
-			requireDecoded(t.values.Decode(value, &v))
-			ok = true
+		var value []byte
+		value, ok = t.load(c, key)
+		if !ok {
+			return nil
 		}
-		return nil
+		return t.checkDecoded(t.values.Decode(value, &v))
 	})
 	return v, ok && err == nil, err
 }
 
 // Store sets the value of a key.
 func (t *Typed[K, V]) Store(k K, v V) error {
-	value, buffer := t.encode(&v)
+	value, buffer, err := t.values.Encode(&v)
+	if err != nil {
+		return t.Wrap(err)
+	}
 	defer buffer.Recycle()
 	return t.updateKey(k, value, func([]byte, bool) ([]byte, Op) { return nil, Set })
 }
 
 // LoadOrStore returns the value of a key, which it sets if there is none.
 func (t *Typed[K, V]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
-	value, buffer := t.encode(&v)
+	value, buffer, err := t.values.Encode(&v)
+	if err != nil {
+		return actual, false, t.Wrap(err)
+	}
 	defer buffer.Recycle()
+	var refusal error
 	err = t.updateKey(k, value, func(old []byte, found bool) ([]byte, Op) {
 		loaded = found
 		if !found {
 			return nil, Set
 		}
-		requireDecoded(t.values.Decode(old, &actual))
+		refusal = t.checkDecoded(t.values.Decode(old, &actual))
 		return nil, Keep
 	})
+	err = cmp.Or(err, refusal)
 	if err == nil && !loaded {
 		actual = v
 	}
 	return actual, loaded && err == nil, err
 }
 
-// LoadAndDelete deletes a key and returns its value.
+// LoadAndDelete deletes a key and returns its value. It keeps one that it cannot decode.
 func (t *Typed[K, V]) LoadAndDelete(k K) (v V, loaded bool, err error) {
+	var refusal error
 	err = t.updateKey(k, nil, func(old []byte, found bool) ([]byte, Op) {
 		loaded = found
 		if found {
-			requireDecoded(t.values.Decode(old, &v))
+			refusal = t.checkDecoded(t.values.Decode(old, &v))
+		}
+		if refusal != nil {
+			return nil, Keep
 		}
 		return nil, Delete
 	})
+	err = cmp.Or(err, refusal)
 	if err != nil || !loaded {
 		var zero V
 		return zero, false, err

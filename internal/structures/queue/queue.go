@@ -6,6 +6,7 @@ import (
 	"math"
 	"sync/atomic"
 
+	"github.com/casement/casement/codec"
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
@@ -44,6 +45,7 @@ type lentCall = isync.Call[object.Call[call]]
 type Options struct {
 	Limit     int
 	MustExist bool
+	Codec     codec.Codec
 }
 
 // findOrMake opens a queue. With nil types it must exist, and may have any type.

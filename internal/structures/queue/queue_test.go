@@ -86,7 +86,8 @@ func TestRawRefusesACountWhoseSizeOverflows(t *testing.T) {
 func TestRawPushesOnlyWhatATypedConsumerCanDecode(t *testing.T) {
 	typed, r := bothViews[env.Record](t)
 	sent := env.NewRecord(3, 20)
-	encoded := env.Must(layout.NewCodec[env.Record]()).Append(nil, &sent)
+	encoded, _, err := env.Must(layout.NewEncoder[env.Record](nil, env.MiB)).Encode(&sent)
+	env.OK(t, err)
 	for n := range encoded {
 		env.Is(t, env.Err(r.Push(t.Context(), false, encoded[:n], 1)), layout.ErrMalformed)
 	}

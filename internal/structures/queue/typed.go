@@ -14,24 +14,27 @@ import (
 // Typed is a queue of Ts.
 type Typed[T any] struct {
 	Queue
-	codec   *layout.Codec[T]
+	encoder *layout.Encoder[T]
 	isFlat  bool // a T is its own encoding
-	isBytes bool // a T is a []byte
+	isBytes bool // a T is a []byte, and its own encoding
 }
 
 // Open finds or makes a queue of Ts.
 func Open[T any](a *object.Attachment, name string, o Options) (*Typed[T], error) {
-	codec, err := layout.NewCodec[T]()
+	encoder, err := object.NewEncoder[T](a, o.Codec)
 	if err != nil {
 		return nil, a.Wrap(Kind, name, err)
 	}
 	_, isBytes := any((*T)(nil)).(*[]byte)
-	q := &Typed[T]{codec: codec, isFlat: codec.Type().Width() >= 0, isBytes: isBytes}
-	if err := q.findOrMake(a, name, []*layout.Type{codec.Type()}, o); err != nil {
+	q := &Typed[T]{encoder: encoder, isFlat: encoder.IsFlat(), isBytes: isBytes && o.Codec == nil}
+	if err := q.findOrMake(a, name, []*layout.Type{encoder.Type()}, o); err != nil {
 		return nil, err
 	}
 	return q, nil
 }
+
+// RequireNoCodec returns an error if the handle is unfit for calls that work in place.
+func (q *Typed[T]) RequireNoCodec() error { return q.Wrap(q.encoder.RequireNoCodec()) }
 
 // bytesOf returns the memory of pointer-free Ts.
 func bytesOf[T any](vs []T) []byte {
@@ -52,6 +55,7 @@ func (q *Typed[T]) PushValues(ctx context.Context, vs []T) (int, error) {
 }
 
 // PopValues waits for a message, pops as many as are there and fit, and returns their number.
+// It leaves out those that it cannot decode, and returns the error of the first too.
 func (q *Typed[T]) PopValues(ctx context.Context, into []T) (int, error) {
 	if q.isFlat {
 		rest := bytesOf(into)
@@ -60,21 +64,28 @@ func (q *Typed[T]) PopValues(ctx context.Context, into []T) (int, error) {
 			rest = rest[len(messages):]
 		})
 	}
-	var damage error
+	var failure error
 	decoded := 0
-	_, err := q.PopBatch(ctx, true, len(into), func(message []byte, _ int) {
-		if err := q.decode(message, &into[decoded]); err != nil {
-			damage = err
-			return
+	_, err := q.PopBatch(ctx, true, len(into), func(messages []byte, n int) {
+		each := len(messages) / n // several come together if a flat type omits a field
+		for i := range n {
+			if err := q.decode(messages[i*each:][:each], &into[decoded]); err != nil {
+				failure = cmp.Or(failure, err)
+				continue
+			}
+			decoded++
 		}
-		decoded++
 	})
-	return decoded, cmp.Or(err, damage)
+	return decoded, cmp.Or(err, failure)
 }
 
 func (q *Typed[T]) decode(message []byte, v *T) error {
-	if err := q.codec.Decode(message, v); err != nil {
-		return q.Wrap(fault.Damage("a message: " + err.Error()))
+	err := q.encoder.Decode(message, v)
+	switch {
+	case err == nil:
+		return nil
+	case layout.IsUndecodable(err):
+		return q.Wrap(err)
 	}
-	return nil
+	return q.Wrap(fault.Damage("a message: " + err.Error()))
 }

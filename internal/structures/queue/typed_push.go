@@ -4,6 +4,7 @@ import (
 	"context"
 	"unsafe"
 
+	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
 )
@@ -43,12 +44,15 @@ func (q *Typed[T]) PushValue(ctx context.Context, wait bool, v *T) error {
 }
 
 func (q *Typed[T]) pushEncoded(ctx context.Context, wait bool, v *T) error {
-	if encoded, ok := q.codec.View(v); ok {
+	if encoded, ok := q.encoder.View(v); ok {
 		_, err := q.Push(ctx, wait, encoded, 1)
 		return err
 	}
-	buffer := q.codec.Encode(v)
+	buffer := layout.NewBuffer()
 	defer buffer.Recycle()
+	if err := q.encoder.Append(buffer, v); err != nil {
+		return q.Wrap(err)
+	}
 	_, err := q.Push(ctx, wait, buffer.Bytes, 1)
 	return err
 }

@@ -2,6 +2,8 @@ package queue
 
 import (
 	"context"
+	"errors"
+	"time"
 	"unsafe"
 
 	"github.com/casement/casement/internal/shm"
@@ -72,11 +74,36 @@ func (q *Typed[T]) takeEncoded(ctx context.Context, lent *lentCall, mode Mode, v
 		return err
 	}
 	shm.Step(shm.Plain)
+	if q.encoder.MayRunUserCode() {
+		return q.decodeOrGiveBack(taken, v, d)
+	}
 	err = q.decode(taken.Bytes(), v)
 	if d != nil {
 		taken.Deliver(d)
 	}
 	taken.Done()
+	return err
+}
+
+// UndecodableDelay is how long a message stays away after a receiver has failed to decode it.
+const UndecodableDelay = time.Second
+
+// decodeOrGiveBack ends a take whose codec or marshaler may refuse the message, or panic. A
+// delivery then goes back, with a delay: another program may be able to decode it, and
+// meanwhile the messages behind it get their turn.
+func (q *Typed[T]) decodeOrGiveBack(taken Taken, v *T, d *Delivery) (err error) {
+	if d != nil {
+		taken.Deliver(d)
+	}
+	decoded := false
+	defer func() {
+		taken.Done()
+		if d != nil && !decoded {
+			err = errors.Join(err, d.NackAfter(UndecodableDelay))
+		}
+	}()
+	err = q.decode(taken.Bytes(), v)
+	decoded = err == nil
 	return err
 }
 

@@ -13,7 +13,7 @@ import (
 // Keyed is a list or a map on another node. Op is that package's type for Update.
 type Keyed[K comparable, V any, Op ~int] struct {
 	*Handle
-	Values *layout.Codec[V]
+	Values *layout.Encoder[V]
 	Keys   keyed.Keys[K]
 }
 
@@ -36,9 +36,12 @@ func (t *Keyed[K, V, Op]) callWithKey(o op, k K, rest message.Writer) (done bool
 func (t *Keyed[K, V, Op]) change(k K, expected *entry, v *V, wantFormer bool) (done bool, former entry, err error) {
 	w := cmp.Or(expected, new(entry)).write(smallBuffer().Bool(expected != nil)).Bool(v != nil)
 	if v != nil {
-		w = appendValue(w, t.Values, v)
+		w, err = appendValue(w, t.Values, v)
 	} else {
 		w = w.Bytes(nil)
+	}
+	if err != nil {
+		return false, former, t.Wrap(err)
 	}
 	return t.callWithKey(opChange, k, w.Bool(wantFormer))
 }
@@ -47,7 +50,7 @@ func (t *Keyed[K, V, Op]) decode(e entry, failure error) (v V, ok bool, err erro
 	if failure != nil || !e.found {
 		return v, false, failure
 	}
-	err = t.Wrap(corrupt(t.Values.Decode(e.value, &v)))
+	err = t.Wrap(decodeFailure(t.Values.Decode(e.value, &v)))
 	return v, err == nil, err
 }
 
@@ -74,8 +77,24 @@ func (t *Keyed[K, V, Op]) LoadOrStore(k K, v V) (actual V, loaded bool, err erro
 
 // LoadAndDelete deletes k and returns its value.
 func (t *Keyed[K, V, Op]) LoadAndDelete(k K) (v V, loaded bool, err error) {
+	if t.Values.MayRunUserCode() {
+		return t.deleteIfDecoded(k)
+	}
 	_, former, err := t.change(k, nil, nil, true)
 	return t.decode(former, err)
+}
+
+// deleteIfDecoded is LoadAndDelete for values that a marshaler may refuse, which must then stay.
+func (t *Keyed[K, V, Op]) deleteIfDecoded(k K) (v V, loaded bool, err error) {
+	_, err = t.Update(k, func(old V, found bool) (V, Op) {
+		v, loaded = old, found
+		return old, Op(keyed.Delete)
+	})
+	if err != nil {
+		var zero V
+		return zero, false, err
+	}
+	return v, loaded, nil
 }
 
 // Update reads k, and does what f says if k is unchanged. If it has changed,
@@ -123,6 +142,7 @@ func (t *Keyed[K, V, Op]) RangeFrom(from K, f func(K, V) bool) error {
 }
 
 func (t *Keyed[K, V, Op]) scan(from keyed.Key, f func(K, V) bool) error {
+	var refusal error // to decode the first value that was passed over
 	for more := true; more; {
 		reply, err := t.callNoWait(writeKey(t.begin(opScan), from))
 		if err != nil {
@@ -132,14 +152,16 @@ func (t *Keyed[K, V, Op]) scan(from keyed.Key, f func(K, V) bool) error {
 		more, from = r.Bool(), readKey(r)
 		for r.More() {
 			k, err := t.Keys.Decode(readKey(r))
-			v, _, err := t.decode(entry{true, r.Bytes()}, t.Wrap(corrupt(err)))
-			if err != nil || !f(k, v) {
-				return err
+			v, _, err := t.decode(entry{true, r.Bytes()}, t.Wrap(decodeFailure(err)))
+			if layout.IsUndecodable(err) {
+				refusal = cmp.Or(refusal, err)
+			} else if err != nil || !f(k, v) {
+				return cmp.Or(err, refusal)
 			}
 		}
 		if err := r.End(); err != nil {
 			return t.Wrap(err)
 		}
 	}
-	return nil
+	return refusal
 }

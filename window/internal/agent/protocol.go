@@ -27,15 +27,16 @@ const (
 	// These go on with a handle. A batch is a count and that many messages, end to
 	// end; a key is an order and bytes; an entry is whether there is a value, and it.
 	opClose
-	opLen       // → length
-	opPush      // wait, batch... → count, error
-	opPop       // wait, most → batch...
-	opReceive   // wait → delivery, attempts, message
-	opSettle    // delivery, acknowledge
-	opCloseSend //
-	opLoad      // key → entry
-	opChange    // key, conditional, expected entry, new entry, want former → done, former entry (empty if done and not wanted)
-	opScan      // key → there is more, the key to go on from, (key, value)...
+	opLen         // → length
+	opPush        // wait, batch... → count, error
+	opPop         // wait, most → batch...
+	opReceive     // wait → delivery, attempts, message
+	opSettle      // delivery, acknowledge
+	opCloseSend   //
+	opLoad        // key → entry
+	opChange      // key, conditional, expected entry, new entry, want former → done, former entry (empty if done and not wanted)
+	opScan        // key → there is more, the key to go on from, (key, value)...
+	opUndecodable // delivery, which goes back with a delay
 )
 
 // maxPayload is the most data in one request for a window, or in its reply.

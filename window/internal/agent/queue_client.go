@@ -17,55 +17,71 @@ import (
 // Queue is a queue of Ts on another node.
 type Queue[T any] struct {
 	*Handle
-	Codec *layout.Codec[T]
+	Encoder *layout.Encoder[T]
 }
 
-func appendValue[T any](w message.Writer, codec *layout.Codec[T], v *T) message.Writer {
-	b, ok := codec.View(v)
-	if !ok {
-		b = codec.Append(nil, v)
+func appendValue[T any](w message.Writer, e *layout.Encoder[T], v *T) (message.Writer, error) {
+	encoded, buffer, err := e.Encode(v)
+	if err != nil {
+		return w, err
 	}
-	return w.Bytes(b)
+	defer buffer.Recycle()
+	return w.Bytes(encoded), nil
 }
 
-func corrupt(cause error) error {
-	if cause == nil {
-		return nil
+// decodeFailure takes the result of decoding. Unless a marshaler has refused, a failure is damage.
+func decodeFailure(cause error) error {
+	if cause == nil || layout.IsUndecodable(cause) {
+		return cause
 	}
 	return fmt.Errorf("%w: %w", fault.ErrCorrupt, cause)
 }
 
 // Add pushes messages, and returns how many.
 func (q *Queue[T]) Add(ctx context.Context, wait bool, vs []T) (int, error) {
-	w := q.begin(opPush).Bool(wait)
-	if width := q.Codec.Type().Width(); width >= 0 {
-		for some := range slices.Chunk(vs, math.MaxInt32) {
-			w = batch{len(some), unsafe.Slice((*byte)(unsafe.Pointer(&some[0])), len(some)*width)}.write(w)
-		}
-	} else {
-		for i := range vs {
-			w = appendValue(w.Int(1), q.Codec, &vs[i])
-		}
+	w, encoded, refusal := q.appendMessages(q.begin(opPush).Bool(wait), vs)
+	if encoded == 0 && refusal != nil {
+		return 0, q.Wrap(refusal)
 	}
 	reply, err := q.call(ctx, w)
 	if err != nil {
 		return 0, err
 	}
 	r := message.Read(reply)
-	n, err := r.Upto(len(vs)), r.Failure()
+	n, err := r.Upto(encoded), r.Failure()
 	if errors.Is(err, context.Canceled) {
 		err = cmp.Or(ctx.Err(), err)
 	}
-	return n, q.Wrap(cmp.Or(r.End(), err))
+	return n, q.Wrap(cmp.Or(r.End(), err, refusal))
 }
 
-// Take pops at least one message, unless it fails.
+// appendMessages appends vs up to the first that cannot be encoded, and returns how many.
+func (q *Queue[T]) appendMessages(w message.Writer, vs []T) (_ message.Writer, n int, err error) {
+	if q.Encoder.IsFlat() {
+		width := q.Encoder.Type().Width()
+		for some := range slices.Chunk(vs, math.MaxInt32) {
+			w = batch{len(some), unsafe.Slice((*byte)(unsafe.Pointer(&some[0])), len(some)*width)}.write(w)
+		}
+		return w, len(vs), nil
+	}
+	for i := range vs {
+		longer, err := appendValue(w.Int(1), q.Encoder, &vs[i])
+		if err != nil {
+			return w, i, err
+		}
+		w = longer
+	}
+	return w, len(vs), nil
+}
+
+// Take pops at least one message, unless it fails. It leaves out those that it cannot decode.
 func (q *Queue[T]) Take(ctx context.Context, wait bool, into []T) (n int, err error) {
 	reply, err := q.call(ctx, q.begin(opPop).Bool(wait).Int(int64(len(into))))
 	if err != nil {
 		return 0, err
 	}
 	r := message.Read(reply)
+	var failure error
 	for r.More() {
 		next := readBatch(r)
 		if next.count > len(into)-n {
@@ -73,13 +89,14 @@ func (q *Queue[T]) Take(ctx context.Context, wait bool, into []T) (n int, err er
 		}
 		for i := range next.count {
 			each := len(next.data) / next.count
-			if err := q.Codec.Decode(next.data[i*each:][:each], &into[n]); err != nil {
-				return n, q.Wrap(corrupt(err))
+			if err := q.Encoder.Decode(next.data[i*each:][:each], &into[n]); err != nil {
+				failure = cmp.Or(failure, decodeFailure(err))
+				continue
 			}
 			n++
 		}
 	}
-	return n, q.Wrap(r.End())
+	return n, q.Wrap(cmp.Or(r.End(), failure))
 }
 
 // Delivery is a message that the agent holds for this rank.
@@ -98,7 +115,11 @@ func (q *Queue[T]) Lease(ctx context.Context, wait bool) (*Delivery[T], error) {
 	}
 	r := message.Read(reply)
 	d := &Delivery[T]{handle: q.Handle, id: r.Int(), attempts: int(r.Int())}
-	err = corrupt(q.Codec.Decode(r.Bytes(), &d.value))
+	err = decodeFailure(q.Encoder.Decode(r.Bytes(), &d.value))
+	if layout.IsUndecodable(err) {
+		_, nackErr := q.callNoWait(q.begin(opUndecodable).Int(d.id))
+		return nil, errors.Join(q.Wrap(err), nackErr)
+	}
 	return d, q.Wrap(cmp.Or(r.End(), err))
 }
 

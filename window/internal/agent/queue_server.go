@@ -43,8 +43,8 @@ func (q *servedQueue) serve(req transport.Request, c *caller, o op, r *message.R
 		return serveTake(req, c, r, wait, func(ctx context.Context, wait bool) ([]byte, error) { return q.pop(ctx, wait, most) })
 	case opReceive:
 		return serveTake(req, c, r, r.Bool(), q.receive)
-	case opSettle:
-		return nil, q.settle(r)
+	case opSettle, opUndecodable:
+		return nil, q.settle(o, r)
 	case opCloseSend:
 		if err := r.End(); err != nil {
 			return nil, err
@@ -88,8 +88,8 @@ func (q *servedQueue) receive(ctx context.Context, wait bool) ([]byte, error) {
 	return message.Writer(nil).Int(q.lastID).Int(int64(d.Attempts())).Bytes(taken.Bytes()), nil
 }
 
-func (q *servedQueue) settle(r *message.Reader) error {
-	id, ack := r.Int(), r.Bool()
+func (q *servedQueue) settle(o op, r *message.Reader) error {
+	id, ack := r.Int(), o == opSettle && r.Bool()
 	if err := r.End(); err != nil {
 		return err
 	}
@@ -102,6 +102,8 @@ func (q *servedQueue) settle(r *message.Reader) error {
 		return fmt.Errorf("%w: the delivery is settled already", fs.ErrInvalid)
 	case ack:
 		return d.Ack()
+	case o == opUndecodable:
+		return d.NackAfter(iqueue.UndecodableDelay)
 	}
 	return d.Nack()
 }

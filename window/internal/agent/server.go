@@ -64,7 +64,7 @@ func (s *Server) Handle(req transport.Request) {
 
 func (s *Server) serve(req transport.Request, c *caller) ([]byte, error) {
 	r := message.Read(req.Body)
-	o := op(r.Upto(int(opScan)))
+	o := op(r.Upto(int(opUndecodable)))
 	switch {
 	case c.life.Err() != nil:
 		return nil, fault.ErrClosed

@@ -88,7 +88,7 @@ func newFixture(t testing.TB) *fixture {
 			t.Error(err)
 		}
 	})
-	client, notes := NewClient(f.endpoint), must(layout.NewCodec[note]()).Type()
+	client, notes := NewClient(f.endpoint), noteEncoder.Type()
 	must(client.Open(t.Context(), t.Context(), 0, iqueue.Kind, "queue", 0, notes))
 	must(client.Open(t.Context(), t.Context(), 0, ilist.Kind, "list", 0, must(layout.NewOrdered[int32]()).Type(), notes))
 	return f
@@ -133,9 +133,10 @@ func store(key keyed.Key, value []byte) message.Writer {
 }
 
 var (
-	aNote = must(layout.NewCodec[note]()).Append(nil, &note{"title", time.Unix(1, 2)})
-	aKey  = keyed.Key{Order: 1<<63 + 5}
-	aWord = bytes.Repeat([]byte{1}, 8)
+	noteEncoder = must(layout.NewEncoder[note](nil, 100))
+	aNote, _, _ = noteEncoder.Encode(&note{"title", time.Unix(1, 2)})
+	aKey        = keyed.Key{Order: 1<<63 + 5}
+	aWord       = bytes.Repeat([]byte{1}, 8)
 )
 
 func soundRequests() []message.Writer {

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"io/fs"
 	"math"
+	"net/netip"
 	"reflect"
 	"testing"
 	"time"
@@ -41,8 +43,12 @@ func sample() record {
 // roundTrip decodes from an odd address, then overwrites the source to show that nothing was kept.
 func roundTrip[T any](t *testing.T, v T) (got T) {
 	t.Helper()
-	c := must(NewCodec[T]())
-	b := c.Append([]byte{9}, &v)[1:]
+	c := must(newEncoder[T]())
+	buffer := Buffer{Bytes: []byte{9}}
+	if err := c.Append(&buffer, &v); err != nil {
+		t.Fatal(err)
+	}
+	b := buffer.Bytes[1:]
 	if view, ok := c.View(&v); ok && !bytes.Equal(view, b) {
 		t.Errorf("View % x, Append % x", view, b)
 	}
@@ -87,16 +93,16 @@ func TestTimesKeepTheirInstant(t *testing.T) {
 }
 
 func TestDecodeRefusesDamage(t *testing.T) {
-	c, v := must(NewCodec[record]()), sample()
-	whole := c.Append(nil, &v)
+	c, v := must(newEncoder[record]()), sample()
+	whole := encode(c, &v)
 	errs := []error{
 		c.Decode(append(whole, 0), &v),
 		c.Decode(unhex("00000000 ffffffffffffffffff01"), &v),
-		must(NewCodec[int64]()).Decode(make([]byte, 7), new(int64)),
-		must(NewCodec[int64]()).Decode(make([]byte, 9), new(int64)),
-		must(NewCodec[struct{}]()).Decode(make([]byte, 1), new(struct{})),
-		must(NewCodec[[]int32]()).Decode(make([]byte, 6), new([]int32)),
-		must(NewCodec[time.Time]()).Decode(unhex("0000000000000000 00ca9a3b"), new(time.Time)),
+		must(newEncoder[int64]()).Decode(make([]byte, 7), new(int64)),
+		must(newEncoder[int64]()).Decode(make([]byte, 9), new(int64)),
+		must(newEncoder[struct{}]()).Decode(make([]byte, 1), new(struct{})),
+		must(newEncoder[[]int32]()).Decode(make([]byte, 6), new([]int32)),
+		must(newEncoder[time.Time]()).Decode(unhex("0000000000000000 00ca9a3b"), new(time.Time)),
 	}
 	for n := range whole {
 		errs = append(errs, c.Decode(whole[:n], &v))
@@ -137,8 +143,11 @@ func TestKeysAreCanonical(t *testing.T) {
 	if bytes.Equal(must(c.Append(nil, &clean)), want) {
 		t.Error("the border between two strings is lost")
 	}
-	for _, k := range []compound{{F: [2]float32{1, float32(math.NaN())}}, {Z: complex(1, math.NaN())}} {
-		if _, err := c.Append(nil, &k); !errors.Is(err, ErrNaN) {
+	for want, k := range map[string]compound{
+		"field F[1]: NaN cannot be a key": {F: [2]float32{1, float32(math.NaN())}},
+		"field Z: NaN cannot be a key":    {Z: complex(1, math.NaN())},
+	} {
+		if _, err := c.Append(nil, &k); !errors.Is(err, ErrNaN) || !errors.Is(err, fs.ErrInvalid) || err.Error() != want {
 			t.Errorf("%v: %v", k, err)
 		}
 	}
@@ -188,19 +197,26 @@ func TestOrder(t *testing.T) {
 }
 
 func TestNothingEscapes(t *testing.T) {
-	flat, text, mixed := must(NewCodec[padded]()), must(NewCodec[string]()), must(NewCodec[record]())
+	flat, text, mixed := must(newEncoder[padded]()), must(newEncoder[string]()), must(newEncoder[record]())
 	number, composite := must(NewKey[int]()), must(NewKey[compound]())
 	words, floats := must(NewOrdered[string]()), must(NewOrdered[float64]())
+	addrs, buffer := must(NewKey[netip.AddrPort]()), NewBuffer()
+	stored := make([]byte, 256) // as in a container, what is decoded is not on the stack
+	store := func(b []byte) []byte { return stored[:copy(stored, b)] }
 	allocs := testing.AllocsPerRun(10, func() {
 		var scratch [256]byte
 		p, s, r, n, k := padded{}, string(scratch[:9]), record{}, 5, compound{}
 		view, _ := flat.View(&p)
-		_ = flat.Decode(view, &p)
-		text.Append(scratch[:0], &s)
-		_ = mixed.Decode(mixed.Append(scratch[:0], &r), &r)
-		_ = number.Decode(must(number.Append(scratch[:0], &n)), &n)
+		_ = flat.Decode(store(view), &p)
+		_, _ = text.View(&s)
+		buffer.Bytes = buffer.Bytes[:0]
+		_ = mixed.Append(buffer, &r)
+		_ = mixed.Decode(buffer.Bytes, &r)
+		a := netip.AddrPortFrom(netip.IPv6Loopback(), 1)
+		_ = addrs.Decode(store(must(addrs.Append(scratch[:0], &a))), &a)
+		_ = number.Decode(store(must(number.Append(scratch[:0], &n))), &n)
 		b, _ := composite.Append(scratch[:0], &k)
-		_ = composite.Decode(b, &k)
+		_ = composite.Decode(store(b), &k)
 		_, _, _ = words.Split(s)
 		order, rest, _ := floats.Split(1.5)
 		_, _ = floats.Join(order, rest)
@@ -212,7 +228,7 @@ func TestNothingEscapes(t *testing.T) {
 }
 
 func BenchmarkFlatValue(b *testing.B) {
-	c := must(NewCodec[uint64]())
+	c := must(newEncoder[uint64]())
 	var in, out uint64
 	for b.Loop() {
 		view, _ := c.View(&in)

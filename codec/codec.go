@@ -1,0 +1,41 @@
+// Package codec lets a container store values in an encoding of your choice. Use one for
+// types that change while programs run, or that programs in other languages read.
+//
+// Without a codec, a container records the layout of its type, and only the same layout
+// may open it. With one, it records the codec's name. Any Go type may then open it with a
+// codec of that name, and []byte with none, for the raw bytes.
+//
+// Pass a codec to the WithCodec option of a container. Keys never go through it.
+package codec
+
+import (
+	"encoding/json"
+
+	"github.com/casement/casement/internal/fault"
+)
+
+// Codec turns values of a container's type T into bytes and back. Any number of goroutines
+// may call it at once.
+type Codec interface {
+	// Name identifies the encoding, in 1 to 1,024 bytes. The values of a codec named
+	// "json" are shown as JSON by the casement command.
+	Name() string
+	// Marshal encodes v, which is a *T. Its error comes back wrapped, and matches fs.ErrInvalid too.
+	Marshal(v any) ([]byte, error)
+	// Unmarshal decodes data into v, which points to a zero T. It must not keep data.
+	// Its error comes back wrapped, and matches ErrDecode too.
+	Unmarshal(data []byte, v any) error
+}
+
+// JSON is encoding/json, under the name "json".
+var JSON Codec = jsonCodec{}
+
+// ErrDecode means that what is stored does not fit this T: a codec's Unmarshal, or a
+// type's UnmarshalBinary, has refused it. The container is not damaged.
+var ErrDecode = fault.ErrDecode
+
+type jsonCodec struct{}
+
+func (jsonCodec) Name() string                       { return "json" }
+func (jsonCodec) Marshal(v any) ([]byte, error)      { return json.Marshal(v) }
+func (jsonCodec) Unmarshal(data []byte, v any) error { return json.Unmarshal(data, v) }

@@ -1,0 +1,118 @@
+package layout
+
+import (
+	"encoding/binary"
+	"math"
+	"time"
+	"unsafe"
+)
+
+func cut(src []byte, n int) (b, rest []byte, err error) {
+	if n > len(src) {
+		return nil, nil, errShort
+	}
+	return src[:n], src[n:], nil
+}
+
+// cutCounted takes a count, then that many elements of the given size.
+func cutCounted(src []byte, size int) (b, rest []byte, err error) {
+	count, n := binary.Uvarint(src)
+	if n <= 0 || count > uint64((len(src)-n)/size) {
+		return nil, nil, errShort
+	}
+	return cut(src[n:], int(count)*size)
+}
+
+func cutTime(src []byte) (t time.Time, rest []byte, err error) {
+	b, rest, err := cut(src, timeWidth)
+	if err != nil {
+		return t, nil, err
+	}
+	nanos := binary.LittleEndian.Uint32(b[8:])
+	if nanos >= 1e9 {
+		return t, nil, errRange
+	}
+	return time.Unix(int64(binary.LittleEndian.Uint64(b)), int64(nanos)).UTC(), rest, nil
+}
+
+// cutReference takes the number with which a reference begins, and any filler. It returns how
+// many elements or entries there are, which is no more than there were bytes.
+func (t *Type) cutReference(src []byte) (count int, isNil bool, rest []byte, err error) {
+	header, n := binary.Uvarint(src)
+	if n <= 0 {
+		return 0, false, nil, errShort
+	}
+	rest = src[n:]
+	switch {
+	case header == 0:
+		return 0, true, rest, nil
+	case t.kind == kindGoPointer && header == 1:
+		return 1, false, rest, nil
+	case t.kind == kindGoPointer:
+		return 0, false, nil, errRange
+	case t.kind == kindMap:
+		header--
+	}
+	if header > uint64(len(rest)) {
+		return 0, false, nil, errShort
+	}
+	if t.needsFiller() {
+		rest = rest[header:]
+	}
+	return int(header), false, rest, nil
+}
+
+// A span is the start of both a string and a slice.
+type span struct {
+	data *byte
+	len  int
+}
+
+// A sliceHeader is a slice of any element type.
+type sliceHeader struct {
+	data     unsafe.Pointer
+	len, cap int
+}
+
+// cloneSlice copies b into a new slice of pointer-free elements of the given size; nil if there are none.
+func cloneSlice(b []byte, size int) sliceHeader {
+	if len(b) == 0 {
+		return sliceHeader{}
+	}
+	if size == 1 {
+		clone := make([]byte, len(b)) // followed by copy, it is not cleared first
+		copy(clone, b)
+		return sliceHeader{unsafe.Pointer(&clone[0]), len(b), len(b)}
+	}
+	words := make([]uint64, (len(b)+7)/8) // aligned for any element
+	data := unsafe.Pointer(&words[0])
+	copy(bytesAt(data, len(b)), b)
+	return sliceHeader{data, len(b) / size, len(b) / size}
+}
+
+func bytesAt(p unsafe.Pointer, n int) []byte { return unsafe.Slice((*byte)(p), n) }
+
+// loadUint reads a number of 1, 2, 4 or 8 bytes.
+func loadUint(b []byte) uint64 {
+	switch len(b) {
+	case 1:
+		return uint64(b[0])
+	case 2:
+		return uint64(binary.LittleEndian.Uint16(b))
+	case 4:
+		return uint64(binary.LittleEndian.Uint32(b))
+	}
+	return binary.LittleEndian.Uint64(b)
+}
+
+func loadInt(b []byte) int64 {
+	unused := 64 - 8*len(b)
+	return int64(loadUint(b)<<unused) >> unused
+}
+
+func loadFloat(b []byte) float64 {
+	if len(b) == 4 {
+		return float64(math.Float32frombits(binary.LittleEndian.Uint32(b)))
+	}
+	return math.Float64frombits(binary.LittleEndian.Uint64(b))
+}

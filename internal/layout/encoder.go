@@ -1,0 +1,240 @@
+package layout
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"reflect"
+	"unsafe"
+
+	"github.com/casement/casement/codec"
+	"github.com/casement/casement/internal/fault"
+)
+
+// An Encoder copies values of type T in and out of bytes. Any number of goroutines may use it.
+//
+// Reflection and users' methods get the address of a copy of a T. So the caller's own T can
+// stay on its stack, which matters to the types that need neither.
+type Encoder[T any] struct {
+	// A flat T, a string or a basic slice is its own encoding, unless it omits a field.
+	flat bool
+	unit int // the element size of such a string or slice, else 0
+
+	typ     *Type
+	codec   codec.Codec
+	largest int
+}
+
+// NewEncoder returns T's encoder, or an error that names the field which cannot be shared. With a
+// codec, it takes any T. It refuses to build an encoding of more than largest bytes.
+func NewEncoder[T any](c codec.Codec, largest int) (*Encoder[T], error) {
+	if c != nil {
+		t, err := codecType(c.Name())
+		if err != nil {
+			return nil, err
+		}
+		return &Encoder[T]{typ: t, codec: c, largest: largest}, nil
+	}
+	t, err := describeValue(reflect.TypeFor[T]())
+	if err != nil {
+		return nil, err
+	}
+	e := &Encoder[T]{typ: t, largest: largest}
+	if !t.omits {
+		e.flat, e.unit = t.flat, t.unit()
+	}
+	return e, nil
+}
+
+func codecType(name string) (*Type, error) {
+	if name == "" || len(name) > maxName {
+		return nil, fmt.Errorf("%w: a codec's name must have 1 to %d bytes, not %d", fs.ErrInvalid, maxName, len(name))
+	}
+	t := &Type{kind: kindCodec, name: name}
+	return t, t.finish()
+}
+
+// describeValue returns the Type of rt, with a plan for it and for each part that can have one.
+func describeValue(rt reflect.Type) (*Type, error) {
+	t, err := describeAny(rt, inValue)
+	if err != nil {
+		return nil, err
+	}
+	needPlans := []*Type{t}
+	if !t.planned {
+		needPlans = t.entries()
+	}
+	for _, part := range needPlans {
+		if part.planned {
+			part.plan = plan(nil).add(part, 0, asValue)
+		}
+	}
+	return t, nil
+}
+
+// Type returns what an object records for T.
+func (e *Encoder[T]) Type() *Type { return e.typ }
+
+// IsFlat reports whether the memory of a T is its encoding.
+func (e *Encoder[T]) IsFlat() bool { return e.flat }
+
+// RequireNoCodec returns the error of a call that works in place, and so would bypass a codec.
+func (e *Encoder[T]) RequireNoCodec() error {
+	if e.codec != nil {
+		return errInPlace
+	}
+	return nil
+}
+
+// MayRunUserCode reports whether Decode may call a codec or a marshaler, which can refuse or panic.
+func (e *Encoder[T]) MayRunUserCode() bool { return e.codec != nil || !e.typ.planned }
+
+// View returns v's encoding without copying, if its memory is that. The bytes are read-only.
+func (e *Encoder[T]) View(v *T) ([]byte, bool) {
+	if e.flat {
+		return unsafe.Slice((*byte)(unsafe.Pointer(v)), unsafe.Sizeof(*v)), true
+	}
+	if e.unit == 0 {
+		return nil, false
+	}
+	s := (*span)(unsafe.Pointer(v))
+	return unsafe.Slice(s.data, s.len*e.unit), true
+}
+
+// Encode returns v's encoding, and a buffer or nil, to recycle afterwards. It fails as Append does.
+func (e *Encoder[T]) Encode(v *T) ([]byte, *Buffer, error) {
+	if view, ok := e.View(v); ok {
+		return view, nil, nil
+	}
+	b := NewBuffer()
+	if err := e.Append(b, v); err != nil {
+		b.Recycle()
+		return nil, nil, err
+	}
+	return b.Bytes, b, nil
+}
+
+// Append appends v's encoding to b. An error names the field at fault, and matches fs.ErrInvalid,
+// or fault.ErrNeverFits for a value that is too large.
+func (e *Encoder[T]) Append(b *Buffer, v *T) error {
+	switch {
+	case e.codec != nil:
+		encoded, err := e.codec.Marshal(new(*v))
+		if err != nil {
+			return userFailure(fs.ErrInvalid, e.typ.String(), err)
+		}
+		return b.appendFitting(encoded, e.largest)
+	case e.typ.planned:
+		return e.typ.appendPlanned(b, unsafe.Pointer(v), e.largest)
+	}
+	return e.typ.appendWalked(b, unsafe.Pointer(new(*v)), e.largest)
+}
+
+// unmeasured is how much of an encoding is built on trust. A longer one is measured, and begun again.
+const unmeasured = 64 << 10
+
+func (t *Type) appendPlanned(b *Buffer, v unsafe.Pointer, largest int) error {
+	start := len(b.Bytes)
+	if t.unit() > 0 { // as a whole value it has no count
+		err := b.appendFitting(t.memory(v), largest)
+		t.clearOmitted(b.Bytes[start:])
+		return err
+	}
+	out, err := t.plan.encode(b.Bytes, v, start+unmeasured)
+	if err != nil {
+		size := t.plan.size(v)
+		if err := requireFit(size, largest); err != nil {
+			return err
+		}
+		b.grow(size)
+		out, _ = t.plan.encode(b.Bytes, v, math.MaxInt)
+	}
+	b.Bytes = out
+	return nil
+}
+
+func (t *Type) appendWalked(b *Buffer, v unsafe.Pointer, largest int) error {
+	start := len(b.Bytes)
+	w := writer{b.Bytes, start + unmeasured}
+	err := w.value(t, v, 0)
+	if errors.Is(err, errOverrun) || errors.Is(err, errTooDeep) {
+		var size int
+		size, err = t.measure(v, largest)
+		if err != nil {
+			return err
+		}
+		b.grow(size)
+		w = writer{b.Bytes, start + largest}
+		err = w.value(t, v, 0)
+	}
+	switch {
+	case err == nil:
+		b.Bytes = w.out
+	case errors.Is(err, errOverrun): // a marshaler has given more than when it was measured
+		return requireFit(largest+1, largest)
+	}
+	return err
+}
+
+func (b *Buffer) appendFitting(encoded []byte, largest int) error {
+	if err := requireFit(len(encoded), largest); err != nil {
+		return err
+	}
+	b.grow(len(encoded))
+	b.Bytes = append(b.Bytes, encoded...)
+	return nil
+}
+
+// Decode sets *v from src, which may be damaged or unaligned, and keeps none of src. An empty slice comes back nil.
+// An error matches ErrMalformed, after which *v may be partly set, or else IsUndecodable.
+func (e *Encoder[T]) Decode(src []byte, v *T) error {
+	p := unsafe.Pointer(v)
+	if size := int(unsafe.Sizeof(*v)); e.flat && len(src) == size {
+		copy(unsafe.Slice((*byte)(p), size), src[:size]) // a constant size, so a small copy is inlined
+		return nil
+	}
+	if e.typ.extended || e.typ.omits {
+		return e.decodeIntoZero(src, v)
+	}
+	return decode(e.typ, e.typ.plan, src, p)
+}
+
+// decodeIntoZero is Decode for a type whose encoding does not set all of it.
+func (e *Encoder[T]) decodeIntoZero(src []byte, v *T) error {
+	if !e.MayRunUserCode() {
+		clear(unsafe.Slice(v, 1))
+		return decode(e.typ, e.typ.plan, src, unsafe.Pointer(v))
+	}
+	fresh := new(T)
+	if e.codec != nil {
+		// The codec gets a copy, so that it can neither change nor keep shared memory.
+		if err := e.codec.Unmarshal(bytes.Clone(src), fresh); err != nil {
+			return userFailure(fault.ErrDecode, e.typ.String(), err)
+		}
+	} else if err := e.typ.readAll(src, unsafe.Pointer(fresh)); err != nil {
+		return err
+	}
+	*v = *fresh
+	return nil
+}
+
+// decode sets the planned t at v. A string or basic slice at the top has no count: it is all of src.
+func decode(t *Type, p plan, src []byte, v unsafe.Pointer) error {
+	switch t.kind {
+	case kindString:
+		*(*string)(v) = string(src)
+	case kindSlice:
+		if len(src)%t.elem.size != 0 {
+			return errShort
+		}
+		*(*sliceHeader)(v) = cloneSlice(src, t.elem.size)
+		if t.omits {
+			t.clearOmitted(t.memory(v))
+		}
+	default:
+		return p.decodeAll(src, v)
+	}
+	return nil
+}

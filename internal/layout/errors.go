@@ -1,0 +1,92 @@
+package layout
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/casement/casement/internal/fault"
+)
+
+// Errors that callers may want to tell apart. All but ErrMalformed match fs.ErrInvalid.
+var (
+	ErrUnsupported error = badInput("unsupported type")
+	ErrNaN         error = badInput("NaN cannot be a key")
+	ErrMalformed         = errors.New("malformed encoding")
+)
+
+var (
+	errInPlace error = badInput("a call in place cannot use a handle that has a codec: open one without, for the raw bytes")
+	errCycle   error = badInput("the value is cyclic")
+	errTooDeep error = badInput(fmt.Sprintf("the value is cyclic, or nested more than %d deep", maxNesting))
+
+	errShort   = fmt.Errorf("%w: cut short", ErrMalformed)
+	errLong    = fmt.Errorf("%w: bytes left over", ErrMalformed)
+	errRange   = fmt.Errorf("%w: out of range", ErrMalformed)
+	errNesting = fmt.Errorf("%w: nested more than %d deep", ErrMalformed, maxNesting)
+
+	// errOverrun stops an encoding that has passed the length allowed. It never leaves the package.
+	errOverrun = errors.New("the encoding is longer than allowed")
+)
+
+type badInput string
+
+func (e badInput) Error() string { return string(e) }
+func (badInput) Unwrap() error   { return fs.ErrInvalid }
+
+// userFailure returns an error of the given class for a failure of a user's method.
+func userFailure(class error, method string, cause error) error {
+	if errors.Is(cause, io.EOF) { // a consumer would take it for the end of the queue
+		return fmt.Errorf("%w: %s: %s", class, method, cause.Error())
+	}
+	return fmt.Errorf("%w: %s: %w", class, method, cause)
+}
+
+// IsUndecodable reports whether an error of Encoder.Decode is a refusal by a codec or a
+// marshaler. Any other is damage.
+func IsUndecodable(err error) bool { return errors.Is(err, fault.ErrDecode) }
+
+// locate puts a path such as ".Items[].Next->.ID" in front of a message.
+func locate(path, message string) string {
+	path = strings.ReplaceAll(path, "->.", "->")
+	switch {
+	case path == "":
+		return message
+	case path[0] == '.':
+		return "field " + path[1:] + ": " + message
+	}
+	return "element " + path + ": " + message
+}
+
+// A partError is an error in one part of a value. It gains its path on the way out of the walk.
+type partError struct {
+	steps []string // innermost first
+	cause error
+}
+
+// within puts a step such as ".Name" or "[3]" in front of an error's path.
+func within(step string, err error) error {
+	e, ok := err.(*partError) //nolint:errorlint // one that a user's method has wrapped is not ours to change
+	if !ok {
+		e = &partError{cause: err}
+	}
+	e.steps = append(e.steps, step)
+	return e
+}
+
+func withinElement(i int, err error) error { return within(fmt.Sprintf("[%d]", i), err) }
+
+func (e *partError) Unwrap() error { return e.cause }
+
+func (e *partError) Error() string {
+	const shown = 6 // at each end of a long path
+	steps := slices.Clone(e.steps)
+	slices.Reverse(steps)
+	if len(steps) > 2*shown {
+		steps = slices.Replace(steps, shown, len(steps)-shown, "(...)")
+	}
+	return locate(strings.Join(steps, ""), e.cause.Error())
+}

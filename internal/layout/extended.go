@@ -1,0 +1,217 @@
+package layout
+
+import (
+	"fmt"
+	"net/netip"
+	"reflect"
+	"strings"
+	"unsafe"
+)
+
+// An extender turns any supported Go type into a Type. At each depth the first rule that fits wins:
+//
+//  1. A basic type is left to a describer.
+//  2. A pointer is followed.
+//  3. A type with MarshalBinary and UnmarshalBinary of its own uses them.
+//  4. A slice, array, map or struct goes part by part.
+type extender struct {
+	root         reflect.Type
+	values, keys describer
+	done         map[use]*Type
+	referents    []referent // put off until their holder is done, since it may be one of them
+}
+
+// A use is a Go type in a position, which together decide its Type.
+type use struct {
+	rt reflect.Type
+	position
+}
+
+type position struct {
+	role       role
+	unexported bool // the nearest field around it is
+}
+
+type role uint8
+
+const (
+	inValue role = iota
+	// A Go map's key ignores the tag, or distinct keys would merge.
+	inMapKey
+	// A container's key also ignores marshalers, which need not give equal bytes for equal keys.
+	inKey
+)
+
+// A referent is what a reference leads to.
+type referent struct {
+	into **Type
+	use
+	path string
+}
+
+// describeAny returns the Type of a value or a key, basic or extended.
+func describeAny(rt reflect.Type, as role) (*Type, error) {
+	x := extender{root: rt, values: newDescriber(rt), keys: newDescriber(rt), done: map[use]*Type{}}
+	x.keys.ignoresTags = true
+	t, err := x.describe(use{rt, position{role: as}}, "")
+	for i := 0; err == nil && i < len(x.referents); i++ {
+		next := x.referents[i]
+		*next.into, err = x.describe(next.use, next.path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return t, requireFewTypes(rt, t)
+}
+
+func (x *extender) describe(u use, path string) (*Type, error) {
+	if t := x.done[u]; t != nil {
+		return t, nil
+	}
+	t, err := x.describeAnew(u, path)
+	x.done[u] = t
+	return t, err
+}
+
+func (x *extender) describeAnew(u use, path string) (*Type, error) {
+	basic := &x.values
+	if u.role != inValue {
+		basic = &x.keys
+	}
+	if _, err := describe(u.rt, anywhere); err == nil { // a failure would leave the shared describer half done
+		return basic.describeWithTargets(u.rt, path, anywhere)
+	}
+	t, why := classifyExtended(u)
+	if t == nil {
+		return nil, refuse(x.root, path, why)
+	}
+	if t.kind.pointer() { // its target is at fault
+		return basic.describeWithTargets(u.rt, path, anywhere)
+	}
+	t.goType, t.size = u.rt, int(u.rt.Size())
+	if err := x.parts(t, u, path); err != nil {
+		return nil, err
+	}
+	if err := t.finish(); err != nil {
+		return nil, refuse(x.root, path, err.Error())
+	}
+	return t, nil
+}
+
+// parts describes what t is made of.
+func (x *extender) parts(t *Type, u use, path string) (err error) {
+	later := func(into **Type, rt reflect.Type, at position, step string) {
+		x.referents = append(x.referents, referent{into, use{rt, at}, path + step})
+	}
+	switch t.kind {
+	case kindGoPointer:
+		later(&t.elem, u.rt.Elem(), position{}, "")
+	case kindNestedSlice:
+		later(&t.elem, u.rt.Elem(), u.position, "[]")
+	case kindMap:
+		later(&t.key, u.rt.Key(), position{role: inMapKey}, "[key]")
+		later(&t.elem, u.rt.Elem(), position{}, "[]")
+	case kindArray:
+		t.count = u.rt.Len()
+		t.elem, err = x.describe(use{u.rt.Elem(), u.position}, path+"[]")
+	case kindPackedStruct:
+		for f := range u.rt.Fields() {
+			if f.Name == "_" || f.Type.Size() == 0 || u.role == inValue && isOmitted(f) {
+				continue
+			}
+			if len(f.Name) > maxName {
+				return refuse(x.root, path, longName)
+			}
+			ft, err := x.describe(use{f.Type, position{u.role, !f.IsExported()}}, path+"."+f.Name)
+			if err != nil {
+				return err
+			}
+			t.fields = append(t.fields, field{name: f.Name, offset: int(f.Offset), typ: ft})
+		}
+	}
+	return err
+}
+
+// classifyExtended is classify for a type that is not basic.
+func classifyExtended(u use) (t *Type, why string) {
+	const advice = "; tag the field `casement:\"-\"` to leave it out, or use a codec"
+	rt := u.rt
+	isReference := rt.Kind() == reflect.Pointer || rt.Kind() == reflect.Map
+	switch name, isStandard := marshalerName(rt); {
+	case rt == reflect.TypeFor[netip.Addr]():
+		return &Type{kind: kindAddr}, ""
+	case rt == reflect.TypeFor[netip.AddrPort]():
+		return &Type{kind: kindAddrPort}, ""
+	case hasOwnMarshalers(rt) && (u.role != inKey || isStandard):
+		return &Type{kind: kindMarshaler, name: name}, ""
+	case u.role == inKey && (isReference || rt.Kind() == reflect.Interface || rt.Kind() == reflect.Chan):
+		return nil, fmt.Sprintf("%v cannot be part of a key", rt)
+	case isReference && u.unexported:
+		return nil, fmt.Sprintf("%v is unexported, and only exported pointers and maps are followed%s", rt, advice)
+	case rt.Kind() == reflect.Pointer:
+		return &Type{kind: kindGoPointer}, ""
+	case rt.Kind() == reflect.Map:
+		return &Type{kind: kindMap}, ""
+	}
+	t, why = classify(rt)
+	switch {
+	case t == nil && u.role == inValue:
+		why += advice
+	case t == nil:
+	case t.kind == kindSlice:
+		t.kind = kindNestedSlice
+	case t.kind == kindStruct:
+		t.kind = kindPackedStruct
+	}
+	return t, why
+}
+
+// A marshaler is an encoding.BinaryMarshaler and an encoding.BinaryUnmarshaler.
+type marshaler interface {
+	MarshalBinary() ([]byte, error)
+	UnmarshalBinary(data []byte) error
+}
+
+func hasMarshalers(rt reflect.Type) bool {
+	both := reflect.TypeFor[marshaler]()
+	return rt.Implements(both) || reflect.PointerTo(rt).Implements(both)
+}
+
+// hasOwnMarshalers is false if the methods may come from an embedded field, and so know nothing of the others.
+func hasOwnMarshalers(rt reflect.Type) bool {
+	if rt.Kind() == reflect.Pointer || rt.Kind() == reflect.Interface || !hasMarshalers(rt) {
+		return false
+	}
+	if rt.Kind() == reflect.Struct {
+		for f := range rt.Fields() {
+			if f.Anonymous && hasMarshalers(f.Type) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// The marshalers of the standard library whose bytes the format describes.
+const (
+	namePrefix = "netip.Prefix"
+	nameURL    = "url.URL"
+)
+
+// marshalerName returns the name under which a marshaler is recorded. It leaves out the
+// package, so that two programs may each declare the type, and any type arguments.
+func marshalerName(rt reflect.Type) (name string, isStandard bool) {
+	switch rt.PkgPath() + "." + rt.Name() {
+	case "net/" + namePrefix:
+		return namePrefix, true
+	case "net/" + nameURL:
+		return nameURL, true
+	}
+	name, _, _ = strings.Cut(rt.Name(), "[")
+	return name, false
+}
+
+// marshalerAt returns the methods of the t at v.
+func (t *Type) marshalerAt(v unsafe.Pointer) marshaler {
+	return reflect.NewAt(t.goType, v).Interface().(marshaler)
+}

@@ -1,0 +1,97 @@
+package layout
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+	"unsafe"
+)
+
+// A Key turns hash map keys into bytes that are equal exactly when the keys are, a time standing for its instant.
+type Key[K comparable] struct {
+	dense bool // K's memory is its encoding
+	text  bool // K is a string
+	plan  plan
+	typ   *Type
+}
+
+// NewKey returns K's key encoder, or an error that names the field which cannot be part of a key.
+func NewKey[K comparable]() (*Key[K], error) {
+	rt := reflect.TypeFor[K]()
+	t, err := describeAny(rt, inKey)
+	if err != nil {
+		return nil, err
+	}
+	if path, part := t.notKey(); part != nil {
+		return nil, refuse(rt, path, fmt.Sprintf("%v cannot be part of a key", part))
+	}
+	p := plan(nil).add(t, 0, asKey)
+	return &Key[K]{dense: p.copies(t), text: t.kind == kindString, plan: p, typ: t}, nil
+}
+
+// notKey returns the first part of t that no key may hold, or nil.
+func (t *Type) notKey() (path string, part *Type) {
+	switch t.kind {
+	case kindSlice, kindAtomicPtr, kindOpaque, kindGoPointer, kindNestedSlice, kindMap, kindMarshaler, kindCodec:
+		return "", t
+	case kindArray:
+		path, part = t.elem.notKey()
+		return "[]" + path, part
+	}
+	for _, f := range t.fields {
+		path, part = f.typ.notKey()
+		if part != nil && f.matters() {
+			return "." + f.name + path, part
+		}
+	}
+	return "", nil
+}
+
+// Type returns K's layout.
+func (c *Key[K]) Type() *Type { return c.typ }
+
+// Append appends k's encoding to dst. The only error is ErrNaN.
+func (c *Key[K]) Append(dst []byte, k *K) ([]byte, error) {
+	p := unsafe.Pointer(k)
+	switch {
+	case c.dense:
+		return append(dst, bytesAt(p, int(unsafe.Sizeof(*k)))...), nil
+	case c.text:
+		return append(dst, *(*string)(p)...), nil
+	}
+	b, err := c.plan.encode(dst, p, math.MaxInt)
+	if err != nil {
+		return nil, c.typ.requireNoNaN(p)
+	}
+	return b, nil
+}
+
+// Decode sets *k from b, which may be damaged, and keeps none of b.
+func (c *Key[K]) Decode(b []byte, k *K) error { return decode(c.typ, c.plan, b, unsafe.Pointer(k)) }
+
+// requireNoNaN returns an ErrNaN that names the part, if the key at v holds a NaN.
+func (t *Type) requireNoNaN(v unsafe.Pointer) error {
+	switch {
+	case !t.hasFloat:
+	case t.kind.float() && math.IsNaN(loadFloat(bytesAt(v, t.size))):
+		return ErrNaN
+	case t.kind.complex():
+		b, half := bytesAt(v, t.size), t.size/2
+		if math.IsNaN(loadFloat(b[:half])) || math.IsNaN(loadFloat(b[half:])) {
+			return ErrNaN
+		}
+	case t.kind == kindArray:
+		for i := range t.count {
+			if err := t.elem.requireNoNaN(unsafe.Add(v, i*t.elem.size)); err != nil {
+				return withinElement(i, err)
+			}
+		}
+	default:
+		for _, f := range t.fields {
+			if err := f.typ.requireNoNaN(unsafe.Add(v, f.offset)); err != nil && f.matters() {
+				return within("."+f.name, err)
+			}
+		}
+	}
+	return nil
+}

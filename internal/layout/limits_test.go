@@ -1,0 +1,178 @@
+package layout
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io/fs"
+	"math"
+	"runtime"
+	"strings"
+	"testing"
+	"weak"
+
+	"github.com/casement/casement/codec"
+	"github.com/casement/casement/internal/fault"
+)
+
+// allocated returns the bytes that f allocates.
+func allocated(f func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	f()
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc
+}
+
+// refused checks that v is not encoded, for a given reason, and that little was built meanwhile.
+func refused[T any](t *testing.T, v T, largest int, class error, words string) {
+	t.Helper()
+	e := must(NewEncoder[T](nil, largest))
+	var err error
+	used := allocated(func() { err = e.Append(new(Buffer), &v) })
+	if !errors.Is(err, class) || !strings.Contains(err.Error(), words) || len(err.Error()) > 300 || used > 2<<20 {
+		t.Errorf("%v: got %.400v after allocating %d bytes, want %q", e.Type(), err, used, words)
+	}
+}
+
+func chain(pointers int) (first link) {
+	for range pointers {
+		first = link{Next: new(first)}
+	}
+	return first
+}
+
+func TestNestingHasALimit(t *testing.T) {
+	survives(t, chain(maxNesting))
+	refused(t, chain(maxNesting+1), maxSize, fs.ErrInvalid, "field Next.Next.Next")
+	refused(t, chain(100*maxNesting), maxSize, fs.ErrInvalid, "nested more than 1000 deep")
+}
+
+func TestCyclesAreRefused(t *testing.T) {
+	ring := &link{Next: &link{Next: &link{}}}
+	ring.Next.Next.Next = ring
+	refused(t, struct{ Ring *link }{ring}, maxSize, errCycle, "field Ring.Next")
+
+	slice := nest{nil, nil}
+	slice[1] = slice
+	refused(t, slice, maxSize, errCycle, "element [1]")
+
+	type table map[string]table
+	m := table{}
+	m["self"] = m
+	refused(t, struct{ Table table }{m}, maxSize, fs.ErrInvalid, "field Table[]: the value is cyclic")
+
+	heavy := &tree{Name: strings.Repeat("x", 1<<20), ByName: map[string]*tree{}}
+	heavy.ByName["self"] = heavy
+	refused(t, heavy, 64<<20, errCycle, "field ByName[]")
+}
+
+func TestNaNIsNoKeyOfAGoMap(t *testing.T) {
+	type key struct{ At [2]float64 }
+	v := struct{ Points map[key]int }{map[key]int{{[2]float64{1, math.NaN()}}: 1}}
+	refused(t, v, maxSize, fs.ErrInvalid, "field Points[key].At[1]: NaN cannot be a key")
+}
+
+func TestMarshalersErrorsComeBack(t *testing.T) {
+	refused(t, struct{ Heat []celsius }{make([]celsius, 1)}, maxSize, errNoReading, "field Heat[0]: ")
+	refused(t, celsius{}, maxSize, fs.ErrInvalid, "MarshalBinary: no reading")
+	if _, _, err := must(NewEncoder[func()](codec.JSON, 9)).Encode(new(func())); !errors.Is(err, fs.ErrInvalid) {
+		t.Errorf("a codec's error: %v", err)
+	}
+}
+
+// blob is a marshaler whose bytes cost nothing to make.
+type blob struct{ bytes *[]byte }
+
+func (b blob) MarshalBinary() ([]byte, error) { return *b.bytes, nil }
+func (*blob) UnmarshalBinary([]byte) error    { return nil }
+
+func TestLargeValuesAreRefusedUnbuilt(t *testing.T) {
+	const largest = 8 << 20
+	half := make([]byte, largest/2)
+	refused(t, struct{ A, B []byte }{half, half}, largest, fault.ErrNeverFits, "8388616 bytes")
+	refused(t, struct{ Parts [][]byte }{[][]byte{half, half, half}}, largest, fault.ErrNoSpace, "field Parts[1]: ")
+	refused(t, map[int]blob{1: {&half}, 2: {&half}}, largest, fault.ErrNeverFits, "element []: ")
+	refused(t, make([]struct{}, math.MaxInt), largest, fault.ErrNeverFits, "")
+	refused(t, append(half, append(half, 0)...), largest, fault.ErrNeverFits, "8388609 bytes")
+}
+
+// Each of these is a few kilobytes, whose encoding would have 2^200 parts. Without the sizes
+// that the measurer remembers, it would walk a terabyte of that.
+func TestExponentialValuesAreRefusedUnwalked(t *testing.T) {
+	type fork struct{ Left, Right *fork }
+	type table map[bool]table
+	var (
+		pointers *fork
+		slices   nest
+		maps     table
+	)
+	for range 200 {
+		pointers, slices, maps = &fork{pointers, pointers}, nest{slices, slices}, table{false: maps, true: maps}
+	}
+	refused(t, pointers, maxSize, fault.ErrNeverFits, "field Left.Left")
+	refused(t, slices, maxSize, fault.ErrNeverFits, "element [0][0]")
+	refused(t, maps, maxSize, fault.ErrNeverFits, "element [][]")
+
+	var fitting nest
+	for range 16 {
+		fitting = nest{fitting, fitting}
+	}
+	e := must(NewEncoder[nest](nil, 1<<17-1))
+	if got := len(encode(e, &fitting)); got != e.largest {
+		t.Errorf("one that just fits has %d bytes", got)
+	}
+}
+
+func undecoded[T any](t *testing.T, damaged []byte) {
+	t.Helper()
+	e := must(newEncoder[T]())
+	var err, jsonErr error
+	used := allocated(func() {
+		err = e.Decode(damaged, new(T))
+		_, jsonErr = e.Type().AppendJSON(nil, damaged)
+	})
+	if !errors.Is(err, ErrMalformed) || !errors.Is(jsonErr, ErrMalformed) || used > 64<<10 {
+		t.Errorf("%v: got %v and %v after allocating %d bytes", e.Type(), err, jsonErr, used)
+	}
+}
+
+func TestDamagedCountsAllocateNothing(t *testing.T) {
+	huge := binary.AppendUvarint(nil, 1<<40)
+	undecoded[[]string](t, huge)
+	undecoded[[]struct{}](t, huge)
+	undecoded[map[int]int](t, huge)
+	undecoded[map[struct{}]struct{}](t, huge)
+	undecoded[*[1 << 30]byte](t, []byte{1, 0})
+	undecoded[*int8](t, []byte{2, 0})
+	undecoded[nest](t, append(bytes.Repeat([]byte{1}, maxNesting+1), 0))
+	undecoded[nest](t, bytes.Repeat([]byte{1}, 16<<20))
+
+	// Each count alone would fit in the bytes that follow it.
+	plausible := bytes.Repeat(binary.AppendUvarint(nil, 1<<20), maxNesting/2)
+	undecoded[nest](t, append(plausible, make([]byte, 1<<20)...))
+}
+
+func TestIdleBufferKeepsNothingLargeAlive(t *testing.T) {
+	e, v := must(newEncoder[[]string]()), []string{strings.Repeat("x", 4*maxPooled)}
+	b := NewBuffer()
+	if err := e.Append(b, &v); err != nil {
+		t.Fatal(err)
+	}
+	room := weak.Make(&b.Bytes[0])
+	b.Recycle()
+	runtime.GC()
+	if room.Value() != nil {
+		t.Error("the room has outlived a collection")
+	}
+	runtime.KeepAlive(b)
+}
+
+func TestLargeValuesReuseTheirRoom(t *testing.T) {
+	large := make([]byte, 4*maxPooled)
+	b := Buffer{Bytes: []byte{7}, large: weak.Make(&large)}
+	b.grow(2 * maxPooled)
+	if &b.Bytes[0] != &large[0] || !bytes.Equal(b.Bytes, []byte{7}) {
+		t.Errorf("it has %d bytes in other room", len(b.Bytes))
+	}
+}
