@@ -288,8 +288,8 @@ var plantedBugs = []plantedBug{
 	},
 	{
 		name: "moved-without-cas", file: "internal/offptr/chain/move.go",
-		old: "n.next.CompareAndSwap(succ, Ref(at)|mark)",
-		new: "n.next.Swap(Ref(at)|mark) != 1",
+		old: "n.next.CompareAndSwap(succ, Ref(moved.At)|mark)",
+		new: "n.next.Swap(Ref(moved.At)|mark) != 1",
 		pkg: "internal/structures/list", test: "Preempt/list/compact",
 	},
 	{

@@ -96,8 +96,10 @@ func (e Entry) size() shm.Size {
 
 // Domain returns a view of the object's guards, with no hooks yet.
 func (e Entry) Domain() *offptr.Domain {
-	tallier, _ := e.Kind().(offptr.Tallier)
-	return &offptr.Domain{Env: e.dir.env, Guards: &e.header.guards, Tallier: tallier}
+	kind := e.Kind()
+	tallier, _ := kind.(offptr.Tallier)
+	_, retiresEarly := kind.(EarlyRetirer)
+	return &offptr.Domain{Env: e.dir.env, Guards: &e.header.guards, Tallier: tallier, RetiresEarly: retiresEarly}
 }
 
 // takeGuard returns one of the object's guards, which it makes if none is free. The

@@ -43,6 +43,9 @@ type Kind interface {
 	Dump(e Entry, reader *offptr.Guard, out *JSONLines)
 }
 
+// EarlyRetirer is a Kind whose domains need offptr.Domain.RetiresEarly.
+type EarlyRetirer interface{ RetiresEarly() }
+
 // Role says what a recorded type is the type of.
 type Role uint8
 

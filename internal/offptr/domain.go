@@ -76,6 +76,9 @@ type Domain struct {
 	Hooks
 	Guards  *GuardList
 	Tallier Tallier // nil unless the guards keep tallies: see tally.go
+	// RetiresEarly says that a retired block may be reachable for as long as it stays in one guard's
+	// hazards, which have held it since before it was retired. See Guard.Scan.
+	RetiresEarly bool
 }
 
 func (d *Domain) take(at Ptr[Record], r *Record, from peer.ID) *Guard {
@@ -116,4 +119,14 @@ func (d *Domain) AddGuard(by *Guard, object Ptr[Block], effort Effort) error {
 			return nil
 		}
 	}
+}
+
+// SumCounts adds up the guards' count deltas, and counts the guards. A guard outlasts its owners,
+// so a death puts the sum out by one at most.
+func (d *Domain) SumCounts() (sum int64, guards uint) {
+	for _, r := range d.Guards.All(d.Mem) {
+		sum += int64(r.CountDelta.Load())
+		guards++
+	}
+	return sum, guards
 }

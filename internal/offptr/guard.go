@@ -90,6 +90,11 @@ func (r *Record) Owner() peer.ID { return r.owner.Load() }
 // Object returns the directory entry of the guard's object.
 func (r *Record) Object() Ptr[Block] { return r.object.Load() }
 
+// AddCount adds to CountDelta. It is for the owner.
+func (r *Record) AddCount(delta int64) {
+	r.CountDelta.StoreRelease(r.CountDelta.Load() + uint64(delta))
+}
+
 // Allocated returns the block that Alloc gave, until it is linked or discarded.
 func (r *Record) Allocated() Ptr[Block] { return blockOf(r.allocating.Load()) }
 
@@ -104,6 +109,9 @@ type Guard struct {
 	keptLarge    bool         // the last scan had to keep a block of over a page
 	hazardous    []Ptr[Block] // what the last scan found protected, in order
 }
+
+// IsReadOnly reports whether the guard is one of Env.ReadOnly's.
+func (g *Guard) IsReadOnly() bool { return g.domain == &g.domain.ReadOnly.Domain }
 
 // Env returns the segment's memory, heap and peers.
 func (g *Guard) Env() *Env { return g.domain.Env }

@@ -23,6 +23,10 @@ func (g *Guard) ScanIfDue() (freedAny bool) {
 
 // Scan frees the guard's retired blocks that nobody protects. They were all
 // unlinked before the hazards are read, so nobody can begin to protect them.
+//
+// Where blocks are retired early, one pass could miss a reader who comes after its guard was
+// read, and also the block's holder, who leaves before its own is. So there are two. A block
+// that is absent from the first is unreachable when the second begins, which sees its readers.
 func (g *Guard) Scan() (freedAny bool) {
 	g.retiredBytes = 0
 	for first := Ptr[Block](0); first != g.retired.Load(); { // finalizing may retire more
@@ -38,7 +42,20 @@ func (g *Guard) Scan() (freedAny bool) {
 
 func (g *Guard) readHazards() {
 	d := g.domain
-	g.hazardous, g.scanAfter = g.hazardous[:0], 0
+	g.hazardous = g.hazardous[:0]
+	g.noteGuards()
+	if d.RetiresEarly {
+		g.noteGuards()
+	}
+	if d.Pinned != nil {
+		g.hazardous = d.Pinned(g.hazardous)
+	}
+	slices.Sort(g.hazardous)
+}
+
+func (g *Guard) noteGuards() {
+	d := g.domain
+	g.scanAfter = 0
 	for _, list := range [...]*GuardList{d.Guards, d.ReadOnly.Guards} {
 		for _, r := range list.All(d.Mem) {
 			g.scanAfter += minRetiredSize
@@ -48,10 +65,6 @@ func (g *Guard) readHazards() {
 			}
 		}
 	}
-	if d.Pinned != nil {
-		g.hazardous = d.Pinned(g.hazardous)
-	}
-	slices.Sort(g.hazardous)
 }
 
 func (g *Guard) note(block Ptr[Block]) {

@@ -65,15 +65,20 @@ type Key struct {
 	Bytes []byte
 }
 
-func (k Key) compare(other Key) int {
+// Compare is bytes.Compare for keys.
+func (k Key) Compare(other Key) int {
 	if k.Order != other.Order {
 		return cmp.Compare(k.Order, other.Order)
 	}
 	return bytes.Compare(k.Bytes, other.Bytes)
 }
 
-func requireRising(a, b Key) {
-	if a.compare(b) >= 0 {
+// After returns the least key that is greater than k. It appends to k's bytes.
+func (k Key) After() Key { return Key{k.Order, append(k.Bytes, 0)} }
+
+// RequireRising abandons the operation unless a is below b.
+func RequireRising(a, b Key) {
+	if a.Compare(b) >= 0 {
 		fault.Corrupt("the keys of a chain are out of order")
 	}
 }
@@ -94,6 +99,7 @@ func (s sizes) key() shm.Size   { return shm.Size(s >> valueBits) }
 func (s sizes) value() shm.Size { return shm.Size(s & (1<<valueBits - 1)) }
 
 const (
+	orderAt    = 16
 	headerSize = 32
 	valueBits  = 40
 	// MaxKey is the most bytes that a key may have.
@@ -115,6 +121,17 @@ func (n Node) Deleted() bool { return n.next.Load().marked() }
 // Order returns the order of the node's key.
 func (n Node) Order() uint64 { return n.order.Load() }
 
+// Successor returns what the node's link holds, unprotected and perhaps marked: it is only for Prefetch.
+func (h *Header) Successor() offptr.Ptr[Header] { return h.next.Load().node() }
+
+// Prefetch asks for a node's order. The offset may be anything.
+func Prefetch(mem shm.Memory, node offptr.Ptr[Header]) {
+	mem.Prefetch(node.Offset()+orderAt, shm.WordSize)
+}
+
+// ValueAt returns where the node's value begins.
+func (n Node) ValueAt() shm.Offset { return n.At.Offset().Plus(BeforeValue(n.sizes.Load().key())) }
+
 // Chain is a view of the chains of one structure.
 type Chain struct {
 	Mem  shm.Memory
@@ -124,6 +141,9 @@ type Chain struct {
 	Start func(order uint64) *Link
 	// Sentinel returns the link of a sentinel that is in the chain. It is nil if there can be none.
 	Sentinel func(number uint64) *Link
+	// Descend, if not nil, finds a nearer start for searches and walks: a linked node below k, which
+	// it protects in slot 0 or 1. That may have been marked since. It is the zero Node if there is none.
+	Descend func(g *offptr.Guard, k Key) (pred Node, slot int)
 }
 
 // Node returns the node that p points to.

@@ -27,7 +27,7 @@ func (c *Chain) Evacuate(g *offptr.Guard, from *heap.Evacuation) (moved int) {
 			s = search{prev: c.Start(s.predOrder)}
 			continue
 		case cur.isSentinel():
-			requireRising(Key{Order: s.predOrder}, Key{Order: cur.sentinelOrder()})
+			RequireRising(Key{Order: s.predOrder}, Key{Order: cur.sentinelOrder()})
 			s = search{prev: c.sentinelLink(cur), predOrder: cur.sentinelOrder()}
 			continue
 		}
@@ -50,26 +50,34 @@ func (c *Chain) Evacuate(g *offptr.Guard, from *heap.Evacuation) (moved int) {
 func (c *Chain) requireAfter(s *search, n Node) {
 	switch order := n.order.Load(); {
 	case order < s.predOrder:
-		requireRising(Key{Order: s.predOrder}, Key{Order: order})
+		RequireRising(Key{Order: s.predOrder}, Key{Order: order})
 	case order == s.predOrder && s.pred != 0:
-		requireRising(c.Key(c.Node(s.pred)), c.Key(n))
+		RequireRising(c.Key(c.Node(s.pred)), c.Key(n))
 	}
 }
 
 // replaceByCopy reports whether the protected node n is marked now, by this call or another.
 func (c *Chain) replaceByCopy(g *offptr.Guard, n Node, from *heap.Evacuation) bool {
-	const fixedAt = 2 * shm.WordSize // from here on, a linked node never changes
-	size := c.Size(n)
-	at, err := offptr.AllocOutside[Header](g, from, size)
+	moved, err := c.Copy(g, n, from)
 	if err != nil {
 		return false
 	}
 	defer g.Discard()
-	shm.Copy(c.Mem.Bytes(at.Offset()+fixedAt, size-fixedAt), c.Mem.Bytes(n.At.Offset()+fixedAt, size-fixedAt))
 	g.CopyHazard(TargetSlot, n.At.Block())
 	for succ := n.next.Load(); !succ.marked(); succ = n.next.Load() {
-		c.Node(at).next.StoreRelease(succ)
-		g.Link(func() bool { return n.next.CompareAndSwap(succ, Ref(at)|mark) })
+		moved.next.StoreRelease(succ)
+		g.Link(func() bool { return n.next.CompareAndSwap(succ, Ref(moved.At)|mark) })
 	}
 	return true
+}
+
+// Copy allocates a node outside the evacuation's pages, with the key and value of the protected node n.
+func (c *Chain) Copy(g *offptr.Guard, n Node, from *heap.Evacuation) (Node, error) {
+	size := c.Size(n)
+	at, err := offptr.AllocOutside[Header](g, from, size)
+	if err != nil {
+		return Node{}, err
+	}
+	shm.Copy(c.Mem.Bytes(at.Offset()+orderAt, size-orderAt), c.Mem.Bytes(n.At.Offset()+orderAt, size-orderAt))
+	return c.Node(at), nil
 }

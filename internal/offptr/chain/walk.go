@@ -23,11 +23,11 @@ import (
 // through another guard. If passed is not nil, it is told of marked nodes.
 func (c *Chain) Walk(g *offptr.Guard, start func(order uint64) *Link, from Key, visit func(Node) bool, passed func(Node)) {
 	w := walk{Chain: c, guard: g, anchorSlot: 0, firstSlot: 1, currentSlot: 2, from: from}
-	w.startAt(start(from.Order))
+	w.restart(start)
 	for {
 		first := w.anchor.Load()
 		if first.marked() { // the anchor's node has been deleted
-			w.startAt(start(w.from.Order))
+			w.restart(start)
 			continue
 		}
 		next, node, ok := w.skipMarked(first, passed)
@@ -65,9 +65,17 @@ type walk struct {
 	fromBytes   []byte // from's, copied since its node may be freed
 }
 
-func (w *walk) startAt(link *Link) {
-	w.anchor = requireUnmarked(link)
+// restart finds an anchor before from.
+func (w *walk) restart(start func(order uint64) *Link) {
 	w.hasAnchorKey = false
+	if w.Descend != nil {
+		if pred, slot := w.Descend(w.guard, w.from); pred.At != 0 {
+			w.anchorSlot, w.firstSlot, w.currentSlot = slot, slot^1, 2
+			w.moveAnchor(&pred.next, w.Key(pred))
+			return
+		}
+	}
+	w.anchor = requireUnmarked(start(w.from.Order))
 }
 
 // skipMarked passes the marked nodes from first on, and returns what follows them:
@@ -119,13 +127,13 @@ func (w *walk) arrive(n Node, visit func(Node) bool) bool {
 
 func (w *walk) moveAnchor(anchor *Link, k Key) {
 	if w.hasAnchorKey {
-		requireRising(w.anchorKey, k)
+		RequireRising(w.anchorKey, k)
 	}
 	w.anchor, w.anchorKey, w.hasAnchorKey = anchor, k, true
 }
 
 func (w *walk) isDue(k Key) bool {
-	sign := k.compare(w.from)
+	sign := k.Compare(w.from)
 	return sign > 0 || sign == 0 && !w.visitedFrom
 }
 

@@ -76,22 +76,17 @@ func (x *Index) claim(b *bucket) bool {
 	return b.state.CompareAndSwap(claimant, peers.Self())
 }
 
-// The number of keys is the sum of the guards' count deltas. A guard outlasts its owners, so
-// a death puts the sum out by one at most.
-
 // Deleted implements keyed.Index.
-func (x *Index) Deleted(c *keyed.Call) {
-	c.Guard.CountDelta.StoreRelease(c.Guard.CountDelta.Load() - 1)
-}
+func (x *Index) Deleted(c *keyed.Call) { c.Guard.AddCount(-1) }
 
 // Inserted implements keyed.Index.
 func (x *Index) Inserted(c *keyed.Call) {
-	c.Guard.CountDelta.StoreRelease(c.Guard.CountDelta.Load() + 1)
+	c.Guard.AddCount(1)
 	if c.Local.Countdown > 0 {
 		c.Local.Countdown--
 		return
 	}
-	keys, guards := x.sumCounts()
+	keys, guards := x.domain.SumCounts()
 	c.Local.Countdown = x.Grow(c.Guard, keys, guards)
 }
 
@@ -104,14 +99,6 @@ func (x *Index) Grow(g *offptr.Guard, keys int64, guards uint) (countdown uint) 
 	x.addPagesAhead(g, buckets)
 	x.readySome(g, buckets, uint64(inserts))
 	return inserts - 1
-}
-
-func (x *Index) sumCounts() (keys int64, guards uint) {
-	for _, guard := range x.domain.Guards.All(x.mem) {
-		keys += int64(guard.CountDelta.Load())
-		guards++
-	}
-	return keys, guards
 }
 
 // growIfCrowded doubles the buckets if they average over 1.75 keys, and returns their number.

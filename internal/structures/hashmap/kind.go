@@ -28,7 +28,7 @@ func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
 }
 
 func (kind) Estimate(e object.Entry, _ *offptr.Guard) object.Counts {
-	keys, _ := indexOf(e).sumCounts()
+	keys, _ := e.Domain().SumCounts()
 	return object.Counts{Len: int(max(keys, 0))}
 }
 

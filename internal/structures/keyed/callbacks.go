@@ -137,7 +137,7 @@ func (t *Typed[K, V]) rangeOn(c *Call, pause isync.Pause, r *ranger[K], f func(K
 		return t.Wrap(err)
 	}
 	if r.visited {
-		start = after(Key{Order: r.order, Bytes: start.Bytes})
+		start = Key{Order: r.order, Bytes: start.Bytes}.After()
 	}
 	r.isPending = false
 	t.each(c.Guard, start, func(key Key, value []byte) bool {

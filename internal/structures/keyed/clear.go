@@ -30,7 +30,7 @@ func (h *Handle) Clear() (err error) {
 			return nil
 		})
 		if len(batch) > 0 {
-			from = after(batch[len(batch)-1])
+			from = batch[len(batch)-1].After()
 		}
 	}
 	return err
@@ -47,6 +47,3 @@ func (h *Handle) copyKeys(c *Call, from Key, batch []Key) (_ []Key, more bool) {
 	})
 	return batch, more
 }
-
-// after returns the least key that is greater than k. It appends to k's bytes.
-func after(k Key) Key { return Key{Order: k.Order, Bytes: append(k.Bytes, 0)} }

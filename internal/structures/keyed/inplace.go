@@ -32,11 +32,11 @@ func (t *Typed[K, V]) StoreInPlace(k K, size int, fill func([]byte) error) error
 func (h *Handle) storeInPlace(c *Call, k Key, size shm.Size, fill func([]byte) error) error {
 	k, _ = h.index.Locate(c.Guard, k) // now, since it may allocate
 	c.Guard.KeepOnly(0)
-	node, err := h.Chain.New(c.Guard, k, size)
+	node, err := h.Nodes.New(c.Guard, k, size)
 	if err != nil {
 		return h.Wrap(err)
 	}
-	value := h.Chain.Value(node)
+	value := h.Nodes.Value(node)
 	shm.Clear(value)
 	if err := fill(value); err != nil {
 		return err

@@ -1,4 +1,4 @@
-// Package keyed is what the list and the hash map have in common: keys and values in
+// Package keyed is what the list, the skip list and the hash map have in common: keys and values in
 // the nodes of one chain. Package chain has the argument. Each structure adds an Index.
 package keyed
 
@@ -78,7 +78,7 @@ func (h *Handle) valueAt(p *chain.Place) (value []byte, found bool) {
 	if !p.Found {
 		return nil, false
 	}
-	return h.Chain.Value(p.Node), true
+	return h.Nodes.Value(p.Node), true
 }
 
 // Decision is shown the value of a key, in place, and says what to do. It is asked again
@@ -103,11 +103,11 @@ func (h *Handle) update(c *Call, k Key, given []byte, decide Decision) error {
 				value = given
 			}
 			var err error
-			node, err = h.Chain.New(c.Guard, k, shm.Size(len(value)))
+			node, err = h.Nodes.New(c.Guard, k, shm.Size(len(value)))
 			if err != nil {
 				return h.Wrap(err)
 			}
-			shm.Copy(h.Chain.Value(node), value)
+			shm.Copy(h.Nodes.Value(node), value)
 		}
 		shm.RaceRelease(h.Root)
 		if h.replace(c, start, k, &place, node) {
@@ -122,7 +122,7 @@ func (h *Handle) update(c *Call, k Key, given []byte, decide Decision) error {
 // false and stores the key's current position in *place.
 func (h *Handle) replace(c *Call, start *chain.Link, k Key, place *chain.Place, node chain.Node) bool {
 	for {
-		if node.At == 0 && h.Chain.Delete(c.Guard, *place) {
+		if node.At == 0 && h.Nodes.Delete(c.Guard, *place) {
 			h.index.Deleted(c)
 			return true
 		}
@@ -139,7 +139,7 @@ func (h *Handle) replace(c *Call, start *chain.Link, k Key, place *chain.Place, 
 
 // put links a new node at its place, unless that has changed.
 func (h *Handle) put(c *Call, place *chain.Place, node chain.Node) bool {
-	linked := h.Chain.Put(c.Guard, *place, node)
+	linked := h.Nodes.Put(c.Guard, *place, node)
 	if linked && !place.Found {
 		h.index.Inserted(c)
 	}
@@ -148,7 +148,7 @@ func (h *Handle) put(c *Call, place *chain.Place, node chain.Node) bool {
 
 // sameValue is true also of a node and the copy to which compaction has moved it.
 func (h *Handle) sameValue(a, b chain.Node) bool {
-	return a.At == b.At || bytes.Equal(h.Chain.Value(a), h.Chain.Value(b))
+	return a.At == b.At || bytes.Equal(h.Nodes.Value(a), h.Nodes.Value(b))
 }
 
 // Len counts the keys.

@@ -12,9 +12,19 @@ import (
 // Roles are those of every keyed kind.
 func Roles() []object.Role { return []object.Role{object.Key, object.Value} }
 
-// View is a list or a map as any process can read it, without having it open.
+// Nodes is how a structure makes, reads and changes the nodes of its chain. Unless it keeps more
+// in them than a key and a value, the *chain.Chain itself does that.
+type Nodes interface {
+	New(g *offptr.Guard, k Key, valueSize shm.Size) (chain.Node, error)
+	Value(n chain.Node) []byte
+	Put(g *offptr.Guard, p chain.Place, n chain.Node) bool
+	Delete(g *offptr.Guard, p chain.Place) bool
+}
+
+// View is a keyed structure as any process can read it, without having it open.
 type View struct {
 	Chain              chain.Chain
+	Nodes              Nodes
 	Root               shm.Offset
 	KeyType, ValueType *layout.Type
 	// AppendKeyJSON appends a key as JSON, and fails if it is malformed.
@@ -24,7 +34,9 @@ type View struct {
 // NewView returns a view that lacks only Chain.Start, Chain.Sentinel and AppendKeyJSON.
 func NewView(e object.Entry, kind object.Kind, root shm.Offset) *View {
 	types := e.Types(kind)
-	return &View{Chain: chain.Chain{Mem: e.Env().Mem, Heap: e.Env().Heap}, Root: root, KeyType: types[0], ValueType: types[1]}
+	v := &View{Chain: chain.Chain{Mem: e.Env().Mem, Heap: e.Env().Heap}, Root: root, KeyType: types[0], ValueType: types[1]}
+	v.Nodes = &v.Chain
+	return v
 }
 
 // each calls visit, in order, with each key from the given one on and its value, in
@@ -32,7 +44,7 @@ func NewView(e object.Entry, kind object.Kind, root shm.Offset) *View {
 func (v *View) each(g *offptr.Guard, from Key, visit func(k Key, value []byte) bool) {
 	v.Chain.Walk(g, v.Chain.Start, from, func(n chain.Node) bool {
 		shm.RaceAcquire(v.Root)
-		return visit(v.Chain.Key(n), v.Chain.Value(n))
+		return visit(v.Chain.Key(n), v.Nodes.Value(n))
 	}, nil)
 }
 
