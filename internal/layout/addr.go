@@ -23,7 +23,7 @@ func appendAddrPort(dst []byte, a netip.AddrPort) []byte {
 }
 
 func cutAddr(src []byte) (a netip.Addr, rest []byte, err error) {
-	b, rest, err := cutCounted(src, 1)
+	b, rest, err := cutText(src)
 	if err == nil && a.UnmarshalBinary(b) != nil {
 		return a, nil, errRange
 	}

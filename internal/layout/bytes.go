@@ -23,6 +23,14 @@ func cutCounted(src []byte, size int) (b, rest []byte, err error) {
 	return cut(src[n:], int(count)*size)
 }
 
+// cutText is cutCounted for bytes. It spares a short string the division.
+func cutText(src []byte) (b, rest []byte, err error) {
+	if len(src) > 0 && src[0] < 0x80 {
+		return cut(src[1:], int(src[0]))
+	}
+	return cutCounted(src, 1)
+}
+
 func cutTime(src []byte) (t time.Time, rest []byte, err error) {
 	b, rest, err := cut(src, timeWidth)
 	if err != nil {

@@ -159,7 +159,7 @@ func (t *Type) appendWalked(b *Buffer, v unsafe.Pointer, largest int) error {
 	start := len(b.Bytes)
 	w := writer{b.Bytes, start + unmeasured}
 	err := w.value(t, v, 0)
-	if errors.Is(err, errOverrun) || errors.Is(err, errTooDeep) {
+	if err != nil && (errors.Is(err, errOverrun) || errors.Is(err, errTooDeep)) {
 		var size int
 		size, err = t.measure(v, largest)
 		if err != nil {

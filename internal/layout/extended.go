@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"reflect"
 	"strings"
+	"sync"
 	"unsafe"
 )
 
@@ -109,6 +110,7 @@ func (x *extender) parts(t *Type, u use, path string) (err error) {
 	case kindNestedSlice:
 		later(&t.elem, u.rt.Elem(), u.position, "[]")
 	case kindMap:
+		t.spareEntries, t.common = new(sync.Pool), commonMaps[reflect.MapOf(u.rt.Key(), u.rt.Elem())]
 		later(&t.key, u.rt.Key(), position{role: inMapKey}, "[key]")
 		later(&t.elem, u.rt.Elem(), position{}, "[]")
 	case kindArray:
@@ -210,6 +212,9 @@ func marshalerName(rt reflect.Type) (name string, isStandard bool) {
 	name, _, _ = strings.Cut(rt.Name(), "[")
 	return name, false
 }
+
+// valueAt returns the t at v. It can be set, even in an unexported field.
+func (t *Type) valueAt(v unsafe.Pointer) reflect.Value { return reflect.NewAt(t.goType, v).Elem() }
 
 // marshalerAt returns the methods of the t at v.
 func (t *Type) marshalerAt(v unsafe.Pointer) marshaler {

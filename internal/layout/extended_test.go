@@ -109,6 +109,14 @@ func TestExtendedValuesSurvive(t *testing.T) {
 	survives(t, new((*int)(nil)))
 	survives(t, map[string]int(nil))
 	survives(t, map[string]int{})
+	type labels map[string]string
+	survives(t, struct {
+		L labels
+		I map[string]int64
+		F map[string]float64
+		B map[string]bool
+	}{labels{"": "a", "b": ""}, map[string]int64{"a": -1}, map[string]float64{"a": 0.5}, map[string]bool{"a": true, "b": false}})
+	survives(t, labels{"long": strings.Repeat("x", 2*unmeasured)})
 	survives(t, map[struct{}]struct{}{{}: {}})
 	survives(t, strings.Fields(strings.Repeat("measured first ", unmeasured)))
 	if got := roundTrip(t, []string{}); got != nil {

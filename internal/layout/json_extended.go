@@ -108,7 +108,7 @@ func (w *jsonWriter) marshaled(t *Type, src []byte) (rest []byte, err error) {
 		a, rest, err = cutAddrPort(src)
 		w.out = appendString(w.out, addrPortText(a))
 	default:
-		b, rest, err = cutCounted(src, 1)
+		b, rest, err = cutText(src)
 		w.out = appendMarshaled(w.out, t.name, b)
 	}
 	return rest, err

@@ -45,6 +45,15 @@ func chain(pointers int) (first link) {
 func TestNestingHasALimit(t *testing.T) {
 	survives(t, chain(maxNesting))
 	refused(t, chain(maxNesting+1), maxSize, fs.ErrInvalid, "field Next.Next.Next")
+	type labelled struct {
+		Labels map[string]string
+		Next   *labelled
+	}
+	last := labelled{Labels: map[string]string{"one": "too deep"}}
+	for range maxNesting {
+		last = labelled{Next: new(last)}
+	}
+	refused(t, last, maxSize, errTooDeep, "Next.Labels: ")
 	refused(t, chain(100*maxNesting), maxSize, fs.ErrInvalid, "nested more than 1000 deep")
 }
 

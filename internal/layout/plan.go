@@ -189,7 +189,7 @@ func (p plan) decode(src []byte, v unsafe.Pointer) (rest []byte, err error) {
 			b, src, err = cut(src, s.size)
 			copy(bytesAt(at, s.size), b)
 		case opString:
-			b, src, err = cutCounted(src, 1)
+			b, src, err = cutText(src)
 			*(*string)(at) = string(b)
 		case opSlice:
 			b, src, err = cutCounted(src, s.size)

@@ -8,33 +8,46 @@ import (
 	"github.com/casement/casement/internal/fault"
 )
 
-// readAll sets the zero t at v from the whole of src. It verifies src first, since read
+// shortEncoding is the longest encoding whose strings share one allocation. Allocating each is
+// a sixth of the time of a small struct's round trip, and sharing lets each keep the others alive.
+const shortEncoding = 256
+
+// A reader is the inverse of a writer.
+type reader struct {
+	ownsBytes bool // they are a copy that nothing will change, so strings may point into them
+}
+
+// readAll sets the zero t at v from the whole of src. It verifies src first, since a reader
 // allocates what the counts say, and recurses as deep as the references go.
 func (t *Type) readAll(src []byte, v unsafe.Pointer) error {
+	r := reader{ownsBytes: len(src) <= shortEncoding}
+	if r.ownsBytes {
+		src = bytes.Clone(src)
+	}
 	if err := t.Verify(src); err != nil {
 		return err
 	}
-	_, err := t.read(src, v)
+	_, err := r.value(t, src, v)
 	return err
 }
 
-// read is the inverse of writer.value: it sets the zero t at v, and returns what follows it in src.
-func (t *Type) read(src []byte, v unsafe.Pointer) (rest []byte, err error) {
+// value sets the zero t at v, and returns what follows it in src.
+func (r reader) value(t *Type, src []byte, v unsafe.Pointer) (rest []byte, err error) {
 	if t.planned {
-		return t.plan.decode(src, v)
+		return r.planned(t, src, v)
 	}
 	switch t.kind {
 	case kindPackedStruct:
 		for i := range t.fields {
 			f := &t.fields[i]
-			src, err = f.typ.read(src, unsafe.Add(v, f.offset))
+			src, err = r.value(f.typ, src, unsafe.Add(v, f.offset))
 			if err != nil {
 				return nil, within("."+f.name, err)
 			}
 		}
 		return src, nil
 	case kindArray:
-		return t.elem.readElements(src, v, t.count)
+		return r.elements(t.elem, src, v, t.count)
 	case kindMarshaler:
 		return t.unmarshal(src, v)
 	}
@@ -45,19 +58,37 @@ func (t *Type) read(src []byte, v unsafe.Pointer) (rest []byte, err error) {
 	case t.kind == kindGoPointer:
 		to := reflect.New(t.elem.goType).UnsafePointer()
 		*(*unsafe.Pointer)(v) = to
-		return t.elem.read(src, to)
+		return r.value(t.elem, src, to)
+	case t.common != nil:
+		return t.common.read(r, t.elem, src, v, count)
 	case t.kind == kindMap:
-		return t.readEntries(src, t.valueAt(v), count)
+		return r.entries(t, src, t.valueAt(v), count)
 	}
 	slice := t.valueAt(v)
 	slice.Grow(count)
 	slice.SetLen(count)
-	return t.elem.readElements(src, slice.UnsafePointer(), count)
+	return r.elements(t.elem, src, slice.UnsafePointer(), count)
 }
 
-func (t *Type) readElements(src []byte, first unsafe.Pointer, count int) (rest []byte, err error) {
+func (r reader) planned(t *Type, src []byte, v unsafe.Pointer) (rest []byte, err error) {
+	if t.kind != kindString {
+		return t.plan.decode(src, v)
+	}
+	*(*string)(v), rest, err = r.text(src)
+	return rest, err
+}
+
+func (r reader) text(src []byte) (text string, rest []byte, err error) {
+	b, rest, err := cutText(src)
+	if r.ownsBytes && len(b) > 0 {
+		return unsafe.String(&b[0], len(b)), rest, err
+	}
+	return string(b), rest, err
+}
+
+func (r reader) elements(t *Type, src []byte, first unsafe.Pointer, count int) (rest []byte, err error) {
 	for i := range count {
-		src, err = t.read(src, unsafe.Add(first, i*t.size))
+		src, err = r.value(t, src, unsafe.Add(first, i*t.size))
 		if err != nil {
 			return nil, withinElement(i, err)
 		}
@@ -65,28 +96,27 @@ func (t *Type) readElements(src []byte, first unsafe.Pointer, count int) (rest [
 	return src, nil
 }
 
-func (t *Type) readEntries(src []byte, m reflect.Value, count int) (rest []byte, err error) {
+func (r reader) entries(t *Type, src []byte, m reflect.Value, count int) (rest []byte, err error) {
 	m.Set(reflect.MakeMapWithSize(t.goType, count))
-	keyAt, valueAt := reflect.New(t.key.goType), reflect.New(t.elem.goType)
-	key, value := keyAt.Elem(), valueAt.Elem()
+	e := t.borrowEntry()
 	for range count {
-		src, err = t.key.read(src, keyAt.UnsafePointer())
+		src, err = r.value(t.key, src, e.keyAt)
 		if err != nil {
 			return nil, within("[key]", err)
 		}
-		src, err = t.elem.read(src, valueAt.UnsafePointer())
+		src, err = r.value(t.elem, src, e.valueAt)
 		if err != nil {
 			return nil, within("[]", err)
 		}
-		m.SetMapIndex(key, value)
-		key.SetZero()
-		value.SetZero()
+		m.SetMapIndex(e.key, e.value)
+		e.clear()
 	}
+	t.spareEntries.Put(e)
 	return src, nil
 }
 
 func (t *Type) unmarshal(src []byte, v unsafe.Pointer) (rest []byte, err error) {
-	b, rest, err := cutCounted(src, 1)
+	b, rest, err := cutText(src)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"sync"
 )
 
 // Limits of a Type. They bound the work that a damaged descriptor can cause.
@@ -116,8 +117,10 @@ type Type struct {
 	weight   int  // see maxWeight
 
 	// Set only in a Type that was made from a Go type.
-	goType reflect.Type
-	plan   plan // of a planned part of an Encoder's type
+	goType       reflect.Type
+	plan         plan       // of a planned part of an Encoder's type
+	spareEntries *sync.Pool // of a map: zeroed *mapEntry
+	common       commonMap  // of a map that needs no reflection
 }
 
 type field struct {

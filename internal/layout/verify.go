@@ -25,7 +25,7 @@ func (t *Type) skip(src []byte, depth int) (rest []byte, err error) {
 	case t.flat:
 		_, rest, err = cut(src, t.size)
 	case t.kind == kindString || t.kind == kindMarshaler:
-		_, rest, err = cutCounted(src, 1)
+		_, rest, err = cutText(src)
 	case t.kind == kindSlice:
 		_, rest, err = cutCounted(src, t.elem.size)
 	case t.kind.reference():

@@ -20,6 +20,8 @@ func (w *writer) value(t *Type, v unsafe.Pointer, depth int) (err error) {
 		return errTooDeep
 	case len(w.out) > w.stop:
 		return errOverrun
+	case t.kind == kindString:
+		return w.text(*(*string)(v))
 	case t.planned:
 		w.out, err = t.plan.encode(w.out, v, w.stop)
 		return err
@@ -40,12 +42,24 @@ func (w *writer) value(t *Type, v unsafe.Pointer, depth int) (err error) {
 	case kindGoPointer:
 		return w.pointer(t, *(*unsafe.Pointer)(v), depth)
 	case kindMap:
+		if t.common != nil && depth < maxNesting {
+			w.out, err = t.common.write(*w, t.elem, v)
+			return err
+		}
 		return w.entries(t, t.valueAt(v), depth)
 	}
 	return w.marshaled(t, v)
 }
 
 func (w *writer) number(n int) { w.out = binary.AppendUvarint(w.out, uint64(n)) }
+
+func (w *writer) text(s string) error {
+	if len(w.out)+len(s) > w.stop {
+		return errOverrun
+	}
+	w.out = append(binary.AppendUvarint(w.out, uint64(len(s))), s...)
+	return nil
+}
 
 func (w *writer) elements(elem *Type, first unsafe.Pointer, count, depth int) error {
 	for i := range count {
@@ -98,12 +112,7 @@ func (w *writer) marshaled(t *Type, v unsafe.Pointer) error {
 	if err != nil {
 		return err
 	}
-	if len(w.out)+len(b) > w.stop {
-		return errOverrun
-	}
-	w.number(len(b))
-	w.out = append(w.out, b...)
-	return nil
+	return w.text(unsafe.String(unsafe.SliceData(b), len(b)))
 }
 
 func (t *Type) marshal(v unsafe.Pointer) ([]byte, error) {
@@ -112,30 +121,4 @@ func (t *Type) marshal(v unsafe.Pointer) ([]byte, error) {
 		return nil, userFailure(fs.ErrInvalid, "MarshalBinary", err)
 	}
 	return b, nil
-}
-
-// valueAt returns the t at v. It can be set, even in an unexported field.
-func (t *Type) valueAt(v unsafe.Pointer) reflect.Value { return reflect.NewAt(t.goType, v).Elem() }
-
-// eachKeyAndValue shows visit a copy of each key of a map, and then of its value. It refuses a NaN key.
-func (t *Type) eachKeyAndValue(m reflect.Value, visit func(part *Type, v unsafe.Pointer) error) error {
-	if m.Len() == 0 {
-		return nil
-	}
-	keyAt, valueAt := reflect.New(t.key.goType), reflect.New(t.elem.goType)
-	key, value := keyAt.Elem(), valueAt.Elem()
-	for entry := m.MapRange(); entry.Next(); {
-		key.SetIterKey(entry)
-		value.SetIterValue(entry)
-		if err := t.key.requireNoNaN(keyAt.UnsafePointer()); err != nil {
-			return within("[key]", err)
-		}
-		if err := visit(t.key, keyAt.UnsafePointer()); err != nil {
-			return within("[key]", err)
-		}
-		if err := visit(t.elem, valueAt.UnsafePointer()); err != nil {
-			return within("[]", err)
-		}
-	}
-	return nil
 }
