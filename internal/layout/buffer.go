@@ -3,21 +3,23 @@ package layout
 import (
 	"slices"
 	"sync"
-	"weak"
 )
 
-// maxPooled is the most room that an idle Buffer keeps alive.
-const maxPooled = 256 << 10
+// Room of up to maxSmall stays with its buffer. Larger room goes to a pool that only large values
+// use, so that a run of them reuses it, and a run of small ones lets the collector free it.
+// Room of over maxPooled is not kept at all.
+const (
+	maxSmall  = 256 << 10
+	maxPooled = 16 << 20
+)
 
 // Buffer is a reusable place for an encoding.
-type Buffer struct {
-	Bytes []byte
-	// large is room of over maxPooled that it once had. A run of large values reuses that,
-	// and the next collection frees it.
-	large weak.Pointer[[]byte]
-}
+type Buffer struct{ Bytes []byte }
 
-var buffers = sync.Pool{New: func() any { return new(Buffer) }}
+var (
+	buffers   = sync.Pool{New: func() any { return new(Buffer) }}
+	largeRoom sync.Pool // of *[]byte
+)
 
 // NewBuffer returns an empty buffer, which the caller should recycle.
 func NewBuffer() *Buffer { return buffers.Get().(*Buffer) }
@@ -30,19 +32,22 @@ func (b *Buffer) Recycle() {
 }
 
 func (b *Buffer) recycle() {
-	if cap(b.Bytes) > maxPooled {
-		b.large, b.Bytes = weak.Make(new(b.Bytes)), nil
-	}
 	b.Bytes = b.Bytes[:0]
+	if cap(b.Bytes) > maxSmall {
+		if cap(b.Bytes) <= maxPooled {
+			largeRoom.Put(new(b.Bytes))
+		}
+		b.Bytes = nil
+	}
 	buffers.Put(b)
 }
 
 // grow makes room for n more bytes.
 func (b *Buffer) grow(n int) {
 	needed := len(b.Bytes) + n
-	if needed > max(cap(b.Bytes), maxPooled) {
-		if large := b.large.Value(); large != nil && needed <= cap(*large) {
-			b.Bytes = append((*large)[:0], b.Bytes...)
+	if needed > max(cap(b.Bytes), maxSmall) {
+		if room, ok := largeRoom.Get().(*[]byte); ok && needed <= cap(*room) {
+			b.Bytes = append(*room, b.Bytes...)
 		}
 	}
 	b.Bytes = slices.Grow(b.Bytes, n)

@@ -21,6 +21,9 @@ type Encoder[T any] struct {
 	// A flat T, a string or a basic slice is its own encoding, unless it omits a field.
 	flat bool
 	unit int // the element size of such a string or slice, else 0
+	// setsAll says that the plan sets every part of a T, so that it need not start from zero.
+	setsAll        bool
+	mayRunUserCode bool
 
 	typ     *Type
 	codec   codec.Codec
@@ -35,13 +38,13 @@ func NewEncoder[T any](c codec.Codec, largest int) (*Encoder[T], error) {
 		if err != nil {
 			return nil, err
 		}
-		return &Encoder[T]{typ: t, codec: c, largest: largest}, nil
+		return &Encoder[T]{typ: t, codec: c, mayRunUserCode: true, largest: largest}, nil
 	}
 	t, err := describeValue(reflect.TypeFor[T]())
 	if err != nil {
 		return nil, err
 	}
-	e := &Encoder[T]{typ: t, largest: largest}
+	e := &Encoder[T]{typ: t, setsAll: !t.extended && !t.omits, mayRunUserCode: !t.planned, largest: largest}
 	if !t.omits {
 		e.flat, e.unit = t.flat, t.unit()
 	}
@@ -89,7 +92,7 @@ func (e *Encoder[T]) RequireNoCodec() error {
 }
 
 // MayRunUserCode reports whether Decode may call a codec or a marshaler, which can refuse or panic.
-func (e *Encoder[T]) MayRunUserCode() bool { return e.codec != nil || !e.typ.planned }
+func (e *Encoder[T]) MayRunUserCode() bool { return e.mayRunUserCode }
 
 // View returns v's encoding without copying, if its memory is that. The bytes are read-only.
 func (e *Encoder[T]) View(v *T) ([]byte, bool) {
@@ -119,7 +122,10 @@ func (e *Encoder[T]) Encode(v *T) ([]byte, *Buffer, error) {
 // Append appends v's encoding to b. An error names the field at fault, and matches fs.ErrInvalid,
 // or fault.ErrNeverFits for a value that is too large.
 func (e *Encoder[T]) Append(b *Buffer, v *T) error {
-	switch {
+	switch view, ok := e.View(v); {
+	case ok && len(view) <= unmeasured:
+		b.Bytes = append(b.Bytes, view...)
+		return nil
 	case e.codec != nil:
 		encoded, err := e.codec.Marshal(new(*v))
 		if err != nil {
@@ -195,7 +201,7 @@ func (e *Encoder[T]) Decode(src []byte, v *T) error {
 		copy(unsafe.Slice((*byte)(p), size), src[:size]) // a constant size, so a small copy is inlined
 		return nil
 	}
-	if e.typ.extended || e.typ.omits {
+	if !e.setsAll {
 		return e.decodeIntoZero(src, v)
 	}
 	return decode(e.typ, e.typ.plan, src, p)
@@ -203,7 +209,7 @@ func (e *Encoder[T]) Decode(src []byte, v *T) error {
 
 // decodeIntoZero is Decode for a type whose encoding does not set all of it.
 func (e *Encoder[T]) decodeIntoZero(src []byte, v *T) error {
-	if !e.MayRunUserCode() {
+	if !e.mayRunUserCode {
 		clear(unsafe.Slice(v, 1))
 		return decode(e.typ, e.typ.plan, src, unsafe.Pointer(v))
 	}

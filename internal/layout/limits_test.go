@@ -162,26 +162,21 @@ func TestDamagedCountsAllocateNothing(t *testing.T) {
 	undecoded[nest](t, append(plausible, make([]byte, 1<<20)...))
 }
 
-func TestIdleBufferKeepsNothingLargeAlive(t *testing.T) {
-	e, v := must(newEncoder[[]string]()), []string{strings.Repeat("x", 4*maxPooled)}
-	b := NewBuffer()
-	if err := e.Append(b, &v); err != nil {
-		t.Fatal(err)
+func TestBuffersKeepNothingLargeAlive(t *testing.T) {
+	e := must(newEncoder[[]string]())
+	room := func(size int) weak.Pointer[byte] {
+		encoded, buffer, _ := e.Encode(&[]string{strings.Repeat("x", size)})
+		defer buffer.Recycle()
+		return weak.Make(&encoded[0])
 	}
-	room := weak.Make(&b.Bytes[0])
-	b.Recycle()
-	runtime.GC()
-	if room.Value() != nil {
-		t.Error("the room has outlived a collection")
-	}
-	runtime.KeepAlive(b)
-}
-
-func TestLargeValuesReuseTheirRoom(t *testing.T) {
-	large := make([]byte, 4*maxPooled)
-	b := Buffer{Bytes: []byte{7}, large: weak.Make(&large)}
-	b.grow(2 * maxPooled)
-	if &b.Bytes[0] != &large[0] || !bytes.Equal(b.Bytes, []byte{7}) {
-		t.Errorf("it has %d bytes in other room", len(b.Bytes))
+	for size, collections := range map[int]int{maxSmall: 2, maxPooled: 1} {
+		large := room(size)
+		for range collections {
+			room(1) // small values keep the buffer itself in use
+			runtime.GC()
+		}
+		if large.Value() != nil {
+			t.Errorf("room for %d bytes has outlived %d collections", size, collections)
+		}
 	}
 }
