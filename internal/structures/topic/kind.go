@@ -1,0 +1,114 @@
+package topic
+
+import (
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/structures/chunklog"
+)
+
+// Kind describes topics to the tools. Its Open returns a *Raw.
+var Kind object.Kind = kind{}
+
+type kind struct{}
+
+func (kind) ID() uint32                      { return 8 }
+func (kind) Version() uint32                 { return 1 }
+func (kind) Name() string                    { return "topic" }
+func (kind) Roles() []object.Role            { return []object.Role{object.Element} }
+func (kind) Mover(object.Entry) object.Mover { return nil }
+
+// Raw is a topic for callers without its Go type.
+type Raw struct{ Topic }
+
+func (kind) Open(a *object.Attachment, name string, opts object.Options) (object.Container, error) {
+	r := new(Raw)
+	if err := r.findOrMake(a, name, opts.Types, Options{MustExist: opts.MustExist}); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// Publish refuses bytes that are not a message of the recorded type, which would look like
+// damage to a subscriber.
+func (r *Raw) Publish(message []byte) error {
+	if err := r.typ.Verify(message); err != nil {
+		return r.Wrap(err)
+	}
+	return r.Topic.Publish(message)
+}
+
+// Count reads only the two ends of the log, and the positions.
+func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
+	v := viewOf(e)
+	oldest, end, isClosed := v.extent(reader)
+	counts := object.Counts{Len: int(end - oldest), Added: int64(end), SendClosed: isClosed}
+	v.positions.Walk(reader, v.positions.Start, chain.Key{}, func(n chain.Node) bool {
+		p := v.positionOf(n)
+		if owner := p.owner.Load(); owner != forgotten {
+			name, lag := string(v.positions.Key(n).Bytes), int64(end-min(p.next.Load(), end))
+			counts.Subscribers = append(counts.Subscribers, object.Subscriber{Name: name, Lag: lag, Owner: owner})
+		}
+		return true
+	}, nil)
+	return counts
+}
+
+func (k kind) Estimate(e object.Entry, reader *offptr.Guard) object.Counts { return k.Count(e, reader) }
+
+func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
+	v := viewOf(e)
+	oldest, end, _ := v.extent(reader) // without an end, a quick publisher would keep us for ever
+	var number uint64
+	v.walk(reader, func(o *chunklog.OpenChunk, c chunklog.Cursor, h chunklog.Header) bool {
+		if c == 0 {
+			number = o.MessagesBefore.Load()
+		}
+		if number >= end || h.Phase() != chunklog.Published {
+			return number < end
+		}
+		number++
+		return number <= oldest || out.Value(v.typ, v.Messages(o, c, h, 1).All())
+	})
+}
+
+func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (complete bool) {
+	v := viewOf(e)
+	v.Audit(a, func(visit chunklog.Visitor) { v.walk(reader, checkingTotals(visit)) })
+	furthest := v.auditPositions(a, reader)
+	if end, _ := v.end(reader, pass); furthest > end {
+		fault.Corrupt("it has a position at message %d, and only %d have been published", furthest, end)
+	}
+	return true
+}
+
+// checkingTotals adds to a visitor the check that each chunk's totals follow from its predecessor's.
+func checkingTotals(visit chunklog.Visitor) chunklog.Visitor {
+	var expected totals
+	var expectedIn uint64 // a serial number; zero is the first chunk's, whose totals are zero
+	return func(o *chunklog.OpenChunk, c chunklog.Cursor, h chunklog.Header) bool {
+		if c == 0 && o.Serial.Load() == expectedIn && totalsBefore(o) != expected {
+			fault.Corrupt("the chunk at %#x has the wrong totals", o.At)
+		}
+		if h == chunklog.SealHeader && o.Next.Load().IsChunk() { // so its records are settled
+			expected, expectedIn = totalsThrough(o, pass), o.Serial.Load()+1
+		}
+		return visit(o, c, h)
+	}
+}
+
+// auditPositions claims the nodes, and returns the highest number that the topic has stored.
+func (v *view) auditPositions(a *object.Audit, reader *offptr.Guard) (furthest uint64) {
+	furthest = v.root.cleared.Load()
+	claim := func(n chain.Node) { a.Claim(n.At.Block(), v.positions.Size(n)) }
+	v.positions.Walk(reader, v.positions.Start, chain.Key{}, func(n chain.Node) bool {
+		claim(n)
+		if k := v.positions.Key(n); k.Order != keyOf(k.Bytes).Order {
+			fault.Corrupt("the name at %#x does not match its hash", n.At)
+		}
+		furthest = max(furthest, v.positionOf(n).next.Load())
+		return true
+	}, claim)
+	return furthest
+}

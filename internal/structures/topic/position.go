@@ -1,0 +1,175 @@
+package topic
+
+// A named position is a node of a chain: an owner, and the number of a message.
+//
+// Invariant: only the peer that is the owner writes the number, and a node is deleted only
+// once its owner is "forgotten". So an owner needs no hazard to use its node, which never moves.
+//
+//	Resume  takes effect at the CAS that links the node, or that takes its owner word.
+//	Next    stores the number before it reads on. That is one word, so a death leaves the old or the new.
+//	Close   takes effect at the store of zero to the owner word.
+//	Forget  takes effect at the CAS of the owner word to forgotten.
+//
+// An owner that dies leaves its ID, which the next Resume or Forget takes over once the kernel
+// says that it is dead. A Forget that dies after its CAS has the node in its guard's
+// chain.TargetSlot, so the adopter deletes it. So does anyone who meets it first.
+
+import (
+	"fmt"
+	"io/fs"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/segment/peer"
+	"github.com/casement/casement/internal/shm"
+)
+
+// keyOf returns a key whose order is odd, which tells the node from a chunk.
+func keyOf(name []byte) chain.Key { return chain.Key{Order: xxhash.Sum64(name) | 1, Bytes: name} }
+
+func (v *view) positionOf(n chain.Node) *position {
+	at, size := v.positions.ValueExtent(n)
+	if size != shm.SizeOf[position]() {
+		fault.Corrupt("the position at %#x has %d bytes", n.At, size)
+	}
+	return shm.At[position](v.positions.Mem, at)
+}
+
+// withName runs f on the key of a subscriber's name, and adds the name to its error.
+func (t *Topic) withName(name string, f func(*call, chain.Key) error) error {
+	return t.do(func(c *call) error {
+		err := object.ValidName(name)
+		if err == nil {
+			err = f(c, keyOf([]byte(name)))
+		}
+		if err != nil {
+			return fmt.Errorf("subscriber %.300q: %w", name, err)
+		}
+		return nil
+	})
+}
+
+// Resume returns a subscription whose position is kept under a name.
+func (t *Topic) Resume(name string, from Start) (s *Subscription, err error) {
+	err = t.withName(name, func(c *call, k chain.Key) error {
+		start, err := c.numberAt(from)
+		if err != nil {
+			return err
+		}
+		p, err := c.takeOrAdd(k, start)
+		if err != nil {
+			return err
+		}
+		t.RaceAcquire()
+		t.mu.Lock()
+		t.owned[p] = struct{}{}
+		t.mu.Unlock()
+		s = t.newSubscription(p.next.Load(), p)
+		return nil
+	})
+	return s, err
+}
+
+// takeOrAdd returns a position that is ours. It repeats only when another call has made progress.
+func (c *call) takeOrAdd(k chain.Key, start uint64) (*position, error) {
+	for {
+		place, err := c.take(k, c.peers.Self())
+		if err != nil {
+			return nil, err
+		}
+		if place.Found {
+			return c.positionOf(place.Node), nil
+		}
+		n, err := c.positions.New(c.guard, k, shm.SizeOf[position]())
+		if err != nil {
+			return nil, err
+		}
+		p := c.positionOf(n)
+		p.owner.StoreRelease(c.peers.Self())
+		p.next.StoreRelease(start)
+		if c.positions.Put(c.guard, place, n) {
+			return p, nil
+		}
+		c.guard.Discard()
+	}
+}
+
+// take gives a position a new owner, and leaves its node in chain.TargetSlot. If there is none,
+// it returns the place where one belongs.
+func (c *call) take(k chain.Key, newOwner peer.ID) (chain.Place, error) {
+	for {
+		place := c.positions.Find(c.guard, &c.root.positions, k)
+		if !place.Found {
+			return place, nil
+		}
+		c.guard.CopyHazard(chain.TargetSlot, place.At.Block())
+		word := &c.positionOf(place.Node).owner
+		switch owner := word.Load(); {
+		case owner == forgotten:
+			c.finishForgetting(c.guard)
+		case c.peers.Alive(owner):
+			return place, fmt.Errorf("%w: a subscription has that name", fault.ErrBusy)
+		case word.CompareAndSwap(owner, newOwner):
+			return place, nil
+		}
+	}
+}
+
+// Forget deletes a named position.
+func (t *Topic) Forget(name string) error {
+	return t.withName(name, func(c *call, k chain.Key) error {
+		place, err := c.take(k, forgotten)
+		if err != nil {
+			return err
+		}
+		if !place.Found {
+			return fs.ErrNotExist
+		}
+		t.finishForgetting(c.guard)
+		return nil
+	})
+}
+
+// finishForgetting deletes and unlinks the node in chain.TargetSlot, if it is forgotten.
+func (v *view) finishForgetting(g *offptr.Guard) {
+	target := offptr.Ptr[chain.Header](g.Hazard(chain.TargetSlot))
+	if target == 0 || v.positionOf(v.positions.Node(target)).owner.Load() != forgotten {
+		return
+	}
+	for {
+		place := v.positions.Find(g, &v.root.positions, v.positions.Key(v.positions.Node(target)))
+		if !place.Found || place.At != target || v.positions.Delete(g, place) {
+			return
+		}
+	}
+}
+
+// storePosition reports false, and stores nothing, if s is closed.
+func (s *Subscription) storePosition() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.isClosed.Load() {
+		return false
+	}
+	s.position.next.StoreRelease(s.wanted)
+	return true
+}
+
+func (t *Topic) disown(p *position) {
+	t.mu.Lock()
+	delete(t.owned, p)
+	t.mu.Unlock()
+	t.RaceRelease()
+	p.owner.Store(0)
+}
+
+// disownAll runs when the handle is closed and no call is left.
+func (t *Topic) disownAll() {
+	for p := range t.owned {
+		t.disown(p)
+	}
+}

@@ -1,0 +1,91 @@
+package topic
+
+import (
+	"errors"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
+)
+
+// Publish appends a message, and wakes the subscribers.
+func (t *Topic) Publish(message []byte) error {
+	if lent := t.handle.Calls.TryAcquire(); lent != nil {
+		c := &lent.State.Local
+		r, published := c.TryReserve(shm.Size(len(message)), 1, chunklog.NoLimit)
+		if published {
+			shm.Copy(r.Payload().All(), message)
+			published = c.Appender.Publish(r)
+		}
+		if published {
+			t.root.arrivals.Notify()
+			lent.Release()
+			return nil
+		}
+		lent.Release()
+	}
+	return t.Wrap(t.publishSlow(message))
+}
+
+func (t *Topic) publishSlow(message []byte) error {
+	lent, err := t.handle.Calls.Acquire()
+	if err != nil {
+		return err
+	}
+	defer lent.Release()
+	c := &lent.State.Local
+	return c.try(func() error {
+		if err := c.appendOrDrop(message); err != nil {
+			return err
+		}
+		t.root.arrivals.Notify()
+		c.dropUnretained()
+		return nil
+	})
+}
+
+// appendOrDrop appends a message. While there is no room it drops old ones, twice as
+// many bytes each time, since a failing allocation is slow.
+func (c *call) appendOrDrop(message []byte) error {
+	size, h := shm.Size(len(message)), c.handle.Domain.Heap
+	if err := chunklog.RequireFit(size, h.Largest()); err != nil {
+		return err
+	}
+	// Another publisher may have just dropped the last that can go, so one more attempt follows.
+	for wanted, isLast := size+1, false; ; wanted *= 2 {
+		_, err := c.AppendSome(message, size, 1)
+		if isLast || !errors.Is(err, fault.ErrNoSpace) {
+			return err
+		}
+		if err := chunklog.RequireFit(size, h.Capacity()); err != nil { // dropping would be in vain
+			return err
+		}
+		isLast = c.dropForRoom(wanted) == 0
+	}
+}
+
+// Admit implements chunklog.Policy. A topic has no limit.
+func (*call) Admit(wanted int) (int, error) { return wanted, nil }
+
+// AllocChunk implements chunklog.Policy. It leaves the low zone to subscribers' guards and positions.
+func (c *call) AllocChunk(_, size, least shm.Size) (offptr.Ptr[chunklog.Chunk], shm.Size, error) {
+	return chunklog.AllocUpTo[chunklog.Chunk](c.guard, heap.OnlyHigh, size, least, offptr.Reclaim)
+}
+
+// BeforeLink implements chunklog.Policy.
+func (*call) BeforeLink(sealed *chunklog.OpenChunk, next *chunklog.Chunk) {
+	t := totalsThrough(sealed, settle)
+	next.MessagesBefore.StoreRelease(t.messages)
+	next.BytesBefore.StoreRelease(t.bytes)
+}
+
+// CloseSend closes the topic for all publishers.
+func (t *Topic) CloseSend() error {
+	return t.do(func(c *call) error {
+		c.CloseLog()
+		t.root.arrivals.Notify()
+		return nil
+	})
+}

@@ -1,0 +1,128 @@
+package topic
+
+import (
+	"context"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
+)
+
+// Message is a message that has just been read, in place. It is valid until Done.
+type Message struct {
+	lent    *lentCall
+	payload shm.Memory
+	// Missed is how many messages before it were dropped unread.
+	Missed int
+}
+
+// Bytes returns the message.
+func (m Message) Bytes() []byte { return m.payload.All() }
+
+// Done must follow each Next that succeeds.
+func (m Message) Done() { m.lent.Release() }
+
+// Next returns the next message. If there is none it waits, or gives fault.ErrEmpty.
+func (s *Subscription) Next(ctx context.Context, wait bool) (Message, error) {
+	lent := s.topic.handle.Calls.TryAcquire()
+	if lent == nil {
+		return s.nextSlow(ctx, wait)
+	}
+	if s.begin() && ctx.Err() == nil {
+		c := &lent.State.Local
+		payload, ok := s.tryRead(c)
+		if !ok && wait && s.spinForRecord(c) {
+			payload, ok = s.tryRead(c)
+		}
+		if ok {
+			return Message{lent: lent, payload: payload}, nil
+		}
+	}
+	lent.Release()
+	return s.nextSlow(ctx, wait)
+}
+
+// begin marks the last message done, and reports false if s is closed. The caller must have a context.
+func (s *Subscription) begin() bool {
+	if s.position == nil {
+		return !s.isClosed.Load()
+	}
+	return s.storePosition()
+}
+
+// fastHeader returns the header at s's place, or nil if that is not in the chunk that c has open.
+func (s *Subscription) fastHeader(c *call) *shm.Word[chunklog.Header] {
+	pos := s.place.cursor.Position()
+	if pos >= c.reading.FastEnd || c.readingSerial != s.place.serial {
+		return nil
+	}
+	return c.reading.Header(pos)
+}
+
+// tryRead is the fast path. It recovers from no panic, so it checks each bound itself, and leaves
+// damage and anything else unusual to the slow path.
+func (s *Subscription) tryRead(c *call) (shm.Memory, bool) {
+	p := &s.place
+	r := chunklog.Record{Word: s.fastHeader(c)}
+	if r.Word == nil || p.number != s.wanted {
+		return shm.Memory{}, false
+	}
+	r.Header = r.Word.Load()
+	pos, index := p.cursor.Position(), p.cursor.Index()
+	end := pos.After(r.Header.Size())
+	if r.Header&^chunklog.SizeMask != chunklog.MakeHeader(chunklog.Published, index, 1, 0) || end >= c.reading.FastEnd {
+		return shm.Memory{}, false
+	}
+	p.cursor = chunklog.MakeCursor(end, index+1)
+	p.number++
+	s.wanted++
+	s.streak++
+	c.RaceAcquire()
+	if pos^end >= chunklog.PrefetchUnit { // the record crosses a multiple of it
+		c.reading.Prefetch(pos, r.Header.Size(), s.streak)
+	}
+	return r.Payload(), true
+}
+
+// spinForRecord spins briefly until the next record is neither vacant nor reserved, and reports whether to look again.
+func (s *Subscription) spinForRecord(c *call) bool {
+	word := s.fastHeader(c)
+	if word == nil || shm.Simulated {
+		return false
+	}
+	isSettled := func() bool { return word.Load().Phase() > chunklog.Reserved }
+	return isSettled() || s.streak.StayAway() || c.arrivals.Spin(isSettled)
+}
+
+// read is the slow path. It moves s past the next message, and leaves its chunk open in c.
+// It waits for another process only before it cancels a record, and only briefly.
+func (s *Subscription) read(c *call) (payload shm.Memory, missed int, err error) {
+	p, o := &s.place, &c.reading
+	s.openPlace(c)
+	first := max(s.wanted, c.root.cleared.Load())
+	for {
+		h := o.Header(p.cursor.Position()).Load()
+		switch {
+		case h == chunklog.VacantHeader:
+			return shm.Memory{}, 0, fault.ErrEmpty
+		case h == chunklog.SealHeader:
+			if err := s.leaveChunk(c); err != nil {
+				return shm.Memory{}, 0, err
+			}
+		case h.Phase() == chunklog.Reserved:
+			if !o.CancelIfInTheWay(p.cursor, h) {
+				return shm.Memory{}, 0, fault.ErrEmpty
+			}
+		case h.Phase() != chunklog.Published:
+			p.cursor = p.cursor.PastRecord(h)
+		case p.number < first:
+			p.cursor, p.number = p.cursor.PastRecord(h), p.number+1
+		default:
+			c.RaceAcquire()
+			payload, missed = c.Messages(o, p.cursor, h, 1), int(p.number-s.wanted)
+			p.cursor, p.number = p.cursor.PastRecord(h), p.number+1
+			s.wanted = p.number
+			return payload, missed, nil
+		}
+	}
+}

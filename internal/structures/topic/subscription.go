@@ -1,0 +1,102 @@
+package topic
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"sync"
+	"sync/atomic"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/structures/chunklog"
+)
+
+// Start says with which message a subscription begins.
+type Start int
+
+// The starts, which the public package documents.
+const (
+	Upcoming Start = iota
+	Latest
+	Oldest
+)
+
+// Subscription is one reader of a topic. Only Close may run beside another of its calls.
+type Subscription struct {
+	topic  *Topic
+	wanted uint64 // the number of the message after the last one that it has returned
+	place  place
+	streak chunklog.Streak
+
+	isClosed atomic.Bool
+	life     context.Context // ends when it is closed, and so wakes it
+	endLife  context.CancelFunc
+
+	position *position  // nil unless it has a name
+	mu       sync.Mutex // keeps Close from giving up the position while that is being stored
+}
+
+// place is where a subscription will read next. Nothing protects the chunk, so it is known by
+// its serial number too. The zero value stands for none yet.
+type place struct {
+	chunk  offptr.Ptr[chunklog.Chunk]
+	serial uint64
+	cursor chunklog.Cursor
+	number uint64 // of the first message from the cursor on
+}
+
+func startOf(o *chunklog.OpenChunk) place {
+	return place{chunk: o.At, serial: o.Serial.Load(), number: o.MessagesBefore.Load()}
+}
+
+func (t *Topic) newSubscription(wanted uint64, p *position) *Subscription {
+	s := &Subscription{topic: t, wanted: wanted, position: p}
+	s.life, s.endLife = context.WithCancel(context.Background())
+	return s
+}
+
+// Subscribe returns a subscription that has no name.
+func (t *Topic) Subscribe(from Start) (s *Subscription, err error) {
+	err = t.do(func(c *call) error {
+		number, err := c.numberAt(from)
+		if err == nil {
+			s = t.newSubscription(number, nil)
+		}
+		return err
+	})
+	return s, err
+}
+
+func (c *call) numberAt(from Start) (uint64, error) {
+	switch from {
+	case Upcoming:
+		end, _ := c.end(c.guard, settle)
+		return end, nil
+	case Latest:
+		end, _ := c.end(c.guard, settle)
+		return max(end-min(end, 1), c.oldest(c.guard)), nil
+	case Oldest:
+		return c.oldest(c.guard), nil
+	}
+	return 0, fmt.Errorf("%w: the start %d is not Upcoming, Latest or Oldest", fs.ErrInvalid, from)
+}
+
+// Close ends the subscription, and gives up its name.
+func (s *Subscription) Close() error {
+	return s.topic.do(func(*call) error {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.isClosed.Swap(true) {
+			return fault.ErrClosed
+		}
+		s.endLife()
+		if s.position != nil {
+			s.topic.disown(s.position)
+		}
+		return nil
+	})
+}
+
+// Wrap is the topic's.
+func (s *Subscription) Wrap(err error) error { return s.topic.Wrap(err) }

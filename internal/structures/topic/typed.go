@@ -1,0 +1,55 @@
+package topic
+
+import (
+	"context"
+
+	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/shm"
+)
+
+// Typed is a topic of Ts.
+type Typed[T any] struct {
+	Topic
+	encoder *layout.Encoder[T]
+}
+
+// Open finds or makes a topic of Ts.
+func Open[T any](a *object.Attachment, name string, o Options) (*Typed[T], error) {
+	encoder, err := object.NewEncoder[T](a, o.Codec)
+	if err != nil {
+		return nil, a.Wrap(Kind, name, err)
+	}
+	t := &Typed[T]{encoder: encoder}
+	if err := t.findOrMake(a, name, []*layout.Type{encoder.Type()}, o); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// PublishValue publishes *v.
+func (t *Typed[T]) PublishValue(v *T) error {
+	if encoded, ok := t.encoder.View(v); ok {
+		return t.Publish(encoded)
+	}
+	buffer := layout.NewBuffer()
+	defer buffer.Recycle()
+	if err := t.encoder.Append(buffer, v); err != nil {
+		return t.Wrap(err)
+	}
+	return t.Publish(buffer.Bytes)
+}
+
+// NextValue reads a subscription's next message into *v. It passes one that it cannot decode.
+func (t *Typed[T]) NextValue(ctx context.Context, s *Subscription, wait bool, v *T) (missed int, err error) {
+	m, err := s.Next(ctx, wait)
+	if err != nil {
+		return 0, err
+	}
+	defer m.Done() // a codec may panic
+	shm.Step(shm.Plain)
+	if err := t.encoder.Decode(m.Bytes(), v); err != nil {
+		return m.Missed, t.Wrap(chunklog.DecodeError(err))
+	}
+	return m.Missed, nil
+}

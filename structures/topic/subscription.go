@@ -1,0 +1,72 @@
+package topic
+
+import (
+	"context"
+
+	itopic "github.com/casement/casement/internal/structures/topic"
+)
+
+// Start says with which message a subscription begins.
+type Start int
+
+// The starts.
+const (
+	Upcoming Start = iota // only what is yet to come
+	Latest                // the last message, and on
+	Oldest                // all that is kept
+)
+
+// Subscription reads a topic's messages in order. It serves one goroutine at a time,
+// though another may call Close.
+type Subscription[T any] struct {
+	typed *itopic.Typed[T]
+	inner *itopic.Subscription
+}
+
+// Subscribe returns a subscription that lasts until it or the handle is closed. It takes
+// nothing in the segment, and does not wait.
+func (t *Topic[T]) Subscribe(from Start) (*Subscription[T], error) {
+	return t.subscription(t.typed.Subscribe(itopic.Start(from)))
+}
+
+// Resume is Subscribe with a position that is kept under a name, of 1 to 255 bytes, and
+// outlives its process. from is for the first time. It fails with segment.ErrBusy while
+// another subscription has the name.
+//
+// A message is done at the next call of Next or TryNext, even one that fails. So after a
+// death or a Close, Resume repeats at most one. A position keeps no message from being dropped.
+func (t *Topic[T]) Resume(name string, from Start) (*Subscription[T], error) {
+	return t.subscription(t.typed.Resume(name, itopic.Start(from)))
+}
+
+func (t *Topic[T]) subscription(inner *itopic.Subscription, err error) (*Subscription[T], error) {
+	if err != nil {
+		return nil, err
+	}
+	return &Subscription[T]{t.typed, inner}, nil
+}
+
+// Forget deletes a named position. It fails with segment.ErrBusy while a subscription
+// has the name, and with fs.ErrNotExist if there is none.
+func (t *Topic[T]) Forget(name string) error { return t.typed.Forget(name) }
+
+// Next waits for the next message. missed is exactly the number of messages between the
+// last one and v that were dropped unread. It returns io.EOF when the topic is closed for
+// sending and all that is kept has been read.
+//
+// It fails at once if ctx has ended. A message that cannot be decoded gives codec.ErrDecode,
+// along with missed, and the next call goes on behind it.
+func (s *Subscription[T]) Next(ctx context.Context) (v T, missed int, err error) {
+	missed, err = s.typed.NextValue(ctx, s.inner, true, &v)
+	return v, missed, err
+}
+
+// TryNext is Next without waiting: it fails with ErrEmpty.
+func (s *Subscription[T]) TryNext() (v T, missed int, err error) {
+	missed, err = s.typed.NextValue(context.Background(), s.inner, false, &v)
+	return v, missed, err
+}
+
+// Close ends the subscription, and lets another have its name. A Next that is waiting
+// returns segment.ErrClosed.
+func (s *Subscription[T]) Close() error { return s.inner.Close() }

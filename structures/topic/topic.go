@@ -1,0 +1,87 @@
+// Package topic is publish and subscribe in shared memory, for any number of
+// publishers and subscribers in any number of processes.
+//
+// Each subscriber sees each message, and all see them in one order. A topic keeps only its
+// latest messages, so a publisher never waits for a subscriber. One that falls behind
+// is told exactly how many it has missed.
+//
+// It is lock-free: a process that is killed or stopped holds up nobody. A publish
+// that is cut short reaches all subscribers or none.
+//
+// Messages are copied in and out, and may have the types that a queue's may.
+package topic
+
+import (
+	"github.com/casement/casement/codec"
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/object"
+	itopic "github.com/casement/casement/internal/structures/topic"
+	"github.com/casement/casement/segment"
+)
+
+// These are equal to the queue's.
+var (
+	// ErrEmpty is returned, unwrapped, when there is no message to read now.
+	ErrEmpty = fault.ErrEmpty
+	// ErrSendClosed is the error of Publish after CloseSend.
+	ErrSendClosed = fault.ErrSendClosed
+)
+
+// Topic is a handle on a topic of Ts.
+type Topic[T any] struct {
+	typed *itopic.Typed[T]
+}
+
+// Option changes how a topic is created or opened.
+type Option func(*options)
+
+type options struct{ inner itopic.Options }
+
+// WithRetention keeps the last bytes of messages, and always the latest one. A message counts
+// as its encoding, and as at least 8 bytes. Up to half as much again may be kept. It is recorded
+// at creation, and ignored when the topic exists. The default is 16 MiB, or an eighth of the
+// segment's ceiling if that is less.
+func WithRetention(bytes int64) Option { return func(o *options) { o.inner.Retention = &bytes } }
+
+// WithCodec stores messages as c encodes them, so that T may be any type, and may change.
+func WithCodec(c codec.Codec) Option { return func(o *options) { o.inner.Codec = c } }
+
+// Open finds or constructs a topic. It fails with segment.ErrTypeMismatch if the
+// name belongs to anything but a topic whose messages are laid out like T.
+func Open[T any](s *segment.Segment, name string, opts ...Option) (*Topic[T], error) {
+	return open[T](s, name, object.Configure(opts))
+}
+
+// Lookup is Open for a topic that must exist: it fails with fs.ErrNotExist if there is none.
+func Lookup[T any](s *segment.Segment, name string, opts ...Option) (*Topic[T], error) {
+	o := object.Configure(opts)
+	o.inner.MustExist = true
+	return open[T](s, name, o)
+}
+
+func open[T any](s *segment.Segment, name string, o options) (*Topic[T], error) {
+	typed, err := itopic.Open[T](object.Of(s), name, o.inner)
+	if err != nil {
+		return nil, err
+	}
+	return &Topic[T]{typed}, nil
+}
+
+// Remove removes a topic, with its messages and named positions. It fails with
+// segment.ErrBusy while a live process has it open, and with fs.ErrNotExist if there is none.
+func Remove(s *segment.Segment, name string) error {
+	return object.Of(s).Remove(itopic.Kind, name)
+}
+
+// Publish adds a message, and never waits for a subscriber. In a full segment it drops old
+// messages for room. It gives segment.ErrNoSpace when only the latest is left, with those that
+// share its block, or at once for a message that can never fit.
+func (t *Topic[T]) Publish(v T) error { return t.typed.PublishValue(&v) }
+
+// CloseSend ends the topic for every publisher, for good. Subscribers get what is
+// kept, and then io.EOF. It does not wait, and a second call does nothing.
+func (t *Topic[T]) CloseSend() error { return t.typed.CloseSend() }
+
+// Close closes this handle and its subscriptions. It does not wait for other calls
+// on them, which return segment.ErrClosed.
+func (t *Topic[T]) Close() error { return t.typed.Close() }
