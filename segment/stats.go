@@ -17,21 +17,31 @@ type Stats struct {
 	Loose     int64         `json:"loose"`     // the part of Used that is from offptr.New and MakeSlice
 	Objects   []ObjectStats `json:"objects"`   // by name
 	Peers     []PeerStats   `json:"peers"`     // the attachments that are alive, the caller's included
+	// Subscribers are the named positions in topics, by topic and name.
+	Subscribers []SubscriberStats `json:"subscribers,omitempty"`
 }
 
 // ObjectStats describes a named object.
 type ObjectStats struct {
 	Name    string `json:"name"`
-	Kind    string `json:"kind"`          // queue, list, map, value or domain; later releases may add more
+	Kind    string `json:"kind"`          // queue, topic, list, map, value or domain; later releases may add more
 	Key     string `json:"key,omitempty"` // the key's layout, in a list or map, for people to read
 	Type    string `json:"type"`          // likewise the element's
 	Len     int    `json:"len"`           // messages, keys or nodes
 	Unacked int    `json:"unacked"`       // the part of Len that receivers hold
 	Limit   int    `json:"limit"`         // a queue's, or zero
 	Bytes   int64  `json:"bytes"`
-	// Added only grows, for rates: the messages ever pushed, cancelled ones included.
+	// Added only grows, for rates: the messages ever pushed, cancelled ones included, or published.
 	Added      int64 `json:"added"`
 	SendClosed bool  `json:"send_closed"`
+}
+
+// SubscriberStats describes a named position in a topic.
+type SubscriberStats struct {
+	Topic  string `json:"topic"`
+	Name   string `json:"name"`
+	Lag    int64  `json:"lag"`    // the messages that it has not done, dropped ones included
+	Active bool   `json:"active"` // a live process has a subscription under the name
 }
 
 // PeerStats describes an attachment.
@@ -66,6 +76,12 @@ func (s *Segment) stats(gather func(*object.Attachment) (*inspect.Stats, error))
 		stats.Objects = append(stats.Objects, ObjectStats(*o))
 	}
 	slices.SortFunc(stats.Objects, func(a, b ObjectStats) int { return cmp.Compare(a.Name, b.Name) })
+	for _, sub := range found.Subscribers {
+		stats.Subscribers = append(stats.Subscribers, SubscriberStats(sub))
+	}
+	slices.SortFunc(stats.Subscribers, func(a, b SubscriberStats) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Name, b.Name))
+	})
 	for _, p := range found.Peers {
 		slices.Sort(p.Open)
 		stats.Peers = append(stats.Peers, PeerStats(*p))

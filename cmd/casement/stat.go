@@ -19,8 +19,9 @@ func newStat(out *output) *cobra.Command {
 		Use:   "stat NAME",
 		Short: "Show a segment's objects and the processes attached to it",
 		Long: `Show where a segment's memory is: each object with its kind, length,
-unacknowledged messages, bytes and type, and each attached process with what it
-holds. Loose bytes are from offptr.New and offptr.MakeSlice, and in no object.`,
+unacknowledged messages, bytes and type, each named subscriber with its lag, and
+each attached process with what it holds. Loose bytes are from
+offptr.New and offptr.MakeSlice, and in no object.`,
 		Example: `  casement stat jobs
   casement stat jobs --watch
   casement stat jobs --watch=10s --json >> jobs.log`,
@@ -72,8 +73,9 @@ func stat(out *output, name, prefix string) error {
 	if out.json {
 		return printJSON(r)
 	}
-	_, err := fmt.Printf("%s%s: ceiling %s, committed %s, used %s (loose %s)\n\n%s\n%s", prefix, shown(name),
-		size(r.Size), size(r.Committed), size(r.Used), size(r.Loose), formatObjects(r.Objects), formatPeers(r.Peers))
+	_, err := fmt.Printf("%s%s: ceiling %s, committed %s, used %s (loose %s)\n\n%s\n%s%s", prefix, shown(name),
+		size(r.Size), size(r.Committed), size(r.Used), size(r.Loose),
+		formatObjects(r.Objects), formatSubscribers(r.Subscribers), formatPeers(r.Peers))
 	return err
 }
 
@@ -99,6 +101,17 @@ func formatObjects(objects []segment.ObjectStats) string {
 		rows = append(rows, []string{o.Name, o.Kind, length, unacked, limit, size(o.Bytes), layout})
 	}
 	return tabulate(rows)
+}
+
+func formatSubscribers(subscribers []segment.SubscriberStats) string {
+	if len(subscribers) == 0 {
+		return ""
+	}
+	rows := [][]string{{"TOPIC", "SUBSCRIBER", "LAG", "ACTIVE"}}
+	for _, s := range subscribers {
+		rows = append(rows, []string{s.Topic, s.Name, strconv.FormatInt(s.Lag, 10), strconv.FormatBool(s.Active)})
+	}
+	return tabulate(rows) + "\n"
 }
 
 func formatPeers(peers []segment.PeerStats) string {

@@ -88,7 +88,15 @@ type Counts struct {
 	// counts those, in its one pass over the heap.
 	LenIsLiveBlocks bool
 	// UnackedBy has the deliveries that each peer holds.
-	UnackedBy map[peer.ID]int
+	UnackedBy   map[peer.ID]int
+	Subscribers []Subscriber
+}
+
+// Subscriber is a named position in a topic.
+type Subscriber struct {
+	Name  string
+	Lag   int64
+	Owner peer.ID // zero if nobody has it
 }
 
 // Unknown stands for a figure that an estimate lacks.

@@ -24,9 +24,17 @@ type Spec struct {
 	Init func(Entry) error
 }
 
+// ValidName returns an error unless an object, or a part of one, may have this name.
+func ValidName(name string) error {
+	if name == "" || len(name) > MaxName {
+		return fmt.Errorf("%w: a name must have 1 to %d bytes, not %d", fs.ErrInvalid, MaxName, len(name))
+	}
+	return nil
+}
+
 func (spec *Spec) valid() error {
-	if spec.Name == "" || len(spec.Name) > MaxName {
-		return fmt.Errorf("%w: a name must have 1 to %d bytes, not %d", fs.ErrInvalid, MaxName, len(spec.Name))
+	if err := ValidName(spec.Name); err != nil {
+		return err
 	}
 	if spec.Types != nil && len(spec.Types) != len(spec.Kind.Roles()) {
 		return fmt.Errorf("%w: a %s has %d types, not %d", fs.ErrInvalid, spec.Kind.Name(), len(spec.Kind.Roles()), len(spec.Types))

@@ -18,6 +18,7 @@ import (
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
+	"github.com/casement/casement/structures/topic"
 )
 
 func TestFormatOfKinds(t *testing.T) {
@@ -33,6 +34,7 @@ func TestFormatOfKinds(t *testing.T) {
 	one, two := []object.Role{object.Element}, []object.Role{object.Key, object.Value}
 	env.Same(t, "kinds", pins, []pin{
 		{1, 1, "value", one}, {2, 1, "domain", one}, {3, 1, "queue", one}, {4, 1, "list", two}, {5, 1, "map", two},
+		{8, 1, "topic", one},
 	})
 	env.Equal(t, "a tag", object.TagOf(structures.Kinds[2]), 1<<32|3)
 }
@@ -75,6 +77,10 @@ var specimens = map[string]specimen{
 		q := env.Must(queue.Open[int](s, "x"))
 		return errors.Join(q.TryPush(7), q.Close())
 	}, `{"attempts":0,"value":7}`, true},
+	"topic": {func(s *segment.Segment) error {
+		t := env.Must(topic.Open[int](s, "x"))
+		return errors.Join(t.Publish(7), env.Err(t.Resume("reader", topic.Oldest)), t.Close())
+	}, `{"value":7}`, true},
 	"list": {func(s *segment.Segment) error {
 		l := env.Must(list.Open[string, int](s, "x"))
 		return errors.Join(l.Store("k", 7), l.Close())

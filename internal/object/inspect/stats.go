@@ -19,6 +19,7 @@ type Stats struct {
 	Size, Committed, Used, Loose int64
 	Objects                      []*Object
 	Peers                        []*Peer
+	Subscribers                  []Subscriber
 
 	peers   map[peer.ID]*Peer
 	byGuard map[offptr.Ptr[offptr.Record]]*countedObject
@@ -46,6 +47,13 @@ type Peer struct {
 	Open    []string
 	Unacked int
 	Bytes   int64
+}
+
+// Subscriber converts to the public SubscriberStats.
+type Subscriber struct {
+	Topic, Name string
+	Lag         int64
+	Active      bool
 }
 
 // FullStats describes a segment and its objects.
@@ -153,6 +161,9 @@ func (o *Object) describeTypes(e object.Entry, kind object.Kind) {
 func (s *Stats) addCounts(o *countedObject, c object.Counts) {
 	o.Len, o.Unacked, o.Limit, o.lenIsLiveBlocks = c.Len, c.Unacked, c.Limit, c.LenIsLiveBlocks
 	o.Added, o.SendClosed = c.Added, c.SendClosed
+	for _, sub := range c.Subscribers {
+		s.Subscribers = append(s.Subscribers, Subscriber{o.Name, sub.Name, sub.Lag, s.peers[sub.Owner] != nil})
+	}
 	for id, n := range c.UnackedBy {
 		if p := s.peers[id]; p != nil {
 			p.Unacked += n

@@ -1,8 +1,12 @@
 package chunklog
 
-// What the readers of a log have in common: reserved records, and keeping up with a stream.
+// What the readers of a log have in common: reserved records, decoding, and keeping up with a stream.
 
-import "github.com/casement/casement/internal/shm"
+import (
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/shm"
+)
 
 // CancelIfInTheWay deals with the reserved record at c. If nothing follows it, it is in
 // nobody's way, and the result is false. Otherwise it is published or cancelled afterwards.
@@ -21,6 +25,14 @@ func Cancel(word *shm.Word[Header], h Header) {
 		shm.Pause(4)
 	}
 	word.CompareAndSwap(h, h.In(Cancelled))
+}
+
+// DecodeError returns the refusal of a codec or a marshaler as it is. Any other failure to decode is damage.
+func DecodeError(err error) error {
+	if layout.IsUndecodable(err) {
+		return err
+	}
+	return fault.Damage("a message: " + err.Error())
 }
 
 // Streak is the number of records that a reader has read since it last found none.

@@ -5,10 +5,10 @@ import (
 	"context"
 	"unsafe"
 
-	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
 )
 
 // Typed is a queue of Ts.
@@ -80,12 +80,8 @@ func (q *Typed[T]) PopValues(ctx context.Context, into []T) (int, error) {
 }
 
 func (q *Typed[T]) decode(message []byte, v *T) error {
-	err := q.encoder.Decode(message, v)
-	switch {
-	case err == nil:
-		return nil
-	case layout.IsUndecodable(err):
-		return q.Wrap(err)
+	if err := q.encoder.Decode(message, v); err != nil {
+		return q.Wrap(chunklog.DecodeError(err))
 	}
-	return q.Wrap(fault.Damage("a message: " + err.Error()))
+	return nil
 }

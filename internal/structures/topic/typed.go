@@ -6,6 +6,7 @@ import (
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
 )
 
 // Typed is a topic of Ts.

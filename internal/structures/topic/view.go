@@ -7,7 +7,6 @@ import (
 	"github.com/casement/casement/internal/offptr/chain"
 	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/segment/peer"
-	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
 )
 
