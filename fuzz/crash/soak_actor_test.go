@@ -18,6 +18,7 @@ import (
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
+	"github.com/casement/casement/structures/topic"
 )
 
 var soakWorker = env.NewRole("soak-worker", func(args []string) {
@@ -48,6 +49,7 @@ type stage struct {
 	list    *list.List[int, entry]
 	hash    *hashmap.Map[int, entry]
 	guarded *guarded
+	posts   *topic.Topic[env.Post]
 }
 
 // entry is a value in the list or the map. Version zero stands for none.
@@ -64,6 +66,7 @@ func openStage(s *segment.Segment, book *ledger) *stage {
 		env.Must(list.Open[int, entry](s, "list")),
 		env.Must(hashmap.Open[int, entry](s, "map")),
 		env.Must(offptr.Named[guarded](s, "guarded", nil)).Deref(s),
+		openPosts(s),
 	}
 }
 
@@ -72,6 +75,7 @@ type actor struct {
 	*stage
 	*account
 	id        int
+	reader    reader
 	unsettled []*queue.Delivery[job]
 	latest    [2][soakActors]uint64 // the last ID from each producer, by queue
 }
@@ -79,6 +83,9 @@ type actor struct {
 func (st *stage) actor(id int) *actor { return &actor{stage: st, account: &st.accounts[id], id: id} }
 
 func (a *actor) step() {
+	if rand.N(4) == 0 {
+		a.useTopic()
+	}
 	switch n := rand.N(200); {
 	case n < 20:
 		a.pushTicks()

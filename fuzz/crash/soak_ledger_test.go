@@ -43,6 +43,7 @@ const (
 // account is written by one actor at a time.
 type account struct {
 	steps   atomic.Uint64
+	posted  atomic.Uint64 // calls of Publish that have returned
 	popping atomic.Uint64 // the most messages that the Pops which never returned can have taken
 	loose   atomic.Uint64 // calls of MakeSlice and FreeSlice that never returned
 	keys    [2][keysEach]struct{ was, want atomic.Uint64 }

@@ -20,6 +20,7 @@ import (
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
+	"github.com/casement/casement/structures/topic"
 )
 
 var soakKills = flag.Int("kills", 0, "how many processes TestSoak kills (default: a few seconds' worth)")
@@ -30,7 +31,7 @@ const (
 )
 
 // TestSoak kills and stops real processes at random, in the middle of their work on
-// two queues, a list, a map, the heap, a mutex and the directory. After each round it
+// two queues, a topic, a list, a map, the heap, a mutex and the directory. After each round it
 // holds the segment to the ledger.
 func TestSoak(t *testing.T) {
 	kills := *soakKills
@@ -72,6 +73,7 @@ func runSoak(t *testing.T, s *segment.Segment, kills int) {
 
 	env.OK(t, errors.Join(k.ticks.Close(), k.jobs.Close(), k.list.Close(), k.hash.Close(),
 		queue.Remove(s, "ticks"), queue.Remove(s, "jobs"), list.Remove(s, "list"), hashmap.Remove(s, "map"),
+		k.posts.Close(), topic.Remove(s, "posts"),
 		offptr.RemoveNamed(s, "guarded")))
 	for _, name := range scratchNames {
 		if err := hashmap.Remove(s, name); !errors.Is(err, fs.ErrNotExist) {
@@ -131,6 +133,7 @@ func (k *soak) round(kills int) {
 	for len(own.unsettled) > 0 {
 		own.settle(true)
 	}
+	own.unsubscribe()
 }
 
 func (k *soak) start(i int) {

@@ -25,6 +25,7 @@ import (
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
+	"github.com/casement/casement/structures/topic"
 )
 
 var flips = flag.Int("flips", 0, "how many damaged segments TestDamageSweep tries (default: a few seconds' worth)")
@@ -111,6 +112,20 @@ func drain[T any](q *queue.Queue[T]) {
 	}
 }
 
+func follow(subscription *topic.Subscription[string], err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), briefly)
+	defer cancel()
+	if err != nil {
+		return
+	}
+	for n := 0; err == nil; n++ {
+		env.Require(n < endless, "a topic never ends")
+		_, _, err = subscription.TryNext()
+	}
+	_, _, _ = subscription.Next(ctx)
+	_ = subscription.Close()
+}
+
 func browse[K comparable, V any, Op ~int](keyed env.Keyed[K, V, Op], absent K) {
 	_, _ = keyed.Len()
 	_, _, _ = keyed.Load(absent)
@@ -127,6 +142,11 @@ func readAll(o objects) {
 	drain(o.ticks)
 	drain(o.jobs)
 	drain(o.texts)
+	if o.news != nil {
+		follow(o.news.Subscribe(topic.Oldest))
+		follow(o.news.Resume("killed", topic.Latest))
+		_ = o.news.Forget("gone")
+	}
 	drain(o.trees)
 	if o.list != nil {
 		browse(o.list, "z")
@@ -160,6 +180,9 @@ func writeAll(o objects) {
 			_, _, _ = o.hash.LoadAndDelete(i / 4)
 			_ = hashmap.StoreInPlace(o.hash, i/2, i, func([]byte) error { return nil })
 		}
+		if o.news != nil {
+			_ = o.news.Publish(strings.Repeat("x", 2*i))
+		}
 		if o.cells != nil {
 			_ = replaceCell(o.cells, i%cellRoots)
 		}
@@ -186,6 +209,7 @@ func removeAll(o objects) {
 	closeAndRemove(o.s, o.trees, queue.Remove, "trees")
 	closeAndRemove(o.s, o.list, list.Remove, "list")
 	closeAndRemove(o.s, o.hash, hashmap.Remove, "map")
+	closeAndRemove(o.s, o.news, topic.Remove, "news")
 	closeAndRemove(o.s, o.cells, offptr.RemoveDomain, "cells")
 	_ = offptr.RemoveNamed(o.s, "root")
 	inspectAll(o)

@@ -24,6 +24,7 @@ import (
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
+	"github.com/casement/casement/structures/topic"
 	"github.com/casement/casement/sync"
 )
 
@@ -96,10 +97,11 @@ type objects struct {
 	hash  *hashmap.Map[int, []byte]
 	root  offptr.Ptr[guarded]
 	cells *offptr.Domain[cell]
+	news  *topic.Topic[string]
 }
 
 func openObjects(s *segment.Segment) (o objects, err error) {
-	var errs [8]error
+	var errs [9]error
 	o.s = s
 	o.ticks, errs[0] = queue.Open[uint64](s, "ticks", queue.WithLimit(100))
 	o.jobs, errs[1] = queue.Open[env.Record](s, "jobs")
@@ -109,6 +111,7 @@ func openObjects(s *segment.Segment) (o objects, err error) {
 	o.root, errs[5] = offptr.Named[guarded](s, "root", nil)
 	o.cells, errs[6] = offptr.OpenDomain(s, "cells", isCell)
 	o.trees, errs[7] = queue.Open[tree](s, "trees")
+	o.news, errs[8] = topic.Open[string](s, "news", topic.WithRetention(600))
 	return o, errors.Join(errs[:]...)
 }
 
@@ -126,6 +129,7 @@ var theSpecimen = stdsync.OnceValue(func() (sp specimen) {
 		env.Check(o.hash.Store(i%30, []byte{byte(i)}))
 		env.Check(o.list.Store(strconv.Itoa(i%8), "value"))
 		env.Check(replaceCell(o.cells, i%cellRoots))
+		env.Check(o.news.Publish(strings.Repeat("\x00", i*i%200)))
 	}
 	for i := range 8 {
 		env.Check(o.jobs.TryPush(env.NewRecord(uint64(i), i)))
@@ -138,6 +142,8 @@ var theSpecimen = stdsync.OnceValue(func() (sp specimen) {
 	second := env.Must(o.jobs.TryReceive())
 	env.Must(o.jobs.TryReceive())
 	env.Check(second.Nack())
+	env.Check(env.Must(o.news.Resume("gone", topic.Oldest)).Close())
+	env.Must(o.news.Resume("killed", topic.Latest))
 	env.Must(o.root.Deref(s).mutex.Lock(context.Background(), s))
 	env.Must(offptr.New[[20_000]byte](s))
 
