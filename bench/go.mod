@@ -3,11 +3,18 @@ module github.com/casement/casement/bench
 go 1.26.0
 
 require (
+	github.com/nats-io/nats.go v1.56.0
 	github.com/puzpuzpuz/xsync/v4 v4.5.1
 	github.com/casement/casement v0.0.0
 	golang.org/x/sys v0.50.0
 )
 
-require github.com/cespare/xxhash/v2 v2.3.0 // indirect
+require (
+	github.com/cespare/xxhash/v2 v2.3.0 // indirect
+	github.com/klauspost/compress v1.20.0 // indirect
+	github.com/nats-io/nkeys v0.4.16 // indirect
+	github.com/nats-io/nuid v1.0.1 // indirect
+	golang.org/x/crypto v0.57.0 // indirect
+)
 
 replace github.com/casement/casement => ../

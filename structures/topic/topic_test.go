@@ -64,9 +64,9 @@ func TestHundredsOfGoroutinesAgreeOnOneOrder(t *testing.T) {
 	handles := []*topic.Topic[int]{numbers(s), numbers(env.Attach(t, s))}
 	var seen [subscribers][]int
 	reading := env.Together(subscribers, func(i int) error {
-		sub := env.Must(handles[i%2].Subscribe(topic.Oldest))
+		sub, ctx := env.Must(handles[i%2].Subscribe(topic.Oldest)), env.Context(t)
 		for {
-			v, missed, err := sub.Next(env.Context(t))
+			v, missed, err := sub.Next(ctx)
 			if err != nil || missed != 0 {
 				env.Require(missed == 0, "it missed %d", missed)
 				return ignore(err, io.EOF)

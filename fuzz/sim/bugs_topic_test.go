@@ -1,0 +1,63 @@
+//go:build sim
+
+package sim_test
+
+func init() {
+	const pkg = "internal/structures/topic"
+	plantedBugs = append(plantedBugs, []plantedBug{
+		{
+			name: "counted-before-settled", file: pkg + "/publish.go",
+			old: "totalsThrough(sealed, settle)",
+			new: "totalsThrough(sealed, pass)",
+			pkg: pkg, test: "Preempt/topic/count",
+		},
+		{
+			name: "subscriber-passes-reserved", file: pkg + "/read.go",
+			old: "case h.Phase() == chunklog.Reserved:",
+			new: "case false:",
+			pkg: pkg, test: "Preempt/topic/cancel",
+		},
+		{
+			name: "start-counts-unsettled", file: pkg + "/subscription.go",
+			old: "c.end(c.guard, settle)\n\t\treturn end, nil",
+			new: "c.end(c.guard, pass)\n\t\treturn end, nil",
+			pkg: pkg, test: "Preempt/topic/start",
+		},
+		{
+			name: "dropped-chunk-read", file: "internal/structures/chunklog/walk.go",
+			old: ".Serial.Load() <= serial",
+			new: ".Serial.Load() <= serial+2",
+			pkg: pkg, test: "(Kill|Stop)/topic/(miss|follow)",
+		},
+		{
+			name: "dropper-trusts-the-successor", file: pkg + "/retain.go",
+			old: "c.root.Head.Load() != head.At",
+			new: "false",
+			pkg: pkg, test: "Stop/topic/drop",
+		},
+		{
+			name: "latest-dropped-for-room", file: pkg + "/retain.go",
+			old: "next.messages < end }",
+			new: "next.messages <= end }",
+			pkg: pkg, test: "Kill/topic/full",
+		},
+		{
+			name: "one-subscriber-woken", file: pkg + "/publish.go",
+			old: "t.root.arrivals.Notify()\n\t\t\tlent.Release()",
+			new: "t.root.arrivals.NotifyOne()\n\t\t\tlent.Release()",
+			pkg: pkg, test: "Preempt/topic/wake",
+		},
+		{
+			name: "done-before-handled", file: pkg + "/read.go",
+			old: "s.streak++",
+			new: "s.streak++; s.begin()",
+			pkg: pkg, test: "Kill/topic/position",
+		},
+		{
+			name: "name-taken-without-cas", file: pkg + "/position.go",
+			old: "word.CompareAndSwap(owner, newOwner)",
+			new: "word.Swap(newOwner) != 2",
+			pkg: pkg, test: "Preempt/topic/forget",
+		},
+	}...)
+}
