@@ -27,7 +27,7 @@ func init() {
 			name: "dropped-chunk-read", file: "internal/structures/chunklog/walk.go",
 			old: ".Serial.Load() <= serial",
 			new: ".Serial.Load() <= serial+2",
-			pkg: pkg, test: "(Kill|Stop)/topic/(miss|follow)",
+			pkg: pkg, test: "Kill/topic/miss",
 		},
 		{
 			name: "dropper-trusts-the-successor", file: pkg + "/retain.go",
@@ -39,7 +39,7 @@ func init() {
 			name: "latest-dropped-for-room", file: pkg + "/retain.go",
 			old: "next.messages < end }",
 			new: "next.messages <= end }",
-			pkg: pkg, test: "Kill/topic/full",
+			pkg: pkg, test: "Kill/topic/latest",
 		},
 		{
 			name: "one-subscriber-woken", file: pkg + "/publish.go",

@@ -175,6 +175,7 @@ func TestSim(t *testing.T) {
 			{Name: "audit", Before: ops{seq(times(3, publish), resume)}, Race: ops{seq(try, medium, medium, (*simClient).Close), (*simClient).Audit}},
 			{Name: "remove", Cold: true, Before: ops{seq(resume, times(4, publish), (*simClient).Close), (*simClient).Attach}, Race: ops{(*simClient).Remove, try}},
 			{Name: "full", Full: true, Before: ops{seq(large, publish)}, Race: ops{large, times(2, try)}},
+			{Name: "latest", Full: true, Before: ops{seq(large, times(3, publish))}, Race: ops{publish, simPublish(4 * simLarge)}},
 		},
 	})
 }
