@@ -48,11 +48,11 @@ type Delivery[T any] interface {
 
 // OpenQueue is [queue.Open] on the segment of a rank's node. All the ranks of a
 // node share its names. It is not collective, and on another node it waits for a
-// round trip. On every node it refuses WithCodec, with errors.ErrUnsupported.
+// round trip. On every node it refuses all options but WithLimit, with errors.ErrUnsupported.
 func OpenQueue[T any](ctx context.Context, g *Group, rank int, name string, opts ...queue.Option) (Queue[T], error) {
 	o := object.Configure(opts)
-	if o.Codec != nil {
-		return nil, unsupportedOption("OpenQueue", "WithCodec")
+	if option := unsupportedQueueOption(o); option != "" {
+		return nil, unsupportedOption("OpenQueue", option)
 	}
 	if onNode, err := g.locate("OpenQueue", rank); err != nil {
 		return nil, err
@@ -66,6 +66,19 @@ func OpenQueue[T any](ctx context.Context, g *Group, rank int, name string, opts
 	}
 	h, err := g.open(ctx, rank, iqueue.Kind, name, o.Limit, encoder.Type())
 	return orNil[Queue[T]](remoteQueue[T]{&agent.Queue[T]{Handle: h, Encoder: encoder}}, err)
+}
+
+// unsupportedQueueOption names an option that a queue on another node could not keep to, if there is one.
+func unsupportedQueueOption(o iqueue.Options) string {
+	switch {
+	case o.Codec != nil:
+		return "WithCodec"
+	case o.AckDeadline != 0:
+		return "WithAckDeadline"
+	case o.DeadLetter != nil:
+		return "WithDeadLetter"
+	}
+	return ""
 }
 
 func unsupportedOption(call, option string) error {

@@ -83,7 +83,9 @@ var typeScenarios = []scenario{
 	}},
 	{"no codec on any node", func(r rank) {
 		for _, at := range []int{r.me, r.opposite()} {
-			is(failure(window.OpenQueue[int](r.ctx, r.Group, at, "coded", queue.WithCodec(codec.JSON))), errors.ErrUnsupported)
+			for _, option := range []queue.Option{queue.WithCodec(codec.JSON), queue.WithAckDeadline(1), queue.WithDeadLetter("dead", 1)} {
+				is(failure(window.OpenQueue[int](r.ctx, r.Group, at, "coded", option)), errors.ErrUnsupported)
+			}
 			is(failure(window.OpenList[int, int](r.ctx, r.Group, at, "coded", list.WithCodec(codec.JSON))), errors.ErrUnsupported)
 			is(failure(window.OpenMap[int, int](r.ctx, r.Group, at, "coded", hashmap.WithCodec(codec.JSON))), errors.ErrUnsupported)
 		}

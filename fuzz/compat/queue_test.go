@@ -99,3 +99,42 @@ func TestDelayEndsWhenTheOldSideTakesTheMessage(t *testing.T) {
 	old.gives("crowd-receive", 1) // on the same lease, at the same attempt
 	comesBackAtOnce()
 }
+
+// Only the old side recovers the dead here, and it records nothing of a death.
+func TestDeathOnTrialCountsWhenTheOldSideRecovers(t *testing.T) {
+	needHelpers(t)
+	s := newScene(t, env.MiB)
+	first, old := joinCrowd(s, oldSide), joinCrowd(s, oldSide)
+	first.do("crowd-push", 3)
+	first.gives("crowd-receive", 3)
+	first.Kill()
+	for letters := range 3 {
+		old.do("recover")
+		worker := s.start(newSide)
+		worker.do("worker-open")
+		worker.gives("worker-receive", 1)
+		worker.gives("dead-letters", letters)
+		worker.Kill()
+	}
+	old.do("recover")
+	old.gives("crowd-receive", 1)
+	agree(t, old, s.start(newSide))
+}
+
+func TestOldSideKeepsAMessageThatIsReadInPlace(t *testing.T) {
+	needHelpers(t)
+	for _, fate := range []string{"returns", "killed"} {
+		t.Run(fate, func(t *testing.T) {
+			s := newScene(t, 2*env.MiB)
+			old, reader := s.start(oldSide), s.start(newSide)
+			old.do("return-blob")
+			reader.do("expire-in-place")
+			old.do("finish-blob")
+			if fate == "returns" {
+				reader.do("read-in-place")
+			}
+			reader.Kill()
+			agree(t, old, s.start(newSide))
+		})
+	}
+}

@@ -41,6 +41,7 @@ type message[T any] struct {
 	attempts  int
 	delivery  *queue.Delivery[T] // nil unless it is leased
 	holder    int
+	failures  int
 	isDelayed bool // for longer than the test
 }
 
@@ -51,6 +52,8 @@ type queueMachine[T any] struct {
 	*mappings
 	handles  [2]*queue.Queue[T]
 	messages []*message[T]
+	dead     []T
+	attempts int // after which a message is a dead letter; zero for never
 	limit    int
 	closed   bool
 	batch    int
@@ -63,6 +66,7 @@ func checkQueue[T any](t *testing.T, batch int, build func(uint64, int) T) {
 		m := &queueMachine[T]{
 			mappings: newMappings(t, rapid.SampledFrom([]int64{4 * env.MiB, 64 * env.MiB}).Draw(t, "size")),
 			limit:    rapid.SampledFrom([]int{0, 0, 1, 5, 2 * batch}).Draw(t, "limit"), batch: batch, build: build,
+			attempts: rapid.SampledFrom([]int{0, 0, 1, 2}).Draw(t, "attempts"),
 		}
 		m.open(0)
 		m.open(1)
@@ -75,12 +79,26 @@ func checkQueue[T any](t *testing.T, batch int, build func(uint64, int) T) {
 		})
 		m.check(t)
 		env.OK(t, errors.Join(m.handles[0].Close(), m.handles[1].Close(), queue.Remove(m.mappings[0], "q")))
+		m.checkDeadLetters(t)
 		env.Equal(t, "bytes in use", env.Rest(t, m.mappings[:]...).Used, 0)
 	})
 }
 
 func (m *queueMachine[T]) open(i int) {
-	m.handles[i] = env.Must(queue.Open[T](m.mappings[i], "q", queue.WithLimit(m.limit)))
+	opts := []queue.Option{queue.WithLimit(m.limit)}
+	if m.attempts != 0 {
+		opts = append(opts, queue.WithDeadLetter("q's dead", m.attempts), queue.WithAckDeadline(time.Duration(i)*time.Hour))
+	}
+	m.handles[i] = env.Must(queue.Open[T](m.mappings[i], "q", opts...))
+}
+
+func (m *queueMachine[T]) checkDeadLetters(t *rapid.T) {
+	dead := env.Must(queue.Open[T](m.mappings[0], "q's dead"))
+	for _, want := range m.dead {
+		env.Same(t, "dead letter", env.Must(dead.TryPop()), want)
+	}
+	env.Equal(t, "error", env.Err(dead.TryPop()), queue.ErrEmpty)
+	env.OK(t, errors.Join(dead.Close(), queue.Remove(m.mappings[0], "q's dead")))
 }
 
 func (m *queueMachine[T]) next(t *rapid.T, n int) (values []T) {
@@ -201,10 +219,13 @@ func (m *queueMachine[T]) settle(t *rapid.T) {
 	i := rapid.SampledFrom(m.leased()).Draw(t, "message")
 	d := m.messages[i].delivery
 	m.messages[i].delivery = nil
+	env.OK(t, d.Extend())
+	defer func() { env.Is(t, d.Ack(), fs.ErrInvalid) }()
 	switch rapid.SampledFrom([]string{"ack", "nack", "ack", "short delay", "ack", "long delay"}).Draw(t, "how") {
 	case "ack":
 		env.OK(t, d.Ack())
 		m.messages = slices.Delete(m.messages, i, i+1)
+		return
 	case "nack":
 		env.OK(t, d.Nack())
 	case "short delay":
@@ -214,7 +235,11 @@ func (m *queueMachine[T]) settle(t *rapid.T) {
 		env.OK(t, d.NackAfter(time.Hour))
 		m.messages[i].isDelayed = true
 	}
-	env.Is(t, d.Ack(), fs.ErrInvalid)
+	m.messages[i].failures++
+	if m.messages[i].failures == m.attempts {
+		m.dead = append(m.dead, m.messages[i].value)
+		m.messages = slices.Delete(m.messages, i, i+1)
+	}
 }
 
 // disrupt does one of the rare things: a check, a close or a reopening.

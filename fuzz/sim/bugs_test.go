@@ -155,11 +155,11 @@ var plantedBugs = []plantedBug{
 		pkg: "internal/structures/queue", test: "Kill/limit/census-ack",
 	},
 
-	// The queue's delays.
+	// The queue's delays, deadlines, dead letters and deliveries in place.
 	{
 		name: "delay-not-rechecked", file: "internal/structures/queue/returns.go",
-		old: "if !c.deferIfDelayed(oldest.at) {",
-		new: "if true {",
+		old: "if c.deferIfDelayed(at) {",
+		new: "if false {",
 		pkg: "internal/structures/queue", test: "Preempt/delay/again",
 	},
 	{
@@ -173,6 +173,54 @@ var plantedBugs = []plantedBug{
 		old: "q.delays.add(at, due)",
 		new: "",
 		pkg: "internal/structures/queue", test: "Preempt/delay/due",
+	},
+	{
+		name: "expired-delivery-settled", file: "internal/structures/queue/deadline.go",
+		old: "!q.deadlines.remove(r) {",
+		new: "!q.deadlines.remove(r) && false {",
+		pkg: "internal/structures/queue", test: "Preempt/deadline/same-lease",
+	},
+	{
+		name: "extension-ignored", file: "internal/structures/queue/agenda.go",
+		old: "{ a.move(item, due) }",
+		new: "{}",
+		pkg: "internal/structures/queue", test: "Preempt/deadline/extend",
+	},
+	{
+		name: "acked-before-forwarded", file: "internal/structures/queue/deadletter.go",
+		old: "_, err := c.dead.queue.Push(",
+		new: "l.state.Store(0); _, err := c.dead.queue.Push(",
+		pkg: "internal/structures/queue", test: "Kill/dead-letter/forward",
+	},
+	{
+		name: "death-on-trial-not-counted", file: "internal/structures/queue/trial.go",
+		old: "l.record(unexplained, 1)",
+		new: "l.record(unexplained, 0)",
+		pkg: "internal/structures/queue", test: "Kill/dead-letter/trial",
+	},
+	{
+		name: "every-death-counted", file: "internal/structures/queue/trial.go",
+		old: "if e == onTrial {",
+		new: "if e == onTrial || e == unexplained {",
+		pkg: "internal/structures/queue", test: "Kill/dead-letter/trial",
+	},
+	{
+		name: "end-of-trial-unannounced", file: "internal/structures/queue/trial.go",
+		old: "w.queue.announceReturn(w.suspect)",
+		new: "_ = w",
+		pkg: "internal/structures/queue", test: "Kill/dead-letter/close",
+	},
+	{
+		name: "close-taken-for-a-death", file: "internal/structures/queue/lease_pool.go",
+		old: "l.record(givenBack, 0)",
+		new: "",
+		pkg: "internal/structures/queue", test: "Kill/dead-letter/close",
+	},
+	{
+		name: "second-pin-out-of-order", file: "internal/structures/queue/receive_inplace.go",
+		old: "c.leasesAfter(first)",
+		new: "c.leases",
+		pkg: "internal/structures/queue", test: "Preempt/bytes/return-inplace",
 	},
 	{
 		name: "unannounced-return-not-recovered", file: "internal/structures/queue/lease.go",

@@ -23,6 +23,7 @@ var (
 // Package queue exports these and documents them.
 var (
 	ErrEmpty      = errors.New("queue is empty")
+	ErrExpired    = errors.New("the ack deadline has passed")
 	ErrFull       = errors.New("queue is full")
 	ErrSendClosed = errors.New("closed for sending")
 )

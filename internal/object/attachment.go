@@ -5,6 +5,7 @@ package object
 
 import (
 	"fmt"
+	"sync"
 	"unsafe"
 
 	"github.com/casement/casement/internal/fault"
@@ -24,6 +25,7 @@ type Attachment struct {
 
 	env     offptr.Env
 	objects openObjects
+	shared  sync.Map // by a nil pointer to the type: see Shared
 }
 
 // Attach takes over a segment that has just been created or opened, recovers what the
@@ -51,6 +53,13 @@ func (a *Attachment) Close() error {
 	}
 	a.Local.Calls.Close()
 	return nil
+}
+
+// Shared returns the attachment's one T, which is zero at first. A structure keeps there
+// what its handles on different objects have in common.
+func Shared[T any](a *Attachment) *T {
+	v, _ := a.shared.LoadOrStore((*T)(nil), new(T))
+	return v.(*T)
 }
 
 // Wrap adds the names of the segment and an object to an error, unless callers compare it with ==.

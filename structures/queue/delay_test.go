@@ -18,6 +18,20 @@ func leased[T any](q *queue.Queue[T], v T) *queue.Delivery[T] {
 	return env.Must(q.TryReceive())
 }
 
+// eachDelivery receives from a queue until it ends.
+func eachDelivery[T any](t *testing.T, q *queue.Queue[T], f func(*queue.Delivery[T])) error {
+	for ctx := env.Context(t); ; {
+		d, err := q.Receive(ctx)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		f(d)
+	}
+}
+
 func TestDelayedMessageStaysAndLetsOthersPass(t *testing.T) {
 	for _, delay := range []time.Duration{time.Hour, math.MaxInt64} {
 		s := env.Segment(t, env.MiB)
@@ -85,23 +99,17 @@ func TestCrowdRetriesManyMessages(t *testing.T) {
 		env.Check(in.TryPush(i))
 	}
 	env.OK(t, in.CloseSend())
-	ctx := env.Context(t)
 	env.OK(t, env.Together(workers, func(worker int) error {
-		for q := []*queue.Queue[int]{in, out}[worker%2]; ; {
-			d, err := q.Receive(ctx)
-			if errors.Is(err, io.EOF) {
-				return nil
-			}
-			env.Check(err)
+		return eachDelivery(t, []*queue.Queue[int]{in, out}[worker%2], func(d *queue.Delivery[int]) {
 			i := d.Value()
 			env.Require(!time.Now().Before(due[i]), "message %d is early", i)
 			if d.Attempts() > retries {
 				env.Check(d.Ack())
-				continue
+				return
 			}
 			delay := time.Duration(i%50) * time.Millisecond
 			due[i] = time.Now().Add(delay)
 			env.Check(d.NackAfter(delay))
-		}
+		})
 	})())
 }

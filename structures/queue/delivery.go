@@ -30,25 +30,26 @@ func (q *Queue[T]) Receive(ctx context.Context) (*Delivery[T], error) {
 func (q *Queue[T]) TryReceive() (*Delivery[T], error) { return q.tryReceive(new(Delivery[T])) }
 
 func (q *Queue[T]) receive(ctx context.Context, d *Delivery[T]) (*Delivery[T], error) {
-	return orNil(d, q.typed.TakeValue(ctx, iqueue.Lease|iqueue.Wait, &d.value, &d.lease))
+	return handOut(d, q.typed.TakeValue(ctx, iqueue.Lease|iqueue.Wait, &d.value, &d.lease))
 }
 
 func (q *Queue[T]) tryReceive(d *Delivery[T]) (*Delivery[T], error) {
-	return orNil(d, q.typed.TakeValue(context.Background(), iqueue.Lease, &d.value, &d.lease))
+	return handOut(d, q.typed.TakeValue(context.Background(), iqueue.Lease, &d.value, &d.lease))
 }
 
-func orNil[T any](d *Delivery[T], err error) (*Delivery[T], error) {
+func handOut[T any](d *Delivery[T], err error) (*Delivery[T], error) {
 	if err != nil {
 		return nil, err
 	}
+	d.lease.StartDeadline()
 	return d, nil
 }
 
 // Value returns the message.
 func (d *Delivery[T]) Value() T { return d.value }
 
-// Attempts returns how often the message has been delivered: 1 the first time. It
-// lets a caller set aside a message that kills whoever takes it.
+// Attempts returns how often the message has been delivered: 1 the first time. It also
+// rises when another message kills the holder, so use [WithDeadLetter] to set messages aside.
 func (d *Delivery[T]) Attempts() int { return d.lease.Attempts() }
 
 // Ack removes the message from the queue. It does not wait. If the caller dies
@@ -66,3 +67,7 @@ func (d *Delivery[T]) Nack() error { return d.lease.Nack() }
 // after CloseSend, needs no memory, and does not wait. If the caller dies in it, the
 // message comes back with or without the delay.
 func (d *Delivery[T]) NackAfter(delay time.Duration) error { return d.lease.NackAfter(delay) }
+
+// Extend starts the ack deadline again, if the handle has one: see [WithAckDeadline].
+// It may be called from another goroutine than the one that settles d.
+func (d *Delivery[T]) Extend() error { return d.lease.Extend() }

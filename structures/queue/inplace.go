@@ -33,3 +33,21 @@ func PopInPlace(ctx context.Context, q *Queue[[]byte], read func([]byte) error) 
 	defer taken.Done()
 	return read(taken.Bytes())
 }
+
+// ReceiveInPlace is Receive without the copy. d.Value is shared memory, which handle must
+// neither change nor keep. It is valid until handle returns, also after d has been settled or
+// has expired. For that, a message that has come back is copied if no lease is free to pin it.
+//
+// Unless handle has settled d, nil acks it, and an error or a panic nacks it. The result
+// is handle's error as it is, or else that of the ack.
+func ReceiveInPlace(ctx context.Context, q *Queue[[]byte], handle func(d *Delivery[[]byte]) error) error {
+	if err := q.typed.RequireNoCodec(); err != nil {
+		return err
+	}
+	d := new(Delivery[[]byte])
+	return q.typed.ReceiveInPlace(ctx, &d.lease, func(message []byte) error {
+		d.value = message
+		defer func() { d.value = nil }()
+		return handle(d)
+	})
+}

@@ -40,6 +40,8 @@ var (
 	ErrFull = fault.ErrFull
 	// ErrSendClosed is the error of a push after CloseSend.
 	ErrSendClosed = fault.ErrSendClosed
+	// ErrExpired is the error of settling or extending a delivery that its ack deadline has nacked.
+	ErrExpired = fault.ErrExpired
 )
 
 // Queue is a handle on a queue of Ts.

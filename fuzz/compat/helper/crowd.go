@@ -41,3 +41,26 @@ func init() {
 		return err
 	})
 }
+
+func init() {
+	var blobs *queue.Queue[[]byte]
+	churn := func() {
+		for range passes {
+			check(blobs.TryPush(pattern(0, 500)))
+			must(blobs.TryPop())
+		}
+	}
+	command("return-blob", func([]string) { // from a chunk that this process has retired
+		blobs = must(queue.Open[[]byte](seg, "blobs"))
+		check(blobs.TryPush(encodeBytes(1)))
+		d := must(blobs.TryReceive())
+		churn()
+		check(d.Nack())
+	})
+	command("finish-blob", func([]string) { // and reuse all the memory that is free
+		check(must(blobs.Receive(forever)).Ack())
+		check(seg.Recover())
+		for blobs.TryPush(pattern(0, 100)) == nil {
+		}
+	})
+}

@@ -16,11 +16,12 @@ type agenda[K comparable] struct {
 	// attend runs in the background, and removes what is due.
 	attend func() error
 
-	mu      sync.Mutex
-	items   earliestFirst[K]
-	byKey   map[K]*agendaItem[K]
-	timer   *time.Timer
-	firesAt shm.Instant // zero unless the timer is running
+	mu       sync.Mutex
+	items    earliestFirst[K]
+	byKey    map[K]*agendaItem[K]
+	timer    *time.Timer
+	firesAt  shm.Instant // zero unless the timer is running
+	isClosed bool
 }
 
 type agendaItem[K comparable] struct {
@@ -55,6 +56,9 @@ func (h *earliestFirst[K]) Pop() any {
 func (a *agenda[K]) add(key K, due shm.Instant) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if a.isClosed {
+		return
+	}
 	if item := a.byKey[key]; item != nil {
 		a.move(item, min(item.due, due))
 		return
@@ -66,6 +70,24 @@ func (a *agenda[K]) add(key K, due shm.Instant) {
 	a.byKey[key] = item
 	heap.Push(&a.items, item)
 	a.fireBy(due)
+}
+
+// reschedule makes key fall due at this time, and reports false if it is not there.
+func (a *agenda[K]) reschedule(key K, due shm.Instant) bool {
+	return a.withItem(key, func(item *agendaItem[K]) { a.move(item, due) })
+}
+
+// remove reports whether key was there.
+func (a *agenda[K]) remove(key K) bool { return a.withItem(key, a.drop) }
+
+func (a *agenda[K]) withItem(key K, f func(*agendaItem[K])) (found bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	item := a.byKey[key]
+	if item != nil {
+		f(item)
+	}
+	return item != nil
 }
 
 func (a *agenda[K]) move(item *agendaItem[K], due shm.Instant) {
@@ -99,11 +121,11 @@ func (a *agenda[K]) eachDue(f func(K)) {
 	}
 }
 
-// clear forgets everything, when the handle has been closed.
-func (a *agenda[K]) clear() {
+// close forgets everything, for good.
+func (a *agenda[K]) close() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.items, a.byKey = nil, nil
+	a.items, a.byKey, a.isClosed = nil, nil, true
 	if a.timer != nil {
 		a.timer.Stop()
 	}

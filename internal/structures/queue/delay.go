@@ -31,7 +31,7 @@ func dueAfter(delay time.Duration) shm.Instant {
 // deferIfDelayed reports whether a lease's delay has yet to end, and if so puts it in the agenda.
 func (q *Queue) deferIfDelayed(at offptr.Ptr[lease]) bool {
 	l := at.Deref(q.mem)
-	if l.ending() != delayed {
+	if e, _ := l.history(); e != delayed {
 		return false
 	}
 	due := l.due.Load()

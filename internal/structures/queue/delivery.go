@@ -20,10 +20,26 @@ type Delivery struct {
 }
 
 type receipt struct {
-	lease      offptr.Ptr[lease]
-	attempts   int
-	largeChunk bool // the message has a large chunk to itself, which is worth freeing at once
+	lease    offptr.Ptr[lease]
+	attempts int
+	terms    *terms // nil for most
 }
+
+// terms is what makes a delivery need more than the fast path to settle it.
+type terms struct {
+	hasLargeChunk bool // the message has it to itself, so it is worth freeing at once
+	isOnTrial     bool
+	isTimed       bool // it has an ack deadline
+}
+
+func (t terms) orNil() *terms {
+	if t == (terms{}) {
+		return nil
+	}
+	return new(t)
+}
+
+func (t *terms) hasDeadline() bool { return t != nil && t.isTimed }
 
 // ownReceipt returns the receipt for c's last claim.
 func (c *consumer) ownReceipt() receipt { return receipt{lease: leaseOf(c.ownClaim), attempts: 1} }
@@ -38,14 +54,17 @@ func (d *Delivery) Ack() error {
 	}
 	if lent := d.queue.handle.Calls.TryAcquire(); lent != nil {
 		c := &lent.State.Local.consumer
-		if !d.largeChunk { // so settle cannot meet damage
+		if d.terms == nil { // so settle cannot meet damage
 			c.settle(d.receipt)
 			lent.Release()
 			return nil
 		}
 		lent.Release()
 	}
-	return d.end(func(c *consumer) { c.settle(d.receipt) })
+	return d.end(func(c *consumer) {
+		c.settle(d.receipt)
+		c.endTrial(d.receipt)
+	})
 }
 
 // Nack gives the message back.
@@ -56,10 +75,7 @@ func (d *Delivery) NackAfter(delay time.Duration) error {
 	if d.settled.Swap(true) {
 		return d.errSettled()
 	}
-	return d.end(func(c *consumer) {
-		d.lease.Deref(c.mem).recordEnding(dueAfter(delay))
-		c.disown(d.lease)
-	})
+	return d.end(func(c *consumer) { c.fail(d.receipt, dueAfter(delay)) })
 }
 
 func (d *Delivery) errSettled() error {
@@ -69,6 +85,9 @@ func (d *Delivery) errSettled() error {
 // end runs the slow path of an Ack or a Nack. If that cannot begin, the call may be made again.
 func (d *Delivery) end(f func(*consumer)) error {
 	err := d.queue.do(func(c *call) error {
+		if err := d.queue.stopDeadline(d.receipt); err != nil {
+			return err
+		}
 		f(&c.consumer)
 		return nil
 	})
@@ -86,7 +105,7 @@ func (c *consumer) settle(r receipt) {
 	} else {
 		c.putAway(r.lease)
 	}
-	if r.largeChunk {
+	if r.terms != nil && r.terms.hasLargeChunk {
 		c.scanAfterLargeChunk()
 	}
 	c.root.departures.NotifyOne()

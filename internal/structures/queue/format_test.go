@@ -26,8 +26,8 @@ func TestFormat(t *testing.T) {
 	var l lease
 	l.state.Store(stateOf(held, 5))
 	l.attempts.Store(6)
-	for i, e := range []ending{unexplained, givenBack, delayed} {
-		formattest.Number(t, "an outcome", l.outcomeNow(e), 5<<34|6<<2|outcome(i))
+	for i, e := range []ending{unexplained, givenBack, delayed, onTrial} {
+		formattest.Number(t, "an outcome", l.outcomeNow(e, 7), 5<<34|7<<18|6<<2|outcome(i))
 	}
 	for i, p := range []leasePhase{pending, held, spent} {
 		formattest.Number(t, "a lease's state", stateOf(p, 5), 5<<2|leaseState(i+1))

@@ -59,7 +59,11 @@ func (q *Queue) disown(at offptr.Ptr[lease]) {
 func (q *Queue) disownAll() {
 	anyReturned := false
 	for _, at := range slices.Sorted(maps.Keys(q.owned.set)) {
-		anyReturned = q.giveUp(at.Deref(q.mem)) || anyReturned
+		l := at.Deref(q.mem)
+		if l.state.Load().phase() == held {
+			l.record(givenBack, 0)
+		}
+		anyReturned = q.giveUp(l) || anyReturned
 	}
 	if anyReturned {
 		q.announceReturn(severalLeases)

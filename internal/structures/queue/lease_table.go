@@ -2,6 +2,7 @@ package queue
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"sort"
 
@@ -53,6 +54,25 @@ func (v *view) leases(yield func(offptr.Ptr[lease], *lease) bool) {
 		for i := range leases {
 			if !yield(leaseIn(at, i), &leases[i]) {
 				return
+			}
+		}
+	}
+}
+
+// leasesAfter yields the leases that come after one, in the order of leases.
+func (v *view) leasesAfter(first offptr.Ptr[lease]) iter.Seq2[offptr.Ptr[lease], *lease] {
+	return func(yield func(offptr.Ptr[lease], *lease) bool) {
+		isLater := false
+		for at, t := range v.tables {
+			leases, from := v.leasesOf(at, t), 0
+			if !isLater {
+				from = int(min((first-leaseIn(at, 0))/leaseSize, 2*maxTable)) + 1
+				isLater = from <= len(leases)
+			}
+			for i := from; i < len(leases); i++ {
+				if !yield(leaseIn(at, i), &leases[i]) {
+					return
+				}
 			}
 		}
 	}

@@ -2,14 +2,14 @@ package queue
 
 import "github.com/casement/casement/internal/shm"
 
-// outcome is what a lease's owner has recorded of one delivery of its message. From the high
+// outcome is what a lease's owners have recorded of its message's deliveries. From the high
 // bits to the low:
 //
-//	| the message's sequence number (30) | the lease's attempts (32) | ending (2) |
+//	| the message's sequence number (30) | failures (16) | the lease's attempts (16) | ending (2) |
 //
-// The first release delivers messages and reuses leases without touching the word. So it counts
-// only while the low bits of both numbers are the lease's own. Today's claims also clear it,
-// so that a sequence number that has wrapped cannot bring it back.
+// The first release delivers messages and reuses leases without touching the word. So the failures
+// count only while the low bits of the sequence number are the lease's own, and the ending only while
+// those of the attempts are too. Today's claims clear the word, so a number that has wrapped does no harm.
 type outcome uint64
 
 // ending says how a delivery has ended.
@@ -17,37 +17,55 @@ type ending uint8
 
 const (
 	unexplained ending = iota // not yet, or by a death, or in the first release
-	givenBack                 // by a Nack or a Close
-	delayed                   // by a NackAfter: the message is not delivered before the lease's due
+	givenBack                 // by a Nack, a deadline or a Close
+	delayed                   // likewise, and the message is not delivered before the lease's due
+	onTrial                   // as unexplained, and a death is a failure: see trial.go
 )
 
 const (
-	endingBits    = 2
+	attemptsShift = 2
+	failuresShift = 18
 	sequenceShift = 34
+
+	endingMask   = 1<<attemptsShift - 1
+	attemptsMask = 1<<failuresShift - 1<<attemptsShift
+	maxFailures  = 1<<(sequenceShift-failuresShift) - 1
 )
 
 // outcomeNow returns the outcome that says this of the lease's latest delivery.
-func (l *lease) outcomeNow(e ending) outcome {
-	seq, attempts := l.state.Load().sequence(), uint32(l.attempts.Load())
-	return outcome(seq)<<sequenceShift | outcome(attempts)<<endingBits | outcome(e)
+func (l *lease) outcomeNow(e ending, failures int) outcome {
+	seq := outcome(l.state.Load().sequence()) << sequenceShift
+	attempts := outcome(l.attempts.Load()) << attemptsShift & attemptsMask
+	return seq | outcome(min(failures, maxFailures))<<failuresShift | attempts | outcome(e)
 }
 
-// ending returns how a held lease's latest delivery has ended.
-func (l *lease) ending() ending {
+// history returns how a held lease's latest delivery has ended, and how often its message has failed.
+func (l *lease) history() (_ ending, failures int) {
 	o := l.outcome.Load()
-	e := ending(o & (1<<endingBits - 1))
-	if o != l.outcomeNow(e) {
-		return unexplained
+	changed := o ^ l.outcomeNow(unexplained, 0)
+	if changed>>sequenceShift != 0 {
+		return unexplained, 0
 	}
-	return e
+	failures = int(o >> failuresShift & maxFailures)
+	if changed&attemptsMask != 0 {
+		return unexplained, failures
+	}
+	return ending(o & endingMask), failures
 }
 
-// recordEnding precedes the giving back of a held lease, which is ours. A due of zero is no delay.
-func (l *lease) recordEnding(due shm.Instant) {
-	e := givenBack
-	if due != 0 {
-		e = delayed
-		l.due.StoreRelease(due)
+// record sets the ending of a held lease, which is ours. It adds to the failures, and returns them.
+func (l *lease) record(e ending, moreFailures int) (failures int) {
+	_, failures = l.history()
+	failures += moreFailures
+	l.outcome.StoreRelease(l.outcomeNow(e, failures))
+	return failures
+}
+
+// recordReturn is record for a lease that is about to be given back. A due of zero is no delay.
+func (l *lease) recordReturn(due shm.Instant, moreFailures int) (failures int) {
+	if due == 0 {
+		return l.record(givenBack, moreFailures)
 	}
-	l.outcome.StoreRelease(l.outcomeNow(e))
+	l.due.StoreRelease(due)
+	return l.record(delayed, moreFailures)
 }

@@ -1,12 +1,10 @@
 package queue
 
 import (
-	"fmt"
-	"io/fs"
 	"math"
 	"sync/atomic"
+	"time"
 
-	"github.com/casement/casement/codec"
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
@@ -27,8 +25,13 @@ type Queue struct {
 	owned                ownedLeases
 	index                atomic.Pointer[leaseIndex] // the latest that was made
 	census               census
-	delays               agenda[offptr.Ptr[lease]]
 	entry                object.Entry
+
+	delays      agenda[offptr.Ptr[lease]]
+	deadlines   agenda[receipt]
+	ackDeadline time.Duration // zero for none
+	dead        deadLetters
+	trials      *trials // nil unless it has a dead-letter queue
 }
 
 // call is the queue's part of a per-call context.
@@ -41,17 +44,17 @@ type call struct {
 // lentCall is a per-call context that the caller has, and must release.
 type lentCall = isync.Call[object.Call[call]]
 
-// Options are what the public package's options set.
-type Options struct {
-	Limit     int
-	MustExist bool
-	Codec     codec.Codec
-}
+// unlimited is the limit of a handle that keeps to none.
+const unlimited = math.MaxInt / 2
 
 // findOrMake opens a queue. With nil types it must exist, and may have any type.
 func (q *Queue) findOrMake(a *object.Attachment, name string, types []*layout.Type, o Options) error {
-	if o.Limit < 0 {
-		return a.Wrap(Kind, name, fmt.Errorf("%w: limit %d is negative", fs.ErrInvalid, o.Limit))
+	if err := o.valid(name); err != nil {
+		return a.Wrap(Kind, name, err)
+	}
+	q.ackDeadline = o.AckDeadline
+	if o.DeadLetter != nil {
+		q.trials = object.Shared[trials](a)
 	}
 	spec := object.Spec{
 		Name: name, Kind: Kind, Types: types, MustExist: o.MustExist, BodySize: shm.SizeOf[root](),
@@ -60,7 +63,15 @@ func (q *Queue) findOrMake(a *object.Attachment, name string, types []*layout.Ty
 			return nil
 		},
 	}
-	return q.handle.Open(a, spec, q.bind)
+	err := q.handle.Open(a, spec, q.bind)
+	if err != nil || o.DeadLetter == nil {
+		return err
+	}
+	err = q.openDeadLetters(a, *o.DeadLetter)
+	if err != nil {
+		_ = q.Close() // it fails only if the segment has been closed
+	}
+	return err
 }
 
 func initRoot(e object.Entry, o Options) {
@@ -70,11 +81,10 @@ func initRoot(e object.Entry, o Options) {
 }
 
 func (q *Queue) bind(e object.Entry) object.Hooks[call] {
-	const unlimited = math.MaxInt / 2
 	q.entry, q.view = e, viewOf(e)
 	q.arrivals = q.handle.NewWaitQueue(&q.root.arrivals)
 	q.departures = q.handle.NewWaitQueue(&q.root.departures)
-	q.delays.attend = q.endDelays
+	q.delays.attend, q.deadlines.attend = q.endDelays, q.nackOverdue
 	q.limit = min(q.recordedLimit(), unlimited)
 	if q.limit <= 0 {
 		q.limit = unlimited
@@ -91,7 +101,11 @@ func (q *Queue) bind(e object.Entry) object.Hooks[call] {
 
 // finish runs when the last call has left a closed handle.
 func (q *Queue) finish() {
-	q.delays.clear()
+	q.delays.close()
+	q.deadlines.close()
+	if q.trials != nil {
+		defer q.trials.leave(q)
+	}
 	q.disownAll()
 }
 
@@ -164,5 +178,9 @@ func (q *Queue) Close() error {
 		lent.State.Local.tryShrink()
 		lent.Release()
 	}
-	return q.handle.Close()
+	err := q.handle.Close()
+	if q.dead.queue != nil {
+		_ = q.dead.queue.Close() // it has been closed already only if q has
+	}
+	return err
 }

@@ -16,7 +16,8 @@ import (
 // returnList is the returned leases that a consumer knows of.
 type returnList struct {
 	candidates    oldestFirst
-	returnsListed uint64 // the root's count of returns at which they were listed
+	suspects      oldestFirst // those that wait for a trial to end: see trial.go
+	returnsListed uint64      // the root's count of returns at which they were listed
 	hinted        []offptr.Ptr[lease]
 }
 
@@ -34,6 +35,12 @@ func (h *oldestFirst) Pop() any {
 	return nil
 }
 
+func (h *oldestFirst) takeOldest() leaseSnapshot {
+	oldest := (*h)[0]
+	heap.Pop(h)
+	return oldest
+}
+
 // severalLeases, in place of a returned lease, makes consumers scan.
 const severalLeases offptr.Ptr[lease] = 0
 
@@ -45,28 +52,48 @@ func (v *view) announceReturn(at offptr.Ptr[lease]) {
 	v.root.arrivals.NotifyOne()
 }
 
-// takeReturned takes the oldest returned lease that is due, if there is one. returns is the
-// root's count, read just now.
-func (c *consumer) takeReturned(returns uint64) offptr.Ptr[lease] {
+// takeReturned takes the oldest returned lease that may be delivered, if there is one. returns
+// is the root's count, read just now.
+func (c *consumer) takeReturned(mode Mode, returns uint64) (_ receipt, found bool) {
 	if returns != c.returnsListed {
 		c.listReturns(returns)
 	}
-	for len(c.candidates) > 0 {
-		oldest := c.candidates[0]
-		heap.Pop(&c.candidates)
+	for c.recallSuspect(); len(c.candidates) > 0; c.recallSuspect() {
+		oldest := c.candidates.takeOldest()
 		if oldest.at.Deref(c.mem).state.Load() != oldest.state {
 			continue // if it has come back with another message, that has a place of its own
 		}
-		if c.deferIfDelayed(oldest.at) || !c.own(oldest.at, returned) {
+		if c.deferIfDelayed(oldest.at) || c.deferIfSuspect(oldest) || !c.own(oldest.at, returned) {
 			continue
 		}
-		if !c.deferIfDelayed(oldest.at) {
-			return oldest.at
+		if r, isKept := c.keepReturned(mode, oldest.at); isKept {
+			return r, true
 		}
-		c.disown(oldest.at)
 	}
 	c.returnsSeen = returns
-	return 0
+	return receipt{}, false
+}
+
+// keepReturned decides about a returned lease that has just become ours, and so can no longer
+// change. It keeps it for a delivery, forwards its message, or gives it back.
+func (c *consumer) keepReturned(mode Mode, at offptr.Ptr[lease]) (_ receipt, isKept bool) {
+	c.RaceAcquire()
+	if c.deferIfDelayed(at) {
+		c.disown(at)
+		return receipt{}, false
+	}
+	l := at.Deref(c.mem)
+	t := terms{hasLargeChunk: l.chunk.Load().Deref(c.mem).SoloSize.Load() > c.MaxChunk}
+	if c.dead.isFor(l.countDeathOnTrial()) {
+		c.forward(receipt{lease: at, terms: t.orNil()}, 0)
+		return receipt{}, false
+	}
+	t.isOnTrial = mode&Lease != 0 && c.isSuspect(l)
+	if t.isOnTrial && !c.trials.begin(c.Queue) {
+		c.disown(at)
+		return receipt{}, false
+	}
+	return receipt{lease: at, terms: t.orNil()}, true
 }
 
 func (c *consumer) listReturns(returns uint64) {
@@ -79,6 +106,7 @@ func (c *consumer) listReturns(returns uint64) {
 		}
 	} else {
 		c.placeRings(x)
+		c.suspects = c.suspects[:0]
 		c.candidates = c.heldOldestFirst(func(l *lease) bool { return l.owner.Load() == returned })
 	}
 	c.returnsListed = returns

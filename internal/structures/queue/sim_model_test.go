@@ -27,9 +27,10 @@ type simModel struct {
 type simLease struct {
 	message, holder, attempts byte
 	due                       simHour // zero, unless it has been delayed
+	deadline                  simHour // zero, unless its holder has one
 }
 
-const simLeaseSize = 4
+const simLeaseSize = 5
 
 // simNobody is the holder of a message that has come back.
 const simNobody = 0xff
@@ -47,7 +48,7 @@ func (q simModel) length() int { return len(q.waiting) + len(q.leases)/simLeaseS
 func (q simModel) heldBy(holder int) (found []simLease) {
 	for b := range slices.Chunk([]byte(q.leases), simLeaseSize) {
 		if int(b[1]) == holder {
-			found = append(found, simLease{b[0], b[1], b[2], simHour(b[3])})
+			found = append(found, simLease{b[0], b[1], b[2], simHour(b[3]), simHour(b[4])})
 		}
 	}
 	return found
@@ -64,7 +65,7 @@ func (q simModel) withLease(n simLease) simModel {
 		after = after[simLeaseSize:]
 	}
 	if n.attempts != 0 {
-		before += string([]byte{n.message, n.holder, n.attempts, byte(n.due)})
+		before += string([]byte{n.message, n.holder, n.attempts, byte(n.due), byte(n.deadline)})
 	}
 	q.leases = before + after
 	return q
@@ -72,7 +73,7 @@ func (q simModel) withLease(n simLease) simModel {
 
 // givenTo returns n with another holder.
 func (n simLease) givenTo(holder int) simLease {
-	n.holder = byte(holder)
+	n.holder, n.deadline = byte(holder), 0
 	return n
 }
 
@@ -229,7 +230,7 @@ func simPopped(r simtest.Result, peer, most int) (transitions []simtest.Transiti
 }
 
 // simReceived is the model of a call that has received r.Values[0], at attempt r.N.
-func simReceived(r simtest.Result, peer int, waits bool) []simtest.Transition[simModel] {
+func simReceived(r simtest.Result, peer int, waits, hasDeadline bool) []simtest.Transition[simModel] {
 	// In a full heap, idle peers may have every free lease until their next tick.
 	if r.HeapFull && (waits && r.Is(context.Canceled) || !waits && r.Is(segment.ErrNoSpace)) {
 		return nil
@@ -240,7 +241,13 @@ func simReceived(r simtest.Result, peer int, waits bool) []simtest.Transition[si
 	return []simtest.Transition[simModel]{func(q simModel) (next []simModel) {
 		for _, candidate := range q.deliverable(r) {
 			if r.Killed || int(candidate.message) == r.Values[0] && int(candidate.attempts)+1 == r.N {
-				next = append(next, q.take(candidate).withLease(simLease{message: candidate.message, holder: byte(peer), attempts: candidate.attempts + 1}))
+				leases := []simLease{{message: candidate.message, holder: byte(peer), attempts: candidate.attempts + 1}}
+				if hasDeadline {
+					leases = leases[0].withDeadlines(r)
+				}
+				for _, n := range leases {
+					next = append(next, q.take(candidate).withLease(n))
+				}
 			}
 			if r.Killed && candidate.attempts > 0 { // an attempt that nobody saw need not count
 				next = append(next, q.withLease(candidate.givenTo(peer)))

@@ -27,7 +27,8 @@ type simQueue[T any] struct {
 	decode func(T) int          // -1 if it is torn
 	held   []*queue.Delivery[T] // not yet settled, oldest first
 	// isTimed makes its timers fire at the start of each call that takes a message.
-	isTimed bool
+	isTimed     bool
+	hasDeadline bool // of an hour
 }
 
 // simRunTimers does what the timers of a handle would in the background.
@@ -221,7 +222,7 @@ func simCallReceive[T any](c *simClient[T], name string, call func(*simQueue[T])
 		q.held = append(q.held, d)
 		return simtest.Result{N: d.Attempts(), OK: true, Values: []int{q.decode(d.Value())}}
 	}, func(r simtest.Result) []simtest.Transition[simModel] {
-		return simReceived(r, c.Index, !strings.HasPrefix(name, "Try"))
+		return simReceived(r, c.Index, !strings.HasPrefix(name, "Try"), c.Handle.hasDeadline)
 	})
 }
 
@@ -240,20 +241,33 @@ func simSettle[T any](c *simClient[T], name string, settle func(*queue.Delivery[
 	}
 	d := c.Handle.held[0]
 	c.Handle.held = c.Handle.held[1:]
-	before := simLease{message: byte(c.Handle.decode(d.Value())), holder: byte(c.Index), attempts: byte(d.Attempts())}
-	c.Call(fmt.Sprint(name, " ", before.message), func(*simQueue[T]) simtest.Result {
-		return simtest.Result{Err: settle(d)}
+	simChangeLease(c, fmt.Sprint(name, " ", c.Handle.decode(d.Value())), d, settle, model)
+	c.Held--
+}
+
+// simChangeLease makes a call on a delivery, which must have expired exactly if its lease is no longer the client's.
+func simChangeLease[T any](c *simClient[T], name string, d *queue.Delivery[T], call func(*queue.Delivery[T]) error, model func(simLease, simtest.Result) []simLease) {
+	isOurs := func(n simLease) bool {
+		return int(n.message) == c.Handle.decode(d.Value()) && int(n.attempts) == d.Attempts()
+	}
+	c.Call(name, func(*simQueue[T]) simtest.Result {
+		return simtest.Result{Err: call(d)}
 	}, func(r simtest.Result) []simtest.Transition[simModel] {
 		return []simtest.Transition[simModel]{func(q simModel) (next []simModel) {
-			for _, after := range model(before, r) {
-				if r.Err == nil {
-					next = append(next, q.withLease(after))
-				}
+			held := q.heldBy(c.Index)
+			i := slices.IndexFunc(held, isOurs)
+			switch {
+			case i < 0 && (r.Killed || r.Is(queue.ErrExpired)):
+				return []simModel{q}
+			case i < 0 || r.Err != nil:
+				return nil
+			}
+			for _, after := range model(held[i], r) {
+				next = append(next, q.withLease(after))
 			}
 			return next
 		}}
 	})
-	c.Held--
 }
 
 func simAck[T any](c *simClient[T]) {
@@ -262,6 +276,51 @@ func simAck[T any](c *simClient[T]) {
 
 func simNack[T any](c *simClient[T]) {
 	simSettle(c, "Nack", (*queue.Delivery[T]).Nack, func(n simLease, _ simtest.Result) []simLease { return []simLease{n.givenTo(simNobody)} })
+}
+
+// simReceiveInPlace settles the delivery in the handler, which then reads it again.
+func simReceiveInPlace(isAck bool) simOp[[]byte] {
+	settle := (*queue.Delivery[[]byte]).Nack
+	if isAck {
+		settle = (*queue.Delivery[[]byte]).Ack
+	}
+	return func(c *simClient[[]byte]) {
+		c.Held++
+		c.Call("ReceiveInPlace", func(q *simQueue[[]byte]) (r simtest.Result) {
+			r.Err = queue.ReceiveInPlace(c.Context(), q.Queue, func(d *queue.Delivery[[]byte]) error {
+				err := settle(d)
+				c.Step()
+				r.N, r.Values = d.Attempts(), []int{q.decode(d.Value())}
+				return err
+			})
+			return r
+		}, func(r simtest.Result) []simtest.Transition[simModel] {
+			received := simReceived(r, c.Index, true, false)
+			if r.Err != nil {
+				return received
+			}
+			return append(received, func(q simModel) (next []simModel) {
+				for _, n := range q.heldBy(c.Index) {
+					switch {
+					case !r.Killed && int(n.message) != r.Values[0]:
+					case isAck:
+						next = append(next, q.withLease(simLease{message: n.message}))
+					default:
+						next = append(next, q.withLease(n.givenTo(simNobody)))
+					}
+				}
+				return next
+			})
+		})
+		c.Held--
+	}
+}
+
+// simRecover frees what the client's idle contexts hold, and scans for chunks to free.
+func simRecover[T any](c *simClient[T]) {
+	c.Call("Recover", func(*simQueue[T]) simtest.Result {
+		return simtest.Result{Err: c.Segment.Recover()}
+	}, func(simtest.Result) []simtest.Transition[simModel] { return nil })
 }
 
 func simCloseSend[T any](c *simClient[T]) {

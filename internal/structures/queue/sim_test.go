@@ -10,7 +10,7 @@ import (
 )
 
 func TestSim(t *testing.T) {
-	simtest.Run(t, slices.Concat(simNumberSubjects(), simBytesSubjects(), []simtest.Suite{simDelaySubject()})...)
+	simtest.Run(t, slices.Concat(simNumberSubjects(), simBytesSubjects(), []simtest.Suite{simDelaySubject(), simDeadlineSubject(), simDeadLetterSubject()})...)
 }
 
 // simNumberSubjects are queues of fixed width. The first chunk holds three of their messages, and
@@ -96,7 +96,10 @@ func simBytesSubjects() []simtest.Suite {
 	push, tryPush, pushInPlace, abortPush, closeSend := simPush[T], simTryPush[T], simPushInPlace, simAbortPush, simCloseSend[T]
 	pop, tryPop, popInPlace := simPop[T], simTryPop[T], simPopInPlace
 	receive, ack, nack := simReceive[T], simAck[T], simNack[T]
-	more := ops{push(simMedium), push(simLarge), pushInPlace(simSmall), pushInPlace(simLarge), abortPush(simSmall), abortPush(simMedium), popInPlace}
+	more := ops{push(simMedium), push(simLarge), pushInPlace(simSmall), pushInPlace(simLarge), abortPush(simSmall), abortPush(simMedium), popInPlace,
+		simReceiveInPlace(true), simReceiveInPlace(false)}
+	// After this a returned lease, with a free one before it, is all that pins a retired chunk.
+	returnedAndRetired := seq(tryPush, push(simMedium), tryPush, times(2, receive), pop, ack, nack, simRecover[T])
 
 	plain := simSubject("bytes", 0, simEncodeBytes, simDecodeBytes, more...)
 	plain.Scenarios = []simtest.Scenario[*simQueue[T], simModel]{
@@ -105,6 +108,8 @@ func simBytesSubjects() []simtest.Suite {
 		{Name: "large", Race: ops{pushInPlace(simLarge), popInPlace}},
 		{Name: "large-lease", Before: ops{push(simLarge)}, Race: ops{seq(receive, nack), seq(receive, ack)}},
 		{Name: "large-full", Full: true, Before: ops{push(simLarge)}, Race: ops{push(simLarge), pop}},
+		{Name: "receive-inplace", Before: ops{seq(push(simMedium), tryPush)}, Race: ops{simReceiveInPlace(false), seq(times(2, tryPop), simRecover[T])}},
+		{Name: "return-inplace", Small: true, Before: ops{returnedAndRetired}, Race: ops{simRecover[T], simReceiveInPlace(true)}},
 		{Name: "fast-pop", Small: true, Before: ops{seq(tryPush, pop), seq(tryPop, tryPush, tryPush)}, Race: ops{pop, pop}},
 		{Name: "fast-return", Small: true, Before: ops{seq(tryPush, receive), seq(tryPop, tryPush)}, Race: ops{nack, pop}},
 	}

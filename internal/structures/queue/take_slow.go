@@ -6,7 +6,6 @@ import (
 	"io"
 
 	"github.com/casement/casement/internal/fault"
-	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
 	isync "github.com/casement/casement/internal/sync"
@@ -84,8 +83,8 @@ func (c *consumer) take(mode Mode, most int) (shm.Memory, int, error) {
 		from, h := c.seekFront()
 		isClosed := h.Phase() == chunklog.Sealed && c.head.Next.Load() == chunklog.Closed
 		if returns := c.root.returns.Load(); returns != c.returnsSeen {
-			if at := c.takeReturned(returns); at != 0 {
-				return c.redeliver(at, mode), 1, nil
+			if r, found := c.takeReturned(mode, returns); found {
+				return c.redeliver(r, mode), 1, nil
 			}
 			continue
 		}
@@ -125,26 +124,26 @@ func (c *consumer) claim(mode Mode, from chunklog.Cursor, h chunklog.Header, n i
 		return false
 	}
 	c.slow.receipt = c.ownReceipt()
-	c.slow.receipt.largeChunk = c.head.Solo > c.MaxChunk
+	c.slow.receipt.terms = terms{hasLargeChunk: c.head.Solo > c.MaxChunk}.orNil()
 	return true
 }
 
 // redeliver takes the message of a returned lease that has just become ours.
-func (c *consumer) redeliver(at offptr.Ptr[lease], mode Mode) shm.Memory {
-	c.RaceAcquire()
-	l := at.Deref(c.mem)
+func (c *consumer) redeliver(r receipt, mode Mode) shm.Memory {
+	l := r.lease.Deref(c.mem)
 	if mode&Lease != 0 {
 		l.attempts.StoreRelease(l.attempts.Load() + 1)
 	} else {
 		l.state.Store(stateOf(spent, l.state.Load().sequence()))
 		if c.isWatched() {
-			c.noteChange(at)
+			c.noteChange(r.lease)
 		}
 	}
-	c.slow.receipt = receipt{
-		lease: at, attempts: int(l.attempts.Load()),
-		largeChunk: l.chunk.Load().Deref(c.mem).SoloSize.Load() > c.MaxChunk,
+	if r.terms != nil && r.terms.isOnTrial {
+		l.record(onTrial, 0)
 	}
+	r.attempts = int(l.attempts.Load())
+	c.slow.receipt = r
 	c.slow.popped = mode&Lease == 0
 	return c.leasedMessage(l)
 }

@@ -1,0 +1,68 @@
+package queue_test
+
+import (
+	"errors"
+	"io"
+	"testing"
+	"time"
+
+	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/queue"
+)
+
+func TestFailuresMakeADeadLetter(t *testing.T) {
+	for _, size := range []int{0, 100, 300 * env.KiB} {
+		s := env.Segment(t, 4*env.MiB)
+		dead := env.Must(queue.Open[[]byte](s, "dead", queue.WithLimit(1)))
+		env.OK(t, dead.TryPush(nil)) // so that it is at its limit
+		open := func(opts ...queue.Option) *queue.Queue[[]byte] {
+			return env.Must(queue.Open[[]byte](s, "q", append(opts, queue.WithDeadLetter("dead", 3))...))
+		}
+		q, plain, message := open(), env.Must(queue.Open[[]byte](s, "q")), env.Pattern(1, size)
+
+		env.OK(t, leased(plain, message).Nack())
+		env.OK(t, q.CloseSend())
+		for range 5 {
+			env.Must(q.TryReceive())
+			env.OK(t, q.Close())
+			q = open()
+		}
+		env.Must(open(queue.WithAckDeadline(1)).TryReceive())
+		d := env.Must(q.Receive(env.Context(t)))
+		env.Equal(t, "dead letters", env.Must(dead.Len()), 1)
+		env.OK(t, d.NackAfter(time.Hour))
+
+		env.Equal(t, "error", env.Err(q.TryReceive()), io.EOF)
+		env.Must(dead.TryPop())
+		env.Equal(t, "the dead letter", string(env.Must(dead.TryPop())), string(message))
+	}
+}
+
+func TestFailuresOnAnotherHandleCount(t *testing.T) {
+	s, q, plain := ends[int](t, env.MiB, queue.WithDeadLetter("dead", 1))
+	env.OK(t, leased(plain, 1).Nack())
+	env.OK(t, q.TryPush(2))
+	env.Equal(t, "popped", env.Must(q.TryPop()), 2)
+	env.Equal(t, "the dead letter", env.Must(env.Must(queue.Lookup[int](s, "dead")).TryPop()), 1)
+}
+
+func TestDeadLetterStaysUntilThereIsRoom(t *testing.T) {
+	s, q, _ := ends[[]byte](t, 4*env.MiB, queue.WithDeadLetter("dead", 1))
+	dead, d := env.Must(queue.Lookup[[]byte](s, "dead")), leased(q, make([]byte, 100*env.KiB))
+	env.OK(t, q.CloseSend())
+	free := env.Fill(t, s)
+	env.OK(t, d.Nack())
+	env.Equal(t, "error", env.Err(q.TryReceive()), queue.ErrEmpty)
+	env.Equal(t, "lengths", [2]int{env.Must(q.Len()), env.Must(dead.Len())}, [2]int{1, 0})
+	free()
+	env.Equal(t, "error", env.Err(q.Receive(env.Context(t))), io.EOF)
+	env.Equal(t, "dead letters", env.Must(dead.Len()), 1)
+}
+
+func TestDeadLetterQueueIsOpenForAsLongAsTheHandle(t *testing.T) {
+	s, q, _ := ends[int](t, env.MiB, queue.WithDeadLetter("dead", 1))
+	env.Is(t, queue.Remove(s, "dead"), segment.ErrBusy)
+	env.Is(t, env.Err(queue.Open[string](s, "other", queue.WithDeadLetter("dead", 1))), segment.ErrTypeMismatch, `"dead"`)
+	env.OK(t, errors.Join(q.Close(), queue.Remove(s, "dead"), queue.Remove(s, "other")))
+}
