@@ -77,6 +77,8 @@ func unsupportedQueueOption(o iqueue.Options) string {
 		return "WithAckDeadline"
 	case o.DeadLetter != nil:
 		return "WithDeadLetter"
+	case o.AutoRemove:
+		return "WithAutoRemove"
 	}
 	return ""
 }

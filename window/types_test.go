@@ -83,7 +83,7 @@ var typeScenarios = []scenario{
 	}},
 	{"no codec on any node", func(r rank) {
 		for _, at := range []int{r.me, r.opposite()} {
-			for _, option := range []queue.Option{queue.WithCodec(codec.JSON), queue.WithAckDeadline(1), queue.WithDeadLetter("dead", 1)} {
+			for _, option := range []queue.Option{queue.WithCodec(codec.JSON), queue.WithAckDeadline(1), queue.WithDeadLetter("dead", 1), queue.WithAutoRemove()} {
 				is(failure(window.OpenQueue[int](r.ctx, r.Group, at, "coded", option)), errors.ErrUnsupported)
 			}
 			is(failure(window.OpenList[int, int](r.ctx, r.Group, at, "coded", list.WithCodec(codec.JSON))), errors.ErrUnsupported)

@@ -3,6 +3,7 @@
 package compat_test
 
 import (
+	"strings"
 	"testing"
 
 	env "github.com/casement/casement/internal/testing/testenv"
@@ -137,4 +138,32 @@ func TestOldSideKeepsAMessageThatIsReadInPlace(t *testing.T) {
 			agree(t, old, s.start(newSide))
 		})
 	}
+}
+
+// The first release closes its handle without trying to remove the queue.
+func TestQueueIsRemovedAfterTheOldSideHasLeft(t *testing.T) {
+	needHelpers(t)
+	s := newScene(t, env.MiB)
+	creator, witness := s.start(newSide), s.start(newSide)
+	creator.do("crowd-create")
+	old := joinCrowd(s, oldSide)
+	env.Equal(t, "ended", old.do("crowd-ended"), "false")
+	creator.Kill()
+	env.Eventually(t, "it is closed for sending", func() bool { return old.do("crowd-ended") == "true" })
+	agree(t, old, witness)
+	old.do("crowd-leave")
+	env.Eventually(t, "it is removed", func() bool { return !strings.Contains(witness.do("stats"), "crowd") })
+}
+
+func TestOldSideWakesReceiveAny(t *testing.T) {
+	needHelpers(t)
+	s := newScene(t, env.MiB)
+	old, worker := joinCrowd(s, oldSide), s.start(newSide)
+	worker.do("worker-open")
+	for range 20 {
+		worker.Tell("receive-any")
+		old.do("crowd-push", 1)
+		worker.Line()
+	}
+	old.gives("crowd-len", 0)
 }

@@ -6,6 +6,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"io/fs"
 	"math/rand/v2"
 	"strconv"
@@ -46,6 +48,7 @@ type stage struct {
 	s       *segment.Segment
 	ticks   *queue.Queue[tick]
 	jobs    *queue.Queue[job]
+	failed  *queue.Queue[job] // the dead letters of jobs
 	list    *list.List[int, entry]
 	hash    *hashmap.Map[int, entry]
 	guarded *guarded
@@ -62,7 +65,8 @@ func openStage(s *segment.Segment, book *ledger) *stage {
 	return &stage{
 		book, s,
 		env.Must(queue.Open[tick](s, "ticks", queue.WithLimit(2000))),
-		env.Must(queue.Open[job](s, "jobs", queue.WithLimit(200))),
+		env.Must(queue.Open[job](s, "jobs", queue.WithLimit(200), queue.WithAckDeadline(soakDeadline), queue.WithDeadLetter("failed", 2))),
+		env.Must(queue.Open[job](s, "failed")),
 		env.Must(list.Open[int, entry](s, "list")),
 		env.Must(hashmap.Open[int, entry](s, "map")),
 		env.Must(offptr.Named[guarded](s, "guarded", nil)).Deref(s),
@@ -109,8 +113,10 @@ func (a *actor) step() {
 		a.toggleBlock(rand.N(blocksEach))
 	case n < 196:
 		a.lock(briefly)
-	case n < 199:
+	case n < 198:
 		a.churn()
+	case n < 199:
+		a.reply()
 	case rand.N(20) == 0:
 		scan(a.list)
 		scan(a.hash)
@@ -121,8 +127,10 @@ func (a *actor) step() {
 // briefly is long enough for a wait to reach the kernel.
 const briefly = 100 * time.Microsecond
 
-// soakDelay is the longest delay of a job.
-const soakDelay = 2 * time.Millisecond
+const (
+	soakDelay    = 2 * time.Millisecond // the longest of a job
+	soakDeadline = 3 * time.Millisecond // which a stop outlasts
+)
 
 // happened reports whether a call succeeded, and ends the actor if it had no right to fail.
 func (a *actor) happened(err error, excuses ...error) bool {
@@ -195,13 +203,22 @@ func (a *actor) pushJob() {
 }
 
 func (a *actor) receive() {
-	d, err := a.jobs.TryReceive()
-	if !a.happened(err, queue.ErrEmpty) {
+	ctx, cancel := context.WithTimeout(context.Background(), briefly)
+	defer cancel()
+	from, d, err := queue.ReceiveAny(ctx, a.failed, a.jobs)
+	if !a.happened(err, context.DeadlineExceeded) {
 		return
 	}
 	m, body := d.Value().Tick, d.Value().Body
 	env.Require(m == newTick(m.ID, int(m.Producer)) && bytes.Equal(body, env.Pattern(m.ID, sizeFor(m.ID))), "torn job %+v", m)
-	env.Require(a.fates[m.ID].Load()&consumed == 0, "job %d came back after its Ack", m.ID)
+	if a.fates[m.ID].Load()&consumed != 0 {
+		env.Require(errors.Is(d.Extend(), queue.ErrExpired), "job %d came back after its Ack", m.ID)
+	}
+	if from == 0 { // it may come more than once
+		a.fates[m.ID].Or(forwarded)
+		env.Check(d.Ack())
+		return
+	}
 	if d.Attempts() == 1 {
 		a.arrived(1, m)
 	}
@@ -212,13 +229,34 @@ func (a *actor) settle(ack bool) {
 	d := a.unsettled[0]
 	a.unsettled = a.unsettled[1:]
 	if !ack {
-		env.Check(d.NackAfter(rand.N[time.Duration](3) * soakDelay / 2)) // a third are plain nacks
+		a.happened(d.NackAfter(rand.N[time.Duration](3)*soakDelay/2), queue.ErrExpired) // a third are plain nacks
 		return
 	}
 	id := d.Value().Tick.ID
 	a.fates[id].Or(acking)
-	env.Check(d.Ack())
-	env.Require(a.fates[id].Or(consumed)&consumed == 0, "job %d was acknowledged twice", id)
+	if a.happened(d.Ack(), queue.ErrExpired) {
+		env.Require(a.fates[id].Or(consumed)&(consumed|forwarded) == 0, "job %d was acknowledged twice", id)
+	}
+}
+
+// reply uses a queue that must go away by itself, and whose name all actors share.
+func (a *actor) reply() {
+	q, err := queue.Open[[]byte](a.s, fmt.Sprint("replies ", rand.N(2)), queue.WithAutoRemove())
+	if !a.happened(err) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), briefly)
+	defer cancel()
+	message := env.Pattern(1, 3000)
+	a.happened(q.TryPush(message), queue.ErrSendClosed)
+	for _, settle := range []func(*queue.Delivery[[]byte]) error{(*queue.Delivery[[]byte]).Nack, (*queue.Delivery[[]byte]).Ack} {
+		a.happened(queue.ReceiveInPlace(ctx, q, func(d *queue.Delivery[[]byte]) error {
+			a.happened(settle(d))
+			env.Require(bytes.Equal(d.Value(), message), "a reply was overwritten")
+			return nil
+		}), context.DeadlineExceeded, io.EOF)
+	}
+	env.Check(q.Close())
 }
 
 func (e entry) verify() {

@@ -34,10 +34,11 @@ type ledger struct {
 
 // The bits of a message's fate.
 const (
-	pushed   = 1 << iota // its push has returned
-	leased               // it went to the queue that is read by Receive
-	acking               // an Ack has begun
-	consumed             // an Ack or a Pop has returned
+	pushed    = 1 << iota // its push has returned
+	leased                // it went to the queue that is read by Receive
+	acking                // an Ack has begun
+	consumed              // an Ack or a Pop has returned
+	forwarded             // it has been received as a dead letter
 )
 
 // account is written by one actor at a time.

@@ -31,7 +31,7 @@ const (
 )
 
 // TestSoak kills and stops real processes at random, in the middle of their work on
-// two queues, a topic, a list, a map, the heap, a mutex and the directory. After each round it
+// some queues, a topic, a list, a map, the heap, a mutex and the directory. After each round it
 // holds the segment to the ledger.
 func TestSoak(t *testing.T) {
 	kills := *soakKills
@@ -71,8 +71,8 @@ func runSoak(t *testing.T, s *segment.Segment, kills int) {
 	t.Logf("%d kills, %d stops, %d operations, %d messages; the killed held the mutex %d times, and took %d messages in Pop and %d loose blocks",
 		k.kills, k.stops, steps, k.messages, k.orphaned.Load(), k.popped, k.dropped)
 
-	env.OK(t, errors.Join(k.ticks.Close(), k.jobs.Close(), k.list.Close(), k.hash.Close(),
-		queue.Remove(s, "ticks"), queue.Remove(s, "jobs"), list.Remove(s, "list"), hashmap.Remove(s, "map"),
+	env.OK(t, errors.Join(k.ticks.Close(), k.jobs.Close(), k.failed.Close(), k.list.Close(), k.hash.Close(),
+		queue.Remove(s, "ticks"), queue.Remove(s, "jobs"), queue.Remove(s, "failed"), list.Remove(s, "list"), hashmap.Remove(s, "map"),
 		k.posts.Close(), topic.Remove(s, "posts"),
 		offptr.RemoveNamed(s, "guarded")))
 	for _, name := range scratchNames {
@@ -170,12 +170,12 @@ func (k *soak) audit() {
 }
 
 func (k *soak) auditMessages(own *actor) {
-	for n := env.Must(k.jobs.Len()); n > 0; n-- {
-		for deadline := time.Now().Add(env.Patience); len(own.unsettled) == 0 && time.Now().Before(deadline); {
-			own.receive() // it may be delayed
+	for deadline := time.Now().Add(env.Patience); env.Must(k.jobs.Len())+env.Must(k.failed.Len()) > 0; {
+		env.Require(time.Now().Before(deadline), "some jobs cannot be received")
+		own.receive() // they may be delayed
+		if len(own.unsettled) > 0 {
+			own.settle(true)
 		}
-		env.Require(len(own.unsettled) == 1, "%d jobs cannot be received", n)
-		own.settle(true)
 	}
 	own.receive()
 	env.Require(len(own.unsettled) == 0, "there were more jobs than Len said")
@@ -191,7 +191,7 @@ func (k *soak) auditMessages(own *actor) {
 		if fate&pushed != 0 {
 			k.messages++
 		}
-		if fate&(pushed|acking|consumed) == pushed {
+		if fate&(pushed|acking|consumed|forwarded) == pushed {
 			env.Require(fate&leased == 0 && excused > 0, "message %d was lost (fate %#b)", id, fate)
 			excused--
 			k.popped++

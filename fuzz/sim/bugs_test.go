@@ -155,7 +155,7 @@ var plantedBugs = []plantedBug{
 		pkg: "internal/structures/queue", test: "Kill/limit/census-ack",
 	},
 
-	// The queue's delays, deadlines, dead letters and deliveries in place.
+	// What the queue has for a pool of workers.
 	{
 		name: "delay-not-rechecked", file: "internal/structures/queue/returns.go",
 		old: "if c.deferIfDelayed(at) {",
@@ -221,6 +221,30 @@ var plantedBugs = []plantedBug{
 		old: "c.leasesAfter(first)",
 		new: "c.leases",
 		pkg: "internal/structures/queue", test: "Preempt/bytes/return-inplace",
+	},
+	{
+		name: "unused-wake-up-kept", file: "internal/structures/queue/relay.go",
+		old: "q.root.arrivals.NotifyOne()",
+		new: "",
+		pkg: "internal/structures/queue", test: "Preempt/any/baton",
+	},
+	{
+		name: "death-starts-no-sweep", file: "internal/object/ephemeral.go",
+		old: "asked + d.env.Peers.Deaths()",
+		new: "asked",
+		pkg: "internal/structures/queue", test: "Kill/auto-remove/create",
+	},
+	{
+		name: "abandoned-queue-left-open", file: "internal/object/ephemeral.go",
+		old: "errors.Join(err, e.windUp())",
+		new: "err",
+		pkg: "internal/structures/queue", test: "Kill/auto-remove/last-out",
+	},
+	{
+		name: "detach-asks-for-no-sweep", file: "internal/object/ephemeral.go",
+		old: "{ d.sweeper.asked.Add(1) }",
+		new: "{}",
+		pkg: "internal/structures/queue", test: "Preempt/auto-remove/detach",
 	},
 	{
 		name: "unannounced-return-not-recovered", file: "internal/structures/queue/lease.go",

@@ -44,6 +44,7 @@ func Attach(s *segment.Segment, kinds Kinds) *Attachment {
 
 // Close closes the open objects and ends the attachment, without waiting for calls.
 func (a *Attachment) Close() error {
+	a.Maintenance.abandonAll()
 	handles, err := a.Maintenance.end()
 	if err != nil {
 		return err

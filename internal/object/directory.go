@@ -39,6 +39,7 @@ type Directory struct {
 	kinds   Kinds
 	chain   chain.Chain
 	buckets []chain.Link
+	sweeper sweeper
 
 	// eachMu lets one goroutine list the objects at a time. That takes two read-only
 	// guards, and if many goroutines had one each, none could get its second.
@@ -48,6 +49,7 @@ type Directory struct {
 func newDirectory(s *segment.Segment, env *offptr.Env, kinds Kinds) *Directory {
 	d := &Directory{env: env, kinds: kinds}
 	d.buckets = shm.Array[chain.Link](s.Mem, s.Geometry.BucketsAt, s.Geometry.Buckets)
+	d.sweeper.sweepCounts = shm.At[sweepCounts](s.Mem, segment.SweepsAt)
 	d.chain = chain.Chain{Mem: s.Mem, Heap: s.Heap, Zone: heap.PreferLow, Start: d.bucket}
 	hooks := offptr.Hooks{Linked: d.linked, Adopted: d.finishRemoval, Finalize: d.tearDown}
 	d.guards = offptr.NewGuardPool(s, env, s.Geometry.DirectoryGuards, hooks)
@@ -134,11 +136,16 @@ func (d *Directory) create(g *offptr.Guard, spec *Spec) error {
 	shm.RaceRelease(n.At.Offset())
 	for {
 		p := d.place(g, k)
-		if p.Found || d.chain.Put(g, p, n) {
-			g.Discard()
-			return nil
+		if p.Found {
+			break
+		}
+		if d.chain.Put(g, p, n) {
+			spec.made = n.At
+			break
 		}
 	}
+	g.Discard()
+	return nil
 }
 
 // build allocates and fills in an entry that nobody else can see yet.
@@ -157,6 +164,9 @@ func (d *Directory) build(g *offptr.Guard, k chain.Key, spec *Spec) (chain.Node,
 	e.header.typesSize.StoreRelease(shm.Size(len(types)))
 	e.header.bodySize.StoreRelease(spec.BodySize)
 	shm.Copy(e.descriptors(), types)
+	if spec.Ephemeral != nil {
+		e.makeEphemeral(spec.Ephemeral)
+	}
 	if spec.Init != nil {
 		err = spec.Init(e)
 	}

@@ -3,11 +3,14 @@ package object
 import (
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/segment/peer"
+	"github.com/casement/casement/internal/shm"
 	isync "github.com/casement/casement/internal/sync"
 )
 
@@ -59,6 +62,10 @@ type Handle[S any] struct {
 	endLife    context.CancelFunc
 	guards     atomic.Int32 // how many it owns
 	listing    listing
+
+	creator   *shm.Word[peer.ID] // nil unless the object is ephemeral
+	isCreator bool               // of such an object
+	abandoned sync.Once
 }
 
 // Open finds or makes an object, and opens it. bind builds the structure's view
@@ -67,10 +74,20 @@ func (h *Handle[S]) Open(a *Attachment, spec Spec, bind func(Entry) Hooks[S]) er
 	h.attachment, h.name, h.kind = a, spec.Name, spec.Kind
 	h.life, h.endLife = context.WithCancel(a.Segment.Life)
 	err := a.Directory.use(&spec, func(directoryGuard *offptr.Guard, e Entry) (bool, error) {
+		if e.isAbandoned() && a.Directory.dispose(directoryGuard, e) == nil {
+			return false, nil
+		}
 		h.entry, h.Domain = e, e.Domain()
+		h.creator = e.creator()
+		h.isCreator = h.creator != nil && e.At == spec.made && h.creator.Load() == a.Segment.Peers.Self()
 		h.hooks = bind(e)
 		h.Domain.Hooks = h.hooks.Hooks
-		return h.register(directoryGuard)
+		isOpen, err := h.register(directoryGuard)
+		if err != nil && h.isCreator {
+			h.abandon()
+			a.Directory.askForSweep()
+		}
+		return isOpen, err
 	})
 	if err != nil {
 		h.endLife()
@@ -190,6 +207,7 @@ func (h *Handle[S]) Wrap(err error) error {
 
 // Close closes the handle. Its guards are released when the last call has left.
 func (h *Handle[S]) Close() error {
+	h.abandon()
 	if !h.attachment.Maintenance.remove(h) {
 		return h.Wrap(fault.ErrClosed)
 	}
@@ -205,6 +223,7 @@ func (h *Handle[S]) shutDown() {
 
 func (h *Handle[S]) finish(calls []*isync.Call[Call[S]]) {
 	defer h.attachment.Segment.Release()
+	h.abandon()
 	// What damage keeps us from releasing is recovered when this peer has gone.
 	if h.hooks.Close != nil {
 		_ = fault.Try(h.hooks.Close)
@@ -220,6 +239,9 @@ func (h *Handle[S]) finish(calls []*isync.Call[Call[S]]) {
 	}
 	for _, g := range guards { // now that none protects what another has retired
 		_ = fault.Try(g.Release)
+	}
+	if h.creator != nil && h.attachment.Directory.disposeIfAbandoned(h.name) != nil {
+		h.attachment.Directory.askForSweep()
 	}
 }
 

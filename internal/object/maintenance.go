@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync"
@@ -42,6 +43,7 @@ type openHandle interface {
 	lendGuard(f func(*offptr.Guard)) (lent bool)
 	shrink()
 	tick()
+	abandon()
 	shutDown()
 }
 
@@ -70,6 +72,7 @@ func (m *Maintenance) start(a *Attachment) {
 		first = periodic
 	}
 	_ = m.run(first) // damage in one object must not keep the others, or Check, out of reach
+	_ = m.sweep(false)
 	if !shm.Simulated {
 		go m.tickUntilClosed()
 	}
@@ -93,10 +96,14 @@ func (m *Maintenance) ticksToSkip() int {
 }
 
 // Tick runs one round of periodic maintenance, for tests that have no background goroutine.
-func (m *Maintenance) Tick() error { return m.run(periodic) }
+func (m *Maintenance) Tick() error { return cmp.Or(m.run(periodic), m.sweep(false)) }
 
 // Recover does now all that the ticks would.
-func (m *Maintenance) Recover() error { return m.run(full) }
+func (m *Maintenance) Recover() error { return cmp.Or(m.run(full), m.sweep(true)) }
+
+func (m *Maintenance) sweep(always bool) error {
+	return m.attachment.Segment.Do(func() error { return m.attachment.Directory.sweepIfDue(always) })
+}
 
 func (m *Maintenance) run(l level) (err error) {
 	m.mu.Lock()
@@ -236,6 +243,16 @@ func (m *Maintenance) remove(h openHandle) bool {
 	m.handles[last] = nil
 	m.handles = m.handles[:last]
 	return true
+}
+
+// abandonAll ends the ephemeral objects that the open handles have created, while the segment is still open.
+func (m *Maintenance) abandonAll() {
+	m.mu.Lock()
+	handles := slices.Clone(m.handles)
+	m.mu.Unlock()
+	for _, h := range handles {
+		h.abandon()
+	}
 }
 
 // end closes the segment, and returns the handles that were open.

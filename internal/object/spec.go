@@ -18,10 +18,14 @@ type Spec struct {
 	// and any types will do.
 	Types     []*layout.Type
 	MustExist bool
+	// Ephemeral, if not nil, is Kind, and makes the object end with the handle that creates it.
+	Ephemeral Ephemeral
 
 	BodySize shm.Size
 	// Init, if not nil, fills in the zeroed body of an entry that nobody else can see yet.
 	Init func(Entry) error
+
+	made entryPtr // the entry that the latest search has created, if any
 }
 
 // ValidName returns an error unless an object, or a part of one, may have this name.
@@ -77,6 +81,7 @@ func (d *Directory) use(spec *Spec, f func(*offptr.Guard, Entry) (done bool, err
 }
 
 func (d *Directory) findOrCreate(g *offptr.Guard, spec *Spec) (Entry, error) {
+	spec.made = 0
 	for {
 		if e, found := d.find(g, spec.Name); found {
 			return e, spec.accept(e)

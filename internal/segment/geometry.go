@@ -24,6 +24,8 @@ const (
 	GuardSize = 128
 	// PoolGuards is the number of guards in each of the two pools.
 	PoolGuards = 128
+	// SweepsAt is the place of the directory's two counts of sweeps, after the two lists of guards.
+	SweepsAt shm.Offset = 352
 )
 
 // PoolPlace says where a pool of guards lies.

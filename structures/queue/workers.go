@@ -26,3 +26,9 @@ func WithAckDeadline(d time.Duration) Option { return func(o *options) { o.AckDe
 func WithDeadLetter(name string, attempts int) Option {
 	return func(o *options) { o.DeadLetter = &iqueue.DeadLetter{Name: name, Attempts: attempts} }
 }
+
+// WithAutoRemove makes a queue end with the handle that creates it, and is ignored when the queue
+// exists. When that handle is closed or its process dies, the queue is closed for sending, and
+// removed with its messages once nobody has it open. It is for replies: a replier uses Lookup,
+// and gets fs.ErrNotExist or ErrSendClosed when the client has gone.
+func WithAutoRemove() Option { return func(o *options) { o.AutoRemove = true } }

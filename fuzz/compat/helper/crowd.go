@@ -29,6 +29,7 @@ func init() {
 	}
 	command("crowd-open", func(args []string) { q = must(queue.Open[int](seg, "crowd", queue.WithLimit(number(args[0])))) })
 	command("crowd-leave", func([]string) { check(errors.Join(q.Close(), seg.Close())) })
+	commands["crowd-ended"] = func([]string) string { return strconv.FormatBool(!succeeded(q.TryPush(0), queue.ErrSendClosed)) }
 	commands["crowd-len"] = func([]string) string { return strconv.Itoa(must(q.Len())) }
 	counted("crowd-push", func() error { return q.TryPush(0) })
 	counted("crowd-ack", func() error { return oldest().Ack() })

@@ -28,6 +28,12 @@ func init() {
 		}
 		return strconv.Itoa(n)
 	}
+	command("crowd-create", func([]string) { must(queue.Open[int](seg, "crowd", queue.WithAutoRemove())) })
+	command("receive-any", func([]string) { // when the other side has pushed
+		_, d, err := queue.ReceiveAny(forever, must(queue.Lookup[int](seg, "dead")), q)
+		check(err)
+		check(d.Ack())
+	})
 	commands["dead-letters"] = func([]string) string {
 		return strconv.Itoa(must(must(queue.Lookup[int](seg, "dead")).Len()))
 	}

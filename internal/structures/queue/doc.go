@@ -21,4 +21,7 @@
 // on bytes in push.go and take_fast.go, and for short pointer-free types in typed_push.go and
 // typed_take.go. They recover from no panic, so they check each bound themselves, and leave
 // damage and anything else unusual to the slow path.
+//
+// What a pool of workers needs lies on top of leases, and off the fast paths: delay.go,
+// deadline.go, deadletter.go with trial.go, receive_inplace.go, and any.go with relay.go.
 package queue

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/peer"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
 	isync "github.com/casement/casement/internal/sync"
@@ -26,7 +27,9 @@ type root struct {
 	changes   shm.Counter             // while the leases are watched, each change that is noted adds one
 	notice    shm.Word[notice]        // a producer that waits for memory posts it by CAS
 	recovered shm.Counter             // the count of deaths at which recovery last counted a return
-	_         [2]uint64
+
+	creator shm.Word[peer.ID] // zero, unless the queue ends with the handle that made it: see autoremove.go
+	_       uint64
 
 	chunklog.First
 }

@@ -11,7 +11,7 @@ import (
 
 func TestFormat(t *testing.T) {
 	formattest.Struct[root](t, 328, "limit@0 returns@8 aborts@16 closing@24 arrivals@32 departures@40 leases@48 "+
-		"requests@56 Ends@64 ringTable@80 changes@88 notice@96 recovered@104 First@128")
+		"requests@56 Ends@64 ringTable@80 changes@88 notice@96 recovered@104 creator@112 First@128")
 	formattest.Struct[leaseTable](t, 32, "next@8 kind@16 count@24")
 	formattest.Struct[lease](t, 64, "owner@0 state@8 chunk@16 place@24 attempts@32 outcome@40 due@48 slot@56")
 	formattest.Number(t, "leaseSize", leaseSize, 64)

@@ -98,7 +98,7 @@ func (c *consumer) refill(mode Mode) error {
 		if err == nil {
 			continue
 		}
-		if mode&Wait != 0 && have > 0 && errors.Is(err, fault.ErrNoSpace) {
+		if mode&(Wait|waitsElsewhere) != 0 && have > 0 && errors.Is(err, fault.ErrNoSpace) {
 			c.root.requests.SetBits(leaseWanted)
 			err = errNoLease
 		}

@@ -16,6 +16,7 @@ type Options struct {
 	Codec       codec.Codec
 	AckDeadline time.Duration
 	DeadLetter  *DeadLetter
+	AutoRemove  bool
 }
 
 // valid returns an error unless a queue of this name can be opened with the options.

@@ -97,10 +97,15 @@ func (*producer) BeforeLink(*chunklog.OpenChunk, *chunklog.Chunk) {}
 func (q *Queue) CloseSend() error {
 	return q.Wrap(q.do(func(c *call) error {
 		c.producer.appendResting(offptr.Try) // the last chunk stays for good
-		q.root.closing.Store(1)
-		c.producer.CloseLog()
-		q.root.arrivals.NotifyOne()
-		q.root.departures.NotifyOne()
+		q.closeSend(&c.producer.Appender)
 		return nil
 	}))
+}
+
+// closeSend needs no memory, and may be repeated.
+func (v *view) closeSend(a *chunklog.Appender) {
+	v.root.closing.Store(1)
+	a.CloseLog()
+	v.root.arrivals.NotifyOne()
+	v.root.departures.NotifyOne()
 }

@@ -26,6 +26,7 @@ type Queue struct {
 	index                atomic.Pointer[leaseIndex] // the latest that was made
 	census               census
 	entry                object.Entry
+	relay                relay
 
 	delays      agenda[offptr.Ptr[lease]]
 	deadlines   agenda[receipt]
@@ -62,6 +63,9 @@ func (q *Queue) findOrMake(a *object.Attachment, name string, types []*layout.Ty
 			initRoot(e, o)
 			return nil
 		},
+	}
+	if o.AutoRemove {
+		spec.Ephemeral = kind{}
 	}
 	err := q.handle.Open(a, spec, q.bind)
 	if err != nil || o.DeadLetter == nil {

@@ -10,7 +10,8 @@ import (
 )
 
 func TestSim(t *testing.T) {
-	simtest.Run(t, slices.Concat(simNumberSubjects(), simBytesSubjects(), []simtest.Suite{simDelaySubject(), simDeadlineSubject(), simDeadLetterSubject()})...)
+	workers := []simtest.Suite{simDelaySubject(), simDeadlineSubject(), simDeadLetterSubject(), simAnySubject(), simAutoRemoveSubject()}
+	simtest.Run(t, slices.Concat(simNumberSubjects(), simBytesSubjects(), workers)...)
 }
 
 // simNumberSubjects are queues of fixed width. The first chunk holds three of their messages, and

@@ -35,9 +35,10 @@ type Mode uint8
 
 // The flags of a Mode.
 const (
-	Wait  Mode = 1 << iota // for a message, if there is none
-	Lease                  // keep the message in the queue until it is acknowledged
-	again                  // the caller has waited already
+	Wait           Mode = 1 << iota // for a message, if there is none
+	Lease                           // keep the message in the queue until it is acknowledged
+	again                           // the caller has waited already
+	waitsElsewhere                  // the caller will wait, though not in this call
 )
 
 // WaitIf returns Wait if wait is set.
