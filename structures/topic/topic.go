@@ -38,9 +38,9 @@ type Option func(*options)
 type options struct{ inner itopic.Options }
 
 // WithRetention keeps the last bytes of messages, and always the latest one. A message counts
-// as its encoding, and as at least 8 bytes. Up to half as much again may be kept. It is recorded
-// at creation, and ignored when the topic exists. The default is 16 MiB, or an eighth of the
-// segment's ceiling if that is less.
+// as its encoding, and as at least 8 bytes. Up to half as much again may be kept, and one message
+// more. It is recorded at creation, and ignored when the topic exists. The default is 16 MiB, or
+// an eighth of the segment's ceiling if that is less.
 func WithRetention(bytes int64) Option { return func(o *options) { o.inner.Retention = &bytes } }
 
 // WithCodec stores messages as c encodes them, so that T may be any type, and may change.
@@ -82,6 +82,6 @@ func (t *Topic[T]) Publish(v T) error { return t.typed.PublishValue(&v) }
 // kept, and then io.EOF. It does not wait, and a second call does nothing.
 func (t *Topic[T]) CloseSend() error { return t.typed.CloseSend() }
 
-// Close closes this handle and its subscriptions. It does not wait for other calls
-// on them, which return segment.ErrClosed.
+// Close closes this handle and its subscriptions, whose names are then free. It does not wait for
+// other calls on them, which return segment.ErrClosed.
 func (t *Topic[T]) Close() error { return t.typed.Close() }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -137,6 +138,24 @@ func TestRetentionBoundsWhatIsKept(t *testing.T) {
 	}
 }
 
+func TestRetentionBoundsAllButTheOldestOfMixedSizes(t *testing.T) {
+	sizes := []int{8, 8, 300, 2040, 8000, 31_000, 200_000}
+	for _, retention := range []int{0, 1000, 128 * env.KiB} {
+		s, random := env.Segment(t, 64*env.MiB), rand.New(rand.NewPCG(1, 2))
+		feed := env.Must(topic.Open[[]byte](s, "t", topic.WithRetention(int64(retention))))
+		before := []int{0} // the bytes before each message, and in all
+		for n := 1; n <= 500; n++ {
+			size := sizes[random.IntN(len(sizes))]
+			env.Check(feed.Publish(make([]byte, size)))
+			before = append(before, before[n-1]+size)
+			oldest := n - env.Must(s.QuickStats()).Objects[0].Len
+			kept, afterOldest := before[n]-before[oldest], before[n]-before[oldest+1]
+			env.Require(oldest == 0 || kept >= retention, "only %d bytes of %d are kept", kept, retention)
+			env.Require(afterOldest <= retention+max(retention/2, env.KiB), "%d bytes follow the oldest, for %d", afterOldest, retention)
+		}
+	}
+}
+
 func TestDefaultRetentionIsAnEighthOfASmallSegment(t *testing.T) {
 	s := env.Segment(t, 4*env.MiB)
 	publish(numbers(s), 0, 300_000)
@@ -163,6 +182,50 @@ func TestFullSegmentDropsAllButTheLatest(t *testing.T) {
 	env.OK(t, err)
 	env.Same(t, "the latest", latest, env.Pattern(4999, 1000))
 	env.OK(t, feed.Publish(nil))
+}
+
+func TestMessageThatFitsNoEmptyTopicDropsNothing(t *testing.T) {
+	for size := env.MiB; ; size -= 16 * env.KiB {
+		empty := env.Must(topic.Open[[]byte](env.Segment(t, env.MiB), "t"))
+		if empty.Publish(make([]byte, size)) == nil {
+			return
+		}
+		s := env.Segment(t, env.MiB)
+		feed := env.Must(topic.Open[[]byte](s, "t"))
+		for range 50 {
+			env.Check(feed.Publish(make([]byte, 1000)))
+		}
+		env.Is(t, feed.Publish(make([]byte, size)), segment.ErrNoSpace)
+		env.Equal(t, fmt.Sprint("kept after a message of ", size), env.Rest(t, s).Objects[0].Len, 50)
+	}
+}
+
+// pausingCodec waits in Unmarshal, between two sends.
+type pausingCodec struct {
+	codec.Codec
+	pause chan struct{}
+}
+
+func (c pausingCodec) Unmarshal(data []byte, v any) error {
+	c.pause <- struct{}{}
+	c.pause <- struct{}{}
+	return c.Codec.Unmarshal(data, v)
+}
+
+func TestCloseFreesTheNamesWhileACallIsInFlight(t *testing.T) {
+	s, slow := env.Segment(t, env.MiB), pausingCodec{codec.JSON, make(chan struct{})}
+	old := numbers(s, topic.WithCodec(slow))
+	publish(old, 0, 2)
+	sub := env.Must(old.Resume("reader", topic.Oldest))
+	reading := env.Go(func() error { return errOfNext(sub.TryNext()) })
+	<-slow.pause
+	env.OK(t, old.Close())
+	n := numbers(s, topic.WithCodec(codec.JSON))
+	heir, err := n.Resume("reader", topic.Upcoming)
+	<-slow.pause
+	env.OK(t, errors.Join(err, reading()))
+	expect(t, heir, 0, 0)
+	env.Is(t, env.Err(n.Resume("reader", topic.Upcoming)), segment.ErrBusy) // the old call's end has not freed it again
 }
 
 func TestCloseWakesAWaitingSubscriber(t *testing.T) {

@@ -4,9 +4,14 @@ import "github.com/casement/casement/internal/shm"
 
 // Capacity returns the size of the largest block that could ever be had: less than Largest
 // if the file system is smaller than the ceiling. It makes a system call.
-func (h *Heap) Capacity() shm.Size {
-	storage, before := h.file.Capacity(), h.start(reservePages).Minus(h.pagesAt)+h.summariesAt.Minus(0)
-	return min(h.Largest(), storage-min(storage, before))
+func (h *Heap) Capacity() shm.Size { return h.capacityFrom(reservePages) }
+
+// HighCapacity is Capacity for a request with OnlyHigh.
+func (h *Heap) HighCapacity() shm.Size { return h.capacityFrom(h.lowEnd()) }
+
+func (h *Heap) capacityFrom(first Page) shm.Size {
+	storage, before := h.file.Capacity(), h.start(first).Minus(h.pagesAt)+h.summariesAt.Minus(0)
+	return min(runSize(h.pages-first), storage-min(storage, before))
 }
 
 // grow commits at least n pages from end on. Other peers may do the same at once.

@@ -17,6 +17,8 @@ package topic
 import (
 	"fmt"
 	"io/fs"
+	"maps"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -65,10 +67,10 @@ func (t *Topic) Resume(name string, from Start) (s *Subscription, err error) {
 			return err
 		}
 		t.RaceAcquire()
-		t.mu.Lock()
-		t.owned[p] = struct{}{}
-		t.mu.Unlock()
 		s = t.newSubscription(p.next.Load(), p)
+		t.mu.Lock()
+		t.named[s] = struct{}{}
+		t.mu.Unlock()
 		return nil
 	})
 	return s, err
@@ -159,17 +161,22 @@ func (s *Subscription) storePosition() bool {
 	return true
 }
 
-func (t *Topic) disown(p *position) {
-	t.mu.Lock()
-	delete(t.owned, p)
-	t.mu.Unlock()
+// disown frees the name first, so that endNamed passes over no subscription that still has one.
+func (t *Topic) disown(s *Subscription) {
 	t.RaceRelease()
-	p.owner.Store(0)
+	s.position.owner.Store(0)
+	t.mu.Lock()
+	delete(t.named, s)
+	t.mu.Unlock()
 }
 
-// disownAll runs when the handle is closed and no call is left.
-func (t *Topic) disownAll() {
-	for p := range t.owned {
-		t.disown(p)
+// endNamed ends the subscriptions that own a position. It needs no per-call context: the handle
+// runs it too, before it lets go of the topic, and that run waits for each end that has begun.
+func (t *Topic) endNamed() {
+	t.mu.Lock()
+	named := slices.Collect(maps.Keys(t.named))
+	t.mu.Unlock()
+	for _, s := range named {
+		s.end()
 	}
 }

@@ -59,7 +59,7 @@ func (c *call) appendOrDrop(message []byte) error {
 		if isLast || !errors.Is(err, fault.ErrNoSpace) {
 			return err
 		}
-		if err := chunklog.RequireFit(size, h.Capacity()); err != nil { // dropping would be in vain
+		if err := chunklog.RequireFit(size, h.HighCapacity()); err != nil { // dropping would be in vain
 			return err
 		}
 		isLast = c.dropForRoom(wanted) == 0

@@ -14,9 +14,9 @@ import (
 
 // simModel is the model of a topic. It keeps every message, and says only how much may be missed.
 type simModel struct {
-	log       string // two bytes for each message: its value, and its size in words
-	isClosed  bool
-	cleared int // the length at the last Clear
+	log      string // two bytes for each message: its value, and its size in words
+	isClosed bool
+	cleared  int // the length at the last Clear
 	// wanted has the number that each client's subscription will read next.
 	wanted [16]int
 

@@ -85,17 +85,25 @@ func (c *call) numberAt(from Start) (uint64, error) {
 // Close ends the subscription, and gives up its name.
 func (s *Subscription) Close() error {
 	return s.topic.do(func(*call) error {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.isClosed.Swap(true) {
+		if !s.end() {
 			return fault.ErrClosed
-		}
-		s.endLife()
-		if s.position != nil {
-			s.topic.disown(s.position)
 		}
 		return nil
 	})
+}
+
+// end closes s, and reports whether it was open.
+func (s *Subscription) end() (wasOpen bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.isClosed.Swap(true) {
+		return false
+	}
+	s.endLife()
+	if s.position != nil {
+		s.topic.disown(s)
+	}
+	return true
 }
 
 // Wrap is the topic's.

@@ -23,7 +23,7 @@ type Topic struct {
 	arrivals *isync.WaitQueue
 
 	mu    sync.Mutex
-	owned map[*position]struct{} // the named positions of its subscriptions
+	named map[*Subscription]struct{} // its subscriptions that own a position
 }
 
 // call is the topic's part of a per-call context. Its guard keeps two chunks protected between calls.
@@ -76,12 +76,12 @@ func (t *Topic) bind(e object.Entry) object.Hooks[call] {
 	t.view = viewOf(e)
 	t.LimitChunks(t.root.retention.Load() / chunksPerRetention)
 	t.arrivals = t.handle.NewWaitQueue(&t.root.arrivals)
-	t.owned = map[*position]struct{}{}
+	t.named = map[*Subscription]struct{}{}
 	return object.Hooks[call]{
 		Hooks:    offptr.Hooks{Linked: t.linked, Adopted: t.finishForgetting},
 		InitCall: t.initCall,
 		Idle:     func(c *object.Call[call]) { c.Local.forgetChunks() },
-		Close:    t.disownAll,
+		Close:    t.endNamed,
 	}
 }
 
@@ -135,5 +135,10 @@ func (t *Topic) Len() (n int, err error) {
 	return n, err
 }
 
-// Close closes this handle and its subscriptions.
-func (t *Topic) Close() error { return t.handle.Close() }
+// Close closes this handle and its subscriptions. It frees their names at once, whereas the
+// handle's own hook waits for the calls in flight.
+func (t *Topic) Close() error {
+	err := t.handle.Close()
+	t.endNamed()
+	return err
+}
