@@ -46,6 +46,10 @@ func queuedBytes(w *worker) {
 	})
 }
 
+func skipListBytes(w *worker) {
+	committedEach(w, million, func(s *segment.Segment) { populate(openSkipList(s), million, 0, 1) })
+}
+
 // mapBytes fills a map, then so many times deletes the oldest key and inserts one never seen before.
 func mapBytes(entries, replacements uint64) func(*worker) {
 	return func(w *worker) {

@@ -10,10 +10,11 @@ import (
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
+	"github.com/casement/casement/structures/skiplist"
 )
 
 // The workload of peers/sets.cc: two workers make 90% lookups, 5% inserts and 5% deletes of uniform keys, starting
-// from the even keys. Every set has a loop of its own, so that an operation costs no indirect call.
+// from the even keys. Each hash map has a loop of its own, so that an operation costs no indirect call.
 
 const million = 1 << 20
 
@@ -122,12 +123,27 @@ func betweenThreads(entries uint64, open func() set) workerGroup {
 	})
 }
 
-type sharedList struct{ *list.List[uint64, uint64] }
+// ordered is a list or a skip list.
+type ordered interface {
+	Load(key uint64) (uint64, bool, error)
+	Store(key, value uint64) error
+	LoadOrStore(key, value uint64) (uint64, bool, error)
+	LoadAndDelete(key uint64) (uint64, bool, error)
+	Range(visit func(key, value uint64) bool) error
+}
+
+type sharedList struct{ ordered }
 
 func openList(s *segment.Segment) set {
 	l, err := list.Open[uint64, uint64](s, "list")
 	must(err)
 	return sharedList{l}
+}
+
+func openSkipList(s *segment.Segment) set {
+	m, err := skiplist.Open[uint64, uint64](s, "skiplist")
+	must(err)
+	return sharedList{m}
 }
 
 func (s sharedList) insert(key uint64)                 { must(s.Store(key, valueFor(key))) }

@@ -65,6 +65,13 @@ func init() {
 			},
 		},
 		{
+			name: "skiplist1m", unit: perSecond, ours: casement(betweenProcesses(2, million, openSkipList).rate),
+			rivals: []rival{
+				{sides: []side{native("libcds (one process)", "sets", "cds-skiplist", "map1m")}, must: 0.8, aim: 1},
+				{sides: []side{native("LMDB", "sets", "lmdb", "map1m")}},
+			},
+		},
+		{
 			name: "alloc64", unit: perSecond, ours: casement(newWorkerGroup(2, alloc64).rate),
 			rivals: []rival{{sides: []side{boostAllocator("alloc64")}, must: 10, aim: 50}},
 		},

@@ -12,6 +12,7 @@ import (
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
+	"github.com/casement/casement/structures/skiplist"
 )
 
 // store is a list or a map of byte slices whose contents follow from their keys.
@@ -31,6 +32,10 @@ func newMapStore(s *segment.Segment, name string) *store {
 
 func newListStore(s *segment.Segment, name string) *store {
 	return &store{keys: env.Must(list.Open[int, []byte](s, name)), sizes: map[int]int{}}
+}
+
+func newSkipListStore(s *segment.Segment, name string) *store {
+	return &store{keys: env.Must(skiplist.Open[int, []byte](s, name)), sizes: map[int]int{}}
 }
 
 var pattern = env.Pattern(1, 9*env.MiB)
@@ -133,12 +138,14 @@ func TestFreedMemoryServesAnySize(t *testing.T) {
 }
 
 func TestOneObjectMovesForAnother(t *testing.T) {
-	s, r := env.Segment(t, 8*env.MiB), rand.New(rand.NewPCG(1, 2))
-	sparse, other := newListStore(s, "sparse"), newMapStore(s, "other")
-	sparse.fill(t, always(1000))
-	sparse.deleteIf(t, func(int) bool { return r.IntN(4) > 0 })
-	requireRoom(t, s, other, 100*env.KiB)
-	sparse.verify(t)
+	for _, newStore := range []func(*segment.Segment, string) *store{newListStore, newSkipListStore} {
+		s, r := env.Segment(t, 8*env.MiB), rand.New(rand.NewPCG(1, 2))
+		sparse, other := newStore(s, "sparse"), newMapStore(s, "other")
+		sparse.fill(t, always(1000))
+		sparse.deleteIf(t, func(int) bool { return r.IntN(4) > 0 })
+		requireRoom(t, s, other, 100*env.KiB)
+		sparse.verify(t)
+	}
 }
 
 func TestCompactionDoesNotRepeatAnUpdate(t *testing.T) {

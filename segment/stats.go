@@ -24,8 +24,8 @@ type Stats struct {
 // ObjectStats describes a named object.
 type ObjectStats struct {
 	Name    string `json:"name"`
-	Kind    string `json:"kind"`          // queue, topic, list, map, value or domain; later releases may add more
-	Key     string `json:"key,omitempty"` // the key's layout, in a list or map, for people to read
+	Kind    string `json:"kind"`          // queue, topic, list, skiplist, map, value or domain; later releases may add more
+	Key     string `json:"key,omitempty"` // the key's layout, if it has keys, for people to read
 	Type    string `json:"type"`          // likewise the element's
 	Len     int    `json:"len"`           // messages, keys or nodes
 	Unacked int    `json:"unacked"`       // the part of Len that receivers hold
@@ -91,6 +91,6 @@ func (s *Segment) stats(gather func(*object.Attachment) (*inspect.Stats, error))
 
 // Check verifies that the heap and the objects account for every block once, and
 // otherwise says with ErrCorrupt what is wrong and where. It covers every queue,
-// list and map, and the domains that are open here. If the segment changes too
+// list, skip list and map, and the domains that are open here. If the segment changes too
 // much meanwhile, it fails with ErrBusy.
 func (s *Segment) Check() error { return s.mapped().Wrap(object.Of(s).Check()) }

@@ -1,5 +1,6 @@
-// A list, a map and an allocator. A set has attach, detach, fill, find, insert, erase and each.
+// A list, a skip list, a map and an allocator. A set has attach, detach, fill, find, insert, erase and each.
 #include <cds/container/michael_kvlist_hp.h>
+#include <cds/container/skip_list_map_hp.h>
 #include <cds/init.h>
 #include <lmdb.h>
 
@@ -20,11 +21,19 @@ bip::managed_shared_memory newSegment(size_t bytes) {
   return segment;
 }
 
-struct CdsList {
-  struct Traits : cds::container::michael_list::traits {
-    using less = std::less<u64>;
-  };
-  cds::container::MichaelKVList<cds::gc::HP, u64, u64, Traits> list;
+struct ListTraits : cds::container::michael_list::traits {
+  using less = std::less<u64>;
+};
+using CdsList = cds::container::MichaelKVList<cds::gc::HP, u64, u64, ListTraits>;
+
+struct SkipListTraits : cds::container::skip_list::traits {
+  using less = std::less<u64>;
+};
+using CdsSkipList = cds::container::SkipListMap<cds::gc::HP, u64, u64, SkipListTraits>;
+
+template <class List>
+struct Cds {
+  List list;
 
   void attach() { cds::threading::Manager::attachThread(); }
   void detach() { cds::threading::Manager::detachThread(); }
@@ -32,7 +41,7 @@ struct CdsList {
     for (u64 key = 0; key < range; key += 2) insert(key, valueOf(key));
   }
   bool find(u64 key, u64& value) { return list.find(key, [&](auto& e) { value = e.second; }); }
-  bool insert(u64 key, u64 value) { return list.insert(key, value); }
+  bool insert(u64 key, u64 value) { return list.emplace(key, value); }  // the skip list's insert links first
   bool erase(u64 key) { return list.erase(key); }
   void each(auto f) {
     for (auto& e : list) f(e.second);
@@ -140,6 +149,15 @@ void mixed(u64 range, bool threads = false) {
   report(t.ops / seconds, "ops/s");
 }
 
+template <class List>
+void mixedCds(u64 range, size_t hazardsEach) {
+  cds::Initialize();
+  cds::gc::HP hazardPointers(hazardsEach);
+  cds::threading::Manager::attachThread();  // the list's destructor needs it
+  mixed<Cds<List>>(range, true);
+  cds::threading::Manager::detachThread();
+}
+
 // 1,000 live blocks of 64 bytes; a step checks and frees a random one, then allocates and fills another.
 struct Churn {
   bip::managed_shared_memory& segment;
@@ -195,11 +213,7 @@ int main(int argc, char** argv) {
   if (what == "lmdb map1m") mixed<Lmdb>(kMapRange);
   else if (what == "boost-alloc alloc64") alloc64();
   else if (what == "boost-alloc kill") allocKill();
-  else if (what == "cds-list list256") {
-    cds::Initialize();
-    cds::gc::HP hazardPointers;
-    cds::threading::Manager::attachThread();  // the list's destructor needs it
-    mixed<CdsList>(kListRange, true);
-    cds::threading::Manager::detachThread();
-  } else unsupported();
+  else if (what == "cds-list list256") mixedCds<CdsList>(kListRange, 0);  // the default
+  else if (what == "cds-skiplist map1m") mixedCds<CdsSkipList>(kMapRange, CdsSkipList::c_nHazardPtrCount + 4);  // iterators take more
+  else unsupported();
 }

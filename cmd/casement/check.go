@@ -12,7 +12,7 @@ func newCheck(out *output) *cobra.Command {
 	return &cobra.Command{
 		Use:   "check NAME",
 		Short: "Verify a segment's heap and containers",
-		Long: `Verify the heap and every queue, list and map, and say what is wrong and where.
+		Long: `Verify the heap and every container, and say what is wrong and where.
 
 The status is 0 if the segment is sound and 5 if it is damaged. If it changes
 too much to be checked, the status is 4: try again when it is quieter.`,

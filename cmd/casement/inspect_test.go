@@ -23,6 +23,7 @@ import (
 	"github.com/casement/casement/structures/hashmap"
 	ordered "github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
+	"github.com/casement/casement/structures/skiplist"
 )
 
 type job struct {
@@ -57,15 +58,20 @@ func TestDump(t *testing.T) {
 	name, s := newSegment(t, 1<<20)
 	node := furnish(t, s)
 	newQueue[string](t, s, "idle")
+	ranks := env.Must(skiplist.Open[job, int](s, "ranks"))
+	env.OK(t, ranks.Store(job{ID: 1, Path: "a\x00"}, 1))
+	env.OK(t, ranks.Store(job{ID: -1, Due: time.Unix(0, 0)}, 2))
 	for range 2 { // nothing is consumed
 		for object, want := range map[string]string{
 			"todo": `{"attempts":1,"value":{"ID":1,"Path":"a","Due":"1970-01-01T00:00:00Z"}}` + "\n" +
 				`{"attempts":0,"value":{"ID":2,"Path":"b\n","Due":"1970-01-01T00:00:01.000000005Z"}}` + "\n",
 			"scores": `{"key":-1,"value":""}` + "\n" + `{"key":3,"value":"aGk="}` + "\n",
-			"grid":   `{"key":{"X":1,"Y":-2},"value":0.5}` + "\n",
-			"hits":   `{"value":7}` + "\n",
-			"stack":  fmt.Sprintf(`{"offset":%d,"value":{"X":3,"Y":4}}`+"\n", node),
-			"idle":   "",
+			"ranks": `{"key":{"ID":-1,"Path":"","Due":"1970-01-01T00:00:00Z"},"value":2}` + "\n" +
+				`{"key":{"ID":1,"Path":"a\u0000","Due":"0001-01-01T00:00:00Z"},"value":1}` + "\n",
+			"grid":  `{"key":{"X":1,"Y":-2},"value":0.5}` + "\n",
+			"hits":  `{"value":7}` + "\n",
+			"stack": fmt.Sprintf(`{"offset":%d,"value":{"X":3,"Y":4}}`+"\n", node),
+			"idle":  "",
 		} {
 			equal(t, casement(t, statusOK, "dump", name, object).out, want)
 		}

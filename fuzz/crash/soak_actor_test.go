@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"math/rand/v2"
 	"strconv"
 	"time"
@@ -20,6 +21,7 @@ import (
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
+	"github.com/casement/casement/structures/skiplist"
 	"github.com/casement/casement/structures/topic"
 )
 
@@ -51,11 +53,12 @@ type stage struct {
 	failed  *queue.Queue[job] // the dead letters of jobs
 	list    *list.List[int, entry]
 	hash    *hashmap.Map[int, entry]
+	sorted  *skiplist.Map[int, entry]
 	guarded *guarded
 	posts   *topic.Topic[env.Post]
 }
 
-// entry is a value in the list or the map. Version zero stands for none.
+// entry is a value in a keyed structure. Version zero stands for none.
 type entry struct {
 	Version uint64
 	Body    []byte
@@ -69,6 +72,7 @@ func openStage(s *segment.Segment, book *ledger) *stage {
 		env.Must(queue.Open[job](s, "failed")),
 		env.Must(list.Open[int, entry](s, "list")),
 		env.Must(hashmap.Open[int, entry](s, "map")),
+		env.Must(skiplist.Open[int, entry](s, "skiplist")),
 		env.Must(offptr.Named[guarded](s, "guarded", nil)).Deref(s),
 		openPosts(s),
 	}
@@ -102,13 +106,16 @@ func (a *actor) step() {
 		if len(a.unsettled) > rand.N(4) {
 			a.settle(rand.N(4) != 0)
 		}
-	case n < 120:
+	case n < 110:
 		changeKey(a, a.list, 0, rand.N(listKeysEach))
+	case n < 135:
+		changeKey(a, a.sorted, 2, rand.N(skipListKeysEach))
 	case n < 160:
 		changeKey(a, a.hash, 1, rand.N(keysEach))
 	case n < 170:
 		increment(a, a.list, 0)
 		increment(a, a.hash, 1)
+		increment(a, a.sorted, 2)
 	case n < 190:
 		a.toggleBlock(rand.N(blocksEach))
 	case n < 196:
@@ -120,6 +127,7 @@ func (a *actor) step() {
 	case rand.N(20) == 0:
 		scan(a.list)
 		scan(a.hash)
+		scanDown(a.sorted)
 	}
 	a.steps.Add(1)
 }
@@ -313,6 +321,18 @@ func scan[Op ~int](keyed env.Keyed[int, entry, Op]) {
 	env.Check(keyed.Range(func(k int, e entry) bool {
 		env.Require(!seen[k], "Range saw key %d twice", k)
 		seen[k] = true
+		if k != sharedKey {
+			e.verify()
+		}
+		return true
+	}))
+}
+
+func scanDown(m *skiplist.Map[int, entry]) {
+	last := math.MaxInt
+	env.Check(m.ReverseRange(func(k int, e entry) bool {
+		env.Require(k < last, "ReverseRange saw key %d after %d", k, last)
+		last = k
 		if k != sharedKey {
 			e.verify()
 		}

@@ -14,19 +14,20 @@ import (
 )
 
 const (
-	soakWorkers   = 3
-	actorsEach    = 2
-	soakActors    = soakWorkers*actorsEach + 1 // the last is the test's own
-	keysEach      = 256
-	listKeysEach  = 12
-	blocksEach    = 8
-	roundMessages = 1 << 21
+	soakWorkers      = 3
+	actorsEach       = 2
+	soakActors       = soakWorkers*actorsEach + 1 // the last is the test's own
+	keysEach         = 256
+	listKeysEach     = 12
+	skipListKeysEach = 24
+	blocksEach       = 8
+	roundMessages    = 1 << 21
 )
 
 type ledger struct {
 	accounts [soakActors]account
-	// Increments of the key that all actors update, in the list and in the map.
-	begun, done [2]atomic.Uint64
+	// Increments of the key that all actors update, in the list, the map and the skip list.
+	begun, done [3]atomic.Uint64
 	issued      atomic.Uint64 // message IDs, from 1 in each round
 	orphaned    atomic.Uint64 // locks that were told of a death
 	fates       [roundMessages]atomic.Uint32
@@ -47,7 +48,7 @@ type account struct {
 	posted  atomic.Uint64 // calls of Publish that have returned
 	popping atomic.Uint64 // the most messages that the Pops which never returned can have taken
 	loose   atomic.Uint64 // calls of MakeSlice and FreeSlice that never returned
-	keys    [2][keysEach]struct{ was, want atomic.Uint64 }
+	keys    [3][keysEach]struct{ was, want atomic.Uint64 }
 	blocks  [blocksEach]struct {
 		seed  atomic.Uint64 // of its contents, or zero for no block
 		slice offptr.Slice[byte]

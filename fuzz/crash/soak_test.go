@@ -20,6 +20,7 @@ import (
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
+	"github.com/casement/casement/structures/skiplist"
 	"github.com/casement/casement/structures/topic"
 )
 
@@ -31,7 +32,7 @@ const (
 )
 
 // TestSoak kills and stops real processes at random, in the middle of their work on
-// some queues, a topic, a list, a map, the heap, a mutex and the directory. After each round it
+// some queues, a topic, a list, a map, a skip list, the heap, a mutex and the directory. After each round it
 // holds the segment to the ledger.
 func TestSoak(t *testing.T) {
 	kills := *soakKills
@@ -71,10 +72,10 @@ func runSoak(t *testing.T, s *segment.Segment, kills int) {
 	t.Logf("%d kills, %d stops, %d operations, %d messages; the killed held the mutex %d times, and took %d messages in Pop and %d loose blocks",
 		k.kills, k.stops, steps, k.messages, k.orphaned.Load(), k.popped, k.dropped)
 
-	env.OK(t, errors.Join(k.ticks.Close(), k.jobs.Close(), k.failed.Close(), k.list.Close(), k.hash.Close(),
+	env.OK(t, errors.Join(k.ticks.Close(), k.jobs.Close(), k.failed.Close(), k.list.Close(), k.hash.Close(), k.sorted.Close(),
 		queue.Remove(s, "ticks"), queue.Remove(s, "jobs"), queue.Remove(s, "failed"), list.Remove(s, "list"), hashmap.Remove(s, "map"),
 		k.posts.Close(), topic.Remove(s, "posts"),
-		offptr.RemoveNamed(s, "guarded")))
+		skiplist.Remove(s, "skiplist"), offptr.RemoveNamed(s, "guarded")))
 	for _, name := range scratchNames {
 		if err := hashmap.Remove(s, name); !errors.Is(err, fs.ErrNotExist) {
 			env.OK(t, err)
@@ -148,6 +149,7 @@ func (k *soak) audit() {
 	k.auditMessages(own)
 	auditKeyed(k, k.list, 0)
 	auditKeyed(k, k.hash, 1)
+	auditKeyed(k, k.sorted, 2)
 
 	var excused uint64
 	for id := range soakActors {

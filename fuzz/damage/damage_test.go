@@ -25,6 +25,7 @@ import (
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
+	"github.com/casement/casement/structures/skiplist"
 	"github.com/casement/casement/structures/topic"
 )
 
@@ -151,6 +152,16 @@ func readAll(o objects) {
 	if o.list != nil {
 		browse(o.list, "z")
 	}
+	if o.ranks != nil {
+		browse(o.ranks, rankOf(100))
+		_, _, _, _ = o.ranks.Min()
+		n := 0
+		_ = o.ranks.ReverseRange(func(rank, string) bool {
+			n++
+			env.Require(n < endless, "a range never ends")
+			return true
+		})
+	}
 	if o.hash != nil {
 		browse(o.hash, -1)
 		for k := range 30 {
@@ -183,6 +194,9 @@ func writeAll(o objects) {
 		if o.news != nil {
 			_ = o.news.Publish(strings.Repeat("x", 2*i))
 		}
+		if o.ranks != nil && i%2 == 0 {
+			_, _ = o.ranks.Store(rankOf(i*7%48), "new"), o.ranks.Delete(rankOf(i*5%48+1))
+		}
 		if o.cells != nil {
 			_ = replaceCell(o.cells, i%cellRoots)
 		}
@@ -198,6 +212,12 @@ func writeAll(o objects) {
 }
 
 func clearAll(o objects) {
+	if o.ranks != nil {
+		for range 8 {
+			_, _, _, _ = o.ranks.PopMin()
+		}
+		_ = o.ranks.Clear()
+	}
 	if o.list != nil && o.hash != nil {
 		_, _ = o.list.Clear(), o.hash.Clear()
 	}
@@ -209,6 +229,7 @@ func removeAll(o objects) {
 	closeAndRemove(o.s, o.trees, queue.Remove, "trees")
 	closeAndRemove(o.s, o.list, list.Remove, "list")
 	closeAndRemove(o.s, o.hash, hashmap.Remove, "map")
+	closeAndRemove(o.s, o.ranks, skiplist.Remove, "ranks")
 	closeAndRemove(o.s, o.news, topic.Remove, "news")
 	closeAndRemove(o.s, o.cells, offptr.RemoveDomain, "cells")
 	_ = offptr.RemoveNamed(o.s, "root")

@@ -24,6 +24,7 @@ import (
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
+	"github.com/casement/casement/structures/skiplist"
 	"github.com/casement/casement/structures/topic"
 	"github.com/casement/casement/sync"
 )
@@ -86,6 +87,14 @@ func replaceCell(cells *offptr.Domain[cell], root int) error {
 	})
 }
 
+// rank is a key whose order is often the same as its neighbour's.
+type rank struct {
+	Score int
+	Name  string
+}
+
+func rankOf(i int) rank { return rank{i / 4, strconv.Itoa(i)} }
+
 // objects are the specimen's. Those that could not be opened are nil.
 type objects struct {
 	s     *segment.Segment
@@ -95,13 +104,14 @@ type objects struct {
 	trees *queue.Queue[tree]
 	list  *list.List[string, string]
 	hash  *hashmap.Map[int, []byte]
+	ranks *skiplist.Map[rank, string]
 	root  offptr.Ptr[guarded]
 	cells *offptr.Domain[cell]
 	news  *topic.Topic[string]
 }
 
 func openObjects(s *segment.Segment) (o objects, err error) {
-	var errs [9]error
+	var errs [10]error
 	o.s = s
 	o.ticks, errs[0] = queue.Open[uint64](s, "ticks", queue.WithLimit(100))
 	o.jobs, errs[1] = queue.Open[env.Record](s, "jobs")
@@ -112,6 +122,7 @@ func openObjects(s *segment.Segment) (o objects, err error) {
 	o.cells, errs[6] = offptr.OpenDomain(s, "cells", isCell)
 	o.trees, errs[7] = queue.Open[tree](s, "trees")
 	o.news, errs[8] = topic.Open[string](s, "news", topic.WithRetention(600))
+	o.ranks, errs[9] = skiplist.Open[rank, string](s, "ranks")
 	return o, errors.Join(errs[:]...)
 }
 
@@ -119,14 +130,16 @@ var theSpecimen = stdsync.OnceValue(func() (sp specimen) {
 	s := env.Must(segment.Anonymous(specimenSize))
 	defer s.Close()
 	env.Check(env.Must(hashmap.Open[int, []byte](s, "map")).Close())
+	env.Check(env.Must(skiplist.Open[rank, string](s, "ranks")).Close())
 	c := object.Of(s)
-	env.Check(c.Directory.Each(func(e object.Entry, _ *ioffptr.Guard) { // fix the map's seed, so that a case can be repeated
+	env.Check(c.Directory.Each(func(e object.Entry, _ *ioffptr.Guard) { // fix their seeds, so that a case can be repeated
 		shm.At[shm.Counter](c.Segment.Mem, e.Body(8)).Store(1)
 	}))
 	o := env.Must(openObjects(s))
 	for i := range 40 {
 		env.Check(o.ticks.TryPush(uint64(i + 1)))
 		env.Check(o.hash.Store(i%30, []byte{byte(i)}))
+		env.Check(o.ranks.Store(rankOf(i%32), "value"))
 		env.Check(o.list.Store(strconv.Itoa(i%8), "value"))
 		env.Check(replaceCell(o.cells, i%cellRoots))
 		env.Check(o.news.Publish(strings.Repeat("\x00", i*i%200)))

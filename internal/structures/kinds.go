@@ -8,6 +8,7 @@ import (
 	"github.com/casement/casement/internal/structures/hashmap"
 	"github.com/casement/casement/internal/structures/list"
 	"github.com/casement/casement/internal/structures/queue"
+	"github.com/casement/casement/internal/structures/skiplist"
 	"github.com/casement/casement/internal/structures/topic"
 	"github.com/casement/casement/internal/structures/value"
 )
@@ -19,5 +20,6 @@ var Kinds = object.Kinds{
 	queue.Kind,
 	list.Kind,
 	hashmap.Kind,
+	skiplist.Kind,
 	topic.Kind,
 }

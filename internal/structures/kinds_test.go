@@ -18,6 +18,7 @@ import (
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
+	"github.com/casement/casement/structures/skiplist"
 	"github.com/casement/casement/structures/topic"
 )
 
@@ -34,6 +35,7 @@ func TestFormatOfKinds(t *testing.T) {
 	one, two := []object.Role{object.Element}, []object.Role{object.Key, object.Value}
 	env.Same(t, "kinds", pins, []pin{
 		{1, 1, "value", one}, {2, 1, "domain", one}, {3, 1, "queue", one}, {4, 1, "list", two}, {5, 1, "map", two},
+		{6, 1, "skiplist", two},
 		{8, 1, "topic", one},
 	})
 	env.Equal(t, "a tag", object.TagOf(structures.Kinds[2]), 1<<32|3)
@@ -84,6 +86,10 @@ var specimens = map[string]specimen{
 	"list": {func(s *segment.Segment) error {
 		l := env.Must(list.Open[string, int](s, "x"))
 		return errors.Join(l.Store("k", 7), l.Close())
+	}, `{"key":"k","value":7}`, true},
+	"skiplist": {func(s *segment.Segment) error {
+		m := env.Must(skiplist.Open[string, int](s, "x"))
+		return errors.Join(m.Store("k", 7), m.Close())
 	}, `{"key":"k","value":7}`, true},
 	"map": {func(s *segment.Segment) error {
 		m := env.Must(hashmap.Open[string, int](s, "x"))

@@ -11,14 +11,16 @@ import (
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
+	"github.com/casement/casement/structures/skiplist"
 )
 
 // lookups returns, for each kind, a Lookup of its specimen with values of type V. Each passes a nil option.
 func lookups[V any](s *segment.Segment) map[string]func() error {
 	return map[string]func() error{
-		"queue": func() error { return env.Err(queue.Lookup[V](s, "x", nil)) },
-		"list":  func() error { return env.Err(list.Lookup[string, V](s, "x", nil)) },
-		"map":   func() error { return env.Err(hashmap.Lookup[string, V](s, "x", nil)) },
+		"queue":    func() error { return env.Err(queue.Lookup[V](s, "x", nil)) },
+		"list":     func() error { return env.Err(list.Lookup[string, V](s, "x", nil)) },
+		"skiplist": func() error { return env.Err(skiplist.Lookup[string, V](s, "x", nil)) },
+		"map":      func() error { return env.Err(hashmap.Lookup[string, V](s, "x", nil)) },
 	}
 }
 

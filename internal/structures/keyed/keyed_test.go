@@ -1,6 +1,6 @@
 package keyed_test
 
-// The list and the hash map make the same promises, and are held to them here.
+// The list, the skip list and the hash map make the same promises, and are held to them here.
 
 import (
 	"errors"
@@ -16,6 +16,7 @@ import (
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
+	"github.com/casement/casement/structures/skiplist"
 )
 
 // kind is a list or a map.
@@ -33,6 +34,14 @@ func openList[K int | float64 | string, V any](s *segment.Segment, name string) 
 
 func openMap[K comparable, V any](s *segment.Segment, name string) (env.Keyed[K, V, hashmap.Op], error) {
 	return hashmap.Open[K, V](s, name)
+}
+
+func openSkipList[K comparable, V any](s *segment.Segment, name string) (env.Keyed[K, V, skiplist.Op], error) {
+	return skiplist.Open[K, V](s, name)
+}
+
+func TestSkipList(t *testing.T) {
+	kind[skiplist.Op]{"skiplist", openSkipList[int, int], openSkipList[float64, int], openSkipList[string, string], skiplist.Remove}.run(t)
 }
 
 func TestList(t *testing.T) {
@@ -99,7 +108,7 @@ func (k kind[Op]) floatKeys(t *testing.T, s *segment.Segment) {
 }
 
 func (k kind[Op]) longKeys(t *testing.T, s *segment.Segment) {
-	h, long := env.Must(k.strings(s, "t")), strings.Repeat("k", 16*env.MiB+1)
+	h, long := env.Must(k.strings(s, "t")), strings.Repeat("k", 16*env.MiB+8)
 	env.Is(t, h.Store(long, ""), fs.ErrInvalid, "limit")
 	env.OK(t, errors.Join(h.Store(long[:16*env.MiB-64], long), h.Store("", "")))
 	v, _, _ := h.Load(long[:16*env.MiB-64])

@@ -9,8 +9,9 @@ import (
 // Keys is a structure's way of encoding Ks. It is no interface, since a call through one
 // would move the caller's strings to the Go heap.
 type Keys[K comparable] struct {
-	// One of these is nil.
+	// Just one of these is set.
 	ordered   *layout.Ordered[K]
+	sorted    *layout.Sorted[K]
 	unordered *layout.Key[K]
 }
 
@@ -18,6 +19,12 @@ type Keys[K comparable] struct {
 func OrderedKeys[K cmp.Ordered]() (Keys[K], error) {
 	encoder, err := layout.NewOrdered[K]()
 	return Keys[K]{ordered: encoder}, err
+}
+
+// SortedKeys returns an encoding that sorts Ks field by field.
+func SortedKeys[K comparable]() (Keys[K], error) {
+	encoder, err := layout.NewSorted[K]()
+	return Keys[K]{sorted: encoder}, err
 }
 
 // UnorderedKeys returns an encoding that is equal exactly when the Ks are. It gives them no order.
@@ -28,8 +35,11 @@ func UnorderedKeys[K comparable]() (Keys[K], error) {
 
 // Type returns K's layout.
 func (c Keys[K]) Type() *layout.Type {
-	if c.ordered != nil {
+	switch {
+	case c.ordered != nil:
 		return c.ordered.Type()
+	case c.sorted != nil:
+		return c.sorted.Type()
 	}
 	return c.unordered.Type()
 }
@@ -37,11 +47,14 @@ func (c Keys[K]) Type() *layout.Type {
 // Encode returns a key whose bytes lie in *scratch, which it grows up to a limit, or else are new.
 func (c Keys[K]) Encode(k *K, scratch *[]byte) (key Key, err error) {
 	const limit = 64 << 10
-	if c.ordered != nil {
+	switch {
+	case c.unordered != nil:
+		key.Bytes, err = c.unordered.Append((*scratch)[:0], k)
+	case c.ordered != nil:
 		order, rest, splitErr := c.ordered.Split(*k)
 		key, err = Key{Order: order, Bytes: append((*scratch)[:0], rest...)}, splitErr
-	} else {
-		key.Bytes, err = c.unordered.Append((*scratch)[:0], k)
+	default:
+		key.Order, key.Bytes, err = c.sorted.Split(*scratch, k)
 	}
 	if cap(key.Bytes) > cap(*scratch) && cap(key.Bytes) <= limit {
 		*scratch = key.Bytes
@@ -51,8 +64,11 @@ func (c Keys[K]) Encode(k *K, scratch *[]byte) (key Key, err error) {
 
 // Decode is the inverse of Encode.
 func (c Keys[K]) Decode(key Key) (k K, err error) {
-	if c.ordered != nil {
+	switch {
+	case c.ordered != nil:
 		return c.ordered.Join(key.Order, key.Bytes)
+	case c.sorted != nil:
+		return c.sorted.Join(key.Order, key.Bytes)
 	}
 	err = c.unordered.Decode(key.Bytes, &k)
 	return k, err

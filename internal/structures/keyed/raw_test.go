@@ -10,6 +10,7 @@ import (
 	"github.com/casement/casement/internal/structures/hashmap"
 	"github.com/casement/casement/internal/structures/keyed"
 	"github.com/casement/casement/internal/structures/list"
+	"github.com/casement/casement/internal/structures/skiplist"
 	env "github.com/casement/casement/internal/testing/testenv"
 )
 
@@ -41,6 +42,10 @@ func withViews(t *testing.T, test func(*testing.T, views)) {
 	run(list.Kind, list.Open, views{
 		keys:    env.Must(keyed.OrderedKeys[int16]()),
 		badKeys: []keyed.Key{{Order: 0}, {Order: 1 << 63, Bytes: []byte{0}}},
+	})
+	run(skiplist.Kind, skiplist.Open, views{
+		keys:    env.Must(keyed.SortedKeys[int16]()),
+		badKeys: []keyed.Key{{Order: 1}, {Order: 1 << 63, Bytes: []byte{0}}},
 	})
 	run(hashmap.Kind, hashmap.Open, views{
 		keys:    env.Must(keyed.UnorderedKeys[int16]()),

@@ -54,6 +54,7 @@ type Handle struct {
 	Map
 	Toggle  func(k, v int) (int, error) // see [ToggleWith]
 	Ordered bool                        // Range must show the keys in ascending order
+	Ends    Ends                        // nil unless it has those calls
 }
 
 // Client is a client of a keyed structure.
@@ -130,17 +131,19 @@ func Delete(k int) Op {
 // Clear deletes keys one by one, in any order. Each must be absent at some moment of the call.
 func Clear(c *Client) {
 	c.Call("Clear", func(h Handle) simtest.Result { return simtest.Result{Err: h.Clear()} }, func(r simtest.Result) []simtest.Transition[Model] {
-		deleteAny := func(s Model) []Model {
-			next := []Model{s}
-			for k, v := range s.values {
-				if v != 0 {
-					next = append(next, s.set(k, 0))
-				}
-			}
-			return next
-		}
 		return slices.Concat(mustBeSeen(c, r, make([]int, keys)), slices.Repeat([]simtest.Transition[Model]{deleteAny}, keys), haveBeenSeen(c, r))
 	})
+}
+
+// deleteAny deletes one key, or none.
+func deleteAny(s Model) []Model {
+	next := []Model{s}
+	for k, v := range s.values {
+		if v != 0 {
+			next = append(next, s.set(k, 0))
+		}
+	}
+	return next
 }
 
 // mustBeSeen begins a call during which each key must have its value among these at some moment.
@@ -172,15 +175,25 @@ func Toggle(k int) Op {
 	})
 }
 
-// callRange calls Range, and returns each key's value. If deleting is set, the
+type direction string
+
+const (
+	up   direction = "up"
+	down direction = "down"
+)
+
+// callRange calls Range or ReverseRange, and returns each key's value. If deleting is set, the
 // callback deletes the first key that it is shown.
-func callRange(c *Client, deleting bool) simtest.Result {
+func callRange(c *Client, d direction, deleting bool) simtest.Result {
 	first := -1
-	return c.Call(fmt.Sprint("Range, deleting ", deleting), func(h Handle) simtest.Result {
-		r, last := simtest.Result{Values: make([]int, keys)}, -1
+	return c.Call(fmt.Sprint("Range ", d, ", deleting ", deleting), func(h Handle) simtest.Result {
+		r, last, visitAll := simtest.Result{Values: make([]int, keys)}, -1, h.Range
+		if d == down {
+			last, visitAll = keys, h.Ends.ReverseRange
+		}
 		var inner error
-		err := h.Range(func(k, v int) bool {
-			if k < 0 || k >= keys || r.Values[k] != 0 || v == 0 || h.Ordered && k < last {
+		err := visitAll(func(k, v int) bool {
+			if k < 0 || k >= keys || r.Values[k] != 0 || v == 0 || h.Ordered && (k < last) != (d == down) {
 				c.Failf("Range shows %d: %d after %v", k, v, r.Values)
 			}
 			r.Values[k], last = v, k
@@ -202,10 +215,10 @@ func callRange(c *Client, deleting bool) simtest.Result {
 }
 
 // Range visits all the keys.
-func Range(c *Client) { callRange(c, false) }
+func Range(c *Client) { callRange(c, up, false) }
 
 // RangeDeleting is a Range whose callback deletes the first key.
-func RangeDeleting(c *Client) { callRange(c, true) }
+func RangeDeleting(c *Client) { callRange(c, up, true) }
 
 // Len counts the keys. Each overlapping call may put it off by one.
 func Len(c *Client) {
@@ -235,19 +248,21 @@ func ToggleWith[O any](update func(int, func(int, bool) (int, O)) (int, error), 
 	}
 }
 
+// Object is the name of the structure under test.
+const Object = "keyed"
+
 // Subject returns the subject for a keyed structure. open and remove are given the object's name.
 func Subject(name string, open func(*segment.Segment, string) (Handle, error), remove func(*segment.Segment, string) error,
 	scenarios []Scenario,
 ) simtest.Subject[Handle, Model] {
-	const object = "keyed"
 	sub := simtest.Subject[Handle, Model]{
 		Name:    name,
-		Open:    func(s *segment.Segment) (Handle, error) { return open(s, object) },
+		Open:    func(s *segment.Segment) (Handle, error) { return open(s, Object) },
 		Close:   Handle.Close,
-		Remove:  func(s *segment.Segment) error { return remove(s, object) },
+		Remove:  func(s *segment.Segment) error { return remove(s, Object) },
 		Inspect: Seq(Len, Range),
 		Drain: func(c *Client) {
-			for k, v := range callRange(c, false).Values {
+			for k, v := range callRange(c, up, false).Values {
 				if v != 0 {
 					LoadAndDelete(k)(c)
 				}

@@ -1,0 +1,44 @@
+package skiplist
+
+import (
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/structures/keyed"
+)
+
+// Kind describes skip lists to the tools. Its Open returns a *keyed.Raw.
+var Kind object.Kind = kind{}
+
+type kind struct{}
+
+func (kind) ID() uint32           { return 6 }
+func (kind) Version() uint32      { return 1 }
+func (kind) Name() string         { return "skiplist" }
+func (kind) Roles() []object.Role { return keyed.Roles() }
+
+// RetiresEarly implements object.EarlyRetirer.
+func (kind) RetiresEarly() {}
+
+func (kind) Open(a *object.Attachment, name string, opts object.Options) (object.Container, error) {
+	return keyed.AsRaw(open(a, name, opts))
+}
+
+func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (complete bool) {
+	indexOf(e).audit(a, reader)
+	return true
+}
+
+func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
+	return indexOf(e).Count(reader)
+}
+
+func (kind) Estimate(e object.Entry, _ *offptr.Guard) object.Counts {
+	keys, _ := e.Domain().SumCounts()
+	return object.Counts{Len: int(max(keys, 0))}
+}
+
+func (kind) Mover(e object.Entry) object.Mover { return indexOf(e) }
+
+func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
+	indexOf(e).Dump(reader, out)
+}
