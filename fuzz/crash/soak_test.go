@@ -146,7 +146,7 @@ func (k *soak) audit() {
 	env.Check(k.s.Recover())
 	own := k.actor(soakActors - 1)
 	env.Require(own.lock(env.Patience), "the mutex is wedged")
-	k.auditMessages(own)
+	k.auditMessages()
 	auditKeyed(k, k.list, 0)
 	auditKeyed(k, k.hash, 1)
 	auditKeyed(k, k.sorted, 2)
@@ -171,7 +171,12 @@ func (k *soak) audit() {
 	}
 }
 
-func (k *soak) auditMessages(own *actor) {
+func (k *soak) auditMessages() {
+	// A handle with dead letters keeps back the jobs that it has no room to forward.
+	plain := *k.stage
+	plain.jobs = env.Must(queue.Lookup[job](k.s, "jobs"))
+	defer plain.jobs.Close()
+	own := plain.actor(soakActors - 1)
 	for deadline := time.Now().Add(env.Patience); env.Must(k.jobs.Len())+env.Must(k.failed.Len()) > 0; {
 		env.Require(time.Now().Before(deadline), "some jobs cannot be received")
 		own.receive() // they may be delayed
