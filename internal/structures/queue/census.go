@@ -54,13 +54,14 @@ func (v *view) noteChange(at offptr.Ptr[lease]) {
 }
 
 // adjustWatch follows the renewal of a budget that has room for this many messages. The leases
-// are watched when scanning them for each budget would cost several reads a message.
+// are watched when scanning them for each budget would cost over a hundred reads a message. The
+// bar is high because a note slows the consumers, and a scan only a producer that is ahead of them.
 func (p *producer) adjustWatch(room int) {
 	asked, leases := p.root.requests.Load(), p.leaseIndex().total
 	switch {
-	case asked&watched == 0 && leases > fewLeases && room <= leases/4:
+	case asked&watched == 0 && leases > fewLeases && room <= leases/128:
 		p.root.requests.CompareAndSwap(asked, (asked|watched)+oneWatch) // or else the next renewal tries
-	case asked&watched != 0 && room > leases/2:
+	case asked&watched != 0 && room > leases/64:
 		p.root.requests.ClearBits(watched)
 	}
 }

@@ -70,15 +70,16 @@ func (p *producer) holesAfter(front chunklog.Sequence) chunklog.Sequence {
 }
 
 // pace keeps a producer that has used up a nearly full queue's room from taking the
-// consumers' cache line after every few messages. The wait is too short to drain the log. If
-// nobody has consumed meanwhile, as when the producer is the consumer too, the next ones are left out.
+// consumers' cache line after every few messages. The wait is longer if there are many leases to
+// scan afterwards, and always too short to drain the log. If nobody has consumed meanwhile, as when
+// the producer is the consumer too, the next ones are left out.
 func (p *producer) pace() {
 	const (
-		longest = 512 // units of shm.Pause, each about the time of one message
+		usual   = 512 // units of shm.Pause, each about the time of one message
 		leftOut = 64
 	)
 	b, tail := &p.budget, p.Tail.Sequence(p.End)
-	if !b.nearlyFull || shm.Simulated || b.end > tail+longest/8 {
+	if !b.nearlyFull || shm.Simulated || b.end > tail+usual/8 {
 		return
 	}
 	b.nearlyFull = false
@@ -87,7 +88,8 @@ func (p *producer) pace() {
 		return
 	}
 	before := p.consumer.front()
-	shm.Pause(int(min((tail-min(before, tail))/16, longest)))
+	backlog := int(tail - min(before, tail))
+	shm.Pause(min(backlog/16, max(usual, p.leaseIndex().total/8)))
 	if p.consumer.front() == before {
 		b.unpaced = leftOut
 	}

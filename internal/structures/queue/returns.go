@@ -35,6 +35,12 @@ func (h *oldestFirst) Pop() any {
 	return nil
 }
 
+// add is heap.Push without the allocation.
+func (h *oldestFirst) add(l leaseSnapshot) {
+	*h = append(*h, l)
+	heap.Fix(h, len(*h)-1)
+}
+
 func (h *oldestFirst) takeOldest() leaseSnapshot {
 	oldest := (*h)[0]
 	heap.Pop(h)
@@ -115,6 +121,6 @@ func (c *consumer) listReturns(returns uint64) {
 func (c *consumer) listIfReturned(at offptr.Ptr[lease]) {
 	l := at.Deref(c.mem)
 	if state := l.state.Load(); state.phase() == held && l.owner.Load() == returned {
-		heap.Push(&c.candidates, leaseSnapshot{at, state})
+		c.candidates.add(leaseSnapshot{at, state})
 	}
 }

@@ -14,7 +14,6 @@ package queue
 // trial ends, each of those counts a return, which makes its consumers look at their lists.
 
 import (
-	"container/heap"
 	"slices"
 	"sync"
 
@@ -93,14 +92,14 @@ func (c *consumer) deferIfSuspect(l leaseSnapshot) bool {
 	if !c.isSuspect(l.at.Deref(c.mem)) || !c.trials.mustWait(c.Queue, l.at) {
 		return false
 	}
-	heap.Push(&c.suspects, l)
+	c.suspects.add(l)
 	return true
 }
 
 // recallSuspect makes the oldest suspect a candidate again, unless a trial is under way.
 func (c *consumer) recallSuspect() {
 	if len(c.suspects) > 0 && !c.trials.mustWait(c.Queue, c.suspects[0].at) {
-		heap.Push(&c.candidates, c.suspects.takeOldest())
+		c.candidates.add(c.suspects.takeOldest())
 	}
 }
 
