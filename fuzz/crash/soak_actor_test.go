@@ -210,6 +210,13 @@ func (a *actor) pushJob() {
 	}
 }
 
+// verify returns the job's tick.
+func (j job) verify() tick {
+	m := j.Tick
+	env.Require(m == newTick(m.ID, int(m.Producer)) && bytes.Equal(j.Body, env.Pattern(m.ID, sizeFor(m.ID))), "torn job %+v", m)
+	return m
+}
+
 func (a *actor) receive() {
 	ctx, cancel := context.WithTimeout(context.Background(), briefly)
 	defer cancel()
@@ -217,8 +224,7 @@ func (a *actor) receive() {
 	if !a.happened(err, context.DeadlineExceeded) {
 		return
 	}
-	m, body := d.Value().Tick, d.Value().Body
-	env.Require(m == newTick(m.ID, int(m.Producer)) && bytes.Equal(body, env.Pattern(m.ID, sizeFor(m.ID))), "torn job %+v", m)
+	m := d.Value().verify()
 	if a.fates[m.ID].Load()&consumed != 0 {
 		env.Require(errors.Is(d.Extend(), queue.ErrExpired), "job %d came back after its Ack", m.ID)
 	}

@@ -172,17 +172,19 @@ func (k *soak) audit() {
 }
 
 func (k *soak) auditMessages() {
-	// A handle with dead letters keeps back the jobs that it has no room to forward.
-	plain := *k.stage
-	plain.jobs = env.Must(queue.Lookup[job](k.s, "jobs"))
-	defer plain.jobs.Close()
-	own := plain.actor(soakActors - 1)
-	for deadline := time.Now().Add(env.Patience); env.Must(k.jobs.Len())+env.Must(k.failed.Len()) > 0; {
-		env.Require(time.Now().Before(deadline), "some jobs cannot be received")
-		own.receive() // they may be delayed
-		if len(own.unsettled) > 0 {
-			own.settle(true)
-		}
+	// A handle with dead letters keeps back the jobs that it has no room to forward. One of
+	// those may be a dead letter already, if a kill came between the push and the ack.
+	plain := env.Must(queue.Lookup[job](k.s, "jobs"))
+	defer plain.Close()
+	own, ctx := k.actor(soakActors-1), env.Context(k.t)
+	for n := env.Must(k.jobs.Len()); n > 0; n-- {
+		d := env.Must(plain.Receive(ctx)) // it may be delayed
+		id := d.Value().verify().ID
+		env.Require(k.fates[id].Or(acking)&consumed == 0, "job %d came back after its Ack", id)
+		env.Check(d.Ack())
+	}
+	for env.Must(k.failed.Len()) > 0 {
+		own.receive()
 	}
 	own.receive()
 	env.Require(len(own.unsettled) == 0, "there were more jobs than Len said")

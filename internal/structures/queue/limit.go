@@ -74,10 +74,7 @@ func (p *producer) holesAfter(front chunklog.Sequence) chunklog.Sequence {
 // scan afterwards, and always too short to drain the log. If nobody has consumed meanwhile, as when
 // the producer is the consumer too, the next ones are left out.
 func (p *producer) pace() {
-	const (
-		usual   = 512 // units of shm.Pause, each about the time of one message
-		leftOut = 64
-	)
+	const usual = 512 // units of shm.Pause, each about the time of one message
 	b, tail := &p.budget, p.Tail.Sequence(p.End)
 	if !b.nearlyFull || shm.Simulated || b.end > tail+usual/8 {
 		return
@@ -89,9 +86,10 @@ func (p *producer) pace() {
 	}
 	before := p.consumer.front()
 	backlog := int(tail - min(before, tail))
-	shm.Pause(min(backlog/16, max(usual, p.leaseIndex().total/8)))
+	pause := min(backlog/16, max(usual, p.leaseIndex().total/8))
+	shm.Pause(pause)
 	if p.consumer.front() == before {
-		b.unpaced = leftOut
+		b.unpaced = max(pause, usual) / 8 // so that little is wasted for each
 	}
 }
 

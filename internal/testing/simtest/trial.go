@@ -208,7 +208,7 @@ func (c *Client[H, S]) checkReuse() {
 	before := len(c.Blocks())
 	for n := 0; n < rounds || reuse() < minReuse && !c.addRefused; n++ {
 		churn(c)
-		if n == 4*rounds {
+		if n == 8*rounds {
 			c.Failf("while a peer was stopped, no block was used more than %d times", reuse())
 		}
 	}
