@@ -95,8 +95,8 @@ func (a *Allocator) insist(r heap.Request, effort offptr.Effort) (block shm.Offs
 		return a.heap.AllocReserve(r)
 	}
 	a.heap.YieldToTransit(retry)
-	if effort == offptr.Reclaim && errors.Is(err, fault.ErrNoSpace) {
-		a.compactor.makeRoom(heap.PagesFor(r.Size), retry)
+	if effort != offptr.Gather && errors.Is(err, fault.ErrNoSpace) {
+		a.compactor.makeRoom(heap.PagesFor(r.Size), effort == offptr.Compact, retry)
 	}
 	return block, err
 }

@@ -71,9 +71,14 @@ func (l *rateLimit) charge(h *heap.Heap, start time.Time, gain heap.Page) {
 // planner chooses the pages to empty: up to most, unless one row is longer.
 type planner func(s *heap.Survey, most heap.Page) *heap.Evacuation
 
-// makeRoom compacts until done, which wants a row of n pages, reports true.
-func (c *Compactor) makeRoom(n heap.Page, done func() bool) {
-	c.compact(&c.forRoom, done, func(s *heap.Survey, most heap.Page) *heap.Evacuation {
+// makeRoom compacts until done, which wants a row of n pages, reports true. If the caller has
+// paid for that, it is not held to the rate limit.
+func (c *Compactor) makeRoom(n heap.Page, isPaid bool, done func() bool) {
+	limit := &c.forRoom
+	if isPaid {
+		limit = new(rateLimit)
+	}
+	c.compact(limit, done, func(s *heap.Survey, most heap.Page) *heap.Evacuation {
 		slabs := s.SparseSlabs(most)
 		if n == 1 || slabs.Gain > most/8 { // which moves less for its gain
 			return slabs

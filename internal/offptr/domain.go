@@ -41,6 +41,7 @@ const (
 	Try     Effort = iota
 	Gather         // reap the dead and free what has been retired, before giving up
 	Reclaim        // Gather, and then compact
+	Compact        // Reclaim, however lately it was done: for a caller that has since freed much
 	Reserve        // Gather, and then use the reserve: for what opening and draining need
 )
 

@@ -11,8 +11,11 @@ import (
 )
 
 func (x *Index) bucketOf(order uint64) uint64 {
-	return bits.Reverse64(order) & (1<<min(x.root.bits.Load(), maxBits) - 1)
+	return bits.Reverse64(order) & (x.Buckets() - 1)
 }
+
+// Buckets returns their number.
+func (x *Index) Buckets() uint64 { return 1 << min(x.root.bits.Load(), maxBits) }
 
 func parent(b uint64) uint64 { return b &^ (1 << (bits.Len64(b) - 1)) }
 

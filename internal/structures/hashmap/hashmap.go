@@ -98,6 +98,11 @@ func (x *Index) Locate(g *offptr.Guard, k keyed.Key) (keyed.Key, *chain.Link) {
 	return k, x.makeReady(g, x.bucketOf(k.Order))
 }
 
+// Ready is Locate for a key that has its order.
+func (x *Index) Ready(g *offptr.Guard, order uint64) *chain.Link {
+	return x.makeReady(g, x.bucketOf(order))
+}
+
 // Linked implements keyed.Index.
 func (x *Index) Linked(reader *offptr.Guard, block offptr.Ptr[offptr.Block], _ bool) bool {
 	at := offptr.Ptr[bucketPage](block)

@@ -75,7 +75,7 @@ func (u *updater[V]) decide(
 		u.failure = values.Decode(value, &old)
 	}
 	if u.failure != nil {
-		requireNoDamage(u.failure)
+		RequireNoDamage(u.failure)
 		return nil, Keep
 	}
 	b.Bytes = b.Bytes[:0]

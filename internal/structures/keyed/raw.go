@@ -51,11 +51,11 @@ func (r *Raw) Update(k Key, decide Decision) error {
 
 // Verify returns the error that Update would for a malformed key or value. It checks the key
 // by printing it, which parses it and needs no Go type.
-func (r *Raw) Verify(k Key, value []byte) error {
-	if _, err := r.AppendKeyJSON(nil, k); err != nil {
+func (v *View) Verify(k Key, value []byte) error {
+	if _, err := v.AppendKeyJSON(nil, k); err != nil {
 		return err
 	}
-	return r.ValueType.Verify(value)
+	return v.ValueType.Verify(value)
 }
 
 // Range calls visit, in order, with each key from the given one on and its value, in place,

@@ -60,11 +60,12 @@ func (h *Handle) checkDecoded(err error) error {
 }
 
 func (h *Handle) refusal(err error) error {
-	requireNoDamage(err)
+	RequireNoDamage(err)
 	return h.Wrap(err)
 }
 
-func requireNoDamage(decodeErr error) {
+// RequireNoDamage abandons the operation unless a failure to decode is the refusal of a codec or a marshaler.
+func RequireNoDamage(decodeErr error) {
 	if !layout.IsUndecodable(decodeErr) {
 		requireDecoded(decodeErr)
 	}

@@ -54,6 +54,20 @@ func (c *Client[H, S]) Failf(format string, args ...any) {
 // Step lets the scheduler preempt, stop or kill the client inside a callback.
 func (c *Client[H, S]) Step() { c.trial.world.Mark() }
 
+// Callback is Step for a call that takes effect partly before its callback and partly after. It
+// records what came before as a call of its own, with this model.
+func (c *Client[H, S]) Callback(before func(Result) []Transition[S]) {
+	h, e := &c.trial.history, c.current
+	i := slices.Index(h.entries, e)
+	first := *e
+	first.model = func(r Result) []Transition[objectState[S]] { return onContents(before(r)) }
+	first.End, first.HeapFull = h.now(), c.trial.full
+	h.entries[i], h.public[i] = &first, &first.Entry
+	h.add(e)
+	c.Step()
+	e.Begin, e.Earliest, e.Latest = h.now(), shm.Clock, shm.Clock
+}
+
 // FirstReusedValue is the least number that [Client.NewValue] may return twice in a trial.
 const FirstReusedValue = 128
 
