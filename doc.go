@@ -3,7 +3,7 @@
 // nothing itself.
 //
 // Start with package segment, and open a container from structures/queue,
-// structures/list, structures/skiplist or structures/hashmap in it. Package sync
-// has a mutex and an event, package offptr is for structures of your own, and
-// package window adds ranks and one-sided operations.
+// structures/list, structures/skiplist, structures/hashmap or structures/cache in
+// it. Package sync has a mutex and an event, package offptr is for structures of
+// your own, and package window adds ranks and one-sided operations.
 package casement

@@ -160,7 +160,7 @@ func (s *Segment) File() (*os.File, error) {
 // caller dies, another process finishes the job.
 func (s *Segment) Recover() error { return s.mapped().Wrap(object.Of(s).Maintenance.Recover()) }
 
-// Trim moves the entries of the lists, skip lists and maps that are open here closer together, and gives
+// Trim moves the entries of the lists, skip lists, maps and caches that are open here closer together, and gives
 // the free memory back to the system. Memory that stays free goes back by itself within
 // about ten seconds; Trim does it now. While a process of the first release is attached,
 // none goes back. Other calls go on meanwhile, and a death in it harms nothing.

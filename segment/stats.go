@@ -24,12 +24,12 @@ type Stats struct {
 // ObjectStats describes a named object.
 type ObjectStats struct {
 	Name    string `json:"name"`
-	Kind    string `json:"kind"`          // queue, topic, list, skiplist, map, value or domain; later releases may add more
+	Kind    string `json:"kind"`          // queue, topic, list, skiplist, map, cache, value or domain; later releases may add more
 	Key     string `json:"key,omitempty"` // the key's layout, if it has keys, for people to read
 	Type    string `json:"type"`          // likewise the element's
 	Len     int    `json:"len"`           // messages, keys or nodes
 	Unacked int    `json:"unacked"`       // the part of Len that receivers hold
-	Limit   int    `json:"limit"`         // a queue's, or zero
+	Limit   int    `json:"limit"`         // a queue's, a cache's maxBytes, or zero
 	Bytes   int64  `json:"bytes"`
 	// Added only grows, for rates: the messages ever pushed, cancelled ones included, or published.
 	Added      int64 `json:"added"`
@@ -60,7 +60,7 @@ func (s *Segment) Stats() (Stats, error) { return s.stats(inspect.FullStats) }
 
 // QuickStats is Stats without walking the contents, for monitoring. Lengths may be a little
 // off, Used counts whole pages, and a figure that has no trustworthy counter is -1. The
-// Len of a queue or a map has one.
+// Len of a queue, a map or a cache has one.
 func (s *Segment) QuickStats() (Stats, error) { return s.stats(inspect.QuickStats) }
 
 func (s *Segment) stats(gather func(*object.Attachment) (*inspect.Stats, error)) (Stats, error) {
@@ -91,6 +91,6 @@ func (s *Segment) stats(gather func(*object.Attachment) (*inspect.Stats, error))
 
 // Check verifies that the heap and the objects account for every block once, and
 // otherwise says with ErrCorrupt what is wrong and where. It covers every queue,
-// list, skip list and map, and the domains that are open here. If the segment changes too
+// list, skip list, map and cache, and the domains that are open here. If the segment changes too
 // much meanwhile, it fails with ErrBusy.
 func (s *Segment) Check() error { return s.mapped().Wrap(object.Of(s).Check()) }

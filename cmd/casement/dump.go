@@ -24,6 +24,7 @@ func newDump() *cobra.Command {
   queue      {"attempts":0,"value":...}  oldest first, unacknowledged ones too
   list, map  {"key":...,"value":...}     a list in the order of its keys
   skiplist   as a list
+  cache      {"key":...,"expires":...,"value":...}
   value      {"value":...}
   domain     {"offset":...,"value":...}  each node
 

@@ -20,6 +20,7 @@ import (
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/cache"
 	"github.com/casement/casement/structures/hashmap"
 	ordered "github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
@@ -52,6 +53,15 @@ func furnish(t *testing.T, s *segment.Segment) (node uint64) {
 		return nil
 	}))
 	return node
+}
+
+func TestACacheIsShownWithItsBound(t *testing.T) {
+	name, s := newSegment(t, 1<<20)
+	env.OK(t, env.Must(cache.Open[string, int](s, "pages", 3<<20)).Store("a\n", 1, 0))
+	equal(t, casement(t, statusOK, "dump", name, "pages").out, `{"key":"a\n","expires":null,"value":1}`+"\n")
+	text := strings.Join(strings.Fields(casement(t, statusOK, "stat", name).out), " ")
+	equal(t, strings.Contains(text, "pages cache 1 - 3MiB"), true)
+	equal(t, casement(t, statusOK, "check", name).out, name+": ok\n")
 }
 
 func TestDump(t *testing.T) {

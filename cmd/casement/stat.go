@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	icache "github.com/casement/casement/internal/structures/cache"
 	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/segment"
 )
@@ -89,7 +90,9 @@ func formatObjects(objects []segment.ObjectStats) string {
 		if o.Kind == iqueue.Kind.Name() {
 			unacked = strconv.Itoa(o.Unacked)
 		}
-		if o.Limit > 0 {
+		if o.Kind == icache.Kind.Name() {
+			limit = size(int64(o.Limit))
+		} else if o.Limit > 0 {
 			limit = strconv.Itoa(o.Limit)
 		}
 		if o.Key != "" {

@@ -18,6 +18,7 @@ import (
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/cache"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
@@ -54,6 +55,7 @@ type stage struct {
 	list    *list.List[int, entry]
 	hash    *hashmap.Map[int, entry]
 	sorted  *skiplist.Map[int, entry]
+	cache   *cache.Cache[int, entry]
 	guarded *guarded
 	posts   *topic.Topic[env.Post]
 }
@@ -73,6 +75,7 @@ func openStage(s *segment.Segment, book *ledger) *stage {
 		env.Must(list.Open[int, entry](s, "list")),
 		env.Must(hashmap.Open[int, entry](s, "map")),
 		env.Must(skiplist.Open[int, entry](s, "skiplist")),
+		env.Must(cache.Open[int, entry](s, "cache", soakCacheBytes, cache.WithComputeTimeout(time.Hour))),
 		env.Must(offptr.Named[guarded](s, "guarded", nil)).Deref(s),
 		openPosts(s),
 	}
@@ -95,6 +98,8 @@ func (a *actor) step() {
 		a.useTopic()
 	}
 	switch n := rand.N(200); {
+	case rand.N(5) == 0:
+		a.useCache()
 	case n < 20:
 		a.pushTicks()
 	case n < 40:

@@ -49,6 +49,7 @@ type account struct {
 	popping atomic.Uint64 // the most messages that the Pops which never returned can have taken
 	loose   atomic.Uint64 // calls of MakeSlice and FreeSlice that never returned
 	keys    [3][keysEach]struct{ was, want atomic.Uint64 }
+	cached  [cachedEach]struct{ was, want atomic.Uint64 }
 	blocks  [blocksEach]struct {
 		seed  atomic.Uint64 // of its contents, or zero for no block
 		slice offptr.Slice[byte]

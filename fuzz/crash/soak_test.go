@@ -17,6 +17,7 @@ import (
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/cache"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
@@ -32,7 +33,7 @@ const (
 )
 
 // TestSoak kills and stops real processes at random, in the middle of their work on
-// some queues, a topic, a list, a map, a skip list, the heap, a mutex and the directory. After each round it
+// some queues, a topic, a list, a map, a skip list, a cache, the heap, a mutex and the directory. After each round it
 // holds the segment to the ledger.
 func TestSoak(t *testing.T) {
 	kills := *soakKills
@@ -42,7 +43,7 @@ func TestSoak(t *testing.T) {
 	t.Run("roomy", func(t *testing.T) { runSoak(t, env.Segment(t, 256*env.MiB), kills-kills/2) })
 	t.Run("tight", func(t *testing.T) {
 		s := env.Segment(t, tightSize)
-		env.Must(offptr.Named[[460 * env.KiB]byte](s, "ballast", nil))
+		env.Must(offptr.Named[[400 * env.KiB]byte](s, "ballast", nil))
 		runSoak(t, s, kills/2)
 	})
 }
@@ -74,7 +75,7 @@ func runSoak(t *testing.T, s *segment.Segment, kills int) {
 
 	env.OK(t, errors.Join(k.ticks.Close(), k.jobs.Close(), k.failed.Close(), k.list.Close(), k.hash.Close(), k.sorted.Close(),
 		queue.Remove(s, "ticks"), queue.Remove(s, "jobs"), queue.Remove(s, "failed"), list.Remove(s, "list"), hashmap.Remove(s, "map"),
-		k.posts.Close(), topic.Remove(s, "posts"),
+		k.posts.Close(), topic.Remove(s, "posts"), k.cache.Close(), cache.Remove(s, "cache"),
 		skiplist.Remove(s, "skiplist"), offptr.RemoveNamed(s, "guarded")))
 	for _, name := range scratchNames {
 		if err := hashmap.Remove(s, name); !errors.Is(err, fs.ErrNotExist) {
@@ -150,6 +151,7 @@ func (k *soak) audit() {
 	auditKeyed(k, k.list, 0)
 	auditKeyed(k, k.hash, 1)
 	auditKeyed(k, k.sorted, 2)
+	k.auditCache()
 
 	var excused uint64
 	for id := range soakActors {

@@ -22,6 +22,7 @@ import (
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/cache"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
@@ -162,6 +163,7 @@ func readAll(o objects) {
 			return true
 		})
 	}
+	readCache(o.cache)
 	if o.hash != nil {
 		browse(o.hash, -1)
 		for k := range 30 {
@@ -204,6 +206,7 @@ func writeAll(o objects) {
 	if o.texts != nil {
 		_, _ = o.texts.TryPush(strings.Repeat("x", 40_000)), o.texts.CloseSend()
 	}
+	writeCache(o.cache)
 	for _, size := range []int{8, 2000, 100_000} {
 		slice, _ := offptr.MakeSlice[byte](s, size)
 		_ = offptr.FreeSlice(s, slice)
@@ -218,6 +221,9 @@ func clearAll(o objects) {
 		}
 		_ = o.ranks.Clear()
 	}
+	if o.cache != nil {
+		_ = o.cache.Clear()
+	}
 	if o.list != nil && o.hash != nil {
 		_, _ = o.list.Clear(), o.hash.Clear()
 	}
@@ -230,6 +236,7 @@ func removeAll(o objects) {
 	closeAndRemove(o.s, o.list, list.Remove, "list")
 	closeAndRemove(o.s, o.hash, hashmap.Remove, "map")
 	closeAndRemove(o.s, o.ranks, skiplist.Remove, "ranks")
+	closeAndRemove(o.s, o.cache, cache.Remove, "cache")
 	closeAndRemove(o.s, o.news, topic.Remove, "news")
 	closeAndRemove(o.s, o.cells, offptr.RemoveDomain, "cells")
 	_ = offptr.RemoveNamed(o.s, "root")

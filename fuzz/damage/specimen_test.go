@@ -21,6 +21,7 @@ import (
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/cache"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
@@ -105,13 +106,14 @@ type objects struct {
 	list  *list.List[string, string]
 	hash  *hashmap.Map[int, []byte]
 	ranks *skiplist.Map[rank, string]
+	cache *cache.Cache[int, []byte]
 	root  offptr.Ptr[guarded]
 	cells *offptr.Domain[cell]
 	news  *topic.Topic[string]
 }
 
 func openObjects(s *segment.Segment) (o objects, err error) {
-	var errs [10]error
+	var errs [11]error
 	o.s = s
 	o.ticks, errs[0] = queue.Open[uint64](s, "ticks", queue.WithLimit(100))
 	o.jobs, errs[1] = queue.Open[env.Record](s, "jobs")
@@ -123,6 +125,7 @@ func openObjects(s *segment.Segment) (o objects, err error) {
 	o.trees, errs[7] = queue.Open[tree](s, "trees")
 	o.news, errs[8] = topic.Open[string](s, "news", topic.WithRetention(600))
 	o.ranks, errs[9] = skiplist.Open[rank, string](s, "ranks")
+	o.cache, errs[10] = cache.Open[int, []byte](s, "cache", env.MiB)
 	return o, errors.Join(errs[:]...)
 }
 
@@ -130,6 +133,7 @@ var theSpecimen = stdsync.OnceValue(func() (sp specimen) {
 	s := env.Must(segment.Anonymous(specimenSize))
 	defer s.Close()
 	env.Check(env.Must(hashmap.Open[int, []byte](s, "map")).Close())
+	env.Check(env.Must(cache.Open[int, []byte](s, "cache", env.MiB)).Close())
 	env.Check(env.Must(skiplist.Open[rank, string](s, "ranks")).Close())
 	c := object.Of(s)
 	env.Check(c.Directory.Each(func(e object.Entry, _ *ioffptr.Guard) { // fix their seeds, so that a case can be repeated
@@ -159,6 +163,7 @@ var theSpecimen = stdsync.OnceValue(func() (sp specimen) {
 	env.Must(o.news.Resume("killed", topic.Latest))
 	env.Must(o.root.Deref(s).mutex.Lock(context.Background(), s))
 	env.Must(offptr.New[[20_000]byte](s))
+	defer fillCache(o.cache)()
 
 	f := env.Must(s.File())
 	defer f.Close()

@@ -4,6 +4,7 @@ package structures
 
 import (
 	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/structures/cache"
 	"github.com/casement/casement/internal/structures/domain"
 	"github.com/casement/casement/internal/structures/hashmap"
 	"github.com/casement/casement/internal/structures/list"
@@ -21,5 +22,6 @@ var Kinds = object.Kinds{
 	list.Kind,
 	hashmap.Kind,
 	skiplist.Kind,
+	cache.Kind,
 	topic.Kind,
 }

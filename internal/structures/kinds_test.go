@@ -5,6 +5,7 @@ package structures_test
 import (
 	"errors"
 	"io/fs"
+	"math"
 	"regexp"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/cache"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
@@ -36,6 +38,7 @@ func TestFormatOfKinds(t *testing.T) {
 	env.Same(t, "kinds", pins, []pin{
 		{1, 1, "value", one}, {2, 1, "domain", one}, {3, 1, "queue", one}, {4, 1, "list", two}, {5, 1, "map", two},
 		{6, 1, "skiplist", two},
+		{7, 1, "cache", two},
 		{8, 1, "topic", one},
 	})
 	env.Equal(t, "a tag", object.TagOf(structures.Kinds[2]), 1<<32|3)
@@ -62,6 +65,10 @@ type specimen struct {
 }
 
 var specimens = map[string]specimen{
+	"cache": {func(s *segment.Segment) error {
+		c := env.Must(cache.Open[string, int](s, "x", env.MiB))
+		return errors.Join(c.Store("expired", 1, 1), c.Store("k", 7, math.MaxInt64), c.Close())
+	}, `{"key":"k","expires":"2262-04-11T23:47:16.854775807Z","value":7}`, true},
 	"value": {func(s *segment.Segment) error {
 		*env.Must(offptr.Named[int](s, "x", nil)).Deref(s) = 7
 		return nil

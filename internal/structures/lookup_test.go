@@ -8,6 +8,7 @@ import (
 
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/cache"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
@@ -21,6 +22,7 @@ func lookups[V any](s *segment.Segment) map[string]func() error {
 		"list":     func() error { return env.Err(list.Lookup[string, V](s, "x", nil)) },
 		"skiplist": func() error { return env.Err(skiplist.Lookup[string, V](s, "x", nil)) },
 		"map":      func() error { return env.Err(hashmap.Lookup[string, V](s, "x", nil)) },
+		"cache":    func() error { return env.Err(cache.Lookup[string, V](s, "x", nil)) },
 	}
 }
 

@@ -1,0 +1,181 @@
+package cache
+
+// The sweep deletes the expired entries that nobody asks for. It goes round the chain a stride at a
+// time, and skips each stretch whose due time has not come. So it costs nothing until something expires.
+//
+// Invariant: an entry's expiry is no earlier than its stretch's due time, unless a call in flight
+// or the rest of the sweep through that stretch is yet to say so.
+//
+//   - Whoever links an entry then lowers the due time.
+//   - A sweeper that enters a stretch clears its due time, and only then takes the first stride,
+//     by a CAS of the cursor. If that fails it makes the stretch due at once.
+//   - Whoever has taken a stride walks it, and lowers the due time for what is left there.
+//
+// So an entry was either linked before the clearing, and some walk will see it, or lowers the due time
+// after it. A peer that dies may owe any of these steps, so its adopter makes every stretch due. One
+// that stops delays its stretch, where lookups and the hand still delete what has expired.
+
+import (
+	"math"
+	"math/bits"
+	"time"
+
+	"github.com/casement/casement/internal/shm"
+	isync "github.com/casement/casement/internal/sync"
+)
+
+const (
+	nothingDue shm.Instant = 0
+	dueAtOnce  shm.Instant = 1
+
+	bucketsPerStride = 8*shm.Normal + 1*shm.Tiny
+
+	// A stride costs less work if it has several expired entries, so that the sweep hurries where it gains much.
+	strideWork, fruitfulStrideWork = 4, 1
+	fruitful                       = 4                // entries
+	workPerTick                    = 512 * strideWork // a few milliseconds'
+)
+
+// noteExpiry follows the linking of a node.
+func (v *view) noteExpiry(order uint64, e expiry) {
+	if e != never && !e.isClaim() {
+		v.lowerDue(stretchOf(order), e.instant())
+	}
+}
+
+func (v *view) lowerDue(stretch uint64, to shm.Instant) {
+	due := &v.root.due[stretch]
+	for {
+		old := due.Load()
+		if old != nothingDue && old <= to || due.CompareAndSwap(old, to) {
+			return
+		}
+	}
+}
+
+func (v *view) doubtDueTimes() {
+	for stretch := range v.root.due {
+		v.root.due[stretch].Store(dueAtOnce)
+	}
+}
+
+// nextDue returns the first order, from the cursor on and round, that needs sweeping.
+func (v *view) nextDue(cursor uint64, now shm.Instant) (from uint64, found bool) {
+	if cursor%stretchWidth != 0 {
+		return cursor, true
+	}
+	for i := range uint64(stretches) {
+		from = cursor + i*stretchWidth
+		if due := v.root.due[stretchOf(from)].Load(); due != nothingDue && due <= now {
+			return from, true
+		}
+	}
+	return 0, false
+}
+
+// strides returns how many there are in a round, a power of two.
+func (v *view) strides() uint64 {
+	most := uint64(1) << bits.Len64(uint64(v.Chain.Mem.Size())/headerSize) // whatever damage says
+	return max(min(v.index.Buckets(), most)/bucketsPerStride, stretches)
+}
+
+// takeStride returns the first and the last order of the next stride that needs sweeping. It tries
+// again only when another call has taken one.
+func (h *Handle) takeStride(now shm.Instant) (first, last uint64, found bool) {
+	within := math.MaxUint64 / h.strides() // the bits that vary within one
+	for {
+		cursor := h.root.sweep.Load()
+		first, found = h.nextDue(cursor, now)
+		if !found {
+			return 0, 0, false
+		}
+		enters := first%stretchWidth == 0
+		if enters {
+			h.root.due[stretchOf(first)].Store(nothingDue)
+		}
+		last = first | within
+		if h.root.sweep.CompareAndSwap(cursor, last+1) {
+			return first, last, true
+		}
+		if enters {
+			h.lowerDue(stretchOf(first), dueAtOnce)
+		}
+	}
+}
+
+// swept is what a stride has deleted.
+type swept struct {
+	nodes int
+	bytes int64
+}
+
+// sweepStride deletes what has expired in the next stride, and the claims of the dead.
+func (h *Handle) sweepStride(c *call, now shm.Instant) (s swept, found bool) {
+	first, last, found := h.takeStride(now)
+	for from, more := first, found; more; {
+		place := h.Chain.Seek(c.Guard, from, last)
+		if !place.Found {
+			break
+		}
+		n, order := h.nodeAt(&place), place.Order()
+		if n.isCurrent(now) || n.isClaim() && !h.claimantIsGone(n) {
+			h.noteExpiry(order, n.expiry.Load())
+			from, more = order+1, order < last
+		} else if size := h.forget(c, place, now); size > 0 {
+			s.nodes++
+			s.bytes += size
+		}
+	}
+	return s, found
+}
+
+// sweepWhileFruitful lets expired entries go before any other, as far as they are quickly found.
+func (h *Handle) sweepWhileFruitful(c *call, wanted int64, now shm.Instant) (freed int64) {
+	const barrenStrides = 4 // in a row
+	for barren := 0; barren < barrenStrides && freed < wanted; {
+		s, found := h.sweepStride(c, now)
+		if !found {
+			break
+		}
+		barren++
+		if s.nodes > 0 {
+			barren = 0
+		}
+		freed += s.bytes
+	}
+	return freed
+}
+
+// sweepOnTick sweeps for a moment, unless another handle, in any process, has just done so.
+func (h *Handle) sweepOnTick(c *call) {
+	const interval = isync.MaxSleep * 2 / 3 * time.Duration(shm.Normal)
+	now := shm.Now()
+	if _, found := h.nextDue(h.root.sweep.Load(), now); !found {
+		return
+	}
+	last := h.root.sweptAt.Load()
+	if now.Sub(last).Abs() < interval || !h.root.sweptAt.CompareAndSwap(last, now) {
+		return
+	}
+	h.sweep(c, workPerTick, now)
+}
+
+// sweepAll finishes this round and makes another, when memory is wanted for something else.
+func (h *Handle) sweepAll(c *call) {
+	h.sweep(c, 2*int(h.strides())*strideWork, shm.Now())
+}
+
+func (h *Handle) sweep(c *call, work int, now shm.Instant) {
+	for work > 0 {
+		s, found := h.sweepStride(c, now)
+		if !found {
+			break
+		}
+		if s.nodes >= fruitful {
+			work -= fruitfulStrideWork
+		} else {
+			work -= strideWork
+		}
+	}
+	c.Guard.Finish()
+}

@@ -1,0 +1,108 @@
+package cache
+
+import (
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/hashmap"
+	isync "github.com/casement/casement/internal/sync"
+)
+
+// root is the body of a cache object. All but index, maxBytes, history and resolved are hints.
+type root struct {
+	index hashmap.Root
+
+	maxBytes shm.Counter       // the creator's
+	rows     shm.Counter       // how many rows of the history are in use; whoever adds pages raises it
+	history  hashmap.PageTable // pages of rows
+
+	// Whoever inserts a key on probation adds to these.
+	ringTail shm.Counter
+	inserted shm.Word[position]
+	_        [6]uint64
+
+	// Whoever evicts or sweeps moves these on, by CAS.
+	ringHead shm.Counter
+	hand     shm.Counter           // the order at which the clock hand stands
+	sweep    shm.Counter           // the order at which the sweep goes on
+	sweptAt  shm.Word[shm.Instant] // when a tick last swept
+	_        [4]uint64
+
+	// due has, for each stretch of orders, a time before which nothing there expires, or zero if nothing will.
+	due [stretches]shm.Word[shm.Instant]
+	// resolved is notified, for each stretch, when a claim there is replaced or deleted.
+	resolved [stretches]isync.EventCount
+}
+
+// A stretch is the orders that have the same top bits.
+const (
+	stretchBits  = 6*shm.Normal + 1*shm.Tiny
+	stretches    = 1 << stretchBits
+	stretchWidth = 1 << (64 - stretchBits)
+)
+
+func stretchOf(order uint64) uint64 { return order / stretchWidth }
+
+// header begins the value of each node. The payload follows.
+type header struct {
+	usage  shm.Word[usage]  // a hint: anyone who protects the node writes it
+	expiry shm.Word[expiry] // the node's maker writes it, before linking the node
+}
+
+const headerSize = 16
+
+// expiry is the shm.Instant at which an entry expires, or never. With claimFlag the node is a
+// claim, and the rest is its deadline.
+type expiry uint64
+
+const (
+	never     expiry = 0
+	claimFlag expiry = 1 << 63
+)
+
+func (e expiry) isClaim() bool        { return e&claimFlag != 0 }
+func (e expiry) instant() shm.Instant { return shm.Instant(e &^ claimFlag) }
+
+// passedBy reports whether an expiry or a deadline has come.
+func (e expiry) passedBy(now shm.Instant) bool { return e != never && e.instant() <= now }
+
+// position is how many bytes had been inserted on probation once an entry was. It wraps, and is
+// a multiple of 16, as the sizes of blocks are.
+type position uint64
+
+// usage is an entry's position, or zero if it is not on probation, plus its count of uses.
+type usage uint64
+
+const maxUses usage = 3
+
+func (u usage) uses() usage        { return u & maxUses }
+func (u usage) position() position { return position(u &^ maxUses) }
+
+// row is a slot of the ring and two words of ghosts. Anyone writes them. See history.go.
+type row struct {
+	order    shm.Counter
+	position shm.Word[position]
+	ghosts   [ghostWordsPerRow]shm.Word[ghosts]
+}
+
+// ghosts is four fingerprints of 16 bits, the newest lowest.
+type ghosts uint64
+
+const (
+	rowSize          = 32
+	rowsPerPage      = hashmap.PageContents/rowSize*shm.Normal + 4*shm.Tiny
+	maxRows          = rowsPerPage << (19 * shm.Normal)
+	ghostWordsPerRow = 2
+	ghostsPerWord    = 4
+)
+
+// claimSize is that of a claim's payload: its maker's peer ID, and a number that the maker never uses again.
+const claimSize = 16
+
+// event is an index into the Events of a guard's tally.
+type event int
+
+const (
+	hit event = iota
+	miss
+	eviction
+	expiration
+)

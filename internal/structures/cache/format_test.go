@@ -1,0 +1,27 @@
+//go:build !sim
+
+package cache
+
+import (
+	"testing"
+
+	"github.com/casement/casement/internal/testing/formattest"
+)
+
+func TestFormat(t *testing.T) {
+	formattest.Struct[root](t, 1472, "index@0 maxBytes@256 rows@264 history@272 ringTail@320 inserted@328 "+
+		"ringHead@384 hand@392 sweep@400 sweptAt@408 due@448 resolved@960")
+	formattest.Struct[header](t, headerSize, "usage@0 expiry@8")
+	formattest.Struct[row](t, rowSize, "order@0 position@8 ghosts@16")
+	formattest.Number(t, "a header's size", headerSize, 16)
+	formattest.Number(t, "a claim's size", claimSize, 16)
+	formattest.Number(t, "the rows in a page", rowsPerPage, 509)
+	formattest.Number(t, "the flag of a claim", claimFlag, 1<<63)
+	formattest.Number(t, "the most uses", maxUses, 3)
+	formattest.Number(t, "a stretch", stretchOf(0xfb<<56), 62)
+	formattest.Number(t, "a fingerprint", int(fingerprint(0x1234<<48|1)), 0x1234)
+	formattest.Number(t, "the least fingerprint", int(fingerprint(1)), 1)
+	for want, e := range []event{hit, miss, eviction, expiration} {
+		formattest.Number(t, "an event", int(e), want)
+	}
+}

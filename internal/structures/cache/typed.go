@@ -1,0 +1,286 @@
+package cache
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/keyed"
+)
+
+// Typed is a cache from Ks to Vs. The public package documents its methods. A user's callback runs
+// between calls on the handle, so it holds no context and protects no block.
+type Typed[K comparable, V any] struct {
+	*Handle
+	keys           keyed.Keys[K]
+	values         *layout.Encoder[V]
+	computeTimeout time.Duration
+}
+
+// Options are what the public package's options and arguments set.
+type Options struct {
+	keyed.Options
+	MaxBytes       int64
+	ComputeTimeout *time.Duration // nil for the default
+}
+
+const defaultComputeTimeout = 10 * time.Second
+
+// Open finds or makes a cache from Ks to Vs.
+func Open[K comparable, V any](a *object.Attachment, name string, o Options) (*Typed[K, V], error) {
+	t := &Typed[K, V]{computeTimeout: defaultComputeTimeout}
+	if o.ComputeTimeout != nil {
+		t.computeTimeout = *o.ComputeTimeout
+	}
+	if t.computeTimeout <= 0 {
+		return nil, a.Wrap(Kind, name, fmt.Errorf("%w: the compute timeout is %v, and must be above zero", fs.ErrInvalid, t.computeTimeout))
+	}
+	var err error
+	t.keys, err = keyed.UnorderedKeys[K]()
+	if err == nil {
+		t.values, err = object.NewEncoder[V](a, o.Codec)
+	}
+	if err != nil {
+		return nil, a.Wrap(Kind, name, err)
+	}
+	t.Handle, err = open(a, name, object.Options{
+		Types: []*layout.Type{t.keys.Type(), t.values.Type()}, MustExist: o.MustExist, Limit: int(o.MaxBytes),
+	})
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// decode returns the refusal of a codec or a marshaler, with names on it. Any other failure is damage.
+func (t *Typed[K, V]) decode(b []byte, v *V) error {
+	err := t.values.Decode(b, v)
+	if err == nil {
+		return nil
+	}
+	keyed.RequireNoDamage(err)
+	return t.handle.Wrap(err)
+}
+
+// withKey runs f with a context, and a key whose bytes lie in that.
+func (t *Typed[K, V]) withKey(k *K, f func(*call, keyed.Key) error) error {
+	return t.handle.Do(func(c *call) error {
+		key, err := t.keys.Encode(k, &c.Local.key)
+		if err != nil {
+			return t.handle.Wrap(err)
+		}
+		return f(c, t.keyOf(key.Bytes))
+	})
+}
+
+// Load returns the value of a key.
+func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
+	err = t.handle.Do(func(c *call) error {
+		key, err := t.keys.Encode(&k, &c.Local.key)
+		if err != nil {
+			return t.handle.Wrap(err)
+		}
+		var value []byte
+		value, ok = t.load(c, key.Bytes)
+		if !ok {
+			return nil
+		}
+		return t.decode(value, &v)
+	})
+	if err != nil {
+		var zero V
+		return zero, false, err
+	}
+	return v, ok, nil
+}
+
+// Store sets the value of a key.
+func (t *Typed[K, V]) Store(k K, v V, ttl time.Duration) error {
+	if ttl < 0 {
+		return t.Delete(k)
+	}
+	_, err := t.storeIf(&k, &v, expiryAfter(ttl), always)
+	return err
+}
+
+func (t *Typed[K, V]) storeIf(k *K, v *V, e expiry, allowed condition) (done bool, err error) {
+	value, buffer, err := t.values.Encode(v)
+	if errors.Is(err, fault.ErrNeverFits) { // which is a failure to store, as any that store meets
+		done, _ = t.deleteIf(k, allowed)
+		err = t.explainNeverFits(err)
+	}
+	if err != nil {
+		return done, t.handle.Wrap(err)
+	}
+	defer buffer.Recycle()
+	err = t.withKey(k, func(c *call, key keyed.Key) (err error) {
+		done, err = t.store(c, key, value, e, allowed)
+		return err
+	})
+	return done, err
+}
+
+// Delete deletes a key.
+func (t *Typed[K, V]) Delete(k K) error {
+	_, err := t.deleteIf(&k, always)
+	return err
+}
+
+func (t *Typed[K, V]) deleteIf(k *K, allowed condition) (done bool, err error) {
+	err = t.withKey(k, func(c *call, key keyed.Key) error {
+		done = t.delete(c, key, allowed)
+		return nil
+	})
+	return done, err
+}
+
+// Range calls f for each entry that has not expired. It passes over the values that it cannot decode,
+// and reports the first of them at the end.
+func (t *Typed[K, V]) Range(f func(K, V) bool) error {
+	var from keyed.Key
+	var firstRefusal error
+	for {
+		var k K
+		var v V
+		var refusal error
+		found := false
+		err := t.handle.Do(func(c *call) error {
+			t.walkCurrent(c.Guard, from, func(key keyed.Key, n node) bool {
+				from, found = successor(key, from.Bytes), true
+				k, refusal = t.decodeKey(key), t.decode(n.payload, &v)
+				return false
+			})
+			return nil
+		})
+		firstRefusal = cmp.Or(firstRefusal, refusal)
+		if err != nil || !found || refusal == nil && !f(k, v) {
+			return cmp.Or(err, firstRefusal)
+		}
+	}
+}
+
+func (t *Typed[K, V]) decodeKey(key keyed.Key) K {
+	k, err := t.keys.Decode(key)
+	if err != nil {
+		fault.Corrupt("a key: %v", err)
+	}
+	return k
+}
+
+// snapshot is what Update has read of a key.
+type snapshot struct {
+	loaded bool
+	left   time.Duration
+	expiry expiry
+	value  *layout.Buffer
+}
+
+// stands is the condition that the key is as it was. That it has changed back does not matter,
+// since the callback would be shown the same.
+func (s *snapshot) stands(n node) bool {
+	if !s.loaded {
+		return !n.isEntry()
+	}
+	return n.isEntry() && n.expiry.Load() == s.expiry && bytes.Equal(n.payload, s.value.Bytes)
+}
+
+func (t *Typed[K, V]) takeSnapshot(k *K, s *snapshot, v *V) error {
+	return t.withKey(k, func(c *call, key keyed.Key) error {
+		var n node
+		n, s.left = t.lookup(c, key)
+		s.loaded = n.isEntry()
+		if !s.loaded {
+			return nil
+		}
+		n.noteUse()
+		shm.Step(shm.Plain)
+		s.expiry, s.value.Bytes = n.expiry.Load(), append(s.value.Bytes[:0], n.payload...)
+		return t.decode(n.payload, v)
+	})
+}
+
+// Update does what f says, and returns the value that the key then has. It asks again only when
+// another call has changed the key.
+func (t *Typed[K, V]) Update(k K, f func(old V, left time.Duration, loaded bool) (V, time.Duration, keyed.Op)) (V, error) {
+	s := snapshot{value: layout.NewBuffer()}
+	defer s.value.Recycle()
+	for {
+		var old, zero V
+		if err := t.takeSnapshot(&k, &s, &old); err != nil {
+			return zero, err
+		}
+		v, ttl, op := f(old, s.left, s.loaded)
+		var done bool
+		var err error
+		switch {
+		case op == keyed.Keep:
+			return old, nil
+		case op == keyed.Delete, op == keyed.Set && ttl < 0:
+			v = zero
+			done, err = t.deleteIf(&k, s.stands)
+		case op == keyed.Set && s.loaded && ttl == s.left: // to the nanosecond, however long f took
+			done, err = t.storeIf(&k, &v, s.expiry, s.stands)
+		case op == keyed.Set:
+			done, err = t.storeIf(&k, &v, expiryAfter(ttl), s.stands)
+		default:
+			err = t.handle.Wrap(fmt.Errorf("%w: %d is not Keep, Set or Delete", fs.ErrInvalid, op))
+		}
+		if err != nil {
+			return zero, err
+		}
+		if done {
+			return v, nil
+		}
+	}
+}
+
+// LoadOrCompute returns the value of a key, which one caller at a time computes if there is none.
+func (t *Typed[K, V]) LoadOrCompute(ctx context.Context, k K, compute func(context.Context) (V, time.Duration, error)) (V, error) {
+	v, ok, err := t.Load(k)
+	if ok || err != nil {
+		return v, err
+	}
+	return t.awaitOrCompute(ctx, k, compute)
+}
+
+func (t *Typed[K, V]) awaitOrCompute(ctx context.Context, k K, compute func(context.Context) (V, time.Duration, error)) (V, error) {
+	var v, zero V
+	key, err := t.keys.Encode(&k, new([]byte))
+	if err != nil {
+		return zero, t.handle.Wrap(err)
+	}
+	cl := t.newClaim(key.Bytes, t.computeTimeout)
+	t.claims.add(cl)
+	defer t.claims.remove(cl)
+	result, err := t.awaitClaim(ctx, cl, func(value []byte) error { return t.decode(value, &v) })
+	if err != nil {
+		return zero, err
+	}
+	if result == hasValue {
+		return v, nil
+	}
+
+	mayStand := true
+	defer func() {
+		if mayStand { // also after a panic
+			t.giveUp(cl)
+		}
+	}()
+	v, ttl, err := compute(ctx)
+	if err != nil {
+		return zero, err
+	}
+	if ttl >= 0 {
+		_, err = t.storeIf(&k, &v, expiryAfter(ttl), cl.is)
+		mayStand = err != nil
+	}
+	return v, err
+}

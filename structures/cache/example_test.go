@@ -1,0 +1,66 @@
+package cache_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/cache"
+)
+
+func ExampleCache_LoadOrCompute() {
+	s, err := segment.Anonymous(64 << 20)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer s.Close()
+	pages, err := cache.Open[string, string](s, "pages", 32<<20)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for range 2 {
+		page, err := pages.LoadOrCompute(context.Background(), "/index", func(context.Context) (string, time.Duration, error) {
+			fmt.Println("rendering")
+			return "<h1>Hello</h1>", time.Minute, nil
+		})
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(page)
+	}
+	// Output:
+	// rendering
+	// <h1>Hello</h1>
+	// <h1>Hello</h1>
+}
+
+// A rate limiter: the first request of a client begins a minute, in which it may make two.
+func ExampleCache_Update() {
+	s, err := segment.Anonymous(4 << 20)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer s.Close()
+	requests, err := cache.Open[string, int](s, "requests", 1<<20)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for range 3 {
+		n, err := requests.Update("192.0.2.1", func(n int, left time.Duration, loaded bool) (int, time.Duration, cache.Op) {
+			if !loaded {
+				left = time.Minute
+			}
+			return n + 1, left, cache.Set
+		})
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println("allowed:", n <= 2)
+	}
+	// Output:
+	// allowed: true
+	// allowed: true
+	// allowed: false
+}
