@@ -1,5 +1,5 @@
-// Cache is an HTTP cache with expiry whose contents outlive its servers. Start it several times: the processes share
-// one port, among which the kernel spreads connections, and one hash map.
+// Cache is an HTTP cache, with expiry and a rate limiter, whose contents outlive its servers. Start it several times:
+// the processes share one port, among which the kernel spreads connections, and one segment.
 //
 //	go run ./examples/cache &
 //	go run ./examples/cache &
@@ -11,6 +11,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -27,38 +28,29 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/casement/casement/segment"
-	"github.com/casement/casement/structures/hashmap"
+	"github.com/casement/casement/structures/cache"
 )
 
-const (
-	maxBody    = 1 << 20
-	defaultTTL = time.Hour
-	sweepEvery = 10 * time.Second
+const maxBody = 1 << 20
+
+var (
+	port   = flag.Int("port", 8080, "the loopback port; 0 picks a free one")
+	name   = flag.String("segment", "casement-cache", "the segment's `name`")
+	size   = flag.Int64("size", 256<<20, "the segment's ceiling in `bytes`, if this process creates it")
+	rate   = flag.Int("rate", 6000, "how many `requests` a client may make in a minute, of all the servers together")
+	remove = flag.Bool("remove", false, "remove the segment and exit")
 )
-
-type entry struct {
-	Body    []byte
-	Expires time.Time
-}
-
-func (e entry) expired() bool { return !time.Now().Before(e.Expires) }
-
-type cache struct{ entries *hashmap.Map[string, entry] }
 
 func main() {
 	log.SetFlags(0)
 	log.SetPrefix("cache: ")
-	port := flag.Int("port", 8080, "the loopback port; 0 picks a free one")
-	name := flag.String("segment", "casement-cache", "the segment's `name`")
-	size := flag.Int64("size", 256<<20, "the segment's ceiling in `bytes`, if this process creates it")
-	remove := flag.Bool("remove", false, "remove the segment and exit")
 	flag.Parse()
 	switch {
 	case flag.NArg() > 0:
 		flag.Usage()
 		os.Exit(2)
 	case !*remove:
-		log.Fatal(serve(*port, *name, *size))
+		log.Fatal(serve())
 	}
 	if err := segment.Remove(*name); err != nil {
 		log.Fatal(err)
@@ -66,31 +58,23 @@ func main() {
 }
 
 // serve returns only if it fails. It has no shutdown code, because being killed does the cache no harm.
-func serve(port int, name string, size int64) error {
+func serve() error {
 	config := net.ListenConfig{Control: sharePort}
-	listener, err := config.Listen(context.Background(), "tcp", "127.0.0.1:"+strconv.Itoa(port))
+	listener, err := config.Listen(context.Background(), "tcp", "127.0.0.1:"+strconv.Itoa(*port))
 	if err != nil {
 		return err
 	}
-	seg, err := segment.OpenOrCreate(name, size)
+	seg, err := segment.OpenOrCreate(*name, *size)
 	if err != nil {
 		return err
 	}
-	entries, err := hashmap.Open[string, entry](seg, "entries")
-	if err != nil {
+	bodies, bodiesErr := cache.Open[string, []byte](seg, "bodies", *size*3/4)
+	requests, requestsErr := cache.Open[string, int](seg, "requests", 1<<20)
+	if err := errors.Join(bodiesErr, requestsErr); err != nil {
 		return err
 	}
-	c := cache{entries}
-	go func() {
-		for range time.Tick(sweepEvery) {
-			if err := c.sweep(); err != nil {
-				log.Print(err)
-			}
-		}
-	}()
 	fmt.Printf("process %d serves http://%s\n", os.Getpid(), listener.Addr())
-	server := http.Server{Handler: c.handler(), ReadTimeout: time.Minute}
-	return server.Serve(listener)
+	return (&http.Server{Handler: server{bodies, requests}, ReadTimeout: time.Minute}).Serve(listener)
 }
 
 func sharePort(_, _ string, conn syscall.RawConn) error {
@@ -99,80 +83,53 @@ func sharePort(_, _ string, conn syscall.RawConn) error {
 	return errors.Join(err, setErr)
 }
 
-func (c cache) handler() http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /{key...}", c.get)
-	mux.HandleFunc("PUT /{key...}", c.put)
-	mux.HandleFunc("DELETE /{key...}", c.delete)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("X-Served-By", strconv.Itoa(os.Getpid()))
-		mux.ServeHTTP(w, r)
-	})
+type server struct {
+	bodies   *cache.Cache[string, []byte] // by path
+	requests *cache.Cache[string, int]    // by client, in its current minute
 }
 
-func (c cache) get(w http.ResponseWriter, r *http.Request) {
-	switch e, ok, err := c.entries.Load(r.PathValue("key")); {
-	case err != nil:
-		respond(w, err)
-	case !ok || e.expired():
-		http.NotFound(w, r)
-	default:
-		w.Header().Set("Content-Type", "application/octet-stream")
-		_, _ = w.Write(e.Body) // if the client has gone, there is nobody to tell
+func (s server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("X-Served-By", strconv.Itoa(os.Getpid()))
+	w.Header().Set("Content-Type", "application/octet-stream")
+	status, body, err := s.answer(r)
+	if errors.Is(err, cache.ErrTooLarge) {
+		status = http.StatusRequestEntityTooLarge
+	} else if err != nil {
+		status, body = http.StatusInternalServerError, []byte(err.Error())
 	}
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // if the client has gone, there is nobody to tell
 }
 
-func (c cache) put(w http.ResponseWriter, r *http.Request) {
-	ttl := defaultTTL
-	if query := r.URL.Query(); query.Has("ttl") {
-		var err error
-		ttl, err = time.ParseDuration(query.Get("ttl"))
+// countRequest begins a client's minute, or keeps its expiry.
+func countRequest(n int, left time.Duration, _ bool) (int, time.Duration, cache.Op) {
+	return n + 1, cmp.Or(left, time.Minute), cache.Set
+}
+
+func (s server) answer(r *http.Request) (status int, body []byte, err error) {
+	client, _, _ := net.SplitHostPort(r.RemoteAddr)
+	if n, err := s.requests.Update(client, countRequest); err != nil || n > *rate {
+		return http.StatusTooManyRequests, nil, err
+	}
+	switch r.Method {
+	case http.MethodGet, http.MethodHead:
+		body, found, err := s.bodies.Load(r.URL.Path)
+		if !found {
+			return http.StatusNotFound, nil, err
+		}
+		return http.StatusOK, body, nil
+	case http.MethodPut:
+		ttl, err := time.ParseDuration(cmp.Or(r.URL.Query().Get("ttl"), "1h"))
 		if err != nil || ttl <= 0 {
-			http.Error(w, "ttl must be a positive duration, such as 90s", http.StatusBadRequest)
-			return
+			return http.StatusBadRequest, []byte("ttl must be a positive duration, such as 90s\n"), nil
 		}
-	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
-	if err == nil {
-		err = c.entries.Store(r.PathValue("key"), entry{body, time.Now().Add(ttl)})
-	}
-	respond(w, err)
-}
-
-func (c cache) delete(w http.ResponseWriter, r *http.Request) {
-	_, _, err := c.entries.LoadAndDelete(r.PathValue("key"))
-	respond(w, err)
-}
-
-func respond(w http.ResponseWriter, err error) {
-	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
-	case err == nil:
-		w.WriteHeader(http.StatusNoContent)
-	case tooLarge:
-		http.Error(w, fmt.Sprintf("a body may have at most %d bytes", maxBody), http.StatusRequestEntityTooLarge)
-	case errors.Is(err, segment.ErrNoSpace):
-		http.Error(w, err.Error(), http.StatusInsufficientStorage)
-	default:
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-	}
-}
-
-// sweep frees expired entries. Every server sweeps, so none is special.
-func (c cache) sweep() error {
-	var updateErr error
-	err := c.entries.Range(func(key string, e entry) bool {
-		if e.expired() {
-			_, updateErr = c.entries.Update(key, deleteIfExpired)
+		body, err := io.ReadAll(io.LimitReader(r.Body, maxBody+1))
+		if err != nil || len(body) > maxBody {
+			return http.StatusRequestEntityTooLarge, nil, err
 		}
-		return updateErr == nil
-	})
-	return errors.Join(err, updateErr)
-}
-
-// deleteIfExpired looks again, atomically with the deletion: another server may just have stored a fresh entry.
-func deleteIfExpired(e entry, found bool) (entry, hashmap.Op) {
-	if found && e.expired() {
-		return e, hashmap.Delete
+		return http.StatusNoContent, nil, s.bodies.Store(r.URL.Path, body, ttl)
+	case http.MethodDelete:
+		return http.StatusNoContent, nil, s.bodies.Delete(r.URL.Path)
 	}
-	return e, hashmap.Keep
+	return http.StatusMethodNotAllowed, nil, nil
 }

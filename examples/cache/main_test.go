@@ -14,10 +14,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/casement/casement/segment"
-	"github.com/casement/casement/structures/hashmap"
+	"github.com/casement/casement/structures/cache"
 )
 
 // TestMain lets the test binary stand in for the program.
@@ -44,17 +43,17 @@ func command(args ...string) *exec.Cmd {
 	return cmd
 }
 
-type server struct {
+type process struct {
 	pid, port int
 	kill      func()
 }
 
-func start(t *testing.T, path string, port int) server {
-	cmd := command("-segment", path, "-port", strconv.Itoa(port))
+func start(t *testing.T, path string, port int, flags ...string) process {
+	cmd := command(append([]string{"-segment", path, "-port", strconv.Itoa(port)}, flags...)...)
 	out, err := cmd.StdoutPipe()
 	check(t, err)
 	check(t, cmd.Start())
-	s := server{kill: func() { _, _ = cmd.Process.Kill(), cmd.Wait() }}
+	s := process{kill: func() { _, _ = cmd.Process.Kill(), cmd.Wait() }}
 	t.Cleanup(s.kill)
 	_, err = fmt.Fscanf(out, "process %d serves http://127.0.0.1:%d\n", &s.pid, &s.port)
 	check(t, err)
@@ -82,7 +81,7 @@ func TestCacheOutlivesItsServers(t *testing.T) {
 	first := start(t, path, 0)
 	second := start(t, path, first.port)
 	request(t, first.port, "PUT", "/a/key", "warm")
-	expectFrom := func(s server) {
+	expectFrom := func(s process) {
 		t.Helper()
 		for range 100 {
 			reply, pid := request(t, s.port, "GET", "/a/key", "")
@@ -108,23 +107,36 @@ func TestCacheOutlivesItsServers(t *testing.T) {
 	}
 }
 
-func newCache(t *testing.T) cache {
+func TestServersShareOneRateLimit(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "cache")
+	servers := [...]process{start(t, path, 0, "-rate", "5"), start(t, path, 0, "-rate", "5")}
+	request(t, servers[0].port, "PUT", "/key", "warm")
+	for i := 2; i <= 8; i++ {
+		if reply, _ := request(t, servers[i%2].port, "GET", "/key", ""); (reply == "warm") != (i <= 5) {
+			t.Errorf("request %d got %q", i, reply)
+		}
+	}
+}
+
+func newServer(t *testing.T, maxBytes int64) server {
 	seg, err := segment.Anonymous(4 << 20)
 	check(t, err)
 	t.Cleanup(func() { check(t, seg.Close()) })
-	entries, err := hashmap.Open[string, entry](seg, "entries")
+	bodies, err := cache.Open[string, []byte](seg, "bodies", maxBytes)
 	check(t, err)
-	return cache{entries}
+	requests, err := cache.Open[string, int](seg, "requests", 1<<20)
+	check(t, err)
+	return server{bodies, requests}
 }
 
-func (c cache) status(method, target string, size int) int {
+func (c server) status(method, target string, size int) int {
 	w := httptest.NewRecorder()
-	c.handler().ServeHTTP(w, httptest.NewRequest(method, target, strings.NewReader(strings.Repeat("x", size))))
+	c.ServeHTTP(w, httptest.NewRequest(method, target, strings.NewReader(strings.Repeat("x", size))))
 	return w.Code
 }
 
 func TestStatuses(t *testing.T) {
-	c := newCache(t)
+	c := newServer(t, 1<<20)
 	for _, step := range []struct {
 		method, target string
 		size, want     int
@@ -134,6 +146,7 @@ func TestStatuses(t *testing.T) {
 		{"PUT", "/k?ttl=soon", 1, 400},
 		{"PUT", "/k?ttl=-1s", 1, 400},
 		{"PUT", "/k", maxBody + 1, 413},
+		{"PUT", "/large", maxBody, 413},
 		{"POST", "/k", 1, 405},
 		{"GET", "/k", 0, 200},
 		{"DELETE", "/k", 0, 204},
@@ -147,21 +160,12 @@ func TestStatuses(t *testing.T) {
 	}
 }
 
-func TestSweepMakesRoom(t *testing.T) {
-	c := newCache(t)
-	check(t, c.entries.Store("fresh", entry{Expires: time.Now().Add(time.Hour)}))
-	status := http.StatusNoContent
-	for i := 0; status == http.StatusNoContent && i < 10; i++ {
-		status = c.status("PUT", fmt.Sprintf("/%d?ttl=1ns", i), maxBody)
-	}
-	if status != http.StatusInsufficientStorage {
-		t.Fatalf("a full cache replied %d", status)
-	}
-	check(t, c.sweep())
-	if n, err := c.entries.Len(); n != 1 || err != nil {
-		t.Errorf("%d entries after the sweep, %v", n, err)
-	}
-	if status := c.status("PUT", "/new", maxBody); status != http.StatusNoContent {
-		t.Errorf("after the sweep: %d", status)
+func TestAFullCacheEvicts(t *testing.T) {
+	c := newServer(t, 1<<30)
+	for i := range 10 {
+		target := fmt.Sprint("/", i)
+		if put, get := c.status("PUT", target, maxBody), c.status("GET", target, 0); put != 204 || get != 200 {
+			t.Fatalf("%s: PUT gave %d, and GET %d", target, put, get)
+		}
 	}
 }
