@@ -3,6 +3,7 @@ module github.com/casement/casement/bench
 go 1.26.0
 
 require (
+	github.com/maypok86/otter/v2 v2.4.0
 	github.com/nats-io/nats.go v1.56.0
 	github.com/puzpuzpuz/xsync/v4 v4.5.1
 	github.com/casement/casement v0.0.0

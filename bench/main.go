@@ -51,6 +51,7 @@ func run() error {
 	list := flag.Bool("list", false, "list the rows and exit")
 	markdown := flag.Bool("markdown", false, "print the tables as Markdown")
 	chart := flag.String("chart", "", "draw the ratios in this SVG `file`")
+	traces := flag.String("traces", "", "take the hit ratios of the traces in this `directory`")
 	native := flag.Bool("peers", true, "build and run the C and C++ peers")
 	flag.IntVar(&s.rounds, "rounds", 5, "rounds of each row")
 	flag.DurationVar(&s.duration, "duration", 150*time.Millisecond, "length of one timed run")
@@ -71,6 +72,9 @@ func run() error {
 	filter, err := regexp.Compile(*pattern)
 	if err != nil {
 		return fmt.Errorf("-run: %w", err)
+	}
+	if err := addHitsSuite(*traces); err != nil {
+		return fmt.Errorf("-traces: %w", err)
 	}
 	chosen := chooseRows(filter)
 	if len(chosen) == 0 {

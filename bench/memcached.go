@@ -1,0 +1,98 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// memcachedSocket is the environment variable in which workers find the server.
+const memcachedSocket = "BENCH_MEMCACHED"
+
+// memcached is the workload on a server of its own, with a thread for each of two clients.
+func (l cacheLoad) memcached() side {
+	group := l.betweenProcesses(dialMemcached)
+	return side{name: "memcached, Unix socket", program: "memcached", measure: func(t trial) (float64, error) {
+		dir, err := os.MkdirTemp("", "casement-bench-")
+		if err != nil {
+			return 0, err
+		}
+		defer os.RemoveAll(dir)
+		socket := filepath.Join(dir, "socket")
+		server := exec.Command(t.programPath, "-s", socket, "-t", "2", "-m", "1024", "-u", "root") // only root heeds -u
+		server.Stderr, server.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+		if err := server.Start(); err != nil {
+			return 0, err
+		}
+		defer func() { _, _ = server.Process.Kill(), server.Wait() }()
+		if err := awaitListener(socket); err != nil {
+			return 0, err
+		}
+		group.env = []string{memcachedSocket + "=" + socket}
+		return group.rate(t)
+	}}
+}
+
+func awaitListener(socket string) error {
+	for deadline := now() + grace; ; time.Sleep(2 * time.Millisecond) {
+		conn, err := net.Dial("unix", socket)
+		if err == nil {
+			return conn.Close()
+		}
+		if now() > deadline {
+			return fmt.Errorf("memcached has not started: %w", err)
+		}
+	}
+}
+
+// memcachedClient speaks the text protocol, with one blocking write and one read for a call. It
+// allocates nothing, and a value is valid until the next call.
+type memcachedClient struct {
+	socket  *os.File
+	replies *bufio.Reader
+	buffer  []byte
+}
+
+func dialMemcached(*worker) cacheClient {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	must(errors.Join(err, unix.Connect(fd, &unix.SockaddrUnix{Name: os.Getenv(memcachedSocket)})))
+	socket := os.NewFile(uintptr(fd), "memcached")
+	return &memcachedClient{socket: socket, replies: bufio.NewReader(socket), buffer: make([]byte, 0, 4*cachedSize)}
+}
+
+// ask sends a request, and returns the first line of the reply.
+func (c *memcachedClient) ask(request []byte) []byte {
+	_, err := c.socket.Write(append(request, "\r\n"...))
+	must(err)
+	line, err := c.replies.ReadSlice('\n')
+	must(err)
+	return line
+}
+
+func (c *memcachedClient) store(key uint64) {
+	request := strconv.AppendUint(append(c.buffer, "set "...), key, 10)
+	request = strconv.AppendInt(append(request, " 0 0 "...), cachedSize, 10)
+	request = append(append(request, "\r\n"...), cached[byte(key)]...)
+	check(string(c.ask(request)) == "STORED\r\n", "memcached has not stored a value")
+}
+
+func (c *memcachedClient) load(key uint64) ([]byte, bool) {
+	if !bytes.HasPrefix(c.ask(strconv.AppendUint(append(c.buffer, "get "...), key, 10)), []byte("VALUE ")) {
+		return nil, false
+	}
+	rest := c.buffer[:cachedSize+len("\r\nEND\r\n")]
+	_, err := io.ReadFull(c.replies, rest)
+	must(err)
+	return rest[:cachedSize], true
+}

@@ -1,0 +1,2 @@
+$(OUT)/memcached: /usr/bin/memcached | $(OUT)
+	ln -sf $< $@
