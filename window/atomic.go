@@ -1,7 +1,6 @@
 package window
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/casement/casement/window/internal/rma"
@@ -69,39 +68,4 @@ func (w *Window) checkWords(rank int, disp, n int64) error {
 		return err
 	}
 	return rma.CheckWords(w.Size(rank), disp, n)
-}
-
-// Op is how [Accumulate] combines two numbers.
-type Op int
-
-// The ways to combine. Min and Max treat NaN and signed zeros as Go's min and max do.
-const (
-	Sum = Op(rma.Sum)
-	Min = Op(rma.Min)
-	Max = Op(rma.Max)
-)
-
-// Accumulate combines src into the numbers at disp in a rank's part. Each number
-// is changed atomically, as by [Window.FetchAdd], but not all of them at once. It
-// waits and completes as [Window.Put] does.
-func Accumulate[T int64 | float64](ctx context.Context, w *Window, rank int, disp int64, src []T, op Op) error {
-	_, float := any(T(0)).(float64)
-	return w.fail("Accumulate", rank, w.accumulate(ctx, rma.Reduction{Op: rma.Op(op), Float: float}, rank, disp, bytesOf(src)))
-}
-
-func (w *Window) accumulate(ctx context.Context, how rma.Reduction, rank int, disp int64, src []byte) error {
-	mem, part, ok := w.mapped(rank)
-	if err := cmp.Or(how.Check(), w.checkWords(rank, disp, int64(len(src)))); err != nil {
-		return err
-	}
-	if !ok {
-		err := w.g.job.Client.Accumulate(ctx, w.target(rank), how, disp, src)
-		if err == nil && w.maybeUnaligned { // only the server knows whether the words are aligned
-			err = w.g.job.Client.Flush(ctx, w.target(rank).Server)
-		}
-		return err
-	}
-	err := how.Accumulate(mem, disp, src)
-	w.region.NotifyChange(part)
-	return cmp.Or(err, w.err())
 }

@@ -117,30 +117,31 @@ func (g *Group) Barrier(ctx context.Context) error {
 // Broadcast copies root's buf into that of every other rank, which must have the
 // same length. It is collective, and includes a barrier.
 func (g *Group) Broadcast(ctx context.Context, root int, buf []byte) error {
-	var mine []byte
+	var given []byte
 	if g.rank == root {
-		mine = buf
+		given = buf
 	}
-	all, err := g.allGather(ctx, g.call(collective.Broadcast, int64(root), int64(len(buf))), mine)
+	err := g.inPlace(ctx, g.call(collective.Broadcast, int64(root), int64(len(buf))), given, buf, (*collective.Team).Broadcast)
 	if err == nil {
 		err = g.checkRank(root)
 	}
-	if err == nil && g.rank != root {
-		copy(buf, all[root])
-	}
 	return wrap("Broadcast", err)
+}
+
+// inPlace makes a collective call whose result replaces buf. args is what this rank gives.
+func (g *Group) inPlace(
+	ctx context.Context, call collective.Call, args, buf []byte, step func(*collective.Team, collective.Call, []byte) error,
+) error {
+	return g.afterFlush(ctx, func() error { return g.job.Team.RunInPlace(ctx, call, args, buf, step) })
 }
 
 // AllGather returns what each rank has given, by rank. Lengths may differ. It is
 // collective, and includes a barrier.
 func (g *Group) AllGather(ctx context.Context, mine []byte) ([][]byte, error) {
-	all, err := g.allGather(ctx, g.call(collective.AllGather, 0, 0), mine)
-	return all, wrap("AllGather", err)
-}
-
-func (g *Group) allGather(ctx context.Context, call collective.Call, mine []byte) ([][]byte, error) {
+	call := g.call(collective.AllGather, 0, 0)
 	if ctx.Done() != nil { // the call may outlast the caller's wait
 		mine = bytes.Clone(mine)
 	}
-	return run(ctx, g, call, mine, func() ([][]byte, error) { return g.job.Team.AllGather(call, mine) })
+	all, err := run(ctx, g, call, mine, func() ([][]byte, error) { return g.job.Team.AllGather(call, mine) })
+	return all, wrap("AllGather", err)
 }

@@ -7,6 +7,7 @@ import (
 	"math/bits"
 	"runtime"
 
+	"github.com/casement/casement/window/internal/agent"
 	"github.com/casement/casement/window/internal/rma"
 )
 
@@ -18,6 +19,7 @@ func (w *Window) Put(ctx context.Context, rank int, disp int64, src []byte) erro
 	if part, ok := w.region.Index(rank); ok && len(src) == 8 && w.region.Watched(part).Load() == 0 {
 		if dst := w.region.Bytes8(part, disp); dst != nil {
 			*dst = [8]byte(src)
+			rma.KeepOrder()
 			runtime.KeepAlive(w)
 			return nil
 		}
@@ -54,6 +56,7 @@ func (w *Window) Get(ctx context.Context, rank int, disp int64, dst []byte) erro
 	if part, ok := w.region.Index(rank); ok && len(dst) == 8 {
 		if src := w.region.Bytes8(part, disp); src != nil {
 			*(*[8]byte)(dst) = *src
+			rma.KeepOrder()
 			if w.live() {
 				return nil
 			}
@@ -229,7 +232,10 @@ func (w *Window) putPieces(ctx context.Context, rank int, all pieces, failure er
 	if err := w.err(); err != nil {
 		return err
 	}
-	puts := w.g.job.Client.Puts(w.target(rank))
+	return sendPieces(ctx, w.g.job.Client.Puts(w.target(rank)), all)
+}
+
+func sendPieces(ctx context.Context, puts agent.Puts, all pieces) error {
 	for disp, src := range all {
 		if err := puts.Add(ctx, disp, src); err != nil {
 			return err

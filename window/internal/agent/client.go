@@ -116,15 +116,28 @@ func (c *Client) Disconnect() (err error) {
 	return err
 }
 
-// Puts gathers puts to one part into as few requests as they fit in.
+// Puts gathers puts, or accumulates, to one part into as few requests as they fit in.
 type Puts struct {
 	client *Client
 	target Target
+	how    *rma.Reduction // nil for puts
 	w      *message.Writer
 }
 
 // Puts begins a series of puts, which Send ends.
 func (c *Client) Puts(t Target) Puts { return Puts{client: c, target: t} }
+
+// Accumulates is Puts for pieces that are combined into the part.
+func (c *Client) Accumulates(t Target, how rma.Reduction) Puts {
+	return Puts{client: c, target: t, how: &how}
+}
+
+func (p *Puts) begin(w message.Writer) message.Writer {
+	if p.how == nil {
+		return p.target.begin(w, opPut)
+	}
+	return p.target.begin(w, opAccumulate).Int(int64(p.how.Op)).Bool(p.how.Float)
+}
 
 // Add copies src, and may send what it has so far.
 func (p *Puts) Add(ctx context.Context, disp int64, src []byte) error {
@@ -137,7 +150,7 @@ func (p *Puts) Add(ctx context.Context, disp int64, src []byte) error {
 		}
 		if p.w == nil {
 			p.w = buffers.Get().(*message.Writer)
-			*p.w = p.target.begin((*p.w)[:0], opPut)
+			*p.w = p.begin((*p.w)[:0])
 		}
 		*p.w = p.w.Int(disp).Bytes(src[:n])
 		disp, src = disp+int64(n), src[n:]
@@ -215,21 +228,6 @@ func (c *Client) GetPieces(ctx context.Context, t Target, pieces iter.Seq2[int64
 		return nil
 	}
 	return send()
-}
-
-// Accumulate combines the words of src into a part.
-func (c *Client) Accumulate(ctx context.Context, t Target, how rma.Reduction, disp int64, src []byte) error {
-	w := buffers.Get().(*message.Writer)
-	defer buffers.Put(w)
-	for len(src) > 0 {
-		n := min(len(src), maxPayload)
-		*w = t.begin((*w)[:0], opAccumulate).Int(int64(how.Op)).Bool(how.Float).Int(disp).Bytes(src[:n])
-		if err := c.sendOneWay(ctx, t.Server, *w); err != nil {
-			return err
-		}
-		disp, src = disp+int64(n), src[n:]
-	}
-	return nil
 }
 
 // Atomic applies an operation to a word of a part.

@@ -17,7 +17,7 @@ const (
 	// These go on with a window and the index of a part.
 	opPut        // (displacement, bytes)...; no reply
 	opGet        // (displacement, length)... → the bytes
-	opAccumulate // operation, float, displacement, bytes; no reply
+	opAccumulate // operation, float, (displacement, bytes)...; no reply
 	opAtomic     // operation, displacement, operand, expected → found
 	opLock       // shared → the owner died
 	opUnlock     // shared

@@ -71,11 +71,11 @@ func serveLock(req transport.Request, c *caller, o op, r *message.Reader, region
 
 func accumulate(mem []byte, r *message.Reader) error {
 	how := rma.Reduction{Op: rma.Op(r.Upto(int(rma.Max))), Float: r.Bool()}
-	disp, src := r.Int(), r.Bytes()
-	if err := r.End(); err != nil {
-		return err
+	err := checkPieces(*r, mem, rma.CheckWords)
+	for err == nil && r.More() {
+		err = how.Accumulate(mem, r.Int(), r.Bytes())
 	}
-	return how.Accumulate(mem, disp, src)
+	return err
 }
 
 func (s *Server) atomic(mem []byte, r *message.Reader) ([]byte, error) {
@@ -90,15 +90,18 @@ func (s *Server) atomic(mem []byte, r *message.Reader) ([]byte, error) {
 	return s.reply[:0].Int(how.Apply(&words[0], operand, expected)), nil
 }
 
-// put writes nothing unless the whole request is sound.
-func put(mem []byte, r *message.Reader) error {
-	trial := *r
-	for trial.More() {
-		if err := rma.Check(int64(len(mem)), trial.Int(), int64(len(trial.Bytes()))); err != nil {
+// checkPieces reads the rest of a request beforehand, so that nothing is written unless all of it is sound.
+func checkPieces(r message.Reader, mem []byte, check func(size, disp, n int64) error) error {
+	for r.More() {
+		if err := check(int64(len(mem)), r.Int(), int64(len(r.Bytes()))); err != nil {
 			return err
 		}
 	}
-	if err := trial.End(); err != nil {
+	return r.End()
+}
+
+func put(mem []byte, r *message.Reader) error {
+	if err := checkPieces(*r, mem, rma.Check); err != nil {
 		return err
 	}
 	for r.More() {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/casement/casement/window/internal/message"
 	"github.com/casement/casement/window/internal/node"
+	"github.com/casement/casement/window/internal/rma"
 )
 
 // Kind is a collective operation.
@@ -15,12 +16,13 @@ const (
 	Barrier   Kind = iota + 1
 	Broadcast      // A is the root, and B the length
 	AllGather
-	Allocate // A holds the options
-	Create   // likewise
-	Fence    // A is the window
-	Free     // likewise
-	Outcome  // how Allocate or Create went
-	summary  // a node's leader passes on what the other nodes said
+	Allocate  // A holds the options
+	Create    // likewise
+	Fence     // A is the window
+	Free      // likewise
+	Outcome   // how Allocate or Create went
+	summary   // a node's leader passes on what the other nodes said
+	AllReduce // A holds the reduction, and B is the length
 )
 
 // Call is what all ranks must agree on.
@@ -40,6 +42,19 @@ func (c Call) tag() node.Tag {
 	return tag
 }
 
+// ReductionBits returns A for an AllReduce.
+func ReductionBits(r rma.Reduction) int64 {
+	bits := int64(r.Op) << 1
+	if r.Float {
+		bits |= 1
+	}
+	return bits
+}
+
+func (c Call) reduction() rma.Reduction {
+	return rma.Reduction{Op: rma.Op(c.A >> 1), Float: c.A&1 != 0}
+}
+
 func callOf(tag node.Tag) Call {
 	return Call{Kind(tag[0]), tag[0]&nodeOnly != 0, int64(tag[1]), int64(tag[2])}
 }
@@ -52,6 +67,8 @@ func (c Call) String() (s string) {
 		s = fmt.Sprintf("Broadcast of %d bytes from rank %d", c.B, c.A)
 	case AllGather:
 		s = "AllGather"
+	case AllReduce:
+		s = fmt.Sprintf("AllReduce of %d numbers by %v", c.B, c.reduction())
 	case Allocate:
 		s = fmt.Sprintf("Allocate with options %#x", c.A)
 	case Create:

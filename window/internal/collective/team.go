@@ -1,11 +1,12 @@
 // Package collective runs the calls that all ranks make together. Each is one or
-// more all-gathers of bytes, labelled so that a disagreement is seen by everyone.
+// more steps, such as an all-gather of bytes, labelled so that everyone sees a disagreement.
 //
 // The ranks of a node gather through the slots in its arena. Between nodes, their
 // leaders (the lowest ranks) exchange messages, and each passes the result to its node.
 package collective
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -20,8 +21,9 @@ import (
 type Team struct {
 	arena    *node.Arena
 	endpoint *transport.Endpoint
-	nodes    [][]int // the ranks of each node, in order
-	members  []int   // the ranks of our node
+	nodes    [][]int   // the ranks of each node, in order
+	members  []int     // the ranks of our node
+	exchange *exchange // nil unless this rank is the leader of one of several nodes
 	life     context.Context
 	end      context.CancelFunc
 
@@ -32,7 +34,6 @@ type Team struct {
 
 	// After a death, every call on the node, or across nodes, fails with these.
 	nodeErr, jobErr error
-	exchangeState
 }
 
 // pending is a call that runs in the background. result and err are set before done is closed.
@@ -49,10 +50,17 @@ func NewTeam(arena *node.Arena, endpoint *transport.Endpoint, nodes [][]int) *Te
 	t := &Team{arena: arena, endpoint: endpoint, nodes: nodes, mu: cancelMutex{unlocked: make(chan struct{}, 1)}}
 	t.members = nodes[slices.IndexFunc(nodes, func(ranks []int) bool { return slices.Contains(ranks, endpoint.Rank) })]
 	t.life, t.end = context.WithCancel(context.Background())
+	if len(nodes) > 1 && t.isLeader() {
+		var leaders []int
+		for _, ranks := range nodes {
+			leaders = append(leaders, ranks[0])
+		}
+		t.exchange = newExchange(endpoint, leaders)
+	}
 	return t
 }
 
-// Run makes a collective call, whose steps are f's calls of AllGather. If ctx ends,
+// Run makes a collective call, whose steps are f's calls of those in job.go. If ctx ends,
 // f carries on; the next Run waits for it, and takes its result if call and args
 // are the same.
 func Run[R any](ctx context.Context, t *Team, call Call, args []byte, f func() (R, error)) (result R, err error) {
@@ -73,6 +81,30 @@ func Run[R any](ctx context.Context, t *Team, call Call, args []byte, f func() (
 	}
 	result, _ = resumed.result.(R)
 	return result, resumed.err
+}
+
+// RunInPlace is Run for a single step whose result replaces buf. If ctx ends, buf is unchanged.
+func (t *Team) RunInPlace(ctx context.Context, call Call, args, buf []byte, step func(*Team, Call, []byte) error) error {
+	if err := t.enter(ctx); err != nil {
+		return err
+	}
+	defer t.mu.unlock()
+	resumed, err := t.resume(ctx, call, args)
+	if err == nil && resumed == nil {
+		if ctx.Done() == nil {
+			return step(t, call, buf)
+		}
+		work := bytes.Clone(buf) // the step may outlast the caller's wait
+		t.detach(call, args, func() (any, error) { return work, step(t, call, work) })
+		resumed, err = t.resume(ctx, call, args)
+	}
+	if err != nil {
+		return err
+	}
+	if resumed.err == nil {
+		copy(buf, resumed.result.([]byte))
+	}
+	return resumed.err
 }
 
 // Synchronize is Run for a single step that carries no data.
@@ -149,61 +181,14 @@ func (t *Team) Close() {
 
 func (t *Team) onNode(call Call) bool { return call.Node || len(t.nodes) == 1 }
 
-// AllGather returns what each rank of the call's group has given, in their order.
-// Only a function that was passed to Run may call it.
-func (t *Team) AllGather(call Call, mine []byte) ([][]byte, error) {
-	if t.onNode(call) {
-		return t.gatherNode(call, mine)
-	}
-	return t.gatherJob(call, mine)
-}
+func (t *Team) isLeader() bool { return t.endpoint.Rank == t.members[0] }
 
-func (t *Team) gatherNode(call Call, mine []byte) ([][]byte, error) {
-	if t.nodeErr != nil {
-		return nil, t.nodeErr
+// peerDied makes all calls across nodes fail from now on.
+func (t *Team) peerDied(death error) {
+	if t.jobErr == nil {
+		t.jobErr = death
 	}
-	all := make([][]byte, len(t.members))
-	for from, more := 0, true; more; from += node.BufferSize {
-		t.arena.Contribute(call.tag(), len(mine), mine[min(from, len(mine)):])
-		if err := t.await(context.Background(), call); err != nil {
-			return nil, err
-		}
-		more = false
-		for i := range all {
-			_, total, buffer := t.arena.Read(i)
-			left := total - uint64(len(all[i]))
-			if from == 0 {
-				all[i] = make([]byte, 0, min(left, 1<<30))
-			}
-			all[i] = append(all[i], buffer[:min(left, node.BufferSize)]...)
-			more = more || left > node.BufferSize
-		}
+	if t.exchange != nil {
+		t.exchange.announce(t.jobErr)
 	}
-	return all, nil
-}
-
-// await completes a round in the arena.
-func (t *Team) await(ctx context.Context, call Call) error {
-	absent, err := t.arena.Await(ctx)
-	if err != nil {
-		return err
-	}
-	if absent >= 0 {
-		t.nodeErr = message.Died(t.members[absent])
-		t.peerDied(t.nodeErr)
-		return t.nodeErr
-	}
-	first, _, _ := t.arena.Read(0)
-	acrossNodes := !t.onNode(call)
-	for i := range t.members {
-		tag, _, _ := t.arena.Read(i)
-		if tag != first && err == nil {
-			err = disagreement(t.members[0], callOf(first), t.members[i], callOf(tag))
-		}
-		acrossNodes = acrossNodes || !t.onNode(callOf(tag))
-	}
-	if err != nil && acrossNodes && t.isLeader() { // the other nodes wait to hear from this one
-		_ = t.sendToLeaders(call, nil, err)
-	}
-	return err
 }

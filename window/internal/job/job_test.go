@@ -138,7 +138,7 @@ func (s *scripted) join(t *testing.T) (*Job, error) {
 	return Join(t.Context(), Options{Dial: func() (Network, error) { return s, nil }})
 }
 
-func ledBy(leader int64) message.Writer { return message.Writer(nil).Int(node.Version).Int(leader) }
+func ledBy(leader int64) message.Writer { return message.Writer(nil).Int(wireVersion).Int(leader) }
 
 var success, failure = message.Writer(nil).Error(nil), message.Writer(nil).Error(fs.ErrPermission)
 
@@ -154,7 +154,7 @@ func TestNetworkJobKnowsItsNodesAndClosesLast(t *testing.T) {
 
 func TestFailedJoinClosesTheNetwork(t *testing.T) {
 	for want, others := range map[error][][]message.Writer{
-		segment.ErrVersion:   {{message.Writer(nil).Int(node.Version + 1).Int(1)}},
+		segment.ErrVersion:   {{message.Writer(nil).Int(wireVersion + 1).Int(1)}},
 		message.ErrMalformed: {{ledBy(0), ledBy(1)}}, // rank 2's leader is no leader
 		fs.ErrPermission:     {{ledBy(1)}, {failure}, {failure}},
 	} {

@@ -17,6 +17,9 @@ import (
 	"github.com/casement/casement/window/internal/transport"
 )
 
+// wireVersion is that of the messages between nodes.
+const wireVersion = 2
+
 // Network is a wire between nodes, with what it takes to begin and end a job.
 type Network interface {
 	transport.Wire
@@ -82,11 +85,11 @@ func connect(network Network) (*Job, error) {
 
 // gatherLeaders returns each rank's leader.
 func gatherLeaders(network Network, leader int) (leaders []int, err error) {
-	all, err := network.AllGather(message.Writer(nil).Int(node.Version).Int(int64(leader)))
+	all, err := network.AllGather(message.Writer(nil).Int(wireVersion).Int(int64(leader)))
 	for rank, b := range all {
 		r := message.Read(b)
-		if version := r.Int(); version != node.Version {
-			return nil, fmt.Errorf("%w: rank %d has version %d, and this one %d", fault.ErrVersion, rank, version, node.Version)
+		if version := r.Int(); version != wireVersion {
+			return nil, fmt.Errorf("%w: rank %d has version %d, and this one %d", fault.ErrVersion, rank, version, wireVersion)
 		}
 		leaders = append(leaders, r.Upto(rank))
 		if r.End() != nil || leaders[leaders[rank]] != leaders[rank] {

@@ -14,6 +14,12 @@ import (
 // A member arrives when it stores the round's number in its slot; a death before
 // that is a death before the round. Rounds alternate between two slots. A member
 // enters round r+2 only after all have arrived in r+1, and so have finished reading r.
+// For the same reason the one member that has data for a round may fill the others' buffers too.
+//
+// Waiters sleep on member 0's eventcount. The member whose arrival comes last finds at its
+// first look that all are there, and wakes them, so each sleeps once in a round. If it dies
+// first, they find out when their sleep ends. A member that dies after arriving has
+// completed its part of the round, and fails only the next.
 
 // BufferSize is how many bytes a member can contribute to one round.
 const BufferSize = 16 << 10
@@ -28,7 +34,8 @@ type slot struct {
 	round shm.Counter // stored last, which publishes the rest and the buffer
 	tag   [len(Tag{})]shm.Counter
 	total shm.Counter // the length of the member's data over all the rounds of the call
-	_     [3]uint64
+	word  shm.Counter // data that is one word, in place of the buffer
+	_     [2]uint64
 }
 
 // raceKey is the one key under which the race detector is told of synchronisation
@@ -36,16 +43,39 @@ type slot struct {
 const raceKey = 0
 
 // maxLivenessChecks is how many absent members a waiter asks the kernel about before
-// each sleep. The rest are checked once these have arrived, and the launcher
+// each sleep but its first. The rest are checked once these have arrived, and the launcher
 // reports deaths too.
 const maxLivenessChecks = 8
 
-// Contribute enters the next round. Only the first BufferSize bytes of data are copied.
+// Contribute enters the next round. Data beyond BufferSize goes on into the next members'
+// buffers, up to Width in all, and then the others must have none.
 func (a *Arena) Contribute(tag Tag, total int, data []byte) {
 	a.round++
-	rec := &a.records[a.self]
-	s := &rec.slots[a.round%2]
-	copy(a.buffer(a.self)[:], data)
+	for i := a.self; len(data) > 0; i = (i + 1) % len(a.records) {
+		n := min(len(data), BufferSize)
+		shm.Copy(a.Buffer(i)[:n], data[:n])
+		data = data[n:]
+	}
+	a.arrive(tag, total)
+}
+
+// ContributeWord enters the next round with one word.
+func (a *Arena) ContributeWord(tag Tag, word uint64) {
+	a.round++
+	a.slot(a.self).word.StoreRelease(word)
+	a.arrive(tag, 0)
+}
+
+// Width returns how many buffers one member may fill in a round, once all have been in one.
+func (a *Arena) Width() int {
+	if !a.allHave(readsAllBuffers) {
+		return 1
+	}
+	return len(a.records)
+}
+
+func (a *Arena) arrive(tag Tag, total int) {
+	s := a.slot(a.self)
 	// Others are polling this cache line, so each needless store could cost a miss.
 	if was, length, _ := a.Read(a.self); was != tag || length != uint64(total) {
 		for k, v := range tag {
@@ -55,53 +85,58 @@ func (a *Arena) Contribute(tag Tag, total int, data []byte) {
 	}
 	shm.RaceRelease(raceKey)
 	s.round.Store(a.round)
-	rec.arrived.Notify()
 }
 
-func (a *Arena) buffer(i int) *buffer { return &a.buffers[2*i+int(a.round%2)] }
+func (a *Arena) slot(i int) *slot { return &a.records[i].slots[a.round%2] }
 
-func (a *Arena) hasArrived(i int) bool { return a.records[i].slots[a.round%2].round.Load() == a.round }
+func (a *Arena) hasArrived(i int) bool { return a.slot(i).round.Load() == a.round }
+
+// firstAbsent returns the first member from one on that has not arrived, or the number of members.
+func (a *Arena) firstAbsent(from int) int {
+	for from < len(a.records) && a.hasArrived(from) {
+		from++
+	}
+	return from
+}
 
 // Await waits until all have arrived, and returns -1; or returns a member that
 // never will. It can be called again after ctx has ended.
 func (a *Arena) Await(ctx context.Context) (absent int, err error) {
-	for i := range a.records {
-		if a.hasArrived(i) {
-			continue
-		}
-		if absent, err := a.awaitOne(ctx, i); absent >= 0 || err != nil {
-			return absent, err
-		}
+	absent = a.firstAbsent(0)
+	if absent == len(a.records) {
+		a.records[0].arrived.Notify()
+		absent = -1
+	} else {
+		absent, err = a.awaitFrom(ctx, absent)
 	}
 	shm.RaceAcquire(raceKey)
-	return -1, nil
+	return absent, err
 }
 
-func (a *Arena) awaitOne(ctx context.Context, i int) (absent int, err error) {
-	if a.waitQueues[i] == nil {
-		a.waitQueues[i] = isync.NewWaitQueue(a.life, a.mapping, &a.records[i].arrived)
-	}
-	w := isync.Waiter{Queue: a.waitQueues[i]}
+func (a *Arena) awaitFrom(ctx context.Context, next int) (absent int, err error) {
+	w := isync.Waiter{Queue: a.waitQueue}
 	defer w.Done()
-	for {
+	for livenessChecks := 0; ; {
+		if err := w.Pause(ctx, 1); err != nil {
+			return -1, err
+		}
 		w.Arm()
-		if a.hasArrived(i) {
+		next = a.firstAbsent(next)
+		if next == len(a.records) {
 			return -1, nil
 		}
 		if w.AboutToPark() {
-			if absent := a.findDeparted(i); absent >= 0 {
+			if absent := a.findDeparted(next, livenessChecks); absent >= 0 {
 				return absent, nil
 			}
-		}
-		if err := w.Pause(ctx, 1); err != nil {
-			return -1, err
+			livenessChecks = maxLivenessChecks
 		}
 	}
 }
 
 // findDeparted returns a member, from the given one on, that has left or died
 // without arriving, or -1.
-func (a *Arena) findDeparted(from int) int {
+func (a *Arena) findDeparted(from, livenessChecks int) int {
 	asked := 0
 	for i := from; i < len(a.records); i++ {
 		if a.hasArrived(i) {
@@ -109,7 +144,7 @@ func (a *Arena) findDeparted(from int) int {
 		}
 		asked++
 		// It may have arrived just before it left.
-		if (a.records[i].state.Load() >= leaving || asked <= maxLivenessChecks && a.Gone(i)) && !a.hasArrived(i) {
+		if (a.records[i].state.Load() >= leaving || asked <= livenessChecks && a.Gone(i)) && !a.hasArrived(i) {
 			return i
 		}
 	}
@@ -119,9 +154,15 @@ func (a *Arena) findDeparted(from int) int {
 // Read returns member i's contribution. It is valid once Await has succeeded, and
 // until the next Contribute.
 func (a *Arena) Read(i int) (tag Tag, total uint64, data []byte) {
-	s := &a.records[i].slots[a.round%2]
+	s := a.slot(i)
 	for k := range tag {
 		tag[k] = s.tag[k].Load()
 	}
-	return tag, s.total.Load(), a.buffer(i)[:]
+	return tag, s.total.Load(), a.Buffer(i)
 }
+
+// Buffer is Read for the data alone.
+func (a *Arena) Buffer(i int) []byte { return a.buffers[2*i+int(a.round%2)][:] }
+
+// Word is Read for what ContributeWord gave.
+func (a *Arena) Word(i int) uint64 { return a.slot(i).word.Load() }

@@ -25,7 +25,7 @@ import (
 // MaxMembers is the most ranks that one node can have.
 const MaxMembers = 1024
 
-// Version covers the arena and the messages between ranks.
+// Version is that of the arena.
 const Version = 1
 
 const magic = 0x4e49_574d_4553_4143 // "CASEMWIN"
@@ -45,11 +45,29 @@ const (
 	gone
 )
 
+// traits are what the other members may rely on. A member of the first release has none.
+type traits uint64
+
+const (
+	readsAllBuffers traits = 1 << iota // see Arena.Width
+	hasLetGo                           // of every freed region: see Arena.Plan
+)
+
+func (a *Arena) allHave(t traits) bool {
+	for i := range a.records {
+		if a.records[i].traits.Load()&t == 0 {
+			return false
+		}
+	}
+	return true
+}
+
 // record is the shared state of one member. Each group of fields has a cache line to itself.
 type record struct {
 	state    shm.Word[state]  // advanced by the member, or by whoever finds it dead
-	arrived  isync.EventCount // notified when the member enters a round, and when any member leaves
-	_        [6]uint64
+	arrived  isync.EventCount // notified when any member leaves, and member 0's when a round is whole
+	traits   shm.Word[traits] // only the member writes it
+	_        [5]uint64
 	doorbell shm.Counter // set by the member's poller before it sleeps, and cleared by a sender
 	_        [7]uint64
 	slots    [2]slot // for even and odd rounds; only the member writes them
@@ -68,9 +86,9 @@ type Arena struct {
 	file *sys.File    // nil once closed
 
 	// Only the one goroutine that is in a collective call uses these.
-	round      uint64             // the last round that this member entered
-	waitQueues []*isync.WaitQueue // by member, for its arrival; made on first use
-	next       shm.Offset         // where the next region begins; every member computes the same
+	round     uint64 // the last round that this member entered
+	waitQueue *isync.WaitQueue
+	next      shm.Offset // where the next region begins; every member computes the same
 }
 
 const recordsAt = shm.Offset(unsafe.Sizeof(header{}))
@@ -125,11 +143,11 @@ func attach(file *sys.File, members int) (*Arena, error) {
 	}
 	a := &Arena{
 		mapping: m, file: file, self: -1, next: shm.Offset(shm.Align(size, granule)),
-		records:    shm.Array[record](m.Memory, recordsAt, members),
-		buffers:    shm.Array[buffer](m.Memory, buffersAt, 2*members),
-		waitQueues: make([]*isync.WaitQueue, members),
+		records: shm.Array[record](m.Memory, recordsAt, members),
+		buffers: shm.Array[buffer](m.Memory, buffersAt, 2*members),
 	}
 	a.life, a.end = context.WithCancel(context.Background())
+	a.waitQueue = isync.NewWaitQueue(a.life, m, &a.records[0].arrived)
 	return a, nil
 }
 
@@ -170,6 +188,7 @@ func (a *Arena) Join(i int) error {
 	if err != nil || !a.records[i].state.CompareAndSwap(expected, joined) {
 		return fmt.Errorf("%w: rank %d has joined already", fault.ErrBusy, i)
 	}
+	a.records[i].traits.Store(readsAllBuffers)
 	a.self = i
 	return nil
 }

@@ -4,10 +4,7 @@
 package rma
 
 import (
-	"encoding/binary"
 	"fmt"
-	"io/fs"
-	"math"
 	"runtime"
 	"sync/atomic"
 	"unsafe"
@@ -77,6 +74,7 @@ func Copy(dst, src []byte) {
 		dst, src = dst[piece:], src[piece:]
 	}
 	move(dst, src)
+	KeepOrder()
 }
 
 // Aligned returns eight bytes as a word, or nil if they are nil or misaligned.
@@ -95,6 +93,14 @@ func Fence() {
 	}
 	var own atomic.Uint32 // any locked instruction will do, and takes a fraction of MFENCE's time
 	own.Swap(0)
+}
+
+// KeepOrder follows a put or a get by plain accesses, so that the next operation does not pass
+// it. An amd64 processor sees to that by itself.
+func KeepOrder() {
+	if runtime.GOARCH != "amd64" {
+		shm.Fence()
+	}
 }
 
 // Atomic is an operation on one word that returns what was there.
@@ -122,64 +128,4 @@ func (op Atomic) Apply(word *atomic.Int64, operand, expected int64) (found int64
 		}
 	}
 	return expected
-}
-
-// Op is how Accumulate combines two numbers.
-type Op int
-
-// The ways to combine. Their numbers are part of the protocol.
-const (
-	Sum Op = iota
-	Min
-	Max
-)
-
-// Reduction is an Op on int64 or on float64.
-type Reduction struct {
-	Op    Op
-	Float bool
-}
-
-// Check refuses an unknown Op.
-func (r Reduction) Check() error {
-	if r.Op < Sum || r.Op > Max {
-		return fmt.Errorf("there is no operation %d: %w", r.Op, fs.ErrInvalid)
-	}
-	return nil
-}
-
-// Accumulate combines the numbers in src into mem at disp, each atomically.
-func (r Reduction) Accumulate(mem []byte, disp int64, src []byte) error {
-	words, err := Words(mem, disp, int64(len(src)))
-	for i := range words {
-		word, v := &words[i], int64(binary.NativeEndian.Uint64(src[WordSize*i:]))
-		if r == (Reduction{Op: Sum}) {
-			word.Add(v)
-			continue
-		}
-		for {
-			old := word.Load()
-			if next := r.combine(old, v); next == old || word.CompareAndSwap(old, next) {
-				break
-			}
-		}
-	}
-	return err
-}
-
-func (r Reduction) combine(a, b int64) int64 {
-	if !r.Float {
-		return combine(r.Op, a, b)
-	}
-	return int64(math.Float64bits(combine(r.Op, math.Float64frombits(uint64(a)), math.Float64frombits(uint64(b)))))
-}
-
-func combine[T int64 | float64](op Op, a, b T) T {
-	switch op {
-	case Min:
-		return min(a, b)
-	case Max:
-		return max(a, b)
-	}
-	return a + b
 }

@@ -53,7 +53,7 @@ const (
 	kindReply
 	kindError       // a reply that holds an error
 	kindCancel      // the caller of a request has given up
-	kindMessage     // goes to the inbox, for Receive
+	kindMessage     // goes to the listener
 	kindLargeNotice // precedes a large message, so that the receiver keeps polling while it is on its way
 
 	kindMask  = 7
@@ -88,15 +88,15 @@ type Endpoint struct {
 	// them, since a busy poller would otherwise win the mutex nearly every time.
 	wireWaiters atomic.Int32
 
-	pollMu  sync.Mutex
-	partial map[int][]byte // by sender: the frames so far of a split message
+	pollMu   sync.Mutex
+	partial  map[int][]byte // by sender: the frames so far of a split message
+	listener func(Frame)
+	early    []Frame // plain messages that came before there was a listener
 
-	mu         sync.Mutex
-	lastID     uint64
-	calls      map[uint64]*call              // our calls that await a reply, by number
-	running    map[callID]context.CancelFunc // other ranks' requests that goroutines are answering
-	inbox      []Frame
-	inboxReady chan struct{} // gets a token whenever a message is added to inbox
+	mu      sync.Mutex
+	lastID  uint64
+	calls   map[uint64]*call              // our calls that await a reply, by number
+	running map[callID]context.CancelFunc // other ranks' requests that goroutines are answering
 
 	needsYield atomic.Bool // another goroutine has become runnable, and may need the poller's thread
 	workers    sync.WaitGroup
@@ -113,11 +113,10 @@ type call struct {
 // Open starts an endpoint. Until Serve, it polls rarely unless a caller is waiting.
 func Open(c Config) *Endpoint {
 	e := &Endpoint{
-		Config:     c,
-		partial:    map[int][]byte{},
-		calls:      map[uint64]*call{},
-		running:    map[callID]context.CancelFunc{},
-		inboxReady: make(chan struct{}, 1),
+		Config:  c,
+		partial: map[int][]byte{},
+		calls:   map[uint64]*call{},
+		running: map[callID]context.CancelFunc{},
 	}
 	e.wakeUp = make(chan struct{}, 1)
 	e.life, e.end = context.WithCancelCause(context.Background())
@@ -214,7 +213,7 @@ func (e *Endpoint) roundTrip(ctx context.Context, c *call, body []byte) error {
 	if err := e.transmit(c.to, kindRequest, c.id, body); err != nil {
 		return err
 	}
-	return e.await(ctx, c.done)
+	return e.Await(ctx, c.done)
 }
 
 // tooLateToCancel asks the other rank to give up a call, and waits for the reply.
@@ -223,7 +222,7 @@ func (e *Endpoint) tooLateToCancel(c *call) bool {
 	if err := e.transmit(c.to, kindCancel, c.id, nil); err != nil {
 		return false
 	}
-	if err := e.await(context.Background(), c.done); err != nil {
+	if err := e.Await(context.Background(), c.done); err != nil {
 		return false
 	}
 	return !errors.Is(c.err, context.Canceled)
@@ -249,19 +248,26 @@ func (e *Endpoint) complete(from int, id uint64, body []byte, err error) {
 	}
 }
 
-// Send sends a plain message, which stays in the other rank's inbox until Receive.
+// Send sends a plain message, which goes to the other rank's listener.
 func (e *Endpoint) Send(to int, body []byte) error { return e.transmit(to, kindMessage, 0, body) }
 
-// Receive waits for a plain message, and returns all in the inbox. It may return none.
-func (e *Endpoint) Receive(ctx context.Context) ([]Frame, error) {
-	if err := e.await(ctx, e.inboxReady); err != nil {
-		return nil, err
+// Listen has f shown each plain message, in order. f must not wait, nor keep the body.
+func (e *Endpoint) Listen(f func(Frame)) {
+	e.pollMu.Lock()
+	defer e.pollMu.Unlock()
+	for _, frame := range e.early {
+		f(frame)
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	messages := e.inbox
-	e.inbox = nil
-	return messages, nil
+	e.listener, e.early = f, nil
+}
+
+func (e *Endpoint) deliver(f Frame) {
+	if e.listener != nil {
+		e.listener(f)
+		return
+	}
+	f.Body = bytes.Clone(f.Body)
+	e.early = append(e.early, f)
 }
 
 // poll handles one frame, if one has come and nobody else wants the wire.
@@ -322,14 +328,7 @@ func (e *Endpoint) dispatch(f Frame) {
 	case kindCancel:
 		e.cancelRequest(callID{f.Peer, id})
 	case kindMessage:
-		f.Body = bytes.Clone(f.Body)
-		e.mu.Lock()
-		e.inbox = append(e.inbox, f)
-		e.mu.Unlock()
-		select {
-		case e.inboxReady <- struct{}{}:
-		default:
-		}
+		e.deliver(f)
 	}
 	if e.parked.Load() > 0 {
 		e.needsYield.Store(true)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -151,17 +150,15 @@ func TestMessagesWaitInTheInbox(t *testing.T) {
 	n := new(network)
 	sender, receiver := n.open(t, 2, nil), n.open(t, 0, nil)
 	env.OK(t, errors.Join(sender.Send(0, []byte("a")), sender.Send(0, []byte("b"))))
-	var got []string
-	for len(got) < 2 {
-		frames, err := receiver.Receive(env.Context(t))
-		env.OK(t, err)
-		for _, f := range frames {
-			got = append(got, fmt.Sprintf("%s from %d", f.Body, f.Peer))
-		}
-	}
-	if !slices.Equal(got, []string{"a from 2", "b from 2"}) || len(receiver.inbox) != 0 {
-		t.Errorf("got %q, and %d are left", got, len(receiver.inbox))
-	}
+	env.Eventually(t, "both have come", func() bool {
+		receiver.pollMu.Lock()
+		defer receiver.pollMu.Unlock()
+		return len(receiver.early) == 2
+	})
+	got := make(chan string, 3)
+	receiver.Listen(func(f Frame) { got <- fmt.Sprintf("%s from %d", f.Body, f.Peer) })
+	env.OK(t, sender.Send(0, []byte("c")))
+	env.Same(t, "messages", []string{<-got, <-got, <-got}, []string{"a from 2", "b from 2", "c from 2"})
 }
 
 func TestCancelledCallLearnsItsOutcome(t *testing.T) {

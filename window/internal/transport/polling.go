@@ -95,9 +95,9 @@ func (e *Endpoint) yieldIfDue(now time.Duration) {
 	}
 }
 
-// await takes a token from done. One caller at a time polls for it, briefly;
+// Await takes a token from done. One caller at a time polls for it, briefly;
 // after that, callers park and leave the polling to run.
-func (e *Endpoint) await(ctx context.Context, done chan struct{}) error {
+func (e *Endpoint) Await(ctx context.Context, done chan struct{}) error {
 	now := clock()
 	e.yieldIfDue(now)
 	if e.spinning.CompareAndSwap(false, true) {

@@ -1,0 +1,196 @@
+package collective
+
+// For each step of a call, the leaders combine their nodes' shares by recursive doubling. In
+// round k, each swaps what it has so far with the leader whose index differs in bit k, and both
+// merge the two alike, the lower first. So all end with the same bits, or the same error. Leaders
+// beyond the last power of two hand their share to a partner first, and get the result from it.
+//
+//	0 --- 1      0     1       4 ---> 0 before, and 0 ---> 4 after
+//	             |     |
+//	2 --- 3      2     3
+//
+// The rounds are the same for every call, so leaders that make different calls still meet.
+// A step that a leader has begun goes on whenever a message comes, whether or not anybody
+// waits for it. So a leader that has begun a step never fails it for another by leaving.
+//
+// News of a death names the first step that will never be whole. It floods along the same
+// links, and fails that step and the later ones.
+
+import (
+	"bytes"
+	"context"
+	"math"
+	"math/bits"
+	"slices"
+	"sync"
+
+	"github.com/casement/casement/window/internal/message"
+	"github.com/casement/casement/window/internal/transport"
+)
+
+// exchange is a leader's side of the steps between nodes.
+type exchange struct {
+	endpoint *transport.Endpoint
+	moves    []move // of each step
+
+	mu        sync.Mutex
+	begun     int64           // the number of the last step that this leader has begun
+	steps     map[int64]*step // those that are under way, here or only at a partner
+	death     error
+	firstLost int64 // the first step that fails with it
+	buffer    message.Writer
+}
+
+// move is one thing that a leader does in a step.
+type move struct {
+	action  action
+	partner int // a rank
+}
+
+type action uint8
+
+const (
+	send    action = iota // what it has so far
+	combine               // the partner's share with that
+	adopt                 // the partner's share, which is the result
+)
+
+// step is the progress of one step.
+type step struct {
+	share    share
+	isBegun  bool
+	moved    int           // how many moves it has made
+	received map[int]share // by sender
+	done     chan struct{} // gets a token when share is the result
+}
+
+func newExchange(e *transport.Endpoint, leaders []int) *exchange {
+	x := &exchange{endpoint: e, moves: schedule(leaders, slices.Index(leaders, e.Rank)), steps: map[int64]*step{}, firstLost: math.MaxInt64}
+	e.Listen(x.receive)
+	return x
+}
+
+// schedule returns the moves of the leader with index i.
+func schedule(leaders []int, i int) (moves []move) {
+	cube := 1 << (bits.Len(uint(len(leaders))) - 1)
+	if i >= cube {
+		return []move{{send, leaders[i-cube]}, {adopt, leaders[i-cube]}}
+	}
+	hasExtra := i+cube < len(leaders)
+	if hasExtra {
+		moves = append(moves, move{combine, leaders[i+cube]})
+	}
+	for bit := 1; bit < cube; bit *= 2 {
+		moves = append(moves, move{send, leaders[i^bit]}, move{combine, leaders[i^bit]})
+	}
+	if hasExtra {
+		moves = append(moves, move{send, leaders[i+cube]})
+	}
+	return moves
+}
+
+// run makes the next step, and returns what all the nodes' data come to.
+func (x *exchange) run(life context.Context, call Call, data []byte) ([]byte, error) {
+	s := x.begin(share{call: call, data: data})
+	err := x.endpoint.Await(life, s.done)
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if err != nil {
+		s.share.data = bytes.Clone(s.share.data) // the step outlives the caller's memory
+		return nil, err
+	}
+	return s.share.data, s.share.err
+}
+
+// begin starts the next step, and does not wait.
+func (x *exchange) begin(own share) *step {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.begun++
+	s := x.step(x.begun)
+	own.rank = x.endpoint.Rank
+	s.share, s.isBegun = own, true
+	x.advance(x.begun, s)
+	return s
+}
+
+func (x *exchange) step(number int64) *step {
+	if x.steps[number] == nil {
+		x.steps[number] = &step{received: map[int]share{}, done: make(chan struct{}, 1)}
+	}
+	return x.steps[number]
+}
+
+// advance makes a step's moves, until it lacks a message or is done.
+func (x *exchange) advance(number int64, s *step) {
+	if !s.isBegun {
+		return
+	}
+	if number >= x.firstLost {
+		s.share, s.moved = share{err: x.death}, len(x.moves)
+	}
+	for ; s.moved < len(x.moves); s.moved++ {
+		m := x.moves[s.moved]
+		other, hasCome := s.received[m.partner]
+		switch {
+		case m.action == send:
+			x.send(m.partner, number, false, s.share)
+		case !hasCome:
+			return
+		case m.action == adopt:
+			s.share = other
+		default:
+			s.share = s.share.merge(other)
+		}
+	}
+	delete(x.steps, number)
+	s.done <- struct{}{}
+}
+
+// send leaves a failure to the endpoint, which then ends every wait.
+func (x *exchange) send(to int, number int64, isDeath bool, s share) {
+	const maxKept = 4 << 20
+	x.buffer = s.write(x.buffer[:0].Int(number).Bool(isDeath))
+	_ = x.endpoint.Send(to, x.buffer)
+	if cap(x.buffer) > maxKept {
+		x.buffer = nil
+	}
+}
+
+func (x *exchange) receive(f transport.Frame) {
+	r := message.Read(f.Body)
+	number, isDeath, other := r.Int(), r.Bool(), readShare(r)
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	switch {
+	case isDeath:
+		x.loseFrom(number, other.err)
+	case number > x.begun || x.steps[number] != nil:
+		s := x.step(number)
+		s.received[f.Peer] = other
+		x.advance(number, s)
+	}
+}
+
+// announce says that this node will begin no more steps.
+func (x *exchange) announce(death error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.loseFrom(x.begun+1, death)
+}
+
+// loseFrom fails the steps from one on, and tells the partners if that is news.
+func (x *exchange) loseFrom(number int64, death error) {
+	if number >= x.firstLost || death == nil {
+		return
+	}
+	x.firstLost, x.death = number, death
+	for _, m := range x.moves {
+		if m.action == send {
+			x.send(m.partner, number, true, share{err: death})
+		}
+	}
+	for number, s := range x.steps {
+		x.advance(number, s)
+	}
+}

@@ -1,0 +1,109 @@
+package rma
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io/fs"
+	"math"
+	"unsafe"
+)
+
+// Op is how Accumulate combines two numbers.
+type Op int
+
+// The ways to combine. Their numbers are part of the protocol.
+const (
+	Sum Op = iota
+	Min
+	Max
+)
+
+// Reduction is an Op on int64 or on float64.
+type Reduction struct {
+	Op    Op
+	Float bool
+}
+
+func (r Reduction) String() string {
+	op, number := fmt.Sprint("operation ", r.Op), "int64"
+	if r.Check() == nil {
+		op = [...]string{Sum: "Sum", Min: "Min", Max: "Max"}[r.Op]
+	}
+	if r.Float {
+		number = "float64"
+	}
+	return op + " of " + number
+}
+
+// Check refuses an unknown Op.
+func (r Reduction) Check() error {
+	if r.Op < Sum || r.Op > Max {
+		return fmt.Errorf("there is no operation %d: %w", r.Op, fs.ErrInvalid)
+	}
+	return nil
+}
+
+// Accumulate combines the numbers in src into mem at disp, each atomically.
+func (r Reduction) Accumulate(mem []byte, disp int64, src []byte) error {
+	words, err := Words(mem, disp, int64(len(src)))
+	for i := range words {
+		word, v := &words[i], int64(binary.NativeEndian.Uint64(src[WordSize*i:]))
+		if r == (Reduction{Op: Sum}) {
+			word.Add(v)
+			continue
+		}
+		for {
+			old := word.Load()
+			if next := r.CombineWords(old, v); next == old || word.CompareAndSwap(old, next) {
+				break
+			}
+		}
+	}
+	return err
+}
+
+// CombineWords combines two numbers, which are given by their bits.
+func (r Reduction) CombineWords(a, b int64) int64 {
+	if !r.Float {
+		return combine(r.Op, a, b)
+	}
+	return int64(math.Float64bits(combine(r.Op, math.Float64frombits(uint64(a)), math.Float64frombits(uint64(b)))))
+}
+
+func combine[T int64 | float64](op Op, a, b T) T {
+	switch op {
+	case Min:
+		return min(a, b)
+	case Max:
+		return max(a, b)
+	}
+	return a + b
+}
+
+// Numbers views aligned bytes as numbers.
+func Numbers[T int64 | float64](b []byte) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/WordSize)
+}
+
+// Combine sets each number of dst from those of a and b, which are aligned, no shorter, and
+// may be dst itself. It is not atomic.
+func (r Reduction) Combine(dst, a, b []byte) {
+	if r.Float {
+		combineAll(r.Op, Numbers[float64](dst), Numbers[float64](a), Numbers[float64](b))
+	} else {
+		combineAll(r.Op, Numbers[int64](dst), Numbers[int64](a), Numbers[int64](b))
+	}
+}
+
+func combineAll[T int64 | float64](op Op, dst, a, b []T) {
+	const unrolled = 4
+	a, b = a[:len(dst)], b[:len(dst)]
+	for op == Sum && len(dst) >= unrolled {
+		d, x, y := (*[unrolled]T)(dst), (*[unrolled]T)(a), (*[unrolled]T)(b)
+		d[0], d[1], d[2], d[3] = x[0]+y[0], x[1]+y[1], x[2]+y[2], x[3]+y[3]
+		dst, a, b = dst[unrolled:], a[unrolled:], b[unrolled:]
+	}
+	for i := range dst {
+		dst[i] = combine(op, a[i], b[i])
+	}
+}
