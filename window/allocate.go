@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 	"unsafe"
@@ -81,6 +82,7 @@ func (b *builder) run(ctx context.Context, kind collective.Kind) (*Window, error
 	args := message.Writer(nil).Int(b.size).Int(address)
 	maybeUnaligned := address%rma.WordSize != 0 || b.private == nil && !b.options.PageAligned && b.size%rma.WordSize != 0
 	return run(ctx, b.g, call, args, func() (*Window, error) {
+		b.g.job.Arena.PrepareToPlan()
 		mine := report{size: b.size, available: sys.AvailableMemory(), maybeUnaligned: maybeUnaligned}
 		reports, err := b.gatherReports(call, mine, b.check())
 		if err != nil {
@@ -96,6 +98,7 @@ func (b *builder) run(ctx context.Context, kind collective.Kind) (*Window, error
 		// Only a rank that is closing fails alone.
 		if err != nil && b.g.job.Life.Err() == nil {
 			b.g.job.Arena.Discard(plan)
+			b.g.job.Arena.Retire(plan)
 		}
 		return w, err
 	})
@@ -107,6 +110,9 @@ func (b *builder) check() error {
 	}
 	if b.private != nil && b.options.Placement == segment.RequireSymmetric {
 		return fmt.Errorf("%w: memory that a process already has cannot be placed", segment.ErrNotSymmetric)
+	}
+	if b.options.SegmentSize != 0 {
+		return fmt.Errorf("WithSegmentSize is only for Join: %w", fs.ErrInvalid)
 	}
 	return validate(b.options)
 }
@@ -146,6 +152,9 @@ func (b *builder) plan(reports []report) (*node.Plan, error) {
 		err = fmt.Errorf("%w: its node needs %d bytes and has %d", segment.ErrNoSpace, total, available)
 		clear(shared)
 	}
+	if own := reports[b.g.rank]; err == nil && b.private == nil && own.size > own.available { // it may have a cgroup to itself
+		err = fmt.Errorf("%w: it needs %d bytes and has %d", segment.ErrNoSpace, own.size, own.available)
+	}
 	alignment := 1
 	if b.options.PageAligned {
 		alignment = os.Getpagesize()
@@ -174,7 +183,7 @@ func (b *builder) place(plan *node.Plan, address uintptr, failure error) (*Windo
 		if err == nil && !slices.ContainsFunc(reports, func(r report) bool { return r.mapFailed }) {
 			return b.window(region, address != 0), nil
 		}
-		j.RemoveRegion(b.id, (*node.Region).Unmap)
+		j.RemoveRegion(b.id, nil, (*node.Region).Unmap)
 		if err != nil {
 			return nil, err
 		}

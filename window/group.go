@@ -32,6 +32,7 @@ func Join(ctx context.Context, opts ...Option) (*Group, error) {
 	if err != nil {
 		return nil, wrap("Join", err)
 	}
+	o.SegmentSize = 0 // the others are defaults for windows
 	node := &Group{job: j, rank: j.Places[j.Rank].Index, defaults: o}
 	for _, rank := range j.Members {
 		node.places = append(node.places, j.Places[rank])
@@ -51,8 +52,8 @@ func (g *Group) Size() int { return len(g.places) }
 // two groups alike.
 func (g *Group) Node() *Group { return g.node }
 
-// Segment returns the node's segment, for containers. It has a ceiling of 64 GiB,
-// and is closed with the group.
+// Segment returns the node's segment, for containers. It is closed with the group.
+// See [WithSegmentSize] for its ceiling.
 func (g *Group) Segment() *segment.Segment { return g.job.Segment }
 
 // Close leaves the job, and ends this rank's use of its windows and containers.

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"strings"
 
+	isegment "github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/window/internal/job"
 )
 
@@ -54,7 +55,8 @@ func Launch(ctx context.Context, n int, command func(rank int) *exec.Cmd) error 
 }
 
 func launch(ctx context.Context, n int, command func(rank int) *exec.Cmd) error {
-	l, err := job.NewLauncher(n)
+	segmentSize, _ := ctx.Value(isegment.NodeSizeKey{}).(int64)
+	l, err := job.NewLauncher(n, segmentSize)
 	if err != nil {
 		return err
 	}

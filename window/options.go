@@ -1,9 +1,11 @@
 package window
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 
+	isegment "github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/window/internal/job"
 )
@@ -24,6 +26,15 @@ func WithPageAlignment() Option { return func(o *job.Options) { o.PageAligned = 
 // A program then takes, on one node, the paths that it would take across many.
 func WithoutDirectAccess() Option { return func(o *job.Options) { o.Indirect = true } }
 
+// WithSegmentSize sets the ceiling of [Group.Segment], from 1 MiB to 1 TiB, and is only for [Join].
+// The default is 64 GiB, or what fits the process's limits on addresses and files.
+//
+// Under MPI the choice of each node's lowest rank counts. Under [Launch] the launcher has made the
+// segment, and Join only checks that it is large enough; casement run has a flag for its size.
+func WithSegmentSize(n int64) Option {
+	return func(o *job.Options) { o.SegmentSize = cmp.Or(n, -1) } // zero is as invalid as a negative one
+}
+
 func configure(o job.Options, opts []Option) job.Options {
 	for _, opt := range opts {
 		if opt != nil {
@@ -36,6 +47,9 @@ func configure(o job.Options, opts []Option) job.Options {
 func validate(o job.Options) error {
 	if o.Placement < segment.Anywhere || o.Placement > segment.RequireSymmetric {
 		return fmt.Errorf("there is no placement %d: %w", o.Placement, fs.ErrInvalid)
+	}
+	if o.SegmentSize != 0 {
+		return isegment.ValidSize(max(o.SegmentSize, 0))
 	}
 	return nil
 }

@@ -6,13 +6,14 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"math"
 
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
+	isegment "github.com/casement/casement/internal/segment"
 	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/structures/queue"
 	"github.com/casement/casement/window/internal/agent"
-	"github.com/casement/casement/window/internal/job"
 )
 
 // Queue is a [queue.Queue] on any node, and each method keeps the promises of its
@@ -89,7 +90,7 @@ func unsupportedOption(call, option string) error {
 
 // remoteEncoder returns the encoder for a container on another node.
 func remoteEncoder[T any]() (*layout.Encoder[T], error) {
-	return layout.NewEncoder[T](nil, job.SegmentSize)
+	return layout.NewEncoder[T](nil, int(min(isegment.MaxSize, math.MaxInt)))
 }
 
 // locate reports whether a rank is on this node.

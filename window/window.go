@@ -142,7 +142,8 @@ func (w *Window) Free(ctx context.Context) error {
 		_, err := w.g.job.Team.AllGather(call, nil)
 		if err == nil || errors.Is(err, ErrRankDied) {
 			w.end(ErrFreed)
-			w.g.job.RemoveRegion(w.id, (*node.Region).Release)
+			w.g.job.RemoveRegion(w.id, err, (*node.Region).Release)
+			w.region.Retire()
 		}
 		return struct{}{}, err
 	})

@@ -21,15 +21,10 @@ func isTerminal(f *os.File) bool {
 	return err == nil
 }
 
-// inForeground reports whether a terminal's Ctrl-C reaches this process and its children.
-func inForeground() bool {
-	terminal, err := os.Open("/dev/tty")
-	if err != nil {
-		return false
-	}
-	defer terminal.Close()
-	group, err := unix.IoctlGetUint32(int(terminal.Fd()), unix.TIOCGPGRP)
-	return err == nil && int(group) == unix.Getpgrp()
+// inOurGroup reports whether a signal to this process's group reaches p.
+func inOurGroup(p *os.Process) bool {
+	group, err := unix.Getpgid(p.Pid)
+	return err == nil && group == unix.Getpgrp()
 }
 
 // readerGone waits a while for the last reader of a pipe to close it.

@@ -14,7 +14,7 @@ import (
 
 func raise(syscall.Signal)                      {}
 func isTerminal(*os.File) bool                  { return false }
-func inForeground() bool                        { return false }
+func inOurGroup(*os.Process) bool               { return false }
 func readerGone(*os.File, time.Duration) bool   { return false }
 func awaitRead(context.Context, *os.File) error { return errors.ErrUnsupported }
 func anyLock(string) (bool, error)              { return false, errors.ErrUnsupported }

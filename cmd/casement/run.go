@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,13 +11,16 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
+	isegment "github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/window"
 )
 
 func newRun() *cobra.Command {
 	var ranks int
+	var segmentSize string
 	cmd := &cobra.Command{
 		Use:   "run -n N PROGRAM [ARG...]",
 		Short: "Start the ranks of a job on this machine",
@@ -27,7 +31,7 @@ A rank that fails does not end the others. Each failure is reported at the end,
 and the status is that of the first: 128 plus the number if it was a signal, 127
 if there is no such program, and 126 if it cannot be run.
 
-SIGINT, SIGTERM and SIGHUP reach the ranks, which are killed 5 seconds later.`,
+SIGINT, SIGTERM and SIGHUP reach the ranks once, and they are killed 5 seconds later.`,
 		Example: `  casement run -n 4 ./heat
   casement run -n 2 go run ./examples/ranklist`,
 		Args:                  arguments(cobra.MinimumNArgs(1)),
@@ -36,10 +40,20 @@ SIGINT, SIGTERM and SIGHUP reach the ranks, which are killed 5 seconds later.`,
 			if !cmd.Flags().Changed("ranks") {
 				return usagef("-n must say how many ranks to start, before the program's name")
 			}
-			return run(cmd.Context(), ranks, args)
+			ctx := cmd.Context()
+			if cmd.Flags().Changed("segment-size") {
+				size, err := units.RAMInBytes(segmentSize)
+				if err := cmp.Or(err, isegment.ValidSize(size)); err != nil {
+					return usagef("--segment-size: %v", err)
+				}
+				ctx = context.WithValue(ctx, isegment.NodeSizeKey{}, size)
+			}
+			return run(ctx, ranks, args)
 		},
 	}
 	cmd.Flags().IntVarP(&ranks, "ranks", "n", 0, "start `N` ranks")
+	cmd.Flags().StringVar(&segmentSize, "segment-size", "",
+		"give the ranks' segment a ceiling of `SIZE`, such as 512MiB (default 64GiB, or what ulimit allows)")
 	cmd.Flags().SetInterspersed(false) // later flags are the program's
 	return cmd
 }
@@ -50,6 +64,8 @@ const statusCannotRun, statusNoProgram = 126, 127
 func run(ctx context.Context, ranks int, argv []string) error {
 	interrupted, cancel := untilSignal(ctx)
 	defer cancel(nil)
+	witness := startWitness()
+	defer witness.end()
 	// Launch would kill at once, so only the commands get the context that a signal ends.
 	err := window.Launch(ctx, ranks, func(rank int) *exec.Cmd {
 		cmd := exec.CommandContext(interrupted, argv[0], argv[1:]...)
@@ -57,7 +73,7 @@ func run(ctx context.Context, ranks int, argv []string) error {
 		if rank == 0 {
 			cmd.Stdin = os.Stdin
 		}
-		cmd.Cancel, cmd.WaitDelay = func() error { return forward(interrupted, cmd.Process) }, 5*time.Second
+		cmd.Cancel, cmd.WaitDelay = func() error { return forward(interrupted, cmd.Process, witness) }, 5*time.Second
 		return cmd
 	})
 	var failed *window.LaunchError
@@ -78,13 +94,13 @@ func run(ctx context.Context, ranks int, argv []string) error {
 }
 
 // forward passes on the signal that ended ctx.
-func forward(ctx context.Context, to *os.Process) error {
+func forward(ctx context.Context, to *os.Process, w *witness) error {
 	by, ok := errors.AsType[signalled](context.Cause(ctx))
 	if !ok {
 		by = signalled(syscall.SIGTERM)
 	}
-	if by == signalled(syscall.SIGINT) && inForeground() {
-		return nil // the terminal has sent it, and a second often means "at once"
+	if w.end() == syscall.Signal(by) && inOurGroup(to) {
+		return nil // it has had the signal, and a second often means "at once"
 	}
 	return to.Signal(syscall.Signal(by))
 }

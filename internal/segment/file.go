@@ -66,6 +66,10 @@ func ValidSize(size int64) error {
 	return nil
 }
 
+// NodeSizeKey is the context key under which the command gives window.Launch, which takes no
+// options, the size of a node's segment as an int64.
+type NodeSizeKey struct{}
+
 // Create builds a segment and only then gives it its name.
 func Create(name string, size int64, c Config) (*Segment, error) {
 	path, err := Path(name)

@@ -25,13 +25,21 @@ func CheckPlatform() error {
 	return errPlatform
 }
 
-// QuietAddress draws an address that is likely to be free in every process:
-// above where Go may put its heap, and below executables and libraries.
+// QuietAddress draws an address that is likely to be free in every process.
 func QuietAddress() uintptr {
-	const span, alignment = 15 << 40, 1 << 21
-	start := uint64(0x4400 << 32)
-	if runtime.GOARCH == "arm64" {
-		start = 0x8400 << 32
-	}
+	const alignment = 1 << 21
+	start, span := quietRange(addressBits())
 	return uintptr(start + rand.Uint64N(span/alignment)*alignment)
+}
+
+// quietRange returns where addresses of this width are clear of Go's heap, which grows up from
+// 256 GiB on arm64 and from 768 GiB elsewhere, and of executables and libraries, which lie high.
+func quietRange(addressBits int) (start, span uint64) {
+	switch {
+	case addressBits >= 48:
+		return 0x8400 << 32, 15 << 40
+	case addressBits == 47:
+		return 0x4400 << 32, 15 << 40
+	}
+	return 64 << 30, 128 << 30
 }

@@ -23,6 +23,9 @@ func OpenInherited(int) (*File, error)    { return nil, errPlatform }
 func Exists(string) bool                  { return false }
 func Unlink(string) error                 { return errPlatform }
 func AvailableMemory() int64              { return 0 }
+func AddressLimit() int64                 { return 0 }
+func FileLimit() int64                    { return 0 }
+func addressBits() int                    { return 0 }
 
 func (*File) Share(string) (*os.File, error)               { return nil, errPlatform }
 func (*File) ShareLocked(string, uint64) (*os.File, error) { return nil, errPlatform }

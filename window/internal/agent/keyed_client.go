@@ -50,7 +50,7 @@ func (t *Keyed[K, V, Op]) decode(e entry, failure error) (v V, ok bool, err erro
 	if failure != nil || !e.found {
 		return v, false, failure
 	}
-	err = t.Wrap(decodeFailure(t.Values.Decode(e.value, &v)))
+	err = t.Wrap(DecodeFailure(t.Values.Decode(e.value, &v)))
 	return v, err == nil, err
 }
 
@@ -152,7 +152,7 @@ func (t *Keyed[K, V, Op]) scan(from keyed.Key, f func(K, V) bool) error {
 		more, from = r.Bool(), readKey(r)
 		for r.More() {
 			k, err := t.Keys.Decode(readKey(r))
-			v, _, err := t.decode(entry{true, r.Bytes()}, t.Wrap(decodeFailure(err)))
+			v, _, err := t.decode(entry{true, r.Bytes()}, t.Wrap(DecodeFailure(err)))
 			if layout.IsUndecodable(err) {
 				refusal = cmp.Or(refusal, err)
 			} else if err != nil || !f(k, v) {

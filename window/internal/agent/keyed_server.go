@@ -33,7 +33,10 @@ func writeKey(w message.Writer, k keyed.Key) message.Writer {
 
 func readKey(r *message.Reader) keyed.Key { return keyed.Key{Order: uint64(r.Int()), Bytes: r.Bytes()} }
 
-func (t servedKeyed) serve(_ transport.Request, _ *caller, o op, r *message.Reader) ([]byte, error) {
+func (t servedKeyed) serve(req transport.Request, c *caller, o op, r *message.Reader) ([]byte, error) {
+	if o == opBatch {
+		return t.serveBatch(req, c, r)
+	}
 	switch key := readKey(r); {
 	case o == opChange:
 		return t.change(key, r)

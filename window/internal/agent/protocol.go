@@ -37,6 +37,9 @@ const (
 	opChange      // key, conditional, expected entry, new entry, want former → done, former entry (empty if done and not wanted)
 	opScan        // key → there is more, the key to go on from, (key, value)...
 	opUndecodable // delivery, which goes back with a delay
+	opBatch       // action, (key's bytes, value)... → for a load, entry...
+
+	numberOfOps
 )
 
 // maxPayload is the most data in one request for a window, or in its reply.

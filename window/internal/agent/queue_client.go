@@ -29,8 +29,8 @@ func appendValue[T any](w message.Writer, e *layout.Encoder[T], v *T) (message.W
 	return w.Bytes(encoded), nil
 }
 
-// decodeFailure takes the result of decoding. Unless a marshaler has refused, a failure is damage.
-func decodeFailure(cause error) error {
+// DecodeFailure takes the result of decoding. Unless a marshaler has refused, a failure is damage.
+func DecodeFailure(cause error) error {
 	if cause == nil || layout.IsUndecodable(cause) {
 		return cause
 	}
@@ -90,7 +90,7 @@ func (q *Queue[T]) Take(ctx context.Context, wait bool, into []T) (n int, err er
 		for i := range next.count {
 			each := len(next.data) / next.count
 			if err := q.Encoder.Decode(next.data[i*each:][:each], &into[n]); err != nil {
-				failure = cmp.Or(failure, decodeFailure(err))
+				failure = cmp.Or(failure, DecodeFailure(err))
 				continue
 			}
 			n++
@@ -115,7 +115,7 @@ func (q *Queue[T]) Lease(ctx context.Context, wait bool) (*Delivery[T], error) {
 	}
 	r := message.Read(reply)
 	d := &Delivery[T]{handle: q.Handle, id: r.Int(), attempts: int(r.Int())}
-	err = decodeFailure(q.Encoder.Decode(r.Bytes(), &d.value))
+	err = DecodeFailure(q.Encoder.Decode(r.Bytes(), &d.value))
 	if layout.IsUndecodable(err) {
 		_, nackErr := q.callNoWait(q.begin(opUndecodable).Int(d.id))
 		return nil, errors.Join(q.Wrap(err), nackErr)

@@ -17,10 +17,11 @@ import (
 type Server struct {
 	segment *segment.Segment
 
-	mu      sync.Mutex // held while a request is handled
-	windows map[int64]*node.Region
-	callers map[int]*caller
-	reply   message.Writer // a buffer that is reused for replies
+	mu       sync.Mutex // held while a request is handled
+	windows  map[int64]*node.Region
+	cutShort map[int64]error // by window: see Withdraw
+	callers  map[int]*caller
+	reply    message.Writer // a buffer that is reused for replies
 }
 
 // caller is what a server keeps for one other rank.
@@ -36,7 +37,7 @@ type caller struct {
 // NewServer returns a server for the containers of a segment, which is nil in a
 // rank that is no agent.
 func NewServer(s *segment.Segment) *Server {
-	return &Server{segment: s, windows: map[int64]*node.Region{}, callers: map[int]*caller{}}
+	return &Server{segment: s, windows: map[int64]*node.Region{}, cutShort: map[int64]error{}, callers: map[int]*caller{}}
 }
 
 // errLater says that a goroutine will reply.
@@ -64,7 +65,7 @@ func (s *Server) Handle(req transport.Request) {
 
 func (s *Server) serve(req transport.Request, c *caller) ([]byte, error) {
 	r := message.Read(req.Body)
-	o := op(r.Upto(int(opUndecodable)))
+	o := op(r.Upto(int(numberOfOps) - 1))
 	switch {
 	case c.life.Err() != nil:
 		return nil, fault.ErrClosed

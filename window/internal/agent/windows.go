@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -17,17 +18,22 @@ func (s *Server) Expose(id int64, r *node.Region) {
 	s.windows[id] = r
 }
 
-// Withdraw undoes Expose. Once it returns, no request touches the window's data.
-func (s *Server) Withdraw(id int64) {
+// Withdraw undoes Expose. Once it returns, no request touches the window's data. If a death
+// has cut the window's Free short, other ranks may still be using it, and get that error.
+func (s *Server) Withdraw(id int64, death error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.windows, id)
+	if death != nil {
+		s.cutShort[id] = death
+	}
 }
 
 func (s *Server) serveWindow(req transport.Request, c *caller, o op, r *message.Reader) ([]byte, error) {
-	region, part := s.windows[r.Int()], r.Upto(node.MaxMembers)
+	id, part := r.Int(), r.Upto(node.MaxMembers)
+	region := s.windows[id]
 	if region == nil {
-		return nil, message.ErrFreed
+		return nil, cmp.Or(s.cutShort[id], message.ErrFreed)
 	}
 	if part >= region.Parts() {
 		return nil, fmt.Errorf("part %d is %w", part, message.ErrRange)

@@ -19,14 +19,12 @@ import (
 	"github.com/casement/casement/window/internal/transport"
 )
 
-// SegmentSize is the ceiling of a node's segment.
-const SegmentSize = 64 << 30
-
 // Options is what package window's options set.
 type Options struct {
 	Placement   segment.Placement
 	PageAligned bool
 	Indirect    bool
+	SegmentSize int64 // zero for the default
 	// Dial, if not nil, makes Join use a Network.
 	Dial func() (Network, error)
 }
@@ -69,9 +67,9 @@ func Join(ctx context.Context, o Options) (*Job, error) {
 		return nil, err
 	}
 	if o.Dial != nil {
-		return joinNetwork(ctx, o.Dial)
+		return joinNetwork(ctx, o.Dial, o.segmentSize())
 	}
-	return joinLocal()
+	return joinLocal(o)
 }
 
 // start completes a job that has its arena, its segment and a wire.
@@ -128,13 +126,13 @@ func (j *Job) AddRegion(id int64, r *node.Region, private bool) error {
 	return nil
 }
 
-// RemoveRegion undoes AddRegion, and calls dispose. Close waits for it.
-func (j *Job) RemoveRegion(id int64, dispose func(*node.Region)) {
+// RemoveRegion undoes AddRegion, and calls dispose. Close waits for it. death is agent.Server.Withdraw's.
+func (j *Job) RemoveRegion(id int64, death error, dispose func(*node.Region)) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if r := j.regions[id]; r != nil {
 		delete(j.regions, id)
-		j.Server.Withdraw(id)
+		j.Server.Withdraw(id, death)
 		dispose(r)
 	}
 }

@@ -21,7 +21,7 @@ import (
 )
 
 func newLauncher(t *testing.T, ranks int) *Launcher {
-	l := env.Must(NewLauncher(ranks))
+	l := env.Must(NewLauncher(ranks, 0))
 	t.Cleanup(l.Close)
 	return l
 }
@@ -38,7 +38,7 @@ func joinAs(t *testing.T, l *Launcher, rank int) *Job {
 
 func TestLauncherRefusesAWrongNumberOfRanks(t *testing.T) {
 	for _, n := range []int{-1, 0, node.MaxMembers + 1} {
-		env.Is(t, env.Err(NewLauncher(n)), fs.ErrInvalid)
+		env.Is(t, env.Err(NewLauncher(n, 0)), fs.ErrInvalid)
 	}
 }
 
@@ -86,7 +86,7 @@ func TestRegionIsServedUntilRemoved(t *testing.T) {
 	got, target := make([]byte, 4), agent.Target{Server: 1, Window: 1, Part: 1}
 	env.OK(t, caller.Client.Get(env.Context(t), target, 3, got))
 	env.Equal(t, "the bytes", string(got), "vate")
-	owner.RemoveRegion(1, (*node.Region).Release)
+	owner.RemoveRegion(1, nil, (*node.Region).Release)
 	env.Is(t, caller.Client.Get(env.Context(t), target, 3, got), message.ErrFreed)
 }
 

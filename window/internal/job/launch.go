@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/sys"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/window/internal/node"
@@ -30,8 +31,8 @@ type Launcher struct {
 	memberFiles []*os.File // by rank: the arena, with the lock that shows that rank to be alive
 }
 
-// NewLauncher prepares a job of n ranks, none of which yet counts as dead.
-func NewLauncher(n int) (*Launcher, error) {
+// NewLauncher prepares a job of n ranks, none of which yet counts as dead. segmentSize may be zero.
+func NewLauncher(n int, segmentSize int64) (*Launcher, error) {
 	if n < 1 || n > node.MaxMembers {
 		return nil, fmt.Errorf("%d ranks: a node has from 1 to %d: %w", n, node.MaxMembers, fs.ErrInvalid)
 	}
@@ -41,16 +42,16 @@ func NewLauncher(n int) (*Launcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := l.openFiles(n); err != nil {
+	if err := l.openFiles(n, Options{SegmentSize: segmentSize}.segmentSize()); err != nil {
 		l.Close()
 		return nil, err
 	}
 	return l, nil
 }
 
-func (l *Launcher) openFiles(ranks int) error {
-	for range 2 {
-		f, err := anonymousSegment()
+func (l *Launcher) openFiles(ranks int, segmentSize int64) error {
+	for _, size := range []int64{segmentSize, DefaultSegmentSize()} {
+		f, err := anonymousSegment(size)
 		if err != nil {
 			return err
 		}
@@ -74,8 +75,8 @@ func anonymousArena(members int, id uint64) (*node.Arena, error) {
 	return node.Format(file, members, id)
 }
 
-func anonymousSegment() (*os.File, error) {
-	s, err := segment.Anonymous(SegmentSize, segment.WithPlacement(segment.PreferSymmetric))
+func anonymousSegment(size int64) (*os.File, error) {
+	s, err := segment.Anonymous(size, segment.WithPlacement(segment.PreferSymmetric))
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +109,7 @@ var inherited struct {
 	used bool
 }
 
-func joinLocal() (*Job, error) {
+func joinLocal(o Options) (*Job, error) {
 	inherited.Lock()
 	defer inherited.Unlock()
 	if inherited.used {
@@ -116,13 +117,20 @@ func joinLocal() (*Job, error) {
 	}
 	value := os.Getenv(Variable)
 	if value == "" {
-		return joinAlone()
+		return joinAlone(o.SegmentSize)
 	}
-	return joinLaunched(value)
+	j, err := joinLaunched(value)
+	if err != nil {
+		return nil, err
+	}
+	if err := requireSegmentSize(int64(object.Of(j.Segment).Segment.Mem.Size()), o.SegmentSize); err != nil {
+		return nil, errors.Join(err, j.Close())
+	}
+	return j, nil
 }
 
-func joinAlone() (*Job, error) {
-	l, err := NewLauncher(1)
+func joinAlone(segmentSize int64) (*Job, error) {
+	l, err := NewLauncher(1, segmentSize)
 	if err != nil {
 		return nil, err
 	}

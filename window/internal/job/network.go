@@ -33,7 +33,7 @@ type Network interface {
 	Close() error
 }
 
-func joinNetwork(ctx context.Context, dial func() (Network, error)) (*Job, error) {
+func joinNetwork(ctx context.Context, dial func() (Network, error), segmentSize int64) (*Job, error) {
 	type outcome struct {
 		job *Job
 		err error
@@ -43,7 +43,7 @@ func joinNetwork(ctx context.Context, dial func() (Network, error)) (*Job, error
 		var o outcome
 		network, err := dial()
 		if err == nil {
-			o.job, err = connect(network)
+			o.job, err = connect(network, segmentSize)
 		}
 		o.err = err
 		select {
@@ -62,7 +62,7 @@ func joinNetwork(ctx context.Context, dial func() (Network, error)) (*Job, error
 	}
 }
 
-func connect(network Network) (*Job, error) {
+func connect(network Network, segmentSize int64) (*Job, error) {
 	rank, leader := network.Place()
 	leaders, err := gatherLeaders(network, leader)
 	if err != nil {
@@ -72,7 +72,7 @@ func connect(network Network) (*Job, error) {
 	// But ranks in containers of their own cannot open each other's descriptors.
 	for _, named := range []bool{false, true} {
 		j := &Job{Rank: rank}
-		err = j.shareNodeFiles(network, leaders, named)
+		err = j.shareNodeFiles(network, leaders, named, segmentSize)
 		if err == nil {
 			j.network = network
 			j.start(network, leaders)
@@ -113,14 +113,14 @@ func gatherOrFail(network Network, mine message.Writer, failure error) ([]*messa
 }
 
 // shareNodeFiles has each leader make its node's files, and the other ranks attach to them.
-func (j *Job) shareNodeFiles(network Network, leaders []int, named bool) error {
+func (j *Job) shareNodeFiles(network Network, leaders []int, named bool, segmentSize int64) error {
 	var members []int
 	for rank, leader := range leaders {
 		if leader == leaders[j.Rank] {
 			members = append(members, rank)
 		}
 	}
-	var o nodeFiles
+	o := nodeFiles{segmentSize: segmentSize}
 	defer o.close()
 	var err error
 	if j.Rank == members[0] {
@@ -144,6 +144,7 @@ func (j *Job) shareNodeFiles(network Network, leaders []int, named bool) error {
 
 // nodeFiles holds the paths by which a node's ranks open its files while they join.
 type nodeFiles struct {
+	segmentSize    int64
 	id             uint64
 	arena, segment string
 	undo           []func() error // each makes one of the paths invalid again
@@ -172,7 +173,7 @@ func (o *nodeFiles) make(j *Job, members int, named bool) (err error) {
 		return err
 	}
 	o.arena = o.procPath(memberFile)
-	file, err := anonymousSegment()
+	file, err := anonymousSegment(o.segmentSize)
 	if err != nil {
 		return err
 	}
@@ -202,7 +203,7 @@ func (o *nodeFiles) makeNamed(j *Job, members int) error {
 		return err
 	}
 	o.undo = append(o.undo, func() error { return sys.Unlink(o.arena) })
-	j.Segment, err = segment.Create(o.segment, SegmentSize, segment.WithPlacement(segment.PreferSymmetric))
+	j.Segment, err = segment.Create(o.segment, o.segmentSize, segment.WithPlacement(segment.PreferSymmetric))
 	if err != nil {
 		return err
 	}

@@ -78,6 +78,9 @@ func (r *Reader) Text() string { return string(r.Bytes()) }
 // More reports whether anything is left.
 func (r *Reader) More() bool { return len(r.rest) > 0 }
 
+// Remainder returns what has not been read.
+func (r *Reader) Remainder() []byte { return r.rest }
+
 // Rest reads the byte strings that fill the remainder.
 func (r *Reader) Rest() (all [][]byte) {
 	for r.More() {

@@ -14,6 +14,7 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/casement/casement/internal/fault"
@@ -50,7 +51,7 @@ type traits uint64
 
 const (
 	readsAllBuffers traits = 1 << iota // see Arena.Width
-	hasLetGo                           // of every freed region: see Arena.Plan
+	hasLetGo                           // of every freed region: see plan.go
 )
 
 func (a *Arena) allHave(t traits) bool {
@@ -82,13 +83,17 @@ type Arena struct {
 	life    context.Context // ends with Leave
 	end     context.CancelFunc
 
+	lingering atomic.Int64 // the regions that have been let go of, and that a goroutine still shares
+
 	mu   sync.RWMutex // read-locked while file is in use, so that Close waits
 	file *sys.File    // nil once closed
 
 	// Only the one goroutine that is in a collective call uses these.
-	round     uint64 // the last round that this member entered
-	waitQueue *isync.WaitQueue
-	next      shm.Offset // where the next region begins; every member computes the same
+	round       uint64 // the last round that this member entered
+	waitQueue   *isync.WaitQueue
+	firstRegion shm.Offset
+	inUse       []extent   // the ranges of the plans that have not been retired, in order
+	next        shm.Offset // no plan has ever reached beyond this
 }
 
 const recordsAt = shm.Offset(unsafe.Sizeof(header{}))
@@ -136,13 +141,14 @@ func Attach(file *sys.File, job uint64) (*Arena, error) {
 
 func attach(file *sys.File, members int) (*Arena, error) {
 	buffersAt, size := layOut(members)
-	m, err := mapRange(file, 0, 0, size)
+	m, err := mapRange(file, 0, 0, size, new(atomic.Int64))
 	if err != nil {
 		_ = file.Close()
 		return nil, err
 	}
+	end := shm.Offset(shm.Align(size, granule))
 	a := &Arena{
-		mapping: m, file: file, self: -1, next: shm.Offset(shm.Align(size, granule)),
+		mapping: m, file: file, self: -1, firstRegion: end, next: end,
 		records: shm.Array[record](m.Memory, recordsAt, members),
 		buffers: shm.Array[buffer](m.Memory, buffersAt, 2*members),
 	}
@@ -243,7 +249,7 @@ func (a *Arena) Close() error {
 	if a.self >= 0 {
 		a.setState(a.self, leaving, gone)
 	}
-	a.mapping.Release()
+	a.mapping.disown()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	file := a.file

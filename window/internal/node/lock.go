@@ -3,7 +3,9 @@ package node
 import (
 	"context"
 	"math/bits"
+	"time"
 
+	"github.com/casement/casement/internal/shm"
 	isync "github.com/casement/casement/internal/sync"
 	"github.com/casement/casement/window/internal/message"
 )
@@ -17,6 +19,13 @@ import (
 // Claims and bits name their member, so a waiter clears those of the dead. If the
 // claim was held it leaves abandoned, which stays until a writer unlocks. A member
 // stands for all its goroutines, and an agent for the ranks of other nodes too.
+//
+// A holder that unlocks and locks again at once beats any waiter that has to wake up. So one that
+// has waited for starvationTime sets a hint, and newcomers defer to that for as long. The hint
+// decides only who tries. Whoever has seen it clears it on leaving, so one that a dead or
+// stopped waiter has left costs that time once, and the living set it again at their next look.
+
+const starvationTime = time.Millisecond
 
 // writer is a claimant's index plus one, and two flags.
 type writer uint64
@@ -51,10 +60,13 @@ type lock struct {
 
 // attempt is the progress of one call of Lock.
 type attempt struct {
-	control *control
-	lock    *lock
-	shared  bool
-	claimed bool // it has claimed the writer word, and waits for the readers to leave
+	control      *control
+	lock         *lock
+	shared       bool
+	claimed      bool // it has claimed the writer word, and waits for the readers to leave
+	looks        int  // how many times it has looked at the lock since it began to sleep
+	waitingSince time.Time
+	sawHint      bool
 }
 
 // Lock waits for the lock on part i, until either context ends.
@@ -63,7 +75,11 @@ func (r *Region) Lock(ctx, life context.Context, i int, h Hold) (ownerDied bool,
 	defer r.mu.Unlock()
 	c, l := &r.controls[i], r.addUser(i)
 	a := attempt{control: c, lock: l, shared: h.Shared}
-	if err := r.acquire(ctx, life, &a); err != nil {
+	err = r.acquire(ctx, life, &a)
+	if a.sawHint {
+		c.starving.Store(0)
+	}
+	if err != nil {
 		if a.claimed {
 			c.writer.ClearBits(claimant)
 			c.unlocked.Notify()
@@ -81,6 +97,7 @@ func (r *Region) Lock(ctx, life context.Context, i int, h Hold) (ownerDied bool,
 func (r *Region) acquire(ctx, life context.Context, a *attempt) error {
 	w := isync.Waiter{Queue: a.lock.waitQueue, OwnCondition: true}
 	defer w.Done()
+	r.deferToStarving(ctx, a)
 	for !w.AboutToPark() {
 		if r.tryLock(a) {
 			return nil
@@ -95,6 +112,7 @@ func (r *Region) acquire(ctx, life context.Context, a *attempt) error {
 	defer context.AfterFunc(life, cancel)()
 	for {
 		w.Arm()
+		a.hintIfStarving()
 		r.reapDead(a.control)
 		if r.tryLock(a) {
 			return nil
@@ -102,6 +120,32 @@ func (r *Region) acquire(ctx, life context.Context, a *attempt) error {
 		if err := r.pauseUnlocked(ctx, &w); err != nil {
 			return err
 		}
+	}
+}
+
+// deferToStarving waits while a hint stands, but not for long.
+func (r *Region) deferToStarving(ctx context.Context, a *attempt) {
+	const looks = 10
+	a.sawHint = a.control.starving.Load() != 0
+	if !a.sawHint || shm.Simulated {
+		return
+	}
+	r.mu.Unlock()
+	defer r.mu.Lock()
+	deadline := time.Now().Add(starvationTime)
+	for a.control.starving.Load() != 0 && ctx.Err() == nil && time.Now().Before(deadline) {
+		time.Sleep(starvationTime / looks)
+	}
+}
+
+func (a *attempt) hintIfStarving() {
+	a.looks++
+	switch {
+	case a.looks == 1:
+		a.waitingSince = time.Now()
+	case shm.Simulated || time.Since(a.waitingSince) >= starvationTime:
+		a.sawHint = true
+		a.control.starving.Store(1)
 	}
 }
 

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"runtime"
 	"sync/atomic"
 
 	"github.com/casement/casement/internal/shm"
@@ -12,20 +11,21 @@ import (
 const granule = 64 << 10
 
 // mapping is a range of the arena. Its addresses stay valid for as long as it is
-// reachable: the last Release only swaps them for private zeroes, and the garbage
+// reachable: the last Release only swaps them for zeroes, and the garbage
 // collector unmaps those. So an operation needs no reference to be safe from
 // Free and Close. It checks afterwards whether the window was freed meanwhile.
 type mapping struct {
 	shm.Memory
-	refs atomic.Int64 // one for the owner, and one for each goroutine asleep on a word in it
+	refs      atomic.Int64  // one for the owner, and one for each goroutine asleep on a word in it
+	lingering *atomic.Int64 // counts it from when its owner lets go until the last Release
 }
 
-func mapRange(file *sys.File, address uintptr, at shm.Offset, size shm.Size) (*mapping, error) {
-	mem, err := file.MapRange(address, at, size)
+func mapRange(file *sys.File, address uintptr, at shm.Offset, size shm.Size, lingering *atomic.Int64) (*mapping, error) {
+	mem, err := mapMakingRoom(file, address, at, size)
 	if err != nil {
 		return nil, err
 	}
-	m := &mapping{Memory: mem}
+	m := &mapping{Memory: mem, lingering: lingering}
 	m.refs.Store(1)
 	return m, nil
 }
@@ -43,11 +43,19 @@ func (m *mapping) Retain() bool {
 	}
 }
 
-// Release undoes Retain, or gives up the owner's reference.
+// disown gives up the owner's reference.
+func (m *mapping) disown() {
+	m.lingering.Add(1)
+	m.Release()
+}
+
+// Release undoes Retain.
 func (m *mapping) Release() {
 	if m.refs.Add(-1) == 0 {
-		_ = sys.Blank(m.Memory)
-		runtime.AddCleanup(m, func(mem shm.Memory) { _ = sys.Unmap(mem) }, m.Memory)
+		if sys.Blank(m.Memory) == nil {
+			m.lingering.Add(-1)
+		}
+		unmapWhenUnreachable(m)
 	}
 }
 

@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -26,66 +25,10 @@ type control struct {
 	// That member sets it to all ones in every control, for good, so that flushes
 	// look for waiters from then on.
 	slowFlush uint64
-	_         [4]uint64
+	starving  shm.Counter // a hint: 1 while somebody has waited long for the lock
+	_         [3]uint64
 
 	readers [MaxMembers / 64]shm.Counter // a bit for each member that holds the shared lock
-}
-
-// Plan says where a window lies in the arena: its parts, then their controls.
-type Plan struct {
-	at               shm.Offset // in the arena
-	controlsAt       shm.Offset // counted from at
-	size             shm.Size
-	partSize, stride shm.Size // of every part, if spans is nil
-	spans            []span   // by member; nil if all parts have the same size
-}
-
-type span struct {
-	at   shm.Offset
-	size shm.Size
-}
-
-// Plan sets aside a range that has never been used and never will be again. All
-// members must make the same plans in the same order.
-func (a *Arena) Plan(sizes []int64, alignment int) *Plan {
-	p := &Plan{at: a.next, partSize: shm.Size(sizes[0])}
-	p.stride = shm.Align(p.partSize, shm.Size(alignment))
-	var all shm.Size
-	for _, size := range sizes {
-		p.spans = append(p.spans, span{shm.Offset(all), shm.Size(size)})
-		all += shm.Align(shm.Size(size), shm.Size(alignment))
-	}
-	if slices.Min(sizes) == slices.Max(sizes) {
-		p.spans = nil
-	}
-	all = shm.Align(all, shm.SizeOf[control]())
-	p.controlsAt = shm.Offset(all)
-	p.size = all + shm.Size(len(sizes))*shm.SizeOf[control]()
-	a.next = a.next.Plus(shm.Align(p.size, granule))
-	return p
-}
-
-func (p *Plan) span(i int) span {
-	if p.spans != nil {
-		return p.spans[i]
-	}
-	return span{shm.Offset(shm.Size(i) * p.stride), p.partSize}
-}
-
-// Commit backs this member's share of a plan with memory, near to where it runs.
-func (a *Arena) Commit(p *Plan) error {
-	return a.withFile(func(f *sys.File) error {
-		own, controlSize := p.span(a.self), shm.SizeOf[control]()
-		if err := f.Commit(p.at+p.controlsAt.Plus(shm.Size(a.self)*controlSize), controlSize); err != nil {
-			return err
-		}
-		return f.Commit(p.at+own.at, own.size)
-	})
-}
-
-// Discard gives back the memory of a plan that nobody uses.
-func (a *Arena) Discard(p *Plan) {
-	_ = a.withFile(func(f *sys.File) error { return f.Punch(p.at, shm.Align(p.size, granule)) })
 }
 
 // Region is this process's view of a window's memory on this node.
@@ -112,7 +55,7 @@ type Region struct {
 func (a *Arena) Map(p *Plan, address uintptr, private []byte) (*Region, error) {
 	r := &Region{plan: *p, arena: a, private: private}
 	err := a.withFile(func(f *sys.File) (err error) {
-		r.mapping, err = mapRange(f, address, p.at, p.size)
+		r.mapping, err = mapRange(f, address, p.at, p.size, &a.lingering)
 		return err
 	})
 	if err != nil {
@@ -155,7 +98,7 @@ func (r *Region) Enabled() bool { return !r.disabled.Load() }
 // Unmap drops a region that has never been used.
 func (r *Region) Unmap() {
 	r.end()
-	r.mapping.Release()
+	r.mapping.disown()
 }
 
 // Release lets go of the region. The last member to do so gives the memory back:
@@ -168,11 +111,14 @@ func (r *Region) Release() {
 	for i := 0; last && i < len(r.controls); i++ {
 		last = r.controls[i].released.Load() != 0 || r.arena.Gone(i)
 	}
-	r.mapping.Release()
+	r.mapping.disown()
 	if last {
 		r.arena.Discard(&r.plan)
 	}
 }
+
+// Retire is Arena.Retire for the region's plan.
+func (r *Region) Retire() { r.arena.Retire(&r.plan) }
 
 // RaceSync tells the race detector that the caller synchronises with other ranks,
 // whose requests a goroutine of this process carries out on private memory.

@@ -183,19 +183,44 @@ func (e *Endpoint) CallOneWay(to int, body []byte) error { return e.transmit(to,
 // Call sends a request and returns the reply. If ctx ends first, the request may
 // still take effect.
 func (e *Endpoint) Call(ctx context.Context, to int, body []byte) ([]byte, error) {
+	return e.Begin(to, body).Await(ctx)
+}
+
+// Pending is a call whose request has been sent, or could not be.
+type Pending struct {
+	e    *Endpoint
+	call *call
+	err  error
+}
+
+// Begin is the first half of Call, so that several can be under way. Await must follow.
+func (e *Endpoint) Begin(to int, body []byte) Pending {
 	c := e.newCall(to)
-	return e.endCall(c, e.roundTrip(ctx, c, body))
+	return Pending{e, c, e.transmit(to, kindRequest, c.id, body)}
+}
+
+// Await returns the reply.
+func (p Pending) Await(ctx context.Context) ([]byte, error) {
+	return p.e.endCall(p.call, p.awaitReply(ctx))
+}
+
+// awaitReply waits until the reply is in the call.
+func (p Pending) awaitReply(ctx context.Context) error {
+	if p.err != nil {
+		return p.err
+	}
+	return p.e.Await(ctx, p.call.done)
 }
 
 // CallToCompletion is Call for a request whose outcome must be known. If ctx ends, it
 // asks the other rank to give up, and waits to hear whether it did.
 func (e *Endpoint) CallToCompletion(ctx context.Context, to int, body []byte) ([]byte, error) {
-	c := e.newCall(to)
-	err := e.roundTrip(ctx, c, body)
-	if err != nil && e.tooLateToCancel(c) {
+	p := e.Begin(to, body)
+	err := p.awaitReply(ctx)
+	if err != nil && e.tooLateToCancel(p.call) {
 		err = nil
 	}
-	return e.endCall(c, err)
+	return e.endCall(p.call, err)
 }
 
 func (e *Endpoint) newCall(to int) *call {
@@ -206,14 +231,6 @@ func (e *Endpoint) newCall(to int) *call {
 	c.id = e.lastID
 	e.calls[c.id] = c
 	return c
-}
-
-// roundTrip sends a call's request, and waits until the reply is in c.
-func (e *Endpoint) roundTrip(ctx context.Context, c *call, body []byte) error {
-	if err := e.transmit(c.to, kindRequest, c.id, body); err != nil {
-		return err
-	}
-	return e.Await(ctx, c.done)
 }
 
 // tooLateToCancel asks the other rank to give up a call, and waits for the reply.

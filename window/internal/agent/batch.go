@@ -1,0 +1,151 @@
+package agent
+
+// Batches of operations on a hash map. The same code carries out one that has come from
+// another node and one for the caller's own.
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io/fs"
+
+	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/structures/keyed"
+	"github.com/casement/casement/window/internal/message"
+	"github.com/casement/casement/window/internal/rma"
+	"github.com/casement/casement/window/internal/transport"
+)
+
+// Action is what a batch does to each of its keys.
+type Action int
+
+// The actions. Their numbers are part of the protocol.
+const (
+	Load Action = iota
+	Store
+	Delete
+	AddInt
+	AddFloat
+)
+
+// Batch is one node's part of a batch.
+type Batch struct {
+	shard   *Handle // nil for the caller's own node
+	request message.Writer
+	indexes []int // of its keys, in the whole batch
+	pending transport.Pending
+	reply   []byte
+}
+
+// NewBatch returns an empty batch for another node's map, or with nil for one of this node's.
+func NewBatch(shard *Handle, a Action) Batch {
+	b := Batch{shard: shard}
+	if shard != nil {
+		b.request = shard.begin(opBatch)
+	}
+	b.request = b.request.Int(int64(a))
+	return b
+}
+
+// Add adds the key that has this index in the whole batch.
+func (b *Batch) Add(index int, key, value []byte) error {
+	if len(key) > chain.MaxKey {
+		return fmt.Errorf("%w: a key of %d bytes is over the limit of %d", fs.ErrInvalid, len(key), chain.MaxKey)
+	}
+	b.request, b.indexes = b.request.Bytes(key).Bytes(value), append(b.indexes, index)
+	return nil
+}
+
+func (b *Batch) isRemote() bool { return b.shard != nil && len(b.indexes) > 0 }
+
+// Send starts a batch for another node. Await must follow.
+func (b *Batch) Send() {
+	if b.isRemote() {
+		b.pending = b.shard.client.endpoint.Begin(b.shard.server, b.request)
+	}
+}
+
+// RunIfLocal carries out a batch for this node.
+func (b *Batch) RunIfLocal(m *keyed.Raw) (err error) {
+	if b.shard == nil {
+		b.reply, err = runBatch(m, message.Read(b.request))
+	}
+	return err
+}
+
+// Await waits for the outcome of Send.
+func (b *Batch) Await(ctx context.Context) (err error) {
+	if !b.isRemote() {
+		return nil
+	}
+	b.reply, err = b.pending.Await(ctx)
+	return b.shard.Wrap(err)
+}
+
+// EachFound shows f the values that a Load has found, each with its index, and returns the first error.
+func (b *Batch) EachFound(f func(index int, value []byte) error) (err error) {
+	r := message.Read(b.reply)
+	for _, index := range b.indexes {
+		if e := readEntry(r); e.found {
+			err = cmp.Or(err, f(index, e.value))
+		}
+	}
+	return cmp.Or(r.End(), err)
+}
+
+// serveBatch hands a long batch to a goroutine, so that it holds up no other request.
+func (t servedKeyed) serveBatch(req transport.Request, c *caller, r *message.Reader) ([]byte, error) {
+	const long = 32 << 10
+	if len(req.Body) < long {
+		return runBatch(t.Raw, r)
+	}
+	r = message.Read(bytes.Clone(r.Remainder()))
+	return c.replyLater(req, func(context.Context) ([]byte, error) { return runBatch(t.Raw, r) })
+}
+
+// runBatch stops at the first failure.
+func runBatch(m *keyed.Raw, r *message.Reader) (reply message.Writer, err error) {
+	action := Action(r.Upto(int(AddFloat)))
+	if err := checkBatch(m, action, *r); err != nil {
+		return nil, err
+	}
+	var sum [rma.WordSize]byte
+	for err == nil && r.More() {
+		key, value := keyed.Key{Bytes: r.Bytes()}, r.Bytes()
+		switch action {
+		case Load:
+			var found bool
+			found, err = m.Load(key, func(value []byte) { reply = entry{true, value}.write(reply) })
+			if !found {
+				reply = entry{}.write(reply)
+			}
+		case Store:
+			err = m.Update(key, func([]byte, bool) ([]byte, keyed.Op) { return value, keyed.Set })
+		case Delete:
+			err = m.Update(key, func([]byte, bool) ([]byte, keyed.Op) { return nil, keyed.Delete })
+		default:
+			err = m.Update(key, func(old []byte, found bool) ([]byte, keyed.Op) {
+				if !found || len(old) != len(sum) {
+					return value, keyed.Set
+				}
+				a, b := binary.NativeEndian.Uint64(old), binary.NativeEndian.Uint64(value)
+				total := rma.Reduction{Op: rma.Sum, Float: action == AddFloat}.CombineWords(int64(a), int64(b))
+				return binary.NativeEndian.AppendUint64(sum[:0], uint64(total)), keyed.Set
+			})
+		}
+	}
+	return reply, malformed(err)
+}
+
+// checkBatch reads a request beforehand, so that one which is cut short changes nothing.
+func checkBatch(m *keyed.Raw, action Action, r message.Reader) error {
+	for r.More() {
+		_, value := r.Bytes(), r.Bytes()
+		if action >= AddInt && (len(value) != rma.WordSize || m.ValueType.Width() != rma.WordSize) {
+			return message.ErrMalformed
+		}
+	}
+	return r.End()
+}

@@ -1,0 +1,248 @@
+package window
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"sync/atomic"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/object"
+	ihashmap "github.com/casement/casement/internal/structures/hashmap"
+	"github.com/casement/casement/internal/structures/keyed"
+	"github.com/casement/casement/segment"
+	"github.com/casement/casement/window/internal/agent"
+)
+
+// ShardedMap is one map whose keys are spread over all the nodes of a group by their hash, so
+// that it can outgrow any one. Each node's share is a hashmap.Map of the same name in its segment.
+//
+// It is used in batches, of at most 1,048,576 keys and 256 MiB. A batch makes one round trip to
+// each node that has some of its keys, all at once. Each key's change is atomic, and those of
+// one key happen in the batch's order. A batch that is refused as invalid changes nothing.
+// After any other error, or if ctx ends, some of its changes may have been made, or may yet be.
+type ShardedMap[K comparable, V any] struct {
+	g      *Group
+	name   string
+	keys   keyed.Keys[K]
+	values *layout.Encoder[V]
+
+	local    *keyed.Raw
+	remote   []*agent.Handle // by node; nil for this one
+	isClosed atomic.Bool
+}
+
+const (
+	maxBatchKeys  = 1 << 20
+	maxBatchBytes = 256 << 20
+)
+
+// OpenShardedMap finds or constructs a map on every node of the group, with the type check of
+// hashmap.Open. It is not collective, and waits for a round trip to each other node.
+func OpenShardedMap[K comparable, V any](ctx context.Context, g *Group, name string) (*ShardedMap[K, V], error) {
+	m := &ShardedMap[K, V]{g: g, name: name}
+	if err := m.open(ctx); err != nil {
+		_ = m.closeShards()
+		return nil, m.wrap("OpenShardedMap", err)
+	}
+	return m, nil
+}
+
+func (m *ShardedMap[K, V]) open(ctx context.Context) error {
+	var keyErr, valueErr error
+	m.keys, keyErr = keyed.UnorderedKeys[K]()
+	m.values, valueErr = layout.NewEncoder[V](nil, maxBatchBytes)
+	if err := cmp.Or(keyErr, valueErr, ctx.Err()); err != nil {
+		return err
+	}
+	types := []*layout.Type{m.keys.Type(), m.values.Type()}
+	local, err := ihashmap.Kind.Open(object.Of(m.g.Segment()), m.name, object.Options{Types: types})
+	if err != nil {
+		return err
+	}
+	m.local = local.(*keyed.Raw)
+	for rank, place := range m.g.places {
+		var shard *agent.Handle
+		if place.Index != 0 {
+			continue
+		}
+		if !m.g.job.OnNode(place.Leader) {
+			shard, err = m.g.open(ctx, rank, ihashmap.Kind, m.name, 0, types...)
+		}
+		if err != nil {
+			return err
+		}
+		m.remote = append(m.remote, shard)
+	}
+	return nil
+}
+
+func (m *ShardedMap[K, V]) wrap(call string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("window: %s of %.300q: %w", call, m.name, err)
+}
+
+// StoreBatch sets each key to its value.
+func (m *ShardedMap[K, V]) StoreBatch(ctx context.Context, keys []K, values []V) error {
+	return m.wrap("StoreBatch", m.change(ctx, agent.Store, keys, values))
+}
+
+// AddBatch adds each delta to the value of its key, or stores it if the key has none.
+func AddBatch[K comparable, V int64 | float64](ctx context.Context, m *ShardedMap[K, V], keys []K, deltas []V) error {
+	action := agent.AddInt
+	if reductionOf[V](Sum).Float {
+		action = agent.AddFloat
+	}
+	return m.wrap("AddBatch", m.change(ctx, action, keys, deltas))
+}
+
+// DeleteBatch deletes those of the keys that are there.
+func (m *ShardedMap[K, V]) DeleteBatch(ctx context.Context, keys []K) error {
+	_, err := m.run(ctx, agent.Delete, keys, nil)
+	return m.wrap("DeleteBatch", err)
+}
+
+func (m *ShardedMap[K, V]) change(ctx context.Context, action agent.Action, keys []K, values []V) error {
+	if len(values) != len(keys) {
+		return fmt.Errorf("%w: there are %d keys and %d values", fs.ErrInvalid, len(keys), len(values))
+	}
+	_, err := m.run(ctx, action, keys, values)
+	return err
+}
+
+// LoadBatch sets found and values for each key. The value of a key that is missing is zero.
+func (m *ShardedMap[K, V]) LoadBatch(ctx context.Context, keys []K, values []V, found []bool) error {
+	return m.wrap("LoadBatch", m.load(ctx, keys, values, found))
+}
+
+func (m *ShardedMap[K, V]) load(ctx context.Context, keys []K, values []V, found []bool) (err error) {
+	if len(values) != len(keys) || len(found) != len(keys) {
+		return fmt.Errorf("%w: there are %d keys, and room for %d values and %d flags", fs.ErrInvalid, len(keys), len(values), len(found))
+	}
+	batches, err := m.run(ctx, agent.Load, keys, nil)
+	if err != nil {
+		return err
+	}
+	clear(values)
+	clear(found)
+	for _, b := range batches {
+		err = cmp.Or(err, b.EachFound(func(i int, value []byte) error {
+			err := agent.DecodeFailure(m.values.Decode(value, &values[i]))
+			found[i] = err == nil
+			return err
+		}))
+	}
+	return err
+}
+
+// run sends each other node its part of a batch, and carries out this node's while those are under way.
+func (m *ShardedMap[K, V]) run(ctx context.Context, action agent.Action, keys []K, values []V) ([]agent.Batch, error) {
+	if err := cmp.Or(m.checkOpen(), ctx.Err()); err != nil {
+		return nil, err
+	}
+	batches, err := m.split(action, keys, values)
+	if err != nil {
+		return nil, err
+	}
+	for i := range batches {
+		batches[i].Send()
+	}
+	for i := range batches {
+		err = cmp.Or(err, batches[i].RunIfLocal(m.local))
+	}
+	for i := range batches {
+		err = cmp.Or(err, batches[i].Await(ctx))
+	}
+	return batches, err
+}
+
+func (m *ShardedMap[K, V]) checkOpen() error {
+	if m.isClosed.Load() {
+		return segment.ErrClosed
+	}
+	return context.Cause(m.g.job.Life)
+}
+
+// split encodes a batch, as one for each node. values is nil if the action has none.
+func (m *ShardedMap[K, V]) split(action agent.Action, keys []K, values []V) ([]agent.Batch, error) {
+	if len(keys) > maxBatchKeys {
+		return nil, fmt.Errorf("%w: a batch has at most %d keys, not %d", fs.ErrInvalid, maxBatchKeys, len(keys))
+	}
+	batches := make([]agent.Batch, len(m.remote))
+	for node, shard := range m.remote {
+		batches[node] = agent.NewBatch(shard, action)
+	}
+	var scratch []byte
+	for i, size := 0, 0; i < len(keys); i++ {
+		key, err := m.keys.Encode(&keys[i], &scratch)
+		var value []byte
+		var buffer *layout.Buffer
+		if err == nil && values != nil {
+			value, buffer, err = m.values.Encode(&values[i])
+		}
+		size += len(key.Bytes) + len(value)
+		if size > maxBatchBytes || errors.Is(err, segment.ErrNoSpace) {
+			err = fmt.Errorf("%w: a batch has at most %d bytes", fs.ErrInvalid, maxBatchBytes)
+		}
+		if err == nil {
+			err = batches[xxhash.Sum64(key.Bytes)%uint64(len(batches))].Add(i, key.Bytes, value)
+		}
+		buffer.Recycle()
+		if err != nil {
+			return nil, fmt.Errorf("key %d: %w", i, err)
+		}
+	}
+	return batches, nil
+}
+
+// RangeLocal calls f for this rank's share of the keys, which lie on its own node, until it
+// returns false. If all ranks call it, each key that is there throughout is seen exactly once.
+// It waits for nobody, and f may use the map.
+func (m *ShardedMap[K, V]) RangeLocal(f func(K, V) bool) error {
+	// A map keeps its keys in the order of a hash, so a share is one stretch of that.
+	node := m.g.Node()
+	stretch := math.MaxUint64 / uint64(node.Size())
+	first, last := stretch*uint64(node.Rank()), stretch*uint64(node.Rank()+1)-1
+	if node.Rank() == node.Size()-1 {
+		last = math.MaxUint64
+	}
+	var failure error
+	err := m.local.Range(keyed.Key{Order: first}, func(key keyed.Key, value []byte) bool {
+		if key.Order > last {
+			return false
+		}
+		var v V
+		k, err := m.keys.Decode(key)
+		err = agent.DecodeFailure(cmp.Or(err, m.values.Decode(value, &v)))
+		failure = cmp.Or(failure, err)
+		return err != nil || f(k, v)
+	})
+	return m.wrap("RangeLocal", cmp.Or(err, failure))
+}
+
+// Close closes this handle, and leaves the contents. It waits for a round trip to each other node.
+func (m *ShardedMap[K, V]) Close() error {
+	if m.isClosed.Swap(true) {
+		return m.wrap("Close", segment.ErrClosed)
+	}
+	return m.wrap("Close", m.closeShards())
+}
+
+func (m *ShardedMap[K, V]) closeShards() (err error) {
+	if m.local != nil {
+		err = m.local.Close()
+	}
+	for _, shard := range m.remote {
+		if shard != nil {
+			err = cmp.Or(err, shard.Close())
+		}
+	}
+	return err
+}
