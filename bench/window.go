@@ -17,7 +17,7 @@ import (
 func init() {
 	onNode := func(name string, u unit, ratio float64) row {
 		return row{
-			name: "window-" + name, unit: u, anyMode: name != "barrier",
+			name: "window-" + name, unit: u, anyMode: name != "barrier" && !strings.HasPrefix(name, "reduce"),
 			ours:   casement(windowRanks(buildPlain, nil, "launch", name)),
 			rivals: []rival{{sides: []side{openMPI("Open MPI", mpiexec, name)}, must: ratio}},
 		}
@@ -26,19 +26,25 @@ func init() {
 	acrossNodes := func(workload string) measurer {
 		return windowRanks(buildWithMPI, slices.Concat(mpiexec, overTCP, []string{"--bind-to", "none"}), "mpi", workload)
 	}
-	roundTrip := []rival{{must: 0.67, sides: []side{
-		openMPI("Open MPI send and receive", slices.Concat(mpiexec, overTCP), "round-trip"),
-	}}}
+	remote := func(workload, peerName, peerWorkload string, ratio float64) row {
+		return row{
+			name: "remote-" + workload, unit: microseconds, ours: casement(acrossNodes(workload)),
+			rivals: []rival{{must: ratio, sides: []side{openMPI(peerName, slices.Concat(mpiexec, overTCP), peerWorkload)}}},
+		}
+	}
+	const roundTrip = "Open MPI send and receive"
 	rows := []row{
 		onNode("put8", nanoseconds, 3), onNode("get8", nanoseconds, 3),
 		onNode("fetch-add", nanoseconds, 3), onNode("cas", nanoseconds, 3),
 		onNode("barrier", nanoseconds, 1), onNode("put1m", microseconds, 0.9),
+		onNode("reduce1", nanoseconds, 1), onNode("reduce100k", microseconds, 1),
 	}
 	if _, err := exec.LookPath("mpicc.openmpi"); err == nil {
 		idleLimit := 3.0
 		rows = append(rows,
-			row{name: "remote-fetch-add", unit: microseconds, ours: casement(acrossNodes("fetch-add")), rivals: roundTrip},
-			row{name: "remote-push", unit: microseconds, ours: casement(acrossNodes("push")), rivals: roundTrip},
+			remote("fetch-add", roundTrip, "round-trip", 0.67), remote("push", roundTrip, "round-trip", 0.67),
+			remote("reduce1", "Open MPI", "reduce1", 0.6), remote("reduce100k", "Open MPI", "reduce100k", 0.6),
+			remote("add-batch", roundTrip, "round-trip", 30),
 			row{
 				name: "idle-agent", unit: percent, ours: casement(longer(10, acrossNodes("idle"))),
 				atMost: &idleLimit, rounds: 1, anyMode: true,

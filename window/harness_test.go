@@ -39,7 +39,8 @@ type scenario struct {
 
 // scenarios hold for any group, however its ranks are spread over nodes.
 func scenarios() []scenario {
-	return slices.Concat(groupScenarios, sharedScenarios, onEveryKind(operationScenarios), containerScenarios, typeScenarios)
+	return slices.Concat(groupScenarios, sharedScenarios, onEveryKind(slices.Concat(operationScenarios, stridedOperations)),
+		reduceScenarios, containerScenarios, shardedScenarios, typeScenarios)
 }
 
 func (s scenario) try(g *window.Group) (err error) {
@@ -197,7 +198,16 @@ func launch(t *testing.T, n int, role string) error {
 	return launchEach(t, n, func(int) *exec.Cmd { return rankCommand(role) })
 }
 
+var cannotStartItself = sync.OnceValue(func() error { return exec.Command(os.Args[0], "-test.run=^$").Run() })
+
+func needToStartItself(t *testing.T) {
+	if err := cannotStartItself(); err != nil {
+		t.Skipf("the test binary cannot start itself, as under an emulator: %v", err)
+	}
+}
+
 func launchEach(t *testing.T, n int, command func(rank int) *exec.Cmd) error {
+	needToStartItself(t)
 	ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
 	defer cancel()
 	outputs := make([]bytes.Buffer, n)

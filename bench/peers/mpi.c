@@ -73,6 +73,18 @@ static void barrier(int64_t n) {
 		MPI_Barrier(MPI_COMM_WORLD);
 }
 
+static inline void reduce(int64_t n, int count) {
+	static double values[100000];
+	for (int64_t i = 0; i < n; i++) {
+		values[0] = values[count - 1] = i;
+		MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+		expect(values[0] + values[count - 1], 4 * i);
+	}
+}
+
+static void reduce1(int64_t n) { reduce(n, 1); }
+static void reduce100k(int64_t n) { reduce(n, 100000); }
+
 static void round_trip(int64_t n) {
 	for (int64_t i = 0, v; i < n; i++) {
 		if (rank == 0)
@@ -90,7 +102,7 @@ static const struct workload {
 	int both; // rank 1 takes part, and there is no window
 } workloads[] = {
 	{"put8", put8}, {"put1m", put1m}, {"get8", get8}, {"fetch-add", fetch_add}, {"cas", cas},
-	{"barrier", barrier, 1}, {"round-trip", round_trip, 1}, {NULL},
+	{"barrier", barrier, 1}, {"reduce1", reduce1, 1}, {"reduce100k", reduce100k, 1}, {"round-trip", round_trip, 1}, {NULL},
 };
 
 int main(int argc, char **argv) {

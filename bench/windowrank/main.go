@@ -10,9 +10,11 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strconv"
 	"time"
 
@@ -69,7 +71,17 @@ func main() {
 	w := must(window.Allocate(ctx, g, mebibyte))
 	switch workload := os.Args[2]; {
 	case workload == "barrier":
-		barriers(g, limit)
+		together(g, limit, func(n int64) {
+			for range n {
+				check(g.Barrier(ctx))
+			}
+		})
+	case workload == "reduce1":
+		together(g, limit, reductions(g, 1))
+	case workload == "reduce100k":
+		together(g, limit, reductions(g, 100_000))
+	case workload == "add-batch" && g.Rank() == 0:
+		fmt.Println(timed(limit, addBatches(g)) / batchKeys)
 	case workload == "idle":
 		idle(g, w, limit)
 	case g.Rank() == 0:
@@ -166,14 +178,44 @@ func operation(g *window.Group, w *window.Window, workload string) func(n int64)
 	return nil
 }
 
-func barriers(g *window.Group, limit time.Duration) {
+func reductions(g *window.Group, count int) func(n int64) {
+	values := make([]float64, count)
+	return func(n int64) {
+		for i := range n {
+			values[0], values[count-1] = float64(i), float64(i)
+			check(window.AllReduce(ctx, g, values, window.Sum))
+			expect(int64(values[0]+values[count-1]), 4*i)
+		}
+	}
+}
+
+const batchKeys = 1000
+
+// addBatches adds to random ones of 65,536 keys, half of which lie on the other node.
+func addBatches(g *window.Group) func(n int64) {
+	m, added := must(window.OpenShardedMap[int64, int64](ctx, g, "counts")), int64(0)
+	keys, ones := make([]int64, batchKeys), slices.Repeat([]int64{1}, batchKeys)
+	return func(n int64) {
+		for range n {
+			for i := 1; i < len(keys); i++ {
+				keys[i] = 1 + rand.Int64N(1<<16)
+			}
+			check(window.AddBatch(ctx, m, keys, ones))
+		}
+		added += n
+		var count [1]int64
+		check(m.LoadBatch(ctx, keys[:1], count[:], make([]bool, 1)))
+		expect(count[0], added)
+	}
+}
+
+// together times collective calls, of which rank 0 chooses the number.
+func together(g *window.Group, limit time.Duration, calls func(n int64)) {
 	count := []int64{0}
 	batch := func(n int64) (more bool) {
 		count[0] = n
 		check(g.Broadcast(ctx, 0, must(window.Bytes(count))))
-		for range count[0] {
-			check(g.Barrier(ctx))
-		}
+		calls(count[0])
 		return count[0] > 0
 	}
 	if g.Rank() == 0 {

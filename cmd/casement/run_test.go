@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/window"
@@ -29,6 +30,15 @@ func beRank(part string) {
 			env.Check(syscall.Kill(os.Getpid(), syscall.SIGKILL))
 		}
 		fmt.Println(errors.Is(g.Barrier(ctx), window.ErrRankDied))
+	case "size":
+		fmt.Println(env.Must(g.Segment().QuickStats()).Size)
+	case "count-signals":
+		signals := make(chan os.Signal, 2)
+		signal.Notify(signals, syscall.SIGINT)
+		fmt.Println("ready")
+		<-signals
+		time.Sleep(200 * time.Millisecond) // for a second one
+		fmt.Println(1 + len(signals))
 	case "linger":
 		signals := make(chan os.Signal, 1)
 		signal.Notify(signals, syscall.SIGTERM)
@@ -56,4 +66,23 @@ func TestRunPassesOnSignals(t *testing.T) {
 	equal(t, job.line()+job.line(), "ready\nready\n")
 	job.endBy(t, syscall.SIGTERM)
 	equal(t, readAll(job.out), "terminated\nterminated\n")
+}
+
+func TestRunMakesTheSegmentAsLargeAsItIsTold(t *testing.T) {
+	equal(t, casement(t, statusOK, "run", "-n", "1", "--segment-size", "3MiB", self, "be-a-rank", "size").out, "3145728\n")
+	for _, size := range []string{"much", "1KiB", "0"} {
+		contains(t, casement(t, statusUsage, "run", "-n", "1", "--segment-size", size, "true").errors, "--segment-size")
+	}
+}
+
+// A terminal sends Ctrl-C to the whole group.
+func TestEachRankGetsAnInterruptOnce(t *testing.T) {
+	for _, sign := range []int{1, -1} {
+		cmd := command(t, "run", "-n", "2", self, "be-a-rank", "count-signals")
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+		job := start(t, cmd)
+		equal(t, job.line()+job.line(), "ready\nready\n")
+		env.OK(t, syscall.Kill(sign*cmd.Process.Pid, syscall.SIGINT))
+		equal(t, readAll(job.out), "1\n1\n")
+	}
 }

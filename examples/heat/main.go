@@ -1,7 +1,7 @@
 // Heat lets heat spread over a square plate, of which each rank has a band of
 // rows. A rank reads its neighbours' edge rows in place if they share its memory,
-// and gets a copy if not. Rank 0 checks the result against a serial run, bit for
-// bit, and draws it.
+// and gets a copy if not. They stop when a reduction finds that no cell changes much.
+// Rank 0 checks the result against a serial run, bit for bit, and draws it.
 //
 //	go run ./examples/heat -n 4 -o heat.png
 //	go build -tags mpi ./examples/heat && mpiexec -n 4 ./heat -mpi
@@ -26,7 +26,8 @@ var (
 	useMPI   = flag.Bool("mpi", false, "be one rank of a job that mpiexec has started")
 	indirect = flag.Bool("indirect", false, "use Get even within a node")
 	side     = flag.Int("side", 256, "cells along each side of the plate")
-	steps    = flag.Int("steps", 1000, "steps of time")
+	steps    = flag.Int("steps", 1000, "the most steps of time")
+	epsilon  = flag.Float64("epsilon", 1e-4, "stop when no cell changes by more than this")
 	output   = flag.String("o", "heat.png", "the picture to write")
 )
 
@@ -117,7 +118,8 @@ func run(ctx context.Context, g *window.Group, side int) error {
 	if err != nil {
 		return err
 	}
-	for step := range *steps {
+	step := 0
+	for converged := false; !converged && step < *steps; step++ {
 		now, _, err := p.rows(ctx, step, from-1, to+1)
 		if err != nil {
 			return err
@@ -126,29 +128,30 @@ func run(ctx context.Context, g *window.Group, side int) error {
 		if err != nil {
 			return err
 		}
-		advance(next, now, from)
-		if err := p.Fence(ctx); err != nil {
+		change := []float64{advance(next, now, from)}
+		if err := window.AllReduce(ctx, g, change, window.Max); err != nil { // which is a barrier too
 			return err
 		}
+		converged = change[0] <= *epsilon
 	}
 	if g.Rank() == 0 {
-		err = p.report(ctx)
+		err = p.report(ctx, step)
 	}
 	return errors.Join(err, p.Free(ctx))
 }
 
-func (p plate) report(ctx context.Context) error {
-	all, copies, err := p.rows(ctx, *steps, 0, p.side)
+func (p plate) report(ctx context.Context, taken int) error {
+	all, copies, err := p.rows(ctx, taken, 0, p.side)
 	if err != nil {
 		return err
 	}
-	if !slices.EqualFunc(all, serial(p.side, *steps), slices.Equal) {
+	if !slices.EqualFunc(all, serial(p.side, *steps, *epsilon), slices.Equal) {
 		return errors.New("the result differs from that of a serial run")
 	}
 	if err := draw(*output, all); err != nil {
 		return err
 	}
 	fmt.Printf("%d steps on %d ranks, %d of %d rows out of rank 0's reach: the same as a serial run; wrote %q\n",
-		*steps, p.ranks, copies, p.side, *output)
+		taken, p.ranks, copies, p.side, *output)
 	return nil
 }

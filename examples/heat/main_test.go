@@ -20,9 +20,10 @@ func TestMain(m *testing.M) {
 // .ci/mpi runs it on two nodes.
 func TestHeat(t *testing.T) {
 	for args, want := range map[string]string{
-		"-n 4":           "4 ranks, 0 of 50 rows out of rank 0's reach: the same as a serial run",
-		"-n 3 -indirect": "3 ranks, 34 of 50 rows out of rank 0's reach: the same as a serial run",
-		"-n 5 -side 3":   "5 ranks, 0 of 3 rows", // some ranks have none
+		"-n 4":               "4 ranks, 0 of 50 rows out of rank 0's reach: the same as a serial run",
+		"-n 3 -indirect":     "3 ranks, 34 of 50 rows out of rank 0's reach: the same as a serial run",
+		"-n 2 -epsilon 0.01": "31 steps on 2 ranks",
+		"-n 5 -side 3":       "5 ranks, 0 of 3 rows", // some ranks have none
 	} {
 		path := filepath.Join(t.TempDir(), "heat.png")
 		cmd := exec.CommandContext(t.Context(), os.Args[0], append([]string{"-o", path}, strings.Fields("-side 50 -steps 99 "+args)...)...)

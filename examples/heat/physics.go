@@ -19,8 +19,8 @@ func burner(x, y, side int) bool {
 }
 
 // advance computes some rows of the next step, the first of which is row first.
-// now has one more row above them, and one below.
-func advance(next, now [][]float64, first int) {
+// now has one more row above them, and one below. It returns the greatest change.
+func advance(next, now [][]float64, first int) (change float64) {
 	for y, out := range next {
 		above, row, below := now[y], now[y+1], now[y+2]
 		for x := range out {
@@ -35,18 +35,22 @@ func advance(next, now [][]float64, first int) {
 			if burner(x, first+y, len(row)) {
 				out[x] = 1
 			}
+			change = max(change, math.Abs(out[x]-row[x]))
 		}
 	}
+	return change
 }
 
-// serial returns the plate after some steps, computed in private memory.
-func serial(side, steps int) [][]float64 {
+// serial returns the plate once it has converged or the steps are used up, computed in private memory.
+func serial(side, steps int, epsilon float64) [][]float64 {
 	var plates [2][][]float64
 	for i := range 2 * (side + 2) {
 		plates[i%2] = append(plates[i%2], make([]float64, side))
 	}
 	for step := range steps {
-		advance(plates[(step+1)%2][1:side+1], plates[step%2], 0)
+		if next := plates[(step+1)%2][1 : side+1]; advance(next, plates[step%2], 0) <= epsilon {
+			return next
+		}
 	}
 	return plates[steps%2][1 : side+1]
 }

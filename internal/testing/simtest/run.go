@@ -29,13 +29,14 @@ type Suite interface{ addTo(*runner) }
 // Custom is a scenario with no subject and no model. Run makes its own segment and
 // peers, calls Race, and checks the outcome.
 type Custom struct {
-	Name string
-	Run  func(*sim.World)
+	Name  string
+	Small bool // as in a Scenario
+	Run   func(*sim.World)
 }
 
 func (c Custom) addTo(r *runner) {
 	run := func(w *sim.World, _ recoveryMode) { c.Run(w) }
-	r.races = append(r.races, race{name: c.Name, run: run, modes: []recoveryMode{byTicks}})
+	r.races = append(r.races, race{name: c.Name, small: c.Small, run: run, modes: []recoveryMode{byTicks}})
 }
 
 func (sub Subject[H, S]) addTo(r *runner) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/casement/casement/internal/shm"
@@ -22,11 +23,13 @@ import (
 type wire struct {
 	rank    int
 	inboxes []chan transport.Frame
+	sent    *atomic.Int64
 }
 
 func (w wire) Sending() bool { return false }
 
 func (w wire) Send(f transport.Frame) error {
+	w.sent.Add(1)
 	w.inboxes[f.Peer] <- transport.Frame{Peer: w.rank, Head: f.Head, Body: bytes.Clone(f.Body)}
 	return nil
 }
@@ -44,6 +47,7 @@ func (w wire) Poll() (transport.Frame, bool, error) {
 type rank struct {
 	*Team
 	close func()
+	sent  *atomic.Int64 // frames
 }
 
 // newJob returns the ranks of a job with the given nodes, all in this process.
@@ -59,12 +63,13 @@ func newJob(t *testing.T, nodes ...[]int) []rank {
 			file := env.Must(launcher.MemberFile(i))
 			arena := env.Must(node.Attach(env.Must(sys.OpenInherited(int(file.Fd()))), 0))
 			env.OK(t, errors.Join(arena.Join(i), file.Close()))
+			sent := new(atomic.Int64)
 			endpoint := transport.Open(transport.Config{
-				Wire: wire{me, inboxes}, Rank: me, Size: size,
+				Wire: wire{me, inboxes, sent}, Rank: me, Size: size,
 				Doorbell: func(rank int) *shm.Counter { return &doorbells[rank] },
 			})
 			team := NewTeam(arena, endpoint, nodes)
-			ranks[me] = rank{team, sync.OnceFunc(team.Close)}
+			ranks[me] = rank{team, sync.OnceFunc(team.Close), sent}
 			t.Cleanup(func() {
 				ranks[me].close()
 				endpoint.Close()

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/casement/casement/internal/shm"
@@ -13,7 +14,7 @@ import (
 // The arena's length counts against ulimit -f, so the range of a freed window is used again. But
 // a goroutine may still have that range mapped, and write to it. So before the round that
 // precedes a plan, each member says whether any of its own may, and a range is reused only
-// if none may. By then each has also finished its Free, and so the range has been punched.
+// if none may.
 
 // extent is a range of the arena.
 type extent struct{ at, end shm.Offset }
@@ -60,7 +61,7 @@ type span struct {
 	size shm.Size
 }
 
-// Plan sets aside a range that holds only zeroes.
+// Plan sets aside a range.
 func (a *Arena) Plan(sizes []int64, alignment int) *Plan {
 	p := &Plan{partSize: shm.Size(sizes[0])}
 	p.stride = shm.Align(p.partSize, shm.Size(alignment))
@@ -86,14 +87,16 @@ func (p *Plan) span(i int) span {
 	return span{shm.Offset(shm.Size(i) * p.stride), p.partSize}
 }
 
-// Commit backs this member's share of a plan with memory, near to where it runs.
+// Commit backs this member's share of a plan with zeroed memory, near to where it runs.
 func (a *Arena) Commit(p *Plan) error {
-	return a.withFile(func(f *sys.File) error {
+	return a.withFile(func(f *sys.File) (err error) {
 		own, controlSize := p.span(a.self), shm.SizeOf[control]()
-		if err := f.Commit(p.at+p.controlsAt.Plus(shm.Size(a.self)*controlSize), controlSize); err != nil {
-			return err
+		for _, s := range []span{{p.controlsAt.Plus(shm.Size(a.self) * controlSize), controlSize}, own} {
+			if s.size > 0 { // a late write may have followed the punching of an earlier window here
+				err = cmp.Or(err, f.Punch(p.at+s.at, s.size), f.Commit(p.at+s.at, s.size))
+			}
 		}
-		return f.Commit(p.at+own.at, own.size)
+		return err
 	})
 }
 
