@@ -177,7 +177,7 @@ func (m *ShardedMap[K, V]) split(action agent.Action, keys []K, values []V) ([]a
 	}
 	batches := make([]agent.Batch, len(m.remote))
 	for node, shard := range m.remote {
-		batches[node] = agent.NewBatch(shard, action)
+		batches[node] = agent.NewBatch(shard, action, len(keys)/len(batches)*9/8)
 	}
 	var scratch []byte
 	for i, size := 0, 0; i < len(keys); i++ {

@@ -25,7 +25,9 @@ static int receiving;
 static struct send {
 	MPI_Request request;
 	char *message;
-} *sends;
+	size_t size;
+} *sends,
+	spare; // the largest that has got away: a fresh block of that size would cost a fault for each page
 static int capacity;
 
 static const char no_memory[] = "out of memory for an MPI message";
@@ -115,6 +117,24 @@ const char *wire_gather(const void *mine, void *all, int each) {
 	return NULL;
 }
 
+static void recycle(struct send sent) {
+	if (sent.size <= spare.size) {
+		free(sent.message);
+		return;
+	}
+	free(spare.message);
+	spare = sent;
+}
+
+// allocate returns a send with room for size bytes, or with no message.
+static struct send allocate(size_t size) {
+	if (size > spare.size || size < spare.size / 2)
+		return (struct send){.message = malloc(size), .size = size};
+	struct send taken = spare;
+	spare = (struct send){0};
+	return taken;
+}
+
 // free_sent frees the sends that have got away. Testing one makes progress on all, so
 // it ends at the first that has not.
 static const char *free_sent(void) {
@@ -123,7 +143,7 @@ static const char *free_sent(void) {
 		code = MPI_Test(&sends[freed].request, &done, MPI_STATUS_IGNORE);
 		if (code != MPI_SUCCESS || !done)
 			break;
-		free(sends[freed].message);
+		recycle(sends[freed]);
 	}
 	wire.sending -= freed;
 	if (freed > 0)
@@ -140,7 +160,8 @@ const char *wire_send(int to, uint64_t head, const void *body, int length) {
 		capacity = 2 * capacity + 16;
 	}
 	struct send *s = &sends[wire.sending];
-	if (!(s->message = malloc(HEAD + length)))
+	*s = allocate(HEAD + length);
+	if (!s->message)
 		return no_memory;
 	memcpy(s->message, &head, HEAD);
 	if (length > 0)

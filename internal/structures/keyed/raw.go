@@ -34,7 +34,9 @@ func (r *Raw) Update(k Key, decide Decision) error {
 	err := r.handle.Do(func(c *Call) error {
 		return r.update(c, k, nil, func(old []byte, found bool) ([]byte, Op) {
 			value, op := decide(old, found)
-			if op == Set {
+			if op == Set && found { // a key that is there is sound
+				malformed = r.ValueType.Verify(value)
+			} else if op == Set {
 				malformed = r.Verify(k, value)
 			}
 			if malformed != nil {

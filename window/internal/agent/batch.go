@@ -40,10 +40,12 @@ type Batch struct {
 }
 
 // NewBatch returns an empty batch for another node's map, or with nil for one of this node's.
-func NewBatch(shard *Handle, a Action) Batch {
-	b := Batch{shard: shard}
+// It has room for about so many keys.
+func NewBatch(shard *Handle, a Action, keys int) Batch {
+	const typicalBytes = 24
+	b := Batch{shard: shard, request: make(message.Writer, 0, typicalBytes*keys), indexes: make([]int, 0, keys)}
 	if shard != nil {
-		b.request = shard.begin(opBatch)
+		b.request = opBatch.begin(b.request).Int(shard.id)
 	}
 	b.request = b.request.Int(int64(a))
 	return b

@@ -38,7 +38,10 @@ type exchange struct {
 	steps     map[int64]*step // those that are under way, here or only at a partner
 	death     error
 	firstLost int64 // the first step that fails with it
-	buffer    message.Writer
+
+	// Large reductions would otherwise spend most of their time on fresh memory.
+	buffer message.Writer // for sending
+	spare  []byte         // for receiving
 }
 
 // move is one thing that a leader does in a step.
@@ -149,7 +152,6 @@ func (x *exchange) advance(number int64, s *step) {
 
 // send leaves a failure to the endpoint, which then ends every wait.
 func (x *exchange) send(to int, number int64, isDeath bool, s share) {
-	const maxKept = 4 << 20
 	x.buffer = s.write(x.buffer[:0].Int(number).Bool(isDeath))
 	_ = x.endpoint.Send(to, x.buffer)
 	if cap(x.buffer) > maxKept {
@@ -167,8 +169,29 @@ func (x *exchange) receive(f transport.Frame) {
 		x.loseFrom(number, other.err)
 	case number > x.begun || x.steps[number] != nil:
 		s := x.step(number)
+		other.data = x.keep(other)
 		s.received[f.Peer] = other
 		x.advance(number, s)
+	}
+}
+
+// maxKept is the largest buffer that is kept for the next step.
+const maxKept = 4 << 20
+
+// keep copies the data of a share out of its message, which also aligns it.
+func (x *exchange) keep(s share) (data []byte) {
+	if s.call.Kind == AllReduce {
+		data, x.spare = x.spare, nil
+	}
+	return append(data, s.data...)
+}
+
+// recycle takes back the result of a reduction.
+func (x *exchange) recycle(result []byte) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if cap(result) <= maxKept {
+		x.spare = result[:0]
 	}
 }
 

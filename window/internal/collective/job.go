@@ -77,6 +77,9 @@ func (t *Team) AllReduce(call Call, values []byte) error {
 	}
 	result, err := t.acrossNodes(call, values)
 	copy(values, result)
+	if err == nil && t.isLeader() {
+		t.exchange.recycle(result)
+	}
 	return err
 }
 

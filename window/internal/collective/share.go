@@ -1,7 +1,6 @@
 package collective
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 
@@ -26,10 +25,10 @@ func (s share) write(w message.Writer) message.Writer {
 	return w.Error(s.err).Bytes(s.data)
 }
 
-// readShare copies the data, which also aligns it.
+// readShare returns a share whose data is part of the message.
 func readShare(r *message.Reader) share {
 	rank, tag := int(r.Int()), node.Tag{uint64(r.Int()), uint64(r.Int()), uint64(r.Int())}
-	failure, data := r.Failure(), bytes.Clone(r.Bytes())
+	failure, data := r.Failure(), r.Bytes()
 	return share{rank, callOf(tag), cmp.Or(r.End(), failure), data}
 }
 

@@ -114,15 +114,21 @@ func (a *Arena) Await(ctx context.Context) (absent int, err error) {
 }
 
 func (a *Arena) awaitFrom(ctx context.Context, next int) (absent int, err error) {
-	w := isync.Waiter{Queue: a.waitQueue}
+	allArrived := func() bool {
+		next = a.firstAbsent(next)
+		return next == len(a.records)
+	}
+	if a.waitQueue.Spin(allArrived) {
+		return -1, nil
+	}
+	w := isync.Waiter{Queue: a.waitQueue, Spun: true}
 	defer w.Done()
 	for livenessChecks := 0; ; {
 		if err := w.Pause(ctx, 1); err != nil {
 			return -1, err
 		}
 		w.Arm()
-		next = a.firstAbsent(next)
-		if next == len(a.records) {
+		if allArrived() {
 			return -1, nil
 		}
 		if w.AboutToPark() {

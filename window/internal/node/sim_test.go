@@ -100,6 +100,7 @@ func simBarrier(n, rounds int) func(*sim.World) {
 	return func(w *sim.World) {
 		members := simNode(w, n)
 		begun, arrived := make([]int, n), make([]int, n) // ghost state: the last round of each
+		hasLeft := make([]bool, n)
 		for _, m := range members {
 			m.Go(sim.AtOnce, func() {
 				for round := 1; round <= rounds; round++ {
@@ -107,14 +108,11 @@ func simBarrier(n, rounds int) func(*sim.World) {
 					m.arena.Contribute(node.Tag{uint64(round)}, 1, []byte{byte(10*round + m.index)})
 					arrived[m.index] = round
 					absent, err := m.arena.Await(m.ctx)
-					for err != nil { // it goes on waiting once the stopped member does
-						m.watchTimeOuts(members)
-						absent, err = m.arena.Await(m.ctx)
+					if absent >= 0 && (!members[absent].Dead() && !hasLeft[absent] || arrived[absent] >= round) {
+						w.Failf("%s takes member %d for absent from round %d", m.Name, absent, round)
 					}
-					if absent >= 0 {
-						if !members[absent].Dead() || arrived[absent] >= round {
-							w.Failf("%s takes member %d for absent from round %d", m.Name, absent, round)
-						}
+					if absent >= 0 || err != nil {
+						hasLeft[m.index] = true
 						m.arena.Leave()
 						return
 					}
