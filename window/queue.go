@@ -90,7 +90,7 @@ func unsupportedOption(call, option string) error {
 
 // remoteEncoder returns the encoder for a container on another node.
 func remoteEncoder[T any]() (*layout.Encoder[T], error) {
-	return layout.NewEncoder[T](nil, int(min(isegment.MaxSize, math.MaxInt)))
+	return layout.NewEncoder[T](nil, min(isegment.MaxSize, math.MaxInt))
 }
 
 // locate reports whether a rank is on this node.
