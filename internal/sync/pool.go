@@ -45,6 +45,8 @@ type Pool[T any] struct {
 	growErr   error      // why the last could not be
 	growErrAt time.Time
 
+	background sync.RWMutex // Close holds it, and InBackground shares it
+
 	mu       sync.Mutex
 	growing  int // calls of prepare under way
 	finished bool
@@ -253,9 +255,19 @@ func (p *Pool[T]) eachIdle(f func(*T), after uint64) {
 	}
 }
 
-// Close ends the lending. It does not wait for the contexts that are out.
+// InBackground runs f, which may borrow a context, for one of the library's own goroutines. A user
+// cannot know of those, so Close waits for f. It must be brief, and run none of the user's code.
+func (p *Pool[T]) InBackground(f func()) {
+	p.background.RLock()
+	defer p.background.RUnlock()
+	f()
+}
+
+// Close ends the lending. It does not wait for the contexts that users' calls have.
 func (p *Pool[T]) Close() {
-	p.closed.Store(true)
+	p.closed.Store(true) // first, since it ends a wait for a context
+	p.background.Lock()
+	defer p.background.Unlock()
 	if p.drain() || shm.Simulated {
 		return
 	}

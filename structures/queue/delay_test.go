@@ -113,3 +113,17 @@ func TestCrowdRetriesManyMessages(t *testing.T) {
 		})
 	})())
 }
+
+// The timer that ends a delay, or a deadline, wakes the receiver before it has left the handle.
+func TestNoTimerKeepsAClosedQueueOpen(t *testing.T) {
+	s := env.Segment(t, env.MiB)
+	for round := range 300 {
+		q := env.Must(queue.Open[int](s, "q", queue.WithAckDeadline(time.Duration(round%2)*time.Millisecond)))
+		d := leased(q, 1)
+		if round%2 == 0 {
+			env.OK(t, d.NackAfter(time.Millisecond))
+		}
+		env.Must(q.Receive(env.Context(t)))
+		env.OK(t, errors.Join(q.Close(), queue.Remove(s, "q")))
+	}
+}

@@ -54,7 +54,7 @@ func (q *Queue) stopDeadline(r receipt) error {
 
 // nackOverdue attends to the agenda of deadlines.
 func (q *Queue) nackOverdue() error {
-	return q.do(func(c *call) error {
+	return q.doInBackground(func(c *call) error {
 		q.deadlines.eachDue(func(r receipt) { c.consumer.fail(r, 0) })
 		return nil
 	})

@@ -44,7 +44,7 @@ func (q *Queue) deferIfDelayed(at offptr.Ptr[lease]) bool {
 
 // endDelays attends to the agenda of delays.
 func (q *Queue) endDelays() error {
-	return q.do(func(*call) error {
+	return q.doInBackground(func(*call) error {
 		q.delays.eachDue(func(at offptr.Ptr[lease]) {
 			if at.Deref(q.mem).owner.Load() == returned { // or else another handle was first
 				q.announceReturn(at)

@@ -142,6 +142,12 @@ func (q *Queue) do(f func(*call) error) error {
 	})
 }
 
+// doInBackground is do for a timer or a relay, which must not keep a closed handle from finishing.
+func (q *Queue) doInBackground(f func(*call) error) (err error) {
+	q.handle.Calls.InBackground(func() { err = q.do(f) })
+	return err
+}
+
 // try runs a slow path. If that panics, it leaves the context fit for the next call,
 // and turns damage into an error.
 func (c *call) try(f func() error) (err error) {

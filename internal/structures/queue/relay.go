@@ -72,7 +72,7 @@ func (r *relay) signalFirst() bool {
 
 // passOnArrival wakes another consumer, if there may be something for it.
 func (q *Queue) passOnArrival() {
-	_ = q.do(func(c *call) error { // after an error the others look when their sleep ends
+	_ = q.doInBackground(func(c *call) error { // after an error the others look when their sleep ends
 		c.consumer.seekFront()
 		if c.consumer.mayHaveMore() && !q.relay.signalFirst() {
 			q.root.arrivals.NotifyOne()
@@ -123,7 +123,7 @@ func (q *Queue) awaitWakeUp(ctx context.Context, waiter *isync.Waiter) error {
 	if err := waiter.Pause(ctx, 0); err != nil {
 		return err
 	}
-	return q.do(func(*call) error {
+	return q.doInBackground(func(*call) error {
 		waiter.Arm()
 		return nil
 	})
