@@ -90,3 +90,17 @@ func TestValueInPlaceOutlivesItsDelivery(t *testing.T) {
 		})
 	}
 }
+
+// The handler's call keeps Close from giving the delivery back.
+func TestDeadlineOfAHungHandlerOutlastsClose(t *testing.T) {
+	_, out, in := ends[[]byte](t, env.MiB, queue.WithAckDeadline(50*time.Millisecond))
+	env.OK(t, in.TryPush([]byte("job")))
+	ctx := env.Context(t)
+	env.Is(t, queue.ReceiveInPlace(ctx, out, func(d *bytesDelivery) error {
+		env.OK(t, out.Close())
+		env.OK(t, env.Must(in.Receive(ctx)).Ack())
+		env.Equal(t, "the value", string(d.Value()), "job")
+		return nil
+	}), segment.ErrClosed)
+	env.Equal(t, "length", env.Must(in.Len()), 0)
+}

@@ -54,8 +54,25 @@ func (q *Queue) stopDeadline(r receipt) error {
 
 // nackOverdue attends to the agenda of deadlines.
 func (q *Queue) nackOverdue() error {
-	return q.doInBackground(func(c *call) error {
+	err := q.doInBackground(func(c *call) error {
 		q.deadlines.eachDue(func(r receipt) { c.consumer.fail(r, 0) })
 		return nil
+	})
+	if err == nil {
+		return nil
+	}
+	return fault.Try(q.returnOverdue)
+}
+
+// returnOverdue is nackOverdue without a per-call context. Handlers that hang in ReceiveInPlace may
+// have the last of those in a full segment, or keep a closed handle from finishing. It leaves
+// a dead letter for the next consumer to forward.
+func (q *Queue) returnOverdue() {
+	q.finishing.Lock()
+	defer q.finishing.Unlock()
+	q.deadlines.eachDue(func(r receipt) {
+		r.lease.Deref(q.mem).recordReturn(0, 1)
+		q.disown(r.lease)
+		q.endTrial(r)
 	})
 }

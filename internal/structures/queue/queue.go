@@ -2,6 +2,7 @@ package queue
 
 import (
 	"math"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,6 +32,7 @@ type Queue struct {
 	delays      agenda[offptr.Ptr[lease]]
 	deadlines   agenda[receipt]
 	ackDeadline time.Duration // zero for none
+	finishing   sync.Mutex    // keeps finish away from a timer that has no per-call context
 	dead        deadLetters
 	trials      *trials // nil unless it has a dead-letter queue
 }
@@ -105,6 +107,8 @@ func (q *Queue) bind(e object.Entry) object.Hooks[call] {
 
 // finish runs when the last call has left a closed handle.
 func (q *Queue) finish() {
+	q.finishing.Lock()
+	defer q.finishing.Unlock()
 	q.delays.close()
 	q.deadlines.close()
 	if q.trials != nil {
