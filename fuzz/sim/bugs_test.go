@@ -188,8 +188,8 @@ var plantedBugs = []plantedBug{
 	},
 	{
 		name: "acked-before-forwarded", file: "internal/structures/queue/deadletter.go",
-		old: "_, err := c.dead.queue.Push(",
-		new: "l.state.Store(0); _, err := c.dead.queue.Push(",
+		old: "if c.dead.push(",
+		new: "l.state.Store(0); if c.dead.push(",
 		pkg: "internal/structures/queue", test: "Kill/dead-letter/forward",
 	},
 	{

@@ -60,6 +60,24 @@ func TestDeadLetterStaysUntilThereIsRoom(t *testing.T) {
 	env.Equal(t, "dead letters", env.Must(dead.Len()), 1)
 }
 
+func TestManyRefusedDeadLettersLetOthersPass(t *testing.T) {
+	s, q, plain := ends[[]byte](t, 32*env.MiB, queue.WithDeadLetter("dead", 1))
+	failed := make([]*bytesDelivery, env.Scale(20_000, 2000))
+	for i := range failed {
+		failed[i] = leased(plain, make([]byte, 1000))
+	}
+	env.OK(t, q.TryPush([]byte("good")))
+	env.Fill(t, s)
+	for _, d := range failed {
+		env.Check(d.Nack())
+	}
+	env.OK(t, env.Go(func() error {
+		job, err := q.TryPop()
+		env.Require(string(job) == "good", "it has popped %d bytes, with the error %v", len(job), err)
+		return nil
+	})())
+}
+
 func TestDeadLetterQueueIsOpenForAsLongAsTheHandle(t *testing.T) {
 	s, q, _ := ends[int](t, env.MiB, queue.WithDeadLetter("dead", 1))
 	env.Is(t, queue.Remove(s, "dead"), segment.ErrBusy)

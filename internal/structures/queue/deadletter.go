@@ -8,6 +8,7 @@ package queue
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/casement/casement/internal/layout"
@@ -28,6 +29,29 @@ const forwardAgainAfter = time.Second
 type deadLetters struct {
 	queue    *Queue
 	attempts int
+	refused  atomic.Pointer[refusal] // the latest
+}
+
+// refusal is a push to the dead-letter queue that has failed.
+type refusal struct {
+	size int
+	at   time.Time
+}
+
+// push reports whether the dead-letter queue has taken a message. A failure is slow, since it looks
+// everywhere for memory, so it stands for a while for messages that are no shorter. Otherwise thousands
+// would fall due again before a consumer had tried them all, and it would never get past them.
+func (d *deadLetters) push(message []byte) bool {
+	const refusalStands = forwardAgainAfter / 10
+	last := d.refused.Load()
+	if last != nil && len(message) >= last.size && time.Since(last.at) < refusalStands && !shm.Simulated {
+		return false
+	}
+	_, err := d.queue.Push(context.Background(), false, message, 1)
+	if err != nil {
+		d.refused.Store(&refusal{len(message), time.Now()})
+	}
+	return err == nil
 }
 
 // openDeadLetters opens or makes the dead-letter queue, with the recorded type of q.
@@ -37,11 +61,11 @@ func (q *Queue) openDeadLetters(a *object.Attachment, o DeadLetter) error {
 		return err
 	}
 	dead.limit = unlimited
-	q.dead = deadLetters{dead, o.Attempts}
+	q.dead.queue, q.dead.attempts = dead, o.Attempts
 	return nil
 }
 
-func (d deadLetters) isFor(failures int) bool { return d.queue != nil && failures >= d.attempts }
+func (d *deadLetters) isFor(failures int) bool { return d.queue != nil && failures >= d.attempts }
 
 // fail ends a delivery that has failed. A due of zero is no delay.
 func (c *consumer) fail(r receipt, due shm.Instant) {
@@ -58,8 +82,7 @@ func (c *consumer) fail(r receipt, due shm.Instant) {
 // back, with a delay that lasts until due at least. It does not wait.
 func (c *consumer) forward(r receipt, due shm.Instant) {
 	l := r.lease.Deref(c.mem)
-	_, err := c.dead.queue.Push(context.Background(), false, c.leasedMessage(l).All(), 1)
-	if err == nil {
+	if c.dead.push(c.leasedMessage(l).All()) {
 		c.settle(r)
 		return
 	}
