@@ -87,13 +87,20 @@ func (d *Domain) take(at Ptr[Record], r *Record, from peer.ID) *Guard {
 		return nil
 	}
 	r.hasOrphans.StoreRelease(0)
-	return &Guard{Record: r, Tally: d.TallyOf(at), at: at, domain: d}
+	return &Guard{Record: r, Tally: d.TallyOf(at), at: at, domain: d, keptLarge: true}
 }
 
 // Take returns a guard that nobody had, or nil.
-func (d *Domain) Take() *Guard {
+func (d *Domain) Take() *Guard { return d.takeIf(func(*Record) bool { return true }) }
+
+// TakeEmpty is Take for a guard that had no retired blocks.
+func (d *Domain) TakeEmpty() *Guard {
+	return d.takeIf(func(r *Record) bool { return r.retired.Load() == 0 })
+}
+
+func (d *Domain) takeIf(suits func(*Record) bool) *Guard {
 	for at, r := range d.Guards.All(d.Mem) {
-		if r.owner.Load() != 0 {
+		if r.owner.Load() != 0 || !suits(r) {
 			continue
 		}
 		if g := d.take(at, r, 0); g != nil {

@@ -106,7 +106,7 @@ type Guard struct {
 	domain       *Domain
 	retiredBytes shm.Size     // since the last scan, counting each block as at least minRetiredSize
 	scanAfter    shm.Size     // how many retired bytes make a scan due, if that is over scanBytes
-	keptLarge    bool         // the last scan had to keep a block of over a page
+	keptLarge    bool         // the last scan had to keep a block of over a page, or there has been none
 	hazardous    []Ptr[Block] // what the last scan found protected, in order
 }
 
@@ -296,6 +296,9 @@ func (g *Guard) KeepOnly(block Ptr[Block]) {
 	}
 	g.ScanIfDue()
 }
+
+// KeepsLarge reports, after KeepOnly, whether a large block is left on the retired list.
+func (g *Guard) KeepsLarge() bool { return g.keptLarge }
 
 // Release gives the guard up. It is the caller's last access to the domain.
 func (g *Guard) Release() {

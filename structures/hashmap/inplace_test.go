@@ -170,6 +170,42 @@ func TestLongCallbackFirstFreesWhatAReaderHadKept(t *testing.T) {
 	}))
 }
 
+// The guard that has retired a table goes into a callback while a reader still has that table.
+func TestLongCallbackKeepsNoTableThatItsReadersHaveLeft(t *testing.T) {
+	type callback = func([]byte) error
+	load := func(m *tables, f callback) error { return env.Err(hashmap.LoadInPlace(m, "k", f)) }
+	for name, call := range map[string]func(*segment.Segment, *tables, callback) error{
+		"read": func(_ *segment.Segment, m *tables, f callback) error { return load(m, f) },
+		"fill": func(_ *segment.Segment, m *tables, f callback) error { return hashmap.StoreInPlace(m, "other", 1, f) },
+		"reopened": func(s *segment.Segment, m *tables, f callback) error {
+			env.Check(m.Close())
+			return load(openTables(s), f)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := env.Segment(t, 3*tableSize) // room for two
+			m, other := openTables(s), openTables(s)
+			env.OK(t, storeTable(m, "k", tableSize, 1))
+			reading, leave := make(chan struct{}), make(chan struct{})
+			left := env.Go(func() error {
+				return load(other, func([]byte) error {
+					close(reading)
+					<-leave
+					return nil
+				})
+			})
+			<-reading
+			env.OK(t, storeTable(m, "k", tableSize, 2))
+			env.OK(t, call(s, m, func([]byte) error {
+				close(leave)
+				env.OK(t, left())
+				return storeTable(other, "k", tableSize, 3)
+			}))
+			env.OK(t, s.Check())
+		})
+	}
+}
+
 func TestReaderOutlastsCompactionAndClose(t *testing.T) {
 	s := env.Segment(t, 16*env.MiB)
 	own := env.Attach(t, s)

@@ -3,7 +3,8 @@ package keyed
 // A value is filled in while its node is the guard's allocated block, which nobody else can reach,
 // and which is freed if the call ends or dies before linking it. It is read while a hazard keeps its
 // node, which never changes. Either callback may take long, so the guard protects nothing else
-// meanwhile: a neighbour, or the value to be replaced, may be large too.
+// meanwhile: a neighbour, or the value to be replaced, may be large too. Nor does it keep a large
+// block on its retired list, which nobody else could free: the call goes on with another guard.
 
 import (
 	"fmt"
@@ -32,6 +33,7 @@ func (t *Typed[K, V]) StoreInPlace(k K, size int, fill func([]byte) error) error
 func (h *Handle) storeInPlace(c *Call, k Key, size shm.Size, fill func([]byte) error) error {
 	k, _ = h.index.Locate(c.Guard, k) // now, since it may allocate
 	c.Guard.KeepOnly(0)
+	h.shedLarge(c)
 	node, err := h.Nodes.New(c.Guard, k, size)
 	if err != nil {
 		return h.Wrap(err)
@@ -50,6 +52,9 @@ func (h *Handle) storeInPlace(c *Call, k Key, size shm.Size, fill func([]byte) e
 	}
 }
 
+// shedLarge follows KeepOnly. It reports whether the call has another guard now, which protects nothing.
+func (h *Handle) shedLarge(c *Call) bool { return c.Guard.KeepsLarge() && h.handle.ExchangeGuard(c) }
+
 // LoadInPlace shows read the encoded value of a key, if there is one.
 func (t *Typed[K, V]) LoadInPlace(k K, read func([]byte) error) (found bool, err error) {
 	if err := t.values.RequireNoCodec(); err != nil {
@@ -61,14 +66,18 @@ func (t *Typed[K, V]) LoadInPlace(k K, read func([]byte) error) (found bool, err
 			return t.Wrap(err)
 		}
 		key, start := t.index.Locate(c.Guard, key)
-		place := t.Chain.Find(c.Guard, start, key)
-		var value []byte
-		value, found = t.valueAt(&place)
-		if !found {
-			return nil
+		for {
+			place := t.Chain.Find(c.Guard, start, key)
+			var value []byte
+			value, found = t.valueAt(&place)
+			if !found {
+				return nil
+			}
+			c.Guard.KeepOnly(place.At.Block())
+			if !t.shedLarge(c) {
+				return read(value)
+			}
 		}
-		c.Guard.KeepOnly(place.At.Block())
-		return read(value)
 	})
 	return found, err
 }
