@@ -170,7 +170,7 @@ func (h *Handle) noteNewKey(c *call, order uint64, at position) {
 		return
 	}
 	guards := h.measure(c)
-	c.Local.untilGrow = h.index.Grow(c.Guard, c.Local.size.Elements, uint(guards))
+	c.Local.untilGrow = h.index.Grow(c.Guard, h.entriesToIndex(c), uint(guards))
 }
 
 // Clear deletes each node that was there when it began. Its place only rises.

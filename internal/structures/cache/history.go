@@ -34,7 +34,8 @@ func (v *view) row(i uint64) *row {
 func (h *Handle) growHistory(c *call) {
 	const pagesAtATime = 16
 	rows, mem := h.rows(), h.Chain.Mem
-	if rows == maxRows || rows > 0 && int64(rows*entriesPerRow) >= c.Local.size.Elements {
+	suffice := func(entries int64) bool { return rows > 0 && int64(rows*entriesPerRow) >= entries }
+	if rows == maxRows || suffice(c.Local.size.Elements) || suffice(h.entriesToIndex(c)) {
 		return
 	}
 	wanted, added := min(max(2*rows, rowsPerPage), maxRows), 0

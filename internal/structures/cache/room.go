@@ -40,6 +40,15 @@ func (h *Handle) measure(c *call) (guards int64) {
 	return guards
 }
 
+// entriesToIndex returns the number of entries for which the index and the history should grow, after
+// a measure. A call that stops between two tallies may count all the entries that came meanwhile, and
+// none that went. Pages are never given back, so that must not decide: this takes the lesser of two
+// sums, and should both be wrong, no more than the bound could hold.
+func (h *Handle) entriesToIndex(c *call) int64 {
+	again, _ := h.sum()
+	return min(c.Local.size.Elements, again.Elements, h.maxBytes/blockSize(nil, nil))
+}
+
 // hasAllowance is false also if a guard has been added, since the shares are then smaller.
 func (h *Handle) hasAllowance(c *call, size int64) bool {
 	return size <= c.Local.allowance && h.domain.Guards.Newest() == c.Local.newest
