@@ -213,6 +213,9 @@ func (h *Handle[S]) Close() error {
 	}
 	h.object.noteClosed()
 	h.shutDown()
+	if h.hooks.Tick != nil {
+		h.attachment.Maintenance.keepOneAwake(h.object)
+	}
 	return nil
 }
 
@@ -272,6 +275,9 @@ func (h *Handle[S]) clearIdleHazards() { h.Calls.EachIdle(h.letGo) }
 func (h *Handle[S]) freeRetired() { h.Calls.EachIdle(func(c *Call[S]) { c.Guard.Scan() }) }
 
 func (h *Handle[S]) freeOrphans(peerDied bool) { h.Domain.FreeOrphans(peerDied) }
+
+// wake makes a dormant handle take a guard. If it cannot, its next call tries again.
+func (h *Handle[S]) wake() { _ = h.Do(func(*Call[S]) error { return nil }) }
 
 func (h *Handle[S]) makeDormant(takeOver func(*offptr.Guard)) (all bool) {
 	return h.Calls.MakeDormant(func(c *Call[S]) {

@@ -40,6 +40,7 @@ type openHandle interface {
 	freeRetired()
 	freeOrphans(peerDied bool)
 	makeDormant(takeOver func(*offptr.Guard)) (all bool)
+	wake()
 	lendGuard(f func(*offptr.Guard)) (lent bool)
 	shrink()
 	tick()
@@ -243,6 +244,29 @@ func (m *Maintenance) remove(h openHandle) bool {
 	m.handles[last] = nil
 	m.handles = m.handles[:last]
 	return true
+}
+
+// keepOneAwake follows the closing of a handle. Only those that are awake run their hooks, so an
+// object would otherwise get no more ticks once all that are left are dormant.
+func (m *Maintenance) keepOneAwake(o *openObject) {
+	if h := m.handleToWake(o); h != nil {
+		h.wake() // which takes the lock
+	}
+}
+
+// handleToWake returns one of an object's handles if all are dormant, and otherwise nil.
+func (m *Maintenance) handleToWake(o *openObject) openHandle {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(o.awake) > 0 || o.unclosed.Load() == 0 {
+		return nil
+	}
+	for _, h := range m.handles {
+		if h.opened() == o {
+			return h
+		}
+	}
+	return nil
 }
 
 // abandonAll ends the ephemeral objects that the open handles have created, while the segment is still open.

@@ -177,6 +177,21 @@ func TestExpiredEntriesGiveUpTheirMemoryUnasked(t *testing.T) {
 	env.Equal(t, "Len", env.Must(c.Len()), entries/2)
 }
 
+func TestExpiredEntriesAreFreedAfterManyHandlesHaveClosed(t *testing.T) {
+	s := env.Segment(t, 4*env.MiB)
+	first := open(s, env.MiB)
+	var others []*blobs
+	for range 200 { // which makes the first give up its guard
+		others = append(others, open(s, env.MiB))
+	}
+	env.OK(t, others[0].Store(1, nil, 200*time.Millisecond))
+	for _, c := range others {
+		env.OK(t, c.Close())
+	}
+	env.Eventually(t, "the entry is freed", func() bool { return env.Must(s.QuickStats()).Objects[0].Len == 0 })
+	env.OK(t, first.Close())
+}
+
 func TestExpiredEntriesGoBeforeOthers(t *testing.T) {
 	c, value := open(env.Segment(t, 4*env.MiB), env.MiB), make([]byte, 900)
 	for k := range 450 {
