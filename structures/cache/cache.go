@@ -118,7 +118,8 @@ func (c *Cache[K, V]) Update(k K, f func(old V, left time.Duration, loaded bool)
 //
 // A change of k meanwhile wins, and so does a Delete or a Clear: the result is then returned but
 // not stored. So it is with a negative ttl, or after another has taken over. A result that
-// cannot be stored is returned with the error.
+// cannot be stored is returned with the error. If there is no room even to claim k, compute is
+// not called, and segment.ErrNoSpace or ErrTooLarge comes with the zero value.
 func (c *Cache[K, V]) LoadOrCompute(ctx context.Context, k K,
 	compute func(context.Context) (v V, ttl time.Duration, err error),
 ) (V, error) {

@@ -189,6 +189,13 @@ func TestAnOverdueResultIsStoredIfNobodyTookOver(t *testing.T) {
 	env.Equal(t, "the value stored", valueOf(c, 1), "late")
 }
 
+func TestNothingIsComputedWithoutRoomForAClaim(t *testing.T) {
+	s := env.Segment(t, env.MiB)
+	c := open(s, env.MiB)
+	env.Fill(t, s)
+	env.Is(t, env.Err(c.LoadOrCompute(t.Context(), 1, nil)), segment.ErrNoSpace)
+}
+
 func TestAWaitEndsWithItsContextOrHandle(t *testing.T) {
 	s := env.Segment(t, 4*env.MiB)
 	end := hold(t, open(s, env.MiB, patient))
