@@ -116,7 +116,8 @@ func (g *Group) Barrier(ctx context.Context) error {
 }
 
 // Broadcast copies root's buf into that of every other rank, which must have the
-// same length. It is collective, and includes a barrier.
+// same length. It is collective, and includes a barrier. After [ErrRankDied], part
+// of it may have been copied.
 func (g *Group) Broadcast(ctx context.Context, root int, buf []byte) error {
 	var given []byte
 	if g.rank == root {

@@ -1,6 +1,7 @@
 package window
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -213,18 +214,27 @@ func (m *ShardedMap[K, V]) RangeLocal(f func(K, V) bool) error {
 	if node.Rank() == node.Size()-1 {
 		last = math.MaxUint64
 	}
+	// f runs between the map's calls, since a full segment may have no guard for a call within a call.
 	var failure error
-	err := m.local.Range(keyed.Key{Order: first}, func(key keyed.Key, value []byte) bool {
-		if key.Order > last {
-			return false
-		}
+	for from := (keyed.Key{Order: first}); ; from = from.After() {
+		var k K
 		var v V
-		k, err := m.keys.Decode(key)
-		err = agent.DecodeFailure(cmp.Or(err, m.values.Decode(value, &v)))
-		failure = cmp.Or(failure, err)
-		return err != nil || f(k, v)
-	})
-	return m.wrap("RangeLocal", cmp.Or(err, failure))
+		var found bool
+		var refusal error
+		err := m.local.Range(from, func(key keyed.Key, value []byte) bool {
+			found = key.Order <= last
+			if found {
+				from = keyed.Key{Order: key.Order, Bytes: bytes.Clone(key.Bytes)}
+				k, refusal = m.keys.Decode(key)
+				refusal = agent.DecodeFailure(cmp.Or(refusal, m.values.Decode(value, &v)))
+			}
+			return false
+		})
+		failure = cmp.Or(failure, refusal)
+		if err != nil || !found || refusal == nil && !f(k, v) {
+			return m.wrap("RangeLocal", cmp.Or(err, failure))
+		}
+	}
 }
 
 // Close closes this handle, and leaves the contents. It waits for a round trip to each other node.

@@ -143,6 +143,8 @@ func (w *Window) Free(ctx context.Context) error {
 		if err == nil || errors.Is(err, ErrRankDied) {
 			w.end(ErrFreed)
 			w.g.job.RemoveRegion(w.id, err, (*node.Region).Release)
+		}
+		if err == nil { // after a death, the node's other ranks may not have called Free
 			w.region.Retire()
 		}
 		return struct{}{}, err

@@ -5,6 +5,7 @@ package collective
 // to Run may call them.
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 
@@ -44,13 +45,17 @@ func (t *Team) Broadcast(call Call, buf []byte) error {
 	if err := t.lasting(call); err != nil {
 		return err
 	}
-	member := t.memberOf(call, int(call.A))
-	data, err := t.broadcastNode(call, member, buf)
+	member, local := t.memberOf(call, int(call.A)), buf
+	isRoot := member == t.arena.Self()
+	if !isRoot && !t.onNode(call) { // another node may yet disagree
+		local = nil
+	}
+	data, err := t.broadcastNode(call, member, local)
 	if err != nil || t.onNode(call) {
 		return err
 	}
 	data, err = t.acrossNodes(call, data)
-	if member < 0 {
+	if !isRoot {
 		copy(buf, data)
 	}
 	return err
@@ -72,10 +77,14 @@ func (t *Team) AllReduce(call Call, values []byte) error {
 	if err := t.lasting(call); err != nil {
 		return err
 	}
-	if err := t.reduceNode(call, values); err != nil || t.onNode(call) {
+	local := values
+	if len(t.members) > 1 && !t.onNode(call) { // another node may yet disagree
+		local = bytes.Clone(values)
+	}
+	if err := t.reduceNode(call, local); err != nil || t.onNode(call) {
 		return err
 	}
-	result, err := t.acrossNodes(call, values)
+	result, err := t.acrossNodes(call, local)
 	copy(values, result)
 	if err == nil && t.isLeader() {
 		t.exchange.recycle(result)
@@ -83,8 +92,11 @@ func (t *Team) AllReduce(call Call, values []byte) error {
 	return err
 }
 
-// lasting returns the error with which such a call fails since a death.
+// lasting returns the error with which such a call fails since Close or a death.
 func (t *Team) lasting(call Call) error {
+	if t.life.Err() != nil {
+		return fault.ErrClosed
+	}
 	if t.onNode(call) {
 		return t.nodeErr
 	}

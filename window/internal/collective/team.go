@@ -101,8 +101,9 @@ func (t *Team) RunInPlace(ctx context.Context, call Call, args, buf []byte, step
 	if err != nil {
 		return err
 	}
-	if resumed.err == nil {
-		copy(buf, resumed.result.([]byte))
+	result := resumed.result.([]byte)
+	if resumed.err == nil && !bytes.Equal(buf, result) { // the buf of a broadcast's root may only be read
+		copy(buf, result)
 	}
 	return resumed.err
 }
@@ -170,12 +171,14 @@ func (t *Team) resume(ctx context.Context, call Call, args []byte) (*pending, er
 	return p, nil
 }
 
-// Close ends the call in progress, and fails the other ranks' calls to come.
+// Close ends the call in progress, and fails the other ranks' calls to come. It leaves only
+// when that call has ended: a later arrival would complete a round for some that had failed for others.
 func (t *Team) Close() {
 	t.end()
-	t.arena.Leave()
+	t.arena.StopWaiting()
 	_ = t.mu.lock(context.Background(), context.Background())
 	_, _ = t.resume(context.Background(), Call{}, nil)
+	t.arena.Leave()
 	t.peerDied(message.Died(t.endpoint.Rank))
 }
 

@@ -80,7 +80,7 @@ type Arena struct {
 	records []record        // by member
 	buffers []buffer        // two for each member, as it has two slots
 	self    int             // this process's member index, or -1 before Join
-	life    context.Context // ends with Leave
+	life    context.Context // ends with StopWaiting
 	end     context.CancelFunc
 
 	lingering atomic.Int64 // the regions that have been let go of, and that a goroutine still shares
@@ -235,9 +235,12 @@ func (a *Arena) setState(i int, from, to state) {
 	}
 }
 
-// Leave withdraws from all rounds to come, and ends this process's wait for one.
+// StopWaiting ends this process's wait for a round, and those to come.
+func (a *Arena) StopWaiting() { a.end() }
+
+// Leave withdraws from all rounds to come. This process must enter none afterwards.
 func (a *Arena) Leave() {
-	a.end()
+	a.StopWaiting()
 	if a.self >= 0 {
 		a.setState(a.self, joined, leaving)
 	}
