@@ -16,6 +16,9 @@ import (
 // raise sends a signal to this process.
 func raise(sig syscall.Signal) { _ = unix.Kill(os.Getpid(), sig) }
 
+// resume lets a process go on, if it is stopped.
+func resume(p *os.Process) { _ = p.Signal(unix.SIGCONT) }
+
 func isTerminal(f *os.File) bool {
 	_, err := unix.IoctlGetTermios(int(f.Fd()), unix.TCGETS)
 	return err == nil

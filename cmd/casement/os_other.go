@@ -13,6 +13,7 @@ import (
 )
 
 func raise(syscall.Signal)                      {}
+func resume(*os.Process)                        {}
 func isTerminal(*os.File) bool                  { return false }
 func inOurGroup(*os.Process) bool               { return false }
 func readerGone(*os.File, time.Duration) bool   { return false }

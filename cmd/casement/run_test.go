@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -85,4 +86,13 @@ func TestEachRankGetsAnInterruptOnce(t *testing.T) {
 		env.OK(t, syscall.Kill(sign*cmd.Process.Pid, syscall.SIGINT))
 		equal(t, readAll(job.out), "1\n1\n")
 	}
+}
+
+func TestRunEndsThoughItsWitnessIsStopped(t *testing.T) {
+	w := startWitness()
+	defer func() { _ = w.cmd.Process.Kill() }()
+	env.OK(t, w.cmd.Process.Signal(syscall.SIGSTOP))
+	var ended atomic.Bool
+	go func() { ended.Store(w.end() == 0) }()
+	env.Eventually(t, "the witness has been dismissed", ended.Load)
 }

@@ -32,6 +32,7 @@ func (w *witness) awaitEnd() syscall.Signal {
 		return 0
 	}
 	_ = w.input.Close()
+	resume(w.cmd.Process) // it may have been stopped with the group
 	_ = w.cmd.Wait()
 	if status := w.cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
 		return status.Signal()
