@@ -25,7 +25,7 @@ func simShares(w *sim.World) {
 	verifier := w.Peer("verifier")
 	verifier.Do(func() {
 		var err error
-		first, err = segment.Anonymous(simtest.SegmentSize)
+		first, err = segment.Anonymous(4 * simtest.SegmentSize) // for its 24 slots
 		must(err)
 	})
 	file, err := first.File()
