@@ -82,6 +82,9 @@ func combine[T int64 | float64](op Op, a, b T) T {
 
 // Numbers views aligned bytes as numbers.
 func Numbers[T int64 | float64](b []byte) []T {
+	if len(b) == 0 {
+		return nil // its address may be too near the end of an allocation to hold a number
+	}
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/WordSize)
 }
 
