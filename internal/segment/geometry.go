@@ -48,7 +48,8 @@ func newGeometry(size uint64) (g Geometry) {
 	g.DirectoryGuards = PoolPlace{ListAt: lists, GuardsAt: rootSize}
 	g.ReadOnlyGuards = PoolPlace{ListAt: lists + GuardListSize, GuardsAt: rootSize + poolSize}
 	g.slotsAt = rootSize + 2*poolSize
-	g.slots = shm.Tuned(min(max(int(size/4096), 1088), peer.MaxSlots), 8*max(int(size/MinSize)-1, 1))
+	simulatedSlots := 8 * max(int(size/MinSize)-1, 1) // few, but a scenario with a crowd gets more from a larger segment
+	g.slots = shm.Tuned(min(max(int(size/4096), 1088), peer.MaxSlots), simulatedSlots)
 	g.BucketsAt = g.slotsAt.Plus(shm.Size(g.slots) * shm.SizeOf[peer.Slot]())
 	g.Buckets = min(int(size/4096), shm.Tuned(16384, 2))
 	g.heapAt = shm.Align(g.BucketsAt.Plus(shm.Size(g.Buckets)*shm.WordSize), shm.CacheLine)
