@@ -191,7 +191,7 @@ func (h *Heap) FreeCached(c *Cache, off shm.Offset, from State) bool {
 	}
 	if d.role() == slab {
 		h.setHint(hint(d.arg()), p)
-		if c != nil {
+		if c != nil && c.slabs[d.arg()].page != p {
 			c.slabs[d.arg()].lastFreed = p
 		}
 	} else if h.acquire(p) {

@@ -139,6 +139,35 @@ func TestBlocksFreedByAnotherAreReused(t *testing.T) {
 	env.Equal(t, "the same blocks", slices.Equal(again, freed), true)
 }
 
+// Blocks that are replaced at random must not cost a slab each, nor make the heap grow for ever.
+func TestRandomReplacementKeepsSomeSlack(t *testing.T) {
+	c := clientOf(env.Segment(t, 16*env.MiB))
+	blocks := make([]shm.Offset, 20_000)
+	for i := range blocks {
+		blocks[i] = env.Must(c.alloc(48))
+	}
+	pagesUsed := func() int { return int(c.PageOf(slices.Max(blocks)) - c.PageOf(slices.Min(blocks)) + 1) }
+	before := pagesUsed()
+
+	const replacements = 200_000
+	random := rand.New(rand.NewPCG(1, 2))
+	visits, page := 0, heap.Page(0)
+	for range replacements {
+		i := random.IntN(len(blocks))
+		c.free(t, blocks[i])
+		blocks[i] = env.Must(c.alloc(48))
+		if c.PageOf(blocks[i]) != page {
+			visits, page = visits+1, c.PageOf(blocks[i])
+		}
+	}
+	if each := replacements / visits; each < 12 {
+		t.Errorf("a visit to a slab gave only %d blocks", each)
+	}
+	if after := pagesUsed(); after > before+before/16 {
+		t.Errorf("%d pages grew to %d", before, after)
+	}
+}
+
 func TestStateGuardsABlock(t *testing.T) {
 	c := clientOf(env.Segment(t, env.MiB))
 	live, retired := heap.GuardedState(heap.Live, 0x1000), heap.GuardedState(heap.Retired, 0x2000)

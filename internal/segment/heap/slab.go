@@ -1,19 +1,31 @@
 package heap
 
-import "github.com/casement/casement/internal/shm"
+import (
+	"math/bits"
+
+	"github.com/casement/casement/internal/shm"
+)
 
 // Cache keeps the ownership of one slab of each class between calls, so that most
-// allocations are a load and a store. One goroutine uses it at a time.
+// allocations are one store. One goroutine uses it at a time.
 type Cache struct {
 	slabs [len(classSizes)]cachedSlab
 }
 
+// cachedSlab goes through a slab once, a window of blocks at a time. Only a page's owner
+// allocates there, so a block that it has seen free stays so.
 type cachedSlab struct {
-	owned     bool
-	page      Page // the slab; once it is released, where the search for the next one starts
-	next      int  // the first block not yet looked at
-	lastFreed Page // where the cache's user last freed a block of this class
+	owned  bool
+	page   Page   // the slab
+	window int    // the first block of the window
+	free   uint64 // a bit for each block of the window that is free and not yet taken
+
+	searchFrom Page // the slabs passed longest ago have gathered the most free blocks
+	lastFreed  Page // the last other slab in which the cache's user freed a block of this class
+	shortfall  int  // by how many blocks the latest visits to slabs have missed being worthwhile
 }
+
+const windowBlocks = 64*shm.Normal + 2*shm.Tiny
 
 // hasPagesToCache reports whether every peer can keep a few slabs without starving the others.
 func (h *Heap) hasPagesToCache() bool { return 16*Page(h.peers.Peak()) <= h.pages || shm.Simulated }
@@ -21,24 +33,42 @@ func (h *Heap) hasPagesToCache() bool { return 16*Page(h.peers.Peak()) <= h.page
 // Flush releases the slabs in c.
 func (h *Heap) Flush(c *Cache) {
 	for i := range c.slabs {
-		h.releaseCached(&c.slabs[i])
+		s := &c.slabs[i]
+		if s.owned {
+			s.searchFrom = s.page // it may still have room
+		}
+		h.releaseCached(s)
 	}
 }
 
 func (h *Heap) releaseCached(s *cachedSlab) {
 	if s.owned {
-		s.owned = false
+		s.owned, s.free = false, 0
 		h.release(s.page)
 	}
 }
 
+// states returns the state words of a slab that has count blocks.
+func (h *Heap) states(p Page, count int) []shm.Word[State] {
+	return shm.At[[PageSize / shm.WordSize]shm.Word[State]](h.mem, h.start(p))[:count]
+}
+
 // nextFree returns the index of the first free block from i on, or count.
 func (h *Heap) nextFree(p Page, i, count int) int {
-	states := shm.At[[PageSize / shm.WordSize]shm.Word[State]](h.mem, h.start(p))[:count]
+	states := h.states(p, count)
 	for i < len(states) && states[i].Load() != Free {
 		i++
 	}
 	return i
+}
+
+// freeBits returns a bit for each state that is Free. It has no branch to mispredict.
+func freeBits(states []shm.Word[State]) (free uint64) {
+	for i := len(states) - 1; i >= 0; i-- {
+		_, isFree := bits.Sub64(uint64(states[i].Load()), 1, 0)
+		free = 2*free + isFree
+	}
+	return free
 }
 
 func (h *Heap) allocUncached(c class, r *Request) (shm.Offset, error) {
@@ -49,37 +79,69 @@ func (h *Heap) allocUncached(c class, r *Request) (shm.Offset, error) {
 }
 
 func (h *Heap) allocSmall(s *cachedSlab, c class, r *Request) (shm.Offset, error) {
-	blocks := &slabLayouts[c]
-	for {
-		if s.owned {
-			if i := h.nextFree(s.page, s.next, blocks.count); i < blocks.count {
-				s.next = i + 1
-				return r.take(h.stateOf(s.page, i), blocks.offset(h.start(s.page), i)), nil
-			}
-		}
-		if err := h.replaceCached(s, c, r); err != nil {
+	for s.free == 0 {
+		if err := h.nextWindow(s, c, r); err != nil {
 			return 0, err
 		}
 	}
+	i := s.window + bits.TrailingZeros64(s.free)
+	s.free &= s.free - 1
+	return r.take(h.stateOf(s.page, i), slabLayouts[c].offset(h.start(s.page), i)), nil
 }
 
-// replaceCached gives s another slab, in place of the full one that it may have.
-func (h *Heap) replaceCached(s *cachedSlab, c class, r *Request) error {
-	if s.owned {
-		h.releaseCached(s)
-		mayReuse := s.lastFreed != s.page && s.lastFreed >= h.highStart(r.Zone) && !r.Avoid.Has(s.lastFreed)
-		if mayReuse && h.acquireSlab(s.lastFreed, c) { // it is likely to be in our CPU's cache
-			s.owned, s.page, s.next = true, s.lastFreed, 0
-			return nil
+// nextWindow moves on to the slab's next window, or else to another slab's first.
+func (h *Heap) nextWindow(s *cachedSlab, c class, r *Request) error {
+	count := slabLayouts[c].count
+	s.window += windowBlocks
+	if !s.owned || s.window >= count {
+		p, err := h.nextSlab(s, c, r)
+		if err != nil {
+			return err
 		}
-		s.page++ // the slabs passed longest ago have gathered the most free blocks
+		s.owned, s.page, s.window = true, p, 0
+		s.shortfall = max(s.shortfall, -mostCredit*count) + count/worthwhileShare
 	}
-	p, err := h.inZone(r, func(a area) (Page, error) { return h.findSlab(a, c, s.page) })
-	if err != nil {
-		return err
-	}
-	*s = cachedSlab{owned: true, page: p, lastFreed: p}
+	s.free = freeBits(h.states(s.page, min(s.window+windowBlocks, count))[s.window:])
+	s.shortfall -= bits.OnesCount64(s.free)
 	return nil
+}
+
+const (
+	// A visit to a slab reads all of its states, and is worthwhile if one in so many is free.
+	worthwhileShare = 16
+	// Good visits make up for later ones, by this many slabs' worth of blocks at most.
+	mostCredit = 8
+)
+
+// nextSlab acquires another slab, in place of the full one that s may have.
+//
+// Where blocks are replaced at random, the few that are free lie one to a slab, and each would cost
+// a visit. So once the visits have fallen short by a slab's worth of blocks, it adds a slab.
+func (h *Heap) nextSlab(s *cachedSlab, c class, r *Request) (Page, error) {
+	h.releaseCached(s)
+	if s.shortfall >= slabLayouts[c].count {
+		if p, ok := h.spareSlab(c, r); ok {
+			return p, nil
+		}
+		s.shortfall = 0
+	}
+	p := s.lastFreed // which is likely to be in our CPU's cache
+	s.lastFreed = 0
+	if p >= h.highStart(r.Zone) && !r.Avoid.Has(p) && h.acquireSlab(p, c) {
+		return p, nil
+	}
+	p, err := h.inZone(r, func(a area) (Page, error) { return h.findSlab(a, c, s.searchFrom) })
+	s.searchFrom = p + 1
+	return p, err
+}
+
+// spareSlab makes a slab that is not needed, and so only from memory that is ample: the heap's lower half.
+func (h *Heap) spareSlab(c class, r *Request) (p Page, ok bool) {
+	if r.Zone == PreferLow || r.Avoid != nil {
+		return 0, false
+	}
+	p, err := h.newSlab(area{first: h.highStart(r.Zone), end: h.pages / 2}, c)
+	return p, err == nil
 }
 
 // acquireSlab acquires a page if it is a slab of this class.
@@ -105,6 +167,10 @@ func (h *Heap) findSlab(a area, c class, start Page) (Page, error) {
 	if p, ok := h.findSlabIn(area{a.first, start, a.avoid}, c); ok {
 		return p, nil
 	}
+	return h.newSlab(a, c)
+}
+
+func (h *Heap) newSlab(a area, c class) (Page, error) {
 	p, err := h.claim(a, 1)
 	if err != nil {
 		return 0, err
