@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"reflect"
+	"slices"
 	"testing"
 	"time"
 
@@ -172,6 +173,17 @@ func TestAnyValueSurvives(t *testing.T) {
 			t.Fatalf("%v: %s, %v", rt, text, err)
 		}
 
+		// The JSON alone gives the value back. Only a pointer to nil comes back as something else, which is printed alike.
+		parsed, err := recorded.ParseJSON(text, maxSize)
+		if again, _ := recorded.AppendJSON(nil, parsed); err != nil || !bytes.Equal(again, text) {
+			t.Fatalf("%v: %s was parsed as %s, %v", rt, text, again, err)
+		}
+		out = reflect.New(rt)
+		mayPointToNil := slices.ContainsFunc(typ.entries(), func(e *Type) bool { return e.kind == kindGoPointer && e.elem.kind.reference() })
+		if err := typ.readAll(parsed, out.UnsafePointer()); err != nil || !mayPointToNil && !reflect.DeepEqual(out.Elem().Interface(), want.Interface()) {
+			t.Fatalf("%v: %s was parsed as %v, %v, want %v", rt, text, out, err, want)
+		}
+
 		// Neither the order of a map nor what a tagged field held may show.
 		b.Bytes = nil
 		_ = typ.appendWalked(&b, want.Addr().UnsafePointer(), maxSize)
@@ -195,6 +207,9 @@ func TestAnyKeySurvives(t *testing.T) {
 			text, err := recorded.appendJSON(nil, b, as)
 			if err != nil || !json.Valid(text) {
 				t.Fatalf("%v: %s, %v", rt, text, err)
+			}
+			if parsed, err := recorded.ParseKeyJSON(text); err != nil || as == asKey && !bytes.Equal(parsed, b) {
+				t.Fatalf("%v: %s was parsed as %x, %v, want %x", rt, text, parsed, err, b)
 			}
 			texts = append(texts, bytes.ReplaceAll(text, []byte("-0"), []byte("0")))
 		}

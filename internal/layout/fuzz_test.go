@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"strings"
 	"testing"
 )
 
@@ -105,4 +106,46 @@ func FuzzJSON(f *testing.F) {
 		check(typ.AppendOrderedJSON(nil, order, b))
 		check(typ.AppendSortedJSON(nil, order, b))
 	})
+}
+
+func FuzzParseJSON(f *testing.F) {
+	seeds(func(descriptor, value []byte) {
+		text := []byte(`{"A":{"offset":1,"marked":true}}`)
+		if typ, err := Parse(descriptor); err == nil {
+			if printed, err := typ.AppendJSON(nil, value); err == nil {
+				text = printed
+			}
+		}
+		f.Add(descriptor, text)
+	})
+	f.Add(typeOf[compound]().Marshal(), []byte(jsonOf(compound{S: "\xff"})))
+	f.Fuzz(func(t *testing.T, descriptor, text []byte) {
+		typ, err := Parse(descriptor)
+		if err != nil {
+			return
+		}
+		const largest = 1 << 16
+		parseValue := func(text []byte) ([]byte, error) { return typ.ParseJSON(text, largest) }
+		parseAndPrint(t, text, parseValue, typ.Verify, typ.AppendJSON)
+		parseAndPrint(t, text, typ.ParseKeyJSON, typ.VerifyKey, typ.AppendKeyJSON)
+	})
+}
+
+// parseAndPrint checks that what is taken is JSON and sound, and survives being printed and parsed.
+func parseAndPrint(t *testing.T, text []byte, parse func([]byte) ([]byte, error), verify func([]byte) error, show func(dst, b []byte) ([]byte, error)) {
+	b, err := parse(text)
+	if err != nil {
+		if strings.ContainsAny(err.Error(), "\n\x1b") {
+			t.Fatalf("the error %q could steer a terminal", err)
+		}
+		return
+	}
+	printed, err := show(nil, b)
+	if err != nil || verify(b) != nil || !json.Valid(text) {
+		t.Fatalf("%q was taken as %x: %v, %v", text, b, err, verify(b))
+	}
+	b, err = parse(printed)
+	if again, _ := show(nil, b); err != nil || !bytes.Equal(again, printed) {
+		t.Fatalf("%s came back as %s, %v", printed, again, err)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -142,7 +143,11 @@ func appendStoredJSON(dst, stored []byte) []byte {
 	if !utf8.Valid(stored) || json.Compact(&compact, stored) != nil {
 		return appendBytesObject(dst, stored)
 	}
-	for _, r := range compact.String() { // outside its strings it now has nothing to escape
+	text := compact.String()
+	if _, looksRaw := cutNonJSON(compact.Bytes()); looksRaw { // the same JSON, in a spelling that a parser can tell apart
+		text = strings.Replace(text, "b", `\u0062`, 1)
+	}
+	for _, r := range text { // outside its strings it now has nothing to escape
 		dst = appendRune(dst, r)
 	}
 	return dst

@@ -103,4 +103,7 @@ func TestPointersAsJSON(t *testing.T) {
 	if string(got) != `{"P":{"offset":8},"A":{"offset":16,"marked":true},"S":{"offset":24,"len":3}}` {
 		t.Errorf("got %s, %v", got, err)
 	}
+	if parsed, err := typ.ParseJSON(got, len(memory)); string(parsed) != string(memory) {
+		t.Errorf("it was parsed as %x, %v", parsed, err)
+	}
 }

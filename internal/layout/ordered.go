@@ -38,18 +38,22 @@ func (o *Ordered[K]) Split(k K) (order uint64, rest []byte, err error) {
 		rest = unsafe.Slice(s.data, s.len)
 		return prefix(rest), rest, nil
 	}
-	b := bytesAt(p, int(unsafe.Sizeof(k)))
+	order, err = numberOrder(o.kind, bytesAt(p, int(unsafe.Sizeof(k))))
+	return order, nil, err
+}
+
+func numberOrder(k kind, b []byte) (uint64, error) {
 	switch {
-	case o.kind.signed():
-		return uint64(loadInt(b)) ^ signBit, nil, nil
-	case o.kind.unsigned():
-		return loadUint(b), nil, nil
+	case k.signed():
+		return uint64(loadInt(b)) ^ signBit, nil
+	case k.unsigned():
+		return loadUint(b), nil
 	}
 	f := loadFloat(b)
 	if math.IsNaN(f) {
-		return 0, nil, ErrNaN
+		return 0, ErrNaN
 	}
-	return floatOrder(f), nil, nil
+	return floatOrder(f), nil
 }
 
 // prefix returns the first eight bytes of b, padded with zeros, as a big-endian number.

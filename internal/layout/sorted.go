@@ -61,16 +61,20 @@ func (s *Sorted[K]) Split(scratch []byte, k *K) (order uint64, rest []byte, err 
 	if err != nil {
 		return 0, nil, err
 	}
-	var both []byte
-	if s.typ.kind == kindString { // which has no count
-		both = appendSortedString(plain, plain)
-	} else {
-		both, _ = s.typ.appendSorted(plain, plain)
-	}
+	both := s.typ.appendSortedKey(plain, plain)
 	sorted := both[len(plain):]
 	order = prefix(sorted)
 	n := copy(both, sorted[min(8, len(sorted)):])
 	return order, both[:n], nil
+}
+
+// appendSortedKey rewrites a whole hash map key.
+func (t *Type) appendSortedKey(dst, key []byte) []byte {
+	if t.kind == kindString { // which has no count
+		return appendSortedString(dst, key)
+	}
+	dst, _ = t.appendSorted(dst, key)
+	return dst
 }
 
 // appendSorted rewrites the t at the start of a hash map key, and returns what follows it.

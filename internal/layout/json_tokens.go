@@ -1,0 +1,150 @@
+package layout
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// jsonTokens is encoding/json's tokenizer, made to refuse the text that it would change in silence.
+type jsonTokens struct {
+	source  []byte
+	decoder *json.Decoder
+}
+
+func newJSONTokens(source []byte) (jsonTokens, error) {
+	if !utf8.Valid(source) {
+		return jsonTokens{}, invalidf("not JSON: the text is not UTF-8")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(source))
+	decoder.UseNumber()
+	return jsonTokens{source, decoder}, nil
+}
+
+func invalidf(format string, args ...any) error { return badInput(fmt.Sprintf(format, args...)) }
+
+func notJSON(cause error) error {
+	if errors.Is(cause, io.EOF) || errors.Is(cause, io.ErrUnexpectedEOF) {
+		return invalidf("not JSON: it ends too soon")
+	}
+	return invalidf("not JSON: %v", cause)
+}
+
+func (j jsonTokens) next() (json.Token, error) {
+	from := j.decoder.InputOffset()
+	token, err := j.decoder.Token()
+	if err != nil {
+		return nil, notJSON(err)
+	}
+	if s, ok := token.(string); ok && strings.ContainsRune(s, utf8.RuneError) {
+		return token, requireNoLoneSurrogate(j.source[from:j.decoder.InputOffset()])
+	}
+	return token, nil
+}
+
+// escapes matches a surrogate pair, or else half of one, which it captures, or else the start of another escape.
+var escapes = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.`)
+
+// requireNoLoneSurrogate refuses an escape that the tokenizer has replaced by U+FFFD.
+func requireNoLoneSurrogate(quoted []byte) error {
+	for _, match := range escapes.FindAllSubmatch(quoted, -1) {
+		if half := match[1]; half != nil {
+			return invalidf(`%s is half of a surrogate pair; give bytes that are not UTF-8 as {"base64":"..."}`, half)
+		}
+	}
+	return nil
+}
+
+func (j jsonTokens) requireEnd() error {
+	if rest := bytes.Trim(j.source[j.decoder.InputOffset():], " \t\r\n"); len(rest) > 0 {
+		return invalidf("not JSON: %s follows the value", quoteShort(string(rest)))
+	}
+	return nil
+}
+
+// elements calls parse with the first token of each element of an array, and counts them.
+func (j jsonTokens) elements(first json.Token, parse func(first json.Token) error) (count int, err error) {
+	if first != json.Delim('[') {
+		return 0, mismatch("an array", first)
+	}
+	for ; ; count++ {
+		token, err := j.next()
+		if token == json.Delim(']') {
+			return count, nil
+		}
+		if err == nil {
+			err = parse(token)
+		}
+		if err != nil {
+			return count, withinElement(count, err)
+		}
+	}
+}
+
+// pair is elements for an array of two, which an error shows as form.
+func (j jsonTokens) pair(first json.Token, form string, parseFirst, parseSecond func(json.Token) error) error {
+	if first != json.Delim('[') {
+		return mismatch(form, first)
+	}
+	parsers := []func(json.Token) error{parseFirst, parseSecond}
+	count, err := j.elements(first, func(first json.Token) error {
+		if len(parsers) == 0 {
+			return invalidf("too many for %s", form)
+		}
+		parse := parsers[0]
+		parsers = parsers[1:]
+		return parse(first)
+	})
+	if err == nil && count < 2 {
+		return invalidf("too few elements for %s", form)
+	}
+	return err
+}
+
+// members calls parse with each name in an object. That must consume the member's value.
+func (j jsonTokens) members(first json.Token, parse func(name string) error) error {
+	if first != json.Delim('{') {
+		return mismatch("an object", first)
+	}
+	for {
+		token, err := j.next()
+		name, isName := token.(string) // or else the closing brace
+		if err != nil || !isName {
+			return err
+		}
+		if err := parse(name); err != nil {
+			return err
+		}
+	}
+}
+
+// mismatch says that a value which begins with a token is not what was wanted.
+func mismatch(wanted string, first json.Token) error {
+	got := fmt.Sprint(first)
+	switch token := first.(type) {
+	case nil:
+		got = "null"
+	case string:
+		got = "the string " + quoteShort(token)
+	case json.Number:
+		got = strings.Trim(quoteShort(got), `"`) // a map's key may be any text
+	case json.Delim:
+		got = map[json.Delim]string{'[': "an array", '{': "an object"}[token]
+	}
+	return invalidf("want %s, not %s", wanted, got)
+}
+
+// quoteShort shows a user's text in an error: briefly, and with nothing that could steer a terminal.
+func quoteShort(s string) string {
+	const most = 60 // characters
+	if utf8.RuneCountInString(s) > most {
+		s = fmt.Sprintf("%.*s...", most, s)
+	}
+	return strconv.Quote(s)
+}
