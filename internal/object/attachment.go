@@ -71,6 +71,11 @@ func (a *Attachment) Wrap(kind Kind, name string, err error) error {
 	return a.Segment.Wrap(fmt.Errorf("%s %.300q: %w", kind.Name(), name, err))
 }
 
+// WrapUnknown is Wrap for an object whose kind is not known.
+func (a *Attachment) WrapUnknown(name string, err error) error {
+	return a.Segment.Wrap(fmt.Errorf("object %.300q: %w", name, err))
+}
+
 // Ref is what the public Segment embeds. It has no exported method or field, so the
 // module's packages can reach the attachment, with Of, and users cannot.
 type Ref struct{ attachment *Attachment }

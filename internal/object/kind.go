@@ -3,6 +3,7 @@ package object
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/layout"
@@ -79,6 +80,21 @@ type Container interface {
 	Close() error
 }
 
+// Keyed is the Container of each kind whose roles are Key and Value. Whatever the structure, a key
+// is given in a hash map's encoding, as layout.Type.ParseKeyJSON returns it. A malformed key or
+// value changes nothing, and gives layout.ErrMalformed.
+type Keyed interface {
+	Container
+	// Types returns the recorded types.
+	Types() (key, value *layout.Type)
+	// Load shows read the value of a key, in place, if there is one.
+	Load(key []byte, read func(value []byte)) (found bool, err error)
+	// Store takes a cache's ttl. A kind whose entries never expire refuses any but 0.
+	Store(key, value []byte, ttl time.Duration) error
+	// Delete reports whether this call deleted the key's value.
+	Delete(key []byte) (found bool, err error)
+}
+
 // Counts is what a kind says of an object's contents.
 type Counts struct {
 	Len, Unacked, Limit int
@@ -147,6 +163,27 @@ func (ks Kinds) name(t Tag) string {
 		}
 	}
 	return fmt.Sprintf("object of kind %d", t.id())
+}
+
+// KnownKind is Kind, with an error for nil.
+func (e Entry) KnownKind() (Kind, error) {
+	kind := e.Kind()
+	if kind == nil {
+		return nil, fmt.Errorf("%w: a later release made this %s", fault.ErrVersion, e.KindName())
+	}
+	return kind, nil
+}
+
+// KindOf returns the kind of the object with a name.
+func (a *Attachment) KindOf(name string) (kind Kind, err error) {
+	err = a.Directory.Use(Spec{Name: name}, func(e Entry) (err error) {
+		kind, err = e.KnownKind()
+		return err
+	})
+	if err != nil {
+		return nil, a.WrapUnknown(name, err)
+	}
+	return kind, nil
 }
 
 // requireKind returns an error unless the object is of kind k.

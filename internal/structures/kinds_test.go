@@ -7,9 +7,11 @@ import (
 	"io/fs"
 	"math"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/object/inspect"
 	"github.com/casement/casement/internal/structures"
@@ -114,6 +116,7 @@ func TestEveryKindWorksWithoutItsGoTypes(t *testing.T) {
 			tool := object.Of(env.Attach(t, s))
 
 			env.OK(t, tool.Check())
+			env.Equal(t, "the kind found by its name", env.Must(tool.KindOf("x")), k)
 			counted := env.Must(inspect.FullStats(tool)).Objects[0]
 			env.Equal(t, "kind", counted.Kind, k.Name())
 			env.Equal(t, "length", counted.Len, 1)
@@ -127,6 +130,9 @@ func TestEveryKindWorksWithoutItsGoTypes(t *testing.T) {
 			if sample.hasBytes {
 				env.OK(t, err)
 				env.Equal(t, "length", env.Must(c.Len()), 1)
+				if slices.Contains(k.Roles(), object.Key) {
+					useKeys(t, c.(object.Keyed))
+				}
 				env.OK(t, c.Clear())
 				env.Equal(t, "length after Clear", env.Must(c.Len()), 0)
 				env.OK(t, c.Close())
@@ -141,4 +147,21 @@ func TestEveryKindWorksWithoutItsGoTypes(t *testing.T) {
 			env.Equal(t, "bytes in use", env.Rest(t, s).Used, 0)
 		})
 	}
+}
+
+// useKeys takes a specimen, in which "k" is 7.
+func useKeys(t *testing.T, c object.Keyed) {
+	keyType, valueType := c.Types()
+	load := func(key []byte) (text string) {
+		env.Must(c.Load(key, func(value []byte) { text = string(env.Must(valueType.AppendJSON(nil, value))) }))
+		return text
+	}
+	env.Equal(t, "the value that Go stored", load(env.Must(keyType.ParseKeyJSON([]byte(`"k"`)))), "7")
+	key := []byte("more than\x00eight bytes")
+	env.OK(t, c.Store(key, env.Must(valueType.ParseJSON([]byte("8"), 8)), 0))
+	env.Is(t, c.Store(key, []byte{9}, 0), layout.ErrMalformed)
+	env.Equal(t, "the value stored", load(key), "8")
+	env.Equal(t, "found by Delete", env.Must(c.Delete(key)), true)
+	env.Equal(t, "found by a second Delete", env.Must(c.Delete(key)), false)
+	env.Equal(t, "found by Delete after its expiry", env.Must(c.Delete([]byte("expired"))), false)
 }

@@ -1,10 +1,8 @@
 package inspect
 
 import (
-	"fmt"
 	"io"
 
-	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
 )
@@ -15,9 +13,9 @@ import (
 func Dump(a *object.Attachment, name string, w io.Writer) error {
 	out := object.JSONLines{W: w}
 	err := a.Directory.Use(object.Spec{Name: name}, func(e object.Entry) error {
-		kind := e.Kind()
-		if kind == nil {
-			return fmt.Errorf("%w: a later release made this %s", fault.ErrVersion, e.KindName())
+		kind, err := e.KnownKind()
+		if err != nil {
+			return err
 		}
 		return e.Env().ReadOnly.With(func(reader *offptr.Guard) error {
 			kind.Dump(e, reader, &out)
@@ -25,7 +23,7 @@ func Dump(a *object.Attachment, name string, w io.Writer) error {
 		})
 	})
 	if err != nil {
-		return a.Segment.Wrap(fmt.Errorf("object %.300q: %w", name, err))
+		return a.WrapUnknown(name, err)
 	}
 	return out.Err
 }

@@ -1,17 +1,23 @@
 package cache
 
 import (
+	"cmp"
 	"time"
 
-	"github.com/casement/casement/internal/structures/keyed"
+	"github.com/casement/casement/internal/object"
 )
 
 // Raw is a cache for callers without its Go types. It refuses to store bytes that are not a key
 // and a value of the recorded types, which would look like damage to a reader.
 type Raw struct{ *Handle }
 
-// Load shows read the value of a key, in place, if there is one.
+var _ object.Keyed = (*Raw)(nil)
+
+// Load implements object.Keyed. It counts as a hit or a miss.
 func (r *Raw) Load(key []byte, read func(value []byte)) (found bool, err error) {
+	if err := r.KeyType.VerifyKey(key); err != nil {
+		return false, r.handle.Wrap(err)
+	}
 	err = r.handle.Do(func(c *call) error {
 		var value []byte
 		value, found = r.load(c, key)
@@ -23,13 +29,13 @@ func (r *Raw) Load(key []byte, read func(value []byte)) (found bool, err error) 
 	return found, err
 }
 
-// Store is the public one. If the key or the value is malformed, it changes nothing and fails
-// with layout.ErrMalformed.
+// Store implements object.Keyed.
 func (r *Raw) Store(key, value []byte, ttl time.Duration) error {
 	if ttl < 0 {
-		return r.Delete(key)
+		_, err := r.Delete(key)
+		return err
 	}
-	if err := r.Verify(keyed.Key{Bytes: key}, value); err != nil {
+	if err := cmp.Or(r.KeyType.VerifyKey(key), r.ValueType.Verify(value)); err != nil {
 		return r.handle.Wrap(err)
 	}
 	return r.handle.Do(func(c *call) error {
@@ -38,10 +44,17 @@ func (r *Raw) Store(key, value []byte, ttl time.Duration) error {
 	})
 }
 
-// Delete deletes a key.
-func (r *Raw) Delete(key []byte) error {
-	return r.handle.Do(func(c *call) error {
-		r.delete(c, r.keyOf(key), always)
+// Delete implements object.Keyed.
+func (r *Raw) Delete(key []byte) (found bool, err error) {
+	if err := r.KeyType.VerifyKey(key); err != nil {
+		return false, r.handle.Wrap(err)
+	}
+	err = r.handle.Do(func(c *call) error {
+		r.delete(c, r.keyOf(key), func(n node) bool {
+			found = n.isCurrentNow()
+			return true
+		})
 		return nil
 	})
+	return found, err
 }

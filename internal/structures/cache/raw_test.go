@@ -36,7 +36,7 @@ func TestRawSharesEntriesAndRefusesMalformedOnes(t *testing.T) {
 		return 0, 0, cache.Keep
 	}))
 	env.OK(t, raw.Store([]byte{2}, nil, -1))
-	env.OK(t, raw.Delete([]byte{1}))
+	env.Equal(t, "found by Delete", env.Must(raw.Delete([]byte{1})), true)
 	env.Equal(t, "Len", env.Must(typed.Len()), 0)
 
 	_, err := icache.Kind.Open(object.Of(s), "new", object.Options{Types: []*layout.Type{raw.KeyType, raw.ValueType}})

@@ -1,10 +1,19 @@
 package keyed
 
-import "github.com/casement/casement/internal/object"
+import (
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/object"
+)
 
 // Raw is a list or map for callers without its Go types. It refuses to store bytes that
 // are not a key and a value of the recorded types, which would look like damage to a reader.
 type Raw struct{ *Handle }
+
+var _ object.Keyed = (*Raw)(nil)
 
 // AsRaw turns the results of opening a list or map into those of object.Kind.Open.
 func AsRaw(h *Handle, err error) (object.Container, error) {
@@ -14,8 +23,54 @@ func AsRaw(h *Handle, err error) (object.Container, error) {
 	return &Raw{h}, nil
 }
 
-// Load shows read the value of a key, in place, if there is one.
-func (r *Raw) Load(k Key, read func(value []byte)) (found bool, err error) {
+// Types implements object.Keyed.
+func (v *View) Types() (key, value *layout.Type) { return v.KeyType, v.ValueType }
+
+// keyOf verifies a key in a hash map's encoding, and returns it in the structure's own.
+func (r *Raw) keyOf(key []byte) (k Key, err error) {
+	k.Bytes, err = key, r.KeyType.VerifyKey(key)
+	if err == nil && r.SplitKey != nil {
+		k.Order, k.Bytes, err = r.SplitKey(key)
+	}
+	return k, r.Wrap(err)
+}
+
+// Load implements object.Keyed.
+func (r *Raw) Load(key []byte, read func(value []byte)) (found bool, err error) {
+	k, err := r.keyOf(key)
+	if err != nil {
+		return false, err
+	}
+	return r.LoadKey(k, read)
+}
+
+// Store implements object.Keyed.
+func (r *Raw) Store(key, value []byte, ttl time.Duration) error {
+	if ttl != 0 {
+		return r.Wrap(fmt.Errorf("%w: its entries never expire, so it takes no time to live", fs.ErrInvalid))
+	}
+	k, err := r.keyOf(key)
+	if err != nil {
+		return err
+	}
+	return r.Update(k, func([]byte, bool) ([]byte, Op) { return value, Set })
+}
+
+// Delete implements object.Keyed.
+func (r *Raw) Delete(key []byte) (found bool, err error) {
+	k, err := r.keyOf(key)
+	if err != nil {
+		return false, err
+	}
+	err = r.Update(k, func(_ []byte, isThere bool) ([]byte, Op) {
+		found = isThere
+		return nil, Delete
+	})
+	return found && err == nil, err
+}
+
+// LoadKey is Load for a key in the structure's own encoding, which the methods below also take.
+func (r *Raw) LoadKey(k Key, read func(value []byte)) (found bool, err error) {
 	err = r.handle.Do(func(c *Call) error {
 		var value []byte
 		value, found = r.load(c, k)

@@ -2,7 +2,9 @@ package keyed_test
 
 import (
 	"errors"
+	"io/fs"
 	"testing"
+	"time"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/layout"
@@ -58,7 +60,7 @@ func TestRawAndTypedSeeEachOthersEntries(t *testing.T) {
 		env.OK(t, errors.Join(v.typed.Store(-1, []int16{7}), v.set(v.key(2), "\x08\x00\x09\x00"), v.set(v.key(3), "")))
 		var read []string
 		for k, want := range map[int16]bool{-1: true, 1: false} {
-			found := env.Must(v.raw.Load(v.key(k), func(value []byte) { read = append(read, string(value)) }))
+			found := env.Must(v.raw.LoadKey(v.key(k), func(value []byte) { read = append(read, string(value)) }))
 			env.Equal(t, "found", found, want)
 		}
 		env.Same(t, "values read", read, []string{"\x07\x00"})
@@ -90,6 +92,21 @@ func TestRawStoresNothingMalformed(t *testing.T) {
 	})
 }
 
+func TestEachStructureTakesAHashMapsKeys(t *testing.T) {
+	withViews(t, func(t *testing.T, v views) {
+		minusTwo := []byte{0xfe, 0xff}
+		env.OK(t, v.raw.Store(minusTwo, []byte{7, 0}, 0))
+		value, _, err := v.typed.Load(-2)
+		env.OK(t, err)
+		env.Same(t, "value", value, []int16{7})
+		env.Is(t, v.raw.Store(minusTwo, nil, time.Second), fs.ErrInvalid, "time to live")
+		short := minusTwo[:1]
+		for _, err := range []error{v.raw.Store(short, nil, 0), env.Err(v.raw.Load(short, nil)), env.Err(v.raw.Delete(short))} {
+			env.Is(t, err, layout.ErrMalformed, `"t"`)
+		}
+	})
+}
+
 // The node agent pages through a container so.
 func TestRawRangeResumesFromAKeyThatItGave(t *testing.T) {
 	withViews(t, func(t *testing.T, v views) {
@@ -118,7 +135,7 @@ func TestRawRangeResumesFromAKeyThatItGave(t *testing.T) {
 func TestRawAfterClose(t *testing.T) {
 	withViews(t, func(t *testing.T, v views) {
 		env.OK(t, v.raw.Close())
-		for _, err := range []error{v.set(v.key(1), ""), env.Err(v.raw.Load(v.key(1), nil)), v.raw.Range(keyed.Key{}, nil)} {
+		for _, err := range []error{v.set(v.key(1), ""), env.Err(v.raw.LoadKey(v.key(1), nil)), v.raw.Range(keyed.Key{}, nil)} {
 			env.Is(t, err, fault.ErrClosed, `"t"`)
 		}
 	})

@@ -29,9 +29,11 @@ type View struct {
 	KeyType, ValueType *layout.Type
 	// AppendKeyJSON appends a key as JSON, and fails if it is malformed.
 	AppendKeyJSON func(dst []byte, k Key) ([]byte, error)
+	// SplitKey turns a sound key in a hash map's encoding into the structure's own. It is nil if those are the same.
+	SplitKey func(key []byte) (order uint64, rest []byte, err error)
 }
 
-// NewView returns a view that lacks only Chain.Start, Chain.Sentinel and AppendKeyJSON.
+// NewView returns a view that lacks only Chain.Start, Chain.Sentinel, AppendKeyJSON and SplitKey.
 func NewView(e object.Entry, kind object.Kind, root shm.Offset) *View {
 	types := e.Types(kind)
 	v := &View{Chain: chain.Chain{Mem: e.Env().Mem, Heap: e.Env().Heap}, Root: root, KeyType: types[0], ValueType: types[1]}

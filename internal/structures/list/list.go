@@ -33,6 +33,7 @@ func indexOf(e object.Entry) *index {
 	v.AppendKeyJSON = func(dst []byte, k keyed.Key) ([]byte, error) {
 		return v.KeyType.AppendOrderedJSON(dst, k.Order, k.Bytes)
 	}
+	v.SplitKey = v.KeyType.SplitOrdered
 	return &index{v, head}
 }
 

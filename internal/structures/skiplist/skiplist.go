@@ -29,6 +29,7 @@ func indexOf(e object.Entry) *index {
 	x := &index{View: v, root: r, heads: tower(at), seed: r.seed.Load()}
 	v.Nodes, v.Chain.Descend = x, x.descend
 	v.Chain.Start = func(uint64) *chain.Link { return &r.head }
+	v.SplitKey = v.KeyType.SplitSorted
 	v.AppendKeyJSON = func(dst []byte, k keyed.Key) ([]byte, error) {
 		return v.KeyType.AppendSortedJSON(dst, k.Order, k.Bytes)
 	}

@@ -119,7 +119,7 @@ func runBatch(m *keyed.Raw, r *message.Reader) (reply message.Writer, err error)
 		switch action {
 		case Load:
 			var found bool
-			found, err = m.Load(key, func(value []byte) { reply = entry{true, value}.write(reply) })
+			found, err = m.LoadKey(key, func(value []byte) { reply = entry{true, value}.write(reply) })
 			if !found {
 				reply = entry{}.write(reply)
 			}

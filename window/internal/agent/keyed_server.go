@@ -45,7 +45,7 @@ func (t servedKeyed) serve(req transport.Request, c *caller, o op, r *message.Re
 		return t.scan(key)
 	case o == opLoad:
 		reply := entry{}.write(smallBuffer())
-		_, err := t.Load(key, func(value []byte) { reply = entry{true, value}.write(reply[:0]) })
+		_, err := t.LoadKey(key, func(value []byte) { reply = entry{true, value}.write(reply[:0]) })
 		return reply, err
 	}
 	return nil, message.ErrMalformed
