@@ -151,7 +151,7 @@ static const char *free_sent(void) {
 	return code == MPI_SUCCESS ? NULL : describe("MPI_Test", code);
 }
 
-const char *wire_send(int to, uint64_t head, const void *body, int length) {
+const char *wire_send(int to, uint64_t head, const char *body, int length) {
 	if (wire.sending == capacity) {
 		struct send *more = realloc(sends, (2 * capacity + 16) * sizeof *sends);
 		if (!more)

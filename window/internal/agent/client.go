@@ -37,6 +37,8 @@ func NewClient(e *transport.Endpoint) *Client {
 	return &Client{endpoint: e, inFlight: map[int]*inFlight{}, holding: map[int]bool{}}
 }
 
+// buffers are for the requests that come in long runs. While pollers keep the cores busy, a page
+// fault or a collection costs more than a round trip.
 var buffers = sync.Pool{New: func() any { return new(message.Writer) }}
 
 // sendOneWay sends a request that is complete after the next flush.
@@ -232,8 +234,10 @@ func (c *Client) GetPieces(ctx context.Context, t Target, pieces iter.Seq2[int64
 
 // Atomic applies an operation to a word of a part.
 func (c *Client) Atomic(ctx context.Context, t Target, o rma.Atomic, disp, operand, expected int64) (int64, error) {
-	w := t.begin(smallBuffer(), opAtomic).Int(int64(o)).Int(disp).Int(operand).Int(expected)
-	return number(c.endpoint.Call(ctx, t.Server, w))
+	w := buffers.Get().(*message.Writer)
+	defer buffers.Put(w)
+	*w = t.begin((*w)[:0], opAtomic).Int(int64(o)).Int(disp).Int(operand).Int(expected)
+	return number(c.endpoint.Call(ctx, t.Server, *w))
 }
 
 // number reads a reply that is one number.

@@ -39,7 +39,12 @@ func DecodeFailure(cause error) error {
 
 // Add pushes messages, and returns how many.
 func (q *Queue[T]) Add(ctx context.Context, wait bool, vs []T) (int, error) {
-	w, encoded, refusal := q.appendMessages(q.begin(opPush).Bool(wait), vs)
+	buffer := buffers.Get().(*message.Writer)
+	defer buffers.Put(buffer)
+	w, encoded, refusal := q.appendMessages(opPush.begin((*buffer)[:0]).Int(q.id).Bool(wait), vs)
+	if len(w) <= maxPayload {
+		*buffer = w
+	}
 	if encoded == 0 && refusal != nil {
 		return 0, q.Wrap(refusal)
 	}

@@ -18,6 +18,10 @@ import (
 type servedQueue struct {
 	*iqueue.Raw
 
+	// Room for a short push and its reply. Only the handler uses it.
+	batches [1]batch
+	reply   [16]byte
+
 	mu         sync.Mutex
 	deliveries map[int64]*iqueue.Delivery // they stay here, so that a caller cannot forge one
 	lastID     int64
@@ -116,7 +120,8 @@ type pushProgress struct {
 
 func (q *servedQueue) push(req transport.Request, c *caller, r *message.Reader) ([]byte, error) {
 	wait := r.Bool()
-	var p pushProgress
+	p := pushProgress{batches: q.batches[:0]}
+	defer clear(q.batches[:])
 	for r.More() {
 		next := readBatch(r)
 		if err := q.Verify(next.data, next.count); err != nil { // before any batch is pushed
@@ -129,12 +134,22 @@ func (q *servedQueue) push(req transport.Request, c *caller, r *message.Reader) 
 	}
 	err := p.advance(c.life, q.Raw, false)
 	if !wait || !errors.Is(err, fault.ErrFull) && !errors.Is(err, fault.ErrNoSpace) {
-		return p.reply(err), nil
+		return p.write(q.reply[:0], err), nil
 	}
-	for i := range p.batches {
-		p.batches[i].data = bytes.Clone(p.batches[i].data)
+	rest := p.clone()
+	return c.replyLater(req, func(ctx context.Context) ([]byte, error) {
+		err := rest.advance(ctx, q.Raw, true)
+		return rest.write(nil, err), nil
+	})
+}
+
+// clone returns a copy that outlasts the request.
+func (p *pushProgress) clone() *pushProgress {
+	rest := &pushProgress{done: p.done}
+	for _, b := range p.batches {
+		rest.batches = append(rest.batches, batch{b.count, bytes.Clone(b.data)})
 	}
-	return c.replyLater(req, func(ctx context.Context) ([]byte, error) { return p.reply(p.advance(ctx, q.Raw, true)), nil })
+	return rest
 }
 
 func (p *pushProgress) advance(ctx context.Context, q *iqueue.Raw, wait bool) error {
@@ -150,4 +165,6 @@ func (p *pushProgress) advance(ctx context.Context, q *iqueue.Raw, wait bool) er
 	return nil
 }
 
-func (p *pushProgress) reply(err error) []byte { return smallBuffer().Int(int64(p.done)).Error(err) }
+func (p *pushProgress) write(w message.Writer, err error) message.Writer {
+	return w.Int(int64(p.done)).Error(err)
+}

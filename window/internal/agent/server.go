@@ -21,6 +21,7 @@ type Server struct {
 	windows  map[int64]*node.Region
 	cutShort map[int64]error // by window: see Withdraw
 	callers  map[int]*caller
+	request  message.Reader // of the request that is being handled
 	reply    message.Writer // a buffer that is reused for replies
 }
 
@@ -37,7 +38,9 @@ type caller struct {
 // NewServer returns a server for the containers of a segment, which is nil in a
 // rank that is no agent.
 func NewServer(s *segment.Segment) *Server {
-	return &Server{segment: s, windows: map[int64]*node.Region{}, cutShort: map[int64]error{}, callers: map[int]*caller{}}
+	return &Server{
+		segment: s, windows: map[int64]*node.Region{}, cutShort: map[int64]error{}, callers: map[int]*caller{}, reply: smallBuffer(),
+	}
 }
 
 // errLater says that a goroutine will reply.
@@ -64,7 +67,8 @@ func (s *Server) Handle(req transport.Request) {
 }
 
 func (s *Server) serve(req transport.Request, c *caller) ([]byte, error) {
-	r := message.Read(req.Body)
+	s.request = *message.Read(req.Body)
+	r := &s.request
 	o := op(r.Upto(int(numberOfOps) - 1))
 	switch {
 	case c.life.Err() != nil:

@@ -110,6 +110,9 @@ type call struct {
 	err  error
 }
 
+// spareCalls holds calls whose reply and token have been taken.
+var spareCalls = sync.Pool{New: func() any { return &call{done: make(chan struct{}, 1)} }}
+
 // Open starts an endpoint. Until Serve, it polls rarely unless a caller is waiting.
 func Open(c Config) *Endpoint {
 	e := &Endpoint{
@@ -224,11 +227,11 @@ func (e *Endpoint) CallToCompletion(ctx context.Context, to int, body []byte) ([
 }
 
 func (e *Endpoint) newCall(to int) *call {
-	c := &call{to: to, done: make(chan struct{}, 1)}
+	c := spareCalls.Get().(*call)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.lastID++
-	c.id = e.lastID
+	c.to, c.id = to, e.lastID
 	e.calls[c.id] = c
 	return c
 }
@@ -251,7 +254,10 @@ func (e *Endpoint) endCall(c *call, failure error) ([]byte, error) {
 		e.complete(c.to, c.id, nil, nil)
 		return nil, failure
 	}
-	return c.body, c.err
+	body, err := c.body, c.err
+	c.body, c.err = nil, nil
+	spareCalls.Put(c)
+	return body, err
 }
 
 // complete ends a call, if it is still open.

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/casement/casement/internal/shm"
 	env "github.com/casement/casement/internal/testing/testenv"
@@ -237,4 +238,15 @@ func TestIdleEndpointSleeps(t *testing.T) {
 	n := new(network)
 	n.open(t, 0, nil)
 	env.Eventually(t, "it sleeps", func() bool { return n.doorbells[0].Load() == asleep })
+}
+
+func TestYieldsStopAfterTwoLostTimeSlicesInARow(t *testing.T) {
+	const slice, start = 3 * time.Millisecond, time.Second
+	var p polling
+	p.recordYield(0, slice)
+	p.recordYield(start, start+slice)
+	p.recordYield(start+slice, start+slice+2*slowYield)
+	env.Equal(t, "the end of the naps after losses far apart", p.napUntil.Load(), 0)
+	p.recordYield(start+2*slice, start+3*slice)
+	env.Equal(t, "the end of the naps", time.Duration(p.napUntil.Load()), start+3*slice+napSpell)
 }

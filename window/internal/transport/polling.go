@@ -22,13 +22,24 @@ const (
 
 	// Go's monitor thread (sysmon) preempts a goroutine that has run for 10 ms, and
 	// then wakes thousands of times a second. A poller avoids that by yielding sooner.
-	timeSlice = 4 * time.Millisecond
+	timeSlice = 8 * time.Millisecond
 
 	// Ranks may outnumber cores, so a poller calls sched_yield once in yieldSeldom
 	// polls. If the last call took more than slowYield, another thread must have
 	// wanted the core, and it does so once in yieldOften.
 	yieldSeldom, yieldOften = 64, 4
 	slowYield               = 8 * time.Microsecond
+
+	// A yield that takes over lostSlice has given a time slice to a process that computes. After two
+	// such within lossGap, the poller does not yield for napSpell. Instead it naps, since a sleeper
+	// preempts that process, but only once it has waited for longer than the other side's nap.
+	lostSlice = 500 * time.Microsecond
+	lossGap   = 5 * time.Millisecond
+	napSpell  = 100 * time.Millisecond
+	napAfter  = 4 * minBackoff
+
+	// A rank whose callers have polled this recently is taken to be in a run of calls.
+	callGap = 200 * time.Microsecond
 
 	// The values of a doorbell.
 	awake, asleep = 0, 1
@@ -37,6 +48,9 @@ const (
 // polling is what decides who polls, and how often.
 type polling struct {
 	lastActive    atomic.Int64  // the clock at the last markActive
+	lastCall      atomic.Int64  // the clock when a caller last began to poll
+	lastLoss      atomic.Int64  // the clock when a sched_yield last lost a time slice
+	napUntil      atomic.Int64  // the clock until which naps replace sched_yield
 	lastYield     atomic.Int64  // the clock when yieldIfDue last yielded
 	wakeUp        chan struct{} // ends a sleep on a Go timer, as the doorbell ends one on the futex
 	serving       atomic.Bool   // requests may come at any time
@@ -81,9 +95,33 @@ func (e *Endpoint) relax(polls int) {
 	if e.needsYield.Load() && e.needsYield.Swap(false) || polls%yieldSeldom == 0 && e.answering.Load() > 0 {
 		runtime.Gosched()
 	} else if polls%yieldSeldom == 0 || polls%yieldOften == 0 && e.coreContended.Load() {
-		before := clock()
-		sys.Yield()
-		e.coreContended.Store(clock()-before > slowYield)
+		e.offerCore()
+	}
+}
+
+// offerCore lets another thread run on this core, if one wants to.
+func (e *Endpoint) offerCore() {
+	before := clock()
+	if before < time.Duration(e.napUntil.Load()) {
+		if waited := before - time.Duration(max(e.lastActive.Load(), e.lastCall.Load())); waited > napAfter {
+			doorbell := e.Doorbell(e.Rank)
+			sys.FutexWait(doorbell.Futex(), uint32(doorbell.Load()), minBackoff)
+		}
+		return
+	}
+	sys.Yield()
+	e.recordYield(before, clock())
+}
+
+func (p *polling) recordYield(began, ended time.Duration) {
+	took := ended - began
+	p.coreContended.Store(slowYield < took && took <= lostSlice)
+	if took <= lostSlice {
+		return
+	}
+	previous := time.Duration(p.lastLoss.Swap(int64(ended)))
+	if previous != 0 && began-previous < lossGap {
+		p.napUntil.Store(int64(ended + napSpell))
 	}
 }
 
@@ -101,6 +139,7 @@ func (e *Endpoint) Await(ctx context.Context, done chan struct{}) error {
 	now := clock()
 	e.yieldIfDue(now)
 	if e.spinning.CompareAndSwap(false, true) {
+		e.lastCall.Store(int64(now))
 		e.spin(done, now+busyPollTime)
 		e.spinning.Store(false)
 		if e.parked.Load() > 0 {
@@ -181,16 +220,17 @@ func (e *Endpoint) backOff() {
 	if idle < busyPollTime || e.life.Err() != nil {
 		return
 	}
+	isCalling := e.spinning.Load() || clock()-time.Duration(e.lastCall.Load()) < callGap
 	length := min(idle/backoffDivisor, maxBackoff)
 	expecting := e.serving.Load() || e.parked.Load() > 0 || e.sending()
-	if !expecting || e.OneNode && !e.spinning.Load() && e.parked.Load() == 0 {
+	if !expecting || e.OneNode && !isCalling && e.parked.Load() == 0 {
 		length = isync.MaxSleep
 	}
-	if !e.spinning.Load() {
+	if !isCalling {
 		sys.FutexWait(doorbell.Futex(), asleep, length)
 		return
 	}
-	// While a caller polls, a thread blocked in a system call would also make sysmon
+	// While callers poll, a thread blocked in a system call would also make sysmon
 	// wake often. So sleep on a Go timer.
 	select {
 	case <-e.wakeUp:
