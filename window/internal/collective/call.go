@@ -35,9 +35,9 @@ type Call struct {
 const nodeOnly = 1 << 8
 
 func (c Call) tag() node.Tag {
-	tag := node.Tag{uint64(c.Kind), uint64(c.A), uint64(c.B)}
+	tag := node.Tag{Kind: uint64(c.Kind), A: uint64(c.A), B: uint64(c.B)}
 	if c.Node {
-		tag[0] |= nodeOnly
+		tag.Kind |= nodeOnly
 	}
 	return tag
 }
@@ -56,7 +56,7 @@ func (c Call) reduction() rma.Reduction {
 }
 
 func callOf(tag node.Tag) Call {
-	return Call{Kind(tag[0]), tag[0]&nodeOnly != 0, int64(tag[1]), int64(tag[2])}
+	return Call{Kind(tag.Kind), tag.Kind&nodeOnly != 0, int64(tag.A), int64(tag.B)}
 }
 
 func (c Call) String() (s string) {

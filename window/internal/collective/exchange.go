@@ -39,9 +39,11 @@ type exchange struct {
 	death     error
 	firstLost int64 // the first step that fails with it
 
-	// Large reductions would otherwise spend most of their time on fresh memory.
-	buffer message.Writer // for sending
-	spare  []byte         // for receiving
+	// These are reused, since a reduction would otherwise spend most of its time on fresh memory.
+	buffer      message.Writer // for sending
+	sparePieces [][]byte       // for the pieces that are received
+	spareSteps  []*step
+	firstPiece  []byte // for reduce, which needs no lock for it
 }
 
 // move is one thing that a leader does in a step.
@@ -95,14 +97,36 @@ func schedule(leaders []int, i int) (moves []move) {
 // run makes the next step, and returns what all the nodes' data come to.
 func (x *exchange) run(life context.Context, call Call, data []byte) ([]byte, error) {
 	s := x.begin(share{call: call, data: data})
-	err := x.endpoint.Await(life, s.done)
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if err != nil {
-		s.share.data = bytes.Clone(s.share.data) // the step outlives the caller's memory
+	if err := x.await(life, []*step{s}); err != nil {
 		return nil, err
 	}
-	return s.share.data, s.share.err
+	result := x.end(s)
+	return result.data, result.err
+}
+
+// end returns the result of a step that has been awaited.
+func (x *exchange) end(s *step) share {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	result := s.share
+	clear(s.received)
+	*s = step{received: s.received, done: s.done}
+	x.spareSteps = append(x.spareSteps, s)
+	return result
+}
+
+// await waits for the first of some steps. If it fails, they go on without the caller's memory.
+func (x *exchange) await(life context.Context, steps []*step) error {
+	err := x.endpoint.Await(life, steps[0].done)
+	if err == nil {
+		return nil
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, s := range steps {
+		s.share.data = bytes.Clone(s.share.data)
+	}
+	return err
 }
 
 // begin starts the next step, and does not wait.
@@ -118,10 +142,17 @@ func (x *exchange) begin(own share) *step {
 }
 
 func (x *exchange) step(number int64) *step {
-	if x.steps[number] == nil {
-		x.steps[number] = &step{received: map[int]share{}, done: make(chan struct{}, 1)}
+	s := x.steps[number]
+	if s != nil {
+		return s
 	}
-	return x.steps[number]
+	if last := len(x.spareSteps) - 1; last >= 0 {
+		s, x.spareSteps = x.spareSteps[last], x.spareSteps[:last]
+	} else {
+		s = &step{received: map[int]share{}, done: make(chan struct{}, 1)}
+	}
+	x.steps[number] = s
+	return s
 }
 
 // advance makes a step's moves, until it lacks a message or is done.
@@ -141,9 +172,11 @@ func (x *exchange) advance(number int64, s *step) {
 		case !hasCome:
 			return
 		case m.action == adopt:
-			s.share = other
+			s.share = s.share.adopt(other)
+			x.recycle(other)
 		default:
 			s.share = s.share.merge(other)
+			x.recycle(other)
 		}
 	}
 	delete(x.steps, number)
@@ -180,18 +213,16 @@ const maxKept = 4 << 20
 
 // keep copies the data of a share out of its message, which also aligns it.
 func (x *exchange) keep(s share) (data []byte) {
-	if s.call.Kind == AllReduce {
-		data, x.spare = x.spare, nil
+	if last := len(x.sparePieces) - 1; s.call.Kind == AllReduce && last >= 0 {
+		data, x.sparePieces = x.sparePieces[last], x.sparePieces[:last]
 	}
 	return append(data, s.data...)
 }
 
-// recycle takes back the result of a reduction.
-func (x *exchange) recycle(result []byte) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if cap(result) <= maxKept {
-		x.spare = result[:0]
+// recycle takes back what keep has returned for a reduction.
+func (x *exchange) recycle(s share) {
+	if s.call.Kind == AllReduce {
+		x.sparePieces = append(x.sparePieces, s.data[:0])
 	}
 }
 

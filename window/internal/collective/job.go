@@ -85,9 +85,8 @@ func (t *Team) AllReduce(call Call, values []byte) error {
 		return err
 	}
 	result, err := t.acrossNodes(call, local)
-	copy(values, result)
-	if err == nil && t.isLeader() {
-		t.exchange.recycle(result)
+	if err == nil {
+		copy(values, result)
 	}
 	return err
 }
@@ -103,9 +102,13 @@ func (t *Team) lasting(call Call) error {
 	return t.jobErr
 }
 
-// acrossNodes returns what the leaders' data come to.
+// acrossNodes returns what the leaders' data come to. A reduction overwrites a leader's data.
 func (t *Team) acrossNodes(call Call, data []byte) (result []byte, err error) {
-	if t.isLeader() {
+	switch {
+	case !t.isLeader():
+	case call.Kind == AllReduce:
+		result, err = data, t.exchange.reduce(t.life, call, data)
+	default:
 		result, err = t.exchange.run(t.life, call, data)
 	}
 	if t.life.Err() != nil {

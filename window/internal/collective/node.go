@@ -15,12 +15,12 @@ func (t *Team) gatherNode(call Call, mine []byte) ([][]byte, error) {
 	all := make([][]byte, len(t.members))
 	for from, more := 0, true; more; from += node.BufferSize {
 		t.arena.Contribute(call.tag(), len(mine), pieceAt(mine, from, node.BufferSize))
-		if err := t.await(context.Background(), call); err != nil {
+		if err := t.await(context.Background()); err != nil {
 			return nil, err
 		}
 		more = false
 		for i := range all {
-			_, total, buffer := t.arena.Read(i)
+			total, buffer := t.arena.Total(i), t.arena.Buffer(i)
 			left := total - uint64(len(all[i]))
 			if from == 0 {
 				all[i] = make([]byte, 0, min(left, maxTrusted))
@@ -52,10 +52,10 @@ func (t *Team) broadcastNode(call Call, root int, buf []byte) ([]byte, error) {
 	}
 	for done, width := 0, 1; ; width = t.arena.Width() {
 		t.arena.Contribute(call.tag(), len(mine), pieceAt(mine, done, width*node.BufferSize))
-		if err := t.await(context.Background(), call); err != nil || root < 0 {
+		if err := t.await(context.Background()); err != nil || root < 0 {
 			return nil, err
 		}
-		_, total, _ := t.arena.Read(root)
+		total := t.arena.Total(root)
 		if done == 0 && uint64(len(buf)) != total {
 			buf = make([]byte, 0, min(total, maxTrusted))
 		}
@@ -79,7 +79,7 @@ func (t *Team) reduceNode(call Call, values []byte) error {
 		return t.reduceWord(call, values)
 	case len(values) == 0 || len(t.members) == 1:
 		t.arena.Contribute(call.tag(), 0, nil)
-		return t.await(context.Background(), call)
+		return t.await(context.Background())
 	}
 	for from := 0; from < len(values); from += node.BufferSize {
 		if err := t.reducePiece(call, pieceAt(values, from, node.BufferSize)); err != nil {
@@ -92,7 +92,7 @@ func (t *Team) reduceNode(call Call, values []byte) error {
 // reduceWord passes the value in the slot, and so saves fetching a second cache line.
 func (t *Team) reduceWord(call Call, value []byte) error {
 	t.arena.ContributeWord(call.tag(), binary.NativeEndian.Uint64(value))
-	if err := t.await(context.Background(), call); err != nil {
+	if err := t.await(context.Background()); err != nil {
 		return err
 	}
 	result := int64(t.arena.Word(0))
@@ -109,7 +109,7 @@ func (t *Team) reducePiece(call Call, piece []byte) error {
 	const few, little = 4, 4 << 10 // members, and bytes read by each
 	n := len(t.members)
 	t.arena.Contribute(call.tag(), len(piece), piece)
-	if err := t.await(context.Background(), call); err != nil {
+	if err := t.await(context.Background()); err != nil {
 		return err
 	}
 	if n <= few || n*len(piece) <= little {
@@ -120,7 +120,7 @@ func (t *Team) reducePiece(call Call, piece []byte) error {
 	own := pieceAt(piece, t.arena.Self()*size, size)
 	t.combineBuffers(call, own, t.arena.Self()*size)
 	t.arena.Contribute(call.tag(), len(own), own)
-	if err := t.await(context.Background(), call); err != nil {
+	if err := t.await(context.Background()); err != nil {
 		return err
 	}
 	for i := range n {
@@ -139,7 +139,7 @@ func (t *Team) combineBuffers(call Call, dst []byte, from int) {
 }
 
 // await completes a round in the arena.
-func (t *Team) await(ctx context.Context, call Call) error {
+func (t *Team) await(ctx context.Context) error {
 	absent, err := t.arena.Await(ctx)
 	if err != nil {
 		return err
@@ -149,16 +149,20 @@ func (t *Team) await(ctx context.Context, call Call) error {
 		t.peerDied(t.nodeErr)
 		return t.nodeErr
 	}
-	first, _, _ := t.arena.Read(0)
-	acrossNodes := !t.onNode(call)
-	for i := range t.members {
-		tag, _, _ := t.arena.Read(i)
-		if tag != first && err == nil {
-			err = disagreement(t.members[0], callOf(first), t.members[i], callOf(tag))
-		}
-		acrossNodes = acrossNodes || !t.onNode(callOf(tag))
+	if dissenter := t.arena.Dissenter(); dissenter >= 0 {
+		return t.mismatch(dissenter)
 	}
-	if err != nil && acrossNodes && t.isLeader() { // the other nodes wait to hear from this one
+	return nil
+}
+
+// mismatch returns the error of a round in which a member has made another call than member 0.
+func (t *Team) mismatch(dissenter int) error {
+	err := disagreement(t.members[0], callOf(t.arena.Tag(0)), t.members[dissenter], callOf(t.arena.Tag(dissenter)))
+	acrossNodes := false
+	for i := range t.members {
+		acrossNodes = acrossNodes || !t.onNode(callOf(t.arena.Tag(i)))
+	}
+	if acrossNodes && t.isLeader() { // the other nodes wait to hear from this one
 		t.exchange.begin(share{err: err})
 	}
 	return err

@@ -18,21 +18,19 @@ type share struct {
 }
 
 func (s share) write(w message.Writer) message.Writer {
-	w = w.Int(int64(s.rank))
-	for _, v := range s.call.tag() {
-		w = w.Int(int64(v))
-	}
+	tag := s.call.tag()
+	w = w.Int(int64(s.rank)).Int(int64(tag.Kind)).Int(int64(tag.A)).Int(int64(tag.B))
 	return w.Error(s.err).Bytes(s.data)
 }
 
 // readShare returns a share whose data is part of the message.
 func readShare(r *message.Reader) share {
-	rank, tag := int(r.Int()), node.Tag{uint64(r.Int()), uint64(r.Int()), uint64(r.Int())}
+	rank, tag := int(r.Int()), node.Tag{Kind: uint64(r.Int()), A: uint64(r.Int()), B: uint64(r.Int())}
 	failure, data := r.Failure(), r.Bytes()
 	return share{rank, callOf(tag), cmp.Or(r.End(), failure), data}
 }
 
-// merge returns the same whichever of the two is s. It may overwrite the data of received.
+// merge returns the same whichever of the two is s. A reduction overwrites the data of s.
 func (s share) merge(received share) share {
 	low, high := s, received
 	if high.rank < low.rank {
@@ -48,8 +46,16 @@ func (s share) merge(received share) share {
 	case len(low.data) != len(high.data) || len(low.data)%rma.WordSize != 0:
 		merged.err = message.ErrMalformed
 	default:
-		merged.data = received.data
+		merged.data = s.data
 		low.call.reduction().Combine(merged.data, low.data, high.data)
 	}
 	return merged
+}
+
+// adopt returns result. That of a reduction overwrites the data of s.
+func (s share) adopt(result share) share {
+	if result.call.Kind == AllReduce {
+		result.data = s.data[:copy(s.data, result.data)]
+	}
+	return result
 }

@@ -127,9 +127,9 @@ func (t *Team) Synchronize(ctx context.Context, call Call) error {
 		return t.nodeErr
 	}
 	t.arena.Contribute(call.tag(), 0, nil)
-	err := t.await(ctx, call)
+	err := t.await(ctx)
 	if err != nil && errors.Is(err, ctx.Err()) {
-		t.detach(call, nil, func() (any, error) { return nil, t.await(context.Background(), call) })
+		t.detach(call, nil, func() (any, error) { return nil, t.await(context.Background()) })
 	}
 	return err
 }

@@ -26,13 +26,25 @@ const BufferSize = 16 << 10
 
 type buffer [BufferSize]byte
 
-// Tag says which call a member is making.
-type Tag [3]uint64
+// Tag says which call a member is making. As an array it would not be kept in registers,
+// which doubled the time of a barrier.
+type Tag struct{ Kind, A, B uint64 }
+
+// sharedTag is a Tag in a slot.
+type sharedTag struct{ kind, a, b shm.Counter }
+
+func (s *sharedTag) load() Tag { return Tag{s.kind.Load(), s.a.Load(), s.b.Load()} }
+
+func (s *sharedTag) store(t Tag) {
+	s.kind.StoreRelease(t.Kind)
+	s.a.StoreRelease(t.A)
+	s.b.StoreRelease(t.B)
+}
 
 // slot describes what a member contributes to a round.
 type slot struct {
 	round shm.Counter // stored last, which publishes the rest and the buffer
-	tag   [len(Tag{})]shm.Counter
+	tag   sharedTag
 	total shm.Counter // the length of the member's data over all the rounds of the call
 	word  shm.Counter // data that is one word, in place of the buffer
 	_     [2]uint64
@@ -77,10 +89,8 @@ func (a *Arena) Width() int {
 func (a *Arena) arrive(tag Tag, total int) {
 	s := a.slot(a.self)
 	// Others are polling this cache line, so each needless store could cost a miss.
-	if was, length, _ := a.Read(a.self); was != tag || length != uint64(total) {
-		for k, v := range tag {
-			s.tag[k].StoreRelease(v)
-		}
+	if s.tag.load() != tag || s.total.Load() != uint64(total) {
+		s.tag.store(tag)
 		s.total.StoreRelease(uint64(total))
 	}
 	shm.RaceRelease(raceKey)
@@ -157,18 +167,26 @@ func (a *Arena) findDeparted(from, livenessChecks int) int {
 	return -1
 }
 
-// Read returns member i's contribution. It is valid once Await has succeeded, and
-// until the next Contribute.
-func (a *Arena) Read(i int) (tag Tag, total uint64, data []byte) {
-	s := a.slot(i)
-	for k := range tag {
-		tag[k] = s.tag[k].Load()
+// Tag returns the call that member i is making. Like the methods below, it is valid once
+// Await has succeeded, and until the next Contribute.
+func (a *Arena) Tag(i int) Tag { return a.slot(i).tag.load() }
+
+// Dissenter returns the first member whose tag is not that of member 0, or -1.
+func (a *Arena) Dissenter() int {
+	first := a.Tag(0)
+	for i := 1; i < len(a.records); i++ {
+		if a.Tag(i) != first {
+			return i
+		}
 	}
-	return tag, s.total.Load(), a.Buffer(i)
+	return -1
 }
 
-// Buffer is Read for the data alone.
+// Total returns the length of member i's data over all the rounds of the call.
+func (a *Arena) Total(i int) uint64 { return a.slot(i).total.Load() }
+
+// Buffer returns member i's data of this round.
 func (a *Arena) Buffer(i int) []byte { return a.buffers[2*i+int(a.round%2)][:] }
 
-// Word is Read for what ContributeWord gave.
+// Word returns what member i gave to ContributeWord.
 func (a *Arena) Word(i int) uint64 { return a.slot(i).word.Load() }

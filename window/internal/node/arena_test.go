@@ -98,9 +98,9 @@ func TestMemberFileCountsOnlyUntilJoin(t *testing.T) {
 
 func TestRoundWaitsForEveryMember(t *testing.T) {
 	all := join(t, 2)
-	all[0].Contribute(Tag{1}, 0, nil)
+	all[0].Contribute(Tag{Kind: 1}, 0, nil)
 	env.Is(t, env.Err(all[0].Await(expired())), context.Canceled)
-	all[1].Contribute(Tag{1}, 0, nil)
+	all[1].Contribute(Tag{Kind: 1}, 0, nil)
 	env.Equal(t, "the absent member", env.Must(all[0].Await(env.Context(t))), -1)
 }
 
@@ -113,7 +113,7 @@ func TestMemberThatIsAheadOverwritesNothing(t *testing.T) {
 		env.Must(fast.Await(env.Context(t)))
 		fast.Contribute(Tag{round + 2, 2, 3}, int(round+2), []byte{byte(round + 2)})
 		env.Must(slow.Await(env.Context(t)))
-		tag, total, data := slow.Read(0)
+		tag, total, data := slow.Tag(0), slow.Total(0), slow.Buffer(0)
 		env.Equal(t, "the contribution", fmt.Sprint(tag, total, data[0]), fmt.Sprint(Tag{round + 1, 2, 3}, round+1, round+1))
 	}
 }

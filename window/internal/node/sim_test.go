@@ -105,7 +105,7 @@ func simBarrier(n, rounds int) func(*sim.World) {
 			m.Go(sim.AtOnce, func() {
 				for round := 1; round <= rounds; round++ {
 					begun[m.index] = round
-					m.arena.Contribute(node.Tag{uint64(round)}, 1, []byte{byte(10*round + m.index)})
+					m.arena.Contribute(node.Tag{Kind: uint64(round)}, 1, []byte{byte(10*round + m.index)})
 					arrived[m.index] = round
 					absent, err := m.arena.Await(m.ctx)
 					if absent >= 0 && (!members[absent].Dead() && !hasLeft[absent] || arrived[absent] >= round) {
@@ -126,8 +126,8 @@ func simBarrier(n, rounds int) func(*sim.World) {
 
 func (m *simMember) checkRound(round int, begun []int) {
 	for i := range begun {
-		tag, _, data := m.arena.Read(i)
-		if begun[i] < round || tag[0] != uint64(round) || int(data[0]) != 10*round+i {
+		tag, data := m.arena.Tag(i), m.arena.Buffer(i)
+		if begun[i] < round || tag.Kind != uint64(round) || int(data[0]) != 10*round+i {
 			m.world.Failf("in round %d, %s reads %v and %d from member %d, who has begun round %d", round, m.Name, tag, data[0], i, begun[i])
 		}
 	}

@@ -99,14 +99,32 @@ func (r Reduction) Combine(dst, a, b []byte) {
 }
 
 func combineAll[T int64 | float64](op Op, dst, a, b []T) {
-	const unrolled = 4
 	a, b = a[:len(dst)], b[:len(dst)]
-	for op == Sum && len(dst) >= unrolled {
-		d, x, y := (*[unrolled]T)(dst), (*[unrolled]T)(a), (*[unrolled]T)(b)
-		d[0], d[1], d[2], d[3] = x[0]+y[0], x[1]+y[1], x[2]+y[2], x[3]+y[3]
-		dst, a, b = dst[unrolled:], a[unrolled:], b[unrolled:]
+	if op == Sum && len(dst) >= blockLength {
+		done := addBlocks(dst, a, b)
+		dst, a, b = dst[done:], a[done:], b[done:]
 	}
 	for i := range dst {
 		dst[i] = combine(op, a[i], b[i])
 	}
+}
+
+// addBlocks adds as many whole blocks as there are, and returns how many numbers that is.
+// Go vectorises no loop, and checks no bounds in this one.
+func addBlocks[T int64 | float64](dst, a, b []T) (done int) {
+	n := len(dst) / blockLength
+	sums, as, bs := blocks(dst)[:n], blocks(a)[:n], blocks(b)[:n]
+	for i := range n {
+		d, x, y := &sums[i], &as[i], &bs[i]
+		d[0], d[1], d[2], d[3] = x[0]+y[0], x[1]+y[1], x[2]+y[2], x[3]+y[3]
+		d[4], d[5], d[6], d[7] = x[4]+y[4], x[5]+y[5], x[6]+y[6], x[7]+y[7]
+	}
+	return n * blockLength
+}
+
+const blockLength = 8
+
+// blocks views at least blockLength numbers as blocks, and leaves out the rest.
+func blocks[T int64 | float64](numbers []T) [][blockLength]T {
+	return unsafe.Slice((*[blockLength]T)(numbers), len(numbers)/blockLength)
 }
