@@ -16,6 +16,10 @@ var allowed = func() (set unix.CPUSet) {
 // do. The runtime's other threads stay free.
 func pin(worker int) {
 	runtime.LockOSThread()
+	must(unix.SchedSetaffinity(0, cpuOf(worker)))
+}
+
+func cpuOf(worker int) *unix.CPUSet {
 	skip := worker % allowed.Count()
 	for cpu := 0; ; cpu++ {
 		if !allowed.IsSet(cpu) {
@@ -24,8 +28,7 @@ func pin(worker int) {
 		if skip == 0 {
 			var one unix.CPUSet
 			one.Set(cpu)
-			must(unix.SchedSetaffinity(0, &one))
-			return
+			return &one
 		}
 		skip--
 	}

@@ -65,6 +65,27 @@ func besideDelayed(messages uint64) workerGroup {
 	})
 }
 
+// nearLimit times a Pop and a push by one process, on a queue that then is at its limit.
+func nearLimit(push func(*queue.Queue[uint64]) error) workerGroup {
+	return newWorkerGroup(1, func(w *worker) {
+		s := w.attach()
+		producer, consumer := openQueue[uint64](s, "full", queueLimit), openQueue[uint64](s, "full", queueLimit)
+		fillToLimit(producer)
+		w.pin()
+		w.start()
+		var n uint64
+		for ; w.more(); n++ {
+			_, err := consumer.TryPop()
+			must(err)
+			must(push(producer))
+		}
+		w.finish(totals{ops: n})
+	})
+}
+
+func pushWord(q *queue.Queue[uint64]) error    { return q.Push(ctx, 1) }
+func tryPushWord(q *queue.Queue[uint64]) error { return q.TryPush(1) }
+
 func fillToLimit(q *queue.Queue[uint64]) {
 	for q.TryPush(0) == nil {
 	}

@@ -9,16 +9,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// What a Go program has without any library: a Unix socket between processes, and a channel within one.
+// What a Go program has without any library: a Unix socket or a pipe between processes, and a channel within one.
 
 const channelCapacity = 1024
 
-// A blockingSocket is one end of the worker group's socket pair, used through blocking system calls.
-type blockingSocket int
+// A blockingFile is an end of a socket pair or of a pipe, used through blocking system calls.
+type blockingFile int
 
-func socketEnd(end int) blockingSocket { return blockingSocket(firstInherited + socketFiles + end) }
+func socketEnd(end int) blockingFile { return blockingFile(firstInherited + socketFiles + end) }
 
-func (s blockingSocket) Read(b []byte) (int, error) {
+func (s blockingFile) Read(b []byte) (int, error) {
 	n, err := unix.Read(int(s), b)
 	for errors.Is(err, unix.EINTR) {
 		n, err = unix.Read(int(s), b)
@@ -29,7 +29,7 @@ func (s blockingSocket) Read(b []byte) (int, error) {
 	return n, err
 }
 
-func (s blockingSocket) Write(b []byte) (int, error) {
+func (s blockingFile) Write(b []byte) (int, error) {
 	n, err := unix.Write(int(s), b)
 	for errors.Is(err, unix.EINTR) {
 		n, err = unix.Write(int(s), b)
@@ -70,19 +70,19 @@ func socketStream(size, pairs int) side {
 	return side{name: "Unix socket", measure: stream{open: open, pairs: pairs, warmUp: 1024}.workerGroup().rate}
 }
 
-// A socketConn exchanges words over a socket.
-type socketConn struct {
+// A fileConn exchanges words over a socket, or over two pipes.
+type fileConn struct {
 	io.ReadWriter
 	buffer []byte
 }
 
-func (l socketConn) send(v uint64) {
+func (l fileConn) send(v uint64) {
 	wordsIn(l.buffer)[0] = v
 	_, err := l.Write(l.buffer)
 	must(err)
 }
 
-func (l socketConn) receive() uint64 {
+func (l fileConn) receive() uint64 {
 	_, err := l.Read(l.buffer)
 	must(err)
 	return wordsIn(l.buffer)[0]
@@ -93,20 +93,52 @@ func (l socketConn) receive() uint64 {
 func socketSides(measure func(open func(*worker) conn) measurer) []side {
 	blocking := func(w *worker) conn {
 		w.pin()
-		return socketConn{socketEnd(w.Index), make([]byte, 8)}
+		return fileConn{socketEnd(w.Index), make([]byte, 8)}
 	}
 	polled := func(w *worker) conn {
 		f := os.NewFile(uintptr(socketEnd(w.Index)), "socket")
 		defer f.Close()
 		conn, err := net.FileConn(f)
 		must(err)
-		return socketConn{conn, make([]byte, 8)}
+		return fileConn{conn, make([]byte, 8)}
 	}
 	return []side{
 		{name: "Unix socket (blocking)", measure: measure(blocking)},
 		{name: "Unix socket (net.Conn)", measure: measure(polled)},
 	}
 }
+
+// pipeSides is a round trip over pipes, in the same two ways.
+func pipeSides() []side {
+	type ends struct {
+		io.Reader
+		io.Writer
+	}
+	descriptors := func(w *worker) (in, out int) {
+		const first = firstInherited + pipeFiles
+		return first + 2*w.Index, first + 2*(1-w.Index) + 1
+	}
+	blocking := func(w *worker) conn {
+		w.pin()
+		in, out := descriptors(w)
+		return fileConn{ends{blockingFile(in), blockingFile(out)}, make([]byte, 8)}
+	}
+	polled := func(w *worker) conn {
+		in, out := descriptors(w)
+		must(unix.SetNonblock(in, true))
+		return fileConn{ends{os.NewFile(uintptr(in), "pipe"), blockingFile(out)}, make([]byte, 8)}
+	}
+	return []side{
+		{name: "pipe (blocking)", measure: connPingPong(blocking)},
+		{name: "pipe (os.File)", measure: connPingPong(polled)},
+	}
+}
+
+// A channelConn leads back to itself.
+type channelConn chan uint64
+
+func (c channelConn) send(v uint64)   { c <- v }
+func (c channelConn) receive() uint64 { return <-c }
 
 const channelName = "Go channel (one process)"
 

@@ -70,11 +70,12 @@ const (
 )
 
 var (
-	perSecond    = unit{"M/s", 1e6, higher}
-	nanoseconds  = unit{"ns", 1, lower}
-	microseconds = unit{"µs", 1e3, lower} // measured in nanoseconds
-	bytesEach    = unit{"B", 1, lower}
-	percent      = unit{"%", 1, unranked}
+	perSecond          = unit{"M/s", 1e6, higher}
+	thousandsPerSecond = unit{"k/s", 1e3, higher}
+	nanoseconds        = unit{"ns", 1, lower}
+	microseconds       = unit{"µs", 1e3, lower} // measured in nanoseconds
+	bytesEach          = unit{"B", 1, lower}
+	percent            = unit{"%", 1, unranked}
 )
 
 // ratio says how many times better ours is than theirs.

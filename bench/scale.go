@@ -19,6 +19,7 @@ func init() {
 		versus("held-100k", nanoseconds, crowded(100_000, false).cost, "100 held", crowded(100, false).cost).local(),
 		versus("held-100k-acked", nanoseconds, crowded(100_000, true).cost, "100 held", crowded(100, false).cost).local(),
 		versus("delayed-10k", nanoseconds, besideDelayed(10_000).cost, "none delayed", besideDelayed(0).cost).local(),
+		versus("push-near-limit", nanoseconds, nearLimit(pushWord).cost, "TryPush", nearLimit(tryPushWord).cost).local(),
 		versus("processes-16", nanoseconds, pinned.withPairs(8).workerGroup().cost, "2 processes", two.cost),
 		versus("processes-128", nanoseconds, pinned.withPairs(64).workerGroup().cost, "2 processes", two.cost),
 		versus("goroutines-1000", nanoseconds, pinned.withGoroutines(1000).workerGroup().cost, "1 goroutine", free.cost),

@@ -9,7 +9,7 @@ func init() {
 			name: "stream8", unit: perSecond, ours: casement(streamOf(openWords).workerGroup().rate),
 			rivals: slices.Concat([]rival{
 				{sides: rings("stream8"), must: 2, aim: 4},
-				{sides: bothSizes("Boost spsc_queue", "boost-spsc", "stream8"), aim: 1},
+				{sides: bothSizes("Boost spsc_queue", "boost-spsc", "stream8"), must: 0.85, aim: 1},
 			}, plainGo[uint64](8, 1)),
 		},
 		{
@@ -22,8 +22,10 @@ func init() {
 		},
 		{
 			name: "stream4k", unit: perSecond, ours: casement(streamOf(openPages).workerGroup().rate),
-			rivals: orElse(rival{sides: rings("stream4k"), must: 1, aim: 1.5}, plainGo[message4k](4096, 1)),
+			rivals: orElse(rival{sides: rings("stream4k"), must: 1.1, aim: 1.5}, plainGo[message4k](4096, 1)),
 		},
+		framesRow("frames64k", 64<<10),
+		framesRow("frames3m", 3<<20),
 		{
 			name: "stream8-ack", unit: perSecond, ours: casement(streamOf(openAckedWords).workerGroup().rate),
 			rivals: orElse(rival{sides: rings("stream8"), must: 1, aim: 2}, plainGo[uint64](8, 1)),
@@ -37,7 +39,7 @@ func init() {
 		},
 		{
 			name: "batch8", unit: perSecond, ours: casement(streamOf(openBatches).workerGroup().rate),
-			rivals: []rival{{sides: bothSizes("rte_ring bursts", "rte-ring", "batch8"), must: 0.75, aim: 1.25}},
+			rivals: []rival{{sides: bothSizes("rte_ring bursts", "rte-ring", "batch8"), must: 1, aim: 1.5}},
 		},
 		{
 			name: "pingpong", unit: nanoseconds, ours: casement(queuePingPong(true).cost),

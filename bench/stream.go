@@ -218,12 +218,15 @@ func (q byteSlices) consume(limit uint64) (n, sum uint64) {
 	return n, sum
 }
 
-// pages is PushInPlace and PopInPlace of 4 KiB.
-type pages struct{ *queue.Queue[[]byte] }
+// inPlace is PushInPlace and PopInPlace of so many bytes.
+type inPlace struct {
+	*queue.Queue[[]byte]
+	size int
+}
 
-func openPages(w *worker) pipe { return pages{streamQueue[[]byte](w)} }
+func openPages(w *worker) pipe { return inPlace{streamQueue[[]byte](w), 4096} }
 
-func (q pages) produce(c *control, producer int, limit uint64) (n, sum uint64) {
+func (q inPlace) produce(c *control, producer int, limit uint64) (n, sum uint64) {
 	var v uint64
 	fill := func(b []byte) error {
 		fillWords(wordsIn(b), v)
@@ -231,13 +234,13 @@ func (q pages) produce(c *control, producer int, limit uint64) (n, sum uint64) {
 	}
 	for ; n < limit && c.more(); n++ {
 		v = valueOf(producer, n)
-		must(queue.PushInPlace(ctx, q.Queue, 4096, fill))
-		sum += sumOf(v, 512)
+		must(queue.PushInPlace(ctx, q.Queue, q.size, fill))
+		sum += sumOf(v, uint64(q.size/8))
 	}
 	return n, sum
 }
 
-func (q pages) consume(limit uint64) (n, sum uint64) {
+func (q inPlace) consume(limit uint64) (n, sum uint64) {
 	read := func(b []byte) error {
 		sum += sumWords(wordsIn(b))
 		return nil

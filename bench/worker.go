@@ -25,8 +25,9 @@ const workerCommand = "worker"
 const (
 	controlFile = iota
 	segmentFile
-	socketFiles    // both ends
-	inheritedFiles = socketFiles + 2
+	socketFiles                      // both ends
+	pipeFiles      = socketFiles + 2 // the reading and the writing end of a pipe to each of two workers
+	inheritedFiles = pipeFiles + 4
 
 	firstInherited = 3
 )

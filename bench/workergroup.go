@@ -107,7 +107,7 @@ func (g workerGroup) run(t trial) (outcome, error) {
 	return outcome{float64(s.ops.Load()), time.Duration(s.end.Load() - s.begin.Load()), s.figure}, nil
 }
 
-// A launcher is a worker group's processes and what they inherit: the control block, a new segment and a socket pair.
+// A launcher is a worker group's processes and what they inherit: the control block, a new segment, a socket pair and two pipes.
 type launcher struct {
 	*control
 	group   workerGroup
@@ -146,6 +146,14 @@ func (s *launcher) openFiles() error {
 	}
 	for i, fd := range pair {
 		s.files[socketFiles+i] = os.NewFile(uintptr(fd), "socket")
+	}
+
+	for i := pipeFiles; i < inheritedFiles; i += 2 {
+		var ends [2]int
+		if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+			return os.NewSyscallError("pipe2", err)
+		}
+		s.files[i], s.files[i+1] = os.NewFile(uintptr(ends[0]), "pipe"), os.NewFile(uintptr(ends[1]), "pipe")
 	}
 
 	seg, err := segment.Anonymous(segmentCeiling)
