@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"os/exec"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -12,7 +13,7 @@ import (
 // Waiting on a machine that has other work: processes that want the cores, and goroutines that want the threads.
 
 func init() {
-	ours, pipes := casement(queuePingPong(false).cost), pipeSides()
+	ours, pipes := casement(queuePingPong(false).cost), pipeSides(connPingPong)
 	stream, socket := casement(streamOf(openWords).workerGroup().rate), socketStream(8, 1)
 	oneBusyCore := func(s side) side { return onOneCore(besideBusy(1, s)) }
 	twoBusyCores := func(s side) side { return besideBusy(2, s) }
@@ -28,6 +29,10 @@ func init() {
 		{
 			name: "busy-stream", unit: perSecond, ours: oneBusyCore(stream), anyMode: true,
 			rivals: []rival{{sides: []side{oneBusyCore(socket)}, must: 1}},
+		},
+		{
+			name: "busy-goroutines", unit: nanoseconds, ours: casement(besideBusyGoroutines(func(w *worker) conn { return openUnpinnedQueueConn(w) })),
+			rivals: []rival{{sides: pipeSides(besideBusyGoroutines)}}, anyMode: true,
 		},
 		fewThreadsRow("few-threads", 2),
 		fewThreadsRow("few-threads-16", 16),
@@ -55,6 +60,19 @@ func besideBusy(cores int, s side) side {
 		return measure(t)
 	}
 	return s
+}
+
+// besideBusyGoroutines is a round trip whose client shares each of its threads with a goroutine that never waits.
+func besideBusyGoroutines(open func(*worker) conn) measurer {
+	return longer(2, connPingPong(func(w *worker) conn {
+		for range (1 - w.Index) * runtime.GOMAXPROCS(0) {
+			go func() {
+				for w.more() {
+				}
+			}()
+		}
+		return open(w)
+	}))
 }
 
 // fewThreadsRow is so many clients, each with a server of its own, as goroutines on two threads.

@@ -16,12 +16,16 @@ type conn interface {
 type queueConn struct{ out, in *queue.Queue[uint64] }
 
 func openQueueConn(w *worker) queueConn {
+	defer w.pin()
+	return openUnpinnedQueueConn(w)
+}
+
+func openUnpinnedQueueConn(w *worker) queueConn {
 	s := w.attach()
 	l := queueConn{openQueue[uint64](s, "ping", queueLimit), openQueue[uint64](s, "pong", queueLimit)}
 	if w.Index == 1 {
 		l.out, l.in = l.in, l.out
 	}
-	w.pin()
 	return l
 }
 

@@ -108,8 +108,8 @@ func socketSides(measure func(open func(*worker) conn) measurer) []side {
 	}
 }
 
-// pipeSides is a round trip over pipes, in the same two ways.
-func pipeSides() []side {
+// pipeSides is socketSides for pipes.
+func pipeSides(measure func(open func(*worker) conn) measurer) []side {
 	type ends struct {
 		io.Reader
 		io.Writer
@@ -129,8 +129,8 @@ func pipeSides() []side {
 		return fileConn{ends{os.NewFile(uintptr(in), "pipe"), blockingFile(out)}, make([]byte, 8)}
 	}
 	return []side{
-		{name: "pipe (blocking)", measure: connPingPong(blocking)},
-		{name: "pipe (os.File)", measure: connPingPong(polled)},
+		{name: "pipe (blocking)", measure: measure(blocking)},
+		{name: "pipe (os.File)", measure: measure(polled)},
 	}
 }
 

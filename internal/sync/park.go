@@ -29,6 +29,9 @@ func (w *Waiter) park(ctx context.Context) error {
 		if !shm.Simulated { // the scheduler would take the time-out for a lost wake-up
 			q.futexWait(ctx, uint32(w.armed), w.Limit)
 		}
+	case w.skippedYields:
+		w.skippedYields = false
+		w.sleepInsteadOfYielding(ctx)
 	case w.timedOut:
 		w.timedOut = w.sleepByProxy(ctx)
 	default:
@@ -44,6 +47,22 @@ func (w *Waiter) park(ctx context.Context) error {
 		sys.FutexWakeOne(q.count.word.Futex()) // we may have been the one woken, and will not look
 	}
 	return err
+}
+
+// sleepInsteadOfYielding is a waiter's first sleep on a busy machine. While such sleeps are brief, as in
+// request and reply, it hides them from the runtime as a yield is hidden. Otherwise the runtime's monitor
+// thread would take a sixth of the process's time. The price is that a cancellation, and goroutines that
+// need this thread, may wait for as long as a yield would have taken.
+func (w *Waiter) sleepInsteadOfYielding(ctx context.Context) {
+	const brief = 100 * time.Microsecond
+	const longestHidden = 5 * time.Millisecond // a timer that ends before the kernel's next tick is costly to set
+	q, began := w.Queue, now()
+	if q.sleepsAreBrief && !isShortOfThreads(began) {
+		sys.FutexWaitRaw(q.count.word.Futex(), uint32(w.armed), longestHidden)
+	} else {
+		w.timedOut = q.futexWait(ctx, uint32(w.armed), MaxSleep)
+	}
+	q.sleepsAreBrief = now()-began < brief
 }
 
 // proxy is a goroutine that sleeps in the kernel for an idle leader, while the leader

@@ -40,11 +40,9 @@ package sync
 
 import (
 	"context"
-	"runtime"
 	"time"
 
 	"github.com/casement/casement/internal/shm"
-	"github.com/casement/casement/internal/sys"
 )
 
 const (
@@ -54,16 +52,18 @@ const (
 
 	maxSpins = 64 // polls: a few microseconds, enough for a reply from another core
 	yields   = 24 // then some tens of microseconds, or the other side's chance to run on this core
+	// In a process that is short of threads a sleep holds up other goroutines, so a waiter yields for longer.
+	maxExtraYields = 256
 )
 
 var processStart = time.Now()
 
 // UntilTick returns the time to the process's next multiple of MaxSleep. All that
 // recurs in an idle process happens on these ticks, so that it wakes once for all of it.
-func UntilTick() time.Duration { return MaxSleep - time.Since(processStart)%MaxSleep }
+func UntilTick() time.Duration { return MaxSleep - now()%MaxSleep }
 
 // TickNumber returns how many ticks the process has had.
-func TickNumber() int { return int(time.Since(processStart) / MaxSleep) }
+func TickNumber() int { return int(now() / MaxSleep) }
 
 // Waiter is one call's progress from spinning to sleeping. It is used so:
 //
@@ -84,14 +84,17 @@ type Waiter struct {
 	// MaxSleep, and not for a waiter with its own condition.
 	Limit time.Duration
 
-	pauses      int    // how many there have been
-	spins       int    // how many of them are to be spins
-	aboutToPark bool   // the next pause is a sleep
-	armed       uint64 // the eventcount's value before the last look
-	leading     bool
-	sleptAsLead bool   // it has slept since it became the leader
-	timedOut    bool   // its last sleep did
-	proxy       *proxy // sleeps in the kernel on its behalf, or is nil
+	pauses        int    // how many there have been
+	spins         int    // how many of them are to be spins
+	extraYields   int    // how many more than usual are to be yields
+	aboutToPark   bool   // the next pause is a sleep
+	armed         uint64 // the eventcount's value before the last look
+	wasShort      bool   // of threads, when the usual yields ran out
+	skippedYields bool   // the machine is busy, and it has not slept since
+	leading       bool
+	sleptAsLead   bool   // it has slept since it became the leader
+	timedOut      bool   // its last sleep did
+	proxy         *proxy // sleeps in the kernel on its behalf, or is nil
 }
 
 // Arm must precede each look at the condition, while the eventcount's memory is mapped.
@@ -109,7 +112,7 @@ func (w *Waiter) Begun() bool { return w.pauses != 0 }
 func (w *Waiter) AboutToPark() bool { return w.aboutToPark }
 
 // SkipSpin makes the next look the last before sleeping, when looks are costly.
-func (w *Waiter) SkipSpin() { w.pauses = maxSpins + yields }
+func (w *Waiter) SkipSpin() { w.pauses, w.extraYields = maxSpins+yields, 0 }
 
 // Pause waits until the condition is worth another look. While it spins, it
 // leaves gap units of shm.Pause between looks.
@@ -124,8 +127,7 @@ func (w *Waiter) Pause(ctx context.Context, gap int) error {
 	case w.pauses <= w.spins:
 		shm.Pause(gap)
 		return nil
-	case w.pauses <= w.spins+yields:
-		w.yield()
+	case w.pauses <= w.spins+yields+w.extraYields && w.yield():
 	default:
 		w.aboutToPark = true
 		if !w.OwnCondition {
@@ -148,24 +150,35 @@ func (w *Waiter) standInLine(ctx context.Context) {
 
 func (w *Waiter) begin() {
 	if !w.Spun {
-		w.spins = w.Queue.spinsWorthMaking()
+		w.spins = w.Queue.spinning.worth(maxSpins)
 	}
 	if w.Queue.hasLeader() || shm.Simulated { // the leader has spun in vain
 		w.SkipSpin()
 	}
 }
 
-func (w *Waiter) yield() {
-	if (w.pauses-w.spins)%4 == 3 && runtime.GOMAXPROCS(0) == 1 { // the other side may be a goroutine
-		runtime.Gosched()
+// yield offers the thread or the core, and reports false if it is better to sleep.
+func (w *Waiter) yield() bool {
+	const coreEvery = 4 // the other goroutines may only be waiting too, for a process that needs this core
+	t, nth := now(), w.pauses-w.spins
+	if nth == yields && isShortOfThreads(t) {
+		w.extraYields = w.Queue.yielding.worth(maxExtraYields)
+		w.wasShort = true
 	}
-	sys.Yield()
+	if nth%coreEvery == 0 && offerCore(t) || offerThread(t) || offerCore(t) {
+		return true
+	}
+	w.skippedYields = true
+	return false
 }
 
 // Done ends the wait.
 func (w *Waiter) Done() {
 	if w.pauses != 0 && !w.Spun {
-		w.Queue.recordSpin(w.pauses <= w.spins)
+		w.Queue.spinning.record(w.pauses <= w.spins)
+	}
+	if w.wasShort {
+		w.Queue.yielding.record(!w.aboutToPark)
 	}
 	w.resign()
 }

@@ -22,9 +22,11 @@ type WaitQueue struct {
 	life  context.Context // ends when the queue's owner is closed
 	host  Host
 
-	lead       chan struct{} // holds a token while there is a leader
-	inLine     atomic.Int32  // how many wait for nothing but the lead
-	spinMisses atomic.Uint32 // how many waits in a row spinning did not end
+	lead   chan struct{} // holds a token while there is a leader
+	inLine atomic.Int32  // how many wait for nothing but the lead
+
+	spinning, yielding missCount
+	sleepsAreBrief     bool // the leader's last on a busy machine was; only the leader uses it
 
 	mu    sync.Mutex
 	batch *batch // nil if there are no followers
@@ -42,20 +44,23 @@ func (q *WaitQueue) ended(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// spinsWorthMaking halves the spinning for every two misses. It is in vain when the
-// other side needs this core, or is slow; but that may change, so each 64th wait tries in full.
-func (q *WaitQueue) spinsWorthMaking() int {
-	if misses := q.spinMisses.Load(); misses%64 != 0 {
-		return maxSpins >> min(misses/2, 8)
+// A missCount is how many waits in a row one way of polling has not ended.
+type missCount struct{ atomic.Uint32 }
+
+// worth halves a number of polls for every two misses. Polling is in vain when the other
+// side needs this core, or is slow; but that may change, so each 64th wait tries in full.
+func (m *missCount) worth(polls int) int {
+	if misses := m.Load(); misses%64 != 0 {
+		return polls >> min(misses/2, 16)
 	}
-	return maxSpins
+	return polls
 }
 
-func (q *WaitQueue) recordSpin(hit bool) {
+func (m *missCount) record(hit bool) {
 	if !hit {
-		q.spinMisses.Add(1)
-	} else if q.spinMisses.Load() != 0 {
-		q.spinMisses.Store(0)
+		m.Add(1)
+	} else if m.Load() != 0 {
+		m.Store(0)
 	}
 }
 
@@ -64,11 +69,11 @@ func (q *WaitQueue) Spin(ready func() bool) (hit bool) {
 	if q.hasLeader() || shm.Simulated {
 		return false
 	}
-	for n := 2 * q.spinsWorthMaking(); n > 0 && !hit; n-- {
+	for n := 2 * q.spinning.worth(maxSpins); n > 0 && !hit; n-- {
 		shm.Pause(1)
 		hit = ready()
 	}
-	q.recordSpin(hit)
+	q.spinning.record(hit)
 	return hit
 }
 
@@ -76,6 +81,11 @@ func (q *WaitQueue) hasLeader() bool { return len(q.lead) != 0 }
 
 // awaitLead stands in line, and reports whether the caller now leads.
 func (q *WaitQueue) awaitLead(ctx context.Context) bool {
+	select {
+	case q.lead <- struct{}{}: // by itself, this is much the cheaper select
+		return true
+	default:
+	}
 	q.inLine.Add(1)
 	defer q.inLine.Add(-1)
 	select {

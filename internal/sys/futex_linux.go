@@ -33,6 +33,14 @@ func FutexWait(word *uint32, value uint32, limit time.Duration) (timedOut bool) 
 	return errno == unix.ETIMEDOUT
 }
 
+// FutexWaitRaw is FutexWait during which the Go runtime takes the goroutine to be running. The signal
+// with which the runtime preempts a goroutine ends it.
+func FutexWaitRaw(word *uint32, value uint32, limit time.Duration) {
+	timeout := unix.NsecToTimespec(int64(limit))
+	_, _, _ = unix.RawSyscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWait, uintptr(value),
+		uintptr(unsafe.Pointer(&timeout)), 0, 0)
+}
+
 // FutexWake wakes all who sleep on word. It does not access it.
 func FutexWake(word *uint32) {
 	shm.Step(shm.Syscall)

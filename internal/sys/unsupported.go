@@ -53,6 +53,7 @@ func Unmap(shm.Memory) error { return errPlatform }
 func Blank(shm.Memory) error { return errPlatform }
 
 func FutexWait(*uint32, uint32, time.Duration) (timedOut bool) { return false }
+func FutexWaitRaw(*uint32, uint32, time.Duration)              {}
 func FutexWake(*uint32)                                        {}
 func FutexWakeOne(*uint32)                                     {}
 func Yield()                                                   {}
