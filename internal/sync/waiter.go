@@ -43,6 +43,7 @@ import (
 	"time"
 
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/sys"
 )
 
 const (
@@ -165,11 +166,19 @@ func (w *Waiter) yield() bool {
 		w.extraYields = w.Queue.yielding.worth(maxExtraYields)
 		w.wasShort = true
 	}
-	if nth%coreEvery == 0 && offerCore(t) || offerThread(t) || offerCore(t) {
+	if nth%coreEvery == 0 && w.offerCore(t) || offerThread(t) || w.offerCore(t) {
 		return true
 	}
 	w.skippedYields = true
 	return false
+}
+
+func (w *Waiter) offerCore(t uptime) bool {
+	if !w.Queue.streaming.Load() {
+		return offerCore(t)
+	}
+	sys.Yield()
+	return true
 }
 
 // Done ends the wait.

@@ -26,6 +26,7 @@ type WaitQueue struct {
 	inLine atomic.Int32  // how many wait for nothing but the lead
 
 	spinning, yielding missCount
+	streaming          atomic.Bool
 	sleepsAreBrief     bool // the leader's last on a busy machine was; only the leader uses it
 
 	mu    sync.Mutex
@@ -61,6 +62,15 @@ func (m *missCount) record(hit bool) {
 		m.Add(1)
 	} else if m.Load() != 0 {
 		m.Store(0)
+	}
+}
+
+// NoteRun says how many messages pass between two waits. If they are many, a time slice that
+// a yield gives away is well spent by the other side, and a wake-up for each message would be a waste.
+func (q *WaitQueue) NoteRun(messages int) {
+	const many = 1024
+	if streaming := messages >= many; streaming != q.streaming.Load() {
+		q.streaming.Store(streaming)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/shm"
+	isync "github.com/casement/casement/internal/sync"
 )
 
 // CancelIfInTheWay deals with the reserved record at c. If nothing follows it, it is in
@@ -62,10 +63,13 @@ func (o *OpenChunk) Prefetch(pos Position, size shm.Size, s Streak) {
 // A reader that has caught up with a stream would take each cache line from
 // under the appender. So it stays away in proportion to its streak; after a
 // single message, as in request and reply, not at all.
-func (s *Streak) StayAway() (paused bool) {
+func (s *Streak) StayAway(arrivals *isync.WaitQueue) (paused bool) {
 	const awayPerRecord, maxAway = 4, 512 // units of shm.Pause
 	records := int(*s)
 	*s = 0
+	if records > 0 {
+		arrivals.NoteRun(records)
+	}
 	if records <= 1 || shm.Simulated {
 		return false
 	}

@@ -135,7 +135,7 @@ func (c *consumer) retryTake(mode Mode, most int, result takeResult) (messages s
 
 // spinForRecord spins briefly until the head record is neither vacant nor reserved, and reports whether to look again.
 func (c *consumer) spinForRecord() bool {
-	if c.streak.StayAway() {
+	if c.streak.StayAway(c.arrivals) {
 		return true
 	}
 	if shm.Simulated {

@@ -91,7 +91,7 @@ func (s *Subscription) spinForRecord(c *call) bool {
 		return false
 	}
 	isSettled := func() bool { return word.Load().Phase() > chunklog.Reserved }
-	return isSettled() || s.streak.StayAway() || c.arrivals.Spin(isSettled)
+	return isSettled() || s.streak.StayAway(c.arrivals) || c.arrivals.Spin(isSettled)
 }
 
 // read is the slow path. It moves s past the next message, and leaves its chunk open in c.
