@@ -38,7 +38,13 @@ func TestInlining(t *testing.T) {
 	for folder := range mustInline {
 		args = append(args, "./"+folder)
 	}
-	refusals := inliningRefusals(run(t, "go", args...))
+	output := run(t, "go", args...)
+	// A generic fast path is compiled in the user's package, which has the body of an
+	// internal function only if each package in between has inlined that itself.
+	if !regexp.MustCompile(`typed_push\.go:\S+ inlining call to \S+HeaderOf`).MatchString(output) {
+		t.Error("HeaderOf is not inlined outside internal/")
+	}
+	refusals := inliningRefusals(output)
 	for folder, functions := range mustInline {
 		for _, function := range strings.Fields(functions) {
 			refusal, judged := refusals[folder+"."+function]

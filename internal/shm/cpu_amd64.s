@@ -31,3 +31,14 @@ again:
 	SUBQ $64, BX
 	JGT  again
 	RET
+
+TEXT ·setPair(SB), NOSPLIT, $0-25
+	MOVQ pair+0(FP), DI
+	MOVQ first+8(FP), BX
+	MOVQ second+16(FP), CX
+	XORL AX, AX
+	XORL DX, DX
+	LOCK
+	CMPXCHG16B (DI)
+	SETEQ ret+24(FP)
+	RET

@@ -3,6 +3,8 @@ package shm
 import (
 	"sync/atomic"
 	"unsafe"
+
+	"golang.org/x/sys/cpu"
 )
 
 // Word is a 64-bit word that processes share. Each method is one indivisible
@@ -42,6 +44,18 @@ func (w *Word[T]) StoreRelease(v T) {
 func (w *Word[T]) CompareAndSwap(from, to T) bool {
 	step(Write, &w.v)
 	return atomic.CompareAndSwapUint64(&w.v, uint64(from), uint64(to))
+}
+
+// StartsPair reports whether the processor can change w and the word after it in one step.
+func (w *Word[T]) StartsPair() bool {
+	const alignment = 2*WordSize*Normal + 4*WordSize*Tiny // the scheduler sees words that do, and words that do not
+	return hasPairs && uintptr(unsafe.Pointer(w))%alignment == 0
+}
+
+// SetPair is a CAS of the pair that w starts, from zeroes to these values.
+func (w *Word[T]) SetPair(first T, second uint64) bool {
+	step(Write, &w.v)
+	return setPair(&w.v, uint64(first), second)
 }
 
 // Swap sets the value and returns the old one.
@@ -102,10 +116,10 @@ func Copy(dst, src []byte) {
 // Clear zeroes shared memory that nobody else can reach yet.
 func Clear(b []byte) {
 	Step(Plain)
-	// A queue's new chunk was last read by another core. Prefetching for a write
-	// takes its cache lines back sooner.
+	// A queue's new chunk was last read by another core. A fast string store takes its
+	// cache lines back without reading them. Failing that, prefetching for a write takes them sooner.
 	const piece, chunk = 1 << 10, 128 << 10
-	for ; len(b) > 3*piece && len(b) <= chunk; b = b[piece:] {
+	for ; !cpu.X86.HasERMS && len(b) > 3*piece && len(b) <= chunk; b = b[piece:] {
 		prefetchToWrite(unsafe.Pointer(&b[2*piece]), piece)
 		clear(b[:piece])
 	}

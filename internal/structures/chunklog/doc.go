@@ -11,7 +11,8 @@
 // A record is a header word and the payload of one message, or of several of
 // fixed width. A chunk starts out zeroed and each of its words is used once. A
 // header goes from vacant to reserved and then to published or cancelled, or from
-// vacant to sealed, which ends the chunk. Each change is a CAS.
+// vacant to sealed, which ends the chunk. Each change is a CAS. One CAS of a header
+// together with a payload of one word goes straight from vacant to published.
 //
 // Invariant: the log holds the messages of the published records of the chunks from Head
 // on, in that order. No reader passes a reserved record, so all readers see the same.

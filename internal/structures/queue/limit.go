@@ -71,10 +71,11 @@ func (p *producer) holesAfter(front chunklog.Sequence) chunklog.Sequence {
 
 // pace keeps a producer that has used up a nearly full queue's room from taking the
 // consumers' cache line after every few messages. The wait is longer if there are many leases to
-// scan afterwards, and always too short to drain the log. If nobody has consumed meanwhile, as when
-// the producer is the consumer too, the next ones are left out.
+// scan afterwards, and always too short to drain the log. It first makes sure that a stream is
+// running, and if none is, the next ones are left out.
 func (p *producer) pace() {
-	const usual = 512 // units of shm.Pause, each about the time of one message
+	const usual, probe = 512, 16 // units of shm.Pause, each about the time of one message
+	const leftOut = 64
 	b, tail := &p.budget, p.Tail.Sequence(p.End)
 	if !b.nearlyFull || shm.Simulated || b.end > tail+usual/8 {
 		return
@@ -87,10 +88,15 @@ func (p *producer) pace() {
 	before := p.consumer.front()
 	backlog := int(tail - min(before, tail))
 	pause := min(backlog/16, max(usual, p.leaseIndex().total/8))
-	shm.Pause(pause)
-	if p.consumer.front() == before {
-		b.unpaced = max(pause, usual) / 8 // so that little is wasted for each
+	if pause < probe {
+		return
 	}
+	shm.Pause(probe)
+	if p.consumer.front() == before {
+		b.unpaced = leftOut
+		return
+	}
+	shm.Pause(pause - probe)
 }
 
 func (c *consumer) front() chunklog.Sequence {

@@ -27,7 +27,7 @@ func (c *consumer) tryTake(mode Mode, most int) (_ shm.Memory, n int, _ takeResu
 	if pos >= head.FastEnd {
 		return shm.Memory{}, 0, needSlowPath
 	}
-	r := chunklog.Record{Word: head.Header(pos)}
+	r := chunklog.Record{Word: head.HeaderOf(pos, shm.WordSize)}
 	r.Header = r.Word.Load()
 	end := pos.After(r.Header.Size())
 	if c.root.returns.Load() != c.returnsSeen || end >= head.FastEnd {

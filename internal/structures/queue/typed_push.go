@@ -12,7 +12,8 @@ import (
 // PushValue pushes *v.
 //
 // Its body is Push's fast path for a short, pointer-free T. The record's size is then a
-// constant, and the copy is inlined.
+// constant, and the copy is inlined. A record of two words is written whole, by one CAS, if
+// the processor can do that.
 func (q *Typed[T]) PushValue(ctx context.Context, wait bool, v *T) error {
 	width := shm.Size(unsafe.Sizeof(*v))
 	if !q.isFlat || width >= chunklog.LongMessage || ctx.Err() != nil {
@@ -28,14 +29,26 @@ func (q *Typed[T]) PushValue(ctx context.Context, wait bool, v *T) error {
 	to := from + chunklog.MakeCursor(size, 1)
 	if to < chunklog.MakeCursor(p.Tail.FastEnd, 0) && from.Index() < chunklog.MaxIndex && p.Tail.Sequence(from) < p.budget.end {
 		r := chunklog.Record{Word: p.Tail.HeaderOf(from.Position(), size), Header: chunklog.MakeHeader(chunklog.Reserved, from.Index(), 1, width)}
-		if r.Word.CompareAndSwap(chunklog.VacantHeader, r.Header) {
+		pushed := false
+		switch {
+		case size == 2*shm.WordSize && r.Word.StartsPair():
+			var payload uint64
+			*(*T)(unsafe.Pointer(&payload)) = *v
+			p.RaceRelease()
+			pushed = r.Word.SetPair(r.Header.In(chunklog.Published), payload)
+			if pushed {
+				p.MoveEnd(to)
+			}
+		case r.Word.CompareAndSwap(chunklog.VacantHeader, r.Header):
 			p.MoveEnd(to)
 			shm.Step(shm.Plain)
 			*(*T)(r.Payload().Base()) = *v
-			if p.publish(r) {
-				lent.Release()
-				return nil
-			}
+			pushed = p.Publish(r)
+		}
+		if pushed {
+			q.root.arrivals.NotifyOne()
+			lent.Release()
+			return nil
 		}
 	}
 	lent.Release()

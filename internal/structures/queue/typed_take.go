@@ -19,7 +19,8 @@ func (q *Typed[T]) TakeValue(ctx context.Context, mode Mode, v *T, d *Delivery) 
 		return err
 	}
 	lent := q.handle.Calls.TryAcquire()
-	if q.isBytes && mode&Lease == 0 && lent != nil {
+	width := shm.Size(unsafe.Sizeof(*v))
+	if width == shm.Size(unsafe.Sizeof([]byte{})) && q.isBytes && mode&Lease == 0 && lent != nil {
 		c := &lent.State.Local.consumer
 		if message, _, result := c.tryTake(mode, 1); result == took {
 			shm.Step(shm.Plain)
@@ -28,7 +29,6 @@ func (q *Typed[T]) TakeValue(ctx context.Context, mode Mode, v *T, d *Delivery) 
 			return nil
 		}
 	}
-	width := shm.Size(unsafe.Sizeof(*v))
 	if !q.isFlat || width >= chunklog.LongMessage || lent == nil || lent.State.Local.consumer.head.FastEnd == 0 {
 		return q.takeEncoded(ctx, lent, mode, v, d)
 	}
