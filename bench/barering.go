@@ -11,7 +11,7 @@ import (
 // Large messages, written and read in place, beside the least that could carry them.
 
 // frameLimit is how many frames Casement's queue holds.
-const frameLimit = 4
+const frameLimit = 32
 
 func framesRow(name string, size int) row {
 	open := func(w *worker) pipe { return inPlace{openQueue[[]byte](w.attach(), "stream", frameLimit), size} }
@@ -19,7 +19,7 @@ func framesRow(name string, size int) row {
 		return stream{open: open, pairs: 1, warmUp: 64}.workerGroup().rate
 	}
 	var rings []side
-	for _, slots := range []int{frameLimit, 32} {
+	for _, slots := range []int{4, frameLimit} {
 		open := func(*worker) pipe { return openBareRing(slots, size) }
 		rings = append(rings, side{name: fmt.Sprintf("bare ring (%d)", slots), measure: rate(open)})
 	}

@@ -22,7 +22,8 @@ const (
 
 const (
 	// fullGap, in units of shm.Pause, keeps a producer that waits for room off the consumers'
-	// cache line for some microseconds, and gives it a run of pushes when it returns.
+	// cache line for some microseconds, and gives it a run of pushes when it returns. Under a low
+	// limit the gap is shorter, or the consumers would run dry.
 	fullGap = 128
 	// linger is how long a producer waits for memory when the queue is empty, but a
 	// chunk has yet to be freed.
@@ -64,7 +65,7 @@ func (q *Queue) produce(ctx context.Context, wait bool, waiter *isync.Waiter, si
 		if next == finish || !wait || !errors.Is(err, fault.ErrFull) && !errors.Is(err, fault.ErrNoSpace) {
 			return q.Wrap(err)
 		}
-		if err := waiter.Pause(ctx, fullGap); err != nil {
+		if err := waiter.Pause(ctx, min(fullGap, 1+q.limit/2)); err != nil {
 			return q.Wrap(err)
 		}
 	}

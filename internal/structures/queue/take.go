@@ -118,7 +118,12 @@ func (q *Queue) PopBatch(ctx context.Context, wait bool, most int, read func(mes
 	if err != nil {
 		return 0, err
 	}
-	for err == nil {
+	return q.popOn(taken, most, read), nil
+}
+
+// popOn ends a PopBatch that has taken these messages. After any error, the next call meets the same one.
+func (q *Queue) popOn(taken Taken, most int, read func(messages []byte, n int)) (done int) {
+	for err := error(nil); err == nil; {
 		n, empty := taken.readOn(most-done, read)
 		done += n
 		if empty || done == most {
@@ -126,7 +131,7 @@ func (q *Queue) PopBatch(ctx context.Context, wait bool, most int, read func(mes
 		}
 		taken, err = q.takeSlow(context.Background(), 0, most-done)
 	}
-	return done, nil // after any error, the next call meets the same one
+	return done
 }
 
 // readOn shows read these messages, and then as many more as the fast path can pop, up to

@@ -57,12 +57,8 @@ func (q *Typed[T]) PushValues(ctx context.Context, vs []T) (int, error) {
 // PopValues waits for a message, pops as many as are there and fit, and returns their number.
 // It leaves out those that it cannot decode, and returns the error of the first too.
 func (q *Typed[T]) PopValues(ctx context.Context, into []T) (int, error) {
-	if q.isFlat {
-		rest := bytesOf(into)
-		return q.PopBatch(ctx, true, len(into), func(messages []byte, _ int) {
-			shm.Copy(rest[:len(messages)], messages)
-			rest = rest[len(messages):]
-		})
+	if q.isFlat && len(into) > 0 {
+		return q.popFlat(ctx, into)
 	}
 	var failure error
 	decoded := 0
@@ -77,6 +73,23 @@ func (q *Typed[T]) PopValues(ctx context.Context, into []T) (int, error) {
 		}
 	})
 	return decoded, cmp.Or(err, failure)
+}
+
+func (q *Typed[T]) popFlat(ctx context.Context, into []T) (int, error) {
+	taken, err := q.Take(ctx, Wait, len(into))
+	if err != nil {
+		return 0, err
+	}
+	rest := bytesOf(into)
+	if taken.Count == len(into) { // as in a stream of equal batches
+		shm.Copy(rest, taken.Bytes())
+		taken.Done()
+		return len(into), nil
+	}
+	return q.popOn(taken, len(into), func(messages []byte, _ int) {
+		shm.Copy(rest[:len(messages)], messages)
+		rest = rest[len(messages):]
+	}), nil
 }
 
 func (q *Typed[T]) decode(message []byte, v *T) error {
