@@ -12,6 +12,8 @@ type Appender struct {
 	log    *Log
 	guard  *offptr.Guard
 	policy Policy
+
+	contention Contention
 }
 
 // Policy is what a structure decides for an appender, outside the fast path.
@@ -31,9 +33,6 @@ func (l *Log) NewAppender(g *offptr.Guard, p Policy) Appender {
 }
 
 const (
-	// Backoff is how long, in units of shm.Pause, the loser of a CAS stays away, so
-	// that the winner gets a run on a warm cache line.
-	Backoff = 64
 	// hintEvery is after how many bytes appenders tell each other where the log ends:
 	// seldom enough to keep the hint's cache line quiet, and often enough to catch up
 	// in a few hops.
@@ -120,7 +119,7 @@ func (a *Appender) Reserve(each shm.Size, count int) (Record, int, error) {
 			if r, ok := a.TryReserve(each*shm.Size(n), n, NoLimit); ok {
 				return r, n, nil
 			}
-			shm.Pause(Backoff)
+			a.contention.BackOff(a.Tail.Sequence(a.End))
 		case each > a.log.MaxInline:
 			return Record{}, 0, nil
 		default:

@@ -25,6 +25,7 @@ type consumer struct {
 	unscanned shm.Size          // the bytes of the chunks that it has let go of since it last scanned
 	lastHeld  offptr.Ptr[lease] // where allSettled last found a delivery
 
+	contention chunklog.Contention
 	slow       slowTake
 	unreported error // damage that Done has met
 	clones     cloneBuffer

@@ -98,6 +98,8 @@ func (c *consumer) noteTaken() {
 	c.streak++
 }
 
+func (c *consumer) backOff() { c.contention.BackOff(c.head.Sequence(c.head.HeadCursor.Load())) }
+
 func missFor(h chunklog.Header) takeResult {
 	switch {
 	case h == chunklog.VacantHeader:
@@ -117,7 +119,7 @@ func (c *consumer) retryTake(mode Mode, most int, result takeResult) (messages s
 		case result == took || result == needSlowPath:
 			return messages, n, result
 		case result == lostRace:
-			shm.Pause(chunklog.Backoff)
+			c.backOff()
 		case result == noRecord && mode&Wait == 0:
 			c.streak = 0
 			return messages, 0, noRecord

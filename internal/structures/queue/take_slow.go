@@ -102,7 +102,7 @@ func (c *consumer) take(mode Mode, most int) (shm.Memory, int, error) {
 		if c.claim(mode, from, h, n) {
 			return messages, n, nil
 		}
-		shm.Pause(chunklog.Backoff)
+		c.backOff()
 	}
 }
 
