@@ -33,6 +33,16 @@ func (l *GuardList) All(mem shm.Memory) iter.Seq2[Ptr[Record], *Record] {
 	}
 }
 
+// Company returns how many guards of g's domain have an owner.
+func (g *Guard) Company() (n int) {
+	for _, r := range g.domain.Guards.All(g.domain.Mem) {
+		if r.owner.Load() != 0 {
+			n++
+		}
+	}
+	return n
+}
+
 // Effort says how hard an allocation tries.
 type Effort uint8
 

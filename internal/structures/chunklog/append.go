@@ -14,6 +14,8 @@ type Appender struct {
 	policy Policy
 
 	contention Contention
+	extensions int // how often it has asked for the usual size of a chunk
+	isCrowded  bool
 }
 
 // Policy is what a structure decides for an appender, outside the fast path.

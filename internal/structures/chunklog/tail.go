@@ -119,14 +119,14 @@ func (a *Appender) AppendSolo(size shm.Size, fill func(room []byte) bool) error 
 }
 
 // extend appends an empty chunk with room for a message of this size. Each is four times
-// the size of the last, up to MaxChunk, so that a quiet log takes little memory.
+// the size of the last, up to the usual, so that a quiet log takes little memory.
 func (a *Appender) extend(message shm.Size) error {
 	const growth, messagesPerChunk = 4, 4
 	const overhead = ChunkHeaderSize + shm.CacheLine // the heap's own header takes a line of a run
 	last := overhead + a.Tail.Records.Size()
 	needed := overhead + messagesPerChunk*(shm.WordSize+message)
 	size := shm.Size(minChunk)
-	for size < a.log.MaxChunk && (size <= last || size < needed) {
+	for usual := a.usualChunk(); size < a.log.MaxChunk && (size <= last && size < usual || size < needed); {
 		size *= growth
 	}
 	size = min(size, a.log.MaxChunk) - shm.CacheLine
@@ -137,6 +137,23 @@ func (a *Appender) extend(message shm.Size) error {
 		a.InitChunk(at, size-ChunkHeaderSize)
 	}
 	return a.AppendEmpty(at, err)
+}
+
+// usualChunk returns the size to which chunks grow. Each guard may hold on to two, so in a crowd
+// they are smaller, or every process would have tens of megabytes to fault in and to keep in the cache.
+func (a *Appender) usualChunk() shm.Size {
+	const crowd, crowdedChunk, recountEvery = 16, 32 << 10, 64
+	if a.log.MaxChunk <= crowdedChunk {
+		return a.log.MaxChunk
+	}
+	if a.extensions%recountEvery == 0 {
+		a.isCrowded = a.guard.Company() > crowd
+	}
+	a.extensions++
+	if a.isCrowded {
+		return crowdedChunk
+	}
+	return a.log.MaxChunk
 }
 
 // AppendEmpty appends the guard's new chunk to a.Tail, or returns the error of allocating
