@@ -267,6 +267,12 @@ var plantedBugs = []plantedBug{
 		pkg: "internal/structures/queue", test: "Preempt/queue/cancel",
 	},
 	{
+		name: "pair-set-without-cas", file: "internal/shm/word.go",
+		old: "return setPair(&w.v, uint64(first), second)",
+		new: "*(*[2]uint64)(unsafe.Pointer(w)) = [2]uint64{uint64(first), second}; return true",
+		pkg: "internal/structures/queue", test: "Preempt/queue/cancel",
+	},
+	{
 		name: "cancelled-record-published", file: "internal/structures/chunklog/append.go",
 		old: "r.Word.CompareAndSwap(r.Header, r.Header.In(Published))",
 		new: "r.Word.Swap(r.Header.In(Published)) != 1",

@@ -3,6 +3,7 @@
 //
 //	eventcount.go  the shared word on which waiters sleep
 //	waiter.go      how one call waits, with the argument and a diagram of its states
+//	yield.go       yielding the thread or the core, and breaker.go not doing so on a busy machine
 //	waitqueue.go   how the waiters of one process share a thread
 //	park.go        sleeping in the kernel
 //	pool.go        per-call contexts

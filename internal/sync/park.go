@@ -57,7 +57,7 @@ func (w *Waiter) sleepInsteadOfYielding(ctx context.Context) {
 	const brief = 100 * time.Microsecond
 	const longestHidden = 5 * time.Millisecond // a timer that ends before the kernel's next tick is costly to set
 	q, began := w.Queue, now()
-	if q.sleepsAreBrief && !isShortOfThreads(began) {
+	if q.sleepsAreBrief && !runQueue.isInUse(began) {
 		sys.FutexWaitRaw(q.count.word.Futex(), uint32(w.armed), longestHidden)
 	} else {
 		w.timedOut = q.futexWait(ctx, uint32(w.armed), MaxSleep)

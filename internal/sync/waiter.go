@@ -1,6 +1,7 @@
 package sync
 
 // A waiter spins, then yields, and then sleeps. It looks at its condition after each step.
+// yield.go says when it yields, and when it goes straight to sleep.
 //
 //	spinning --> yielding --> about to park <-----------------------------.
 //	                            |  the eventcount is armed before         |
@@ -43,7 +44,6 @@ import (
 	"time"
 
 	"github.com/casement/casement/internal/shm"
-	"github.com/casement/casement/internal/sys"
 )
 
 const (
@@ -56,8 +56,6 @@ const (
 	// In a process that is short of threads a sleep holds up other goroutines, so a waiter yields for longer.
 	maxExtraYields = 256
 )
-
-var processStart = time.Now()
 
 // UntilTick returns the time to the process's next multiple of MaxSleep. All that
 // recurs in an idle process happens on these ticks, so that it wakes once for all of it.
@@ -85,17 +83,19 @@ type Waiter struct {
 	// MaxSleep, and not for a waiter with its own condition.
 	Limit time.Duration
 
-	pauses        int    // how many there have been
-	spins         int    // how many of them are to be spins
-	extraYields   int    // how many more than usual are to be yields
-	aboutToPark   bool   // the next pause is a sleep
-	armed         uint64 // the eventcount's value before the last look
-	wasShort      bool   // of threads, when the usual yields ran out
-	skippedYields bool   // the machine is busy, and it has not slept since
-	leading       bool
-	sleptAsLead   bool   // it has slept since it became the leader
-	timedOut      bool   // its last sleep did
-	proxy         *proxy // sleeps in the kernel on its behalf, or is nil
+	pauses int // how many there have been
+	spins  int // how many of them are to be spins
+
+	wasShortOfThreads bool // when the usual yields ran out
+	extraYields       int  // how many more it then allowed itself
+	skippedYields     bool // the machine is busy, and it has not slept since
+
+	aboutToPark bool   // the next pause is a sleep
+	armed       uint64 // the eventcount's value before the last look
+	leading     bool
+	sleptAsLead bool   // it has slept since it became the leader
+	timedOut    bool   // its last sleep did
+	proxy       *proxy // sleeps in the kernel on its behalf, or is nil
 }
 
 // Arm must precede each look at the condition, while the eventcount's memory is mapped.
@@ -128,12 +128,11 @@ func (w *Waiter) Pause(ctx context.Context, gap int) error {
 	case w.pauses <= w.spins:
 		shm.Pause(gap)
 		return nil
-	case w.pauses <= w.spins+yields+w.extraYields && w.yield():
-	default:
-		w.aboutToPark = true
-		if !w.OwnCondition {
-			w.standInLine(ctx)
-		}
+	}
+	nth := w.pauses - w.spins
+	w.aboutToPark = nth > yields+w.extraYields || !w.yield(nth)
+	if w.aboutToPark && !w.OwnCondition {
+		w.standInLine(ctx)
 	}
 	return w.Queue.ended(ctx)
 }
@@ -158,35 +157,12 @@ func (w *Waiter) begin() {
 	}
 }
 
-// yield offers the thread or the core, and reports false if it is better to sleep.
-func (w *Waiter) yield() bool {
-	const coreEvery = 4 // the other goroutines may only be waiting too, for a process that needs this core
-	t, nth := now(), w.pauses-w.spins
-	if nth == yields && isShortOfThreads(t) {
-		w.extraYields = w.Queue.yielding.worth(maxExtraYields)
-		w.wasShort = true
-	}
-	if nth%coreEvery == 0 && w.offerCore(t) || offerThread(t) || w.offerCore(t) {
-		return true
-	}
-	w.skippedYields = true
-	return false
-}
-
-func (w *Waiter) offerCore(t uptime) bool {
-	if !w.Queue.streaming.Load() {
-		return offerCore(t)
-	}
-	sys.Yield()
-	return true
-}
-
 // Done ends the wait.
 func (w *Waiter) Done() {
 	if w.pauses != 0 && !w.Spun {
 		w.Queue.spinning.record(w.pauses <= w.spins)
 	}
-	if w.wasShort {
+	if w.wasShortOfThreads {
 		w.Queue.yielding.record(!w.aboutToPark)
 	}
 	w.resign()

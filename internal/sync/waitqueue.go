@@ -26,8 +26,8 @@ type WaitQueue struct {
 	inLine atomic.Int32  // how many wait for nothing but the lead
 
 	spinning, yielding missCount
-	streaming          atomic.Bool
-	sleepsAreBrief     bool // the leader's last on a busy machine was; only the leader uses it
+	streaming          atomic.Bool // see NoteRun
+	sleepsAreBrief     bool        // the leader's last on a busy machine was; only the leader uses it
 
 	mu    sync.Mutex
 	batch *batch // nil if there are no followers

@@ -1,6 +1,6 @@
 package sync
 
-// Between spinning and sleeping, a waiter offers its thread to other goroutines, and its core to
+// Between spinning and sleeping, a waiter yields its thread to other goroutines, or its core to
 // other processes.
 //
 //   - The thread. A goroutine in a futex wait counts against GOMAXPROCS until the runtime's monitor
@@ -9,11 +9,12 @@ package sync
 //   - The core. sched_yield takes under a microsecond on an idle core, and is the quickest way to
 //     the other side if that shares the core.
 //
-// Whoever takes either offer may be busy, and keep what it gets for a whole time slice, whereas a
-// sleeper that is woken would have run at once. So the offers are timed, and suspended while they are slow.
-// All of this state is hints, and one for the process, since it is the machine that is busy.
+// Whoever is yielded to may be busy, and keep the thread or the core for a whole time slice, whereas a
+// sleeper that is woken runs at once. So yields are timed, and suspended while they are slow. That
+// state is one for the process, since it is the machine that is busy. No wake-up depends on any of it.
 
 import (
+	"math/rand/v2"
 	"runtime"
 	"runtime/metrics"
 	"sync"
@@ -23,100 +24,101 @@ import (
 	"github.com/casement/casement/internal/sys"
 )
 
-// uptime is the time since the process started.
-type uptime = time.Duration
+// The time slices of Linux and of Go are longer than these.
+var (
+	coreYields   = breaker{slow: 500 * time.Microsecond}
+	threadYields = breaker{slow: 5 * time.Millisecond}
+)
 
-func now() uptime { return time.Since(processStart) }
-
-// A breaker suspends an offer that has been slow twice in a short while. Once may be an accident.
-type breaker struct {
-	resumeAt   atomic.Int64 // an uptime
-	suspension atomic.Int64 // the time.Duration of the next
-	wary       atomic.Int32 // how many more quick offers it takes to forget a slow one
+// yield is the nth of a wait. It reports false if it is better to sleep.
+func (w *Waiter) yield(nth int) bool {
+	const timeOneIn = 8 // the clock would add a tenth to a round trip on one core
+	const coreEvery = 4 // the other goroutines may be waiting too, for a process that needs this core
+	if nth == 1 && !coreYields.isWary() && !runQueue.wasInUse() && rand.N(timeOneIn) != 0 {
+		sys.Yield()
+		return true
+	}
+	t := now()
+	if nth == yields && runQueue.isInUse(t) {
+		w.extraYields = w.Queue.yielding.worth(maxExtraYields)
+		w.wasShortOfThreads = true
+	}
+	if nth%coreEvery == 0 && w.yieldCore(t) {
+		return true
+	}
+	w.skippedYields = !yieldThread(t) && !w.yieldCore(t)
+	return !w.skippedYields
 }
 
-func (b *breaker) allows(t uptime) bool { return t >= uptime(b.resumeAt.Load()) }
-
-// record follows an offer. The suspensions grow, until retrying wastes under 1% of the time.
-func (b *breaker) record(began, ended uptime, slow time.Duration) {
-	const quickToForget, growth, longest = 32, 8, 1024
-	if ended-began < slow {
-		if b.wary.Load() > 0 {
-			b.wary.Add(-1)
-		}
-		return
+// yieldCore reports false if such yields are suspended.
+func (w *Waiter) yieldCore(t uptime) bool {
+	if w.Queue.streaming.Load() {
+		sys.Yield()
+		return true
 	}
-	if !b.allows(ended) { // the same delay has hit another goroutine
-		return
-	}
-	if b.wary.Swap(quickToForget) <= 0 {
-		b.suspension.Store(0)
-		return
-	}
-	suspension := min(max(growth*time.Duration(b.suspension.Load()), 64*slow), longest*slow)
-	b.suspension.Store(int64(suspension))
-	b.resumeAt.Store(int64(ended + suspension))
-}
-
-var coreOffers breaker
-
-// offerCore reports false if such offers are suspended.
-func offerCore(t uptime) bool {
-	const slow = 500 * time.Microsecond // Linux's time slices are longer
-	if !coreOffers.allows(t) {
+	if !coreYields.allows(t) {
 		return false
 	}
 	sys.Yield()
-	coreOffers.record(t, now(), slow)
+	coreYields.record(t, now()-t)
 	return true
 }
 
-var threadOffers struct {
-	breaker
-	count   atomic.Int64 // of those made
-	lastAt  atomic.Int64 // the uptime of the last
-	askedAt atomic.Int64 // and of the last question to the runtime
+// threadYieldCount is how many the process has made.
+var threadYieldCount atomic.Int64
 
-	asking   sync.Mutex // guards runnable
-	runnable [1]metrics.Sample
-}
-
-// isShortOfThreads reports whether goroutines have had to wait for a thread lately.
-func isShortOfThreads(t uptime) bool {
-	const lately = 5 * time.Millisecond
-	last := uptime(threadOffers.lastAt.Load())
-	return last != 0 && t-last < lately
-}
-
-// offerThread reports false if nobody wants the thread, or such offers are suspended.
-func offerThread(t uptime) bool {
-	const slow = 5 * time.Millisecond // Go's time slices are longer
-	o := &threadOffers
-	if !o.allows(t) || !hasRunnableGoroutines(t) {
+// yieldThread reports false if nobody wants the thread, or such yields are suspended.
+func yieldThread(t uptime) bool {
+	if !threadYields.allows(t) || !runQueue.hasGoroutines(t) {
 		return false
 	}
-	o.lastAt.Store(int64(t))
-	before := o.count.Add(1)
+	ours := threadYieldCount.Add(1)
 	runtime.Gosched()
-	turns := time.Duration(o.count.Load() - before + 1) // a long line of other waiters is not one busy goroutine
-	o.record(t, t+(now()-t)/turns, slow)
+	turns := threadYieldCount.Load() - ours + 1 // a long line of other waiters is not one busy goroutine
+	threadYields.record(t, (now()-t)/time.Duration(turns))
 	return true
 }
 
-// hasRunnableGoroutines takes about as long as a sched_yield, so while the answer is no it seldom asks.
-func hasRunnableGoroutines(t uptime) bool {
+// A runQueueWatch knows whether goroutines are waiting for a thread.
+type runQueueWatch struct {
+	askedAt atomic.Int64 // the uptime at which it last asked the runtime
+	foundAt atomic.Int64 // and at which there last were some; zero once that is long ago
+
+	asking sync.Mutex // guards length
+	length [1]metrics.Sample
+}
+
+var runQueue = runQueueWatch{length: [...]metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}}
+
+// wasInUse is what isInUse last said.
+func (r *runQueueWatch) wasInUse() bool { return r.foundAt.Load() != 0 }
+
+// isInUse reports whether goroutines have had to wait lately.
+func (r *runQueueWatch) isInUse(t uptime) bool {
+	const lately = 5 * time.Millisecond
+	found := r.foundAt.Load()
+	if found != 0 && t-uptime(found) > lately {
+		r.foundAt.CompareAndSwap(found, 0)
+	}
+	return r.wasInUse()
+}
+
+// hasGoroutines reports whether any wait now. Asking takes as long as a yield, so while the answer is no it seldom asks.
+func (r *runQueueWatch) hasGoroutines(t uptime) bool {
 	const seldom = 200 * time.Microsecond
-	o := &threadOffers
-	isShort := isShortOfThreads(t)
-	if !isShort && t-uptime(o.askedAt.Load()) < seldom {
+	isInUse := r.isInUse(t)
+	if !isInUse && t-uptime(r.askedAt.Load()) < seldom {
 		return false
 	}
-	if !o.asking.TryLock() {
-		return isShort
+	if !r.asking.TryLock() {
+		return isInUse
 	}
-	defer o.asking.Unlock()
-	o.askedAt.Store(int64(t))
-	o.runnable[0].Name = "/sched/goroutines/runnable:goroutines"
-	metrics.Read(o.runnable[:])
-	return o.runnable[0].Value.Uint64() > 0
+	defer r.asking.Unlock()
+	r.askedAt.Store(int64(t))
+	metrics.Read(r.length[:])
+	if r.length[0].Value.Uint64() == 0 {
+		return false
+	}
+	r.foundAt.Store(int64(t))
+	return true
 }

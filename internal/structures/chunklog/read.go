@@ -58,7 +58,7 @@ func (o *OpenChunk) Prefetch(pos Position, size shm.Size, s Streak) {
 	}
 }
 
-// StayAway ends a streak, and reports whether it has paused.
+// StayAway ends a streak, tells those who wait for arrivals of it, and reports whether it has paused.
 //
 // A reader that has caught up with a stream would take each cache line from
 // under the appender. So it stays away in proportion to its streak; after a

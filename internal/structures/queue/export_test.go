@@ -17,3 +17,9 @@ func (q *Queue) PostNotice(message shm.Size) { q.root.notice.Store(makeNotice(me
 
 // HasNotice reports whether a notice is posted, lapsed or not.
 func (q *Queue) HasNotice() bool { return q.root.notice.Load() != 0 }
+
+// TailChunkSize returns the size of the last chunk.
+func (q *Queue) TailChunkSize() int {
+	tail := q.OpenChunk(q.root.Tail.Load())
+	return int(tail.Size())
+}

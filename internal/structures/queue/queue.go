@@ -95,7 +95,7 @@ func (q *Queue) bind(e object.Entry) object.Hooks[call] {
 	if q.limit <= 0 {
 		q.limit = unlimited
 	}
-	q.departures.NoteRun(q.limit)
+	q.departures.NoteRun(q.limit) // a producer waits only when consumers have so many to get on with
 	return object.Hooks[call]{
 		Hooks:    offptr.Hooks{Linked: q.linked, Pinned: q.pinnedChunks},
 		InitCall: q.initCall,
