@@ -270,7 +270,7 @@ var plantedBugs = []plantedBug{
 		name: "pair-set-without-cas", file: "internal/shm/word.go",
 		old: "return setPair(&w.v, uint64(first), second)",
 		new: "*(*[2]uint64)(unsafe.Pointer(w)) = [2]uint64{uint64(first), second}; return true",
-		pkg: "internal/structures/queue", test: "Preempt/queue/cancel",
+		pkg: "internal/structures/queue", test: "Preempt/queue/fast-pair",
 	},
 	{
 		name: "cancelled-record-published", file: "internal/structures/chunklog/append.go",
@@ -292,8 +292,8 @@ var plantedBugs = []plantedBug{
 	},
 	{
 		name: "value-published-before-written", file: "internal/structures/queue/typed_push.go",
-		old: "shm.Step(shm.Plain)\n\t\t\t*(*T)(r.Payload().Base()) = *v\n\t\t\tif p.publish(r) {",
-		new: "if p.publish(r) { shm.Step(shm.Plain); *(*T)(r.Payload().Base()) = *v",
+		old: "shm.Step(shm.Plain)\n\t\t\t*(*T)(r.Payload().Base()) = *v\n\t\t\tpushed = p.Publish(r)",
+		new: "pushed = p.Publish(r); shm.Step(shm.Plain); *(*T)(r.Payload().Base()) = *v",
 		pkg: "internal/structures/queue", test: "Kill/queue/cancel",
 	},
 	{

@@ -67,6 +67,7 @@ func simNumberSubjects() []simtest.Suite {
 		// A handle takes a fast path only in a chunk that it has used. So in the "fast"
 		// scenarios each client uses the first chunk beforehand, and they race for its rest.
 		{Name: "fast-pop", Small: true, Before: ops{seq(push, pop), seq(tryPop, push, push)}, Race: ops{pop, pop}},
+		{Name: "fast-pair", Small: true, Before: ops{seq(push, pop), seq(push, pop)}, Race: ops{seq(push, tryPop), push}},
 		{Name: "fast-pop-batch", Small: true, Before: ops{seq(push, pop), seq(tryPop, pushBatch(2))}, Race: ops{popBatch, tryPop}},
 		{Name: "fast-push-batch", Small: true, Before: ops{seq(push, pop)}, Race: ops{pushBatch(2), seq(push, popBatch)}},
 		{Name: "fast-receive", Small: true, Before: ops{seq(leased, ack), seq(tryPop, push, push)}, Race: ops{seq(receive, ack), pop}},
