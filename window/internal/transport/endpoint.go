@@ -130,7 +130,7 @@ func Open(c Config) *Endpoint {
 // Close ends all calls and requests. Once it returns, the wire is not used again.
 func (e *Endpoint) Close() {
 	e.end(fault.ErrClosed)
-	e.ring(e.Rank)
+	e.wakePoller()
 	e.pollMu.Lock()
 	e.pollMu.Unlock() //nolint:staticcheck // waits for a handler, which may start a worker
 	e.workers.Wait()

@@ -73,19 +73,22 @@ func (e *Endpoint) Serve() {
 // markActive notes activity, so that the endpoint polls without a break for a while.
 func (e *Endpoint) markActive() {
 	e.lastActive.Store(int64(clock()))
+	e.wakePoller()
+}
+
+// wakePoller ends either kind of sleep. Another rank may have cleared the doorbell during one on a timer.
+func (e *Endpoint) wakePoller() {
 	e.ring(e.Rank)
+	select {
+	case e.wakeUp <- struct{}{}:
+	default:
+	}
 }
 
 // ring wakes the poller of a rank of this node, if it is asleep.
 func (e *Endpoint) ring(rank int) {
 	if doorbell := e.Doorbell(rank); doorbell != nil && doorbell.Load() == asleep && doorbell.Swap(awake) == asleep {
 		sys.FutexWake(doorbell.Futex())
-		if rank == e.Rank {
-			select {
-			case e.wakeUp <- struct{}{}:
-			default:
-			}
-		}
 	}
 }
 
@@ -220,18 +223,23 @@ func (e *Endpoint) backOff() {
 	if idle < busyPollTime || e.life.Err() != nil {
 		return
 	}
+	// After each system call that blocks, sysmon wakes about a hundred times. That would disturb callers
+	// that poll, and hundreds of idle ranks would fill a core with it. So these sleep on a Go timer.
 	isCalling := e.spinning.Load() || clock()-time.Duration(e.lastCall.Load()) < callGap
 	length := min(idle/backoffDivisor, maxBackoff)
-	expecting := e.serving.Load() || e.parked.Load() > 0 || e.sending()
-	if !expecting || e.OneNode && !isCalling && e.parked.Load() == 0 {
-		length = isync.MaxSleep
-	}
-	if !isCalling {
+	switch {
+	case !e.serving.Load() && e.parked.Load() == 0 && !e.sending():
+		e.sleepOnTimer(isync.UntilTick())
+	case isCalling:
+		e.sleepOnTimer(length)
+	case e.OneNode && e.parked.Load() == 0:
+		sys.FutexWait(doorbell.Futex(), asleep, isync.MaxSleep)
+	default:
 		sys.FutexWait(doorbell.Futex(), asleep, length)
-		return
 	}
-	// While callers poll, a thread blocked in a system call would also make sysmon
-	// wake often. So sleep on a Go timer.
+}
+
+func (e *Endpoint) sleepOnTimer(length time.Duration) {
 	select {
 	case <-e.wakeUp:
 	case <-time.After(length):
