@@ -2,9 +2,12 @@ package node
 
 import (
 	"context"
+	"runtime"
+	"time"
 
 	"github.com/casement/casement/internal/shm"
 	isync "github.com/casement/casement/internal/sync"
+	"github.com/casement/casement/internal/sys"
 )
 
 // An all-gather goes in numbered rounds. In each, a member writes a slot and a
@@ -128,7 +131,7 @@ func (a *Arena) awaitFrom(ctx context.Context, next int) (absent int, err error)
 		next = a.firstAbsent(next)
 		return next == len(a.records)
 	}
-	if a.waitQueue.Spin(allArrived) {
+	if a.waitQueue.Spin(allArrived) || a.yieldInCrowd(ctx, allArrived) {
 		return -1, nil
 	}
 	w := isync.Waiter{Queue: a.waitQueue, Spun: true}
@@ -148,6 +151,24 @@ func (a *Arena) awaitFrom(ctx context.Context, next int) (absent int, err error)
 			livenessChecks = maxLivenessChecks
 		}
 	}
+}
+
+// yieldInCrowd polls and yields, if members far outnumber the cores, and reports whether ready came true.
+// A yield is then slow because the other members take their turns, which is what the caller waits for.
+// The yields together cost less than a sleep, after which Go's monitor thread wakes a hundred times.
+func (a *Arena) yieldInCrowd(ctx context.Context, ready func() bool) bool {
+	const membersPerCore, mostYields = 16, 256
+	if len(a.records) < membersPerCore*runtime.NumCPU() {
+		return false
+	}
+	deadline := time.Now().Add(isync.MaxSleep) // deaths are looked for only afterwards
+	for n := 0; n < mostYields && ctx.Err() == nil && time.Now().Before(deadline); n++ {
+		sys.Yield()
+		if ready() {
+			return true
+		}
+	}
+	return false
 }
 
 // findDeparted returns a member, from the given one on, that has left or died
