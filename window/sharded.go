@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"sync"
 	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
@@ -36,6 +37,7 @@ type ShardedMap[K comparable, V any] struct {
 	local    *keyed.Raw
 	remote   []*agent.Handle // by node; nil for this one
 	isClosed atomic.Bool
+	spares   sync.Pool // of *[]agent.Batch, with one for each node
 }
 
 const (
@@ -47,6 +49,7 @@ const (
 // hashmap.Open. It is not collective, and waits for a round trip to each other node.
 func OpenShardedMap[K comparable, V any](ctx context.Context, g *Group, name string) (*ShardedMap[K, V], error) {
 	m := &ShardedMap[K, V]{g: g, name: name}
+	m.spares.New = func() any { return new(make([]agent.Batch, len(m.remote))) }
 	if err := m.open(ctx); err != nil {
 		_ = m.closeShards()
 		return nil, m.wrap("OpenShardedMap", err)
@@ -106,16 +109,14 @@ func AddBatch[K comparable, V int64 | float64](ctx context.Context, m *ShardedMa
 
 // DeleteBatch deletes those of the keys that are there.
 func (m *ShardedMap[K, V]) DeleteBatch(ctx context.Context, keys []K) error {
-	_, err := m.run(ctx, agent.Delete, keys, nil)
-	return m.wrap("DeleteBatch", err)
+	return m.wrap("DeleteBatch", m.run(ctx, agent.Delete, keys, nil, nil))
 }
 
 func (m *ShardedMap[K, V]) change(ctx context.Context, action agent.Action, keys []K, values []V) error {
 	if len(values) != len(keys) {
 		return fmt.Errorf("%w: there are %d keys and %d values", fs.ErrInvalid, len(keys), len(values))
 	}
-	_, err := m.run(ctx, action, keys, values)
-	return err
+	return m.run(ctx, action, keys, values, nil)
 }
 
 // LoadBatch sets found and values for each key. The value of a key that is missing is zero.
@@ -123,34 +124,36 @@ func (m *ShardedMap[K, V]) LoadBatch(ctx context.Context, keys []K, values []V, 
 	return m.wrap("LoadBatch", m.load(ctx, keys, values, found))
 }
 
-func (m *ShardedMap[K, V]) load(ctx context.Context, keys []K, values []V, found []bool) (err error) {
+func (m *ShardedMap[K, V]) load(ctx context.Context, keys []K, values []V, found []bool) error {
 	if len(values) != len(keys) || len(found) != len(keys) {
 		return fmt.Errorf("%w: there are %d keys, and room for %d values and %d flags", fs.ErrInvalid, len(keys), len(values), len(found))
 	}
-	batches, err := m.run(ctx, agent.Load, keys, nil)
-	if err != nil {
+	return m.run(ctx, agent.Load, keys, nil, func(batches []agent.Batch) (err error) {
+		clear(values)
+		clear(found)
+		for _, b := range batches {
+			err = cmp.Or(err, b.EachFound(func(i int, value []byte) error {
+				err := agent.DecodeFailure(m.values.Decode(value, &values[i]))
+				found[i] = err == nil
+				return err
+			}))
+		}
 		return err
-	}
-	clear(values)
-	clear(found)
-	for _, b := range batches {
-		err = cmp.Or(err, b.EachFound(func(i int, value []byte) error {
-			err := agent.DecodeFailure(m.values.Decode(value, &values[i]))
-			found[i] = err == nil
-			return err
-		}))
-	}
-	return err
+	})
 }
 
 // run sends each other node its part of a batch, and carries out this node's while those are under way.
-func (m *ShardedMap[K, V]) run(ctx context.Context, action agent.Action, keys []K, values []V) ([]agent.Batch, error) {
+// If all succeed, it shows them to readReplies, unless that is nil.
+func (m *ShardedMap[K, V]) run(ctx context.Context, action agent.Action, keys []K, values []V, readReplies func([]agent.Batch) error) error {
 	if err := cmp.Or(m.checkOpen(), ctx.Err()); err != nil {
-		return nil, err
+		return err
 	}
-	batches, err := m.split(action, keys, values)
+	spare := m.spares.Get().(*[]agent.Batch)
+	defer m.spares.Put(spare)
+	batches := *spare
+	err := m.split(batches, action, keys, values)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for i := range batches {
 		batches[i].Send()
@@ -161,7 +164,10 @@ func (m *ShardedMap[K, V]) run(ctx context.Context, action agent.Action, keys []
 	for i := range batches {
 		err = cmp.Or(err, batches[i].Await(ctx))
 	}
-	return batches, err
+	if err != nil || readReplies == nil {
+		return err
+	}
+	return readReplies(batches)
 }
 
 func (m *ShardedMap[K, V]) checkOpen() error {
@@ -172,13 +178,12 @@ func (m *ShardedMap[K, V]) checkOpen() error {
 }
 
 // split encodes a batch, as one for each node. values is nil if the action has none.
-func (m *ShardedMap[K, V]) split(action agent.Action, keys []K, values []V) ([]agent.Batch, error) {
+func (m *ShardedMap[K, V]) split(batches []agent.Batch, action agent.Action, keys []K, values []V) error {
 	if len(keys) > maxBatchKeys {
-		return nil, fmt.Errorf("%w: a batch has at most %d keys, not %d", fs.ErrInvalid, maxBatchKeys, len(keys))
+		return fmt.Errorf("%w: a batch has at most %d keys, not %d", fs.ErrInvalid, maxBatchKeys, len(keys))
 	}
-	batches := make([]agent.Batch, len(m.remote))
 	for node, shard := range m.remote {
-		batches[node] = agent.NewBatch(shard, action, len(keys)/len(batches)*9/8)
+		batches[node].Reset(shard, action)
 	}
 	var scratch []byte
 	for i, size := 0, 0; i < len(keys); i++ {
@@ -197,10 +202,10 @@ func (m *ShardedMap[K, V]) split(action agent.Action, keys []K, values []V) ([]a
 		}
 		buffer.Recycle()
 		if err != nil {
-			return nil, fmt.Errorf("key %d: %w", i, err)
+			return fmt.Errorf("key %d: %w", i, err)
 		}
 	}
-	return batches, nil
+	return nil
 }
 
 // RangeLocal calls f for this rank's share of the keys, which lie on its own node, until it

@@ -39,16 +39,13 @@ type Batch struct {
 	reply   []byte
 }
 
-// NewBatch returns an empty batch for another node's map, or with nil for one of this node's.
-// It has room for about so many keys.
-func NewBatch(shard *Handle, a Action, keys int) Batch {
-	const typicalBytes = 24
-	b := Batch{shard: shard, request: make(message.Writer, 0, typicalBytes*keys), indexes: make([]int, 0, keys)}
+// Reset makes b an empty batch for another node's map, or with nil for one of this node's. It keeps b's memory.
+func (b *Batch) Reset(shard *Handle, a Action) {
+	*b = Batch{shard: shard, request: b.request[:0], indexes: b.indexes[:0]}
 	if shard != nil {
 		b.request = opBatch.begin(b.request).Int(shard.id)
 	}
 	b.request = b.request.Int(int64(a))
-	return b
 }
 
 // Add adds the key that has this index in the whole batch.

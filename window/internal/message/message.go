@@ -62,13 +62,14 @@ func (r *Reader) Bool() bool { return r.Upto(1) == 1 }
 
 // Bytes reads a byte string.
 func (r *Reader) Bytes() []byte {
-	n := r.Upto(len(r.rest))
-	if n > len(r.rest) {
+	length, n := binary.Uvarint(r.rest) // zigzag: twice the length, or odd for a negative one
+	if n <= 0 || length%2 != 0 || length/2 > uint64(len(r.rest)-n) {
 		r.fail()
 		return nil
 	}
-	b := r.rest[:n:n]
-	r.rest = r.rest[n:]
+	end := n + int(length/2)
+	b := r.rest[n:end:end]
+	r.rest = r.rest[end:]
 	return b
 }
 
