@@ -80,11 +80,15 @@ var containerScenarios = []scenario{
 		q := must(window.OpenQueue[int64](r.ctx, r.Group, r.opposite(), r.own("numbers"), queue.WithLimit(4)))
 		bare(failure(q.TryPop()), queue.ErrEmpty)
 		bare(failure(q.TryReceive()), queue.ErrEmpty)
-		is(failure(q.Pop(r.briefly())), context.DeadlineExceeded)
-		is(failure(q.Receive(r.briefly())), context.DeadlineExceeded)
+		bare(failure(q.Pop(r.briefly())), context.DeadlineExceeded)
+		bare(failure(q.Receive(r.briefly())), context.DeadlineExceeded)
 		equal(must(q.PushBatch(r.ctx, []int64{1, 2, 3, 4})), 4)
 		bare(q.TryPush(5), queue.ErrFull)
-		is(q.Push(r.briefly(), 5), context.DeadlineExceeded)
+		bare(q.Push(r.briefly(), 5), context.DeadlineExceeded)
+		cancelled, cancel := context.WithCancel(r.ctx)
+		time.AfterFunc(time.Millisecond, cancel)
+		bare(q.Push(cancelled, 5), context.Canceled) // while it waits
+		bare(q.Push(cancelled, 5), context.Canceled) // before it begins
 
 		d := must(q.Receive(r.ctx))
 		equal([]int{int(d.Value()), d.Attempts(), must(q.Len())}, []int{1, 1, 4})

@@ -12,8 +12,8 @@
 // # Collective calls
 //
 // Every rank of a group must make these, in the same order: Barrier, Broadcast,
-// AllGather, Allocate, Create, Fence and Free. Each waits for all the ranks, and
-// first completes the caller's puts. Ranks that disagree get [ErrMismatch].
+// AllGather, AllReduce, Allocate, Create, Fence and Free. Each waits for all the ranks,
+// and first completes the caller's puts. Ranks that disagree get [ErrMismatch].
 //
 // If a rank dies or closes its group before it has made the call, the others get
 // [ErrRankDied], then and from every later collective call. Their windows and

@@ -2,6 +2,7 @@ package window_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -27,6 +28,18 @@ var groupScenarios = []scenario{
 			r.barrier()
 		}
 		check(w.Free(r.ctx))
+	}},
+	{"a flush orders puts to two kinds of window, as shmem_fence does", func(r rank) {
+		data, flag := must(window.Create(r.ctx, r.Group, asBytes[int64](0))), r.allocate(8)
+		for round := int64(1); round <= 20; round++ {
+			check(data.Put(r.ctx, r.next(), 0, asBytes(round)))
+			check(data.Flush(r.ctx, r.next()))
+			must(flag.Swap(r.ctx, r.next(), 0, round))
+			r.waitFor(flag, 0, round)
+			equal(words(data)[0], round)
+			r.barrier()
+		}
+		check(errors.Join(data.Free(r.ctx), flag.Free(r.ctx)))
 	}},
 	{"broadcast", func(r rank) {
 		for i, n := range []int{0, 1, 16 << 10, 16<<10 + 1, 1<<20 + 9000} {

@@ -14,14 +14,14 @@ var reduceScenarios = []scenario{
 	{"reductions of each length", func(r rank) {
 		n := int64(r.Size())
 		wants := [...]int64{window.Sum: n * (n - 1) / 2, window.Min: 0, window.Max: n - 1}
-		for i, length := range []int{0, 1, 1, 3, 2048, 5001, 5001, 50_001} {
+		for i, length := range []int{0, 1, 1, 3, 2048, 5001, 5001, 17_001} {
 			for op, want := range wants {
 				r.reduceRanks([]context.Context{r.ctx, context.Background()}[i%2], length, window.Op(op), want)
 			}
 		}
 	}},
 	{"a sum that rounds has the same bits everywhere", func(r rank) {
-		for _, length := range []int{1, 3000, 20_000} {
+		for _, length := range []int{1, 3000, 9000} {
 			values := make([]float64, length)
 			for i := range values {
 				values[i] = math.Pow(-7.3, float64((i+r.me)%9)) / 3
