@@ -21,12 +21,11 @@ const (
 )
 
 const (
-	inkColour    = "#1f2328"
-	mutedColour  = "#656d76"
-	gridColour   = "#e3e6ea"
-	metColour    = "#2f6fb7"
-	aimColour    = "#a9b1ba"
-	missedColour = "#d1572b"
+	inkColour   = "#1f2328"
+	mutedColour = "#656d76"
+	gridColour  = "#e3e6ea"
+	winColour   = "#2f6fb7"
+	lossColour  = "#d1572b"
 )
 
 // A chart draws each ratio as a bar from 1× on a logarithmic axis.
@@ -62,7 +61,7 @@ func writeChart(path string, results []*result) error {
 func drawChart(lines []line) string {
 	c := &chart{least: 0.5, most: 2}
 	for _, l := range lines {
-		c.least, c.most = min(c.least, l.least), max(c.most, l.most, l.must)
+		c.least, c.most = min(c.least, l.least), max(c.most, l.most)
 	}
 	c.least, c.most = c.least/1.1, c.most*1.1
 	bottom := plotTop + linePitch*len(lines)
@@ -71,8 +70,7 @@ func drawChart(lines []line) string {
 		`font-family="system-ui, sans-serif" font-size="13">`+"\n", chartWidth, bottom+chartFooter)
 	fmt.Fprintln(c, `<rect width="100%" height="100%" fill="#fff"/>`)
 	c.text(16, 28, inkColour, `font-size="17" font-weight="600"`, "How many times as fast Casement is as each peer")
-	c.text(16, 48, mutedColour, "", "Bar: median of the rounds. Whisker: least to greatest. "+
-		"Triangle: the ratio required. Orange misses it; grey has none.")
+	c.text(16, 48, mutedColour, "", "Bar: median of the rounds. Whisker: least to greatest. Orange: the peer is faster.")
 	c.axis(bottom)
 	for i, l := range lines {
 		c.bar(l, plotTop+linePitch*i+linePitch/2)
@@ -101,20 +99,15 @@ func (c *chart) axis(bottom int) {
 }
 
 func (c *chart) bar(l line, y int) {
-	colour := metColour
-	if l.verdict() == missed {
-		colour = missedColour
-	} else if l.must == 0 {
-		colour = aimColour
+	colour := winColour
+	if l.ratio < 1 {
+		colour = lossColour
 	}
 	c.text(16, y+4, inkColour, `font-weight="600"`, l.name)
 	c.text(plotLeft-10, y+4, mutedColour, `text-anchor="end"`, l.against)
 	fmt.Fprintf(c, `<path d="M%.1f %dH%.1f" stroke="%s" stroke-width="13"/>`+"\n", c.x(1), y, c.x(l.ratio), colour)
 	fmt.Fprintf(c, `<path d="M%.1f %dv6m0-3H%.1fm0-3v6" stroke="%s" fill="none"/>`+"\n",
 		c.x(l.least), y-3, c.x(l.most), inkColour)
-	if l.must > 0 {
-		fmt.Fprintf(c, `<path d="M%.1f %dl4 7h-8z" fill="%s"/>`+"\n", c.x(l.must), y+5, inkColour)
-	}
 	c.text(c.x(max(l.most, 1))+8, y+4, inkColour, "", threeDigits(l.ratio)+"×")
 }
 

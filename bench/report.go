@@ -29,11 +29,10 @@ func printReport(w io.Writer, results []*result, s settings, peers builtPeers, m
 		if len(table) == 1 {
 			continue
 		}
-		table = dropEmptyColumns(table)
 		if markdown {
-			printMarkdown(w, suite.name, table)
+			printMarkdown(w, suite.name, dropEmptyColumns(withoutTargets(table)))
 		} else {
-			printText(w, suite.name, table)
+			printText(w, suite.name, dropEmptyColumns(table))
 		}
 	}
 	for _, note := range notes(results, s, peers) {
@@ -96,6 +95,14 @@ func threeDigits(x float64) string {
 		decimals = 1
 	}
 	return strconv.FormatFloat(x, 'f', decimals, 64)
+}
+
+// withoutTargets leaves the columns that users care for.
+func withoutTargets(table [][]string) (kept [][]string) {
+	for _, cells := range table {
+		kept = append(kept, cells[:slices.Index(heading, "Must")])
+	}
+	return kept
 }
 
 func dropEmptyColumns(table [][]string) [][]string {

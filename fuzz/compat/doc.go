@@ -1,7 +1,8 @@
 // Package compat tests today's code against the first release, commit 8ce19c8.
 //
-// testdata/v1.segment.gz is a segment that the first release stored. It is never
-// rewritten, and every release must read it and go on writing to it.
+// testdata/v1.segment.gz is a segment that the first release stored, and
+// testdata/release2.segment.gz has what the second added. They are never rewritten, and
+// every release must read them and go on writing to them.
 //
 // The program in helper is built twice: in the first release's tree, which comes from git
 // archive, and in today's. The tests direct old and new processes of it, which share

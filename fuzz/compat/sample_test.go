@@ -8,13 +8,12 @@ package compat_test
 
 import (
 	"bytes"
-	"compress/gzip"
 	"encoding/binary"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"math"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,6 +23,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/casement/casement/internal/testing/formattest"
 	env "github.com/casement/casement/internal/testing/testenv"
@@ -34,8 +34,6 @@ import (
 	"github.com/casement/casement/structures/queue"
 	"github.com/casement/casement/sync"
 )
-
-var formatWrite = flag.String("write-fixture", "", "make TestFormatOfThisRelease store its segment in this new file")
 
 const formatFixture = "testdata/v1.segment.gz"
 
@@ -175,8 +173,6 @@ func formatCount[T int32 | int64](from, to T) (numbers []T) {
 	return numbers
 }
 
-// formatBuild returns the bytes of a segment that is in use. A copy has no locks,
-// so there the user is dead.
 func formatBuild(t *testing.T) (image []byte) {
 	path, ctx := filepath.Join(t.TempDir(), "original"), env.Context(t)
 	s := env.Keep(t, env.Must(segment.Create(path, env.MiB, segment.WithPlacement(segment.PreferSymmetric))))
@@ -231,12 +227,7 @@ func formatBuild(t *testing.T) (image []byte) {
 	env.Is(t, queue.PushInPlace(ctx, o.blobs, 9, func([]byte) error { return abort }), abort)
 	env.Check(queue.PushInPlace(ctx, o.blobs, 9, func([]byte) error {
 		env.Check(o.blobs.Push(ctx, formatBlobs[3]))
-		o.pushNode(3, func() {
-			env.Check(s.Recover()) // which leaves the background nothing to change
-			for last := []byte(nil); image == nil || !bytes.Equal(image, last); {
-				last, image = image, env.Must(os.ReadFile(path))
-			}
-		})
+		o.pushNode(3, func() { image = imageOf(s, path) })
 		return nil
 	}))
 	return image
@@ -254,7 +245,7 @@ func formatSame[T any](t *testing.T, what string, got, want T) {
 		cmp.Comparer(func(a, b offptr.Ptr[int64]) bool { return a == b }),
 		cmp.Comparer(func(a, b offptr.Slice[uint16]) bool { return a == b }),
 	}
-	if diff := cmp.Diff(want, got, pointers); diff != "" {
+	if diff := cmp.Diff(want, got, pointers, cmpopts.EquateComparable(netip.Addr{}, netip.AddrPort{})); diff != "" {
 		t.Fatalf("%s (-want +got):\n%s", what, diff)
 	}
 }
@@ -403,32 +394,16 @@ func formatCheck(t *testing.T, image []byte) {
 
 	number, _ := o.root.Link.LoadMarked()
 	env.OK(t, errors.Join(offptr.Free(s, number), offptr.FreeSlice(s, o.root.Slice), s.Close()))
-	s = env.Keep(t, env.Must(segment.Open(path)))
-	remove := map[string]func(*segment.Segment, string) error{
-		"value": offptr.RemoveNamed, "domain": offptr.RemoveDomain, "queue": queue.Remove, "list": list.Remove, "map": hashmap.Remove,
-	}
-	for _, object := range env.Must(s.Stats()).Objects {
-		env.OK(t, remove[object.Kind](s, object.Name))
-	}
-	env.OK(t, s.Check())
-	env.Equal(t, "bytes in use at the end", env.Must(s.Stats()).Used, 0)
+	requireRemovable(t, path)
 }
 
-func TestFormatFixture(t *testing.T) {
-	packed := bytes.NewReader(env.Must(os.ReadFile(formatFixture)))
-	formatCheck(t, env.Must(io.ReadAll(env.Must(gzip.NewReader(packed)))))
-}
+func TestFormatFixture(t *testing.T) { formatCheck(t, readSample(formatFixture)) }
 
 // If this passes and TestFormatFixture fails, the format has changed.
 func TestFormatOfThisRelease(t *testing.T) {
 	image := formatBuild(t)
 	formatCheck(t, image)
-	if *formatWrite != "" {
-		f := env.Must(os.OpenFile(*formatWrite, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)) // never over a stored sample
-		w := env.Must(gzip.NewWriterLevel(f, gzip.BestCompression))
-		env.Must(w.Write(image))
-		env.OK(t, errors.Join(w.Close(), f.Close()))
-	}
+	storeSample(t, image)
 }
 
 func TestFormatOfPublicTypes(t *testing.T) {
