@@ -86,9 +86,8 @@ func needHelpers(t *testing.T) {
 	env.OK(t, buildNew())
 }
 
-// build trims paths, so that the build cache serves a tree in any temporary folder.
 func build(s side, tree string, flags ...string) error {
-	args := append([]string{"build", "-trimpath", "-buildvcs=false", "-o", s.path()}, flags...)
+	args := append([]string{"build", "-buildvcs=false", "-o", s.path()}, flags...)
 	return env.Err(run(tree, "go", append(args, "./"+helperFolder)...))
 }
 
@@ -96,7 +95,7 @@ func run(folder, program string, args ...string) ([]byte, error) {
 	var complaints bytes.Buffer
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Stderr = folder, &complaints
-	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0", "GOWORK=off")
+	cmd.Env = append(cmd.Environ(), "GOWORK=off")
 	out, err := cmd.Output()
 	if err != nil {
 		return nil, fmt.Errorf("%v: %w\n%s", cmd, err, &complaints)
