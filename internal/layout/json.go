@@ -228,6 +228,9 @@ func appendBase64(dst, b []byte) []byte {
 	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), b), '"')
 }
 
+// AppendJSONString appends text as a string is shown.
+func AppendJSONString(dst, text []byte) []byte { return appendString(dst, text) }
+
 // appendString shows bytes as text if they are that.
 func appendString(dst, b []byte) []byte {
 	if utf8.Valid(b) {

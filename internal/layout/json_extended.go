@@ -57,7 +57,7 @@ func (w *jsonWriter) entries(t *Type, count int, src []byte) (rest []byte, err e
 	switch {
 	case isNumber:
 		open, before, between, after, end = "{", `"`, `":`, "", "}"
-	case t.key.isShownAsText() && !slices.ContainsFunc(entries, isNotText):
+	case t.key.IsShownAsText() && !slices.ContainsFunc(entries, isNotText):
 		open, before, between, after, end = "{", "", ":", "", "}"
 	}
 	w.out = append(w.out, open...)
@@ -92,8 +92,8 @@ func (t *Type) sortedEntries(count int, src []byte) (entries []jsonEntry, rest [
 	return entries, src, nil
 }
 
-// isShownAsText reports whether most values of t are JSON strings.
-func (t *Type) isShownAsText() bool {
+// IsShownAsText reports whether most values of t are JSON strings.
+func (t *Type) IsShownAsText() bool {
 	return t.kind == kindString || t.kind == kindTime || t.kind == kindAddr || t.kind == kindAddrPort || t.kind == kindMarshaler
 }
 

@@ -99,15 +99,16 @@ func (p *jsonParser) boolean(size int, first json.Token) error {
 }
 
 func (p *jsonParser) integer(k kind, first json.Token) (err error) {
-	digits, _ := first.(json.Number)
+	number, _ := first.(json.Number)
+	digits := strings.TrimSuffix(string(number), ".0") // as from a program that has held it in a float
 	size := kinds[k].size
 	var bits uint64
 	if k.signed() {
 		var n int64
-		n, err = strconv.ParseInt(string(digits), 10, 8*size)
+		n, err = strconv.ParseInt(digits, 10, 8*size)
 		bits = uint64(n)
 	} else {
-		bits, err = strconv.ParseUint(string(digits), 10, 8*size)
+		bits, err = strconv.ParseUint(digits, 10, 8*size)
 	}
 	if err != nil {
 		return mismatch("an integer that fits "+kinds[k].name, first)
@@ -163,6 +164,9 @@ func nanBits(size int, text string) (bits uint64, ok bool) {
 	return bits, hasPrefix && hasSuffix && err == nil && isNaN
 }
 
+// timeLayouts are RFC 3339's, and the same with a space for the T or with an offset as strftime's %z gives it.
+var timeLayouts = []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05Z0700", "2006-01-02 15:04:05Z0700"}
+
 func (p *jsonParser) instant(first json.Token) ([]byte, error) {
 	if first == json.Delim('{') {
 		b, err := p.fieldsOf(timeObject(), first)
@@ -172,11 +176,12 @@ func (p *jsonParser) instant(first json.Token) ([]byte, error) {
 		return b, err
 	}
 	text, _ := first.(string)
-	t, err := time.Parse(time.RFC3339, text)
-	if err != nil {
-		return nil, mismatch(`an RFC 3339 time, such as "2006-01-02T15:04:05Z"`, first)
+	for _, layout := range timeLayouts {
+		if t, err := time.Parse(layout, text); err == nil {
+			return appendInstant(nil, &t), nil
+		}
 	}
-	return appendInstant(nil, &t), nil
+	return nil, mismatch(`an RFC 3339 time, such as "2006-01-02T15:04:05Z"`, first)
 }
 
 func (p *jsonParser) markedPointer(first json.Token) ([]byte, error) {
@@ -263,20 +268,19 @@ func (p *jsonParser) marshaled(t *Type, first json.Token) ([]byte, error) {
 
 // storedJSON is the inverse of appendStoredJSON.
 func (p *jsonParser) storedJSON() error {
-	var compact bytes.Buffer
-	if err := json.Compact(&compact, p.source); err != nil {
+	if err := json.Unmarshal(p.source, new(json.RawMessage)); err != nil {
 		return notJSON(err)
 	}
-	p.out = compact.Bytes()
+	p.out = bytes.Clone(bytes.TrimSpace(p.source))
 	if raw, ok := cutNonJSON(p.out); ok {
 		p.out = raw
 	}
 	return nil
 }
 
-// cutNonJSON returns the bytes that are no JSON, if compact is how appendStoredJSON shows those.
-func cutNonJSON(compact []byte) (raw []byte, ok bool) {
-	digits, hasPrefix := bytes.CutPrefix(compact, []byte(`{"base64":"`))
+// cutNonJSON returns the bytes that are no JSON, if text is how appendStoredJSON shows those.
+func cutNonJSON(text []byte) (raw []byte, ok bool) {
+	digits, hasPrefix := bytes.CutPrefix(text, []byte(`{"base64":"`))
 	digits, hasSuffix := bytes.CutSuffix(digits, []byte(`"}`))
 	if !hasPrefix || !hasSuffix {
 		return nil, false

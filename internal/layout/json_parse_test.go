@@ -75,6 +75,8 @@ func TestParseJSONOfWhatPeopleType(t *testing.T) {
 		{reprint[network](`{}`), jsonOf(network{})},
 		{reprint[record](`{"Blob":null,"rows":null}`), jsonOf(record{})},
 		{reprint[time.Time](`"2026-01-02T03:04:05+01:00"`), `"2026-01-02T02:04:05Z"`},
+		{reprint[[]time.Time](`["2026-01-02 03:04:05.5+01:00","2026-01-02T03:04:05+0100"]`), `["2026-01-02T02:04:05.5Z","2026-01-02T02:04:05Z"]`},
+		{reprint[int64](`9007199254740993.0`), `9007199254740993`},
 		{reprint[string](`"\ud83d\ude00\ufffd"`), `"😀�"`},
 		{reprint[map[int]bool](`[[2,true]]`), `{"2":true}`},
 		{reprint[chain](deep(maxNesting)), strings.Replace(deep(maxNesting), "{}", `{"Next":null}`, 1)},
