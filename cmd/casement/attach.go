@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
+	ioffptr "github.com/casement/casement/internal/offptr"
 	isegment "github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/internal/structures"
 	iqueue "github.com/casement/casement/internal/structures/queue"
@@ -46,6 +48,48 @@ func useQueue(program, segmentName, queueName string, f func(*segment.Segment, *
 	})
 }
 
-func notBytes(q *iqueue.Raw, advice string) error {
-	return q.Wrap(fmt.Errorf("%w: it holds %v, not string or []byte%s", segment.ErrTypeMismatch, q.Type(), advice))
+func notBytes(typ *layout.Type, advice string) error {
+	return fmt.Errorf("%w: it holds %v, not string or []byte%s", segment.ErrTypeMismatch, typ, advice)
+}
+
+// opened is an object that has been opened by its kind.
+type opened struct {
+	object.Container
+	attachment *object.Attachment
+	kind       object.Kind
+	name       string
+}
+
+func (o opened) wrap(err error) error { return o.attachment.Wrap(o.kind, o.name, err) }
+
+// useObject runs f with an existing object open, whatever its kind and its types.
+func useObject(program, segmentName, objectName string, f func(opened) error) error {
+	return attach(segmentName, program, func(s *segment.Segment) (err error) {
+		o := opened{attachment: object.Of(s), name: objectName}
+		o.kind, err = o.attachment.KindOf(objectName)
+		if err != nil {
+			return err
+		}
+		o.Container, err = o.kind.Open(o.attachment, objectName, object.Options{})
+		if err != nil {
+			return err
+		}
+		return f(o)
+	})
+}
+
+// listObjects returns each object's kind by its name. That is nil if a later release made the object.
+func listObjects(a *object.Attachment) (map[string]object.Kind, error) {
+	objects := map[string]object.Kind{}
+	err := a.Directory.Each(func(e object.Entry, _ *ioffptr.Guard) { objects[e.Name()] = e.Kind() })
+	return objects, err
+}
+
+// objectsOf is listObjects for a hint. If the segment cannot be read, the command itself will say so.
+func objectsOf(segmentName string) (objects map[string]object.Kind) {
+	_ = look(segmentName, func(s *segment.Segment) (err error) {
+		objects, err = listObjects(object.Of(s))
+		return err
+	})
+	return objects
 }

@@ -7,9 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/casement/casement/internal/object"
-	ioffptr "github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/sys"
-	"github.com/casement/casement/segment"
 )
 
 func completeDir(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
@@ -34,22 +32,37 @@ func completeSegment(cmd *cobra.Command, args []string, typed string) ([]string,
 	return completeSegments(cmd, args, typed)
 }
 
-// completeObject completes a segment and then an object of one kind, or of any if that is nil.
-func completeObject(kind object.Kind) cobra.CompletionFunc {
+// kindFilter says whether a command takes the objects of a kind, which may be nil.
+type kindFilter func(object.Kind) bool
+
+func anyKind(object.Kind) bool { return true }
+
+func only(kind object.Kind) kindFilter { return func(k object.Kind) bool { return k == kind } }
+
+// completeObjects completes a segment, and then any number of its objects.
+func completeObjects(takes kindFilter) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		if len(args) != 1 {
-			return completeSegment(cmd, args, typed)
+		if len(args) == 0 {
+			return completeSegments(cmd, args, typed)
 		}
 		var found []string
-		_ = look(args[0], func(s *segment.Segment) error { // the command itself will say what is wrong
-			return object.Of(s).Directory.Each(func(e object.Entry, _ *ioffptr.Guard) {
-				if (kind == nil || e.Kind() == kind) && strings.HasPrefix(e.Name(), typed) {
-					found = append(found, e.Name())
-				}
-			})
-		})
+		for name, kind := range objectsOf(args[0]) {
+			if takes(kind) && strings.HasPrefix(name, typed) && !slices.Contains(args[1:], name) {
+				found = append(found, name)
+			}
+		}
 		slices.Sort(found)
 		return offer(found)
+	}
+}
+
+// completeObject completes a segment, and then one of its objects.
+func completeObject(takes kindFilter) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 1 {
+			return offer(nil)
+		}
+		return completeObjects(takes)(cmd, args, typed)
 	}
 }
 

@@ -25,6 +25,7 @@ func newDump() *cobra.Command {
   list, map  {"key":...,"value":...}     a list in the order of its keys
   skiplist   as a list
   cache      {"key":...,"expires":...,"value":...}
+  topic      {"value":...}               what is kept, oldest first
   value      {"value":...}
   domain     {"offset":...,"value":...}  each node
 
@@ -33,7 +34,7 @@ in the segment. A large dump waits in $TMPDIR, unless the output is a file.`,
 		Example: `  casement dump jobs todo | less
   casement dump jobs todo | jq 'select(.attempts > 3).value'`,
 		Args:              arguments(cobra.ExactArgs(2)),
-		ValidArgsFunction: completeObject(nil),
+		ValidArgsFunction: completeObject(anyKind),
 		RunE:              func(_ *cobra.Command, args []string) error { return dump(args[0], args[1]) },
 	}
 }

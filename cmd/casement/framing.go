@@ -2,7 +2,7 @@ package main
 
 import "github.com/spf13/cobra"
 
-// framing is how push and pop tell one message from the next.
+// framing is how push, pop and tail tell one message from the next.
 type framing uint8
 
 const (
@@ -11,7 +11,7 @@ const (
 	jsonLines
 )
 
-// queueFlags are those that push and pop share.
+// queueFlags are those that push, pop and tail share.
 type queueFlags struct{ null, noWait bool }
 
 func (f *queueFlags) register(cmd *cobra.Command, noWait string) {

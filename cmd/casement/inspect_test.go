@@ -25,6 +25,7 @@ import (
 	ordered "github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
 	"github.com/casement/casement/structures/skiplist"
+	"github.com/casement/casement/structures/topic"
 )
 
 type job struct {
@@ -199,9 +200,10 @@ func TestInspectingABusySegment(t *testing.T) {
 // onTerminal returns what a command shows on a pseudo-terminal. It must be little.
 func onTerminal(t *testing.T, status int, args ...string) string {
 	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
-	if err != nil {
+	if err != nil && os.Getenv("CI") != "true" {
 		t.Skip("needs a pseudo-terminal:", err)
 	}
+	env.OK(t, err)
 	defer master.Close()
 	env.OK(t, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
 	number := env.Must(unix.IoctlGetUint32(int(master.Fd()), unix.TIOCGPTN))
@@ -219,12 +221,17 @@ func TestControlCharactersAreEscaped(t *testing.T) {
 	const nasty = "é\x1b[2J\n\t\x7f\u009b\u202e"
 	dir := t.TempDir()
 	name := dir + "/" + nasty
-	newQueue(t, create(t, name, 1<<20), nasty, nasty, nasty)
+	s := create(t, name, 1<<20)
+	newQueue(t, s, nasty, nasty, nasty)
+	env.OK(t, env.Must(hashmap.Open[string, string](s, "m")).Store("k", nasty))
+	env.OK(t, env.Must(topic.Open[string](s, "t")).Publish(nasty))
 	for _, args := range [][]string{
 		{"ls", dir}, {"ls", dir, "--json"}, {"stat", name}, {"stat", name, "--json"}, {"check", name},
 		{"dump", name, nasty}, {"pop", "-n1", name, nasty}, {"pop", "-n1", "--json", name, nasty}, {"rm", name},
+		{"get", name, "m", "k"}, {"get", "--json", name, "m", `"k"`}, {"del", name, "m", nasty}, {"tail", "--no-wait", name, "t"},
+		{"drop", name, nasty}, {"trim", name}, {"trim", "--json", name},
 	} {
-		screen := onTerminal(t, map[string]int{"rm": statusBusy}[args[0]], args...)
+		screen := onTerminal(t, map[string]int{"rm": statusBusy, "drop": statusBusy, "del": statusMissing}[args[0]], args...)
 		contains(t, screen, `é\`, `[2J\n\t\`)
 		if strings.ContainsAny(screen, "\x1b\t\x7f\u009b\u202e") {
 			t.Errorf("%q shows %q", args, screen)
@@ -237,6 +244,7 @@ func TestCompletion(t *testing.T) {
 	name, s := newSegment(t, 1<<20)
 	furnish(t, s)
 	newQueue[string](t, s, "s\x1b")
+	env.Must(topic.Open[int](s, "news"))
 	complete := func(args ...string) string {
 		return casement(t, statusOK, append([]string{"__complete"}, args...)...).out
 	}
@@ -244,6 +252,12 @@ func TestCompletion(t *testing.T) {
 	equal(t, complete("pop", name, ""), "todo\n:4\n")
 	equal(t, complete("pop", name, "todo", ""), ":4\n")
 	equal(t, complete("pop", name+"-gone", ""), ":4\n")
+	equal(t, complete("get", name, ""), "grid\nscores\n:4\n")
+	equal(t, complete("set", name, "grid", ""), ":4\n")
+	equal(t, complete("clear", name, ""), "grid\nnews\nscores\ntodo\n:4\n")
+	equal(t, complete("drop", name, "scores", "s"), "stack\n:4\n")
+	equal(t, complete("tail", name, ""), "news\n:4\n")
+	equal(t, complete("tail", "--from", ""), "latest\noldest\nupcoming\n:4\n")
 	equal(t, complete("stat", "./"), ":0\n")
 	contains(t, casement(t, statusOK, "completion", "bash").out, "__start_casement")
 }

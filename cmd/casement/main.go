@@ -1,5 +1,5 @@
 // Casement inspects, checks and cleans up shared-memory segments, lets shell
-// scripts use their queues, and starts the ranks of a job.
+// scripts use their queues, topics and maps, and starts the ranks of a job.
 //
 // Run "casement help" for the commands. The manual is docs/command.md.
 package main
@@ -55,8 +55,8 @@ makes it a file path, as in "./jobs".
 	var out output
 	root.PersistentFlags().BoolVar(&out.json, "json", false, "use JSON Lines instead of text")
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
-	root.AddCommand(newLs(&out), newStat(&out), newDump(), newPush(&out), newPop(&out),
-		newCheck(&out), newRm(), newPrune(&out), newRun())
+	root.AddCommand(newLs(&out), newStat(&out), newDump(), newPush(&out), newPop(&out), newTail(&out),
+		newGet(&out), newSet(&out), newDel(&out), newClear(), newDrop(), newTrim(&out), newCheck(&out), newRm(), newPrune(&out), newRun())
 	return root
 }
 

@@ -173,19 +173,25 @@ func readAll(r io.Reader) string { return string(env.Must(io.ReadAll(r))) }
 
 func TestWrongCommandLines(t *testing.T) {
 	for args, want := range map[string]string{
-		"stats":                 "did you mean stat",
-		"stat":                  "Usage: casement stat NAME",
-		"ls a b":                "at most 1",
-		"rm":                    "at least 1",
-		"ls --\x1b[2J":          `unknown flag: --\x1b[2J`,
-		"stat ./x --watch=0s":   "above zero",
-		"pop ./x q -n -1":       "negative",
-		"push ./x q -z --json":  "together",
-		"run true":              "how many ranks",
-		"run -n 0 true":         "1024",
-		"run -n 1000000 true":   "1024",
-		"run -n 2":              "at least 1",
-		"dump ./x q --no-such!": "unknown flag",
+		"stats":                        "did you mean stat",
+		"stat":                         "Usage: casement stat NAME",
+		"ls a b":                       "at most 1",
+		"rm":                           "at least 1",
+		"ls --\x1b[2J":                 `unknown flag: --\x1b[2J`,
+		"stat ./x --watch=0s":          "above zero",
+		"pop ./x q -n -1":              "negative",
+		"push ./x q -z --json":         "together",
+		"stat ./x --prometheus -w":     "together",
+		"stat ./x --prometheus --json": "together",
+		"tail ./x t --from start":      "oldest, latest or upcoming",
+		"set ./x m k v --ttl -1s":      "negative",
+		"get ./x m -1":                 "put -- before",
+		"drop ./x":                     "at least 2",
+		"run true":                     "how many ranks",
+		"run -n 0 true":                "1024",
+		"run -n 1000000 true":          "1024",
+		"run -n 2":                     "at least 1",
+		"dump ./x q --no-such!":        "unknown flag",
 	} {
 		r := casement(t, statusUsage, strings.Fields(args)...)
 		contains(t, r.errors, want)
@@ -198,11 +204,13 @@ func TestMissing(t *testing.T) {
 	gone := name + "-gone"
 	for _, args := range [][]string{
 		{"ls", gone}, {"prune", gone}, {"stat", gone}, {"check", gone}, {"rm", gone}, {"dump", gone, "q"},
-		{"dump", name, "gone"}, {"push", name, "gone"}, {"pop", name, "gone"},
+		{"dump", name, "gone"}, {"push", name, "gone"}, {"pop", name, "gone"}, {"tail", name, "gone"}, {"trim", gone},
+		{"get", name, "gone", "k"}, {"set", name, "gone", "k", "v"}, {"del", "-f", name, "gone", "k"}, {"clear", name, "gone"}, {"drop", name, "gone"},
 	} {
 		contains(t, casement(t, statusMissing, args...).errors, "gone")
 	}
 	casement(t, statusOK, "rm", "--force", gone)
+	casement(t, statusOK, "drop", "--force", name, "gone")
 }
 
 // The manual and the help must name everything that is supported.

@@ -7,6 +7,7 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"syscall"
 	"time"
@@ -19,3 +20,4 @@ func inOurGroup(*os.Process) bool               { return false }
 func readerGone(*os.File, time.Duration) bool   { return false }
 func awaitRead(context.Context, *os.File) error { return errors.ErrUnsupported }
 func anyLock(string) (bool, error)              { return false, errors.ErrUnsupported }
+func peekIfPipe(f *os.File) (io.Reader, error)  { return f, nil }

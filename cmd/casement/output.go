@@ -11,6 +11,8 @@ import (
 	"text/tabwriter"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/casement/casement/internal/object"
 )
 
 // output holds the flag that all commands share.
@@ -40,11 +42,14 @@ func printJSON[T any](v T) error {
 
 // shown returns text as it is if that is harmless and unambiguous, and otherwise quoted as in Go.
 func shown(text string) string {
-	harmless := utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsGraphic(r) })
-	if harmless && !strings.HasPrefix(text, `"`) {
+	if isHarmless(text) && !strings.HasPrefix(text, `"`) {
 		return text
 	}
 	return strconv.QuoteToGraphic(text)
+}
+
+func isHarmless(text string) bool {
+	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsGraphic(r) })
 }
 
 // tabulate lines up rows, whose cells it passes through shown.
@@ -64,11 +69,24 @@ func tabulate(rows [][]string) string {
 	return text.String()
 }
 
-// none fills a cell that does not apply.
-const none = "-"
+// What fills a cell that has no figure.
+const (
+	none    = "-" // it does not apply
+	unknown = "?"
+)
+
+func number(n int) string {
+	if n == object.Unknown {
+		return unknown
+	}
+	return strconv.Itoa(n)
+}
 
 // size shows bytes as one word, as ls -h does.
 func size(bytes int64) string {
+	if bytes == object.Unknown {
+		return unknown
+	}
 	if bytes < 1024 {
 		return fmt.Sprintf("%dB", bytes)
 	}

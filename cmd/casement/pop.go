@@ -1,13 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"io/fs"
-	"math"
 	"os"
 	"os/signal"
 	"sync/atomic"
@@ -16,14 +11,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/casement/casement/internal/fault"
 	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/segment"
 )
 
 func newPop(out *output) *cobra.Command {
-	var flags queueFlags
-	var count int
+	var flags printFlags
 	cmd := &cobra.Command{
 		Use:   "pop NAME QUEUE",
 		Short: "Take messages from a queue and print each as a line",
@@ -43,41 +36,36 @@ empty one with --no-wait.`,
   casement pop --no-wait --json jobs failed > failed.jsonl
   while job=$(casement pop -n 1 jobs todo); do gzip "$job"; done`,
 		Args:              arguments(cobra.ExactArgs(2)),
-		ValidArgsFunction: completeObject(iqueue.Kind),
+		ValidArgsFunction: completeObject(only(iqueue.Kind)),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			framing, err := flags.framing(out)
+			framing, count, err := flags.parse(cmd, out)
 			if err != nil {
 				return err
 			}
-			if !cmd.Flags().Changed("count") {
-				count = all
-			} else if count < 0 {
-				return usagef("--count %d: it must not be negative", count)
-			}
 			return useQueue("casement pop", args[0], args[1], func(_ *segment.Segment, q *iqueue.Raw) error {
 				if framing != jsonLines && !q.Type().IsBytes() {
-					return notBytes(q, "; --json prints any type")
+					return q.Wrap(notBytes(q.Type(), "; --json prints any type"))
 				}
-				p := popper{queue: q, framing: framing, wait: !flags.noWait}
+				printer, err := newPrinter(q.Type(), framing)
+				if err != nil {
+					return err
+				}
+				p := popper{printer: printer, queue: q, wait: !flags.noWait}
 				return p.pop(cmd.Context(), count)
 			})
 		},
 	}
-	cmd.Flags().IntVarP(&count, "count", "n", 0, "stop after `N` messages")
+	cmd.Flags().IntVarP(&flags.count, "count", "n", 0, "stop after `N` messages")
 	flags.register(cmd, "stop when the queue is empty")
 	return cmd
 }
 
-// all is the count of a pop that has none.
-const all = math.MaxInt
-
 type popper struct {
-	queue          *iqueue.Raw
-	framing        framing
-	wait           bool
-	terminal, pipe bool // whether the standard output is one
-	line           []byte
-	writing        atomic.Bool // a write to the standard output is in progress
+	printer
+	queue   *iqueue.Raw
+	wait    bool
+	line    []byte
+	writing atomic.Bool // a write to the standard output is in progress
 }
 
 func (p *popper) pop(ctx context.Context, count int) error {
@@ -86,38 +74,8 @@ func (p *popper) pop(ctx context.Context, count int) error {
 	defer cancel(nil)
 	signal.Ignore(syscall.SIGPIPE)
 	defer context.AfterFunc(ctx, func() { p.abandonWrite(context.Cause(ctx)) })()
-	info, err := os.Stdout.Stat()
-	if err != nil {
-		return err
-	}
-	p.terminal = isTerminal(os.Stdout)
-	p.pipe = info.Mode()&fs.ModeNamedPipe != 0
-	if p.pipe {
-		go func() {
-			for !readerGone(os.Stdout, time.Hour) {
-			}
-			cancel(signalled(syscall.SIGPIPE))
-		}()
-	}
-	for taken := 0; taken < count; taken++ {
-		err := p.deliver(ctx)
-		closed, empty := errors.Is(err, io.EOF), errors.Is(err, fault.ErrEmpty)
-		switch {
-		case (closed || empty) && count == all:
-			return nil
-		case closed:
-			return p.queue.Wrap(fmt.Errorf("%w, and empty after %d of %d messages", fault.ErrSendClosed, taken, count))
-		case empty:
-			return p.queue.Wrap(fmt.Errorf("%w after %d of %d messages", err, taken, count))
-		case errors.Is(err, syscall.EPIPE):
-			return signalled(syscall.SIGPIPE)
-		case errors.Is(err, context.Canceled):
-			return context.Cause(ctx)
-		case err != nil:
-			return err
-		}
-	}
-	return nil
+	p.cancelWithoutReader(cancel)
+	return printEach(ctx, p.queue, count, p.deliver)
 }
 
 // abandonWrite ends the process if a signal has come and a write is stuck.
@@ -143,13 +101,13 @@ func (p *popper) deliver(ctx context.Context) error {
 	}
 	var delivery iqueue.Delivery
 	taken.Deliver(&delivery)
-	formatErr := p.format(taken.Bytes())
+	p.line, err = p.appendLine(p.line[:0], taken.Bytes())
 	taken.Done()
-	if formatErr != nil {
-		return p.queue.Wrap(formatErr)
+	if err != nil {
+		return p.queue.Wrap(err)
 	}
 	p.writing.Store(true)
-	_, err = os.Stdout.Write(append(p.line, p.framing.end()))
+	_, err = os.Stdout.Write(p.line)
 	p.writing.Store(false)
 	if err != nil {
 		return err
@@ -160,23 +118,4 @@ func (p *popper) deliver(ctx context.Context) error {
 		}
 	}
 	return delivery.Ack()
-}
-
-func (p *popper) format(message []byte) (err error) {
-	switch {
-	case p.framing == jsonLines:
-		p.line, err = p.queue.Type().AppendJSON(p.line[:0], message)
-		if err != nil {
-			return fmt.Errorf("%w: a message: %w", segment.ErrCorrupt, err)
-		}
-	case p.terminal:
-		p.line = append(p.line[:0], shown(string(message))...)
-	case bytes.IndexByte(message, p.framing.end()) < 0:
-		p.line = append(p.line[:0], message...)
-	case p.framing == lines:
-		return fmt.Errorf("the next message, %.40q, contains a newline: take it with --null or --json", message)
-	default:
-		return fmt.Errorf("the next message, %.40q, contains a NUL byte: take it with --json", message)
-	}
-	return nil
 }

@@ -4,15 +4,14 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
+	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
 	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/segment"
@@ -29,29 +28,33 @@ or to one that has a codec, waiting while it is full. For the codec "json" each
 message must be JSON, and for another it is the codec's bytes.
 
 A line ends with LF or CRLF, which is not part of the message. An empty line is
-an empty message. With --null every other byte is kept as it is. With --json
-each line is a value such as "pop --json" prints.
+an empty message. With --null every other byte is kept as it is.
+
+With --json the queue may be of any type, and each line is a value such as
+"pop --json" prints. A field that is left out is zero. A line leaves a pipe only
+once it has been pushed, so "pop --json | push --json" loses no message.
 
 If a line fails, those before it have been pushed, and none after.`,
 		Example: `  echo photo.jpg | casement push jobs todo
-  find . -name '*.jpg' -print0 | casement push -z --close jobs todo`,
+  find . -name '*.jpg' -print0 | casement push -z --close jobs todo
+  echo '{"ID":1,"Path":"a.txt"}' | casement push --json jobs work
+  casement pop --json --no-wait jobs failed | casement push --json jobs work`,
 		Args:              arguments(cobra.ExactArgs(2)),
-		ValidArgsFunction: completeObject(iqueue.Kind),
+		ValidArgsFunction: completeObject(only(iqueue.Kind)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			framing, err := flags.framing(out)
 			if err != nil {
 				return err
 			}
 			return useQueue("casement push", args[0], args[1], func(s *segment.Segment, q *iqueue.Raw) error {
-				if !q.Type().IsBytes() {
-					return notBytes(q, "")
+				if framing != jsonLines && !q.Type().IsBytes() {
+					return q.Wrap(notBytes(q.Type(), "; --json takes any type"))
 				}
-				in := messageReader{
-					input: bufio.NewReaderSize(os.Stdin, 64<<10), framing: framing,
-					text: q.Type().String() == "string", isJSON: q.Type().IsJSON(),
-					ceiling: int(object.Of(s).Segment.Mem.Size()),
+				in, err := newMessageReader(object.Of(s), q.Type(), framing)
+				if err != nil {
+					return err
 				}
-				if err := push(cmd.Context(), q, &in, !flags.noWait); err != nil || !closeSend {
+				if err := push(cmd.Context(), q, in, !flags.noWait); err != nil || !closeSend {
 					return err
 				}
 				return q.CloseSend()
@@ -69,7 +72,7 @@ func push(ctx context.Context, q *iqueue.Raw, in *messageReader, wait bool) erro
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err == nil && in.isJSON {
+		if err == nil && in.typ.IsJSON() && in.framing != jsonLines {
 			err = requireJSON(message)
 		}
 		if err == nil {
@@ -81,28 +84,27 @@ func push(ctx context.Context, q *iqueue.Raw, in *messageReader, wait bool) erro
 	}
 }
 
-// requireJSON keeps out what no consumer could decode.
-func requireJSON(message []byte) error {
-	err := json.Unmarshal(message, new(json.RawMessage))
-	if err == nil && !utf8.Valid(message) {
-		err = errors.New("it is not UTF-8")
-	}
-	if err != nil {
-		return fmt.Errorf("%.40q: the queue holds JSON: %w", message, err)
-	}
-	return nil
-}
-
 // messageReader cuts its input into messages.
 type messageReader struct {
 	input   *bufio.Reader
 	framing framing
-	text    bool // the queue holds strings
-	isJSON  bool // the queue has a JSON codec
-	ceiling int  // the segment's ceiling, which no message can exceed
-	number  int  // of the last line, from 1
+	typ     *layout.Type
+	largest int        // of a message
+	limit   inputLimit // of a line
+	number  int        // of the last line, from 1
 	line    []byte
 	ended   bool // the input has reported its end; reading a terminal again would wait for more
+}
+
+func newMessageReader(a *object.Attachment, typ *layout.Type, framing framing) (_ *messageReader, err error) {
+	var input io.Reader = os.Stdin
+	if framing == jsonLines {
+		input, err = peekIfPipe(os.Stdin) // a bufio.Reader reads again only when it has no whole line left
+	}
+	return &messageReader{
+		input: bufio.NewReaderSize(input, 64<<10), framing: framing,
+		typ: typ, largest: largest(a), limit: limitOf(a, typ, framing == jsonLines),
+	}, err
 }
 
 // next returns a message that is valid until the next call, or io.EOF.
@@ -130,10 +132,10 @@ func (r *messageReader) next() ([]byte, error) {
 
 // firstLine drops a byte order mark, and refuses text that would be cut in the wrong places.
 func firstLine(line []byte, whole bool) ([]byte, error) {
-	line = bytes.TrimPrefix(line, []byte("\ufeff"))
+	line, err := withoutMark(line)
 	switch {
-	case bytes.HasPrefix(line, []byte("\xff\xfe")), bytes.HasPrefix(line, []byte("\xfe\xff")):
-		return nil, errors.New("the input is UTF-16: pass it through iconv -f UTF-16 -t UTF-8, or use --null for raw bytes")
+	case err != nil:
+		return nil, fmt.Errorf("%w, or use --null for raw bytes", err)
 	case whole:
 	case len(line) == 0:
 		return nil, io.EOF
@@ -145,11 +147,6 @@ func firstLine(line []byte, whole bool) ([]byte, error) {
 
 // readLine returns a line without its end, and whether it had one.
 func (r *messageReader) readLine() (line []byte, whole bool, err error) {
-	const escaped = 6 // the most bytes that JSON takes for one
-	limit := r.ceiling
-	if r.framing == jsonLines {
-		limit *= escaped
-	}
 	r.number++
 	r.line = r.line[:0]
 	for !r.ended {
@@ -162,8 +159,9 @@ func (r *messageReader) readLine() (line []byte, whole bool, err error) {
 			r.ended = true
 		case !errors.Is(err, bufio.ErrBufferFull):
 			return nil, false, err
-		case len(r.line) > limit:
-			return nil, false, fmt.Errorf("it is longer than the segment's ceiling of %d bytes", r.ceiling)
+		}
+		if err := r.limit.require(len(r.line)); err != nil {
+			return nil, false, err
 		}
 	}
 	if len(r.line) == 0 {
@@ -172,30 +170,16 @@ func (r *messageReader) readLine() (line []byte, whole bool, err error) {
 	return r.line, false, nil
 }
 
-// decode undoes layout's JSON for a string, a []byte or a codec's bytes.
-func (r *messageReader) decode(line []byte) (message []byte, err error) {
+// decode parses a line of JSON that is not empty, and explains the common mistakes.
+func (r *messageReader) decode(line []byte) ([]byte, error) {
+	message, err := r.typ.ParseJSON(line, r.largest)
 	switch {
-	case r.isJSON:
-		return line, nil
-	case !utf8.Valid(line):
-		err = errors.New("it is not UTF-8")
-	case line[0] == '"' && r.text:
-		var text string
-		err = json.Unmarshal(line, &text)
-		message = []byte(text)
-	case line[0] == '"':
-		err = json.Unmarshal(line, &message)
-	case line[0] == '{' && r.text:
-		var object map[string][]byte
-		if json.Unmarshal(line, &object) == nil && len(object) == 1 && object["base64"] != nil {
-			return object["base64"], nil
-		}
-		fallthrough
-	default:
+	case err == nil:
+		return message, nil
+	case r.typ.IsBytes() && !r.typ.IsJSON() && line[0] != '"':
 		err = errors.New("it is not a JSON string; without --json, lines are pushed as they are")
+	case bytes.ContainsAny(line[len(line)-1:], "{[,"):
+		err = fmt.Errorf("%w; each message must be alone on one line, as from jq -c", err)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%.40q: %w", line, err)
-	}
-	return message, nil
+	return nil, fmt.Errorf("%.40q: %w", line, err)
 }

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync"
 
 	"github.com/spf13/cobra"
 
+	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/segment"
 )
 
@@ -16,6 +18,7 @@ func newRm() *cobra.Command {
 		Use:   "rm NAME...",
 		Short: "Remove segments",
 		Long: `Remove segments, unless they are in use. It never removes another kind of file.
+To remove an object and keep its segment, use drop.
 
 After --force, those attached go on among themselves, and the memory is freed
 when the last of them has left.`,
@@ -24,6 +27,9 @@ when the last of them has left.`,
 		Args:              arguments(cobra.MinimumNArgs(1)),
 		ValidArgsFunction: completeSegments,
 		RunE: func(_ *cobra.Command, names []string) error {
+			if err := requireNoObject(names[0], names[1:]); err != nil {
+				return err
+			}
 			var failed failures
 			for _, name := range names {
 				if err := rm(name, force); err != nil {
@@ -35,6 +41,21 @@ when the last of them has left.`,
 	}
 	cmd.Flags().BoolVarP(&force, "force", "f", false, "remove a segment that is in use, and ignore one that is missing")
 	return cmd
+}
+
+// requireNoObject catches "rm SEGMENT OBJECT", which is how the other commands are typed.
+func requireNoObject(first string, others []string) error {
+	objects := sync.OnceValue(func() map[string]object.Kind { return objectsOf(first) })
+	for _, name := range others {
+		if is, _ := isSegment(name); is {
+			continue
+		}
+		if _, isObject := objects()[name]; isObject {
+			return usagef("nothing was removed: %.300q is an object of the segment %.300q, and rm removes whole segments; "+
+				"to remove an object, use casement drop NAME OBJECT", name, first)
+		}
+	}
+	return nil
 }
 
 func rm(name string, force bool) error {

@@ -16,41 +16,66 @@ import (
 
 func newStat(out *output) *cobra.Command {
 	var period time.Duration
+	var quick, prometheus bool
 	cmd := &cobra.Command{
 		Use:   "stat NAME",
 		Short: "Show a segment's objects and the processes attached to it",
 		Long: `Show where a segment's memory is: each object with its kind, length,
 unacknowledged messages, bytes and type, each named subscriber with its lag, and
 each attached process with what it holds. Loose bytes are from
-offptr.New and offptr.MakeSlice, and in no object.`,
+offptr.New and offptr.MakeSlice, and in no object.
+
+The last table has each queue's and topic's totals, and whether it is closed for
+sending. With --watch it has their rates too.`,
 		Example: `  casement stat jobs
   casement stat jobs --watch
-  casement stat jobs --watch=10s --json >> jobs.log`,
+  casement stat jobs --watch=10s --json >> jobs.log
+  casement stat jobs --quick --prometheus`,
 		Args:              arguments(cobra.ExactArgs(1)),
 		ValidArgsFunction: completeSegment,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if !cmd.Flags().Changed("watch") {
-				return stat(out, args[0], "")
+			v := viewer{name: args[0], gather: (*segment.Segment).Stats, json: out.json}
+			if quick {
+				v.gather = (*segment.Segment).QuickStats
 			}
-			if period <= 0 {
+			switch isWatching := cmd.Flags().Changed("watch"); {
+			case prometheus && (isWatching || out.json):
+				return usagef("--prometheus cannot be used together with --watch or --json")
+			case prometheus:
+				return v.printPrometheus()
+			case !isWatching:
+				return v.print("")
+			case period <= 0:
 				return usagef("--watch=%v: the period must be above zero", period)
 			}
-			return watch(out, args[0], period)
+			return v.watch(period)
 		},
 	}
 	cmd.Flags().DurationVarP(&period, "watch", "w", 0, "show it again after each `period`, until interrupted")
 	cmd.Flags().Lookup("watch").NoOptDefVal = "1s"
+	cmd.Flags().BoolVar(&quick, "quick", false, "read counters in place of the contents; some figures are rough or unknown")
+	cmd.Flags().BoolVar(&prometheus, "prometheus", false, "print Prometheus's text format")
 	return cmd
 }
 
-func watch(out *output, name string, period time.Duration) error {
+// viewer makes the reports on one segment.
+type viewer struct {
+	name       string
+	gather     func(*segment.Segment) (segment.Stats, error)
+	json       bool
+	isWatching bool
+	last       report
+}
+
+func (v *viewer) watch(period time.Duration) error {
+	v.isWatching = true
 	const clearScreen = "\x1b[H\x1b[2J"
 	first, later := "", "\n"
 	if isTerminal(os.Stdout) && os.Getenv("TERM") != "dumb" {
 		first, later = clearScreen, clearScreen
 	}
 	for prefix := first; ; prefix = later {
-		if err := stat(out, name, prefix); err != nil {
+		if err := v.print(prefix); err != nil {
 			return err
 		}
 		time.Sleep(period)
@@ -60,25 +85,50 @@ func watch(out *output, name string, period time.Duration) error {
 type report struct {
 	Name string `json:"name"`
 	segment.Stats
+	Rates []rate `json:"rates,omitempty"` // since the report before
+
+	at time.Time
 }
 
-func stat(out *output, name, prefix string) error {
-	r := report{Name: name}
-	if err := look(name, func(s *segment.Segment) (err error) {
-		r.Stats, err = s.Stats()
+func (v *viewer) next() (report, error) {
+	r := report{Name: v.name}
+	err := look(v.name, func(s *segment.Segment) (err error) {
+		r.at = time.Now()
+		r.Stats, err = v.gather(s)
 		return err
-	}); err != nil {
+	})
+	r.Peers = withoutInspectors(r.Peers)
+	r.Rates = ratesBetween(v.last.Objects, r.Objects, r.at.Sub(v.last.at))
+	v.last = r
+	return r, err
+}
+
+func (v *viewer) print(prefix string) error {
+	r, err := v.next()
+	if err != nil {
 		return err
 	}
-	r.Peers = withoutInspectors(r.Peers)
-	if out.json {
+	if v.json {
 		return printJSON(r)
 	}
-	_, err := fmt.Printf("%s%s: ceiling %s, committed %s, used %s (loose %s)\n\n%s\n%s%s", prefix, shown(name),
+	_, err = fmt.Printf("%s%s: ceiling %s, committed %s, used %s (loose %s)\n\n%s\n%s%s%s", prefix, shown(r.Name),
 		size(r.Size), size(r.Committed), size(r.Used), size(r.Loose),
-		formatObjects(r.Objects), formatSubscribers(r.Subscribers), formatPeers(r.Peers))
+		formatObjects(r.Objects), formatSubscribers(r.Subscribers), formatPeers(r.Peers),
+		formatTotals(r.Objects, r.Rates, v.isWatching))
 	return err
 }
+
+func (v *viewer) printPrometheus() error {
+	r, err := v.next()
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Print(formatPrometheus(r))
+	return err
+}
+
+// isKnown is false of an object that a later release made.
+func isKnown(o segment.ObjectStats) bool { return o.Type != "" }
 
 func formatObjects(objects []segment.ObjectStats) string {
 	if len(objects) == 0 {
@@ -86,9 +136,9 @@ func formatObjects(objects []segment.ObjectStats) string {
 	}
 	rows := [][]string{{"OBJECT", "KIND", "LEN", "UNACKED", "LIMIT", "BYTES", "TYPE"}}
 	for _, o := range objects {
-		length, unacked, limit, layout := strconv.Itoa(o.Len), none, none, o.Type
+		length, unacked, limit, layout := number(o.Len), none, none, o.Type
 		if o.Kind == iqueue.Kind.Name() {
-			unacked = strconv.Itoa(o.Unacked)
+			unacked = number(o.Unacked)
 		}
 		if o.Kind == icache.Kind.Name() {
 			limit = size(int64(o.Limit))
@@ -98,7 +148,7 @@ func formatObjects(objects []segment.ObjectStats) string {
 		if o.Key != "" {
 			layout = o.Key + " -> " + layout
 		}
-		if o.Type == "" { // a later release made it
+		if !isKnown(o) {
 			length, unacked, layout = none, none, none
 		}
 		rows = append(rows, []string{o.Name, o.Kind, length, unacked, limit, size(o.Bytes), layout})

@@ -26,11 +26,11 @@ const statusHelp = `Exit status:
   0  success
   1  any failure not listed here
   2  a wrong command line
-  3  no such segment, object or directory
-  4  the segment is in use (rm), or too busy to check
+  3  no such segment, object, key or directory
+  4  the segment (rm) or object (drop) is in use, or too busy to check
   5  the segment is damaged, or the file is no segment
   6  the queue is empty, or it or the segment is full
-  7  the queue is closed for sending`
+  7  the queue or topic is closed for sending`
 
 // usageError is a mistake in the command line.
 type usageError struct{ error }

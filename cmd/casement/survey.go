@@ -114,11 +114,16 @@ func (m *summary) unused() error {
 	if m.err != nil || len(m.users) == 0 {
 		return m.err
 	}
-	who := fmt.Sprintf("%q (pid %d)", m.users[0].Program, m.users[0].PID)
-	if len(m.users) > 1 {
-		who += fmt.Sprintf(" and %d more", len(m.users)-1)
+	return isegment.WrapName(m.Name, fmt.Errorf("%w: in use by %s", segment.ErrBusy, nameUsers(m.users)))
+}
+
+// nameUsers takes at least one.
+func nameUsers(users []segment.PeerStats) string {
+	who := fmt.Sprintf("%q (pid %d)", users[0].Program, users[0].PID)
+	if len(users) > 1 {
+		who += fmt.Sprintf(" and %d more", len(users)-1)
 	}
-	return isegment.WrapName(m.Name, fmt.Errorf("%w: in use by %s", segment.ErrBusy, who))
+	return who
 }
 
 // eachSegment summarizes the segments in the directory that args may name.

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/structures"
+	"github.com/casement/casement/segment"
+)
+
+// hasTotals reports whether an object counts what is added to it.
+func hasTotals(o segment.ObjectStats) bool {
+	isItsKind := func(k object.Kind) bool { return k.Name() == o.Kind && hasMessages(k) }
+	return isKnown(o) && slices.ContainsFunc(structures.Kinds, isItsKind)
+}
+
+// removed returns how many messages have left a queue, or been dropped from a topic.
+func removed(o segment.ObjectStats) int64 { return max(o.Added-int64(o.Len), 0) }
+
+// rate is how fast an object's totals grew between two reports.
+type rate struct {
+	Object  string  `json:"object"`
+	Added   float64 `json:"added_per_second"`
+	Removed float64 `json:"removed_per_second"`
+}
+
+// ratesBetween leaves out an object that is new, or whose total shows that it was made anew.
+func ratesBetween(earlier, later []segment.ObjectStats, elapsed time.Duration) (rates []rate) {
+	before := map[string]segment.ObjectStats{}
+	for _, o := range earlier {
+		before[o.Name] = o
+	}
+	perSecond := func(n int64) float64 { return float64(max(n, 0)) / elapsed.Seconds() } // a busy queue's Len is not exact
+	for _, o := range later {
+		if was := before[o.Name]; hasTotals(o) && was.Kind == o.Kind && was.Added <= o.Added {
+			rates = append(rates, rate{o.Name, perSecond(o.Added - was.Added), perSecond(removed(o) - removed(was))})
+		}
+	}
+	return rates
+}
+
+// formatTotals returns a table that scripts written for the ones above it will pass over: it comes
+// last, and no row begins with a name or a PID, or has a kind in it.
+func formatTotals(objects []segment.ObjectStats, rates []rate, withRates bool) string {
+	rateOf := map[string]rate{}
+	for _, r := range rates {
+		rateOf[r.Object] = r
+	}
+	rows := [][]string{{"SENDING", "NAME", "ADDED", "REMOVED"}}
+	if withRates {
+		rows[0] = append(rows[0], "ADDED/S", "REMOVED/S")
+	}
+	for _, o := range objects {
+		if !hasTotals(o) {
+			continue
+		}
+		row := []string{"open", o.Name, strconv.FormatInt(o.Added, 10), strconv.FormatInt(removed(o), 10)}
+		if o.SendClosed {
+			row[0] = "closed"
+		}
+		if r, ok := rateOf[o.Name]; ok {
+			row = append(row, strconv.FormatFloat(r.Added, 'f', 1, 64), strconv.FormatFloat(r.Removed, 'f', 1, 64))
+		} else if withRates {
+			row = append(row, unknown, unknown)
+		}
+		rows = append(rows, row)
+	}
+	if len(rows) == 1 {
+		return ""
+	}
+	return "\n" + tabulate(rows)
+}

@@ -1,0 +1,104 @@
+//go:build !sim
+
+package main
+
+import (
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/cache"
+	"github.com/casement/casement/structures/topic"
+)
+
+func TestTotalsFollowTheOtherTables(t *testing.T) {
+	name, s := newSegment(t, 1<<20)
+	furnish(t, s)
+	done := newQueue(t, s, "done", 1, 2, 3)
+	env.Must(done.TryPop())
+	env.OK(t, done.CloseSend())
+	publish(t, env.Must(topic.Open[int](s, "news")), 1)
+	tables := strings.Split(casement(t, statusOK, "stat", name).out, "\n\n")
+	equal(t, strings.Fields(tables[1])[:8], []string{"OBJECT", "KIND", "LEN", "UNACKED", "LIMIT", "BYTES", "TYPE", "done"})
+	equal(t, strings.Fields(tables[2])[0], "PID")
+	equal(t, tables[3:], []string{`SENDING  NAME  ADDED  REMOVED
+closed   done  3      1
+open     news  1      0
+open     todo  2      0
+`})
+}
+
+func TestQuickStat(t *testing.T) {
+	name, s := newSegment(t, 1<<20)
+	furnish(t, s)
+	equal(t, decodeLines[report](casement(t, statusOK, "stat", "--quick", "--json", name).out)[0].Objects, env.Must(s.QuickStats()).Objects)
+	text := strings.Join(strings.Fields(casement(t, statusOK, "stat", "--quick", name).out), " ")
+	contains(t, text, "(loose ?)", "todo queue 2 1 9 ? ", "scores list ? - - ? ")
+	metrics := casement(t, statusOK, "stat", "--quick", "--prometheus", name).out
+	equal(t, strings.Contains(metrics, "} -1") || strings.Contains(metrics, "object_bytes"), false)
+}
+
+func TestRates(t *testing.T) {
+	stats := func(name, kind string, added int64, length int) segment.ObjectStats {
+		return segment.ObjectStats{Name: name, Kind: kind, Type: "int", Added: added, Len: length}
+	}
+	earlier := []segment.ObjectStats{stats("m", "map", 0, 1), stats("q", "queue", 10, 10), stats("remade", "queue", 9, 0)}
+	later := []segment.ObjectStats{stats("m", "map", 0, 2), stats("new", "topic", 1, 1), stats("q", "queue", 30, 25), stats("remade", "queue", 1, 0)}
+	equal(t, formatTotals(later, ratesBetween(earlier, later, 2*time.Second), true), `
+SENDING  NAME    ADDED  REMOVED  ADDED/S  REMOVED/S
+open     new     1      0        ?        ?
+open     q       30     5        10.0     2.5
+open     remade  1      1        ?        ?
+`)
+
+	name, s := newSegment(t, 1<<20)
+	q := newQueue[int](t, s, "q")
+	watch := start(t, command(t, "stat", name, "--watch=1ms", "--json"))
+	equal(t, decodeLines[report](watch.line())[0].Rates, nil)
+	env.OK(t, q.TryPush(1))
+	env.Eventually(t, "a rate", func() bool { return decodeLines[report](watch.line())[0].Rates[0].Added > 0 })
+}
+
+func TestPrometheus(t *testing.T) {
+	name, s := newSegment(t, 4<<20)
+	furnish(t, s)
+	env.Must(cache.Open[int, int](s, "pages", 1<<20))
+	news := env.Must(topic.Open[int](s, "news"))
+	env.Must(news.Resume("a\"b\\c\nd", topic.Oldest))
+	publish(t, news, 1, 2)
+	env.OK(t, news.CloseSend())
+	text := casement(t, statusOK, "stat", "--prometheus", name).out
+	contains(t, strings.ReplaceAll(text, name, "S"), `# TYPE casement_object_added_total counter
+casement_object_added_total{segment="S",object="news",kind="topic"} 2
+casement_object_added_total{segment="S",object="todo",kind="queue"} 2
+#`,
+		`casement_segment_size_bytes{segment="S"} 4194304`+"\n",
+		`casement_object_send_closed{segment="S",object="news",kind="topic"} 1`+"\n",
+		`casement_object_unacked{segment="S",object="todo",kind="queue"} 1`+"\n",
+		`casement_subscriber_lag{segment="S",object="news",subscriber="a\"b\\c\nd"} 2`+"\n")
+
+	manual, seen := string(env.Must(os.ReadFile("../../docs/command.md"))), map[string]bool{}
+	for line := range strings.Lines(text) {
+		if declared, ok := strings.CutPrefix(line, "# TYPE casement_"); ok {
+			metric := strings.Fields(declared)[0]
+			contains(t, manual, "`"+metric+"`")
+			equal(t, seen[metric], false)
+			seen[metric] = true
+		}
+	}
+}
+
+func TestEachNameHasAHarmlessLabelOfItsOwn(t *testing.T) {
+	seen := map[string]bool{}
+	for _, name := range []string{"é", `"a"`, "\xff", "\xfe", "\ufffd", `\xff`, `"\xff"`, `"\"\\xff\""`, "\x1b[2J", "\r", "\n", `\n`, "\u202e"} {
+		text := label("l", name)
+		if seen[text] || !isHarmless(text) {
+			t.Errorf("%q has the label %s", name, text)
+		}
+		seen[text] = true
+	}
+	equal(t, label("l", `"é"`), `l="\"é\""`)
+}
