@@ -31,6 +31,8 @@ type Segment struct {
 	name     string       // empty if it is anonymous
 	file     *sys.File
 	header   header
+
+	beforeClose func(descriptor int) // nil, or as KeepFromForks has set it
 }
 
 // join makes the caller a peer of a mapped file, and runs prepare on the new segment,
@@ -79,10 +81,26 @@ func (s *Segment) RetainAgain() { s.refs.Add(1) }
 func (s *Segment) Release() {
 	if s.refs.Add(-1) == 0 {
 		s.Peers.Leave()
+		if s.beforeClose != nil {
+			s.beforeClose(s.file.Descriptor())
+		}
 		s.unmapped.Store(true)
 		_ = sys.Unmap(s.Mem)
 		_ = s.file.Close()
 	}
+}
+
+// KeepFromForks is for a process whose C code may fork. A child that had the mapping or the
+// descriptor would keep this peer's lock, and so make it look alive after its death.
+//
+// The mapping is left out of children from now on. The descriptor, which is returned, is for each
+// child to close, until beforeClose is called with it. The caller must hold a reference.
+func (s *Segment) KeepFromForks(beforeClose func(descriptor int)) (descriptor int, err error) {
+	if err := sys.DontFork(s.Mem); err != nil {
+		return 0, err
+	}
+	s.beforeClose = beforeClose
+	return s.file.Descriptor(), nil
 }
 
 // Do runs f with a reference, and turns damage into an error.

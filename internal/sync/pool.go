@@ -151,6 +151,15 @@ func (p *Pool[T]) TryAcquireAny() *Call[T] {
 	return p.take(idle)
 }
 
+// HasSpare reports whether a context is idle, or can be added. It never waits for one to come back.
+func (p *Pool[T]) HasSpare() bool {
+	c, err := p.growUnlessFutile()
+	if err == nil {
+		c.Release()
+	}
+	return err == nil
+}
+
 // take returns a context that was in this state, or nil.
 func (p *Pool[T]) take(wanted uint64) *Call[T] {
 	for _, c := range *p.all.Load() {

@@ -204,6 +204,9 @@ func Exists(path string) bool {
 // Unlink removes a name.
 func Unlink(path string) error { return retry(func() error { return unix.Unlink(path) }) }
 
+// Descriptor returns the descriptor, which stays the File's.
+func (f *File) Descriptor() int { return f.fd }
+
 // Close closes the descriptor. Its locks last until its mapping is gone too.
 func (f *File) Close() error {
 	shm.Step(shm.Syscall)

@@ -66,6 +66,9 @@ func (f *File) mmap(address uintptr, off shm.Offset, size shm.Size) (shm.Memory,
 
 func munmap(m shm.Memory) error { return unix.MunmapPtr(m.Base(), uintptr(m.Size())) }
 
+// DontFork leaves a mapping out of the children that fork makes.
+func DontFork(m shm.Memory) error { return unix.Madvise(m.All(), unix.MADV_DONTFORK) }
+
 // Unmap undoes Map.
 func Unmap(m shm.Memory) error {
 	shm.Step(shm.Syscall)

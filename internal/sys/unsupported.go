@@ -30,6 +30,7 @@ func addressBits() int                    { return 0 }
 func (*File) Share(string) (*os.File, error)               { return nil, errPlatform }
 func (*File) ShareLocked(string, uint64) (*os.File, error) { return nil, errPlatform }
 func (*File) Link(string) error                            { return errPlatform }
+func (*File) Descriptor() int                              { return -1 }
 func (*File) Close() error                                 { return errPlatform }
 func (*File) Chmod(fs.FileMode) error                      { return errPlatform }
 func (*File) Truncate(int64) error                         { return errPlatform }
@@ -49,8 +50,9 @@ func (*File) Map(uintptr, shm.Size) (shm.Memory, error) { return shm.Memory{}, e
 func (*File) MapRange(uintptr, shm.Offset, shm.Size) (shm.Memory, error) {
 	return shm.Memory{}, errPlatform
 }
-func Unmap(shm.Memory) error { return errPlatform }
-func Blank(shm.Memory) error { return errPlatform }
+func Unmap(shm.Memory) error    { return errPlatform }
+func DontFork(shm.Memory) error { return errPlatform }
+func Blank(shm.Memory) error    { return errPlatform }
 
 func FutexWait(*uint32, uint32, time.Duration) (timedOut bool) { return false }
 func FutexWaitRaw(*uint32, uint32, time.Duration)              {}

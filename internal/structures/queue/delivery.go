@@ -78,6 +78,21 @@ func (d *Delivery) NackAfter(delay time.Duration) error {
 	return d.end(func(c *consumer) { c.fail(d.receipt, dueAfter(delay)) })
 }
 
+// GiveBack does for one delivery what the handle's Close does for all: unlike Nack, it counts no failure.
+func (d *Delivery) GiveBack() error {
+	if d.settled.Swap(true) {
+		return d.errSettled()
+	}
+	return d.end(func(c *consumer) {
+		d.lease.Deref(c.mem).recordReturn(0, 0)
+		c.disown(d.lease)
+		c.endTrial(d.receipt)
+	})
+}
+
+// IsSettled reports whether the delivery has been acked, nacked or given back.
+func (d *Delivery) IsSettled() bool { return d.settled.Load() }
+
 func (d *Delivery) errSettled() error {
 	return d.queue.Wrap(fmt.Errorf("%w: the delivery has already been acked or nacked", fs.ErrInvalid))
 }

@@ -18,12 +18,20 @@ type Raw struct{ Queue }
 
 // OpenRaw is Kind.Open, with the concrete type.
 func OpenRaw(a *object.Attachment, name string, opts object.Options) (*Raw, error) {
+	return OpenRawWith(a, name, opts.Types, Options{Limit: opts.Limit, MustExist: opts.MustExist})
+}
+
+// OpenRawWith is OpenRaw with all of a queue's options.
+func OpenRawWith(a *object.Attachment, name string, types []*layout.Type, o Options) (*Raw, error) {
 	r := new(Raw)
-	if err := r.findOrMake(a, name, opts.Types, Options{Limit: opts.Limit, MustExist: opts.MustExist}); err != nil {
+	if err := r.findOrMake(a, name, types, o); err != nil {
 		return nil, err
 	}
 	return r, nil
 }
+
+// HasSpareContext reports whether another call could begin now.
+func (r *Raw) HasSpareContext() bool { return r.handle.Calls.HasSpare() }
 
 // Push is Queue.Push, and fails with layout.ErrMalformed unless payload is count messages.
 func (r *Raw) Push(ctx context.Context, wait bool, payload []byte, count int) (int, error) {

@@ -44,23 +44,48 @@ func (q *Queue) ReceiveInPlace(ctx context.Context, d *Delivery, handle func(mes
 
 // show runs handle on d's message, and does what Done does.
 func (t Taken) show(d *Delivery, handle func(message []byte) error) error {
-	defer t.Done()
-	c, message := t.consumer(), t.Bytes()
-	if d.attempts > 1 {
-		var pin offptr.Ptr[lease]
-		damage := fault.Try(func() { pin = c.pinAgain(d.lease) })
-		if damage != nil {
-			return c.Wrap(damage)
-		}
-		if pin == 0 {
-			shm.Step(shm.Plain)
-			message = bytes.Clone(message)
-		} else {
-			defer c.disown(pin)
-		}
+	held, err := t.Hold(d)
+	if err != nil {
+		return err
 	}
+	defer held.Release()
 	d.StartDeadline()
-	return handle(message)
+	return handle(held.Message)
+}
+
+// Held is a message that stays readable until Release, whatever becomes of its delivery.
+// It keeps a per-call context, so a closed handle does not finish before then.
+type Held struct {
+	Message []byte
+	taken   Taken
+	pin     offptr.Ptr[lease] // zero for none
+}
+
+// Hold keeps the message for which d stands. It takes the place of Done, also if it fails.
+func (t Taken) Hold(d *Delivery) (Held, error) {
+	c, h := t.consumer(), Held{Message: t.Bytes(), taken: t}
+	if d.attempts == 1 {
+		return h, nil
+	}
+	damage := fault.Try(func() { h.pin = c.pinAgain(d.lease) })
+	if damage != nil {
+		err := c.Wrap(damage)
+		t.Done()
+		return Held{}, err
+	}
+	if h.pin == 0 {
+		shm.Step(shm.Plain)
+		h.Message = bytes.Clone(h.Message)
+	}
+	return h, nil
+}
+
+// Release must follow each Hold that succeeds.
+func (h Held) Release() {
+	defer h.taken.Done()
+	if h.pin != 0 {
+		h.taken.consumer().disown(h.pin)
+	}
 }
 
 // pinAgain returns a second lease that pins the chunk of a held one, or zero if none is near.

@@ -8,7 +8,7 @@ import (
 	"github.com/casement/casement/internal/structures/chunklog"
 )
 
-// Kind describes topics to the tools. Its Open returns a *Raw.
+// Kind describes topics to the tools. Its Open returns a *Raw, and takes a retention as the limit, unless that is zero.
 var Kind object.Kind = kind{}
 
 type kind struct{}
@@ -23,12 +23,18 @@ func (kind) Mover(object.Entry) object.Mover { return nil }
 type Raw struct{ Topic }
 
 func (kind) Open(a *object.Attachment, name string, opts object.Options) (object.Container, error) {
-	r := new(Raw)
-	if err := r.findOrMake(a, name, opts.Types, Options{MustExist: opts.MustExist}); err != nil {
+	r, o := new(Raw), Options{MustExist: opts.MustExist}
+	if opts.Limit != 0 {
+		o.Retention = new(int64(opts.Limit))
+	}
+	if err := r.findOrMake(a, name, opts.Types, o); err != nil {
 		return nil, err
 	}
 	return r, nil
 }
+
+// HasSpareContext reports whether another call could begin now.
+func (r *Raw) HasSpareContext() bool { return r.handle.Calls.HasSpare() }
 
 // Publish refuses bytes that are not a message of the recorded type, which would look like
 // damage to a subscriber.
