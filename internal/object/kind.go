@@ -67,7 +67,7 @@ type Options struct {
 	Types []*layout.Type
 	// MustExist keeps a missing object from being made, though there are types.
 	MustExist bool
-	// Limit is that of a queue which has to be made.
+	// Limit is that of a queue which has to be made, or the bytes of such a topic or cache.
 	Limit int
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/structures/keyed"
 )
 
 // Raw is a cache for callers without its Go types. It refuses to store bytes that are not a key
@@ -58,3 +59,14 @@ func (r *Raw) Delete(key []byte) (found bool, err error) {
 	})
 	return found, err
 }
+
+// Range is keyed.Raw's, for the entries that have not expired. It counts as no use of them.
+func (r *Raw) Range(from keyed.Key, visit func(k keyed.Key, value []byte) bool) error {
+	return r.handle.Do(func(c *call) error {
+		r.walkCurrent(c.Guard, from, func(k keyed.Key, n node) bool { return visit(k, n.payload) })
+		return nil
+	})
+}
+
+// Wrap adds the names of the segment and the cache to an error.
+func (r *Raw) Wrap(err error) error { return r.handle.Wrap(err) }

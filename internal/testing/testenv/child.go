@@ -33,12 +33,16 @@ func NewRole(name string, run func(args []string)) Role {
 
 // Main is the TestMain of a package that has roles.
 func Main(m *testing.M) {
-	role := os.Getenv(roleVariable)
-	if role == "" {
-		os.Exit(m.Run())
+	PlayRole()
+	os.Exit(m.Run())
+}
+
+// PlayRole does not return in a child that has a role. It is for a TestMain that has more to do than Main.
+func PlayRole() {
+	if role := os.Getenv(roleVariable); role != "" {
+		roles[Role(role)](os.Args[1:])
+		os.Exit(0)
 	}
-	roles[Role(role)](os.Args[1:])
-	os.Exit(0)
 }
 
 // Inherited attaches, in a child, to the i-th segment that it was given.
