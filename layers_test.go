@@ -17,7 +17,7 @@ const module = "github.com/casement/casement/"
 // layer and from those below.
 var layers = [][]string{
 	{"fuzz", "internal/testing"},
-	{"cmd", "examples"},
+	{"capi", "cmd", "examples"},
 	{"window"},
 	{"structures", "offptr", "sync"},
 	{"segment"},

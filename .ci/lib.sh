@@ -26,3 +26,11 @@ tool() {
   [ -x "$dir/$1" ] || GOBIN=$dir go install "$package" >&2
   echo "$dir/$1"
 }
+
+# conda_tool NAME VERSION prints the path of a program that needs no other package, which it
+# installs from conda-forge on first use. It needs micromamba.
+conda_tool() {
+  local dir=${XDG_CACHE_HOME:-$HOME/.cache}/casement-tools/$1-$2
+  [ -x "$dir/bin/$1" ] || micromamba create -q -y -p "$dir" -c conda-forge --no-deps "$1=$2" >&2
+  echo "$dir/bin/$1"
+}

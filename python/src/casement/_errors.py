@@ -1,0 +1,45 @@
+"""The exceptions for which Python has no built-in one."""
+
+
+class Error(RuntimeError):
+    """The base of the exceptions below, and itself any other failure of the library."""
+
+
+class ClosedError(Error, ValueError):
+    """The segment, object or message has been closed, before the call or during it."""
+
+
+class SendClosedError(Error):
+    """The queue or topic is closed for sending."""
+
+
+class NoSpaceError(Error):
+    """The segment, or the file system under it, is full."""
+
+
+class MismatchError(Error):
+    """The name belongs to another kind of object, or to one of another type."""
+
+
+class ExpiredError(Error):
+    """The ack deadline has passed, and the message has gone back."""
+
+
+class BusyError(Error):
+    """Others are using what the call needs to itself, such as a subscriber's name."""
+
+
+class CorruptError(Error):
+    """The file is damaged, or is no segment."""
+
+
+class VersionError(Error):
+    """A later release made the segment or the object."""
+
+
+class ForkError(Error):
+    """This process was forked from one that had opened a segment."""
+
+
+class DecodeError(Error, ValueError):
+    """What is stored under the JSON codec is not JSON."""

@@ -1,0 +1,100 @@
+import copy
+import os
+import pickle
+import re
+import uuid
+from pathlib import Path
+
+import pytest
+
+import casement
+from casement import _library
+
+
+def test_named_segment():
+    name = f"casement-test-{uuid.uuid4()}"
+    with pytest.raises(FileNotFoundError, match=name):
+        casement.Segment(name)
+    with casement.Segment(name, size=1 << 30) as made:
+        try:
+            assert os.path.getsize("/dev/shm/" + name) == 1 << 30
+            made.map("seen", bytes)["key"] = b"value"
+            assert casement.Segment(name).map("seen")["key"] == b"value"
+        finally:
+            casement.remove(name)
+    assert not os.path.exists("/dev/shm/" + name)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "mention"),
+    [
+        (lambda s: s.queue("missing"), FileNotFoundError, "missing"),
+        (lambda s: s.queue("q", str), casement.MismatchError, "string"),
+        (lambda s: s.topic("q"), casement.MismatchError, "queue"),
+        (lambda s: s.queue("q", int), ValueError, "type is"),
+        (lambda s: s.queue("q\0more"), ValueError, "NUL"),
+        (lambda s: s.queue("q" * 256, str), ValueError, "255"),
+        (lambda s: s.queue("q", limit=1 << 64), ValueError, "64 bits"),
+        (lambda s: s.queue("q", ack_deadline=-1), ValueError, "negative"),
+        (lambda s: s.cache("c", str), ValueError, "at least"),
+        (lambda s: casement.Segment(s.name + "\0"), ValueError, "NUL"),
+        (lambda s: casement.Segment(s.name, size=1), ValueError, "1 MiB"),
+        (lambda s: casement.Segment(s.name, size=1e9), TypeError, "float"),
+        (lambda s: s.queue("q").push(bytes(65 << 20)), casement.NoSpaceError, "never fit"),
+    ],
+)
+def test_errors_name_the_cause(s, call, error, mention):
+    s.queue("q", bytes)
+    with pytest.raises(error, match=mention):
+        call(s)
+
+
+def test_other_file_is_left_alone(tmp_path):
+    other = tmp_path / "other"
+    other.write_text("text")
+    for call in casement.Segment, casement.remove:
+        with pytest.raises(casement.CorruptError):
+            call(other)
+    assert other.read_text() == "text"
+
+
+def test_close_closes_all_and_may_be_repeated(s):
+    q, sub, keys = s.queue("q", str), s.topic("t", str).subscribe(), iter(s.map("m", str))
+    q.push("a")
+    m = q.receive()
+    s.close()
+    for call in q.receive, sub.receive, m.ack, keys.__next__, lambda: s.queue("q"):
+        with pytest.raises(casement.ClosedError):
+            call()
+    assert m.value == "a"
+    for thing in m, m, q, sub, s:
+        thing.close()
+
+
+def test_handles_stay_in_their_process(s):
+    q = s.queue("q", str)
+    q.push("a")
+    for thing in s, q, q.receive(), s.map("m", str):
+        for call in pickle.dumps, copy.copy:
+            with pytest.raises(TypeError, match="by its name"):
+                call(thing)
+
+
+def test_the_manuals_first_example(tmp_path, capsys):
+    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1].replace('"demo"', repr(str(tmp_path / "demo"))), {})
+    assert capsys.readouterr().out == "{'ID': 1, 'Path': 'a.txt'} 1\n"
+
+
+def test_declarations_are_the_headers():
+    header = (Path(__file__).parents[2] / "capi/casement.h").read_text()
+    code = re.sub(r"/\*.*?\*/", "", header, flags=re.S)
+    constants = {name: int(value) for name, value in re.findall(r"CASEMENT_(\w+) (?:= |\()?(-?\d+)", code)}
+    del constants["FAILED"]  # which stands for any other status
+    assert constants == {name: value for name, value in vars(_library).items() if name.isupper() and isinstance(value, int)}
+
+    for name, structure in ("options", _library.Options), ("message", _library.RawMessage):
+        body = re.search(rf"struct casement_{name} {{(.*?)}}", code, re.S)[1]
+        assert re.findall(r"(\w+);", body) == [field for field, _ in structure._fields_]
+    for name, parameters in re.findall(r"casement_status casement_(\w+)\((.*?)\)", code, re.S):
+        assert len(getattr(_library.load(), name).argtypes) == parameters.count(",") + 1
