@@ -50,3 +50,5 @@ func MakeSlice[T any](s *segment.Segment, n int) (Slice[T], error) {
 
 // FreeSlice is Free for what MakeSlice returned.
 func FreeSlice[T any](s *segment.Segment, v Slice[T]) error { return Free(s, Ptr[T]{off: v.off}) }
+
+var _, _ = New[int], Free[int] // lets users' packages inline what they call

@@ -25,6 +25,17 @@ type Allocator struct {
 
 // NewLoose allocates a zeroed block that belongs to no object.
 func (a *Allocator) NewLoose(size shm.Size) (shm.Offset, error) {
+	if call := a.calls.TryAcquire(); call != nil {
+		block := a.heap.TryAllocLoose(&call.State, size)
+		call.Release()
+		if block != 0 {
+			return block, nil
+		}
+	}
+	return a.newLooseSlow(size)
+}
+
+func (a *Allocator) newLooseSlow(size shm.Size) (shm.Offset, error) {
 	call, err := a.calls.Acquire()
 	if err != nil {
 		return 0, err
@@ -45,11 +56,22 @@ func (a *Allocator) NewLoose(size shm.Size) (shm.Offset, error) {
 
 // FreeLoose frees a block from NewLoose. Zero is no block, and no error.
 func (a *Allocator) FreeLoose(block shm.Offset) error {
+	if call := a.calls.TryAcquire(); call != nil {
+		freed := a.heap.TryFreeLoose(&call.State, block)
+		call.Release()
+		if freed {
+			return nil
+		}
+	}
+	return a.freeLooseSlow(block)
+}
+
+func (a *Allocator) freeLooseSlow(block shm.Offset) error {
 	call, err := a.calls.Acquire()
 	if err != nil {
 		return err
 	}
-	if block != 0 && !a.heap.FreeCached(&call.State, block, heap.LooseState) {
+	if block != 0 && !a.heap.Free(block, heap.LooseState) {
 		err = fmt.Errorf("%w: offset %#x was not returned by New or MakeSlice, or is free already", fs.ErrInvalid, block)
 	}
 	call.Release()

@@ -34,6 +34,16 @@ func (l *blockLayout) offset(start shm.Offset, i int) shm.Offset {
 	return start.Plus(l.first + shm.Size(i)*l.size)
 }
 
+// stateAt returns where the state word of the block at off lies, or zero if no block starts there.
+func (l *blockLayout) stateAt(off shm.Offset) shm.Offset {
+	within := shm.Size(off%PageSize) - l.first // huge if off lies among the state words
+	i := uint64(within) * l.reciprocal >> 32
+	if i >= uint64(l.count) || shm.Size(i)*l.size != within {
+		return 0
+	}
+	return off&^(PageSize-1) + shm.WordSize*shm.Offset(i)
+}
+
 var (
 	slabLayouts [len(classSizes)]blockLayout
 	classBySize [maxSmall/16 + 1]class // by the size in units of 16 bytes

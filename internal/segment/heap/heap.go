@@ -177,10 +177,7 @@ func (h *Heap) ExplainShortage(size shm.Size, err error) error {
 }
 
 // Free frees the block at off if its state is from.
-func (h *Heap) Free(off shm.Offset, from State) bool { return h.FreeCached(nil, off, from) }
-
-// FreeCached is Free that steers a cache, if there is one, back to the block's slab.
-func (h *Heap) FreeCached(c *Cache, off shm.Offset, from State) bool {
+func (h *Heap) Free(off shm.Offset, from State) bool {
 	p, d, state := h.locate(off)
 	if state == nil || from == LooseState && h.isHollow(p, d) {
 		return false
@@ -190,14 +187,11 @@ func (h *Heap) FreeCached(c *Cache, off shm.Offset, from State) bool {
 		return false
 	}
 	if d.role() == slab {
-		h.setHint(hint(d.arg()), p)
-		if c != nil && c.slabs[d.arg()].page != p {
-			c.slabs[d.arg()].lastFreed = p
-		}
+		h.hintFreed(class(d.arg()), p)
 	} else if h.acquire(p) {
 		h.release(p)
-		return true
+	} else {
+		h.setHint(emptyHint, p)
 	}
-	h.setHint(emptyHint, p)
 	return true
 }

@@ -36,6 +36,12 @@ func (h *Heap) setHint(k hint, p Page) {
 	h.summaries[p/regionPages][k%64].SetBits(groupBit(p))
 }
 
+// hintFreed sets the hints for a slab in which a block has been freed.
+func (h *Heap) hintFreed(c class, p Page) {
+	h.setHint(hint(c), p)
+	h.setHint(emptyHint, p)
+}
+
 func (h *Heap) setHints(k hint, p, n Page) {
 	for n > 0 {
 		mask, covered := pageMask(p, n)

@@ -3,10 +3,12 @@ package heap
 // touch tells our reaper, should we die, to look at the group that p is in. It
 // precedes taking a page, freeing a block or clearing a hint there.
 func (h *Heap) touch(p Page) {
-	if h.touched.Load()&groupBit(p) == 0 {
+	if !h.hasTouched(p) {
 		h.touchRow(p, 1)
 	}
 }
+
+func (h *Heap) hasTouched(p Page) bool { return h.touched.Load()&groupBit(p) != 0 }
 
 func (h *Heap) touchRow(p, n Page) {
 	var mask uint64

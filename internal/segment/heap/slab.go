@@ -16,13 +16,24 @@ type Cache struct {
 // allocates there, so a block that it has seen free stays so.
 type cachedSlab struct {
 	owned  bool
-	page   Page   // the slab
-	window int    // the first block of the window
-	free   uint64 // a bit for each block of the window that is free and not yet taken
+	page   Page // the slab
+	window int  // the first block of the window
+
+	free      uint64            // a bit for each block of the window that is free and not yet taken
+	states    []shm.Word[State] // the window's
+	first     shm.Offset        // where its first block lies
+	blockSize shm.Size
 
 	searchFrom Page // the slabs passed longest ago have gathered the most free blocks
 	lastFreed  Page // the last other slab in which the cache's user freed a block of this class
 	shortfall  int  // by how many blocks the latest visits to slabs have missed being worthwhile
+}
+
+// next returns a free block of the window, which the caller must take.
+func (s *cachedSlab) next() (*shm.Word[State], shm.Offset) {
+	i := bits.TrailingZeros64(s.free)
+	s.free &= s.free - 1
+	return &s.states[i], s.first.Plus(shm.Size(i) * s.blockSize)
 }
 
 const windowBlocks = 64*shm.Normal + 2*shm.Tiny
@@ -66,7 +77,7 @@ func (h *Heap) nextFree(p Page, i, count int) int {
 func freeBits(states []shm.Word[State]) (free uint64) {
 	for i := len(states) - 1; i >= 0; i-- {
 		_, isFree := bits.Sub64(uint64(states[i].Load()), 1, 0)
-		free = 2*free + isFree
+		free, _ = bits.Add64(free, free, isFree)
 	}
 	return free
 }
@@ -84,9 +95,7 @@ func (h *Heap) allocSmall(s *cachedSlab, c class, r *Request) (shm.Offset, error
 			return 0, err
 		}
 	}
-	i := s.window + bits.TrailingZeros64(s.free)
-	s.free &= s.free - 1
-	return r.take(h.stateOf(s.page, i), slabLayouts[c].offset(h.start(s.page), i)), nil
+	return r.take(s.next()), nil
 }
 
 // nextWindow moves on to the slab's next window, or else to another slab's first.
@@ -101,7 +110,9 @@ func (h *Heap) nextWindow(s *cachedSlab, c class, r *Request) error {
 		s.owned, s.page, s.window = true, p, 0
 		s.shortfall = max(s.shortfall, -mostCredit*count) + count/worthwhileShare
 	}
-	s.free = freeBits(h.states(s.page, min(s.window+windowBlocks, count))[s.window:])
+	s.states = h.states(s.page, min(s.window+windowBlocks, count))[s.window:]
+	s.first, s.blockSize = slabLayouts[c].offset(h.start(s.page), s.window), slabLayouts[c].size
+	s.free = freeBits(s.states)
 	s.shortfall -= bits.OnesCount64(s.free)
 	return nil
 }

@@ -47,13 +47,17 @@ func (h *Heap) locate(off shm.Offset) (p Page, d descriptor, state *shm.Word[Sta
 		return p, 0, nil
 	}
 	d = h.descriptorOf(p).Load()
-	blocks := d.layout()
-	within := shm.Size(off%PageSize) - blocks.first // huge if off lies among the state words
-	i := uint64(within) * blocks.reciprocal >> 32
-	if within >= PageSize || i >= uint64(blocks.count) || shm.Size(i)*blocks.size != within {
+	var at shm.Offset
+	switch arg := d.arg(); {
+	case d.role() == slab && arg < uint64(len(slabLayouts)):
+		at = slabLayouts[arg].stateAt(off)
+	case d.role() == run && arg > 0 && off%PageSize == runHeader:
+		at = off - runHeader
+	}
+	if at == 0 {
 		return p, d, nil
 	}
-	return p, d, h.stateOf(p, int(i))
+	return p, d, shm.At[shm.Word[State]](h.mem, at)
 }
 
 // Lookup returns the state and size of the block at off, or Free if there is
