@@ -18,12 +18,16 @@ var mustInline = map[string]string{
 		MakeCursor Cursor.Index Cursor.Position Cursor.Tag Cursor.WithTag Cursor.Untagged
 		Position.Payload Position.After Record.Payload OpenChunk.Header OpenChunk.HeaderOf OpenChunk.Sequence
 		Appender.MoveEnd Appender.Publish`,
-	"internal/structures/queue": "leaseOf withLease",
-	"structures/queue":          "Queue.Push Queue.TryPush Queue.Pop Queue.TryPop Queue.Receive Queue.TryReceive Delivery.Ack",
-	"sync":                      "Mutex.Lock Mutex.Unlock",
-	"window":                    "Window.Flush Window.FetchAdd Window.Swap Window.CompareAndSwap Window.live",
-	"window/internal/node":      "FastPath.Index FastPath.Bytes8 FastPath.Watched Region.Enabled Region.Part",
-	"window/internal/rma":       "Aligned Atomic.Apply Fits Copy Fence",
+	"internal/offptr/chain":       "Glimpse.HasKey Glimpse.Value EndGlance",
+	"internal/segment/heap":       "cachedSlab.next blockLayout.stateAt",
+	"internal/structures/hashmap": "Index.wordOrder Index.place Index.LinkIfReady",
+	"structures/hashmap":          "Map.Load",
+	"internal/structures/queue":   "leaseOf withLease",
+	"structures/queue":            "Queue.Push Queue.TryPush Queue.Pop Queue.TryPop Queue.Receive Queue.TryReceive Delivery.Ack",
+	"sync":                        "Mutex.Lock Mutex.Unlock",
+	"window":                      "Window.Flush Window.FetchAdd Window.Swap Window.CompareAndSwap Window.live",
+	"window/internal/node":        "FastPath.Index FastPath.Bytes8 FastPath.Watched Region.Enabled Region.Part",
+	"window/internal/rma":         "Aligned Atomic.Apply Fits Copy Fence",
 }
 
 // TestInlining asks the compiler. It judges a generic function only where that is

@@ -63,9 +63,13 @@ func init() {
 			rivals: []rival{
 				{sides: []side{native("LMDB", "sets", "lmdb", "map1m")}, must: 2},
 				{sides: []side{{name: "sync.Map (one process)", measure: betweenThreads(million, newSyncMap).rate}}, must: 1},
-				{sides: []side{{name: "xsync.Map (one process)", measure: betweenThreads(million, newXsyncMap).rate}}, aim: 1},
+				{sides: []side{{name: "xsync.Map (one process)", measure: betweenThreads(million, newXsyncMap).rate}}, must: 0.6, aim: 1},
 			},
 		},
+		lookupRow("lookup1k", 1024, numberKey),
+		lookupRow("lookup1m", million, numberKey),
+		lookupRow("lookup1k-string", 1024, stringKey),
+		lookupRow("lookup1m-string", million, stringKey),
 		{
 			name: "skiplist1m", unit: perSecond, ours: casement(betweenProcesses(2, million, openSkipList).rate),
 			rivals: []rival{
@@ -75,7 +79,7 @@ func init() {
 		},
 		{
 			name: "alloc64", unit: perSecond, ours: casement(newWorkerGroup(2, alloc64).rate),
-			rivals: []rival{{sides: []side{boostAllocator("alloc64")}, must: 10, aim: 50}},
+			rivals: []rival{{sides: []side{boostAllocator("alloc64")}, must: 20, aim: 50}},
 		},
 		mutexRow("mutex", 1),
 		mutexRow("mutex-contended", 2),

@@ -421,6 +421,36 @@ var plantedBugs = []plantedBug{
 		pkg: "internal/structures/hashmap", test: "Preempt/map/clear",
 	},
 	{
+		name: "glance-not-rechecked", file: "internal/offptr/chain/glance.go",
+		old: "if prev.Load() != cur {",
+		new: "if false {",
+		pkg: "internal/structures/hashmap", test: "Stop/map/load",
+	},
+	{
+		name: "glance-trusts-a-marked-node", file: "internal/offptr/chain/glance.go",
+		old: "n.header.next.Load().marked() || ",
+		new: "",
+		pkg: "internal/structures/hashmap", test: "Stop/map/load-replaced",
+	},
+	{
+		name: "glance-ends-at-any-sentinel", file: "internal/offptr/chain/glance.go",
+		old: " && cur.sentinelOrder() > order",
+		new: "",
+		pkg: "internal/structures/hashmap", test: "Stop/map/load-grown",
+	},
+	{
+		name: "glance-from-an-unready-bucket", file: "internal/structures/hashmap/atlas.go",
+		old: " || b.state.Load() != ready",
+		new: "",
+		pkg: "internal/structures/hashmap", test: "Stop/map/load-splitting",
+	},
+	{
+		name: "value-copied-after-the-glance", file: "internal/structures/hashmap/typed.go",
+		old: "shm.Step(shm.Plain)",
+		new: "chain.EndGlance(g); shm.Step(shm.Plain)",
+		pkg: "internal/structures/hashmap", test: "Stop/map/load",
+	},
+	{
 		name: "bucket-claim-stolen", file: "internal/structures/hashmap/buckets.go",
 		old: " || claimant != 0 && !peers.Gone(claimant)",
 		new: "",
@@ -491,15 +521,15 @@ var plantedBugs = []plantedBug{
 		pkg: "internal/structures/cache", test: "Kill/cache/first",
 	},
 	{
-		name: "glance-not-rechecked", file: "internal/offptr/chain/find.go",
-		old: "if prev.Load() != cur {",
-		new: "if false {",
+		name: "entry-decoded-after-the-glance", file: "internal/structures/cache/typed.go",
+		old: "if found {\n\t\tshm.Step(shm.Plain)",
+		new: "if found { lent.State.Guard.Finish(); shm.Step(shm.Plain)",
 		pkg: "internal/structures/cache", test: "Stop/cache/load",
 	},
 	{
-		name: "expired-entry-revived", file: "internal/structures/cache/change.go",
-		old: "if !n.isCurrentNow() {",
-		new: "if n.isEntry() && !n.isCurrentNow() { n = node{} } else if !n.exists() {",
+		name: "expired-entry-revived", file: "internal/structures/cache/glance.go",
+		old: "n.isCurrentNow() {",
+		new: "n.isEntry() && !n.isCurrentNow() { return lent, nil, false } else if n.isEntry() {",
 		pkg: "internal/structures/cache", test: "Preempt/cache/expire",
 	},
 	{

@@ -50,6 +50,18 @@ func (t *Type) notKey() (path string, part *Type) {
 // Type returns K's layout.
 func (c *Key[K]) Type() *Type { return c.typ }
 
+// IsPlain reports whether the memory of a K, or a string's bytes, are its encoding.
+func (c *Key[K]) IsPlain() bool { return c.dense || c.text }
+
+// View returns the encoding of a plain K, without copying. The bytes are read-only.
+func (c *Key[K]) View(k *K) []byte {
+	if unsafe.Sizeof(*k) == unsafe.Sizeof("") && c.text { // for any other size, the compiler knows the length
+		s := (*span)(unsafe.Pointer(k))
+		return unsafe.Slice(s.data, s.len)
+	}
+	return unsafe.Slice((*byte)(unsafe.Pointer(k)), unsafe.Sizeof(*k))
+}
+
 // Append appends k's encoding to dst. The only error is ErrNaN.
 func (c *Key[K]) Append(dst []byte, k *K) ([]byte, error) {
 	p := unsafe.Pointer(k)

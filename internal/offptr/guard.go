@@ -126,7 +126,7 @@ func (r *Record) SetHazard(slot int, block Ptr[Block]) { r.hazards[slot].Store(b
 func (g *Guard) CopyHazard(slot int, block Ptr[Block]) { g.hazards[slot].StoreRelease(block) }
 
 // ClearHazard clears a slot.
-func (g *Guard) ClearHazard(slot int) { g.hazards[slot].StoreRelease(0) }
+func (r *Record) ClearHazard(slot int) { r.hazards[slot].StoreRelease(0) }
 
 // Hazard returns what a slot protects.
 func (g *Guard) Hazard(slot int) Ptr[Block] { return g.hazards[slot].Load() }

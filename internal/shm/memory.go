@@ -43,6 +43,9 @@ type Memory struct {
 // MemoryAt describes size mapped bytes at base.
 func MemoryAt(base unsafe.Pointer, size Size) Memory { return Memory{base, size} }
 
+// MemoryOf is the inverse of All.
+func MemoryOf(b []byte) Memory { return Memory{unsafe.Pointer(unsafe.SliceData(b)), Size(len(b))} }
+
 // Base returns the address of offset zero.
 func (m Memory) Base() unsafe.Pointer { return m.base }
 
@@ -56,6 +59,9 @@ func (m Memory) End() Offset { return Offset(m.size) }
 func (m Memory) Contains(off Offset, n Size) bool {
 	return Size(off) <= m.size && n <= m.size-Size(off)
 }
+
+// HasWords reports whether At would accept n bytes at off.
+func (m Memory) HasWords(off Offset, n Size) bool { return off%WordSize == 0 && m.Contains(off, n) }
 
 // OffsetOf is the inverse of At. The result lies outside m if p does.
 func (m Memory) OffsetOf(p unsafe.Pointer) Offset { return Offset(uintptr(p) - uintptr(m.base)) }

@@ -159,3 +159,5 @@ func (c *Cache[K, V]) Stats() (Stats, error) {
 // Close closes this handle only. It does not wait for other calls on it. Those who were waiting
 // for its computations compute instead.
 func (c *Cache[K, V]) Close() error { return c.typed.Close() }
+
+var _ *Cache[int, int] // lets users' packages inline what its methods call

@@ -23,7 +23,7 @@ import (
 
 // Map is a handle on a map from Ks to Vs.
 type Map[K comparable, V any] struct {
-	typed *keyed.Typed[K, V]
+	typed *ihashmap.Typed[K, V]
 }
 
 // Option changes how a map is opened.
@@ -121,3 +121,5 @@ func (m *Map[K, V]) Len() (int, error) { return m.typed.Len() }
 
 // Close closes this handle only. It does not wait for other calls on it.
 func (m *Map[K, V]) Close() error { return m.typed.Close() }
+
+var _ *Map[int, int] // lets users' packages inline what its methods call

@@ -5,6 +5,7 @@ package hashmap_test
 import (
 	"errors"
 	"math"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -90,6 +91,34 @@ func TestPointerFreeEntriesAllocateNothing(t *testing.T) {
 			env.Check(err)
 		}
 	}), 0)
+}
+
+// The reader's handle has seen none of the growth, and its values lie on both sides of each limit of the fast path.
+func TestLoadThroughAnotherHandleWhileTheMapGrows(t *testing.T) {
+	s := env.Segment(t, 64*env.MiB)
+	writer := env.Must(hashmap.Open[string, string](s, "m"))
+	reader := env.Must(hashmap.Open[string, string](env.Attach(t, s), "m"))
+	keyOf := func(i int) string { return strings.Repeat("k", i%41) + strconv.Itoa(i) }
+	requireLoad := func(key, want string, wantOK bool) {
+		t.Helper()
+		got, ok, err := reader.Load(key)
+		if got != want || ok != wantOK || err != nil {
+			t.Fatalf("a key of %d bytes, %.50q, gives %d bytes, %v, %v", len(key), key, len(got), ok, err)
+		}
+	}
+	for i := range env.Scale(20_000, 3000) {
+		requireLoad(keyOf(i), "", false)
+		env.Check(writer.Store(keyOf(i), strconv.Itoa(i)))
+		requireLoad(keyOf(i), strconv.Itoa(i), true)
+		requireLoad(keyOf(i/2), strconv.Itoa(i/2), true)
+	}
+	for _, keySize := range []int{0, 8, 4095, 4096, 20_000} {
+		for _, valueSize := range []int{0, 8, 8191, 8192, 20_000} {
+			key, value := strings.Repeat("x", keySize), string(env.Pattern(1, valueSize))
+			env.Check(writer.Store(key, value))
+			requireLoad(key, value, true)
+		}
+	}
 }
 
 func TestBytesPerEntry(t *testing.T) {

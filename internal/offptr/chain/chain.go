@@ -129,6 +129,9 @@ func Prefetch(mem shm.Memory, node offptr.Ptr[Header]) {
 	mem.Prefetch(node.Offset()+orderAt, shm.WordSize)
 }
 
+// PrefetchAfter is Prefetch for whatever a link holds.
+func PrefetchAfter(mem shm.Memory, link *Link) { Prefetch(mem, link.Load().node()) }
+
 // ValueAt returns where the node's value begins.
 func (n Node) ValueAt() shm.Offset { return n.At.Offset().Plus(BeforeValue(n.sizes.Load().key())) }
 

@@ -153,35 +153,3 @@ func (c *Chain) Seek(g *offptr.Guard, first, last uint64) Place {
 		}
 	}
 }
-
-// Glance is the fast path of a Find that is to read a value. It returns where that lies, protected,
-// or size zero if the key is missing or anything is in the way. It asks for each node's first few
-// cache lines at once, so that the value's arrive with the header's.
-func (c *Chain) Glance(g *offptr.Guard, prev *Link, k Key) (at shm.Offset, size shm.Size) {
-	const ahead = 3 * shm.CacheLine
-	for slot, predOrder := 0, uint64(0); ; slot ^= 1 {
-		cur := prev.Load()
-		if !cur.isNode() {
-			return 0, 0
-		}
-		c.Mem.Prefetch(shm.Offset(cur), ahead)
-		g.SetHazard(slot&1, cur.node().Block())
-		if prev.Load() != cur {
-			return 0, 0
-		}
-		n := shm.At[Header](c.Mem, shm.Offset(cur))
-		order := n.order.Load()
-		if predOrder < order && order < k.Order {
-			prev, predOrder = &n.next, order
-			continue
-		}
-		sizes := n.sizes.Load()
-		if order != k.Order || n.next.Load().marked() || sizes.key() != shm.Size(len(k.Bytes)) ||
-			string(c.Mem.Bytes(shm.Offset(cur)+headerSize, sizes.key())) != string(k.Bytes) {
-			return 0, 0
-		}
-		before := BeforeValue(sizes.key())
-		c.Heap.RequireSize(shm.Offset(cur), before+sizes.value())
-		return shm.Offset(cur).Plus(before), sizes.value()
-	}
-}

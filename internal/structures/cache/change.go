@@ -55,15 +55,7 @@ func (h *Handle) lookup(c *call, k keyed.Key) (_ node, left time.Duration) {
 
 // load returns the value of a key, in place, and counts a hit or a miss.
 func (h *Handle) load(c *call, key []byte) (value []byte, found bool) {
-	k, mem := h.keyOf(key), h.Chain.Mem
-	var n node
-	if at, size := h.Chain.Glance(c.Guard, h.Chain.Start(k.Order), k); size >= headerSize {
-		shm.RaceAcquire(h.Root)
-		n = node{shm.At[header](mem, at), mem.Bytes(at+headerSize, size-headerSize)}
-	}
-	if !n.isCurrentNow() {
-		n, _ = h.lookup(c, k)
-	}
+	n, _ := h.lookup(c, h.keyOf(key))
 	if !n.isEntry() {
 		count(c, miss)
 		return nil, false
@@ -114,6 +106,7 @@ func (h *Handle) put(c *call, k keyed.Key, payload []byte, e expiry, allowed con
 	}
 	size, tallied := blockSize(k.Bytes, payload), c.Guard.Tally.Totals().Bytes
 	start := h.index.Ready(c.Guard, k.Order)
+	chain.PrefetchAfter(h.Chain.Mem, start) // which arrives while the new node is made
 	if !h.hasAllowance(c, size) {
 		h.prepareFor(c, k, size)
 	}

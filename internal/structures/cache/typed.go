@@ -23,6 +23,7 @@ type Typed[K comparable, V any] struct {
 	keys           keyed.Keys[K]
 	values         *layout.Encoder[V]
 	computeTimeout time.Duration
+	mayGlance      bool // keys are their own encoding, and no user's code decodes values
 }
 
 // Options are what the public package's options and arguments set.
@@ -51,6 +52,7 @@ func Open[K comparable, V any](a *object.Attachment, name string, o Options) (*T
 	if err != nil {
 		return nil, a.Wrap(Kind, name, err)
 	}
+	t.mayGlance = t.keys.Unordered().IsPlain() && !t.values.MayRunUserCode()
 	t.Handle, err = open(a, name, object.Options{
 		Types: []*layout.Type{t.keys.Type(), t.values.Type()}, MustExist: o.MustExist, Limit: int(o.MaxBytes),
 	})
@@ -83,6 +85,25 @@ func (t *Typed[K, V]) withKey(k *K, f func(*call, keyed.Key) error) error {
 
 // Load returns the value of a key.
 func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
+	if !t.mayGlance {
+		return t.loadSlow(k)
+	}
+	lent, value, found := t.glance(t.keys.Unordered().View(&k))
+	if lent == nil {
+		return t.loadSlow(k)
+	}
+	if found {
+		shm.Step(shm.Plain)
+		err = t.values.Decode(value, &v)
+	}
+	endGlance(lent)
+	if err != nil {
+		return t.loadSlow(k) // which reports the damage
+	}
+	return v, found, nil
+}
+
+func (t *Typed[K, V]) loadSlow(k K) (v V, ok bool, err error) {
 	err = t.handle.Do(func(c *call) error {
 		key, err := t.keys.Encode(&k, &c.Local.key)
 		if err != nil {
@@ -284,3 +305,5 @@ func (t *Typed[K, V]) awaitOrCompute(ctx context.Context, k K, compute func(cont
 	}
 	return v, err
 }
+
+var _ *Typed[int, int] // as in package hashmap

@@ -10,9 +10,7 @@ import (
 	"github.com/casement/casement/internal/structures/keyed"
 )
 
-func (x *Index) bucketOf(order uint64) uint64 {
-	return bits.Reverse64(order) & (x.Buckets() - 1)
-}
+func (x *Index) bucketOf(order uint64) uint64 { return bucketOf(order, x.Buckets()) }
 
 // Buckets returns their number.
 func (x *Index) Buckets() uint64 { return 1 << min(x.root.bits.Load(), maxBits) }
@@ -21,6 +19,11 @@ func parent(b uint64) uint64 { return b &^ (1 << (bits.Len64(b) - 1)) }
 
 // bucket returns bucket b, or nil if its page is missing.
 func (x *Index) bucket(b uint64) *bucket {
+	a := x.atlas.Load()
+	if at := x.place(a, b); at != 0 && b < a.buckets {
+		return shm.At[bucket](x.mem, at)
+	}
+	x.updateAtlas()
 	if b < inlineBuckets {
 		return &x.root.inline[b]
 	}

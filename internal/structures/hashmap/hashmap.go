@@ -21,12 +21,10 @@
 package hashmap
 
 import (
-	"encoding/binary"
-	"math/bits"
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
-
-	"github.com/cespare/xxhash/v2"
+	"unsafe"
 
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
@@ -44,6 +42,10 @@ type Index struct {
 	seed   uint64
 
 	pagedBelow atomic.Uint64 // a hint: the buckets below this have their pages
+
+	inlineAt shm.Offset // of root.inline
+	atlas    atomic.Pointer[atlas]
+	updating sync.Mutex // held to replace the atlas
 }
 
 // Init prepares a zeroed root that nobody else can see yet.
@@ -64,32 +66,11 @@ func NewIndex(e object.Entry, kind object.Kind) *Index {
 	at, mem := object.BodyOf[Root](e), e.Env().Mem
 	v, r := keyed.NewView(e, kind, at.Offset()), at.Deref(mem)
 	x := &Index{View: v, domain: e.Domain(), mem: mem, root: r, seed: r.seed.Load()}
+	x.inlineAt = at.Offset() + shm.Offset(unsafe.Offsetof(r.inline))
+	x.atlas.Store(&atlas{buckets: 1})
 	v.Chain.Start, v.Chain.Sentinel = x.nearestReady, x.sentinel
 	v.AppendKeyJSON = func(dst []byte, k keyed.Key) ([]byte, error) { return v.KeyType.AppendKeyJSON(dst, k.Bytes) }
 	return x
-}
-
-// Order is XXH64 of the key with the map's seed, made odd.
-func (x *Index) Order(key []byte) uint64 {
-	if len(key) == 8 {
-		return xxh64Word(x.seed, binary.LittleEndian.Uint64(key)) | 1
-	}
-	var d xxhash.Digest
-	d.ResetWithSeed(x.seed)
-	_, _ = d.Write(key)
-	return d.Sum64() | 1
-}
-
-// xxh64Word is XXH64 of eight bytes. The module has no seeded form that is quick for
-// this, the commonest key.
-func xxh64Word(seed, word uint64) uint64 {
-	const p1, p2, p3 = 0x9e3779b185ebca87, 0xc2b2ae3d27d4eb4f, 0x165667b19e3779f9
-	const p4, p5 = 0x85ebca77c2b2ae63, 0x27d4eb2f165667c5
-	h := (seed + p5 + 8) ^ bits.RotateLeft64(word*p2, 31)*p1
-	h = bits.RotateLeft64(h, 27)*p1 + p4
-	h = (h ^ h>>33) * p2
-	h = (h ^ h>>29) * p3
-	return h ^ h>>32
 }
 
 // Locate ignores the order that k comes with.
@@ -118,9 +99,4 @@ func open(a *object.Attachment, name string, opts object.Options) (*keyed.Handle
 		x := indexOf(e)
 		return x.View, x
 	})
-}
-
-// Open finds or makes a map from Ks to Vs.
-func Open[K comparable, V any](a *object.Attachment, name string, o keyed.Options) (*keyed.Typed[K, V], error) {
-	return keyed.OpenTyped[K, V](a, Kind, name, o, open, keyed.UnorderedKeys[K])
 }

@@ -17,7 +17,7 @@ import (
 )
 
 type intMap struct {
-	*keyed.Typed[int, int]
+	*hashmap.Typed[int, int]
 	t *testing.T
 	s *segment.Segment
 }

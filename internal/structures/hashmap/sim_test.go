@@ -24,6 +24,10 @@ func TestSim(t *testing.T) {
 		{Name: "grow", Before: ops{store(1, 2, 3, 4, 5, 6, 7)}, Race: ops{seq(store(8), load(1), load(2), load(3)), seq(toggle(9), load(4), load(5), simkeyed.Range)}},
 		{Name: "deepest-page", Before: ops{store(1, 2, 3, 4, 5, 6, 7, 8)}, Race: ops{seq(toggle(1), store(1), toggle(2), store(2)), store(9)}},
 		{Name: "replace", Small: true, Before: ops{store(1, 2, 3)}, Race: ops{store(2), seq(toggle(2), loadOrStore(2))}},
+		{Name: "load", Before: ops{store(7)}, Race: ops{load(7), store(7, 1, 2, 3, 4)}}, // 7 comes first in the chain
+		{Name: "load-replaced", Before: ops{store(1)}, Race: ops{store(1), seq(simkeyed.Range, load(1))}},
+		{Name: "load-grown", Before: ops{store(1, 2, 3)}, Race: ops{seq(load(1), load(2), load(3)), seq(store(4), load(1), load(2), load(3))}},
+		{Name: "load-splitting", Before: ops{store(1)}, Race: ops{store(3, 5), seq(loadOrStore(1), load(1))}},
 		{Name: "remove", Cold: true, Before: ops{seq(store(1, 2, 3, 4, 5), (*simkeyed.Client).Close)}, Race: ops{(*simkeyed.Client).Remove, (*simkeyed.Client).Remove}},
 		{Name: "compact", Before: ops{simkeyed.Scatter}, Race: ops{(*simkeyed.Client).Trim, seq(store(5), simkeyed.Len)}},
 		{Name: "full", Full: true, Before: ops{store(1, 2, 3)}, Race: ops{seq(loadAndDelete(1), store(4, 5)), load(3)}},

@@ -36,12 +36,12 @@ func (t *Typed[K, V]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, error)
 	u := updater[V]{buffer: layout.NewBuffer()}
 	defer u.buffer.Recycle()
 	attempt := func(c *Call, pause isync.Pause) error {
-		key, err := t.keys.Encode(&k, &c.Local.key)
+		key, err := t.Keys.Encode(&k, &c.Local.key)
 		if err != nil {
 			return t.Wrap(err)
 		}
 		return t.update(c, key, nil, func(value []byte, found bool) ([]byte, Op) {
-			return u.decide(t.values, pause, f, value, found)
+			return u.decide(t.Values, pause, f, value, found)
 		})
 	}
 	err := t.handle.DoWithPause(attempt)
@@ -131,7 +131,7 @@ func (t *Typed[K, V]) Range(from *K, f func(K, V) bool) (err error) {
 func (t *Typed[K, V]) rangeOn(c *Call, pause isync.Pause, r *ranger[K], f func(K, V) bool) (err error) {
 	var start Key
 	if r.hasFrom {
-		start, err = t.keys.Encode(&r.from, &c.Local.key)
+		start, err = t.Keys.Encode(&r.from, &c.Local.key)
 	}
 	if err != nil {
 		return t.Wrap(err)
@@ -142,11 +142,11 @@ func (t *Typed[K, V]) rangeOn(c *Call, pause isync.Pause, r *ranger[K], f func(K
 	r.isPending = false
 	t.each(c.Guard, start, func(key Key, value []byte) bool {
 		var v V
-		if refusal := t.checkDecoded(t.values.Decode(value, &v)); refusal != nil {
+		if refusal := t.checkDecoded(t.Values.Decode(value, &v)); refusal != nil {
 			r.refusal = cmp.Or(r.refusal, refusal)
 			return true
 		}
-		k, err := t.keys.Decode(key)
+		k, err := t.Keys.Decode(key)
 		requireDecoded(err)
 		order := key.Order
 		pause.Begin()

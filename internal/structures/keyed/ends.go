@@ -29,9 +29,9 @@ func (t *Typed[K, V]) decodeNode(at offptr.Ptr[chain.Header]) (e Entry[K, V], re
 		return e, nil
 	}
 	n := t.Chain.Node(at)
-	k, err := t.keys.Decode(t.Chain.Key(n))
+	k, err := t.Keys.Decode(t.Chain.Key(n))
 	requireDecoded(err)
-	if refusal := t.checkDecoded(t.values.Decode(t.Nodes.Value(n), &e.Value)); refusal != nil {
+	if refusal := t.checkDecoded(t.Values.Decode(t.Nodes.Value(n), &e.Value)); refusal != nil {
 		return Entry[K, V]{Key: k}, refusal
 	}
 	e.Key, e.OK = k, true
@@ -106,7 +106,7 @@ type reverseRanger struct {
 func (t *Typed[K, V]) ReverseRange(from *K, f func(K, V) bool) error {
 	var r reverseRanger
 	if from != nil {
-		key, err := t.keys.Encode(from, new([]byte))
+		key, err := t.Keys.Encode(from, new([]byte))
 		if err != nil {
 			return t.Wrap(err)
 		}

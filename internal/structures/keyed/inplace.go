@@ -15,14 +15,14 @@ import (
 
 // StoreInPlace sets a key's value to size bytes, which fill writes over zeroes. Any bytes must be a V.
 func (t *Typed[K, V]) StoreInPlace(k K, size int, fill func([]byte) error) error {
-	if err := t.values.RequireNoCodec(); err != nil {
+	if err := t.Values.RequireNoCodec(); err != nil {
 		return t.Wrap(err)
 	}
 	if size < 0 {
 		return t.Wrap(fmt.Errorf("%w: size %d is negative", fs.ErrInvalid, size))
 	}
 	return t.handle.Do(func(c *Call) error {
-		key, err := t.keys.Encode(&k, &c.Local.key)
+		key, err := t.Keys.Encode(&k, &c.Local.key)
 		if err != nil {
 			return t.Wrap(err)
 		}
@@ -57,11 +57,11 @@ func (h *Handle) shedLarge(c *Call) bool { return c.Guard.KeepsLarge() && h.hand
 
 // LoadInPlace shows read the encoded value of a key, if there is one.
 func (t *Typed[K, V]) LoadInPlace(k K, read func([]byte) error) (found bool, err error) {
-	if err := t.values.RequireNoCodec(); err != nil {
+	if err := t.Values.RequireNoCodec(); err != nil {
 		return false, t.Wrap(err)
 	}
 	err = t.handle.Do(func(c *Call) error {
-		key, err := t.keys.Encode(&k, &c.Local.key)
+		key, err := t.Keys.Encode(&k, &c.Local.key)
 		if err != nil {
 			return t.Wrap(err)
 		}

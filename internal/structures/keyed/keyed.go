@@ -9,6 +9,7 @@ import (
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/offptr/chain"
 	"github.com/casement/casement/internal/shm"
+	isync "github.com/casement/casement/internal/sync"
 )
 
 // Key is a key as package layout encodes it.
@@ -65,6 +66,12 @@ func Open(a *object.Attachment, spec object.Spec, bind func(object.Entry) (*View
 	}
 	return h, nil
 }
+
+// Index returns what bind gave.
+func (h *Handle) Index() Index { return h.index }
+
+// Calls returns the per-call contexts, for a structure's own fast path.
+func (h *Handle) Calls() *isync.Pool[Call] { return &h.handle.Calls }
 
 // load returns the value of a key, in place.
 func (h *Handle) load(c *Call, k Key) (value []byte, found bool) {

@@ -44,6 +44,9 @@ func (c Keys[K]) Type() *layout.Type {
 	return c.unordered.Type()
 }
 
+// Unordered returns the encoder behind UnorderedKeys.
+func (c Keys[K]) Unordered() *layout.Key[K] { return c.unordered }
+
 // Encode returns a key whose bytes lie in *scratch, which it grows up to a limit, or else are new.
 func (c Keys[K]) Encode(k *K, scratch *[]byte) (key Key, err error) {
 	const limit = 64 << 10

@@ -49,7 +49,10 @@ func withViews(t *testing.T, test func(*testing.T, views)) {
 		keys:    env.Must(keyed.SortedKeys[int16]()),
 		badKeys: []keyed.Key{{Order: 1}, {Order: 1 << 63, Bytes: []byte{0}}},
 	})
-	run(hashmap.Kind, hashmap.Open, views{
+	openMap := func(a *object.Attachment, name string, o keyed.Options) (*keyed.Typed[int16, []int16], error) {
+		return env.Must(hashmap.Open[int16, []int16](a, name, o)).Typed, nil
+	}
+	run(hashmap.Kind, openMap, views{
 		keys:    env.Must(keyed.UnorderedKeys[int16]()),
 		badKeys: []keyed.Key{{}, {Bytes: []byte{1}}, {Bytes: []byte{1, 2, 3}}},
 	})

@@ -12,8 +12,8 @@ import (
 // Typed is a list or map from Ks to Vs. The public packages document its methods.
 type Typed[K comparable, V any] struct {
 	*Handle
-	keys   Keys[K]
-	values *layout.Encoder[V]
+	Keys   Keys[K]
+	Values *layout.Encoder[V]
 }
 
 // Options are what the public packages' options set.
@@ -73,7 +73,7 @@ func RequireNoDamage(decodeErr error) {
 
 func (t *Typed[K, V]) updateKey(k K, given []byte, decide Decision) error {
 	return t.handle.Do(func(c *Call) error {
-		key, err := t.keys.Encode(&k, &c.Local.key)
+		key, err := t.Keys.Encode(&k, &c.Local.key)
 		if err != nil {
 			return t.Wrap(err)
 		}
@@ -84,7 +84,7 @@ func (t *Typed[K, V]) updateKey(k K, given []byte, decide Decision) error {
 // Load returns the value of a key.
 func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 	err = t.handle.Do(func(c *Call) error {
-		key, err := t.keys.Encode(&k, &c.Local.key)
+		key, err := t.Keys.Encode(&k, &c.Local.key)
 		if err != nil {
 			return t.Wrap(err)
 		}
@@ -93,14 +93,14 @@ func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 		if !ok {
 			return nil
 		}
-		return t.checkDecoded(t.values.Decode(value, &v))
+		return t.checkDecoded(t.Values.Decode(value, &v))
 	})
 	return v, ok && err == nil, err
 }
 
 // Store sets the value of a key.
 func (t *Typed[K, V]) Store(k K, v V) error {
-	value, buffer, err := t.values.Encode(&v)
+	value, buffer, err := t.Values.Encode(&v)
 	if err != nil {
 		return t.Wrap(err)
 	}
@@ -110,7 +110,7 @@ func (t *Typed[K, V]) Store(k K, v V) error {
 
 // LoadOrStore returns the value of a key, which it sets if there is none.
 func (t *Typed[K, V]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
-	value, buffer, err := t.values.Encode(&v)
+	value, buffer, err := t.Values.Encode(&v)
 	if err != nil {
 		return actual, false, t.Wrap(err)
 	}
@@ -121,7 +121,7 @@ func (t *Typed[K, V]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
 		if !found {
 			return nil, Set
 		}
-		refusal = t.checkDecoded(t.values.Decode(old, &actual))
+		refusal = t.checkDecoded(t.Values.Decode(old, &actual))
 		return nil, Keep
 	})
 	err = cmp.Or(err, refusal)
@@ -137,7 +137,7 @@ func (t *Typed[K, V]) LoadAndDelete(k K) (v V, loaded bool, err error) {
 	err = t.updateKey(k, nil, func(old []byte, found bool) ([]byte, Op) {
 		loaded = found
 		if found {
-			refusal = t.checkDecoded(t.values.Decode(old, &v))
+			refusal = t.checkDecoded(t.Values.Decode(old, &v))
 		}
 		if refusal != nil {
 			return nil, Keep

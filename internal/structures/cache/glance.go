@@ -1,0 +1,57 @@
+package cache
+
+// This is the fast path of Load. It is the hash map's, which has the argument (hashmap/typed.go), and
+// then a look at the node's expiry. It leaves a claim and an expired entry to the slow path, so it
+// writes nothing but its own guard and the entry's usage, which is a hint.
+
+import (
+	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/shm"
+	isync "github.com/casement/casement/internal/sync"
+)
+
+// glance is load, unless it returns no context. The caller passes that to endGlance, once it has read the value.
+func (h *Handle) glance(key []byte) (lent *isync.Call[call], value []byte, found bool) {
+	order := h.index.Order(key)
+	bucket := h.index.Expect(order)
+	lent = h.handle.Calls.TryAcquire()
+	if lent == nil {
+		return nil, nil, false
+	}
+	if start := h.index.LinkIfReady(bucket); start != nil {
+		seen, isAbsent := chain.Glance(h.Chain.Mem, lent.State.Guard.Record, start, order)
+		if isAbsent {
+			count(&lent.State, miss)
+			return lent, nil, false
+		}
+		if n := h.glimpsed(seen, key); n.isCurrentNow() {
+			count(&lent.State, hit)
+			n.noteUse()
+			return lent, n.payload, true
+		}
+	}
+	endGlance(lent)
+	return nil, nil, false
+}
+
+// glimpsed returns the node that a glance has found, if it has, and if that is the key's.
+func (h *Handle) glimpsed(seen *chain.Glimpse, key []byte) node {
+	if seen == nil {
+		return node{}
+	}
+	seen.Prefetch()
+	if !seen.HasKey(key) {
+		return node{}
+	}
+	value := shm.MemoryOf(seen.Value(len(key)))
+	if value.Size() < headerSize {
+		return node{}
+	}
+	shm.RaceAcquire(h.Root)
+	return node{shm.At[header](value, 0), value.All()[headerSize:]}
+}
+
+func endGlance(lent *isync.Call[call]) {
+	chain.EndGlance(lent.State.Guard.Record)
+	lent.Release()
+}
