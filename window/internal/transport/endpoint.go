@@ -203,6 +203,18 @@ func (e *Endpoint) poll() (got bool) {
 	return e.pollLocked()
 }
 
+// pollInTurn is poll that waits for the wire, so that false means that nothing has come.
+func (e *Endpoint) pollInTurn() (got bool) {
+	e.pollMu.Lock()
+	defer e.pollMu.Unlock()
+	for range 2 { // a wire may need one poll to take a frame in and another to hand it over
+		if e.pollLocked() {
+			return true
+		}
+	}
+	return false
+}
+
 func (e *Endpoint) pollLocked() (got bool) {
 	var f Frame
 	err := e.WithWire(func() (err error) {

@@ -250,3 +250,11 @@ func TestYieldsStopAfterTwoLostTimeSlicesInARow(t *testing.T) {
 	p.recordYield(start+2*slice, start+3*slice)
 	env.Equal(t, "the end of the naps", time.Duration(p.napUntil.Load()), start+3*slice+napSpell)
 }
+
+// A frame that came before the poller set its doorbell rings no more, so the last look must not be left out.
+func TestPollerLooksBeforeItSleepsThoughSendersWantTheWire(t *testing.T) {
+	n := new(network)
+	e := n.open(t, 1, func(r Request) { r.Reply(r.Body, nil) })
+	e.wireWaiters.Add(1) // as if one always did
+	env.OK(t, expect(env.Context(t), n.open(t, 0, nil).Call, "hello", "hello")())
+}

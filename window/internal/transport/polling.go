@@ -208,16 +208,15 @@ func (e *Endpoint) sending() (unfinished bool) {
 	return unfinished
 }
 
-// backOff sleeps unless there is work. The doorbell is set first, so no ring is missed.
+// backOff sleeps unless there is work. It sets the doorbell and then looks, so each frame is seen or rings.
+// It leaves the look to a caller that is polling, and then sleeps only briefly, since that one stops at its own reply.
 func (e *Endpoint) backOff() {
 	doorbell := e.Doorbell(e.Rank)
 	doorbell.Store(asleep)
 	defer doorbell.Store(awake)
-	// A transport may need one poll to take a frame in and another to hand it over.
-	for i := 0; i < 2 && !e.spinning.Load(); i++ {
-		if e.poll() {
-			return
-		}
+	leftToCaller := e.spinning.Load()
+	if !leftToCaller && e.pollInTurn() {
+		return
 	}
 	idle := clock() - time.Duration(e.lastActive.Load())
 	if idle < busyPollTime || e.life.Err() != nil {
@@ -225,7 +224,7 @@ func (e *Endpoint) backOff() {
 	}
 	// After each system call that blocks, sysmon wakes about a hundred times. That would disturb callers
 	// that poll, and hundreds of idle ranks would fill a core with it. So these sleep on a Go timer.
-	isCalling := e.spinning.Load() || clock()-time.Duration(e.lastCall.Load()) < callGap
+	isCalling := leftToCaller || e.spinning.Load() || clock()-time.Duration(e.lastCall.Load()) < callGap
 	length := min(idle/backoffDivisor, maxBackoff)
 	switch {
 	case !e.serving.Load() && e.parked.Load() == 0 && !e.sending():
