@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"testing"
 
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/window"
@@ -92,4 +93,15 @@ var shardedScenarios = []scenario{
 		equal(got, []float64{sum, sum, sum, 0})
 		check(m.Close())
 	}},
+}
+
+func TestBatchOfTooManyBytesChangesNothing(t *testing.T) {
+	play(t, must(window.Join(t.Context())), scenario{"bytes", func(r rank) {
+		m := must(window.OpenShardedMap[int, []byte](r.ctx, r.Group, "blobs"))
+		err := m.StoreBatch(r.ctx, []int{1, 2}, [][]byte{{1}, make([]byte, 256<<20)})
+		is(err, fs.ErrInvalid)
+		mentions(err, "at most 268435456 bytes")
+		_, found := loadAll(r, m, 1, 2)
+		equal(found, []bool{false, false})
+	}})
 }
