@@ -18,7 +18,7 @@ var mustInline = map[string]string{
 		MakeCursor Cursor.Index Cursor.Position Cursor.Tag Cursor.WithTag Cursor.Untagged
 		Position.Payload Position.After Record.Payload OpenChunk.Header OpenChunk.HeaderOf OpenChunk.Sequence
 		Appender.MoveEnd Appender.Publish`,
-	"internal/offptr/chain":       "Glimpse.HasKey Glimpse.Value EndGlance",
+	"internal/offptr/chain":       "SmallNode.HasKey SmallNode.Value EndTryFind",
 	"internal/segment/heap":       "cachedSlab.next blockLayout.stateAt",
 	"internal/structures/hashmap": "Index.wordOrder Index.place Index.LinkIfReady",
 	"structures/hashmap":          "Map.Load",

@@ -23,7 +23,7 @@ type Typed[K comparable, V any] struct {
 	keys           keyed.Keys[K]
 	values         *layout.Encoder[V]
 	computeTimeout time.Duration
-	mayGlance      bool // keys are their own encoding, and no user's code decodes values
+	hasFastPath    bool // keys are their own encoding, and no user's code decodes values
 }
 
 // Options are what the public package's options and arguments set.
@@ -52,7 +52,7 @@ func Open[K comparable, V any](a *object.Attachment, name string, o Options) (*T
 	if err != nil {
 		return nil, a.Wrap(Kind, name, err)
 	}
-	t.mayGlance = t.keys.Unordered().IsPlain() && !t.values.MayRunUserCode()
+	t.hasFastPath = t.keys.Unordered().IsPlain() && !t.values.MayRunUserCode()
 	t.Handle, err = open(a, name, object.Options{
 		Types: []*layout.Type{t.keys.Type(), t.values.Type()}, MustExist: o.MustExist, Limit: int(o.MaxBytes),
 	})
@@ -85,10 +85,10 @@ func (t *Typed[K, V]) withKey(k *K, f func(*call, keyed.Key) error) error {
 
 // Load returns the value of a key.
 func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
-	if !t.mayGlance {
+	if !t.hasFastPath {
 		return t.loadSlow(k)
 	}
-	lent, value, found := t.glance(t.keys.Unordered().View(&k))
+	lent, value, found := t.tryLoad(t.keys.Unordered().View(&k))
 	if lent == nil {
 		return t.loadSlow(k)
 	}
@@ -96,7 +96,7 @@ func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 		shm.Step(shm.Plain)
 		err = t.values.Decode(value, &v)
 	}
-	endGlance(lent)
+	endTryLoad(lent)
 	if err != nil {
 		return t.loadSlow(k) // which reports the damage
 	}

@@ -19,11 +19,11 @@ func parent(b uint64) uint64 { return b &^ (1 << (bits.Len64(b) - 1)) }
 
 // bucket returns bucket b, or nil if its page is missing.
 func (x *Index) bucket(b uint64) *bucket {
-	a := x.atlas.Load()
-	if at := x.place(a, b); at != 0 && b < a.buckets {
+	s := x.snapshot.Load()
+	if at := x.place(s, b); at != 0 && b < s.buckets {
 		return shm.At[bucket](x.mem, at)
 	}
-	x.updateAtlas()
+	x.refreshSnapshot()
 	if b < inlineBuckets {
 		return &x.root.inline[b]
 	}

@@ -38,7 +38,7 @@ func TestFormatOfBucketPages(t *testing.T) {
 	words := make([]uint64, 7*page/8)
 	mem := shm.MemoryAt(unsafe.Pointer(&words[0]), 7*page)
 	x := Index{root: shm.At[Root](mem, 0), mem: mem}
-	x.atlas.Store(new(atlas))
+	x.snapshot.Store(new(snapshot))
 	words[16/8+3] = 1 * page
 	words[48/8], words[(2*page+32)/8+5] = 2*page, 3*page
 	words[56/8], words[(4*page+32)/8+6], words[(5*page+32)/8+7] = 4*page, 5*page, 6*page

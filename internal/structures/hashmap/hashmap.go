@@ -43,9 +43,9 @@ type Index struct {
 
 	pagedBelow atomic.Uint64 // a hint: the buckets below this have their pages
 
-	inlineAt shm.Offset // of root.inline
-	atlas    atomic.Pointer[atlas]
-	updating sync.Mutex // held to replace the atlas
+	inlineAt   shm.Offset // of root.inline
+	snapshot   atomic.Pointer[snapshot]
+	refreshing sync.Mutex // held to replace the snapshot
 }
 
 // Init prepares a zeroed root that nobody else can see yet.
@@ -67,7 +67,7 @@ func NewIndex(e object.Entry, kind object.Kind) *Index {
 	v, r := keyed.NewView(e, kind, at.Offset()), at.Deref(mem)
 	x := &Index{View: v, domain: e.Domain(), mem: mem, root: r, seed: r.seed.Load()}
 	x.inlineAt = at.Offset() + shm.Offset(unsafe.Offsetof(r.inline))
-	x.atlas.Store(&atlas{buckets: 1})
+	x.snapshot.Store(&snapshot{buckets: 1})
 	v.Chain.Start, v.Chain.Sentinel = x.nearestReady, x.sentinel
 	v.AppendKeyJSON = func(dst []byte, k keyed.Key) ([]byte, error) { return v.KeyType.AppendKeyJSON(dst, k.Bytes) }
 	return x

@@ -112,6 +112,10 @@ func TestLookupsUseAnAncestorUntilThereIsRoomForAPage(t *testing.T) {
 	m.store(0, keys)
 	m.withEntry(func(e object.Entry) { hashmap.SetBuckets(e, 10) })
 	free := env.Fill(t, m.s)
+	for k := range keys { // as the inserts that made it grow would, these refresh the handle's snapshot
+		_, _, err := m.LoadOrStore(k, 0)
+		env.OK(t, err)
+	}
 	m.verify(keys)
 	_, ready := m.buckets()
 	env.Equal(t, "only inline buckets are ready", ready <= hashmap.InlineBuckets, true)

@@ -3,7 +3,7 @@ package hashmap
 // This is the fast path of Load, for keys whose memory is their encoding and values that no user's
 // code decodes. It is safe because it takes the slow path's steps, and leaves to that whatever could
 // go wrong. It touches the segment only while it has a per-call context, which keeps that mapped. It
-// starts only at a bucket that is ready, and so in the chain, and chain.Glance has the argument from
+// starts only at a bucket that is ready, and so in the chain, and chain.TryFind has the argument from
 // there on. The value is copied before the hazards are cleared. Nothing panics, so nothing is deferred.
 
 import (
@@ -23,11 +23,11 @@ type Typed[K comparable, V any] struct {
 	*keyed.Typed[K, V]
 
 	// These are that one's parts, at hand for the fast path.
-	index             *Index
-	calls             *isync.Pool[keyed.Call]
-	root              shm.Offset
-	keys              layout.Key[K]
-	mayGlance, isFlat bool
+	index               *Index
+	calls               *isync.Pool[keyed.Call]
+	root                shm.Offset
+	keys                layout.Key[K]
+	hasFastPath, isFlat bool
 }
 
 // Open finds or makes a map from Ks to Vs.
@@ -39,13 +39,13 @@ func Open[K comparable, V any](a *object.Attachment, name string, o keyed.Option
 	keys := t.Keys.Unordered()
 	return &Typed[K, V]{
 		Typed: t, index: t.Index().(*Index), calls: t.Calls(), root: t.Root, keys: *keys,
-		mayGlance: keys.IsPlain() && !t.Values.MayRunUserCode(), isFlat: t.Values.IsFlat(),
+		hasFastPath: keys.IsPlain() && !t.Values.MayRunUserCode(), isFlat: t.Values.IsFlat(),
 	}, nil
 }
 
 // Load returns the value of a key.
 func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
-	if !t.mayGlance {
+	if !t.hasFastPath {
 		return t.Typed.Load(k)
 	}
 	x, key := t.index, t.keys.View(&k)
@@ -55,7 +55,7 @@ func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 	} else {
 		order = x.Order(key)
 	}
-	bucket := x.Expect(order)
+	bucket := x.PrefetchBucket(order)
 	call := t.calls.TryAcquire()
 	if call == nil {
 		return t.Typed.Load(k)
@@ -66,7 +66,7 @@ func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 		return t.Typed.Load(k)
 	}
 	g := call.State.Guard.Record
-	n, isAbsent := chain.Glance(x.mem, g, start, order)
+	n, isAbsent := chain.TryFind(x.mem, g, start, order)
 	if n != nil && n.HasKey(key) {
 		value := n.Value(len(key))
 		shm.RaceAcquire(t.root)
@@ -77,7 +77,7 @@ func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 			v, ok = t.decode(value)
 		}
 	}
-	chain.EndGlance(g)
+	chain.EndTryFind(g)
 	call.Release()
 	if ok || isAbsent {
 		return v, ok, nil

@@ -10,32 +10,32 @@ import (
 	isync "github.com/casement/casement/internal/sync"
 )
 
-// glance is load, unless it returns no context. The caller passes that to endGlance, once it has read the value.
-func (h *Handle) glance(key []byte) (lent *isync.Call[call], value []byte, found bool) {
+// tryLoad is load, unless it returns no context. The caller passes that to endTryLoad, once it has read the value.
+func (h *Handle) tryLoad(key []byte) (lent *isync.Call[call], value []byte, found bool) {
 	order := h.index.Order(key)
-	bucket := h.index.Expect(order)
+	bucket := h.index.PrefetchBucket(order)
 	lent = h.handle.Calls.TryAcquire()
 	if lent == nil {
 		return nil, nil, false
 	}
 	if start := h.index.LinkIfReady(bucket); start != nil {
-		seen, isAbsent := chain.Glance(h.Chain.Mem, lent.State.Guard.Record, start, order)
+		seen, isAbsent := chain.TryFind(h.Chain.Mem, lent.State.Guard.Record, start, order)
 		if isAbsent {
 			count(&lent.State, miss)
 			return lent, nil, false
 		}
-		if n := h.glimpsed(seen, key); n.isCurrentNow() {
+		if n := h.nodeWithKey(seen, key); n.isCurrentNow() {
 			count(&lent.State, hit)
 			n.noteUse()
 			return lent, n.payload, true
 		}
 	}
-	endGlance(lent)
+	endTryLoad(lent)
 	return nil, nil, false
 }
 
-// glimpsed returns the node that a glance has found, if it has, and if that is the key's.
-func (h *Handle) glimpsed(seen *chain.Glimpse, key []byte) node {
+// nodeWithKey returns the node that chain.TryFind has found, if there is one and it is the key's.
+func (h *Handle) nodeWithKey(seen *chain.SmallNode, key []byte) node {
 	if seen == nil {
 		return node{}
 	}
@@ -51,7 +51,7 @@ func (h *Handle) glimpsed(seen *chain.Glimpse, key []byte) node {
 	return node{shm.At[header](value, 0), value.All()[headerSize:]}
 }
 
-func endGlance(lent *isync.Call[call]) {
-	chain.EndGlance(lent.State.Guard.Record)
+func endTryLoad(lent *isync.Call[call]) {
+	chain.EndTryFind(lent.State.Guard.Record)
 	lent.Release()
 }

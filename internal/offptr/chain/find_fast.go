@@ -1,6 +1,6 @@
 package chain
 
-// A glance is the fast path of a Find that is only to read a value. It is safe for Find's reasons:
+// TryFind is the fast path of a Find that is only to read a value. It is safe for Find's reasons:
 // it protects each node, in slots 0 and 1 by turns, and reads the link to it again before looking at it.
 // That link is unmarked, so its holder and the node are both in the chain then. It takes effect as
 // any lookup does.
@@ -15,19 +15,19 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// Glimpse is the start of a node, and whatever follows that in the segment. One check of its place
+// SmallNode is the start of a node, and whatever follows that in the segment. One check of its place
 // serves for all of a small node's parts. Like Heap.RequireSize, it believes sizes of up to a page.
-type Glimpse struct {
+type SmallNode struct {
 	header Header
 	rest   [heap.PageSize - headerSize]byte
 }
 
-// smallSizes has the bits that the sizes of a key and a value may have, for both to lie in a Glimpse.
+// smallSizes has the bits that the sizes of a key and a value may have, for both to lie in a SmallNode.
 const smallSizes sizes = (heap.PageSize/4-1)<<valueBits | (heap.PageSize/2 - 1)
 
-// Glance searches from a link that comes before the order. It returns the first node that has the
-// order, protected until EndGlance; or else nil, and whether there is surely no such node.
-func Glance(mem shm.Memory, g *offptr.Record, prev *Link, order uint64) (_ *Glimpse, isAbsent bool) {
+// TryFind searches from a link that comes before the order. It returns the first node that has the
+// order, protected until EndTryFind; or else nil, and whether there is surely no such node.
+func TryFind(mem shm.Memory, g *offptr.Record, prev *Link, order uint64) (_ *SmallNode, isAbsent bool) {
 	for slot, predOrder := 0, uint64(0); ; slot ^= 1 {
 		cur := prev.Load()
 		if cur == 0 {
@@ -36,7 +36,7 @@ func Glance(mem shm.Memory, g *offptr.Record, prev *Link, order uint64) (_ *Glim
 		if !mem.HasWords(shm.Offset(cur), heap.PageSize) { // it is marked, a sentinel, damaged or near the end
 			return nil, cur&(mark|sentinel) == sentinel && cur.sentinelOrder() > order
 		}
-		n := shm.At[Glimpse](mem, shm.Offset(cur))
+		n := shm.At[SmallNode](mem, shm.Offset(cur))
 		g.SetHazard(slot&1, offptr.Ptr[offptr.Block](cur))
 		if prev.Load() != cur {
 			return nil, false
@@ -57,10 +57,10 @@ func Glance(mem shm.Memory, g *offptr.Record, prev *Link, order uint64) (_ *Glim
 
 // Prefetch asks for the node's first few cache lines. The processor runs ahead to this
 // while it waits for the header, so the value arrives with that.
-func (n *Glimpse) Prefetch() { shm.MemoryOf(n.rest[:]).Prefetch(0, 3*shm.CacheLine) }
+func (n *SmallNode) Prefetch() { shm.MemoryOf(n.rest[:]).Prefetch(0, 3*shm.CacheLine) }
 
 // HasKey reports whether the node's key has these bytes.
-func (n *Glimpse) HasKey(key []byte) bool {
+func (n *SmallNode) HasKey(key []byte) bool {
 	if n.header.sizes.Load().key() != shm.Size(len(key)) {
 		return false
 	}
@@ -71,12 +71,12 @@ func (n *Glimpse) HasKey(key []byte) bool {
 }
 
 // Value returns the value, in place, of a node whose key has this size.
-func (n *Glimpse) Value(keySize int) []byte {
+func (n *SmallNode) Value(keySize int) []byte {
 	return n.rest[shm.Align(shm.Size(keySize), shm.WordSize):][:n.header.sizes.Load().value()]
 }
 
-// EndGlance clears the hazards.
-func EndGlance(g *offptr.Record) {
+// EndTryFind clears the hazards.
+func EndTryFind(g *offptr.Record) {
 	g.ClearHazard(0)
 	g.ClearHazard(1)
 }
