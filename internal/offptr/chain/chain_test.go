@@ -179,3 +179,14 @@ func TestDamageEndsASearch(t *testing.T) {
 		})
 	}
 }
+
+// A damaged link may lead to a block that somebody else is writing.
+func TestASmallNodeStaysSmallWhenItsSizesChange(t *testing.T) {
+	withChain(t, []uint64{1}, func(r *rig) {
+		n, _ := chain.TryFind(r.Mem, r.g.Record, &r.links[0], 1)
+		const keySize = 2 * heap.PageSize
+		shm.At[shm.Counter](r.Mem, r.nodes[1].Offset()+24).Store(keySize<<40 | 1<<30)
+		env.Equal(t, "has a key of two pages", n.HasKey(make([]byte, keySize)), false)
+		env.Equal(t, "the value is within a page", len(n.Value(0)) < heap.PageSize, true)
+	})
+}

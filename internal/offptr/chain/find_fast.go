@@ -59,9 +59,12 @@ func TryFind(mem shm.Memory, g *offptr.Record, prev *Link, order uint64) (_ *Sma
 // while it waits for the header, so the value arrives with that.
 func (n *SmallNode) Prefetch() { shm.MemoryOf(n.rest[:]).Prefetch(0, 3*shm.CacheLine) }
 
+// sizes are small even if they have changed since TryFind, as they can if a damaged link led here.
+func (n *SmallNode) sizes() sizes { return n.header.sizes.Load() & smallSizes }
+
 // HasKey reports whether the node's key has these bytes.
 func (n *SmallNode) HasKey(key []byte) bool {
-	if n.header.sizes.Load().key() != shm.Size(len(key)) {
+	if n.sizes().key() != shm.Size(len(key)) {
 		return false
 	}
 	if len(key) == 8 { // the commonest size is not worth a call
@@ -72,7 +75,7 @@ func (n *SmallNode) HasKey(key []byte) bool {
 
 // Value returns the value, in place, of a node whose key has this size.
 func (n *SmallNode) Value(keySize int) []byte {
-	return n.rest[shm.Align(shm.Size(keySize), shm.WordSize):][:n.header.sizes.Load().value()]
+	return n.rest[shm.Align(shm.Size(keySize), shm.WordSize):][:n.sizes().value()]
 }
 
 // EndTryFind clears the hazards.

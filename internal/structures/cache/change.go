@@ -67,6 +67,7 @@ func (h *Handle) load(c *call, key []byte) (value []byte, found bool) {
 
 // deleteAt deletes the node that was found. It fails if the place has changed.
 func (h *Handle) deleteAt(c *call, p chain.Place) bool {
+	shm.RaceRelease(h.Root)
 	if !h.Chain.Delete(c.Guard, p) {
 		return false
 	}

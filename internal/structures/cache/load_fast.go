@@ -20,6 +20,7 @@ func (h *Handle) tryLoad(key []byte) (lent *isync.Call[call], value []byte, foun
 	}
 	if start := h.index.LinkIfReady(bucket); start != nil {
 		seen, isAbsent := chain.TryFind(h.Chain.Mem, lent.State.Guard.Record, start, order)
+		shm.RaceAcquire(h.Root)
 		if isAbsent {
 			count(&lent.State, miss)
 			return lent, nil, false
@@ -47,7 +48,6 @@ func (h *Handle) nodeWithKey(seen *chain.SmallNode, key []byte) node {
 	if value.Size() < headerSize {
 		return node{}
 	}
-	shm.RaceAcquire(h.Root)
 	return node{shm.At[header](value, 0), value.All()[headerSize:]}
 }
 

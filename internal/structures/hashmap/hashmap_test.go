@@ -7,6 +7,7 @@ package hashmap_test
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/object"
@@ -135,4 +136,25 @@ func TestCheckFindsAKeyThatDoesNotMatchItsHash(t *testing.T) {
 		return true
 	}))
 	env.Is(t, m.s.Check(), fault.ErrCorrupt, `map "m"`, "hash")
+}
+
+// It is the race detector that judges this one.
+func TestAnAbsentKeyIsOrderedAfterItsDeletion(t *testing.T) {
+	s := env.Segment(t, env.MiB)
+	writer, reader := open(t, s), open(t, env.Attach(t, s))
+	writer.store(0, 1)
+	written, done := false, make(chan error)
+	go func() {
+		written = true
+		_, _, err := writer.LoadAndDelete(0)
+		done <- err
+	}()
+	time.Sleep(time.Millisecond) // a Load that overlaps the deletion takes the slow path
+	for found := true; found; {
+		var err error
+		_, found, err = reader.Load(0)
+		env.OK(t, err)
+	}
+	env.Equal(t, "written", written, true)
+	env.OK(t, <-done)
 }

@@ -67,9 +67,9 @@ func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 	}
 	g := call.State.Guard.Record
 	n, isAbsent := chain.TryFind(x.mem, g, start, order)
+	shm.RaceAcquire(t.root)
 	if n != nil && n.HasKey(key) {
 		value := n.Value(len(key))
-		shm.RaceAcquire(t.root)
 		shm.Step(shm.Plain)
 		if t.isFlat && len(value) == int(unsafe.Sizeof(v)) {
 			v, ok = *(*V)(unsafe.Pointer(unsafe.SliceData(value))), true
