@@ -11,7 +11,7 @@
 //	SIM_FLAGS=-short .ci/run sim       a sample of them
 //	SIM_FLAGS=-sim.long .ci/run sim    nothing sampled, and two preemptions everywhere
 //	SIM_FLAGS=-sim.literal .ci/run sim also the schedules that are equivalent to others
-//	.ci/run planted                    each bug in bugs_test.go must be caught
+//	.ci/run planted                    each bug in bugs_*_test.go must be caught
 //
 // A package times out after 20 minutes; add "-timeout 0" to SIM_FLAGS for a long run.
 //

@@ -27,6 +27,9 @@ type plantedBug struct {
 	test     string // a subtest of the package's TestSim
 }
 
+// plantedBugs is filled by the bugs_*_test.go files, one for each part of the library.
+var plantedBugs []plantedBug
+
 // TestPlanted shows that the checks can fail. It changes no file: the bugs go in
 // through an overlay. Without -sim.plant it verifies only that each still applies.
 func TestPlanted(t *testing.T) {
