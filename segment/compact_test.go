@@ -215,3 +215,11 @@ func TestErrorTellsFragmentationFromFullness(t *testing.T) {
 	}
 	env.Is(t, env.Err(offptr.MakeSlice[byte](s, 20_000)), segment.ErrNoSpace, "free pages have 327680 bytes, at most 16384 in a row")
 }
+
+func TestErrorCountsTheGapsBelowTheUncommittedEnd(t *testing.T) {
+	s := env.Segment(t, 16*env.MiB)
+	gap := env.Must(offptr.MakeSlice[byte](s, 6*env.MiB))
+	env.Must(offptr.MakeSlice[byte](s, 6*env.MiB))
+	env.OK(t, offptr.FreeSlice(s, gap))
+	env.Is(t, env.Err(offptr.MakeSlice[byte](s, 7*env.MiB)), segment.ErrNoSpace, "free pages have 10141696 bytes, at most 6406144 in a row")
+}

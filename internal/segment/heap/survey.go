@@ -93,6 +93,9 @@ func (g *Geometry) SpareRow() Page { return g.pages / 16 }
 
 // LacksSpareRow reports whether the free pages would make a spare row, and do not.
 func (h *Heap) LacksSpareRow() bool {
+	if h.pages-h.committed() >= h.SpareRow() { // which is the usual case, and must be quick
+		return false
+	}
 	free, longest := h.FreePages()
 	return longest < h.SpareRow() && free >= h.SpareRow()*3/2
 }
@@ -100,12 +103,9 @@ func (h *Heap) LacksSpareRow() bool {
 // FreePages returns how many pages are free, hollow or uncommitted, and the most in a row.
 func (h *Heap) FreePages() (all, longest Page) {
 	end := h.committed()
-	if h.pages-end >= h.SpareRow() { // which is the usual case, and must be quick
-		return h.pages - end, h.pages - end
-	}
 	row := Page(0)
 	for p := reservePages; p < h.pages; p++ {
-		n := Page(1)
+		n := h.pages - p
 		if p < end {
 			n = h.vacantAt(p)
 		}
