@@ -8,40 +8,17 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
+	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/cache"
 )
 
-// TestMain lets the test binary stand in for the program.
-func TestMain(m *testing.M) {
-	if os.Getenv("RUN_EXAMPLE") != "" {
-		main()
-		return
-	}
-	os.Exit(m.Run())
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func command(args ...string) *exec.Cmd {
-	cmd := exec.Command("/proc/self/exe", args...)
-	cmd.Env = append(os.Environ(), "RUN_EXAMPLE=1", "GORACE=atexit_sleep_ms=0")
-	cmd.Stderr = os.Stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	return cmd
-}
+func TestMain(m *testing.M) { env.MainOf(m, main) }
 
 type process struct {
 	pid, port int
@@ -49,14 +26,15 @@ type process struct {
 }
 
 func start(t *testing.T, path string, port int, flags ...string) process {
-	cmd := command(append([]string{"-segment", path, "-port", strconv.Itoa(port)}, flags...)...)
+	cmd := env.Self(t.Context(), append([]string{"-segment", path, "-port", strconv.Itoa(port)}, flags...)...)
+	cmd.Stderr = os.Stderr
 	out, err := cmd.StdoutPipe()
-	check(t, err)
-	check(t, cmd.Start())
+	env.OK(t, err)
+	env.OK(t, cmd.Start())
 	s := process{kill: func() { _, _ = cmd.Process.Kill(), cmd.Wait() }}
 	t.Cleanup(s.kill)
 	_, err = fmt.Fscanf(out, "process %d serves http://127.0.0.1:%d\n", &s.pid, &s.port)
-	check(t, err)
+	env.OK(t, err)
 	return s
 }
 
@@ -64,15 +42,15 @@ func start(t *testing.T, path string, port int, flags ...string) process {
 func request(t *testing.T, port int, method, target, body string) (reply string, pid int) {
 	t.Helper()
 	req, err := http.NewRequestWithContext(t.Context(), method, fmt.Sprintf("http://127.0.0.1:%d%s", port, target), strings.NewReader(body))
-	check(t, err)
+	env.OK(t, err)
 	req.Close = true
 	resp, err := http.DefaultClient.Do(req)
-	check(t, err)
+	env.OK(t, err)
 	defer resp.Body.Close()
 	b, err := io.ReadAll(resp.Body)
-	check(t, err)
+	env.OK(t, err)
 	pid, err = strconv.Atoi(resp.Header.Get("X-Served-By"))
-	check(t, err)
+	env.OK(t, err)
 	return string(b), pid
 }
 
@@ -101,7 +79,7 @@ func TestCacheOutlivesItsServers(t *testing.T) {
 	second.kill()
 	expectFrom(start(t, path, 0))
 
-	check(t, command("-segment", path, "-remove").Run())
+	env.OK(t, env.Self(t.Context(), "-segment", path, "-remove").Run())
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("after -remove: %v", err)
 	}
@@ -120,12 +98,12 @@ func TestServersShareOneRateLimit(t *testing.T) {
 
 func newServer(t *testing.T, maxBytes int64) server {
 	seg, err := segment.Anonymous(4 << 20)
-	check(t, err)
-	t.Cleanup(func() { check(t, seg.Close()) })
+	env.OK(t, err)
+	t.Cleanup(func() { env.OK(t, seg.Close()) })
 	bodies, err := cache.Open[string, []byte](seg, "bodies", maxBytes)
-	check(t, err)
+	env.OK(t, err)
 	requests, err := cache.Open[string, int](seg, "requests", 1<<20)
-	check(t, err)
+	env.OK(t, err)
 	return server{bodies, requests}
 }
 

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"io"
 	"os"
@@ -17,31 +16,15 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/segment"
 )
 
-// TestMain lets the test binary stand in for the program.
-func TestMain(m *testing.M) {
-	if os.Getenv("RUN_EXAMPLE") != "" {
-		main()
-		return
-	}
-	os.Exit(m.Run())
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+func TestMain(m *testing.M) { env.MainOf(m, main) }
 
 func command(t *testing.T, dir string, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	t.Cleanup(cancel)
-	cmd := exec.CommandContext(ctx, "/proc/self/exe", args...)
+	cmd := env.Self(env.Context(t), args...)
 	cmd.Dir = dir
-	cmd.Env = append(os.Environ(), "RUN_EXAMPLE=1", "GORACE=atexit_sleep_ms=0")
 	return cmd
 }
 
@@ -61,8 +44,8 @@ func tree(t *testing.T, names ...string) string {
 	dir := t.TempDir()
 	for i, name := range names {
 		path := filepath.Join(dir, name)
-		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
-		check(t, os.WriteFile(path, bytes.Repeat([]byte(name), i%100*50), 0o644))
+		env.OK(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		env.OK(t, os.WriteFile(path, bytes.Repeat([]byte(name), i%100*50), 0o644))
 	}
 	return dir
 }
@@ -84,8 +67,8 @@ func TestOddNames(t *testing.T) {
 	names := []string{" space ", "*", "-", "a/b/c", `back\slash`, "line\nfeed", "tab\t", "é", "\xff\xfe", "cr\r"}
 	slices.Sort(names)
 	dir := tree(t, names...)
-	check(t, os.Symlink("a", filepath.Join(dir, "link")))
-	check(t, syscall.Mkfifo(filepath.Join(dir, "fifo"), 0o644))
+	env.OK(t, os.Symlink("a", filepath.Join(dir, "link")))
+	env.OK(t, syscall.Mkfifo(filepath.Join(dir, "fifo"), 0o644))
 	want := sha256sum(t, dir, "./", names...)
 	if strings.Contains(want, "\r") {
 		t.Skip("this sha256sum is older than coreutils 9, which escapes a carriage return")
@@ -98,8 +81,8 @@ func TestOddNames(t *testing.T) {
 
 func TestArguments(t *testing.T) {
 	dir := tree(t, "file", "real/x")
-	check(t, os.Symlink("real", filepath.Join(dir, "link")))
-	check(t, os.Mkdir(filepath.Join(dir, "empty"), 0o755))
+	env.OK(t, os.Symlink("real", filepath.Join(dir, "link")))
+	env.OK(t, os.Mkdir(filepath.Join(dir, "empty"), 0o755))
 	for _, c := range []struct {
 		args           []string
 		status         int
@@ -125,13 +108,13 @@ func TestArguments(t *testing.T) {
 func TestUnreadable(t *testing.T) {
 	dir := tree(t, "a", "secret\n", "z")
 	want := sha256sum(t, dir, "./", "a", "z")
-	check(t, os.Chmod(filepath.Join(dir, "secret\n"), 0))
-	check(t, os.Mkdir(filepath.Join(dir, "shut"), 0))
+	env.OK(t, os.Chmod(filepath.Join(dir, "secret\n"), 0))
+	env.OK(t, os.Mkdir(filepath.Join(dir, "shut"), 0))
 	t.Chdir(dir)
 	cmd := command(t, "")
 	if os.Getuid() == 0 { // root reads everything
-		check(t, os.Chmod(dir, 0o755))
-		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
+		env.OK(t, os.Chmod(dir, 0o755))
+		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: 65534, Gid: 65534}
 	}
 	stdout, stderr := finish(t, cmd, 1)
 	if stdout != want || !strings.Contains(stderr, `"./secret\n": permission denied`) || !strings.Contains(stderr, `"./shut": permission denied`) {
@@ -156,15 +139,15 @@ func TestKills(t *testing.T) {
 
 func TestRepeatedResultIsDropped(t *testing.T) {
 	seg, err := segment.Anonymous(1 << 24)
-	check(t, err)
+	env.OK(t, err)
 	defer seg.Close()
 	p := parent{printed: 5}
 	p.shared, err = open(seg)
-	check(t, err)
+	env.OK(t, err)
 	for _, number := range []int{3, 5} {
-		check(t, p.results.Store(number, result{Path: strconv.Itoa(number), Err: "on purpose"}))
+		env.OK(t, p.results.Store(number, result{Path: strconv.Itoa(number), Err: "on purpose"}))
 	}
-	check(t, p.printUpTo(t.Context(), 6))
+	env.OK(t, p.printUpTo(t.Context(), 6))
 	if left, err := p.results.Len(); left != 0 || err != nil || p.failed != 1 {
 		t.Errorf("%d results reported, %d left, %v", p.failed, left, err)
 	}
@@ -173,30 +156,30 @@ func TestRepeatedResultIsDropped(t *testing.T) {
 // Every worker holds the write end of standard error, so its end shows that all have gone.
 func TestWorkersDieWithTheirParent(t *testing.T) {
 	dir := tree(t, "a", "b")
-	check(t, os.Truncate(filepath.Join(dir, "b"), 1<<40)) // a hole that takes minutes to hash
+	env.OK(t, os.Truncate(filepath.Join(dir, "b"), 1<<40)) // a hole that takes minutes to hash
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
 		cmd := command(t, dir, "-workers", "2")
 		r, w, err := os.Pipe()
-		check(t, err)
+		env.OK(t, err)
 		cmd.Stdout, cmd.Stderr = w, w
-		check(t, cmd.Start())
-		check(t, w.Close())
-		check(t, r.SetDeadline(time.Now().Add(30*time.Second)))
+		env.OK(t, cmd.Start())
+		env.OK(t, w.Close())
+		env.OK(t, r.SetDeadline(time.Now().Add(30*time.Second)))
 		_, err = r.Read(make([]byte, 1)) // the line for "a"
-		check(t, err)
+		env.OK(t, err)
 
 		maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", cmd.Process.Pid))
-		check(t, err)
+		env.OK(t, err)
 		for line := range strings.Lines(string(maps)) {
 			if strings.Contains(line, " rw-s ") && !strings.HasSuffix(line, "(deleted)\n") {
 				t.Errorf("a file would be left behind: %s", line)
 			}
 		}
 
-		check(t, cmd.Process.Signal(signal))
+		env.OK(t, cmd.Process.Signal(signal))
 		_, err = io.ReadAll(r)
-		check(t, err)
-		check(t, r.Close())
+		env.OK(t, err)
+		env.OK(t, r.Close())
 		err = cmd.Wait()
 		if cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != signal {
 			t.Errorf("after %v: %v", signal, err)

@@ -4,18 +4,14 @@ import (
 	"bytes"
 	"image/png"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	env "github.com/casement/casement/internal/testing/testenv"
 )
 
-func TestMain(m *testing.M) {
-	if os.Getenv("RUN_EXAMPLE") == "" {
-		os.Exit(m.Run())
-	}
-	main()
-}
+func TestMain(m *testing.M) { env.MainOf(m, main) }
 
 // .ci/mpi runs it on two nodes.
 func TestHeat(t *testing.T) {
@@ -26,8 +22,7 @@ func TestHeat(t *testing.T) {
 		"-n 5 -side 3":       "5 ranks, 0 of 3 rows", // some ranks have none
 	} {
 		path := filepath.Join(t.TempDir(), "heat.png")
-		cmd := exec.CommandContext(t.Context(), os.Args[0], append([]string{"-o", path}, strings.Fields("-side 50 -steps 99 "+args)...)...)
-		cmd.Env = append(os.Environ(), "RUN_EXAMPLE=1", "GORACE=atexit_sleep_ms=0")
+		cmd := env.Self(t.Context(), append([]string{"-o", path}, strings.Fields("-side 50 -steps 99 "+args)...)...)
 		if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), want) {
 			t.Fatalf("%s: got %v and %q, want %q", args, err, out, want)
 		}

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -17,20 +16,12 @@ import (
 	"github.com/casement/casement/segment"
 )
 
-// TestMain lets the test binary stand in for the program.
-func TestMain(m *testing.M) {
-	if os.Getenv("RUN_EXAMPLE") != "" {
-		main()
-		return
-	}
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { env.MainOf(m, main) }
 
 // rpc returns a command that is killed when ctx ends.
 func rpc(ctx context.Context, path string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "/proc/self/exe", append([]string{"-segment", path}, args...)...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), "RUN_EXAMPLE=1", "GORACE=atexit_sleep_ms=0"), os.Stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd := env.Self(ctx, append([]string{"-segment", path}, args...)...)
+	cmd.Stderr = os.Stderr
 	return cmd
 }
 

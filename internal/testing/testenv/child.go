@@ -79,7 +79,7 @@ func Program(t testing.TB, path string, args ...string) *Child {
 func (r Role) Command(t testing.TB, segments []*segment.Segment, args ...string) *Child {
 	c := Program(t, "/proc/self/exe", args...)
 	c.Cmd.Args[0] = string(r)
-	c.Cmd.Env = append(os.Environ(), roleVariable+"="+string(r), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
+	c.Cmd.Env = r.environment()
 	for _, s := range segments {
 		c.Cmd.ExtraFiles = append(c.Cmd.ExtraFiles, Must(s.File()))
 	}
