@@ -1,8 +1,8 @@
 package window_test
 
 import (
-	"bytes"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 
@@ -59,7 +59,7 @@ func (n *network) Close() error              { return nil }
 func (n *network) Send(f transport.Frame) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.inboxes[f.Peer] = append(n.inboxes[f.Peer], transport.Frame{Peer: n.me, Head: f.Head, Body: bytes.Clone(f.Body)})
+	n.inboxes[f.Peer] = append(n.inboxes[f.Peer], transport.Frame{Peer: n.me, Head: f.Head, Body: slices.Concat(f.Body, f.Rest)})
 	return nil
 }
 

@@ -75,11 +75,16 @@ func (q *WaitQueue) NoteRun(messages int) {
 }
 
 // Spin is the first stage of a wait by itself, for a condition that is cheap to look at.
-func (q *WaitQueue) Spin(ready func() bool) (hit bool) {
+func (q *WaitQueue) Spin(ready func() bool) bool { return q.spin(maxSpins, ready) }
+
+// SpinLong is Spin for a wait on others that do the same work as the caller, and so are seldom far behind.
+func (q *WaitQueue) SpinLong(ready func() bool) bool { return q.spin(4*maxSpins, ready) }
+
+func (q *WaitQueue) spin(polls int, ready func() bool) (hit bool) {
 	if q.hasLeader() || shm.Simulated {
 		return false
 	}
-	for n := 2 * q.spinning.worth(maxSpins); n > 0 && !hit; n-- {
+	for n := 2 * q.spinning.worth(polls); n > 0 && !hit; n-- {
 		shm.Pause(1)
 		hit = ready()
 	}

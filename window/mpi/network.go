@@ -99,8 +99,9 @@ func address(b []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(b
 func (n *network) Place() (rank, leader int) { return int(n.wire.rank), int(n.wire.leader) }
 
 func (n *network) Send(f transport.Frame) error {
-	body := (*C.char)(address(f.Body)) // given a void pointer, cgo would search the Go object around it for pointers
-	return check(C.wire_send(C.int(f.Peer), C.uint64_t(f.Head), body, C.int(len(f.Body))))
+	// Given a void pointer, cgo would search the Go object around it for pointers.
+	body, rest := (*C.char)(address(f.Body)), (*C.char)(address(f.Rest))
+	return check(C.wire_send(C.int(f.Peer), C.uint64_t(f.Head), body, C.int(len(f.Body)), rest, C.int(len(f.Rest))))
 }
 
 func (n *network) Poll() (transport.Frame, bool, error) {

@@ -151,7 +151,7 @@ static const char *free_sent(void) {
 	return code == MPI_SUCCESS ? NULL : describe("MPI_Test", code);
 }
 
-const char *wire_send(int to, uint64_t head, const char *body, int length) {
+const char *wire_send(int to, uint64_t head, const char *body, int length, const char *rest, int rest_length) {
 	if (wire.sending == capacity) {
 		struct send *more = realloc(sends, (2 * capacity + 16) * sizeof *sends);
 		if (!more)
@@ -160,13 +160,16 @@ const char *wire_send(int to, uint64_t head, const char *body, int length) {
 		capacity = 2 * capacity + 16;
 	}
 	struct send *s = &sends[wire.sending];
-	*s = allocate(HEAD + length);
+	int size = HEAD + length + rest_length;
+	*s = allocate(size);
 	if (!s->message)
 		return no_memory;
 	memcpy(s->message, &head, HEAD);
 	if (length > 0)
 		memcpy(s->message + HEAD, body, length);
-	TRY(MPI_Isend, s->message, HEAD + length, MPI_BYTE, to, TAG, comm, &s->request);
+	if (rest_length > 0)
+		memcpy(s->message + HEAD + length, rest, rest_length);
+	TRY(MPI_Isend, s->message, size, MPI_BYTE, to, TAG, comm, &s->request);
 	wire.sending++;
 	return free_sent();
 }

@@ -23,7 +23,7 @@ const char *wire_library(void);
 
 const char *wire_open(int max_body);
 const char *wire_gather(const void *mine, void *all, int each);
-const char *wire_send(int to, uint64_t head, const char *body, int length);
+const char *wire_send(int to, uint64_t head, const char *body, int length, const char *rest, int rest_length);
 const char *wire_poll(void);
 const char *wire_finish(void);
 const char *wire_close(void);

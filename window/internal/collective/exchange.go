@@ -40,7 +40,7 @@ type exchange struct {
 	firstLost int64 // the first step that fails with it
 
 	// These are reused, since a reduction would otherwise spend most of its time on fresh memory.
-	buffer      message.Writer // for sending
+	buffer      message.Writer // for the heads of messages
 	sparePieces [][]byte       // for the pieces that are received
 	spareSteps  []*step
 	firstPiece  []byte // for reduce, which needs no lock for it
@@ -171,11 +171,8 @@ func (x *exchange) advance(number int64, s *step) {
 			x.send(m.partner, number, false, s.share)
 		case !hasCome:
 			return
-		case m.action == adopt:
-			s.share = s.share.adopt(other)
-			x.recycle(other)
 		default:
-			s.share = s.share.merge(other)
+			s.take(m.action, other)
 			x.recycle(other)
 		}
 	}
@@ -183,13 +180,24 @@ func (x *exchange) advance(number int64, s *step) {
 	s.done <- struct{}{}
 }
 
+// take makes a move that needs a partner's share.
+func (s *step) take(a action, other share) {
+	if a == adopt {
+		s.share = s.share.adopt(other)
+	} else {
+		s.share = s.share.merge(other)
+	}
+}
+
+// waitsFor reports whether a step's next move needs this partner's share. It is never a send, which waits for nothing.
+func (x *exchange) waitsFor(s *step, partner int) bool {
+	return s.isBegun && x.moves[s.moved].partner == partner
+}
+
 // send leaves a failure to the endpoint, which then ends every wait.
 func (x *exchange) send(to int, number int64, isDeath bool, s share) {
-	x.buffer = s.write(x.buffer[:0].Int(number).Bool(isDeath))
-	_ = x.endpoint.Send(to, x.buffer)
-	if cap(x.buffer) > maxKept {
-		x.buffer = nil
-	}
+	x.buffer = s.writeHead(x.buffer[:0].Int(number).Bool(isDeath))
+	_ = x.endpoint.Send(to, x.buffer, s.data)
 }
 
 func (x *exchange) receive(f transport.Frame) {
@@ -202,16 +210,18 @@ func (x *exchange) receive(f transport.Frame) {
 		x.loseFrom(number, other.err)
 	case number > x.begun || x.steps[number] != nil:
 		s := x.step(number)
-		other.data = x.keep(other)
-		s.received[f.Peer] = other
+		if other.call.Kind == AllReduce && x.waitsFor(s, f.Peer) { // which needs no copy
+			s.take(x.moves[s.moved].action, other)
+			s.moved++
+		} else {
+			other.data = x.keep(other)
+			s.received[f.Peer] = other
+		}
 		x.advance(number, s)
 	}
 }
 
-// maxKept is the largest buffer that is kept for the next step.
-const maxKept = 4 << 20
-
-// keep copies the data of a share out of its message, which also aligns it.
+// keep copies the data of a share out of its message.
 func (x *exchange) keep(s share) (data []byte) {
 	if last := len(x.sparePieces) - 1; s.call.Kind == AllReduce && last >= 0 {
 		data, x.sparePieces = x.sparePieces[last], x.sparePieces[:last]

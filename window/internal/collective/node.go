@@ -129,11 +129,18 @@ func (t *Team) reducePiece(call Call, piece []byte) error {
 	return nil
 }
 
-// combineBuffers fills dst from an offset in the buffers of at least two members.
+// combineBuffers replaces this member's values, dst, by what those at an offset in all the buffers come to.
+// There must be at least two members.
 func (t *Team) combineBuffers(call Call, dst []byte, from int) {
-	soFar := pieceAt(t.arena.Buffer(0), from, len(dst))
+	valuesOf := func(i int) []byte {
+		if i == t.arena.Self() && i <= 1 { // dst has them still, and no other core is reading that
+			return dst
+		}
+		return pieceAt(t.arena.Buffer(i), from, len(dst))
+	}
+	soFar := valuesOf(0)
 	for i := 1; i < len(t.members); i++ {
-		call.reduction().Combine(dst, soFar, pieceAt(t.arena.Buffer(i), from, len(dst)))
+		call.reduction().Combine(dst, soFar, valuesOf(i))
 		soFar = dst
 	}
 }

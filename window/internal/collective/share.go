@@ -17,10 +17,11 @@ type share struct {
 	data []byte
 }
 
-func (s share) write(w message.Writer) message.Writer {
+// writeHead writes all but the data, which must follow.
+func (s share) writeHead(w message.Writer) message.Writer {
 	tag := s.call.tag()
 	w = w.Int(int64(s.rank)).Int(int64(tag.Kind)).Int(int64(tag.A)).Int(int64(tag.B))
-	return w.Error(s.err).Bytes(s.data)
+	return w.Error(s.err).Int(int64(len(s.data)))
 }
 
 // readShare returns a share whose data is part of the message.

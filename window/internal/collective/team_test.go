@@ -30,7 +30,7 @@ func (w wire) Sending() bool { return false }
 
 func (w wire) Send(f transport.Frame) error {
 	w.sent.Add(1)
-	w.inboxes[f.Peer] <- transport.Frame{Peer: w.rank, Head: f.Head, Body: bytes.Clone(f.Body)}
+	w.inboxes[f.Peer] <- transport.Frame{Peer: w.rank, Head: f.Head, Body: slices.Concat(f.Body, f.Rest)}
 	return nil
 }
 

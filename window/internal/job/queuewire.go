@@ -3,6 +3,7 @@ package job
 import (
 	"errors"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/casement/casement/segment"
@@ -46,7 +47,7 @@ func (w *queueWire) Send(f transport.Frame) error {
 	if err != nil {
 		return err
 	}
-	return q.TryPush(envelope{int64(w.rank), f.Head, f.Body})
+	return q.TryPush(envelope{int64(w.rank), f.Head, append(slices.Clip(f.Body), f.Rest...)})
 }
 
 func (w *queueWire) Poll() (transport.Frame, bool, error) {

@@ -131,7 +131,7 @@ func (a *Arena) awaitFrom(ctx context.Context, next int) (absent int, err error)
 		next = a.firstAbsent(next)
 		return next == len(a.records)
 	}
-	if a.waitQueue.Spin(allArrived) || a.yieldInCrowd(ctx, allArrived) {
+	if a.waitQueue.SpinLong(allArrived) || a.yieldInCrowd(ctx, allArrived) {
 		return -1, nil
 	}
 	w := isync.Waiter{Queue: a.waitQueue, Spun: true}

@@ -80,7 +80,7 @@ func combine[T int64 | float64](op Op, a, b T) T {
 	return a + b
 }
 
-// Numbers views aligned bytes as numbers.
+// Numbers views bytes as numbers. Each of our processors allows plain access to those that are not aligned.
 func Numbers[T int64 | float64](b []byte) []T {
 	if len(b) == 0 {
 		return nil // its address may be too near the end of an allocation to hold a number
@@ -88,9 +88,13 @@ func Numbers[T int64 | float64](b []byte) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/WordSize)
 }
 
-// Combine sets each number of dst from those of a and b, which are aligned, no shorter, and
+// Combine sets each number of dst from those of a and b, which are no shorter, and
 // may be dst itself. It is not atomic.
 func (r Reduction) Combine(dst, a, b []byte) {
+	if r.Op == Sum {
+		done := addVectors(r.Float, dst, a, b)
+		dst, a, b = dst[done:], a[done:], b[done:]
+	}
 	if r.Float {
 		combineAll(r.Op, Numbers[float64](dst), Numbers[float64](a), Numbers[float64](b))
 	} else {
@@ -100,31 +104,7 @@ func (r Reduction) Combine(dst, a, b []byte) {
 
 func combineAll[T int64 | float64](op Op, dst, a, b []T) {
 	a, b = a[:len(dst)], b[:len(dst)]
-	if op == Sum && len(dst) >= blockLength {
-		done := addBlocks(dst, a, b)
-		dst, a, b = dst[done:], a[done:], b[done:]
-	}
 	for i := range dst {
 		dst[i] = combine(op, a[i], b[i])
 	}
-}
-
-// addBlocks adds as many whole blocks as there are, and returns how many numbers that is.
-// Go vectorises no loop, and checks no bounds in this one.
-func addBlocks[T int64 | float64](dst, a, b []T) (done int) {
-	n := len(dst) / blockLength
-	sums, as, bs := blocks(dst)[:n], blocks(a)[:n], blocks(b)[:n]
-	for i := range n {
-		d, x, y := &sums[i], &as[i], &bs[i]
-		d[0], d[1], d[2], d[3] = x[0]+y[0], x[1]+y[1], x[2]+y[2], x[3]+y[3]
-		d[4], d[5], d[6], d[7] = x[4]+y[4], x[5]+y[5], x[6]+y[6], x[7]+y[7]
-	}
-	return n * blockLength
-}
-
-const blockLength = 8
-
-// blocks views at least blockLength numbers as blocks, and leaves out the rest.
-func blocks[T int64 | float64](numbers []T) [][blockLength]T {
-	return unsafe.Slice((*[blockLength]T)(numbers), len(numbers)/blockLength)
 }

@@ -122,3 +122,20 @@ func TestConcurrentAccumulatesLoseNothing(t *testing.T) {
 		t.Errorf("got %v", sum[0])
 	}
 }
+
+func TestSumOfAnyLengthAndAlignment(t *testing.T) {
+	for length := range 20 {
+		for _, r := range []Reduction{{Op: Sum}, {Op: Sum, Float: true}} {
+			a, b := make([]byte, length*WordSize), make([]byte, length*WordSize+3)[3:]
+			want := make([]int64, length)
+			for i := range want {
+				x, y := int64(math.Float64bits(1 / float64(i+3))), int64(math.Float64bits(float64(i)))
+				Numbers[int64](a)[i], Numbers[int64](b)[i], want[i] = x, y, r.CombineWords(x, y)
+			}
+			r.Combine(a, a, b)
+			if !slices.Equal(Numbers[int64](a), want) {
+				t.Errorf("%v is wrong for %d numbers", r, length)
+			}
+		}
+	}
+}

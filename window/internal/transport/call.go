@@ -24,7 +24,9 @@ type call struct {
 var spareCalls = sync.Pool{New: func() any { return &call{done: make(chan struct{}, 1)} }}
 
 // CallOneWay sends a request that gets no reply.
-func (e *Endpoint) CallOneWay(to int, body []byte) error { return e.transmit(to, kindRequest, 0, body) }
+func (e *Endpoint) CallOneWay(to int, body []byte) error {
+	return e.transmit(to, kindRequest, 0, body, nil)
+}
 
 // Call sends a request and returns the reply. If ctx ends first, the request may
 // still take effect.
@@ -42,7 +44,7 @@ type Pending struct {
 // Begin is the first half of Call, so that several can be under way. Await must follow.
 func (e *Endpoint) Begin(to int, body []byte) Pending {
 	c := e.newCall(to)
-	return Pending{e, c, e.transmit(to, kindRequest, c.id, body)}
+	return Pending{e, c, e.transmit(to, kindRequest, c.id, body, nil)}
 }
 
 // Await returns the reply.
@@ -82,7 +84,7 @@ func (e *Endpoint) newCall(to int) *call {
 // tooLateToCancel asks the other rank to give up a call, and waits for the reply.
 // It reports whether that is the request's own outcome, and not a cancellation.
 func (e *Endpoint) tooLateToCancel(c *call) bool {
-	if err := e.transmit(c.to, kindCancel, c.id, nil); err != nil {
+	if err := e.transmit(c.to, kindCancel, c.id, nil, nil); err != nil {
 		return false
 	}
 	if err := e.Await(context.Background(), c.done); err != nil {

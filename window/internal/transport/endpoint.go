@@ -31,6 +31,7 @@ type Frame struct {
 	Peer int // the rank that it goes to, or came from
 	Head uint64
 	Body []byte
+	Rest []byte // more of the body, which saves a sender from joining the two; nil in a frame that has come
 }
 
 // Wire delivers frames reliably, and in order between any two ranks. Its methods
@@ -143,21 +144,23 @@ func (e *Endpoint) WithWire(f func() error) error {
 	return context.Cause(e.life)
 }
 
-func (e *Endpoint) transmit(to int, k kind, id uint64, body []byte) error {
+func (e *Endpoint) transmit(to int, k kind, id uint64, body, rest []byte) error {
 	var unfinished bool
 	err := e.WithWire(func() error {
-		if len(body) > largeMessage && !e.OneNode {
+		if len(body)+len(rest) > largeMessage && !e.OneNode {
 			if err := e.Wire.Send(Frame{Peer: to, Head: uint64(kindLargeNotice)}); err != nil {
 				return err
 			}
 		}
 		head := uint64(k) | id<<idShift
-		for ; len(body) > MaxFrame; body = body[MaxFrame:] {
-			if err := e.Wire.Send(Frame{to, head | continued, body[:MaxFrame]}); err != nil {
+		for len(body)+len(rest) > MaxFrame {
+			n := min(len(body), MaxFrame)
+			if err := e.Wire.Send(Frame{to, head | continued, body[:n], rest[:MaxFrame-n]}); err != nil {
 				return err
 			}
+			body, rest = body[n:], rest[MaxFrame-n:]
 		}
-		err := e.Wire.Send(Frame{to, head, body})
+		err := e.Wire.Send(Frame{to, head, body, rest})
 		unfinished = e.Wire.Sending()
 		return err
 	})
@@ -168,8 +171,10 @@ func (e *Endpoint) transmit(to int, k kind, id uint64, body []byte) error {
 	return err
 }
 
-// Send sends a plain message, which goes to the other rank's listener.
-func (e *Endpoint) Send(to int, body []byte) error { return e.transmit(to, kindMessage, 0, body) }
+// Send sends the two parts as one plain message, which goes to the other rank's listener.
+func (e *Endpoint) Send(to int, body, rest []byte) error {
+	return e.transmit(to, kindMessage, 0, body, rest)
+}
 
 // Listen has f shown each plain message, in order. f must not wait, nor keep the body.
 func (e *Endpoint) Listen(f func(Frame)) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -41,7 +42,7 @@ func (w wire) Send(f Frame) error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.inboxes[f.Peer] = append(w.inboxes[f.Peer], Frame{w.rank, f.Head, bytes.Clone(f.Body)})
+	w.inboxes[f.Peer] = append(w.inboxes[f.Peer], Frame{Peer: w.rank, Head: f.Head, Body: slices.Concat(f.Body, f.Rest)})
 	return nil
 }
 
@@ -68,7 +69,7 @@ func (w wire) next(t *testing.T) (f Frame) {
 
 // answer replies to a request that next has returned.
 func (w wire) answer(request Frame, body string) {
-	env.Check(w.Send(Frame{request.Peer, request.Head | uint64(kindReply), []byte(body)}))
+	env.Check(w.Send(Frame{Peer: request.Peer, Head: request.Head | uint64(kindReply), Body: []byte(body)}))
 }
 
 func (n *network) open(t *testing.T, rank int, handle func(Request)) *Endpoint {
@@ -131,7 +132,7 @@ func TestRepliesFindTheirCalls(t *testing.T) {
 
 func TestLargeMessageIsAnnouncedAndSplit(t *testing.T) {
 	n := new(network)
-	env.OK(t, n.open(t, 0, nil).Send(1, make([]byte, MaxFrame+1)))
+	env.OK(t, n.open(t, 0, nil).Send(1, make([]byte, MaxFrame+1), nil))
 	// The heads are those of docs/format-windows.md.
 	for _, want := range [][2]int{{5, 0}, {4 | 8, MaxFrame}, {4, 1}} {
 		f, _, _ := wire{n, 1}.Poll()
@@ -150,7 +151,7 @@ func TestSplitMessagesAreJoined(t *testing.T) {
 func TestMessagesWaitInTheInbox(t *testing.T) {
 	n := new(network)
 	sender, receiver := n.open(t, 2, nil), n.open(t, 0, nil)
-	env.OK(t, errors.Join(sender.Send(0, []byte("a")), sender.Send(0, []byte("b"))))
+	env.OK(t, errors.Join(sender.Send(0, []byte("a"), nil), sender.Send(0, []byte("b"), nil)))
 	env.Eventually(t, "both have come", func() bool {
 		receiver.pollMu.Lock()
 		defer receiver.pollMu.Unlock()
@@ -158,7 +159,7 @@ func TestMessagesWaitInTheInbox(t *testing.T) {
 	})
 	got := make(chan string, 3)
 	receiver.Listen(func(f Frame) { got <- fmt.Sprintf("%s from %d", f.Body, f.Peer) })
-	env.OK(t, sender.Send(0, []byte("c")))
+	env.OK(t, sender.Send(0, []byte("c"), nil))
 	env.Same(t, "messages", []string{<-got, <-got, <-got}, []string{"a from 2", "b from 2", "c from 2"})
 }
 
@@ -215,22 +216,22 @@ func TestCloseEndsCalls(t *testing.T) {
 	wire{n, 1}.next(t)
 	e.Close()
 	env.Is(t, ended(), segment.ErrClosed)
-	env.Is(t, e.Send(1, nil), segment.ErrClosed)
+	env.Is(t, e.Send(1, nil, nil), segment.ErrClosed)
 }
 
 func TestFailureOfTheWireIsFinal(t *testing.T) {
 	n := new(network)
 	e := n.open(t, 0, nil)
 	n.broken.Store(true)
-	env.Is(t, e.Send(1, nil), errBroken)
+	env.Is(t, e.Send(1, nil, nil), errBroken)
 	n.broken.Store(false)
-	env.Is(t, e.Send(1, nil), errBroken)
+	env.Is(t, e.Send(1, nil, nil), errBroken)
 }
 
 func TestSenderRingsTheDoorbell(t *testing.T) {
 	n := new(network)
 	n.doorbells[1].Store(asleep)
-	env.OK(t, n.open(t, 0, nil).Send(1, nil))
+	env.OK(t, n.open(t, 0, nil).Send(1, nil, nil))
 	env.Equal(t, "the doorbell", n.doorbells[1].Load(), awake)
 }
 
@@ -257,4 +258,19 @@ func TestPollerLooksBeforeItSleepsThoughSendersWantTheWire(t *testing.T) {
 	e := n.open(t, 1, func(r Request) { r.Reply(r.Body, nil) })
 	e.wireWaiters.Add(1) // as if one always did
 	env.OK(t, expect(env.Context(t), n.open(t, 0, nil).Call, "hello", "hello")())
+}
+
+func TestMessageInTwoPartsArrivesWhole(t *testing.T) {
+	n := new(network)
+	sender, got := n.open(t, 0, nil), make(chan []byte, 1)
+	receiver := n.open(t, 1, nil)
+	receiver.Listen(func(f Frame) { got <- bytes.Clone(f.Body) })
+	receiver.Serve()
+	whole := env.Pattern(1, 2*MaxFrame+3)
+	for _, cut := range []int{0, 5, MaxFrame, MaxFrame + 1, len(whole)} {
+		env.OK(t, sender.Send(1, whole[:cut], whole[cut:]))
+		if !bytes.Equal(<-got, whole) {
+			t.Errorf("it differs when cut at %d", cut)
+		}
+	}
 }

@@ -28,9 +28,9 @@ func (r Request) Reply(body []byte, err error) {
 	switch {
 	case !r.WantsReply():
 	case err != nil:
-		_ = r.e.transmit(r.From, kindError, r.id, message.Writer(nil).Error(err))
+		_ = r.e.transmit(r.From, kindError, r.id, message.Writer(nil).Error(err), nil)
 	default:
-		_ = r.e.transmit(r.From, kindReply, r.id, body)
+		_ = r.e.transmit(r.From, kindReply, r.id, body, nil)
 	}
 }
 
