@@ -12,6 +12,7 @@ import (
 	"io/fs"
 
 	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/structures/hashmap"
 	"github.com/casement/casement/internal/structures/keyed"
 	"github.com/casement/casement/window/internal/message"
 	"github.com/casement/casement/window/internal/rma"
@@ -111,7 +112,10 @@ func runBatch(m *keyed.Raw, r *message.Reader) (reply message.Writer, err error)
 		return nil, err
 	}
 	var sum [rma.WordSize]byte
-	for err == nil && r.More() {
+	for done := 0; err == nil && r.More(); done++ {
+		if done%hashmap.PrefetchGroup == 0 {
+			prefetchNext(m, *r)
+		}
 		key, value := keyed.Key{Bytes: r.Bytes()}, r.Bytes()
 		switch action {
 		case Load:
@@ -136,6 +140,16 @@ func runBatch(m *keyed.Raw, r *message.Reader) (reply message.Writer, err error)
 		}
 	}
 	return reply, malformed(err)
+}
+
+// prefetchNext prefetches for the next few keys of a request.
+func prefetchNext(m *keyed.Raw, r message.Reader) {
+	keys := make([][]byte, 0, hashmap.PrefetchGroup)
+	for r.More() && len(keys) < cap(keys) {
+		key, _ := r.Bytes(), r.Bytes()
+		keys = append(keys, key)
+	}
+	hashmap.Prefetch(m.Handle, keys)
 }
 
 // checkBatch reads a request beforehand, so that one which is cut short changes nothing.

@@ -129,7 +129,7 @@ func TestSumOfAnyLengthAndAlignment(t *testing.T) {
 			a, b := make([]byte, length*WordSize), make([]byte, length*WordSize+3)[3:]
 			want := make([]int64, length)
 			for i := range want {
-				x, y := int64(math.Float64bits(1 / float64(i+3))), int64(math.Float64bits(float64(i)))
+				x, y := int64(math.Float64bits(1/float64(i+3))), int64(math.Float64bits(float64(i)))
 				Numbers[int64](a)[i], Numbers[int64](b)[i], want[i] = x, y, r.CombineWords(x, y)
 			}
 			r.Combine(a, a, b)
