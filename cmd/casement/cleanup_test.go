@@ -72,10 +72,12 @@ func TestRmOfAnObjectRemovesNothing(t *testing.T) {
 	object := env.Name(t) // no segment has that name
 	newQueue[int](t, s, object)
 	newQueue[int](t, s, other)
+	newQueue[int](t, s, name)
 	env.OK(t, errors.Join(s.Close(), second.Close()))
 	contains(t, casement(t, statusUsage, "rm", name, other, object).errors, "nothing was removed", "casement drop")
 	casement(t, statusUsage, "rm", "--force", name, object)
-	casement(t, statusOK, "rm", name, other) // a segment, though an object has its name
+	casement(t, statusUsage, "rm", name, name) // an object that has its segment's name
+	casement(t, statusOK, "rm", name, other)   // a segment, though an object has its name
 	casement(t, statusMissing, "stat", name)
 }
 

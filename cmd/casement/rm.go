@@ -47,7 +47,7 @@ when the last of them has left.`,
 func requireNoObject(first string, others []string) error {
 	objects := sync.OnceValue(func() map[string]object.Kind { return objectsOf(first) })
 	for _, name := range others {
-		if is, _ := isSegment(name); is {
+		if is, _ := isSegment(name); is && name != first { // an object often has its segment's name
 			continue
 		}
 		if _, isObject := objects()[name]; isObject {
