@@ -200,10 +200,9 @@ func TestInspectingABusySegment(t *testing.T) {
 // onTerminal returns what a command shows on a pseudo-terminal. It must be little.
 func onTerminal(t *testing.T, status int, args ...string) string {
 	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
-	if err != nil && os.Getenv("CI") != "true" {
-		t.Skip("needs a pseudo-terminal:", err)
+	if err != nil {
+		lacks(t, "a pseudo-terminal", err)
 	}
-	env.OK(t, err)
 	defer master.Close()
 	env.OK(t, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
 	number := env.Must(unix.IoctlGetUint32(int(master.Fd()), unix.TIOCGPTN))
