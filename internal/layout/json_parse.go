@@ -62,9 +62,12 @@ func (p *jsonParser) whole(t *Type) error {
 	if err != nil {
 		return err
 	}
-	if t.unit() > 0 {
+	switch {
+	case t.isByteSlice(): // for which null is refused, as for a string: it is what jq prints for a missing field
+		p.out, err = parseBase64(first)
+	case t.unit() > 0:
 		_, err = p.sequence(t, first)
-	} else {
+	default:
 		err = p.value(t, first)
 	}
 	if err != nil {
@@ -122,7 +125,7 @@ func (p *jsonParser) sequence(t *Type, first json.Token) (count int, err error) 
 	switch {
 	case t.kind == kindString:
 		b, err = p.text(first)
-	case t.kind == kindSlice && first == nil: // as encoding/json prints a nil slice
+	case t.kind == kindSlice && first == nil && p.as == asValue: // as encoding/json prints a nil slice
 	case t.IsBytes():
 		b, err = parseBase64(first)
 	default:

@@ -88,6 +88,8 @@ func TestParseJSONOfWhatPeopleType(t *testing.T) {
 		{reprint[record](`{"id":"1"}`), `field id: want an integer that fits int32, not the string "1"`},
 		{reprint[record](`{"id":1.5}`), `field id: want an integer that fits int32, not 1.5`},
 		{reprint[record](`{"Name":null}`), `field Name: want a string, not null`},
+		{reprint[[]byte](`null`), `want bytes as a base64 string, not null`},
+		{reprint[string](`{"base64":null}`), `want a string, or {"base64":"..."}: field base64: want bytes as a base64 string, not null`},
 		{reprint[record](`{"Blob":"a b"}`), `field Blob: want bytes as a base64 string, not the string "a b"`},
 		{reprint[record](`{"Z":[1]}`), `field Z: too few elements for [real,imaginary]`},
 		{reprint[record](`{"Z":[1,2,3]}`), `field Z[2]: too many for [real,imaginary]`},
