@@ -7,7 +7,7 @@
  * at any instruction, and the others go on.
  *
  * Statuses. Each call but casement_error returns one, and sets its outputs to zero if it fails. A
- * stale handle, a null pointer, or a length that runs past readable memory is a status too.
+ * stale handle, a null pointer, or a length that runs past accessible memory is a status too.
  *
  * Threads. Any thread may use any handle, also while another closes it. No call runs the caller's
  * code, and none is async-signal-safe. A signal does not end a wait.
@@ -172,7 +172,7 @@ casement_status casement_receive(casement_handle source, int64_t timeout_ms, cas
  * Waits for a queue's next message, and removes it: at most once, in one call.
  *
  * A message that fits the buffer is put there, and its handle is 0. A longer one has a handle, and must
- * be closed. buffer may be NULL if capacity is 0.
+ * be closed. buffer may be NULL if capacity is 0. Each call checks each page of it, so keep it small.
  */
 casement_status casement_pop(casement_handle queue, int64_t timeout_ms, void *buffer, size_t capacity,
                              casement_message *message);

@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/mman.h>
@@ -438,7 +439,10 @@ static void wrong_lengths_are_statuses(void) {
     FAILS(casement_load(map, data, page + 1, &m), INVALID, "of key");
     OK(casement_push(q, data, page, 0));
     FAILS(casement_pop(q, 0, data, page, &m), INVALID, "can be written");
-    REQUIRE(len(q) == 1 && len(map) == 0);
+    REQUIRE(mprotect(data, page, PROT_READ | PROT_WRITE) == 0);
+    memset(data, 'a', page);
+    FAILS(casement_pop(q, 0, data + 1, page, &m), INVALID, "can be written");
+    REQUIRE(memchr(data, 0, page) == NULL && len(q) == 1 && len(map) == 0);
     FAILS(casement_push(q, calloc(100, MiB), 100 * MiB, CASEMENT_FOREVER), NO_SPACE, "never fit");
 }
 
@@ -502,6 +506,18 @@ static void threads_share_a_handle(void) {
         pthread_join(threads[i], NULL);
     for (int i = 0; i < THREADS * EACH; i++)
         REQUIRE(times_seen[i] == 1);
+}
+
+// A signal that this thread blocks goes to any other that does not, and SIGTERM would end the process there.
+static void signals_are_left_to_the_program(void) {
+    sigset_t term, before;
+    sigemptyset(&term);
+    sigaddset(&term, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &term, &before);
+    REQUIRE(!sigismember(&before, SIGTERM));
+    churn(open_bytes(CASEMENT_QUEUE, "q"));
+    kill(getpid(), SIGTERM);
+    REQUIRE(sigwaitinfo(&term, NULL) == SIGTERM);
 }
 
 // has_segment reports whether a mapping or a descriptor of this process leads into the segment's folder.
@@ -602,6 +618,7 @@ static const struct {
     TEST(wrong_lengths_are_statuses),
     TEST(closing_wakes_threads),
     TEST(threads_share_a_handle),
+    TEST(signals_are_left_to_the_program),
     TEST(forked_child_is_refused),
     TEST(fork_during_an_open),
 };

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 	"runtime/debug"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/casement/casement/internal/segment"
@@ -15,13 +16,19 @@ func Readable(parameter string, at unsafe.Pointer, size uint64) ([]byte, error) 
 	return probe(parameter, at, size, "read", func(b *byte) { load(b) })
 }
 
-// Writable is Readable for room, whose contents it may change.
+// Writable is Readable for room.
 func Writable(parameter string, at unsafe.Pointer, size uint64) ([]byte, error) {
-	return probe(parameter, at, size, "written", func(b *byte) { *b = 0 })
+	return probe(parameter, at, size, "written", rewrite)
 }
 
 //go:noinline
 func load(b *byte) byte { return *b }
+
+// rewrite faults as a store does, but changes nothing: if the size is wrong, b may be another thread's.
+func rewrite(b *byte) {
+	word := unsafe.Add(unsafe.Pointer(b), -int(uintptr(unsafe.Pointer(b))%4))
+	atomic.AddUint32((*uint32)(word), 0)
+}
 
 // probe touches a byte of each page.
 func probe(parameter string, at unsafe.Pointer, size uint64, verb string, touch func(*byte)) (b []byte, err error) {
