@@ -46,6 +46,7 @@ def test_any_buffer_is_bytes(s):
     [
         (bytes, "a", TypeError),
         (bytes, 5, TypeError),
+        (bytes, numpy.array(["a", None]), TypeError),
         (str, b"a", TypeError),
         ("json", b"a", TypeError),
         ("json", math.nan, ValueError),
@@ -128,6 +129,28 @@ def test_array_is_shared_memory_and_keeps_it(s):
     del array
     while mappings_of(s.name) != before:
         time.sleep(0.001)
+
+
+def test_garbage_may_read_its_message_as_it_is_collected(s, start):
+    s.queue("q", bytes).push(b"a" * MiB)
+    child = start("""
+        import gc
+
+        class Job:
+            def __init__(self, m):
+                self.m, self.view, self.cycle = m, m.buffer, self
+
+            def __del__(self):
+                print(bytes(self.view) == self.m.value)
+                self.m.ack()
+
+        Job(casement.Segment(NAME).queue("q").receive())
+        gc.collect()
+        while NAME in open("/proc/self/maps").read():
+            pass
+    """)
+    assert child.communicate()[0] == "True\n"
+    assert len(s.queue("q")) == 0
 
 
 def test_buffer_is_a_flat_view_of_bytes(s):

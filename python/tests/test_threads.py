@@ -47,6 +47,37 @@ def test_one_thread_pops_each_key(s):
         assert sorted(i for values in popped for i in values if i is not None) == list(range(1000))
 
 
+def test_popitem_fails_only_when_the_map_is_empty(s):
+    m = s.map("m", "json")
+    m.update({str(i): i for i in range(1000)})
+    with ThreadPoolExecutor(8) as pool:
+        assert sorted(pool.map(lambda _: m.popitem()[1], range(1000))) == list(range(1000))
+    with pytest.raises(KeyError):
+        m.popitem()
+
+
+def test_exit_beside_busy_threads(s, start):
+    child = start("""
+        import threading
+
+        q = casement.Segment(NAME).queue("q", bytes, limit=4)
+        busy = threading.Semaphore(0)
+
+        def work():
+            while True:
+                q.push(bytes(1 << 20))
+                with q.receive() as m:
+                    bytes(m.buffer)
+                busy.release()
+
+        for _ in range(8):
+            threading.Thread(target=work, daemon=True).start()
+        for _ in range(20):
+            busy.acquire()
+    """)
+    assert (child.communicate()[0], child.returncode) == ("", 0)
+
+
 @pytest.mark.parametrize("whole", [False, True])
 def test_close_wakes_threads(s, whole):
     empty, limited, large = s.queue("empty", str), s.queue("limited", str, limit=1), s.queue("large", bytes)

@@ -28,6 +28,8 @@ def encode_bytes(value: Any) -> Data:
         view = memoryview(value)
     except TypeError:
         raise TypeError(f"this object takes bytes, or anything with a buffer, and not {type(value).__name__}") from None
+    if view.format == "O":
+        raise TypeError("an array of Python objects holds their addresses, and not their contents")
     if view.readonly or not view.c_contiguous:  # ctypes gives the address of neither
         return view.tobytes()
     return array_type(view.nbytes).from_buffer(view)

@@ -1,7 +1,7 @@
 """The lifetime of the library's handles."""
 
 from collections.abc import Callable
-from ctypes import c_int32, c_int64
+from ctypes import PYFUNCTYPE, c_int32, c_int64, py_object, pythonapi
 from functools import partial
 from typing import NoReturn, TypeVar
 
@@ -21,6 +21,21 @@ class Finalizer:
     __del__: Callable[[], object]
 
 
+_hide_from_collector = PYFUNCTYPE(None, py_object)(("PyObject_GC_UnTrack", pythonapi))
+
+
+def new_finalizer(close: Callable[..., int], handle: object) -> Finalizer:
+    """Returns one that only its reference count can end.
+
+    The cycle collector calls every __del__ in its garbage first, in any order. It would unmap a
+    message while another __del__, or a generator's finally, had yet to read it.
+    """
+    finalizer = Finalizer()
+    _hide_from_collector(finalizer)
+    finalizer.__del__ = partial(close, handle)
+    return finalizer
+
+
 class Local:
     """What has a handle, which would mean something else in another process."""
 
@@ -37,8 +52,7 @@ class Resource(Local):
     """What is closed by close, by the end of a with block, with its parent, or when nothing refers to it."""
 
     def __init__(self, library: Library, handle: int, parent: "Resource | None") -> None:
-        self._finalizer = Finalizer()
-        self._finalizer.__del__ = partial(library.close, handle)
+        self._finalizer = new_finalizer(library.close, handle)
         self._library = library
         self._handle = handle
         self._word = word(handle)

@@ -1,5 +1,6 @@
 """Maps and caches."""
 
+import contextlib
 from collections.abc import ItemsView, Iterator, MutableMapping, ValuesView
 from typing import Any
 
@@ -11,9 +12,10 @@ _ABSENT = object()
 
 
 class Map(Object, MutableMapping[Any, Any]):
-    """A hash map. Each load, store and deletion is atomic, and setdefault is not. len counts the keys one by one.
+    """A hash map. Each load, store and deletion is atomic, and pop, popitem and setdefault are not.
 
     Others may change it during an iteration, which gives each key that is there throughout, and none twice.
+    len counts the keys one by one.
     """
 
     def __getitem__(self, key: Any) -> Any:
@@ -66,6 +68,13 @@ class Map(Object, MutableMapping[Any, Any]):
                 raise
             return default
         return value
+
+    def popitem(self) -> tuple[Any, Any]:
+        """Pops any key."""
+        for key in self:
+            with contextlib.suppress(KeyError):
+                return key, self.pop(key)
+        raise KeyError("the map is empty")
 
     def clear(self) -> None:
         """Deletes the keys one by one."""

@@ -1,12 +1,11 @@
 """What has been received."""
 
 import ctypes
-from functools import partial
 from typing import Any, TypeVar
 
 from ._errors import ClosedError, DecodeError
 from ._forms import array_type, milliseconds
-from ._handle import Finalizer, Local, Object
+from ._handle import Finalizer, Local, Object, new_finalizer
 from ._library import FORKED, RawMessage, word
 
 _UNREAD = object()
@@ -14,11 +13,11 @@ _UNREAD = object()
 # As in Go, so that the messages behind one that cannot be decoded get their turn.
 _UNDECODABLE_DELAY_MS = 1000
 
-Self = TypeVar("Self", bound="Message")
+Self = TypeVar("Self", bound="Received")
 
 
-class Message(Local):
-    """A message from a topic. It is closed by close, by the end of a with block, or when nothing refers to it."""
+class Received(Local):
+    """A message of either kind. It is closed by close, by the end of a with block, or when nothing refers to it."""
 
     # The data is valid while the finalizer lives. So whatever reads the data holds a reference to
     # that, and closing only drops the message's own.
@@ -26,9 +25,7 @@ class Message(Local):
 
     def __init__(self, raw: RawMessage, source: Object) -> None:
         self._word = word(raw.handle)
-        finalizer = Finalizer()
-        finalizer.__del__ = partial(source._library.quick_close, self._word)
-        self._finalizer: Finalizer | None = finalizer
+        self._finalizer: Finalizer | None = new_finalizer(source._library.quick_close, self._word)
         self._raw = raw
         self._source = source
         self._value: Any = _UNREAD
@@ -72,11 +69,6 @@ class Message(Local):
             self._source._library.check(FORKED)
         return finalizer
 
-    @property
-    def missed(self) -> int:
-        """How many of the topic's messages before this one were dropped unread."""
-        return int(self._raw.missed)
-
     def close(self) -> None:
         """Lets go of the bytes, once no view or array has them. It may be repeated."""
         self._finalizer = None
@@ -88,7 +80,18 @@ class Message(Local):
         self.close()
 
 
-class Delivery(Message):
+class Message(Received):
+    """A message from a topic."""
+
+    __slots__ = ()
+
+    @property
+    def missed(self) -> int:
+        """How many of the topic's messages before this one were dropped unread."""
+        return int(self._raw.missed)
+
+
+class Delivery(Received):
     """A message from a queue. Until it is acked it stays there, and comes back if this process dies.
 
     Unless the block has settled it, the end of a with block acks it, or after an exception nacks it.
