@@ -120,6 +120,29 @@ func TestAllGatherOfUnequalLengths(t *testing.T) {
 	})
 }
 
+// Each round has every member look at every other. So only with fewer rounds is the whole linear in the members.
+func TestBroadcastTakesFewerRoundsAmongMoreMembers(t *testing.T) {
+	data := env.Pattern(1, env.MiB)
+	call := Call{Kind: Broadcast, B: env.MiB}
+	for size, wantRounds := range map[int]uint64{4: 17, 64: 2} {
+		members := make([]int, size)
+		for i := range members {
+			members[i] = i
+		}
+		ranks := newJob(t, members)
+		together(t, ranks, nil, func(me int, r rank) error {
+			buf := make([]byte, len(data))
+			if me == 0 {
+				copy(buf, data)
+			}
+			err := r.RunInPlace(context.Background(), call, nil, buf, (*Team).Broadcast)
+			env.Require(bytes.Equal(buf, data), "rank %d has other data", me)
+			return err
+		})
+		env.Equal(t, ranks[0].arena.Round(), wantRounds)
+	}
+}
+
 func TestCallOnANodeNeedsNoOther(t *testing.T) {
 	ranks, ctx := newJob(t, []int{0, 2}, []int{1}), env.Context(t)
 	together(t, []rank{ranks[0], ranks[2]}, nil, func(i int, r rank) error {

@@ -81,6 +81,9 @@ func (a *Arena) ContributeWord(tag Tag, word uint64) {
 	a.arrive(tag, 0)
 }
 
+// Round returns the number of the last round that this member has entered.
+func (a *Arena) Round() uint64 { return a.round }
+
 // Width returns how many buffers one member may fill in a round, once all have been in one.
 func (a *Arena) Width() int {
 	if !a.allHave(readsAllBuffers) {
