@@ -139,7 +139,7 @@ func TestBroadcastTakesFewerRoundsAmongMoreMembers(t *testing.T) {
 			env.Require(bytes.Equal(buf, data), "rank %d has other data", me)
 			return err
 		})
-		env.Equal(t, ranks[0].arena.Round(), wantRounds)
+		env.Equal(t, "rounds", ranks[0].arena.Round(), wantRounds)
 	}
 }
 
