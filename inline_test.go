@@ -20,7 +20,7 @@ var mustInline = map[string]string{
 		Appender.MoveEnd Appender.Publish`,
 	"internal/offptr/chain":       "SmallNode.HasKey SmallNode.Value EndTryFind",
 	"internal/segment/heap":       "cachedSlab.next blockLayout.stateAt",
-	"internal/structures/hashmap": "Index.wordOrder Index.place Index.LinkIfReady",
+	"internal/structures/hashmap": "Index.wordOrder Index.offsetOf Index.LinkIfReady",
 	"structures/hashmap":          "Map.Load",
 	"internal/structures/queue":   "leaseOf withLease",
 	"structures/queue":            "Queue.Push Queue.TryPush Queue.Pop Queue.TryPop Queue.Receive Queue.TryReceive Delivery.Ack",

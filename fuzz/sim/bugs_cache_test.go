@@ -29,14 +29,14 @@ func init() {
 			pkg: "internal/structures/cache", test: "Preempt/cache/expire",
 		},
 		{
-			name: "update-ignores-a-change", file: "internal/structures/cache/typed.go",
+			name: "update-ignores-a-change", file: "internal/structures/cache/typed_update.go",
 			old: " && n.expiry.Load() == s.expiry && bytes.Equal(n.payload, s.value.Bytes)",
 			new: " || bytes.Equal(nil, nil) && n.isClaim()",
 			pkg: "internal/structures/cache", test: "Preempt/cache/replace",
 		},
 		{
 			name: "dead-sweeper-trusted", file: "internal/structures/cache/cache.go",
-			old: "h.doubtDueTimes()",
+			old: "h.makeAllDue()",
 			new: "",
 			pkg: "internal/structures/cache", test: "Kill/cache/sweep",
 		},
@@ -53,7 +53,7 @@ func init() {
 			pkg: "internal/structures/cache", test: "Preempt/tight/overshoot",
 		},
 		{
-			name: "result-stored-over-a-change", file: "internal/structures/cache/typed.go",
+			name: "result-stored-over-a-change", file: "internal/structures/cache/typed_compute.go",
 			old: "expiryAfter(ttl), cl.is)",
 			new: "expiryAfter(ttl), always)",
 			pkg: "internal/structures/cache", test: "Preempt/cache/compute-overtaken",

@@ -47,7 +47,7 @@ func init() {
 			pkg: "internal/structures/hashmap", test: "Stop/map/load-splitting",
 		},
 		{
-			name: "value-copied-unprotected", file: "internal/structures/hashmap/typed.go",
+			name: "value-copied-unprotected", file: "internal/structures/hashmap/load_fast.go",
 			old: "shm.Step(shm.Plain)",
 			new: "chain.EndTryFind(g); shm.Step(shm.Plain)",
 			pkg: "internal/structures/hashmap", test: "Stop/map/load",

@@ -94,7 +94,7 @@ func (a *Allocator) alloc(r heap.Request, effort offptr.Effort) (shm.Offset, err
 		return block, err
 	}
 	err = a.segment.Do(func() (err error) {
-		block, err = a.insist(r, effort)
+		block, err = a.allocSlow(r, effort)
 		if errors.Is(err, fault.ErrNoSpace) {
 			err = a.heap.ExplainShortage(r.Size, err)
 		}
@@ -103,8 +103,8 @@ func (a *Allocator) alloc(r heap.Request, effort offptr.Effort) (shm.Offset, err
 	return block, err
 }
 
-// insist tries again after each way of finding memory that the effort allows.
-func (a *Allocator) insist(r heap.Request, effort offptr.Effort) (block shm.Offset, err error) {
+// allocSlow tries again after each way of finding memory that the effort allows.
+func (a *Allocator) allocSlow(r heap.Request, effort offptr.Effort) (block shm.Offset, err error) {
 	retry := func() (ended bool) {
 		block, err = a.try(r)
 		return !errors.Is(err, fault.ErrNoSpace)

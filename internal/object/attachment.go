@@ -6,7 +6,6 @@ package object
 import (
 	"fmt"
 	"sync"
-	"unsafe"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
@@ -75,23 +74,3 @@ func (a *Attachment) Wrap(kind Kind, name string, err error) error {
 func (a *Attachment) WrapUnknown(name string, err error) error {
 	return a.Segment.Wrap(fmt.Errorf("object %.300q: %w", name, err))
 }
-
-// Ref is what the public Segment embeds. It has no exported method or field, so the
-// module's packages can reach the attachment, with Of, and users cannot.
-type Ref struct{ attachment *Attachment }
-
-func (r *Ref) ref() *Ref { return r }
-
-// Public is a pointer to the public Segment, which this package cannot import. Its Ref
-// must be its only field.
-type Public[S any] interface {
-	*S
-	ref() *Ref
-}
-
-// Of returns the attachment behind a public Segment. Calling ref would keep its callers
-// from being inlined.
-func Of[S any, P Public[S]](s P) *Attachment { return (*Ref)(unsafe.Pointer(s)).attachment }
-
-// Bind makes a new public Segment stand for an attachment.
-func Bind[S any, P Public[S]](s P, a *Attachment) { s.ref().attachment = a }

@@ -99,13 +99,3 @@ func (d *Directory) findOrCreate(g *offptr.Guard, spec *Spec) (Entry, error) {
 func (a *Attachment) Remove(kind Kind, name string) error {
 	return a.Wrap(kind, name, a.Directory.use(&Spec{Name: name, Kind: kind}, a.Directory.remove))
 }
-
-// Configure returns what a public package's options set. It ignores those that are nil.
-func Configure[Option ~func(*O), O any](opts []Option) (o O) {
-	for _, apply := range opts {
-		if apply != nil {
-			apply(&o)
-		}
-	}
-	return o
-}

@@ -12,15 +12,15 @@ type Cache struct {
 	slabs [len(classSizes)]cachedSlab
 }
 
-// cachedSlab goes through a slab once, a window of blocks at a time. Only a page's owner
+// cachedSlab goes through a slab once, a section of up to 64 blocks at a time. Only a page's owner
 // allocates there, so a block that it has seen free stays so.
 type cachedSlab struct {
-	owned  bool
-	page   Page // the slab
-	window int  // the first block of the window
+	owned   bool
+	page    Page // the slab
+	section int  // the first block of the section
 
-	free      uint64            // a bit for each block of the window that is free and not yet taken
-	states    []shm.Word[State] // the window's
+	free      uint64            // a bit for each block of the section that is free and not yet taken
+	states    []shm.Word[State] // the section's
 	first     shm.Offset        // where its first block lies
 	blockSize shm.Size
 
@@ -29,14 +29,14 @@ type cachedSlab struct {
 	shortfall  int  // by how many blocks the latest visits to slabs have missed being worthwhile
 }
 
-// next returns a free block of the window, which the caller must take.
+// next returns a free block of the section, which the caller must take.
 func (s *cachedSlab) next() (*shm.Word[State], shm.Offset) {
 	i := bits.TrailingZeros64(s.free)
 	s.free &= s.free - 1
 	return &s.states[i], s.first.Plus(shm.Size(i) * s.blockSize)
 }
 
-const windowBlocks = 64*shm.Normal + 2*shm.Tiny
+const sectionBlocks = 64*shm.Normal + 2*shm.Tiny
 
 // hasPagesToCache reports whether every peer can keep a few slabs without starving the others.
 func (h *Heap) hasPagesToCache() bool { return 16*Page(h.peers.Peak()) <= h.pages || shm.Simulated }
@@ -91,27 +91,27 @@ func (h *Heap) allocUncached(c class, r *Request) (shm.Offset, error) {
 
 func (h *Heap) allocSmall(s *cachedSlab, c class, r *Request) (shm.Offset, error) {
 	for s.free == 0 {
-		if err := h.nextWindow(s, c, r); err != nil {
+		if err := h.nextSection(s, c, r); err != nil {
 			return 0, err
 		}
 	}
 	return r.take(s.next()), nil
 }
 
-// nextWindow moves on to the slab's next window, or else to another slab's first.
-func (h *Heap) nextWindow(s *cachedSlab, c class, r *Request) error {
+// nextSection moves on to the slab's next section, or else to another slab's first.
+func (h *Heap) nextSection(s *cachedSlab, c class, r *Request) error {
 	count := slabLayouts[c].count
-	s.window += windowBlocks
-	if !s.owned || s.window >= count {
+	s.section += sectionBlocks
+	if !s.owned || s.section >= count {
 		p, err := h.nextSlab(s, c, r)
 		if err != nil {
 			return err
 		}
-		s.owned, s.page, s.window = true, p, 0
+		s.owned, s.page, s.section = true, p, 0
 		s.shortfall = max(s.shortfall, -mostCredit*count) + count/worthwhileShare
 	}
-	s.states = h.states(s.page, min(s.window+windowBlocks, count))[s.window:]
-	s.first, s.blockSize = slabLayouts[c].offset(h.start(s.page), s.window), slabLayouts[c].size
+	s.states = h.states(s.page, min(s.section+sectionBlocks, count))[s.section:]
+	s.first, s.blockSize = slabLayouts[c].offset(h.start(s.page), s.section), slabLayouts[c].size
 	s.free = freeBits(s.states)
 	s.shortfall -= bits.OnesCount64(s.free)
 	return nil

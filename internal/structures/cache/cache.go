@@ -107,7 +107,7 @@ func open(a *object.Attachment, name string, opts object.Options) (*Handle, erro
 // finishAdopted does what a dead peer may have owed: an unlinking, a hint of an expiry, and evictions.
 func (h *Handle) finishAdopted(g *offptr.Guard) {
 	h.Chain.UnlinkTarget(g)
-	h.doubtDueTimes()
+	h.makeAllDue()
 	h.makeRoom(&call{Guard: g}, 0)
 }
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"time"
 
 	"github.com/casement/casement/internal/offptr/chain"
 	"github.com/casement/casement/internal/shm"
@@ -29,41 +28,6 @@ func (h *Handle) explainNeverFits(err error) error {
 type condition func(node) bool
 
 func always(node) bool { return true }
-
-// lookup returns a key's node, and if that is an entry its time to live, or zero for no expiry.
-// It deletes an entry that has expired.
-func (h *Handle) lookup(c *call, k keyed.Key) (_ node, left time.Duration) {
-	for {
-		place := h.find(c.Guard, k)
-		n := h.nodeAt(&place)
-		if !n.exists() {
-			return n, 0
-		}
-		e := n.expiry.Load()
-		if e == never || e.isClaim() {
-			return n, 0
-		}
-		if left := e.instant().Sub(shm.Now()); left > 0 {
-			return n, left
-		}
-		if h.deleteAt(c, place) {
-			count(c, expiration)
-			return node{}, 0
-		}
-	}
-}
-
-// load returns the value of a key, in place, and counts a hit or a miss.
-func (h *Handle) load(c *call, key []byte) (value []byte, found bool) {
-	n, _ := h.lookup(c, h.keyOf(key))
-	if !n.isEntry() {
-		count(c, miss)
-		return nil, false
-	}
-	count(c, hit)
-	n.noteUse()
-	return n.payload, true
-}
 
 // deleteAt deletes the node that was found. It fails if the place has changed.
 func (h *Handle) deleteAt(c *call, p chain.Place) bool {
@@ -165,31 +129,4 @@ func (h *Handle) noteNewKey(c *call, order uint64, at position) {
 	}
 	guards := h.measure(c)
 	c.Local.untilGrow = h.index.Grow(c.Guard, h.entriesToIndex(c), uint(guards))
-}
-
-// Clear deletes each node that was there when it began. Its place only rises.
-func (h *Handle) Clear() (err error) {
-	const perCall = 128*shm.Normal + 2*shm.Tiny // so that Close need not wait for all
-	var from keyed.Key
-	for more := true; more && err == nil; {
-		err = h.handle.Do(func(c *call) error {
-			for i := 0; more && i < perCall; i++ {
-				more = h.deleteNext(c, &from)
-			}
-			return nil
-		})
-	}
-	return err
-}
-
-// deleteNext deletes the first node from *from on, if there is one, and moves *from past it.
-func (h *Handle) deleteNext(c *call, from *keyed.Key) (found bool) {
-	h.walk(c.Guard, *from, func(k keyed.Key, _ node) bool {
-		*from, found = successor(k, from.Bytes), true
-		return false
-	})
-	if found {
-		h.delete(c, keyed.Key{Order: from.Order, Bytes: from.Bytes[:len(from.Bytes)-1]}, always)
-	}
-	return found
 }

@@ -26,9 +26,9 @@ import (
 const (
 	probationShare = 10 // the reciprocal of its part of the bytes
 
-	// patience is how many nodes the ring, and then the hand, pass over for one victim. It bounds a
+	// maxPassed is how many nodes the ring, and then the hand, pass over for one victim. It bounds a
 	// call's time when all the entries are popular.
-	patience = 128*shm.Normal + 4*shm.Tiny
+	maxPassed = 128*shm.Normal + 4*shm.Tiny
 )
 
 // admit returns the usage of a new key whose block has this size.
@@ -58,7 +58,7 @@ func (p probation) endedLongAgo(at position) bool {
 // how many it has deleted, which is zero only if nothing is left.
 func (h *Handle) evict(c *call, wanted, incoming int64) (freed int64) {
 	now := shm.Now()
-	freed = h.sweepWhileFruitful(c, wanted, now)
+	freed = h.sweepWhileProductive(c, wanted, now)
 	for freed < wanted {
 		p := probation{h.root.inserted.Load(), position(incoming), position(c.Local.size.Bytes / probationShare)}
 		size := h.evictFromRing(c, p, now)
@@ -82,7 +82,7 @@ func (h *Handle) evict(c *call, wanted, incoming int64) (freed int64) {
 // evictFromRing ends the probation of the oldest entries, until it comes to one that was not
 // used. Like the other ways, it returns the size of its victim, or zero.
 func (h *Handle) evictFromRing(c *call, p probation, now shm.Instant) int64 {
-	for range patience {
+	for range maxPassed {
 		order, at, ok := h.popRing(p)
 		if !ok {
 			break
@@ -100,7 +100,7 @@ func (h *Handle) evictFromRing(c *call, p probation, now shm.Instant) int64 {
 		case u.uses() > 0 && n.isCurrent(now):
 			n.usage.StoreRelease(0)
 		default:
-			if size := h.forget(c, place, now); size > 0 {
+			if size := h.deleteVictim(c, place, now); size > 0 {
 				h.addGhost(c, order)
 				return size
 			}
@@ -111,7 +111,7 @@ func (h *Handle) evictFromRing(c *call, p probation, now shm.Instant) int64 {
 
 // evictByHand moves the hand on until it comes to a victim. The longer it looks, the more uses it overlooks.
 func (h *Handle) evictByHand(c *call, p probation, now shm.Instant) int64 {
-	for passed, laps := 0, 0; passed < patience && laps <= int(maxUses)+1; {
+	for passed, laps := 0, 0; passed < maxPassed && laps <= int(maxUses)+1; {
 		place, moved := h.moveHand(c)
 		if !moved {
 			continue
@@ -121,7 +121,7 @@ func (h *Handle) evictByHand(c *call, p probation, now shm.Instant) int64 {
 			continue
 		}
 		n := h.nodeAt(&place)
-		overlooked := usage(passed) * (maxUses + 1) / patience
+		overlooked := usage(passed) * (maxUses + 1) / maxPassed
 		passed++
 		switch u := n.usage.Load(); {
 		case h.isLiveClaim(n, now):
@@ -133,7 +133,7 @@ func (h *Handle) evictByHand(c *call, p probation, now shm.Instant) int64 {
 			n.usage.StoreRelease(u - 1)
 			continue
 		}
-		if size := h.forget(c, place, now); size > 0 {
+		if size := h.deleteVictim(c, place, now); size > 0 {
 			return size
 		}
 	}
@@ -163,7 +163,7 @@ func (h *Handle) evictAny(c *call, now shm.Instant) int64 {
 			}
 			if h.isLiveClaim(h.nodeAt(&place), now) {
 				from, more = place.Order()+1, place.Order() < math.MaxUint64
-			} else if size := h.forget(c, place, now); size > 0 {
+			} else if size := h.deleteVictim(c, place, now); size > 0 {
 				return size
 			}
 		}
@@ -171,8 +171,8 @@ func (h *Handle) evictAny(c *call, now shm.Instant) int64 {
 	return 0
 }
 
-// forget deletes the node that was found and returns its size, or zero if the place has changed.
-func (h *Handle) forget(c *call, place chain.Place, now shm.Instant) int64 {
+// deleteVictim deletes the node that was found and returns its size, or zero if the place has changed.
+func (h *Handle) deleteVictim(c *call, place chain.Place, now shm.Instant) int64 {
 	size, e := h.sizeAt(&place), h.nodeAt(&place).expiry.Load()
 	if !h.deleteAt(c, place) {
 		return 0

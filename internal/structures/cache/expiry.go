@@ -31,9 +31,9 @@ const (
 	bucketsPerStride = 8*shm.Normal + 1*shm.Tiny
 
 	// A stride costs less work if it has several expired entries, so that the sweep hurries where it gains much.
-	strideWork, fruitfulStrideWork = 4, 1
-	fruitful                       = 4                // entries
-	workPerTick                    = 512 * strideWork // a few milliseconds'
+	strideWork, productiveStrideWork = 4, 1
+	productive                       = 4                // entries
+	workPerTick                      = 512 * strideWork // a few milliseconds'
 )
 
 // noteExpiry follows the linking of a node.
@@ -53,7 +53,7 @@ func (v *view) lowerDue(stretch uint64, to shm.Instant) {
 	}
 }
 
-func (v *view) doubtDueTimes() {
+func (v *view) makeAllDue() {
 	for stretch := range v.root.due {
 		v.root.due[stretch].Store(dueAtOnce)
 	}
@@ -121,7 +121,7 @@ func (h *Handle) sweepStride(c *call, now shm.Instant) (s swept, found bool) {
 		if n.isCurrent(now) || n.isClaim() && !h.claimantIsGone(n) {
 			h.noteExpiry(order, n.expiry.Load())
 			from, more = order+1, order < last
-		} else if size := h.forget(c, place, now); size > 0 {
+		} else if size := h.deleteVictim(c, place, now); size > 0 {
 			s.nodes++
 			s.bytes += size
 		}
@@ -129,17 +129,17 @@ func (h *Handle) sweepStride(c *call, now shm.Instant) (s swept, found bool) {
 	return s, found
 }
 
-// sweepWhileFruitful lets expired entries go before any other, as far as they are quickly found.
-func (h *Handle) sweepWhileFruitful(c *call, wanted int64, now shm.Instant) (freed int64) {
-	const barrenStrides = 4 // in a row
-	for barren := 0; barren < barrenStrides && freed < wanted; {
+// sweepWhileProductive lets expired entries go before any other, as far as they are quickly found.
+func (h *Handle) sweepWhileProductive(c *call, wanted int64, now shm.Instant) (freed int64) {
+	const emptyStrides = 4 // in a row
+	for empty := 0; empty < emptyStrides && freed < wanted; {
 		s, found := h.sweepStride(c, now)
 		if !found {
 			break
 		}
-		barren++
+		empty++
 		if s.nodes > 0 {
-			barren = 0
+			empty = 0
 		}
 		freed += s.bytes
 	}
@@ -171,8 +171,8 @@ func (h *Handle) sweep(c *call, work int, now shm.Instant) {
 		if !found {
 			break
 		}
-		if s.nodes >= fruitful {
-			work -= fruitfulStrideWork
+		if s.nodes >= productive {
+			work -= productiveStrideWork
 		} else {
 			work -= strideWork
 		}

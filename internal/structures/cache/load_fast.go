@@ -1,6 +1,6 @@
 package cache
 
-// This is the fast path of Load. It is the hash map's, which has the argument (hashmap/typed.go), and
+// This is the fast path of Load. It is the hash map's, which has the argument (hashmap/load_fast.go), and
 // then a look at the node's expiry. It leaves a claim and an expired entry to the slow path, so it
 // writes nothing but its own guard and the entry's usage, which is a hint.
 

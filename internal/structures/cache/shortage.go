@@ -23,13 +23,13 @@ func (h *Handle) allocate(c *call, k keyed.Key, valueSize shm.Size, size int64) 
 		return err == nil || !errors.Is(err, fault.ErrNoSpace) || errors.Is(err, fault.ErrNeverFits)
 	}
 	if !ends(offptr.Try) {
-		h.insist(c, size, ends)
+		h.allocateSlow(c, size, ends)
 	}
 	return block, err
 }
 
-// insist tries an allocation again until it ends, or nothing is left to evict.
-func (h *Handle) insist(c *call, size int64, ends func(offptr.Effort) bool) {
+// allocateSlow tries an allocation again until it ends, or nothing is left to evict.
+func (h *Handle) allocateSlow(c *call, size int64, ends func(offptr.Effort) bool) {
 	freeRetired(c.Guard)
 	for !ends(offptr.Try) {
 		h.measure(c)

@@ -1,9 +1,7 @@
 package cache
 
 import (
-	"bytes"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -194,116 +192,6 @@ func (t *Typed[K, V]) decodeKey(key keyed.Key) K {
 		fault.Corrupt("a key: %v", err)
 	}
 	return k
-}
-
-// snapshot is what Update has read of a key.
-type snapshot struct {
-	loaded bool
-	left   time.Duration
-	expiry expiry
-	value  *layout.Buffer
-}
-
-// stands is the condition that the key is as it was. That it has changed back does not matter,
-// since the callback would be shown the same.
-func (s *snapshot) stands(n node) bool {
-	if !s.loaded {
-		return !n.isEntry()
-	}
-	return n.isEntry() && n.expiry.Load() == s.expiry && bytes.Equal(n.payload, s.value.Bytes)
-}
-
-func (t *Typed[K, V]) takeSnapshot(k *K, s *snapshot, v *V) error {
-	return t.withKey(k, func(c *call, key keyed.Key) error {
-		var n node
-		n, s.left = t.lookup(c, key)
-		s.loaded = n.isEntry()
-		if !s.loaded {
-			return nil
-		}
-		n.noteUse()
-		shm.Step(shm.Plain)
-		s.expiry, s.value.Bytes = n.expiry.Load(), append(s.value.Bytes[:0], n.payload...)
-		return t.decode(n.payload, v)
-	})
-}
-
-// Update does what f says, and returns the value that the key then has. It asks again only when
-// another call has changed the key.
-func (t *Typed[K, V]) Update(k K, f func(old V, left time.Duration, loaded bool) (V, time.Duration, keyed.Op)) (V, error) {
-	s := snapshot{value: layout.NewBuffer()}
-	defer s.value.Recycle()
-	for {
-		var old, zero V
-		if err := t.takeSnapshot(&k, &s, &old); err != nil {
-			return zero, err
-		}
-		v, ttl, op := f(old, s.left, s.loaded)
-		var done bool
-		var err error
-		switch {
-		case op == keyed.Keep:
-			return old, nil
-		case op == keyed.Delete, op == keyed.Set && ttl < 0:
-			v = zero
-			done, err = t.deleteIf(&k, s.stands)
-		case op == keyed.Set && s.loaded && ttl == s.left: // to the nanosecond, however long f took
-			done, err = t.storeIf(&k, &v, s.expiry, s.stands)
-		case op == keyed.Set:
-			done, err = t.storeIf(&k, &v, expiryAfter(ttl), s.stands)
-		default:
-			err = t.handle.Wrap(fmt.Errorf("%w: %d is not Keep, Set or Delete", fs.ErrInvalid, op))
-		}
-		if err != nil {
-			return zero, err
-		}
-		if done {
-			return v, nil
-		}
-	}
-}
-
-// LoadOrCompute returns the value of a key, which one caller at a time computes if there is none.
-func (t *Typed[K, V]) LoadOrCompute(ctx context.Context, k K, compute func(context.Context) (V, time.Duration, error)) (V, error) {
-	v, ok, err := t.Load(k)
-	if ok || err != nil {
-		return v, err
-	}
-	return t.awaitOrCompute(ctx, k, compute)
-}
-
-func (t *Typed[K, V]) awaitOrCompute(ctx context.Context, k K, compute func(context.Context) (V, time.Duration, error)) (V, error) {
-	var v, zero V
-	key, err := t.keys.Encode(&k, new([]byte))
-	if err != nil {
-		return zero, t.handle.Wrap(err)
-	}
-	cl := t.newClaim(key.Bytes, t.computeTimeout)
-	t.claims.add(cl)
-	defer t.claims.remove(cl)
-	result, err := t.awaitClaim(ctx, cl, func(value []byte) error { return t.decode(value, &v) })
-	if err != nil {
-		return zero, err
-	}
-	if result == hasValue {
-		return v, nil
-	}
-
-	mayStand := true
-	defer func() {
-		if mayStand { // also after a panic
-			t.giveUp(cl)
-		}
-	}()
-	v, ttl, err := compute(ctx)
-	if err != nil {
-		return zero, err
-	}
-	if ttl >= 0 {
-		_, err = t.storeIf(&k, &v, expiryAfter(ttl), cl.is)
-		mayStand = err != nil
-	}
-	return v, err
 }
 
 var _ *Typed[int, int] // as in package hashmap

@@ -20,7 +20,7 @@ func parent(b uint64) uint64 { return b &^ (1 << (bits.Len64(b) - 1)) }
 // bucket returns bucket b, or nil if its page is missing.
 func (x *Index) bucket(b uint64) *bucket {
 	s := x.snapshot.Load()
-	if at := x.place(s, b); at != 0 && b < s.buckets {
+	if at := x.offsetOf(s, b); at != 0 && b < s.buckets {
 		return shm.At[bucket](x.mem, at)
 	}
 	x.refreshSnapshot()

@@ -9,7 +9,7 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// Page returns the place of the contents of page n, or zero if it is missing.
+// Page returns the offset of the contents of page n, or zero if it is missing.
 func (t *PageTable) Page(mem shm.Memory, n uint64) shm.Offset {
 	link, exists := t.linkToPage(mem, n)
 	page := link.Load()

@@ -1,6 +1,6 @@
 package hashmap
 
-// A bucket's place follows from the number of buckets and the page table. The number only grows
+// A bucket's offset follows from the number of buckets and the page table. The number only grows
 // and pages never move, so each handle keeps a snapshot of both. A lookup can then ask for its
 // bucket's cache line before it has a per-call context, whose CAS would hold the request back.
 //
@@ -28,8 +28,8 @@ func bucketOf(order, buckets uint64) uint64 {
 	return uint64(bits.Reverse32(uint32(order>>32))) & (buckets - 1)
 }
 
-// place returns where bucket b lies, or zero if the snapshot lacks its page.
-func (x *Index) place(s *snapshot, b uint64) shm.Offset {
+// offsetOf returns where bucket b lies, or zero if the snapshot lacks its page.
+func (x *Index) offsetOf(s *snapshot, b uint64) shm.Offset {
 	if b < inlineBuckets {
 		return x.inlineAt + shm.Offset(b*bucketSize)
 	}
@@ -40,10 +40,10 @@ func (x *Index) place(s *snapshot, b uint64) shm.Offset {
 	return 0
 }
 
-// PrefetchBucket returns the place of an order's bucket, or zero, and prefetches it. The segment need not be mapped.
+// PrefetchBucket returns the offset of an order's bucket, or zero, and prefetches it. The segment need not be mapped.
 func (x *Index) PrefetchBucket(order uint64) shm.Offset {
 	s := x.snapshot.Load()
-	at := x.place(s, bucketOf(order, s.buckets))
+	at := x.offsetOf(s, bucketOf(order, s.buckets))
 	if s.buckets > cachedBuckets {
 		x.mem.Prefetch(at, bucketSize)
 	}

@@ -7,8 +7,6 @@ package keyed
 import (
 	"bytes"
 	"cmp"
-	"fmt"
-	"io/fs"
 
 	"github.com/casement/casement/internal/layout"
 	isync "github.com/casement/casement/internal/sync"
@@ -52,7 +50,7 @@ func (t *Typed[K, V]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, error)
 		err = t.Wrap(u.failure)
 	}
 	if err == nil && (u.op < Keep || u.op > Delete) {
-		err = t.Wrap(fmt.Errorf("%w: %d is not Keep, Set or Delete", fs.ErrInvalid, u.op))
+		err = t.Wrap(UnknownOp(u.op))
 	}
 	if err != nil || u.op == Delete {
 		return zero, err

@@ -4,6 +4,8 @@ package keyed
 
 import (
 	"bytes"
+	"fmt"
+	"io/fs"
 
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
@@ -24,6 +26,11 @@ const (
 	Set
 	Delete
 )
+
+// UnknownOp is the error for a callback that has returned none of those.
+func UnknownOp(op Op) error {
+	return fmt.Errorf("%w: %d is not Keep, Set or Delete", fs.ErrInvalid, op)
+}
 
 // Index is a structure's way into its chain.
 type Index interface {
@@ -46,7 +53,7 @@ type State struct {
 // Call is a per-call context.
 type Call = object.Call[State]
 
-// Handle is an open list or map. It trusts that the bytes it is given are encodings of
+// Handle is an open list, skip list or map. It trusts that the bytes it is given are encodings of
 // the recorded types; Typed and Raw see to that.
 type Handle struct {
 	handle object.Handle[State]

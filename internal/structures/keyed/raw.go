@@ -9,13 +9,13 @@ import (
 	"github.com/casement/casement/internal/object"
 )
 
-// Raw is a list or map for callers without its Go types. It refuses to store bytes that
+// Raw is a list, skip list or map for callers without its Go types. It refuses to store bytes that
 // are not a key and a value of the recorded types, which would look like damage to a reader.
 type Raw struct{ *Handle }
 
 var _ object.Keyed = (*Raw)(nil)
 
-// AsRaw turns the results of opening a list or map into those of object.Kind.Open.
+// AsRaw turns the results of opening a Handle into those of object.Kind.Open.
 func AsRaw(h *Handle, err error) (object.Container, error) {
 	if err != nil {
 		return nil, err

@@ -9,7 +9,7 @@ import (
 	"github.com/casement/casement/internal/object"
 )
 
-// Typed is a list or map from Ks to Vs. The public packages document its methods.
+// Typed is a list, skip list or map from Ks to Vs. The public packages document its methods.
 type Typed[K comparable, V any] struct {
 	*Handle
 	Keys   Keys[K]

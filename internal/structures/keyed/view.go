@@ -59,6 +59,12 @@ func (v *View) Count(g *offptr.Guard) (counts object.Counts) {
 	return counts
 }
 
+// Estimate is object.Kind's, for a structure that counts its keys in its guards.
+func Estimate(e object.Entry) object.Counts {
+	keys, _ := e.Domain().SumCounts()
+	return object.Counts{Len: int(max(keys, 0))}
+}
+
 // Dump is object.Kind's.
 func (v *View) Dump(g *offptr.Guard, out *object.JSONLines) {
 	v.each(g, Key{}, func(k Key, value []byte) bool {

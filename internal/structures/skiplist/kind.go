@@ -32,10 +32,7 @@ func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
 	return indexOf(e).Count(reader)
 }
 
-func (kind) Estimate(e object.Entry, _ *offptr.Guard) object.Counts {
-	keys, _ := e.Domain().SumCounts()
-	return object.Counts{Len: int(max(keys, 0))}
-}
+func (kind) Estimate(e object.Entry, _ *offptr.Guard) object.Counts { return keyed.Estimate(e) }
 
 func (kind) Mover(e object.Entry) object.Mover { return indexOf(e) }
 

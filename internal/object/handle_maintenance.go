@@ -1,0 +1,75 @@
+package object
+
+// What Maintenance needs of a handle: the methods of openHandle.
+
+import (
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+)
+
+func (h *Handle[S]) listed() *listing { return &h.listing }
+
+func (h *Handle[S]) opened() *openObject { return h.object }
+
+func (h *Handle[S]) auditor() (Entry, func(*Audit, *offptr.Guard)) { return h.entry, h.hooks.Audit }
+
+func (h *Handle[S]) recoverDead() {
+	h.Domain.AdoptDead()
+	if h.hooks.Recover != nil {
+		h.hooks.Recover()
+	}
+}
+
+func (h *Handle[S]) unprotect(c *Call[S]) {
+	if h.hooks.Idle != nil {
+		h.hooks.Idle(c)
+	}
+	c.Guard.Finish()
+}
+
+func (h *Handle[S]) clearIdleHazards() { h.Calls.EachIdle(h.unprotect) }
+
+func (h *Handle[S]) freeRetired() { h.Calls.EachIdle(func(c *Call[S]) { c.Guard.Scan() }) }
+
+func (h *Handle[S]) freeOrphans(peerDied bool) { h.Domain.FreeOrphans(peerDied) }
+
+// wake makes a dormant handle take a guard. If it cannot, its next call tries again.
+func (h *Handle[S]) wake() { _ = h.Do(func(*Call[S]) error { return nil }) }
+
+func (h *Handle[S]) makeDormant(takeOver func(*offptr.Guard)) (all bool) {
+	return h.Calls.MakeDormant(func(c *Call[S]) {
+		// What damage keeps us from releasing is recovered when this peer has gone.
+		_ = fault.Try(func() { h.unprotect(c) })
+		_ = fault.Try(func() { takeOver(c.Guard) })
+		c.Guard = nil
+		h.guards.Add(-1)
+	})
+}
+
+// lendGuard runs f with the guard of an idle context, and then frees what f has retired.
+func (h *Handle[S]) lendGuard(f func(*offptr.Guard)) (lent bool) {
+	return h.runIfIdle(func(c *Call[S]) {
+		h.unprotect(c)
+		defer c.Guard.Scan()
+		defer c.Guard.Finish()
+		f(c.Guard)
+	})
+}
+
+func (h *Handle[S]) shrink() { h.object.whileOpen(func() { h.runIfIdle(h.hooks.Shrink) }) }
+
+func (h *Handle[S]) tick() { h.runIfIdle(h.hooks.Tick) }
+
+// runIfIdle runs a hook, if there is one, with a context, if one is idle.
+func (h *Handle[S]) runIfIdle(hook func(*Call[S])) (ran bool) {
+	if hook == nil {
+		return false
+	}
+	call := h.Calls.TryAcquireAny()
+	if call == nil {
+		return false
+	}
+	defer call.Release()
+	_ = fault.Try(func() { hook(&call.State) }) // the calls that meet the same damage report it
+	return true
+}
