@@ -120,8 +120,8 @@ func (m *Maintenance) run(l level) (err error) {
 	}
 	for _, h := range objects {
 		try(func() { h.freeOrphans(peerDied) })
-		if anchor := h.opened().anchor; anchor != nil {
-			try(func() { anchor.Scan() })
+		if sharedGuard := h.opened().sharedGuard; sharedGuard != nil {
+			try(func() { sharedGuard.Scan() })
 		}
 	}
 	try(func() { a.Directory.guards.FreeOrphans(peerDied) })

@@ -2,8 +2,8 @@ package object
 
 // Each open handle needs a guard, and every scan reads every guard. So that thousands of handles
 // on one object cost no more than a few, only the most recently woken keep theirs. The others
-// are dormant, and take a guard again at their next call. One guard that belongs to no handle,
-// the anchor, keeps the object open for them.
+// are dormant, and take a guard again at their next call. One shared guard, which belongs to no
+// handle, keeps the object open for them.
 
 import (
 	"slices"
@@ -25,10 +25,10 @@ type openObject struct {
 	compacting sync.Mutex   // held while a compaction uses the object, and to lower unclosed
 
 	// Maintenance.mu guards the rest, for as long as there are handles.
-	awake     []openHandle // the longest awake first
-	anchor    *offptr.Guard
-	visitedIn uint64   // the last run of maintenance that has seen it
-	movable   *movable // made when first needed
+	awake       []openHandle // the longest awake first
+	sharedGuard *offptr.Guard
+	visitedIn   uint64   // the last run of maintenance that has seen it
+	movable     *movable // made when first needed
 }
 
 // openObjects finds the openObject of an entry.
@@ -53,9 +53,9 @@ func (os *openObjects) join(e Entry) *openObject {
 	return o
 }
 
-// leave undoes join, before the handle releases its guards. It returns the anchor, if the
+// leave undoes join, before the handle releases its guards. It returns the shared guard, if the
 // caller must release that too.
-func (os *openObjects) leave(o *openObject) (anchor *offptr.Guard) {
+func (os *openObjects) leave(o *openObject) (sharedGuard *offptr.Guard) {
 	os.mu.Lock()
 	defer os.mu.Unlock()
 	o.handles--
@@ -63,7 +63,7 @@ func (os *openObjects) leave(o *openObject) (anchor *offptr.Guard) {
 		return nil
 	}
 	delete(os.byEntry, o.entry.At)
-	return o.anchor
+	return o.sharedGuard
 }
 
 // whileOpen runs a compaction's work on the object, unless all its handles have been closed.
@@ -109,10 +109,10 @@ func (o *openObject) forget(h openHandle) {
 
 // takeOver disposes of the guard of a context that is becoming dormant.
 func (o *openObject) takeOver(g *offptr.Guard) {
-	if o.anchor != nil {
+	if o.sharedGuard != nil {
 		g.Release()
 		return
 	}
-	o.anchor = g
+	o.sharedGuard = g
 	g.Finish()
 }

@@ -33,8 +33,8 @@ func (l *GuardList) All(mem shm.Memory) iter.Seq2[Ptr[Record], *Record] {
 	}
 }
 
-// Company returns how many guards of g's domain have an owner.
-func (g *Guard) Company() (n int) {
+// CountOwnedGuards returns how many guards of g's domain have an owner.
+func (g *Guard) CountOwnedGuards() (n int) {
 	for _, r := range g.domain.Guards.All(g.domain.Mem) {
 		if r.owner.Load() != 0 {
 			n++

@@ -147,7 +147,7 @@ func (a *Appender) usualChunk() shm.Size {
 		return a.log.MaxChunk
 	}
 	if a.extensions%recountEvery == 0 {
-		a.isCrowded = a.guard.Company() > crowd
+		a.isCrowded = a.guard.CountOwnedGuards() > crowd
 	}
 	a.extensions++
 	if a.isCrowded {
