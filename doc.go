@@ -2,8 +2,13 @@
 // that processes share, which keep working when a process is killed. It exports
 // nothing itself.
 //
-// Start with package segment, and open a container from structures/queue,
-// structures/list, structures/skiplist, structures/hashmap or structures/cache in
-// it. Package sync has a mutex and an event, package offptr is for structures of
-// your own, and package window adds ranks and one-sided operations.
+// Start with package segment, and open a container in it:
+//
+//   - structures/queue gives each message to one consumer, and structures/topic to every subscriber.
+//   - structures/hashmap, structures/skiplist and structures/list map keys to values, the last two in order.
+//   - structures/cache is a map that stays within a number of bytes.
+//
+// Package codec is for types that change while programs run. Package sync has a mutex
+// and an event, package offptr is for structures of your own, and package window adds
+// ranks and one-sided operations.
 package casement

@@ -19,7 +19,7 @@ const (
 	RequireSymmetric                  // a guarantee: the same address everywhere, or ErrNotSymmetric
 )
 
-// Option changes how a segment is created.
+// Option changes how a segment is created or opened.
 type Option func(*options)
 
 type options struct {

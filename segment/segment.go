@@ -5,8 +5,18 @@
 // has it open may be killed or stopped at any instruction: the others go on, and
 // take back in the background what the dead one held.
 //
-// No call in this package waits for another process, and all are safe for any
-// number of goroutines.
+// All calls are safe for any number of goroutines.
+//
+// # Waiting
+//
+// In this package, in offptr and in the containers, a call that takes no context can
+// wait for other processes in only two cases:
+//
+//   - Opening, removing or inspecting objects needs one of 128 places, and so does making room
+//     in a handle for one more concurrent call. If all are taken the call waits for one,
+//     and after five seconds fails with ErrBusy.
+//   - An allocation that finds no room waits up to 20 ms for memory that another process
+//     is just then giving back to the system, or taking from it again.
 package segment
 
 import (
@@ -44,7 +54,9 @@ var (
 
 // Segment is one attachment to shared memory. Two in one process are as separate
 // as two in different processes.
-type Segment struct{ ref } //nolint:unused // object.Of reads it
+//
+//nolint:unused // object.Of reads it
+type Segment struct{ ref }
 
 // ref lets the module's other packages reach what is inside a Segment.
 type ref = object.Ref //nolint:unused // likewise
@@ -160,15 +172,17 @@ func (s *Segment) File() (*os.File, error) {
 // caller dies, another process finishes the job.
 func (s *Segment) Recover() error { return s.mapped().Wrap(object.Of(s).Maintenance.Recover()) }
 
-// Trim moves the entries of the lists, skip lists, maps and caches that are open here closer together, and gives
-// the free memory back to the system. Memory that stays free goes back by itself within
-// about ten seconds; Trim does it now. While a process of the first release is attached,
-// none goes back. Other calls go on meanwhile, and a death in it harms nothing.
+// Trim compacts the lists, skip lists, maps and caches that are open here, frees those
+// caches' expired entries, and gives the free memory back to the system. Memory that stays
+// free goes back by itself in about ten seconds; Trim does it now. While a process of the
+// first release is attached, none goes back. Other calls go on meanwhile, and a death in it
+// harms nothing.
 func (s *Segment) Trim() error { return s.mapped().Wrap(object.Of(s).Trim()) }
 
 // Close closes the objects opened through s and detaches. It never removes the
 // name. To the others it is like a death: the next holder of a mutex that was
-// locked is told so.
+// locked is told so. But the deliveries that it gives back come no nearer to a
+// dead-letter queue.
 //
 // It does not wait for other calls: they return ErrClosed, and the last one out
 // detaches and unmaps. Addresses from Base and Deref become invalid.

@@ -30,17 +30,18 @@ type ObjectStats struct {
 	Len     int    `json:"len"`           // messages, keys or nodes
 	Unacked int    `json:"unacked"`       // the part of Len that receivers hold
 	Limit   int    `json:"limit"`         // a queue's, a cache's maxBytes, or zero
-	Bytes   int64  `json:"bytes"`
-	// Added only grows, for rates: the messages ever pushed, cancelled ones included, or published.
+	Bytes   int64  `json:"bytes"`         // in its blocks
+	// Added is the number of messages ever pushed or published, for rates. A queue also counts
+	// the pushes that were cut short or had to start again.
 	Added      int64 `json:"added"`
-	SendClosed bool  `json:"send_closed"`
+	SendClosed bool  `json:"send_closed"` // CloseSend has ended the queue or topic
 }
 
 // SubscriberStats describes a named position in a topic.
 type SubscriberStats struct {
 	Topic  string `json:"topic"`
 	Name   string `json:"name"`
-	Lag    int64  `json:"lag"`    // the messages that it has not done, dropped ones included
+	Lag    int64  `json:"lag"`    // the messages from its position on, dropped ones included
 	Active bool   `json:"active"` // a live process has a subscription under the name
 }
 
@@ -59,8 +60,8 @@ type PeerStats struct {
 func (s *Segment) Stats() (Stats, error) { return s.stats(inspect.FullStats) }
 
 // QuickStats is Stats without walking the contents, for monitoring. Lengths may be a little
-// off, Used counts whole pages, and a figure that has no trustworthy counter is -1. The
-// Len of a queue, a map or a cache has one.
+// off, Used counts whole pages, and a figure that has no trustworthy counter is -1: an
+// object's Bytes, say, and the Len of a list or a domain.
 func (s *Segment) QuickStats() (Stats, error) { return s.stats(inspect.QuickStats) }
 
 func (s *Segment) stats(gather func(*object.Attachment) (*inspect.Stats, error)) (Stats, error) {
@@ -90,7 +91,7 @@ func (s *Segment) stats(gather func(*object.Attachment) (*inspect.Stats, error))
 }
 
 // Check verifies that the heap and the objects account for every block once, and
-// otherwise says with ErrCorrupt what is wrong and where. It covers every queue,
-// list, skip list, map and cache, and the domains that are open here. If the segment changes too
-// much meanwhile, it fails with ErrBusy.
+// otherwise says with ErrCorrupt what is wrong and where. It covers every container,
+// and the domains that are open here. It begins with a Recover. If the segment changes
+// too much meanwhile, it fails with ErrBusy.
 func (s *Segment) Check() error { return s.mapped().Wrap(object.Of(s).Check()) }

@@ -1,11 +1,15 @@
 // Package cache is a map in shared memory that stays within a number of bytes, by forgetting.
 //
-// It is lock-free: no call but LoadOrCompute waits for another process, and one that is cut
-// short by a death happened whole or not at all, though it may have evicted other keys.
+// It is lock-free: a process that is killed or stopped holds up only those who wait in
+// LoadOrCompute for a value that it is computing. A change of a key that is cut short happened
+// whole or not at all, though it may have evicted other keys.
 //
 // It keeps the keys that are used again, so one scan of cold keys does not empty it. Expiry goes
 // by the wall clock, and expired entries are freed in the background while any process has the
 // cache open. Keys and values are copied in and out, and may have the types that a hashmap's may.
+//
+// A call that meets a value which it cannot decode fails with codec.ErrDecode, and changes
+// nothing. So does LoadOrCompute. Range goes on to the other keys first. Store and Delete decode none.
 package cache
 
 import (
@@ -46,7 +50,6 @@ type options icache.Options
 
 // WithCodec makes values go through c, and not keys. The cache then records c's name in place of a
 // layout, so any type may open it with a codec of that name, and []byte with none. A nil c is no codec.
-// Reading a value that does not fit V fails with codec.ErrDecode, until it is replaced or deleted.
 func WithCodec(c codec.Codec) Option { return func(o *options) { o.Codec = c } }
 
 // WithComputeTimeout says how long others wait for a computation of this handle's before one of
@@ -58,7 +61,7 @@ func WithComputeTimeout(d time.Duration) Option { return func(o *options) { o.Co
 // anything but a cache whose keys and values are laid out like K and V.
 //
 // maxBytes, from 1 MiB, bounds the cache's blocks as the heap rounds them, its index included.
-// Calls in flight are extra. It is recorded at creation, and ignored when the cache exists. It
+// Calls in flight are extra. It is recorded at creation, and a cache that exists keeps its own. It
 // reserves nothing, and may be more than the segment has.
 func Open[K comparable, V any](s *segment.Segment, name string, maxBytes int64, opts ...Option) (*Cache[K, V], error) {
 	o := object.Configure(opts)
@@ -118,8 +121,8 @@ func (c *Cache[K, V]) Update(k K, f func(old V, left time.Duration, loaded bool)
 //
 // A change of k meanwhile wins, and so does a Delete or a Clear: the result is then returned but
 // not stored. So it is with a negative ttl, or after another has taken over. A result that
-// cannot be stored is returned with the error. If there is no room even to claim k, compute is
-// not called, and segment.ErrNoSpace or ErrTooLarge comes with the zero value.
+// cannot be stored, as with ErrTooLarge, is returned with the error. If there is no room even to
+// claim k, compute is not called, and segment.ErrNoSpace or ErrTooLarge comes with the zero value.
 func (c *Cache[K, V]) LoadOrCompute(ctx context.Context, k K,
 	compute func(context.Context) (v V, ttl time.Duration, err error),
 ) (V, error) {
@@ -131,8 +134,8 @@ func (c *Cache[K, V]) LoadOrCompute(ctx context.Context, k K,
 // change the cache. Being seen is no use of an entry, and does not keep it from eviction.
 func (c *Cache[K, V]) Range(f func(K, V) bool) error { return c.typed.Range(f) }
 
-// Clear deletes each key that was there when it began. It is not one atomic step, so a death
-// leaves some of them. It works in a full segment.
+// Clear deletes each key that was there when it began, and may delete some that come
+// meanwhile. It is not one atomic step: a death leaves some keys. It works in a full segment.
 func (c *Cache[K, V]) Clear() error { return c.typed.Clear() }
 
 // Len counts the entries that have not expired, by walking them. It is exact whenever nothing is

@@ -1,8 +1,7 @@
 // Package hashmap is a hash map in shared memory.
 //
-// It is lock-free: no call waits for another process, and one that is cut short
-// by a death happened whole or not at all. It starts empty and grows without a
-// pause.
+// It is lock-free: a process that is killed or stopped holds up nobody. A change of a key
+// that is cut short happened whole or not at all. It starts empty and grows without a pause.
 //
 // Keys and values are copied in and out. Values may have the types that a queue's
 // messages may. Keys are numbers, bools, strings, times, offptr pointers,

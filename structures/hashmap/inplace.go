@@ -7,6 +7,8 @@ package hashmap
 // fill runs once, or not at all if there is no room. If it fails or panics, or its process
 // dies, the map is unchanged and the memory is freed. Its error comes back as it is.
 // A slow fill holds up nobody.
+//
+// The calls that work in place refuse a handle that has a codec, with fs.ErrInvalid.
 func StoreInPlace[K comparable](m *Map[K, []byte], k K, n int, fill func([]byte) error) error {
 	return m.typed.StoreInPlace(k, n, fill)
 }

@@ -1,8 +1,8 @@
 // Package list is a linked list in shared memory, ordered by key.
 //
-// It is lock-free: no call waits for another process, and one that is cut short
-// by a death happened whole or not at all. An operation takes time in proportion
-// to the number of smaller keys; package hashmap is for large sets.
+// It is lock-free: a process that is killed or stopped holds up nobody. A change of a key
+// that is cut short happened whole or not at all. An operation takes time in proportion to
+// the number of smaller keys; packages skiplist and hashmap are for large sets.
 //
 // Keys and values are copied in and out. Values may have the types that a queue's
 // messages may. Among keys, -0 equals 0, NaN is refused, and a string must be

@@ -36,7 +36,7 @@ func PopInPlace(ctx context.Context, q *Queue[[]byte], read func([]byte) error) 
 
 // ReceiveInPlace is Receive without the copy. d.Value is shared memory, which handle must
 // neither change nor keep. It is valid until handle returns, also after d has been settled or
-// has expired. For that, a message that has come back is copied if no lease is free to pin it.
+// has expired. When many deliveries are held, a message that has come back may be a copy.
 //
 // Unless handle has settled d, nil acks it, and an error or a panic nacks it. The result
 // is handle's error as it is, or else that of the ack.

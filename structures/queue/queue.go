@@ -152,6 +152,6 @@ func (q *Queue[T]) CloseSend() error { return q.typed.CloseSend() }
 // beside thousands of held deliveries, it may be short by the acks made meanwhile.
 func (q *Queue[T]) Len() (int, error) { return q.typed.Len() }
 
-// Close closes this handle only, and nacks its deliveries. It does not wait for
-// other calls on it: they return segment.ErrClosed, and the last one out does the nacking.
+// Close closes this handle only, and gives its deliveries back. It does not wait for
+// other calls on it: they return segment.ErrClosed, and the last one out does the giving back.
 func (q *Queue[T]) Close() error { return q.typed.Close() }

@@ -15,14 +15,17 @@ import (
 func WithAckDeadline(d time.Duration) Option { return func(o *options) { o.AckDeadline = d } }
 
 // WithDeadLetter makes this handle move a message that has failed this many times, from 1 to
-// 65,535, to the named queue. That is opened or made, also by Lookup, and has the same type.
-// The message goes there at least once, and whatever that queue's limit. If that fails, because
+// 65,535, to the named queue. That is opened or made, also by Lookup, and has the same type and
+// codec. The message goes there at least once, and whatever that queue's limit. If that fails, because
 // the segment is full or that queue is closed, it stays, and is tried again each second.
 //
 // A nack on any handle is a failure, and so is a deadline. A Close is none. A death returns
 // all that the process held, and counts against none of it. But the handles of one Segment
 // that have this option then hold only one such message at a time, across their queues, and a
 // death during that is a failure. So a message that kills its taker does not take others along.
+//
+// A panic that runs a deferred Close, of the handle or the Segment, counts as a Close and not as a
+// death. So recover from a handler's panic and nack, or its message will come back for ever.
 func WithDeadLetter(name string, attempts int) Option {
 	return func(o *options) { o.DeadLetter = &iqueue.DeadLetter{Name: name, Attempts: attempts} }
 }

@@ -1,8 +1,8 @@
 // Package skiplist is an ordered map in shared memory, whose operations take
 // O(log n) time.
 //
-// It is lock-free: no call waits for another process, and one that is cut short
-// by a death happened whole or not at all.
+// It is lock-free: a process that is killed or stopped holds up nobody. A change of a key
+// that is cut short happened whole or not at all.
 //
 // Keys and values are copied in and out. Values may have the types that a queue's
 // messages may. Keys are integers, floats, strings, times, and arrays and structs
@@ -34,7 +34,8 @@ type Option func(*options)
 
 type options keyed.Options
 
-// WithCodec makes values go through c, and not keys, as [list.WithCodec] does.
+// WithCodec makes values go through c, and not keys. The skip list then records c's name in place of a
+// layout, so any type may open it with a codec of that name, and []byte with none. A nil c is no codec.
 func WithCodec(c codec.Codec) Option { return func(o *options) { o.Codec = c } }
 
 // Op tells Update what to do.

@@ -34,7 +34,8 @@ func (t *Topic[T]) Subscribe(from Start) (*Subscription[T], error) {
 // another subscription has the name.
 //
 // A message is done at the next call of Next or TryNext, even one that fails. So after a
-// death or a Close, Resume repeats at most one. A position keeps no message from being dropped.
+// death or a Close, Resume repeats at most one, and counts what was missed from the last that
+// was done. A position keeps no message from being dropped.
 func (t *Topic[T]) Resume(name string, from Start) (*Subscription[T], error) {
 	return t.subscription(t.typed.Resume(name, itopic.Start(from)))
 }
@@ -55,7 +56,7 @@ func (t *Topic[T]) Forget(name string) error { return t.typed.Forget(name) }
 // sending and all that is kept has been read.
 //
 // It fails at once if ctx has ended. A message that cannot be decoded gives codec.ErrDecode,
-// along with missed, and the next call goes on behind it.
+// along with missed, and the next call goes on with the one after it.
 func (s *Subscription[T]) Next(ctx context.Context) (v T, missed int, err error) {
 	missed, err = s.typed.NextValue(ctx, s.inner, true, &v)
 	return v, missed, err

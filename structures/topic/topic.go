@@ -19,7 +19,7 @@ import (
 	"github.com/casement/casement/segment"
 )
 
-// These are equal to the queue's.
+// These are the same errors as in package queue.
 var (
 	// ErrEmpty is returned, unwrapped, when there is no message to read now.
 	ErrEmpty = fault.ErrEmpty
@@ -37,13 +37,14 @@ type Option func(*options)
 
 type options struct{ inner itopic.Options }
 
-// WithRetention keeps the last bytes of messages, and always the latest one. A message counts
-// as its encoding, and as at least 8 bytes. Up to half as much again may be kept, and one message
-// more. It is recorded at creation, and ignored when the topic exists. The default is 16 MiB, or
+// WithRetention says how many bytes of the latest messages to keep. The very latest is always kept.
+// A message counts as its encoding, and as at least 8 bytes. Up to half as much again may be kept, and
+// one message more. It is recorded at creation, and ignored when the topic exists. The default is 16 MiB, or
 // an eighth of the segment's ceiling if that is less.
 func WithRetention(bytes int64) Option { return func(o *options) { o.inner.Retention = &bytes } }
 
-// WithCodec stores messages as c encodes them, so that T may be any type, and may change.
+// WithCodec makes messages go through c. The topic then records c's name in place of a
+// layout, so any type may open it with a codec of that name, and []byte with none. A nil c is no codec.
 func WithCodec(c codec.Codec) Option { return func(o *options) { o.inner.Codec = c } }
 
 // Open finds or constructs a topic. It fails with segment.ErrTypeMismatch if the
@@ -74,8 +75,8 @@ func Remove(s *segment.Segment, name string) error {
 }
 
 // Publish adds a message, and never waits for a subscriber. In a full segment it drops old
-// messages for room. It gives segment.ErrNoSpace when only the latest is left, with those that
-// share its block, or at once for a message that can never fit.
+// messages for room. It gives segment.ErrNoSpace when only the latest is left, with up to
+// 128 KiB before it, or at once for a message that can never fit.
 func (t *Topic[T]) Publish(v T) error { return t.typed.PublishValue(&v) }
 
 // CloseSend ends the topic for every publisher, for good. Subscribers get what is

@@ -15,7 +15,7 @@ type node[T any] struct {
 	Value T
 }
 
-// Stack is a handle on a stack of pointer-free values. None of its calls waits for another process.
+// Stack is a handle on a stack of pointer-free values. A process that is killed or stopped in a call holds up nobody.
 type Stack[T any] struct{ nodes *offptr.Domain[node[T]] }
 
 // Open finds or constructs the stack of this name.
