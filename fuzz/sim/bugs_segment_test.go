@@ -30,6 +30,18 @@ func init() {
 			pkg: "internal/segment/heap", test: "Preempt/heap/runs",
 		},
 		{
+			name: "released-slab-still-used", file: "internal/segment/heap/slab.go",
+			old: "s.owned, s.free = false, 0",
+			new: "s.owned = false",
+			pkg: "internal/segment/heap", test: "Stop/heap/released",
+		},
+		{
+			name: "fast-allocation-not-zeroed", file: "internal/segment/heap/loose.go",
+			old: "clear(h.mem.Bytes(block, size))",
+			new: "",
+			pkg: "internal/segment/heap", test: "Stop/heap/reuse",
+		},
+		{
 			name: "remover-misses-opener", file: "internal/object/directory.go",
 			old: "CompareAndSwap(state, removed)",
 			new: "Swap(removed) != removed",

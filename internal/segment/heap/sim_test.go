@@ -171,6 +171,8 @@ func TestSim(t *testing.T) {
 		Scenarios: []simtest.Scenario[*segment.Segment, simModel]{
 			{Name: "small", Small: true, Race: ops{seq(allocate(cached), free), allocate(cached)}},
 			{Name: "slab", Small: true, Before: ops{times(4, allocate(cached))}, Race: ops{allocate(cached), seq(times(4, free), allocate(cached))}},
+			{Name: "released", Before: ops{allocate(cached)}, Race: ops{seq(trim, allocate(cached)), allocate(cached)}},
+			{Name: "reuse", Before: ops{seq(times(4, allocate(cached)), free, free)}, Race: ops{times(2, allocate(cached)), free}},
 			{Name: "shared-slab", Small: true, Before: ops{allocate(uncached)}, Race: ops{allocate(uncached), seq(free, allocate(uncached))}},
 			{Name: "runs", Small: true, Before: ops{seq(allocate(twoPages), allocate(onePage), free, free)}, Race: ops{allocate(twoPages), allocate(twoPages)}},
 			{Name: "reshape", Small: true, Before: ops{seq(allocate(uncached), allocate(twoPages))}, Race: ops{free, seq(free, allocate(twoPages))}},
