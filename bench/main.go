@@ -23,6 +23,7 @@ type settings struct {
 	quick      bool
 	verbose    bool
 	profileDir string
+	segmentDir string // empty for anonymous segments
 }
 
 // The kernel sends a child its parent-death signal when the thread that started it ends, so children are started
@@ -59,6 +60,7 @@ func run() error {
 	flag.BoolVar(&s.quick, "quick", false, "check that the rows work: -rounds 1 -duration 30ms -trials 3")
 	flag.BoolVar(&s.verbose, "v", false, "print every figure and probe as it is measured")
 	flag.StringVar(&s.profileDir, "cpuprofile", "", "write CPU profiles of the Casement workers into this `directory`")
+	flag.StringVar(&s.segmentDir, "dir", "", "put the workers' segments in this `directory`, and not in anonymous memory")
 	flag.Parse()
 	if s.quick {
 		s.rounds, s.duration, s.trials = 1, 30*time.Millisecond, 3

@@ -156,12 +156,25 @@ func (s *launcher) openFiles() error {
 		s.files[i], s.files[i+1] = os.NewFile(uintptr(ends[0]), "pipe"), os.NewFile(uintptr(ends[1]), "pipe")
 	}
 
-	seg, err := segment.Anonymous(segmentCeiling)
+	seg, err := newSegment(s.trial.segmentDir)
 	if err != nil {
 		return err
 	}
 	s.files[segmentFile], err = seg.File()
 	return errors.Join(err, seg.Close())
+}
+
+// newSegment returns one that has no name, in a directory's file system if one is given.
+func newSegment(dir string) (*segment.Segment, error) {
+	if dir == "" {
+		return segment.Anonymous(segmentCeiling)
+	}
+	path := fmt.Sprintf("%s/casement-bench-%d", dir, os.Getpid())
+	s, err := segment.Create(path, segmentCeiling)
+	if err != nil {
+		return nil, err
+	}
+	return s, segment.Remove(path)
 }
 
 func (s *launcher) launchAll() error {
