@@ -63,6 +63,8 @@ type Handle[S any] struct {
 	guards     atomic.Int32 // how many it owns
 	listing    listing
 
+	closedByPanic atomic.Bool
+
 	creator   *shm.Word[peer.ID] // nil unless the object is ephemeral
 	isCreator bool               // of such an object
 	abandoned sync.Once
@@ -219,7 +221,13 @@ func (h *Handle[S]) Close() error {
 	return nil
 }
 
+// ClosedByPanic tells the hook Close whether a panic has closed the handle, or its segment, on its way out.
+func (h *Handle[S]) ClosedByPanic() bool { return h.closedByPanic.Load() }
+
 func (h *Handle[S]) shutDown() {
+	if h.hooks.Close != nil && isPanicking() {
+		h.closedByPanic.Store(true)
+	}
 	h.endLife()
 	h.Calls.Close()
 }

@@ -39,6 +39,32 @@ func TestFailuresMakeADeadLetter(t *testing.T) {
 	}
 }
 
+func TestPanicThroughADeferredCloseCountsAsADeath(t *testing.T) {
+	for _, closesHandle := range []bool{false, true} {
+		s := env.Segment(t, 4*env.MiB)
+		env.OK(t, env.Must(queue.Open[int](s, "q")).TryPush(7))
+		work := func() (crashed bool) {
+			defer func() { crashed = recover() == "poison" }()
+			own := env.Attach(t, s)
+			defer own.Close()
+			q := env.Must(queue.Open[int](own, "q", queue.WithDeadLetter("dead", 2)))
+			if closesHandle {
+				defer q.Close()
+			}
+			if env.Err(q.TryReceive()) == nil {
+				panic("poison")
+			}
+			return false
+		}
+		crashes := 0
+		for crashes < 10 && work() {
+			crashes++
+		}
+		env.Equal(t, "crashes", crashes, 3)
+		env.Equal(t, "the dead letter", env.Must(env.Must(queue.Lookup[int](s, "dead")).TryPop()), 7)
+	}
+}
+
 func TestFailuresOnAnotherHandleCount(t *testing.T) {
 	s, q, plain := ends[int](t, env.MiB, queue.WithDeadLetter("dead", 1))
 	env.OK(t, leased(plain, 1).Nack())

@@ -23,9 +23,7 @@ func WithAckDeadline(d time.Duration) Option { return func(o *options) { o.AckDe
 // all that the process held, and counts against none of it. But the handles of one Segment
 // that have this option then hold only one such message at a time, across their queues, and a
 // death during that is a failure. So a message that kills its taker does not take others along.
-//
-// A panic that runs a deferred Close, of the handle or the Segment, counts as a Close and not as a
-// death. So recover from a handler's panic and nack, or its message will come back for ever.
+// A deferred Close that a panic runs, of the handle or the Segment, counts as a death.
 func WithDeadLetter(name string, attempts int) Option {
 	return func(o *options) { o.DeadLetter = &iqueue.DeadLetter{Name: name, Attempts: attempts} }
 }

@@ -60,7 +60,7 @@ func (q *Queue) disownAll() {
 	anyReturned := false
 	for _, at := range slices.Sorted(maps.Keys(q.owned.set)) {
 		l := at.Deref(q.mem)
-		if l.state.Load().phase() == held {
+		if l.state.Load().phase() == held && !q.handle.ClosedByPanic() { // which is to look like a death
 			l.record(givenBack, 0)
 		}
 		anyReturned = q.giveUp(l) || anyReturned
