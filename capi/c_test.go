@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )
@@ -72,8 +73,8 @@ func TestExampleSharesAGoTypeAsJSON(t *testing.T) {
 		ID   int
 		Path string
 	}
-	name := env.Name(t)
-	jobs := env.Must(queue.Open[Job](env.Keep(t, env.Must(segment.Create(name, 1<<24))), "jobs"))
+	name := testseg.Name(t)
+	jobs := env.Must(queue.Open[Job](testseg.Keep(t, env.Must(segment.Create(name, 1<<24))), "jobs"))
 
 	env.Program(t, example(), name, `{"ID": 1, "Path": "a.txt"}`).Start().Wait()
 	env.Equal(t, "what C pushed", env.Must(jobs.TryPop()), Job{1, "a.txt"})

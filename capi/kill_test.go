@@ -18,6 +18,7 @@ import (
 	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/queue"
@@ -51,7 +52,7 @@ func openObjects(s *segment.Segment) objects {
 }
 
 var goWorker = env.NewRole("worker", func(args []string) {
-	o := openObjects(env.Inherited(0))
+	o := openObjects(testseg.Inherited(0))
 	env.Say("ready")
 	if args[0] == "produce" {
 		o.produce(args[1])
@@ -104,7 +105,7 @@ func inEachLanguage(t *testing.T, test func(t *testing.T, language string)) {
 func TestKillsLoseNothing(t *testing.T) {
 	inEachLanguage(t, func(t *testing.T, language string) {
 		const kills = 60
-		s := env.Segment(t, 1<<28)
+		s := testseg.New(t, 1<<28)
 		o, random := openObjects(s), rand.New(rand.NewPCG(1, 2))
 		crew := []struct {
 			language, role string
@@ -142,7 +143,7 @@ func TestKillsLoseNothing(t *testing.T) {
 		if repeats > kills/2 || ofLanguage == 0 || by[language] == 0 || by["Go"] == 0 {
 			t.Errorf("%d repeats after %d kills of consumers; %s pushed %d; consumed: %v", repeats, kills/2, language, ofLanguage, by)
 		}
-		env.Rest(t, s)
+		testseg.Rest(t, s)
 	})
 }
 
@@ -168,7 +169,7 @@ func (o objects) tally(t *testing.T) (consumed map[uint64]map[uint64]bool, repea
 
 func TestForkedChildKeepsNoDeadParentAlive(t *testing.T) {
 	inEachLanguage(t, func(t *testing.T, language string) {
-		s := env.Segment(t, 1<<24)
+		s := testseg.New(t, 1<<24)
 		jobs := openObjects(s).jobs
 		env.OK(t, jobs.TryPush(makeJob(0, 2)))
 		parent := start(t, s, language, "hold_and_fork", 0)

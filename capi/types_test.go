@@ -9,6 +9,7 @@ import (
 
 	"github.com/casement/casement/codec"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/cache"
 	"github.com/casement/casement/structures/hashmap"
@@ -35,8 +36,8 @@ func (otherCodec) Name() string { return "other" }
 
 // testdata/go_types.py has the other half.
 func TestPythonSharesGoTypes(t *testing.T) {
-	name := env.Name(t)
-	s := env.Keep(t, env.Must(segment.Create(name, 1<<26)))
+	name := testseg.Name(t)
+	s := testseg.Keep(t, env.Must(segment.Create(name, 1<<26)))
 	sent := order{1<<64 - 1, time.Unix(1, 5).UTC(), map[string][]string{"a": {"é"}}, make([]byte, 3000), &order{ID: 2}}
 	orders := env.Must(queue.Open[order](s, "orders"))
 	other := env.Must(queue.Open[int](s, "other", queue.WithCodec(otherCodec{codec.JSON})))
@@ -66,5 +67,5 @@ func TestPythonSharesGoTypes(t *testing.T) {
 	env.Equal(t, "a string", env.Must(env.Must(queue.Lookup[string](s, "str")).TryPop()), "é")
 	env.Equal(t, "JSON", env.Must(env.Must(queue.Lookup[order](s, "json", queue.WithCodec(codec.JSON))).TryPop()).ID, 1)
 	env.Equal(t, "keys", env.Must(env.Must(hashmap.Lookup[string, []byte](s, "seen")).Len()), 1)
-	env.Rest(t, s)
+	testseg.Rest(t, s)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/casement/casement/codec"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
@@ -36,7 +37,7 @@ func (j jumpy) Unmarshal(data []byte, v any) error {
 var asJSON = queue.WithCodec(codec.JSON)
 
 func TestWhoMayOpen(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	anything := env.Must(queue.Open[map[string]any](s, "q", asJSON)) // no layout could record it
 	env.OK(t, anything.TryPush(map[string]any{"N": 1}))
 	env.OK(t, env.Must(queue.Lookup[[]byte](s, "q", asJSON)).TryPush([]byte{255}))
@@ -45,7 +46,7 @@ func TestWhoMayOpen(t *testing.T) {
 	env.OK(t, raw.TryPush([]byte(`{"N":2}`)))
 	env.Same(t, "bytes through the codec", env.Must(env.Must(queue.Open[[]byte](s, "q", asJSON)).TryPop()), []byte{255})
 	env.Equal(t, "another type", env.Must(env.Must(queue.Open[struct{ N int }](s, "q", asJSON)).TryPop()).N, 2)
-	env.Equal(t, "the type in Stats", env.Rest(t, s).Objects[0].Type, `codec "json"`)
+	env.Equal(t, "the type in Stats", testseg.Rest(t, s).Objects[0].Type, `codec "json"`)
 
 	other := queue.WithCodec(renamed{codec.JSON, "application/x-\x1b"})
 	env.Is(t, env.Err(queue.Open[int](s, "q", other)), segment.ErrTypeMismatch, `codec "application/x-\x1b" here`, `codec "json"`)
@@ -58,7 +59,7 @@ func TestWhoMayOpen(t *testing.T) {
 }
 
 func TestKeysNeverGoThroughTheCodec(t *testing.T) {
-	s, asJSON := env.Segment(t, env.MiB), list.WithCodec(codec.JSON)
+	s, asJSON := testseg.New(t, env.MiB), list.WithCodec(codec.JSON)
 	l := env.Must(list.Open[int, string](s, "l", asJSON))
 	env.OK(t, errors.Join(l.Store(10, "ten"), l.Store(9, "nine")))
 	var got []string
@@ -71,7 +72,7 @@ func TestKeysNeverGoThroughTheCodec(t *testing.T) {
 }
 
 func TestCallsInPlaceRefuseACodec(t *testing.T) {
-	s, ctx := env.Segment(t, env.MiB), env.Context(t)
+	s, ctx := testseg.New(t, env.MiB), env.Context(t)
 	touch := func([]byte) error { return errors.New("the callback ran") }
 	q := env.Must(queue.Open[[]byte](s, "q", asJSON))
 	m := env.Must(hashmap.Open[int, []byte](s, "m", hashmap.WithCodec(codec.JSON)))
@@ -89,7 +90,7 @@ func TestCallsInPlaceRefuseACodec(t *testing.T) {
 }
 
 func TestWhatCannotBeEncodedChangesNothing(t *testing.T) {
-	s, ctx := env.Segment(t, env.MiB), env.Context(t)
+	s, ctx := testseg.New(t, env.MiB), env.Context(t)
 	q := env.Must(queue.Open[any](s, "q", asJSON))
 	n, err := q.PushBatch(ctx, []any{1, func() {}, 3})
 	env.Is(t, err, fs.ErrInvalid, `queue "q"`, `codec "json"`)
@@ -100,7 +101,7 @@ func TestWhatCannotBeEncodedChangesNothing(t *testing.T) {
 
 // numbers returns a queue of ints that holds these messages.
 func numbers(t *testing.T, c codec.Codec, messages ...string) *queue.Queue[int] {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	q := env.Must(queue.Open[int](s, "q", queue.WithCodec(c)))
 	raw := env.Must(queue.Open[[]byte](s, "q"))
 	for _, m := range messages {
@@ -153,20 +154,20 @@ func afterPanics(t *testing.T, s *segment.Segment) *queue.Queue[int] {
 
 func TestACodecsPanicGivesTheDeliveryBack(t *testing.T) {
 	t.Parallel()
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	afterPanics(t, s)
 	calm := env.Must(queue.Open[int](s, "q", asJSON))
 	env.Equal(t, "attempts", env.Must(calm.Receive(env.Context(t))).Attempts(), 2)
 }
 
 func TestACodecsPanicEndsItsCall(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	env.OK(t, afterPanics(t, s).Close())
 	env.OK(t, queue.Remove(s, "q"))
 }
 
 func TestValuesThatCannotBeDecodedStay(t *testing.T) {
-	s, asJSON := env.Segment(t, env.MiB), hashmap.WithCodec(codec.JSON)
+	s, asJSON := testseg.New(t, env.MiB), hashmap.WithCodec(codec.JSON)
 	anything, m := env.Must(hashmap.Open[int, any](s, "m", asJSON)), env.Must(hashmap.Open[int, int](s, "m", asJSON))
 	const keys = 40
 	for k := range keys {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 )
@@ -50,12 +51,12 @@ func (c cell) load() (value int64) {
 }
 
 func nodes(t *testing.T, attachments ...*segment.Segment) int {
-	return env.Rest(t, attachments...).Objects[0].Len
+	return testseg.Rest(t, attachments...).Objects[0].Len
 }
 
 func TestDomainReusesNodesButLosesNoUpdate(t *testing.T) {
-	s, each := env.Segment(t, env.MiB), env.Scale(50_000, 5000)
-	other := env.Attach(t, s)
+	s, each := testseg.New(t, env.MiB), env.Scale(50_000, 5000)
+	other := testseg.Attach(t, s)
 	cells := []cell{openCell(s), openCell(other)}
 	env.OK(t, env.Together(4, func(i int) (err error) {
 		for n := 0; n < each && err == nil; n++ {
@@ -79,12 +80,12 @@ func TestDomainReusesNodesButLosesNoUpdate(t *testing.T) {
 	env.Is(t, cells[0].increment(), segment.ErrClosed, `"cell"`)
 	env.Is(t, offptr.RemoveDomain(s, "cell"), segment.ErrBusy)
 	env.OK(t, errors.Join(cells[1].Close(), offptr.RemoveDomain(s, "cell")))
-	env.Equal(t, "bytes in use", env.Rest(t, s).Used, 0)
+	env.Equal(t, "bytes in use", testseg.Rest(t, s).Used, 0)
 }
 
 func TestProtectedNodeStaysEvenThroughClose(t *testing.T) {
-	s := env.Segment(t, env.MiB)
-	reader, writer := openCell(s), openCell(env.Attach(t, s))
+	s := testseg.New(t, env.MiB)
+	reader, writer := openCell(s), openCell(testseg.Attach(t, s))
 	env.OK(t, writer.increment())
 	env.OK(t, reader.Do(func(g *guard) error {
 		p, _ := g.Protect(offptr.Slots-1, g.Root(0))
@@ -99,7 +100,7 @@ func TestProtectedNodeStaysEvenThroughClose(t *testing.T) {
 }
 
 func TestUnlinkedNewNodeIsFreed(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	c := openCell(s)
 	dirty := func(g *guard) {
 		n := g.Deref(env.Must(g.New()))
@@ -122,7 +123,7 @@ func TestUnlinkedNewNodeIsFreed(t *testing.T) {
 }
 
 func TestGuardRefusesMisuse(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	env.Is(t, env.Err(offptr.OpenDomain[node](s, "cell", nil)), fs.ErrInvalid, "reachable")
 	c := openCell(s)
 	env.Is(t, env.Err(offptr.OpenDomain[int](s, "cell", never)), segment.ErrTypeMismatch)
@@ -142,7 +143,7 @@ func TestGuardRefusesMisuse(t *testing.T) {
 }
 
 func TestCheckFindsANodeThatWasDropped(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	c := openCell(s)
 	env.OK(t, errors.Join(c.increment(), c.Do(func(g *guard) error {
 		g.Root(0).Store(offptr.Ptr[node]{})
@@ -153,8 +154,8 @@ func TestCheckFindsANodeThatWasDropped(t *testing.T) {
 
 // The first release's Check panicked here.
 func TestCheckOutlastsAnUnlinkJustAfterReachable(t *testing.T) {
-	s := env.Segment(t, env.MiB)
-	other, unlinks := openCell(env.Attach(t, s)), 0
+	s := testseg.New(t, env.MiB)
+	other, unlinks := openCell(testseg.Attach(t, s)), 0
 	env.OK(t, other.increment())
 	env.Must(offptr.OpenDomain(s, "cell", func(g *guard, p offptr.Ptr[node]) bool {
 		linked := g.Root(0).Load() == p
@@ -169,7 +170,7 @@ func TestCheckOutlastsAnUnlinkJustAfterReachable(t *testing.T) {
 }
 
 var incrementer = env.NewRole("incrementer", func([]string) {
-	c := openCell(env.Inherited(0))
+	c := openCell(testseg.Inherited(0))
 	env.Check(c.increment())
 	env.Say("working")
 	for {
@@ -178,11 +179,11 @@ var incrementer = env.NewRole("incrementer", func([]string) {
 })
 
 func TestNodesOfTheKilledAreFreed(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	c := openCell(s)
 	for i := range int64(env.Scale(30, 5)) {
 		incrementer.Start(t, s).Expect("working").Kill()
-		stats := env.Rest(t, s)
+		stats := testseg.Rest(t, s)
 		env.Equal(t, "nodes", stats.Objects[0].Len, 1)
 		env.Equal(t, "the count has grown", c.load() > i, true)
 	}

@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
@@ -28,14 +29,14 @@ func TestPointersOutliveTheirMakerAndItsAddress(t *testing.T) {
 		node offptr.Ptr[node]
 		data offptr.Slice[int16]
 	}
-	a := env.Segment(t, env.MiB)
-	b := env.Attach(t, a)
+	a := testseg.New(t, env.MiB)
+	b := testseg.Attach(t, a)
 	p := env.Must(offptr.New[holder](a))
 	h := p.Deref(a)
 	*h = holder{env.Must(offptr.New[node](a)), env.Must(offptr.MakeSlice[int16](a, 3))}
 	h.node.Deref(a).value, h.data.Deref(a)[2] = 7, 8
 	env.OK(t, a.Close())
-	env.Rest(t, b)
+	testseg.Rest(t, b)
 
 	h = p.Deref(b)
 	env.Equal(t, "address", unsafe.Pointer(h), unsafe.Add(b.Base(), p.Offset()))
@@ -43,11 +44,11 @@ func TestPointersOutliveTheirMakerAndItsAddress(t *testing.T) {
 	env.Equal(t, "data", [3]int16(h.data.Deref(b)), [3]int16{2: 8})
 	env.Equal(t, "capacity", cap(h.data.Deref(b)), h.data.Len())
 	env.OK(t, errors.Join(offptr.Free(b, h.node), offptr.FreeSlice(b, h.data), offptr.Free(b, p)))
-	env.Equal(t, "bytes in use", env.Rest(t, b).Used, 0)
+	env.Equal(t, "bytes in use", testseg.Rest(t, b).Used, 0)
 }
 
 func TestNilAndEmpty(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	var p offptr.Ptr[int]
 	var v offptr.Slice[int]
 	env.Equal(t, "nil", p.IsNil() && p.Offset() == 0 && p.Deref(s) == nil && v.Len() == 0 && v.Deref(s) == nil, true)
@@ -57,7 +58,7 @@ func TestNilAndEmpty(t *testing.T) {
 	empty, v := env.Must(offptr.New[struct{}](s)), env.Must(offptr.MakeSlice[int](s, 0))
 	env.Equal(t, "an empty value has an address", empty.Deref(s) != nil && len(v.Deref(s)) == 0, true)
 	env.OK(t, errors.Join(offptr.Free(s, empty), offptr.FreeSlice(s, v)))
-	env.Equal(t, "bytes in use", env.Rest(t, s).Used, 0)
+	env.Equal(t, "bytes in use", testseg.Rest(t, s).Used, 0)
 }
 
 func TestSizesAreTheFormats(t *testing.T) {
@@ -66,13 +67,13 @@ func TestSizesAreTheFormats(t *testing.T) {
 }
 
 func TestOfAndAt(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	p := env.Must(offptr.New[node](s))
 	env.Equal(t, "Of", env.Must(offptr.Of(s, p.Deref(s))), p)
 	env.Equal(t, "At", env.Must(offptr.At[node](s, p.Offset())), p)
 	env.Equal(t, "a field", env.Must(offptr.Of(s, &p.Deref(s).value)).Offset(), p.Offset()+8)
 
-	for _, outside := range []*node{new(node), p.Deref(env.Attach(t, s)), (*node)(s.Base())} {
+	for _, outside := range []*node{new(node), p.Deref(testseg.Attach(t, s)), (*node)(s.Base())} {
 		env.Is(t, env.Err(offptr.Of(s, outside)), fs.ErrInvalid, "outside")
 	}
 	for _, offset := range []uint64{8, env.MiB - 8, env.MiB, 1 << 63, math.MaxUint64 - 7} {
@@ -82,14 +83,14 @@ func TestOfAndAt(t *testing.T) {
 }
 
 func TestDerefPanicsOutsideTheSegment(t *testing.T) {
-	small, large := env.Segment(t, env.MiB), env.Segment(t, 16*env.MiB)
+	small, large := testseg.New(t, env.MiB), testseg.New(t, 16*env.MiB)
 	v, p := env.Must(offptr.MakeSlice[int](large, env.MiB)), env.Must(offptr.At[node](large, env.MiB-8))
 	env.Panics(t, "a slice that ends outside", func() { v.Deref(small) })
 	env.Panics(t, "a value that ends outside", func() { p.Deref(small) })
 }
 
 func TestTypesWithGoPointersAreRefused(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	for field, err := range map[string]error{
 		"Name":  env.Err(offptr.New[struct{ Name string }](s)),
 		"When":  env.Err(offptr.MakeSlice[struct{ When time.Time }](s, 1)),
@@ -102,11 +103,11 @@ func TestTypesWithGoPointersAreRefused(t *testing.T) {
 			t.Errorf("the error for %s is %v", field, err)
 		}
 	}
-	env.Equal(t, "bytes in use", env.Rest(t, s).Used, 0)
+	env.Equal(t, "bytes in use", testseg.Rest(t, s).Used, 0)
 }
 
 func TestBadLengths(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	env.Is(t, env.Err(offptr.MakeSlice[int](s, -1)), fs.ErrInvalid, "-1")
 	for _, n := range []int{env.MiB, 1<<61 + 1, math.MaxInt} { // the second overflows to 8 bytes
 		env.Is(t, env.Err(offptr.MakeSlice[int](s, n)), segment.ErrNoSpace, "never fit")
@@ -115,23 +116,23 @@ func TestBadLengths(t *testing.T) {
 }
 
 func TestWildFreeChangesNothing(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	env.OK(t, env.Must(queue.Open[int](s, "q")).TryPush(1))
 	env.Must(offptr.Named[int](s, "n", nil))
 	small, large := env.Must(offptr.New[[48]byte](s)), env.Must(offptr.New[[40_000]byte](s))
-	before := env.Rest(t, s).Used
+	before := testseg.Rest(t, s).Used
 	for offset := uint64(8); offset < env.MiB; offset += 8 {
 		if p, err := offptr.At[byte](s, offset); err == nil && offset != small.Offset() && offset != large.Offset() {
 			env.Is(t, offptr.Free(s, p), fs.ErrInvalid)
 		}
 	}
-	env.Is(t, offptr.Free(s, env.Must(offptr.At[byte](env.Segment(t, env.GiB), env.GiB/2))), fs.ErrInvalid)
-	env.Equal(t, "bytes in use", env.Rest(t, s).Used, before)
+	env.Is(t, offptr.Free(s, env.Must(offptr.At[byte](testseg.New(t, env.GiB), env.GiB/2))), fs.ErrInvalid)
+	env.Equal(t, "bytes in use", testseg.Rest(t, s).Used, before)
 }
 
 func TestOfTwoFreesOneSucceeds(t *testing.T) {
-	a := env.Segment(t, 16*env.MiB)
-	sides := []*segment.Segment{a, env.Attach(t, a)}
+	a := testseg.New(t, 16*env.MiB)
+	sides := []*segment.Segment{a, testseg.Attach(t, a)}
 	blocks := make([]offptr.Slice[byte], 1000)
 	for i := range blocks {
 		blocks[i] = env.Must(offptr.MakeSlice[byte](a, 4<<(i%14)))
@@ -148,11 +149,11 @@ func TestOfTwoFreesOneSucceeds(t *testing.T) {
 		return nil
 	})())
 	env.Equal(t, "freed", freed.Load(), int64(len(blocks)))
-	env.Equal(t, "bytes in use", env.Rest(t, sides...).Used, 0)
+	env.Equal(t, "bytes in use", testseg.Rest(t, sides...).Used, 0)
 }
 
 func TestAtomicAndItsMark(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	var none offptr.Ptr[node]
 	p := env.Must(offptr.New[node](s))
 	a := &p.Deref(s).next
@@ -174,7 +175,7 @@ func TestAtomicAndItsMark(t *testing.T) {
 }
 
 func TestNamed(t *testing.T) {
-	s, name := env.Segment(t, env.MiB), strings.Repeat("\x00/\xff", 85)
+	s, name := testseg.New(t, env.MiB), strings.Repeat("\x00/\xff", 85)
 	env.Is(t, env.Err(offptr.Lookup[int](s, name)), fs.ErrNotExist, `"\x00/\xff`)
 	p := env.Must(offptr.Named(s, name, func(v *int) error {
 		env.Is(t, env.Err(offptr.Lookup[int](s, name)), fs.ErrNotExist)
@@ -195,26 +196,26 @@ func TestNamed(t *testing.T) {
 }
 
 func TestPointerRecordsItsTarget(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	env.Must(offptr.Named[offptr.Ptr[struct{ A int }]](s, "n", nil))
 	env.Is(t, env.Err(offptr.Lookup[offptr.Ptr[struct{ B int }]](s, "n")), segment.ErrTypeMismatch, "A", "B")
 }
 
 func TestFailedInitLeavesNothing(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	for range 200 { // more than there are guards for the directory
 		env.Is(t, env.Err(offptr.Named(s, "n", func(*int) error { return errMine })), errMine)
 		env.Equal[any](t, "panic", env.Panics(t, "init", func() {
 			_, _ = offptr.Named(s, "n", func(*int) error { panic(errMine) })
 		}), errMine)
 	}
-	env.Equal(t, "bytes in use", env.Rest(t, s).Used, 0)
+	env.Equal(t, "bytes in use", testseg.Rest(t, s).Used, 0)
 }
 
 // All the inits run at once: none waits for another.
 func TestOneOfManyInitsWins(t *testing.T) {
 	for _, rivals := range []int{8, 500} {
-		s := env.Segment(t, env.MiB)
+		s := testseg.New(t, env.MiB)
 		var begun atomic.Int32
 		got := make([]int, rivals)
 		env.OK(t, env.Together(rivals, func(i int) error {
@@ -233,7 +234,7 @@ func TestOneOfManyInitsWins(t *testing.T) {
 		for _, v := range got {
 			env.Equal(t, "the winner", v, max(got[0], 1))
 		}
-		stats := env.Rest(t, s)
+		stats := testseg.Rest(t, s)
 		env.Equal(t, "bytes in use", stats.Used, stats.Objects[0].Bytes)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 )
@@ -16,9 +17,9 @@ import (
 type odd [13]byte
 
 func TestTailsAreZeroedAlignedAndFreed(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	isRoot := func(g *offptr.Guard[odd], p offptr.Ptr[odd]) bool { return g.Root(0).Load() == p && g.Tail(p) != nil }
-	writer, reader := env.Must(offptr.OpenDomain(s, "d", isRoot)), env.Must(offptr.OpenDomain(env.Attach(t, s), "d", isRoot))
+	writer, reader := env.Must(offptr.OpenDomain(s, "d", isRoot)), env.Must(offptr.OpenDomain(testseg.Attach(t, s), "d", isRoot))
 	sizes := []int{0, 1, 8, 9, 100, 8104, 8105, 300_000}
 	for round := range 10 * len(sizes) { // later rounds get used memory
 		var want []byte
@@ -46,7 +47,7 @@ func TestTailsAreZeroedAlignedAndFreed(t *testing.T) {
 }
 
 func TestTailRefusals(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	d, loose := env.Must(offptr.OpenDomain(s, "d", never[odd])), env.Must(offptr.New[odd](s))
 	env.Is(t, d.Do(func(g *offptr.Guard[odd]) error {
 		env.Is(t, env.Err(g.NewWithTail(-1)), fs.ErrInvalid, "-1")

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
@@ -70,7 +71,7 @@ func then[T any](first func() (T, error), second func(T) error) func() error {
 }
 
 func TestUseAfterClose(t *testing.T) {
-	name := env.Name(t)
+	name := testseg.Name(t)
 	s := create(t, name)
 	calls, p := everyCall(t.Context(), s), env.Must(offptr.New[int](s))
 	env.OK(t, s.Close())
@@ -85,13 +86,13 @@ func TestUseAfterClose(t *testing.T) {
 	}
 	env.Equal(t, "base", s.Base(), nil)
 	env.Is(t, env.Panics(t, "Deref", func() { p.Deref(s) }).(error), segment.ErrClosed)
-	env.Rest(t, open(t, name))
+	testseg.Rest(t, open(t, name))
 }
 
 func TestCloseRacesWithEveryCall(t *testing.T) {
-	keeper := env.Segment(t, env.GiB)
+	keeper := testseg.New(t, env.GiB)
 	for range env.Scale(150, 20) {
-		s := env.Attach(t, keeper)
+		s := testseg.Attach(t, keeper)
 		calls := everyCall(t.Context(), s)
 		ended := env.Together(len(calls), func(i int) (err error) {
 			for ; err == nil; err = calls[i]() {
@@ -105,12 +106,12 @@ func TestCloseRacesWithEveryCall(t *testing.T) {
 		time.Sleep(rand.N(time.Millisecond))
 		env.OK(t, errors.Join(s.Close(), ended()))
 		env.Eventually(t, "the last one out has unmapped", func() bool { return s.Base() == nil })
-		env.Equal(t, "peers", len(env.Rest(t, keeper).Peers), 1)
+		env.Equal(t, "peers", len(testseg.Rest(t, keeper).Peers), 1)
 	}
 }
 
 func TestCloseWakesWaiters(t *testing.T) {
-	s, ctx := env.Segment(t, env.MiB), t.Context()
+	s, ctx := testseg.New(t, env.MiB), t.Context()
 	mutex, event := signals(s)
 	empty, full := env.Must(queue.Open[int](s, "empty")), env.Must(queue.Open[int](s, "full", queue.WithLimit(1)))
 	env.OK(t, errors.Join(full.TryPush(1), env.Err(mutex.Lock(ctx, s))))
@@ -133,7 +134,7 @@ func TestCloseWakesWaiters(t *testing.T) {
 }
 
 func TestCloseFromInsideACall(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	c, seen := openContainers(s), 0
 	env.OK(t, errors.Join(c.add(1), c.add(2)))
 	env.OK(t, env.Go(func() error {
@@ -148,7 +149,7 @@ func TestCloseFromInsideACall(t *testing.T) {
 }
 
 func TestCloseLeavesNothingInTheProcess(t *testing.T) {
-	name := env.Name(t)
+	name := testseg.Name(t)
 	descriptors := func() int { return len(env.Must(os.ReadDir("/proc/self/fd"))) }
 	files, goroutines := descriptors(), runtime.NumGoroutine()
 	for range 50 {

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
@@ -22,7 +23,7 @@ func interleave(t *testing.T, s *segment.Segment) (lists []*list.List[int, []byt
 	for lists[keys%n].Store(-keys, nil) == nil {
 		keys++
 	}
-	env.Fill(t, s)
+	testseg.Fill(t, s)
 	for key := keys - 1; key >= 0; key-- {
 		if key%2 != 0 {
 			_, _, err := lists[key%n].LoadAndDelete(-key)
@@ -48,7 +49,7 @@ func inCallbacks(t *testing.T, lists []*list.List[int, []byte], f func()) {
 func TestCompactionOfManyObjectsLeavesTheReserve(t *testing.T) {
 	for name, busy := range map[string]int{"idle": 0, "busy": manyLists} {
 		t.Run(name, func(t *testing.T) {
-			s := env.Segment(t, 4*env.MiB)
+			s := testseg.New(t, 4*env.MiB)
 			q, other := env.Must(queue.Open[int](s, "q")), newMapStore(s, "other")
 			env.OK(t, q.TryPush(1))
 			lists := interleave(t, s)
@@ -57,8 +58,8 @@ func TestCompactionOfManyObjectsLeavesTheReserve(t *testing.T) {
 				t.Errorf("compaction made room for only %d values", len(other.sizes))
 			}
 
-			env.Fill(t, s)
-			consumer, err := queue.Open[int](env.Attach(t, s), "q")
+			testseg.Fill(t, s)
+			consumer, err := queue.Open[int](testseg.Attach(t, s), "q")
 			env.OK(t, err)
 			env.OK(t, env.Err(consumer.Receive(env.Context(t))))
 		})

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
@@ -87,12 +88,12 @@ func always(size int) func() int { return func() int { return size } }
 // requireRoom verifies that values of one size fill three quarters of what is not in use.
 func requireRoom(t *testing.T, s *segment.Segment, st *store, size int) {
 	t.Helper()
-	before := env.Rest(t, s)
+	before := testseg.Rest(t, s)
 	if before.Used > before.Size/2 {
 		t.Fatalf("the history has left %d of %d bytes in use", before.Used, before.Size)
 	}
 	st.fill(t, always(size))
-	after := env.Rest(t, s)
+	after := testseg.Rest(t, s)
 	share := float64(after.Used-before.Used) / float64(before.Size-before.Used)
 	t.Logf("values of %d bytes filled %.0f%% of the rest", size, 100*share)
 	if share < 0.75 {
@@ -127,7 +128,7 @@ func TestFreedMemoryServesAnySize(t *testing.T) {
 	for name, history := range histories {
 		for _, size := range []int{1000, 20_000, largest*5/8 + 16*env.KiB, largest} {
 			t.Run(fmt.Sprint(name, "/", size), func(t *testing.T) {
-				s := env.Segment(t, int64(ceiling))
+				s := testseg.New(t, int64(ceiling))
 				st := newMapStore(s, "m")
 				history(t, st, rand.New(rand.NewPCG(1, uint64(size))))
 				requireRoom(t, s, st, size)
@@ -139,7 +140,7 @@ func TestFreedMemoryServesAnySize(t *testing.T) {
 
 func TestOneObjectMovesForAnother(t *testing.T) {
 	for _, newStore := range []func(*segment.Segment, string) *store{newListStore, newSkipListStore} {
-		s, r := env.Segment(t, 8*env.MiB), rand.New(rand.NewPCG(1, 2))
+		s, r := testseg.New(t, 8*env.MiB), rand.New(rand.NewPCG(1, 2))
 		sparse, other := newStore(s, "sparse"), newMapStore(s, "other")
 		sparse.fill(t, always(1000))
 		sparse.deleteIf(t, func(int) bool { return r.IntN(4) > 0 })
@@ -149,7 +150,7 @@ func TestOneObjectMovesForAnother(t *testing.T) {
 }
 
 func TestCompactionDoesNotRepeatAnUpdate(t *testing.T) {
-	s := env.Segment(t, 4*env.MiB)
+	s := testseg.New(t, 4*env.MiB)
 	st := newMapStore(s, "m")
 	st.fill(t, always(100))
 	st.deleteIf(t, func(key int) bool { return key%8 != 0 })
@@ -165,8 +166,8 @@ func TestCompactionDoesNotRepeatAnUpdate(t *testing.T) {
 
 func TestCallsGoOnDuringCompaction(t *testing.T) {
 	const keys, writers = 2000, 3
-	s := env.Segment(t, 4*env.MiB)
-	counters := env.Must(hashmap.Open[int, [12]int](env.Attach(t, s), "counters"))
+	s := testseg.New(t, 4*env.MiB)
+	counters := env.Must(hashmap.Open[int, [12]int](testseg.Attach(t, s), "counters"))
 	env.Must(hashmap.Open[int, [12]int](s, "counters"))
 	ballast, rounds := newMapStore(s, "ballast"), env.Scale(30, 5)
 	for key := range keys {
@@ -200,7 +201,7 @@ func TestCallsGoOnDuringCompaction(t *testing.T) {
 }
 
 func TestErrorTellsFragmentationFromFullness(t *testing.T) {
-	s := env.Segment(t, 4*env.MiB)
+	s := testseg.New(t, 4*env.MiB)
 	var blocks []offptr.Slice[byte]
 	for {
 		block, err := offptr.MakeSlice[byte](s, 8200)
@@ -217,7 +218,7 @@ func TestErrorTellsFragmentationFromFullness(t *testing.T) {
 }
 
 func TestErrorCountsTheGapsBelowTheUncommittedEnd(t *testing.T) {
-	s := env.Segment(t, 16*env.MiB)
+	s := testseg.New(t, 16*env.MiB)
 	gap := env.Must(offptr.MakeSlice[byte](s, 6*env.MiB))
 	env.Must(offptr.MakeSlice[byte](s, 6*env.MiB))
 	env.OK(t, offptr.FreeSlice(s, gap))

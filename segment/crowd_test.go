@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
@@ -15,10 +16,10 @@ import (
 // Loose blocks have taken all the memory for guards, so the goroutines must share a few.
 func TestDeletingAlwaysWorksInAFullMap(t *testing.T) {
 	const goroutines = 200
-	s := env.Segment(t, 2*env.MiB)
+	s := testseg.New(t, 2*env.MiB)
 	m := env.Must(hashmap.Open[int, []byte](s, "m"))
 	(&store{keys: m, sizes: map[int]int{}}).fill(t, always(100))
-	env.Fill(t, s)
+	testseg.Fill(t, s)
 	var next, deleted atomic.Int64
 	remove := func(key int) error {
 		_, found, err := m.LoadAndDelete(key)
@@ -55,18 +56,18 @@ func TestDeletingAlwaysWorksInAFullMap(t *testing.T) {
 	if deleted.Load() == 0 {
 		t.Error("the map was never full")
 	}
-	env.Rest(t, s)
+	testseg.Rest(t, s)
 }
 
 // Callbacks nest more deeply than there are guards, so each takes away its caller's.
 func TestCallbacksShareGuardsInAFullSegment(t *testing.T) {
 	const keys, depth = 50, 8
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	l := env.Must(list.Open[int, int](s, "l"))
 	for key := range keys + depth {
 		env.OK(t, l.Store(key, key))
 	}
-	env.Fill(t, s)
+	testseg.Fill(t, s)
 	var nest func(level int)
 	calls := 0
 	nest = func(level int) {
@@ -90,7 +91,7 @@ func TestCallbacksShareGuardsInAFullSegment(t *testing.T) {
 }
 
 func TestManyHandlesShareFewGuards(t *testing.T) {
-	s := env.Segment(t, 64*env.MiB)
+	s := testseg.New(t, 64*env.MiB)
 	var maps []*hashmap.Map[int, int]
 	var queues []*queue.Queue[int]
 	for i := range env.Scale(30_000, 3000) {
@@ -106,7 +107,7 @@ func TestManyHandlesShareFewGuards(t *testing.T) {
 		env.Equal(t, "message", d.Value(), i)
 		env.OK(t, d.Ack())
 	}
-	for _, o := range env.Rest(t, s).Objects {
+	for _, o := range testseg.Rest(t, s).Objects {
 		if o.Bytes > 200*env.KiB {
 			t.Errorf("%s has %d bytes", o.Name, o.Bytes)
 		}
@@ -115,9 +116,9 @@ func TestManyHandlesShareFewGuards(t *testing.T) {
 	for _, m := range maps[1:] {
 		env.OK(t, m.Close())
 	}
-	env.Is(t, hashmap.Remove(env.Attach(t, s), "m"), segment.ErrBusy) // the dormant one has it open
+	env.Is(t, hashmap.Remove(testseg.Attach(t, s), "m"), segment.ErrBusy) // the dormant one has it open
 	v, _, err := maps[0].Load(0)
 	env.OK(t, errors.Join(err, maps[0].Close(), hashmap.Remove(s, "m")))
 	env.Equal(t, "value", v, len(maps)-1)
-	env.Rest(t, s)
+	testseg.Rest(t, s)
 }

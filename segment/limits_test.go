@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
@@ -40,11 +41,11 @@ func TestLargeCeilingsCommitLittle(t *testing.T) {
 		if testing.Short() && size == env.TiB {
 			continue // an emulator takes long to map it
 		}
-		name := env.Name(t)
-		s := env.Keep(t, env.Must(segment.Create(name, size)))
+		name := testseg.Name(t)
+		s := testseg.Keep(t, env.Must(segment.Create(name, size)))
 		env.OK(t, openContainers(s).add(1))
-		stats := env.Rest(t, open(t, name), s)
-		env.Equal(t, "size and committed bytes", [2]int64{stats.Size, stats.Committed}, [2]int64{size, env.Committed(s)})
+		stats := testseg.Rest(t, open(t, name), s)
+		env.Equal(t, "size and committed bytes", [2]int64{stats.Size, stats.Committed}, [2]int64{size, testseg.Committed(s)})
 		if stats.Committed >= 2*env.MiB {
 			t.Errorf("a segment of %d bytes has committed %d", size, stats.Committed)
 		}
@@ -64,9 +65,9 @@ func TestAsManyAs4096Attachments(t *testing.T) {
 		t.Skip("the kernel takes seconds over so many locks")
 	}
 	needDescriptors(t, 5000)
-	first := env.Segment(t, 16*env.MiB)
+	first := testseg.New(t, 16*env.MiB)
 	for range 4096 - 1 {
-		env.OK(t, env.Must(queue.Open[int](env.Attach(t, first), "queue")).TryPush(1))
+		env.OK(t, env.Must(queue.Open[int](testseg.Attach(t, first), "queue")).TryPush(1))
 	}
 	f := env.Must(first.File())
 	defer f.Close()
@@ -78,7 +79,7 @@ func TestAsManyAs4096Attachments(t *testing.T) {
 
 func TestAtLeast1024Attachments(t *testing.T) {
 	needDescriptors(t, 2048)
-	name := env.Name(t)
+	name := testseg.Name(t)
 	all := []*segment.Segment{create(t, name)}
 	for {
 		s, err := segment.Open(name)
@@ -86,22 +87,22 @@ func TestAtLeast1024Attachments(t *testing.T) {
 			env.Is(t, err, segment.ErrBusy, strconv.Itoa(len(all)))
 			break
 		}
-		all = append(all, env.Keep(t, s))
+		all = append(all, testseg.Keep(t, s))
 		env.OK(t, env.Must(queue.Open[int](s, "queue")).TryPush(1))
 	}
 	env.Equal(t, "there were enough", len(all) >= 1024, true)
 	env.OK(t, all[500].Close())
-	stats := env.Rest(t, open(t, name))
+	stats := testseg.Rest(t, open(t, name))
 	env.Equal(t, "peers", len(stats.Peers), len(all))
 	env.Equal(t, "messages", stats.Objects[0].Len, len(all)-1)
 }
 
 // Each attachment that allocates takes a page for a while, and there are more of them than pages.
 func TestManyAttachmentsDoNotFillASmallSegment(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	var all []containers
 	for range 100 {
-		all = append(all, openContainers(env.Attach(t, s)))
+		all = append(all, openContainers(testseg.Attach(t, s)))
 	}
 	for n, c := range all {
 		env.OK(t, c.add(n))
@@ -109,7 +110,7 @@ func TestManyAttachmentsDoNotFillASmallSegment(t *testing.T) {
 }
 
 func TestAtLeast65536NamedObjects(t *testing.T) {
-	s, n := env.Segment(t, 64*env.MiB), env.Scale(65536, 2048)
+	s, n := testseg.New(t, 64*env.MiB), env.Scale(65536, 2048)
 	for i := range n {
 		if name := strconv.Itoa(i); i%4 == 0 {
 			q := env.Must(queue.Open[int](s, name))
@@ -118,8 +119,8 @@ func TestAtLeast65536NamedObjects(t *testing.T) {
 			*env.Must(offptr.Named[int](s, name, nil)).Deref(s) = i
 		}
 	}
-	other := env.Attach(t, s)
-	env.Equal(t, "objects", len(env.Rest(t, other).Objects), n)
+	other := testseg.Attach(t, s)
+	env.Equal(t, "objects", len(testseg.Rest(t, other).Objects), n)
 	for i := range n {
 		if name := strconv.Itoa(i); i%4 == 0 {
 			env.Check(queue.Remove(other, name))
@@ -128,25 +129,25 @@ func TestAtLeast65536NamedObjects(t *testing.T) {
 			env.Check(offptr.RemoveNamed(other, name))
 		}
 	}
-	env.Equal(t, "bytes in use", env.Rest(t, s, other).Used, 0)
+	env.Equal(t, "bytes in use", testseg.Rest(t, s, other).Used, 0)
 }
 
 func TestFullSegmentOpensAndDrains(t *testing.T) {
 	const entries, handles = 600, 21 // of each container: 63 in all
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	c := openContainers(s)
 	for n := range entries {
 		env.OK(t, c.add(n))
 	}
-	env.Fill(t, s)
+	testseg.Fill(t, s)
 	env.Is(t, env.Err(offptr.New[int](s)), segment.ErrNoSpace, "8 bytes needed", "1048576")
 	env.Is(t, env.Err(queue.Open[int](s, "new")), segment.ErrNoSpace, `"new"`)
 
 	var late [handles]containers
 	for i := range late {
-		late[i] = openContainers(env.Attach(t, s))
+		late[i] = openContainers(testseg.Attach(t, s))
 	}
-	env.Rest(t, s)
+	testseg.Rest(t, s)
 	env.OK(t, env.Together(entries, func(n int) error { // many more goroutines than there is room for guards
 		c := late[n%handles]
 		d, err := c.queue.TryReceive()
@@ -163,20 +164,20 @@ func TestFullSegmentOpensAndDrains(t *testing.T) {
 	for _, c := range late {
 		env.OK(t, c.close())
 	}
-	for _, o := range env.Rest(t, s).Objects {
+	for _, o := range testseg.Rest(t, s).Objects {
 		env.Equal(t, o.Name, o.Len, 0)
 	}
 	env.OK(t, c.add(0))
 }
 
 func TestFullSegmentLetsObjectsBeRemoved(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	c := openContainers(s)
 	for n := 0; c.hash.Store(n, n) == nil; {
 		n++
 	}
 	env.OK(t, c.close())
-	env.Fill(t, s)
-	env.OK(t, hashmap.Remove(env.Attach(t, s), "map"))
+	testseg.Fill(t, s)
+	env.OK(t, hashmap.Remove(testseg.Attach(t, s), "map"))
 	env.OK(t, env.Err(offptr.MakeSlice[byte](s, 256*env.KiB)))
 }

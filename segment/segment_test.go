@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 )
@@ -28,15 +29,15 @@ func counter(s *segment.Segment) *atomic.Int64 {
 }
 
 func create(t *testing.T, name string, opts ...segment.Option) *segment.Segment {
-	return env.Keep(t, env.Must(segment.Create(name, env.MiB, opts...)))
+	return testseg.Keep(t, env.Must(segment.Create(name, env.MiB, opts...)))
 }
 
 func open(t *testing.T, name string) *segment.Segment {
-	return env.Keep(t, env.Must(segment.Open(name)))
+	return testseg.Keep(t, env.Must(segment.Open(name)))
 }
 
 func TestNames(t *testing.T) {
-	name := env.Name(t)
+	name := testseg.Name(t)
 	counter(create(t, name)).Store(7)
 	for _, alias := range []string{name, "/" + name, "/dev/shm/" + name} {
 		env.Equal(t, alias, counter(open(t, alias)).Load(), 7)
@@ -69,7 +70,7 @@ func TestBadNames(t *testing.T) {
 }
 
 func TestBadSizesAndOptions(t *testing.T) {
-	name := env.Name(t)
+	name := testseg.Name(t)
 	for _, size := range []int64{math.MinInt64, -1, 0, env.MiB - 1, env.TiB + 1, math.MaxInt64} {
 		for _, err := range []error{
 			env.Err(segment.Create(name, size)), env.Err(segment.OpenOrCreate(name, size)), env.Err(segment.Anonymous(size)),
@@ -86,16 +87,16 @@ func TestBadSizesAndOptions(t *testing.T) {
 
 func TestOddSizeFillsWithoutAFault(t *testing.T) {
 	for _, size := range []int64{env.MiB + 1, env.MiB + 16*env.KiB - 1} {
-		s := env.Segment(t, size)
-		env.Fill(t, s)
-		env.Equal(t, "size", env.Rest(t, s).Size, size)
+		s := testseg.New(t, size)
+		testseg.Fill(t, s)
+		env.Equal(t, "size", testseg.Rest(t, s).Size, size)
 	}
 }
 
 func TestOpenOrCreateHasOneCreator(t *testing.T) {
 	const rivals = 8
 	for range 20 {
-		name := env.Name(t)
+		name := testseg.Name(t)
 		env.OK(t, env.Together(rivals, func(i int) error {
 			s, err := segment.OpenOrCreate(name, int64(1+i)*env.MiB)
 			if err != nil {
@@ -104,20 +105,20 @@ func TestOpenOrCreateHasOneCreator(t *testing.T) {
 			counter(s).Add(1)
 			return s.Close()
 		})())
-		s := env.Keep(t, env.Must(segment.OpenOrCreate(name, env.GiB)))
+		s := testseg.Keep(t, env.Must(segment.OpenOrCreate(name, env.GiB)))
 		env.Equal(t, "visits", counter(s).Load(), rivals)
-		env.Equal(t, "it kept its size", env.Rest(t, s).Size <= rivals*env.MiB, true)
+		env.Equal(t, "it kept its size", testseg.Rest(t, s).Size <= rivals*env.MiB, true)
 	}
 }
 
 func TestRemoveLeavesTheAttachedAlone(t *testing.T) {
-	name := env.Name(t)
+	name := testseg.Name(t)
 	old := create(t, name)
 	counter(old).Store(1)
 	env.OK(t, segment.Remove(name))
 	env.Is(t, segment.Remove(name), fs.ErrNotExist, name)
 	env.Equal(t, "the new counter", counter(create(t, name)).Load(), 0)
-	env.Equal(t, "the old counter", counter(env.Attach(t, old)).Load(), 1)
+	env.Equal(t, "the old counter", counter(testseg.Attach(t, old)).Load(), 1)
 }
 
 // reheader changes a word of the header, and makes the checksum agree.
@@ -160,7 +161,7 @@ func TestBadFilesAreRefusedAndUnchanged(t *testing.T) {
 		})
 	}
 	env.Check(os.WriteFile(path, reheader(24, 0x40)([]byte(sound)), 0o600))
-	env.Rest(t, open(t, path)) // an optional feature is no obstacle
+	testseg.Rest(t, open(t, path)) // an optional feature is no obstacle
 }
 
 func TestSpecialFilesAreRefused(t *testing.T) {
@@ -175,7 +176,7 @@ func TestPlantedSymlink(t *testing.T) {
 	dir := t.TempDir()
 	create(t, dir+"/victim")
 	for _, target := range []string{dir + "/victim", dir + "/missing"} {
-		name := env.Name(t)
+		name := testseg.Name(t)
 		env.Check(os.Symlink(target, "/dev/shm/"+name))
 		for _, alias := range []string{name, "/dev/shm/" + name, "/dev/./shm//" + name} {
 			env.Is(t, env.Err(segment.Open(alias)), fs.ErrPermission, "symbolic link")
@@ -189,7 +190,7 @@ func TestPlantedSymlink(t *testing.T) {
 }
 
 func TestPlantedWorldWritableFile(t *testing.T) {
-	name := env.Name(t)
+	name := testseg.Name(t)
 	create(t, name, segment.WithMode(0o666))
 	open(t, name)
 	err := os.Chown("/dev/shm/"+name, nobody, nobody)
@@ -216,19 +217,19 @@ func TestModeIsExact(t *testing.T) {
 }
 
 var stranger = env.NewRole("stranger", func(args []string) {
-	counter(env.Inherited(0)).Add(1)
+	counter(testseg.Inherited(0)).Add(1)
 	counter(env.Must(segment.Open(args[0]))).Add(1)
 	env.Is(env.Panicking{}, env.Err(segment.Open(args[1])), fs.ErrPermission, args[1])
 })
 
 func TestAnotherUser(t *testing.T) {
-	public, private := env.Name(t), env.Name(t)
-	passed, shared := env.Segment(t, env.MiB), create(t, public, segment.WithMode(0o666))
+	public, private := testseg.Name(t), testseg.Name(t)
+	passed, shared := testseg.New(t, env.MiB), create(t, public, segment.WithMode(0o666))
 	create(t, private)
 	if os.Geteuid() != 0 {
 		t.Skip("needs root, to start a process of another user")
 	}
-	c := stranger.Command(t, []*segment.Segment{passed}, public, private)
+	c := stranger.Command(t, []env.Shared{passed}, public, private)
 	c.Cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 	c.Start().Wait()
 	env.Equal(t, "visits", counter(passed).Load()+counter(shared).Load(), 2)
@@ -238,12 +239,12 @@ func TestFromFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "file")
 	s := create(t, path)
 	f := env.Must(s.File())
-	a, b := env.Must(segment.FromFile(f)), env.Keep(t, env.Must(segment.FromFile(f)))
-	env.Equal(t, "peers", len(env.Rest(t, s).Peers), 3)
+	a, b := env.Must(segment.FromFile(f)), testseg.Keep(t, env.Must(segment.FromFile(f)))
+	env.Equal(t, "peers", len(testseg.Rest(t, s).Peers), 3)
 	env.OK(t, errors.Join(a.Close(), s.Close()))
-	env.Equal(t, "peers while the descriptor is open", len(env.Rest(t, b).Peers), 1)
+	env.Equal(t, "peers while the descriptor is open", len(testseg.Rest(t, b).Peers), 1)
 	env.OK(t, f.Close())
-	env.Rest(t, b)
+	testseg.Rest(t, b)
 
 	env.Is(t, env.Err(segment.FromFile(nil)), fs.ErrInvalid)
 	if _, err := segment.FromFile(f); err == nil || !strings.Contains(err.Error(), "closed") {
@@ -262,7 +263,7 @@ var locator = env.NewRole("locator", func(args []string) {
 func TestPlacement(t *testing.T) {
 	require := segment.WithPlacement(segment.RequireSymmetric)
 	for _, p := range []segment.Placement{segment.PreferSymmetric, segment.RequireSymmetric} {
-		name := env.Name(t)
+		name := testseg.Name(t)
 		s := create(t, name, segment.WithPlacement(p))
 		base := s.Base()
 		env.Equal(t, "the creator is symmetric", s.Symmetric(), true)
@@ -281,7 +282,7 @@ func TestPlacement(t *testing.T) {
 		env.Equal(t, "the base once it is free", open(t, name).Base(), base)
 		t.Run("in another process", func(t *testing.T) { locator.Start(t, nil, name).Expect(fmt.Sprint(base, true)).Wait() })
 	}
-	name := env.Name(t)
+	name := testseg.Name(t)
 	env.Equal(t, "symmetric by default", create(t, name).Symmetric(), false)
 	env.Is(t, env.Err(segment.Open(name, require)), segment.ErrNotSymmetric)
 }

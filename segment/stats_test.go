@@ -12,20 +12,21 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )
 
 func TestStats(t *testing.T) {
-	s := env.Segment(t, env.MiB)
-	other := env.Attach(t, s)
+	s := testseg.New(t, env.MiB)
+	other := testseg.Attach(t, s)
 	env.Must(queue.Open[int](other, "queue", queue.WithLimit(9)))
 	c := openContainers(other)
 	env.OK(t, errors.Join(c.add(1), c.add(2), c.list.Close(), env.Err(c.queue.TryReceive()), env.Err(offptr.New[[64]byte](s))))
 	counter(s)
 
-	got := env.Rest(t, s, other)
+	got := testseg.Rest(t, s, other)
 	want := segment.Stats{
 		Size: env.MiB, Committed: got.Committed, Used: 64, Loose: 64,
 		Objects: []segment.ObjectStats{
@@ -52,7 +53,7 @@ func TestStats(t *testing.T) {
 
 func TestCheckNamesTheDamagedObject(t *testing.T) {
 	const key = 0x1122334455667788
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	c := openContainers(s)
 	env.OK(t, c.hash.Store(key, 0))
 	words := unsafe.Slice((*uint64)(s.Base()), env.MiB/8)
@@ -64,10 +65,10 @@ func TestCheckNamesTheDamagedObject(t *testing.T) {
 }
 
 func TestBusySegmentIsNeverCalledCorrupt(t *testing.T) {
-	s := env.Segment(t, 16*env.MiB)
+	s := testseg.New(t, 16*env.MiB)
 	var done atomic.Bool
 	defer done.Store(true)
-	c := openContainers(env.Attach(t, s))
+	c := openContainers(testseg.Attach(t, s))
 	working := env.Together(2, func(i int) (err error) {
 		for n := i; err == nil && !done.Load(); n += 2 {
 			err = errors.Join(c.add(n%20), env.Err(c.queue.TryPop()), env.Err(offptr.Named[int](s, string(rune('a'+i)), nil)),

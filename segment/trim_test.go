@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
@@ -23,12 +24,12 @@ func pass(t *testing.T, q *queue.Queue[[]byte], size int) {
 
 func TestTrimGivesMemoryBackAndItIsUsedAgain(t *testing.T) {
 	const burst = 24 * env.MiB
-	s := env.Segment(t, 32*env.MiB)
+	s := testseg.New(t, 32*env.MiB)
 	q := env.Must(queue.Open[[]byte](s, "q"))
 	for range 2 {
 		pass(t, q, burst)
 		env.OK(t, s.Trim())
-		stats := env.Rest(t, s)
+		stats := testseg.Rest(t, s)
 		if stats.Committed > burst/20 || stats.Used > env.MiB/2 || stats.Loose != 0 {
 			t.Fatalf("after Trim: %+v", stats)
 		}
@@ -36,26 +37,26 @@ func TestTrimGivesMemoryBackAndItIsUsedAgain(t *testing.T) {
 	env.OK(t, q.Close())
 	env.OK(t, queue.Remove(s, "q"))
 	whole := env.Must(offptr.MakeSlice[byte](s, 31*env.MiB))
-	if committed := env.Committed(s); committed < 31*env.MiB {
+	if committed := testseg.Committed(s); committed < 31*env.MiB {
 		t.Errorf("only %d bytes are committed", committed)
 	}
 	env.OK(t, offptr.FreeSlice(s, whole))
 }
 
 func TestTrimCompactsFirst(t *testing.T) {
-	s := env.Segment(t, 16*env.MiB)
+	s := testseg.New(t, 16*env.MiB)
 	st := newMapStore(s, "m")
 	st.fill(t, always(400))
 	st.deleteIf(t, func(key int) bool { return key%10 != 0 })
 	env.OK(t, s.Trim())
-	if stats := env.Rest(t, s); stats.Committed > stats.Used+env.MiB {
+	if stats := testseg.Rest(t, s); stats.Committed > stats.Used+env.MiB {
 		t.Errorf("%d bytes are committed for %d in use", stats.Committed, stats.Used)
 	}
 	st.verify(t)
 }
 
 func TestSecondFreeIsRefusedAfterTrim(t *testing.T) {
-	s := env.Segment(t, 4*env.MiB)
+	s := testseg.New(t, 4*env.MiB)
 	first, block := env.Must(offptr.MakeSlice[byte](s, 200*env.KiB)), env.Must(offptr.MakeSlice[byte](s, 200*env.KiB))
 	env.OK(t, offptr.FreeSlice(s, block))
 	env.OK(t, s.Trim())
@@ -64,7 +65,7 @@ func TestSecondFreeIsRefusedAfterTrim(t *testing.T) {
 }
 
 func TestTrimOfAClosedSegment(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	env.OK(t, s.Close())
 	env.Is(t, s.Trim(), segment.ErrClosed)
 }
@@ -76,13 +77,13 @@ func TestMemoryGoesBackUnasked(t *testing.T) {
 	}
 	t.Parallel()
 	const burst = 64 * env.MiB
-	s := env.Segment(t, env.GiB)
+	s := testseg.New(t, env.GiB)
 	pass(t, env.Must(queue.Open[[]byte](s, "q")), burst)
-	env.Eventually(t, "nine tenths are back", func() bool { return env.Committed(s) < burst/10 })
+	env.Eventually(t, "nine tenths are back", func() bool { return testseg.Committed(s) < burst/10 })
 }
 
 func TestQuickStats(t *testing.T) {
-	s := env.Segment(t, 64*env.MiB)
+	s := testseg.New(t, 64*env.MiB)
 	q, m, l := env.Must(queue.Open[int](s, "q")), newMapStore(s, "m"), newListStore(s, "l")
 	env.Must(offptr.Named[int](s, "v", nil))
 	for i := range 5000 {
@@ -92,7 +93,7 @@ func TestQuickStats(t *testing.T) {
 	env.Must(q.TryPop())
 	env.OK(t, q.CloseSend())
 	env.OK(t, l.keys.Store(1, nil))
-	full, quick := env.Rest(t, s), env.Must(s.QuickStats())
+	full, quick := testseg.Rest(t, s), env.Must(s.QuickStats())
 
 	want := full
 	want.Used, want.Loose, want.Peers = quick.Used, -1, quick.Peers

@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 )
 
@@ -28,7 +29,7 @@ func (v view) eventCount() *atomic.Uint64 { return &(*[2]atomic.Uint64)(unsafe.P
 func (v view) hasHint() bool { return v.eventCount().Load()>>32 != 0 }
 
 var locker = env.NewRole("locker", func([]string) {
-	v := viewOf(env.Inherited(0))
+	v := viewOf(testseg.Inherited(0))
 	env.Must(v.mutex.Lock(context.Background(), v.s))
 	env.Say("locked")
 	env.Await()
@@ -76,7 +77,7 @@ func (v view) retake() error {
 	}
 }
 
-var retaker = env.NewRole("retaker", func([]string) { env.Check(viewOf(env.Inherited(0)).retake()) })
+var retaker = env.NewRole("retaker", func([]string) { env.Check(viewOf(testseg.Inherited(0)).retake()) })
 
 // A waiter is starving after five turns. Without the hint it sits out thousands.
 func TestWaiterGetsItsTurn(t *testing.T) {

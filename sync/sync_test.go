@@ -13,6 +13,7 @@ import (
 	"unsafe"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/sync"
@@ -38,8 +39,8 @@ func viewOf(s *segment.Segment) view {
 }
 
 func views(t *testing.T) (a, b view) {
-	s := env.Segment(t, env.MiB)
-	return viewOf(s), viewOf(env.Attach(t, s))
+	s := testseg.New(t, env.MiB)
+	return viewOf(s), viewOf(testseg.Attach(t, s))
 }
 
 const increments = 2000
@@ -63,7 +64,7 @@ func (v view) increment(goroutines int) error {
 }
 
 var incrementer = env.NewRole("incrementer", func([]string) {
-	v := viewOf(env.Inherited(0))
+	v := viewOf(testseg.Inherited(0))
 	env.Say("ready")
 	env.Check(v.increment(4))
 })
@@ -109,7 +110,7 @@ func TestExactlyOneWaiterIsTold(t *testing.T) {
 	const waiters = 8
 	a, b := views(t)
 	env.Must(a.mutex.Lock(t.Context(), a.s))
-	sides := []view{b, viewOf(env.Attach(t, b.s))}
+	sides := []view{b, viewOf(testseg.Attach(t, b.s))}
 	var told atomic.Int32
 	ended := env.Together(waiters, func(i int) error {
 		v := sides[i%2]
@@ -128,7 +129,7 @@ func TestSuccessorInTheOwnersPlaceIsNotTheOwner(t *testing.T) {
 	for range 3 {
 		env.Must(a.mutex.Lock(env.Context(t), a.s))
 		env.OK(t, a.s.Close())
-		a = viewOf(env.Attach(t, b.s))
+		a = viewOf(testseg.Attach(t, b.s))
 		env.Is(t, a.mutex.Unlock(a.s), sync.ErrNotOwner)
 	}
 	env.Equal(t, "ownerDied", env.Must(a.mutex.Lock(env.Context(t), a.s)), true)

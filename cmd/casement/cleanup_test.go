@@ -12,6 +12,7 @@ import (
 	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/topic"
@@ -69,7 +70,7 @@ func TestDrop(t *testing.T) {
 func TestRmOfAnObjectRemovesNothing(t *testing.T) {
 	name, s := newSegment(t, 1<<20)
 	other, second := newSegment(t, 1<<20)
-	object := env.Name(t) // no segment has that name
+	object := testseg.Name(t) // no segment has that name
 	newQueue[int](t, s, object)
 	newQueue[int](t, s, other)
 	newQueue[int](t, s, name)
@@ -113,7 +114,7 @@ func TestCommandsWorkInAFullSegment(t *testing.T) {
 	newQueue(t, s, "q", "a")
 	publish(t, env.Must(topic.Open[string](s, "t")), "a")
 	env.OK(t, newQueue(t, s, "idle", "a").Close())
-	env.Fill(t, s)
+	testseg.Fill(t, s)
 	feed(t, statusNotNow, strings.Repeat("x", 100_000), "set", name, "map", "k")
 	equal(t, casement(t, statusOK, "tail", "--no-wait", name, "t").out, "a\n")
 	casement(t, statusOK, "stat", "--quick", "--prometheus", name)
@@ -122,7 +123,7 @@ func TestCommandsWorkInAFullSegment(t *testing.T) {
 		casement(t, statusOK, "del", name, kind, "k")
 		casement(t, statusOK, "clear", name, kind)
 		equal(t, env.Must(m.Len()), 0)
-		env.Fill(t, s)
+		testseg.Fill(t, s)
 	}
 	casement(t, statusOK, "clear", name, "q")
 	casement(t, statusOK, "clear", name, "t")

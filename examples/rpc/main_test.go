@@ -13,6 +13,7 @@ import (
 	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 )
 
@@ -32,7 +33,7 @@ func waitUntil(t *testing.T, s *segment.Segment, what string, holds func([]segme
 
 func TestEachCallIsAnsweredThroughKills(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "rpc")
-	s := env.Keep(t, env.Must(segment.Create(path, 64*env.MiB)))
+	s := testseg.Keep(t, env.Must(segment.Create(path, 64*env.MiB)))
 	ctx, stop := context.WithCancel(env.Context(t))
 	var running sync.WaitGroup
 	defer running.Wait()

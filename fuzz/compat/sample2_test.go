@@ -22,6 +22,7 @@ import (
 
 	"github.com/casement/casement/codec"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/cache"
@@ -128,7 +129,7 @@ func openAdded(s *segment.Segment) added {
 
 func buildAdded(t *testing.T) (image []byte) {
 	path, ctx := filepath.Join(t.TempDir(), "original"), env.Context(t)
-	s := env.Keep(t, env.Must(segment.Create(path, 16*env.MiB)))
+	s := testseg.Keep(t, env.Must(segment.Create(path, 16*env.MiB)))
 	o := openAdded(s)
 	o.fillQueues(ctx)
 	env.Check(env.Must(queue.Open[int](s, "replies", queue.WithAutoRemove())).Push(ctx, 1))
@@ -256,7 +257,7 @@ func (o added) checkKeyed(t *testing.T) {
 func checkAdded(t *testing.T, image []byte) {
 	path := filepath.Join(t.TempDir(), "copy")
 	env.OK(t, os.WriteFile(path, image, 0o600))
-	s := env.Keep(t, env.Must(segment.Open(path)))
+	s := testseg.Keep(t, env.Must(segment.Open(path)))
 	env.OK(t, s.Check())
 
 	o := openAdded(s)

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/cache"
@@ -52,7 +53,7 @@ func storeSample(t *testing.T, image []byte) {
 
 // requireRemovable removes each object, which must free all that is in use.
 func requireRemovable(t *testing.T, path string) {
-	s := env.Keep(t, env.Must(segment.Open(path)))
+	s := testseg.Keep(t, env.Must(segment.Open(path)))
 	remove := map[string]func(*segment.Segment, string) error{
 		"value": offptr.RemoveNamed, "domain": offptr.RemoveDomain, "queue": queue.Remove, "list": list.Remove, "map": hashmap.Remove,
 		"topic": topic.Remove, "skiplist": skiplist.Remove, "cache": cache.Remove,

@@ -27,6 +27,7 @@ import (
 
 	"github.com/casement/casement/internal/testing/formattest"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
@@ -175,7 +176,7 @@ func formatCount[T int32 | int64](from, to T) (numbers []T) {
 
 func formatBuild(t *testing.T) (image []byte) {
 	path, ctx := filepath.Join(t.TempDir(), "original"), env.Context(t)
-	s := env.Keep(t, env.Must(segment.Create(path, env.MiB, segment.WithPlacement(segment.PreferSymmetric))))
+	s := testseg.Keep(t, env.Must(segment.Create(path, env.MiB, segment.WithPlacement(segment.PreferSymmetric))))
 	o := formatOpen(s)
 
 	number := env.Must(offptr.New[int64](s))
@@ -382,7 +383,7 @@ func formatCheck(t *testing.T, image []byte) {
 	env.Equal(t, "the dead peer", binary.LittleEndian.Uint64(image[firstPeerAt:]), 1<<12)
 	path := filepath.Join(t.TempDir(), "copy")
 	env.OK(t, os.WriteFile(path, image, 0o600))
-	s := env.Keep(t, env.Must(segment.Open(path)))
+	s := testseg.Keep(t, env.Must(segment.Open(path)))
 	formatCheckStats(t, s)
 	env.OK(t, s.Check())
 

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 )
 
 var (
@@ -26,7 +27,7 @@ type scene struct {
 }
 
 func newScene(t *testing.T, size int) *scene {
-	return &scene{t: t, segment: env.Name(t), ledgers: t.TempDir(), size: size}
+	return &scene{t: t, segment: testseg.Name(t), ledgers: t.TempDir(), size: size}
 }
 
 type helper struct {

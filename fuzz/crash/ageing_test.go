@@ -13,6 +13,7 @@ import (
 	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
@@ -66,7 +67,7 @@ func openAged(s *segment.Segment) *aged {
 
 // ageingWorker keeps the segment full of values of about the size given, as a cache would.
 var ageingWorker = env.NewRole("ageing-worker", func(args []string) {
-	a, typical := openAged(env.Inherited(0)), env.Must(strconv.Atoi(args[0]))
+	a, typical := openAged(testseg.Inherited(0)), env.Must(strconv.Atoi(args[0]))
 	go func() {
 		for n := 0; ; n++ {
 			a.step(min(typical/2+rand.N(typical), agedLargest))
@@ -112,7 +113,7 @@ func (a *aged) finishJob() error {
 // killed. After each epoch it thins the contents, which it never clears, and measures what age
 // might have worn.
 func TestAgeing(t *testing.T) {
-	a := openAged(env.Segment(t, agedSize))
+	a := openAged(testseg.New(t, agedSize))
 	probe := env.Must(hashmap.Open[int, []byte](a.s, "probe"))
 	sizes := []int{600, 100_000, 3000, 20_000, 1000, agedLargest, 9000}
 	var costs []time.Duration
@@ -158,7 +159,7 @@ func (a *aged) work(t *testing.T, size int) (kills int) {
 
 // thin deletes keys at random until the segment is at most half full, and trims it.
 func (a *aged) thin(t *testing.T) segment.Stats {
-	for env.Rest(t, a.s).Used > agedSize/2 {
+	for testseg.Rest(t, a.s).Used > agedSize/2 {
 		for _, shelf := range a.shelves {
 			env.OK(t, shelf.contents.Range(func(key int, _ []byte) bool {
 				if rand.N(4) == 0 {
@@ -172,19 +173,19 @@ func (a *aged) thin(t *testing.T) segment.Stats {
 		env.OK(t, a.finishJob())
 	}
 	env.OK(t, a.s.Trim())
-	return env.Rest(t, a.s)
+	return testseg.Rest(t, a.s)
 }
 
 // usableShare returns how much of the memory not in use can be filled with values of one size.
 func usableShare(t *testing.T, s *segment.Segment, probe *hashmap.Map[int, []byte], size int) float64 {
-	before, n := env.Rest(t, s).Used, 0
+	before, n := testseg.Rest(t, s).Used, 0
 	for ; ; n++ {
 		if err := probe.Store(n, agedValue(0, size)); err != nil {
 			env.Is(t, err, segment.ErrNoSpace)
 			break
 		}
 	}
-	after := env.Rest(t, s).Used
+	after := testseg.Rest(t, s).Used
 	for key := range n {
 		_, _, err := probe.LoadAndDelete(key)
 		env.OK(t, err)

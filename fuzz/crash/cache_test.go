@@ -10,6 +10,7 @@ import (
 	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/cache"
 )
@@ -24,7 +25,7 @@ func openChurned(s *segment.Segment, opts ...cache.Option) *cache.Cache[uint64, 
 }
 
 var cacheWriter = env.NewRole("cache-writer", func(args []string) {
-	c, value := openChurned(env.Inherited(0)), make([]byte, env.Must(strconv.Atoi(args[0])))
+	c, value := openChurned(testseg.Inherited(0)), make([]byte, env.Must(strconv.Atoi(args[0])))
 	for range 2 {
 		go func() {
 			for {
@@ -38,7 +39,7 @@ var cacheWriter = env.NewRole("cache-writer", func(args []string) {
 
 // A tally that deaths put out would fail Check, or leave the cache too full or too empty.
 func TestCacheKeepsToItsBoundThroughKills(t *testing.T) {
-	s := env.Segment(t, 64*env.MiB)
+	s := testseg.New(t, 64*env.MiB)
 	c := openChurned(s)
 	for k := range uint64(2 * churnedBytes / 1000) {
 		env.OK(t, c.Store(k, make([]byte, 1000), 0))
@@ -51,7 +52,7 @@ func TestCacheKeepsToItsBoundThroughKills(t *testing.T) {
 			time.Sleep(rand.N(3 * time.Millisecond))
 			w.Kill()
 		}
-		used, stats := env.Rest(t, s).Used, env.Must(c.Stats())
+		used, stats := testseg.Rest(t, s).Used, env.Must(c.Stats())
 		env.Equal(t, "Entries", stats.Entries, int64(env.Must(c.Len())))
 		if used > churnedBytes || stats.Bytes < churnedBytes/2 {
 			t.Fatalf("round %d has left %d bytes in use, and %+v", round, used, stats)
@@ -60,13 +61,13 @@ func TestCacheKeepsToItsBoundThroughKills(t *testing.T) {
 	for k := range uint64(churnedBytes / 1000) {
 		env.OK(t, c.Store(1<<32+k, make([]byte, 1000), 0))
 	}
-	if used := env.Rest(t, s).Used; used > churnedBytes || used < churnedBytes*9/10 {
+	if used := testseg.Rest(t, s).Used; used > churnedBytes || used < churnedBytes*9/10 {
 		t.Errorf("at the end %d bytes are in use", used)
 	}
 }
 
 var cacheComputer = env.NewRole("cache-computer", func(args []string) {
-	c := openChurned(env.Inherited(0), cache.WithComputeTimeout(env.Must(time.ParseDuration(args[0]))))
+	c := openChurned(testseg.Inherited(0), cache.WithComputeTimeout(env.Must(time.ParseDuration(args[0]))))
 	env.Say(string(env.Must(c.LoadOrCompute(context.Background(), 1, func(context.Context) ([]byte, time.Duration, error) {
 		env.Say("computing")
 		env.Await()
@@ -83,7 +84,7 @@ func TestAnotherComputesAfterAKillOrAStop(t *testing.T) {
 		})
 	}
 	t.Run("killed", func(t *testing.T) {
-		s := env.Segment(t, env.MiB)
+		s := testseg.New(t, env.MiB)
 		child := cacheComputer.Start(t, s, "1h").Expect("computing")
 		wait := compute(t, openChurned(s))
 		env.AwaitSleepers(t, 1)
@@ -91,7 +92,7 @@ func TestAnotherComputesAfterAKillOrAStop(t *testing.T) {
 		env.OK(t, wait())
 	})
 	t.Run("stopped", func(t *testing.T) {
-		s := env.Segment(t, env.MiB)
+		s := testseg.New(t, env.MiB)
 		child, c := cacheComputer.Start(t, s, "100ms").Expect("computing"), openChurned(s)
 		child.Stop()
 		env.OK(t, compute(t, c)())

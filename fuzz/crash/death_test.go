@@ -17,6 +17,7 @@ import (
 	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
@@ -51,7 +52,7 @@ func killSoon(c *env.Child) {
 }
 
 var popper = env.NewRole("popper", func([]string) {
-	s := env.Inherited(0)
+	s := testseg.Inherited(0)
 	q, last := numbers(s), progress(s)
 	env.Say("working")
 	for {
@@ -62,7 +63,7 @@ var popper = env.NewRole("popper", func([]string) {
 })
 
 func TestConsumerKilledInsidePopThenRestarted(t *testing.T) {
-	s := env.Segment(t, 64*env.MiB)
+	s := testseg.New(t, 64*env.MiB)
 	q, last := numbers(s), progress(s)
 	var total uint64
 	for range trials() {
@@ -81,11 +82,11 @@ func TestConsumerKilledInsidePopThenRestarted(t *testing.T) {
 	c := popper.Start(t, s).Expect("working")
 	env.Eventually(t, "the rest has arrived", func() bool { return last.Load() == total })
 	c.Kill()
-	env.Rest(t, s)
+	testseg.Rest(t, s)
 }
 
 var lockedAllocator = env.NewRole("locked-allocator", func([]string) {
-	s := env.Inherited(0)
+	s := testseg.Inherited(0)
 	env.Must(theMutex(s).Lock(forever, s))
 	env.Say("working")
 	for i := 0; ; i++ {
@@ -94,10 +95,10 @@ var lockedAllocator = env.NewRole("locked-allocator", func([]string) {
 })
 
 func TestKilledInsideAllocateFreeOrLock(t *testing.T) {
-	s := env.Segment(t, 4*env.MiB)
+	s := testseg.New(t, 4*env.MiB)
 	mutex := theMutex(s)
 	for range trials() {
-		before := env.Rest(t, s).Loose
+		before := testseg.Rest(t, s).Loose
 		killSoon(lockedAllocator.Start(t, s))
 		for i := range 12 {
 			env.OK(t, offptr.FreeSlice(s, env.Must(offptr.MakeSlice[byte](s, 8<<i))))
@@ -106,7 +107,7 @@ func TestKilledInsideAllocateFreeOrLock(t *testing.T) {
 			env.Equal(t, "ownerDied", env.Must(mutex.Lock(env.Context(t), s)), told)
 			env.OK(t, mutex.Unlock(s))
 		}
-		lost := env.Rest(t, s).Loose - before
+		lost := testseg.Rest(t, s).Loose - before
 		if lost > 32*env.KiB {
 			t.Fatalf("one kill took %d bytes, which is more than one block", lost)
 		}
@@ -129,7 +130,7 @@ const hoard = 2000
 
 // hoarder receives every message and settles none, so a survivor has to recover the leases.
 var hoarder = env.NewRole("hoarder", func([]string) {
-	q := numbers(env.Inherited(0))
+	q := numbers(testseg.Inherited(0))
 	for range hoard {
 		env.Must(q.Receive(forever))
 	}
@@ -139,12 +140,12 @@ var hoarder = env.NewRole("hoarder", func([]string) {
 
 var recoverer = env.NewRole("recoverer", func([]string) {
 	env.Say("working")
-	numbers(env.Inherited(0))
+	numbers(testseg.Inherited(0))
 	env.Await()
 })
 
 func TestRecovererKilledToo(t *testing.T) {
-	s := env.Segment(t, 4*env.MiB)
+	s := testseg.New(t, 4*env.MiB)
 	q := numbers(s)
 	for n := range uint64(hoard) {
 		env.OK(t, q.TryPush(n))
@@ -154,18 +155,18 @@ func TestRecovererKilledToo(t *testing.T) {
 		hoarder.Start(t, s).Expect("holding").Kill()
 		killSoon(recoverer.Start(t, s))
 	}
-	env.Rest(t, s)
+	testseg.Rest(t, s)
 	q = numbers(s)
 	for n := range uint64(hoard) {
 		env.Equal(t, "message", env.Must(q.TryPop()), n)
 	}
 	env.Equal(t, "error", env.Err(q.TryPop()), queue.ErrEmpty)
 	env.OK(t, errors.Join(q.Close(), queue.Remove(s, "numbers")))
-	env.Equal(t, "bytes in use", env.Rest(t, s).Used, 0)
+	env.Equal(t, "bytes in use", testseg.Rest(t, s).Used, 0)
 }
 
 var filler = env.NewRole("filler", func([]string) {
-	q := numbers(env.Inherited(0))
+	q := numbers(testseg.Inherited(0))
 	for n, full := uint64(0), false; ; {
 		err := q.TryPush(n)
 		if err == nil {
@@ -181,11 +182,11 @@ var filler = env.NewRole("filler", func([]string) {
 })
 
 func TestProducerKilledWhileSegmentIsFull(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	c := filler.Start(t, s)
 	killSoon(c)
-	env.Fill(t, s)
-	survivor := env.Attach(t, s)
+	testseg.Fill(t, s)
+	survivor := testseg.Attach(t, s)
 	q := numbers(survivor)
 	length := env.Must(q.Len())
 	for n := range uint64(length) {
@@ -195,11 +196,11 @@ func TestProducerKilledWhileSegmentIsFull(t *testing.T) {
 	}
 	env.Equal(t, "it held many", length > 10_000, true)
 	env.OK(t, q.TryPush(0))
-	env.Rest(t, survivor, s)
+	testseg.Rest(t, survivor, s)
 }
 
 var subscriber = env.NewRole("subscriber", func([]string) {
-	s := env.Inherited(0)
+	s := testseg.Inherited(0)
 	q, hash := numbers(s), env.Must(hashmap.Open[int, string](s, "map"))
 	d := env.Must(q.Receive(forever))
 	env.Check(hash.Store(0, strconv.Itoa(d.Attempts())))
@@ -210,7 +211,7 @@ var subscriber = env.NewRole("subscriber", func([]string) {
 })
 
 func TestWorkerKilledWithJobInHand(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	q := numbers(s)
 	env.OK(t, q.TryPush(1))
 	c := subscriber.Start(t, s).Expect("working")
@@ -224,7 +225,7 @@ func TestWorkerKilledWithJobInHand(t *testing.T) {
 
 // With -kills 10000 it makes that many.
 func TestSubscriberRestartedOverAndOverInSmallSegment(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	q := numbers(s)
 	env.OK(t, q.TryPush(1))
 	restarts := max(*soakKills, env.Scale(150, 10))
@@ -234,7 +235,7 @@ func TestSubscriberRestartedOverAndOverInSmallSegment(t *testing.T) {
 		if i == 0 || i == restarts-1 {
 			env.OK(t, s.Recover())
 			env.OK(t, env.Must(hashmap.Open[int, string](s, "map")).Close())
-			used := env.Rest(t, s).Used
+			used := testseg.Rest(t, s).Used
 			if i == 0 {
 				first = used
 			} else {
@@ -246,7 +247,7 @@ func TestSubscriberRestartedOverAndOverInSmallSegment(t *testing.T) {
 }
 
 var lockHolder = env.NewRole("lock-holder", func([]string) {
-	s := env.Inherited(0)
+	s := testseg.Inherited(0)
 	mutex := theMutex(s)
 	env.Must(mutex.Lock(forever, s))
 	d := env.Must(numbers(s).Receive(forever))
@@ -261,7 +262,7 @@ var lockHolder = env.NewRole("lock-holder", func([]string) {
 })
 
 func TestLockHolderStoppedThenResumed(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	q, l, mutex := numbers(s), env.Must(list.Open[int, int](s, "list")), theMutex(s)
 	env.OK(t, errors.Join(q.TryPush(0), l.Store(0, 0)))
 	c := lockHolder.Start(t, s).Expect("holding")
@@ -275,7 +276,7 @@ func TestLockHolderStoppedThenResumed(t *testing.T) {
 		env.Require(env.Must(q.TryPop()) == uint64(n), "the stopped process lost its delivery")
 	}
 	env.Is(t, locked(), context.DeadlineExceeded)
-	env.Rest(t, s)
+	testseg.Rest(t, s)
 	c.Continue()
 	c.Resume()
 	c.Wait()
@@ -305,19 +306,19 @@ func TestCreatorKilled(t *testing.T) {
 		dir := t.TempDir()
 		killSoon(creator.Start(t, nil, dir))
 		for _, file := range env.Must(filepath.Glob(filepath.Join(dir, "[0-9]*"))) {
-			s := env.Keep(t, env.Must(segment.Open(file)))
+			s := testseg.Keep(t, env.Must(segment.Open(file)))
 			if p, err := offptr.Lookup[initialised](s, "value"); !errors.Is(err, fs.ErrNotExist) {
 				env.OK(t, err)
 				env.Equal(t, "the last word", p.Deref(s)[511], 1)
 			}
 			env.OK(t, numbers(s).TryPush(1))
-			env.Rest(t, s)
+			testseg.Rest(t, s)
 		}
 	}
 }
 
 var initialiser = env.NewRole("initialiser", func([]string) {
-	env.Must(offptr.Named(env.Inherited(0), "value", func(v *initialised) error {
+	env.Must(offptr.Named(testseg.Inherited(0), "value", func(v *initialised) error {
 		v[0] = 1
 		env.Say("halfway")
 		env.Await()
@@ -327,16 +328,16 @@ var initialiser = env.NewRole("initialiser", func([]string) {
 
 // A kill at random seldom lands here.
 func TestCreatorKilledInsideInit(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	c := initialiser.Start(t, s).Expect("halfway")
 	env.Is(t, env.Err(offptr.Lookup[initialised](s, "value")), fs.ErrNotExist)
 	c.Kill()
-	env.Equal(t, "bytes in use", env.Rest(t, s).Used, 0)
+	env.Equal(t, "bytes in use", testseg.Rest(t, s).Used, 0)
 	env.Equal(t, "the first word", named[initialised](s, "value")[0], 0)
 }
 
 var grower = env.NewRole("grower", func([]string) {
-	s := env.Inherited(0)
+	s := testseg.Inherited(0)
 	hash, keys := env.Must(hashmap.Open[uint64, uint64](s, "map")), progress(s)
 	for {
 		n := keys.Load()
@@ -346,7 +347,7 @@ var grower = env.NewRole("grower", func([]string) {
 })
 
 func TestDataGrowsHundredfoldAndGrowerIsKilled(t *testing.T) {
-	s := env.Segment(t, 64*env.GiB)
+	s := testseg.New(t, 64*env.GiB)
 	hash, keys, base := env.Must(hashmap.Open[uint64, uint64](s, "map")), progress(s), s.Base()
 	step := uint64(env.Scale(1000, 100))
 	for _, goal := range []uint64{step, 10 * step, 100 * step} {
@@ -364,5 +365,5 @@ func TestDataGrowsHundredfoldAndGrowerIsKilled(t *testing.T) {
 		env.Require(v == ^n, "key %d has gone", n)
 	}
 	env.Equal(t, "base", s.Base(), base)
-	env.Rest(t, s)
+	testseg.Rest(t, s)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/sys"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )
@@ -167,7 +168,7 @@ var diskFiller = env.NewRole("disk-filler", func(args []string) {
 	for i := range n {
 		env.Same(t, "message", env.Must(q.TryPop()), env.Pattern(uint64(i), diskMessage))
 	}
-	env.Rest(t, s)
+	testseg.Rest(t, s)
 	env.OK(t, s.Trim())
 
 	s, q = reopenOnFullDisk(s, path, "trimmed") // another file takes what was given back
@@ -177,7 +178,7 @@ var diskFiller = env.NewRole("disk-filler", func(args []string) {
 	awaitRoom(dir, room)
 	n += pushUntilFull(q)
 	env.Require(n*diskMessage > room/3, "only %d messages fitted again", n)
-	env.Rest(t, s)
+	testseg.Rest(t, s)
 	env.Is(t, env.Err(segment.Create(filepath.Join(dir, "another"), env.GiB)), segment.ErrNoSpace, "file system")
 })
 

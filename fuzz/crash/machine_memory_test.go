@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/window"
@@ -37,13 +38,13 @@ var heir = env.NewRole("heir", func([]string) {
 	env.Equal(t, "free bytes", freeBytes("/dev/shm"), free)
 
 	env.OK(t, env.Err(offptr.MakeSlice[byte](s, 40*env.MiB)))
-	env.Rest(t, s)
+	testseg.Rest(t, s)
 })
 
 func TestStorageOfAnUnfinishedCommitIsUsed(t *testing.T) { startUnshared(t, heir).Wait() }
 
 var committer = env.NewRole("committer", func([]string) {
-	s := env.Inherited(0)
+	s := testseg.Inherited(0)
 	env.Say("attached")
 	env.Await()
 	env.Must(offptr.MakeSlice[byte](s, 40*env.MiB))
@@ -62,15 +63,15 @@ func TestKillWhileCommitting(t *testing.T) {
 	dir := startUnshared(t, smallTmpfs).Line()
 	path := filepath.Join(dir, "segment")
 	for range tries {
-		s := env.Keep(t, env.Must(segment.Create(path, env.GiB)))
+		s := testseg.Keep(t, env.Must(segment.Create(path, env.GiB)))
 		env.OK(t, segment.Remove(path))
 		c := committer.Start(t, s).Expect("attached")
 		c.Resume()
 		env.Eventually(t, "most is committed", func() bool { return freeBytes(dir) < 38*env.MiB })
 		c.Kill()
-		if env.Committed(s) < 40*env.MiB {
+		if testseg.Committed(s) < 40*env.MiB {
 			env.OK(t, env.Err(offptr.MakeSlice[byte](s, 40*env.MiB)))
-			env.Rest(t, s)
+			testseg.Rest(t, s)
 			return
 		}
 		env.OK(t, s.Close())
@@ -92,9 +93,9 @@ var memoryLocker = env.NewRole("memory-locker", func([]string) {
 		skip("needs CAP_IPC_LOCK")
 	}
 	env.Check(unix.Mlockall(unix.MCL_FUTURE))
-	for _, s := range []*segment.Segment{env.Inherited(0), env.Must(segment.Anonymous(256 * env.MiB))} {
+	for _, s := range []*segment.Segment{testseg.Inherited(0), env.Must(segment.Anonymous(256 * env.MiB))} {
 		env.OK(t, numbers(s).TryPush(1))
-		env.Require(env.Committed(s) < 4*env.MiB, "%d bytes are committed", env.Committed(s))
+		env.Require(testseg.Committed(s) < 4*env.MiB, "%d bytes are committed", testseg.Committed(s))
 	}
 
 	// Capabilities belong to a thread, so the runtime's others can still map memory.
@@ -110,7 +111,7 @@ func TestLockedMemoryIsCommittedOnlyAsItIsUsed(t *testing.T) {
 	if env.Race {
 		t.Skip("the race detector's own mappings would be locked, and are huge")
 	}
-	memoryLocker.Start(t, env.Segment(t, 256*env.MiB)).Wait()
+	memoryLocker.Start(t, testseg.New(t, 256*env.MiB)).Wait()
 }
 
 var withoutProc = env.NewRole("without-proc", func([]string) {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )
@@ -27,7 +28,7 @@ var poisonQueues = []string{"one", "two"}
 
 // poisonWorker has a pool on each of two queues. A poisonous job kills it, when its neighbours are under way.
 var poisonWorker = env.NewRole("poison-worker", func([]string) {
-	s := env.Inherited(0)
+	s := testseg.Inherited(0)
 	var pool sync.WaitGroup
 	for _, name := range poisonQueues {
 		q := env.Must(queue.Open[int](s, name, queue.WithDeadLetter("dead", poisonAttempts)))
@@ -61,7 +62,7 @@ func workUntilPoisoned(q *queue.Queue[int]) {
 }
 
 func TestPoisonousJobTakesNoNeighbourAlong(t *testing.T) {
-	s := env.Segment(t, 4*env.MiB)
+	s := testseg.New(t, 4*env.MiB)
 	for _, name := range poisonQueues {
 		q := env.Must(queue.Open[int](s, name))
 		env.Must(q.PushBatch(t.Context(), make([]int, 7)))

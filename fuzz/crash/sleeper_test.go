@@ -13,6 +13,7 @@ import (
 	"github.com/casement/casement/internal/sys"
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/internal/testing/testenv/futex"
+	"github.com/casement/casement/internal/testing/testseg"
 )
 
 // announceSleep says "asleep" once this child sleeps in the kernel.
@@ -26,7 +27,7 @@ func announceSleep() {
 }
 
 var sleeper = env.NewRole("sleeper", func([]string) {
-	w := openWaitables(env.Inherited(0))
+	w := openWaitables(testseg.Inherited(0))
 	go announceSleep()
 	env.Check(w.receive())
 	env.Say("received")
@@ -51,7 +52,7 @@ func TestSleepingConsumerKilled(t *testing.T) {
 // queue, which is too short a time to hit. It sleeps where consumers do, and never looks.
 var wakeUpThief = env.NewRole("wake-up-thief", func([]string) {
 	const arrivalsAt = 32 // in a queue's body, by docs/format.md
-	a := object.Of(env.Inherited(0))
+	a := object.Of(testseg.Inherited(0))
 	var word *shm.Counter
 	env.Check(a.Directory.Use(object.Spec{Name: "numbers"}, func(e object.Entry) error {
 		word = shm.At[shm.Counter](a.Segment.Mem, e.Body(arrivalsAt+shm.WordSize)+arrivalsAt)

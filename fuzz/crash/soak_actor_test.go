@@ -16,6 +16,7 @@ import (
 
 	"github.com/casement/casement/internal/object"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/cache"
@@ -27,9 +28,9 @@ import (
 )
 
 var soakWorker = env.NewRole("soak-worker", func(args []string) {
-	book := openLedger(env.Inherited(1))
+	book := openLedger(testseg.Inherited(1))
 	env.Say("attaching")
-	st := openStage(env.Inherited(0), book)
+	st := openStage(testseg.Inherited(0), book)
 	first := actorsEach * env.Must(strconv.Atoi(args[0]))
 	for i := range actorsEach {
 		go func() {

@@ -15,6 +15,7 @@ import (
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/segment/heap"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/cache"
@@ -40,9 +41,9 @@ func TestSoak(t *testing.T) {
 	if kills == 0 {
 		kills = env.Scale(200, 30)
 	}
-	t.Run("roomy", func(t *testing.T) { runSoak(t, env.Segment(t, 256*env.MiB), kills-kills/2) })
+	t.Run("roomy", func(t *testing.T) { runSoak(t, testseg.New(t, 256*env.MiB), kills-kills/2) })
 	t.Run("tight", func(t *testing.T) {
-		s := env.Segment(t, tightSize)
+		s := testseg.New(t, tightSize)
 		env.Must(offptr.Named[[400 * env.KiB]byte](s, "ballast", nil))
 		runSoak(t, s, kills/2)
 	})
@@ -58,13 +59,13 @@ type soak struct {
 }
 
 func runSoak(t *testing.T, s *segment.Segment, kills int) {
-	before := env.Rest(t, s).Used
-	k := &soak{t: t, records: env.Segment(t, 16*env.MiB)}
+	before := testseg.Rest(t, s).Used
+	k := &soak{t: t, records: testseg.New(t, 16*env.MiB)}
 	k.stage = openStage(s, openLedger(k.records))
 	for k.kills < kills {
 		k.round(min(roundKills, kills-k.kills))
 		env.OK(t, env.Go(func() error { return survive(k.audit) })())
-		env.Rest(t, s)
+		testseg.Rest(t, s)
 	}
 	var steps uint64
 	for i := range k.accounts {
@@ -82,7 +83,7 @@ func runSoak(t *testing.T, s *segment.Segment, kills int) {
 			env.OK(t, err)
 		}
 	}
-	env.Equal(t, "bytes in use at the end", env.Rest(t, s).Used, before)
+	env.Equal(t, "bytes in use at the end", testseg.Rest(t, s).Used, before)
 }
 
 // survive turns the panic of an actor into an error.

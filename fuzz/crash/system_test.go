@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
@@ -30,7 +31,7 @@ import (
 )
 
 var contained = env.NewRole("contained", func(args []string) {
-	s := env.Inherited(0)
+	s := testseg.Inherited(0)
 	mutex := named[sync.Mutex](s, args[0])
 	env.Must(mutex.Lock(forever, s))
 	d := env.Must(numbers(s).Receive(forever))
@@ -40,12 +41,12 @@ var contained = env.NewRole("contained", func(args []string) {
 })
 
 func TestPeersArePID1AndOneIsAZombie(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	q := numbers(s)
 	var peers [2]*env.Child
 	for i, name := range []string{"dies", "lives"} {
 		env.OK(t, q.TryPush(uint64(i)))
-		peers[i] = contained.Command(t, []*segment.Segment{s}, name)
+		peers[i] = contained.Command(t, []env.Shared{s}, name)
 		peers[i].Cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWPID
 		peers[i].Start().Expect("pid 1")
 	}
@@ -53,7 +54,7 @@ func TestPeersArePID1AndOneIsAZombie(t *testing.T) {
 	env.OK(t, receiveOne(t, q, 0)())
 	env.Equal(t, "ownerDied", env.Must(named[sync.Mutex](s, "dies").Lock(env.Context(t), s)), true)
 
-	env.Equal(t, "peers", len(env.Rest(t, s).Peers), 2)
+	env.Equal(t, "peers", len(testseg.Rest(t, s).Peers), 2)
 	env.Equal(t, "error", env.Err(q.TryPop()), queue.ErrEmpty)
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond) // a waiter asks about the owner before it sleeps
 	defer cancel()
@@ -92,13 +93,13 @@ var cramped = env.NewRole("cramped", func([]string) {
 	for key := 0; hash.Store(key, key) == nil; {
 		key++
 	}
-	env.Fill(t, s)
+	testseg.Fill(t, s)
 	env.Is(t, os.WriteFile("/dev/shm/rest", make([]byte, env.MiB), 0o600), syscall.ENOSPC)
 
 	env.Is(t, env.Err(segment.Create("another", env.MiB)), segment.ErrNoSpace, "file system")
 	env.Is(t, env.Err(segment.Open("another")), fs.ErrNotExist)
 	late := env.Must(segment.Open("cramped"))
-	env.Rest(t, late, s)
+	testseg.Rest(t, late, s)
 	q = env.Must(queue.Open[[]byte](late, "q"))
 	for i := range n - 1 {
 		d := env.Must(q.TryReceive())
@@ -115,7 +116,7 @@ var visitor = env.NewRole("visitor", func(args []string) {
 })
 
 func TestUserExitsOrFailsToAttach(t *testing.T) {
-	name := env.Name(t)
+	name := testseg.Name(t)
 	s := env.Must(segment.Create(name, env.MiB))
 	env.OK(t, errors.Join(numbers(s).TryPush(1), s.Close()))
 	before := env.Must(os.ReadFile("/dev/shm/" + name))
@@ -124,10 +125,10 @@ func TestUserExitsOrFailsToAttach(t *testing.T) {
 	env.Same(t, "the file", env.Must(os.ReadFile("/dev/shm/"+name)), before)
 
 	visitor.Start(t, nil, name).Wait()
-	s = env.Keep(t, env.Must(segment.Open(name)))
+	s = testseg.Keep(t, env.Must(segment.Open(name)))
 	got := make([]uint64, 3)
 	env.Same(t, "messages", got[:env.Must(numbers(s).PopBatch(t.Context(), got))], []uint64{1, 2})
-	env.Equal(t, "peers", len(env.Rest(t, s).Peers), 1)
+	env.Equal(t, "peers", len(testseg.Rest(t, s).Peers), 1)
 }
 
 var anonymousJob = env.NewRole("anonymous-job", func([]string) {
@@ -144,13 +145,13 @@ func TestEveryProcessOfAJobKilled(t *testing.T) {
 	c.Kill()
 	// With no name, the file lasts only as long as a descriptor or a mapping, and ours is the last.
 	env.Equal(t, "names", env.Must(file.Stat()).Sys().(*syscall.Stat_t).Nlink, 0)
-	s := env.Keep(t, env.Must(segment.FromFile(file)))
-	env.Equal(t, "peers", len(env.Rest(t, s).Peers), 1)
+	s := testseg.Keep(t, env.Must(segment.FromFile(file)))
+	env.Equal(t, "peers", len(testseg.Rest(t, s).Peers), 1)
 }
 
 func TestAnotherVersionOrSwappedFields(t *testing.T) {
-	name := env.Name(t)
-	s := env.Keep(t, env.Must(segment.Create(name, env.MiB)))
+	name := testseg.Name(t)
+	s := testseg.Keep(t, env.Must(segment.Create(name, env.MiB)))
 	env.Must(queue.Open[struct{ Price, Amount int64 }](s, "orders"))
 	env.Is(t, env.Err(queue.Open[struct{ Amount, Price int64 }](s, "orders")), segment.ErrTypeMismatch, `"orders"`, "Price", "Amount")
 
@@ -161,7 +162,7 @@ func TestAnotherVersionOrSwappedFields(t *testing.T) {
 }
 
 func TestSegmentIsFullAndStatsNamesTheCulprit(t *testing.T) {
-	s := env.Segment(t, 4*env.MiB)
+	s := testseg.New(t, 4*env.MiB)
 	q := numbers(s)
 	for n := range uint64(hoard) {
 		env.OK(t, q.TryPush(n))
@@ -239,8 +240,8 @@ func TestThousandsOfGoroutinesWaitAndAreCancelled(t *testing.T) {
 // It is the race detector that judges this one.
 func TestGoDataHandedOver(t *testing.T) {
 	const rounds = 500
-	s := env.Segment(t, env.MiB)
-	sides := []*segment.Segment{s, env.Attach(t, s)}
+	s := testseg.New(t, env.MiB)
+	sides := []*segment.Segment{s, testseg.Attach(t, s)}
 	counter, parcels := 0, make([]int, rounds)
 	env.OK(t, env.Together(4, func(i int) error {
 		s := sides[i%2]

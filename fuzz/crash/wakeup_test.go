@@ -14,6 +14,7 @@ import (
 
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/internal/testing/testenv/futex"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 	"github.com/casement/casement/sync"
@@ -93,7 +94,7 @@ type wakeUp struct {
 }
 
 var waker = env.NewRole("waker", func(args []string) {
-	w, c := openWaitables(env.Inherited(0)), wakeUps[args[0]]
+	w, c := openWaitables(testseg.Inherited(0)), wakeUps[args[0]]
 	for _, prepare := range c.before {
 		env.Check(prepare(w))
 	}
@@ -106,7 +107,7 @@ var waker = env.NewRole("waker", func(args []string) {
 	env.Check(c.wake(w))
 })
 
-func newWaitables(t *testing.T) *waitables { return openWaitables(env.Segment(t, env.MiB)) }
+func newWaitables(t *testing.T) *waitables { return openWaitables(testseg.New(t, env.MiB)) }
 
 func awaitKernelSleep(t env.Reporter) {
 	env.Eventually(t, "the waiter sleeps in the kernel", func() bool { return env.Must(futex.Sleepers()) > 0 })
@@ -114,7 +115,7 @@ func awaitKernelSleep(t env.Reporter) {
 
 // finish verifies and closes the segment.
 func (w *waitables) finish(t *testing.T) {
-	env.Rest(t, w.s)
+	testseg.Rest(t, w.s)
 	env.OK(t, w.s.Close())
 	env.Eventually(t, "no sleeper is left to mislead the next case", func() bool { return env.Must(futex.Sleepers()) == 0 })
 }

@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/structures/cache"
 )
 
@@ -55,9 +56,9 @@ func TestCacheMatchesModel(t *testing.T) {
 			"rare": m.rare,
 			"":     m.reconcile,
 		})
-		env.Equal(t, "length in Stats", env.Rest(t, m.mappings[:]...).Objects[0].Len, len(m.model))
+		env.Equal(t, "length in Stats", testseg.Rest(t, m.mappings[:]...).Objects[0].Len, len(m.model))
 		env.OK(t, errors.Join(m.handles[0].Close(), m.handles[1].Close(), cache.Remove(m.mappings[0], "t")))
-		env.Equal(t, "bytes in use", env.Rest(t, m.mappings[:]...).Used, 0)
+		env.Equal(t, "bytes in use", testseg.Rest(t, m.mappings[:]...).Used, 0)
 	})
 }
 

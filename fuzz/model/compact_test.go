@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 )
@@ -22,7 +23,7 @@ func TestAnyHistoryLeavesRoom(t *testing.T) {
 	})
 	zeroes := make([]byte, largest)
 	rapid.Check(t, func(t *rapid.T) {
-		s := env.Segment(t, ceiling)
+		s := testseg.New(t, ceiling)
 		maps := [...]*hashmap.Map[int, []byte]{env.Must(hashmap.Open[int, []byte](s, "a")), env.Must(hashmap.Open[int, []byte](s, "b"))}
 		var keys []int
 		next := 0
@@ -57,13 +58,13 @@ func TestAnyHistoryLeavesRoom(t *testing.T) {
 			percent := rapid.IntRange(0, 90).Draw(t, "percent deleted")
 			deleteIf(func(int) bool { return random.IntN(100) < percent })
 		}
-		for env.Rest(t, s).Used > ceiling/2 {
+		for testseg.Rest(t, s).Used > ceiling/2 {
 			deleteIf(func(int) bool { return random.IntN(10) == 0 })
 		}
 
-		before := env.Rest(t, s).Used
+		before := testseg.Rest(t, s).Used
 		fill(size.Draw(t, "last size"))
-		if gained, rest := env.Rest(t, s).Used-before, ceiling-before; gained < rest*3/4 {
+		if gained, rest := testseg.Rest(t, s).Used-before, ceiling-before; gained < rest*3/4 {
 			t.Fatalf("%d of %d bytes were filled", gained, rest)
 		}
 	})

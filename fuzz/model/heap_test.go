@@ -16,6 +16,7 @@ import (
 	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 )
@@ -24,8 +25,8 @@ import (
 type mappings [2]*segment.Segment
 
 func newMappings(t *rapid.T, size int64) *mappings {
-	s := env.Segment(t, size)
-	m := &mappings{s, env.Attach(t, s)}
+	s := testseg.New(t, size)
+	m := &mappings{s, testseg.Attach(t, s)}
 	if m[0].Base() == m[1].Base() {
 		t.Fatalf("both mappings are at %p", s.Base())
 	}
@@ -36,7 +37,7 @@ func side(t *rapid.T) int { return rapid.IntRange(0, 1).Draw(t, "side") }
 
 func (m *mappings) reattach(t *rapid.T, i int) {
 	env.OK(t, m[i].Close())
-	m[i] = env.Attach(t, m[1-i])
+	m[i] = testseg.Attach(t, m[1-i])
 }
 
 // sizes covers empty, small, chunk-sized and multi-page payloads.
@@ -91,12 +92,12 @@ func TestHeapMatchesModel(t *testing.T) {
 				}
 			},
 			"reattach": func(t *rapid.T) { m.reattach(t, side(t)) },
-			"check":    func(t *rapid.T) { env.Equal(t, "loose bytes", env.Rest(t, m[side(t)]).Loose, loose) },
+			"check":    func(t *rapid.T) { env.Equal(t, "loose bytes", testseg.Rest(t, m[side(t)]).Loose, loose) },
 		})
 		for len(blocks) > 0 {
 			free(t, m[len(blocks)%2], 0)
 		}
-		env.Equal(t, "bytes in use", env.Rest(t, m[:]...).Used, 0)
+		env.Equal(t, "bytes in use", testseg.Rest(t, m[:]...).Used, 0)
 		allocate(t, m[0], int(object.Of(m[0]).Segment.Heap.Largest())) // it has all come together again
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
@@ -83,7 +84,7 @@ func TestInPlaceMatchesModel(t *testing.T) {
 				})), had)
 			},
 		})
-		env.Equal(t, "length in Stats", env.Rest(t, segments[:]...).Objects[0].Len, len(model))
+		env.Equal(t, "length in Stats", testseg.Rest(t, segments[:]...).Objects[0].Len, len(model))
 	})
 }
 
@@ -158,9 +159,9 @@ func (m *keyedMachine[K, Op]) run(t *rapid.T, actions map[string]func(*rapid.T))
 		"": func(t *rapid.T) { env.Equal(t, "Len", env.Must(m.handles[len(m.model)%2].Len()), len(m.model)) },
 	})
 	t.Repeat(actions)
-	env.Equal(t, "length in Stats", env.Rest(t, m.mappings[:]...).Objects[0].Len, len(m.model))
+	env.Equal(t, "length in Stats", testseg.Rest(t, m.mappings[:]...).Objects[0].Len, len(m.model))
 	env.OK(t, errors.Join(m.handles[0].Close(), m.handles[1].Close(), m.remove(m.mappings[0], "t")))
-	env.Equal(t, "bytes in use", env.Rest(t, m.mappings[:]...).Used, 0)
+	env.Equal(t, "bytes in use", testseg.Rest(t, m.mappings[:]...).Used, 0)
 }
 
 func (m *keyedMachine[K, Op]) value(size int) env.Record {

@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )
@@ -80,7 +81,7 @@ func checkQueue[T any](t *testing.T, batch int, build func(uint64, int) T) {
 		m.check(t)
 		env.OK(t, errors.Join(m.handles[0].Close(), m.handles[1].Close(), queue.Remove(m.mappings[0], "q")))
 		m.checkDeadLetters(t)
-		env.Equal(t, "bytes in use", env.Rest(t, m.mappings[:]...).Used, 0)
+		env.Equal(t, "bytes in use", testseg.Rest(t, m.mappings[:]...).Used, 0)
 	})
 }
 
@@ -268,6 +269,6 @@ func (m *queueMachine[T]) disrupt(t *rapid.T) {
 }
 
 func (m *queueMachine[T]) check(t *rapid.T) {
-	got := env.Rest(t, m.mappings[side(t)]).Objects[0]
+	got := testseg.Rest(t, m.mappings[side(t)]).Objects[0]
 	env.Equal(t, "length, unacked and limit", [3]int{got.Len, got.Unacked, got.Limit}, [3]int{len(m.messages), len(m.leased()), m.limit})
 }

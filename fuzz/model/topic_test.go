@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/topic"
 )
@@ -47,9 +48,9 @@ func TestTopicMatchesModel(t *testing.T) {
 			"subscribe": m.subscribe, "unsubscribe": m.unsubscribe, "forget": m.forget, "disrupt": m.disrupt,
 			"": m.checkStats,
 		})
-		env.Rest(t, m.mappings[:]...)
+		testseg.Rest(t, m.mappings[:]...)
 		env.OK(t, errors.Join(m.handles[0].Close(), m.handles[1].Close(), topic.Remove(m.mappings[0], "t")))
-		env.Equal(t, "bytes in use", env.Rest(t, m.mappings[:]...).Used, 0)
+		env.Equal(t, "bytes in use", testseg.Rest(t, m.mappings[:]...).Used, 0)
 	})
 }
 
@@ -154,7 +155,7 @@ func (m *topicMachine) disrupt(t *rapid.T) {
 			}
 		}
 	default:
-		env.Rest(t, m.mappings[:]...)
+		testseg.Rest(t, m.mappings[:]...)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/casement/casement/internal/object/inspect"
 	"github.com/casement/casement/internal/structures"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/cache"
@@ -111,9 +112,9 @@ func TestEveryKindWorksWithoutItsGoTypes(t *testing.T) {
 		t.Run(k.Name(), func(t *testing.T) {
 			sample, ok := specimens[k.Name()]
 			env.Equal(t, "it has a specimen", ok, true)
-			s := env.Segment(t, env.MiB)
+			s := testseg.New(t, env.MiB)
 			env.OK(t, sample.make(s))
-			tool := object.Of(env.Attach(t, s))
+			tool := object.Of(testseg.Attach(t, s))
 
 			env.OK(t, tool.Check())
 			env.Equal(t, "the kind found by its name", env.Must(tool.KindOf("x")), k)
@@ -144,7 +145,7 @@ func TestEveryKindWorksWithoutItsGoTypes(t *testing.T) {
 			env.Equal(t, "the container that comes with an error", c, nil)
 
 			env.OK(t, tool.Remove(k, "x"))
-			env.Equal(t, "bytes in use", env.Rest(t, s).Used, 0)
+			env.Equal(t, "bytes in use", testseg.Rest(t, s).Used, 0)
 		})
 	}
 }

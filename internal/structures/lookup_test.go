@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/cache"
 	"github.com/casement/casement/structures/hashmap"
@@ -28,9 +29,9 @@ func lookups[V any](s *segment.Segment) map[string]func() error {
 
 func TestLookupNeverCreates(t *testing.T) {
 	for kind := range lookups[int](nil) {
-		s := env.Segment(t, env.MiB)
+		s := testseg.New(t, env.MiB)
 		env.Is(t, lookups[int](s)[kind](), fs.ErrNotExist, kind+` "x"`)
-		env.Equal(t, "bytes in use", env.Rest(t, s).Used, 0)
+		env.Equal(t, "bytes in use", testseg.Rest(t, s).Used, 0)
 		env.OK(t, specimens[kind].make(s))
 		env.Is(t, lookups[string](s)[kind](), segment.ErrTypeMismatch, "string")
 		for other, lookup := range lookups[int](s) {

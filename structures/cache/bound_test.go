@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/cache"
 )
@@ -33,20 +34,20 @@ func shiftSizes(t *testing.T, c *blobs, bytes int, check func(cache.Stats)) {
 
 func TestItNearlyFillsItsBoundWhileSizesShift(t *testing.T) {
 	const maxBytes = 6 * env.MiB
-	s := env.Segment(t, 64*env.MiB)
+	s := testseg.New(t, 64*env.MiB)
 	shiftSizes(t, open(s, maxBytes), maxBytes, func(stats cache.Stats) {
 		if stats.Bytes > maxBytes || stats.Bytes < maxBytes-2*int64(len(zeroes)) {
 			t.Fatalf("%+v", stats)
 		}
 	})
-	if used := env.Rest(t, s).Used; used > maxBytes {
+	if used := testseg.Rest(t, s).Used; used > maxBytes {
 		t.Errorf("the segment has %d bytes in use", used)
 	}
 }
 
 func TestItNearlyFillsASmallerSegmentWhileSizesShift(t *testing.T) {
 	const ceiling = 6 * env.MiB
-	s := env.Segment(t, ceiling)
+	s := testseg.New(t, ceiling)
 	var sum, samples int64
 	shiftSizes(t, open(s, env.GiB), ceiling, func(stats cache.Stats) {
 		if stats.Bytes < ceiling/2 {
@@ -57,15 +58,15 @@ func TestItNearlyFillsASmallerSegmentWhileSizesShift(t *testing.T) {
 	if mean := sum / samples; mean < ceiling*8/10 {
 		t.Errorf("it had %d bytes on average", mean)
 	}
-	env.Rest(t, s)
+	testseg.Rest(t, s)
 }
 
 func TestHundredsOfWritersKeepToTheBound(t *testing.T) {
 	const maxBytes, goroutines = 2 * env.MiB, 200
 	for name, ceiling := range map[string]int64{"roomy": 64 * env.MiB, "full": maxBytes} {
 		t.Run(name, func(t *testing.T) {
-			s := env.Segment(t, ceiling)
-			caches := [...]*blobs{open(s, maxBytes), open(env.Attach(t, s), maxBytes)}
+			s := testseg.New(t, ceiling)
+			caches := [...]*blobs{open(s, maxBytes), open(testseg.Attach(t, s), maxBytes)}
 			env.OK(t, env.Together(goroutines, func(i int) error {
 				for range env.Scale(200, 40) {
 					k := rand.N(10_000)
@@ -78,7 +79,7 @@ func TestHundredsOfWritersKeepToTheBound(t *testing.T) {
 			if stats := env.Must(caches[0].Stats()); stats.Bytes > maxBytes || stats.Bytes < maxBytes/2 {
 				t.Errorf("%+v", stats)
 			}
-			env.Rest(t, s)
+			testseg.Rest(t, s)
 		})
 	}
 }
@@ -86,7 +87,7 @@ func TestHundredsOfWritersKeepToTheBound(t *testing.T) {
 // Most of these handles are dormant at any time, and share the guards of the rest.
 func TestHundredsOfHandlesKeepToTheBound(t *testing.T) {
 	const maxBytes = 8 * env.MiB
-	s := env.Segment(t, 32*env.MiB)
+	s := testseg.New(t, 32*env.MiB)
 	var handles [600]*blobs
 	for i := range handles {
 		handles[i] = open(s, maxBytes)
@@ -102,7 +103,7 @@ func TestHundredsOfHandlesKeepToTheBound(t *testing.T) {
 }
 
 func TestStoreFailsOnlyWithNothingLeftToEvict(t *testing.T) {
-	s := env.Segment(t, 2*env.MiB)
+	s := testseg.New(t, 2*env.MiB)
 	c := open(s, env.GiB)
 	for k := range 100 {
 		env.OK(t, c.Store(k, zeroes[:1000], 0))
@@ -110,7 +111,7 @@ func TestStoreFailsOnlyWithNothingLeftToEvict(t *testing.T) {
 	env.Is(t, c.Store(0, make([]byte, 3*env.MiB), 0), segment.ErrNoSpace, "never fit")
 	env.Equal(t, "Len after what can never fit", env.Must(c.Len()), 99)
 
-	free := env.Fill(t, s)
+	free := testseg.Fill(t, s)
 	env.OK(t, c.Store(100, zeroes[:30_000], 0))
 	env.Equal(t, "some entries are left", env.Must(c.Len()) > 10, true)
 	env.Is(t, c.Store(100, zeroes, 0), segment.ErrNoSpace, `cache "c"`)
@@ -140,7 +141,7 @@ func useAll(c *blobs, first, n, size int) (hits int) {
 func TestAScanLeavesTheKeysInUse(t *testing.T) {
 	const maxBytes, hot = 2 * env.MiB, 8000 // of about 12,000 entries
 	for _, size := range []int{100, 50_000} {
-		c := open(env.Segment(t, 16*env.MiB), maxBytes)
+		c := open(testseg.New(t, 16*env.MiB), maxBytes)
 		useAll(c, 0, hot, 100)
 		useAll(c, 0, hot, 100)
 		useAll(c, hot, 5*maxBytes/(size+60), size)
@@ -153,7 +154,7 @@ func TestAScanLeavesTheKeysInUse(t *testing.T) {
 // LRU would hit nothing.
 func TestALoopLongerThanTheCacheStillHits(t *testing.T) {
 	const maxBytes, size, keys = env.MiB, 3900, 1000 // of which a quarter fit
-	c := open(env.Segment(t, 16*env.MiB), maxBytes)
+	c := open(testseg.New(t, 16*env.MiB), maxBytes)
 	useAll(c, 0, keys, size)
 	if hits := useAll(c, 0, keys, size); hits < keys/6 {
 		t.Errorf("%d of %d hit", hits, keys)
@@ -163,7 +164,7 @@ func TestALoopLongerThanTheCacheStillHits(t *testing.T) {
 // The new keys are used again only after their probation, so it takes the ghosts to let them in.
 func TestNewKeysInUseReplaceOldOnes(t *testing.T) {
 	const maxBytes, old, hot = 2 * env.MiB, 12_000, 6000
-	c := open(env.Segment(t, 16*env.MiB), maxBytes)
+	c := open(testseg.New(t, 16*env.MiB), maxBytes)
 	for range 4 {
 		useAll(c, 0, old, 100)
 	}
@@ -177,7 +178,7 @@ func TestNewKeysInUseReplaceOldOnes(t *testing.T) {
 
 func TestTrimMovesEntriesWithTheirExpiry(t *testing.T) {
 	const entries = 10_000
-	s := env.Segment(t, 16*env.MiB)
+	s := testseg.New(t, 16*env.MiB)
 	c := open(s, 8*env.MiB)
 	for k := range entries {
 		env.OK(t, c.Store(k, env.Pattern(uint64(k), 400), 1<<50))
@@ -187,15 +188,15 @@ func TestTrimMovesEntriesWithTheirExpiry(t *testing.T) {
 			env.OK(t, c.Delete(k))
 		}
 	}
-	before, committed := env.Must(c.Stats()), env.Committed(s)
+	before, committed := env.Must(c.Stats()), testseg.Committed(s)
 	env.OK(t, s.Trim())
 	env.Equal(t, "Stats", env.Must(c.Stats()), before)
-	if now := env.Committed(s); now > committed/3 {
+	if now := testseg.Committed(s); now > committed/3 {
 		t.Errorf("%d of %d bytes are still committed", now, committed)
 	}
 	env.OK(t, c.Range(func(k int, v []byte) bool {
 		env.Equal(t, "it is whole, and expires", bytes.Equal(v, env.Pattern(uint64(k), 400)) && left(c, k) > 1<<49, true)
 		return true
 	}))
-	env.Equal(t, "Len", env.Rest(t, s).Objects[0].Len, entries/10)
+	env.Equal(t, "Len", testseg.Rest(t, s).Objects[0].Len, entries/10)
 }

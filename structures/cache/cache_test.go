@@ -12,6 +12,7 @@ import (
 
 	"github.com/casement/casement/codec"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/cache"
 	"github.com/casement/casement/structures/hashmap"
@@ -38,7 +39,7 @@ func left[K comparable, V any](c *cache.Cache[K, V], k K) (d time.Duration) {
 }
 
 func TestOpenChecksItsArguments(t *testing.T) {
-	s := env.Segment(t, 2*env.MiB)
+	s := testseg.New(t, 2*env.MiB)
 	for _, maxBytes := range []int64{math.MinInt64, 0, env.MiB - 1} {
 		env.Is(t, env.Err(cache.Open[int, int](s, "c", maxBytes)), fs.ErrInvalid, `cache "c"`, "at least 1048576")
 	}
@@ -50,14 +51,14 @@ func TestOpenChecksItsArguments(t *testing.T) {
 	env.OK(t, c.Store(1, 2, math.MaxInt64))
 	env.Equal(t, "found by Lookup", has(env.Must(cache.Lookup[int, int](s, "c")), 1), true)
 	env.Must(cache.Open[int, int](s, "c", env.MiB))
-	env.Equal(t, "the bound", env.Rest(t, s).Objects[0].Limit, math.MaxInt64)
+	env.Equal(t, "the bound", testseg.Rest(t, s).Objects[0].Limit, math.MaxInt64)
 	env.Is(t, env.Err(cache.Open[int, string](s, "c", env.MiB)), segment.ErrTypeMismatch, "value")
 	env.Is(t, env.Err(hashmap.Open[int, int](s, "c")), segment.ErrTypeMismatch, "belongs to a cache")
 	env.Is(t, cache.Remove(s, "c"), segment.ErrBusy)
 }
 
 func TestCallsOnAClosedHandleFail(t *testing.T) {
-	c := open(env.Segment(t, 2*env.MiB), env.MiB)
+	c := open(testseg.New(t, 2*env.MiB), env.MiB)
 	env.OK(t, c.Close())
 	_, _, loadErr := c.Load(1)
 	for _, err := range []error{
@@ -69,7 +70,7 @@ func TestCallsOnAClosedHandleFail(t *testing.T) {
 }
 
 func TestAnEntryThatIsTooLargeLeavesNoOldValue(t *testing.T) {
-	c := env.Must(cache.Open[string, string](env.Segment(t, 4*env.MiB), "c", env.MiB))
+	c := env.Must(cache.Open[string, string](testseg.New(t, 4*env.MiB), "c", env.MiB))
 	largest := strings.Repeat("x", env.MiB/8-len("k"))
 	env.OK(t, errors.Join(c.Store("other", "", 0), c.Store("k", largest, 0)))
 	err := c.Store("k", largest+"x", 0)
@@ -88,14 +89,14 @@ func TestAnEntryThatIsTooLargeLeavesNoOldValue(t *testing.T) {
 }
 
 func TestAValueLargerThanTheSegmentIsTooLargeToo(t *testing.T) {
-	c := env.Must(cache.Open[int, []string](env.Segment(t, 2*env.MiB), "c", env.MiB))
+	c := env.Must(cache.Open[int, []string](testseg.New(t, 2*env.MiB), "c", env.MiB))
 	env.OK(t, c.Store(1, nil, 0))
 	env.Is(t, c.Store(1, []string{strings.Repeat("x", 3*env.MiB)}, 0), cache.ErrTooLarge)
 	env.Equal(t, "the old value is there", has(c, 1), false)
 }
 
 func TestValuesGoThroughACodec(t *testing.T) {
-	s, asJSON := env.Segment(t, 2*env.MiB), cache.WithCodec(codec.JSON)
+	s, asJSON := testseg.New(t, 2*env.MiB), cache.WithCodec(codec.JSON)
 	anything := env.Must(cache.Open[netip.Addr, any](s, "c", env.MiB, asJSON))
 	numbers, raw := env.Must(cache.Lookup[netip.Addr, int](s, "c", asJSON)), env.Must(cache.Lookup[netip.Addr, []byte](s, "c"))
 	good, bad := netip.MustParseAddr("192.0.2.1"), netip.IPv6Loopback()
@@ -114,11 +115,11 @@ func TestValuesGoThroughACodec(t *testing.T) {
 	}
 	env.Same(t, "what Range saw", seen, map[netip.Addr]int{good: 7})
 	env.OK(t, numbers.Delete(bad))
-	env.Equal(t, "Len", env.Rest(t, s).Objects[0].Len, 1)
+	env.Equal(t, "Len", testseg.Rest(t, s).Objects[0].Len, 1)
 }
 
 func TestBadKeysAndOpsChangeNothing(t *testing.T) {
-	c := env.Must(cache.Open[float64, int](env.Segment(t, 2*env.MiB), "c", env.MiB))
+	c := env.Must(cache.Open[float64, int](testseg.New(t, 2*env.MiB), "c", env.MiB))
 	env.OK(t, c.Store(0, 1, 0))
 	env.Is(t, c.Store(math.NaN(), 1, 0), fs.ErrInvalid, "NaN")
 	env.Is(t, env.Err(c.LoadOrCompute(t.Context(), math.NaN(), nil)), fs.ErrInvalid, "NaN")
@@ -128,7 +129,7 @@ func TestBadKeysAndOpsChangeNothing(t *testing.T) {
 }
 
 func TestUpdateKeepsAnExpiryExactly(t *testing.T) {
-	c := env.Must(cache.Open[int, int](env.Segment(t, 2*env.MiB), "c", env.MiB))
+	c := env.Must(cache.Open[int, int](testseg.New(t, 2*env.MiB), "c", env.MiB))
 	env.OK(t, c.Store(1, 0, time.Hour))
 	latest := time.Now().Add(time.Hour)
 	for range 3 {
@@ -144,9 +145,9 @@ func TestUpdateKeepsAnExpiryExactly(t *testing.T) {
 
 func TestUpdateIsAtomicAmongManyGoroutines(t *testing.T) {
 	const goroutines, each = 300, 20
-	s := env.Segment(t, 4*env.MiB)
+	s := testseg.New(t, 4*env.MiB)
 	caches := [...]*cache.Cache[string, int]{
-		env.Must(cache.Open[string, int](s, "c", env.MiB)), env.Must(cache.Lookup[string, int](env.Attach(t, s), "c")),
+		env.Must(cache.Open[string, int](s, "c", env.MiB)), env.Must(cache.Lookup[string, int](testseg.Attach(t, s), "c")),
 	}
 	increment := func(n int, left time.Duration, _ bool) (int, time.Duration, cache.Op) { return n + 1, left, cache.Set }
 	env.OK(t, env.Together(goroutines, func(i int) (err error) {
@@ -162,8 +163,8 @@ func TestUpdateIsAtomicAmongManyGoroutines(t *testing.T) {
 
 func TestExpiredEntriesGiveUpTheirMemoryUnasked(t *testing.T) {
 	const entries = 20_000
-	s := env.Segment(t, 64*env.MiB)
-	c, watcher := open(s, 32*env.MiB), env.Attach(t, s)
+	s := testseg.New(t, 64*env.MiB)
+	c, watcher := open(s, 32*env.MiB), testseg.Attach(t, s)
 	for k := range entries {
 		env.OK(t, c.Store(k, make([]byte, 500), [...]time.Duration{0, time.Hour, 20 * time.Millisecond, 100 * time.Millisecond}[k%4]))
 	}
@@ -178,7 +179,7 @@ func TestExpiredEntriesGiveUpTheirMemoryUnasked(t *testing.T) {
 }
 
 func TestExpiredEntriesAreFreedAfterManyHandlesHaveClosed(t *testing.T) {
-	s := env.Segment(t, 4*env.MiB)
+	s := testseg.New(t, 4*env.MiB)
 	first := open(s, env.MiB)
 	var others []*blobs
 	for range 200 { // which makes the first give up its guard
@@ -193,7 +194,7 @@ func TestExpiredEntriesAreFreedAfterManyHandlesHaveClosed(t *testing.T) {
 }
 
 func TestExpiredEntriesGoBeforeOthers(t *testing.T) {
-	c, value := open(env.Segment(t, 4*env.MiB), env.MiB), make([]byte, 900)
+	c, value := open(testseg.New(t, 4*env.MiB), env.MiB), make([]byte, 900)
 	for k := range 450 {
 		env.OK(t, errors.Join(c.Store(k, value, 0), c.Store(-1-k, value, time.Nanosecond)))
 	}
@@ -204,8 +205,8 @@ func TestExpiredEntriesGoBeforeOthers(t *testing.T) {
 }
 
 func TestStatsCountForAllAttachments(t *testing.T) {
-	s := env.Segment(t, 4*env.MiB)
-	other := env.Attach(t, s)
+	s := testseg.New(t, 4*env.MiB)
+	other := testseg.Attach(t, s)
 	first, second := open(s, env.MiB), open(other, env.MiB)
 	const stores = 2000
 	for k := range stores {
@@ -213,19 +214,19 @@ func TestStatsCountForAllAttachments(t *testing.T) {
 	}
 	_, _, _ = has(first, stores-1), has(second, stores-1), has(second, -1)
 	env.OK(t, other.Close())
-	entries, object := int64(env.Must(first.Len())), env.Rest(t, s).Objects[0]
+	entries, object := int64(env.Must(first.Len())), testseg.Rest(t, s).Objects[0]
 	const guards = 2 * 192
 	env.Equal(t, "Stats", env.Must(first.Stats()),
 		cache.Stats{Entries: entries, Bytes: object.Bytes - guards, Hits: 2, Misses: 1, Evictions: stores - entries})
 }
 
 func TestCallbacksMayUseTheCacheInAFullSegment(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	c := open(s, env.MiB)
 	for k := range 100 {
 		env.OK(t, c.Store(k, nil, 0))
 	}
-	env.Fill(t, s)
+	testseg.Fill(t, s)
 	var nest func(depth int)
 	nest = func(depth int) {
 		env.OK(t, c.Range(func(k int, _ []byte) bool {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/cache"
 )
@@ -67,8 +68,8 @@ func valueOf(c *blobs, k int) string {
 
 func TestOneOfManyComputes(t *testing.T) {
 	const goroutines, keys = 400, 8
-	s := env.Segment(t, 4*env.MiB)
-	caches := [...]*blobs{open(s, env.MiB, patient), open(env.Attach(t, s), env.MiB, patient)}
+	s := testseg.New(t, 4*env.MiB)
+	caches := [...]*blobs{open(s, env.MiB, patient), open(testseg.Attach(t, s), env.MiB, patient)}
 	var computations atomic.Int64
 	missed := func() bool { return env.Must(caches[0].Stats()).Misses == goroutines }
 	env.OK(t, env.Together(goroutines, func(i int) error {
@@ -98,9 +99,9 @@ func TestTheNextComputes(t *testing.T) {
 		"after too much":       {giving(string(zeroes), 0), string(zeroes), cache.ErrTooLarge},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := env.Segment(t, 4*env.MiB)
+			s := testseg.New(t, 4*env.MiB)
 			end := hold(t, open(s, env.MiB, patient))
-			result := follow(t, open(env.Attach(t, s), env.MiB))
+			result := follow(t, open(testseg.Attach(t, s), env.MiB))
 			value, err := end(c.then)
 			env.Is(t, err, c.wantErr)
 			env.Equal(t, "the first's value is right", value == c.wantValue, true)
@@ -120,8 +121,8 @@ func TestTheNextComputesWhileTheFirstIsStuck(t *testing.T) {
 		"its segment closed": {time.Hour, func(s *segment.Segment, _ *blobs) error { return s.Close() }, segment.ErrClosed},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := env.Segment(t, 4*env.MiB)
-			first, second := open(s, env.MiB, cache.WithComputeTimeout(c.timeout)), open(env.Attach(t, s), env.MiB)
+			s := testseg.New(t, 4*env.MiB)
+			first, second := open(s, env.MiB, cache.WithComputeTimeout(c.timeout)), open(testseg.Attach(t, s), env.MiB)
 			end := hold(t, first)
 			result := env.Go(func() error { return env.Err(second.LoadOrCompute(t.Context(), 1, giving("second", 0))) })
 			env.OK(t, c.leave(s, first))
@@ -161,10 +162,10 @@ func TestAChangeMeanwhileWins(t *testing.T) {
 		}, "computed"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := env.Segment(t, 4*env.MiB)
+			s := testseg.New(t, 4*env.MiB)
 			blobs := open(s, env.MiB, patient)
 			end := hold(t, blobs)
-			env.Equal(t, "entries", env.Must(blobs.Len())+int(env.Must(blobs.Stats()).Entries)+env.Rest(t, s).Objects[0].Len, 0)
+			env.Equal(t, "entries", env.Must(blobs.Len())+int(env.Must(blobs.Stats()).Entries)+testseg.Rest(t, s).Objects[0].Len, 0)
 			env.OK(t, c.change(blobs))
 			value, err := end(giving("computed", 0))
 			env.OK(t, err)
@@ -175,7 +176,7 @@ func TestAChangeMeanwhileWins(t *testing.T) {
 }
 
 func TestAWaiterTakesAValueThatIsStored(t *testing.T) {
-	c := open(env.Segment(t, 4*env.MiB), env.MiB, patient)
+	c := open(testseg.New(t, 4*env.MiB), env.MiB, patient)
 	end := hold(t, c)
 	result := follow(t, c)
 	env.OK(t, c.Store(1, []byte("stored"), 0))
@@ -184,20 +185,20 @@ func TestAWaiterTakesAValueThatIsStored(t *testing.T) {
 }
 
 func TestAnOverdueResultIsStoredIfNobodyTookOver(t *testing.T) {
-	c := open(env.Segment(t, 4*env.MiB), env.MiB, cache.WithComputeTimeout(time.Nanosecond))
+	c := open(testseg.New(t, 4*env.MiB), env.MiB, cache.WithComputeTimeout(time.Nanosecond))
 	env.Must(hold(t, c)(func(ctx context.Context) ([]byte, time.Duration, error) { return []byte("late"), 0, ctx.Err() }))
 	env.Equal(t, "the value stored", valueOf(c, 1), "late")
 }
 
 func TestNothingIsComputedWithoutRoomForAClaim(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	c := open(s, env.MiB)
-	env.Fill(t, s)
+	testseg.Fill(t, s)
 	env.Is(t, env.Err(c.LoadOrCompute(t.Context(), 1, nil)), segment.ErrNoSpace)
 }
 
 func TestAWaitEndsWithItsContextOrHandle(t *testing.T) {
-	s := env.Segment(t, 4*env.MiB)
+	s := testseg.New(t, 4*env.MiB)
 	end := hold(t, open(s, env.MiB, patient))
 	c := open(s, env.MiB)
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)

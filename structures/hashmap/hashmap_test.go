@@ -12,13 +12,14 @@ import (
 	"unsafe"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 )
 
 // distinct returns how many keys a map makes of these.
 func distinct[K comparable](t *testing.T, keys ...K) int {
-	m := env.Must(hashmap.Open[K, struct{}](env.Segment(t, env.MiB), "m"))
+	m := env.Must(hashmap.Open[K, struct{}](testseg.New(t, env.MiB), "m"))
 	for _, k := range keys {
 		env.OK(t, m.Store(k, struct{}{}))
 	}
@@ -46,7 +47,7 @@ func TestKeysAreEqualByValue(t *testing.T) {
 }
 
 func TestUnsupportedKeys(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	nested := env.Must(hashmap.Open[struct{ Weight [2]float32 }, int](s, "nested"))
 	for mention, err := range map[string]error{
 		"Owner": env.Err(hashmap.Open[struct{ Owner *int }, int](s, "m")),
@@ -62,8 +63,8 @@ func TestUnsupportedKeys(t *testing.T) {
 
 func TestKeysStayWhileItGrows(t *testing.T) {
 	const workers = 4
-	s, each := env.Segment(t, env.GiB), env.Scale(25_000, 3000)
-	maps := []*hashmap.Map[int, int]{env.Must(hashmap.Open[int, int](s, "m")), env.Must(hashmap.Open[int, int](env.Attach(t, s), "m"))}
+	s, each := testseg.New(t, env.GiB), env.Scale(25_000, 3000)
+	maps := []*hashmap.Map[int, int]{env.Must(hashmap.Open[int, int](s, "m")), env.Must(hashmap.Open[int, int](testseg.Attach(t, s), "m"))}
 	env.OK(t, env.Together(workers, func(i int) error {
 		for n := range each {
 			env.Check(maps[i%2].Store(n*workers+i, n))
@@ -73,7 +74,7 @@ func TestKeysStayWhileItGrows(t *testing.T) {
 		}
 		return nil
 	})())
-	env.Equal(t, "length", env.Rest(t, s).Objects[0].Len, workers*each)
+	env.Equal(t, "length", testseg.Rest(t, s).Objects[0].Len, workers*each)
 }
 
 const bytesPerEntry = 80 // of 16 bytes
@@ -82,7 +83,7 @@ func TestPointerFreeEntriesAllocateNothing(t *testing.T) {
 	if env.Race {
 		t.Skip("the race detector allocates")
 	}
-	m := env.Must(hashmap.Open[int, int](env.Segment(t, 16*env.MiB), "m"))
+	m := env.Must(hashmap.Open[int, int](testseg.New(t, 16*env.MiB), "m"))
 	// A run goes through many scans, so that an allocation for each would show.
 	env.Equal(t, "allocations", testing.AllocsPerRun(20, func() {
 		for k := range 2000 {
@@ -95,9 +96,9 @@ func TestPointerFreeEntriesAllocateNothing(t *testing.T) {
 
 // The reader's handle has seen none of the growth, and its values lie on both sides of each limit of the fast path.
 func TestLoadThroughAnotherHandleWhileTheMapGrows(t *testing.T) {
-	s := env.Segment(t, 64*env.MiB)
+	s := testseg.New(t, 64*env.MiB)
 	writer := env.Must(hashmap.Open[string, string](s, "m"))
-	reader := env.Must(hashmap.Open[string, string](env.Attach(t, s), "m"))
+	reader := env.Must(hashmap.Open[string, string](testseg.Attach(t, s), "m"))
 	keyOf := func(i int) string { return strings.Repeat("k", i%41) + strconv.Itoa(i) }
 	requireLoad := func(key, want string, wantOK bool) {
 		t.Helper()
@@ -122,23 +123,23 @@ func TestLoadThroughAnotherHandleWhileTheMapGrows(t *testing.T) {
 }
 
 func TestBytesPerEntry(t *testing.T) {
-	s := env.Segment(t, env.GiB)
+	s := testseg.New(t, env.GiB)
 	m := env.Must(hashmap.Open[uint64, uint64](s, "m"))
-	n, before := uint64(0), env.Rest(t, s).Committed
+	n, before := uint64(0), testseg.Rest(t, s).Committed
 	// The buckets double at some size or other, so look at many.
 	for goal := uint64(50_000); goal < uint64(env.Scale(300_000, 70_000)); goal += goal / 16 {
 		for ; n < goal; n++ {
 			env.Check(m.Store(n, n))
 		}
-		if each := float64(env.Committed(s)-before) / float64(n); each > bytesPerEntry {
+		if each := float64(testseg.Committed(s)-before) / float64(n); each > bytesPerEntry {
 			t.Errorf("each of %d entries commits %.1f bytes", n, each)
 		}
 	}
 }
 
 func TestMemoryFollowsThePeakNotTheChurn(t *testing.T) {
-	s, peak := env.Segment(t, env.GiB), uint64(env.Scale(50_000, 20_000))
-	m, before := env.Must(hashmap.Open[uint64, uint64](s, "m")), env.Rest(t, s).Committed
+	s, peak := testseg.New(t, env.GiB), uint64(env.Scale(50_000, 20_000))
+	m, before := env.Must(hashmap.Open[uint64, uint64](s, "m")), testseg.Rest(t, s).Committed
 	for n := range uint64(env.Scale(12, 3)) * peak {
 		if n%(peak/2) == 0 { // handles come and go too
 			env.Check(m.Close())
@@ -147,14 +148,14 @@ func TestMemoryFollowsThePeakNotTheChurn(t *testing.T) {
 		_, _, err := m.LoadAndDelete(n - peak)
 		env.Check(errors.Join(err, m.Store(n, 0), m.Store(n, 1)))
 	}
-	each := float64(env.Rest(t, s).Committed-before) / float64(peak)
+	each := float64(testseg.Rest(t, s).Committed-before) / float64(peak)
 	if each > bytesPerEntry {
 		t.Errorf("each entry of the peak commits %.1f bytes", each)
 	}
 }
 
 func TestEntriesFillASegmentThatHasNoRoomForBuckets(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	m, n := env.Must(hashmap.Open[int, int](s, "m")), 0
 	for m.Store(n, n) == nil {
 		n++
@@ -165,5 +166,5 @@ func TestEntriesFillASegmentThatHasNoRoomForBuckets(t *testing.T) {
 		v, _, _ := m.Load(key)
 		env.Equal(t, "value", v, key)
 	}
-	env.Rest(t, s)
+	testseg.Rest(t, s)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/casement/casement/internal/layout"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 )
@@ -44,7 +45,7 @@ func isWhole(table []byte) bool {
 }
 
 func TestInPlaceSlicesAreSharedAndAligned(t *testing.T) {
-	s := env.Segment(t, 4*env.MiB)
+	s := testseg.New(t, 4*env.MiB)
 	m := openTables(s)
 	inspect := func(b []byte, n int) {
 		at := uintptr(unsafe.Pointer(unsafe.SliceData(b))) - uintptr(s.Base())
@@ -78,7 +79,7 @@ func TestInPlaceSlicesAreSharedAndAligned(t *testing.T) {
 }
 
 func TestInPlaceRefusals(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	m, floats := openTables(s), env.Must(hashmap.Open[float64, []byte](s, "floats"))
 	env.Is(t, hashmap.StoreInPlace(m, "k", -1, nil), fs.ErrInvalid, "-1")
 	env.Is(t, hashmap.StoreInPlace(m, "k", math.MaxInt, nil), segment.ErrNoSpace, "never fit")
@@ -90,9 +91,9 @@ func TestInPlaceRefusals(t *testing.T) {
 }
 
 func TestFailedCallbacksLeakNothing(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	m, panics := openTables(s), func([]byte) error { panic(errMine) }
-	empty := env.Rest(t, s).Used
+	empty := testseg.Rest(t, s).Used
 	env.OK(t, storeTable(m, "k", 300_000, 1))
 	for range 5 {
 		env.Equal(t, "error", hashmap.StoreInPlace(m, "k", 300_000, func([]byte) error { return errMine }), errMine)
@@ -110,7 +111,7 @@ func TestFailedCallbacksLeakNothing(t *testing.T) {
 	}
 	v, _, _ := m.LoadAndDelete("k")
 	env.Equal(t, "the first value has stayed", isWhole(v), true)
-	env.Equal(t, "bytes in use", env.Rest(t, s).Used, empty)
+	env.Equal(t, "bytes in use", testseg.Rest(t, s).Used, empty)
 }
 
 const tableSize = 20 * env.MiB
@@ -120,8 +121,8 @@ func tablesInUse(s *segment.Segment) int64 { return env.Must(s.Stats()).Used / t
 // There is room for one table for each reader, the current one and the next.
 func TestTableIsReplacedUnderItsReaders(t *testing.T) {
 	const readers = 2
-	s := env.Segment(t, (readers+2)*tableSize+tableSize/2)
-	writer, reader := openTables(s), openTables(env.Attach(t, s))
+	s := testseg.New(t, (readers+2)*tableSize+tableSize/2)
+	writer, reader := openTables(s), openTables(testseg.Attach(t, s))
 	env.OK(t, storeTable(writer, "k", tableSize, 1))
 	var stop atomic.Bool
 	defer stop.Store(true)
@@ -145,7 +146,7 @@ func TestTableIsReplacedUnderItsReaders(t *testing.T) {
 }
 
 func TestCallbacksPinOnlyTheirOwnValue(t *testing.T) {
-	s := env.Segment(t, 5*tableSize)
+	s := testseg.New(t, 5*tableSize)
 	m := openTables(s)
 	for _, keys := range [][2]string{{"a", "b"}, {"b", "a"}} { // one of them comes first in the chain
 		env.OK(t, errors.Join(storeTable(m, keys[0], tableSize, 1), storeTable(m, keys[1], tableSize, 1)))
@@ -160,7 +161,7 @@ func TestCallbacksPinOnlyTheirOwnValue(t *testing.T) {
 
 // Maintenance cannot scan for a call that is in a callback.
 func TestLongCallbackFirstFreesWhatAReaderHadKept(t *testing.T) {
-	s := env.Segment(t, 5*tableSize)
+	s := testseg.New(t, 5*tableSize)
 	m, reader := openTables(s), openTables(s)
 	env.OK(t, storeTable(m, "k", tableSize, 1))
 	env.Must(hashmap.LoadInPlace(reader, "k", func([]byte) error { return storeTable(m, "k", tableSize, 2) }))
@@ -183,7 +184,7 @@ func TestLongCallbackKeepsNoTableThatItsReadersHaveLeft(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := env.Segment(t, 3*tableSize) // room for two
+			s := testseg.New(t, 3*tableSize) // room for two
 			m, other := openTables(s), openTables(s)
 			env.OK(t, storeTable(m, "k", tableSize, 1))
 			reading, leave := make(chan struct{}), make(chan struct{})
@@ -207,8 +208,8 @@ func TestLongCallbackKeepsNoTableThatItsReadersHaveLeft(t *testing.T) {
 }
 
 func TestReaderOutlastsCompactionAndClose(t *testing.T) {
-	s := env.Segment(t, 16*env.MiB)
-	own := env.Attach(t, s)
+	s := testseg.New(t, 16*env.MiB)
+	own := testseg.Attach(t, s)
 	m, reader := openTables(s), openTables(own)
 	const keys = 2000
 	key := func(i int) string { return string(rune(i)) }
@@ -222,14 +223,14 @@ func TestReaderOutlastsCompactionAndClose(t *testing.T) {
 			}
 		}
 		env.OK(t, errors.Join(s.Trim(), m.Clear(), s.Trim(), own.Close()))
-		env.Fill(t, s)
+		testseg.Fill(t, s)
 		env.Same(t, "value", b, env.Pattern(keys-1, 1000))
 		return nil
 	}))
 }
 
 var stuckInPlace = env.NewRole("stuck in place", func([]string) {
-	m := openTables(env.Inherited(0))
+	m := openTables(testseg.Inherited(0))
 	env.Must(hashmap.LoadInPlace(m, "k", func([]byte) error {
 		return hashmap.StoreInPlace(m, "k", tableSize, func([]byte) error {
 			env.Say("filling")
@@ -240,7 +241,7 @@ var stuckInPlace = env.NewRole("stuck in place", func([]string) {
 })
 
 func TestKilledWriterAndReaderLeakNothing(t *testing.T) {
-	s := env.Segment(t, 4*tableSize)
+	s := testseg.New(t, 4*tableSize)
 	m := openTables(s)
 	env.OK(t, storeTable(m, "k", tableSize, 1))
 	child := stuckInPlace.Start(t, s).Expect("filling")
@@ -250,5 +251,5 @@ func TestKilledWriterAndReaderLeakNothing(t *testing.T) {
 	env.Eventually(t, "one table is left", func() bool { return tablesInUse(s) == 1 })
 	v, _, _ := m.Load("k")
 	env.Equal(t, "version", v[0], 2)
-	env.Rest(t, s)
+	testseg.Rest(t, s)
 }

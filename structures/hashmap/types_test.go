@@ -10,13 +10,14 @@ import (
 	"testing"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 )
 
 func TestManyUpdateAMapOfMapsByAddress(t *testing.T) {
 	const workers = 200
-	s := env.Segment(t, 16*env.MiB)
+	s := testseg.New(t, 16*env.MiB)
 	m := env.Must(hashmap.Open[netip.AddrPort, map[string][]string](s, "m"))
 	peer := netip.MustParseAddrPort("[fe80::1%eth0]:80")
 	env.OK(t, env.Together(workers, func(i int) error {
@@ -43,7 +44,7 @@ func TestABadValueLeavesTheOldOne(t *testing.T) {
 		Data []byte
 		Next *node
 	}
-	m := env.Must(hashmap.Open[key, *node](env.Segment(t, env.MiB), "m"))
+	m := env.Must(hashmap.Open[key, *node](testseg.New(t, env.MiB), "m"))
 	env.OK(t, m.Store(key{}, nil))
 	set := func(v *node) []error {
 		_, _, err := m.LoadOrStore(key{1}, v)

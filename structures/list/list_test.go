@@ -11,6 +11,7 @@ import (
 	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
@@ -19,7 +20,7 @@ import (
 // checkOrder stores rising keys in a random order, and ranges from each.
 func checkOrder[K cmp.Ordered](t *testing.T, keys ...K) {
 	t.Helper()
-	l := env.Must(list.Open[K, int](env.Segment(t, env.MiB), "l"))
+	l := env.Must(list.Open[K, int](testseg.New(t, env.MiB), "l"))
 	for _, i := range rand.Perm(len(keys)) {
 		env.OK(t, l.Store(keys[i], i))
 	}
@@ -56,7 +57,7 @@ func TestManyKeysWithOnePrefix(t *testing.T) {
 }
 
 func TestOpenAndRangeFromRefuseBadInput(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	l := env.Must(list.Open[float64, int](s, "l"))
 	env.Equal(t, "NaN is refused", l.RangeFrom(math.NaN(), nil) != nil, true)
 	env.Is(t, env.Err(list.Open[float64, uint](s, "l")), segment.ErrTypeMismatch, "value", "uint")

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )
@@ -24,7 +25,7 @@ func openMany(s *segment.Segment, n int) (qs []*queue.Queue[int]) {
 }
 
 func TestReceiveAnyPrefersTheEarlierAndEndsWithTheLast(t *testing.T) {
-	qs, ctx := openMany(env.Segment(t, env.MiB), 3), env.Context(t)
+	qs, ctx := openMany(testseg.New(t, env.MiB), 3), env.Context(t)
 	for _, i := range []int{2, 0, 1, 0} {
 		env.OK(t, qs[i].TryPush(i))
 	}
@@ -50,8 +51,8 @@ func TestReceiveAnyPrefersTheEarlierAndEndsWithTheLast(t *testing.T) {
 }
 
 func TestReceiveAnyNamesTheQueueAtFault(t *testing.T) {
-	s, ctx := env.Segment(t, env.MiB), env.Context(t)
-	qs, foreign := openMany(s, 2), openMany(env.Segment(t, env.MiB), 1)[0]
+	s, ctx := testseg.New(t, env.MiB), env.Context(t)
+	qs, foreign := openMany(s, 2), openMany(testseg.New(t, env.MiB), 1)[0]
 	check := func(ctx context.Context, index int, target error, qs ...*queue.Queue[int]) {
 		t.Helper()
 		i, _, err := queue.ReceiveAny(ctx, qs...)
@@ -98,9 +99,9 @@ func TestReceiveAnyWaitsForALease(t *testing.T) {
 // The producer waits for each message to be taken, so that the crowd keeps falling asleep.
 func TestCrowdOnManyQueuesTakesEachMessageOnce(t *testing.T) {
 	const workers, queues = 200, 20
-	s, ctx := env.Segment(t, 16*env.MiB), env.Context(t)
+	s, ctx := testseg.New(t, 16*env.MiB), env.Context(t)
 	in := openMany(s, queues)
-	sides := [][]*queue.Queue[int]{in, openMany(env.Attach(t, s), queues)}
+	sides := [][]*queue.Queue[int]{in, openMany(testseg.Attach(t, s), queues)}
 	var taken atomic.Int64
 	progress := make(chan struct{}, 2)
 	take := func(d *queue.Delivery[int]) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/casement/casement/codec"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )
@@ -22,8 +23,8 @@ func TestQueueEndsWithItsCreator(t *testing.T) {
 	} {
 		for _, c := range []codec.Codec{nil, codec.JSON} {
 			t.Run(fmt.Sprint(name, " with codec ", c != nil), func(t *testing.T) {
-				s, opts := env.Segment(t, env.MiB), []queue.Option{queue.WithAutoRemove(), queue.WithCodec(c)}
-				client := env.Attach(t, s)
+				s, opts := testseg.New(t, env.MiB), []queue.Option{queue.WithAutoRemove(), queue.WithCodec(c)}
+				client := testseg.Attach(t, s)
 				creator := env.Must(queue.Open[int](client, "q", opts...))
 				env.OK(t, env.Must(queue.Open[int](client, "q", opts...)).Close()) // which has not created it
 				replier := env.Must(queue.Lookup[int](s, "q", opts...))
@@ -42,8 +43,8 @@ func TestQueueEndsWithItsCreator(t *testing.T) {
 }
 
 func TestQueuesOfAClosedSegmentAreRemovedUnasked(t *testing.T) {
-	s := env.Segment(t, 16*env.MiB)
-	client := env.Attach(t, s)
+	s := testseg.New(t, 16*env.MiB)
+	client := testseg.Attach(t, s)
 	env.OK(t, env.Must(queue.Open[int](client, "lasting")).Close())
 	env.Must(queue.Open[int](client, "lasting", queue.WithAutoRemove()))
 	for i := range env.Scale(1000, 100) {
@@ -52,13 +53,13 @@ func TestQueuesOfAClosedSegmentAreRemovedUnasked(t *testing.T) {
 	env.OK(t, client.Close())
 	env.Eventually(t, "they are removed", func() bool { return objectsIn(s) == 1 })
 	env.OK(t, queue.Remove(s, "lasting"))
-	env.Equal(t, "bytes in use", env.Rest(t, s).Used, 0)
+	env.Equal(t, "bytes in use", testseg.Rest(t, s).Used, 0)
 }
 
 func TestAnAbandonedNameCanBeUsedAgainAtOnce(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	for range 100 {
-		client := env.Attach(t, s)
+		client := testseg.Attach(t, s)
 		q := env.Must(queue.Open[int](client, "q", queue.WithAutoRemove()))
 		env.Equal(t, "length", env.Must(q.Len()), 0)
 		env.OK(t, errors.Join(q.TryPush(1), client.Close()))
@@ -69,7 +70,7 @@ func TestAnAbandonedNameCanBeUsedAgainAtOnce(t *testing.T) {
 func TestCreatorsCloseWakesAPusherInAFullSegment(t *testing.T) {
 	s, creator, replier := ends[int](t, env.MiB, queue.WithAutoRemove(), queue.WithLimit(1))
 	env.OK(t, replier.TryPush(1))
-	env.Fill(t, s)
+	testseg.Fill(t, s)
 	pushed := env.Go(func() error { return replier.Push(t.Context(), 2) })
 	env.AwaitSleepers(t, 1)
 	env.OK(t, creator.Close())

@@ -7,13 +7,14 @@ import (
 	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )
 
 func TestFailuresMakeADeadLetter(t *testing.T) {
 	for _, size := range []int{0, 100, 300 * env.KiB} {
-		s := env.Segment(t, 4*env.MiB)
+		s := testseg.New(t, 4*env.MiB)
 		dead := env.Must(queue.Open[[]byte](s, "dead", queue.WithLimit(1)))
 		env.OK(t, dead.TryPush(nil)) // so that it is at its limit
 		open := func(opts ...queue.Option) *queue.Queue[[]byte] {
@@ -41,11 +42,11 @@ func TestFailuresMakeADeadLetter(t *testing.T) {
 
 func TestPanicThroughADeferredCloseCountsAsADeath(t *testing.T) {
 	for _, closesHandle := range []bool{false, true} {
-		s := env.Segment(t, 4*env.MiB)
+		s := testseg.New(t, 4*env.MiB)
 		env.OK(t, env.Must(queue.Open[int](s, "q")).TryPush(7))
 		work := func() (crashed bool) {
 			defer func() { crashed = recover() == "poison" }()
-			own := env.Attach(t, s)
+			own := testseg.Attach(t, s)
 			defer own.Close()
 			q := env.Must(queue.Open[int](own, "q", queue.WithDeadLetter("dead", 2)))
 			if closesHandle {
@@ -77,7 +78,7 @@ func TestDeadLetterStaysUntilThereIsRoom(t *testing.T) {
 	s, q, _ := ends[[]byte](t, 4*env.MiB, queue.WithDeadLetter("dead", 1))
 	dead, d := env.Must(queue.Lookup[[]byte](s, "dead")), leased(q, make([]byte, 100*env.KiB))
 	env.OK(t, q.CloseSend())
-	free := env.Fill(t, s)
+	free := testseg.Fill(t, s)
 	env.OK(t, d.Nack())
 	env.Equal(t, "error", env.Err(q.TryReceive()), queue.ErrEmpty)
 	env.Equal(t, "lengths", [2]int{env.Must(q.Len()), env.Must(dead.Len())}, [2]int{1, 0})
@@ -93,7 +94,7 @@ func TestManyRefusedDeadLettersLetOthersPass(t *testing.T) {
 		failed[i] = leased(plain, make([]byte, 1000))
 	}
 	env.OK(t, q.TryPush([]byte("good")))
-	env.Fill(t, s)
+	testseg.Fill(t, s)
 	for _, d := range failed {
 		env.Check(d.Nack())
 	}

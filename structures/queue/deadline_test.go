@@ -8,6 +8,7 @@ import (
 	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )
@@ -44,7 +45,7 @@ func TestDeliveryInTimeDoesNotExpire(t *testing.T) {
 // The deadline is about as long as a job, so acks and the timer race for most deliveries.
 func TestEachMessageIsAckedOnceWhateverExpires(t *testing.T) {
 	const workers, deadline = 200, 2 * time.Millisecond
-	s := env.Segment(t, 16*env.MiB)
+	s := testseg.New(t, 16*env.MiB)
 	q := env.Must(queue.Open[int](s, "q", queue.WithAckDeadline(deadline)))
 	acks := make([]atomic.Int32, env.Scale(2000, 400))
 	for i := range acks {
@@ -70,7 +71,7 @@ func TestEachMessageIsAckedOnceWhateverExpires(t *testing.T) {
 }
 
 func TestBadWorkerOptionsMakeNothing(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	for mention, option := range map[string]queue.Option{
 		"negative": queue.WithAckDeadline(-1),
 		"not 0":    queue.WithDeadLetter("dead", 0),

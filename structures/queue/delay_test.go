@@ -9,6 +9,7 @@ import (
 	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/structures/queue"
 )
 
@@ -34,7 +35,7 @@ func eachDelivery[T any](t *testing.T, q *queue.Queue[T], f func(*queue.Delivery
 
 func TestDelayedMessageStaysAndLetsOthersPass(t *testing.T) {
 	for _, delay := range []time.Duration{time.Hour, math.MaxInt64} {
-		s := env.Segment(t, env.MiB)
+		s := testseg.New(t, env.MiB)
 		q := env.Must(queue.Open[int](s, "q", queue.WithLimit(2)))
 		d := leased(q, 1)
 		env.OK(t, d.NackAfter(delay))
@@ -43,7 +44,7 @@ func TestDelayedMessageStaysAndLetsOthersPass(t *testing.T) {
 		env.Equal(t, "error", q.TryPush(3), queue.ErrFull)
 		env.OK(t, errors.Join(q.CloseSend(), q.Close()))
 
-		q = env.Must(queue.Open[int](env.Attach(t, s), "q"))
+		q = env.Must(queue.Open[int](testseg.Attach(t, s), "q"))
 		env.Equal(t, "popped", env.Must(q.TryPop()), 2)
 		env.Equal(t, "error", env.Err(q.TryPop()), queue.ErrEmpty)
 		env.Equal(t, "length", env.Must(q.Len()), 1)
@@ -116,7 +117,7 @@ func TestCrowdRetriesManyMessages(t *testing.T) {
 
 // The timer that ends a delay, or a deadline, wakes the receiver before it has left the handle.
 func TestNoTimerKeepsAClosedQueueOpen(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	for round := range 300 {
 		q := env.Must(queue.Open[int](s, "q", queue.WithAckDeadline(time.Duration(round%2)*time.Millisecond)))
 		d := leased(q, 1)

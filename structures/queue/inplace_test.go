@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )
@@ -53,7 +54,7 @@ func TestFailedFillPushesNothing(t *testing.T) {
 	env.Equal(t, "error", in.TryPush(nil), queue.ErrFull)
 	env.Panics(t, "read", func() { _ = queue.PopInPlace(t.Context(), out, func([]byte) error { panic(errMine) }) })
 	env.Equal(t, "message", string(env.Must(out.TryPop())), "second")
-	env.Rest(t, s)
+	testseg.Rest(t, s)
 }
 
 func TestSlowCallbacksHoldUpNobody(t *testing.T) {
@@ -78,7 +79,7 @@ func TestSlowCallbacksHoldUpNobody(t *testing.T) {
 			return nil
 		}))
 		env.Equal(t, "fills", fills, 1)
-		env.Rest(t, s)
+		testseg.Rest(t, s)
 	}
 }
 

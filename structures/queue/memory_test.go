@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
@@ -51,12 +52,12 @@ func TestPointerFreeValuesAllocateNothing(t *testing.T) {
 func TestBytesPerMessage(t *testing.T) {
 	const most = 24
 	s, in, out := ends[uint64](t, env.GiB)
-	n, before := env.Scale(1_000_000, 300_000), env.Rest(t, s).Committed
+	n, before := env.Scale(1_000_000, 300_000), testseg.Rest(t, s).Committed
 	for range 3 { // the later rounds reuse the memory of the first
 		for i := range n {
 			env.Check(in.TryPush(uint64(i)))
 		}
-		each := float64(env.Rest(t, s).Committed-before) / float64(n)
+		each := float64(testseg.Rest(t, s).Committed-before) / float64(n)
 		if each > most {
 			t.Fatalf("an 8-byte message commits %.1f bytes", each)
 		}
@@ -89,7 +90,7 @@ func TestMessagesOfMostOfTheSegment(t *testing.T) {
 
 func TestPushWaitsForRoomOnlyWhileThereAreMessages(t *testing.T) {
 	s, in, out := ends[int](t, env.MiB)
-	free := env.Fill(t, s)
+	free := testseg.Fill(t, s)
 	env.Is(t, in.Push(env.Context(t), 0), segment.ErrNoSpace, `"q"`)
 	free()
 
@@ -116,7 +117,7 @@ func TestHeldDeliveryPinsLittle(t *testing.T) {
 		env.Check(env.Must(out.TryReceive()).Ack())
 	}
 	env.OK(t, env.Err(offptr.MakeSlice[byte](s, env.MiB/2)))
-	env.Fill(t, s) // which zeroes the message, if its chunk was freed
+	testseg.Fill(t, s) // which zeroes the message, if its chunk was freed
 	env.OK(t, held.Nack())
 	env.Equal(t, "message", env.Must(in.TryPop()), -1)
 }
@@ -139,7 +140,7 @@ func TestManyDeliveriesAtOnce(t *testing.T) {
 		}
 		return nil
 	})())
-	env.Equal(t, "length", env.Rest(t, s).Objects[0].Len, 0)
+	env.Equal(t, "length", testseg.Rest(t, s).Objects[0].Len, 0)
 }
 
 func TestIdleQueueGivesItsMemoryBack(t *testing.T) {
@@ -159,7 +160,7 @@ func TestIdleQueueGivesItsMemoryBack(t *testing.T) {
 func TestIdleHandleLetsGoOfItsChunk(t *testing.T) {
 	const size = 8 * env.MiB
 	s, in, out := ends[[]byte](t, 64*env.MiB)
-	idle := env.Must(queue.Open[[]byte](env.Attach(t, s), "q"))
+	idle := env.Must(queue.Open[[]byte](testseg.Attach(t, s), "q"))
 	env.OK(t, errors.Join(in.TryPush(make([]byte, size)), in.TryPush(nil), in.TryPush(nil)))
 	env.OK(t, queue.PopInPlace(t.Context(), idle, func([]byte) error { // so that it is not the one to unlink the chunk
 		return errors.Join(env.Err(out.TryPop()), env.Err(out.TryPop()))

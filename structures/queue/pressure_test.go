@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
@@ -51,7 +52,7 @@ func TestLastChunkDoesNotSplitTheHeap(t *testing.T) {
 			return env.Err(offptr.MakeSlice[byte](s, large))
 		},
 		"for another process": func(t *testing.T, s *segment.Segment, _ *queue.Queue[[]byte]) error {
-			other := open(env.Attach(t, s), "other")
+			other := open(testseg.Attach(t, s), "other")
 			env.Eventually(t, "the background has let go of the chunk", func() bool { return other.TryPush(message) == nil })
 			return nil
 		},
@@ -61,11 +62,11 @@ func TestLastChunkDoesNotSplitTheHeap(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := env.Segment(t, 64*env.MiB)
+			s := testseg.New(t, 64*env.MiB)
 			q := open(s, "q")
 			strandLastChunk(q, q)
 			env.OK(t, use(t, s, q))
-			env.Rest(t, s)
+			testseg.Rest(t, s)
 		})
 	}
 	t.Run("between processes", func(t *testing.T) {
@@ -86,7 +87,7 @@ func TestBurstIsGivenBack(t *testing.T) {
 	}
 	env.Eventually(t, "the chunks are freed", func() bool { return env.Must(s.Stats()).Used < 16*env.KiB })
 	env.OK(t, s.Trim())
-	if committed := env.Committed(s); committed > int64(burst/20) {
+	if committed := testseg.Committed(s); committed > int64(burst/20) {
 		t.Errorf("%d bytes are committed after a burst of %d", committed, burst)
 	}
 }
@@ -102,7 +103,7 @@ func TestCrowdReceivesInAFullSegment(t *testing.T) {
 			for i := range handles {
 				handles[i] = out
 				if attach {
-					handles[i] = env.Must(queue.Open[[]byte](env.Attach(t, s), "q"))
+					handles[i] = env.Must(queue.Open[[]byte](testseg.Attach(t, s), "q"))
 				}
 			}
 			var allHold sync.WaitGroup
@@ -125,7 +126,7 @@ func TestCrowdReceivesInAFullSegment(t *testing.T) {
 func outOfLeases(t *testing.T, messages int) (in, out *queue.Queue[int], held []*queue.Delivery[int]) {
 	s, in, out := ends[int](t, 4*env.MiB)
 	env.Must(in.PushBatch(t.Context(), make([]int, messages)))
-	env.Fill(t, s)
+	testseg.Fill(t, s)
 	for {
 		d, err := in.TryReceive()
 		if err != nil {

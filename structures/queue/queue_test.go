@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/list"
@@ -23,8 +24,8 @@ import (
 
 // ends returns handles on one queue through two attachments.
 func ends[T any](t *testing.T, size int64, opts ...queue.Option) (s *segment.Segment, in, out *queue.Queue[T]) {
-	s = env.Segment(t, size)
-	return s, env.Must(queue.Open[T](s, "q", opts...)), env.Must(queue.Open[T](env.Attach(t, s), "q"))
+	s = testseg.New(t, size)
+	return s, env.Must(queue.Open[T](s, "q", opts...)), env.Must(queue.Open[T](testseg.Attach(t, s), "q"))
 }
 
 func TestUsersStructs(t *testing.T) {
@@ -54,7 +55,7 @@ func TestUsersStructs(t *testing.T) {
 }
 
 func TestBadInputToOpen(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	for mention, err := range map[string]error{
 		"next": env.Err(queue.Open[struct{ next *int }](s, "q")),
 		"Index": env.Err(queue.Open[struct {
@@ -72,7 +73,7 @@ func TestBadInputToOpen(t *testing.T) {
 	env.Is(t, env.Err(queue.Open[int](s, "")), fs.ErrInvalid, "1 to 255")
 	env.Is(t, env.Err(queue.Open[int](s, strings.Repeat("n", 256))), fs.ErrInvalid, "1 to 255")
 	env.Is(t, env.Err(queue.Open[int](s, "q", queue.WithLimit(-1))), fs.ErrInvalid, "-1")
-	env.Equal(t, "bytes in use", env.Rest(t, s).Used, 0)
+	env.Equal(t, "bytes in use", testseg.Rest(t, s).Used, 0)
 }
 
 func TestTypesMatchByLayout(t *testing.T) {
@@ -275,7 +276,7 @@ func TestManyProducersAndConsumers(t *testing.T) {
 				t.Fatalf("message %d was lost", i)
 			}
 		}
-		env.Rest(t, s)
+		testseg.Rest(t, s)
 	}
 }
 

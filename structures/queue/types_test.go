@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )
@@ -46,7 +47,7 @@ func TestAddingAFieldIsAMismatchThatNamesIt(t *testing.T) {
 		ID   int
 		Tags []string
 	}
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	env.OK(t, env.Must(queue.Open[before](s, "before")).Close())
 	env.OK(t, env.Must(queue.Open[after](s, "after")).Close())
 	env.Is(t, env.Err(queue.Open[after](s, "before")), segment.ErrTypeMismatch, "field Tags: not in the recorded type")
@@ -79,7 +80,7 @@ func TestAFlatTypeMayOmitAField(t *testing.T) {
 		N      int
 		Secret int `casement:"-"`
 	}
-	s, ctx := env.Segment(t, env.MiB), env.Context(t)
+	s, ctx := testseg.New(t, env.MiB), env.Context(t)
 	plains, tags := env.Must(queue.Open[plain](s, "q")), env.Must(queue.Open[tagged](s, "q"))
 	env.Must(plains.PushBatch(ctx, []plain{{1, 9}, {2, 9}, {3, 9}}))
 	env.OK(t, tags.Push(ctx, tagged{4, 9}))

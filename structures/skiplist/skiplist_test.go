@@ -15,6 +15,7 @@ import (
 
 	"github.com/casement/casement/codec"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/skiplist"
 )
@@ -22,14 +23,14 @@ import (
 func TestMain(m *testing.M) { env.Main(m) }
 
 func both[K comparable, V any](t *testing.T, s *segment.Segment) [2]*skiplist.Map[K, V] {
-	return [...]*skiplist.Map[K, V]{env.Must(skiplist.Open[K, V](s, "m")), env.Must(skiplist.Open[K, V](env.Attach(t, s), "m"))}
+	return [...]*skiplist.Map[K, V]{env.Must(skiplist.Open[K, V](s, "m")), env.Must(skiplist.Open[K, V](testseg.Attach(t, s), "m"))}
 }
 
 func failure[K, V any](_ K, _ V, _ bool, err error) error { return err }
 
 func TestBadKeysAndClosedHandles(t *testing.T) {
 	type key struct{ Weight [2]float32 }
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	env.Is(t, env.Err(skiplist.Open[struct{ Open bool }, int](s, "m")), fs.ErrInvalid, `skiplist "m"`, "field Open", "no order")
 	m, nan := env.Must(skiplist.Open[key, int](s, "m", nil)), key{[2]float32{1: float32(math.NaN())}}
 	for _, err := range []error{m.Store(nan, 0), m.RangeFrom(nan, nil), m.ReverseRangeFrom(nan, nil)} {
@@ -42,7 +43,7 @@ func TestBadKeysAndClosedHandles(t *testing.T) {
 }
 
 func TestTimesAreInstants(t *testing.T) {
-	m, now := env.Must(skiplist.Open[time.Time, int](env.Segment(t, env.MiB), "m")), time.Now()
+	m, now := env.Must(skiplist.Open[time.Time, int](testseg.New(t, env.MiB), "m")), time.Now()
 	for i, k := range []time.Time{now, {}, now.In(time.FixedZone("", -3600)), now.Add(-1)} {
 		env.OK(t, m.Store(k, i))
 	}
@@ -51,7 +52,7 @@ func TestTimesAreInstants(t *testing.T) {
 }
 
 func TestMaxOfKeysThatBeginWithTheHighestBytes(t *testing.T) {
-	m := env.Must(skiplist.Open[string, int](env.Segment(t, 4*env.MiB), "m"))
+	m := env.Must(skiplist.Open[string, int](testseg.New(t, 4*env.MiB), "m"))
 	for _, n := range []int{0, 7, 8, 9, 10, 100, 100_000} {
 		env.OK(t, m.Store(strings.Repeat("\xff", n), n))
 		k, v, ok, err := m.Max()
@@ -60,7 +61,7 @@ func TestMaxOfKeysThatBeginWithTheHighestBytes(t *testing.T) {
 }
 
 func TestUndecodableValuesAreKeptAndReported(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	m := env.Must(skiplist.Open[int, int](s, "m", skiplist.WithCodec(codec.JSON)))
 	raw := env.Must(skiplist.Lookup[int, []byte](s, "m"))
 	env.OK(t, errors.Join(raw.Store(1, []byte(`"one"`)), m.Store(2, 20), raw.Store(3, []byte("{")), m.Store(4, 40), raw.Store(5, nil)))
@@ -79,11 +80,11 @@ func TestUndecodableValuesAreKeptAndReported(t *testing.T) {
 	}), codec.ErrDecode)
 	env.Same(t, "values", values, []int{40, 20})
 	env.OK(t, errors.Join(m.Delete(1), failure(m.PopMin())))
-	env.Equal(t, "length", env.Rest(t, s).Objects[0].Len, 3)
+	env.Equal(t, "length", testseg.Rest(t, s).Objects[0].Len, 3)
 }
 
 func TestHundredsPopEachKeyOnceAndInOrder(t *testing.T) {
-	s, keys := env.Segment(t, 64*env.MiB), env.Scale(50_000, 5000)
+	s, keys := testseg.New(t, 64*env.MiB), env.Scale(50_000, 5000)
 	maps, popped := both[int, int](t, s), make([]atomic.Int32, keys)
 	for _, k := range rand.Perm(keys) {
 		env.OK(t, maps[0].Store(k, -k))
@@ -101,14 +102,14 @@ func TestHundredsPopEachKeyOnceAndInOrder(t *testing.T) {
 	for k := range popped {
 		env.Equal(t, "pops", popped[k].Load(), 1)
 	}
-	env.Equal(t, "length", env.Rest(t, s).Objects[0].Len, 0)
+	env.Equal(t, "length", testseg.Rest(t, s).Objects[0].Len, 0)
 	env.Equal(t, "estimated length", env.Must(s.QuickStats()).Objects[0].Len, 0)
 }
 
 // The even keys stay, though their nodes are replaced. The odd ones come and go.
 func TestReverseRangeAndTheEndsUnderChurn(t *testing.T) {
 	const greatest = 100
-	maps := both[int, int](t, env.Segment(t, 16*env.MiB))
+	maps := both[int, int](t, testseg.New(t, 16*env.MiB))
 	for k := range greatest + 1 {
 		env.OK(t, maps[0].Store(k, k))
 	}
@@ -137,30 +138,30 @@ func TestReverseRangeAndTheEndsUnderChurn(t *testing.T) {
 }
 
 func TestAFullSegmentCanBeReadAndDrained(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	m, n := env.Must(skiplist.Open[int, int](s, "m")), 0
 	for m.Store(n, n) == nil {
 		n++
 	}
-	env.Fill(t, s)
+	testseg.Fill(t, s)
 	env.OK(t, env.Together(100, func(int) error { return failure(m.Max()) })())
 	for want := range n / 2 {
 		k, _, _, err := m.PopMin()
 		env.Equal(t, "the least", [2]any{k, err}, [2]any{want, nil})
 	}
-	env.Fill(t, s)
+	testseg.Fill(t, s)
 	env.OK(t, m.ReverseRange(func(k, _ int) bool { return m.Delete(k) == nil }))
-	env.Equal(t, "length", env.Rest(t, s).Objects[0].Len, 0)
+	env.Equal(t, "length", testseg.Rest(t, s).Objects[0].Len, 0)
 }
 
 func TestBytesAndAllocationsPerEntry(t *testing.T) {
 	const entries, bytesEach = 50_000, 64 // of 16 bytes
-	s := env.Segment(t, env.GiB)
-	m, before := env.Must(skiplist.Open[uint64, uint64](s, "m")), env.Rest(t, s).Used
+	s := testseg.New(t, env.GiB)
+	m, before := env.Must(skiplist.Open[uint64, uint64](s, "m")), testseg.Rest(t, s).Used
 	for k := range uint64(entries) {
 		env.Check(m.Store(k, k))
 	}
-	if each := (env.Rest(t, s).Used - before) / entries; each > bytesEach {
+	if each := (testseg.Rest(t, s).Used - before) / entries; each > bytesEach {
 		t.Errorf("each entry takes %d bytes", each)
 	}
 	env.Equal(t, "estimated length", env.Must(s.QuickStats()).Objects[0].Len, entries)
@@ -182,7 +183,7 @@ func TestBytesAndAllocationsPerEntry(t *testing.T) {
 const players = 4
 
 var scorer = env.NewRole("scorer", func([]string) {
-	b := env.Must(openBoard(env.Inherited(0)))
+	b := env.Must(openBoard(testseg.Inherited(0)))
 	for i := 0; ; i++ {
 		env.Check(b.add(fmt.Sprint(rand.N(players)), rand.N(11)-5))
 		if i == 100 {
@@ -192,7 +193,7 @@ var scorer = env.NewRole("scorer", func([]string) {
 })
 
 func TestTheLeaderboardSurvivesRivalsAndKills(t *testing.T) {
-	s := env.Segment(t, 16*env.MiB)
+	s := testseg.New(t, 16*env.MiB)
 	b := env.Must(openBoard(s))
 	env.OK(t, env.Together(8, func(i int) (err error) {
 		for n := 0; n < 1000 && err == nil; n++ {

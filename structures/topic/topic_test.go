@@ -15,6 +15,7 @@ import (
 
 	"github.com/casement/casement/codec"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 	"github.com/casement/casement/structures/topic"
@@ -43,7 +44,7 @@ func expect[T comparable](t *testing.T, s *topic.Subscription[T], want T, wantMi
 func errOfNext[T any](_ T, _ int, err error) error { return err }
 
 func TestBadInput(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	env.Is(t, env.Err(topic.Open[int](s, "t", topic.WithRetention(-1))), fs.ErrInvalid, `topic "t"`, "retention -1")
 	env.Is(t, env.Err(topic.Open[struct{ C chan int }](s, "t")), fs.ErrInvalid, "C")
 	env.Is(t, env.Err(topic.Lookup[int](s, "t")), fs.ErrNotExist)
@@ -55,14 +56,14 @@ func TestBadInput(t *testing.T) {
 	env.Is(t, env.Err(n.Resume("", topic.Oldest)), fs.ErrInvalid, "1 to 255 bytes")
 	env.Is(t, n.Forget(strings.Repeat("x", 256)), fs.ErrInvalid, "not 256")
 	env.Is(t, topic.Remove(s, "numbers"), segment.ErrBusy)
-	env.Equal(t, "subscribers", len(env.Rest(t, s).Subscribers), 0)
+	env.Equal(t, "subscribers", len(testseg.Rest(t, s).Subscribers), 0)
 }
 
 func TestHundredsOfGoroutinesAgreeOnOneOrder(t *testing.T) {
 	const publishers, subscribers = 100, 200
 	each := env.Scale(200, 20)
-	s := env.Segment(t, 64*env.MiB)
-	handles := []*topic.Topic[int]{numbers(s), numbers(env.Attach(t, s))}
+	s := testseg.New(t, 64*env.MiB)
+	handles := []*topic.Topic[int]{numbers(s), numbers(testseg.Attach(t, s))}
 	var seen [subscribers][]int
 	reading := env.Together(subscribers, func(i int) error {
 		sub, ctx := env.Must(handles[i%2].Subscribe(topic.Oldest)), env.Context(t)
@@ -101,8 +102,8 @@ func ignore(err, expected error) error {
 
 func TestSlowSubscriberIsToldExactlyWhatItMissed(t *testing.T) {
 	total := env.Scale(2_000_000, 100_000)
-	s := env.Segment(t, 16*env.MiB)
-	sub := env.Must(numbers(env.Attach(t, s), topic.WithRetention(4*env.KiB)).Subscribe(topic.Upcoming))
+	s := testseg.New(t, 16*env.MiB)
+	sub := env.Must(numbers(testseg.Attach(t, s), topic.WithRetention(4*env.KiB)).Subscribe(topic.Upcoming))
 	n := numbers(s)
 	publish(n, 0, total/2)
 	publishing := env.Go(func() error {
@@ -124,7 +125,7 @@ func TestSlowSubscriberIsToldExactlyWhatItMissed(t *testing.T) {
 func TestRetentionBoundsWhatIsKept(t *testing.T) {
 	const retention = 256 * env.KiB
 	for _, size := range []int{0, 64, 1000, 20_000} {
-		s := env.Segment(t, 64*env.MiB)
+		s := testseg.New(t, 64*env.MiB)
 		feed, charge := env.Must(topic.Open[[]byte](s, "t", topic.WithRetention(retention))), max(size, 8)
 		for i := range 8 * retention / charge {
 			env.Check(feed.Publish(make([]byte, size)))
@@ -134,14 +135,14 @@ func TestRetentionBoundsWhatIsKept(t *testing.T) {
 			kept := env.Must(s.QuickStats()).Objects[0].Len * charge
 			env.Require(kept >= retention && kept <= retention*3/2, "%d bytes of messages of %d are kept", kept, size)
 		}
-		env.Equal(t, "the memory is bounded", env.Rest(t, s).Used < 2*retention, true)
+		env.Equal(t, "the memory is bounded", testseg.Rest(t, s).Used < 2*retention, true)
 	}
 }
 
 func TestRetentionBoundsAllButTheOldestOfMixedSizes(t *testing.T) {
 	sizes := []int{8, 8, 300, 2040, 8000, 31_000, 200_000}
 	for _, retention := range []int{0, 1000, 128 * env.KiB} {
-		s, random := env.Segment(t, 64*env.MiB), rand.New(rand.NewPCG(1, 2))
+		s, random := testseg.New(t, 64*env.MiB), rand.New(rand.NewPCG(1, 2))
 		feed := env.Must(topic.Open[[]byte](s, "t", topic.WithRetention(int64(retention))))
 		before := []int{0} // the bytes before each message, and in all
 		for n := 1; n <= 500; n++ {
@@ -157,27 +158,27 @@ func TestRetentionBoundsAllButTheOldestOfMixedSizes(t *testing.T) {
 }
 
 func TestDefaultRetentionIsAnEighthOfASmallSegment(t *testing.T) {
-	s := env.Segment(t, 4*env.MiB)
+	s := testseg.New(t, 4*env.MiB)
 	publish(numbers(s), 0, 300_000)
-	kept := 8 * env.Rest(t, s).Objects[0].Len
+	kept := 8 * testseg.Rest(t, s).Objects[0].Len
 	env.Require(kept >= 512*env.KiB && kept < 600*env.KiB, "%d bytes are kept", kept)
 }
 
 func TestFullSegmentDropsAllButTheLatest(t *testing.T) {
-	s := env.Segment(t, 8*env.MiB)
+	s := testseg.New(t, 8*env.MiB)
 	feed := env.Must(topic.Open[[]byte](s, "t", topic.WithRetention(env.GiB)))
 	for i := range 200 {
 		env.Check(feed.Publish(env.Pattern(uint64(i), 1000)))
 	}
 	env.Is(t, feed.Publish(make([]byte, 9*env.MiB)), segment.ErrNoSpace)
-	env.Equal(t, "kept after a message that never fits", env.Rest(t, s).Objects[0].Len, 200)
+	env.Equal(t, "kept after a message that never fits", testseg.Rest(t, s).Objects[0].Len, 200)
 
-	env.Fill(t, s)
+	testseg.Fill(t, s)
 	for i := range 5000 {
 		env.Check(feed.Publish(env.Pattern(uint64(i), 1000)))
 	}
 	env.Is(t, feed.Publish(make([]byte, env.MiB)), segment.ErrNoSpace, `topic "t"`)
-	env.Equal(t, "little is kept", env.Rest(t, s).Objects[0].Len < 40, true)
+	env.Equal(t, "little is kept", testseg.Rest(t, s).Objects[0].Len < 40, true)
 	latest, _, err := env.Must(feed.Subscribe(topic.Latest)).TryNext()
 	env.OK(t, err)
 	env.Same(t, "the latest", latest, env.Pattern(4999, 1000))
@@ -186,17 +187,17 @@ func TestFullSegmentDropsAllButTheLatest(t *testing.T) {
 
 func TestMessageThatFitsNoEmptyTopicDropsNothing(t *testing.T) {
 	for size := env.MiB; ; size -= 16 * env.KiB {
-		empty := env.Must(topic.Open[[]byte](env.Segment(t, env.MiB), "t"))
+		empty := env.Must(topic.Open[[]byte](testseg.New(t, env.MiB), "t"))
 		if empty.Publish(make([]byte, size)) == nil {
 			return
 		}
-		s := env.Segment(t, env.MiB)
+		s := testseg.New(t, env.MiB)
 		feed := env.Must(topic.Open[[]byte](s, "t"))
 		for range 50 {
 			env.Check(feed.Publish(make([]byte, 1000)))
 		}
 		env.Is(t, feed.Publish(make([]byte, size)), segment.ErrNoSpace)
-		env.Equal(t, fmt.Sprint("kept after a message of ", size), env.Rest(t, s).Objects[0].Len, 50)
+		env.Equal(t, fmt.Sprint("kept after a message of ", size), testseg.Rest(t, s).Objects[0].Len, 50)
 	}
 }
 
@@ -213,7 +214,7 @@ func (c pausingCodec) Unmarshal(data []byte, v any) error {
 }
 
 func TestCloseFreesTheNamesWhileACallIsInFlight(t *testing.T) {
-	s, slow := env.Segment(t, env.MiB), pausingCodec{codec.JSON, make(chan struct{})}
+	s, slow := testseg.New(t, env.MiB), pausingCodec{codec.JSON, make(chan struct{})}
 	old := numbers(s, topic.WithCodec(slow))
 	publish(old, 0, 2)
 	sub := env.Must(old.Resume("reader", topic.Oldest))
@@ -229,7 +230,7 @@ func TestCloseFreesTheNamesWhileACallIsInFlight(t *testing.T) {
 }
 
 func TestCloseWakesAWaitingSubscriber(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	n := numbers(s)
 	first, second := env.Must(n.Resume("first", topic.Upcoming)), env.Must(n.Subscribe(topic.Upcoming))
 	waitFirst := env.Go(func() error { return errOfNext(first.Next(context.Background())) })
@@ -246,7 +247,7 @@ func TestCloseWakesAWaitingSubscriber(t *testing.T) {
 }
 
 func TestACallThatFailsMarksTheLastMessageDone(t *testing.T) {
-	n := numbers(env.Segment(t, env.MiB))
+	n := numbers(testseg.New(t, env.MiB))
 	publish(n, 0, 3)
 	sub := env.Must(n.Resume("reader", topic.Oldest))
 	expect(t, sub, 0, 0)
@@ -258,21 +259,21 @@ func TestACallThatFailsMarksTheLastMessageDone(t *testing.T) {
 }
 
 var twoReader = env.NewRole("two-reader", func([]string) {
-	sub := env.Must(numbers(env.Inherited(0)).Resume("reader", topic.Oldest))
+	sub := env.Must(numbers(testseg.Inherited(0)).Resume("reader", topic.Oldest))
 	env.Check(errors.Join(errOfNext(sub.TryNext()), errOfNext(sub.TryNext())))
 	env.Say("read")
 	env.Await()
 })
 
 func TestStoppedSubscriberHoldsUpNobodyAndItsHeirGoesOn(t *testing.T) {
-	s := env.Segment(t, 16*env.MiB)
+	s := testseg.New(t, 16*env.MiB)
 	n := numbers(s, topic.WithRetention(64*env.KiB))
 	publish(n, 0, 5)
 	child := twoReader.Start(t, s).Expect("read")
 	child.Stop()
 	env.Is(t, env.Err(n.Resume("reader", topic.Oldest)), segment.ErrBusy, `"reader"`)
 	publish(n, 5, 500_000)
-	stats := env.Rest(t, s)
+	stats := testseg.Rest(t, s)
 	env.Equal(t, "it pins little", stats.Used < 256*env.KiB, true)
 	env.Same(t, "subscribers", stats.Subscribers, []segment.SubscriberStats{{Topic: "numbers", Name: "reader", Lag: 499_999, Active: true}})
 
@@ -282,22 +283,22 @@ func TestStoppedSubscriberHoldsUpNobodyAndItsHeirGoesOn(t *testing.T) {
 }
 
 func TestThousandsOfNames(t *testing.T) {
-	s := env.Segment(t, 16*env.MiB)
+	s := testseg.New(t, 16*env.MiB)
 	n, names := numbers(s), env.Scale(3000, 200)
 	for i := range names {
 		env.Check(errors.Join(env.Must(n.Resume(fmt.Sprint(i), topic.Upcoming)).Close(), n.Publish(i)))
 	}
-	env.Equal(t, "names", len(env.Rest(t, s).Subscribers), names)
+	env.Equal(t, "names", len(testseg.Rest(t, s).Subscribers), names)
 	for i := range names {
 		sub := env.Must(n.Resume(fmt.Sprint(i), topic.Oldest))
 		expect(t, sub, i, 0)
 		env.Check(errors.Join(sub.Close(), n.Forget(fmt.Sprint(i))))
 	}
-	env.Equal(t, "names left", len(env.Rest(t, s).Subscribers), 0)
+	env.Equal(t, "names left", len(testseg.Rest(t, s).Subscribers), 0)
 }
 
 func TestUndecodableMessageIsReportedAndPassed(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	sub := env.Must(numbers(s, topic.WithCodec(codec.JSON)).Subscribe(topic.Upcoming))
 	raw := env.Must(topic.Lookup[[]byte](s, "numbers"))
 	env.OK(t, errors.Join(raw.Publish([]byte(`"one"`)), raw.Publish([]byte(`2`))))
@@ -309,7 +310,7 @@ func TestPointerFreeMessagesAllocateNothing(t *testing.T) {
 	if env.Race {
 		t.Skip("the race detector allocates")
 	}
-	n := numbers(env.Segment(t, 16*env.MiB), topic.WithRetention(64*env.KiB))
+	n := numbers(testseg.New(t, 16*env.MiB), topic.WithRetention(64*env.KiB))
 	sub, ctx := env.Must(n.Resume("reader", topic.Upcoming)), t.Context()
 	// A run goes through several chunks, so that an allocation for each would show.
 	env.Equal(t, "allocations", testing.AllocsPerRun(50, func() {

@@ -10,14 +10,15 @@ import (
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/structures/topic"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )
 
 func TestClosingBesideCallsGivesEveryDeliveryBack(t *testing.T) {
 	const messages, threads = 50, 8
-	name := env.Name(t)
-	s := env.Keep(t, env.Must(segment.Create(name, 1<<26)))
+	name := testseg.Name(t)
+	s := testseg.Keep(t, env.Must(segment.Create(name, 1<<26)))
 	q := env.Must(queue.Open[[]byte](s, "q"))
 	for i := range messages {
 		env.OK(t, q.TryPush(make([]byte, i*100))) // some are copied, and some stay in place
@@ -65,5 +66,5 @@ func TestClosingBesideCallsGivesEveryDeliveryBack(t *testing.T) {
 			env.OK(t, binding.Close(h))
 		}
 	}
-	env.Rest(t, s)
+	testseg.Rest(t, s)
 }

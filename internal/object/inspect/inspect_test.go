@@ -16,11 +16,12 @@ import (
 	"github.com/casement/casement/internal/structures/keyed"
 	"github.com/casement/casement/internal/structures/queue"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 )
 
 func attachTwice(t *testing.T) (a, other *object.Attachment) {
-	s := env.Segment(t, env.MiB)
-	return object.Of(s), object.Of(env.Attach(t, s))
+	s := testseg.New(t, env.MiB)
+	return object.Of(s), object.Of(testseg.Attach(t, s))
 }
 
 func openQueue(t *testing.T, a *object.Attachment, messages ...int32) *queue.Typed[int32] {

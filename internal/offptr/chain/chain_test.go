@@ -13,6 +13,7 @@ import (
 	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 )
 
@@ -26,7 +27,7 @@ type rig struct {
 }
 
 func withChain(t *testing.T, orders []uint64, test func(*rig)) {
-	public := env.Segment(t, env.MiB)
+	public := testseg.New(t, env.MiB)
 	a := object.Of(public)
 	s := a.Segment
 	r := &rig{heap: s.Heap, nodes: map[uint64]ioffptr.Ptr[chain.Header]{}}

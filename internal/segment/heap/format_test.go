@@ -1,4 +1,4 @@
-//go:build !sim
+//go:build !sim && !race
 
 package heap
 

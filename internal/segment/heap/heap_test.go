@@ -10,6 +10,7 @@ import (
 	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 )
 
@@ -73,7 +74,7 @@ func TestClassesAreTheFormats(t *testing.T) {
 
 // One heap serves every class in turn, so memory freed at one size must serve the next.
 func TestEachClassFillsTheHeap(t *testing.T) {
-	c := clientOf(env.Segment(t, env.MiB))
+	c := clientOf(testseg.New(t, env.MiB))
 	for _, size := range classes() {
 		blocks := c.fill(t, size)
 		slices.Sort(blocks)
@@ -101,7 +102,7 @@ func TestEachClassFillsTheHeap(t *testing.T) {
 }
 
 func TestFreedRunsCoalesce(t *testing.T) {
-	c := clientOf(env.Segment(t, 4*env.MiB)) // several groups of pages
+	c := clientOf(testseg.New(t, 4*env.MiB)) // several groups of pages
 	page := heap.RoundUp(heap.PageSize / 2)
 	blocks := c.fill(t, page)
 	slices.Sort(blocks)
@@ -125,8 +126,8 @@ func TestFreedRunsCoalesce(t *testing.T) {
 }
 
 func TestBlocksFreedByAnotherAreReused(t *testing.T) {
-	s := env.Segment(t, env.MiB)
-	maker, other := clientOf(s), clientOf(env.Attach(t, s))
+	s := testseg.New(t, env.MiB)
+	maker, other := clientOf(s), clientOf(testseg.Attach(t, s))
 	blocks := maker.fill(t, 100)
 	var freed []shm.Offset
 	for i := 0; i < len(blocks); i += 7 {
@@ -141,7 +142,7 @@ func TestBlocksFreedByAnotherAreReused(t *testing.T) {
 
 // Blocks that are replaced at random must not cost a slab each, nor make the heap grow for ever.
 func TestRandomReplacementKeepsSomeSlack(t *testing.T) {
-	c := clientOf(env.Segment(t, 16*env.MiB))
+	c := clientOf(testseg.New(t, 16*env.MiB))
 	blocks := make([]shm.Offset, 20_000)
 	for i := range blocks {
 		blocks[i] = env.Must(c.alloc(48))
@@ -169,7 +170,7 @@ func TestRandomReplacementKeepsSomeSlack(t *testing.T) {
 }
 
 func TestStateGuardsABlock(t *testing.T) {
-	c := clientOf(env.Segment(t, env.MiB))
+	c := clientOf(testseg.New(t, env.MiB))
 	live, retired := heap.GuardedState(heap.Live, 0x1000), heap.GuardedState(heap.Retired, 0x2000)
 	for _, size := range []shm.Size{16, 100_000} {
 		var intent shm.Word[heap.Intent]
@@ -185,7 +186,7 @@ func TestStateGuardsABlock(t *testing.T) {
 }
 
 func TestReserveOutlastsAFullHeap(t *testing.T) {
-	c := clientOf(env.Segment(t, env.MiB))
+	c := clientOf(testseg.New(t, env.MiB))
 	c.fill(t, heap.ReserveSize)
 	n := 0
 	for env.Err(c.AllocReserve(heap.Request{Size: heap.ReserveSize, State: heap.LooseState})) == nil {
@@ -195,8 +196,8 @@ func TestReserveOutlastsAFullHeap(t *testing.T) {
 }
 
 func TestRivalsNeverShareMemory(t *testing.T) {
-	s := env.Segment(t, 2*env.MiB)
-	clients := []*client{clientOf(s), clientOf(s), clientOf(env.Attach(t, s)), clientOf(env.Attach(t, s))}
+	s := testseg.New(t, 2*env.MiB)
+	clients := []*client{clientOf(s), clientOf(s), clientOf(testseg.Attach(t, s)), clientOf(testseg.Attach(t, s))}
 	type parcel struct {
 		at   shm.Offset
 		size shm.Size

@@ -11,11 +11,12 @@ import (
 	"github.com/casement/casement/internal/object"
 	icache "github.com/casement/casement/internal/structures/cache"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/structures/cache"
 )
 
 func TestRawSharesEntriesAndRefusesMalformedOnes(t *testing.T) {
-	s := env.Segment(t, 4*env.MiB)
+	s := testseg.New(t, 4*env.MiB)
 	typed := env.Must(cache.Open[uint8, uint16](s, "c", env.MiB))
 	raw := env.Must(icache.Kind.Open(object.Of(s), "c", object.Options{})).(*icache.Raw)
 	load := func(key byte) (value string) {

@@ -16,6 +16,7 @@ import (
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/domain"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 )
 
 // state is that of a structure whose nodes each hang from a root.
@@ -78,7 +79,7 @@ func TestNodeFollowsItsBlocksFirstWord(t *testing.T) {
 }
 
 func TestGuardHasOneZeroedNewNodeAtATime(t *testing.T) {
-	r := open(object.Of(env.Segment(t, env.MiB)))
+	r := open(object.Of(testseg.New(t, env.MiB)))
 	for range 2000 { // enough for blocks to be reused
 		r.do(func(s *state) {
 			v := shm.At[uint64](r.mem, r.newNode(s))
@@ -90,8 +91,8 @@ func TestGuardHasOneZeroedNewNodeAtATime(t *testing.T) {
 }
 
 func TestOnlyAPeerThatHasItOpenCanFindALostNode(t *testing.T) {
-	s := env.Segment(t, env.MiB)
-	stranger, r := env.Attach(t, s), open(object.Of(s))
+	s := testseg.New(t, env.MiB)
+	stranger, r := testseg.Attach(t, s), open(object.Of(s))
 	for root := range domain.Roots {
 		r.add(root, 7)
 	}
@@ -102,7 +103,7 @@ func TestOnlyAPeerThatHasItOpenCanFindALostNode(t *testing.T) {
 }
 
 func TestRetiredNodesAreNeitherCountedNorDumped(t *testing.T) {
-	a := object.Of(env.Segment(t, env.MiB))
+	a := object.Of(testseg.New(t, env.MiB))
 	r := open(a)
 	kept, retired := r.add(0, 7), r.add(1, 8)
 	r.do(func(s *state) {

@@ -14,6 +14,7 @@ import (
 	"github.com/casement/casement/internal/structures/hashmap"
 	"github.com/casement/casement/internal/structures/keyed"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 )
 
@@ -54,16 +55,16 @@ func (m intMap) verify(n int) {
 		env.Equal(m.t, "found with its value", found && v == -k, k < n)
 	}
 	env.Equal(m.t, "length", env.Must(m.Len()), n)
-	env.Rest(m.t, m.s)
+	testseg.Rest(m.t, m.s)
 }
 
 func (m intMap) remove() {
 	env.OK(m.t, errors.Join(m.Close(), object.Of(m.s).Remove(hashmap.Kind, "m")))
-	env.Equal(m.t, "bytes in use", env.Rest(m.t, m.s).Used, 0)
+	env.Equal(m.t, "bytes in use", testseg.Rest(m.t, m.s).Used, 0)
 }
 
 func TestBucketsFollowTheKeysAndAreReadiedByInserters(t *testing.T) {
-	m, stored := open(t, env.Segment(t, 16*env.MiB)), 0
+	m, stored := open(t, testseg.New(t, 16*env.MiB)), 0
 	for _, buckets := range []int{256, 1024, 8192} { // the last need a page of links
 		m.store(stored, buckets*3/2)
 		stored = buckets * 3 / 2
@@ -77,7 +78,7 @@ func TestBucketsFollowTheKeysAndAreReadiedByInserters(t *testing.T) {
 
 func TestGrowthCountsTheKeysOfEveryHandle(t *testing.T) {
 	const handles, each = 16, 24
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	for i := range handles {
 		open(t, s).store(i*each, (i+1)*each)
 	}
@@ -86,7 +87,7 @@ func TestGrowthCountsTheKeysOfEveryHandle(t *testing.T) {
 }
 
 func TestChurnAddsNoBuckets(t *testing.T) {
-	m := open(t, env.Segment(t, env.MiB))
+	m := open(t, testseg.New(t, env.MiB))
 	for k := range 1000 {
 		env.OK(t, errors.Join(m.Store(k, 1), m.Store(k, 2)))
 		_, _, err := m.LoadAndDelete(k)
@@ -99,7 +100,7 @@ func TestChurnAddsNoBuckets(t *testing.T) {
 // A map needs millions of keys to grow to its second level of links, so this one is told that it has.
 func TestEveryLevelOfPagesIsAuditedAndFreed(t *testing.T) {
 	const keys = 20
-	m := open(t, env.Segment(t, 64*env.MiB))
+	m := open(t, testseg.New(t, 64*env.MiB))
 	m.store(0, keys/2)
 	m.withEntry(func(e object.Entry) { hashmap.SetBuckets(e, 24) })
 	m.store(keys/2, keys)
@@ -109,10 +110,10 @@ func TestEveryLevelOfPagesIsAuditedAndFreed(t *testing.T) {
 
 func TestLookupsUseAnAncestorUntilThereIsRoomForAPage(t *testing.T) {
 	const keys = 10
-	m := open(t, env.Segment(t, env.MiB))
+	m := open(t, testseg.New(t, env.MiB))
 	m.store(0, keys)
 	m.withEntry(func(e object.Entry) { hashmap.SetBuckets(e, 10) })
-	free := env.Fill(t, m.s)
+	free := testseg.Fill(t, m.s)
 	for k := range keys { // as the inserts that made it grow would, these refresh the handle's snapshot
 		_, _, err := m.LoadOrStore(k, 0)
 		env.OK(t, err)
@@ -121,14 +122,14 @@ func TestLookupsUseAnAncestorUntilThereIsRoomForAPage(t *testing.T) {
 	_, ready := m.buckets()
 	env.Equal(t, "only inline buckets are ready", ready <= hashmap.InlineBuckets, true)
 	free()
-	env.Rest(t, m.s)
+	testseg.Rest(t, m.s)
 	m.verify(keys)
 	_, ready = m.buckets()
 	env.Equal(t, "only inline buckets are ready", ready <= hashmap.InlineBuckets, false)
 }
 
 func TestCheckFindsAKeyThatDoesNotMatchItsHash(t *testing.T) {
-	m := open(t, env.Segment(t, env.MiB))
+	m := open(t, testseg.New(t, env.MiB))
 	m.store(0, 1)
 	raw := env.Must(hashmap.Kind.Open(object.Of(m.s), "m", object.Options{})).(*keyed.Raw)
 	env.OK(t, raw.Range(keyed.Key{}, func(k keyed.Key, _ []byte) bool {
@@ -140,8 +141,8 @@ func TestCheckFindsAKeyThatDoesNotMatchItsHash(t *testing.T) {
 
 // It is the race detector that judges this one.
 func TestAnAbsentKeyIsOrderedAfterItsDeletion(t *testing.T) {
-	s := env.Segment(t, env.MiB)
-	writer, reader := open(t, s), open(t, env.Attach(t, s))
+	s := testseg.New(t, env.MiB)
+	writer, reader := open(t, s), open(t, testseg.Attach(t, s))
 	writer.store(0, 1)
 	written, done := false, make(chan error)
 	go func() {

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
@@ -59,15 +60,15 @@ func (k kind[Op]) run(t *testing.T) {
 		"range drains": k.rangeDrains, "full segment": k.fullSegment, "clear": k.clear, "clear under churn": k.clearUnderChurn,
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := env.Segment(t, 64*env.MiB)
+			s := testseg.New(t, 64*env.MiB)
 			test(t, s)
-			env.Rest(t, s)
+			testseg.Rest(t, s)
 		})
 	}
 }
 
 func (k kind[Op]) both(t *testing.T, s *segment.Segment) [2]env.Keyed[int, int, Op] {
-	return [...]env.Keyed[int, int, Op]{env.Must(k.ints(s, "t")), env.Must(k.ints(env.Attach(t, s), "t"))}
+	return [...]env.Keyed[int, int, Op]{env.Must(k.ints(s, "t")), env.Must(k.ints(testseg.Attach(t, s), "t"))}
 }
 
 func failure[V any](_ V, _ bool, err error) error { return err }
@@ -119,7 +120,7 @@ func (k kind[Op]) longKeys(t *testing.T, s *segment.Segment) {
 func (k kind[Op]) badCallbacks(t *testing.T, s *segment.Segment) {
 	h := env.Must(k.ints(s, "t"))
 	env.OK(t, h.Store(1, 1))
-	before := env.Rest(t, s).Used
+	before := testseg.Rest(t, s).Used
 	for _, op := range []Op{-1, 3} {
 		env.Is(t, env.Err(h.Update(1, func(int, bool) (int, Op) { return 2, op })), fs.ErrInvalid, fmt.Sprint(op))
 	}
@@ -132,7 +133,7 @@ func (k kind[Op]) badCallbacks(t *testing.T, s *segment.Segment) {
 	}
 	v, _, _ := h.Load(1)
 	env.Equal(t, "value", v, 1)
-	env.Equal(t, "bytes in use", env.Rest(t, s).Used, before)
+	env.Equal(t, "bytes in use", testseg.Rest(t, s).Used, before)
 }
 
 func (k kind[Op]) updateIsAtomic(t *testing.T, s *segment.Segment) {
@@ -222,12 +223,12 @@ func (k kind[Op]) rangeDrains(t *testing.T, s *segment.Segment) {
 
 // The natural way to make room is to delete from inside Range.
 func (k kind[Op]) fullSegment(t *testing.T, _ *segment.Segment) {
-	s, value := env.Segment(t, env.MiB), strings.Repeat("v", 500)
+	s, value := testseg.New(t, env.MiB), strings.Repeat("v", 500)
 	h := env.Must(k.strings(s, "t"))
 	for n := 0; h.Store(fmt.Sprint(n), value) == nil; {
 		n++
 	}
-	env.Fill(t, s)
+	testseg.Fill(t, s)
 	env.Is(t, h.Store("0", "new"), segment.ErrNoSpace, k.name+` "t"`, "bytes needed")
 	for _, err := range []error{failure(h.LoadOrStore("0", "new")), failure(h.Load("0"))} {
 		env.OK(t, err)
@@ -241,20 +242,20 @@ func (k kind[Op]) fullSegment(t *testing.T, _ *segment.Segment) {
 }
 
 func (k kind[Op]) clear(t *testing.T, _ *segment.Segment) {
-	s := env.Segment(t, 2*env.MiB)
+	s := testseg.New(t, 2*env.MiB)
 	h, n := env.Must(k.strings(s, "t")), 0
 	env.OK(t, errors.Join(h.Clear(), h.Store("", ""), h.Store(strings.Repeat("k", 200*env.KiB), "")))
 	for h.Store(fmt.Sprint("same start ", n), strings.Repeat("v", 500)) == nil {
 		n++
 	}
-	env.Fill(t, s)
+	testseg.Fill(t, s)
 	env.OK(t, errors.Join(h.Delete("same start 0"), h.Delete("absent")))
 	env.Equal(t, "length", env.Must(h.Len()), n+1)
-	env.Fill(t, s)
+	testseg.Fill(t, s)
 	env.OK(t, h.Clear())
 	env.Equal(t, "length", env.Must(h.Len()), 0)
 	env.OK(t, h.Store("large", strings.Repeat("v", env.MiB/2)))
-	env.Rest(t, s)
+	testseg.Rest(t, s)
 }
 
 // Clear must delete a key whose node is being replaced. The other side never adds one.

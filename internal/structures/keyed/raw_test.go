@@ -14,6 +14,7 @@ import (
 	"github.com/casement/casement/internal/structures/list"
 	"github.com/casement/casement/internal/structures/skiplist"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 )
 
 // views is one list or map, with its Go types and without.
@@ -34,11 +35,11 @@ func (v views) set(k keyed.Key, value string) error {
 func withViews(t *testing.T, test func(*testing.T, views)) {
 	run := func(kind object.Kind, open func(*object.Attachment, string, keyed.Options) (*keyed.Typed[int16, []int16], error), v views) {
 		t.Run(kind.Name(), func(t *testing.T) {
-			s := env.Segment(t, env.MiB)
+			s := testseg.New(t, env.MiB)
 			v.typed = env.Must(open(object.Of(s), "t", keyed.Options{}))
-			v.raw = env.Must(kind.Open(object.Of(env.Attach(t, s)), "t", object.Options{})).(*keyed.Raw)
+			v.raw = env.Must(kind.Open(object.Of(testseg.Attach(t, s)), "t", object.Options{})).(*keyed.Raw)
 			test(t, v)
-			env.Rest(t, s)
+			testseg.Rest(t, s)
 		})
 	}
 	run(list.Kind, list.Open, views{

@@ -16,10 +16,11 @@ import (
 	"github.com/casement/casement/internal/structures/keyed"
 	"github.com/casement/casement/internal/structures/list"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 )
 
 func TestDumpIsInTheOrderOfTheKeys(t *testing.T) {
-	a := object.Of(env.Segment(t, env.MiB))
+	a := object.Of(testseg.New(t, env.MiB))
 	l := env.Must(list.Open[int64, string](a, "l", keyed.Options{}))
 	env.OK(t, errors.Join(l.Store(1, "c"), l.Store(math.MinInt64, "a"), l.Store(math.MaxInt64, "d"), l.Store(-1, "b")))
 	var dump strings.Builder
@@ -31,7 +32,7 @@ func TestDumpIsInTheOrderOfTheKeys(t *testing.T) {
 }
 
 func TestCheckFindsKeysOutOfOrder(t *testing.T) {
-	a := object.Of(env.Segment(t, env.MiB))
+	a := object.Of(testseg.New(t, env.MiB))
 	l := env.Must(list.Open[string, bool](a, "l", keyed.Options{}))
 	env.OK(t, errors.Join(l.Store("same start, a", true), l.Store("same start, b", true), a.Check()))
 	raw := env.Must(list.Kind.Open(a, "l", object.Options{})).(*keyed.Raw)

@@ -8,11 +8,12 @@ import (
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/structures/queue"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 )
 
 func TestChunksAreSmallerInACrowd(t *testing.T) {
 	for handles, want := range map[int]int{2: 128 << 10, 40: 32 << 10} {
-		a := object.Of(env.Segment(t, 256*env.MiB))
+		a := object.Of(testseg.New(t, 256*env.MiB))
 		var q *queue.Typed[uint64]
 		for range handles {
 			q = env.Must(queue.Open[uint64](a, "q", queue.Options{}))

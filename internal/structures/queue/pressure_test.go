@@ -13,10 +13,11 @@ import (
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/structures/queue"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 )
 
 func openBytes(t *testing.T, segmentSize int64) *queue.Typed[[]byte] {
-	return env.Must(queue.Open[[]byte](object.Of(env.Segment(t, segmentSize)), "q", queue.Options{}))
+	return env.Must(queue.Open[[]byte](object.Of(testseg.New(t, segmentSize)), "q", queue.Options{}))
 }
 
 func TestNoticeOfAPusherThatHasGoneLapses(t *testing.T) {

@@ -15,13 +15,14 @@ import (
 	"github.com/casement/casement/internal/object/inspect"
 	"github.com/casement/casement/internal/structures/queue"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 )
 
 // bothViews opens a new queue with its Go type, and through another attachment without.
 func bothViews[T any](t *testing.T) (*queue.Typed[T], *queue.Raw) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	typed := env.Must(queue.Open[T](object.Of(s), "q", queue.Options{}))
-	return typed, env.Must(queue.OpenRaw(object.Of(env.Attach(t, s)), "q", object.Options{}))
+	return typed, env.Must(queue.OpenRaw(object.Of(testseg.Attach(t, s)), "q", object.Options{}))
 }
 
 // letter is a message of fixed width whose runs can be read as text.
@@ -114,7 +115,7 @@ func TestUndecodableMessageIsDamageAndBlocksNoOther(t *testing.T) {
 }
 
 func TestOpenRawMakesAQueueOnlyWithTypes(t *testing.T) {
-	a := object.Of(env.Segment(t, env.MiB))
+	a := object.Of(testseg.New(t, env.MiB))
 	types := []*layout.Type{env.Must(layout.Flat[letter]())}
 	env.Is(t, env.Err(queue.OpenRaw(a, "q", object.Options{})), fs.ErrNotExist)
 	env.Is(t, env.Err(queue.OpenRaw(a, "q", object.Options{Types: types, Limit: -1})), fs.ErrInvalid, "limit")
@@ -184,7 +185,7 @@ func TestPopBatchCrossesChunks(t *testing.T) {
 }
 
 func TestPopBatchSurvivesItsCallbacksPanic(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	r := env.Must(queue.OpenRaw(object.Of(s), "q", object.Options{Types: []*layout.Type{env.Must(layout.Flat[letter]())}}))
 	push(t, r, "aa", "bb")
 	env.Panics(t, "read", func() { _, _ = r.PopBatch(t.Context(), false, 9, func([]byte, int) { panic(io.EOF) }) })
@@ -193,7 +194,7 @@ func TestPopBatchSurvivesItsCallbacksPanic(t *testing.T) {
 }
 
 func TestDumpHasDeliveredMessagesFirst(t *testing.T) {
-	a := object.Of(env.Segment(t, env.MiB))
+	a := object.Of(testseg.New(t, env.MiB))
 	env.Must(env.Must(queue.Open[uint8](a, "q", queue.Options{})).PushValues(t.Context(), []uint8{1, 2, 3, 4}))
 	r := env.Must(queue.OpenRaw(a, "q", object.Options{}))
 	take(t, r, 1)

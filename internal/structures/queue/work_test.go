@@ -13,6 +13,7 @@ import (
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/sys"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )
@@ -44,9 +45,9 @@ type crowded struct {
 
 func newCrowded(t *testing.T, held int) *crowded {
 	const waiting = 10
-	s := env.Segment(t, 256*env.MiB)
+	s := testseg.New(t, 256*env.MiB)
 	c := &crowded{segment: s, in: env.Must(queue.Open[int](s, "q", queue.WithLimit(held+waiting)))}
-	c.out = env.Must(queue.Open[int](env.Attach(t, s), "q"))
+	c.out = env.Must(queue.Open[int](testseg.Attach(t, s), "q"))
 	for c.in.TryPush(0) == nil {
 	}
 	for range held {
@@ -114,8 +115,8 @@ func TestSimLenOfABusyQueue(t *testing.T) {
 	const length = 300
 	for _, every := range []int{7, 50, 300} {
 		t.Run(fmt.Sprint("a turn every ", every, " steps"), func(t *testing.T) {
-			s := env.Segment(t, 16*env.MiB)
-			q, other := env.Must(queue.Open[int](s, "q")), env.Must(queue.Open[int](env.Attach(t, s), "q"))
+			s := testseg.New(t, 16*env.MiB)
+			q, other := env.Must(queue.Open[int](s, "q")), env.Must(queue.Open[int](testseg.Attach(t, s), "q"))
 			env.Must(other.PushBatch(t.Context(), make([]int, length)))
 			steps, turns := 0, 0
 			turn := func() {
@@ -139,10 +140,10 @@ func TestSimLenOfABusyQueue(t *testing.T) {
 
 // No tick frees a spare lease here, so only the ack itself can.
 func TestSimAckKeepsNoLeaseThatIsWanted(t *testing.T) {
-	s := env.Segment(t, 4*env.MiB)
-	holder, other := env.Must(queue.Open[int](s, "q")), env.Must(queue.Open[int](env.Attach(t, s), "q"))
+	s := testseg.New(t, 4*env.MiB)
+	holder, other := env.Must(queue.Open[int](s, "q")), env.Must(queue.Open[int](testseg.Attach(t, s), "q"))
 	env.Must(holder.PushBatch(t.Context(), make([]int, 5000)))
-	env.Fill(t, s)
+	testseg.Fill(t, s)
 	held := env.Must(holder.TryReceive())
 	for env.Err(holder.TryReceive()) == nil {
 	}

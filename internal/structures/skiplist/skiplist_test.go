@@ -13,6 +13,7 @@ import (
 	"github.com/casement/casement/internal/object"
 	iskiplist "github.com/casement/casement/internal/structures/skiplist"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/skiplist"
 )
@@ -25,7 +26,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T, keys int) rig {
-	s := env.Segment(t, 16*env.MiB)
+	s := testseg.New(t, 16*env.MiB)
 	m := env.Must(skiplist.Open[int, int](s, "m"))
 	for k := range keys {
 		env.OK(t, m.Store(k, k))
@@ -74,7 +75,7 @@ func TestReplacedAndMovedNodesKeepTheirLevels(t *testing.T) {
 	env.OK(t, r.s.Trim())
 	env.Equal(t, "tall nodes have moved", slices.Equal(r.Level(1), before), false)
 	env.Same(t, "keys after compaction", r.keysOnLevels(), want)
-	env.Rest(t, r.s)
+	testseg.Rest(t, r.s)
 }
 
 func TestInspectionLeavesADeletionAsItIs(t *testing.T) {
@@ -82,7 +83,7 @@ func TestInspectionLeavesADeletionAsItIs(t *testing.T) {
 	r := newRig(t, keys)
 	before := r.keysOnLevels()
 	r.BeginDelete(before[1][0])
-	env.Equal(t, "length", env.Rest(t, r.s).Objects[0].Len, keys-1)
+	env.Equal(t, "length", testseg.Rest(t, r.s).Objects[0].Len, keys-1)
 	env.Same(t, "keys on the levels", r.keysOnLevels(), before)
 	r.Probe.Close()
 	env.Equal(t, "keys on level 2 afterwards", len(r.Level(2)), len(before[1])-1)

@@ -11,13 +11,14 @@ import (
 	"github.com/casement/casement/internal/object/inspect"
 	"github.com/casement/casement/internal/structures/value"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 )
 
 type point struct{ X, Y int32 }
 
 func TestValueIsMadeOnceAndUsedInPlace(t *testing.T) {
-	s := env.Segment(t, env.MiB)
-	a, other := object.Of(s), object.Of(env.Attach(t, s))
+	s := testseg.New(t, env.MiB)
+	a, other := object.Of(s), object.Of(testseg.Attach(t, s))
 	env.Is(t, env.Err(value.Find[point](a, "p")), fs.ErrNotExist, `value "p"`)
 	made := env.Must(value.FindOrMake(a, "p", func(p *point) error {
 		p.X = 1
@@ -33,18 +34,18 @@ func TestValueIsMadeOnceAndUsedInPlace(t *testing.T) {
 }
 
 func TestFailuresMakeNothing(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	a := object.Of(s)
 	env.Is(t, env.Err(value.FindOrMake(a, "p", func(*point) error { return io.ErrNoProgress })), io.ErrNoProgress)
 	env.Is(t, env.Err(value.FindOrMake[[env.MiB]byte](a, "p", nil)), fault.ErrNeverFits, `value "p"`)
 	env.Equal(t, "a string is refused", env.Err(value.FindOrMake[string](a, "p", nil)) != nil, true)
-	env.Equal(t, "bytes in use", env.Rest(t, s).Used, 0)
+	env.Equal(t, "bytes in use", testseg.Rest(t, s).Used, 0)
 }
 
 func TestValuesOfNoSizeAreDistinct(t *testing.T) {
-	s := env.Segment(t, env.MiB)
+	s := testseg.New(t, env.MiB)
 	first := env.Must(value.FindOrMake[struct{}](object.Of(s), "first", nil))
 	second := env.Must(value.FindOrMake[struct{}](object.Of(s), "second", nil))
 	env.Equal(t, "they share a place", first == second, false)
-	env.Equal(t, "objects", len(env.Rest(t, s).Objects), 2)
+	env.Equal(t, "objects", len(testseg.Rest(t, s).Objects), 2)
 }

@@ -14,8 +14,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/casement/casement/segment"
 )
 
 const roleVariable = "CASEMENT_TEST_ROLE"
@@ -45,11 +43,6 @@ func PlayRole() {
 	}
 }
 
-// Inherited attaches, in a child, to the i-th segment that it was given.
-func Inherited(i int) *segment.Segment {
-	return Must(segment.FromFile(os.NewFile(uintptr(3+i), "inherited")))
-}
-
 // Say sends, from a child, a line to its parent.
 func Say(words ...any) { fmt.Println(words...) }
 
@@ -75,8 +68,11 @@ func Program(t testing.TB, path string, args ...string) *Child {
 	return c
 }
 
+// Shared is a segment, which a child can inherit.
+type Shared interface{ File() (*os.File, error) }
+
 // Command prepares a child, which inherits the segments given.
-func (r Role) Command(t testing.TB, segments []*segment.Segment, args ...string) *Child {
+func (r Role) Command(t testing.TB, segments []Shared, args ...string) *Child {
 	c := Program(t, "/proc/self/exe", args...)
 	c.Cmd.Args[0] = string(r)
 	c.Cmd.Env = r.environment()
@@ -87,12 +83,12 @@ func (r Role) Command(t testing.TB, segments []*segment.Segment, args ...string)
 }
 
 // Start starts a child that inherits s, unless that is nil.
-func (r Role) Start(t testing.TB, s *segment.Segment, args ...string) *Child {
+func (r Role) Start(t testing.TB, s Shared, args ...string) *Child {
 	t.Helper()
 	if s == nil {
 		return r.Command(t, nil, args...).Start()
 	}
-	return r.Command(t, []*segment.Segment{s}, args...).Start()
+	return r.Command(t, []Shared{s}, args...).Start()
 }
 
 // Start starts the child, which is killed when the test ends. It skips the test if

@@ -35,3 +35,20 @@ func Same[T any](t Reporter, what string, got, want T) {
 		t.Fatalf("%s (-want +got):\n%.2000s", what, diff)
 	}
 }
+
+// Units of size.
+const (
+	KiB = 1 << (10 * (iota + 1))
+	MiB
+	GiB
+	TiB
+)
+
+// Pattern returns n bytes that follow from seed, so that a torn or misplaced copy shows.
+func Pattern(seed uint64, n int) []byte {
+	b := make([]byte, n)
+	for i := range b {
+		b[i] = byte((seed+uint64(i))*0x9e3779b97f4a7c15>>56) | 1
+	}
+	return b
+}

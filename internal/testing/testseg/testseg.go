@@ -1,4 +1,6 @@
-package testenv
+// Package testseg makes and examines segments for tests. It is apart from testenv because it imports
+// the whole library, which go test compiles again for each inner package whose tests import it.
+package testseg
 
 import (
 	"crypto/rand"
@@ -7,21 +9,14 @@ import (
 	"syscall"
 	"testing"
 
+	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 )
 
-// Units of size.
-const (
-	KiB = 1 << (10 * (iota + 1))
-	MiB
-	GiB
-	TiB
-)
-
 // Owner is a test or a property, which closes what was opened for it.
 type Owner interface {
-	Reporter
+	env.Reporter
 	Cleanup(func())
 }
 
@@ -31,14 +26,14 @@ func Keep(t Owner, s *segment.Segment) *segment.Segment {
 	return s
 }
 
-// Segment returns a new anonymous segment.
-func Segment(t Owner, size int64) *segment.Segment { return Keep(t, Must(segment.Anonymous(size))) }
+// New returns an anonymous segment.
+func New(t Owner, size int64) *segment.Segment { return Keep(t, env.Must(segment.Anonymous(size))) }
 
 // Attach returns another attachment to s, at another address.
 func Attach(t Owner, s *segment.Segment) *segment.Segment {
-	f := Must(s.File())
+	f := env.Must(s.File())
 	defer f.Close()
-	return Keep(t, Must(segment.FromFile(f)))
+	return Keep(t, env.Must(segment.FromFile(f)))
 }
 
 // Name returns an unused name in /dev/shm, which is removed when the test ends.
@@ -50,72 +45,47 @@ func Name(t testing.TB) string {
 
 // Rest lets every attachment finish its background work, verifies the segment,
 // and describes it.
-func Rest(t Reporter, attachments ...*segment.Segment) segment.Stats {
+func Rest(t env.Reporter, attachments ...*segment.Segment) segment.Stats {
 	t.Helper()
 	for range 2 { // one drops its hazards, and then another can free
 		for _, s := range attachments {
-			OK(t, s.Recover())
+			env.OK(t, s.Recover())
 		}
 	}
-	OK(t, attachments[0].Check())
-	return Must(attachments[0].Stats())
+	env.OK(t, attachments[0].Check())
+	return env.Must(attachments[0].Stats())
 }
 
 // Committed returns how much storage the kernel says that a segment takes.
 func Committed(s *segment.Segment) int64 {
-	f := Must(s.File())
+	f := env.Must(s.File())
 	defer f.Close()
-	return 512 * Must(f.Stat()).Sys().(*syscall.Stat_t).Blocks
+	return 512 * env.Must(f.Stat()).Sys().(*syscall.Stat_t).Blocks
 }
 
 // Fill allocates until not even the smallest block of any class is left. The
 // function returned frees it all.
-func Fill(t Reporter, s *segment.Segment) (free func()) {
+func Fill(t env.Reporter, s *segment.Segment) (free func()) {
 	t.Helper()
 	var blocks []offptr.Slice[byte]
-	for size := 64 * KiB; size > 0; size -= max(16, size/16) {
+	for size := 64 * env.KiB; size > 0; size -= max(16, size/16) {
 		for {
 			block, err := offptr.MakeSlice[byte](s, size)
 			if errors.Is(err, segment.ErrNoSpace) {
 				break
 			}
-			OK(t, err)
+			env.OK(t, err)
 			blocks = append(blocks, block)
 		}
 	}
 	return func() {
 		for _, block := range blocks {
-			OK(t, offptr.FreeSlice(s, block))
+			env.OK(t, offptr.FreeSlice(s, block))
 		}
 	}
 }
 
-// Pattern returns n bytes that follow from seed, so that a torn or misplaced copy shows.
-func Pattern(seed uint64, n int) []byte {
-	b := make([]byte, n)
-	for i := range b {
-		b[i] = byte((seed+uint64(i))*0x9e3779b97f4a7c15>>56) | 1
-	}
-	return b
+// Inherited attaches, in a child, to the i-th segment that it was given.
+func Inherited(i int) *segment.Segment {
+	return env.Must(segment.FromFile(os.NewFile(uintptr(3+i), "inherited")))
 }
-
-// Keyed is what a list and a hash map have in common.
-type Keyed[K comparable, V any, Op ~int] interface {
-	Load(K) (V, bool, error)
-	Store(K, V) error
-	LoadOrStore(K, V) (V, bool, error)
-	LoadAndDelete(K) (V, bool, error)
-	Delete(K) error
-	Clear() error
-	Update(K, func(V, bool) (V, Op)) (V, error)
-	Range(func(K, V) bool) error
-	Len() (int, error)
-	Close() error
-}
-
-// The values of either package's Op.
-const (
-	OpKeep = iota
-	OpSet
-	OpDelete
-)

@@ -1,4 +1,4 @@
-package layout_test
+package offptr_test
 
 import (
 	"encoding/binary"
@@ -11,8 +11,8 @@ import (
 	"github.com/casement/casement/sync"
 )
 
-type node struct {
-	Next offptr.Atomic[node]
+type chained struct {
+	Next offptr.Atomic[chained]
 	N    int
 }
 
@@ -43,8 +43,8 @@ func TestLeaves(t *testing.T) {
 		"sync.Event":                                         flat[sync.Event](t),
 		"struct{Mutex sync.Mutex}":                           flat[struct{ sync.Mutex }](t),
 		"struct{Ptr offptr.Ptr[int]}":                        flat[struct{ offptr.Ptr[int] }](t),
-		"struct{Next offptr.Atomic[...]; N int}":             flat[node](t),
-		"offptr.Ptr[struct{Next offptr.Atomic[...]; N int}]": flat[offptr.Ptr[node]](t),
+		"struct{Next offptr.Atomic[...]; N int}":             flat[chained](t),
+		"offptr.Ptr[struct{Next offptr.Atomic[...]; N int}]": flat[offptr.Ptr[chained]](t),
 	} {
 		if got := typ.String(); got != want {
 			t.Errorf("got %s, want %s", got, want)
@@ -63,7 +63,7 @@ func TestLeafRefusals(t *testing.T) {
 	for want, err := range map[string]error{
 		"field Next->Name: string holds a Go pointer": errorOf(layout.NewEncoder[named](nil, 0)),
 		"embed that type instead":                     errorOf(layout.Flat[lock]()),
-		"field Next: offptr.Atomic":                   errorOf(layout.NewKey[node]()),
+		"field Next: offptr.Atomic":                   errorOf(layout.NewKey[chained]()),
 	} {
 		if !errors.Is(err, layout.ErrUnsupported) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -73,7 +73,7 @@ func TestLeafRefusals(t *testing.T) {
 
 func TestDiffFollowsCycles(t *testing.T) {
 	type unrolled struct {
-		Next offptr.Atomic[node]
+		Next offptr.Atomic[chained]
 		N    int
 	}
 	type other struct {
@@ -84,10 +84,10 @@ func TestDiffFollowsCycles(t *testing.T) {
 		Next offptr.Atomic[other]
 		N    int
 	}
-	if diff := flat[node](t).Diff(flat[unrolled](t)); diff != "" {
+	if diff := flat[chained](t).Diff(flat[unrolled](t)); diff != "" {
 		t.Error(diff)
 	}
-	if diff := flat[node](t).Diff(flat[turning](t)); diff != "field Next->N: int here, but recorded as uint" {
+	if diff := flat[chained](t).Diff(flat[turning](t)); diff != "field Next->N: int here, but recorded as uint" {
 		t.Errorf("got %q", diff)
 	}
 }
