@@ -140,7 +140,7 @@ func (k *soak) round(kills int) {
 }
 
 func (k *soak) start(i int) {
-	k.workers[i] = soakWorker.Command(k.t, []*segment.Segment{k.s, k.records}, strconv.Itoa(i)).Start()
+	k.workers[i] = soakWorker.Command(k.t, []env.Shared{k.s, k.records}, strconv.Itoa(i)).Start()
 }
 
 // audit runs when every worker is dead. It empties the queues and the loose heap.
