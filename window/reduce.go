@@ -9,6 +9,7 @@ import (
 
 // AllReduce replaces each of values by what op makes of that element of every rank's. All
 // ranks get the same bits, and the same again from the same values on the same nodes.
+// Only a NaN's bits may differ, between nodes with different processors.
 //
 // It is collective, and includes a barrier. The ranks must give the same type, length and
 // op. If ctx ends, values are unchanged; after [ErrRankDied] they may be partly combined.

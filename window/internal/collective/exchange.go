@@ -25,6 +25,7 @@ import (
 	"sync"
 
 	"github.com/casement/casement/window/internal/message"
+	"github.com/casement/casement/window/internal/rma"
 	"github.com/casement/casement/window/internal/transport"
 )
 
@@ -210,7 +211,7 @@ func (x *exchange) receive(f transport.Frame) {
 		x.loseFrom(number, other.err)
 	case number > x.begun || x.steps[number] != nil:
 		s := x.step(number)
-		if other.call.Kind == AllReduce && x.waitsFor(s, f.Peer) { // which needs no copy
+		if other.call.Kind == AllReduce && x.waitsFor(s, f.Peer) && rma.SuitsNumbers(other.data) { // which needs no copy
 			s.take(x.moves[s.moved].action, other)
 			s.moved++
 		} else {
@@ -221,7 +222,7 @@ func (x *exchange) receive(f transport.Frame) {
 	}
 }
 
-// keep copies the data of a share out of its message.
+// keep copies the data of a share out of its message, which also aligns it.
 func (x *exchange) keep(s share) (data []byte) {
 	if last := len(x.sparePieces) - 1; s.call.Kind == AllReduce && last >= 0 {
 		data, x.sparePieces = x.sparePieces[last], x.sparePieces[:last]

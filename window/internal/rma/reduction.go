@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"runtime"
 	"unsafe"
 )
 
@@ -80,7 +81,13 @@ func combine[T int64 | float64](op Op, a, b T) T {
 	return a + b
 }
 
-// Numbers views bytes as numbers. Each of our processors allows plain access to those that are not aligned.
+// SuitsNumbers reports whether Numbers may be given b. Of our processors, only riscv64 can trap on
+// plain access to a number that is not aligned.
+func SuitsNumbers(b []byte) bool {
+	return runtime.GOARCH != "riscv64" || uintptr(unsafe.Pointer(unsafe.SliceData(b)))%WordSize == 0
+}
+
+// Numbers views bytes as numbers.
 func Numbers[T int64 | float64](b []byte) []T {
 	if len(b) == 0 {
 		return nil // its address may be too near the end of an allocation to hold a number
