@@ -3,6 +3,9 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 module=github.com/casement/casement
 
+# Most of the time goes on compiling, and a quarter of that on the compiler's garbage. Tests keep the default.
+export GOFLAGS="${GOFLAGS:-} '-toolexec=env GOGC=400'"
+
 # need PACKAGE... installs the Debian packages that are missing.
 need() {
   local package missing=()
