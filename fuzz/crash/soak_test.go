@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -174,7 +175,18 @@ func (k *soak) audit() {
 	}
 }
 
+// holdsJob reports whether some process has a job in hand.
+func (k *soak) holdsJob() bool {
+	return slices.ContainsFunc(env.Must(k.s.Stats()).Objects, func(o segment.ObjectStats) bool {
+		return o.Name == "jobs" && o.Unacked > 0
+	})
+}
+
 func (k *soak) auditMessages() {
+	// This process's own deadline may still be making a dead letter of a job, which Len counts until then.
+	for k.holdsJob() {
+		time.Sleep(time.Millisecond)
+	}
 	// A handle with dead letters keeps back the jobs that it has no room to forward. One of
 	// those may be a dead letter already, if a kill came between the push and the ack.
 	plain := env.Must(queue.Lookup[job](k.s, "jobs"))
