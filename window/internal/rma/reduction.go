@@ -111,6 +111,12 @@ func (r Reduction) Combine(dst, a, b []byte) {
 
 func combineAll[T int64 | float64](op Op, dst, a, b []T) {
 	a, b = a[:len(dst)], b[:len(dst)]
+	if op == Sum { // the usual case, with no branch in its loop
+		for i := range dst {
+			dst[i] = a[i] + b[i]
+		}
+		return
+	}
 	for i := range dst {
 		dst[i] = combine(op, a[i], b[i])
 	}
