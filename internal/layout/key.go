@@ -64,13 +64,10 @@ func (c *Key[K]) View(k *K) []byte {
 
 // Append appends k's encoding to dst. The only error is ErrNaN.
 func (c *Key[K]) Append(dst []byte, k *K) ([]byte, error) {
-	p := unsafe.Pointer(k)
-	switch {
-	case c.dense:
-		return append(dst, bytesAt(p, int(unsafe.Sizeof(*k)))...), nil
-	case c.text:
-		return append(dst, *(*string)(p)...), nil
+	if c.IsPlain() {
+		return append(dst, c.View(k)...), nil
 	}
+	p := unsafe.Pointer(k)
 	b, err := c.plan.encode(dst, p, math.MaxInt)
 	if err != nil {
 		return nil, c.typ.requireNoNaN(p)
