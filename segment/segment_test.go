@@ -195,7 +195,7 @@ func TestPlantedWorldWritableFile(t *testing.T) {
 	open(t, name)
 	err := os.Chown("/dev/shm/"+name, nobody, nobody)
 	if err != nil || os.Geteuid() == nobody {
-		t.Skipf("needs root, to give a file to another user: %v", err)
+		env.Lacks(t, "root, to give a file to another user", err)
 	}
 	env.Is(t, env.Err(segment.OpenOrCreate(name, env.MiB)), fs.ErrPermission, "another user")
 	env.Check(os.Chmod("/dev/shm/"+name, 0o660))
@@ -227,7 +227,7 @@ func TestAnotherUser(t *testing.T) {
 	passed, shared := testseg.New(t, env.MiB), create(t, public, segment.WithMode(0o666))
 	create(t, private)
 	if os.Geteuid() != 0 {
-		t.Skip("needs root, to start a process of another user")
+		env.Lacks(t, "root, to start a process of another user", fs.ErrPermission)
 	}
 	c := stranger.Command(t, []env.Shared{passed}, public, private)
 	c.Cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}

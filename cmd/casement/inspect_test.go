@@ -201,7 +201,7 @@ func TestInspectingABusySegment(t *testing.T) {
 func onTerminal(t *testing.T, status int, args ...string) string {
 	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
 	if err != nil {
-		lacks(t, "a pseudo-terminal", err)
+		env.Lacks(t, "a pseudo-terminal", err)
 	}
 	defer master.Close()
 	env.OK(t, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))

@@ -46,15 +46,6 @@ func equal[T any](t *testing.T, got, want T) {
 	}
 }
 
-// lacks skips a test that needs what this machine doesn't have. In CI it fails.
-func lacks(t *testing.T, what string, cause error) {
-	t.Helper()
-	if os.Getenv("CI") == "true" {
-		t.Fatalf("needs %s: %v", what, cause)
-	}
-	t.Skipf("needs %s: %v", what, cause)
-}
-
 func contains(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {

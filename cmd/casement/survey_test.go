@@ -93,7 +93,7 @@ func TestUnreadable(t *testing.T) {
 			probe := process(t, "true")
 			probe.SysProcAttr = cmd.SysProcAttr
 			if err := probe.Run(); err != nil {
-				lacks(t, "a user namespace, since root can read everything", err)
+				env.Lacks(t, "a user namespace, since root can read everything", err)
 			}
 		}
 		return finish(t, statusOK, cmd)
@@ -162,7 +162,7 @@ func TestSharedDir(t *testing.T) {
 	probe := process(t, "sh", "-c", mount)
 	probe.SysProcAttr = private
 	if err := probe.Run(); err != nil {
-		lacks(t, "the right to mount", err)
+		env.Lacks(t, "the right to mount", err)
 	}
 	cmd := process(t, "sh", "-ec", mount+`
 		cp "$0" /dev/shm/jobs; cp "$0" '/dev/shm/jobs$(x)'; echo > /dev/shm/junk

@@ -60,7 +60,7 @@ var (
 		}
 		archive, err := run(moduleRoot, "git", "archive", "--format=tar", firstRelease)
 		if err != nil {
-			return fmt.Errorf("needs a full git clone, with commit %.7s: %w", firstRelease, err)
+			return fmt.Errorf("commit %.7s is only in a full git clone: %w", firstRelease, err)
 		}
 		tree := filepath.Join(buildFolder, "tree")
 		defer os.RemoveAll(tree)
@@ -79,10 +79,12 @@ var (
 func needHelpers(t *testing.T) {
 	t.Helper()
 	err := buildOld()
-	if errors.Is(err, errEmulated) || err != nil && os.Getenv("CI") != "true" {
+	if errors.Is(err, errEmulated) {
 		t.Skip(err)
 	}
-	env.OK(t, err)
+	if err != nil {
+		env.Lacks(t, "a build of the first release", err)
+	}
 	env.OK(t, buildNew())
 }
 

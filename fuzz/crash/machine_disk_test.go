@@ -64,7 +64,7 @@ func mountDisk(kind, scratch string) string {
 	env.Check(errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(image, nil, 0o600), os.Truncate(image, disks[kind].size)))
 
 	out, err := exec.Command("mkfs."+kind, append(disks[kind].options, "-q", image)...).CombinedOutput()
-	if errors.Is(err, exec.ErrNotFound) && os.Getenv("CI") != "true" {
+	if errors.Is(err, exec.ErrNotFound) && !env.InCI() {
 		skip(err)
 	}
 	env.Require(err == nil, "mkfs: %v: %s", err, out)

@@ -107,10 +107,10 @@ func (c *Child) Start() *Child {
 	c.t.Cleanup(c.reap)
 	attr := c.Cmd.SysProcAttr
 	switch privileged := attr.Cloneflags|attr.Unshareflags != 0 || attr.Credential != nil; {
-	case errors.Is(err, syscall.ENOEXEC):
-		c.t.Skipf("the test binary cannot start itself, as under an emulator: %v", err)
-	case privileged && (errors.Is(err, os.ErrPermission) || errors.Is(err, syscall.EINVAL)):
-		c.t.Skipf("needs root, to give a child a namespace or another user: %v", err)
+	case errors.Is(err, syscall.ENOEXEC), privileged && errors.Is(err, syscall.EINVAL):
+		c.t.Skipf("the child cannot start here, as under an emulator: %v", err)
+	case privileged && errors.Is(err, os.ErrPermission):
+		Lacks(c.t, "root, to give a child a namespace or another user", err)
 	}
 	OK(c.t, err)
 	return c

@@ -1,11 +1,12 @@
-// Package testenv holds what the tests of several packages share: segments that
-// clean up after themselves, child processes, and checks with a deadline for hangs.
+// Package testenv holds what the tests of several packages share: child processes,
+// checks of results, and deadlines for hangs.
 package testenv
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"strings"
 	"testing"
@@ -21,6 +22,18 @@ func Scale(normal, small int) int {
 		return small
 	}
 	return normal
+}
+
+// InCI reports whether the tests run on a machine that is meant to have all that they need.
+func InCI() bool { return os.Getenv("CI") == "true" }
+
+// Lacks skips a test that needs what this machine or user doesn't have. In CI it fails the test.
+func Lacks(t testing.TB, what string, cause error) {
+	t.Helper()
+	if InCI() {
+		t.Fatalf("needs %s: %v", what, cause)
+	}
+	t.Skipf("needs %s: %v", what, cause)
 }
 
 // Must returns v, and panics if a step that only prepares a test has failed.
