@@ -107,9 +107,9 @@ func (c *Child) Start() *Child {
 	c.t.Cleanup(c.reap)
 	attr := c.Cmd.SysProcAttr
 	switch privileged := attr.Cloneflags|attr.Unshareflags != 0 || attr.Credential != nil; {
-	case errors.Is(err, syscall.ENOEXEC), privileged && errors.Is(err, syscall.EINVAL):
+	case errors.Is(err, syscall.ENOEXEC), privileged && (errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EACCES)):
 		c.t.Skipf("the child cannot start here, as under an emulator: %v", err)
-	case privileged && errors.Is(err, os.ErrPermission):
+	case privileged && errors.Is(err, syscall.EPERM):
 		Lacks(c.t, "root, to give a child a namespace or another user", err)
 	}
 	OK(c.t, err)
