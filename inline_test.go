@@ -18,9 +18,9 @@ var mustInline = map[string]string{
 		MakeCursor Cursor.Index Cursor.Position Cursor.Tag Cursor.WithTag Cursor.Untagged
 		Position.Payload Position.After Record.Payload OpenChunk.Header OpenChunk.HeaderOf OpenChunk.Sequence
 		Appender.MoveEnd Appender.Publish`,
-	"internal/offptr/chain":       "SmallNode.HasKey SmallNode.Value EndTryFind",
+	"internal/structures/leaves":  "Table.HashShort IsShort Shorten Word.Live Word.Block Word.Depth equalBytes Leaf.extent EndTryFind",
 	"internal/segment/heap":       "cachedSlab.next blockLayout.stateAt",
-	"internal/structures/hashmap": "Index.wordOrder Index.offsetOf Index.LinkIfReady",
+	"internal/structures/hashmap": "likelyCell PageTable.Link cellOffset",
 	"structures/hashmap":          "Map.Load",
 	"internal/structures/queue":   "leaseOf withLease",
 	"structures/queue":            "Queue.Push Queue.TryPush Queue.Pop Queue.TryPop Queue.Receive Queue.TryReceive Delivery.Ack",

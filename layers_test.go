@@ -21,6 +21,7 @@ var layers = [][]string{
 	{"window"},
 	{"structures", "offptr", "sync"},
 	{"segment"},
+	{"internal/upgrade"},
 	{"internal/structures"},
 	{"internal/object"},
 	{"internal/sync"},

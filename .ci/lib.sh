@@ -30,10 +30,17 @@ tool() {
   echo "$dir/$1"
 }
 
-# conda_tool NAME VERSION prints the path of a program that needs no other package, which it
+# conda_package NAME VERSION prints the prefix of a package that needs no other, which it
 # installs from conda-forge on first use. It needs micromamba.
-conda_tool() {
+conda_package() {
   local dir=${XDG_CACHE_HOME:-$HOME/.cache}/casement-tools/$1-$2
-  [ -x "$dir/bin/$1" ] || micromamba create -q -y -p "$dir" -c conda-forge --no-deps "$1=$2" >&2
-  echo "$dir/bin/$1"
+  compgen -G "$dir/conda-meta/$1-*.json" >/dev/null ||
+    micromamba create -q -y -p "$dir" -c conda-forge --no-deps "$1=$2" >&2 || return
+  echo "$dir"
+}
+
+# conda_tool NAME VERSION prints the path of the program in such a package.
+conda_tool() {
+  local dir
+  dir=$(conda_package "$@") && echo "$dir/bin/$1"
 }

@@ -127,8 +127,8 @@ casement_status casement_open(casement_handle segment, casement_kind kind, const
 /* Says how an object's keys, and its messages or values, pass. *key is CASEMENT_ANY if it has no keys. */
 casement_status casement_types(casement_handle object, casement_type *key, casement_type *value);
 
-/* Counts a queue's messages, unacknowledged ones included, or those that a topic retains, or, one by
- * one, the keys of a map or a cache. */
+/* Counts a queue's messages, unacknowledged ones included, or those that a topic retains, or the
+ * keys of a map or a cache, which takes time in proportion to their number. */
 casement_status casement_len(casement_handle object, int64_t *len);
 
 /* Messages */

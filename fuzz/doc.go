@@ -5,5 +5,5 @@
 //	sim     every step under a scheduler: kills, stops and interleavings
 //	crash   real processes, killed and stopped
 //	damage  segments with words changed
-//	compat  files and processes of the first release
+//	compat  the upgrade of stored segments
 package fuzz

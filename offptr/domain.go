@@ -158,10 +158,11 @@ func (g *Guard[N]) UnlinkMarked(a *Atomic[N], old Ptr[N], oldMarked bool, new Pt
 	if !g.writer().Protects(old.block()) {
 		panic("offptr: Unlink of a node that the guard does not protect")
 	}
-	return g.guard.Unlink(old.block(), func() bool {
-		if !new.IsNil() && new.block() == g.guard.Allocated() {
-			return g.LinkMarked(a, old, oldMarked, new, newMarked)
-		}
+	var linked ioffptr.Blocks
+	if !new.IsNil() && new.block() == g.guard.Allocated() {
+		linked[0] = new.block()
+	}
+	return g.guard.Exchange(linked, ioffptr.Blocks{old.block()}, func() bool {
 		return a.CompareAndSwapMarked(old, oldMarked, new, newMarked)
 	})
 }

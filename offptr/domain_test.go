@@ -152,7 +152,6 @@ func TestCheckFindsANodeThatWasDropped(t *testing.T) {
 	env.Is(t, s.Check(), segment.ErrCorrupt, `domain "cell"`, "lost")
 }
 
-// The first release's Check panicked here.
 func TestCheckOutlastsAnUnlinkJustAfterReachable(t *testing.T) {
 	s := testseg.New(t, env.MiB)
 	other, unlinks := openCell(testseg.Attach(t, s)), 0

@@ -179,5 +179,7 @@ func TestFullSegmentLetsObjectsBeRemoved(t *testing.T) {
 	env.OK(t, c.close())
 	testseg.Fill(t, s)
 	env.OK(t, hashmap.Remove(testseg.Attach(t, s), "map"))
-	env.OK(t, env.Err(offptr.MakeSlice[byte](s, 256*env.KiB)))
+	for range 16 { // the filler pins each slab in which the leaves had left a block free
+		env.OK(t, env.Err(offptr.MakeSlice[byte](s, 16_000)))
+	}
 }

@@ -10,13 +10,16 @@
 // # Waiting
 //
 // In this package, in offptr and in the containers, a call that takes no context can
-// wait for other processes in only two cases:
+// wait for other processes in only four cases:
 //
+//   - Opening a segment waits while another process is upgrading it: see Open.
 //   - Opening, removing or inspecting objects needs one of 128 places, and so does making room
 //     in a handle for one more concurrent call. If all are taken the call waits for one,
 //     and after five seconds fails with ErrBusy.
 //   - An allocation that finds no room waits up to 20 ms for memory that another process
 //     is just then giving back to the system, or taking from it again.
+//   - A call on a map, a skip list or a cache that meets another's change of the index waits
+//     for microseconds, or about 10 ms at most, and then aborts that change.
 package segment
 
 import (
@@ -30,6 +33,7 @@ import (
 	"github.com/casement/casement/internal/object"
 	isegment "github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/internal/structures"
+	"github.com/casement/casement/internal/upgrade"
 )
 
 // The errors of every package in the module. Test for them with errors.Is.
@@ -41,7 +45,8 @@ var (
 	ErrNoSpace = fault.ErrNoSpace
 	// ErrCorrupt means that the file is damaged, or is no segment.
 	ErrCorrupt = fault.ErrCorrupt
-	// ErrVersion means that a later release wrote the segment or the object.
+	// ErrVersion means that a later release wrote the segment or the object, or that
+	// a process which is attached keeps the segment from being upgraded.
 	ErrVersion = fault.ErrVersion
 	// ErrTypeMismatch means that a name belongs to another kind of object, or to
 	// one whose elements have another layout.
@@ -96,8 +101,16 @@ func Create(name string, size int64, opts ...Option) (*Segment, error) {
 // Open attaches to a segment, or fails with fs.ErrNotExist. In /dev/shm it refuses
 // a symbolic link, and a world-writable file of a user other than the caller or
 // root, with fs.ErrPermission.
+//
+// A segment that is stored in an earlier format is first upgraded, once and in the same file,
+// which takes time and storage in proportion to its contents. A death in the middle loses
+// nothing. Open leaves the file as it was, and fails with ErrVersion while a process that
+// uses that format is attached, with ErrNoSpace if the file system cannot hold the contents
+// twice, and with ErrCorrupt if any part is damaged. The upgrade needs address space for
+// twice the ceiling, and may raise the ceiling of a full segment. Beside another process's
+// upgrade Open waits, and fails with ErrBusy if that makes no progress for five seconds.
 func Open(name string, opts ...Option) (*Segment, error) {
-	s, err := isegment.Open(name, configure(opts))
+	s, err := upgrade.Open(name, configure(opts))
 	return attach(name, s, err)
 }
 
@@ -133,12 +146,12 @@ func Anonymous(size int64, opts ...Option) (*Segment, error) {
 
 // FromFile attaches to the segment behind a descriptor that was inherited, or
 // received over a Unix socket. It reopens the file through /proc, so the caller
-// still owns f and may close it.
+// still owns f and may close it. It upgrades as Open does.
 func FromFile(f *os.File, opts ...Option) (*Segment, error) {
 	if f == nil {
 		return nil, fmt.Errorf("segment: %w: the file is nil", fs.ErrInvalid)
 	}
-	s, err := isegment.FromFile(f, configure(opts))
+	s, err := upgrade.FromFile(f, configure(opts))
 	return attach(f.Name(), s, err)
 }
 
@@ -172,11 +185,10 @@ func (s *Segment) File() (*os.File, error) {
 // caller dies, another process finishes the job.
 func (s *Segment) Recover() error { return s.mapped().Wrap(object.Of(s).Maintenance.Recover()) }
 
-// Trim compacts the lists, skip lists, maps and caches that are open here, frees those
-// caches' expired entries, and gives the free memory back to the system. Memory that stays
-// free goes back by itself in about ten seconds; Trim does it now. While a process of the
-// first release is attached, none goes back. Other calls go on meanwhile, and a death in it
-// harms nothing.
+// Trim compacts the lists, skip lists, maps and caches that are open here, frees the room of
+// their deleted and expired entries, and gives the free memory back to the system. Memory that
+// stays free goes back by itself in about ten seconds; Trim does it now. Other calls go on
+// meanwhile, and a death in it harms nothing.
 func (s *Segment) Trim() error { return s.mapped().Wrap(object.Of(s).Trim()) }
 
 // Close closes the objects opened through s and detaches. It never removes the

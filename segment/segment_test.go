@@ -145,7 +145,7 @@ func TestBadFilesAreRefusedAndUnchanged(t *testing.T) {
 		"half a header":    {func(b []byte) []byte { return b[:64] }, segment.ErrCorrupt, "cut short"},
 		"a byte short":     {func(b []byte) []byte { return b[:len(b)-1] }, segment.ErrCorrupt, "cut short"},
 		"flipped bit":      {func(b []byte) []byte { b[33] ^= 1; return b }, segment.ErrCorrupt, "checksum"},
-		"newer version":    {reheader(8, 2), segment.ErrVersion, "version 2"},
+		"newer version":    {reheader(8, 3), segment.ErrVersion, "version 3"},
 		"required feature": {reheader(16, 0x40), segment.ErrVersion, "0x40"},
 		"tiny size":        {reheader(32, 4096), segment.ErrCorrupt, "impossible"},
 	} {

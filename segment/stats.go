@@ -60,8 +60,8 @@ type PeerStats struct {
 func (s *Segment) Stats() (Stats, error) { return s.stats(inspect.FullStats) }
 
 // QuickStats is Stats without walking the contents, for monitoring. Lengths may be a little
-// off, Used counts whole pages, and a figure that has no trustworthy counter is -1: an
-// object's Bytes, say, and the Len of a list or a domain.
+// off, Used counts whole pages, and an object's Bytes leave out what it has deleted and not yet
+// freed. A figure that has no counter is -1: Loose, and the Len of a list or a domain.
 func (s *Segment) QuickStats() (Stats, error) { return s.stats(inspect.QuickStats) }
 
 func (s *Segment) stats(gather func(*object.Attachment) (*inspect.Stats, error)) (Stats, error) {

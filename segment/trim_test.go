@@ -97,9 +97,6 @@ func TestQuickStats(t *testing.T) {
 
 	want := full
 	want.Used, want.Loose, want.Peers = quick.Used, -1, quick.Peers
-	for i := range want.Objects {
-		want.Objects[i].Bytes = -1
-	}
 	want.Objects[0].Len = -1 // the list's
 	env.Same(t, "stats", quick, want)
 	env.Equal(t, "added and closed", [2]any{quick.Objects[2].Added, quick.Objects[2].SendClosed}, [2]any{int64(5000), true})

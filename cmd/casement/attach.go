@@ -10,19 +10,40 @@ import (
 	isegment "github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/internal/structures"
 	iqueue "github.com/casement/casement/internal/structures/queue"
+	"github.com/casement/casement/internal/upgrade"
 	"github.com/casement/casement/segment"
 )
 
-// inspector is the program name of an attachment that only looks, and so is no
-// user. Other releases of this command know it too.
+// inspector is the program name of an attachment that only looks, and so is no user.
 const inspector = "casement (inspector)"
 
-// attach runs f with the segment open under a program name.
+// access is a way to run f with a segment open under a program name.
+type access func(name, program string, f func(*segment.Segment) error) error
+
+// attach is the access of a command that may change the segment. It first upgrades one that awaits that.
 func attach(name, program string, f func(*segment.Segment) error) error {
-	mapped, err := isegment.Open(name, isegment.Config{Program: program})
+	mapped, err := upgrade.Open(name, isegment.Config{Program: program})
 	if err != nil {
 		return fmt.Errorf("segment %.300q: %w", name, err)
 	}
+	return useMapped(mapped, f)
+}
+
+// attachToRead is the access of a command that only reads. Of a segment that awaits its upgrade, f gets a private copy.
+func attachToRead(name, program string, f func(*segment.Segment) error) error {
+	return attachOrCopy(name, program, func(s *segment.Segment, _ bool) error { return f(s) })
+}
+
+// attachOrCopy is attachToRead for an f that must know whether it has a copy.
+func attachOrCopy(name, program string, f func(s *segment.Segment, isCopy bool) error) error {
+	mapped, isCopy, err := upgrade.Look(name, isegment.Config{Program: program})
+	if err != nil {
+		return fmt.Errorf("segment %.300q: %w", name, err)
+	}
+	return useMapped(mapped, func(s *segment.Segment) error { return f(s, isCopy) })
+}
+
+func useMapped(mapped *isegment.Segment, f func(*segment.Segment) error) error {
 	s := new(segment.Segment)
 	object.Bind(s, object.Attach(mapped, structures.Kinds))
 	defer s.Close()
@@ -31,7 +52,7 @@ func attach(name, program string, f func(*segment.Segment) error) error {
 
 // look runs f with the segment open. f must not wait, and so not write to the
 // standard output: a stalled reader would keep memory from the segment's users.
-func look(name string, f func(*segment.Segment) error) error { return attach(name, inspector, f) }
+func look(name string, f func(*segment.Segment) error) error { return attachToRead(name, inspector, f) }
 
 func withoutInspectors(peers []segment.PeerStats) []segment.PeerStats {
 	return slices.DeleteFunc(peers, func(p segment.PeerStats) bool { return p.Self || p.Program == inspector })
@@ -63,8 +84,8 @@ type opened struct {
 func (o opened) wrap(err error) error { return o.attachment.Wrap(o.kind, o.name, err) }
 
 // useObject runs f with an existing object open, whatever its kind and its types.
-func useObject(program, segmentName, objectName string, f func(opened) error) error {
-	return attach(segmentName, program, func(s *segment.Segment) (err error) {
+func useObject(open access, program, segmentName, objectName string, f func(opened) error) error {
+	return open(segmentName, program, func(s *segment.Segment) (err error) {
 		o := opened{attachment: object.Of(s), name: objectName}
 		o.kind, err = o.attachment.KindOf(objectName)
 		if err != nil {

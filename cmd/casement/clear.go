@@ -23,7 +23,7 @@ is left, clear says so on the standard error.`,
 		Args:              arguments(cobra.ExactArgs(2)),
 		ValidArgsFunction: completeObject(func(k object.Kind) bool { return hasKeys(k) || hasMessages(k) }),
 		RunE: func(_ *cobra.Command, args []string) error {
-			return useObject("casement clear", args[0], args[1], clearObject)
+			return useObject(attach, "casement clear", args[0], args[1], clearObject)
 		},
 	}
 }

@@ -22,14 +22,14 @@ or an address needs no quotes. With --json, strings and bytes are JSON too.`
 func hasKeys(kind object.Kind) bool { return kind != nil && slices.Contains(kind.Roles(), object.Key) }
 
 // newKeyCommand completes a command whose arguments begin with a segment, an object and a key.
-func newKeyCommand(out *output, cmd *cobra.Command, run func(t table, args []string) error) *cobra.Command {
+func newKeyCommand(out *output, open access, cmd *cobra.Command, run func(t table, args []string) error) *cobra.Command {
 	cmd.Long += "\n\n" + keysHelp
 	cmd.ValidArgsFunction = completeObject(hasKeys)
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
 		return usagef("%w; put -- before a key or a value that begins with -", err)
 	})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return useObject("casement "+cmd.Name(), args[0], args[1], func(o opened) error {
+		return useObject(open, "casement "+cmd.Name(), args[0], args[1], func(o opened) error {
 			keyed, ok := o.Container.(object.Keyed)
 			if !ok {
 				return o.wrap(fmt.Errorf("%w: it has no keys", segment.ErrTypeMismatch))
@@ -45,7 +45,7 @@ func newKeyCommand(out *output, cmd *cobra.Command, run func(t table, args []str
 func newGet(out *output) *cobra.Command {
 	var noNewline bool
 	var text []byte
-	cmd := newKeyCommand(out, &cobra.Command{
+	cmd := newKeyCommand(out, attachToRead, &cobra.Command{
 		Use:   "get NAME OBJECT KEY",
 		Short: "Print the value of a key",
 		Long:  `Print the value of a key, and a newline. If there is none, the status is 3.`,
@@ -70,7 +70,7 @@ func newGet(out *output) *cobra.Command {
 
 func newSet(out *output) *cobra.Command {
 	var ttl time.Duration
-	cmd := newKeyCommand(out, &cobra.Command{
+	cmd := newKeyCommand(out, attach, &cobra.Command{
 		Use:   "set NAME OBJECT KEY [VALUE]",
 		Short: "Give a key a value",
 		Long: `Give a key a value, in one atomic step. Without VALUE, that is all of the
@@ -102,7 +102,7 @@ standard input, any last newline included. A field that is left out is zero.`,
 
 func newDel(out *output) *cobra.Command {
 	var force bool
-	cmd := newKeyCommand(out, &cobra.Command{
+	cmd := newKeyCommand(out, attach, &cobra.Command{
 		Use:   "del NAME OBJECT KEY...",
 		Short: "Delete keys",
 		Long: `Delete keys. If one is missing, the others are deleted and the status is 3. If

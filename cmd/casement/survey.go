@@ -12,6 +12,7 @@ import (
 	"github.com/casement/casement/internal/object/inspect"
 	isegment "github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/internal/sys"
+	"github.com/casement/casement/internal/upgrade"
 	"github.com/casement/casement/segment"
 )
 
@@ -80,22 +81,36 @@ type figures struct {
 
 func summarize(name string) summary {
 	m := summary{Name: name}
-	m.err = look(name, func(s *segment.Segment) error {
-		survey, err := inspect.SegmentStats(object.Of(s))
-		if err != nil {
-			return isegment.WrapName(name, err)
+	switch waiting, err := upgrade.Summarize(name); {
+	case err != nil:
+		m.err = fmt.Errorf("segment %.300q: %w", name, err)
+	case waiting != nil: // a copy would cost as much as the upgrade
+		for _, p := range waiting.Attached {
+			m.users = append(m.users, segment.PeerStats{PID: p.PID, Program: p.Program})
 		}
-		for _, p := range survey.Peers {
-			m.users = append(m.users, segment.PeerStats(*p))
-		}
-		m.users = withoutInspectors(m.users)
-		m.figures = &figures{survey.Size, survey.Committed, survey.Used, len(m.users)}
-		return nil
-	})
+		m.figures = &figures{Size: waiting.Size, Committed: waiting.Committed, Used: waiting.Used}
+	default:
+		m.err = look(name, m.survey)
+	}
 	if m.err != nil {
 		m.Error = errors.Unwrap(m.err).Error() // without the name
+		return m
 	}
+	m.users = withoutInspectors(m.users)
+	m.Attached = len(m.users)
 	return m
+}
+
+func (m *summary) survey(s *segment.Segment) error {
+	survey, err := inspect.SegmentStats(object.Of(s))
+	if err != nil {
+		return isegment.WrapName(m.Name, err)
+	}
+	for _, p := range survey.Peers {
+		m.users = append(m.users, segment.PeerStats(*p))
+	}
+	m.figures = &figures{Size: survey.Size, Committed: survey.Committed, Used: survey.Used}
+	return nil
 }
 
 // unused returns nil only if it is certain that nobody has the segment open.

@@ -50,7 +50,7 @@ func zoo(t *testing.T) string {
 		env.OK(t, create(t, dir+name, 1<<20).Close())
 	}
 	env.OK(t, create(t, dir+"symmetric", 1<<20, segment.WithPlacement(segment.RequireSymmetric)).Close())
-	patch(t, dir+"newer", versionAt, 2)
+	patch(t, dir+"newer", versionAt, 3)
 	env.OK(t, os.Truncate(dir+"cut", 5000))
 	env.OK(t, os.WriteFile(dir+"other", []byte("another program's file"), 0o600))
 	env.OK(t, os.WriteFile(dir+"empty", nil, 0o600))
@@ -68,7 +68,7 @@ func TestLs(t *testing.T) {
 		t.Errorf("busy: %+v", b)
 	}
 	equal(t, *found["idle"].Attached+*found["symmetric"].Attached, 0)
-	for name, want := range map[string]string{"newer": "version 2", "cut": "cut short", "busy-damaged": "checksum"} {
+	for name, want := range map[string]string{"newer": "version 3", "cut": "cut short", "busy-damaged": "checksum"} {
 		contains(t, found[name].Error, want)
 		equal(t, found[name].Attached, nil)
 	}

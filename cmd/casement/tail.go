@@ -48,12 +48,15 @@ If --count is not reached, the status is 7 for a closed topic, and 6 with
 			if !ok {
 				return usagef("--from %q: it must be oldest, latest or upcoming", from)
 			}
-			return attach(args[0], "casement tail", func(s *segment.Segment) error {
+			return attachOrCopy(args[0], "casement tail", func(s *segment.Segment, isCopy bool) error {
 				opened, err := itopic.Kind.Open(object.Of(s), args[1], object.Options{})
 				if err != nil {
 					return err
 				}
-				f := follower{topic: opened.(*itopic.Raw), wait: !flags.noWait}
+				if isCopy && !flags.noWait {
+					warn(fmt.Errorf("segment %.300q awaits its upgrade, so this is a copy, and no more messages will come", args[0]))
+				}
+				f := follower{topic: opened.(*itopic.Raw), wait: !flags.noWait && !isCopy}
 				return f.follow(cmd.Context(), framing, start, count)
 			})
 		},

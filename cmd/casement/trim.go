@@ -16,9 +16,7 @@ func newTrim(out *output) *cobra.Command {
 		Use:   "trim NAME",
 		Short: "Compact a segment, and give its free memory back to the system",
 		Long: `Move the entries of every list, skip list, map and cache closer together, and
-give the free memory back to the system. Others may go on using the segment.
-
-While a process of the first release is attached, no memory goes back.`,
+give the free memory back to the system. Others may go on using the segment.`,
 		Example:           `  casement trim jobs`,
 		Args:              arguments(cobra.ExactArgs(1)),
 		ValidArgsFunction: completeSegment,

@@ -20,13 +20,10 @@ import (
 )
 
 const (
-	firstRelease = "8ce19c8ddcde63011c3c12022aa812667153bdde"
+	oldRelease   = "a70a88fc2309cf855dd0b40f6199e66068e26611" // the last that wrote format 1
 	moduleRoot   = "../.."
 	helperFolder = "fuzz/compat/helper"
 )
-
-// helperSources are copied into the first release's tree.
-var helperSources = []string{helperFolder, "internal/testing/testenv/futex"}
 
 // side is a build of the helper, and the name of its executable.
 type side string
@@ -58,22 +55,39 @@ var (
 		if strings.TrimSpace(string(host)) != runtime.GOARCH {
 			return errEmulated
 		}
-		archive, err := run(moduleRoot, "git", "archive", "--format=tar", firstRelease)
+		archive, err := run(moduleRoot, "git", "archive", "--format=tar", oldRelease)
 		if err != nil {
-			return fmt.Errorf("commit %.7s is only in a full git clone: %w", firstRelease, err)
+			return fmt.Errorf("commit %.7s is only in a full git clone: %w", oldRelease, err)
 		}
 		tree := filepath.Join(buildFolder, "tree")
 		defer os.RemoveAll(tree)
-		err = extract(archive, tree)
-		for _, folder := range helperSources {
-			err = errors.Join(err, os.CopyFS(filepath.Join(tree, folder), os.DirFS(filepath.Join(moduleRoot, folder))))
-		}
+		helper := filepath.Join(tree, helperFolder)
+		err = errors.Join(extract(archive, tree), os.RemoveAll(helper), os.CopyFS(helper, os.DirFS("helper")), addHook(tree))
 		if err != nil {
 			return err
 		}
-		return build(oldSide, tree, "-tags=firstrelease")
+		// Its tree is new each time, so nothing of it is in the build cache. Unoptimised is quicker to compile.
+		return build(oldSide, tree, "-tags=format1", "-gcflags=github.com/casement/casement/...=-N -l")
 	})
 )
+
+// addHook lets the old side's helper run a function before each shared write and system call, with nothing
+// running in the background. The scheduler's own hook will not do, since its build tag changes the format.
+func addHook(tree string) error {
+	replace := func(file, text, with string) error {
+		path := filepath.Join(tree, file)
+		source, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(path, bytes.Replace(source, []byte(text), []byte(with), 1), 0o600)
+	}
+	return errors.Join(
+		replace("internal/shm/step_off.go", "func step(Op, *uint64) {}", `var BeforeChange func()
+			func step(op Op, _ *uint64) { if BeforeChange != nil && (op == Write || op == Syscall) { BeforeChange() } }`),
+		replace("internal/object/maintenance.go", "go m.tickUntilClosed()", "if shm.BeforeChange == nil { go m.tickUntilClosed() }"),
+	)
+}
 
 // needHelpers builds both sides, or skips the test. In CI only an emulator is an excuse.
 func needHelpers(t *testing.T) {
@@ -83,13 +97,13 @@ func needHelpers(t *testing.T) {
 		t.Skip(err)
 	}
 	if err != nil {
-		env.Lacks(t, "a build of the first release", err)
+		env.Lacks(t, "a build of the last release of format 1", err)
 	}
 	env.OK(t, buildNew())
 }
 
 func build(s side, tree string, flags ...string) error {
-	args := append([]string{"build", "-buildvcs=false", "-o", s.path()}, flags...)
+	args := append([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", s.path()}, flags...)
 	return env.Err(run(tree, "go", append(args, "./"+helperFolder)...))
 }
 

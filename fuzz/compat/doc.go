@@ -1,28 +1,21 @@
-// Package compat tests today's code against the first release, commit 8ce19c8.
+// Package compat tests the upgrade on segments that earlier releases have made. The tests of the
+// upgrade's own mechanisms are in internal/upgrade.
 //
-// testdata/v1.segment.gz is a segment that the first release stored, and
-// testdata/release2.segment.gz has what the second added. They are never rewritten, and
-// every release must read them and go on writing to them.
+// testdata/v1.segment.gz was stored by commit 8ce19c8, and testdata/release2.segment.gz by commit
+// a70a88f, as was testdata/small.segment.gz, which is for the scheduler. All have format 1. They are
+// never rewritten, and every release must open them and go on writing to them.
 //
-// The program in helper is built twice: in the first release's tree, which comes from git
-// archive, and in today's. The tests direct old and new processes of it, which share
-// objects through kills and stops, and open what the other stored. The seed fixes each
-// process's choice of calls and the order of the faults, but not the instant of a kill.
+// The program in helper is built twice: in the tree of a70a88f, which comes from git archive, and in
+// today's. Old processes make segments, and are killed or paused in the middle of their calls. A new
+// process upgrades those, and must find in them what an old one finds in a copy.
 //
-//	go test ./fuzz/compat                                          all of it
-//	go test ./fuzz/compat -run Sharing/map -seed 7 -kills 1000     one workload, for longer
+//	go test ./fuzz/compat                                      all of it
+//	go test ./fuzz/compat -run Workers -seed 7 -kills 100      more kills of the old processes
+//	go test ./fuzz/compat -run EachStep -every 1               every step of theirs, and no sample
+//	go test ./fuzz/compat -run Upgrader -kills 300             more kills of the upgrade
+//	go test ./fuzz/compat -run ManyKeys -keys 10000000 -v      the time and memory for a large map
 //
-// These tests skip, saying why, under an emulator, outside a full clone, or if the first
-// release does not build. With CI=true in the environment, the last two are failures.
-// The helpers are built by a go command of their own, so an -overlay must be in GOFLAGS.
-//
-// To test more:
-//
-//   - Another use of an object that both sides know is a workload: see helper/workload.go.
-//     Once it is in the map workloads, TestSharingThroughKillsAndStops runs it.
-//   - Another stored type is a line in helper/stored.go.
-//   - What only today's code can do goes in a file of helper with the build constraint
-//     !firstrelease. A workload there is run on the new side only, while both sides run
-//     all the shared ones: that suits a new kind, and maintenance that moves or frees memory.
-//   - A moment that must be staged exactly is a command: see helper/staged.go.
+// These tests skip, saying why, under an emulator, outside a full clone, or if a70a88f does not
+// build. With CI=true in the environment, the last two are failures. The helpers are built by a go
+// command of their own, so an -overlay must be in GOFLAGS.
 package compat

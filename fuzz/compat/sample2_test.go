@@ -276,7 +276,7 @@ func checkAdded(t *testing.T, image []byte) {
 
 func TestSecondSample(t *testing.T) { checkAdded(t, readSample("testdata/release2.segment.gz")) }
 
-// If this passes and TestSecondSample fails, the format has changed.
+// If this passes and TestSecondSample fails, the fault is in the upgrade.
 func TestSecondSampleOfThisRelease(t *testing.T) {
 	image := buildAdded(t)
 	checkAdded(t, image)

@@ -25,7 +25,7 @@ import (
 	"github.com/casement/casement/structures/topic"
 )
 
-var newSample = flag.String("write-sample", "", "make the one ...OfThisRelease test that runs store its segment in this new file")
+var newSample = flag.String("write-sample", "", "make the one test of a sample that runs store its segment in this new file")
 
 // imageOf returns the bytes of a segment that is in use. A copy has no locks, so there the user is dead.
 func imageOf(s *segment.Segment, path string) (image []byte) {

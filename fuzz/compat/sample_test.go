@@ -295,16 +295,17 @@ func formatDrain[T any](t *testing.T, q *queue.Queue[T], end error) (messages []
 	}
 }
 
-func formatCheckStats(t *testing.T, s *segment.Segment) {
+// formatCheckStats takes how many deliveries and new nodes the dead peer still has, until somebody
+// opens their objects: one of each, or none after an upgrade.
+func formatCheckStats(t *testing.T, s *segment.Segment, unrecovered int) {
 	stats := env.Must(s.Stats())
 	var objects []string
 	for _, o := range stats.Objects {
 		objects = append(objects, fmt.Sprintf("%s %s %d %d %d", o.Kind, o.Name, o.Len, o.Unacked, o.Limit))
 	}
-	// Until somebody opens them, the stack has the dead peer's new node, and its delivery is out.
 	formatSame(t, "objects", objects, []string{
-		"queue blobs 4 0 0", "queue elements 6 1 0", "list floats 5 0 0", "queue numbers 295 0 500", "value root 1 0 0",
-		"list signed 4 0 0", "map squares 100 0 0", "domain stack 3 0 0", "map structs 1 0 0", "map texts 3 0 0",
+		"queue blobs 4 0 0", fmt.Sprintf("queue elements 6 %d 0", unrecovered), "list floats 5 0 0", "queue numbers 295 0 500", "value root 1 0 0",
+		"list signed 4 0 0", "map squares 100 0 0", fmt.Sprintf("domain stack %d 0 0", 2+unrecovered), "map structs 1 0 0", "map texts 3 0 0",
 		"list unsigned 3 0 0", "list words 6 0 0",
 	})
 	env.Equal(t, "live peers", len(stats.Peers), 1)
@@ -378,13 +379,13 @@ func (o *formatObjects) checkKeyed(t *testing.T) {
 	}
 }
 
-func formatCheck(t *testing.T, image []byte) {
+func formatCheck(t *testing.T, image []byte, unrecovered int) {
 	const firstPeerAt = 36864
 	env.Equal(t, "the dead peer", binary.LittleEndian.Uint64(image[firstPeerAt:]), 1<<12)
 	path := filepath.Join(t.TempDir(), "copy")
 	env.OK(t, os.WriteFile(path, image, 0o600))
 	s := testseg.Keep(t, env.Must(segment.Open(path)))
-	formatCheckStats(t, s)
+	formatCheckStats(t, s, unrecovered)
 	env.OK(t, s.Check())
 
 	o := formatOpen(s)
@@ -398,12 +399,12 @@ func formatCheck(t *testing.T, image []byte) {
 	requireRemovable(t, path)
 }
 
-func TestFormatFixture(t *testing.T) { formatCheck(t, readSample(formatFixture)) }
+func TestFormatFixture(t *testing.T) { formatCheck(t, readSample(formatFixture), 0) }
 
-// If this passes and TestFormatFixture fails, the format has changed.
+// If this passes and TestFormatFixture fails, the fault is in the upgrade.
 func TestFormatOfThisRelease(t *testing.T) {
 	image := formatBuild(t)
-	formatCheck(t, image)
+	formatCheck(t, image, 1)
 	storeSample(t, image)
 }
 

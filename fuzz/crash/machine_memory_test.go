@@ -43,6 +43,27 @@ var heir = env.NewRole("heir", func([]string) {
 
 func TestStorageOfAnUnfinishedCommitIsUsed(t *testing.T) { startUnshared(t, heir).Wait() }
 
+// refiller gives memory back, and then finds that another file has taken all but a little of it.
+var refiller = env.NewRole("refiller", func([]string) {
+	const block, left = 100 * env.KiB, 900 * env.KiB
+	var t env.Panicking
+	mountShared(64 * env.MiB)
+	s := env.Must(segment.Create("refiller", 32*env.MiB))
+	whole := env.Must(offptr.MakeSlice[byte](s, 31*env.MiB))
+	for env.Err(offptr.MakeSlice[byte](s, block)) == nil { // so that the heap cannot grow instead
+	}
+	env.OK(t, offptr.FreeSlice(s, whole))
+	env.OK(t, s.Trim())
+	env.OK(t, os.WriteFile("/dev/shm/ballast", make([]byte, freeBytes("/dev/shm")-left), 0o600))
+
+	for env.Err(offptr.MakeSlice[byte](s, block)) == nil { // which writes to each of its pages
+	}
+	env.Require(freeBytes("/dev/shm") < block+16*env.KiB, "it has left %d bytes unused", freeBytes("/dev/shm"))
+	testseg.Rest(t, s)
+})
+
+func TestHollowPagesAreRefilledWithTheLastOfTheRoom(t *testing.T) { startUnshared(t, refiller).Wait() }
+
 var committer = env.NewRole("committer", func([]string) {
 	s := testseg.Inherited(0)
 	env.Say("attached")

@@ -114,10 +114,14 @@ func (a *actor) step() {
 		}
 	case n < 110:
 		changeKey(a, a.list, 0, rand.N(listKeysEach))
+	case n < 120:
+		changeKey(a, a.sorted, 2, rand.N(keysEach))
 	case n < 135:
-		changeKey(a, a.sorted, 2, rand.N(skipListKeysEach))
-	case n < 160:
+		moveTide(a, a.sorted, 2)
+	case n < 145:
 		changeKey(a, a.hash, 1, rand.N(keysEach))
+	case n < 160:
+		moveTide(a, a.hash, 1)
 	case n < 170:
 		increment(a, a.list, 0)
 		increment(a, a.hash, 1)
@@ -297,9 +301,30 @@ func loadKey[Op ~int](a *actor, keyed env.Keyed[int, entry, Op], which, i int) (
 }
 
 func changeKey[Op ~int](a *actor, keyed env.Keyed[int, entry, Op], which, i int) {
+	setKey(a, keyed, which, i, rand.N[uint64](2)*(rand.Uint64()|1))
+}
+
+// moveTide stores the actor's keys one after another, or deletes them. All actors turn together, so
+// that a structure grows and shrinks all the while, and kills land in its splits and merges.
+func moveTide[Op ~int](a *actor, keyed env.Keyed[int, entry, Op], which int) {
+	const turn = keysEach * soakActors
+	for range tideKeys {
+		var all, version uint64
+		for i := range a.accounts {
+			all += a.accounts[i].tides[which].Load()
+		}
+		if all/turn%2 == 0 {
+			version = rand.Uint64() | 1
+		}
+		setKey(a, keyed, which, int(a.tides[which].Add(1)%keysEach), version)
+	}
+}
+
+// setKey deletes the key if the version is zero.
+func setKey[Op ~int](a *actor, keyed env.Keyed[int, entry, Op], which, i int, version uint64) {
 	key, had := loadKey(a, keyed, which, i)
-	note, version := &a.keys[which][i], rand.Uint64()|1
-	if rand.N(2) == 0 {
+	note := &a.keys[which][i]
+	if version == 0 {
 		note.want.Store(0)
 		e, _, err := keyed.LoadAndDelete(key)
 		env.Require(err == nil && e.Version == had, "deleting key %d gave version %d, not %d: %v", key, e.Version, had, err)

@@ -7,9 +7,11 @@ package crash_test
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/cache"
 )
 
@@ -64,6 +66,13 @@ func (a *actor) useCache() {
 			version := rand.Uint64()
 			env.Check(a.cache.Store(computedKey-1-rand.N(1000), entry{0, env.Pattern(version, 10*sizeFor(version)%100_000)}, 0))
 		}
+	case 5:
+		switch rand.N(20) {
+		case 0:
+			change(0, func() error { return a.cache.DeleteFunc(func(k int) bool { return k == key || k == computedKey }) })
+		case 1:
+			env.Check(a.cache.SetMaxBytes(soakCacheBytes + rand.N[int64](soakCacheBytes)))
+		}
 	}
 }
 
@@ -80,7 +89,9 @@ func (a *actor) computeCached(e entry, ttl time.Duration) {
 // auditCache leaves it to Check to compare the tallies with the blocks.
 func (k *soak) auditCache() {
 	stats := env.Must(k.cache.Stats())
-	env.Require(stats.Bytes <= soakCacheBytes, "the cache is over its bound: %+v", stats)
+	objects := env.Must(k.s.QuickStats()).Objects
+	bound := objects[slices.IndexFunc(objects, func(o segment.ObjectStats) bool { return o.Name == "cache" })].Limit
+	env.Require(stats.Bytes <= int64(bound), "the cache is over its bound of %d: %+v", bound, stats)
 	for id := range soakActors {
 		for i := range cachedEach {
 			k.actor(id).loadCached(i)

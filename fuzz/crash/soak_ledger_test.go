@@ -14,14 +14,14 @@ import (
 )
 
 const (
-	soakWorkers      = 3
-	actorsEach       = 2
-	soakActors       = soakWorkers*actorsEach + 1 // the last is the test's own
-	keysEach         = 256
-	listKeysEach     = 12
-	skipListKeysEach = 24
-	blocksEach       = 8
-	roundMessages    = 1 << 21
+	soakWorkers   = 3
+	actorsEach    = 2
+	soakActors    = soakWorkers*actorsEach + 1 // the last is the test's own
+	keysEach      = 256
+	listKeysEach  = 12
+	tideKeys      = 16 // the keys that an actor stores, or deletes, in one step
+	blocksEach    = 8
+	roundMessages = 1 << 21
 )
 
 type ledger struct {
@@ -45,9 +45,10 @@ const (
 // account is written by one actor at a time.
 type account struct {
 	steps   atomic.Uint64
-	posted  atomic.Uint64 // calls of Publish that have returned
-	popping atomic.Uint64 // the most messages that the Pops which never returned can have taken
-	loose   atomic.Uint64 // calls of MakeSlice and FreeSlice that never returned
+	posted  atomic.Uint64    // calls of Publish that have returned
+	popping atomic.Uint64    // the most messages that the Pops which never returned can have taken
+	loose   atomic.Uint64    // calls of MakeSlice and FreeSlice that never returned
+	tides   [3]atomic.Uint64 // how many keys the tide has changed in each structure
 	keys    [3][keysEach]struct{ was, want atomic.Uint64 }
 	cached  [cachedEach]struct{ was, want atomic.Uint64 }
 	blocks  [blocksEach]struct {

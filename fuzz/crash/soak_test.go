@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"io/fs"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -153,6 +154,8 @@ func (k *soak) audit() {
 	auditKeyed(k, k.list, 0)
 	auditKeyed(k, k.hash, 1)
 	auditKeyed(k, k.sorted, 2)
+	_, hasShared, _ := k.sorted.Load(sharedKey)
+	env.Require(env.Must(k.sorted.Rank(0)) == 1 == hasShared && env.Must(k.sorted.Rank(math.MaxInt)) == env.Must(k.sorted.Len()), "a rank is wrong")
 	k.auditCache()
 
 	var excused uint64

@@ -158,7 +158,7 @@ func TestAnotherVersionOrSwappedFields(t *testing.T) {
 	f := env.Must(s.File())
 	defer f.Close()
 	env.Must(f.WriteAt([]byte{9}, 8))
-	env.Is(t, env.Err(segment.Open(name)), segment.ErrVersion, "version 9", "version 1")
+	env.Is(t, env.Err(segment.Open(name)), segment.ErrVersion, "version 9", "version 2")
 }
 
 func TestSegmentIsFullAndStatsNamesTheCulprit(t *testing.T) {

@@ -68,4 +68,11 @@ func writeCache(c *blobs) {
 		_, _ = c.Delete(10+k), c.Store(100+k, largeValue, time.Duration(k%4))
 		_ = c.Store(100+k, largeValue, 0)
 	}
+	_ = c.SetMaxBytes(env.MiB)
+	n := 0
+	_ = c.DeleteFunc(func(k int) bool {
+		n++
+		env.Require(n < endless, "DeleteFunc never ends")
+		return k%2 != 0
+	})
 }

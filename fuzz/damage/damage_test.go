@@ -4,6 +4,7 @@ package damage_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -156,6 +157,7 @@ func readAll(o objects) {
 	if o.ranks != nil {
 		browse(o.ranks, rankOf(100))
 		_, _, _, _ = o.ranks.Min()
+		_, _ = o.ranks.Rank(rankOf(20))
 		n := 0
 		_ = o.ranks.ReverseRange(func(rank, string) bool {
 			n++
@@ -164,6 +166,7 @@ func readAll(o objects) {
 		})
 	}
 	readCache(o.cache)
+	readLarge(o)
 	if o.hash != nil {
 		browse(o.hash, -1)
 		for k := range 30 {
@@ -207,6 +210,7 @@ func writeAll(o objects) {
 		_, _ = o.texts.TryPush(strings.Repeat("x", 40_000)), o.texts.CloseSend()
 	}
 	writeCache(o.cache)
+	writeLarge(o)
 	for _, size := range []int{8, 2000, 100_000} {
 		slice, _ := offptr.MakeSlice[byte](s, size)
 		_ = offptr.FreeSlice(s, slice)
@@ -224,6 +228,9 @@ func clearAll(o objects) {
 	if o.cache != nil {
 		_ = o.cache.Clear()
 	}
+	if o.wide != nil && o.tall != nil {
+		_, _ = o.wide.Clear(), o.tall.Clear()
+	}
 	if o.list != nil && o.hash != nil {
 		_, _ = o.list.Clear(), o.hash.Clear()
 	}
@@ -236,6 +243,8 @@ func removeAll(o objects) {
 	closeAndRemove(o.s, o.list, list.Remove, "list")
 	closeAndRemove(o.s, o.hash, hashmap.Remove, "map")
 	closeAndRemove(o.s, o.ranks, skiplist.Remove, "ranks")
+	closeAndRemove(o.s, o.wide, hashmap.Remove, "wide")
+	closeAndRemove(o.s, o.tall, skiplist.Remove, "tall")
 	closeAndRemove(o.s, o.cache, cache.Remove, "cache")
 	closeAndRemove(o.s, o.news, topic.Remove, "news")
 	closeAndRemove(o.s, o.cells, offptr.RemoveDomain, "cells")
@@ -255,6 +264,11 @@ func closeAndRemove[T any, H interface {
 
 // The damage tests would pass in vain on a specimen that does not open.
 func TestUndamagedSpecimenIsSound(t *testing.T) {
+	env.OK(t, endure(largeSpecimen().file(nil), func(o objects) {
+		env.Require(env.Must(o.wide.Len()) > wideKeys*9/10 && env.Must(o.tall.Len()) > tallKeys*9/10, "the large specimen has lost its contents")
+		writeAll(o)
+		env.Check(o.s.Check())
+	}))
 	env.OK(t, endure(theSpecimen().file(nil), func(o objects) {
 		env.Must(openObjects(o.s))
 		env.Require(env.Must(o.jobs.Len()) == 8 && env.Must(o.hash.Len()) == 30, "the specimen has lost its contents")
@@ -273,11 +287,12 @@ func (sp specimen) try(damage []flip, late bool, uses ...func(objects)) error {
 }
 
 func TestDamageSweep(t *testing.T) {
-	n := *flips
-	if n == 0 {
-		n = env.Scale(1500, 100)
-	}
-	sp, random := theSpecimen(), rand.New(rand.NewPCG(1, 1))
+	t.Run("small", func(t *testing.T) { sweep(t, theSpecimen(), cmp.Or(*flips, env.Scale(1500, 100))) })
+	t.Run("large", func(t *testing.T) { sweep(t, largeSpecimen(), cmp.Or(*flips, env.Scale(100, 10))) })
+}
+
+func sweep(t *testing.T, sp specimen, n int) {
+	random := rand.New(rand.NewPCG(1, 1))
 	for i := range n {
 		damage := make([]flip, 1+i%3)
 		for k := range damage {
@@ -296,6 +311,9 @@ func fuzzDamage(f *testing.F, uses ...func(objects)) {
 	}
 	f.Fuzz(func(t *testing.T, where uint32, how uint8, n uint64, where2 uint32, how2 uint8, n2 uint64) {
 		sp := theSpecimen()
+		if n2%4 == 3 {
+			sp = largeSpecimen()
+		}
 		damage := []flip{sp.flip(where, how, n), sp.flip(where2, how2, n2)}
 		if err := sp.try(damage, how >= 128, uses...); err != nil {
 			t.Fatalf("with %v: %v", damage, err)

@@ -110,6 +110,8 @@ type objects struct {
 	root  offptr.Ptr[guarded]
 	cells *offptr.Domain[cell]
 	news  *topic.Topic[string]
+	wide  *hashmap.Map[string, string]
+	tall  *skiplist.Map[string, string]
 }
 
 func openObjects(s *segment.Segment) (o objects, err error) {
@@ -126,20 +128,35 @@ func openObjects(s *segment.Segment) (o objects, err error) {
 	o.news, errs[8] = topic.Open[string](s, "news", topic.WithRetention(600))
 	o.ranks, errs[9] = skiplist.Open[rank, string](s, "ranks")
 	o.cache, errs[10] = cache.Open[int, []byte](s, "cache", env.MiB)
+	o.wide, _ = hashmap.Lookup[string, string](s, "wide")
+	o.tall, _ = skiplist.Lookup[string, string](s, "tall")
 	return o, errors.Join(errs[:]...)
 }
 
-var theSpecimen = stdsync.OnceValue(func() (sp specimen) {
+// The large specimen also has two maps of many leaves. It is apart, since those would draw nearly all the damage.
+var (
+	theSpecimen   = stdsync.OnceValue(func() specimen { return makeSpecimen(false) })
+	largeSpecimen = stdsync.OnceValue(func() specimen { return makeSpecimen(true) })
+)
+
+func makeSpecimen(isLarge bool) (sp specimen) {
 	s := env.Must(segment.Anonymous(specimenSize))
 	defer s.Close()
 	env.Check(env.Must(hashmap.Open[int, []byte](s, "map")).Close())
 	env.Check(env.Must(cache.Open[int, []byte](s, "cache", env.MiB)).Close())
 	env.Check(env.Must(skiplist.Open[rank, string](s, "ranks")).Close())
+	if isLarge {
+		env.Check(env.Must(hashmap.Open[string, string](s, "wide")).Close())
+		env.Check(env.Must(skiplist.Open[string, string](s, "tall")).Close())
+	}
 	c := object.Of(s)
 	env.Check(c.Directory.Each(func(e object.Entry, _ *ioffptr.Guard) { // fix their seeds, so that a case can be repeated
 		shm.At[shm.Counter](c.Segment.Mem, e.Body(8)).Store(1)
 	}))
 	o := env.Must(openObjects(s))
+	if isLarge {
+		fillLarge(o)
+	}
 	for i := range 40 {
 		env.Check(o.ticks.TryPush(uint64(i + 1)))
 		env.Check(o.hash.Store(i%30, []byte{byte(i)}))
@@ -177,18 +194,18 @@ var theSpecimen = stdsync.OnceValue(func() (sp specimen) {
 	slices.Sort(sp.words)
 	sp.words = slices.Compact(sp.words)
 	return sp
-})
+}
 
 func (sp specimen) word(at int) uint64 { return binary.LittleEndian.Uint64(sp.image[at:]) }
 
 // flip is one word of damage.
 type flip struct {
-	At    int
-	Value uint64
+	At         int
+	Value, Old uint64
 }
 
 func (f flip) String() string {
-	return fmt.Sprintf("%#x: %#x for %#x", f.At, f.Value, theSpecimen().word(f.At))
+	return fmt.Sprintf("%#x: %#x for %#x", f.At, f.Value, f.Old)
 }
 
 // flip makes, of any numbers, damage that is likely to be believed.
@@ -200,7 +217,7 @@ func (sp specimen) flip(where uint32, how uint8, n uint64) flip {
 		n, 0, ^uint64(0), old ^ 1<<(n%64), old ^ 1<<(n%32), old + n%33 - 16, old | 1<<27,
 		sp.word(other), sp.word(near), uint64(near &^ 15), uint64(at - at%16), n % 8,
 	}
-	return flip{at, values[int(how)%len(values)]}
+	return flip{at, values[int(how)%len(values)], old}
 }
 
 // file writes the specimen out, damaged. The holes stay holes.

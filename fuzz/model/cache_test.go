@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
+	"strconv"
 	"testing"
 	"time"
 
@@ -33,11 +35,12 @@ type cacheMachine struct {
 	model     map[string]cached
 	made      uint64
 	evictions int64
+	maxBytes  int64
 }
 
 func TestCacheMatchesModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		m := cacheMachine{mappings: newMappings(t, 16*env.MiB), model: map[string]cached{}}
+		m := cacheMachine{mappings: newMappings(t, 16*env.MiB), model: map[string]cached{}, maxBytes: cacheBytes}
 		m.open(0)
 		m.open(1)
 		t.Repeat(map[string]func(*rapid.T){
@@ -53,6 +56,11 @@ func TestCacheMatchesModel(t *testing.T) {
 				env.OK(t, m.handles[side(t)].Delete(k))
 				delete(m.model, k)
 			},
+			"delete func": m.deleteFunc, "crowd": m.crowd,
+			"set max bytes": func(t *rapid.T) {
+				m.maxBytes = rapid.Int64Range(cacheBytes, 2*cacheBytes).Draw(t, "max bytes")
+				env.OK(t, m.handles[side(t)].SetMaxBytes(m.maxBytes))
+			},
 			"rare": m.rare,
 			"":     m.reconcile,
 		})
@@ -63,7 +71,7 @@ func TestCacheMatchesModel(t *testing.T) {
 }
 
 func (m *cacheMachine) open(i int) {
-	m.handles[i] = env.Must(cache.Open[string, env.Record](m.mappings[i], "t", cacheBytes))
+	m.handles[i] = env.Must(cache.Open[string, env.Record](m.mappings[i], "t", m.maxBytes))
 }
 
 func (m *cacheMachine) draw(t *rapid.T) (k string, c cached) {
@@ -92,7 +100,7 @@ func (m *cacheMachine) reconcile(t *rapid.T) {
 	}))
 	stats := env.Must(c.Stats())
 	lost, evicted := int64(len(m.model)-len(seen)), stats.Evictions-m.evictions
-	if lost > evicted || stats.Bytes > cacheBytes || evicted > 0 && stats.Bytes < cacheBytes/2 {
+	if lost > evicted || stats.Bytes > m.maxBytes || evicted > 0 && stats.Bytes < m.maxBytes/2 {
 		t.Fatalf("%d keys were lost and %d evicted, and now %+v", lost, evicted, stats)
 	}
 	m.model, m.evictions = seen, stats.Evictions
@@ -112,6 +120,32 @@ func (m *cacheMachine) store(t *rapid.T) {
 	k, c := m.draw(t)
 	env.OK(t, m.handles[side(t)].Store(k, c.value, c.ttl))
 	m.set(k, c)
+}
+
+// crowd stores enough keys to split cells, and to fill the cache.
+func (m *cacheMachine) crowd(t *rapid.T) {
+	c, size := m.handles[side(t)], rapid.SampledFrom([]int{0, 0, 0, 20_000}).Draw(t, "size")
+	for i := range rapid.IntRange(1, 100).Draw(t, "keys") {
+		m.made++
+		k := strconv.Itoa(i)
+		m.model[k] = cached{value: env.NewRecord(m.made, size)}
+		env.OK(t, c.Store(k, m.model[k].value, 0))
+	}
+}
+
+func (m *cacheMachine) deleteFunc(t *rapid.T) {
+	due, kept := maps.Clone(m.model), rapid.SampledFrom([]uint64{1, 2, 20}).Draw(t, "one is kept in")
+	env.OK(t, m.handles[side(t)].DeleteFunc(func(k string) bool {
+		c, isDue := due[k]
+		env.Equal(t, "the key is there, and not yet seen", isDue, true)
+		delete(due, k)
+		if c.value.ID%kept == 0 {
+			return false
+		}
+		delete(m.model, k)
+		return true
+	}))
+	env.Equal(t, "keys missed", len(due), 0)
 }
 
 // meddle changes a key from inside a callback, through the other mapping.
@@ -160,7 +194,7 @@ func (m *cacheMachine) update(t *rapid.T) {
 }
 
 func (m *cacheMachine) compute(t *rapid.T) {
-	i, fate := side(t), rapid.SampledFrom([]string{"succeeds", "fails", "is overtaken"}).Draw(t, "fate")
+	i, fate := side(t), rapid.SampledFrom([]string{"succeeds", "fails", "is overtaken", "is deleted"}).Draw(t, "fate")
 	k, c := m.draw(t)
 	want, had := m.model[k]
 	var wantErr error
@@ -172,6 +206,8 @@ func (m *cacheMachine) compute(t *rapid.T) {
 			want, wantErr = cached{}, io.ErrUnexpectedEOF
 		case "is overtaken":
 			m.meddle(t, i, k)
+		case "is deleted":
+			env.OK(t, m.handles[1-i].DeleteFunc(func(other string) bool { return other == k }))
 		}
 		return c.value, c.ttl, wantErr
 	})

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"maps"
 	"math"
+	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -39,12 +41,12 @@ func TestListMatchesModel(t *testing.T) {
 }
 
 func TestMapMatchesModel(t *testing.T) {
-	t.Run("int64", func(t *testing.T) { checkMap(t, intKeys) })
-	t.Run("float64", func(t *testing.T) { checkMap(t, floatKeys) })
+	t.Run("int64", func(t *testing.T) { checkMap(t, intKeys, number) })
+	t.Run("float64", func(t *testing.T) { checkMap(t, floatKeys, number) })
 	t.Run("struct", func(t *testing.T) {
 		checkMap(t, rapid.Custom(func(t *rapid.T) compoundKey {
 			return compoundKey{rapid.Int8Range(0, 1).Draw(t, "small"), stringKeys.Draw(t, "name"), -1}
-		}))
+		}), func(i int) compoundKey { return compoundKey{Name: strconv.Itoa(i)} })
 	})
 }
 
@@ -107,9 +109,11 @@ func checkList[K cmp.Ordered](t *testing.T, keys *rapid.Generator[K]) {
 	})
 }
 
-func checkMap[K comparable](t *testing.T, keys *rapid.Generator[K]) {
+func number[K int64 | float64](i int) K { return K(i) }
+
+func checkMap[K comparable](t *testing.T, keys *rapid.Generator[K], crowdKey func(int) K) {
 	rapid.Check(t, func(t *rapid.T) {
-		m := keyedMachine[K, hashmap.Op]{keys: keys, remove: hashmap.Remove}
+		m := keyedMachine[K, hashmap.Op]{keys: keys, crowdKey: crowdKey, remove: hashmap.Remove}
 		m.open = func(s *segment.Segment) env.Keyed[K, env.Record, hashmap.Op] {
 			return env.Must(hashmap.Open[K, env.Record](s, "t"))
 		}
@@ -120,12 +124,13 @@ func checkMap[K comparable](t *testing.T, keys *rapid.Generator[K]) {
 // keyedMachine drives a list or a hash map beside a Go map.
 type keyedMachine[K comparable, Op ~int] struct {
 	*mappings
-	handles [2]env.Keyed[K, env.Record, Op]
-	model   map[K]env.Record
-	made    uint64
-	keys    *rapid.Generator[K]
-	open    func(*segment.Segment) env.Keyed[K, env.Record, Op]
-	remove  func(*segment.Segment, string) error
+	handles  [2]env.Keyed[K, env.Record, Op]
+	model    map[K]env.Record
+	made     uint64
+	keys     *rapid.Generator[K]
+	crowdKey func(int) K // gives each number another key
+	open     func(*segment.Segment) env.Keyed[K, env.Record, Op]
+	remove   func(*segment.Segment, string) error
 }
 
 func (m *keyedMachine[K, Op]) run(t *rapid.T, actions map[string]func(*rapid.T)) {
@@ -145,6 +150,7 @@ func (m *keyedMachine[K, Op]) run(t *rapid.T, actions map[string]func(*rapid.T))
 			delete(m.model, k)
 			env.OK(t, m.handles[side(t)].Delete(k))
 		},
+		"crowd": m.crowd,
 		"seldom clear": func(t *rapid.T) {
 			if rapid.IntRange(0, 3).Draw(t, "die") == 3 {
 				clear(m.model)
@@ -167,6 +173,24 @@ func (m *keyedMachine[K, Op]) run(t *rapid.T, actions map[string]func(*rapid.T))
 func (m *keyedMachine[K, Op]) value(size int) env.Record {
 	m.made++
 	return env.NewRecord(m.made, size)
+}
+
+// crowd stores enough keys to split leaves and nodes, or deletes enough to merge them.
+func (m *keyedMachine[K, Op]) crowd(t *rapid.T) {
+	if m.crowdKey == nil {
+		t.Skip("it has no leaves")
+	}
+	keyed, n := m.handles[side(t)], rapid.SampledFrom([]int{30, 30, 100, 100, 100, 800}).Draw(t, "keys")
+	kept := rapid.SampledFrom([]int{1, 1, 3, 30, math.MaxInt}).Draw(t, "one is kept in")
+	for _, i := range rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)).Perm(n) {
+		if k := m.crowdKey(i - n/2); (i+1)%kept == 0 {
+			m.model[k] = m.value(i % 16 * i % 150)
+			env.OK(t, keyed.Store(k, m.model[k]))
+		} else {
+			delete(m.model, k)
+			env.OK(t, keyed.Delete(k))
+		}
+	}
 }
 
 func (m *keyedMachine[K, Op]) oneKey(t *rapid.T) {

@@ -30,7 +30,7 @@ func (a orderKey) compare(b orderKey) int {
 }
 
 func TestSkipListMatchesModel(t *testing.T) {
-	t.Run("int64", func(t *testing.T) { checkSkipList(t, intKeys, cmp.Compare) })
+	t.Run("int64", func(t *testing.T) { checkSkipList(t, intKeys, number, cmp.Compare) })
 	t.Run("struct", func(t *testing.T) {
 		checkSkipList(t, rapid.Custom(func(t *rapid.T) orderKey {
 			return orderKey{
@@ -39,7 +39,9 @@ func TestSkipListMatchesModel(t *testing.T) {
 				floatKeys.Draw(t, "price"),
 				time.Unix(0, rapid.Int64Range(-1, 1).Draw(t, "when")).UTC(),
 			}
-		}), orderKey.compare)
+		}), func(i int) orderKey {
+			return orderKey{Name: "a", Price: float64(i), When: time.Unix(0, 0).UTC()}
+		}, orderKey.compare)
 	})
 }
 
@@ -49,14 +51,14 @@ type skipListMachine[K comparable] struct {
 	compare func(a, b K) int
 }
 
-func checkSkipList[K comparable](t *testing.T, keys *rapid.Generator[K], compare func(a, b K) int) {
+func checkSkipList[K comparable](t *testing.T, keys *rapid.Generator[K], crowdKey func(int) K, compare func(a, b K) int) {
 	rapid.Check(t, func(t *rapid.T) {
-		m := skipListMachine[K]{keyedMachine[K, skiplist.Op]{keys: keys, remove: skiplist.Remove}, compare}
+		m := skipListMachine[K]{keyedMachine[K, skiplist.Op]{keys: keys, crowdKey: crowdKey, remove: skiplist.Remove}, compare}
 		m.open = func(s *segment.Segment) env.Keyed[K, env.Record, skiplist.Op] {
 			return env.Must(skiplist.Open[K, env.Record](s, "t"))
 		}
 		m.run(t, map[string]func(*rapid.T){
-			"ends": m.ends, "range in order": m.rangeInOrder,
+			"ends": m.ends, "range in order": m.rangeInOrder, "rank": m.rank,
 			"compact": func(t *rapid.T) { env.OK(t, m.mappings[side(t)].Trim()) },
 		})
 	})
@@ -82,6 +84,18 @@ func (m *skipListMachine[K]) ends(t *rapid.T) {
 	env.Same(t, "value", v, m.model[k])
 	if name == "PopMin" {
 		delete(m.model, k)
+	}
+}
+
+func (m *skipListMachine[K]) rank(t *rapid.T) {
+	for _, k := range []K{m.keys.Draw(t, "key"), m.crowdKey(rapid.IntRange(-500, 500).Draw(t, "number"))} {
+		lower := 0
+		for other := range m.model {
+			if m.compare(other, k) < 0 {
+				lower++
+			}
+		}
+		env.Equal(t, "rank", env.Must(m.either(t).Rank(k)), lower)
 	}
 }
 

@@ -5,18 +5,6 @@ package sim_test
 func init() {
 	plantedBugs = append(plantedBugs, []plantedBug{
 		{
-			name: "dead-step-not-tallied", file: "internal/offptr/recover.go",
-			old: "g.endAdoptedStep(i, value)",
-			new: "",
-			pkg: "internal/structures/cache", test: "Kill/cache/first",
-		},
-		{
-			name: "step-tallied-twice", file: "internal/offptr/tally.go",
-			old: "t.bytesBefore.Load() + ",
-			new: "t.bytes.Load() + ",
-			pkg: "internal/structures/cache", test: "Kill/cache/first",
-		},
-		{
 			name: "entry-decoded-unprotected", file: "internal/structures/cache/typed.go",
 			old: "if found {\n\t\tshm.Step(shm.Plain)",
 			new: "if found { lent.State.Guard.Finish(); shm.Step(shm.Plain)",
@@ -24,14 +12,14 @@ func init() {
 		},
 		{
 			name: "expired-entry-revived", file: "internal/structures/cache/load_fast.go",
-			old: "n.isCurrentNow() {",
-			new: "n.isEntry() && !n.isCurrentNow() { return lent, nil, false } else if n.isEntry() {",
+			old: "it.isCurrentNow() {",
+			new: "it.isEntry() && !it.isCurrentNow() { return lent, nil, false } else if it.isEntry() {",
 			pkg: "internal/structures/cache", test: "Preempt/cache/expire",
 		},
 		{
 			name: "update-ignores-a-change", file: "internal/structures/cache/typed_update.go",
-			old: " && n.expiry.Load() == s.expiry && bytes.Equal(n.payload, s.value.Bytes)",
-			new: " || bytes.Equal(nil, nil) && n.isClaim()",
+			old: " && it.expiry.Load() == s.expiry && bytes.Equal(it.payload, s.value.Bytes)",
+			new: " || bytes.Equal(nil, nil) && it.isClaim()",
 			pkg: "internal/structures/cache", test: "Preempt/cache/replace",
 		},
 		{
@@ -72,9 +60,33 @@ func init() {
 		},
 		{
 			name: "live-claim-evicted", file: "internal/structures/cache/evict.go",
-			old: "case h.isLiveClaim(n, now):",
+			old: "case v.isLiveClaim(it, now):",
 			new: "case false:",
 			pkg: "internal/structures/cache", test: "Preempt/tight/claim",
+		},
+		{
+			name: "spare-history-left", file: "internal/structures/cache/cache.go",
+			old: "h.freePagesBeyond(c, h.rows())",
+			new: "",
+			pkg: "internal/structures/cache", test: "Kill/tight/lower/ticks",
+		},
+		{
+			name: "lower-bound-missed", file: "internal/structures/cache/room.go",
+			old: "shm.Fence()",
+			new: "",
+			pkg: "internal/structures/cache", test: "Delay/tight/lower-beside-store",
+		},
+		{
+			name: "claim-spared-by-delete-func", file: "internal/structures/cache/typed.go",
+			old: "it.isEntry() && !it.isCurrentNow()\n",
+			new: "false; if it.isClaim() { found = false; return true }\n",
+			pkg: "internal/structures/cache", test: "Preempt/cache/compute-overtaken",
+		},
+		{
+			name: "history-page-taken-for-a-cell-page", file: "internal/structures/cache/kind.go",
+			old: "v.root.history.Has(reader, block)",
+			new: "v.index.HasBlock(reader, block)",
+			pkg: "internal/structures/cache", test: "Kill/cache/first/ticks",
 		},
 	}...)
 }

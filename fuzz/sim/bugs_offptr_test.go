@@ -19,8 +19,8 @@ func init() {
 		},
 		{
 			name: "dead-unlinker-ignored", file: "internal/offptr/recover.go",
-			old: "!d.Linked(reader, block, false)",
-			new: "false",
+			old: "!d.Linked(reader, block, isNew)",
+			new: "isNew && !d.Linked(reader, block, isNew)",
 			pkg: "fuzz/sim", test: "Kill/stack/push-pop",
 		},
 		{
@@ -31,8 +31,8 @@ func init() {
 		},
 		{
 			name: "intent-cleared-early", file: "internal/offptr/recover.go",
-			old: "d, block := g.domain, blockOf(value)",
-			new: "d, block := g.domain, blockOf(value); if i == &g.unlinking { g.complete(i) }",
+			old: "effect = effect.minus(g.retireIfUnlinked(reader, block, false))",
+			new: "g.unlinking[i].StoreRelease(0); effect = effect.minus(g.retireIfUnlinked(reader, block, false))",
 			pkg: "fuzz/sim", test: "KillRecoverer/stack/push-pop",
 		},
 		{
@@ -40,6 +40,18 @@ func init() {
 			old: "block != 0 { // its owner",
 			new: "false { //",
 			pkg: "internal/structures/queue", test: "Kill/queue/first/remove",
+		},
+		{
+			name: "step-tallied-twice", file: "internal/offptr/recover.go",
+			old: "g.Tally.before().Plus(effect)",
+			new: "g.Tally.Totals().Plus(effect)",
+			pkg: "internal/structures/list", test: "Kill/list/insert",
+		},
+		{
+			name: "dead-step-not-tallied", file: "internal/offptr/recover.go",
+			old: "if g.Tally != nil {",
+			new: "if false {",
+			pkg: "internal/structures/list", test: "Kill/list/insert",
 		},
 
 		// Compaction.
@@ -50,9 +62,9 @@ func init() {
 			pkg: "internal/structures/list", test: "Preempt/list/compact",
 		},
 		{
-			name: "moved-without-intent", file: "internal/offptr/guard.go",
-			old: "State: g.state(heap.Live), Intent: &g.allocating})",
-			new: "State: g.state(heap.Live)}); g.allocating.StoreRelease(heap.Intent(block))",
+			name: "moved-without-intent", file: "internal/offptr/alloc.go",
+			old: "return source.Outside.Alloc(r)",
+			new: "i := r.Intent; r.Intent = nil; block, err := source.Outside.Alloc(r); i.StoreRelease(heap.Intent(block)); return block, err",
 			pkg: "internal/structures/hashmap", test: "Kill/map/compact",
 		},
 	}...)

@@ -81,7 +81,7 @@ func init() {
 		},
 		{
 			name: "census-outlives-a-death", file: "internal/structures/queue/census.go",
-			old: "peers.Deaths()",
+			old: "q.handle.Domain.Peers.Deaths()",
 			new: "0",
 			pkg: "internal/structures/queue", test: "Kill/limit/census-ack",
 		},
@@ -167,13 +167,13 @@ func init() {
 		},
 		{
 			name: "abandoned-queue-left-open", file: "internal/object/ephemeral.go",
-			old: "errors.Join(err, e.windUp())",
-			new: "err",
+			old: "cmp.Or(e.windUp(), err)",
+			new: "cmp.Or(err)",
 			pkg: "internal/structures/queue", test: "Kill/auto-remove/last-out",
 		},
 		{
 			name: "detach-asks-for-no-sweep", file: "internal/object/ephemeral.go",
-			old: "{ d.sweeper.asked.Add(1) }",
+			old: "{ d.sweeps.asked.Add(1) }",
 			new: "{}",
 			pkg: "internal/structures/queue", test: "Preempt/auto-remove/detach",
 		},

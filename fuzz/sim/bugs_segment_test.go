@@ -50,22 +50,28 @@ func init() {
 
 		// Giving memory back.
 		{
-			name: "punched-before-tagged", file: "internal/segment/heap/hollow.go",
-			old: "h.describe(p, run, uint64(n))",
-			new: "defer h.describe(p, run, uint64(n))",
+			name: "punched-while-building", file: "internal/segment/heap/hollow.go",
+			old: "h.describe(p, punching, 0)",
+			new: "defer h.describe(p, punching, 0)",
 			pkg: "internal/segment/heap", test: "Kill/heap/trim",
 		},
 		{
 			name: "punched-after-release", file: "internal/segment/heap/hollow.go",
-			old: "err := h.file.Punch(",
-			new: "h.release(p); defer h.acquire(p); err := h.file.Punch(",
+			old: "return h.file.Punch(",
+			new: "h.release(p); defer h.acquire(p); return h.file.Punch(",
 			pkg: "internal/segment/heap", test: "Stop/heap/trim",
 		},
 		{
 			name: "freed-before-refilled", file: "internal/segment/heap/hollow.go",
 			old: "if err := h.file.Commit(",
-			new: "h.stateOf(p, 0).Store(Free); if err := h.file.Commit(",
+			new: "h.descriptorOf(first).CompareAndSwap(seen[0], seen[0].next(free, 0)); if err := h.file.Commit(",
 			pkg: "internal/segment/heap", test: "Kill/heap/refill",
+		},
+		{
+			name: "refill-ignores-generation", file: "internal/segment/heap/hollow.go",
+			old: "h.descriptorOf(p).CompareAndSwap(d, d.next(free, 0))",
+			new: "if d = h.descriptorOf(p).Load(); d.role() == hollow { h.descriptorOf(p).CompareAndSwap(d, d.next(free, 0)) }",
+			pkg: "internal/segment/heap", test: "Preempt/heap/refill-twice",
 		},
 		{
 			name: "reaper-keeps-to-first-group", file: "internal/segment/heap/recover.go",

@@ -3,6 +3,7 @@
 package sim_test
 
 import (
+	"bytes"
 	"flag"
 	"os"
 	"os/exec"
@@ -24,7 +25,8 @@ type plantedBug struct {
 	file     string
 	old, new string // old must occur in the file exactly once, and in the body of a function
 	pkg      string
-	test     string // a subtest of the package's TestSim
+	test     string   // a subtest of the package's TestSim
+	missedBy []string // subtests that must not catch it
 }
 
 // plantedBugs is filled by the bugs_*_test.go files, one for each part of the library.
@@ -51,17 +53,18 @@ func TestPlanted(t *testing.T) {
 				t.Fatal(err)
 			}
 			bug.requireCaught(t, program)
+			bug.requireMissed(t, program)
 		})
 	}
 }
 
 func (bug plantedBug) requireCaught(t *testing.T, program string) {
-	out, err := bug.runTest(program, "")
+	out, err := bug.runTest(program, bug.test, "")
 	if err != nil {
 		t.Fatalf("%s fails without the bug: %v\n%s", bug.test, err, out)
 	}
 	// A failure counts only if it names a schedule.
-	out, _ = bug.runTest(program, bug.name)
+	out, _ = bug.runTest(program, bug.test, bug.name)
 	failure := regexp.MustCompile(`--- FAIL: (TestSim/` + regexp.QuoteMeta(bug.test) + `\S*) .*\n.*: (schedule .*)`).FindSubmatch(out)
 	if failure == nil {
 		t.Fatalf("%s in %s has not caught it:\n%s", bug.test, bug.pkg, out)
@@ -69,9 +72,17 @@ func (bug plantedBug) requireCaught(t *testing.T, program string) {
 	t.Logf("caught by %s, %s", failure[1], failure[2])
 }
 
-// runTest runs the test that must catch the bug, with the named bug switched on, and returns its output.
-func (bug plantedBug) runTest(program, switchedOn string) ([]byte, error) {
-	cmd := exec.Command(program, "-test.failfast", "-test.timeout", "10m", "-test.run", simtest.RunPattern("TestSim/"+bug.test))
+func (bug plantedBug) requireMissed(t *testing.T, program string) {
+	for _, test := range bug.missedBy {
+		if out, err := bug.runTest(program, test, bug.name); err != nil || !bytes.Contains(out, []byte("total:")) {
+			t.Errorf("%s in %s must run, and not catch it: %v\n%s", test, bug.pkg, err, out)
+		}
+	}
+}
+
+// runTest runs a subtest, with the named bug switched on, and returns its output.
+func (bug plantedBug) runTest(program, test, switchedOn string) ([]byte, error) {
+	cmd := exec.Command(program, "-test.failfast", "-test.timeout", "10m", "-test.run", simtest.RunPattern("TestSim/"+test))
 	cmd.Dir = filepath.Join(moduleRoot, bug.pkg)
 	cmd.Env = append(os.Environ(), switchVariable+"="+switchedOn)
 	return cmd.CombinedOutput()

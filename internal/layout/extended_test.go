@@ -166,8 +166,7 @@ func TestExtendedFormatIsStable(t *testing.T) {
 	}
 }
 
-// checkOmitted compares a basic type that has tags with one that lacks them, as if an
-// earlier release, which knew no tags, had it.
+// checkOmitted compares a basic type that has tags with one that lacks them.
 func checkOmitted[Tagged, Plain any](t *testing.T, full Plain, cleared Plain) {
 	t.Helper()
 	tagged, plain := must(newEncoder[Tagged]()), must(newEncoder[Plain]())

@@ -104,7 +104,7 @@ func FuzzJSON(f *testing.F) {
 		}
 		check(typ.AppendKeyJSON(nil, b))
 		check(typ.AppendOrderedJSON(nil, order, b))
-		check(typ.AppendSortedJSON(nil, order, b))
+		check(typ.AppendSortedJSON(nil, b))
 	})
 }
 

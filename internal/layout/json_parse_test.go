@@ -148,10 +148,9 @@ func TestKeysFromJSONAreGosOwn(t *testing.T) {
 	sorted, k := must(NewSorted[score]()), score{0, "a\x00 long name"}
 	typ := sorted.Type()
 	key := must(typ.ParseKeyJSON([]byte(`{"Name":"a\u0000 long name","F":-0}`)))
-	order, rest, _ := typ.SplitSorted(key)
-	wantOrder, wantRest, _ := sorted.Split(nil, &k)
-	if !bytes.Equal(key, must(sorted.Append(nil, &k))) || typ.VerifyKey(key) != nil || order != wantOrder || !bytes.Equal(rest, wantRest) {
-		t.Errorf("got %x, which splits into %x and %x", key, order, rest)
+	got := must(typ.SortKey(key))
+	if !bytes.Equal(key, must(sorted.plain.Append(nil, &k))) || typ.VerifyKey(key) != nil || !bytes.Equal(got, must(sorted.Append(nil, &k))) {
+		t.Errorf("got %x, whose sorted form is %x", key, got)
 	}
 	for text, want := range map[string]string{`{"F":1}`: "field Name: missing", `{"F":"NaN","Name":""}`: "field F: NaN cannot be a key"} {
 		if _, err := typ.ParseKeyJSON([]byte(text)); !errors.Is(err, fs.ErrInvalid) || err.Error() != want {

@@ -1,7 +1,7 @@
 package layout
 
 // A caller without the Go type gives every key in a hash map's encoding. These turn that into the
-// order and the rest by which a list or a skip list sorts it.
+// order and the rest by which a list sorts it.
 
 import "fmt"
 
@@ -32,13 +32,4 @@ func (t *Type) SplitOrdered(key []byte) (order uint64, rest []byte, err error) {
 		return order, nil, err
 	}
 	return 0, nil, fmt.Errorf("%w: %v has no order", ErrMalformed, t)
-}
-
-// SplitSorted is Sorted.Split for a key that VerifyKey has passed.
-func (t *Type) SplitSorted(key []byte) (order uint64, rest []byte, err error) {
-	if _, part := t.unsortable(); part != nil {
-		return 0, nil, fmt.Errorf("%w: %v has no order", ErrMalformed, part)
-	}
-	sorted := t.appendSortedKey(nil, key)
-	return prefix(sorted), sorted[min(8, len(sorted)):], nil
 }

@@ -11,6 +11,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"unsafe"
 )
 
 // In a string, a zero byte is followed by one of these.
@@ -19,8 +20,8 @@ const (
 	stringGoesOn = 0xff // the zero was part of it
 )
 
-// A Sorted is an Ordered whose keys may also be times, arrays and structs.
-type Sorted[K comparable] struct{ *Key[K] }
+// A Sorted turns the keys of an ordered map into bytes that sort as the keys do.
+type Sorted[K comparable] struct{ plain *Key[K] }
 
 // NewSorted returns K's encoder, or an error that names the field which has no order.
 func NewSorted[K comparable]() (*Sorted[K], error) {
@@ -54,18 +55,28 @@ func (t *Type) unsortable() (path string, part *Type) {
 	return "", nil
 }
 
-// Split returns k's place: keys sort by order, then by bytes.Compare of rest. It writes rest over scratch,
-// if that is large enough. The only error is ErrNaN.
-func (s *Sorted[K]) Split(scratch []byte, k *K) (order uint64, rest []byte, err error) {
-	plain, err := s.Append(scratch[:0], k)
-	if err != nil {
-		return 0, nil, err
+// Type returns K's layout.
+func (s *Sorted[K]) Type() *Type { return s.plain.typ }
+
+// Append appends k's encoding to dst. The only error is ErrNaN.
+func (s *Sorted[K]) Append(dst []byte, k *K) ([]byte, error) {
+	t := s.plain.typ
+	if unsafe.Sizeof(*k) == 8 && (t.kind.signed() || t.kind.unsigned()) { // the commonest keys are not worth a call
+		bits := *(*uint64)(unsafe.Pointer(k))
+		if t.kind.signed() {
+			bits ^= signBit
+		}
+		return binary.BigEndian.AppendUint64(dst, bits), nil
 	}
-	both := s.typ.appendSortedKey(plain, plain)
-	sorted := both[len(plain):]
-	order = prefix(sorted)
-	n := copy(both, sorted[min(8, len(sorted)):])
-	return order, both[:n], nil
+	if s.plain.IsPlain() {
+		return t.appendSortedKey(dst, s.plain.View(k)), nil
+	}
+	withPlain, err := s.plain.Append(dst, k)
+	if err != nil {
+		return nil, err
+	}
+	withBoth := t.appendSortedKey(withPlain, withPlain[len(dst):])
+	return append(withBoth[:len(dst)], withBoth[len(withPlain):]...), nil
 }
 
 // appendSortedKey rewrites a whole hash map key.
@@ -127,43 +138,77 @@ func appendSortedNumber(dst []byte, k kind, number []byte) []byte {
 	return binary.BigEndian.AppendUint64(dst, bits)[:len(dst)+len(number)]
 }
 
-// Join undoes Split. It keeps none of rest, which may be damaged.
-func (s *Sorted[K]) Join(order uint64, rest []byte) (k K, err error) {
-	b := NewBuffer()
-	defer b.Recycle()
-	b.grow(2*len(rest) + 32) // for both forms of most keys
-	plain, err := s.typ.unsort(b.Bytes, order, rest)
-	if err != nil {
-		return k, err
+// Decode sets *k from b, which may be damaged, and keeps none of b.
+func (s *Sorted[K]) Decode(b []byte, k *K) error {
+	t := s.plain.typ
+	if text, isWhole := bytes.CutSuffix(b, []byte{0, stringEnds}); t.kind == kindString && isWhole && bytes.IndexByte(text, 0) < 0 {
+		return s.plain.Decode(text, k)
 	}
-	err = s.Decode(plain, &k)
-	return k, err
+	if t.kind.signed() || t.kind.unsigned() {
+		return t.decodeSortedInteger(b, unsafe.Pointer(k))
+	}
+	buffer := NewBuffer()
+	defer buffer.Recycle()
+	plain, err := t.unsort(buffer.Bytes, b)
+	if err != nil {
+		return err
+	}
+	buffer.Bytes = plain
+	return s.plain.Decode(plain, k)
 }
 
-// AppendSortedJSON is AppendJSON for what Sorted.Split returns. It refuses anything else.
-func (t *Type) AppendSortedJSON(dst []byte, order uint64, rest []byte) ([]byte, error) {
-	if _, part := t.unsortable(); part != nil {
-		return dst, fmt.Errorf("%w: %v has no order", ErrMalformed, part)
+// decodeSortedInteger is Decode for a key that is one integer, which needs no buffer.
+func (t *Type) decodeSortedInteger(b []byte, k unsafe.Pointer) error {
+	var room [8]byte
+	plain, unread, err := appendUnsortedNumber(room[:0], b, t.kind)
+	if err == nil && len(unread) > 0 {
+		return errLong
 	}
-	plain, err := t.unsort(nil, order, rest)
+	copy(bytesAt(k, t.size), plain)
+	return err
+}
+
+// AppendSortedJSON is AppendJSON for what Sorted.Append gives. It refuses anything else.
+func (t *Type) AppendSortedJSON(dst, sorted []byte) ([]byte, error) {
+	plain, err := t.UnsortKey(sorted)
 	if err != nil {
 		return dst, err
 	}
 	return t.AppendKeyJSON(dst, plain)
 }
 
-// unsort returns the hash map key that splits into order and rest, if there is one.
-func (t *Type) unsort(scratch []byte, order uint64, rest []byte) (plain []byte, err error) {
-	sorted := append(binary.BigEndian.AppendUint64(scratch[:0], order), rest...)
-	plain = sorted[len(sorted):]
+// SortKey is Sorted.Append for a hash map key that VerifyKey has passed.
+func (t *Type) SortKey(key []byte) ([]byte, error) {
+	if err := t.requireSortable(); err != nil {
+		return nil, err
+	}
+	return t.appendSortedKey(make([]byte, 0, len(key)+2), key), nil
+}
+
+// UnsortKey is the inverse of SortKey. It refuses anything that SortKey does not give.
+func (t *Type) UnsortKey(sorted []byte) ([]byte, error) {
+	if err := t.requireSortable(); err != nil {
+		return nil, err
+	}
+	return t.unsort(nil, sorted)
+}
+
+func (t *Type) requireSortable() error {
+	if _, part := t.unsortable(); part != nil {
+		return fmt.Errorf("%w: %v has no order", ErrMalformed, part)
+	}
+	return nil
+}
+
+// unsort appends the hash map key whose sorted form this is, if there is one.
+func (t *Type) unsort(dst, sorted []byte) (plain []byte, err error) {
 	var unread []byte
 	if t.kind == kindString {
-		plain, unread, err = appendUnsortedString(plain, sorted)
+		plain, unread, err = appendUnsortedString(dst, sorted)
 	} else {
-		plain, unread, err = t.appendUnsorted(plain, sorted)
+		plain, unread, err = t.appendUnsorted(dst, sorted)
 	}
-	isPadding := len(rest) == 0 && prefix(unread) == 0
-	if err == nil && len(unread) > 0 && !isPadding {
+	if err == nil && len(unread) > 0 {
 		return nil, errLong
 	}
 	return plain, err

@@ -68,17 +68,18 @@ func (a everyOrder) redraw(t *rapid.T) everyOrder {
 func requireSorted[K comparable](t *rapid.T, compare func(a, b K) int, keys ...K) {
 	s := must(NewSorted[K]())
 	for _, a := range keys {
-		order, rest, err := s.Split(nil, &a)
-		if back := must(s.Join(order, rest)); err != nil || compare(back, a) != 0 {
+		sorted := must(s.Append(nil, &a))
+		var back K
+		if err := s.Decode(sorted, &back); err != nil || compare(back, a) != 0 {
 			t.Fatalf("%#v came back as %#v, %v", a, back, err)
 		}
-		text, want := must(s.typ.AppendSortedJSON(nil, order, rest)), must(s.typ.AppendKeyJSON(nil, must(s.Append(nil, &a))))
+		text, want := must(s.Type().AppendSortedJSON(nil, sorted)), must(s.Type().AppendKeyJSON(nil, must(s.plain.Append(nil, &a))))
 		if !bytes.Equal(text, want) {
 			t.Fatalf("%s is shown as %s", want, text)
 		}
 		for _, b := range keys {
-			otherOrder, otherRest, _ := s.Split(make([]byte, 3, 20), &b)
-			if got := cmp.Or(cmp.Compare(order, otherOrder), bytes.Compare(rest, otherRest)); got != compare(a, b) {
+			other := must(s.Append(make([]byte, 3, 20), &b))[3:]
+			if got := bytes.Compare(sorted, other); got != compare(a, b) {
 				t.Fatalf("%#v and %#v compare as %d", a, b, got)
 			}
 		}
@@ -107,9 +108,9 @@ func TestFormatOfSortedKeys(t *testing.T) {
 		Ratio float32
 		When  time.Time
 	}
-	order, rest, err := must(NewSorted[key]()).Split(nil, &key{-2, "a\x00", -1, time.Unix(1, 2)})
-	if want := unhex("7f ff ff 80 00 00 00 00 00 00 01 00 00 00 02"); order != 0x7ffe_6100ff0000_40 || !bytes.Equal(rest, want) || err != nil {
-		t.Errorf("got %#x, % x, %v", order, rest, err)
+	sorted, err := must(NewSorted[key]()).Append(nil, &key{-2, "a\x00", -1, time.Unix(1, 2)})
+	if want := unhex("7f fe 61 00 ff 00 00 40 7f ff ff 80 00 00 00 00 00 00 01 00 00 00 02"); !bytes.Equal(sorted, want) || err != nil {
+		t.Errorf("got % x, %v", sorted, err)
 	}
 }
 
@@ -127,37 +128,35 @@ func TestPartsWithNoOrderAreNamed(t *testing.T) {
 	}
 }
 
-// Whatever Join accepts must be just what Split gives, or one key could be stored twice.
+// Whatever Decode accepts must be just what Append gives, or one key could be stored twice.
 func FuzzSorted(f *testing.F) {
 	type short struct {
 		Ratio float32
 		Text  string
 	}
-	for _, order := range []uint64{0, 0x80000000_0000_0000, 0x80000000_0000_0001, 0x7fffffff_0000_0000, 0xffc00000_0000_0000, 0x80000000_0001_0000} {
-		f.Add(order, []byte{})
-		f.Add(order, []byte{0})
+	for _, text := range []string{"", "00 00", "61 00 00 00 00", "80 00 00 00 00 00", "80 00 00 00 00 00 00", "7f ff ff ff 00 00", "ff c0 00 00 00 00",
+		"80 00 00 00 00 01 00 00", "80 00 00 00 61 61 61 61 00", "80 00 00 00 00 00 00 00 ff ff ff ff"} {
+		f.Add(unhex(text))
 	}
-	f.Add(uint64(0x80000000_61616161), []byte{0})
-	f.Add(uint64(signBit), []byte{0xff, 0xff, 0xff, 0xff})
-	f.Fuzz(func(t *testing.T, order uint64, rest []byte) {
-		requireCanonical[short](t, order, rest)
-		requireCanonical[everyOrder](t, order, rest)
-		requireCanonical[string](t, order, rest)
-		requireCanonical[time.Time](t, order, rest)
+	f.Fuzz(func(t *testing.T, sorted []byte) {
+		requireCanonical[short](t, sorted)
+		requireCanonical[everyOrder](t, sorted)
+		requireCanonical[string](t, sorted)
+		requireCanonical[time.Time](t, sorted)
 	})
 }
 
-func requireCanonical[K comparable](t *testing.T, order uint64, rest []byte) {
+func requireCanonical[K comparable](t *testing.T, sorted []byte) {
 	s := must(NewSorted[K]())
-	k, err := s.Join(order, rest)
-	if _, jsonErr := s.typ.AppendSortedJSON(nil, order, rest); (err == nil) != (jsonErr == nil) {
-		t.Fatalf("Join: %v, but AppendSortedJSON: %v", err, jsonErr)
+	var k K
+	err := s.Decode(sorted, &k)
+	if _, jsonErr := s.Type().AppendSortedJSON(nil, sorted); (err == nil) != (jsonErr == nil) {
+		t.Fatalf("Decode: %v, but AppendSortedJSON: %v", err, jsonErr)
 	}
 	if err != nil {
 		return
 	}
-	orderAgain, restAgain, err := s.Split(nil, &k)
-	if orderAgain != order || !bytes.Equal(restAgain, rest) || err != nil {
-		t.Fatalf("%#x, % x is %#v, which is %#x, % x, %v", order, rest, k, orderAgain, restAgain, err)
+	if again, err := s.Append(nil, &k); !bytes.Equal(again, sorted) || err != nil {
+		t.Fatalf("% x is %#v, which is % x, %v", sorted, k, again, err)
 	}
 }

@@ -221,9 +221,6 @@ func (t *Type) needsFiller() bool {
 	return t.kind == kindNestedSlice && t.elem.empty || t.kind == kindMap && t.key.empty && t.elem.empty
 }
 
-// Extended reports whether t's descriptor has version 2.
-func (t *Type) Extended() bool { return t.extended }
-
 // Width returns the encoded size of a pointer-free type, which may be 0, and -1 for any other.
 func (t *Type) Width() int {
 	if !t.flat {

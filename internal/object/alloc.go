@@ -80,10 +80,17 @@ func (a *Allocator) freeLooseSlow(block shm.Offset) error {
 
 // alloc returns a block that is not zeroed.
 func (a *Allocator) alloc(r heap.Request, effort offptr.Effort) (shm.Offset, error) {
+	if call := a.calls.TryAcquire(); call != nil {
+		block := call.State.TryAlloc(r)
+		call.Release()
+		if block != 0 {
+			return block, nil
+		}
+	}
 	if largest := a.heap.Largest(); r.Size > largest {
 		return 0, fault.TooLarge(uint64(r.Size), uint64(largest))
 	}
-	if r.Size > heap.PageSize && r.Zone == heap.PreferHigh {
+	if r.Size > heap.PageSize && r.Zone != heap.PreferLow {
 		_ = a.segment.Do(func() error { // damage elsewhere is not this call's error
 			a.compactor.keepSpareRow(r.Size)
 			return nil
@@ -110,13 +117,16 @@ func (a *Allocator) allocSlow(r heap.Request, effort offptr.Effort) (block shm.O
 		return !errors.Is(err, fault.ErrNoSpace)
 	}
 	_ = a.maintenance.run(lowMemory) // damage elsewhere is not this call's error
+	if effort == offptr.Compact {
+		a.compactor.emptySparseSlabs()
+	}
 	if retry() {
 		return block, err
 	}
 	if effort == offptr.Reserve {
 		return a.heap.AllocReserve(r)
 	}
-	a.heap.YieldToTransit(retry)
+	a.heap.YieldToTrimmer(retry)
 	if effort != offptr.Gather && errors.Is(err, fault.ErrNoSpace) {
 		a.compactor.makeRoom(heap.PagesFor(r.Size), effort == offptr.Compact, retry)
 	}

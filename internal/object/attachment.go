@@ -30,6 +30,14 @@ type Attachment struct {
 // Attach takes over a segment that has just been created or opened, recovers what the
 // dead have left in it, and starts its maintenance. It knows the kinds given.
 func Attach(s *segment.Segment, kinds Kinds) *Attachment {
+	a := AttachAlone(s, kinds)
+	a.Maintenance.start()
+	return a
+}
+
+// AttachAlone is Attach for a new segment that nobody else can see yet. Nothing runs in the
+// background, so the segment changes only during the caller's calls.
+func AttachAlone(s *segment.Segment, kinds Kinds) *Attachment {
 	a := &Attachment{Segment: s}
 	a.Local.Init(s)
 	a.env = offptr.Env{Mem: s.Mem, Heap: s.Heap, Peers: s.Peers, Alloc: a.Allocator.alloc}
@@ -37,7 +45,7 @@ func Attach(s *segment.Segment, kinds Kinds) *Attachment {
 	a.Directory = newDirectory(s, &a.env, kinds)
 	a.Allocator = Allocator{segment: s, heap: s.Heap, calls: &a.Local.Calls, maintenance: &a.Maintenance, compactor: &a.Compactor}
 	a.Compactor.attachment = a
-	a.Maintenance.start(a)
+	a.Maintenance.attachment = a
 	return a
 }
 

@@ -28,8 +28,9 @@ type Audit struct {
 
 	directoryGuards guardSet
 	guards          guardSet       // those of the domain being audited
-	tallied         *offptr.Domain // that domain, if it is tallied
+	tallied         *offptr.Domain // that domain, if it is an object's
 	claimed         offptr.Totals  // the weight of its blocks so far
+	wrongTally      error          // the first object whose tallies are not its blocks' weight
 	failure         error          // why a structure could not be audited, other than damage
 }
 
@@ -112,7 +113,7 @@ func (a *Audit) run() error {
 			a.explainUnclaimed(b)
 		}
 	}
-	return nil
+	return a.wrongTally
 }
 
 // beginDomain makes d the domain being audited, and accounts for its retired blocks.
@@ -133,9 +134,8 @@ func (a *Audit) claimEntry(e Entry) *auditedObject {
 	a.objects[e.At] = o
 	a.guards = a.directoryGuards
 	a.Claim(e.At.Block(), e.size())
-	guardSize := e.Domain().GuardSize()
 	for guard := range e.header.guards.All(e.Env().Mem) {
-		a.Claim(guard.Block(), guardSize)
+		a.Claim(guard.Block(), offptr.ObjectGuardSize)
 	}
 	return o
 }
@@ -145,10 +145,8 @@ func (a *Audit) claimEntry(e Entry) *auditedObject {
 func (a *Audit) auditContents(e Entry, reader *offptr.Guard, hook func(*Audit, *offptr.Guard)) (complete bool) {
 	d := e.Domain()
 	a.beginDomain(d)
-	if d.Tallier != nil {
-		a.tallied, a.claimed = d, offptr.Totals{}
-		defer func() { a.tallied = nil }()
-	}
+	a.tallied, a.claimed = d, offptr.Totals{}
+	defer func() { a.tallied = nil }()
 	if kind := e.Kind(); kind != nil {
 		complete = kind.Audit(a, e, reader)
 	}
@@ -156,19 +154,22 @@ func (a *Audit) auditContents(e Entry, reader *offptr.Guard, hook func(*Audit, *
 		hook(a, reader)
 		complete = true
 	}
-	if a.tallied != nil {
-		a.requireTally()
+	if complete {
+		a.compareTally(e)
 	}
 	return complete
 }
 
-// requireTally compares the tallies with the blocks claimed, unless some guard is in the middle of a step.
-func (a *Audit) requireTally() {
+// compareTally compares the tallies with the blocks claimed, unless some guard is in the middle of a
+// step. A difference is reported last, since a lost block would explain it.
+func (a *Audit) compareTally(e Entry) {
 	atRest := true
 	a.tallied.Activity(func(blockPtr) { atRest = false })
-	if sum, _ := a.tallied.Sum(); atRest && sum != a.claimed {
-		fault.Corrupt("it links %d bytes with %d elements, and its guards have tallied %d with %d",
-			a.claimed.Bytes, a.claimed.Elements, sum.Bytes, sum.Elements)
+	sum, _ := a.tallied.Sum()
+	if atRest && sum != a.claimed && a.wrongTally == nil {
+		a.wrongTally = fmt.Errorf("%s: %w", a.objects[e.At].label, fault.Damage(fmt.Sprintf(
+			"it links %d bytes with %d elements, and its guards have tallied %d with %d",
+			a.claimed.Bytes, a.claimed.Elements, sum.Bytes, sum.Elements)))
 	}
 }
 

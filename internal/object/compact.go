@@ -26,8 +26,17 @@ type Mover interface {
 	// CanMove reports whether a live block is of a sort that Evacuate moves. The block is not
 	// protected, and the object may be gone, so the answer is a guess.
 	CanMove(b heap.Block) bool
-	// Evacuate moves the blocks that lie in the evacuation's pages, and returns their number.
-	Evacuate(g *offptr.Guard, from *heap.Evacuation) (moved int)
+	// Evacuate moves the object's blocks off the evacuation's pages, and returns their number. It is
+	// told which lay there a moment ago. Those are not protected.
+	Evacuate(g *offptr.Guard, from *heap.Evacuation, blocks []offptr.Ptr[offptr.Block]) (moved int)
+}
+
+// Tidier is a Mover whose blocks can hold room that deletions have left.
+type Tidier interface {
+	// IsUntidy is a hint that Tidy has work. The object may be gone.
+	IsUntidy() bool
+	// Tidy gets that room back, as far as there is memory for copies.
+	Tidy(g *offptr.Guard)
 }
 
 // Compactor is an attachment's compaction.
@@ -46,20 +55,23 @@ type rateLimit struct {
 	slack     heap.Page     // the heap's, at its least since the last one
 }
 
-// allows says yes also when much has been freed since the last compaction.
+// allows forgives the earlier compactions once much has been freed. The next may gain little too, if it ends when it has tidied.
 func (l *rateLimit) allows(h *heap.Heap) bool {
-	if shm.Simulated || time.Until(l.paidUntil) <= l.burst {
+	if shm.Simulated {
 		return true
 	}
 	slack := h.Slack()
 	l.slack = min(l.slack, slack)
-	return slack > l.slack+h.Pages()/128
+	if slack > l.slack+h.PageCount/128 {
+		l.paidUntil = time.Time{}
+	}
+	return time.Until(l.paidUntil) <= l.burst
 }
 
 func (l *rateLimit) charge(h *heap.Heap, start time.Time, gain heap.Page) {
 	const share, inBurst = 10, 4
 	l.slack = h.Slack()
-	if gain > h.Pages()/128 { // the allocations that this makes room for pay for it
+	if gain > h.PageCount/128 { // the allocations that this makes room for pay for it
 		l.paidUntil = time.Time{}
 		return
 	}
@@ -78,6 +90,8 @@ func (c *Compactor) makeRoom(n heap.Page, isPaid bool, done func() bool) {
 	if isPaid {
 		limit = new(rateLimit)
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.compact(limit, done, func(s *heap.Survey, most heap.Page) *heap.Evacuation {
 		slabs := s.SparseSlabs(most)
 		if n == 1 || slabs.Gain > most/8 { // which moves less for its gain
@@ -90,25 +104,42 @@ func (c *Compactor) makeRoom(n heap.Page, isPaid bool, done func() bool) {
 	})
 }
 
-// compact makes rounds until done reports true, or nothing more can be gained.
-func (c *Compactor) compact(limit *rateLimit, done func() bool, plan planner) {
-	h := c.attachment.Segment.Heap
+// emptySparseSlabs makes one round for a caller that has paid for it. If that ended with the first block
+// that it could find, the caller would have to free as much again before the next.
+func (c *Compactor) emptySparseSlabs() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.round((*heap.Survey).SparseSlabs, c.attachment.Segment.Heap.PageCount/8)
+}
+
+// compact makes rounds until done reports true, or nothing more can be gained. The caller holds the lock.
+func (c *Compactor) compact(limit *rateLimit, done func() bool, plan planner) {
+	h := c.attachment.Segment.Heap
 	if done() || !limit.allows(h) { // another goroutine may have made room while we waited
 		return
 	}
 	start, gain := time.Now(), heap.Page(0)
 	defer func() { limit.charge(h, start, gain) }()
 	c.attachment.Maintenance.shrinkAll()
+	c.tidy()
 	// A round moves about an eighth of the heap at most, so that no one call does it all.
 	const rounds = 16
 	for i := 0; !done() && i < rounds; i++ {
-		gained := c.round(plan, h.Pages()/8)
+		gained := c.round(plan, h.PageCount/8)
 		if gained == 0 {
 			return
 		}
 		gain += gained
+		c.tidy() // whose copies may have been waiting for a page
+	}
+}
+
+// tidy also reaches an object whose only context is that of the allocating call, which shrinkAll does not.
+func (c *Compactor) tidy() {
+	for _, o := range c.attachment.Maintenance.movables().inOrder {
+		if t, ok := o.mover.(Tidier); ok && t.IsUntidy() {
+			c.withGuard(o, func(m Mover, g *offptr.Guard) { m.(Tidier).Tidy(g) })
+		}
 	}
 }
 
@@ -116,11 +147,12 @@ func (c *Compactor) compact(limit *rateLimit, done func() bool, plan planner) {
 // last long row is being used up while much else is free, and if so makes another.
 func (c *Compactor) keepSpareRow(size shm.Size) {
 	h := c.attachment.Segment.Heap
-	if c.sinceCheck.Add(uint64(heap.PagesFor(size))) <= uint64(h.Pages()/128) {
+	if c.sinceCheck.Add(uint64(heap.PagesFor(size))) <= uint64(h.PageCount/128) {
 		return
 	}
 	c.sinceCheck.Store(0)
-	if h.LacksSpareRow() {
+	if h.LacksSpareRow() && c.mu.TryLock() { // the caller may be a compaction itself
+		defer c.mu.Unlock()
 		c.compact(&c.forSpareRow, func() bool { return !h.LacksSpareRow() }, (*heap.Survey).SpareRows)
 	}
 }
@@ -135,7 +167,7 @@ func (c *Compactor) round(plan planner, most heap.Page) heap.Page {
 	defer evacuation.End()
 	moved := 0
 	for _, o := range objects.in(evacuation) {
-		moved += c.evacuate(o, evacuation)
+		c.withGuard(o, func(m Mover, g *offptr.Guard) { moved += m.Evacuate(g, evacuation, o.blocks) })
 	}
 	if moved == 0 {
 		return 0
@@ -143,25 +175,24 @@ func (c *Compactor) round(plan planner, most heap.Page) heap.Page {
 	return evacuation.Gain
 }
 
-// evacuate borrows the guard of an idle context, if there is one: a new guard for each of many
+// withGuard borrows the guard of an idle context, if there is one: a new guard for each of many
 // objects would use up the reserve. Whatever goes wrong, damage included, is not the allocating
 // call's error.
-func (c *Compactor) evacuate(o *candidate, from *heap.Evacuation) (moved int) {
+func (c *Compactor) withGuard(o *candidate, work func(Mover, *offptr.Guard)) {
 	o.object.whileOpen(func() {
-		move := func(g *offptr.Guard) { moved = o.mover.Evacuate(g, from) }
+		move := func(g *offptr.Guard) { work(o.mover, g) }
 		for _, h := range o.awake {
 			if h.lendGuard(move) {
 				return
 			}
 		}
-		moved = c.reopenAndEvacuate(o.movable, from)
+		c.withNewGuard(o, work)
 	})
-	return moved
 }
 
-// reopenAndEvacuate opens an object once more, for another guard. It does not wait for one of
+// withNewGuard opens an object once more, for another guard. It does not wait for one of
 // the directory's, since the calls that have those may be waiting for this compaction.
-func (c *Compactor) reopenAndEvacuate(o *movable, from *heap.Evacuation) (moved int) {
+func (c *Compactor) withNewGuard(o *candidate, work func(Mover, *offptr.Guard)) {
 	d, effort := c.attachment.Directory, offptr.Try
 	if c.attachment.Segment.Heap.ReserveIsAmple() { // a guard lasts as long as its object
 		effort = offptr.Reserve
@@ -177,11 +208,10 @@ func (c *Compactor) reopenAndEvacuate(o *movable, from *heap.Evacuation) (moved 
 		}
 		defer g.Release()
 		if e.register() {
-			moved = o.kind.Mover(e).Evacuate(g, from)
+			work(o.kind.Mover(e), g)
 		}
 		return nil
 	})
-	return moved
 }
 
 // movable is an open object whose kind has a Mover.
@@ -196,10 +226,12 @@ type candidate struct {
 	*movable
 	object *openObject
 	awake  []openHandle
+	blocks []blockPtr // that are to move
 }
 
 // movables is what a survey must know of the open objects.
 type movables struct {
+	inOrder   []*candidate
 	byGuard   map[offptr.Ptr[offptr.Record]]*candidate
 	protected map[blockPtr]bool // these would move, but could not be freed
 }
@@ -216,7 +248,8 @@ func (m *movables) add(o *openObject) {
 	if o.movable.mover == nil {
 		return
 	}
-	found := &candidate{o.movable, o, slices.Clone(o.awake)}
+	found := &candidate{movable: o.movable, object: o, awake: slices.Clone(o.awake)}
+	m.inOrder = append(m.inOrder, found)
 	for guard := range e.Domain().GuardSet() {
 		m.byGuard[guard] = found
 	}
@@ -231,14 +264,17 @@ func (m *movables) canMove(b heap.Block) bool {
 	return o != nil && !m.protected[blockPtr(b.At)] && o.mover.CanMove(b)
 }
 
-// in returns the objects that have blocks to move.
+// in returns the objects that have blocks to move, and lists those.
 func (m *movables) in(e *heap.Evacuation) (objects []*candidate) {
-	seen := map[*candidate]bool{nil: true}
 	for b := range e.Blocks() {
-		if o := m.byGuard[offptr.GuardOf(b.State)]; !seen[o] {
-			seen[o] = true
+		o := m.byGuard[offptr.GuardOf(b.State)]
+		if o == nil {
+			continue
+		}
+		if len(o.blocks) == 0 {
 			objects = append(objects, o)
 		}
+		o.blocks = append(o.blocks, blockPtr(b.At))
 	}
 	return objects
 }
@@ -253,7 +289,12 @@ func (a *Attachment) Trim() error {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		a.Maintenance.shrinkAll()
-		c.round((*heap.Survey).SparseSlabs, h.Pages())
+		const rounds = 4 // a move may need two blocks, and so fail until others have freed a page
+		for range rounds {
+			if c.round((*heap.Survey).SparseSlabs, h.PageCount) == 0 {
+				break
+			}
+		}
 		return h.Trim()
 	})
 }

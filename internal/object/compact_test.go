@@ -21,7 +21,7 @@ type movingKind struct {
 func (k *movingKind) Mover(object.Entry) object.Mover { return k }
 func (*movingKind) CanMove(heap.Block) bool           { return true }
 
-func (k *movingKind) Evacuate(*offptr.Guard, *heap.Evacuation) int {
+func (k *movingKind) Evacuate(*offptr.Guard, *heap.Evacuation, []offptr.Ptr[offptr.Block]) int {
 	k.evacuate()
 	return 0
 }

@@ -31,6 +31,8 @@ import (
 // MaxName is the most bytes in the name of an object.
 const MaxName = 255
 
+var errInUse = fmt.Errorf("%w: a live process has it open", fault.ErrBusy)
+
 // Directory is one attachment's view of the names. Its blocks are the entries, and the
 // guards of the objects.
 type Directory struct {
@@ -39,7 +41,7 @@ type Directory struct {
 	kinds   Kinds
 	chain   chain.Chain
 	buckets []chain.Link
-	sweeper sweeper
+	sweeps  *sweepCounts
 
 	// eachMu lets one goroutine list the objects at a time. That takes two read-only
 	// guards, and if many goroutines had one each, none could get its second.
@@ -49,7 +51,7 @@ type Directory struct {
 func newDirectory(s *segment.Segment, env *offptr.Env, kinds Kinds) *Directory {
 	d := &Directory{env: env, kinds: kinds}
 	d.buckets = shm.Array[chain.Link](s.Mem, s.Geometry.BucketsAt, s.Geometry.Buckets)
-	d.sweeper.sweepCounts = shm.At[sweepCounts](s.Mem, segment.SweepsAt)
+	d.sweeps = shm.At[sweepCounts](s.Mem, segment.SweepsAt)
 	d.chain = chain.Chain{Mem: s.Mem, Heap: s.Heap, Zone: heap.PreferLow, Start: d.bucket}
 	hooks := offptr.Hooks{Linked: d.linked, Adopted: d.finishRemoval, Finalize: d.tearDown}
 	d.guards = offptr.NewGuardPool(s, env, s.Geometry.DirectoryGuards, hooks)
@@ -160,7 +162,7 @@ func (d *Directory) build(g *offptr.Guard, k chain.Key, spec *Spec) (chain.Node,
 	}
 	shm.Clear(d.chain.Value(n))
 	e := d.entry(n.At)
-	e.header.tag.StoreRelease(TagOf(spec.Kind, spec.Types...))
+	e.header.tag.StoreRelease(TagOf(spec.Kind))
 	e.header.typesSize.StoreRelease(shm.Size(len(types)))
 	e.header.bodySize.StoreRelease(spec.BodySize)
 	shm.Copy(e.descriptors(), types)
@@ -182,7 +184,7 @@ func (d *Directory) remove(g *offptr.Guard, e Entry) (bool, error) {
 		}
 		for _, guard := range e.header.guards.All(d.env.Mem) {
 			if owner := guard.Owner(); owner != 0 && d.env.Peers.Alive(owner) {
-				return false, fmt.Errorf("%w: a live process has it open", fault.ErrBusy)
+				return false, errInUse
 			}
 		}
 		if e.header.state.CompareAndSwap(state, removed) {

@@ -103,28 +103,24 @@ func TestKindVersionAndTypesMustMatch(t *testing.T) {
 	floats.Types = typesOf[float64]()
 	env.Is(t, use(a, floats), fault.ErrTypeMismatch, "value: ", "float64", "int64")
 	env.Is(t, use(a, cellSpec(otherKind, "cell")), fault.ErrTypeMismatch, "belongs to a cell")
-	env.Is(t, use(a, cellSpec(cellV3, "cell")), fault.ErrVersion, "has version 1", "knows versions 3 and 4")
+	env.Is(t, use(a, cellSpec(cellV3, "cell")), fault.ErrVersion, "has version 1", "knows version 3")
 	env.Is(t, a.Remove(otherKind, "cell"), fault.ErrTypeMismatch)
 	env.OK(t, use(a, object.Spec{Name: "cell", Kind: cellV1}))
 	env.OK(t, use(a, object.Spec{Name: "cell"}))
 }
 
-func TestAnExtendedTypeMakesTheNextVersion(t *testing.T) {
+func TestAnExtendedTypeIsRecorded(t *testing.T) {
 	a := newAttachment(t)
 	spec := cellSpec(cellV1, "cell")
 	spec.Types = []*layout.Type{env.Must(object.NewEncoder[[]string](a, nil)).Type()}
-	env.Equal(t, "its tag", object.TagOf(cellV1, spec.Types...), 2<<32|100)
 	env.OK(t, a.Directory.Use(spec, func(e object.Entry) error {
 		env.Equal[object.Kind](t, "kind", e.Kind(), cellV1)
 		env.Equal(t, "type", e.Types(cellV1)[0].String(), "[]string")
 		return nil
 	}))
 	env.Is(t, use(a, cellSpec(cellV1, "cell")), fault.ErrTypeMismatch, "recorded as []string")
-	env.Is(t, use(a, cellSpec(cellV3, "cell")), fault.ErrVersion, "has version 2")
+	env.Is(t, use(a, cellSpec(cellV3, "cell")), fault.ErrVersion, "has version 1")
 	env.OK(t, a.Remove(cellV1, "cell"))
-
-	env.OK(t, use(a, cellSpec(cellKind{100, 2}, "basic in version 2")))
-	env.Is(t, use(a, cellSpec(cellV1, "basic in version 2")), fault.ErrCorrupt, "version 2 is not that of the recorded types")
 }
 
 func TestObjectsOfALaterReleaseAreLeftAlone(t *testing.T) {

@@ -46,9 +46,6 @@ func (e Entry) tag() Tag         { return e.header.tag.Load() }
 // Env returns the segment's memory, heap and peers.
 func (e Entry) Env() *offptr.Env { return e.dir.env }
 
-// Openings returns how often the object has been opened, by any release.
-func (e Entry) Openings() uint64 { return uint64(e.header.state.Load()) }
-
 // Name returns the object's name.
 func (e Entry) Name() string {
 	name := e.dir.chain.Key(e.node()).Bytes
@@ -96,10 +93,8 @@ func (e Entry) size() shm.Size {
 
 // Domain returns a view of the object's guards, with no hooks yet.
 func (e Entry) Domain() *offptr.Domain {
-	kind := e.Kind()
-	tallier, _ := kind.(offptr.Tallier)
-	_, retiresEarly := kind.(EarlyRetirer)
-	return &offptr.Domain{Env: e.dir.env, Guards: &e.header.guards, Tallier: tallier, RetiresEarly: retiresEarly}
+	counter, _ := e.Kind().(offptr.ElementCounter)
+	return &offptr.Domain{Env: e.dir.env, Guards: &e.header.guards, Counter: counter}
 }
 
 // takeGuard returns one of the object's guards, which it makes if none is free. The

@@ -10,17 +10,16 @@ package object
 //
 //   - Each handle on it tries after releasing its guards, so the last of them succeeds.
 //   - One that cannot try, because its segment is closed, or that fails, asks for a sweep.
+//     So does an opener that fails, since a guard that it held may have kept a sweep from succeeding.
 //   - After a death or a request, the next tick of any peer sweeps the directory. It records the
 //     sweep only when that is complete.
-//   - A peer whose sweep has left an object goes on sweeping now and then, since a process of
-//     the first release closes its handles without trying.
 //
 // A segment that has never had an ephemeral object is never swept.
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
-	"sync/atomic"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
@@ -39,24 +38,15 @@ type Ephemeral interface {
 // creatorLeft is no peer's id, and so is gone.
 const creatorLeft peer.ID = 1
 
-// sweepCounts lies in the segment's root. The first release ignores it.
+// sweepCounts lies in the segment's root.
 type sweepCounts struct {
 	asked shm.Counter // a creator raises it to 1 beforehand, and each request adds one
 	done  shm.Counter // the sum of asked and the deaths, as read before the last complete sweep
 }
 
-// sweeper is an attachment's part in the sweeps.
-type sweeper struct {
-	*sweepCounts
-	retryIn atomic.Int32 // the ticks until it sweeps unasked; not positive if it need not
-}
-
-// ticksPerRetry makes about a second.
-const ticksPerRetry = 13*shm.Normal + 1*shm.Tiny
-
 // creator returns nil unless the object is ephemeral.
 func (e Entry) creator() *shm.Word[peer.ID] {
-	if e.dir.sweeper.asked.Load() == 0 {
+	if e.dir.sweeps.asked.Load() == 0 {
 		return nil
 	}
 	kind, ok := e.Kind().(Ephemeral)
@@ -73,7 +63,7 @@ func (e Entry) isAbandoned() bool {
 
 // makeEphemeral names this peer in an entry that nobody else can see yet.
 func (e Entry) makeEphemeral(kind Ephemeral) {
-	e.dir.sweeper.asked.Raise(1)
+	e.dir.sweeps.asked.Raise(1)
 	kind.Creator(e).StoreRelease(e.Env().Peers.Self())
 }
 
@@ -89,11 +79,11 @@ func (e Entry) windUp() error {
 	})
 }
 
-// dispose removes an abandoned object that g has found, or else winds it up and fails with fault.ErrBusy.
+// dispose removes an abandoned object that g has found, or else winds it up and fails with errInUse.
 func (d *Directory) dispose(g *offptr.Guard, e Entry) error {
 	_, err := d.remove(g, e)
 	if err != nil {
-		return errors.Join(err, e.windUp())
+		return cmp.Or(e.windUp(), err)
 	}
 	return nil
 }
@@ -112,32 +102,26 @@ func (d *Directory) disposeIfAbandoned(name string) error {
 	return err
 }
 
-func (d *Directory) askForSweep() { d.sweeper.asked.Add(1) }
+func (d *Directory) askForSweep() { d.sweeps.asked.Add(1) }
 
 // sweepIfDue is maintenance's part. It takes guards, and so must not run under that lock.
 func (d *Directory) sweepIfDue(always bool) error {
-	s := &d.sweeper
-	asked := s.asked.Load()
+	asked := d.sweeps.asked.Load()
 	if asked == 0 {
 		return nil
 	}
 	epoch := asked + d.env.Peers.Deaths()
-	isRetry := s.retryIn.Load() > 0 && s.retryIn.Add(-1) == 0
-	if s.done.Load() == epoch && !isRetry && !always {
+	if d.sweeps.done.Load() == epoch && !always {
 		return nil
 	}
 	names, err := d.abandonedNames()
 	for _, name := range names {
-		left := d.disposeIfAbandoned(name)
-		if left != nil {
-			s.retryIn.Store(ticksPerRetry)
-		}
-		if !errors.Is(left, fault.ErrBusy) {
+		if left := d.disposeIfAbandoned(name); !errors.Is(left, errInUse) {
 			err = errors.Join(err, left)
 		}
 	}
 	if !errors.Is(err, fault.ErrClosed) && !errors.Is(err, fault.ErrBusy) { // damage would stop the next sweep too
-		s.done.Store(epoch)
+		d.sweeps.done.Store(epoch)
 	}
 	return err
 }

@@ -85,7 +85,7 @@ func (h *Handle[S]) Open(a *Attachment, spec Spec, bind func(Entry) Hooks[S]) er
 		h.hooks = bind(e)
 		h.Domain.Hooks = h.hooks.Hooks
 		isOpen, err := h.register(directoryGuard)
-		if err != nil && h.isCreator {
+		if err != nil && h.creator != nil {
 			h.abandon()
 			a.Directory.askForSweep()
 		}

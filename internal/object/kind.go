@@ -12,10 +12,9 @@ import (
 // The methods that take an entry read the object without opening it, through a
 // read-only guard. They may run while others change it, and report damage by fault.Corrupt.
 //
-// If a kind is also an offptr.Tallier, its objects' guards keep tallies.
+// If a kind is also an offptr.ElementCounter, its objects' tallies count their elements too.
 type Kind interface {
-	// ID and Version are recorded in each object of the kind, as its Tag. The next
-	// version belongs to the kind too, so a later layout of the structure must add two.
+	// ID and Version are recorded in each object of the kind, as its Tag.
 	ID() uint32
 	Version() uint32
 	// Name is for people.
@@ -37,9 +36,6 @@ type Kind interface {
 	// Dump writes the contents, a line for each element.
 	Dump(e Entry, reader *offptr.Guard, out *JSONLines)
 }
-
-// EarlyRetirer is a Kind whose domains need offptr.Domain.RetiresEarly.
-type EarlyRetirer interface{ RetiresEarly() }
 
 // Role says what a recorded type is the type of.
 type Role uint8

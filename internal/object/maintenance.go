@@ -40,10 +40,9 @@ const (
 // handlesPerTick is how many open objects a tick visits, unless there was a death.
 const handlesPerTick = 256
 
-func (m *Maintenance) start(a *Attachment) {
-	m.attachment = a
+func (m *Maintenance) start() {
 	first := full
-	if a.Segment.Peers.Peak() > 64 { // with n peers, a liveness scan at each join would cost O(n³) in all
+	if m.attachment.Segment.Peers.Peak() > 64 { // with n peers, a liveness scan at each join would cost O(n³) in all
 		first = periodic
 	}
 	_ = m.run(first) // damage in one object must not keep the others, or Check, out of reach
@@ -129,9 +128,7 @@ func (m *Maintenance) run(l level) (err error) {
 	switch {
 	case l == lowMemory:
 		try(s.Heap.RebuildHints)
-	case l == full:
-		try(s.Heap.RefillForFirstRelease)
-	case !shm.Simulated:
+	case l == periodic && !shm.Simulated:
 		try(func() { m.trimmer.Tick(s.Heap, time.Now()) })
 	}
 	return err

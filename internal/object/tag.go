@@ -2,32 +2,15 @@ package object
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/casement/casement/internal/fault"
-	"github.com/casement/casement/internal/layout"
 )
 
 // Tag is how an object records its kind: the version in the high half, and the ID in the low.
-//
-// An object with an extended type or a codec has the version after its kind's. The structure
-// is the same. But a release that cannot parse the types then leaves the object alone, where
-// it would otherwise call the segment corrupt.
 type Tag uint64
 
-// TagOf returns the tag of a kind's objects that have these types.
-func TagOf(k Kind, types ...*layout.Type) Tag {
-	version := k.Version()
-	if slices.ContainsFunc(types, (*layout.Type).Extended) {
-		version++
-	}
-	return Tag(version)<<32 | Tag(k.ID())
-}
-
-// isOf reports whether an object of kind k may have this tag.
-func (t Tag) isOf(k Kind) bool {
-	return t.id() == k.ID() && (t.version() == k.Version() || t.version() == k.Version()+1)
-}
+// TagOf returns the tag of a kind's objects.
+func TagOf(k Kind) Tag { return Tag(k.Version())<<32 | Tag(k.ID()) }
 
 func (t Tag) id() uint32      { return uint32(t) }
 func (t Tag) version() uint32 { return uint32(t >> 32) }
@@ -38,7 +21,7 @@ type Kinds []Kind
 // Find returns the kind with a tag, or nil.
 func (ks Kinds) Find(t Tag) Kind {
 	for _, k := range ks {
-		if t.isOf(k) {
+		if t == TagOf(k) {
 			return k
 		}
 	}
@@ -81,9 +64,8 @@ func (e Entry) requireKind(k Kind) error {
 	switch found := e.tag(); {
 	case found.id() != k.ID():
 		return fmt.Errorf("%w: that name belongs to a %s", fault.ErrTypeMismatch, e.KindName())
-	case !found.isOf(k):
-		return fmt.Errorf("%w: it has version %d, and this release knows versions %d and %d",
-			fault.ErrVersion, found.version(), k.Version(), k.Version()+1)
+	case found != TagOf(k):
+		return fmt.Errorf("%w: it has version %d, and this release knows version %d", fault.ErrVersion, found.version(), k.Version())
 	}
 	return nil
 }

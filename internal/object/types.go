@@ -39,9 +39,6 @@ func (e Entry) Types(k Kind) []*layout.Type {
 		}
 		types[i], b = t, b[end:]
 	}
-	if e.tag() != TagOf(k, types...) {
-		fault.Corrupt("version %d is not that of the recorded types", e.tag().version())
-	}
 	return types
 }
 

@@ -43,18 +43,6 @@ func (g *Guard) CountOwnedGuards() (n int) {
 	return n
 }
 
-// Effort says how hard an allocation tries.
-type Effort uint8
-
-// The efforts.
-const (
-	Try     Effort = iota
-	Gather         // reap the dead and free what has been retired, before giving up
-	Reclaim        // Gather, and then compact
-	Compact        // Reclaim, however lately it was done: for a caller that has since freed much
-	Reserve        // Gather, and then use the reserve: for what opening and draining need
-)
-
 // Env is what all the domains of an attachment share.
 type Env struct {
 	Mem   shm.Memory
@@ -79,6 +67,8 @@ type Hooks struct {
 	Adopted func(g *Guard)
 	// Finalize runs, perhaps more than once, before a retired block is freed.
 	Finalize func(g *Guard, block Ptr[Block])
+	// Recycles lets a guard use its retired blocks again: see spare.go. There must be no Finalize.
+	Recycles bool
 }
 
 // Domain is one attachment's view of a structure's guards.
@@ -86,10 +76,8 @@ type Domain struct {
 	*Env
 	Hooks
 	Guards  *GuardList
-	Tallier Tallier // nil unless the guards keep tallies: see tally.go
-	// RetiresEarly says that a retired block may be reachable for as long as it stays in one guard's
-	// hazards, which have held it since before it was retired. See Guard.Scan.
-	RetiresEarly bool
+	Counter ElementCounter // nil unless the tallies count elements
+	isPool  bool
 }
 
 func (d *Domain) take(at Ptr[Record], r *Record, from peer.ID) *Guard {
@@ -97,7 +85,16 @@ func (d *Domain) take(at Ptr[Record], r *Record, from peer.ID) *Guard {
 		return nil
 	}
 	r.hasOrphans.StoreRelease(0)
-	return &Guard{Record: r, Tally: d.TallyOf(at), at: at, domain: d, keptLarge: true}
+	g := &Guard{Record: r, at: at, domain: d, keptLarge: true}
+	if !d.isPool {
+		g.ofObject = d.objectRecordAt(at)
+		g.Tally = &g.ofObject.tally
+	}
+	return g
+}
+
+func (d *Domain) objectRecordAt(guard Ptr[Record]) *objectRecord {
+	return Ptr[objectRecord](guard).Deref(d.Mem)
 }
 
 // Take returns a guard that nobody had, or nil.
@@ -123,11 +120,11 @@ func (d *Domain) takeIf(suits func(*Record) bool) *Guard {
 // AddGuard gives the domain of an object one more guard. That is a block of the
 // directory's, so one of the directory's guards, by, allocates it.
 func (d *Domain) AddGuard(by *Guard, object Ptr[Block], effort Effort) error {
-	at, err := AllocIn[Record](by, heap.PreferLow, d.GuardSize(), effort)
+	at, err := AllocIn[Record](by, heap.PreferLow, ObjectGuardSize, effort)
 	if err != nil {
 		return err
 	}
-	shm.Clear(d.Mem.Bytes(at.Offset(), d.GuardSize()))
+	shm.Clear(d.Mem.Bytes(at.Offset(), ObjectGuardSize))
 	r := at.Deref(d.Mem)
 	r.object.StoreRelease(object)
 	for {
@@ -137,14 +134,4 @@ func (d *Domain) AddGuard(by *Guard, object Ptr[Block], effort Effort) error {
 			return nil
 		}
 	}
-}
-
-// SumCounts adds up the guards' count deltas, and counts the guards. A guard outlasts its owners,
-// so a death puts the sum out by one at most.
-func (d *Domain) SumCounts() (sum int64, guards uint) {
-	for _, r := range d.Guards.All(d.Mem) {
-		sum += int64(r.CountDelta.Load())
-		guards++
-	}
-	return sum, guards
 }

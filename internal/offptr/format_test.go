@@ -11,9 +11,17 @@ import (
 
 func TestFormat(t *testing.T) {
 	formattest.Struct[GuardList](t, segment.GuardListSize, "first@0 hasOrphans@8")
-	formattest.Struct[Record](t, 128, "next@8 object@16 owner@24 retired@32 span@40 hasOrphans@48 CountDelta@56 "+
-		"hazards@64 allocating@96 unlinking@104 freeing@112 activity@120")
-	formattest.Struct[Tally](t, 64, "bytes@0 elements@8 bytesBefore@16 elementsBefore@24 Events@32")
+	formattest.Struct[Record](t, 128, "next@8 object@16 owner@24 retired@32 hasOrphans@40 freeing@48 activity@56 "+
+		"hazards@64 allocating@96 unlinking@112")
+	formattest.Struct[objectRecord](t, ObjectGuardSize, "Record@0 span@128 commit@136 tally@144")
+	formattest.Struct[Tally](t, 72, "bytes@0 elements@8 bytesBefore@16 elementsBefore@24 keys@32 Events@40")
+	formattest.Struct[commitRecord](t, 56, "status@16 patience@24 counts@32 bytes@40 elements@48")
+	formattest.Struct[place](t, 24, "at@0 old@8 new@16")
+	formattest.Number(t, "an object's guard", ObjectGuardSize, 256)
+	formattest.Number(t, "a staged value", stagedValue(0x120, 3), 1<<63|3<<36|0x12)
+	formattest.Number(t, "committed", committed, 1)
+	formattest.Number(t, "aborted", aborted, 2)
+	formattest.Number(t, "fresh", fresh, 1)
 	formattest.Number(t, "a guard's room in a pool", segment.GuardSize, 128)
 	formattest.Number(t, "the room for a pool's list", segment.GuardListSize, 16)
 	formattest.Number(t, "linking", linking, 1)

@@ -23,11 +23,8 @@ func (d *Domain) GuardSet() map[Ptr[Record]]bool {
 func (d *Domain) Hazards() iter.Seq[Ptr[Block]] {
 	return func(yield func(Ptr[Block]) bool) {
 		for _, r := range d.Guards.All(d.Mem) {
-			if block := r.Allocated(); block != 0 && !yield(block) {
-				return
-			}
-			for slot := range r.hazards {
-				if block := r.hazards[slot].Load(); block != 0 && !yield(block) {
+			for _, block := range r.appendProtected(nil) {
+				if !yield(block) {
 					return
 				}
 			}
@@ -35,17 +32,23 @@ func (d *Domain) Hazards() iter.Seq[Ptr[Block]] {
 	}
 }
 
-// Activity calls inFlight with each block that an intent names, and returns a number
+// Activity calls inFlight with each block that an intent or a commit names, and returns a number
 // that changes whenever one of the domain's blocks is linked, unlinked or freed.
 func (d *Domain) Activity(inFlight func(Ptr[Block])) (sum uint64) {
-	for _, r := range d.Guards.All(d.Mem) {
-		for _, i := range r.intents() {
-			if value := i.Load(); value != 0 {
-				sum += uint64(value) << 20 // shifted, so that a few counts cannot cancel it out
-				inFlight(blockOf(value))
-			}
+	note := func(value heap.Intent) {
+		if value != 0 {
+			sum += uint64(value) << 20 // shifted, so that a few counts cannot cancel it out
+			inFlight(blockOf(value))
 		}
-		sum += r.activity.Load()
+	}
+	for at, r := range d.Guards.All(d.Mem) {
+		for _, i := range r.intents() {
+			note(i.Load())
+		}
+		if !d.isPool {
+			sum += uint64(d.peekAtCommit(at, func(block Ptr[Block]) { note(heap.Intent(block)) }))
+		}
+		sum += uint64(r.activity.Load())
 	}
 	return sum
 }
@@ -82,7 +85,7 @@ func (d *Domain) Live(reader *Guard) iter.Seq[Ptr[Block]] {
 			}
 			reader.SetHazard(0, block)
 			state, _ := d.Heap.LookupUnprotected(b.At)
-			if state != b.State || maker.Deref(d.Mem).Allocated() == block {
+			if state != b.State || maker.Deref(d.Mem).isAllocating(block) {
 				continue
 			}
 			if !yield(block) {

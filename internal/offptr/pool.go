@@ -21,7 +21,7 @@ type GuardPool struct {
 // NewGuardPool returns a view of the pool at a place.
 func NewGuardPool(s *segment.Segment, env *Env, place segment.PoolPlace, hooks Hooks) *GuardPool {
 	return &GuardPool{
-		Domain:  Domain{Env: env, Hooks: hooks, Guards: shm.At[GuardList](s.Mem, place.ListAt)},
+		Domain:  Domain{Env: env, Hooks: hooks, Guards: shm.At[GuardList](s.Mem, place.ListAt), isPool: true},
 		segment: s,
 		array:   Ptr[Record](place.GuardsAt),
 	}

@@ -6,7 +6,7 @@ import (
 )
 
 // AdoptDead takes over the guards of peers that are gone, finishes what those were
-// doing, and releases the guards. It allocates nothing and waits for nobody.
+// doing, and releases the guards. It needs no memory, and waits only as Settle does.
 func (d *Domain) AdoptDead() {
 	if d.Linked == nil { // read-only guards have no intents to ask about
 		d.adoptDead(nil)
@@ -43,9 +43,8 @@ func (d *Domain) adoptDead(reader *Guard) {
 		if g == nil {
 			continue
 		}
-		for _, i := range g.intents() {
-			g.resolve(i, reader)
-		}
+		g.resolveIntents(reader)
+		g.adoptCommit()
 		if d.Adopted != nil {
 			d.Adopted(g)
 		}
@@ -53,37 +52,81 @@ func (d *Domain) adoptDead(reader *Guard) {
 	}
 }
 
-func (r *Record) intents() [3]*intent { return [...]*intent{&r.allocating, &r.unlinking, &r.freeing} }
+// resolveIntents does what guard.go and step.go say of an adopted guard's intents, and clears them.
+func (g *Guard) resolveIntents(reader *Guard) {
+	found := g.activity.Load()
+	if reader != nil { // a read-only guard has an intent only through damage
+		if found.isInStep() {
+			g.finishStep(reader)
+		}
+		for _, i := range g.intents() {
+			g.freeOrRelist(i)
+		}
+	}
+	for _, i := range g.intents() {
+		if i.Load() != 0 {
+			g.noteActivity()
+			i.StoreRelease(0)
+		}
+	}
+}
 
-// resolve does what guard.go says of one intent of an adopted guard, and clears it.
-func (g *Guard) resolve(i *intent, reader *Guard) {
+// finishStep closes a step whose CAS may or may not have happened. A block with the linking
+// flag counts as added even if it never was linked, since it has then been retired.
+func (g *Guard) finishStep(reader *Guard) {
+	var effect Totals
+	for i := range blocksPerStep {
+		if value := g.allocating[i].Load(); value&linking != 0 {
+			block := blockOf(value)
+			effect = effect.Plus(g.domain.Weigh(block))
+			effect = effect.minus(g.retireIfUnlinked(reader, block, true))
+		}
+		if block := blockOf(g.unlinking[i].Load()); block != 0 {
+			effect = effect.minus(g.retireIfUnlinked(reader, block, false))
+		}
+	}
+	if g.Tally != nil {
+		g.Tally.set(g.Tally.before().Plus(effect))
+	}
+	g.activity.StoreRelease(g.activity.Load() + 1)
+}
+
+// retireIfUnlinked returns the weight of a block if this guard has retired it, now or before.
+func (g *Guard) retireIfUnlinked(reader *Guard, block Ptr[Block], isNew bool) Totals {
+	d := g.domain
+	state, _ := d.Heap.LookupUnprotected(block.Offset())
+	if state.Status() == heap.Live && !d.Linked(reader, block, isNew) && !d.isLeftToCommit(reader, block) {
+		g.retire(block, g.findLinked(block))
+	}
+	if state, _ := d.Heap.LookupUnprotected(block.Offset()); state != g.state(heap.Retired) {
+		return Totals{}
+	}
+	return d.Weigh(block)
+}
+
+// freeOrRelist frees an intent's block if it was never linked, and lists one that is retired and on no list.
+func (g *Guard) freeOrRelist(i *intent) {
 	value := i.Load()
 	if value == 0 {
 		return
 	}
-	d, block := g.domain, blockOf(value)
-	state, _ := d.Heap.LookupUnprotected(block.Offset())
+	block := blockOf(value)
+	state, _ := g.domain.Heap.LookupUnprotected(block.Offset())
+	isAllocating := i == &g.allocating[0] || i == &g.allocating[1]
 	switch {
-	case reader == nil: // a read-only guard has an intent only through damage
 	case state == g.state(heap.Retired):
-		if !g.hasRetired(block) {
-			g.pushRetired(block)
-		}
-	case i == &g.allocating && state == g.state(heap.Live):
-		if value&linking == 0 {
-			g.Discard()
-		} else if !d.Linked(reader, block, true) {
-			g.retire(block, state)
-		}
-	case i == &g.unlinking && state.Status() == heap.Live:
-		if !d.Linked(reader, block, false) {
-			g.retire(block, state)
-		}
+		g.relist(block)
+	case state == g.state(heap.Live) && isAllocating && value&linking == 0 && !g.isCommitRecord(block):
+		g.domain.Heap.Free(block.Offset(), state)
 	}
-	if g.Tally != nil {
-		g.endAdoptedStep(i, value)
+}
+
+// relist puts a block that this guard has retired on its list, unless it is there.
+func (g *Guard) relist(block Ptr[Block]) {
+	if !g.hasRetired(block) {
+		g.spares.forget()
+		g.pushRetired(block)
 	}
-	g.complete(i)
 }
 
 func (g *Guard) hasRetired(block Ptr[Block]) bool {
@@ -103,11 +146,13 @@ func (d *Domain) Teardown(by *Guard) {
 	var pages pageSpan
 	for at, r := range d.Guards.All(d.Mem) {
 		guards[at] = true
-		if span := r.span.Load(); span != 0 {
+		if span := d.objectRecordAt(at).span.Load(); span != 0 {
 			pages = pages.with(span.first()).with(span.end() - 1)
 		}
-		if block := r.Allocated(); block != 0 { // its owner may have died before widening the span
-			pages = pages.with(d.Heap.PageOf(block.Offset()))
+		for i := range r.allocating {
+			if block := blockOf(r.allocating[i].Load()); block != 0 { // its owner may have died before widening the span
+				pages = pages.with(d.Heap.PageOf(block.Offset()))
+			}
 		}
 	}
 	if pages != 0 {

@@ -50,7 +50,7 @@ func newPeer(t *testing.T, s *segment.Segment) *peer {
 	}
 	e.ReadOnly = offptr.NewGuardPool(s, e, s.Geometry.ReadOnlyGuards, offptr.Hooks{})
 	p.directory = offptr.NewGuardPool(s, e, s.Geometry.DirectoryGuards, offptr.Hooks{})
-	p.Domain = &offptr.Domain{Env: e, Guards: &p.root.guards, Hooks: offptr.Hooks{Linked: p.linked}, Tallier: p}
+	p.Domain = &offptr.Domain{Env: e, Guards: &p.root.guards, Hooks: offptr.Hooks{Linked: p.linked}, Counter: p}
 	t.Cleanup(p.die)
 	return p
 }
@@ -59,7 +59,7 @@ func (p *peer) linked(_ *offptr.Guard, b block, _ bool) bool {
 	return p.root.links[0].Load() == b || p.root.links[1].Load() == b
 }
 
-func (p *peer) IsElement(*offptr.Env, block) bool { return true }
+func (p *peer) Elements(*offptr.Env, block) int64 { return 1 }
 
 // die makes the peer gone, with its guards as they are.
 func (p *peer) die() {

@@ -18,17 +18,21 @@ const (
 
 // ScanIfDue scans if enough has been retired to pay for it.
 func (g *Guard) ScanIfDue() (freedAny bool) {
-	return g.retiredBytes >= shm.Tuned(max(scanBytes, g.scanAfter), 1) && g.Scan()
+	return g.retiredBytes >= shm.Tuned(max(scanBytes, g.scanAfter), 1) && g.scanOrRenewSpares()
+}
+
+func (g *Guard) scanOrRenewSpares() (freedAny bool) {
+	if g.canRenewSpares() {
+		return g.renewSpares()
+	}
+	return g.Scan()
 }
 
 // Scan frees the guard's retired blocks that nobody protects. They were all
 // unlinked before the hazards are read, so nobody can begin to protect them.
-//
-// Where blocks are retired early, one pass could miss a reader who comes after its guard was
-// read, and also the block's holder, who leaves before its own is. So there are two. A block
-// that is absent from the first is unreachable when the second begins, which sees its readers.
 func (g *Guard) Scan() (freedAny bool) {
 	g.retiredBytes = 0
+	g.spares.forget()
 	for first := Ptr[Block](0); first != g.retired.Load(); { // finalizing may retire more
 		first = g.retired.Load()
 		g.readHazards()
@@ -37,16 +41,13 @@ func (g *Guard) Scan() (freedAny bool) {
 		}
 		g.finalizeUnprotected(first)
 	}
-	return g.freeUnprotected()
+	return g.freeUnprotected(&g.retired)
 }
 
 func (g *Guard) readHazards() {
 	d := g.domain
 	g.hazardous = g.hazardous[:0]
 	g.noteGuards()
-	if d.RetiresEarly {
-		g.noteGuards()
-	}
 	if d.Pinned != nil {
 		g.hazardous = d.Pinned(g.hazardous)
 	}
@@ -59,17 +60,8 @@ func (g *Guard) noteGuards() {
 	for _, list := range [...]*GuardList{d.Guards, d.ReadOnly.Guards} {
 		for _, r := range list.All(d.Mem) {
 			g.scanAfter += minRetiredSize
-			g.note(r.Allocated()) // before the slots: its owner may go on to protect it in one
-			for slot := range r.hazards {
-				g.note(r.hazards[slot].Load())
-			}
+			g.hazardous = r.appendProtected(g.hazardous)
 		}
-	}
-}
-
-func (g *Guard) note(block Ptr[Block]) {
-	if block != 0 {
-		g.hazardous = append(g.hazardous, block)
 	}
 }
 
@@ -86,9 +78,9 @@ func (g *Guard) finalizeUnprotected(first Ptr[Block]) {
 	}
 }
 
-func (g *Guard) freeUnprotected() (freedAny bool) {
+// freeUnprotected frees what it can of the retired list, from a link on.
+func (g *Guard) freeUnprotected(prev *Link[Block]) (freedAny bool) {
 	d := g.domain
-	prev := &g.retired
 	g.keptLarge = false
 	for block := range d.retiredFrom(prev.Load()) {
 		next := &block.Deref(d.Mem).nextRetired
@@ -101,7 +93,8 @@ func (g *Guard) freeUnprotected() (freedAny bool) {
 		g.freeing.StoreRelease(heap.Intent(block))
 		prev.StoreRelease(next.Load())
 		freed := d.Heap.Free(block.Offset(), g.state(heap.Retired))
-		g.complete(&g.freeing)
+		g.noteActivity()
+		g.freeing.StoreRelease(0)
 		if !freed {
 			fault.Corrupt("the block at %#x is on a retired list but not retired", block)
 		}
@@ -148,7 +141,7 @@ func (d *Domain) FreeOrphans(force bool) {
 // HasRetired reports whether any block is unlinked and not yet freed.
 func (d *Domain) HasRetired() bool {
 	for _, r := range d.Guards.All(d.Mem) {
-		if r.retired.Load() != 0 || r.unlinking.Load() != 0 || r.freeing.Load() != 0 {
+		if r.retired.Load() != 0 || r.activity.Load().isInStep() || r.freeing.Load() != 0 {
 			return true
 		}
 	}

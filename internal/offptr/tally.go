@@ -1,32 +1,13 @@
 package offptr
 
-// A tallied domain knows how many bytes it has linked, exactly, whoever has died.
-//
-// Each guard has a Tally, which only its owner writes. A block is added by the guard that
-// links it, and subtracted by the one that retires it.
-//
-// Invariant: while no guard is linking or unlinking, the tallies add up to the linked blocks.
-//
-// The owner copies its totals aside before it announces such a step, and sets them to that copy
-// plus the step's effect before it clears the intent. An adopter that finds the intent reads the
-// effect from the block's state, and does the same. Setting, unlike adding, can be repeated.
+import "github.com/casement/casement/internal/shm"
 
-import (
-	"github.com/casement/casement/internal/segment/heap"
-	"github.com/casement/casement/internal/shm"
-)
-
-// Tallier is what a structure must supply for its domain to be tallied.
-type Tallier interface {
-	// IsElement reports whether a block, which is filled in and protected, counts as one of the
-	// structure's elements. The answer for a block must never change.
-	IsElement(env *Env, block Ptr[Block]) bool
-}
-
-// Tally follows the Record of each guard in a tallied domain. Its totals may be negative.
+// Tally is the counts of one guard of an object, by all of its owners. Only the owner writes
+// it, and only the sums over the guards mean anything. step.go says why the totals are exact.
 type Tally struct {
-	bytes, elements             shm.Counter
-	bytesBefore, elementsBefore shm.Counter // those, before the step that an intent names
+	bytes, elements             shm.Counter // linked, less retired
+	bytesBefore, elementsBefore shm.Counter // those, before the step that is open
+	keys                        shm.Counter // a hint: insertions less deletions
 	// Events are for the structure to count with.
 	Events [4]shm.Counter
 }
@@ -40,75 +21,74 @@ type Totals struct {
 // Plus returns the sum.
 func (t Totals) Plus(u Totals) Totals { return Totals{t.Bytes + u.Bytes, t.Elements + u.Elements} }
 
+func (t Totals) minus(u Totals) Totals { return Totals{t.Bytes - u.Bytes, t.Elements - u.Elements} }
+
 // Totals returns what the guard has linked, less what it has retired.
 func (t *Tally) Totals() Totals { return Totals{int64(t.bytes.Load()), int64(t.elements.Load())} }
 
-// GuardSize returns the size of each of the domain's guards.
-func (d *Domain) GuardSize() shm.Size {
-	if d.Tallier == nil {
-		return shm.SizeOf[Record]()
-	}
-	return shm.SizeOf[Record]() + shm.SizeOf[Tally]()
+func (t *Tally) set(to Totals) {
+	t.bytes.StoreRelease(uint64(to.Bytes))
+	t.elements.StoreRelease(uint64(to.Elements))
 }
 
-// TallyOf returns the tally of a guard, or nil if the domain keeps none.
-func (d *Domain) TallyOf(guard Ptr[Record]) *Tally {
-	if d.Tallier == nil {
-		return nil
-	}
-	return shm.At[Tally](d.Mem, guard.Offset().Plus(shm.SizeOf[Record]()))
+// copyAside returns the totals, and keeps a copy for an adopter.
+func (t *Tally) copyAside() Totals {
+	totals := t.Totals()
+	t.bytesBefore.StoreRelease(uint64(totals.Bytes))
+	t.elementsBefore.StoreRelease(uint64(totals.Elements))
+	return totals
 }
 
-// Sum adds up the tallies, one after another, and counts the guards.
-func (d *Domain) Sum() (sum Totals, guards int64) {
+func (t *Tally) before() Totals {
+	return Totals{int64(t.bytesBefore.Load()), int64(t.elementsBefore.Load())}
+}
+
+// AddKeys follows an insertion or a deletion.
+func (t *Tally) AddKeys(delta int64) { t.keys.StoreRelease(t.keys.Load() + uint64(delta)) }
+
+// Tallies yields the tally of each guard of an object.
+func (d *Domain) Tallies(yield func(*Tally) bool) {
 	for at := range d.Guards.All(d.Mem) {
-		sum = sum.Plus(d.TallyOf(at).Totals())
+		if !yield(&d.objectRecordAt(at).tally) {
+			return
+		}
+	}
+}
+
+// Sum adds up the totals, one guard after another, and counts the guards.
+func (d *Domain) Sum() (sum Totals, guards int64) {
+	for t := range d.Tallies {
+		sum = sum.Plus(t.Totals())
 		guards++
 	}
 	return sum, guards
 }
 
+// SumKeys is Sum for the counts of keys. A death puts that sum out by one at most.
+func (d *Domain) SumKeys() (keys, guards int64) {
+	for t := range d.Tallies {
+		keys += int64(t.keys.Load())
+		guards++
+	}
+	return keys, guards
+}
+
+// ElementCounter is a structure whose tallies count its elements, besides its bytes.
+type ElementCounter interface {
+	// Elements returns how many a block holds, which is filled in and protected. The answer for a
+	// block must never change.
+	Elements(env *Env, block Ptr[Block]) int64
+}
+
 // Weigh returns what a protected block adds to a tally.
 func (d *Domain) Weigh(block Ptr[Block]) Totals {
 	_, size := d.Heap.Lookup(block.Offset())
-	if d.Tallier.IsElement(d.Env, block) {
-		return Totals{int64(size), 1}
-	}
-	return Totals{int64(size), 0}
+	return d.weigh(block, size)
 }
 
-// beginStep precedes the intent to link or unlink.
-func (t *Tally) beginStep() {
-	t.bytesBefore.StoreRelease(t.bytes.Load())
-	t.elementsBefore.StoreRelease(t.elements.Load())
-}
-
-// The effects of a step on a tally, in units of its block.
-const (
-	added   = 1
-	removed = -1
-)
-
-// endStep precedes the clearing of that intent.
-func (g *Guard) endStep(block Ptr[Block], effect int64) {
-	t, weight := g.Tally, g.domain.Weigh(block)
-	t.bytes.StoreRelease(t.bytesBefore.Load() + uint64(effect*weight.Bytes))
-	t.elements.StoreRelease(t.elementsBefore.Load() + uint64(effect*weight.Elements))
-}
-
-// endAdoptedStep is endStep for an intent that has been resolved. A block with the linking flag
-// counts as added even if it never was linked, since the adopter has then retired it.
-func (g *Guard) endAdoptedStep(i *intent, value heap.Intent) {
-	var effect int64
-	switch {
-	case i == &g.allocating && value&linking != 0:
-		effect = added
-	case i != &g.unlinking:
-		return
+func (d *Domain) weigh(block Ptr[Block], size shm.Size) Totals {
+	if d.Counter == nil {
+		return Totals{Bytes: int64(size)}
 	}
-	block := blockOf(value)
-	if state, _ := g.domain.Heap.Lookup(block.Offset()); state == g.state(heap.Retired) {
-		effect += removed
-	}
-	g.endStep(block, effect)
+	return Totals{int64(size), d.Counter.Elements(d.Env, block)}
 }

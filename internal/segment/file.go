@@ -88,7 +88,7 @@ func Create(name string, size int64, c Config) (*Segment, error) {
 	if !c.HasMode {
 		c.Mode, c.HasMode = 0o600, true
 	}
-	s, err := build(name, file, size, c)
+	s, err := build(name, file, size, NewGeometry(uint64(size)), c)
 	if err != nil {
 		return nil, err
 	}
@@ -109,10 +109,10 @@ func Anonymous(size int64, c Config) (*Segment, error) {
 	if err != nil {
 		return nil, err
 	}
-	return build("", file, size, c)
+	return build("", file, size, NewGeometry(uint64(size)), c)
 }
 
-func build(name string, file *sys.File, size int64, c Config) (s *Segment, err error) {
+func build(name string, file *sys.File, size int64, g Geometry, c Config) (s *Segment, err error) {
 	defer closeOnError(file, &err)
 	if c.HasMode {
 		if err := file.Chmod(c.Mode); err != nil {
@@ -122,18 +122,32 @@ func build(name string, file *sys.File, size int64, c Config) (s *Segment, err e
 	if err := file.Truncate(size); err != nil {
 		return nil, err
 	}
-	beforeHeap := newGeometry(uint64(size)).heapAt.Minus(0)
-	if err := file.Commit(0, beforeHeap); err != nil {
-		return nil, fmt.Errorf("committing the first %d bytes: %w", beforeHeap, err)
+	if err := commitFixed(file, g); err != nil {
+		return nil, err
 	}
 	mem, err := mapNew(file, shm.Size(size), c.Placement)
 	if err != nil {
 		return nil, fmt.Errorf("mapping %d bytes: %w", size, err)
 	}
-	h := header{Magic: magic, Version: Version, Placement: c.Placement, Size: uint64(size)}
+	h := newHeader(uint64(size), g)
+	h.Placement = c.Placement
 	if c.Placement != Anywhere {
 		h.Address = uint64(uintptr(mem.Base()))
 	}
+	return format(name, file, mem, h, c)
+}
+
+// commitFixed commits the parts before the heap.
+func commitFixed(file *sys.File, g Geometry) error {
+	size := g.fixedEnd().Minus(0)
+	if err := file.Commit(0, size); err != nil {
+		return fmt.Errorf("committing the first %d bytes: %w", size, err)
+	}
+	return nil
+}
+
+// format makes a segment of a mapped file that holds zeros, and joins it.
+func format(name string, file *sys.File, mem shm.Memory, h header, c Config) (*Segment, error) {
 	shm.Copy(mem.Bytes(0, headerSize), h.encode())
 	return join(name, file, mem, h, c, func(s *Segment, _ uint64) error {
 		if err := s.Heap.Format(); err != nil {
@@ -171,7 +185,7 @@ func Open(name string, c Config) (*Segment, error) {
 	if err != nil {
 		return nil, err
 	}
-	return load(name, file, c)
+	return Load(name, file, c)
 }
 
 // FromFile attaches to the segment behind a descriptor.
@@ -180,10 +194,11 @@ func FromFile(f *os.File, c Config) (*Segment, error) {
 	if err != nil {
 		return nil, err
 	}
-	return load(f.Name(), file, c)
+	return Load(f.Name(), file, c)
 }
 
-func load(name string, file *sys.File, c Config) (s *Segment, err error) {
+// Load attaches to the segment in a file, which it takes over. After a failure the file is closed.
+func Load(name string, file *sys.File, c Config) (s *Segment, err error) {
 	defer closeOnError(file, &err)
 	if err := c.valid(); err != nil {
 		return nil, err

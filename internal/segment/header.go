@@ -7,6 +7,8 @@ import (
 	"hash/crc32"
 
 	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/sys"
 )
 
@@ -17,7 +19,7 @@ const (
 )
 
 // Version is the version of the format that this release writes.
-const Version = 1
+const Version = 2
 
 var magic = [8]byte{'C', 'A', 'S', 'E', 'M', 'E', 'N', 'T'}
 
@@ -34,7 +36,7 @@ const (
 	RequireSymmetric
 )
 
-// header begins the file. The creator writes it before the file has a name, and it never changes.
+// header begins the file. The creator writes it before the file has a name, and only an upgrade changes it.
 type header struct {
 	Magic     [8]byte
 	Version   uint32
@@ -43,7 +45,12 @@ type header struct {
 	Optional  uint64 // features that it may ignore
 	Size      uint64 // the ceiling
 	Address   uint64 // at which to map a symmetric segment; zero in any other
-	_         [76]byte
+	SlotsAt   shm.Offset
+	Slots     uint64
+	BucketsAt shm.Offset
+	Buckets   uint64
+	Heap      heap.Geometry
+	_         [12]byte
 	Checksum  uint32 // CRC-32 (IEEE) of all before it
 }
 
@@ -51,6 +58,21 @@ const (
 	headerSize = 128
 	checksumAt = headerSize - 4
 )
+
+func newHeader(size uint64, g Geometry) header {
+	return header{
+		Magic: magic, Version: Version, Size: size,
+		SlotsAt: g.SlotsAt, Slots: uint64(g.Slots), BucketsAt: g.BucketsAt, Buckets: uint64(g.Buckets), Heap: g.Heap,
+	}
+}
+
+func (h header) geometry() Geometry {
+	g := poolsOnly()
+	g.SlotsAt, g.Slots = h.SlotsAt, int(h.Slots)
+	g.BucketsAt, g.Buckets = h.BucketsAt, int(h.Buckets)
+	g.Heap = h.Heap
+	return g
+}
 
 func (h header) encode() []byte {
 	b, _ := binary.Append(nil, binary.LittleEndian, h)
@@ -82,6 +104,8 @@ func readHeader(f *sys.File) (h header, err error) {
 		return h, fmt.Errorf("%w: it needs features %#x of a later release", fault.ErrVersion, h.Required)
 	case h.Size < MinSize || h.Size > MaxSize || h.Placement > RequireSymmetric || (h.Address == 0) != (h.Placement == Anywhere):
 		return h, fault.Damage("the header holds impossible values")
+	case !h.geometry().fits(h.Size):
+		return h, fault.Damage("the header holds an impossible geometry")
 	case uint64(length) < h.Size:
 		return h, fault.Damage(fmt.Sprintf("the file is cut short, at %d of %d bytes", length, h.Size))
 	}

@@ -44,14 +44,14 @@ func join(name string, file *sys.File, mem shm.Memory, h header, c Config, prepa
 		}
 	}()
 	defer fault.Catch(&err)
-	g := newGeometry(h.Size)
+	g := h.geometry()
 	r := shm.At[root](mem, 0)
-	peers, inherited, err := peer.Join(&r.peers, shm.Array[peer.Slot](mem, g.slotsAt, g.slots), file, c.program())
+	peers, inherited, err := peer.Join(&r.peers, shm.Array[peer.Slot](mem, g.SlotsAt, g.Slots), file, c.program())
 	if err != nil {
 		return nil, err
 	}
 	s := &Segment{Mem: mem, Peers: peers, Geometry: g, name: name, file: file, header: h}
-	s.Heap = heap.Attach(mem, &r.heap, heap.NewGeometry(g.heapAt, mem.End()), file, peers)
+	s.Heap = heap.Attach(mem, &r.heap, g.Heap, g.fixedEnd().Minus(0), file, peers)
 	if err := prepare(s, inherited); err != nil {
 		return nil, err
 	}

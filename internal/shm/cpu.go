@@ -2,6 +2,12 @@ package shm
 
 import "unsafe"
 
+// Fence is a full memory barrier.
+func Fence() {
+	step(Barrier, nil)
+	fence()
+}
+
 // Pause spins for n short units, each some tens of nanoseconds, touching no memory.
 func Pause(n int) {
 	if Simulated {
@@ -17,3 +23,6 @@ func (m Memory) Prefetch(off Offset, n Size) {
 		prefetch(unsafe.Add(m.base, off), n)
 	}
 }
+
+// PrefetchToWrite asks for the word's cache line, in order to change it.
+func (w *Word[T]) PrefetchToWrite() { prefetchToWrite(unsafe.Pointer(w), WordSize) }

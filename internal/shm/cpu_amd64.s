@@ -1,6 +1,6 @@
 #include "textflag.h"
 
-TEXT ·Fence(SB), NOSPLIT, $0-0
+TEXT ·fence(SB), NOSPLIT, $0-0
 	MFENCE
 	RET
 

@@ -4,8 +4,7 @@ package shm
 
 import "unsafe"
 
-// Fence is a full memory barrier.
-func Fence()
+func fence()
 
 func pause(n int)
 

@@ -7,8 +7,7 @@ import (
 	"unsafe"
 )
 
-// Fence is a full memory barrier.
-func Fence() {
+func fence() {
 	var own atomic.Uint32
 	own.Swap(0) // on riscv64 this is the barrier: AMOSWAP.AQRL
 	own.Load()  // on ppc64le this is: it begins with SYNC, and a swap only with LWSYNC

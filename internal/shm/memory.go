@@ -66,7 +66,7 @@ func (m Memory) HasWords(off Offset, n Size) bool { return off%WordSize == 0 && 
 // OffsetOf is the inverse of At. The result lies outside m if p does.
 func (m Memory) OffsetOf(p unsafe.Pointer) Offset { return Offset(uintptr(p) - uintptr(m.base)) }
 
-// Part returns the n bytes at off. Every address in the library comes from here.
+// Part returns the n bytes at off. Every address in the library comes from here, or from TryAt.
 func (m Memory) Part(off Offset, n Size) Memory {
 	if Size(off) > m.size || n > m.size-Size(off) { // Contains, written out so that callers are inlined too
 		panic(badOffset(off))
@@ -86,6 +86,15 @@ func At[T any](m Memory, off Offset) *T {
 		panic(badOffset(off))
 	}
 	return (*T)(m.Part(off, Size(unsafe.Sizeof(*(*T)(nil)))).base)
+}
+
+// TryAt is At that returns nil in place of a panic.
+func TryAt[T any](m Memory, off Offset) *T {
+	const impossible = 1 << 62 // for most offsets the compiler can tell, which leaves one comparison
+	if off%WordSize != 0 || off > impossible || Size(off)+Size(unsafe.Sizeof(*(*T)(nil))) > m.size {
+		return nil
+	}
+	return (*T)(unsafe.Add(m.base, off))
 }
 
 // Array returns the n shared structures at off.

@@ -7,7 +7,9 @@ type Op uint8
 // The kinds of step.
 const (
 	Read    Op = iota // load a Word
-	Write             // store to a Word, or try to
+	Write             // store to a Word, or try to, with a full barrier
+	Release           // store to a Word, which later loads may pass
+	Barrier           // a full barrier that touches no Word
 	Plain             // copy or clear a payload
 	Syscall           // a system call that reads or changes shared state
 	Yield             // spin or sleep: nothing new will happen until another peer runs

@@ -36,7 +36,7 @@ func (w *Word[T]) Store(v T) {
 // StoreRelease sets the value after all earlier accesses. Later loads may pass
 // it, so it is wrong wherever the writer next looks for another process's write.
 func (w *Word[T]) StoreRelease(v T) {
-	step(Write, &w.v)
+	step(Release, &w.v)
 	StoreRelease(&w.v, uint64(v))
 }
 

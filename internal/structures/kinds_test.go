@@ -55,7 +55,6 @@ func TestKindsAreDistinct(t *testing.T) {
 				t.Errorf("%s (%#x) clashes with %s (%#x)", k.Name(), object.TagOf(k), earlier.Name(), object.TagOf(earlier))
 			}
 		}
-		env.Equal(t, "its version is odd, since it has the next too", k.Version()%2, 1)
 		env.Equal(t, "the kind found by its tag", structures.Kinds.Find(object.TagOf(k)), k)
 	}
 }

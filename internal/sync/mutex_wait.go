@@ -4,8 +4,7 @@ package sync
 // up. So a Lock that has waited for starvationTime is starving, and sets the hint in the
 // mutex's eventcount. While a hint stands, only those who are starving take the mutex.
 //
-// The hint decides who tries, never who owns: so exclusion does not depend on it, and
-// processes of the first release, which ignore it, can share the mutex.
+// The hint decides who tries, never who owns: so exclusion does not depend on it.
 //
 // Nobody waits for the hint's setter. A Lock defers only until it is starving itself, and
 // sleeps no longer than that. When it ends, it clears the hint that it set or that it found

@@ -21,6 +21,7 @@ type File struct {
 	fd     int
 	temp   string // the name to remove, where unnamed files are not supported
 	medium medium
+	part   // zero, unless Part has made the File
 }
 
 // Opened is nil, or sees each new File under the build tag sim, so that a
@@ -28,7 +29,7 @@ type File struct {
 var Opened func(*File)
 
 func newFile(fd int, temp string) *File {
-	f := &File{fd, temp, mediumOf(fd)}
+	f := &File{fd: fd, temp: temp, medium: mediumOf(fd)}
 	if shm.Simulated && Opened != nil {
 		Opened(f)
 	}
@@ -209,6 +210,9 @@ func (f *File) Descriptor() int { return f.fd }
 
 // Close closes the descriptor. Its locks last until its mapping is gone too.
 func (f *File) Close() error {
+	if f.isPart {
+		return nil
+	}
 	shm.Step(shm.Syscall)
 	f.removeTemp()
 	fd := f.fd
@@ -223,12 +227,19 @@ func (f *File) Chmod(mode fs.FileMode) error { return unix.Fchmod(f.fd, uint32(m
 func (f *File) Truncate(size int64) error {
 	err := retry(func() error { return unix.Ftruncate(f.fd, size) })
 	if errors.Is(err, unix.EINVAL) && f.medium == hugePages {
-		var st unix.Statfs_t
-		_ = unix.Fstatfs(f.fd, &st)
 		return fmt.Errorf("%w: on hugetlbfs the size must be a multiple of the page size, %d, and %d is not (%w)",
-			fs.ErrInvalid, st.Bsize, size, err)
+			fs.ErrInvalid, f.SizeUnit(), size, err)
 	}
 	return err
+}
+
+// SizeUnit returns the number of which the length must be a multiple.
+func (f *File) SizeUnit() shm.Size {
+	var st unix.Statfs_t
+	if f.medium != hugePages || unix.Fstatfs(f.fd, &st) != nil {
+		return 1
+	}
+	return shm.Size(st.Bsize)
 }
 
 // Size returns the length, and how much of it is backed by storage.
@@ -239,9 +250,12 @@ func (f *File) Size() (length, committed int64, err error) {
 }
 
 // ReadStart reads the first len(b) bytes, or as many as there are.
-func (f *File) ReadStart(b []byte) (n int, err error) {
+func (f *File) ReadStart(b []byte) (n int, err error) { return f.ReadAt(b, 0) }
+
+// ReadAt is ReadStart for the bytes at an offset. Unlike a mapping, it takes no storage for a hole.
+func (f *File) ReadAt(b []byte, off shm.Offset) (n int, err error) {
 	err = retry(func() error {
-		n, err = unix.Pread(f.fd, b, 0)
+		n, err = unix.Pread(f.fd, b, int64(off))
 		return err
 	})
 	return n, err

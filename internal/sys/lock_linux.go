@@ -1,6 +1,7 @@
 package sys
 
 import (
+	"errors"
 	"io"
 	"unsafe"
 
@@ -11,31 +12,47 @@ import (
 
 // SetLock takes or drops this description's lock on one byte.
 func (f *File) SetLock(at uint64, locked bool) error {
-	lock := unix.Flock_t{Type: unix.F_UNLCK, Whence: io.SeekStart, Start: int64(at), Len: 1}
-	if locked {
-		lock.Type = unix.F_WRLCK
+	return f.setLock(Extent{shm.Offset(at), 1}, locked)
+}
+
+// TryLock locks some bytes, and reports false if another description holds any of them.
+func (f *File) TryLock(bytes Extent) (bool, error) {
+	err := f.setLock(bytes, true)
+	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Unlock drops this description's locks on some bytes.
+func (f *File) Unlock(bytes Extent) error { return f.setLock(bytes, false) }
+
+func (f *File) setLock(bytes Extent, locked bool) error {
+	if f.isPart {
+		return nil
+	}
+	lock := writeLock(bytes)
+	if !locked {
+		lock.Type = unix.F_UNLCK
 	}
 	return retry(func() error { return unix.FcntlFlock(uintptr(f.fd), unix.F_OFD_SETLK, &lock) })
 }
 
-// SetSharedLock is SetLock for a read lock, which Locked sees and AnyExclusiveLock does not.
-func (f *File) SetSharedLock(at uint64) error {
-	lock := unix.Flock_t{Type: unix.F_RDLCK, Whence: io.SeekStart, Start: int64(at), Len: 1}
-	return retry(func() error { return unix.FcntlFlock(uintptr(f.fd), unix.F_OFD_SETLK, &lock) })
+func writeLock(bytes Extent) unix.Flock_t {
+	return unix.Flock_t{Type: unix.F_WRLCK, Whence: io.SeekStart, Start: int64(bytes.At), Len: int64(bytes.Size)}
+}
+
+// FindLock returns a lock that another description holds on any of some bytes.
+func (f *File) FindLock(bytes Extent) (held Extent, found bool, err error) {
+	lock := writeLock(bytes)
+	err = retry(func() error { return unix.FcntlFlock(uintptr(f.fd), unix.F_OFD_GETLK, &lock) })
+	return Extent{shm.Offset(lock.Start), shm.Size(lock.Len)}, err == nil && lock.Type != unix.F_UNLCK, err
 }
 
 // Locked reports whether another description holds the byte. In doubt it says
 // yes, since taking the living for dead is the worse mistake.
 func (f *File) Locked(at uint64) bool {
-	return f.conflicts(unix.Flock_t{Type: unix.F_WRLCK, Whence: io.SeekStart, Start: int64(at), Len: 1})
-}
-
-// AnyExclusiveLock reports whether another description holds any byte by SetLock. In doubt it says yes.
-func (f *File) AnyExclusiveLock() bool {
-	return f.conflicts(unix.Flock_t{Type: unix.F_RDLCK, Whence: io.SeekStart})
-}
-
-func (f *File) conflicts(lock unix.Flock_t) bool {
+	lock := writeLock(Extent{shm.Offset(at), 1})
 	shm.Step(shm.Syscall)
 	// Raw, because it never blocks, and telling the runtime would wake its monitor thread.
 	_, _, errno := unix.RawSyscall(unix.SYS_FCNTL, uintptr(f.fd), unix.F_OFD_GETLK, uintptr(unsafe.Pointer(&lock)))

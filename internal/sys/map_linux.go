@@ -22,7 +22,7 @@ func (f *File) Map(address uintptr, size shm.Size) (shm.Memory, error) {
 // MapRange is Map for the size bytes at off, a multiple of the page size.
 func (f *File) MapRange(address uintptr, off shm.Offset, size shm.Size) (shm.Memory, error) {
 	f.dropCacheIfNearlyFull()
-	m, err := f.mmap(address, off, size)
+	m, err := f.mmap(address, f.base+off, size)
 	if err == nil && shm.Simulated && Mapped != nil {
 		Mapped(m, true)
 	}

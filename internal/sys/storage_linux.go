@@ -79,6 +79,7 @@ func (f *File) space() (capacity, free shm.Size) {
 func (f *File) Commit(off shm.Offset, n shm.Size) error {
 	// A signal undoes a whole call, and the Go runtime sends many.
 	const piece = 1 << 20
+	off += f.base
 	if n > piece && !f.mayFit(off, n) { // do not fill the file system on the way to failing
 		return f.commitError(unix.ENOSPC)
 	}
@@ -91,6 +92,9 @@ func (f *File) Commit(off shm.Offset, n shm.Size) error {
 }
 
 func (f *File) commitPiece(off shm.Offset, n shm.Size) error {
+	if f.exceedsQuota(n) {
+		return unix.ENOMEM
+	}
 	err := retry(func() error { return unix.Fallocate(f.fd, 0, int64(off), int64(n)) })
 	if err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
 		return err
@@ -131,41 +135,63 @@ func (f *File) mayFit(off shm.Offset, n shm.Size) bool {
 	if n <= free {
 		return true
 	}
-	outside := f.dataBetween(0, int64(off)) + f.dataBetween(int64(off.Plus(n)), math.MaxInt64)
+	outside := f.dataBetween(0, off) + f.dataBetween(off.Plus(n), math.MaxInt64)
 	_, free = f.space() // that took time
 	_, committed, err := f.Size()
 	return err != nil || n <= free+shm.Size(max(committed-outside, 0))
 }
 
 // dataBetween returns how many bytes from one offset up to another are not holes.
-func (f *File) dataBetween(from, to int64) (sum int64) {
-	for from < to {
-		start, err := unix.Seek(f.fd, from, unix.SEEK_DATA)
-		if err != nil || start >= to {
-			break
-		}
-		end, err := unix.Seek(f.fd, start, unix.SEEK_HOLE)
-		if err != nil {
-			break
-		}
-		sum += min(end, to) - start
-		from = end
+func (f *File) dataBetween(from, to shm.Offset) (sum int64) {
+	data, _ := f.Data(Between(from, to))
+	for _, e := range data {
+		sum += int64(e.Size)
 	}
 	return sum
+}
+
+// Data returns the parts of an extent that are no holes, in order. The rest reads as zeros.
+func (f *File) Data(within Extent) (data []Extent, err error) {
+	for from, to := int64(within.At), int64(within.End()); from < to; {
+		start, err := unix.Seek(f.fd, from, unix.SEEK_DATA)
+		if errors.Is(err, unix.ENXIO) || err == nil && start >= to {
+			break
+		}
+		if err == nil {
+			from, err = unix.Seek(f.fd, start, unix.SEEK_HOLE)
+		}
+		if err != nil {
+			return data, err
+		}
+		data = append(data, Between(shm.Offset(start), shm.Offset(min(from, to))))
+	}
+	return data, nil
+}
+
+// Sync waits until all that has been written to a file on a disk would outlast a power failure.
+func (f *File) Sync() error {
+	if f.medium != disk {
+		return nil
+	}
+	return noSpace(retry(func() error { return unix.Fdatasync(f.fd) }))
 }
 
 // Punch gives back the storage behind n bytes at off.
 func (f *File) Punch(off shm.Offset, n shm.Size) error {
 	return retry(func() error {
-		return unix.Fallocate(f.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(off), int64(n))
+		return unix.Fallocate(f.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(f.base+off), int64(n))
 	})
 }
 
 func (f *File) commitError(err error) error {
+	err = noSpace(err)
 	if f.medium == hugePages && errors.Is(err, unix.ENOSPC) {
-		return fmt.Errorf("%w: too few huge pages are free (see vm.nr_hugepages, and the mount's size)", noSpace(err))
+		err = fmt.Errorf("%w: too few huge pages are free (see vm.nr_hugepages, and the mount's size)", err)
 	}
-	return noSpace(err)
+	if f.isPart {
+		f.refusal = err
+	}
+	return err
 }
 
 func noSpace(err error) error {

@@ -41,10 +41,18 @@ func (*File) Capacity() shm.Size                { return 0 }
 func (*File) Commit(shm.Offset, shm.Size) error { return errPlatform }
 func (*File) Punch(shm.Offset, shm.Size) error  { return errPlatform }
 
-func (*File) SetLock(uint64, bool) error { return errPlatform }
-func (*File) SetSharedLock(uint64) error { return errPlatform }
-func (*File) Locked(uint64) bool         { return true }
-func (*File) AnyExclusiveLock() bool     { return true }
+func (*File) ReadAt([]byte, shm.Offset) (int, error) { return 0, errPlatform }
+func (*File) SizeUnit() shm.Size                     { return 1 }
+func (*File) Data(Extent) ([]Extent, error)          { return nil, errPlatform }
+func (*File) Sync() error                            { return errPlatform }
+func (*File) Part(shm.Offset) *File                  { return nil }
+func (*File) Refusal() error                         { return errPlatform }
+
+func (*File) TryLock(Extent) (bool, error)          { return false, errPlatform }
+func (*File) Unlock(Extent) error                   { return errPlatform }
+func (*File) FindLock(Extent) (Extent, bool, error) { return Extent{}, false, errPlatform }
+func (*File) SetLock(uint64, bool) error            { return errPlatform }
+func (*File) Locked(uint64) bool                    { return true }
 
 func (*File) Map(uintptr, shm.Size) (shm.Memory, error) { return shm.Memory{}, errPlatform }
 func (*File) MapRange(uintptr, shm.Offset, shm.Size) (shm.Memory, error) {

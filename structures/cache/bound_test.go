@@ -190,7 +190,10 @@ func TestTrimMovesEntriesWithTheirExpiry(t *testing.T) {
 	}
 	before, committed := env.Must(c.Stats()), testseg.Committed(s)
 	env.OK(t, s.Trim())
-	env.Equal(t, "Stats", env.Must(c.Stats()), before)
+	after := env.Must(c.Stats())
+	env.Equal(t, "its history has shrunk", after.Bytes < before.Bytes, true)
+	after.Bytes = before.Bytes
+	env.Equal(t, "the other Stats", after, before)
 	if now := testseg.Committed(s); now > committed/3 {
 		t.Errorf("%d of %d bytes are still committed", now, committed)
 	}

@@ -1,8 +1,9 @@
 // Package cache is a map in shared memory that stays within a number of bytes, by forgetting.
 //
-// It is lock-free: a process that is killed or stopped holds up only those who wait in
-// LoadOrCompute for a value that it is computing. A change of a key that is cut short happened
-// whole or not at all, though it may have evicted other keys.
+// It takes no locks. A process that is killed or stopped holds up those who wait in LoadOrCompute
+// for a value that it is computing. It holds up others only if it was resizing the index, and then
+// for about 10 ms at most. A change of a key that is cut short happened whole or not at all, though
+// it may have evicted other keys.
 //
 // It keeps the keys that are used again, so one scan of cold keys does not empty it. Expiry goes
 // by the wall clock, and expired entries are freed in the background while any process has the
@@ -61,8 +62,8 @@ func WithComputeTimeout(d time.Duration) Option { return func(o *options) { o.Co
 // anything but a cache whose keys and values are laid out like K and V.
 //
 // maxBytes, from 1 MiB, bounds the cache's blocks as the heap rounds them, its index included.
-// Calls in flight are extra. It is recorded at creation, and a cache that exists keeps its own. It
-// reserves nothing, and may be more than the segment has.
+// Calls in flight are extra. It is recorded at creation, and a cache that exists keeps its own until
+// SetMaxBytes. It reserves nothing, and may be more than the segment has.
 func Open[K comparable, V any](s *segment.Segment, name string, maxBytes int64, opts ...Option) (*Cache[K, V], error) {
 	o := object.Configure(opts)
 	o.MaxBytes = maxBytes
@@ -101,6 +102,15 @@ func (c *Cache[K, V]) Store(k K, v V, ttl time.Duration) error { return c.typed.
 
 // Delete deletes k, if it is there. It works in a full segment.
 func (c *Cache[K, V]) Delete(k K) error { return c.typed.Delete(k) }
+
+// DeleteFunc calls f for each key, in no useful order, and deletes those for which it returns true. It
+// also sees the keys that are being computed, whose results are then not stored. Like Range, it sees once
+// each key that stays, and f may use the cache. It is not one atomic step, and works in a full segment.
+func (c *Cache[K, V]) DeleteFunc(f func(K) bool) error { return c.typed.DeleteFunc(f) }
+
+// SetMaxBytes changes the bound, for all processes. It must be at least 1 MiB. The call evicts
+// down to n before it returns; if its process dies meanwhile, another does so.
+func (c *Cache[K, V]) SetMaxBytes(n int64) error { return c.typed.SetMaxBytes(n) }
 
 // Update shows f the value of k and the time that it has left, and does what f says, in one atomic
 // step. If k changes meanwhile, f runs again. left is 0 for no expiry; return it as ttl to keep the

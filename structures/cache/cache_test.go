@@ -18,6 +18,8 @@ import (
 	"github.com/casement/casement/structures/hashmap"
 )
 
+func TestMain(m *testing.M) { env.Main(m) }
+
 type blobs = cache.Cache[int, []byte]
 
 func open(s *segment.Segment, maxBytes int64, opts ...cache.Option) *blobs {
@@ -168,7 +170,7 @@ func TestExpiredEntriesGiveUpTheirMemoryUnasked(t *testing.T) {
 	for k := range entries {
 		env.OK(t, c.Store(k, make([]byte, 500), [...]time.Duration{0, time.Hour, 20 * time.Millisecond, 100 * time.Millisecond}[k%4]))
 	}
-	const mostBytes = entries/2*640 + env.MiB/2
+	const mostBytes = entries/2*640 + env.MiB // a leaf may keep the key of a deleted entry
 	env.Eventually(t, "half of the entries are freed", func() bool {
 		return env.Must(c.Stats()).Expirations == entries/2 && env.Must(watcher.Stats()).Used < mostBytes
 	})
@@ -215,7 +217,7 @@ func TestStatsCountForAllAttachments(t *testing.T) {
 	_, _, _ = has(first, stores-1), has(second, stores-1), has(second, -1)
 	env.OK(t, other.Close())
 	entries, object := int64(env.Must(first.Len())), testseg.Rest(t, s).Objects[0]
-	const guards = 2 * 192
+	const guards = 2 * 256
 	env.Equal(t, "Stats", env.Must(first.Stats()),
 		cache.Stats{Entries: entries, Bytes: object.Bytes - guards, Hits: 2, Misses: 1, Evictions: stores - entries})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"strings"
 	"time"
 
 	"github.com/casement/casement/segment"
@@ -63,4 +64,60 @@ func ExampleCache_Update() {
 	// allowed: true
 	// allowed: true
 	// allowed: false
+}
+
+// When a user's data changes, all the pages that were made from it must go.
+func ExampleCache_DeleteFunc() {
+	s, err := segment.Anonymous(4 << 20)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer s.Close()
+	pages, err := cache.Open[string, string](s, "pages", 1<<20)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, path := range []string{"/ada/posts", "/ada/profile", "/ben/profile"} {
+		if err := pages.Store(path, "<html>", 0); err != nil {
+			log.Fatal(err)
+		}
+	}
+	err = pages.DeleteFunc(func(path string) bool { return strings.HasPrefix(path, "/ada/") })
+	if err != nil {
+		log.Fatal(err)
+	}
+	err = pages.Range(func(path, _ string) bool {
+		fmt.Println(path)
+		return true
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output: /ben/profile
+}
+
+func ExampleCache_SetMaxBytes() {
+	s, err := segment.Anonymous(16 << 20)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer s.Close()
+	tiles, err := cache.Open[int, []byte](s, "tiles", 8<<20)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for i := range 1000 {
+		if err := tiles.Store(i, make([]byte, 4000), 0); err != nil {
+			log.Fatal(err)
+		}
+	}
+	if err := tiles.SetMaxBytes(1 << 20); err != nil {
+		log.Fatal(err)
+	}
+	stats, err := tiles.Stats()
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println("within the new bound:", stats.Bytes <= 1<<20)
+	// Output: within the new bound: true
 }

@@ -1,7 +1,8 @@
 // Package hashmap is a hash map in shared memory.
 //
-// It is lock-free: a process that is killed or stopped holds up nobody. A change of a key
-// that is cut short happened whole or not at all. It starts empty and grows without a pause.
+// It takes no locks: a process that is killed or stopped holds up others only if it was
+// resizing the map, and then for about 10 ms at most. A change of a key that is cut short
+// happened whole or not at all. The map starts empty, and grows and shrinks without a pause.
 //
 // Keys and values are copied in and out. Values may have the types that a queue's
 // messages may. Keys are numbers, bools, strings, times, offptr pointers,
@@ -92,7 +93,8 @@ func (m *Map[K, V]) LoadAndDelete(k K) (v V, loaded bool, err error) {
 	return m.typed.LoadAndDelete(k)
 }
 
-// Delete deletes k, if it is there. It works in a full segment.
+// Delete deletes k, if it is there. It works in a full segment. A small entry shares a block
+// with others, so its room may come back only when more of those have gone.
 func (m *Map[K, V]) Delete(k K) error { return m.typed.Delete(k) }
 
 // Clear deletes each key that was there when it began, and may delete some that come
@@ -114,8 +116,8 @@ func (m *Map[K, V]) Update(k K, f func(old V, loaded bool) (V, Op)) (v V, err er
 // meanwhile. f may change the map.
 func (m *Map[K, V]) Range(f func(K, V) bool) error { return m.typed.Range(nil, f) }
 
-// Len counts the keys by walking them. It is exact whenever nothing is running,
-// also after deaths.
+// Len counts the keys. It takes linear time, but reads no entries. It is exact whenever
+// nothing is running, also after deaths.
 func (m *Map[K, V]) Len() (int, error) { return m.typed.Len() }
 
 // Close closes this handle only. It does not wait for other calls on it.

@@ -126,7 +126,7 @@ func TestBytesPerEntry(t *testing.T) {
 	s := testseg.New(t, env.GiB)
 	m := env.Must(hashmap.Open[uint64, uint64](s, "m"))
 	n, before := uint64(0), testseg.Rest(t, s).Committed
-	// The buckets double at some size or other, so look at many.
+	// The leaves are fuller at some sizes than at others, so look at many.
 	for goal := uint64(50_000); goal < uint64(env.Scale(300_000, 70_000)); goal += goal / 16 {
 		for ; n < goal; n++ {
 			env.Check(m.Store(n, n))
@@ -154,7 +154,7 @@ func TestMemoryFollowsThePeakNotTheChurn(t *testing.T) {
 	}
 }
 
-func TestEntriesFillASegmentThatHasNoRoomForBuckets(t *testing.T) {
+func TestEntriesFillASegmentThatHasNoRoomForCells(t *testing.T) {
 	s := testseg.New(t, env.MiB)
 	m, n := env.Must(hashmap.Open[int, int](s, "m")), 0
 	for m.Store(n, n) == nil {

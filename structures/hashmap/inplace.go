@@ -6,7 +6,8 @@ package hashmap
 //
 // fill runs once, or not at all if there is no room. If it fails or panics, or its process
 // dies, the map is unchanged and the memory is freed. Its error comes back as it is.
-// A slow fill holds up nobody.
+// A slow fill holds up nobody. If other stores take the last room meanwhile, the call can
+// still fail with segment.ErrNoSpace, and the old value stays.
 //
 // The calls that work in place refuse a handle that has a codec, with fs.ErrInvalid.
 func StoreInPlace[K comparable](m *Map[K, []byte], k K, n int, fill func([]byte) error) error {

@@ -60,8 +60,8 @@ func (d *Delivery[T]) Ack() error { return d.lease.Ack() }
 func (d *Delivery[T]) Nack() error { return d.lease.Nack() }
 
 // NackAfter gives the message back, to be delivered when the delay has passed on the
-// wall clock. Others go first meanwhile. The delay outlives the caller's process, though
-// a consumer of the first release does not keep to it. A delay of zero or less is Nack.
+// wall clock. Others go first meanwhile. The delay outlives the caller's process.
+// A delay of zero or less is Nack.
 //
 // The message still counts in Len and the limit, and withholds io.EOF. NackAfter works
 // after CloseSend, needs no memory, and does not wait. If the caller dies in it, the

@@ -40,6 +40,24 @@ func Example() {
 	// Ben asks 9.75
 }
 
+// A runner's place is one more than the number of quicker times.
+func ExampleMap_Rank() {
+	s, err := segment.Anonymous(1 << 20)
+	check(err)
+	defer s.Close()
+	finishers, err := skiplist.Open[time.Duration, string](s, "finishers")
+	check(err)
+	defer finishers.Close()
+
+	check(finishers.Store(31*time.Minute, "Ada"))
+	check(finishers.Store(28*time.Minute, "Ben"))
+	check(finishers.Store(35*time.Minute, "Cy"))
+	quicker, err := finishers.Rank(31 * time.Minute)
+	check(err)
+	fmt.Println("Ada's place is", quicker+1)
+	// Output: Ada's place is 2
+}
+
 func check(err error) {
 	if err != nil {
 		log.Fatal(err)

@@ -1,8 +1,9 @@
 // Package skiplist is an ordered map in shared memory, whose operations take
-// O(log n) time.
+// O(log n) time. Despite the name it is a B+ tree.
 //
-// It is lock-free: a process that is killed or stopped holds up nobody. A change of a key
-// that is cut short happened whole or not at all.
+// It takes no locks: a process that is killed or stopped holds up others only if it was
+// reshaping the tree, and then for about 10 ms at most. A change of a key that is cut short
+// happened whole or not at all. The tree shrinks as keys are deleted.
 //
 // Keys and values are copied in and out. Values may have the types that a queue's
 // messages may. Keys are integers, floats, strings, times, and arrays and structs
@@ -19,6 +20,7 @@ import (
 	"github.com/casement/casement/codec"
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/structures/keyed"
+	"github.com/casement/casement/internal/structures/leaves"
 	iskiplist "github.com/casement/casement/internal/structures/skiplist"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/list"
@@ -26,7 +28,7 @@ import (
 
 // Map is a handle on a skip list of Vs, ordered by K.
 type Map[K comparable, V any] struct {
-	typed *keyed.Typed[K, V]
+	typed *iskiplist.Typed[K, V]
 }
 
 // Option changes how a skip list is opened.
@@ -91,7 +93,8 @@ func (m *Map[K, V]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
 // LoadAndDelete deletes k and returns the value that it had. It works in a full segment.
 func (m *Map[K, V]) LoadAndDelete(k K) (v V, loaded bool, err error) { return m.typed.LoadAndDelete(k) }
 
-// Delete deletes k, if it is there. It works in a full segment.
+// Delete deletes k, if it is there. It works in a full segment. A small entry shares a block
+// with others, so its room may come back only when more of those have gone.
 func (m *Map[K, V]) Delete(k K) error { return m.typed.Delete(k) }
 
 // Clear deletes each key that was there when it began, and may delete some that come
@@ -109,17 +112,20 @@ func (m *Map[K, V]) Update(k K, f func(old V, loaded bool) (V, Op)) (v V, err er
 }
 
 // Min returns the least key and its value, and whether there is any key.
-func (m *Map[K, V]) Min() (k K, v V, ok bool, err error) { return unpack(m.typed.Min()) }
+func (m *Map[K, V]) Min() (k K, v V, ok bool, err error) { return unpack(m.typed.End(leaves.Up)) }
 
 // Max returns the greatest key and its value, and whether there is any key.
-func (m *Map[K, V]) Max() (k K, v V, ok bool, err error) { return unpack(m.typed.Max()) }
+func (m *Map[K, V]) Max() (k K, v V, ok bool, err error) {
+	return unpack(m.typed.End(leaves.DownFromEnd))
+}
 
 // PopMin deletes a key that was the least at some moment of the call, and returns it with
 // its value. It does not wait for one: ok is false if the map is empty. It is at most once:
-// no two calls get the same entry, and an entry dies with its taker. It works in a full segment.
+// no two calls get the same entry, and an entry dies with its taker. It works in a full segment,
+// but slows down while that has no room to merge the leaves that it empties.
 func (m *Map[K, V]) PopMin() (k K, v V, ok bool, err error) { return unpack(m.typed.PopMin()) }
 
-func unpack[K comparable, V any](e keyed.Entry[K, V], err error) (K, V, bool, error) {
+func unpack[K comparable, V any](e iskiplist.Entry[K, V], err error) (K, V, bool, error) {
 	return e.Key, e.Value, e.OK && err == nil, err
 }
 
@@ -131,7 +137,7 @@ func (m *Map[K, V]) Range(f func(K, V) bool) error { return m.typed.Range(nil, f
 // RangeFrom is Range for the keys that are at least from.
 func (m *Map[K, V]) RangeFrom(from K, f func(K, V) bool) error { return m.typed.Range(&from, f) }
 
-// ReverseRange is Range in falling order. Each key costs a search, of O(log n) time.
+// ReverseRange is Range in falling order. In either order, each key takes O(1) time.
 func (m *Map[K, V]) ReverseRange(f func(K, V) bool) error { return m.typed.ReverseRange(nil, f) }
 
 // ReverseRangeFrom is ReverseRange for the keys that are at most from.
@@ -139,9 +145,13 @@ func (m *Map[K, V]) ReverseRangeFrom(from K, f func(K, V) bool) error {
 	return m.typed.ReverseRange(&from, f)
 }
 
-// Len counts the keys by walking them. It is exact whenever nothing is running,
-// also after deaths.
+// Len counts the keys. It takes linear time, but reads no entries. It is exact whenever
+// nothing is running, also after deaths.
 func (m *Map[K, V]) Len() (int, error) { return m.typed.Len() }
+
+// Rank returns the number of keys that are less than k, which need not be there. Like Len,
+// it takes linear time but reads no entries to count them, and is exact whenever nothing is running.
+func (m *Map[K, V]) Rank(k K) (int, error) { return m.typed.Rank(k) }
 
 // Close closes this handle only. It does not wait for other calls on it.
 func (m *Map[K, V]) Close() error { return m.typed.Close() }

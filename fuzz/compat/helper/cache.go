@@ -1,18 +1,15 @@
-//go:build !firstrelease
-
 package main
 
 import (
 	"context"
 	"time"
 
-	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/structures/cache"
 )
 
 const (
-	cacheBytes  = 1 << 20
-	cachedKeys  = 1 << 12 // for each slot, which is more than fit
+	cacheBytes  = 64 << 20 // ample, so that recovery evicts nothing
+	cachedKeys  = 1 << 12  // for each slot
 	computedKey = -1
 )
 
@@ -21,17 +18,6 @@ func init() {
 		c := must(cache.Open[int, entry](seg, "cache", cacheBytes, cache.WithComputeTimeout(time.Hour)))
 		return cacheLoad{c, openLedger[[slots][cachedKeys]versioned]("cache")}
 	}
-	// This keeps the cache's entry protected, so that whoever outlives this process must free it.
-	command("pin-cache", func([]string) {
-		pinned := make(chan struct{})
-		go func() {
-			check(object.Of(seg).Directory.Use(object.Spec{Name: "cache"}, func(object.Entry) error {
-				close(pinned)
-				select {}
-			}))
-		}()
-		<-pinned
-	})
 }
 
 type cacheLoad struct {
@@ -39,14 +25,11 @@ type cacheLoad struct {
 	keys *[slots][cachedKeys]versioned
 }
 
-// load checks a key against the ledger, unless the cache has forgotten it.
+// load checks a key against the ledger.
 func (c cacheLoad) load(slot, i int) (key int) {
 	key = i*slots + slot
-	e, found, err := c.Load(key)
+	e, _, err := c.Load(key)
 	check(err)
-	if !found {
-		c.keys[slot][i].was.Store(0)
-	}
 	c.keys[slot][i].confirm(key, e.verified())
 	return key
 }
@@ -63,7 +46,7 @@ func (c cacheLoad) step(w *worker) {
 			return err
 		})
 	default:
-		note.change(e.Version, func() { check(c.Store(key, e, time.Duration(n/8)*10*time.Millisecond)) })
+		note.change(e.Version, func() { check(c.Store(key, e, time.Duration(n/8)*time.Hour)) })
 	}
 }
 

@@ -1,8 +1,6 @@
-//go:build !firstrelease
-
 package main
 
-// Objects of version 2: those with an extended type or a codec.
+// Objects with an extended type or a codec.
 
 import (
 	"errors"
@@ -10,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/casement/casement/codec"
-	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
@@ -35,21 +32,6 @@ func init() {
 
 	command("store-extended", func([]string) { openExtended().store() })
 	command("verify-extended", func([]string) { openExtended().verifyAndClose() })
-	command("remove-but-pin", func([]string) { // so that their memory is left for whoever survives this process
-		for _, o := range must(seg.Stats()).Objects {
-			removed := make(chan error)
-			go func() {
-				a := object.Of(seg)
-				removed <- a.Directory.Use(object.Spec{Name: o.Name}, func(e object.Entry) error {
-					removed <- a.Remove(e.Kind(), o.Name)
-					select {}
-				})
-			}()
-			check(<-removed)
-		}
-		stats := must(seg.Stats())
-		require(len(stats.Objects) == 0 && stats.Used > extendedCount*int64(len(longText)), "they are not pinned: %+v", stats)
-	})
 }
 
 const extendedCount = 100

@@ -8,18 +8,22 @@ import (
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
+	"github.com/casement/casement/structures/skiplist"
 )
 
 func init() {
 	workloads["list"] = func() workload {
 		return openKeyed("list", must(list.Open[string, entry](seg, "list")), list.Set, list.Remove, 32)
 	}
+	workloads["skiplist"] = func() workload {
+		return openKeyed("skiplist", must(skiplist.Open[string, entry](seg, "skiplist")), skiplist.Set, skiplist.Remove, maxKeys)
+	}
 	workloads["map"] = func() workload {
 		return openKeyed("map", must(hashmap.Open[string, entry](seg, "map")), hashmap.Set, hashmap.Remove, maxKeys)
 	}
 }
 
-// keyed is what a list and a map have in common.
+// keyed is what a list, a skip list and a map have in common.
 type keyed[K comparable, V, Op any] interface {
 	Load(K) (V, bool, error)
 	Store(K, V) error

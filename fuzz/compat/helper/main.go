@@ -1,11 +1,8 @@
-// Helper is the program that fuzz/compat builds twice: with the first release, and with
-// today's code. It attaches to a segment, and obeys one command for each line of its input.
-// It answers each with a line, and panics when it finds something wrong.
+// Helper is the program that fuzz/compat builds twice: with the last release of format 1, to make
+// segments, and with today's code, to upgrade and judge them. It obeys one command for each line
+// of its input. It answers each with a line, and panics when it finds something wrong.
 //
 //	helper SEGMENT LEDGER-FOLDER
-//
-// It may use only the first release's public API, except in a file that has the build
-// constraint !firstrelease.
 package main
 
 import (
@@ -16,7 +13,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"sync/atomic"
 
 	"github.com/casement/casement/segment"
 )
@@ -24,11 +20,8 @@ import (
 var (
 	seg     *segment.Segment
 	forever = context.Background() // the test has the deadline for hangs
+	input   = bufio.NewScanner(os.Stdin)
 )
-
-// usesDomains rules out the first release's Check while others work. It panics if a node of
-// an open domain is unlinked just as it is audited.
-var usesDomains atomic.Bool
 
 // commands has what the test may ask for. Each file adds its own. The answer is "ok", and
 // whatever the command returns.
@@ -43,8 +36,8 @@ func command(name string, run func(args []string)) {
 }
 
 func main() {
-	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
-		words := strings.Fields(lines.Text())
+	for input.Scan() {
+		words := strings.Fields(input.Text())
 		run := commands[words[0]]
 		require(run != nil, "there is no command %q", words[0])
 		fmt.Println("ok", run(words[1:]))
@@ -52,25 +45,12 @@ func main() {
 }
 
 func init() {
-	command("create", func(args []string) { seg = must(segment.Create(os.Args[1], int64(number(args[0])))) })
+	command("create", func(args []string) { // SIZE PLACEMENT
+		seg = must(segment.Create(os.Args[1], int64(number(args[0])), segment.WithPlacement(segment.Placement(number(args[1])))))
+	})
 	command("attach", func([]string) { seg = must(segment.Open(os.Args[1])) })
 	command("recover", func([]string) { check(seg.Recover()) })
 	command("check", func([]string) { check(seg.Check()) })
-	command("inspect", func([]string) { // while others work
-		must(seg.Stats())
-		if !isFirstRelease || !usesDomains.Load() {
-			succeeded(seg.Check(), segment.ErrBusy)
-		}
-	})
-	commands["stats"] = func([]string) string { // only the fields that the first release has
-		stats := must(seg.Stats())
-		text := fmt.Sprintf("size %d, used %d, loose %d, peers %d", stats.Size, stats.Used, stats.Loose, len(stats.Peers))
-		for _, o := range stats.Objects {
-			text += fmt.Sprintf("; %s %q of %q %q, len %d, unacked %d, limit %d, bytes %d",
-				o.Kind, o.Name, o.Key, o.Type, o.Len, o.Unacked, o.Limit, o.Bytes)
-		}
-		return text
-	}
 	command("empty", func([]string) { // the audit of the blocks bounds the loose bytes
 		stats := must(seg.Stats())
 		require(len(stats.Objects) == 0 && stats.Used == stats.Loose, "something has leaked: %+v", stats)

@@ -17,10 +17,7 @@ func init() {
 	workloads["values"] = func() workload { return &valuesLoad{openLedger[[slots][4]versioned]("values")} }
 	workloads["domain"] = func() workload { return &domainLoad{openCounter("domain"), openLedger[tally]("domain")} }
 	workloads["blocks"] = func() workload { return openLedger[blocksLoad]("blocks") }
-	workloads["directory"] = func() workload {
-		usesDomains.Store(true) // though it opens one only now and then
-		return directoryLoad{}
-	}
+	workloads["directory"] = func() workload { return directoryLoad{} }
 }
 
 // valuesLoad constructs and removes named values, of which each slot has its own.
@@ -85,7 +82,6 @@ type counter struct{ *offptr.Domain[fixed] }
 type guard = offptr.Guard[fixed]
 
 func openCounter(name string) counter {
-	usesDomains.Store(true)
 	return counter{must(offptr.OpenDomain(seg, name, func(g *guard, p offptr.Ptr[fixed]) bool { return g.Root(0).Load() == p }))}
 }
 

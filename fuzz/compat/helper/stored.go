@@ -1,7 +1,6 @@
 package main
 
-// One side stores samples of many types and leaves. The other must find them, since it
-// describes, encodes, hashes and orders each type in the same way.
+// The old side stores samples of many types, and the new side must find them.
 
 import (
 	"cmp"
@@ -18,6 +17,7 @@ import (
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
+	"github.com/casement/casement/structures/skiplist"
 	"github.com/casement/casement/sync"
 )
 
@@ -72,9 +72,9 @@ func samples() []sample {
 		hashed(false, true),
 		hashed(1+2i, -3i),
 		hashed(struct{}{}),
-		hashed([3]byte{}, [3]byte{1, 2, 3}),
+		sorted([3]byte{}, [3]byte{1, 2, 3}),
 		hashed(padded{}, key.padded),
-		hashed(time.Time{}, when),
+		sorted(time.Time{}, when),
 		hashed(compound{}, key),
 		elements([]byte(nil), []byte{0}, pattern(1, 300_000)),
 		elements([]int32(nil), []int32{1, -2}),
@@ -87,7 +87,7 @@ func samples() []sample {
 func init() {
 	each := func(do func(s sample, name string)) {
 		for i, s := range samples() {
-			do(s, strings.Repeat("n", 1+i*3)) // names of many lengths
+			do(s, strings.Repeat("n", 1+i*7/2)) // names of many lengths
 		}
 	}
 	command("store", func([]string) { each(func(s sample, name string) { s.store(name) }) })
@@ -127,10 +127,16 @@ func hashed[K comparable](keys ...K) []sample {
 	return append(elements(keys...), keyedSample(keys, open, hashmap.Remove, false))
 }
 
-// ordered is hashed, and a list too. The keys must rise.
+// sorted is hashed, and a skip list too. The keys must rise.
+func sorted[K comparable](keys ...K) []sample {
+	open := func(name string) keyed[K, K, skiplist.Op] { return must(skiplist.Open[K, K](seg, name)) }
+	return append(hashed(keys...), keyedSample(keys, open, skiplist.Remove, true))
+}
+
+// ordered is sorted, and a list too. The keys must rise.
 func ordered[K cmp.Ordered](keys ...K) []sample {
 	open := func(name string) keyed[K, K, list.Op] { return must(list.Open[K, K](seg, name)) }
-	return append(hashed(keys...), keyedSample(keys, open, list.Remove, true))
+	return append(sorted(keys...), keyedSample(keys, open, list.Remove, true))
 }
 
 func keyedSample[K comparable, Op any](keys []K, open func(string) keyed[K, K, Op], remove func(*segment.Segment, string) error, rising bool) sample {

@@ -37,12 +37,9 @@ func (s *syncLoad) step(w *worker) {
 	})
 }
 
-// lock is how the workload takes its mutex. Later releases have more ways.
-var lock = func(ctx context.Context, m *sync.Mutex) (ownerDied bool, err error) { return m.Lock(ctx, seg) }
-
-// increment holds the mutex for a number of looks, so that kills and stops land there.
+// increment holds the mutex for a number of looks, so that kills land there.
 func (s *syncLoad) increment(ctx context.Context, looks int) error {
-	ownerDied, err := lock(ctx, &s.Mutex)
+	ownerDied, err := s.Mutex.Lock(ctx, seg)
 	if err != nil {
 		return err
 	}

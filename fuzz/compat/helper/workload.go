@@ -40,8 +40,6 @@ type worker struct {
 	*rand.Rand
 	slot  int
 	steps atomic.Int64
-	quit  atomic.Bool
-	ended chan struct{}
 }
 
 func init() {
@@ -56,7 +54,7 @@ func init() {
 		}
 	})
 	command("work", func(args []string) { // SLOT SEED
-		w = &worker{Rand: rand.New(rand.NewPCG(uint64(number(args[1])), 0)), slot: number(args[0]), ended: make(chan struct{})}
+		w = &worker{Rand: rand.New(rand.NewPCG(uint64(number(args[1])), 0)), slot: number(args[0])}
 		go w.run(open)
 	})
 	command("steps", func(args []string) { // answers when that many more are done
@@ -64,10 +62,6 @@ func init() {
 		for w.steps.Load() < goal {
 			time.Sleep(briefly)
 		}
-	})
-	command("rest", func([]string) {
-		w.quit.Store(true)
-		<-w.ended
 	})
 	each := func(name string, do func(workload)) {
 		command(name, func([]string) {
@@ -86,8 +80,7 @@ func init() {
 }
 
 func (w *worker) run(open []workload) {
-	defer close(w.ended)
-	for !w.quit.Load() {
+	for { // until it is killed
 		open[w.IntN(len(open))].step(w)
 		w.steps.Add(1)
 	}

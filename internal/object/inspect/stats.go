@@ -22,6 +22,7 @@ type Stats struct {
 	Subscribers                  []Subscriber
 
 	peers   map[peer.ID]*Peer
+	counted []*countedObject
 	byGuard map[offptr.Ptr[offptr.Record]]*countedObject
 }
 
@@ -37,6 +38,7 @@ type Object struct {
 type countedObject struct {
 	Object
 	lenIsLiveBlocks bool
+	linkedBytes     int64 // by its tallies
 }
 
 // Peer converts to the public PeerStats.
@@ -80,8 +82,8 @@ func QuickStats(a *object.Attachment) (*Stats, error) {
 	return gather(a, func(s *Stats) error {
 		err := s.addObjects(a.Directory, object.Kind.Estimate)
 		s.Used, s.Loose = int64(a.Segment.Heap.UsedPages())*heap.PageSize, object.Unknown
-		for _, o := range s.Objects {
-			o.Bytes = object.Unknown
+		for _, o := range s.counted {
+			o.Bytes += max(o.linkedBytes, 0)
 		}
 		return err
 	})
@@ -130,7 +132,9 @@ func (s *Stats) addObject(e object.Entry, reader *offptr.Guard, count counter) {
 	env := e.Env()
 	_, size := env.Heap.Lookup(e.At.Offset())
 	o := &countedObject{Object: Object{Name: e.Name(), Kind: e.KindName(), Bytes: int64(size)}}
-	s.Objects = append(s.Objects, &o.Object)
+	s.Objects, s.counted = append(s.Objects, &o.Object), append(s.counted, o)
+	linked, _ := e.Domain().Sum()
+	o.linkedBytes = linked.Bytes
 
 	openers := map[*Peer]bool{}
 	for at, guard := range e.Domain().Guards.All(env.Mem) {

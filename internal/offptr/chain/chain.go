@@ -1,5 +1,5 @@
 // Package chain is the sorted, lock-free linked list (Harris and Michael) under
-// the list, the hash map and the directory of names.
+// the list, a topic's positions and the directory of names.
 //
 // Invariant: from any start, the nodes that are not marked have rising keys. Only
 // a node's link ever changes, and once marked it never changes again.
@@ -16,10 +16,6 @@
 // A writer that dies before its CAS leaves an allocated block, which its guard names.
 // One that dies after it leaves a marked node, which the next Find to pass unlinks.
 // Its guard keeps that node in TargetSlot, so that an adopter can call UnlinkTarget.
-//
-// A chain may hold sentinels: links of its user's, never removed, at which searches
-// can start. A link to a sentinel holds the sentinel's number, whose reversed bits
-// are its order, so a search that ends there does not touch it.
 package chain
 
 import (
@@ -27,7 +23,6 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
-	"math/bits"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
@@ -35,23 +30,17 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// Ref is what a link holds: zero at the end, a node's offset or a sentinel's number; and a mark.
+// Ref is what a link holds: zero at the end, or a node's offset; and a mark.
 type Ref uint64
 
-const (
-	mark     Ref = 1 << 63 // the node that holds this link is deleted
-	sentinel Ref = 1 << 62
-)
+const mark Ref = 1 << 63 // the node that holds this link is deleted
 
-func (r Ref) marked() bool     { return r&mark != 0 }
-func (r Ref) isSentinel() bool { return r&sentinel != 0 }
+func (r Ref) marked() bool { return r&mark != 0 }
 
 // isNode reports whether r is an unmarked ref to a node.
-func (r Ref) isNode() bool { return r-1 < sentinel-1 }
+func (r Ref) isNode() bool { return int64(r) > 0 }
 
 func (r Ref) node() offptr.Ptr[Header] { return offptr.Ptr[Header](r) }
-func (r Ref) sentinelNumber() uint64   { return uint64(r &^ sentinel) }
-func (r Ref) sentinelOrder() uint64    { return bits.Reverse64(r.sentinelNumber()) }
 
 // Link is a shared word that holds a Ref.
 type Link = shm.Word[Ref]
@@ -118,23 +107,6 @@ type Node struct {
 // Deleted reports whether the node is marked.
 func (n Node) Deleted() bool { return n.next.Load().marked() }
 
-// Order returns the order of the node's key.
-func (n Node) Order() uint64 { return n.order.Load() }
-
-// Successor returns what the node's link holds, unprotected and perhaps marked: it is only for Prefetch.
-func (h *Header) Successor() offptr.Ptr[Header] { return h.next.Load().node() }
-
-// Prefetch asks for a node's order. The offset may be anything.
-func Prefetch(mem shm.Memory, node offptr.Ptr[Header]) {
-	mem.Prefetch(node.Offset()+orderAt, shm.WordSize)
-}
-
-// PrefetchAfter is Prefetch for whatever a link holds.
-func PrefetchAfter(mem shm.Memory, link *Link) { Prefetch(mem, link.Load().node()) }
-
-// ValueAt returns where the node's value begins.
-func (n Node) ValueAt() shm.Offset { return n.At.Offset().Plus(BeforeValue(n.sizes.Load().key())) }
-
 // Chain is a view of the chains of one structure.
 type Chain struct {
 	Mem  shm.Memory
@@ -142,11 +114,6 @@ type Chain struct {
 	Zone heap.Zone // of new nodes
 	// Start returns a link, never marked, that comes before every node of this order.
 	Start func(order uint64) *Link
-	// Sentinel returns the link of a sentinel that is in the chain. It is nil if there can be none.
-	Sentinel func(number uint64) *Link
-	// Descend, if not nil, finds a nearer start for searches and walks: a linked node below k, which
-	// it protects in slot 0 or 1. That may have been marked since. It is the zero Node if there is none.
-	Descend func(g *offptr.Guard, k Key) (pred Node, slot int)
 }
 
 // Node returns the node that p points to.
@@ -180,16 +147,11 @@ func (c *Chain) Size(n Node) shm.Size {
 
 // New allocates a node with its key, and room for a value.
 func (c *Chain) New(g *offptr.Guard, k Key, valueSize shm.Size) (Node, error) {
-	return c.NewWith(g, k, valueSize, offptr.Reclaim)
-}
-
-// NewWith is New with a choice of effort.
-func (c *Chain) NewWith(g *offptr.Guard, k Key, valueSize shm.Size, effort offptr.Effort) (Node, error) {
 	keySize := shm.Size(len(k.Bytes))
 	if keySize > MaxKey {
 		return Node{}, fmt.Errorf("%w: a key of %d bytes is over the limit of %d", fs.ErrInvalid, keySize, MaxKey)
 	}
-	p, err := offptr.AllocIn[Header](g, c.Zone, BeforeValue(keySize)+valueSize, effort)
+	p, err := offptr.AllocIn[Header](g, c.Zone, BeforeValue(keySize)+valueSize, offptr.Reclaim)
 	if err != nil {
 		return Node{}, err
 	}
@@ -198,11 +160,4 @@ func (c *Chain) NewWith(g *offptr.Guard, k Key, valueSize shm.Size, effort offpt
 	n.sizes.StoreRelease(sizes(keySize<<valueBits | valueSize))
 	shm.Copy(c.Key(n).Bytes, k.Bytes)
 	return n, nil
-}
-
-func (c *Chain) sentinelLink(r Ref) *Link {
-	if c.Sentinel == nil {
-		fault.Corrupt("a link has the impossible value %#x", uint64(r))
-	}
-	return c.Sentinel(r.sentinelNumber())
 }

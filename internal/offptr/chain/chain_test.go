@@ -3,7 +3,6 @@ package chain_test
 import (
 	"fmt"
 	"math"
-	"math/bits"
 	"testing"
 
 	"github.com/casement/casement/internal/fault"
@@ -17,7 +16,7 @@ import (
 	"github.com/casement/casement/offptr"
 )
 
-// rig is a chain with two guards. Its first link is the head, and the others are for sentinels.
+// rig is a chain with two guards. Its first link is the head.
 type rig struct {
 	chain.Chain
 	heap    *heap.Heap
@@ -126,36 +125,6 @@ func TestProtectedNodeIsFreedLast(t *testing.T) {
 	})
 }
 
-func TestSearchStartsAtASentinel(t *testing.T) {
-	middle := bits.Reverse64(1)
-	withChain(t, []uint64{1, middle + 1}, func(r *rig) {
-		r.Sentinel = func(number uint64) *chain.Link { return &r.links[number] }
-		for _, number := range []uint64{1, 3, 1, 2} { // a second PutSentinel does nothing
-			r.PutSentinel(r.g, &r.links[0], number, &r.links[number])
-		}
-		env.Equal(t, "the sentinel's link", r.links[1].Load(), chain.Ref(r.nodes[middle+1]))
-		env.Equal(t, "found from the head", r.find(r.g, middle+1).Found, true)
-		env.Equal(t, "chain", r.String(), fmt.Sprint("1", middle+1))
-	})
-}
-
-func TestSeekPassesSentinelsAndMarkedNodes(t *testing.T) {
-	middle := bits.Reverse64(1)
-	withChain(t, []uint64{3, 5, middle + 1, middle + 3}, func(r *rig) {
-		r.Sentinel = func(number uint64) *chain.Link { return &r.links[number] }
-		r.PutSentinel(r.g, &r.links[0], 1, &r.links[1])
-		r.mark(middle + 1)
-		for _, c := range []struct{ first, last, want uint64 }{
-			{0, 3, 3}, {3, 9, 3}, {4, 4, 0}, {4, 5, 5}, {6, middle, 0}, {6, middle + 2, 0},
-			{6, math.MaxUint64, middle + 3}, {middle + 4, math.MaxUint64, 0},
-		} {
-			env.Equal(t, fmt.Sprint("the first from ", c.first, " to ", c.last), r.Seek(r.g, c.first, c.last).At, r.nodes[c.want])
-		}
-		env.Equal(t, "deleted", r.Delete(r.g, r.Seek(r.g, 4, 9)), true)
-		env.Equal(t, "chain", r.String(), fmt.Sprint("3", middle+3))
-	})
-}
-
 func TestDamageEndsASearch(t *testing.T) {
 	for name, spoil := range map[string]func(*rig){
 		"a cycle":        func(r *rig) { r.link(3).Store(chain.Ref(r.nodes[1])) },
@@ -163,12 +132,6 @@ func TestDamageEndsASearch(t *testing.T) {
 		"a marked cycle": func(r *rig) { r.link(3).Store(chain.Ref(r.nodes[2])); r.mark(2, 3) },
 		"a marked head":  func(r *rig) { r.links[0].SetBits(1 << 63) },
 		"a stray link":   func(r *rig) { r.link(2).Store(env.GiB) },
-		"a marked sentinel": func(r *rig) {
-			r.Sentinel = func(number uint64) *chain.Link { return &r.links[number] }
-			r.PutSentinel(r.g, &r.links[0], 1, &r.links[1])
-			r.links[1].SetBits(1 << 63)
-		},
-		"a sentinel in lists": func(r *rig) { r.link(2).Store(1<<62 | 1) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			withChain(t, []uint64{1, 2, 3}, func(r *rig) {
@@ -179,15 +142,4 @@ func TestDamageEndsASearch(t *testing.T) {
 			})
 		})
 	}
-}
-
-// A damaged link may lead to a block that somebody else is writing.
-func TestASmallNodeStaysSmallWhenItsSizesChange(t *testing.T) {
-	withChain(t, []uint64{1}, func(r *rig) {
-		n, _ := chain.TryFind(r.Mem, r.g.Record, &r.links[0], 1)
-		const keySize = 2 * heap.PageSize
-		shm.At[shm.Counter](r.Mem, r.nodes[1].Offset()+24).Store(keySize<<40 | 1<<30)
-		env.Equal(t, "has a key of two pages", n.HasKey(make([]byte, keySize)), false)
-		env.Equal(t, "the value is within a page", len(n.Value(0)) < heap.PageSize, true)
-	})
 }

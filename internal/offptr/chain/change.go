@@ -1,8 +1,6 @@
 package chain
 
 import (
-	"math/bits"
-
 	"github.com/casement/casement/internal/offptr"
 )
 
@@ -49,20 +47,5 @@ func (c *Chain) UnlinkTarget(g *offptr.Guard) {
 	if target != 0 && c.Node(target).Deleted() {
 		k := c.Key(c.Node(target))
 		c.Find(g, c.Start(k.Order), k)
-	}
-}
-
-// PutSentinel links the sentinel of this number, whose link only the caller may write,
-// unless it is linked already. Its order must be no node's.
-func (c *Chain) PutSentinel(g *offptr.Guard, start *Link, number uint64, link *Link) {
-	for {
-		p := c.Find(g, start, Key{Order: bits.Reverse64(number)})
-		if p.Found {
-			return
-		}
-		link.StoreRelease(p.cur)
-		if p.prev.CompareAndSwap(p.cur, sentinel|Ref(number)) {
-			return
-		}
 	}
 }

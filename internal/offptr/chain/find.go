@@ -10,7 +10,6 @@ package chain
 
 import (
 	"bytes"
-	"math"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
@@ -21,22 +20,18 @@ import (
 type Place struct {
 	Node      // if Found
 	Found     bool
-	Pred      offptr.Ptr[Header] // the protected node before it; nil after a start or a sentinel
 	prev      *Link
 	cur, succ Ref
 }
 
-// AtEnd reports whether nothing lies at the place or after it.
-func (p Place) AtEnd() bool { return p.cur == 0 }
-
-// TrustedTies is how many keys of one order a search passes before it verifies that
+// trustedTies is how many keys of one order a search passes before it verifies that
 // their bytes rise. With the check on orders, that finds any cycle in a damaged chain.
-const TrustedTies = 1 << 8
+const trustedTies = 1 << 8
 
 // search is how far a Find has come.
 type search struct {
 	prev      *Link
-	pred      offptr.Ptr[Header] // the node that holds prev; nil if that is a start or a sentinel
+	pred      offptr.Ptr[Header] // the node that holds prev; nil if that is a start
 	predOrder uint64
 	slot      int // the one of 0 and 1 that does not protect pred
 }
@@ -69,30 +64,15 @@ func (s *search) skipLower(mem shm.Memory, g *offptr.Record, order uint64) Ref {
 // protects the place in slots 0 and 1, and unlinks the marked nodes on its way.
 func (c *Chain) Find(g *offptr.Guard, start *Link, k Key) Place {
 	s := search{prev: start}
-	if c.Descend != nil {
-		s = c.descend(g, start, k)
-	}
 	for ties := 0; ; {
 		cur := s.skipLower(c.Mem, g.Record, k.Order)
 		switch {
 		case cur == 0:
-			return Place{Pred: s.pred, prev: s.prev}
+			return Place{prev: s.prev}
 		case cur.marked() && s.pred == 0:
 			fault.Corrupt("the head of a chain is marked")
 		case cur.marked():
 			s = search{prev: start}
-			if c.Descend != nil {
-				s = c.descend(g, start, k)
-			}
-			continue
-		case cur.isSentinel():
-			order := cur.sentinelOrder()
-			if order >= k.Order && c.Sentinel != nil {
-				return Place{Pred: s.pred, prev: s.prev, cur: cur, Found: order == k.Order}
-			}
-			RequireRising(Key{Order: s.predOrder}, Key{Order: order})
-			start = c.sentinelLink(cur)
-			s = search{prev: start, predOrder: order}
 			continue
 		}
 		n := c.Node(cur.node())
@@ -102,54 +82,18 @@ func (c *Chain) Find(g *offptr.Guard, start *Link, k Key) Place {
 			c.unlink(g, s.prev, cur, succ)
 			continue
 		case order > k.Order:
-			return Place{Pred: s.pred, prev: s.prev, cur: cur}
+			return Place{prev: s.prev, cur: cur}
 		case order == k.Order:
 			if sign := bytes.Compare(c.Key(n).Bytes, k.Bytes); sign >= 0 {
-				return Place{n, sign == 0, s.pred, s.prev, cur, succ}
+				return Place{n, sign == 0, s.prev, cur, succ}
 			}
 		}
 		ties++
 		if order < s.predOrder {
 			RequireRising(Key{Order: s.predOrder}, Key{Order: order})
-		} else if s.pred != 0 && ties > TrustedTies {
+		} else if s.pred != 0 && ties > trustedTies {
 			RequireRising(c.Key(c.Node(s.pred)), c.Key(n))
 		}
 		s = search{&n.next, n.At, order, s.slot ^ 1}
-	}
-}
-
-func (c *Chain) descend(g *offptr.Guard, start *Link, k Key) search {
-	pred, slot := c.Descend(g, k)
-	if pred.At == 0 {
-		return search{prev: start}
-	}
-	return search{&pred.next, pred.At, pred.Order(), slot ^ 1}
-}
-
-// First is Find for the first node, whatever its key.
-func (c *Chain) First(g *offptr.Guard) Place {
-	fromHead := *c
-	fromHead.Descend = nil
-	return fromHead.Seek(g, 0, math.MaxUint64)
-}
-
-// Seek is Find for the first node whose order is from first to last, whatever its key.
-func (c *Chain) Seek(g *offptr.Guard, first, last uint64) Place {
-	for start := c.Start(first); ; {
-		p := c.Find(g, start, Key{Order: first})
-		switch {
-		case p.cur == 0, p.cur.isSentinel() && p.cur.sentinelOrder() >= last:
-			return Place{}
-		case p.cur.isSentinel():
-			start, first = c.sentinelLink(p.cur), p.cur.sentinelOrder()+1
-			continue
-		}
-		n := c.Node(p.cur.node())
-		if n.Order() > last {
-			return Place{}
-		}
-		if succ := n.next.Load(); !succ.marked() {
-			return Place{n, true, p.Pred, p.prev, p.cur, succ}
-		}
 	}
 }

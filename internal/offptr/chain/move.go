@@ -2,8 +2,7 @@ package chain
 
 // Moving a node is replacing it by a copy of itself. It takes effect at the same CAS as any
 // replacement, and changes no key or value, so chain.go's argument covers it: a mover that
-// dies leaves an allocated copy, or a marked original in TargetSlot. A peer of the first
-// release sees a store of the same value.
+// dies leaves an allocated copy, or a marked original in TargetSlot.
 
 import (
 	"github.com/casement/casement/internal/fault"
@@ -25,10 +24,6 @@ func (c *Chain) Evacuate(g *offptr.Guard, from *heap.Evacuation) (moved int) {
 			fault.Corrupt("the head of a chain is marked")
 		case cur.marked():
 			s = search{prev: c.Start(s.predOrder)}
-			continue
-		case cur.isSentinel():
-			RequireRising(Key{Order: s.predOrder}, Key{Order: cur.sentinelOrder()})
-			s = search{prev: c.sentinelLink(cur), predOrder: cur.sentinelOrder()}
 			continue
 		}
 		n := c.Node(cur.node())
@@ -58,7 +53,7 @@ func (c *Chain) requireAfter(s *search, n Node) {
 
 // replaceByCopy reports whether the protected node n is marked now, by this call or another.
 func (c *Chain) replaceByCopy(g *offptr.Guard, n Node, from *heap.Evacuation) bool {
-	moved, err := c.Copy(g, n, from)
+	moved, err := c.copyOf(g, n, from)
 	if err != nil {
 		return false
 	}
@@ -71,13 +66,13 @@ func (c *Chain) replaceByCopy(g *offptr.Guard, n Node, from *heap.Evacuation) bo
 	return true
 }
 
-// Copy allocates a node outside the evacuation's pages, with the key and value of the protected node n.
-func (c *Chain) Copy(g *offptr.Guard, n Node, from *heap.Evacuation) (Node, error) {
+// copyOf allocates a node outside the evacuation's pages, with the key and value of the protected node n.
+func (c *Chain) copyOf(g *offptr.Guard, n Node, from *heap.Evacuation) (Node, error) {
 	size := c.Size(n)
-	at, err := offptr.AllocOutside[Header](g, from, size)
+	at, err := g.AllocFrom(offptr.Source{Outside: from}, size)
 	if err != nil {
 		return Node{}, err
 	}
 	shm.Copy(c.Mem.Bytes(at.Offset()+orderAt, size-orderAt), c.Mem.Bytes(n.At.Offset()+orderAt, size-orderAt))
-	return c.Node(at), nil
+	return c.Node(offptr.Ptr[Header](at)), nil
 }

@@ -35,8 +35,6 @@ func (c *Chain) Walk(g *offptr.Guard, start func(order uint64) *Link, from Key, 
 		case !ok:
 		case next == 0:
 			return
-		case next.isSentinel():
-			w.moveAnchor(requireUnmarked(c.sentinelLink(next)), Key{Order: next.sentinelOrder()})
 		case !w.arrive(node, visit):
 			return
 		}
@@ -57,7 +55,7 @@ type walk struct {
 	anchorSlot, firstSlot, currentSlot int
 
 	anchor       *Link
-	anchorKey    Key  // of the node or sentinel that holds the anchor
+	anchorKey    Key  // of the node that holds the anchor
 	hasAnchorKey bool // false at a start, which has none
 
 	from        Key    // keys below this are not due a visit
@@ -68,18 +66,11 @@ type walk struct {
 // restart finds an anchor before from.
 func (w *walk) restart(start func(order uint64) *Link) {
 	w.hasAnchorKey = false
-	if w.Descend != nil {
-		if pred, slot := w.Descend(w.guard, w.from); pred.At != 0 {
-			w.anchorSlot, w.firstSlot, w.currentSlot = slot, slot^1, 2
-			w.moveAnchor(&pred.next, w.Key(pred))
-			return
-		}
-	}
 	w.anchor = requireUnmarked(start(w.from.Order))
 }
 
 // skipMarked passes the marked nodes from first on, and returns what follows them:
-// zero, a sentinel, or an unmarked node, which it protects and returns as n too. It
+// zero, or an unmarked node, which it protects and returns as n too. It
 // fails if the anchor no longer points to first.
 func (w *walk) skipMarked(first Ref, passed func(Node)) (next Ref, n Node, ok bool) {
 	var cycle shm.CycleCheck

@@ -79,6 +79,12 @@ func newSlabLayout(c class) blockLayout {
 
 func classFor(size shm.Size) class { return classBySize[(size+15)/16] }
 
+// Classes is the number of size classes.
+const Classes = len(classSizes)
+
+// ClassOf returns the size class of a request that a slab can serve.
+func ClassOf(size shm.Size) int { return int(classFor(size)) }
+
 // RoundUp returns the size of the block that a request for size bytes gets.
 func RoundUp(size shm.Size) shm.Size {
 	if size <= maxSmall {

@@ -10,17 +10,17 @@ func (h *Heap) Capacity() shm.Size { return h.capacityFrom(reservePages) }
 func (h *Heap) HighCapacity() shm.Size { return h.capacityFrom(h.lowEnd()) }
 
 func (h *Heap) capacityFrom(first Page) shm.Size {
-	storage, before := h.file.Capacity(), h.start(first).Minus(h.pagesAt)+h.summariesAt.Minus(0)
-	return min(runSize(h.pages-first), storage-min(storage, before))
+	storage, before := h.file.Capacity(), h.fixed+shm.Size(first)*PageSize
+	return min(runSize(h.PageCount-first), storage-min(storage, before))
 }
 
 // grow commits at least n pages from end on. Other peers may do the same at once.
 func (h *Heap) grow(end, n Page) error {
-	if end+n > h.pages {
+	if end+n > h.PageCount {
 		return h.errFull()
 	}
 	// A system call for each page would be slow, so it takes up to a sixteenth more.
-	extent := min(max(n, min(end/16, groupPages)), h.pages-end)
+	extent := min(max(n, min(end/16, groupPages)), h.PageCount-end)
 	err := h.commit(end, extent)
 	if err != nil && extent > n {
 		extent = n
@@ -36,15 +36,19 @@ func (h *Heap) grow(end, n Page) error {
 
 // commit gives storage to n pages, and to the groups and summaries that describe them.
 func (h *Heap) commit(from, n Page) error {
-	to := from + n
-	extendArray := func(at shm.Offset, each shm.Size, have, want int) error {
-		return h.file.Commit(at.Plus(each*shm.Size(have)), each*shm.Size(want-have))
-	}
 	if err := h.file.Commit(h.start(from), shm.Size(n)*PageSize); err != nil {
 		return err
 	}
-	if err := extendArray(h.groupsAt, shm.SizeOf[group](), from.groups(), to.groups()); err != nil {
+	return h.commitDescriptors(from, from+n)
+}
+
+// commitDescriptors gives storage to the groups and summaries that the pages before to need, and those before from do not.
+func (h *Heap) commitDescriptors(from, to Page) error {
+	extendArray := func(at shm.Offset, each shm.Size, have, want int) error {
+		return h.file.Commit(at.Plus(each*shm.Size(have)), each*shm.Size(want-have))
+	}
+	if err := extendArray(h.GroupsAt, shm.SizeOf[group](), from.groups(), to.groups()); err != nil {
 		return err
 	}
-	return extendArray(h.summariesAt, shm.SizeOf[summary](), from.regions(), to.regions())
+	return extendArray(h.SummariesAt, shm.SizeOf[summary](), from.regions(), to.regions())
 }

@@ -11,23 +11,22 @@ import (
 )
 
 func TestFormat(t *testing.T) {
-	formattest.Struct[Header](t, 64, "committed@0 rebuilt@8 trimmer@16 trimmerSeenAt@24 transitAt@32 shortages@40")
+	formattest.Struct[Header](t, 64, "committed@0 rebuilt@8 trimmer@16 trimmerSeenAt@24 punchedAt@32 shortages@40")
 	formattest.Struct[group](t, 1536, "descriptors@0 owners@512 hints@1024")
 	formattest.Struct[struct{ bits summary }](t, 512, "bits@0")
-	for i, r := range []role{free, building, slab, run, continuation} {
+	for i, r := range []role{free, building, slab, run, continuation, hollow, punching} {
 		formattest.Number(t, "a descriptor", descriptor(5<<29).next(r, 9), 6<<29|9<<3|descriptor(i))
 	}
 	formattest.Number(t, "a loose block's state", LooseState, 0xb10cca5e7a3e0001)
 	formattest.Number(t, "a live block's state", GuardedState(Live, 0x1000), 0x1002)
 	formattest.Number(t, "a retired block's state", GuardedState(Retired, 0x1000), 0x1003)
-	formattest.Number(t, "the hint of hollow runs", hollowHint, 61)
-	formattest.Number(t, "a hollow run's tag", tagFor(5), 0x40110e7a6c0de5a4)
+	formattest.Number(t, "the hint of hollow pages", hollowHint, 61)
 	formattest.Number(t, "the hint of free pages", freeHint, 62)
 	formattest.Number(t, "the hint of empty pages", emptyHint, 63)
 	formattest.Number(t, "the reserve's pages", reservePages, 2)
 	formattest.Number(t, "the start of a run's block", descriptor(0).next(run, 1).layout().first, 64)
 
-	want := Geometry{summariesAt: 364544, groupsAt: 888832, pagesAt: 101564416, pages: 4188105}
+	want := Geometry{SummariesAt: 364544, GroupsAt: 888832, PagesAt: 101564416, PageCount: 4188105}
 	if got := NewGeometry(364544, 64<<30); got != want {
 		t.Errorf("a heap of 64 GiB lies as %+v; the format says %+v", got, want)
 	}

@@ -3,6 +3,7 @@
 // The heap is an array of pages. A page's descriptor says what it is: free, a slab
 // of equal blocks, the first page of a run that holds one large block, or a
 // continuation of such a run. Slabs and runs begin with one state word per block.
+// A page that stays free becomes hollow, and has no storage: see hollow.go.
 //
 //	slab   | state | state | state |   block   |   block   |   block   |
 //	run    | state |   block ...                                       | continuation ... |
@@ -35,13 +36,13 @@ import (
 
 // Header is the heap's part of the segment's root.
 type Header struct {
-	committed shm.Word[Page] // the pages below this have storage; whoever commits more raises it
+	committed shm.Word[Page] // the pages below this have storage, unless hollow; whoever commits more raises it
 	rebuilt   shm.Counter    // a hint: the peers' count of deaths at the last full rebuild of the hints
 
 	// These are hints too. The times are Unix nanoseconds.
 	trimmer       shm.Word[peer.ID] // the peer that trims in the background; another takes over by CAS
 	trimmerSeenAt shm.Counter       // the trimmer writes it at each tick
-	transitAt     shm.Counter       // when any peer last began to hollow out or refill a run
+	punchedAt     shm.Counter       // when any peer last began to make pages hollow
 	shortages     shm.Counter       // a failing allocation adds one, which ends any trimming
 	_             [2]uint64
 }
@@ -55,15 +56,16 @@ type Heap struct {
 	groups    []group
 	file      *sys.File
 	peers     *peer.Registry
+	fixed     shm.Size      // the storage that the rest of the segment takes
 	touched   atomic.Uint64 // a local copy of the bits that we have set in our peer slot
 }
 
-// Attach returns a view of the heap that lies in mem as g says.
-func Attach(mem shm.Memory, header *Header, g Geometry, file *sys.File, peers *peer.Registry) *Heap {
+// Attach returns a view of the heap that lies in mem as g says. The segment's other parts take fixed bytes.
+func Attach(mem shm.Memory, header *Header, g Geometry, fixed shm.Size, file *sys.File, peers *peer.Registry) *Heap {
 	return &Heap{
-		Geometry: g, mem: mem, header: header, file: file, peers: peers,
-		summaries: shm.Array[summary](mem, g.summariesAt, g.pages.regions()),
-		groups:    shm.Array[group](mem, g.groupsAt, g.pages.groups()),
+		Geometry: g, mem: mem, header: header, fixed: fixed, file: file, peers: peers,
+		summaries: shm.Array[summary](mem, g.SummariesAt, g.PageCount.regions()),
+		groups:    shm.Array[group](mem, g.GroupsAt, g.PageCount.groups()),
 	}
 }
 
@@ -179,7 +181,7 @@ func (h *Heap) ExplainShortage(size shm.Size, err error) error {
 // Free frees the block at off if its state is from.
 func (h *Heap) Free(off shm.Offset, from State) bool {
 	p, d, state := h.locate(off)
-	if state == nil || from == LooseState && h.isHollow(p, d) {
+	if state == nil {
 		return false
 	}
 	h.touch(p)

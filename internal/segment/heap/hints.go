@@ -12,7 +12,7 @@ import (
 type hint uint8
 
 const (
-	hollowHint hint = 61 // the first pages of hollow runs
+	hollowHint hint = 61 // hollow pages
 	freeHint   hint = 62 // free pages
 	emptyHint  hint = 63 // slabs and runs that may have become empty
 )
@@ -26,10 +26,6 @@ func pageMask(p, n Page) (mask uint64, covered Page) {
 
 // groupBit returns the bit of p's group, in a summary or a peer's record of touched memory.
 func groupBit(p Page) uint64 { return 1 << (p / groupPages % 64) }
-
-func (h *Heap) isHinted(k hint, p Page) bool {
-	return h.groups[p/groupPages].hints[k].Load()>>(p%groupPages)&1 != 0
-}
 
 func (h *Heap) setHint(k hint, p Page) {
 	h.groups[p/groupPages].hints[k%64].SetBits(1 << (p % groupPages))
@@ -64,6 +60,12 @@ func (h *Heap) clearHints(k hint, p, n Page) {
 func (h *Heap) dropHint(k hint, p Page) {
 	h.touch(p)
 	h.clearHints(k, p, 1)
+}
+
+// correctHint drops a hint that seems stale, and then sets those that the page deserves.
+func (h *Heap) correctHint(k hint, p Page) {
+	h.dropHint(k, p)
+	h.refreshHints(p, false)
 }
 
 // nextHint returns the first hinted page in [from, end) at which n hinted pages
@@ -120,7 +122,7 @@ func (h *Heap) refreshHints(p Page, lookIntoSlabs bool) {
 	switch {
 	case d.role() == free:
 		h.setHint(freeHint, p)
-	case h.isHollow(p, d):
+	case d.role() == hollow:
 		h.setHint(hollowHint, p)
 	case d.role() == run || d.role() == slab && lookIntoSlabs:
 		shm.Speculate(func() { h.refreshFromStates(p, d) })

@@ -1,28 +1,27 @@
 package heap
 
-// Free memory goes back to the system as hollow runs: runs that hold a loose block of
-// nobody's, and whose storage has been punched out but for the header.
+// Free memory goes back to the system page by page. A page whose storage has been punched out is
+// hollow, and must be refilled before it is used: in a full file system a store to it is SIGBUS.
 //
-//	| state: loose | tag |  4 KiB  |            no storage              |
+//	free --claim--> building --> punching --punch, release--> hollow --commit, CAS--> free
 //
-// They cannot simply stay free. A peer of the first release takes a free page without
-// committing it, and in a full file system would die of SIGBUS. To that peer a hollow run is
-// a block in use. The tag is made from the run's descriptor, so no earlier contents of the
-// page can pass for it.
+// Invariants:
+//   - A committed page has storage unless it is hollow, or lies in a row that is punching.
+//   - Only the owner of a row that is punching punches it, and the pages become hollow only
+//     afterwards. So a stopped puncher cannot hit a page that has been refilled.
 //
-// Invariant: every committed page has storage, unless it belongs to a hollow run. Only a
-// run's owner punches or refills it, so a stopped puncher cannot hit pages that are in use.
+// Refilling owns nothing, so any number of peers may refill a page at once. Each reads the
+// descriptor, commits the page, and makes it free by a CAS from that descriptor. The generation
+// then proves that the page stayed hollow throughout, and so was not punched after the commit.
+// A commit that comes too late does no harm, since it never changes a page's contents.
 //
 // What survivors find if the writer dies after each step:
 //
-//	hollowing  pages claimed     They are building, and its reaper frees them.
-//	           described as run  A hollow run, though all or part of it has storage.
-//	           punched           The same. Its reaper gives up the ownership.
-//	refilling  committed         Still a hollow run.
-//	           block freed       An empty run with storage, which its reaper dismantles.
-//
-// A reaper of the first release does not restore a hollow run's hint. So that is set before
-// the run is described, and cleared only when the run is dismantled.
+//	hollowing  row claimed       It is building, and the reaper frees it.
+//	           row punching      The reaper makes its pages hollow, punched or not.
+//	           some made hollow  The last go first, so the reaper finds the rest in a row.
+//	refilling  committed         Hollow pages that have storage.
+//	           some made free    The reaper sets their hints.
 //
 // A peer that has read a descriptor may go on to read state words that have since been
 // punched. Those reads go through shm.Speculate.
@@ -33,33 +32,15 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-const (
-	// maxHollow bounds what a stopped peer can hold, and what one small allocation commits.
-	maxHollow = groupPages*shm.Normal + 2*shm.Tiny
-	// hollowHeader is the part of a hollow run that keeps its storage.
-	hollowHeader = 4096
+// storageBatch is the most pages that are punched at once, or refilled for a smaller
+// request. It bounds what a stopped puncher holds, and what a small allocation commits.
+const storageBatch = groupPages*shm.Normal + 2*shm.Tiny
 
-	hollowMagic = 0x4011_0e7a_6c0d_e5a1
-)
+func (h *Heap) isHollow(p Page) bool { return h.descriptorOf(p).Load().role() == hollow }
 
-func (h *Heap) tagOf(p Page) *shm.Counter {
-	return shm.At[shm.Counter](h.mem, h.start(p)+shm.WordSize)
-}
-
-func tagFor(d descriptor) uint64 { return uint64(d) ^ hollowMagic }
-
-// isHollow reports whether p, whose descriptor was d just now, begins a hollow run.
-func (h *Heap) isHollow(p Page, d descriptor) (hollow bool) {
-	if d.role() != run || d.arg() == 0 || d.arg() > maxHollow {
-		return false
-	}
-	shm.Speculate(func() { hollow = h.tagOf(p).Load() == tagFor(d) && h.stateOf(p, 0).Load() == LooseState })
-	return hollow
-}
-
-// hollowOut makes a hollow run of n free pages, unless another peer takes one of them.
+// hollowOut makes n free pages hollow, unless another peer takes one of them.
 func (h *Heap) hollowOut(p, n Page) error {
-	h.noteTransit()
+	h.notePunch()
 	if !h.acquire(p) {
 		return nil
 	}
@@ -67,110 +48,85 @@ func (h *Heap) hollowOut(p, n Page) error {
 	if !h.takeRow(p, n) {
 		return nil
 	}
-	h.tagOf(p).StoreRelease(tagFor(h.descriptorOf(p).Load().next(run, uint64(n))))
-	h.stateOf(p, 0).StoreRelease(LooseState)
-	h.setHint(hollowHint, p)
-	h.describe(p, run, uint64(n))
-	err := h.file.Punch(h.start(p)+hollowHeader, shm.Size(n)*PageSize-hollowHeader)
-	if err != nil {
-		_ = h.refillOwned(p, n) // or else it stays hollow, which is safe
-	}
-	return err
+	h.describe(p, punching, 0)
+	return h.file.Punch(h.start(p), shm.Size(n)*PageSize)
 }
 
-// refill frees the pages of a hollow run, and reports whether it has.
-func (h *Heap) refill(p Page) bool {
-	h.noteTransit()
-	if !h.acquire(p) {
-		return false
+// refill frees the hollow pages from first to before end.
+func (h *Heap) refill(first, end Page) error {
+	seen := make([]descriptor, end-first)
+	for i := range seen {
+		seen[i] = h.descriptorOf(first + Page(i)).Load()
 	}
-	defer h.release(p)
-	d := h.descriptorOf(p).Load()
-	if !h.isHollow(p, d) { // the hint is stale
-		h.clearHints(hollowHint, p, 1)
-		return false
-	}
-	return h.refillOwned(p, Page(d.arg())) == nil
-}
-
-func (h *Heap) refillOwned(p, n Page) error {
-	if err := h.file.Commit(h.start(p), shm.Size(min(n, h.pages-p))*PageSize); err != nil {
+	if err := h.file.Commit(h.start(first), shm.Size(end-first)*PageSize); err != nil {
 		return err
 	}
-	h.stateOf(p, 0).Store(Free)
+	h.touchRow(first, end-first)
+	for i, d := range seen {
+		if p := first + Page(i); d.role() == hollow {
+			h.descriptorOf(p).CompareAndSwap(d, d.next(free, 0)) // or else another peer has refilled it
+			h.correctHint(hollowHint, p)
+		}
+	}
 	return nil
 }
 
-// refillRow refills the hollow runs in the lowest row of n pages that would then be free, or
-// yet to be committed. It reports whether it has refilled any.
+// refillRow refills the lowest row of n pages that has a hollow page, and whose other pages
+// are vacant or yet to be committed. It reports whether it has.
 func (h *Heap) refillRow(a area, n, committed Page) bool {
 	end := min(a.end, committed)
-	for p := h.nextHint(hollowHint, a.first, end, 1); p < end; {
-		if !h.isHollow(p, h.descriptorOf(p).Load()) { // the hint is stale
-			h.dropHint(hollowHint, p)
-			h.refreshHints(p, false)
-			p = h.nextHint(hollowHint, p+1, end, 1)
+	for p := h.nextHint(hollowHint, a.first, end, 1); p < end; p = h.nextHint(hollowHint, p+1, end, 1) {
+		if !h.isHollow(p) {
+			h.correctHint(hollowHint, p)
 			continue
 		}
 		rowEnd := max(p-h.freeBefore(p, n-1, a.avoid), a.first) + n
-		hollows, reached := h.vacantRow(area{p, min(rowEnd, end), a.avoid})
-		if rowEnd <= a.end && reached >= min(rowEnd, end) && h.refillEach(hollows) {
+		if rowEnd > a.end {
+			return false
+		}
+		needed := min(rowEnd, end)
+		ample := max(needed, min(p+storageBatch, end)) // a system call for each page would be slow
+		reached := h.endOfVacant(area{p, ample, a.avoid})
+		if reached < needed {
+			p = reached
+			continue
+		}
+		if h.refill(p, reached) == nil || reached > needed && h.refill(p, needed) == nil {
 			return true
 		}
-		p = h.nextHint(hollowHint, max(reached, p+1), end, 1)
+		p = reached - 1 // the file system is full, but a later row may have fewer hollow pages
 	}
 	return false
 }
 
-// vacantRow passes the free pages and ownerless hollow runs at the start of an area. It returns
-// those runs, and the page after the last that it has passed.
-func (h *Heap) vacantRow(a area) (hollows []Page, reached Page) {
+// endOfVacant returns the first page of an area that is neither free nor hollow, or the area's end.
+func (h *Heap) endOfVacant(a area) Page {
 	p := a.first
-	for p < a.end && !a.avoid.Has(p) {
-		d := h.descriptorOf(p).Load()
-		switch {
-		case d.role() == free:
-			p++
-		case h.isHollow(p, d) && h.ownerOf(p).Load() == 0:
-			hollows = append(hollows, p)
-			p += Page(d.arg())
-		default:
-			return hollows, p
-		}
+	for p < a.end && !a.avoid.Has(p) && h.descriptorOf(p).Load().isVacant() {
+		p++
 	}
-	return hollows, p
+	return p
 }
 
-// refillEach stops at the first failure, and reports whether it has refilled any.
-func (h *Heap) refillEach(hollows []Page) bool {
-	for i, p := range hollows {
-		if !h.refill(p) {
-			return i > 0
-		}
-	}
-	return len(hollows) > 0
-}
+// punchTime is ample for a peer that is running to make one batch of pages hollow.
+const punchTime = 20 * time.Millisecond
 
-// transitTime is ample for a peer that is running to hollow out or refill one run.
-const transitTime = 20 * time.Millisecond
-
-func (h *Heap) noteTransit() {
+func (h *Heap) notePunch() {
 	if !shm.Simulated {
-		h.header.transitAt.StoreRelease(uint64(time.Now().UnixNano()))
+		h.header.punchedAt.StoreRelease(uint64(time.Now().UnixNano()))
 	}
 }
 
-// YieldToTransit is for an allocation that has failed. Pages that another peer is hollowing out
-// or refilling are out of reach meanwhile. If there may be such pages, it asks for the
-// trimming to end, and repeats retry for at most transitTime, until that reports success.
-func (h *Heap) YieldToTransit(retry func() bool) {
-	since := h.header.transitAt.Load()
-	isRecent := func() bool { return uint64(time.Now().UnixNano())-since < uint64(transitTime) }
-	if shm.Simulated || !isRecent() {
+// YieldToTrimmer is for an allocation that has failed. Pages that another peer is making hollow
+// are out of reach meanwhile. If there may be such pages, it asks for the trimming to end,
+// and repeats retry for at most punchTime, until that reports success.
+func (h *Heap) YieldToTrimmer(retry func() bool) {
+	since := h.header.punchedAt.Load()
+	if shm.Simulated || uint64(time.Now().UnixNano())-since >= uint64(punchTime) {
 		return
 	}
 	h.header.shortages.Add(1)
-	for start := time.Now(); time.Since(start) < transitTime; {
+	for start := time.Now(); time.Since(start) < punchTime; {
 		time.Sleep(time.Millisecond)
 		if retry() {
 			return

@@ -18,7 +18,7 @@ type Block struct {
 // LastPage is at least the last page of any heap.
 const LastPage Page = 1 << 26
 
-// Blocks yields the blocks in use that start in pages first to last, but no hollow run. It sees
+// Blocks yields the blocks in use that start in pages first to last. It sees
 // each one that stays in use, and never one that did not exist.
 func (h *Heap) Blocks(first, last Page) iter.Seq[Block] {
 	return func(yield func(Block) bool) {
@@ -33,7 +33,7 @@ func (h *Heap) Blocks(first, last Page) iter.Seq[Block] {
 func (h *Heap) blocksOf(p Page, yield func(Block) bool) (goOn bool) {
 	d := h.descriptorOf(p).Load()
 	blocks := d.layout()
-	if blocks.count == 0 || h.isHollow(p, d) {
+	if blocks.count == 0 {
 		return true
 	}
 	const batch = 64 // states at a time, each batch read shortly before it is yielded
@@ -71,11 +71,13 @@ func (h *Heap) Owners() map[peer.ID]int {
 	return pages
 }
 
-// HollowPages returns how many pages lie in hollow runs. It trusts no hint.
+// HollowPages returns how many pages are hollow, or are being made so. It trusts no hint.
 func (h *Heap) HollowPages() (n Page) {
 	for p := range h.committed() {
-		if d := h.descriptorOf(p).Load(); h.isHollow(p, d) {
-			n += Page(d.arg())
+		if r := h.descriptorOf(p).Load().role(); r == hollow {
+			n++
+		} else if r == punching {
+			n += 1 + h.continuations(p)
 		}
 	}
 	return n
@@ -92,8 +94,8 @@ func (h *Heap) Generation() (sum uint64) {
 // Check verifies the pages of a heap at rest.
 func (h *Heap) Check() {
 	end := h.header.committed.Load()
-	if end < reservePages || end > h.pages {
-		fault.Corrupt("the heap claims to have committed %d of its %d pages", end, h.pages)
+	if end < reservePages || end > h.PageCount {
+		fault.Corrupt("the heap claims to have committed %d of its %d pages", end, h.PageCount)
 	}
 	var runEnd Page // the pages below this continue the last run seen
 	for p := range end {
@@ -107,13 +109,13 @@ func (h *Heap) Check() {
 			problem = "disagrees with the place of the reserve"
 		case role == continuation && p >= runEnd:
 			problem = "continues no run"
-		case role == building && owner == 0:
+		case (role == building || role == punching) && owner == 0:
 			problem = "is half built and has no owner"
 		case role == run && 1+h.continuations(p) != Page(d.arg()):
 			problem = "begins a run of the wrong length"
-		case role > continuation || role == slab && d.layout().count == 0:
+		case role > punching || role == slab && d.layout().count == 0:
 			problem = "has an unknown descriptor"
-		case role == run || role == building:
+		case role == run || role == building || role == punching:
 			runEnd = p + 1 + h.continuations(p)
 		}
 		if problem != "" {

@@ -5,7 +5,7 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-func (h *Heap) committed() Page { return min(h.header.committed.Load(), h.pages) }
+func (h *Heap) committed() Page { return min(h.header.committed.Load(), h.PageCount) }
 
 func (h *Heap) descriptorOf(p Page) *shm.Word[descriptor] {
 	return &h.groups[p/groupPages].descriptors[p%groupPages]
@@ -17,7 +17,7 @@ func (h *Heap) ownerOf(p Page) *shm.Word[peer.ID] {
 
 func (h *Heap) isFree(p Page) bool { return h.descriptorOf(p).Load().role() == free }
 
-// describe gives a new role to a page that is ours and not free.
+// describe gives a new role to a page that is ours and not vacant.
 func (h *Heap) describe(p Page, r role, arg uint64) {
 	word := h.descriptorOf(p)
 	word.Store(word.Load().next(r, arg))
@@ -39,9 +39,12 @@ func (h *Heap) acquire(p Page) bool {
 
 // release gives up a page that is ours, first dismantling it if it holds no block.
 func (h *Heap) release(p Page) {
-	d := h.descriptorOf(p).Load()
-	if d.role() == building || h.isEmpty(p, d) {
-		h.dismantle(p)
+	switch d := h.descriptorOf(p).Load(); {
+	case d.role() == punching:
+		h.dismantle(p, hollow, hollowHint)
+	case d.role() == building || h.isEmpty(p, d):
+		h.describe(p, building, 0)
+		h.dismantle(p, free, freeHint)
 	}
 	h.ownerOf(p).Store(0)
 	h.refreshHints(p, true) // others dropped its hints while we owned it
@@ -58,19 +61,15 @@ func (h *Heap) isEmpty(p Page, d descriptor) bool {
 	return count > 0 && p >= reservePages
 }
 
-// dismantle frees a page and its continuations. It begins with the last, so that
-// if we die our reaper finds the rest in a row.
-func (h *Heap) dismantle(p Page) {
-	h.describe(p, building, 0)
-	if h.isHinted(hollowHint, p) {
-		h.clearHints(hollowHint, p, 1)
-	}
+// dismantle makes a page and its continuations free or hollow, and sets that hint. It begins
+// with the last, so that if we die our reaper finds the rest in a row.
+func (h *Heap) dismantle(p Page, r role, k hint) {
 	n := 1 + h.continuations(p)
 	h.touchRow(p, n)
 	for i := n; i > 0; i-- {
-		h.describe(p+i-1, free, 0)
+		h.describe(p+i-1, r, 0)
 	}
-	h.setHints(freeHint, p, n)
+	h.setHints(k, p, n)
 }
 
 func (h *Heap) continuations(first Page) (n Page) {
@@ -85,7 +84,7 @@ func (h *Heap) continuations(first Page) (n Page) {
 }
 
 // claim returns the first of n pages in a row, which is ours and building. It prefers
-// free pages, the lowest first, then empty slabs, then hollow runs, and commits more memory last.
+// free pages, the lowest first, then empty slabs, then hollow pages, and commits more memory last.
 func (h *Heap) claim(a area, n Page) (Page, error) {
 	for {
 		end := h.committed()
@@ -132,9 +131,8 @@ func (h *Heap) claimFree(a area, n Page) (Page, bool) {
 			return 0, false
 		}
 		found := h.freeFrom(p, n, a.avoid)
-		if found == 0 && !a.avoid.Has(p) { // the hint is stale
-			h.dropHint(freeHint, p)
-			h.refreshHints(p, false)
+		if found == 0 && !a.avoid.Has(p) {
+			h.correctHint(freeHint, p)
 		}
 		if found < n {
 			p += max(found, 1)

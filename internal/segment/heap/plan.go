@@ -48,7 +48,7 @@ func (e *Evacuation) Blocks() iter.Seq[Block] {
 // End releases the slabs that Alloc has kept, and frees the pages that have become empty.
 func (e *Evacuation) End() {
 	e.heap.Flush(&e.cache)
-	e.heap.dismantleEmpty(e.heap.committed(), e.heap.pages)
+	e.heap.dismantleEmpty(e.heap.committed(), e.heap.PageCount)
 }
 
 func (s *Survey) newEvacuation() *Evacuation {

@@ -156,7 +156,7 @@ func TestSim(t *testing.T) {
 	type ops = []simOp
 	seq, times := simtest.Seq[*segment.Segment, simModel], simtest.Times[*segment.Segment, simModel]
 	allocate, free, freeNewest, trim := simAllocate, simFreeOldest, simFreeNewest, (*simClient).Trim
-	simtest.Run(t, simtest.Custom{Name: "hollow/first-release", Run: simFirstRelease}, simtest.Subject[*segment.Segment, simModel]{
+	simtest.Run(t, simtest.Subject[*segment.Segment, simModel]{
 		Name:    "heap",
 		Open:    func(s *segment.Segment) (*segment.Segment, error) { return s, nil },
 		Inspect: simCompareBlocks,
@@ -181,6 +181,7 @@ func TestSim(t *testing.T) {
 			{Name: "crowded", Cold: true, Dead: 7, Before: append(ops{nil}, slices.Repeat(ops{seq(allocate(cached), free)}, 7)...), Race: ops{allocate(cached)}},
 			{Name: "trim", Before: ops{seq(allocate(twoPages), free)}, Race: ops{trim, seq(allocate(onePage), allocate(uncached))}},
 			{Name: "refill", Before: ops{seq(allocate(twoPages), allocate(onePage), free, free, trim)}, Race: ops{allocate(onePage), seq(allocate(twoPages), free, trim)}},
+			{Name: "refill-twice", Before: ops{seq(allocate(twoPages), free, trim)}, Race: ops{allocate(onePage), seq(allocate(onePage), freeNewest, trim)}},
 			{Name: "two-groups", Large: true, Before: ops{allocate(toBorder)}, Race: ops{seq(allocate(twoPages), allocate(onePage), freeNewest, freeNewest), allocate(uncached)}},
 			{Name: "full", Full: true, Before: ops{seq(allocate(twoPages), allocate(uncached))}, Race: ops{seq(free, allocate(cached)), seq(allocate(onePage), free)}},
 		},

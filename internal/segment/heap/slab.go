@@ -36,10 +36,29 @@ func (s *cachedSlab) next() (*shm.Word[State], shm.Offset) {
 	return &s.states[i], s.first.Plus(shm.Size(i) * s.blockSize)
 }
 
+// TryAlloc is the fast path of Alloc. It returns zero unless a cached section has a free block. It never panics.
+func (c *Cache) TryAlloc(r Request) shm.Offset {
+	if r.Size > maxCached || r.Zone == PreferLow {
+		return 0
+	}
+	s := &c.slabs[classFor(r.Size)]
+	if s.free == 0 {
+		return 0
+	}
+	return r.take(s.next())
+}
+
 const sectionBlocks = 64*shm.Normal + 2*shm.Tiny
 
 // hasPagesToCache reports whether every peer can keep a few slabs without starving the others.
-func (h *Heap) hasPagesToCache() bool { return 16*Page(h.peers.Peak()) <= h.pages || shm.Simulated }
+// Leaves come in every size, so in a small heap that is nearly full a few peers would be too many.
+func (h *Heap) hasPagesToCache() bool {
+	const perPeer, small = 16, 256
+	if h.PageCount < small && h.IsNearCeiling() {
+		return shm.Simulated
+	}
+	return perPeer*Page(h.peers.Peak()) <= h.PageCount || shm.Simulated
+}
 
 // Flush releases the slabs in c.
 func (h *Heap) Flush(c *Cache) {
@@ -151,7 +170,7 @@ func (h *Heap) spareSlab(c class, r *Request) (p Page, ok bool) {
 	if r.Zone == PreferLow || r.Avoid != nil {
 		return 0, false
 	}
-	p, err := h.newSlab(area{first: h.highStart(r.Zone), end: h.pages / 2}, c)
+	p, err := h.newSlab(area{first: h.highStart(r.Zone), end: h.PageCount / 2}, c)
 	return p, err == nil
 }
 

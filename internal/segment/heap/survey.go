@@ -32,10 +32,10 @@ func (e extent) end() Page { return e.first + e.pages }
 // Survey looks at every page, and asks canMove about the blocks. Those are not protected.
 func (h *Heap) Survey(canMove func(Block) bool) *Survey {
 	committed := h.committed()
-	h.dismantleEmpty(committed, h.pages)
+	h.dismantleEmpty(committed, h.PageCount)
 	s := &Survey{heap: h, end: committed}
-	if h.pages-committed <= h.SpareRow() { // a longer rest would have done, had it been possible to commit it
-		s.end = h.pages
+	if h.PageCount-committed <= h.SpareRow() { // a longer rest would have done, had it been possible to commit it
+		s.end = h.PageCount
 	}
 	for p := reservePages; p < committed; {
 		d := h.descriptorOf(p).Load()
@@ -43,7 +43,7 @@ func (h *Heap) Survey(canMove func(Block) bool) *Survey {
 		if d.role() == run {
 			e.pages = min(max(Page(d.arg()), 1), committed-p)
 		}
-		if d.role() == free || h.isHollow(p, d) {
+		if d.isVacant() {
 			s.addGap(p, e.end())
 		} else {
 			shm.Speculate(func() { h.surveyBlocks(&e, d, canMove) })
@@ -81,19 +81,16 @@ func (h *Heap) surveyBlocks(e *extent, d descriptor, canMove func(Block) bool) {
 	e.freeBlocks, e.isMovable = freeBlocks, isMovable
 }
 
-// Pages returns the number of pages below the ceiling.
-func (g *Geometry) Pages() Page { return g.pages }
-
 // PagesFor returns how many pages in a row a block of this size needs.
 func PagesFor(size shm.Size) Page { return runPages(size) }
 
 // SpareRow is the length of the row of free pages that a fragmented heap tries to keep. A block
 // can move only to a gap that holds it whole, so with no such row compaction could not begin.
-func (g *Geometry) SpareRow() Page { return g.pages / 16 }
+func (g *Geometry) SpareRow() Page { return g.PageCount / 16 }
 
 // LacksSpareRow reports whether the free pages would make a spare row, and do not.
 func (h *Heap) LacksSpareRow() bool {
-	if h.pages-h.committed() >= h.SpareRow() { // which is the usual case, and must be quick
+	if h.PageCount-h.committed() >= h.SpareRow() { // which is the usual case, and must be quick
 		return false
 	}
 	free, longest := h.FreePages()
@@ -104,30 +101,16 @@ func (h *Heap) LacksSpareRow() bool {
 func (h *Heap) FreePages() (all, longest Page) {
 	end := h.committed()
 	row := Page(0)
-	for p := reservePages; p < h.pages; p++ {
-		n := h.pages - p
-		if p < end {
-			n = h.vacantAt(p)
-		}
-		if n == 0 {
+	for p := reservePages; p < end; p++ {
+		if h.descriptorOf(p).Load().isVacant() {
+			row, all = row+1, all+1
+			longest = max(longest, row)
+		} else {
 			row = 0
 		}
-		row, all, p = row+n, all+n, p+max(n, 1)-1
-		longest = max(longest, row)
 	}
-	return all, longest
-}
-
-// vacantAt returns 1 for a free page, the length of a hollow run, and otherwise 0.
-func (h *Heap) vacantAt(p Page) Page {
-	d := h.descriptorOf(p).Load()
-	switch {
-	case d.role() == free:
-		return 1
-	case h.isHinted(hollowHint, p) && d.role() == run:
-		return Page(d.arg())
-	}
-	return 0
+	uncommitted := h.PageCount - end
+	return all + uncommitted, max(longest, row+uncommitted)
 }
 
 // Slack returns how many pages are free, or are slabs with a free block. It reads only hints.
@@ -142,10 +125,7 @@ func (h *Heap) Slack() (n Page) {
 // UsedPages returns how many pages hold blocks, or did when they were last looked at.
 func (h *Heap) UsedPages() Page {
 	end := h.committed()
-	vacant := reservePages + h.countHints(freeHint, 0, end)
-	for p := h.nextHint(hollowHint, 0, end, 1); p < end; p = h.nextHint(hollowHint, p+1, end, 1) {
-		vacant += h.vacantAt(p)
-	}
+	vacant := reservePages + h.countHints(freeHint, 0, end) + h.countHints(hollowHint, 0, end)
 	return end - min(vacant, end)
 }
 

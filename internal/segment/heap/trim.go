@@ -10,15 +10,10 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// Trim gives back the storage of the free pages, unless a peer of the first release is
-// attached. It ends early if one comes, or an allocation fails meanwhile.
+// Trim gives back the storage of the free pages. It ends early if an allocation fails meanwhile.
 func (h *Heap) Trim() error {
-	mayTrim := func() bool { return !h.peers.HasFirstRelease() }
-	if !mayTrim() {
-		return nil
-	}
-	h.dismantleEmpty(h.committed(), h.pages)
-	_, err := h.trimFrom(h.lowEnd(), func(Page) bool { return true }, mayTrim)
+	h.dismantleEmpty(h.committed(), h.PageCount)
+	_, err := h.trimFrom(h.lowEnd(), func(Page) bool { return true }, func() bool { return true })
 	if errors.Is(err, errors.ErrUnsupported) {
 		return nil
 	}
@@ -35,11 +30,12 @@ func (h *Heap) trimFrom(p Page, wanted func(Page) bool, goOn func() bool) (Page,
 			return math.MaxUint64, nil
 		}
 		n := Page(0)
-		for n < maxHollow && p+n < end && h.isFree(p+n) && wanted(p+n) {
+		for n < storageBatch && p+n < end && h.isFree(p+n) && wanted(p+n) {
 			n++
 		}
 		if n > 0 {
 			if err := h.hollowOut(p, n); err != nil {
+				_ = h.refill(p, p+n) // or else they stay hollow, which is safe
 				return math.MaxUint64, err
 			}
 		}
@@ -85,13 +81,7 @@ func (t *Trimmer) Tick(h *Heap, now time.Time) {
 		t.sampledAt, t.next = now, h.lowEnd()
 		t.sample(h)
 	}
-	hasWork := t.next < Page(len(t.pages)) && !t.failed
-	switch {
-	case !h.hasHollows() && !hasWork:
-	case h.peers.HasFirstRelease(): // which cannot use hollow runs
-		t.pages = nil
-		h.refillAll(inBudget)
-	case hasWork:
+	if t.next < Page(len(t.pages)) && !t.failed {
 		next, err := h.trimFrom(t.next, func(p Page) bool { return t.isIdle(h, p) }, inBudget)
 		t.next, t.failed = next, errors.Is(err, errors.ErrUnsupported)
 	}
@@ -112,7 +102,7 @@ func (h *Heap) claimTrimming(now time.Time) bool {
 
 func (t *Trimmer) sample(h *Heap) {
 	end := h.committed()
-	h.dismantleEmpty(end, h.pages)
+	h.dismantleEmpty(end, h.PageCount)
 	if h.countHints(freeHint, h.lowEnd(), end) < worthTrimming {
 		t.pages = nil
 		return
@@ -129,23 +119,4 @@ func (t *Trimmer) sample(h *Heap) {
 
 func (t *Trimmer) isIdle(h *Heap, p Page) bool {
 	return p < Page(len(t.pages)) && t.pages[p] == freePage{uint32(h.descriptorOf(p).Load().generation()), idleSamples}
-}
-
-// RefillForFirstRelease frees the hollow runs, if a peer that cannot use them is attached.
-func (h *Heap) RefillForFirstRelease() {
-	if h.hasHollows() && h.peers.HasFirstRelease() {
-		h.refillAll(func() bool { return true })
-	}
-}
-
-func (h *Heap) hasHollows() bool {
-	end := h.committed()
-	return h.nextHint(hollowHint, 0, end, 1) < end
-}
-
-func (h *Heap) refillAll(goOn func() bool) {
-	end := h.committed()
-	for p := h.nextHint(hollowHint, 0, end, 1); p < end && goOn(); p = h.nextHint(hollowHint, p+1, end, 1) {
-		h.refill(p)
-	}
 }

@@ -94,3 +94,20 @@ func TestAnotherPeerTakesOverFromASilentTrimmer(t *testing.T) {
 		t.Errorf("%d MiB given back, want 16", got)
 	}
 }
+
+func TestHollowPagesKeepNoStorageAndAreRefilledAsNeeded(t *testing.T) {
+	p := firstTrimmingPeer(t)
+	p.burst(t, 16*env.MiB)
+	before := env.Must(p.segment.Committed())
+	givenBack := func() heap.Page { return heap.Page(before-env.Must(p.segment.Committed())) / heap.PageSize }
+	env.OK(t, p.Trim())
+	hollow := p.HollowPages()
+	env.Equal(t, "MiB that are hollow", p.hollowMiB() >= 16, true)
+	env.Equal(t, "pages given back", givenBack(), hollow)
+	env.Equal(t, "pages in use", p.UsedPages(), 0)
+
+	env.Must(p.Alloc(nil, heap.Request{Size: 100*heap.PageSize - 64, State: heap.LooseState, Zone: heap.OnlyHigh}))
+	env.Equal(t, "pages refilled", hollow-p.HollowPages(), 100)
+	env.Equal(t, "pages still given back", givenBack(), p.HollowPages())
+	p.Check()
+}

@@ -20,7 +20,7 @@ const (
 // lowEnd returns the first page above the low zone.
 func (g *Geometry) lowEnd() Page {
 	const least, most = 3, 32
-	return reservePages + min(max(g.pages/64, least), most)
+	return reservePages + min(max(g.PageCount/64, least), most)
 }
 
 // highStart returns the first page that a request of this zone prefers. Only producers keep out
@@ -71,7 +71,7 @@ type area struct {
 
 // inZone runs search on the pages that the request prefers, and if that fails on all that it allows.
 func (h *Heap) inZone(r *Request, search func(area) (Page, error)) (Page, error) {
-	preferred := area{h.highStart(r.Zone), h.pages, r.Avoid}
+	preferred := area{h.highStart(r.Zone), h.PageCount, r.Avoid}
 	if r.Zone == PreferLow {
 		preferred = area{0, h.lowEnd(), r.Avoid}
 	}
@@ -79,5 +79,5 @@ func (h *Heap) inZone(r *Request, search func(area) (Page, error)) (Page, error)
 	if err == nil || r.Zone == OnlyHigh {
 		return p, err
 	}
-	return search(area{0, h.pages, r.Avoid})
+	return search(area{0, h.PageCount, r.Avoid})
 }

@@ -9,9 +9,10 @@ import (
 )
 
 func TestFormat(t *testing.T) {
-	formattest.Struct[Header](t, 128, "serial@0 used@8 lastScan@16 lastShare@24 nextSlot@32 population@40 deaths@64")
+	formattest.Struct[Header](t, 128, "serial@16 used@24 lastShare@32 nextSlot@40 population@48 deaths@64")
 	formattest.Struct[Slot](t, 48, "id@0 touched@8 pid@16 program@24")
 	formattest.Number(t, "an ID's slot bits", slotBits, 12)
 	formattest.Number(t, "the largest ID", maxID, 1<<62-1)
 	formattest.Number(t, "reaping", reaping, 1<<63)
+	formattest.Number(t, "a vacant slot", Vacant, 1)
 }

@@ -20,7 +20,7 @@ func (r *Registry) List() []Info {
 	slots := r.usedSlots()
 	for i := range slots {
 		id := slots[i].id.Load()
-		if id != 0 && !r.Gone(id) {
+		if !r.Gone(id) {
 			peers = append(peers, slots[i].info(id))
 		}
 	}

@@ -30,8 +30,8 @@ func (r *Registry) ReapDead(releasePages func(touched uint64)) {
 // reapIfDead reports whether the slot names a peer that is alive.
 func (r *Registry) reapIfDead(slot *Slot, releasePages func(touched uint64)) (alive bool) {
 	id := slot.id.Load()
-	if id == 0 || id == r.self {
-		return id != 0
+	if id.isEmpty() || id == r.self {
+		return id == r.self
 	}
 	dead := id&^reaping != r.self && !r.locked(id)
 	if dead && slot.id.CompareAndSwap(id, r.self|reaping) {

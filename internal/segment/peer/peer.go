@@ -34,28 +34,39 @@ const (
 	// reaping, in a slot, says that the peer named is not the slot's occupant, but is
 	// releasing what the last occupant held.
 	reaping ID = 1 << 63
+
+	// Vacant is in a slot whose last occupant has left or been reaped, and zero in one that has
+	// had none. A slot never returns to zero, so a CAS from zero can take only an unused slot,
+	// however long ago its process read that zero.
+	Vacant ID = 1
 )
+
+// isEmpty reports whether a slot that holds id names no peer.
+func (id ID) isEmpty() bool { return id <= Vacant }
 
 // Header is the registry's part of the segment's root.
 type Header struct {
-	serial   shm.Counter // the last serial number given out; each joiner adds one
-	used     shm.Counter // no slot from this index on has ever been taken; joiners raise it
-	lastScan shm.Counter // a hint: the Unix time, in nanoseconds, at which the last liveness scan began
+	_      [2]uint64   // reserved: they may hold anything
+	serial shm.Counter // the last serial number given out; each joiner adds one
+	used   shm.Counter // no slot from this index on has ever been taken; joiners raise it
 
 	// Hints, which the peer that claims a share of the liveness scan writes. See scan.go.
 	lastShare  shm.Counter // the Unix time, in nanoseconds, of the last claim
 	nextSlot   shm.Counter // where the next share begins
 	population shm.Counter // how many slots were occupied at the last claim
-	_          [2]uint64
+	_          uint64
 
 	deaths shm.Counter // changes whenever there may be something to recover; anyone adds one
 	_      [7]uint64
 }
 
+// SkipSerials keeps the serial numbers up to last from being given out.
+func (h *Header) SkipSerials(last uint64) { h.serial.Raise(last) }
+
 // Slot is one attachment's record. Joiners and reapers change id by CAS. Only the
 // peer that id names writes the rest.
 type Slot struct {
-	id      shm.Word[ID]   // zero if the slot is empty
+	id      shm.Word[ID]   // zero or Vacant if the slot is empty
 	touched shm.Counter    // the parts of the heap in which it may own pages; set before it owns them
 	pid     shm.Counter    // for people to read
 	program [3]shm.Counter // likewise: the start of its name, padded with zeros
@@ -76,7 +87,7 @@ func Join(header *Header, slots []Slot, file *sys.File, program string) (r *Regi
 	for _, fromDead := range []bool{false, true} {
 		for i := range slots {
 			occupant := slots[i].id.Load()
-			if occupant != 0 && (!fromDead || r.locked(occupant)) {
+			if !occupant.isEmpty() && (!fromDead || r.locked(occupant)) {
 				continue
 			}
 			taken, err := r.take(i, occupant)
@@ -99,7 +110,7 @@ func (r *Registry) take(i int, occupant ID) (bool, error) {
 		return false, fault.Damage("the peer counter is out of range")
 	}
 	id := ID(serial<<slotBits) | ID(i)
-	if err := r.file.SetSharedLock(uint64(id)); err != nil {
+	if err := r.file.SetLock(uint64(id), true); err != nil {
 		return false, fmt.Errorf("locking the file: %w", err)
 	}
 	r.header.used.Raise(uint64(i) + 1)
@@ -107,7 +118,7 @@ func (r *Registry) take(i int, occupant ID) (bool, error) {
 		return false, r.file.SetLock(uint64(id), false)
 	}
 	r.self = id
-	if occupant != 0 {
+	if !occupant.isEmpty() {
 		r.RequestRecovery()
 	}
 	return true, nil
@@ -129,7 +140,7 @@ func (r *Registry) ownSlot() *Slot { return &r.slots[r.self%MaxSlots] }
 
 func (s *Slot) vacate() {
 	s.touched.StoreRelease(0)
-	s.id.Store(0)
+	s.id.Store(Vacant)
 }
 
 // Self returns this attachment's ID.
@@ -137,13 +148,6 @@ func (r *Registry) Self() ID { return r.self }
 
 // Touch adds bits to our record of touched memory, which our reaper will be given.
 func (r *Registry) Touch(bits uint64) { r.ownSlot().touched.SetBits(bits) }
-
-// Joins returns a number that changes whenever a peer begins to join.
-func (r *Registry) Joins() uint64 { return r.header.serial.Load() }
-
-// HasFirstRelease asks the kernel whether a process of the first release is attached.
-// Those hold write locks, and later ones read locks.
-func (r *Registry) HasFirstRelease() bool { return r.file.AnyExclusiveLock() }
 
 // Peak returns the most peers that there have been at once.
 func (r *Registry) Peak() int { return len(r.usedSlots()) }

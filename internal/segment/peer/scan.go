@@ -75,7 +75,6 @@ func (r *Registry) claimShare(now time.Time) (elapsed time.Duration, due bool) {
 	if elapsed < shareSpacing || !r.header.lastShare.CompareAndSwap(last, stamp) {
 		return 0, false
 	}
-	r.header.lastScan.Store(stamp) // spares peers of the first release their whole scans
 	return elapsed, true
 }
 
@@ -96,7 +95,7 @@ func (r *Registry) takeSlots(n, used int) (first int) {
 
 func occupied(slots []Slot) (n int) {
 	for i := range slots {
-		if slots[i].id.Load() != 0 {
+		if !slots[i].id.Load().isEmpty() {
 			n++
 		}
 	}

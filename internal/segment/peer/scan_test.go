@@ -152,3 +152,21 @@ func TestPeersOfACrowdTickInTurn(t *testing.T) {
 	c.want("the period", next(c.a, next(c.a, 0))-next(c.a, 0), 4)
 	c.want("the next slot's lead", next(c.a, 0)-next(c.b, 0), 1)
 }
+
+func TestSlotThatHasBeenUsedIsVacantAndNotZero(t *testing.T) {
+	c := newCrowdScene(t, 3)
+	c.b.Leave()
+	c.kill(2, 3)
+	c.scanAfter(0, c.a)
+	c.want("the slot of a peer that left", int(c.a.slots[1].id.Load()), int(Vacant))
+	c.want("the slot of a peer that was reaped", int(c.a.slots[2].id.Load()), int(Vacant))
+
+	deaths := c.a.Deaths()
+	c.scanAfter(shareSpacing, c.a)
+	c.want("reaped", c.reaped, 1)
+	c.want("the population", c.a.population(), 1)
+	heir, _, err := Join(c.a.header, c.a.slots, c.others, "test")
+	c.check(err)
+	c.want("the next joiner's slot", int(heir.Self()%MaxSlots), 1)
+	c.want("deaths since", int(c.a.Deaths()-deaths), 0)
+}

@@ -1,19 +1,19 @@
 // Package cache is a hash map that stays within a number of bytes, by forgetting.
 //
-// Its index and its chain are package hashmap's. A node is an entry, or a claim that holds
-// a key's place while its value is computed (compute.go).
+// Its table is package hashmap's. The value of a key there is an item: an entry, or a claim that holds
+// the key's place while its value is computed (compute.go).
 //
-//	| chain.Header | key | usage | expiry | payload |
+//	| usage | expiry | payload |
 //
-// Invariant: a key has the value of its node, if that is an entry. Only a node's usage ever
-// changes, and nothing but the choice of victims depends on it.
+// Invariant: a key has the value of its item, if that is an entry. Only an item's usage ever changes in
+// place. A copy of its leaf may lose such a change, but nothing but the choice of victims depends on it.
 //
-// Storing, deleting, evicting and expiring each take effect at one CAS of the chain's, so
-// package chain has the argument, and says what a death leaves. A lookup that finds an
+// Storing, deleting, evicting and expiring each take effect at one CAS of a cell, so
+// package leaves has the argument, and says what a death leaves. A lookup that finds an
 // expired entry deletes it before reporting a miss. Otherwise an update that had read the
 // entry in time could bring its value back afterwards.
 //
-// The size is the sum of the guards' tallies, which no death puts out (offptr/tally.go), and
+// The size is the sum of the guards' tallies, which no death puts out (offptr/step.go), and
 // room.go keeps it within the bound. The rest is hints: those for choosing a victim in evict.go
 // and history.go, and those for finding what has expired in expiry.go.
 package cache
@@ -27,10 +27,11 @@ import (
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/hashmap"
 	"github.com/casement/casement/internal/structures/keyed"
+	"github.com/casement/casement/internal/structures/leaves"
 )
 
-// leastMaxBytes leaves the index, whose pages have 16 KiB each, a small part of any cache.
-const leastMaxBytes = 1<<20*shm.Normal + 1<<10*shm.Tiny
+// leastMaxBytes leaves the history, whose pages have 16 KiB each, a small part of any cache.
+const leastMaxBytes = 1<<20*shm.Normal + 1<<9*shm.Tiny
 
 // view is a cache as any process can read it, without having it open.
 type view struct {
@@ -38,24 +39,24 @@ type view struct {
 	index    *hashmap.Index
 	domain   *offptr.Domain
 	root     *root
-	maxBytes int64
 	ownBytes int64 // of the directory's entry, which holds the root
 }
 
 func viewOf(e object.Entry) view {
 	index, r := hashmap.NewIndex(e, Kind), object.BodyOf[root](e).Deref(e.Env().Mem)
 	_, ownBytes := e.Env().Heap.Lookup(e.At.Offset())
-	return view{index.View, index, e.Domain(), r, maxBytesOf(r), int64(ownBytes)}
+	index.LeavesNoDead, index.UsualLeaf = true, 6*shm.CacheLine
+	return view{index.View, index, index.Domain, r, int64(ownBytes)}
 }
 
 // state is what a per-call context keeps from one call to the next.
 type state struct {
-	key       []byte // room for an encoded key
-	untilGrow uint   // inserts until it next sees to the index
+	cursor *leaves.Cursor
+	key    []byte // room for an encoded key
 
-	size      offptr.Totals             // of the cache, when it last summed the tallies
-	allowance int64                     // the bytes that it may link before it sums them again
-	newest    offptr.Ptr[offptr.Record] // the cache's newest guard when it got that allowance
+	size      offptr.Totals  // of the cache, when it last summed the tallies
+	allowance int64          // the bytes that it may link before it sums them again
+	terms     allowanceTerms // on which it got that
 }
 
 // call is a per-call context.
@@ -76,26 +77,29 @@ type Handle struct {
 	shortage shortage
 }
 
+func errTooSmall(maxBytes int64) error {
+	return fmt.Errorf("%w: maxBytes is %d, and must be at least %d", fs.ErrInvalid, maxBytes, leastMaxBytes)
+}
+
 // open finds a cache, or makes one whose bound is opts.Limit.
 func open(a *object.Attachment, name string, opts object.Options) (*Handle, error) {
 	if mayCreate := opts.Types != nil && !opts.MustExist; mayCreate && opts.Limit < leastMaxBytes {
-		return nil, a.Wrap(Kind, name, fmt.Errorf("%w: maxBytes is %d, and must be at least %d", fs.ErrInvalid, opts.Limit, leastMaxBytes))
+		return nil, a.Wrap(Kind, name, errTooSmall(int64(opts.Limit)))
 	}
-	spec := object.Spec{Name: name, Kind: Kind, Types: opts.Types, MustExist: opts.MustExist, BodySize: shm.SizeOf[root]()}
-	spec.Init = func(e object.Entry) error {
+	spec := keyed.Spec[root](Kind, name, opts, func(e object.Entry) error {
 		r := object.BodyOf[root](e).Deref(e.Env().Mem)
-		r.index.Init()
+		r.index.Init(e.Env().Mem)
 		r.maxBytes.StoreRelease(uint64(opts.Limit))
 		return nil
-	}
+	})
 	h := new(Handle)
 	err := h.handle.Open(a, spec, func(e object.Entry) object.Hooks[state] {
 		h.view = viewOf(e)
 		return object.Hooks[state]{
-			Hooks:    offptr.Hooks{Linked: h.index.Linked, Adopted: h.finishAdopted},
-			InitCall: func(c *call) { c.Local.allowance = 0 }, // which went with its last guard, if it was dormant
+			Hooks:    offptr.Hooks{Linked: h.linked, Adopted: h.finishAdopted, Recycles: leaves.Recycles},
+			InitCall: func(c *call) { *c = *h.callOn(c.Guard) },
 			Tick:     h.sweepOnTick,
-			Shrink:   h.sweepAll,
+			Shrink:   h.giveBack,
 		}
 	})
 	if err != nil {
@@ -104,11 +108,20 @@ func open(a *object.Attachment, name string, opts object.Options) (*Handle, erro
 	return h, nil
 }
 
-// finishAdopted does what a dead peer may have owed: an unlinking, a hint of an expiry, and evictions.
+// finishAdopted does what a dead peer may have owed: a hint of an expiry, spare pages of the history, and evictions.
 func (h *Handle) finishAdopted(g *offptr.Guard) {
-	h.Chain.UnlinkTarget(g)
 	h.makeAllDue()
-	h.makeRoom(&call{Guard: g}, 0)
+	c := h.callOn(g)
+	h.freePagesBeyond(c, h.rows())
+	h.makeRoom(c, 0)
+}
+
+// giveBack frees what the cache can spare, when memory is wanted for something else.
+func (h *Handle) giveBack(c *call) {
+	h.sweepAll(c)
+	h.measure(c)
+	h.shrinkHistory(c)
+	c.Local.cursor.Tidy(c.Guard)
 }
 
 // Stats is what the public Stats is made from. That type documents the fields.
@@ -119,8 +132,8 @@ func (h *Handle) Stats() (s Stats, err error) {
 	err = h.handle.Do(func(*call) error {
 		size, _ := h.sum()
 		s = Stats{Entries: size.Elements, Bytes: size.Bytes + h.ownBytes}
-		for guard := range h.domain.Guards.All(h.Chain.Mem) {
-			events := &h.domain.TallyOf(guard).Events
+		for tally := range h.domain.Tallies {
+			events := &tally.Events
 			s.Hits += int64(events[hit].Load())
 			s.Misses += int64(events[miss].Load())
 			s.Evictions += int64(events[eviction].Load())
@@ -134,7 +147,7 @@ func (h *Handle) Stats() (s Stats, err error) {
 // Len counts the entries that have not expired.
 func (h *Handle) Len() (n int, err error) {
 	err = h.handle.Do(func(c *call) error {
-		n = h.countCurrent(c.Guard)
+		n = h.countCurrent(c)
 		return nil
 	})
 	return n, err

@@ -1,11 +1,12 @@
 package cache
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
 
-	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/keyed"
 )
@@ -18,36 +19,44 @@ const entriesAtLeast = 8
 
 // explainNeverFits takes the error for a value that is larger than the segment's largest block.
 func (h *Handle) explainNeverFits(err error) error {
-	if int64(h.domain.Heap.Largest()) < h.maxBytes/entriesAtLeast {
+	var isOverBound bool
+	_ = h.handle.Do(func(*call) error { // the call's own error says enough if this fails
+		isOverBound = int64(h.domain.Heap.Largest()) >= h.maxBytes()/entriesAtLeast
+		return nil
+	})
+	if !isOverBound {
 		return err
 	}
 	return fmt.Errorf("%w: %w: %w", fs.ErrInvalid, ErrTooLarge, err)
 }
 
-// condition says whether a change may be made to a key, given its node.
-type condition func(node) bool
+// condition says whether a change may be made to a key, given its item.
+type condition func(item) bool
 
-func always(node) bool { return true }
+func always(item) bool { return true }
 
-// deleteAt deletes the node that was found. It fails if the place has changed.
-func (h *Handle) deleteAt(c *call, p chain.Place) bool {
+// deleteItem deletes the item that the call's cursor is at. It fails if another call has changed the key.
+func (h *Handle) deleteItem(c *call, it item) bool {
+	wasClaim, order := it.isClaim(), c.Local.cursor.Key().Order
 	shm.RaceRelease(h.Root)
-	if !h.Chain.Delete(c.Guard, p) {
+	if !c.Local.cursor.Delete(c.Guard) {
 		return false
 	}
-	h.noteGone(p.Order(), nodeOf(&h.Chain, p.Node)) // which chain.TargetSlot protects
+	if wasClaim {
+		h.noteResolved(order)
+	}
 	c.Guard.ScanIfDue()
 	return true
 }
 
-// delete deletes a key's node, if it has one, and reports whether the condition allowed that.
+// delete deletes a key's item, if it has one, and reports whether the condition allowed that.
 func (h *Handle) delete(c *call, k keyed.Key, allowed condition) bool {
 	for {
-		place := h.find(c.Guard, k)
-		if !allowed(h.nodeAt(&place)) {
+		it := h.find(c, k)
+		if !allowed(it) {
 			return false
 		}
-		if !place.Found || h.deleteAt(c, place) {
+		if !it.exists() || h.deleteItem(c, it) {
 			return true
 		}
 	}
@@ -63,70 +72,82 @@ func (h *Handle) store(c *call, k keyed.Key, value []byte, e expiry, allowed con
 	return done, nil
 }
 
-// put makes room for a new node, and links it if the condition allows.
+// put makes room for a new item, and links it if the condition allows.
 func (h *Handle) put(c *call, k keyed.Key, payload []byte, e expiry, allowed condition) (done bool, err error) {
-	if size := int64(len(k.Bytes) + len(payload)); size > h.maxBytes/entriesAtLeast {
+	if size, maxBytes := int64(len(k.Bytes)+len(payload)), h.maxBytes(); size > maxBytes/entriesAtLeast {
 		return false, fmt.Errorf("%w: %w: its key and value have %d bytes, and a cache of %d takes at most %d",
-			fs.ErrInvalid, ErrTooLarge, size, h.maxBytes, h.maxBytes/entriesAtLeast)
+			fs.ErrInvalid, ErrTooLarge, size, maxBytes, maxBytes/entriesAtLeast)
 	}
-	size, tallied := blockSize(k.Bytes, payload), c.Guard.Tally.Totals().Bytes
-	start := h.index.Ready(c.Guard, k.Order)
-	chain.PrefetchAfter(h.Chain.Mem, start) // which arrives while the new node is made
+	size := storedSize(k.Bytes, payload)
 	if !h.hasAllowance(c, size) {
 		h.prepareFor(c, k, size)
 	}
-	block, err := h.allocate(c, k, shm.Size(headerSize+len(payload)), size)
-	if err == nil {
-		n := nodeOf(&h.Chain, block)
-		n.expiry.StoreRelease(e)
-		shm.Copy(n.payload, payload)
-		done = h.link(c, start, k, block, allowed)
+	var linked int64
+	attempt := func(effort offptr.Effort) error {
+		tallied := c.Guard.Tally.Totals().Bytes
+		c.Local.cursor.Effort = effort
+		done, err = h.link(c, k, payload, e, allowed)
 		c.Guard.Discard()
+		linked += max(c.Guard.Tally.Totals().Bytes-tallied, 0) // with what the index has grown by
+		return err
 	}
-	h.spend(c, max(size, c.Guard.Tally.Totals().Bytes-tallied)) // which is more if the index has grown
+	if isShortage(attempt(offptr.Try)) {
+		h.evictUntilItFits(c, size, attempt)
+	}
+	h.spend(c, linked)
 	return done, err
 }
 
-// link puts a node that is filled in, but for its usage, in the key's place.
-func (h *Handle) link(c *call, start *chain.Link, k keyed.Key, block chain.Node, allowed condition) bool {
-	n := nodeOf(&h.Chain, block)
-	e := n.expiry.Load()
+// link gives a key a new item, unless the condition forbids it.
+func (h *Handle) link(c *call, k keyed.Key, payload []byte, e expiry, allowed condition) (done bool, err error) {
+	cursor := c.Local.cursor
+	old := h.find(c, k)
+	if !allowed(old) {
+		return false, nil
+	}
+	value, err := h.newItem(c, k, payload, e)
 	shm.RaceRelease(h.Root)
-	for {
-		place := h.Chain.Find(c.Guard, start, k)
-		old := h.nodeAt(&place)
-		if !allowed(old) {
-			return false
-		}
+	for order := cursor.Key().Order; err == nil && allowed(old); old = h.itemIf(cursor.Current()) {
 		var u usage
-		isNewKey := !old.isEntry() && !e.isClaim()
+		wasClaim, isNewKey := old.isClaim(), !old.isEntry() && !e.isClaim()
 		if isNewKey {
-			u = h.admit(c, k.Order, blockSize(k.Bytes, n.payload))
+			u = h.admit(c, order, storedSize(k.Bytes, payload))
 		} else if old.isEntry() {
 			u = old.usage.Load()
 		}
-		n.usage.StoreRelease(u)
-		if !h.Chain.Put(c.Guard, place, block) {
+		binary.LittleEndian.PutUint64(value, uint64(u))
+		done, err = cursor.Put(c.Guard)
+		if err != nil {
+			break
+		}
+		if !done {
 			continue
 		}
-		h.noteGone(k.Order, old) // which chain.TargetSlot protects
-		h.noteExpiry(k.Order, e)
-		if isNewKey {
-			h.noteNewKey(c, k.Order, u.position())
+		if wasClaim {
+			h.noteResolved(order)
 		}
-		return true
+		h.noteExpiry(order, e)
+		if isNewKey && u.position() != 0 {
+			h.pushRing(c, order, u.position())
+		}
+		break
 	}
+	return done, err
 }
 
-// noteNewKey gives a new key its slot in the ring, and lets the index grow.
-func (h *Handle) noteNewKey(c *call, order uint64, at position) {
-	if at != 0 {
-		h.pushRing(order, at)
+// newItem returns the cursor's new value, filled in but for its usage. A claim has a block of its
+// own, so that the small items of a leaf are all entries.
+func (h *Handle) newItem(c *call, k keyed.Key, payload []byte, e expiry) (value []byte, err error) {
+	size := shm.Size(headerSize + len(payload))
+	if e.isClaim() {
+		value, err = c.Local.cursor.NewLargeValue(c.Guard, k, size)
+	} else {
+		value, err = c.Local.cursor.NewValue(c.Guard, k, size)
 	}
-	if c.Local.untilGrow > 0 {
-		c.Local.untilGrow--
-		return
+	if err != nil {
+		return nil, err
 	}
-	guards := h.measure(c)
-	c.Local.untilGrow = h.index.Grow(c.Guard, h.entriesToIndex(c), uint(guards))
+	binary.LittleEndian.PutUint64(value[shm.WordSize:], uint64(e))
+	shm.Copy(value[headerSize:], payload)
+	return value, nil
 }

@@ -4,13 +4,13 @@ package cache
 // until the claim has gone, or is abandoned: its maker has died, or its deadline has passed.
 //
 //	                .--- replaced by the result, or deleted if there is none: by its maker
-//	missing ---> claim --- replaced or deleted as any node is: by a change of the key
+//	missing ---> claim --- replaced or deleted as any item is: by a change of the key
 //	                '--- replaced by another claim, or evicted: only once it is abandoned
 //
 // Invariant: a result is stored only by replacing its own claim, which is like no other. So the key
 // has not changed since the computation began, and nothing stale can follow a deletion.
 //
-// Each step is one CAS of the chain's. A maker that dies leaves its claim, which names it. Whoever ends a
+// Each step is one CAS of a cell. A maker that dies leaves its claim, which names it. Whoever ends a
 // claim notifies the waiters; they also look at each tick, for what nobody notifies them of.
 
 import (
@@ -41,33 +41,29 @@ var lastClaim atomic.Uint64
 
 // newClaim keeps key.
 func (h *Handle) newClaim(key []byte, timeout time.Duration) *claim {
-	cl := &claim{key: h.keyOf(key), timeout: timeout}
+	cl := &claim{key: h.index.KeyOf(key), timeout: timeout}
 	binary.LittleEndian.PutUint64(cl.payload[:], uint64(h.domain.Peers.Self()))
 	binary.LittleEndian.PutUint64(cl.payload[shm.WordSize:], lastClaim.Add(1))
 	return cl
 }
 
 // is is the condition that the claim still stands.
-func (cl *claim) is(n node) bool { return n.isClaim() && bytes.Equal(n.payload, cl.payload[:]) }
+func (cl *claim) is(it item) bool { return it.isClaim() && bytes.Equal(it.payload, cl.payload[:]) }
 
-func (v *view) claimantIsGone(n node) bool {
-	if len(n.payload) != claimSize {
-		fault.Corrupt("a claim has %d bytes", len(n.payload))
+func (v *view) claimantIsGone(it item) bool {
+	if len(it.payload) != claimSize {
+		fault.Corrupt("a claim has %d bytes", len(it.payload))
 	}
-	return v.domain.Peers.Gone(peer.ID(binary.LittleEndian.Uint64(n.payload)))
+	return v.domain.Peers.Gone(peer.ID(binary.LittleEndian.Uint64(it.payload)))
 }
 
-// isLiveClaim reports whether the node is a claim that has not been abandoned.
-func (v *view) isLiveClaim(n node, now shm.Instant) bool {
-	return n.isClaim() && !n.expiry.Load().passedBy(now) && !v.claimantIsGone(n)
+// isLiveClaim reports whether the item is a claim that has not been abandoned.
+func (v *view) isLiveClaim(it item, now shm.Instant) bool {
+	return it.isClaim() && !it.expiry.Load().passedBy(now) && !v.claimantIsGone(it)
 }
 
-// noteGone follows the replacing or deleting of a node, if there was one.
-func (v *view) noteGone(order uint64, n node) {
-	if n.isClaim() {
-		v.root.resolved[stretchOf(order)].Notify()
-	}
-}
+// noteResolved follows the replacing or deleting of a claim.
+func (v *view) noteResolved(order uint64) { v.root.resolved[stretchOf(order)].Notify() }
 
 // claims is what a handle keeps for its computations.
 type claims struct {
@@ -132,16 +128,16 @@ const (
 // tryClaim links the claim, unless the key has a value, which it shows to read, or a live claim.
 func (h *Handle) tryClaim(c *call, cl *claim, read func([]byte) error) (outcome, error) {
 	for {
-		n, _ := h.lookup(c, cl.key)
-		if n.isEntry() {
-			n.noteUse()
-			return hasValue, read(n.payload)
+		it, _ := h.lookup(c, cl.key)
+		if it.isEntry() {
+			it.noteUse()
+			return hasValue, read(it.payload)
 		}
 		now := shm.Now()
-		if h.isLiveClaim(n, now) {
+		if h.isLiveClaim(it, now) {
 			return mustWait, nil
 		}
-		isFree := func(n node) bool { return !n.isEntry() && !h.isLiveClaim(n, now) }
+		isFree := func(it item) bool { return !it.isEntry() && !h.isLiveClaim(it, now) }
 		done, err := h.put(c, cl.key, cl.payload[:], expiry(now.Add(cl.timeout))|claimFlag, isFree)
 		switch {
 		case err != nil:

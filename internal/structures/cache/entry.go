@@ -5,36 +5,36 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
-	"github.com/casement/casement/internal/offptr/chain"
-	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/keyed"
+	"github.com/casement/casement/internal/structures/leaves"
 )
 
-// node is an entry or a claim that the caller protects, or has yet to link. The zero value
-// stands for a key that has neither.
-type node struct {
+// item is an entry or a claim that the caller protects. The zero value stands for a key that has neither.
+type item struct {
 	*header
 	payload []byte // in place
 }
 
-func (n node) exists() bool  { return n.header != nil }
-func (n node) isClaim() bool { return n.exists() && n.expiry.Load().isClaim() }
-func (n node) isEntry() bool { return n.exists() && !n.expiry.Load().isClaim() }
+func (it item) exists() bool  { return it.header != nil }
+func (it item) isClaim() bool { return it.exists() && it.expiry.Load().isClaim() }
+func (it item) isEntry() bool { return it.exists() && !it.expiry.Load().isClaim() }
 
-// isCurrent reports whether the node is an entry that has not expired.
-func (n node) isCurrent(now shm.Instant) bool { return n.isEntry() && !n.expiry.Load().passedBy(now) }
+// isCurrent reports whether the item is an entry that has not expired.
+func (it item) isCurrent(now shm.Instant) bool {
+	return it.isEntry() && !it.expiry.Load().passedBy(now)
+}
 
 // isCurrentNow reads the clock only if it must.
-func (n node) isCurrentNow() bool {
-	return n.exists() && (n.expiry.Load() == never || n.isCurrent(shm.Now()))
+func (it item) isCurrentNow() bool {
+	return it.exists() && (it.expiry.Load() == never || it.isCurrent(shm.Now()))
 }
 
 // noteUse writes nothing once the count is at its top, so that a popular entry stays in every
 // core's cache.
-func (n node) noteUse() {
-	if u := n.usage.Load(); u.uses() < maxUses {
-		n.usage.StoreRelease(u + 1)
+func (it item) noteUse() {
+	if u := it.usage.Load(); u.uses() < maxUses {
+		it.usage.StoreRelease(u + 1)
 	}
 }
 
@@ -46,64 +46,72 @@ func expiryAfter(ttl time.Duration) expiry {
 	return expiry(shm.Now().Add(ttl))
 }
 
-func nodeOf(c *chain.Chain, n chain.Node) node {
-	at, size := c.ValueExtent(n)
-	if size < headerSize {
-		fault.Corrupt("the entry at %#x is too small", n.At)
+// itemIn returns the item that is the value of a key in the table.
+func itemIn(value []byte) item {
+	if len(value) < headerSize {
+		fault.Corrupt("an entry has only %d bytes", len(value))
 	}
-	return node{shm.At[header](c.Mem, at), c.Mem.Bytes(at+headerSize, size-headerSize)}
+	return item{shm.At[header](shm.MemoryOf(value), 0), value[headerSize:]}
 }
 
-// nodeAt returns the node that a search has found, if any.
-func (v *view) nodeAt(p *chain.Place) node {
+// itemIf returns the item that a cursor has found, if any.
+func (v *view) itemIf(value []byte, found bool) item {
 	shm.RaceAcquire(v.Root)
-	if !p.Found {
-		return node{}
+	if !found {
+		return item{}
 	}
-	return nodeOf(&v.Chain, p.Node)
+	return itemIn(value)
 }
 
-// blockSize returns how much of the bound a node takes.
-func blockSize(key, payload []byte) int64 {
-	return int64(heap.RoundUp(chain.BeforeValue(shm.Size(len(key))) + headerSize + shm.Size(len(payload))))
+// storedSize returns about how much of the bound an item takes.
+func storedSize(key, payload []byte) int64 {
+	return int64(leaves.StoredSize(len(key), headerSize+len(payload)))
 }
 
-// sizeAt returns the blockSize of the node that a search has found, or zero.
-func (v *view) sizeAt(p *chain.Place) int64 {
-	if !p.Found {
-		return 0
+// find moves the call's cursor to a key.
+func (v *view) find(c *call, k keyed.Key) item { return v.itemIf(c.Local.cursor.Find(c.Guard, k)) }
+
+// visitor is a leaves.Visitor for items.
+type visitor func(keyed.Key, item) bool
+
+// walk calls visit for each item from a key on, in the order of the hashes, until it returns false.
+func (v *view) walk(c *call, from keyed.Key, visit visitor) {
+	c.Local.cursor.Walk(c.Guard, leaves.Bound{Key: from}, func(k keyed.Key, value []byte) bool {
+		return visit(k, v.itemIf(value, true))
+	})
+}
+
+// seek moves the call's cursor to the first item from an order on for which stop is true, and returns that.
+func (v *view) seek(c *call, from uint64, stop visitor) (found item) {
+	v.walk(c, keyed.Key{Order: from}, func(k keyed.Key, it item) bool {
+		if stop(k, it) {
+			found = it
+		}
+		return !found.exists()
+	})
+	if found.exists() {
+		c.Local.cursor.Hold(c.Guard)
 	}
-	return int64(heap.RoundUp(v.Chain.Size(p.Node)))
-}
-
-// keyOf gives a key its order.
-func (v *view) keyOf(key []byte) keyed.Key { return keyed.Key{Order: v.index.Order(key), Bytes: key} }
-
-// find returns the place of a key.
-func (v *view) find(g *offptr.Guard, k keyed.Key) chain.Place {
-	return v.Chain.Find(g, v.Chain.Start(k.Order), k)
-}
-
-// walk calls visit for each node from a key on, in the chain's order, until it returns false.
-func (v *view) walk(g *offptr.Guard, from keyed.Key, visit func(keyed.Key, node) bool) {
-	v.Chain.Walk(g, v.Chain.Start, from, func(n chain.Node) bool {
-		shm.RaceAcquire(v.Root)
-		return visit(v.Chain.Key(n), nodeOf(&v.Chain, n))
-	}, nil)
+	return found
 }
 
 // walkCurrent is walk for the entries that had not expired when it began.
-func (v *view) walkCurrent(g *offptr.Guard, from keyed.Key, visit func(keyed.Key, node) bool) {
+func (v *view) walkCurrent(c *call, from keyed.Key, visit visitor) {
 	now := shm.Now()
-	v.walk(g, from, func(k keyed.Key, n node) bool { return !n.isCurrent(now) || visit(k, n) })
+	v.walk(c, from, func(k keyed.Key, it item) bool { return !it.isCurrent(now) || visit(k, it) })
 }
 
-func (v *view) countCurrent(g *offptr.Guard) (entries int) {
-	v.walkCurrent(g, keyed.Key{}, func(keyed.Key, node) bool {
+func (v *view) countCurrent(c *call) (entries int) {
+	v.walkCurrent(c, keyed.Key{}, func(keyed.Key, item) bool {
 		entries++
 		return true
 	})
 	return entries
+}
+
+// callOn returns a per-call context for a guard that belongs to none.
+func (v *view) callOn(g *offptr.Guard) *call {
+	return &call{Guard: g, Local: state{cursor: v.index.NewCursor()}}
 }
 
 // successor returns the least key that is greater than k, with its bytes in buffer.

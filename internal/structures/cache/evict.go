@@ -13,30 +13,28 @@ package cache
 // are used once, as a scan's are, push out only one another.
 //
 // An eviction is an ordinary deletion, and all that leads to it is hints. The ring (history.go)
-// lists the entries on probation, and the hand walks the chain itself. So an entry whose slot in
+// lists the entries on probation, and the hand walks the table itself. So an entry whose slot in
 // the ring is lost falls to the hand, and no death or stop can make one immortal.
 
 import (
-	"math"
-
-	"github.com/casement/casement/internal/offptr/chain"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/keyed"
 )
 
 const (
 	probationShare = 10 // the reciprocal of its part of the bytes
 
-	// maxPassed is how many nodes the ring, and then the hand, pass over for one victim. It bounds a
+	// maxPassed is how many items the ring, and then the hand, pass over for one victim. It bounds a
 	// call's time when all the entries are popular.
 	maxPassed = 128*shm.Normal + 4*shm.Tiny
 )
 
-// admit returns the usage of a new key whose block has this size.
+// admit returns the usage of a new key whose item has this size.
 func (h *Handle) admit(c *call, order uint64, size int64) usage {
 	if h.hasGhost(c, order) {
 		return 0
 	}
-	return usage(h.root.inserted.Add(position(size)))
+	return usage(h.root.inserted.Add(position(size) &^ position(maxUses)))
 }
 
 // probation says which entries are still on it. The zero value has none.
@@ -54,7 +52,7 @@ func (p probation) endedLongAgo(at position) bool {
 	return p.length > 0 && p.inserted-at > 2*p.length
 }
 
-// evict deletes nodes of about so many bytes in all, to make room for incoming more. It returns
+// evict deletes items of about so many bytes in all, to make room for incoming more. It returns
 // how many it has deleted, which is zero only if nothing is left.
 func (h *Handle) evict(c *call, wanted, incoming int64) (freed int64) {
 	now := shm.Now()
@@ -83,24 +81,23 @@ func (h *Handle) evict(c *call, wanted, incoming int64) (freed int64) {
 // used. Like the other ways, it returns the size of its victim, or zero.
 func (h *Handle) evictFromRing(c *call, p probation, now shm.Instant) int64 {
 	for range maxPassed {
-		order, at, ok := h.popRing(p)
+		order, at, ok := h.popRing(c, p)
 		if !ok {
 			break
 		}
 		if p.endedLongAgo(at) {
 			continue
 		}
-		place := h.Chain.Seek(c.Guard, order, order)
-		n := h.nodeAt(&place)
-		if !n.isEntry() {
+		it := h.itemIf(c.Local.cursor.FindOrder(c.Guard, order))
+		if !it.isEntry() {
 			continue
 		}
-		switch u := n.usage.Load(); {
+		switch u := it.usage.Load(); {
 		case u.position() != at: // the key has gone and come again, or the slot was torn
-		case u.uses() > 0 && n.isCurrent(now):
-			n.usage.StoreRelease(0)
+		case u.uses() > 0 && it.isCurrent(now):
+			it.usage.StoreRelease(0)
 		default:
-			if size := h.deleteVictim(c, place, now); size > 0 {
+			if size := h.deleteVictim(c, it, now); size > 0 {
 				h.addGhost(c, order)
 				return size
 			}
@@ -112,58 +109,54 @@ func (h *Handle) evictFromRing(c *call, p probation, now shm.Instant) int64 {
 // evictByHand moves the hand on until it comes to a victim. The longer it looks, the more uses it overlooks.
 func (h *Handle) evictByHand(c *call, p probation, now shm.Instant) int64 {
 	for passed, laps := 0, 0; passed < maxPassed && laps <= int(maxUses)+1; {
-		place, moved := h.moveHand(c)
-		if !moved {
-			continue
-		}
-		if !place.Found {
+		hand, isVictim := h.root.hand.Load(), false
+		it := h.seek(c, hand, func(k keyed.Key, it item) (stop bool) {
+			if !h.root.hand.CompareAndSwap(hand, k.Order+1) { // another call has moved it first
+				return true
+			}
+			hand, isVictim = k.Order+1, h.judge(it, p, usage(passed)*(maxUses+1)/maxPassed, now)
+			passed++
+			return isVictim || passed == maxPassed
+		})
+		if !it.exists() && h.root.hand.CompareAndSwap(hand, 0) {
 			laps++
+		}
+		if !isVictim {
 			continue
 		}
-		n := h.nodeAt(&place)
-		overlooked := usage(passed) * (maxUses + 1) / maxPassed
-		passed++
-		switch u := n.usage.Load(); {
-		case h.isLiveClaim(n, now):
-			continue
-		case !n.isCurrent(now):
-		case p.covers(u.position()):
-			continue
-		case u.uses() > overlooked:
-			n.usage.StoreRelease(u - 1)
-			continue
-		}
-		if size := h.deleteVictim(c, place, now); size > 0 {
+		if size := h.deleteVictim(c, it, now); size > 0 {
 			return size
 		}
 	}
 	return 0
 }
 
-// moveHand moves the hand past the next node and returns that, or at the end moves it to the start.
-// It fails if another call has moved the hand first.
-func (h *Handle) moveHand(c *call) (_ chain.Place, moved bool) {
-	from := h.root.hand.Load()
-	place := h.Chain.Seek(c.Guard, from, math.MaxUint64)
-	var to uint64
-	if place.Found {
-		to = place.Order() + 1
+// judge reports whether the hand evicts an item. If it spares an entry for its uses, it takes one off.
+func (v *view) judge(it item, p probation, overlooked usage, now shm.Instant) (isVictim bool) {
+	switch u := it.usage.Load(); {
+	case v.isLiveClaim(it, now):
+		return false
+	case !it.isCurrent(now):
+		return true
+	case p.covers(u.position()):
+		return false
+	case u.uses() > overlooked:
+		it.usage.StoreRelease(u - 1)
+		return false
 	}
-	return place, h.root.hand.CompareAndSwap(from, to)
+	return true
 }
 
 // evictAny is the last resort. It walks by itself, from the hand on and then from the start, so it
 // fails only if it has seen that there is no victim.
 func (h *Handle) evictAny(c *call, now shm.Instant) int64 {
 	for _, from := range [...]uint64{h.root.hand.Load(), 0} {
-		for more := true; more; {
-			place := h.Chain.Seek(c.Guard, from, math.MaxUint64)
-			if !place.Found {
+		for {
+			it := h.seek(c, from, func(_ keyed.Key, it item) bool { return !h.isLiveClaim(it, now) })
+			if !it.exists() {
 				break
 			}
-			if h.isLiveClaim(h.nodeAt(&place), now) {
-				from, more = place.Order()+1, place.Order() < math.MaxUint64
-			} else if size := h.deleteVictim(c, place, now); size > 0 {
+			if size := h.deleteVictim(c, it, now); size > 0 {
 				return size
 			}
 		}
@@ -171,10 +164,10 @@ func (h *Handle) evictAny(c *call, now shm.Instant) int64 {
 	return 0
 }
 
-// deleteVictim deletes the node that was found and returns its size, or zero if the place has changed.
-func (h *Handle) deleteVictim(c *call, place chain.Place, now shm.Instant) int64 {
-	size, e := h.sizeAt(&place), h.nodeAt(&place).expiry.Load()
-	if !h.deleteAt(c, place) {
+// deleteVictim deletes the item that the call's cursor is at and returns its size, or zero if the key has changed.
+func (h *Handle) deleteVictim(c *call, it item, now shm.Instant) int64 {
+	size, e := storedSize(c.Local.cursor.Key().Bytes, it.payload), it.expiry.Load()
+	if !h.deleteItem(c, it) {
 		return 0
 	}
 	switch {

@@ -1,6 +1,6 @@
 package cache
 
-// The sweep deletes the expired entries that nobody asks for. It goes round the chain a stride at a
+// The sweep deletes the expired entries that nobody asks for. It goes round the table a stride at a
 // time, and skips each stretch whose due time has not come. So it costs nothing until something expires.
 //
 // Invariant: an entry's expiry is no earlier than its stretch's due time, unless a call in flight
@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/keyed"
 	isync "github.com/casement/casement/internal/sync"
 )
 
@@ -28,7 +29,7 @@ const (
 	nothingDue shm.Instant = 0
 	dueAtOnce  shm.Instant = 1
 
-	bucketsPerStride = 8*shm.Normal + 1*shm.Tiny
+	cellsPerStride = 2*shm.Normal + 1*shm.Tiny
 
 	// A stride costs less work if it has several expired entries, so that the sweep hurries where it gains much.
 	strideWork, productiveStrideWork = 4, 1
@@ -36,7 +37,7 @@ const (
 	workPerTick                      = 512 * strideWork // a few milliseconds'
 )
 
-// noteExpiry follows the linking of a node.
+// noteExpiry follows the linking of an item.
 func (v *view) noteExpiry(order uint64, e expiry) {
 	if e != never && !e.isClaim() {
 		v.lowerDue(stretchOf(order), e.instant())
@@ -75,8 +76,7 @@ func (v *view) nextDue(cursor uint64, now shm.Instant) (from uint64, found bool)
 
 // strides returns how many there are in a round, a power of two.
 func (v *view) strides() uint64 {
-	most := uint64(1) << bits.Len64(uint64(v.Chain.Mem.Size())/headerSize) // whatever damage says
-	return max(min(v.index.Buckets(), most)/bucketsPerStride, stretches)
+	return max(uint64(1)<<bits.Len64(v.index.CellsInPages()-1)/cellsPerStride, stretches)
 }
 
 // takeStride returns the first and the last order of the next stride that needs sweeping. It tries
@@ -105,24 +105,27 @@ func (h *Handle) takeStride(now shm.Instant) (first, last uint64, found bool) {
 
 // swept is what a stride has deleted.
 type swept struct {
-	nodes int
+	items int
 	bytes int64
 }
 
 // sweepStride deletes what has expired in the next stride, and the claims of the dead.
 func (h *Handle) sweepStride(c *call, now shm.Instant) (s swept, found bool) {
 	first, last, found := h.takeStride(now)
-	for from, more := first, found; more; {
-		place := h.Chain.Seek(c.Guard, from, last)
-		if !place.Found {
+	for from := first; found; {
+		it := h.seek(c, from, func(k keyed.Key, it item) (stop bool) {
+			from = k.Order
+			if from > last || !it.isCurrent(now) && (!it.isClaim() || h.claimantIsGone(it)) {
+				return true
+			}
+			h.noteExpiry(from, it.expiry.Load())
+			return false
+		})
+		if !it.exists() || from > last {
 			break
 		}
-		n, order := h.nodeAt(&place), place.Order()
-		if n.isCurrent(now) || n.isClaim() && !h.claimantIsGone(n) {
-			h.noteExpiry(order, n.expiry.Load())
-			from, more = order+1, order < last
-		} else if size := h.deleteVictim(c, place, now); size > 0 {
-			s.nodes++
+		if size := h.deleteVictim(c, it, now); size > 0 {
+			s.items++
 			s.bytes += size
 		}
 	}
@@ -138,7 +141,7 @@ func (h *Handle) sweepWhileProductive(c *call, wanted int64, now shm.Instant) (f
 			break
 		}
 		empty++
-		if s.nodes > 0 {
+		if s.items > 0 {
 			empty = 0
 		}
 		freed += s.bytes
@@ -160,7 +163,7 @@ func (h *Handle) sweepOnTick(c *call) {
 	h.sweep(c, workPerTick, now)
 }
 
-// sweepAll finishes this round and makes another, when memory is wanted for something else.
+// sweepAll finishes this round and makes another.
 func (h *Handle) sweepAll(c *call) {
 	h.sweep(c, 2*int(h.strides())*strideWork, shm.Now())
 }
@@ -171,7 +174,7 @@ func (h *Handle) sweep(c *call, work int, now shm.Instant) {
 		if !found {
 			break
 		}
-		if s.nodes >= productive {
+		if s.items >= productive {
 			work -= productiveStrideWork
 		} else {
 			work -= strideWork

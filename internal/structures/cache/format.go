@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/hashmap"
 	isync "github.com/casement/casement/internal/sync"
@@ -10,9 +11,10 @@ import (
 type root struct {
 	index hashmap.Root
 
-	maxBytes shm.Counter       // the creator's
-	rows     shm.Counter       // how many rows of the history are in use; whoever adds pages raises it
+	maxBytes shm.Counter       // the creator's, until SetMaxBytes stores another
+	rows     shm.Counter       // how many rows of the history are in use; whoever adds pages raises it, and whoever frees them lowers it first
 	history  hashmap.PageTable // pages of rows
+	_        [8]uint64
 
 	// Whoever inserts a key on probation adds to these.
 	ringTail shm.Counter
@@ -41,15 +43,15 @@ const (
 
 func stretchOf(order uint64) uint64 { return order / stretchWidth }
 
-// header begins the value of each node. The payload follows.
+// header begins the value of each item. The payload follows.
 type header struct {
-	usage  shm.Word[usage]  // a hint: anyone who protects the node writes it
-	expiry shm.Word[expiry] // the node's maker writes it, before linking the node
+	usage  shm.Word[usage]  // a hint: anyone who protects the item writes it
+	expiry shm.Word[expiry] // the item's maker writes it, before linking the item
 }
 
 const headerSize = 16
 
-// expiry is the shm.Instant at which an entry expires, or never. With claimFlag the node is a
+// expiry is the shm.Instant at which an entry expires, or never. With claimFlag the item is a
 // claim, and the rest is its deadline.
 type expiry uint64
 
@@ -64,8 +66,7 @@ func (e expiry) instant() shm.Instant { return shm.Instant(e &^ claimFlag) }
 // passedBy reports whether an expiry or a deadline has come.
 func (e expiry) passedBy(now shm.Instant) bool { return e != never && e.instant() <= now }
 
-// position is how many bytes had been inserted on probation once an entry was. It wraps, and is
-// a multiple of 16, as the sizes of blocks are.
+// position is how many bytes had been inserted on probation once an entry was. It wraps, and is a multiple of 4.
 type position uint64
 
 // usage is an entry's position, or zero if it is not on probation, plus its count of uses.
@@ -87,9 +88,10 @@ type row struct {
 type ghosts uint64
 
 const (
+	historyPageSize  = (heap.PageSize-shm.CacheLine)*shm.Normal + 80*shm.Tiny
 	rowSize          = 32
-	rowsPerPage      = hashmap.PageContents/rowSize*shm.Normal + 4*shm.Tiny
-	maxRows          = rowsPerPage << (19 * shm.Normal)
+	rowsPerPage      = (historyPageSize - hashmap.PageHeaderSize) / rowSize
+	maxRows          = rowsPerPage << (19*shm.Normal + 1*shm.Tiny)
 	ghostWordsPerRow = 2
 	ghostsPerWord    = 4
 )

@@ -9,8 +9,8 @@ import (
 )
 
 func TestFormat(t *testing.T) {
-	formattest.Struct[root](t, 1472, "index@0 maxBytes@256 rows@264 history@272 ringTail@320 inserted@328 "+
-		"ringHead@384 hand@392 sweep@400 sweptAt@408 due@448 resolved@960")
+	formattest.Struct[root](t, 1600, "index@0 maxBytes@272 rows@280 history@288 ringTail@448 inserted@456 "+
+		"ringHead@512 hand@520 sweep@528 sweptAt@536 due@576 resolved@1088")
 	formattest.Struct[header](t, headerSize, "usage@0 expiry@8")
 	formattest.Struct[row](t, rowSize, "order@0 position@8 ghosts@16")
 	formattest.Number(t, "a header's size", headerSize, 16)

@@ -1,62 +1,144 @@
 package cache
 
 // The history is what the policy remembers beside the entries. It is an array of rows, in pages
-// that are added as the entries grow in number. Each row has a slot of the ring, and some ghosts.
+// that come and go with the number of entries. Each row has a slot of the ring, and some ghosts.
 //
 // The ring lists the entries on probation, oldest first, by their orders and positions. Nobody
 // waits at it: a slot that has yet to be written, or has been written over, names no entry with that
 // position, and is passed by. A ghost is a fingerprint of a key that left probation unused.
 //
-// All of it is hints, so a death after any write leaves nothing to do. When the rows double, some
-// slots and ghosts are looked for in the wrong place, and are lost.
+// All of it is hints. When the rows double or halve, some slots and ghosts are looked for in the wrong place,
+// and are lost. A page is linked, moved or unlinked by one CAS of its link, and whoever uses a row protects
+// its page. A write to a page that has been unlinked is lost too. A death or a race may leave pages beyond
+// the rows, which could fill a lower bound. So an adopter and SetMaxBytes free those.
 
 import (
 	"math/bits"
+
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/structures/hashmap"
+	"github.com/casement/casement/internal/structures/leaves"
 
 	"github.com/casement/casement/internal/shm"
 )
 
 // entriesPerRow gives the ring room for more than the probation's part of the entries, and each entry a ghost.
-const entriesPerRow = 7
+const entriesPerRow = 7*shm.Normal + 1*shm.Tiny
 
 func (v *view) rows() uint64 { return min(v.root.rows.Load(), maxRows) }
 
-// row returns row i, or nil if damage has left it without a page.
-func (v *view) row(i uint64) *row {
-	contents := v.root.history.Page(v.Chain.Mem, i/rowsPerPage)
-	if contents == 0 {
+// historySlot is the hazard slot for a page. The hash map has no use for it between a search and a change.
+const historySlot = leaves.EntrySlot - 1
+
+// protectPage returns the link to page n and its word, which is zero if there is no such page.
+func (v *view) protectPage(g *offptr.Guard, n uint64) (*leaves.Cell, leaves.Word) {
+	link := v.root.history.Link(v.domain.Mem, n)
+	if link == nil {
+		return nil, 0
+	}
+	return link, leaves.FollowAgain(g, historySlot, link)
+}
+
+// row returns row i, or nil if its page has been freed. That has the rows begin to grow again.
+func (v *view) row(c *call, i uint64) *row {
+	_, page := v.protectPage(c.Guard, i/rowsPerPage)
+	if page.Live() == 0 {
+		v.root.rows.Store(0)
 		return nil
 	}
-	return shm.At[row](v.Chain.Mem, contents+shm.Offset(i%rowsPerPage*rowSize))
+	return shm.At[row](v.domain.Mem, page.Block().Offset()+hashmap.PageHeaderSize+shm.Offset(i%rowsPerPage*rowSize))
 }
 
 // growHistory doubles the rows if they are too few, by some pages at a time, as far as there is memory.
 func (h *Handle) growHistory(c *call) {
 	const pagesAtATime = 16
-	rows, mem := h.rows(), h.Chain.Mem
+	rows := h.rows()
 	suffice := func(entries int64) bool { return rows > 0 && int64(rows*entriesPerRow) >= entries }
-	if rows == maxRows || suffice(c.Local.size.Elements) || suffice(h.entriesToIndex(c)) {
+	if rows == maxRows || suffice(c.Local.size.Elements) || suffice(h.entriesToRemember(c)) {
 		return
 	}
 	wanted, added := min(max(2*rows, rowsPerPage), maxRows), 0
-	for page := rows / rowsPerPage; page < wanted/rowsPerPage; page++ {
-		if h.root.history.Page(mem, page) != 0 {
-			continue
-		}
-		if added == pagesAtATime || !h.root.history.Add(mem, c.Guard, page) {
+	for n := rows / rowsPerPage; n < wanted/rowsPerPage; n++ {
+		link, err := h.root.history.AddLink(c.Guard, n, offptr.Try)
+		if err != nil || added == pagesAtATime {
 			return
 		}
+		if link.Load() != 0 {
+			continue
+		}
+		page, err := c.Guard.AllocFrom(leaves.Growth(offptr.Try), historyPageSize)
+		if err != nil {
+			return
+		}
+		hashmap.InitPage(h.domain.Mem, page, historyPageSize, leaves.HistoryBlock, n)
+		hashmap.LinkPage(c.Guard, link, 0, leaves.MakeWord(1, 1, page))
 		added++
 	}
 	h.root.rows.Raise(wanted)
 }
 
-func (h *Handle) pushRing(order uint64, at position) {
+// shrinkHistory follows a measure. It halves the rows for as long as they are four times too many, and reports whether it has.
+func (h *Handle) shrinkHistory(c *call) (hasShrunk bool) {
+	rows := h.rows()
+	wanted := rows
+	for wanted >= 2*rowsPerPage && int64(wanted*entriesPerRow) > 4*c.Local.size.Elements {
+		wanted /= 2
+	}
+	if wanted == rows || !h.root.rows.CompareAndSwap(rows, wanted) {
+		return false
+	}
+	h.freePagesBeyond(c, wanted)
+	return true
+}
+
+// freePagesBeyond frees the pages that so many rows do not need.
+func (h *Handle) freePagesBeyond(c *call, rows uint64) {
+	for n, link := range h.root.history.Links(h.domain.Mem, (rows+rowsPerPage-1)/rowsPerPage) {
+		if link.Load() == 0 {
+			continue
+		}
+		if _, page := h.protectPage(c.Guard, n); page.Live() != 0 {
+			hashmap.LinkPage(c.Guard, link, page, 0)
+			c.Guard.ScanIfDue()
+		}
+	}
+}
+
+// movePage moves a block off the evacuation's pages, if it is a page of the history. The block is not protected.
+func (v *view) movePage(g *offptr.Guard, block offptr.Ptr[offptr.Block], from *heap.Evacuation) (moved bool) {
+	n, isPage := hashmap.PeekAtPage(v.domain.Mem, block, leaves.HistoryBlock)
+	if !isPage {
+		return false
+	}
+	link, page := v.protectPage(g, n)
+	if page.Block() != block {
+		return false
+	}
+	copied, err := g.AllocFrom(offptr.Source{Outside: from}, historyPageSize)
+	if err != nil {
+		return false
+	}
+	shm.Copy(v.domain.Mem.Bytes(copied.Offset(), historyPageSize), v.domain.Mem.Bytes(block.Offset(), historyPageSize))
+	return hashmap.LinkPage(g, link, page, leaves.MakeWord(1, 1, copied))
+}
+
+func (v *view) auditHistory(a *object.Audit) {
+	v.root.history.AuditDirectories(v.domain.Mem, a)
+	for n, link := range v.root.history.Links(v.domain.Mem, 0) {
+		if page := link.Load(); page != 0 {
+			hashmap.AuditPage(v.domain.Mem, a, page.Block(), historyPageSize, leaves.HistoryBlock, n)
+		}
+	}
+}
+
+func (h *Handle) pushRing(c *call, order uint64, at position) {
 	rows := h.rows()
 	if rows == 0 {
 		return
 	}
-	if slot := h.row((h.root.ringTail.Add(1) - 1) % rows); slot != nil {
+	if slot := h.row(c, (h.root.ringTail.Add(1)-1)%rows); slot != nil {
 		slot.order.StoreRelease(order)
 		slot.position.StoreRelease(at)
 	}
@@ -64,12 +146,12 @@ func (h *Handle) pushRing(order uint64, at position) {
 
 // popRing takes the oldest slot, if its probation is over or the ring is nearly full. It tries again
 // only when another call has taken one.
-func (h *Handle) popRing(p probation) (order uint64, at position, ok bool) {
+func (h *Handle) popRing(c *call, p probation) (order uint64, at position, ok bool) {
 	for rows := h.rows(); rows > 0; {
 		head := h.root.ringHead.Load()
 		tail := h.root.ringTail.Load()
 		length := min(tail-head, rows) // the slots before that have been written over
-		slot := h.row((tail - length) % rows)
+		slot := h.row(c, (tail-length)%rows)
 		if length == 0 || slot == nil {
 			break
 		}
@@ -93,11 +175,11 @@ func (h *Handle) ghostWord(c *call, order uint64) *shm.Word[ghosts] {
 		return nil
 	}
 	mask := uint64(1)<<bits.Len64(words-1) - 1
-	i := order >> 1 & mask
+	i := order & mask
 	if i >= words {
 		i &= mask >> 1
 	}
-	r := h.row(i / ghostWordsPerRow)
+	r := h.row(c, i/ghostWordsPerRow)
 	if r == nil {
 		return nil
 	}

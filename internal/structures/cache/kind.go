@@ -1,15 +1,14 @@
 package cache
 
 import (
-	"math"
 	"time"
 
-	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/segment/heap"
+
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
-	"github.com/casement/casement/internal/offptr/chain"
-	"github.com/casement/casement/internal/structures/hashmap"
 	"github.com/casement/casement/internal/structures/keyed"
+	"github.com/casement/casement/internal/structures/leaves"
 )
 
 // Kind describes caches to the tools. Its Open returns a *Raw, and takes maxBytes as the limit.
@@ -17,7 +16,7 @@ var Kind object.Kind = kind{}
 
 type kind struct{}
 
-var _ offptr.Tallier = kind{}
+var _ offptr.ElementCounter = kind{}
 
 func (kind) ID() uint32           { return 7 }
 func (kind) Version() uint32      { return 1 }
@@ -32,42 +31,55 @@ func (kind) Open(a *object.Attachment, name string, opts object.Options) (object
 	return &Raw{h}, nil
 }
 
-func maxBytesOf(r *root) int64 {
-	maxBytes := r.maxBytes.Load()
-	if maxBytes < leastMaxBytes || maxBytes > math.MaxInt64 {
-		fault.Corrupt("its bound is %d bytes", maxBytes)
+// Elements counts entries, and not claims. One that a full segment has left dead in its leaf counts until that is copied.
+func (kind) Elements(env *offptr.Env, block offptr.Ptr[offptr.Block]) int64 {
+	small, value, isLarge := leaves.Contents(env, block)
+	if isLarge && itemIn(value).isEntry() {
+		return 1
 	}
-	return int64(maxBytes)
-}
-
-// IsElement is true of entries, and not of claims and pages.
-func (kind) IsElement(env *offptr.Env, block offptr.Ptr[offptr.Block]) bool {
-	if hashmap.IsPage(env.Mem, block) {
-		return false
-	}
-	c := chain.Chain{Mem: env.Mem, Heap: env.Heap}
-	return nodeOf(&c, c.Node(offptr.Ptr[chain.Header](block))).isEntry()
+	return int64(small)
 }
 
 func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
 	v := viewOf(e)
-	return object.Counts{Len: v.countCurrent(reader), Limit: int(v.maxBytes)}
+	return object.Counts{Len: v.countCurrent(v.callOn(reader)), Limit: int(v.maxBytes())}
 }
 
 func (kind) Estimate(e object.Entry, _ *offptr.Guard) object.Counts {
 	v := viewOf(e)
 	size, _ := v.sum()
-	return object.Counts{Len: int(size.Elements), Limit: int(v.maxBytes)}
+	return object.Counts{Len: int(size.Elements), Limit: int(v.maxBytes())}
 }
 
-func (kind) Mover(e object.Entry) object.Mover { return viewOf(e).index.Mover() }
+func (kind) Mover(e object.Entry) object.Mover { return new(viewOf(e)) }
+
+// CanMove implements object.Mover.
+func (v *view) CanMove(b heap.Block) bool { return v.index.CanMove(b) }
+
+// Evacuate implements object.Mover.
+func (v *view) Evacuate(g *offptr.Guard, from *heap.Evacuation, blocks []offptr.Ptr[offptr.Block]) (moved int) {
+	for _, block := range blocks {
+		if v.movePage(g, block, from) {
+			moved++
+		}
+	}
+	return moved + v.index.Evacuate(g, from, blocks)
+}
+
+// linked is offptr.Hooks.Linked.
+func (v *view) linked(reader *offptr.Guard, block offptr.Ptr[offptr.Block], isNew bool) bool {
+	if leaves.KindOf(v.domain.Mem, block) == leaves.HistoryBlock {
+		return v.root.history.Has(reader, block)
+	}
+	return v.index.Linked(reader, block, isNew)
+}
 
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
 	v := viewOf(e)
-	v.walkCurrent(reader, keyed.Key{}, func(k keyed.Key, n node) bool {
+	v.walkCurrent(v.callOn(reader), keyed.Key{}, func(k keyed.Key, it item) bool {
 		out.Field("key", func(b []byte) ([]byte, error) { return v.AppendKeyJSON(b, k) })
-		out.Field("expires", n.expiry.Load().appendJSON)
-		return out.Value(v.ValueType, n.payload)
+		out.Field("expires", it.expiry.Load().appendJSON)
+		return out.Value(v.ValueType, it.payload)
 	})
 }
 
@@ -80,11 +92,12 @@ func (e expiry) appendJSON(b []byte) ([]byte, error) {
 
 func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (complete bool) {
 	v := viewOf(e)
-	v.index.Audit(a, reader, func(block chain.Node) {
-		if n := nodeOf(&v.Chain, block); n.isClaim() {
-			v.claimantIsGone(n) // which verifies the claim
+	v.maxBytes() // which verifies the bound
+	v.index.Audit(a, reader, func(value []byte) {
+		if it := itemIn(value); it.isClaim() {
+			v.claimantIsGone(it) // which verifies the claim
 		}
 	})
-	v.root.history.Audit(v.Chain.Mem, a)
+	v.auditHistory(a)
 	return true
 }

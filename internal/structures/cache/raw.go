@@ -40,7 +40,7 @@ func (r *Raw) Store(key, value []byte, ttl time.Duration) error {
 		return r.handle.Wrap(err)
 	}
 	return r.handle.Do(func(c *call) error {
-		_, err := r.store(c, r.keyOf(key), value, expiryAfter(ttl), always)
+		_, err := r.store(c, keyed.Key{Bytes: key}, value, expiryAfter(ttl), always)
 		return err
 	})
 }
@@ -51,8 +51,8 @@ func (r *Raw) Delete(key []byte) (found bool, err error) {
 		return false, r.handle.Wrap(err)
 	}
 	err = r.handle.Do(func(c *call) error {
-		r.delete(c, r.keyOf(key), func(n node) bool {
-			found = n.isCurrentNow()
+		r.delete(c, keyed.Key{Bytes: key}, func(it item) bool {
+			found = it.isCurrentNow()
 			return true
 		})
 		return nil
@@ -63,7 +63,7 @@ func (r *Raw) Delete(key []byte) (found bool, err error) {
 // Range is keyed.Raw's, for the entries that have not expired. It counts as no use of them.
 func (r *Raw) Range(from keyed.Key, visit func(k keyed.Key, value []byte) bool) error {
 	return r.handle.Do(func(c *call) error {
-		r.walkCurrent(c.Guard, from, func(k keyed.Key, n node) bool { return visit(k, n.payload) })
+		r.walkCurrent(c, from, func(k keyed.Key, it item) bool { return visit(k, it.payload) })
 		return nil
 	})
 }

@@ -9,10 +9,16 @@ package cache
 // whatever it missed was linked within an allowance: a context that exceeds its own sums again
 // after linking, and evicts. If it dies first, its adopter does so.
 //
-// A context also evicts before it links a node that exceeds its allowance. So the bound is passed
-// only by nodes that overlapping calls have each found room for, or by new pages of the index.
+// A context also evicts before it links an item that exceeds its allowance. So the bound is passed
+// only by items that overlapping calls have each found room for, by the rounding of leaves, or by new pages.
+//
+// SetMaxBytes stores the bound and then sums. A context that has linked anything reads the bound
+// afterwards, and its allowance lapses if that has changed. So one of the two sees the other.
 
 import (
+	"math"
+
+	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/keyed"
@@ -25,10 +31,40 @@ const (
 	keptBack = 32*shm.Normal + 1<<20*shm.Tiny
 )
 
-// shareOf returns the bytes kept back for each of so many guards, the guard's own included.
-func (v *view) shareOf(guards int64) int64 { return min(maxShare, v.maxBytes/keptBack/max(guards, 1)) }
+func (v *view) maxBytes() int64 {
+	maxBytes := v.root.maxBytes.Load()
+	if maxBytes < leastMaxBytes || maxBytes > math.MaxInt64 {
+		fault.Corrupt("its bound is %d bytes", maxBytes)
+	}
+	return int64(maxBytes)
+}
 
-// sum adds up the tallies. A node may be subtracted before its maker has added it.
+// SetMaxBytes changes the bound, and evicts down to it, a share in each call on the handle.
+func (h *Handle) SetMaxBytes(maxBytes int64) error {
+	if maxBytes < leastMaxBytes {
+		return h.handle.Wrap(errTooSmall(maxBytes))
+	}
+	err := h.handle.Do(func(*call) error {
+		h.root.maxBytes.Store(uint64(maxBytes))
+		return nil
+	})
+	for hasRoom := false; !hasRoom && err == nil; {
+		err = h.handle.Do(func(c *call) error {
+			h.freePagesBeyond(c, h.rows())
+			_, hasRoom = h.evictShare(c, 0)
+			freeRetired(c.Guard)
+			return nil
+		})
+	}
+	return err
+}
+
+// shareOf returns the bytes kept back for each of so many guards, the guard's own included.
+func (v *view) shareOf(guards int64) int64 {
+	return min(maxShare, v.maxBytes()/keptBack/max(guards, 1))
+}
+
+// sum adds up the tallies. An item may be subtracted before its maker has added it.
 func (v *view) sum() (size offptr.Totals, guards int64) {
 	size, guards = v.domain.Sum()
 	return offptr.Totals{Bytes: max(size.Bytes, 0), Elements: max(size.Elements, 0)}, guards
@@ -40,38 +76,51 @@ func (h *Handle) measure(c *call) (guards int64) {
 	return guards
 }
 
-// entriesToIndex returns the number of entries for which the index and the history should grow, after
-// a measure. A call that stops between two tallies may count all the entries that came meanwhile, and
-// none that went. Pages are never given back, so that must not decide: this takes the lesser of two
-// sums, and should both be wrong, no more than the bound could hold.
-func (h *Handle) entriesToIndex(c *call) int64 {
+// entriesToRemember returns the number of entries for which the history should grow, after a measure.
+// A call that stops between two tallies may count all the entries that came meanwhile, and none that
+// went. So this takes the lesser of two sums, and should both be wrong, no more than the bound could hold.
+func (h *Handle) entriesToRemember(c *call) int64 {
 	again, _ := h.sum()
-	return min(c.Local.size.Elements, again.Elements, h.maxBytes/blockSize(nil, nil))
+	return min(c.Local.size.Elements, again.Elements, h.maxBytes()/storedSize(nil, nil))
 }
 
-// hasAllowance is false also if a guard has been added, since the shares are then smaller.
+// allowanceTerms is what the size of a share depends on.
+type allowanceTerms struct {
+	newestGuard offptr.Ptr[offptr.Record]
+	maxBytes    uint64
+}
+
+func (v *view) terms() allowanceTerms {
+	return allowanceTerms{v.domain.Guards.Newest(), v.root.maxBytes.Load()}
+}
+
 func (h *Handle) hasAllowance(c *call, size int64) bool {
-	return size <= c.Local.allowance && h.domain.Guards.Newest() == c.Local.newest
+	return size <= c.Local.allowance && h.terms() == c.Local.terms
 }
 
-// prepareFor makes room for a node that will replace the key's.
+// prepareFor makes room for an item that will replace the key's.
 func (h *Handle) prepareFor(c *call, k keyed.Key, size int64) {
 	c.Local.allowance = 0
 	h.growHistory(c)
-	place := h.find(c.Guard, k)
-	h.makeRoom(c, size-h.sizeAt(&place))
+	if old := h.find(c, k); old.exists() {
+		size -= storedSize(k.Bytes, old.payload)
+	}
+	h.makeRoom(c, size)
 	c.Guard.Finish() // so that a large victim's block can be used again at once
 }
 
 // spend takes what a call has linked from its allowance, and gets a new one if that was too little.
 func (h *Handle) spend(c *call, size int64) {
 	c.Local.allowance -= size
-	if c.Local.allowance >= 0 {
+	if size == 0 && c.Local.allowance > 0 {
 		return
 	}
-	shm.Fence() // between our tally and the others'
-	c.Local.newest = h.domain.Guards.Newest()
-	c.Local.allowance = h.makeRoom(c, 0) - int64(h.domain.GuardSize())
+	shm.Fence() // between our tally and the others', or the bound
+	if h.hasAllowance(c, 1) {
+		return
+	}
+	c.Local.terms = h.terms()
+	c.Local.allowance = h.makeRoom(c, 0) - offptr.ObjectGuardSize
 	freeRetired(c.Guard)
 }
 
@@ -83,14 +132,20 @@ func freeRetired(g *offptr.Guard) {
 // makeRoom evicts until so many more bytes are within the limit, or nothing is left. It returns
 // a guard's share.
 func (h *Handle) makeRoom(c *call, incoming int64) (share int64) {
-	for {
-		guards := h.measure(c)
-		share = h.shareOf(guards)
-		limit := h.maxBytes - h.ownBytes - guards*share
-		excess := c.Local.size.Bytes + incoming - limit
-		// Others may be evicting for the same excess, so it is measured again after each share.
-		if excess <= 0 || h.evict(c, min(excess, max(share, 1)), max(incoming, 0)) == 0 {
-			return share
-		}
+	for hasRoom := false; !hasRoom; {
+		share, hasRoom = h.evictShare(c, incoming)
 	}
+	return share
+}
+
+// evictShare is one round of makeRoom. Others may be evicting for the same excess, so that is measured in each.
+func (h *Handle) evictShare(c *call, incoming int64) (share int64, hasRoom bool) {
+	guards := h.measure(c)
+	share = h.shareOf(guards)
+	limit := h.maxBytes() - h.ownBytes - guards*share
+	excess := c.Local.size.Bytes + incoming - limit
+	if excess <= 0 {
+		return share, true
+	}
+	return share, !h.shrinkHistory(c) && h.evict(c, min(excess, max(share, 1)), max(incoming, 0)) == 0
 }

@@ -1,8 +1,8 @@
 package cache
 
 // In a full segment a cache evicts until its allocation succeeds. But victims lie anywhere, so small
-// ones leave no room for a block of another size until the heap is compacted. A compaction walks all
-// the entries, so it is made only now and then.
+// ones leave no room for a block of another size until the heap is compacted. A compaction surveys
+// the whole heap, so it is made only now and then.
 
 import (
 	"errors"
@@ -10,26 +10,17 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
-	"github.com/casement/casement/internal/offptr/chain"
 	"github.com/casement/casement/internal/segment/heap"
-	"github.com/casement/casement/internal/shm"
-	"github.com/casement/casement/internal/structures/keyed"
 )
 
-// allocate returns a node with its key. Its block will have this size.
-func (h *Handle) allocate(c *call, k keyed.Key, valueSize shm.Size, size int64) (block chain.Node, err error) {
-	ends := func(effort offptr.Effort) bool {
-		block, err = h.Chain.NewWith(c.Guard, k, valueSize, effort)
-		return err == nil || !errors.Is(err, fault.ErrNoSpace) || errors.Is(err, fault.ErrNeverFits)
-	}
-	if !ends(offptr.Try) {
-		h.allocateSlow(c, size, ends)
-	}
-	return block, err
+// isShortage reports whether an error may go away once other entries have.
+func isShortage(err error) bool {
+	return err != nil && errors.Is(err, fault.ErrNoSpace) && !errors.Is(err, fault.ErrNeverFits)
 }
 
-// allocateSlow tries an allocation again until it ends, or nothing is left to evict.
-func (h *Handle) allocateSlow(c *call, size int64, ends func(offptr.Effort) bool) {
+// evictUntilItFits repeats an attempt to store an item of this size, until that ends or nothing is left to evict.
+func (h *Handle) evictUntilItFits(c *call, size int64, attempt func(offptr.Effort) error) {
+	ends := func(effort offptr.Effort) bool { return !isShortage(attempt(effort)) }
 	freeRetired(c.Guard)
 	for !ends(offptr.Try) {
 		h.measure(c)

@@ -13,7 +13,7 @@ import (
 )
 
 // A Store that stops between two tallies sees the keys that came meanwhile, and not that they went.
-func TestAStoppedStoreDoesNotGrowTheIndex(t *testing.T) {
+func TestSimStoppedStoreDoesNotGrowTheIndex(t *testing.T) {
 	want, steps := bytesAfterStops(t, -1)
 	for step := range steps {
 		if got, _ := bytesAfterStops(t, step); got != want {

@@ -32,6 +32,11 @@ func (s slot) endsBy(t hour) bool { return s.ends != never && s.ends <= t }
 
 type model [keys]slot
 
+func (m model) without(k int) model {
+	m[k] = slot{}
+	return m
+}
+
 // view is what a call may make of a key, given when it ran.
 type view struct {
 	simtest.Result

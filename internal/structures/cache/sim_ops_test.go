@@ -3,17 +3,13 @@
 package cache_test
 
 import (
-	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/testing/simkeyed"
 	"github.com/casement/casement/internal/testing/simtest"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/cache"
@@ -21,8 +17,7 @@ import (
 
 type handle struct {
 	*cache.Cache[int, int]
-	maxBytes int64
-	isTight  bool // it has room for only a few of the keys
+	isTight bool // it has room for only a few of the keys
 }
 
 type (
@@ -63,7 +58,7 @@ func load(ks ...int) op {
 	return func(c *client) {
 		for _, k := range ks {
 			callOn(c, "Load", k, func(h handle) (r result) {
-				r.N, r.OK, r.Err = h.Load(k)
+				r.N, r.OK, r.Err = h.Load(coding.Keys[k])
 				return r
 			}, loadStep)
 		}
@@ -77,7 +72,7 @@ func storeFor(ttl hour, ks ...int) op {
 		for _, k := range ks {
 			value := c.NewValue()
 			callOn(c, fmt.Sprint("Store ", value, " for ", ttl, " h"), k,
-				func(h handle) result { return result{Err: h.Store(k, value, hours(ttl))} },
+				func(h handle) result { return result{Err: h.Store(coding.Keys[k], value, hours(ttl))} },
 				func(v view, _ slot) []slot { return v.stored(slot{value: byte(value)}, ttl) })
 		}
 	}
@@ -85,7 +80,7 @@ func storeFor(ttl hour, ks ...int) op {
 
 func remove(k int) op {
 	return func(c *client) {
-		callOn(c, "Delete", k, func(h handle) result { return result{Err: h.Delete(k)} }, deleteStep)
+		callOn(c, "Delete", k, func(h handle) result { return result{Err: h.Delete(coding.Keys[k])} }, deleteStep)
 	}
 }
 
@@ -98,8 +93,8 @@ func renew(k int) op { return updateFor(k, 4, false) }
 func updateFor(k int, ttl hour, keeps bool) op {
 	return func(c *client) {
 		value := c.NewValue()
-		callOn(c, fmt.Sprint("Update to ", value), k, func(h handle) (r result) {
-			_, r.Err = h.Update(k, func(old int, left time.Duration, loaded bool) (int, time.Duration, cache.Op) {
+		c.Call(fmt.Sprint("Update to ", value, " of ", k), func(h handle) (r result) {
+			_, r.Err = h.Update(coding.Keys[k], func(old int, left time.Duration, loaded bool) (int, time.Duration, cache.Op) {
 				r.N, r.OK = old, loaded
 				if !loaded || !keeps {
 					left = hours(ttl)
@@ -107,7 +102,12 @@ func updateFor(k int, ttl hour, keeps bool) op {
 				return value, left, cache.Set
 			})
 			return r
-		}, updateStep(byte(value), ttl, keeps))
+		}, func(r result) []transition {
+			if r.Is(segment.ErrNoSpace) { // it deletes the key, whatever has been stored since it looked
+				return onKey(k, viewOf(c, r), loadStep, deleteStep)
+			}
+			return onKey(k, viewOf(c, r), updateStep(byte(value), ttl, keeps))
+		})
 	}
 }
 
@@ -120,7 +120,7 @@ func compute(k int, fails bool) op {
 		claims := func(r result) []transition { return onKey(k, viewOf(c, r), claimStep(claimant)) }
 		c.Call(fmt.Sprint("LoadOrCompute ", value, " of ", k), func(h handle) (r result) {
 			c.Held = 1
-			r.N, r.Err = h.LoadOrCompute(c.Context(), k, func(context.Context) (int, time.Duration, error) {
+			r.N, r.Err = h.LoadOrCompute(c.Context(), coding.Keys[k], func(context.Context) (int, time.Duration, error) {
 				computed = true
 				c.Callback(claims)
 				if fails {
@@ -153,32 +153,74 @@ func compute(k int, fails bool) op {
 	}
 }
 
-// inChainOrder has the keys as walks meet them. Under the scheduler the hash's seed is zero.
-var inChainOrder = func() (all []int) {
-	for k := range keys {
-		all = append(all, k)
-	}
-	order := func(k int) uint64 { return xxhash.Sum64(binary.LittleEndian.AppendUint64(nil, uint64(k))) }
-	slices.SortFunc(all, func(a, b int) int { return cmp.Compare(order(a), order(b)) })
-	return all
-}()
+// coding has what stands for each key in the cache. Their hashes rise, so walks meet them in turn.
+var coding = simkeyed.Numbers(simkeyed.HashedInt)
 
-// clearAll finds each key missing, or deletes it, in the chain's order. It reads a key before it
-// deletes the one that is next, so another call may store in between.
+// clearAll deletes each key in turn. Before that it may delete a claim, which has a block of its own,
+// or again a key that it has passed, whose cell has been merged with the next.
 func clearAll(c *client) {
 	c.Call("Clear", func(h handle) result { return result{Err: h.Clear()} }, func(r result) (all []transition) {
-		for _, k := range inChainOrder {
-			all = append(all, onKey(k, viewOf(c, r), deleteStep)...)
+		for next := range keys {
+			outOfTurn := func(m model) []model {
+				after := []model{m}
+				for k, s := range m {
+					if s.claimant != 0 || k < next && s.value != 0 {
+						after = append(after, m.without(k))
+					}
+				}
+				return after
+			}
+			if r.Overlaps > 0 || r.Killed {
+				all = append(all, outOfTurn, outOfTurn)
+			}
+			all = append(all, onKey(next, viewOf(c, r), deleteStep)...)
 		}
 		return all
 	})
+}
+
+// deleteFunc deletes the odd keys. It looks at each key in turn, and then deletes it if it has seen it.
+func deleteFunc(c *client) {
+	var seen [keys]bool
+	c.Call("DeleteFunc", func(h handle) result {
+		return result{Err: h.DeleteFunc(func(key int) bool {
+			k := coding.Key(key)
+			if k < 0 || k >= keys || seen[k] {
+				c.Failf("DeleteFunc shows %d after %v", k, seen)
+			}
+			seen[k] = true
+			return k%2 == 1
+		})}
+	}, func(r result) (all []transition) {
+		for k := range keys {
+			all = append(all, onKey(k, viewOf(c, r), func(v view, s slot) []slot {
+				if seen[k] {
+					return only(s, s != slot{})
+				}
+				return only(s, v.Killed || v.mayMiss(s) && (s.claimant == 0 || v.mayEvict && s.endsBy(v.last)))
+			})...)
+			if seen[k] && k%2 == 1 {
+				all = append(all, onKey(k, viewOf(c, r), deleteStep)...)
+			}
+		}
+		return all
+	})
+}
+
+// setMaxBytes may leave too little room only in a tight cache. drain checks the bound.
+func setMaxBytes(n int64) op {
+	return func(c *client) {
+		c.Call(fmt.Sprint("SetMaxBytes ", n), func(h handle) result { return result{Err: h.SetMaxBytes(n)} },
+			func(result) []transition { return nil })
+	}
 }
 
 // rangeAll is a load of each key in turn, that leaves what has expired.
 func rangeAll(c *client) {
 	c.Call("Range", func(h handle) result {
 		r := result{Values: make([]int, keys)}
-		r.Err = h.Range(func(k, v int) bool {
+		r.Err = h.Range(func(key, v int) bool {
+			k := coding.Key(key)
 			if k < 0 || k >= keys || r.Values[k] != 0 || v == 0 {
 				c.Failf("Range shows %d: %d after %v", k, v, r.Values)
 			}
@@ -187,7 +229,7 @@ func rangeAll(c *client) {
 		})
 		return r
 	}, func(r result) (all []transition) {
-		for _, k := range inChainOrder {
+		for k := range keys {
 			all = append(all, onKey(k, viewOf(c, r), func(v view, s slot) []slot {
 				return only(s, v.Killed || v.Values[k] == 0 && v.mayMiss(s) || v.mayLoad(s, v.Values[k]))
 			})...)
@@ -197,7 +239,7 @@ func rangeAll(c *client) {
 }
 
 // length may be put off by one by each overlapping call.
-func length(c *client) int {
+func length(c *client) result {
 	return c.Call("Len", func(h handle) (r result) {
 		r.N, r.Err = h.Len()
 		return r
@@ -206,7 +248,7 @@ func length(c *client) int {
 			least, most := viewOf(c, r).count(m)
 			return m, r.Err == nil && least-r.Overlaps <= r.N && r.N <= most+r.Overlaps
 		})
-	}).N
+	})
 }
 
 func tick(c *client) {
@@ -226,15 +268,20 @@ func drain(c *client) {
 		}
 		return s
 	}
-	if s := stats(); s.Bytes > c.Handle.maxBytes && s.Entries > 0 { // the scheduler's pages are as large as ever
-		c.Failf("%+v is over the bound of %d bytes", s, c.Handle.maxBytes)
+	all, err := c.Segment.Stats()
+	if err != nil {
+		c.Failf("the segment's Stats: %v", err)
+	}
+	if s, bound := stats(), int64(all.Objects[0].Limit); s.Bytes > bound && (s.Entries > 0 || bound >= emptiedBytes) {
+		c.Failf("%+v is over the bound of %d bytes", s, bound)
 	}
 	seq(wait(2*computeTimeout), tick)(c)
-	if s, n := stats(), length(c); s.Entries != int64(n) {
-		c.Failf("%d entries have not expired, and the sweep has left %d", n, s.Entries)
+	// Where there was no room to copy a leaf, its dead entries count too.
+	if s, r := stats(), length(c); s.Entries < int64(r.N) || s.Entries > int64(r.N) && !r.HeapFull {
+		c.Failf("%d entries have not expired, and the sweep has left %d", r.N, s.Entries)
 	}
-	seq(load(inChainOrder...), clearAll)(c)
-	if s, n := stats(), length(c); s.Entries != 0 || n != 0 {
+	seq(load(0, 1, 2, 3, 4), clearAll)(c)
+	if s, n := stats(), length(c).N; s.Entries != 0 || n != 0 {
 		c.Failf("after Clear there are %d entries, and %+v", n, s)
 	}
 }

@@ -77,7 +77,7 @@ func (t *Typed[K, V]) withKey(k *K, f func(*call, keyed.Key) error) error {
 		if err != nil {
 			return t.handle.Wrap(err)
 		}
-		return f(c, t.keyOf(key.Bytes))
+		return f(c, key)
 	})
 }
 
@@ -102,11 +102,7 @@ func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 }
 
 func (t *Typed[K, V]) loadSlow(k K) (v V, ok bool, err error) {
-	err = t.handle.Do(func(c *call) error {
-		key, err := t.keys.Encode(&k, &c.Local.key)
-		if err != nil {
-			return t.handle.Wrap(err)
-		}
+	err = t.withKey(&k, func(c *call, key keyed.Key) error {
 		var value []byte
 		value, ok = t.load(c, key.Bytes)
 		if !ok {
@@ -172,9 +168,9 @@ func (t *Typed[K, V]) Range(f func(K, V) bool) error {
 		var refusal error
 		found := false
 		err := t.handle.Do(func(c *call) error {
-			t.walkCurrent(c.Guard, from, func(key keyed.Key, n node) bool {
+			t.walkCurrent(c, from, func(key keyed.Key, it item) bool {
 				from, found = successor(key, from.Bytes), true
-				k, refusal = t.decodeKey(key), t.decode(n.payload, &v)
+				k, refusal = t.keys.MustDecode(key), t.decode(it.payload, &v)
 				return false
 			})
 			return nil
@@ -186,12 +182,32 @@ func (t *Typed[K, V]) Range(f func(K, V) bool) error {
 	}
 }
 
-func (t *Typed[K, V]) decodeKey(key keyed.Key) K {
-	k, err := t.keys.Decode(key)
-	if err != nil {
-		fault.Corrupt("a key: %v", err)
+// DeleteFunc deletes each key for which f is true, whether it has an entry or a claim. It deletes
+// an expired entry without asking, since an Update that is under way could bring that back.
+func (t *Typed[K, V]) DeleteFunc(f func(K) bool) error {
+	var from keyed.Key
+	for {
+		var k K
+		var found, hasExpired bool
+		err := t.handle.Do(func(c *call) error {
+			t.walk(c, from, func(key keyed.Key, it item) bool {
+				from, found = successor(key, from.Bytes), true
+				k, hasExpired = t.keys.MustDecode(key), it.isEntry() && !it.isCurrentNow()
+				return false
+			})
+			if hasExpired { // the lookup deletes it, or finds what has replaced it
+				it, _ := t.lookup(c, keyed.Key{Bytes: from.Bytes[:len(from.Bytes)-1]})
+				hasExpired = !it.exists()
+			}
+			return nil
+		})
+		if err == nil && found && !hasExpired && f(k) {
+			err = t.Delete(k)
+		}
+		if err != nil || !found {
+			return err
+		}
 	}
-	return k
 }
 
 var _ *Typed[int, int] // as in package hashmap

@@ -19,25 +19,25 @@ type snapshot struct {
 
 // stands is the condition that the key is as it was. That it has changed back does not matter,
 // since the callback would be shown the same.
-func (s *snapshot) stands(n node) bool {
+func (s *snapshot) stands(it item) bool {
 	if !s.loaded {
-		return !n.isEntry()
+		return !it.isEntry()
 	}
-	return n.isEntry() && n.expiry.Load() == s.expiry && bytes.Equal(n.payload, s.value.Bytes)
+	return it.isEntry() && it.expiry.Load() == s.expiry && bytes.Equal(it.payload, s.value.Bytes)
 }
 
 func (t *Typed[K, V]) takeSnapshot(k *K, s *snapshot, v *V) error {
 	return t.withKey(k, func(c *call, key keyed.Key) error {
-		var n node
-		n, s.left = t.lookup(c, key)
-		s.loaded = n.isEntry()
+		var it item
+		it, s.left = t.lookup(c, key)
+		s.loaded = it.isEntry()
 		if !s.loaded {
 			return nil
 		}
-		n.noteUse()
+		it.noteUse()
 		shm.Step(shm.Plain)
-		s.expiry, s.value.Bytes = n.expiry.Load(), append(s.value.Bytes[:0], n.payload...)
-		return t.decode(n.payload, v)
+		s.expiry, s.value.Bytes = it.expiry.Load(), append(s.value.Bytes[:0], it.payload...)
+		return t.decode(it.payload, v)
 	})
 }
 

@@ -3,52 +3,58 @@
 package hashmap
 
 import (
-	"fmt"
 	"testing"
 	"unsafe"
 
-	"github.com/cespare/xxhash/v2"
-
+	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/leaves"
 	"github.com/casement/casement/internal/testing/formattest"
 )
 
 func TestFormat(t *testing.T) {
-	formattest.Struct[Root](t, 256, "seed@0 bits@8 pages@16 readied@64 inline@128")
-	formattest.Struct[PageTable](t, 48, "direct@0 single@32 double@40")
-	formattest.Struct[bucket](t, 16, "link@0 state@8")
-	formattest.Struct[bucketPage](t, 32, "link@16")
-	formattest.Number(t, "a bucket page's size", pageSize, 16320)
-	formattest.Number(t, "ready", ready, 1)
+	formattest.Struct[Root](t, 272, "table@0 cells@16 first@32 pages@176")
+	formattest.Struct[PageHeader](t, PageHeaderSize, "Kind@8 Number@12")
+	formattest.Struct[PageTable](t, 96, "direct@0 single@80 double@88")
+	formattest.Struct[directory](t, 16320, "kind@8 linkAt@16 links@24")
+	formattest.Number(t, "the cells in the root", len(Root{}.first.cells), 16)
+	formattest.Number(t, "a page's size", int(pageSize), 16+512*8)
+	formattest.Number(t, "a cell's place", cellOffset(leaves.MakeWord(pageBits, 1, 0x1000), 512+3), 0x1000+16+3*8)
+	formattest.Number(t, "the least cells", leastCells, 2)
+	formattest.Number(t, "the greatest depth", maxDepth, 30)
 }
 
-func TestFormatOfOrders(t *testing.T) {
-	x := Index{seed: 0x0123456789abcdef}
-	for n := range 42 {
-		key := []byte("the quick brown fox jumps over a lazy dog")[:n]
-		d := xxhash.NewWithSeed(x.seed)
-		_, _ = d.Write(key)
-		formattest.Number(t, "the order of "+string(key), x.Order(key), d.Sum64()|1)
+func TestFormatOfCellNumbers(t *testing.T) {
+	for depth, numbers := range map[int][]uint64{1: {0, 1}, 2: {0, 2, 1, 3}, 3: {0, 4, 2, 5, 1, 6, 3, 7}} {
+		for i, want := range numbers {
+			first := uint64(i) << (64 - depth)
+			formattest.Number(t, "the cell of a range's first order", cellNumber(first, depth), want)
+			formattest.Number(t, "that of its last", cellNumber(first|lastBits(depth), depth), want)
+			if want != 0 {
+				formattest.Number(t, "a cell's first order", firstOrder(want), first)
+			}
+		}
 	}
+	formattest.Number(t, "the last cell", cellNumber(1<<64-1, maxDepth), 1<<30-1)
 }
 
-// Only a map of millions of keys has every level, so this lays out the links by hand.
-func TestFormatOfBucketPages(t *testing.T) {
-	const page = 16 << 10
-	words := make([]uint64, 7*page/8)
-	mem := shm.MemoryAt(unsafe.Pointer(&words[0]), 7*page)
-	x := Index{root: shm.At[Root](mem, 0), mem: mem}
-	x.snapshot.Store(new(snapshot))
-	words[16/8+3] = 1 * page
-	words[48/8], words[(2*page+32)/8+5] = 2*page, 3*page
-	words[56/8], words[(4*page+32)/8+6], words[(5*page+32)/8+7] = 4*page, 5*page, 6*page
-	for b, want := range map[uint64]shm.Offset{
-		7:                              128 + 7*16,
-		8 + 3*1018 + 1017:              1*page + 32 + 1017*16,
-		8 + (4+5)*1018:                 3*page + 32,
-		8 + (4+2036+6*2036+7)*1018 + 9: 6*page + 32 + 9*16,
+func TestFormatOfThePageTable(t *testing.T) {
+	const links, single, double, second, last = 2037, 1 << 14, 2 << 14, 3 << 14, 4 << 14
+	mem := shm.MemoryAt(unsafe.Pointer(new([5 << 11]uint64)), 5<<14)
+	table := shm.At[PageTable](mem, 64)
+	word := func(at offptr.Ptr[offptr.Block]) leaves.Word { return leaves.MakeWord(1, 1, at) }
+	table.single.Store(word(single))
+	table.double.Store(word(double))
+	shm.At[directory](mem, double).links[1].Store(word(second))
+	shm.At[directory](mem, double).links[links-1].Store(word(last))
+	for n, want := range map[uint64]shm.Offset{
+		0: 64, 9: 64 + 9*8,
+		10: single + 24, 10 + links - 1: single + 24 + (links-1)*8,
+		10 + 2*links + 5: second + 24 + 5*8, MaxPages - 1: last + 24 + (links-1)*8,
 	} {
-		found := x.bucket(b)
-		formattest.Number(t, fmt.Sprint("the place of bucket ", b), mem.OffsetOf(unsafe.Pointer(found)), want)
+		formattest.Number(t, "the place of a page's link", mem.OffsetOf(unsafe.Pointer(table.Link(mem, n))), want)
+	}
+	if table.Link(mem, 10+links) != nil || table.Link(mem, MaxPages) != nil || MaxPages < 1<<maxDepth/cellsPerPage {
+		t.Error("a page without a directory has a link, or a cell has no page")
 	}
 }

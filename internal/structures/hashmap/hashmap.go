@@ -1,61 +1,45 @@
-// Package hashmap is a split-ordered list (Shalev and Shavit): one chain in the order of
-// the keys' hashes, with buckets as shortcuts into it.
+// Package hashmap is a hash table of copy-on-write leaves, which grows and shrinks a cell at a time
+// (linear hashing: Litwin). Package leaves has the argument for the keys.
 //
-//	bucket 0                bucket 2       bucket 1                 bucket 3
-//	   |                       |              |                        |
-//	   v                       v              v                        v
-//	 000... --> key 001... --> 010... ------> 100... --> key 101... --> 110... --> 0
+// A key's order is its hash. A cell of depth d has the orders that begin with the same d bits.
+// Splitting it leaves it the lower half, and gives the upper half to a cell that was vacant: its child.
 //
-// A node's order is its key's hash, made odd. Bucket b is the chain's sentinel number b,
-// whose order is b's bits reversed. So a bucket lies just before its keys, and splits its
-// parent (b without its top bit) with no node moved.
+//	orders     000...    001...    010...    011...    100...    101...    110...    111...
+//	depth 1  | cell 0                                | cell 1                                |
+//	depth 2  | cell 0            | cell 2            | cell 1            | cell 3            |
+//	depth 3  | cell 0  | cell 4  | cell 2  | cell 5  | cell 1  | cell 6  | cell 3  | cell 7  |
 //
-// Invariant: a bucket whose state is ready is in the chain. A search that finds its own
-// not ready starts from the parent. So growing takes effect at one CAS on the number of
-// buckets, and nothing need follow it. Package chain has the argument for the keys.
+// Invariant: the ranges of the cells that are not vacant divide the orders. So one cell's word proves
+// whether a key belongs there. A search that finds a cell vacant goes to its parent, and one that
+// finds it deeper than it expected goes to a child.
 //
-// To make a bucket ready, a peer claims it by a CAS of its ID into the state, links
-// it, and sets ready. If it dies in between, the next comer takes over the claim and
-// links the bucket unless it is linked. If it stops, others use the parent.
-// Buckets lie in pages, which are linked by one CAS and stay until the map is removed.
+// The root's count of cells is only a hint of where to begin. The cells are split in the order of their
+// children's numbers, so that the hint is nearly always right, and out of turn if a leaf is full.
+//
+// A split and a merge each take effect in one offptr.Commit of the two cells. A page of cells is
+// moved or freed in a commit of its link and all its cells, which become leaves.Gone. So nobody can
+// change a page that has been unlinked. A writer that dies between two commits leaves a stale hint
+// or a page of vacant cells, and later growth or shrinking puts both right.
 package hashmap
 
 import (
-	"math/rand/v2"
-	"sync"
-	"sync/atomic"
-	"unsafe"
-
 	"github.com/casement/casement/internal/object"
-	"github.com/casement/casement/internal/offptr"
-	"github.com/casement/casement/internal/offptr/chain"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/keyed"
+	"github.com/casement/casement/internal/structures/leaves"
 )
 
-// Index is the map's keyed.Index: its buckets. Other kinds may be built on it.
+// Index is the map's leaves.Index: its cells. Other kinds may be built on it.
 type Index struct {
-	View   *keyed.View
-	domain *offptr.Domain
-	mem    shm.Memory
-	root   *Root
-	seed   uint64
-
-	pagedBelow atomic.Uint64 // a hint: the buckets below this have their pages
-
-	inlineAt   shm.Offset // of root.inline
-	snapshot   atomic.Pointer[snapshot]
-	refreshing sync.Mutex // held to replace the snapshot
-}
-
-// Init prepares a zeroed root that nobody else can see yet.
-func (r *Root) Init() {
-	r.seed.StoreRelease(shm.Tuned(rand.Uint64(), 0))
-	r.inline[0].state.StoreRelease(ready)
+	leaves.Table
+	View *keyed.View
+	// UsualLeaf is how many bytes of a leaf a search asks for at once.
+	UsualLeaf shm.Size
+	root      *Root
 }
 
 func initRoot(e object.Entry) error {
-	object.BodyOf[Root](e).Deref(e.Env().Mem).Init()
+	object.BodyOf[Root](e).Deref(e.Env().Mem).Init(e.Env().Mem)
 	return nil
 }
 
@@ -63,40 +47,15 @@ func indexOf(e object.Entry) *Index { return NewIndex(e, Kind) }
 
 // NewIndex returns the index of an object whose body begins with a Root.
 func NewIndex(e object.Entry, kind object.Kind) *Index {
-	at, mem := object.BodyOf[Root](e), e.Env().Mem
-	v, r := keyed.NewView(e, kind, at.Offset()), at.Deref(mem)
-	x := &Index{View: v, domain: e.Domain(), mem: mem, root: r, seed: r.seed.Load()}
-	x.inlineAt = at.Offset() + shm.Offset(unsafe.Offsetof(r.inline))
-	x.snapshot.Store(&snapshot{buckets: 1})
-	v.Chain.Start, v.Chain.Sentinel = x.nearestReady, x.sentinel
+	at := object.BodyOf[Root](e)
+	x := &Index{root: at.Deref(e.Env().Mem), UsualLeaf: 3 * shm.CacheLine}
+	x.Init(e.Domain(), &x.root.table, x)
+	v := keyed.NewTableView(e, kind, at.Offset(), &x.Table)
 	v.AppendKeyJSON = func(dst []byte, k keyed.Key) ([]byte, error) { return v.KeyType.AppendKeyJSON(dst, k.Bytes) }
+	x.View = v
 	return x
 }
 
-// Locate ignores the order that k comes with.
-func (x *Index) Locate(g *offptr.Guard, k keyed.Key) (keyed.Key, *chain.Link) {
-	k.Order = x.Order(k.Bytes)
-	return k, x.makeReady(g, x.bucketOf(k.Order))
-}
-
-// Ready is Locate for a key that has its order.
-func (x *Index) Ready(g *offptr.Guard, order uint64) *chain.Link {
-	return x.makeReady(g, x.bucketOf(order))
-}
-
-// Linked implements keyed.Index.
-func (x *Index) Linked(reader *offptr.Guard, block offptr.Ptr[offptr.Block], _ bool) bool {
-	at := offptr.Ptr[bucketPage](block)
-	if page := at.Deref(x.mem); page.isPage() {
-		return page.link.Load().Deref(x.mem).Load() == at
-	}
-	return x.View.Chain.Linked(reader, offptr.Ptr[chain.Header](block))
-}
-
 func open(a *object.Attachment, name string, opts object.Options) (*keyed.Handle, error) {
-	spec := object.Spec{Name: name, Kind: Kind, Types: opts.Types, MustExist: opts.MustExist, BodySize: shm.SizeOf[Root](), Init: initRoot}
-	return keyed.Open(a, spec, func(e object.Entry) (*keyed.View, keyed.Index) {
-		x := indexOf(e)
-		return x.View, x
-	})
+	return keyed.Open(a, keyed.Spec[Root](Kind, name, opts, initRoot), func(e object.Entry) *keyed.View { return indexOf(e).View })
 }

@@ -28,18 +28,6 @@ func open(t *testing.T, s *segment.Segment) intMap {
 	return intMap{env.Must(hashmap.Open[int, int](object.Of(s), "m", keyed.Options{})), t, s}
 }
 
-func (m intMap) withEntry(f func(object.Entry)) {
-	env.OK(m.t, object.Of(m.s).Directory.Use(object.Spec{Name: "m"}, func(e object.Entry) error {
-		f(e)
-		return nil
-	}))
-}
-
-func (m intMap) buckets() (all, ready int) {
-	m.withEntry(func(e object.Entry) { all, ready = hashmap.Buckets(e) })
-	return all, ready
-}
-
 func (m intMap) store(from, to int) {
 	for k := from; k < to; k++ {
 		env.OK(m.t, m.Store(k, -k))
@@ -61,71 +49,6 @@ func (m intMap) verify(n int) {
 func (m intMap) remove() {
 	env.OK(m.t, errors.Join(m.Close(), object.Of(m.s).Remove(hashmap.Kind, "m")))
 	env.Equal(m.t, "bytes in use", testseg.Rest(m.t, m.s).Used, 0)
-}
-
-func TestBucketsFollowTheKeysAndAreReadiedByInserters(t *testing.T) {
-	m, stored := open(t, testseg.New(t, 16*env.MiB)), 0
-	for _, buckets := range []int{256, 1024, 8192} { // the last need a page of links
-		m.store(stored, buckets*3/2)
-		stored = buckets * 3 / 2
-		all, ready := m.buckets()
-		env.Equal(t, "buckets", all, buckets)
-		env.Equal(t, "ready", ready, buckets)
-	}
-	m.verify(stored)
-	m.remove()
-}
-
-func TestGrowthCountsTheKeysOfEveryHandle(t *testing.T) {
-	const handles, each = 16, 24
-	s := testseg.New(t, env.MiB)
-	for i := range handles {
-		open(t, s).store(i*each, (i+1)*each)
-	}
-	all, _ := open(t, s).buckets()
-	env.Equal(t, "buckets", all, 256)
-}
-
-func TestChurnAddsNoBuckets(t *testing.T) {
-	m := open(t, testseg.New(t, env.MiB))
-	for k := range 1000 {
-		env.OK(t, errors.Join(m.Store(k, 1), m.Store(k, 2)))
-		_, _, err := m.LoadAndDelete(k)
-		env.OK(t, err)
-	}
-	all, _ := m.buckets()
-	env.Equal(t, "buckets", all, 1)
-}
-
-// A map needs millions of keys to grow to its second level of links, so this one is told that it has.
-func TestEveryLevelOfPagesIsAuditedAndFreed(t *testing.T) {
-	const keys = 20
-	m := open(t, testseg.New(t, 64*env.MiB))
-	m.store(0, keys/2)
-	m.withEntry(func(e object.Entry) { hashmap.SetBuckets(e, 24) })
-	m.store(keys/2, keys)
-	m.verify(keys)
-	m.remove()
-}
-
-func TestLookupsUseAnAncestorUntilThereIsRoomForAPage(t *testing.T) {
-	const keys = 10
-	m := open(t, testseg.New(t, env.MiB))
-	m.store(0, keys)
-	m.withEntry(func(e object.Entry) { hashmap.SetBuckets(e, 10) })
-	free := testseg.Fill(t, m.s)
-	for k := range keys { // as the inserts that made it grow would, these refresh the handle's snapshot
-		_, _, err := m.LoadOrStore(k, 0)
-		env.OK(t, err)
-	}
-	m.verify(keys)
-	_, ready := m.buckets()
-	env.Equal(t, "only inline buckets are ready", ready <= hashmap.InlineBuckets, true)
-	free()
-	testseg.Rest(t, m.s)
-	m.verify(keys)
-	_, ready = m.buckets()
-	env.Equal(t, "only inline buckets are ready", ready <= hashmap.InlineBuckets, false)
 }
 
 func TestCheckFindsAKeyThatDoesNotMatchItsHash(t *testing.T) {

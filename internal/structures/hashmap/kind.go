@@ -4,9 +4,8 @@ import (
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
-	"github.com/casement/casement/internal/offptr/chain"
-	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/structures/keyed"
+	"github.com/casement/casement/internal/structures/leaves"
 )
 
 // Kind describes maps to the tools. Its Open returns a *keyed.Raw.
@@ -29,34 +28,60 @@ func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
 
 func (kind) Estimate(e object.Entry, _ *offptr.Guard) object.Counts { return keyed.Estimate(e) }
 
-func (kind) Mover(e object.Entry) object.Mover { return indexOf(e).Mover() }
-
-// Mover is object.Kind's.
-func (x *Index) Mover() object.Mover { return mover{x.View} }
-
-// mover moves the nodes. Bucket pages must stay, since searches do not protect them.
-type mover struct{ *keyed.View }
-
-func (m mover) CanMove(b heap.Block) bool {
-	return b.Size != pageSize || !IsPage(m.Chain.Mem, offptr.Ptr[offptr.Block](b.At))
-}
+func (kind) Mover(e object.Entry) object.Mover { return &indexOf(e).Table }
 
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
 	indexOf(e).View.Dump(reader, out)
 }
 
 func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (complete bool) {
-	indexOf(e).Audit(a, reader, func(chain.Node) {})
+	indexOf(e).Audit(a, reader, func([]byte) {})
 	return true
 }
 
-// Audit claims the nodes and the pages, and shows verify each node that is not deleted.
-func (x *Index) Audit(a *object.Audit, reader *offptr.Guard, verify func(chain.Node)) {
-	x.View.AuditNodes(a, reader, func(n chain.Node) {
-		if k := x.View.Chain.Key(n); k.Order != x.Order(k.Bytes) {
-			fault.Corrupt("the key at %#x does not match its hash", n.At)
+// Audit claims the leaves and the pages, and shows verify the value of each key.
+func (x *Index) Audit(a *object.Audit, reader *offptr.Guard, verify func(value []byte)) {
+	inUse := x.auditPages(a, reader)
+	for from, more := uint64(0), true; more; more = from != 0 {
+		_, w := x.cellOf(reader, pageSlot, leafSlot, from)
+		last := from | lastBits(w.Depth())
+		x.AuditLeaf(a, w, func(k leaves.Key, value []byte) {
+			if k.Order < from || k.Order > last {
+				fault.Corrupt("a key of the leaf at %#x does not match its hash", w.Block())
+			}
+			verify(value)
+		})
+		if from&lastBits(w.Depth()) != 0 {
+			fault.Corrupt("the ranges of two cells overlap at %#x", from)
 		}
-		verify(n)
-	})
-	x.root.pages.Audit(x.mem, a)
+		from = last + 1
+		inUse--
+	}
+	if inUse != 0 {
+		fault.Corrupt("no search leads to %d of its cells", inUse)
+	}
+}
+
+// auditPages claims the pages, and returns the number of cells that are not vacant.
+func (x *Index) auditPages(a *object.Audit, reader *offptr.Guard) (inUse int) {
+	x.root.pages.AuditDirectories(x.Mem, a)
+	for n, link := range x.root.pages.Links(x.Mem, 0) {
+		page := leaves.Follow(reader, pageSlot, link) // settling a word of a freed page could write anywhere
+		switch page {
+		case 0:
+			continue
+		case leaves.MakeWord(firstPageBits, 1, x.root.firstPage(x.Mem)):
+		case leaves.MakeWord(pageBits, 1, page.Block()):
+			AuditPage(x.Mem, a, page.Block(), pageSize, leaves.CellsBlock, n)
+		default:
+			fault.Corrupt("the link to page %d has the impossible value %#x", n, uint64(page))
+		}
+		cells := x.cellsOf(page)
+		for i := range cells {
+			if leaves.Settled(reader, leafSlot, &cells[i]) != leaves.Vacant {
+				inUse++
+			}
+		}
+	}
+	return inUse
 }

@@ -3,15 +3,19 @@ package hashmap
 // This is the fast path of Load, for keys whose memory is their encoding and values that no user's
 // code decodes. It is safe because it takes the slow path's steps, and leaves to that whatever could
 // go wrong. It touches the segment only while it has a per-call context, which keeps that mapped. It
-// starts only at a bucket that is ready, and so in the chain, and chain.TryFind has the argument from
-// there on. The value is copied before the hazards are cleared. Nothing panics, so nothing is deferred.
+// uses a cell only if that has the depth which proves that the key belongs there, and leaves.TryFind has
+// the argument from there on. The value is copied before the hazards are cleared. Nothing panics, so
+// nothing is deferred.
+//
+// The page of cells stays protected afterwards, until the context's next call or maintenance. That
+// saves the next lookup a barrier, if it needs the same page.
 
 import (
-	"encoding/binary"
 	"unsafe"
 
-	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/leaves"
 )
 
 // Load returns the value of a key.
@@ -20,27 +24,23 @@ func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 		return t.Typed.Load(k)
 	}
 	x, key := t.index, t.keys.View(&k)
-	var order uint64
-	if len(key) == 8 {
-		order = x.wordOrder(binary.LittleEndian.Uint64(key)) // which is inlined
+	var hash uint64
+	if leaves.IsShort(key) {
+		hash = x.HashShort(leaves.Shorten(key)) // which is inlined
 	} else {
-		order = x.Order(key)
+		hash = x.Hash(key)
 	}
-	bucket := x.PrefetchBucket(order)
 	call := t.calls.TryAcquire()
 	if call == nil {
 		return t.Typed.Load(k)
 	}
-	start := x.LinkIfReady(bucket)
-	if start == nil {
-		call.Release()
-		return t.Typed.Load(k)
-	}
 	g := call.State.Guard.Record
-	n, isAbsent := chain.TryFind(x.mem, g, start, order)
+	value, outcome := []byte(nil), leaves.Unknown
+	if cell, w := x.tryCell(g, hash); cell != nil {
+		value, outcome = x.Table.TryFind(g, cell, w, hash, key)
+	}
 	shm.RaceAcquire(t.root)
-	if n != nil && n.HasKey(key) {
-		value := n.Value(len(key))
+	if outcome == leaves.Found {
 		shm.Step(shm.Plain)
 		if t.isFlat && len(value) == int(unsafe.Sizeof(v)) {
 			v, ok = *(*V)(unsafe.Pointer(unsafe.SliceData(value))), true
@@ -48,9 +48,9 @@ func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 			v, ok = t.decode(value)
 		}
 	}
-	chain.EndTryFind(g)
+	leaves.EndTryFind(g)
 	call.Release()
-	if ok || isAbsent {
+	if ok || outcome == leaves.Absent {
 		return v, ok, nil
 	}
 	return t.Typed.Load(k)
@@ -60,4 +60,39 @@ func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 func (t *Typed[K, V]) decode(value []byte) (v V, ok bool) {
 	err := t.Values.Decode(value, &v)
 	return v, err == nil
+}
+
+// TryFind is leaves.Table.TryFind, in the cell that the key is likely to have.
+func (x *Index) TryFind(g *offptr.Record, hash uint64, key []byte) ([]byte, leaves.Outcome) {
+	cell, w := x.tryCell(g, hash)
+	if cell == nil {
+		return nil, leaves.Unknown
+	}
+	return x.Table.TryFind(g, cell, w, hash, key)
+}
+
+// tryCell is cellOf for an order that is in its likely cell. It returns nil in place of any slow step.
+func (x *Index) tryCell(g *offptr.Record, order uint64) (*leaves.Cell, leaves.Word) {
+	number, depth := likelyCell(order, x.root.cells.Load())
+	link := x.root.pages.Link(x.Mem, number/cellsPerPage)
+	if link == nil {
+		return nil, 0
+	}
+	page := link.Load()
+	cell := shm.TryAt[leaves.Cell](x.Mem, cellOffset(page, number))
+	if page.IsStaged() || page == 0 || cell == nil || !hasCell(page, number) {
+		return nil, 0
+	}
+	if g.Hazard(pageSlot) != page.Block() {
+		g.SetHazard(pageSlot, page.Block())
+		if link.Load() != page {
+			return nil, 0
+		}
+	}
+	w := cell.Load()
+	if w.Depth() != depth {
+		return nil, 0
+	}
+	x.prefetchLeaf(w)
+	return cell, w
 }

@@ -1,106 +1,147 @@
 package hashmap
 
-import (
-	"unsafe"
+// The pages of cells.
 
-	"github.com/casement/casement/internal/fault"
-	"github.com/casement/casement/internal/object"
+import (
 	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/leaves"
 )
 
-// Page returns the offset of the contents of page n, or zero if it is missing.
-func (t *PageTable) Page(mem shm.Memory, n uint64) shm.Offset {
-	link, exists := t.linkToPage(mem, n)
-	page := link.Load()
-	if !exists || page == 0 {
-		return 0
-	}
-	return page.Offset() + pageHeaderSize
+// cellsOf returns the cells of the page that a word links.
+func (x *Index) cellsOf(page leaves.Word) []leaves.Cell {
+	return shm.Array[leaves.Cell](x.Mem, page.Block().Offset()+PageHeaderSize, 1<<min(page.Depth(), pageBits))
 }
 
-// linkToPage returns the link to page n, or else the empty link at which the way to that one ends.
-func (t *PageTable) linkToPage(mem shm.Memory, n uint64) (link *pageLink, exists bool) {
-	if n < directPages {
-		return &t.direct[n], true
-	}
-	n -= directPages
-	if n < linksPerPage {
-		return descend(mem, &t.single, n)
-	}
-	n -= linksPerPage
-	link, exists = descend(mem, &t.double, n/linksPerPage)
-	if !exists {
-		return link, false
-	}
-	return descend(mem, link, n%linksPerPage)
+// cellOffset returns where a cell lies, in the page that a word links.
+func cellOffset(page leaves.Word, number uint64) shm.Offset {
+	return page.Block().Offset() + PageHeaderSize + shm.Offset(number%cellsPerPage*shm.WordSize)
 }
 
-// descend returns link i of the page that link points to, or else link itself.
-func descend(mem shm.Memory, link *pageLink, i uint64) (_ *pageLink, exists bool) {
-	page := link.Load()
-	if page == 0 {
-		return link, false
+// hasCell reports whether a page is large enough for a cell, as the one in the root may not be.
+func hasCell(page leaves.Word, number uint64) bool { return number%cellsPerPage>>page.Depth() == 0 }
+
+// cellAt returns a cell, whose page it protects in a slot, or nil if there is none yet.
+func (x *Index) cellAt(g *offptr.Guard, slot int, number uint64) *leaves.Cell {
+	link := x.root.pages.Link(x.Mem, number/cellsPerPage)
+	if link == nil {
+		return nil
 	}
-	return shm.At[pageLink](mem, shm.Offset(page)+pageHeaderSize+shm.Offset(i*shm.WordSize)), true
+	page := leaves.FollowAgain(g, slot, link)
+	if page.Live() == 0 || !hasCell(page, number) {
+		return nil
+	}
+	return shm.At[leaves.Cell](x.Mem, cellOffset(page, number))
 }
 
-func placeOf(mem shm.Memory, link *pageLink) linkPtr {
-	return linkPtr(mem.OffsetOf(unsafe.Pointer(link)))
+// CellsInPages is Cells, but whatever damage says it is no more than the pages can hold.
+func (x *Index) CellsInPages() uint64 {
+	cells := x.Cells()
+	for ; cells > cellsPerPage; cells /= 2 {
+		if link := x.root.pages.Link(x.Mem, (cells-1)/cellsPerPage); link != nil && link.Load() != 0 {
+			break
+		}
+	}
+	return cells
 }
 
-// Add sees to it that there is a page n, zeroed if it is new. It reports false if there is no memory for that.
-func (t *PageTable) Add(mem shm.Memory, g *offptr.Guard, n uint64) bool {
-	for {
-		link, exists := t.linkToPage(mem, n)
-		if link.Load() == 0 && !addPage(mem, g, link) {
+// addCell makes an attempt at the page for a cell, after so many others.
+func (x *Index) addCell(g *offptr.Guard, number uint64, effort offptr.Effort, failures int) error {
+	n := number / cellsPerPage
+	if n == 0 {
+		_, err := x.replacePage(g, 0, x.root.firstPage(x.Mem), leaves.Growth(effort), failures)
+		return err
+	}
+	link, err := x.root.pages.AddLink(g, n, effort)
+	if err != nil {
+		return err
+	}
+	page, err := g.AllocFrom(leaves.Growth(effort), pageSize)
+	if err != nil {
+		return err
+	}
+	InitPage(x.Mem, page, pageSize, leaves.CellsBlock, n)
+	LinkPage(g, link, 0, leaves.MakeWord(pageBits, 1, page))
+	return nil
+}
+
+// protectPage protects page n, settles its cells, and returns them. It returns none if there is no such page.
+func (x *Index) protectPage(g *offptr.Guard, n uint64) (link *leaves.Cell, page leaves.Word, cells []leaves.Cell) {
+	link = x.root.pages.Link(x.Mem, n)
+	if link == nil {
+		return nil, 0, nil
+	}
+	page = leaves.Follow(g, pageSlot, link)
+	if page.Live() == 0 {
+		return nil, 0, nil
+	}
+	cells = x.cellsOf(page)
+	for i := range cells {
+		leaves.Settled(g, leafSlot, &cells[i])
+	}
+	return link, page, cells
+}
+
+// replacePage makes an attempt to replace page n, if it is that block, by a whole page with the same cells.
+func (x *Index) replacePage(g *offptr.Guard, n uint64, old offptr.Ptr[offptr.Block], source offptr.Source, failures int) (done bool, err error) {
+	link, page, cells := x.protectPage(g, n)
+	if cells == nil || page.Block() != old {
+		return false, nil
+	}
+	c, err := g.BeginCommit(leaves.ForRecord(source), 1+len(cells), 2, failures)
+	if err != nil {
+		return false, err
+	}
+	defer c.End()
+	block, err := c.Alloc(source, pageSize)
+	if err != nil {
+		return false, err
+	}
+	InitPage(x.Mem, block, pageSize, leaves.CellsBlock, n)
+	if old != x.root.firstPage(x.Mem) {
+		c.Unlink(old)
+	}
+	replacement := leaves.MakeWord(pageBits, 1, block)
+	return offptr.Stage(c, link, page, replacement) && leaves.MoveCells(c, x.cellsOf(replacement), cells) && c.Decide(), nil
+}
+
+// freePage unlinks page n if all its cells are vacant, and reports whether there is no such page now.
+func (x *Index) freePage(g *offptr.Guard, n uint64) (isGone bool) {
+	link, page, cells := x.protectPage(g, n)
+	if cells == nil {
+		return true
+	}
+	for i := range cells {
+		if cells[i].Load() != leaves.Vacant {
 			return false
 		}
-		if exists {
-			return true
-		}
 	}
-}
-
-// addPage sees to it that link is not empty, and reports false if there is no memory for that.
-func addPage(mem shm.Memory, g *offptr.Guard, link *pageLink) bool {
-	page, err := offptr.Alloc[bucketPage](g, pageSize, offptr.Try)
+	c, err := g.BeginCommit(offptr.Source{}, 1+len(cells), 1, 0)
 	if err != nil {
 		return false
 	}
-	shm.Clear(mem.Bytes(page.Offset(), pageSize))
-	page.Deref(mem).link.StoreRelease(placeOf(mem, link))
-	g.Link(func() bool { return link.CompareAndSwap(0, page) })
-	g.Discard() // if another's page won
-	return true
+	defer c.End()
+	c.Unlink(page.Block())
+	isStaged := offptr.Stage(c, link, page, 0)
+	for i := 0; isStaged && i < len(cells); i++ {
+		isStaged = offptr.Stage(c, &cells[i], leaves.Vacant, leaves.Gone)
+	}
+	return isStaged && c.Decide()
 }
 
-// IsPage tells a page from a node.
-func IsPage(mem shm.Memory, block offptr.Ptr[offptr.Block]) bool {
-	return offptr.Ptr[bucketPage](block).Deref(mem).isPage()
+// MoveBlock implements leaves.Index.
+func (x *Index) MoveBlock(g *offptr.Guard, block offptr.Ptr[offptr.Block], from *heap.Evacuation) (moved bool) {
+	if n, isPage := PeekAtPage(x.Mem, block, leaves.CellsBlock); isPage {
+		moved, _ = x.replacePage(g, n, block, offptr.Source{Outside: from}, 0)
+	}
+	return moved
 }
 
-// Audit claims the pages.
-func (t *PageTable) Audit(mem shm.Memory, a *object.Audit) {
-	for i := range t.direct {
-		auditPage(mem, a, &t.direct[i], 0)
+// HasBlock implements leaves.Index.
+func (x *Index) HasBlock(reader *offptr.Guard, block offptr.Ptr[offptr.Block]) bool {
+	if leaves.KindOf(x.Mem, block) == leaves.DirectoryBlock {
+		return hasDirectory(x.Mem, block)
 	}
-	auditPage(mem, a, &t.single, 1)
-	auditPage(mem, a, &t.double, 2)
-}
-
-// auditPage claims the page that link points to, if any, and this many levels below it.
-func auditPage(mem shm.Memory, a *object.Audit, link *pageLink, levels int) {
-	page := link.Load()
-	if page == 0 {
-		return
-	}
-	a.Claim(page.Block(), pageSize)
-	if page.Deref(mem).link.Load() != placeOf(mem, link) {
-		fault.Corrupt("the bucket page at %#x is in the wrong place", page)
-	}
-	for i := uint64(0); levels > 0 && i < linksPerPage; i++ {
-		below, _ := descend(mem, link, i)
-		auditPage(mem, a, below, levels-1)
-	}
+	return x.root.pages.Has(reader, block)
 }

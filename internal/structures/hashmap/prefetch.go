@@ -1,34 +1,59 @@
 package hashmap
 
 import (
-	"github.com/casement/casement/internal/offptr/chain"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/keyed"
+	"github.com/casement/casement/internal/structures/leaves"
 )
 
 // PrefetchGroup is how many keys Prefetch takes: about as many cache misses as a core can have under way.
 const PrefetchGroup = 16
 
-// Prefetch asks for the buckets of some keys, and then for the first node of each. One call waits for
+// Prefetch asks for the cells of some keys, and then for their leaves. One call waits for
 // its misses one after another, so a batch in a large map is quicker if it has them overlap first.
 // It is only a hint, and does nothing unless h is a hash map's.
 func Prefetch(h *keyed.Handle, keys [][]byte) {
-	x, isMap := h.Index().(*Index)
-	if !isMap {
+	x := indexBehind(h)
+	if x == nil {
 		return
 	}
 	call := h.Calls().TryAcquireAny() // which keeps the segment mapped
 	if call == nil {
 		return
 	}
-	var buckets [PrefetchGroup]shm.Offset
+	var hashes [PrefetchGroup]uint64
 	for i, key := range keys {
-		buckets[i] = x.PrefetchBucket(x.Order(key))
+		hashes[i] = x.Hash(key)
+		x.prefetchCell(hashes[i])
 	}
-	for _, bucket := range buckets[:len(keys)] {
-		if start := x.LinkIfReady(bucket); start != nil {
-			chain.PrefetchAfter(x.mem, start)
+	for _, hash := range hashes[:len(keys)] {
+		if cell, w := x.tryCell(call.State.Guard.Record, hash); cell != nil {
+			x.Mem.Prefetch(w.Block().Offset(), 3*shm.CacheLine)
 		}
 	}
 	call.Release()
+}
+
+// prefetchLeaf asks for a leaf's first lines at once, in a map that is too large for the processor's own cache.
+func (x *Index) prefetchLeaf(w leaves.Word) {
+	const largeDepth = 12
+	if w.Depth() > largeDepth {
+		x.Mem.Prefetch(w.Block().Offset(), x.UsualLeaf)
+	}
+}
+
+func (x *Index) prefetchCell(order uint64) {
+	number, _ := likelyCell(order, x.Cells())
+	if link := x.root.pages.Link(x.Mem, number/cellsPerPage); link != nil {
+		x.Mem.Prefetch(cellOffset(link.Load(), number), shm.WordSize)
+	}
+}
+
+// indexBehind returns the index of a hash map, and otherwise nil.
+func indexBehind(h *keyed.Handle) *Index {
+	if h.Table == nil {
+		return nil
+	}
+	x, _ := h.Table.Index.(*Index)
+	return x
 }

@@ -6,96 +6,98 @@ import (
 	"testing"
 
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/leaves"
 	"github.com/casement/casement/internal/testing/simkeyed"
 	"github.com/casement/casement/internal/testing/simtest"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 )
 
+// A map has a cell for each key, and two at least. It shrinks once it has over twice as many. A leaf
+// is full with three keys. The key 8 goes with 0, and the cells divide the rest like this:
+//
+//	2 cells  | 0 1 2 3 | 4 5 6 7 |       in the first page, which lies in the root
+//	3 cells  | 0 1 | 2 3 | 4 5 6 7 |     in a page that has replaced that
+//	4 cells  | 0 1 | 2 3 | 4 5 | 6 7 |
+//	5 cells  | 0 | 1 | 2 3 | 4 5 | 6 7 | and in a second page, which needs a directory
 func TestSim(t *testing.T) {
 	type ops = []simkeyed.Op
-	seq, load, store, toggle := simkeyed.Seq, simkeyed.Load, simkeyed.Store, simkeyed.Toggle
-	loadOrStore, loadAndDelete := simkeyed.LoadOrStore, simkeyed.LoadAndDelete
-	// The map has two buckets from its second key, four from its fourth and eight from its eighth.
-	// Bucket 2 is in a direct page, buckets 3 to 6 lie one level down, and the rest two.
-	ints := simkeyed.Subject("map", simOpen, hashmap.Remove, []simkeyed.Scenario{
-		{Name: "split", Small: true, Before: ops{store(1)}, Race: ops{store(2), seq(loadAndDelete(1), load(2))}},
-		{Name: "bucket-page", Small: true, Before: ops{store(1, 2, 3)}, Race: ops{store(4), store(5)}},
-		{Name: "grow", Before: ops{store(1, 2, 3, 4, 5, 6, 7)}, Race: ops{seq(store(8), load(1), load(2), load(3)), seq(toggle(9), load(4), load(5), simkeyed.Range)}},
-		{Name: "deepest-page", Before: ops{store(1, 2, 3, 4, 5, 6, 7, 8)}, Race: ops{seq(toggle(1), store(1), toggle(2), store(2)), store(9)}},
-		{Name: "replace", Small: true, Before: ops{store(1, 2, 3)}, Race: ops{store(2), seq(toggle(2), loadOrStore(2))}},
-		{Name: "load", Before: ops{store(7)}, Race: ops{load(7), store(7, 1, 2, 3, 4)}}, // 7 comes first in the chain
-		{Name: "load-replaced", Before: ops{store(1)}, Race: ops{store(1), seq(simkeyed.Range, load(1))}},
-		{Name: "load-grown", Before: ops{store(1, 2, 3)}, Race: ops{seq(load(1), load(2), load(3)), seq(store(4), load(1), load(2), load(3))}},
-		{Name: "load-splitting", Before: ops{store(1)}, Race: ops{store(3, 5), seq(loadOrStore(1), load(1))}},
-		{Name: "remove", Cold: true, Before: ops{seq(store(1, 2, 3, 4, 5), (*simkeyed.Client).Close)}, Race: ops{(*simkeyed.Client).Remove, (*simkeyed.Client).Remove}},
-		{Name: "compact", Before: ops{simkeyed.Scatter}, Race: ops{(*simkeyed.Client).Trim, seq(store(5), simkeyed.Len)}},
-		{Name: "full", Full: true, Before: ops{store(1, 2, 3)}, Race: ops{seq(loadAndDelete(1), store(4, 5)), load(3)}},
-		{Name: "clear", Before: ops{store(1, 2, 3)}, Race: ops{simkeyed.Clear, store(2, 4)}},
+	seq, load, store, toggle, del := simkeyed.Seq, simkeyed.Load, simkeyed.Store, simkeyed.Toggle, simkeyed.Delete
+	trim, adopt := (*simkeyed.Client).Trim, (*simkeyed.Client).Recover
+	ints := simkeyed.Subject("map", simOpen(simInts), hashmap.Remove, []simkeyed.Scenario{
+		{Name: "replace", Small: true, Before: ops{store(1, 2)}, Race: ops{store(1), toggle(2)}},
+		{Name: "load", Before: ops{store(1)}, Race: ops{load(1), store(1)}},
+		{Name: "outgrow", Long: true, Before: ops{store(1, 2)}, Race: ops{store(4), seq(load(2), toggle(1))}},
+		{Name: "split", Before: ops{store(1, 4, 6)}, Race: ops{store(2), seq(load(6), simkeyed.Len, del(4))}},
+		{Name: "full-leaf", Long: true, Before: ops{store(4, 5, 6)}, Race: ops{store(7), simkeyed.Range}},
+		{Name: "add-page", Long: true, Before: ops{store(0, 1, 2, 4)}, Race: ops{store(6), load(1)}},
+		{Name: "merge", Long: true, Before: ops{seq(store(0, 1, 8, 2, 4), del(2), del(4))}, Race: ops{del(8), seq(simkeyed.Len, toggle(1))}},
+		{Name: "stale-intent", Long: true, Before: ops{store(1, 4, 6)}, Dying: simkeyed.CutShort(store(4)), Race: ops{store(2), adopt}},
+		{Name: "remove", Cold: true, Before: ops{seq(store(1, 2, 4), (*simkeyed.Client).Close)}, Race: ops{(*simkeyed.Client).Remove, (*simkeyed.Client).Remove}},
+		{Name: "compact", Long: true, Before: ops{simtest.Scattered(store(1, 4, 6), 48)}, Race: ops{trim, toggle(1)}},
+		// The first key in 2's leaf leads to another cell.
+		{Name: "dead-entry", Before: ops{seq(store(1, 2), del(1), store(4, 6))}, Race: ops{simkeyed.LoadAndDelete(2), store(2)}},
+		{Name: "tidy", Long: true, Before: ops{seq(store(1, 2), del(1))}, Race: ops{trim, toggle(2)}},
+		{Name: "full", Full: true, Before: ops{store(1, 2)}, Race: ops{seq(del(1), store(4)), load(2)}},
+	})
+	ints.Random = append(ints.Random, store(7), seq(del(4), del(5), del(6)))
+	large := simkeyed.Subject("large", simOpen(simLarge), hashmap.Remove, []simkeyed.Scenario{
+		{Name: "replace", Before: ops{store(1, 2)}, Race: ops{store(2), seq(load(2), load(1))}},
+		{Name: "clear", Long: true, Before: ops{store(1, 2, 4)}, Race: ops{simkeyed.Clear, seq(simkeyed.Range, toggle(1))}},
+		{Name: "compact", Long: true, Before: ops{simtest.Scattered(store(5), 160)}, Race: ops{trim, toggle(5)}},
 	})
 	inPlace := simkeyed.Subject("in-place", simOpenInPlace, hashmap.Remove, []simkeyed.Scenario{
-		{Name: "replace", Small: true, Before: ops{store(1)}, Race: ops{store(1), load(1)}},
-		{Name: "bucket-page", Before: ops{store(1, 2, 3)}, Race: ops{store(4, 5), store(5)}},
-		{Name: "compact", Before: ops{simkeyed.Scatter}, Race: ops{(*simkeyed.Client).Trim, seq(load(5), store(5))}},
+		{Name: "replace", Before: ops{store(1)}, Race: ops{store(1), load(1)}},
 	})
-	simtest.Run(t, ints, inPlace)
+	// Each store leaves its old leaf as a spare, which the next one takes.
+	spares := simkeyed.Subject("spares", simOpenWith(simInts, true), hashmap.Remove, []simkeyed.Scenario{
+		{Name: "reuse", Before: ops{store(1, 5)}, Race: ops{store(1, 5, 5), seq(load(1), toggle(1))}},
+	})
+	spares.Churn = seq(spares.Churn, adopt) // which frees the spares, and only that counts as reuse
+	simtest.Run(t, ints, large, inPlace, spares)
 }
 
-func simOpen(s *segment.Segment, name string) (simkeyed.Handle, error) {
-	m, err := hashmap.Open[int, int](s, name)
-	return simkeyed.Handle{Map: m, Toggle: simkeyed.ToggleWith(m.Update, hashmap.Set, hashmap.Delete)}, err
+func TestSimCheckBesideReuse(t *testing.T) { simkeyed.CheckBesideReuse(t, simOpen(simInts)) }
+
+var (
+	simInts  = simkeyed.Numbers(simkeyed.HashedInt)
+	simLarge = simkeyed.Bytes(simkeyed.HashedString, simkeyed.LargeSize)
+	simBytes = simkeyed.Bytes(simkeyed.HashedInt, 1)
+)
+
+func simOpen[K comparable, V any](c *simkeyed.Coding[K, V]) func(*segment.Segment, string) (simkeyed.Handle, error) {
+	return simOpenWith(c, false)
+}
+
+func simOpenWith[K comparable, V any](c *simkeyed.Coding[K, V], recycles bool) func(*segment.Segment, string) (simkeyed.Handle, error) {
+	return func(s *segment.Segment, name string) (simkeyed.Handle, error) {
+		leaves.Recycles = recycles
+		m, err := hashmap.Open[K, V](s, name)
+		return simkeyed.Coded(m, c, hashmap.Set, hashmap.Delete), err
+	}
 }
 
 func simOpenInPlace(s *segment.Segment, name string) (simkeyed.Handle, error) {
-	inner, err := hashmap.Open[int, []byte](s, name)
-	m := simInPlace{inner}
-	return simkeyed.Handle{Map: m, Toggle: simkeyed.ToggleWith(m.update, hashmap.Set, hashmap.Delete)}, err
+	leaves.Recycles = false
+	m, err := hashmap.Open[int, []byte](s, name)
+	return simkeyed.Coded(simInPlace{m}, simBytes, hashmap.Set, hashmap.Delete), err
 }
 
-// simInPlace stores and loads in place. A value is one byte, which the callbacks access in a step.
+// simInPlace stores and loads in place. Its callbacks access the value in a step.
 type simInPlace struct{ *hashmap.Map[int, []byte] }
 
-func simValue(b []byte) int {
-	if len(b) == 0 {
-		return 0
-	}
-	return int(b[0])
-}
-
-func (m simInPlace) Store(k, v int) error {
-	return hashmap.StoreInPlace(m.Map, k, 1, func(b []byte) error {
-		shm.Copy(b, []byte{byte(v)})
+func (m simInPlace) Store(k int, v []byte) error {
+	return hashmap.StoreInPlace(m.Map, k, len(v), func(b []byte) error {
+		shm.Copy(b, v)
 		return nil
 	})
 }
 
-func (m simInPlace) Load(k int) (int, bool, error) {
-	value := []byte{0}
-	ok, err := hashmap.LoadInPlace(m.Map, k, func(b []byte) error {
-		shm.Copy(value, b)
+func (m simInPlace) Load(k int) (v []byte, ok bool, err error) {
+	ok, err = hashmap.LoadInPlace(m.Map, k, func(b []byte) error {
+		v = make([]byte, len(b))
+		shm.Copy(v, b)
 		return nil
 	})
-	return simValue(value), ok, err
-}
-
-func (m simInPlace) LoadOrStore(k, v int) (int, bool, error) {
-	b, loaded, err := m.Map.LoadOrStore(k, []byte{byte(v)})
-	return simValue(b), loaded, err
-}
-
-func (m simInPlace) LoadAndDelete(k int) (int, bool, error) {
-	b, loaded, err := m.Map.LoadAndDelete(k)
-	return simValue(b), loaded, err
-}
-
-func (m simInPlace) Range(f func(k, v int) bool) error {
-	return m.Map.Range(func(k int, b []byte) bool { return f(k, simValue(b)) })
-}
-
-func (m simInPlace) update(k int, f func(int, bool) (int, hashmap.Op)) (int, error) {
-	b, err := m.Update(k, func(old []byte, loaded bool) ([]byte, hashmap.Op) {
-		v, op := f(simValue(old), loaded)
-		return []byte{byte(v)}, op
-	})
-	return simValue(b), err
+	return v, ok, err
 }

@@ -28,7 +28,7 @@ func Open[K comparable, V any](a *object.Attachment, name string, o keyed.Option
 	}
 	keys := t.Keys.Unordered()
 	return &Typed[K, V]{
-		Typed: t, index: t.Index().(*Index), calls: t.Calls(), root: t.Root, keys: *keys,
+		Typed: t, index: indexBehind(t.Handle), calls: t.Calls(), root: t.Root, keys: *keys,
 		hasFastPath: keys.IsPlain() && !t.Values.MayRunUserCode(), isFlat: t.Values.IsFlat(),
 	}, nil
 }

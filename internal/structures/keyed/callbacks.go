@@ -1,12 +1,11 @@
 package keyed
 
-// Update and Range run a user's callback, which may make calls of its own. In a full segment
+// Update and Range (range.go) run a user's callback, which may make calls of its own. In a full segment
 // there may be no guard for those. So the callback runs during a pause, in which its caller's
 // per-call context may be taken away. The caller then gets another, and finds its place again.
 
 import (
 	"bytes"
-	"cmp"
 
 	"github.com/casement/casement/internal/layout"
 	isync "github.com/casement/casement/internal/sync"
@@ -101,59 +100,4 @@ func (u *updater[V]) decide(
 		return nil, Keep
 	}
 	return b.Bytes[u.shownLen:], u.op
-}
-
-// ranger is how far a Range has come.
-type ranger[K comparable] struct {
-	from      K
-	hasFrom   bool
-	order     uint64 // from's, if it has been visited
-	visited   bool
-	isPending bool  // the context was taken away, and there may be more to visit
-	refusal   error // to decode the first value that was passed over
-}
-
-// Range calls f for each key in the chain's order, from *from on unless that is nil. It passes
-// over the values that it cannot decode, and reports the first of them at the end.
-func (t *Typed[K, V]) Range(from *K, f func(K, V) bool) (err error) {
-	r := ranger[K]{isPending: true, hasFrom: from != nil}
-	if r.hasFrom {
-		r.from = *from
-	}
-	for err == nil && r.isPending {
-		err = t.handle.DoWithPause(func(c *Call, pause isync.Pause) error { return t.rangeOn(c, pause, &r, f) })
-	}
-	return cmp.Or(err, r.refusal)
-}
-
-func (t *Typed[K, V]) rangeOn(c *Call, pause isync.Pause, r *ranger[K], f func(K, V) bool) (err error) {
-	var start Key
-	if r.hasFrom {
-		start, err = t.Keys.Encode(&r.from, &c.Local.key)
-	}
-	if err != nil {
-		return t.Wrap(err)
-	}
-	if r.visited {
-		start = Key{Order: r.order, Bytes: start.Bytes}.After()
-	}
-	r.isPending = false
-	t.each(c.Guard, start, func(key Key, value []byte) bool {
-		var v V
-		if refusal := t.checkDecoded(t.Values.Decode(value, &v)); refusal != nil {
-			r.refusal = cmp.Or(r.refusal, refusal)
-			return true
-		}
-		k, err := t.Keys.Decode(key)
-		requireDecoded(err)
-		order := key.Order
-		pause.Begin()
-		goOn := f(k, v)
-		if pause.Resume() {
-			return goOn
-		}
-		*r = ranger[K]{from: k, hasFrom: true, order: order, visited: true, isPending: goOn, refusal: r.refusal}
-		return false
-	})
-	return nil
 }

@@ -1,21 +1,20 @@
-// Package keyed is what the list, the skip list and the hash map have in common: keys and values in
-// the nodes of one chain. Package chain has the argument. Each structure adds an Index.
+// Package keyed is the calls that the list, the ordered map and the hash map have in common. Each
+// structure supplies a Cursor, which takes the steps: packages chain and leaves have the arguments.
 package keyed
 
 import (
-	"bytes"
 	"fmt"
 	"io/fs"
 
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
-	"github.com/casement/casement/internal/offptr/chain"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/leaves"
 	isync "github.com/casement/casement/internal/sync"
 )
 
 // Key is a key as package layout encodes it.
-type Key = chain.Key
+type Key = leaves.Key
 
 // Op is what an update does.
 type Op int
@@ -32,41 +31,54 @@ func UnknownOp(op Op) error {
 	return fmt.Errorf("%w: %d is not Keep, Set or Delete", fs.ErrInvalid, op)
 }
 
-// Index is a structure's way into its chain.
-type Index interface {
-	// Locate gives a key its order, and returns a link that comes before it.
-	Locate(g *offptr.Guard, k Key) (Key, *chain.Link)
-	// Inserted and Deleted are told when the number of keys has changed.
-	Inserted(c *Call)
-	Deleted(c *Call)
-	// Linked is offptr.Hooks.Linked.
-	Linked(reader *offptr.Guard, block offptr.Ptr[offptr.Block], isNew bool) bool
+// Cursor is one call's place in a structure. leaves.Cursor documents the methods.
+type Cursor interface {
+	Find(g *offptr.Guard, k Key) (value []byte, found bool)
+	Current() (value []byte, found bool)
+	NewValue(g *offptr.Guard, k Key, size shm.Size) ([]byte, error)
+	Put(g *offptr.Guard) (done bool, err error)
+	Delete(g *offptr.Guard) (done bool)
+
+	Walk(g *offptr.Guard, from leaves.Bound, visit leaves.Visitor)
+	Count(g *offptr.Guard) int
+	ClearSome(g *offptr.Guard, from *Key) (more bool)
+	Tidy(g *offptr.Guard)
 }
 
 // State is what a per-call context keeps from one call to the next.
 type State struct {
-	// Countdown is for the Index to count with.
-	Countdown uint
-	key       []byte // room for an encoded key
+	cursor Cursor
+	key    []byte // room for an encoded key
 }
 
 // Call is a per-call context.
 type Call = object.Call[State]
 
-// Handle is an open list, skip list or map. It trusts that the bytes it is given are encodings of
+// LeafCursor returns the cursor of a call on a structure of leaves.
+func LeafCursor(c *Call) *leaves.Cursor { return c.Local.cursor.(*leaves.Cursor) }
+
+// Handle is an open list, ordered map or hash map. It trusts that the bytes it is given are encodings of
 // the recorded types; Typed and Raw see to that.
 type Handle struct {
 	handle object.Handle[State]
 	*View
-	index Index
+}
+
+// Spec returns the Spec of an object whose body is a Root, which init prepares unless it is nil.
+func Spec[Root any](kind object.Kind, name string, opts object.Options, init func(object.Entry) error) object.Spec {
+	return object.Spec{Name: name, Kind: kind, Types: opts.Types, MustExist: opts.MustExist, BodySize: shm.SizeOf[Root](), Init: init}
 }
 
 // Open finds or makes the object. bind is as for object.Handle.Open.
-func Open(a *object.Attachment, spec object.Spec, bind func(object.Entry) (*View, Index)) (*Handle, error) {
+func Open(a *object.Attachment, spec object.Spec, bind func(object.Entry) *View) (*Handle, error) {
 	h := new(Handle)
 	err := h.handle.Open(a, spec, func(e object.Entry) object.Hooks[State] {
-		h.View, h.index = bind(e)
-		return object.Hooks[State]{Hooks: offptr.Hooks{Linked: h.index.Linked, Adopted: h.Chain.UnlinkTarget}}
+		h.View = bind(e)
+		return object.Hooks[State]{
+			Hooks:    h.Hooks,
+			InitCall: func(c *Call) { c.Local.cursor = h.NewCursor() },
+			Shrink:   func(c *Call) { c.Local.cursor.Tidy(c.Guard) },
+		}
 	})
 	if err != nil {
 		return nil, err
@@ -74,25 +86,20 @@ func Open(a *object.Attachment, spec object.Spec, bind func(object.Entry) (*View
 	return h, nil
 }
 
-// Index returns what bind gave.
-func (h *Handle) Index() Index { return h.index }
-
 // Calls returns the per-call contexts, for a structure's own fast path.
 func (h *Handle) Calls() *isync.Pool[Call] { return &h.handle.Calls }
 
+// Do is object.Handle's, for a structure's own calls.
+func (h *Handle) Do(f func(*Call) error) error { return h.handle.Do(f) }
+
+// ExchangeGuard is object.Handle's.
+func (h *Handle) ExchangeGuard(c *Call) bool { return h.handle.ExchangeGuard(c) }
+
 // load returns the value of a key, in place.
 func (h *Handle) load(c *Call, k Key) (value []byte, found bool) {
-	k, start := h.index.Locate(c.Guard, k)
-	place := h.Chain.Find(c.Guard, start, k)
-	return h.valueAt(&place)
-}
-
-func (h *Handle) valueAt(p *chain.Place) (value []byte, found bool) {
+	value, found = c.Local.cursor.Find(c.Guard, k)
 	shm.RaceAcquire(h.Root)
-	if !p.Found {
-		return nil, false
-	}
-	return h.Nodes.Value(p.Node), true
+	return value, found
 }
 
 // Decision is shown the value of a key, in place, and says what to do. It is asked again
@@ -104,74 +111,85 @@ func alwaysDelete([]byte, bool) ([]byte, Op) { return nil, Delete }
 // update does what decide says, in one atomic step. If that sets a nil value, it sets
 // the one given, which can thus stay on the caller's stack.
 func (h *Handle) update(c *Call, k Key, given []byte, decide Decision) error {
-	k, start := h.index.Locate(c.Guard, k)
-	place := h.Chain.Find(c.Guard, start, k)
-	for {
-		value, op := decide(h.valueAt(&place))
-		if op == Keep || op == Delete && !place.Found {
+	cursor := c.Local.cursor
+	for old, found := h.load(c, k); ; old, found = cursor.Current() {
+		shm.RaceAcquire(h.Root)
+		value, op := decide(old, found)
+		if op == Keep || op == Delete && !found {
 			return nil
-		}
-		var node chain.Node
-		if op == Set {
-			if value == nil {
-				value = given
-			}
-			var err error
-			node, err = h.Nodes.New(c.Guard, k, shm.Size(len(value)))
-			if err != nil {
-				return h.Wrap(err)
-			}
-			shm.Copy(h.Nodes.Value(node), value)
 		}
 		shm.RaceRelease(h.Root)
-		if h.replace(c, start, k, &place, node) {
+		if op == Delete && cursor.Delete(c.Guard) {
 			return nil
+		}
+		if op == Delete {
+			continue
+		}
+		if value == nil {
+			value = given
+		}
+		done, err := h.put(c, k, value)
+		if done || err != nil {
+			return h.Wrap(err)
 		}
 		c.Guard.Discard()
 	}
 }
 
-// replace puts a new node in the key's place, or with the zero Node deletes the key. It tries
-// again for as long as only the key's neighbours change. If its value does, it reports
-// false and stores the key's current position in *place.
-func (h *Handle) replace(c *Call, start *chain.Link, k Key, place *chain.Place, node chain.Node) bool {
+// store is update for a value that does not depend on the old one.
+func (h *Handle) store(c *Call, k Key, value []byte) error {
+	h.load(c, k)
 	for {
-		if node.At == 0 && h.Nodes.Delete(c.Guard, *place) {
-			h.index.Deleted(c)
-			return true
+		shm.RaceRelease(h.Root)
+		done, err := h.put(c, k, value)
+		if done || err != nil {
+			return err
 		}
-		if node.At != 0 && h.put(c, place, node) {
-			return true
-		}
-		wasFound, was := place.Found, place.Node // TargetSlot protects that node, so it cannot be reused
-		*place = h.Chain.Find(c.Guard, start, k)
-		if place.Found != wasFound || wasFound && !h.sameValue(was, place.Node) {
-			return false
-		}
+		c.Guard.Discard()
 	}
 }
 
-// put links a new node at its place, unless that has changed.
-func (h *Handle) put(c *Call, place *chain.Place, node chain.Node) bool {
-	linked := h.Nodes.Put(c.Guard, *place, node)
-	if linked && !place.Found {
-		h.index.Inserted(c)
+// put gives the key that the cursor is at a value, unless another call has changed it.
+func (h *Handle) put(c *Call, k Key, value []byte) (done bool, err error) {
+	room, err := c.Local.cursor.NewValue(c.Guard, k, shm.Size(len(value)))
+	if err != nil {
+		return false, err
 	}
-	return linked
-}
-
-// sameValue is true also of a node and the copy to which compaction has moved it.
-func (h *Handle) sameValue(a, b chain.Node) bool {
-	return a.At == b.At || bytes.Equal(h.Nodes.Value(a), h.Nodes.Value(b))
+	shm.Copy(room, value)
+	return c.Local.cursor.Put(c.Guard)
 }
 
 // Len counts the keys.
 func (h *Handle) Len() (n int, err error) {
 	err = h.handle.Do(func(c *Call) error {
-		n = h.Count(c.Guard).Len
+		n = c.Local.cursor.Count(c.Guard)
 		return nil
 	})
 	return n, err
+}
+
+// Clear deletes each key that was there when it began. Its place only rises, so it ends beside any writer.
+func (h *Handle) Clear() (err error) {
+	var from Key
+	for more := true; more && err == nil; {
+		err = h.handle.Do(func(c *Call) error {
+			shm.RaceRelease(h.Root)
+			more = ClearSlice(c.Local.cursor, c.Guard, &from)
+			return nil
+		})
+	}
+	return err
+}
+
+// ClearSlice is the part of a Clear that one call makes, so that Close need not wait for all. It reports whether any is left.
+func ClearSlice(cursor Cursor, g *offptr.Guard, from *Key) (more bool) {
+	const steps = 64*shm.Normal + 2*shm.Tiny
+	more = true
+	for i := 0; more && i < steps; i++ {
+		more = cursor.ClearSome(g, from)
+		g.Finish()
+	}
+	return more
 }
 
 // Wrap adds the names of the segment and the object to an error.

@@ -41,17 +41,15 @@ func openSkipList[K comparable, V any](s *segment.Segment, name string) (env.Key
 	return skiplist.Open[K, V](s, name)
 }
 
-func TestSkipList(t *testing.T) {
-	kind[skiplist.Op]{"skiplist", openSkipList[int, int], openSkipList[float64, int], openSkipList[string, string], skiplist.Remove}.run(t)
-}
+var (
+	skipListKind = kind[skiplist.Op]{"skiplist", openSkipList[int, int], openSkipList[float64, int], openSkipList[string, string], skiplist.Remove}
+	listKind     = kind[list.Op]{"list", openList[int, int], openList[float64, int], openList[string, string], list.Remove}
+	mapKind      = kind[hashmap.Op]{"map", openMap[int, int], openMap[float64, int], openMap[string, string], hashmap.Remove}
+)
 
-func TestList(t *testing.T) {
-	kind[list.Op]{"list", openList[int, int], openList[float64, int], openList[string, string], list.Remove}.run(t)
-}
-
-func TestMap(t *testing.T) {
-	kind[hashmap.Op]{"map", openMap[int, int], openMap[float64, int], openMap[string, string], hashmap.Remove}.run(t)
-}
+func TestSkipList(t *testing.T) { skipListKind.run(t) }
+func TestList(t *testing.T)     { listKind.run(t) }
+func TestMap(t *testing.T)      { mapKind.run(t) }
 
 func (k kind[Op]) run(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *segment.Segment){
@@ -254,7 +252,9 @@ func (k kind[Op]) clear(t *testing.T, _ *segment.Segment) {
 	testseg.Fill(t, s)
 	env.OK(t, h.Clear())
 	env.Equal(t, "length", env.Must(h.Len()), 0)
-	env.OK(t, h.Store("large", strings.Repeat("v", env.MiB/2)))
+	for i := range 16 { // not in one piece: the filler cannot move, and has gone into slabs all over the heap
+		env.OK(t, h.Store(fmt.Sprint("large ", i), strings.Repeat("v", 60*env.KiB)))
+	}
 	testseg.Rest(t, s)
 }
 

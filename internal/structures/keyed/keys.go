@@ -57,7 +57,7 @@ func (c Keys[K]) Encode(k *K, scratch *[]byte) (key Key, err error) {
 		order, rest, splitErr := c.ordered.Split(*k)
 		key, err = Key{Order: order, Bytes: append((*scratch)[:0], rest...)}, splitErr
 	default:
-		key.Order, key.Bytes, err = c.sorted.Split(*scratch, k)
+		key.Bytes, err = c.sorted.Append((*scratch)[:0], k)
 	}
 	if cap(key.Bytes) > cap(*scratch) && cap(key.Bytes) <= limit {
 		*scratch = key.Bytes
@@ -71,8 +71,16 @@ func (c Keys[K]) Decode(key Key) (k K, err error) {
 	case c.ordered != nil:
 		return c.ordered.Join(key.Order, key.Bytes)
 	case c.sorted != nil:
-		return c.sorted.Join(key.Order, key.Bytes)
+		err = c.sorted.Decode(key.Bytes, &k)
+	default:
+		err = c.unordered.Decode(key.Bytes, &k)
 	}
-	err = c.unordered.Decode(key.Bytes, &k)
 	return k, err
+}
+
+// MustDecode is Decode for a stored key, where a failure is damage.
+func (c Keys[K]) MustDecode(key Key) K {
+	k, err := c.Decode(key)
+	requireDecoded(err)
+	return k
 }

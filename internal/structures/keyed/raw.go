@@ -7,6 +7,8 @@ import (
 
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/leaves"
 )
 
 // Raw is a list, skip list or map for callers without its Go types. It refuses to store bytes that
@@ -119,7 +121,10 @@ func (v *View) Verify(k Key, value []byte) error {
 // until it returns false.
 func (r *Raw) Range(from Key, visit func(k Key, value []byte) bool) error {
 	return r.handle.Do(func(c *Call) error {
-		r.each(c.Guard, from, visit)
+		c.Local.cursor.Walk(c.Guard, leaves.Bound{Key: from}, func(k Key, value []byte) bool {
+			shm.RaceAcquire(r.Root)
+			return visit(k, value)
+		})
 		return nil
 	})
 }

@@ -46,9 +46,12 @@ func withViews(t *testing.T, test func(*testing.T, views)) {
 		keys:    env.Must(keyed.OrderedKeys[int16]()),
 		badKeys: []keyed.Key{{Order: 0}, {Order: 1 << 63, Bytes: []byte{0}}},
 	})
-	run(skiplist.Kind, skiplist.Open, views{
+	openOrdered := func(a *object.Attachment, name string, o keyed.Options) (*keyed.Typed[int16, []int16], error) {
+		return env.Must(skiplist.Open[int16, []int16](a, name, o)).Typed, nil
+	}
+	run(skiplist.Kind, openOrdered, views{
 		keys:    env.Must(keyed.SortedKeys[int16]()),
-		badKeys: []keyed.Key{{Order: 1}, {Order: 1 << 63, Bytes: []byte{0}}},
+		badKeys: []keyed.Key{{Bytes: []byte{1}}, {Bytes: []byte{0x80, 0, 0}}},
 	})
 	openMap := func(a *object.Attachment, name string, o keyed.Options) (*keyed.Typed[int16, []int16], error) {
 		return env.Must(hashmap.Open[int16, []int16](a, name, o)).Typed, nil

@@ -50,9 +50,9 @@ func requireDecoded(err error) {
 	}
 }
 
-// checkDecoded takes the result of decoding a value. It returns the refusal of a codec or a
+// CheckDecoded takes the result of decoding a value. It returns the refusal of a codec or a
 // marshaler, with names on it. Any other failure is damage.
-func (h *Handle) checkDecoded(err error) error {
+func (h *Handle) CheckDecoded(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -71,29 +71,30 @@ func RequireNoDamage(decodeErr error) {
 	}
 }
 
-func (t *Typed[K, V]) updateKey(k K, given []byte, decide Decision) error {
+// WithKey runs f with a per-call context, and a key whose bytes lie in that.
+func (t *Typed[K, V]) WithKey(k *K, f func(*Call, Key) error) error {
 	return t.handle.Do(func(c *Call) error {
-		key, err := t.Keys.Encode(&k, &c.Local.key)
+		key, err := t.Keys.Encode(k, &c.Local.key)
 		if err != nil {
 			return t.Wrap(err)
 		}
-		return t.update(c, key, given, decide)
+		return f(c, key)
 	})
+}
+
+func (t *Typed[K, V]) updateKey(k K, given []byte, decide Decision) error {
+	return t.WithKey(&k, func(c *Call, key Key) error { return t.update(c, key, given, decide) })
 }
 
 // Load returns the value of a key.
 func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
-	err = t.handle.Do(func(c *Call) error {
-		key, err := t.Keys.Encode(&k, &c.Local.key)
-		if err != nil {
-			return t.Wrap(err)
-		}
+	err = t.WithKey(&k, func(c *Call, key Key) error {
 		var value []byte
 		value, ok = t.load(c, key)
 		if !ok {
 			return nil
 		}
-		return t.checkDecoded(t.Values.Decode(value, &v))
+		return t.CheckDecoded(t.Values.Decode(value, &v))
 	})
 	return v, ok && err == nil, err
 }
@@ -105,7 +106,13 @@ func (t *Typed[K, V]) Store(k K, v V) error {
 		return t.Wrap(err)
 	}
 	defer buffer.Recycle()
-	return t.updateKey(k, value, func([]byte, bool) ([]byte, Op) { return nil, Set })
+	return t.handle.Do(func(c *Call) error {
+		key, err := t.Keys.Encode(&k, &c.Local.key)
+		if err == nil {
+			err = t.store(c, key, value)
+		}
+		return t.Wrap(err)
+	})
 }
 
 // LoadOrStore returns the value of a key, which it sets if there is none.
@@ -121,7 +128,7 @@ func (t *Typed[K, V]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
 		if !found {
 			return nil, Set
 		}
-		refusal = t.checkDecoded(t.Values.Decode(old, &actual))
+		refusal = t.CheckDecoded(t.Values.Decode(old, &actual))
 		return nil, Keep
 	})
 	err = cmp.Or(err, refusal)
@@ -137,7 +144,7 @@ func (t *Typed[K, V]) LoadAndDelete(k K) (v V, loaded bool, err error) {
 	err = t.updateKey(k, nil, func(old []byte, found bool) ([]byte, Op) {
 		loaded = found
 		if found {
-			refusal = t.checkDecoded(t.Values.Decode(old, &v))
+			refusal = t.CheckDecoded(t.Values.Decode(old, &v))
 		}
 		if refusal != nil {
 			return nil, Keep

@@ -22,20 +22,25 @@ func (kind) Open(a *object.Attachment, name string, opts object.Options) (object
 }
 
 func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (complete bool) {
-	indexOf(e).view.AuditNodes(a, reader, func(chain.Node) {})
+	nodes := &listOf(e).chain
+	claim := func(n chain.Node) { a.Claim(n.At.Block(), nodes.Size(n)) }
+	nodes.Walk(reader, nodes.Start, chain.Key{}, func(n chain.Node) bool {
+		claim(n)
+		return true
+	}, claim)
 	return true
 }
 
 func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
-	return indexOf(e).view.Count(reader)
+	return listOf(e).view.Count(reader)
 }
 
 func (kind) Estimate(object.Entry, *offptr.Guard) object.Counts {
 	return object.Counts{Len: object.Unknown}
 }
 
-func (kind) Mover(e object.Entry) object.Mover { return indexOf(e).view }
+func (kind) Mover(e object.Entry) object.Mover { return listOf(e) }
 
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
-	indexOf(e).view.Dump(reader, out)
+	listOf(e).view.Dump(reader, out)
 }

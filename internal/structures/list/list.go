@@ -10,7 +10,7 @@ import (
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/offptr/chain"
-	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/structures/keyed"
 )
 
@@ -19,38 +19,40 @@ type root struct {
 	head chain.Link
 }
 
-// index is the list's keyed.Index, which is no more than its head.
-type index struct {
-	view *keyed.View
-	head *chain.Link
+// list is a list as any process can read it. It is its own object.Mover.
+type list struct {
+	view  *keyed.View
+	chain chain.Chain
+	head  *chain.Link
 }
 
-func indexOf(e object.Entry) *index {
-	at := object.BodyOf[root](e)
+func listOf(e object.Entry) *list {
+	at, env := object.BodyOf[root](e), e.Env()
 	v := keyed.NewView(e, Kind, at.Offset())
-	head := &at.Deref(e.Env().Mem).head
-	v.Chain.Start = func(uint64) *chain.Link { return head }
+	l := &list{view: v, head: &at.Deref(env.Mem).head}
+	l.chain = chain.Chain{Mem: env.Mem, Heap: env.Heap, Start: func(uint64) *chain.Link { return l.head }}
+	v.NewCursor = func() keyed.Cursor { return &cursor{list: l} }
+	v.Hooks = offptr.Hooks{Linked: l.linked, Adopted: l.chain.UnlinkTarget}
 	v.AppendKeyJSON = func(dst []byte, k keyed.Key) ([]byte, error) {
 		return v.KeyType.AppendOrderedJSON(dst, k.Order, k.Bytes)
 	}
 	v.SplitKey = v.KeyType.SplitOrdered
-	return &index{v, head}
+	return l
 }
 
-func (x *index) Locate(_ *offptr.Guard, k keyed.Key) (keyed.Key, *chain.Link) { return k, x.head }
-func (x *index) Inserted(*keyed.Call)                                         {}
-func (x *index) Deleted(*keyed.Call)                                          {}
+func (l *list) linked(reader *offptr.Guard, block offptr.Ptr[offptr.Block], _ bool) bool {
+	return l.chain.Linked(reader, offptr.Ptr[chain.Header](block))
+}
 
-func (x *index) Linked(reader *offptr.Guard, block offptr.Ptr[offptr.Block], _ bool) bool {
-	return x.view.Chain.Linked(reader, offptr.Ptr[chain.Header](block))
+func (l *list) CanMove(heap.Block) bool { return true }
+
+// Evacuate walks the list once, which is less than a search for each block.
+func (l *list) Evacuate(g *offptr.Guard, from *heap.Evacuation, _ []offptr.Ptr[offptr.Block]) int {
+	return l.chain.Evacuate(g, from)
 }
 
 func open(a *object.Attachment, name string, opts object.Options) (*keyed.Handle, error) {
-	spec := object.Spec{Name: name, Kind: Kind, Types: opts.Types, MustExist: opts.MustExist, BodySize: shm.SizeOf[root]()}
-	return keyed.Open(a, spec, func(e object.Entry) (*keyed.View, keyed.Index) {
-		x := indexOf(e)
-		return x.view, x
-	})
+	return keyed.Open(a, keyed.Spec[root](Kind, name, opts, nil), func(e object.Entry) *keyed.View { return listOf(e).view })
 }
 
 // Open finds or makes a list of Vs, ordered by K.

@@ -16,10 +16,7 @@ package queue
 // is made afresh, by a scan, whenever one may be missing:
 //
 //   - at a gap in the ring, or when the flag has been cleared meanwhile;
-//   - after a death, which may have come between an ack and its note;
-//   - when anybody has opened the queue. The first release notes nothing, so no census is kept
-//     while one of its processes is attached, and one that comes later must open the queue.
-//     Its inspector may confirm a lease without that, which hides the one Receive until it returns.
+//   - after a death, which may have come between an ack and its note.
 
 import (
 	"slices"
@@ -42,9 +39,9 @@ type census struct {
 
 // censusBasis is what must stay the same for a census to stay good. It is zero if there is none.
 type censusBasis struct {
-	watch            requests
-	deaths, openings uint64
-	index            *leaseIndex
+	watch  requests
+	deaths uint64
+	index  *leaseIndex
 }
 
 func (v *view) isWatched() bool { return v.root.requests.Load()&watched != 0 }
@@ -90,14 +87,14 @@ func (c *consumer) confirmedFront() (chunklog.Sequence, chunklog.Header) {
 
 // updateCensus reports false if no census can be trusted.
 func (q *Queue) updateCensus(front chunklog.Sequence) bool {
-	s, peers := &q.census, q.handle.Domain.Peers
+	s := &q.census
 	watch := q.root.requests.Load() &^ (leaseWanted | memoryWanted)
 	changes := q.root.changes.Load()
-	basis := censusBasis{watch, peers.Deaths(), q.entry.Openings(), q.leaseIndex()}
+	basis := censusBasis{watch, q.handle.Domain.Peers.Deaths(), q.leaseIndex()}
 	isGood := basis == s.basis
 	s.basis = censusBasis{} // should we meet damage half way
 	if !isGood || !q.rereadNoted(basis.index, changes, front) {
-		if watch&watched == 0 || peers.HasFirstRelease() {
+		if watch&watched == 0 {
 			return false
 		}
 		q.recount(basis.index, front)

@@ -1,7 +1,7 @@
 package queue
 
 // A delayed message is a returned lease with a time before which consumers leave it alone.
-// So the delay outlives its maker, and the first release sees an ordinary return.
+// So the delay outlives its maker.
 //
 // NackAfter stores the time, then the outcome that puts it in force, and then returns the lease.
 // After a death in between, recovery returns it: delayed if the outcome was stored, or else not.

@@ -22,7 +22,7 @@ type root struct {
 
 	chunklog.Ends
 
-	// These are hints, which the first release neither reads nor writes.
+	// These are hints.
 	ringTable offptr.Link[leaseTable] // whoever has to scan the leases sets it: see ring.go
 	changes   shm.Counter             // while the leases are watched, each change that is noted adds one
 	notice    shm.Word[notice]        // a producer that waits for memory posts it by CAS
@@ -35,7 +35,7 @@ type root struct {
 }
 
 // requests is what others ask of consumers: three flags, and above them the number of times
-// that watched has been set. The first release ignores it.
+// that watched has been set.
 type requests uint64
 
 const (

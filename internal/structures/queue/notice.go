@@ -9,7 +9,7 @@ package queue
 // last posted. So a poster that is killed or stopped holds the others up for that long at most.
 // A live one posts again at each look, unless consumers have stalled: they may be waiting to push
 // too. If draining the log has not made room, something else has the memory, and the poster rests
-// before it tries again. The first release neither posts nor gives way.
+// before it tries again.
 
 import (
 	"fmt"

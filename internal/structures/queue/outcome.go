@@ -7,16 +7,16 @@ import "github.com/casement/casement/internal/shm"
 //
 //	| the message's sequence number (30) | failures (16) | the lease's attempts (16) | ending (2) |
 //
-// The first release delivers messages and reuses leases without touching the word. So the failures
-// count only while the low bits of the sequence number are the lease's own, and the ending only while
-// those of the attempts are too. Today's claims clear the word, so a number that has wrapped does no harm.
+// The failures count only while the low bits of the sequence number are the lease's own, and the
+// ending only while those of the attempts are too. A claim clears the word, so a number that has
+// wrapped does no harm.
 type outcome uint64
 
 // ending says how a delivery has ended.
 type ending uint8
 
 const (
-	unexplained ending = iota // not yet, or by a death, or in the first release
+	unexplained ending = iota // not yet, or by a death
 	givenBack                 // by a Nack, a deadline or a Close
 	delayed                   // likewise, and the message is not delivered before the lease's due
 	onTrial                   // as unexplained, and a death is a failure: see trial.go

@@ -9,9 +9,8 @@ package queue
 // in that count's slot.
 //
 // Invariant: an entry that bears a count names the lease of that step. Any other entry is a
-// gap, and makes the reader scan all the leases, as the first release always does. So it is
-// harmless that a writer dies or stops before its store, is overtaken, writes to a table that has
-// been replaced, or is of the first release and writes nothing.
+// gap, and makes the reader scan all the leases. So it is harmless that a writer dies or stops
+// before its store, is overtaken, or writes to a table that has been replaced.
 //
 // An entry has the low 29 bits of its count. An old one could pass for new only after 2^29
 // steps of which none wrote to its slot.

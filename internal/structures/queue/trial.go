@@ -2,7 +2,7 @@ package queue
 
 // A death returns all that its process held, and only one of those messages may be to blame. So
 // a death is no failure by itself. It makes them suspects: leases that have come back with no
-// ending on record. Recovery writes nothing for that, so the first release can do it too.
+// ending on record. Recovery writes nothing for that.
 //
 // A handle with a dead-letter queue delivers a suspect only on trial. It records that as the
 // lease's ending, which a Nack, a deadline or a Close replaces. A returned lease that is still

@@ -6,46 +6,62 @@ import (
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
-	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/structures/leaves"
 )
 
+// keyRange is the keys from low on, and below high unless that is nil.
+type keyRange struct{ low, high []byte }
+
+func (r keyRange) has(key []byte) bool {
+	return bytes.Compare(key, r.low) >= 0 && (r.high == nil || bytes.Compare(key, r.high) < 0)
+}
+
 func (x *index) audit(a *object.Audit, reader *offptr.Guard) {
-	x.AuditNodes(a, reader, func(n chain.Node) { x.heightOf(n) })
-	for level := 1; level < maxHeight; level++ {
-		x.auditLevel(a, reader, level)
+	w := leaves.Settled(reader, 0, &x.root.top)
+	x.auditChild(a, reader, w, w.Depth(), keyRange{})
+}
+
+// auditChild claims what hangs from a cell that has the word w, and verifies its height and its keys.
+func (x *index) auditChild(a *object.Audit, reader *offptr.Guard, w leaves.Word, height int, keys keyRange) {
+	if w.Depth() != height || height < leafHeight || height > leaves.MaxDepth {
+		fault.Corrupt("a cell of height %d has the word %#x", height, uint64(w))
+	}
+	if height == leafHeight {
+		x.AuditLeaf(a, w, func(k leaves.Key, _ []byte) {
+			if !keys.has(k.Bytes) {
+				fault.Corrupt("a key of the leaf at %#x lies beyond its fences", w.Block())
+			}
+		})
+		return
+	}
+	n := x.nodeAt(w.Block())
+	a.Claim(n.block(), x.size(n))
+	if w != n.word(height) || !bytes.Equal(x.fence(n, 0), keys.low) {
+		fault.Corrupt("the node at %#x is in the wrong place", n.at)
+	}
+	for i := range n.count {
+		child := keyRange{x.fence(n, i), keys.high}
+		if i+1 < n.count {
+			child.high = x.fence(n, i+1)
+		}
+		if !child.has(child.low) || !x.matchesHead(n, i) {
+			fault.Corrupt("the fences of the node at %#x are out of order", n.at)
+		}
+		x.auditChild(a, reader, x.peekAtCell(reader, n, i, height-1), height-1, child)
 	}
 }
 
-// auditLevel verifies that each node on a level is on the one below. It ends at a marked node,
-// which is there only while a deletion is under way, and which a read-only search cannot pass.
-func (x *index) auditLevel(a *object.Audit, reader *offptr.Guard, level int) {
-	for p := x.search(reader, chain.Key{}, level); p.cur != 0; {
-		n := x.Chain.Node(p.cur.node())
-		reader.CopyHazard(chain.TargetSlot, n.At.Block())
-		if !a.InUse(n.At.Block()) || x.heightOf(n) <= level {
-			fault.Corrupt("level %d links %#x, which is not one of its nodes of that height", level, n.At)
-		}
-		isBelow := x.mayBeOn(reader, n, level-1)
-		if x.isMarked(n, level) { // only now, since that precedes its leaving the level below
-			return
-		}
-		if !isBelow {
-			fault.Corrupt("the node at %#x is on level %d, and not on the one below", n.At, level)
-		}
-		k := chain.Key{Order: n.Order(), Bytes: bytes.Clone(x.Chain.Key(n).Bytes)}
-		p = x.search(reader, k.After(), level)
+// peekAtCell reads a cell of a node that is not protected. Settling a word of a freed node could
+// write anywhere, so it leaves that to a search.
+func (x *index) peekAtCell(reader *offptr.Guard, n node, i, height int) leaves.Word {
+	if w := x.cell(n, i).Load(); !w.IsStaged() {
+		return w
 	}
+	x.descend(reader, &leaves.Bound{Key: leaves.Key{Bytes: bytes.Clone(x.fence(n, i))}}, height, new(path), nil)
+	return x.cell(n, i).Load()
 }
 
-// mayBeOn reports whether a search of a level comes to a node, or ends early.
-func (x *index) mayBeOn(reader *offptr.Guard, n chain.Node, level int) bool {
-	if level == 0 {
-		return x.Chain.Linked(reader, n.At) && !n.Deleted()
-	}
-	p := x.search(reader, x.Chain.Key(n), level)
-	return p.cur.node() == n.At || p.cur != 0 && x.isMarked(x.Chain.Node(p.cur.node()), level)
-}
-
-func (x *index) isMarked(n chain.Node, level int) bool {
-	return towerOf(n).link(x.Chain.Mem, level).Load().marked()
+func (x *index) matchesHead(n node, i int) bool {
+	rest, hasPrefix := bytes.CutPrefix(x.fence(n, i), x.prefix(n))
+	return i == 0 || hasPrefix && x.heads(n)[i] == headOf(rest)
 }

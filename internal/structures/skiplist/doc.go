@@ -1,36 +1,26 @@
-// Package skiplist is a skip list (Pugh; Fraser): one chain in the order of its keys, with
-// further levels of links through a quarter of its nodes, a sixteenth, and so on.
+// Package skiplist is the ordered map: a B+ tree whose leaves are copy-on-write. Package leaves has the
+// argument for the keys.
 //
-//	level 2   head ------------------------------> [ 4 ] ------------------------> 0
-//	level 1   head ------------> [ 2 ] ----------> [   ] ----------> [ 6 ] ------> 0
-//	chain     head --> [ 1 ] --> [   ] -> [ 3 ] -> [   ] -> [ 5 ] -> [   ] ------> 0
+// A node has, for each of its children, the least key that belongs there, its fence, and the cell from which
+// that child hangs. The depth in a cell's word is the child's height, which for a leaf is 1.
 //
-// The chain alone says what the contents are. So each operation takes effect at the CAS or the
-// load that package chain names, and a node is retired when it leaves the chain. The upper
-// levels only tell a search of the chain where to begin. A node's links on them are its tower.
+//	root cell
+//	    |
+//	    v
+//	node: | fences  ""   "m"  "t"  |
+//	      | cells   |    |    |    |
+//	                v    v    v
+//	              leaf  leaf  leaf
 //
-// Invariants:
-//   - The keys on a level rise. A marked link never leads anywhere else, and no search follows one.
-//   - A node joins the levels from the chain up, each at most once, and only by its maker's CAS.
-//     So a node that a search has reached is on each lower level until its link there is marked.
-//   - A node is marked from the top of its tower down, and in the chain last.
-//   - While a node that is marked in the chain is on an upper level, or may yet join one, some
-//     guard has it in chain.TargetSlot.
+// Invariant: a node's fences rise and never change, and the first is its own. So a cell has the same
+// range of keys for as long as its node is linked, and a store or a delete changes that one cell.
 //
-// The last is what lets a node be retired early. Two guards see to it. The deleter takes the node
-// before marking it in the chain, and keeps it until a search for its key has passed every level.
-// The maker takes it before its first upper link. That may come after the deleter's search, so
-// after the last the maker looks at the mark, and searches too. Both held the node before it was
-// retired, and offptr.Guard.Scan says why it is then not freed under a reader.
+// A split or a merge replaces the parent of the children concerned by a copy with other fences. It takes effect
+// in one offptr.Commit, of the cell from which the parent hangs and of every cell in each node that is
+// replaced. Those become leaves.Gone, and their words go to the new nodes. So nobody can change a node that has
+// been unlinked, and a child that a cell still links is still in the tree: a search protects each child, and
+// rereads only its cell. One that finds a cell Gone starts again from the root.
 //
-// What survivors find if the writer dies after:
-//
-//	marking some of a tower   A key that is still there. Searches take its node off those levels.
-//	the CAS in the chain      What package chain says. The adopter's search for the key in
-//	                          TargetSlot also takes the old node off every level.
-//	linking some of a tower   A node that is shorter than it was meant to be. If it has been marked,
-//	                          the adopter searches for it in the same way.
-//
-// A node left short makes searches near it a little longer, until its key is next stored.
-// No loop waits: each repeats only when another call has changed a link.
+// A commit does not wait for another: it stages from the top down, and gives up if it meets one.
+// A writer that dies between two commits leaves a node that is full or sparse, which does no harm.
 package skiplist

@@ -1,60 +1,40 @@
 package skiplist
 
 import (
-	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
-	"github.com/casement/casement/internal/offptr/chain"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/leaves"
 )
 
-// root is the body of a skip list object. Its first words are laid out like a tower.
+// root is the body of an ordered map.
 type root struct {
-	seed  shm.Counter         // of the hash that gives each key its height; the creator's
-	upper [maxHeight - 1]link //nolint:unused // the heads of levels 1 and up, reached through index.heads; never marked
-	head  chain.Link
+	table  leaves.Root
+	top    leaves.Cell // from which the tree hangs
+	_      [5]uint64
+	stamps shm.Counter // whoever empties a cell first adds one
 }
 
-// maxHeight is the number of levels, the chain included.
-const maxHeight = 16*shm.Normal + 3*shm.Tiny
-
-// A tower is the place of a node's first words of value. The user's value follows them.
+// nodeHeader begins a node. With n children that is:
 //
-//	| chain.Header | key | height | link on level 1 | ... | link on level height-1 | value |
+//	| nodeHeader | the prefix, padded to a word | n heads | n cells | n ends, of 32 bits | the fences |
 //
-// The maker writes the height and zeroes the links before the node is in the chain.
-type tower shm.Offset
-
-func towerOf(n chain.Node) tower { return tower(n.ValueAt()) }
-
-func towerSize(height int) shm.Size { return shm.Size(height) * shm.WordSize }
-
-func (t tower) height(mem shm.Memory) *shm.Counter { return shm.At[shm.Counter](mem, shm.Offset(t)) }
-
-// heightWithin returns the height of a tower that cannot have more than size bytes.
-func (t tower) heightWithin(mem shm.Memory, size shm.Size) int {
-	height := t.height(mem).Load()
-	if height == 0 || height > maxHeight || towerSize(int(height)) > size {
-		fault.Corrupt("the tower at %#x cannot have a height of %d", t, height)
-	}
-	return int(height)
+// All fences but the first begin with the prefix. A head is the next eight bytes of a fence as a big-endian
+// number, padded with zeros, so that a search mostly compares words. The fences lie end to end, whole, and
+// the ends say where. The node's maker writes it all before linking it. Then only the cells change.
+type nodeHeader struct {
+	_          offptr.Block
+	kind       leaves.BlockKind
+	count      uint8
+	_          [2]byte
+	prefixSize uint32
 }
-
-func (t tower) link(mem shm.Memory, level int) *link {
-	return shm.At[link](mem, shm.Offset(t).Plus(towerSize(level)))
-}
-
-// link is a shared word on an upper level. Anyone may change it by CAS until it is marked.
-type link = shm.Word[ref]
-
-// ref is what a link holds: zero at the end of a level, or a node's offset; and a mark.
-type ref uint64
 
 const (
-	mark ref = 1 << 63 // the node that holds this link is leaving the level
-	// left is stored over a marked link by whoever has taken its node off the level. A search that
-	// finds such a node still linked has met damage, which might otherwise lead it round for ever.
-	left = mark | 1
-)
+	nodeHeaderSize = 16
+	endSize        = 4
 
-func (r ref) marked() bool                   { return r&mark != 0 }
-func (r ref) node() offptr.Ptr[chain.Header] { return offptr.Ptr[chain.Header](r) }
+	// fanout is the most children of a node.
+	fanout = 32*shm.Normal + 4*shm.Tiny
+
+	leafHeight = 1
+)

@@ -9,9 +9,10 @@ import (
 )
 
 func TestFormat(t *testing.T) {
-	formattest.Struct[root](t, 136, "seed@0 upper@8 head@128")
-	formattest.Number(t, "the most levels", maxHeight, 16)
-	formattest.Number(t, "the size of a tower of height 3", towerSize(3), 24)
-	formattest.Number(t, "the mark", mark, 1<<63)
-	formattest.Number(t, "the link of a node that has left", left, 1<<63|1)
+	formattest.Struct[root](t, 72, "table@0 top@16 stamps@64")
+	formattest.Struct[nodeHeader](t, nodeHeaderSize, "kind@8 count@9 prefixSize@12")
+	formattest.Number(t, "the most children", fanout, 32)
+	formattest.Number(t, "a leaf's height", leafHeight, 1)
+	formattest.Number(t, "a short head", headOf([]byte{1, 2}), 0x0102<<48)
+	formattest.Number(t, "a long head", headOf([]byte{1, 2, 3, 4, 5, 6, 7, 8, 9}), 0x0102030405060708)
 }

@@ -16,9 +16,6 @@ func (kind) Version() uint32      { return 1 }
 func (kind) Name() string         { return "skiplist" }
 func (kind) Roles() []object.Role { return keyed.Roles() }
 
-// RetiresEarly implements object.EarlyRetirer.
-func (kind) RetiresEarly() {}
-
 func (kind) Open(a *object.Attachment, name string, opts object.Options) (object.Container, error) {
 	return keyed.AsRaw(open(a, name, opts))
 }
@@ -29,13 +26,13 @@ func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (comple
 }
 
 func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
-	return indexOf(e).Count(reader)
+	return indexOf(e).view.Count(reader)
 }
 
 func (kind) Estimate(e object.Entry, _ *offptr.Guard) object.Counts { return keyed.Estimate(e) }
 
-func (kind) Mover(e object.Entry) object.Mover { return indexOf(e) }
+func (kind) Mover(e object.Entry) object.Mover { return &indexOf(e).Table }
 
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
-	indexOf(e).Dump(reader, out)
+	indexOf(e).view.Dump(reader, out)
 }

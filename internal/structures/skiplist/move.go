@@ -1,58 +1,36 @@
 package skiplist
 
-// Moving a node is replacing it by a copy, which then gets a tower of its own as any new node does.
-
 import (
-	"bytes"
-
+	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
-	"github.com/casement/casement/internal/offptr/chain"
 	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/structures/leaves"
 )
 
-// Evacuate implements object.Mover.
-func (x *index) Evacuate(g *offptr.Guard, from *heap.Evacuation) (moved int) {
-	k, found := x.nextToMove(g, chain.Key{}, from)
-	for found {
-		if x.move(g, k, from) {
-			moved++
+// HasBlock implements leaves.Index. Only commits link and unlink nodes, and those need not ask.
+func (x *index) HasBlock(_ *offptr.Guard, block offptr.Ptr[offptr.Block]) bool {
+	fault.Corrupt("an intent names the block at %#x, which is neither a leaf nor an entry", block)
+	return true
+}
+
+// MoveBlock implements leaves.Index. A node's first fence leads to it.
+func (x *index) MoveBlock(g *offptr.Guard, block offptr.Ptr[offptr.Block], from *heap.Evacuation) (moved bool) {
+	var at leaves.Bound
+	isNode := leaves.Peek(func() {
+		fence := x.fence(x.nodeAt(block), 0)
+		at.SetFence(leaves.Key{Bytes: fence[:min(len(fence), x.MaxKey())]}, leaves.Up)
+	})
+	for height := leafHeight + 1; isNode; height++ {
+		var p path
+		x.descend(g, &at, height, &p, nil)
+		if p.word.Depth() < height {
+			break
 		}
-		g.ScanIfDue()
-		k, found = x.nextToMove(g, k.After(), from)
+		if p.word.Block() == block {
+			r := reshaping{source: offptr.Source{Outside: from}, path: p, old: one(p.word), oldNodes: one(x.nodeAt(block))}
+			moved, _ = x.replaceNodes(g, &r, false, 0)
+			break
+		}
 	}
 	return moved
-}
-
-// nextToMove returns a copy of the first key, from least on, whose node lies in the evacuation's pages.
-func (x *index) nextToMove(g *offptr.Guard, least chain.Key, from *heap.Evacuation) (k chain.Key, found bool) {
-	x.Chain.Walk(g, x.Chain.Start, least, func(n chain.Node) bool {
-		found = from.Covers(n.At.Offset())
-		if found {
-			k = chain.Key{Order: n.Order(), Bytes: bytes.Clone(x.Chain.Key(n).Bytes)}
-		}
-		return !found
-	}, nil)
-	return k, found
-}
-
-// move gives up if there is no room for the copy, or if another call replaces or deletes the node.
-func (x *index) move(g *offptr.Guard, k chain.Key, from *heap.Evacuation) bool {
-	p := x.Chain.Find(g, &x.root.head, k)
-	if !p.Found || !from.Covers(p.At.Offset()) {
-		return false
-	}
-	n, err := x.Chain.Copy(g, p.Node, from)
-	if err != nil {
-		return false
-	}
-	defer g.Discard()
-	x.initTower(towerOf(n), x.heightOf(p.Node))
-	original := p.At // Put keeps it in TargetSlot, so it cannot be reused
-	for p.Found && p.At == original {
-		if x.Put(g, p, n) {
-			return true
-		}
-		p = x.Chain.Find(g, &x.root.head, k)
-	}
-	return false
 }

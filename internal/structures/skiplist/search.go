@@ -1,148 +1,145 @@
 package skiplist
 
-// A search protects two nodes, in slots 0 and 1 by turns, as one in the chain does. On each level
-// it goes on while the keys are below its own, and then steps down from the same predecessor.
-// It starts again from the top if the predecessor's link there is marked.
-
 import (
+	"bytes"
+
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
-	"github.com/casement/casement/internal/offptr/chain"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/leaves"
 )
 
-// position is where a key is, or would be, on an upper level. Both nodes are protected.
-type position struct {
-	pred     offptr.Ptr[chain.Header] // nil at the head
-	predSlot int
-	reached  int   // the level on which the search came to pred
-	prev     *link // pred's link on this level
-	cur      ref   // what that held
+// path is the end of a search. It protects the child, its parent and its grandparent, in slots 0 to 2 by turns.
+type path struct {
+	cell *leaves.Cell // from which the child hangs
+	word leaves.Word
+	slot int // the child's
+
+	parent     node // none if the cell is the root's
+	position   int  // of the child in its parent
+	parentCell *leaves.Cell
+	parentWord leaves.Word
 }
 
-// coldLevels is how many of the upper levels are too large to stay in the processor's caches.
-const coldLevels = 3 * shm.Normal
+func nextSlot(slot int) int {
+	if slot == leaves.EntrySlot-1 {
+		return 0
+	}
+	return slot + 1
+}
 
-// search returns the position of k on a level. It takes the marked nodes that are in its way off that
-// level and those above. A read-only guard steps down before such a node instead, and so may end early.
-func (x *index) search(g *offptr.Guard, k chain.Key, lowest int) position {
-	for {
-		if p, ok := x.trySearch(g, k, lowest); ok {
-			return p
+// fenceSearch notes, during a search, where a walk goes on beyond a node of some height.
+type fenceSearch struct {
+	beyond *leaves.Bound
+	height int
+	found  bool
+}
+
+// descend searches for the child of this height in which the keys within a bound begin, or ends
+// at the root's if the tree is lower. It starts again only when another call has replaced a node.
+func (x *index) descend(g *offptr.Guard, from *leaves.Bound, height int, p *path, fence *fenceSearch) {
+	for !x.tryDescend(g, from, height, p, fence) {
+		if p.parentCell == nil || p.parentCell.Load() == p.parentWord {
+			fault.Corrupt("a cell of the tree is gone, and is still linked")
 		}
 	}
 }
 
-func (x *index) trySearch(g *offptr.Guard, k chain.Key, lowest int) (p position, ok bool) {
-	mem, record := x.Chain.Mem, g.Record
-	predTower, predOrder := x.heads, uint64(0)
-	slot, ties := 0, 0
-	for level := maxHeight - 1; level >= lowest; level-- {
-		prev := predTower.link(mem, level)
-		cur := prev.Load()
-		for cur != 0 {
-			if cur.marked() {
-				x.requireLeaving(p)
-				return p, false
-			}
-			if level <= coldLevels && p.pred != 0 {
-				prefetchBelow(mem, p.pred, predTower, level)
-			}
-			record.SetHazard(slot&1, cur.node().Block())
-			if now := prev.Load(); now != cur {
-				cur = now
-				continue
-			}
-			n := chain.Node{At: cur.node(), Header: cur.node().Deref(mem)}
-			order := n.Order()
-			if order > k.Order {
-				break
-			}
-			curTower := towerOf(n)
-			next := curTower.link(mem, level)
-			succ := next.Load()
-			if succ.marked() {
-				if g.IsReadOnly() {
-					break
-				}
-				unlink(prev, cur, next, succ)
-				cur = prev.Load()
-				continue
-			}
-			if order == k.Order && x.Chain.Key(n).Compare(k) >= 0 {
-				break
-			}
-			if order <= predOrder {
-				ties++
-				x.requireAfter(p.pred, n, ties)
-			}
-			p.pred, p.reached = n.At, level
-			predTower, predOrder = curTower, order
-			prev, cur = next, succ
-			slot ^= 1
-		}
-		p.prev, p.cur = prev, cur
+func (x *index) tryDescend(g *offptr.Guard, from *leaves.Bound, height int, p *path, fence *fenceSearch) (ok bool) {
+	*p = path{cell: &x.root.top}
+	p.word = leaves.Follow(g, p.slot, p.cell)
+	if fence != nil {
+		fence.found = false
 	}
-	p.predSlot = slot ^ 1
-	return p, true
+	for w := p.word; w != leaves.Gone && w.Depth() > height; w = p.word {
+		if w.Live() == 0 {
+			fault.Corrupt("a cell of height %d is empty", w.Depth())
+		}
+		if w.Depth() == leafHeight+1 && p.parentCell != nil { // the higher nodes are few, and stay in the processor's cache
+			x.Mem.Prefetch(w.Block().Offset(), nodeHeaderSize+2*fanout*shm.WordSize)
+		}
+		n := x.nodeAt(w.Block())
+		position := 0
+		if from.Direction == leaves.DownFromEnd {
+			position = n.count - 1
+		} else if len(from.Bytes) > 0 {
+			position = x.childFor(n, from.Bytes, from.Direction == leaves.Down)
+		}
+		if fence != nil && w.Depth() > fence.height {
+			x.noteFence(fence, n, position, from)
+		}
+		p.parent, p.position, p.parentCell, p.parentWord = n, position, p.cell, w
+		p.cell, p.slot = x.cell(n, position), nextSlot(p.slot)
+		p.word = leaves.Follow(g, p.slot, p.cell)
+		if p.word != leaves.Gone && p.word.Depth() != w.Depth()-1 {
+			fault.Corrupt("the node at %#x has a child of the wrong height", n.at)
+		}
+	}
+	return p.word != leaves.Gone
 }
 
-// prefetchBelow asks for the node that comes next if the search steps down here, so that the two
-// cache misses overlap.
-func prefetchBelow(mem shm.Memory, pred offptr.Ptr[chain.Header], t tower, level int) {
-	if level == 1 {
-		chain.Prefetch(mem, pred.Deref(mem).Successor())
+// noteFence notes the fence that a walk meets when it leaves a child, unless that is its node's too.
+func (x *index) noteFence(f *fenceSearch, n node, position int, from *leaves.Bound) {
+	if from.Direction == leaves.Up {
+		position++
+	}
+	if position == 0 || position == n.count {
 		return
 	}
-	chain.Prefetch(mem, t.link(mem, level-1).Load().node())
+	fence := x.fence(n, position)
+	requireProgress(from, fence, n)
+	f.beyond.SetFence(leaves.Key{Bytes: fence}, from.Direction)
+	f.found = true
 }
 
-// unlink tries to take the protected node cur off a level. next is its link there, which held the marked succ.
-func unlink(prev *link, cur ref, next *link, succ ref) {
-	if succ == left {
-		if prev.Load() == cur {
-			fault.Corrupt("the node at %#x is on a level that it has left", uint64(cur))
-		}
-		return
-	}
-	if prev.CompareAndSwap(cur, succ&^mark) {
-		next.StoreRelease(left)
-	}
-}
-
-// descend is chain.Chain.Descend.
-func (x *index) descend(g *offptr.Guard, k chain.Key) (pred chain.Node, slot int) {
-	for {
-		p := x.search(g, k, 1)
-		if p.pred == 0 {
-			return chain.Node{}, 0
-		}
-		pred = x.Chain.Node(p.pred)
-		if !pred.Deleted() {
-			return pred, p.predSlot
-		}
-		x.requireLeaving(p)
+// requireProgress sees to it that damage cannot lead a walk round for ever.
+func requireProgress(from *leaves.Bound, fence []byte, n node) {
+	sign := bytes.Compare(fence, from.Bytes)
+	if from.Direction == leaves.Up && sign <= 0 || from.Direction == leaves.Down && sign >= 0 {
+		fault.Corrupt("the fences of the node at %#x are out of order", n.at)
 	}
 }
 
-// requireLeaving is for a predecessor that is marked on a lower level. It must then be marked on the
-// one where it was reached, or the next search would take the same way.
-func (x *index) requireLeaving(p position) {
-	if p.pred == 0 {
-		fault.Corrupt("the head of a level is marked")
+// placeOf makes p the place of the leaf at the end of a path. The grandparent's slot is spare.
+func (x *index) placeOf(path *path, p *leaves.Place) {
+	if path.word.Depth() != leafHeight {
+		fault.Corrupt("the tree has no height")
 	}
-	if !towerOf(x.Chain.Node(p.pred)).link(x.Chain.Mem, p.reached).Load().marked() {
-		fault.Corrupt("the node at %#x is marked below level %d, and not on it", p.pred, p.reached)
+	if path.word.Live() != 0 {
+		x.Mem.Prefetch(path.word.Block().Offset(), 7*shm.CacheLine)
 	}
+	x.At(p, path.cell, path.word, nextSlot(path.slot))
 }
 
-// requireAfter is for a node whose order is not above its predecessor's. It finds any cycle.
-func (x *index) requireAfter(pred offptr.Ptr[chain.Header], n chain.Node, ties int) {
-	if pred == 0 {
-		return
+// Locate implements leaves.Index.
+func (x *index) Locate(g *offptr.Guard, k leaves.Key, p *leaves.Place) {
+	var found path
+	x.descend(g, &leaves.Bound{Key: k}, leafHeight, &found, nil)
+	x.placeOf(&found, p)
+}
+
+// Seek implements leaves.Index.
+func (x *index) Seek(g *offptr.Guard, from *leaves.Bound, p *leaves.Place, beyond *leaves.Bound) (more bool) {
+	var found path
+	if beyond == nil {
+		x.descend(g, from, leafHeight, &found, nil)
+		x.placeOf(&found, p)
+		return false
 	}
-	before := x.Chain.Node(pred)
-	if n.Order() < before.Order() || ties > chain.TrustedTies {
-		chain.RequireRising(x.Chain.Key(before), x.Chain.Key(n))
+	fence := fenceSearch{beyond: beyond, height: leafHeight}
+	x.descend(g, from, leafHeight, &found, &fence)
+	x.placeOf(&found, p)
+	x.prefetchSibling(&found, from.Direction)
+	return fence.found
+}
+
+// prefetchSibling asks for the leaf that a walk visits next.
+func (x *index) prefetchSibling(p *path, d leaves.Direction) {
+	next := p.position + 1
+	if d != leaves.Up {
+		next = p.position - 1
+	}
+	if next >= 0 && next < p.parent.count && !shm.Simulated {
+		x.Mem.Prefetch(x.cell(p.parent, next).Load().Block().Offset(), 7*shm.CacheLine)
 	}
 }

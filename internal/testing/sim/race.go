@@ -21,6 +21,7 @@ type Step struct {
 	word         shm.Offset // zero if what it touches is unknown
 	changed      bool       // the word has another value now
 	freed        Extent     // the block that this freed
+	buffered     int        // how many stores its peer's buffer has afterwards
 	others       uint16     // a bit for each other peer that could have run
 	switchIsFree bool       // running one of them instead would have preempted nobody
 }
@@ -28,12 +29,18 @@ type Step struct {
 // mark is the Op of a Mark.
 const mark = shm.Yield + 1
 
+var opNames = [...]string{
+	shm.Read: "read", shm.Write: "write", shm.Release: "release store", shm.Barrier: "fence",
+	shm.Plain: "copy", shm.Syscall: "syscall", shm.Yield: "yield", mark: "mark",
+}
+
 // Race runs the tasks until all have finished or died. Left alone, each runs in
 // turn until it ends or waits; the schedule says where else to intervene.
 func (w *World) Race() {
 	w.racing, w.blocked = true, true
 	for p := w.next(0); p != nil; {
 		w.current, w.event = p, Event{}
+		p.buffer.restore()
 		p.resume()
 		w.current = nil
 		if w.over {
@@ -41,8 +48,9 @@ func (w *World) Race() {
 		}
 		from := p.Index + 1
 		w.blocked = p.status != ready
+		p.buffer.hide(w.event.Stores)
 		switch w.event.Action {
-		case Preempt:
+		case Preempt, Delay:
 			from = w.event.To
 		case Stop:
 			p.status = stopped
@@ -53,6 +61,7 @@ func (w *World) Race() {
 				recoverer.status, from = ready, recoverer.Index
 			}
 		}
+		w.prolongDelay()
 		p = w.next(from)
 	}
 	w.racing = false
@@ -97,6 +106,7 @@ func (p *Peer) park() {
 
 // Mark is a step that touches nothing, taken before each call under test.
 func (w *World) Mark() {
+	w.Drain()
 	w.step(mark, nil)
 	w.current.steps = 0
 }
@@ -115,18 +125,18 @@ func (w *World) step(op shm.Op, word *uint64) {
 	if p.steps > MaxSteps {
 		w.Failf("%s has taken %d steps in one call, and is at %s", p.Name, MaxSteps, site())
 	}
+	if p.HaltsAt != nil && p.HaltsAt(op, word) {
+		p.park()
+	}
 	if w.racing {
-		for len(w.pending) > 0 && w.pending[0].At <= len(w.trace) {
-			w.event, w.pending = w.pending[0], w.pending[1:]
-			if w.log != nil {
-				w.log("      %s: %v", p.Name, w.event)
-			}
-			p.park()
+		for w.isEventDue() {
+			w.obeyEvent(p)
 		}
+		p.buffer.note(op, word)
 		w.record(p, op, word)
 	}
 	switch {
-	case op == shm.Write:
+	case op == shm.Write || op == shm.Release:
 		w.written, w.before = word, *word
 		w.noteFreeable(p.locate(unsafe.Pointer(word)))
 	case op == shm.Yield && w.racing:
@@ -134,15 +144,26 @@ func (w *World) step(op shm.Op, word *uint64) {
 	}
 }
 
+func (w *World) isEventDue() bool { return len(w.pending) > 0 && w.pending[0].At <= len(w.trace) }
+
+// obeyEvent hands the next event to Race, and returns when p runs again.
+func (w *World) obeyEvent(p *Peer) {
+	w.event, w.pending = w.pending[0], w.pending[1:]
+	if w.log != nil {
+		w.log("      %s: %v", p.Name, w.event)
+	}
+	p.park()
+}
+
 func (w *World) record(p *Peer, op shm.Op, word *uint64) {
-	s := Step{peer: p.Index, trigger: p.trigger, op: op, word: p.locate(unsafe.Pointer(word)), switchIsFree: w.blocked}
+	s := Step{peer: p.Index, trigger: p.trigger, op: op, word: p.locate(unsafe.Pointer(word)), buffered: len(p.buffer), switchIsFree: w.blocked}
 	for _, other := range w.peers {
 		if other != p && other.status == ready {
 			s.others |= 1 << other.Index
 		}
 	}
 	if w.log != nil {
-		what := [...]string{shm.Read: "read", shm.Write: "write", shm.Plain: "copy", shm.Syscall: "syscall", shm.Yield: "yield", mark: "mark"}[op]
+		what := opNames[op]
 		if word != nil {
 			what += fmt.Sprintf(" %#x (holds %#x)", s.word, *word)
 		}

@@ -102,7 +102,7 @@ func TestFailureReplays(t *testing.T) {
 	if err := sim.Replay(parsed, lostUpdate, t.Logf); err == nil || err.Error() != "lost" {
 		t.Errorf("replaying %v: %v", parsed, err)
 	}
-	for _, bad := range []string{"", "1", "x:kill", "1:kill:2", "1:preempt", "1:preempt:-1", "1:"} {
+	for _, bad := range []string{"", "1", "x:kill", "1:kill:2", "1:preempt", "1:preempt:-1", "1:", "1:delay:1", "1:delay:1:-1", "1:preempt:1:1"} {
 		if parsed.Set(bad) == nil {
 			t.Errorf("%q is taken for a schedule", bad)
 		}
@@ -153,8 +153,8 @@ func TestSleeperTimesOutUnlessWoken(t *testing.T) {
 // The schedules that a sweep leaves out must have no outcome of their own.
 func TestSweepLosesNoOutcome(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		programs := rapid.SliceOfN(rapid.SliceOfN(rapid.IntRange(0, 3*len(words)-1), 1, 5), 2, 3).Draw(t, "programs")
-		actions := rapid.SampledFrom([][2]sim.Action{{sim.Preempt, sim.Preempt}, {sim.Kill, sim.Kill}}).Draw(t, "actions")
+		programs := rapid.SliceOfN(rapid.SliceOfN(rapid.IntRange(0, instructions*len(words)-1), 1, 5), 2, 3).Draw(t, "programs")
+		actions := rapid.SampledFrom([][2]sim.Action{{sim.Preempt, sim.Preempt}, {sim.Kill, sim.Kill}, {sim.Preempt, sim.Delay}, {sim.Delay, sim.Preempt}, {sim.Delay, sim.Delay}}).Draw(t, "actions")
 		outcomes := func(literal bool) map[string]bool {
 			seen := map[string]bool{}
 			sweep := sim.Sweep{Levels: []sim.Level{{Action: actions[0]}, {Action: actions[1]}}, Literal: literal}
@@ -169,6 +169,9 @@ func TestSweepLosesNoOutcome(t *testing.T) {
 	})
 }
 
+// instructions is how many interpret knows. Loads and release stores have two each, so that they often meet.
+const instructions = 6
+
 // interpret races programs whose every step depends on all that they have read. It
 // returns the words, and what the programs that were not killed have read.
 func interpret(w *sim.World, programs [][]int) (outcome string) {
@@ -179,9 +182,9 @@ func interpret(w *sim.World, programs [][]int) (outcome string) {
 		p.Killed = func() { reads[i] = 0 }
 		p.Go(sim.AtOnce, func() {
 			for _, instruction := range program {
-				word := &words[(uint64(instruction)+reads[i])%uint64(len(words))]
-				switch instruction % 3 {
-				case 0:
+				word := &words[(uint64(instruction/instructions)+reads[i])%uint64(len(words))]
+				switch instruction % instructions {
+				case 0, 4:
 					reads[i] = 7*reads[i] + word.Load()
 				case 1:
 					word.Store(reads[i] + uint64(i))
@@ -189,6 +192,8 @@ func interpret(w *sim.World, programs [][]int) (outcome string) {
 					if word.CompareAndSwap(0, uint64(i+1)) {
 						reads[i]++
 					}
+				case 3, 5:
+					word.StoreRelease(reads[i] + uint64(i) + 1)
 				}
 			}
 		})

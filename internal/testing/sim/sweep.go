@@ -10,6 +10,10 @@ package sim
 //     step conflicts with another peer's in some run that has the later preemption.
 //     They conflict if the other peer changes or frees the step's word, or reads a
 //     word that the step changes.
+//   - A delay is equivalent to a preemption before the first store that it hides, unless a
+//     load or a copy has passed that store. So it is tried only straight after one of those.
+//   - A delay is equivalent to a later one that hides the same stores and all since, unless a
+//     step between the two conflicts, as above. A hidden store conflicts with nothing.
 //
 // Copies, system calls and marks name no word, and are never left out. Nor is a stop.
 
@@ -32,7 +36,7 @@ type Level struct {
 
 // Sweep says which schedules to run: the empty one, all with an event of the first
 // level, all with events of the first two levels, and so on.
-// If the first is a Preempt, they include every choice of who
+// If the first is a Preempt or a Delay, they include every choice of who
 // begins, and of who goes on when a peer finishes or sleeps.
 type Sweep struct {
 	Levels []Level
@@ -69,7 +73,7 @@ type explorer struct {
 	scenario   func(*World)
 	failure    *Failure
 	traces     [][]Step     // by the length of the schedule
-	footprints []*footprint // one for each preemption in the schedule
+	footprints []*footprint // one for each preemption or delay in the schedule
 	sampled    int
 }
 
@@ -94,20 +98,24 @@ func (e *explorer) visit(s Schedule, levels []Level) {
 	for _, f := range e.footprints {
 		f.add(trace)
 	}
-	for at := first; at < len(trace) && e.Levels[0].Action == Preempt; at++ {
+	for at := first; at < len(trace) && e.Levels[0].Action.isSwitch(); at++ {
 		for others := trace[at].others; trace[at].switchIsFree && others != 0 && e.failure == nil; others &= others - 1 {
-			e.visit(append(s, Event{at, Preempt, bits.TrailingZeros16(others)}), levels)
+			e.visit(append(s, Event{At: at, Action: Preempt, To: bits.TrailingZeros16(others)}), levels)
 		}
 	}
 	switch {
 	case len(levels) == 0:
-	case levels[0].Action == Preempt:
+	case levels[0].Action.isSwitch():
+		try := e.preempt
+		if levels[0].Action == Delay {
+			try = e.delay
+		}
 		var others uint16
 		for _, step := range trace {
 			others |= step.others
 		}
 		for ; others != 0; others &= others - 1 {
-			e.preempt(s, levels, trace, first, bits.TrailingZeros16(others))
+			try(s, levels, trace, first, bits.TrailingZeros16(others))
 		}
 	default:
 		for at := first; at < len(trace); at++ {
@@ -143,24 +151,62 @@ func (e *explorer) wanted(levels []Level, step Step, redundant bool) bool {
 // preempt tries a preemption before each step. It goes backwards, because the runs
 // with a later preemption show whether an earlier one is equivalent to it.
 func (e *explorer) preempt(s Schedule, levels []Level, trace []Step, first, to int) {
+	// Delayed stores land at no step, and so are in no footprint. And a store that a
+	// preemption has drained cannot be delayed.
+	followsDelay := s.hasDelay()
+	precedesDelay := slices.ContainsFunc(levels, func(l Level) bool { return l.Action == Delay })
 	var later *footprint
 	for at := len(trace) - 1; at >= first; at-- {
 		step := trace[at]
-		if step.others&(1<<to) == 0 || step.switchIsFree && e.Levels[0].Action == Preempt {
+		if step.others&(1<<to) == 0 || step.switchIsFree && e.Levels[0].Action.isSwitch() {
 			later = nil
 			continue
 		}
 		redundant := later != nil && later.peer == step.peer && !later.conflicts(step)
+		if followsDelay || precedesDelay && step.op == shm.Release {
+			redundant = false
+		}
 		if e.wanted(levels, step, redundant) {
-			later = &footprint{peer: step.peer, from: at, changed: map[shm.Offset]bool{}}
-			e.footprints = append(e.footprints, later)
-			e.visit(append(s, Event{at, Preempt, to}), levels[1:])
-			e.footprints = e.footprints[:len(e.footprints)-1]
+			later = e.visitSwitch(s, levels, step.peer, Event{At: at, Action: Preempt, To: to})
 		}
 	}
 }
 
-// footprint is what the others do after a peer has been preempted.
+// delay tries a delay after each step that has passed buffered stores, with each number of
+// them hidden. It goes backwards, as preempt does.
+func (e *explorer) delay(s Schedule, levels []Level, trace []Step, first, to int) {
+	// A further event could come between two delays, and an earlier delay is in no footprint.
+	hasEquivalents := len(levels) == 1 && !s.hasDelay()
+	later := map[int]*footprint{} // by the place in the buffer of the oldest store that is hidden
+	for at := len(trace) - 1; at >= max(first, 1); at-- {
+		step := trace[at-1]
+		if step.op == shm.Release {
+			delete(later, step.buffered-1) // that place had another store before
+		}
+		if !passesStores(step.op) || step.others&(1<<to) == 0 {
+			continue
+		}
+		for oldest := range step.buffered {
+			if e.wanted(levels, step, later[oldest] != nil && hasEquivalents) {
+				later[oldest] = e.visitSwitch(s, levels, step.peer, Event{At: at, Action: Delay, To: to, Stores: step.buffered - oldest})
+			}
+			if f := later[oldest]; f != nil && f.conflicts(step) {
+				delete(later, oldest)
+			}
+		}
+	}
+}
+
+// visitSwitch visits a schedule with one more event, which switches away from a peer. It returns what the others then do.
+func (e *explorer) visitSwitch(s Schedule, levels []Level, peer int, event Event) *footprint {
+	f := &footprint{peer: peer, from: event.At, changed: map[shm.Offset]bool{}}
+	e.footprints = append(e.footprints, f)
+	e.visit(append(s, event), levels[1:])
+	e.footprints = e.footprints[:len(e.footprints)-1]
+	return f
+}
+
+// footprint is what the others do after a peer has been preempted or delayed.
 type footprint struct {
 	peer, from int
 	changed    map[shm.Offset]bool // for each word that they access, whether they change it

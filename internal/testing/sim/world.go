@@ -5,8 +5,9 @@
 //
 // A peer is a coroutine with attachments of its own. The files, mappings and
 // locks are the kernel's; futexes and time are simulated. A run is a function of
-// its Schedule, so a failure can be replayed. Memory is sequentially consistent:
-// no reordering is explored. The hooks are global, so one run goes on at a time.
+// its Schedule, so a failure can be replayed. Memory is sequentially consistent, but
+// for the release stores that a schedule delays: see buffer.go. The hooks are global, so
+// one run goes on at a time.
 package sim
 
 import (
@@ -63,13 +64,16 @@ type Peer struct {
 	// TimedOut, if not nil, runs in the peer when a sleep ends because nobody else
 	// can run. It stands for what the process does in the background meanwhile.
 	TimedOut func()
+	// HaltsAt, if not nil, picks the step before which [Peer.DoAndDie] kills it.
+	HaltsAt func(op shm.Op, word *uint64) bool
 
 	world    *World
 	status   status
 	trigger  Trigger
-	steps    int        // since the last Mark
-	futex    shm.Offset // while asleep; cleared by a wake-up
-	since    int        // the step at which it fell asleep
+	steps    int         // since the last Mark
+	futex    shm.Offset  // while asleep; cleared by a wake-up
+	since    int         // the step at which it fell asleep
+	buffer   storeBuffer // empty unless it is running or delayed
 	files    []*sys.File
 	mappings []shm.Memory
 
@@ -150,6 +154,19 @@ func (p *Peer) Do(f func()) {
 	w.current = outer
 }
 
+// DoAndDie runs f as p before the race, until it ends or [Peer.HaltsAt] says so, and then kills p.
+func (p *Peer) DoAndDie(f func()) {
+	w := p.world
+	p.Go(AtOnce, f)
+	w.current = p
+	p.resume()
+	w.current = nil
+	if w.over {
+		panic(errOver)
+	}
+	p.Kill()
+}
+
 // Dead reports whether p has been killed.
 func (p *Peer) Dead() bool { return p.status == dead }
 
@@ -160,6 +177,8 @@ func (p *Peer) Idle() bool { return p.status == idle }
 // locks. The peer that is running can be killed only by the schedule.
 func (p *Peer) Kill() {
 	p.status = dead
+	p.buffer.restore() // if it is delayed: a killed process's stores land
+	p.buffer.drain()
 	p.world.Untraced(p.detach)
 	if p.Killed != nil {
 		p.Killed()
@@ -178,6 +197,7 @@ func (p *Peer) detach() {
 
 // Untraced runs f, whose accesses are not steps. A test uses it to inspect memory.
 func (w *World) Untraced(f func()) {
+	w.Drain()
 	w.finishWrite()
 	outer := w.current
 	w.current = nil
@@ -220,7 +240,7 @@ type Trigger uint8
 const (
 	AtOnce     Trigger = iota
 	AfterKill          // straight after the first kill
-	DuringStop         // when a peer is stopped and the others have finished
+	DuringStop         // when a peer is stopped or delayed, and the others have finished
 )
 
 // Go gives p its task for the race.

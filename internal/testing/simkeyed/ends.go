@@ -3,6 +3,7 @@
 package simkeyed
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/casement/casement/internal/testing/simtest"
@@ -14,6 +15,7 @@ type Ends interface {
 	Max() (k, v int, ok bool, err error)
 	PopMin() (k, v int, ok bool, err error)
 	ReverseRange(f func(k, v int) bool) error
+	Rank(k int) (int, error)
 }
 
 // end returns the first key in a direction, or -1.
@@ -74,10 +76,9 @@ var (
 // ReverseRange visits all the keys, downwards.
 func ReverseRange(c *Client) { callRange(c, down, false) }
 
-// Begun records, as a call of its own, the steps by which a test begins to delete k.
-func Begun(k int, steps func()) Op {
-	return onKey("begin to delete", k, func(Handle, int) (int, bool, error) {
-		steps()
-		return 0, false, nil
-	}, func(int, int) (int, int, bool) { return 0, 0, false })
+// Rank counts the keys below k.
+func Rank(k int) Op {
+	return func(c *Client) {
+		count(c, fmt.Sprint("Rank ", k), k, func(h Handle) (int, error) { return h.Ends.Rank(k) })
+	}
 }

@@ -5,8 +5,10 @@
 package simkeyed
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math/bits"
 	"slices"
 
 	"github.com/casement/casement/internal/testing/simtest"
@@ -22,11 +24,28 @@ type Model struct {
 	// Range is no snapshot: each value that it shows must be current at some moment of
 	// the call. For each peer in a Range, and each key, this is the value shown plus
 	// one, until the key has had that value. Then it is zero.
-	unproven [5][keys]byte
+	unproven [peers][keys]byte
+	// Nor is a count. For each peer in one, these are the keys that have been present, and absent, since it began.
+	present, absent [peers]keySet
 }
+
+// peers is how many clients may walk or count.
+const peers = 5
+
+// keySet has bit k for the key k.
+type keySet uint16
 
 func (s Model) set(k int, v byte) Model {
 	s.values[k] = v
+	for peer := range peers {
+		switch {
+		case s.present[peer]|s.absent[peer] == 0: // it is not counting
+		case v == 0:
+			s.absent[peer] |= 1 << k
+		default:
+			s.present[peer] |= 1 << k
+		}
+	}
 	for peer := range s.unproven {
 		if s.unproven[peer][k] == v+1 {
 			s.unproven[peer][k] = 0
@@ -131,6 +150,12 @@ func Delete(k int) Op {
 // Clear deletes keys one by one, in any order. Each must be absent at some moment of the call.
 func Clear(c *Client) {
 	c.Call("Clear", func(h Handle) simtest.Result { return simtest.Result{Err: h.Clear()} }, func(r simtest.Result) []simtest.Transition[Model] {
+		if r.Overlaps == 0 && !r.Killed { // which spares the checker all those orders
+			return simtest.Atomic(r, func(s Model) (Model, bool) {
+				s.values = [keys]byte{}
+				return s, r.Err == nil
+			})
+		}
 		return slices.Concat(mustBeSeen(c, r, make([]int, keys)), slices.Repeat([]simtest.Transition[Model]{deleteAny}, keys), haveBeenSeen(c, r))
 	})
 }
@@ -220,16 +245,32 @@ func Range(c *Client) { callRange(c, up, false) }
 // RangeDeleting is a Range whose callback deletes the first key.
 func RangeDeleting(c *Client) { callRange(c, up, true) }
 
-// Len counts the keys. Each overlapping call may put it off by one.
-func Len(c *Client) {
-	c.Call("Len", func(h Handle) (r simtest.Result) {
-		r.N, r.Err = h.Len()
+// Len counts the keys.
+func Len(c *Client) { count(c, "Len", keys, Handle.Len) }
+
+// count is a call that counts the keys below a limit. It must count each that stays, and none twice.
+func count(c *Client, name string, limit int, call func(Handle) (int, error)) {
+	c.Call(name, func(h Handle) (r simtest.Result) {
+		r.N, r.Err = call(h)
 		return r
 	}, func(r simtest.Result) []simtest.Transition[Model] {
-		return simtest.Atomic(r, func(s Model) (Model, bool) {
-			n := len(slices.DeleteFunc(slices.Clone(s.values[:]), func(v byte) bool { return v == 0 }))
-			return s, r.Err == nil && max(r.N-n, n-r.N) <= r.Overlaps
+		begin := simtest.Atomic(r, func(s Model) (Model, bool) {
+			for k, v := range s.values {
+				if v == 0 {
+					s.absent[c.Index] |= 1 << k
+				} else {
+					s.present[c.Index] |= 1 << k
+				}
+			}
+			return s, r.Err == nil
 		})
+		end := simtest.Atomic(r, func(s Model) (Model, bool) {
+			size := func(ks keySet) int { return bits.OnesCount16(uint16(ks & (1<<limit - 1))) }
+			least, most := size(^s.absent[c.Index]), size(s.present[c.Index])
+			s.present[c.Index], s.absent[c.Index] = 0, 0
+			return s, least <= r.N && r.N <= most
+		})
+		return append(begin, end...)
 	})
 }
 
@@ -237,14 +278,22 @@ func Len(c *Client) {
 var Scatter = Seq(Store(1, 2, 3, 4, 5), LoadAndDelete(3), LoadAndDelete(4))
 
 // ToggleWith makes a Handle's Toggle from a structure's Update and its constants Set and Delete.
+// It fails if its callback is run again, though the key has not changed.
 func ToggleWith[O any](update func(int, func(int, bool) (int, O)) (int, error), set, remove O) func(k, v int) (int, error) {
 	return func(k, v int) (int, error) {
-		return update(k, func(_ int, loaded bool) (int, O) {
+		var repeated error
+		shown := -1
+		n, err := update(k, func(old int, loaded bool) (int, O) {
+			if old == shown {
+				repeated = fmt.Errorf("its callback was shown %d twice", old)
+			}
+			shown = old
 			if loaded {
 				return 0, remove
 			}
 			return v, set
 		})
+		return n, cmp.Or(repeated, err)
 	}
 }
 

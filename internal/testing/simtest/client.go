@@ -14,7 +14,7 @@ import (
 )
 
 // Client is a simulated process that records its calls on a subject. Attach, Close,
-// Detach, Remove, Trim and Audit are ops that any scenario can use.
+// Detach, Remove, Recover, Trim and Audit are ops that any scenario can use.
 type Client[H any, S comparable] struct {
 	Index   int              // identifies it in a model
 	Segment *segment.Segment // nil unless it is attached
@@ -54,9 +54,13 @@ func (c *Client[H, S]) Failf(format string, args ...any) {
 // Step lets the scheduler preempt, stop or kill the client inside a callback.
 func (c *Client[H, S]) Step() { c.trial.world.Mark() }
 
+// DieAt picks the step before which a scenario's Dying client is killed.
+func (c *Client[H, S]) DieAt(is func(op shm.Op, word *uint64) bool) { c.peer.HaltsAt = is }
+
 // Callback is Step for a call that takes effect partly before its callback and partly after. It
 // records what came before as a call of its own, with this model.
 func (c *Client[H, S]) Callback(before func(Result) []Transition[S]) {
+	c.trial.world.Drain()
 	h, e := &c.trial.history, c.current
 	i := slices.Index(h.entries, e)
 	first := *e
@@ -123,6 +127,7 @@ func (c *Client[H, S]) record(name string, call func() Result, model func(Result
 	c.current = e
 	e.Earliest, e.Latest = shm.Clock, shm.Clock
 	r := call()
+	t.world.Drain()
 	r.Earliest, r.Latest = e.Earliest, e.Latest
 	e.Result = r
 	e.End, e.HeapFull = t.history.now(), t.full
@@ -277,7 +282,8 @@ func (c *Client[H, S]) Audit() {
 	})
 }
 
-func (c *Client[H, S]) recover() { c.maintain("Recover", (*segment.Segment).Recover) }
+// Recover takes back what the dead held.
+func (c *Client[H, S]) Recover() { c.maintain("Recover", (*segment.Segment).Recover) }
 
 // tick does only what the background would, once. That must be enough to recover from a death.
 func (c *Client[H, S]) tick() { c.maintain("Tick", tick) }

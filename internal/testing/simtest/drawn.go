@@ -20,7 +20,7 @@ type generator struct {
 	draw func(*rapid.T) func(*sim.World)
 }
 
-// drawn draws programs, and schedules with many preemptions and some stops and kills.
+// drawn draws programs, and schedules with many preemptions and delays, and some stops and kills.
 func (r *runner) drawn(t *testing.T) {
 	setDefault(t, "rapid.seed", "1") // so that the runs repeat exactly
 	setDefault(t, "rapid.checks", "1000")
@@ -77,17 +77,21 @@ func checkDrawn(t *rapid.T, scenario func(*sim.World)) {
 func drawSchedule(t *rapid.T, steps int) (s sim.Schedule) {
 	// Gaps rather than places, since rapid favours small numbers.
 	gaps := rapid.IntRange(1, 2+steps/4)
-	actions := rapid.SampledFrom(append(slices.Repeat([]sim.Action{sim.Preempt}, 12), sim.Stop, sim.Kill, sim.Kill))
+	actions := rapid.SampledFrom(append(slices.Repeat([]sim.Action{sim.Preempt, sim.Delay}, 6), sim.Stop, sim.Kill, sim.Kill))
 	for at := 0; at < steps && len(s) < 60; {
 		at += gaps.Draw(t, "gap") + steps/60
-		s = append(s, sim.Event{At: at, Action: actions.Draw(t, "action"), To: rapid.IntRange(0, 3).Draw(t, "to")})
+		e := sim.Event{At: at, Action: actions.Draw(t, "action"), To: rapid.IntRange(0, 3).Draw(t, "to")}
+		if e.Action == sim.Delay {
+			e.Stores = sim.MaxSteps // all that its buffer has
+		}
+		s = append(s, e)
 	}
 	return s
 }
 
 func (sub *Subject[H, S]) drawScenario(t *rapid.T) func(*sim.World) {
 	type C = Client[H, S]
-	ops := append(slices.Repeat(sub.Random, 2), (*C).recover, (*C).tick, (*C).Audit, (*C).Trim, (*C).Detach)
+	ops := append(slices.Repeat(sub.Random, 2), (*C).Recover, (*C).tick, (*C).Audit, (*C).Trim, (*C).Detach)
 	if sub.Close != nil {
 		ops = append(ops, (*C).Close, Seq[H, S]((*C).Close, (*C).Remove))
 	}

@@ -57,14 +57,14 @@ func (t *trial[H, S]) useFile(large bool) {
 	t.trialFile = f
 }
 
-// checkStorage verifies that only hollow runs lack storage.
+// checkStorage verifies that only hollow pages lack storage.
 func (t *trial[H, S]) checkStorage() {
 	var stat unix.Stat_t
 	t.check(unix.Fstat(int(t.file.Fd()), &stat))
 	missing, allowed := len(t.memory)-512*int(stat.Blocks), 0
 	t.world.Untraced(func() { allowed = hollowBytes(t.verifier.Segment) })
 	if missing > allowed {
-		t.failf("%d bytes have no storage, and only %d lie in hollow runs", missing, allowed)
+		t.failf("%d bytes have no storage, and only %d lie in hollow pages", missing, allowed)
 	}
 }
 
@@ -105,7 +105,7 @@ func (t *trial[H, S]) addFiller(size int) bool {
 func (t *trial[H, S]) fillHeap() {
 	for _, c := range t.clients {
 		if c.Segment != nil {
-			c.peer.Do(c.recover) // gives up the pages that it owns
+			c.peer.Do(c.Recover) // gives up the pages that it owns
 		}
 	}
 	var sizes []int
@@ -121,6 +121,31 @@ func (t *trial[H, S]) fillHeap() {
 		}
 	}
 	t.full = true
+}
+
+// Scattered is op, for a scenario's Before. It leaves room in another slab for the blocks of these
+// sizes that op allocates, so that Trim moves them.
+func Scattered[H any, S comparable](op Op[H, S], sizes ...int) Op[H, S] {
+	const slab = 4 // blocks
+	return func(c *Client[H, S]) {
+		t := c.trial
+		var gaps []Block
+		t.world.Untraced(func() {
+			for _, size := range sizes {
+				for range slab {
+					t.addFiller(size)
+				}
+				kept := len(t.filler) - slab + 1
+				gaps, t.filler = append(gaps, t.filler[kept:]...), t.filler[:kept]
+			}
+		})
+		op(c)
+		t.world.Untraced(func() {
+			for _, b := range gaps {
+				t.check(freeBlock(t.verifier.Segment, b))
+			}
+		})
+	}
 }
 
 // freeFiller frees the filler blocks, and checks that nobody else has touched them.

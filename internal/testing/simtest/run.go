@@ -46,7 +46,7 @@ func (sub Subject[H, S]) addTo(r *runner) {
 	}
 	for _, sc := range sub.Scenarios {
 		run := func(w *sim.World, mode recoveryMode) { sub.runTrial(w, sc, mode) }
-		r.races = append(r.races, race{sub.Name + "/" + sc.Name, run, modes, sc.Small})
+		r.races = append(r.races, race{sub.Name + "/" + sc.Name, run, modes, sc.Small, sc.Long})
 	}
 	r.generators = append(r.generators, generator{sub.Name, sub.drawScenario})
 }
@@ -60,8 +60,8 @@ type runner struct {
 }
 
 // Run puts the suites through the subtests Kill, KillRecoverer, Stop, StopAndKill,
-// Preempt and Drawn, and prints a "total:" line for each kind of run. t must be a
-// top-level test that is not parallel, and should be named TestSim.
+// Preempt, Delay, PreemptAndDelay and Drawn, and prints a "total:" line for each kind of run.
+// t must be a top-level test that is not parallel, and should be named TestSim.
 func Run(t *testing.T, suites ...Suite) {
 	r := &runner{totals: map[string]sim.Counts{}}
 	for _, s := range suites {
@@ -94,6 +94,8 @@ func (r *runner) runHere(t *testing.T) {
 	t.Run("Stop", r.stop)
 	t.Run("StopAndKill", r.stopAndKill)
 	t.Run("Preempt", r.preempt)
+	t.Run("Delay", r.delay)
+	t.Run("PreemptAndDelay", r.preemptAndDelay)
 	t.Run("Drawn", r.drawn)
 }
 

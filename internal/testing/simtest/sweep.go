@@ -16,6 +16,15 @@ type race struct {
 	run   func(*sim.World, recoveryMode)
 	modes []recoveryMode // those that apply to it
 	small bool
+	long  bool
+}
+
+// firstOfTwo is oneIn for the first event of two, whose schedules grow with the square of a race's length.
+func (rc race) firstOfTwo(normal, short int) int {
+	if rc.long {
+		normal, short = max(4*normal, 16), 4*short
+	}
+	return oneIn(normal, short)
 }
 
 // oneIn returns how sparse a sample to take, by default and with -short.
@@ -73,8 +82,8 @@ func (r *runner) killRecoverer(t *testing.T) {
 	const what = "recoverer kill points"
 	second := sim.Level{Action: sim.Kill, Recoverer: true}
 	for _, rc := range r.races {
-		r.sweep(t, rc, byRecover, what, sim.Level{Action: sim.Kill, OneIn: oneIn(1, 40)}, second)
-		r.sweep(t, rc, byReopen, what, sim.Level{Action: sim.Kill, OneIn: oneIn(40, 400)}, second)
+		r.sweep(t, rc, byRecover, what, sim.Level{Action: sim.Kill, OneIn: rc.firstOfTwo(1, 40)}, second)
+		r.sweep(t, rc, byReopen, what, sim.Level{Action: sim.Kill, OneIn: rc.firstOfTwo(40, 400)}, second)
 	}
 }
 
@@ -91,11 +100,11 @@ func (r *runner) stopAndKill(t *testing.T) {
 	const what = "schedules with a stop and a kill"
 	sample := oneIn(15, 50)
 	kill := sim.Level{Action: sim.Kill, OneIn: sample}
-	stop := sim.Level{Action: sim.Stop, OneIn: sample}
 	stopRecoverer := sim.Level{Action: sim.Stop, OneIn: sample, Recoverer: true}
 	for _, rc := range r.races {
-		r.sweep(t, rc, byRecover, what, stop, kill)
-		r.sweep(t, rc, byReopen, what, kill, stopRecoverer)
+		first := rc.firstOfTwo(15, 50)
+		r.sweep(t, rc, byRecover, what, sim.Level{Action: sim.Stop, OneIn: first}, kill)
+		r.sweep(t, rc, byReopen, what, sim.Level{Action: sim.Kill, OneIn: first}, stopRecoverer)
 	}
 }
 
@@ -107,6 +116,34 @@ func (r *runner) preempt(t *testing.T) {
 			r.sweep(t, rc, byTicks, "schedules with up to two preemptions", once, once)
 		} else {
 			r.sweep(t, rc, byTicks, "schedules with up to one preemption", once)
+		}
+	}
+}
+
+// withoutChurn returns a mode in which a delayed peer resumes as soon as its rivals have finished.
+func (rc race) withoutChurn() recoveryMode {
+	if slices.Contains(rc.modes, byRecover) {
+		return byRecover
+	}
+	return byTicks
+}
+
+// delay hides each peer's buffered stores from the others, after each load that passes them.
+// It does so with a churn, which shows a block that is not protected, and without.
+func (r *runner) delay(t *testing.T) {
+	for _, rc := range r.races {
+		for _, mode := range []recoveryMode{byTicks, byRecover} {
+			r.sweep(t, rc, mode, "schedules with delayed stores", sim.Level{Action: sim.Delay})
+		}
+	}
+}
+
+// preemptAndDelay delays stores after a preemption, in the small scenarios.
+func (r *runner) preemptAndDelay(t *testing.T) {
+	preempt, delay := sim.Level{Action: sim.Preempt, OneIn: oneIn(4, 40)}, sim.Level{Action: sim.Delay}
+	for _, rc := range r.races {
+		if rc.small {
+			r.sweep(t, rc, rc.withoutChurn(), "schedules with a preemption and delayed stores", preempt, delay)
 		}
 	}
 }

@@ -62,7 +62,7 @@ func (sub *Subject[H, S]) runTrial(w *sim.World, sc Scenario[H, S], mode recover
 	switch mode {
 	case byRecover:
 		recoverer := t.newClient("recoverer")
-		recoverer.peer.Go(sim.AfterKill, recoverer.recover)
+		recoverer.peer.Go(sim.AfterKill, recoverer.Recover)
 		openers = append(openers, recoverer)
 	case byReopen:
 		recoverer := t.newClient("recoverer")
@@ -82,6 +82,13 @@ func (sub *Subject[H, S]) runTrial(w *sim.World, sc Scenario[H, S], mode recover
 			racers[i].peer.Do(func() { prepare(racers[i]) })
 		}
 	}
+	if sc.Dying != nil {
+		c := t.newClient("dying")
+		c.peer.DoAndDie(func() {
+			sc.Dying(c)
+			c.Failf("it has not come to the step at which it was to die")
+		})
+	}
 	if sc.Full {
 		t.fillHeap()
 	}
@@ -100,7 +107,7 @@ func (sub *Subject[H, S]) runTrial(w *sim.World, sc Scenario[H, S], mode recover
 func (t *trial[H, S]) verify(mode recoveryMode) {
 	t.checkStorage()
 	v := t.verifier
-	maintain := v.recover
+	maintain := v.Recover
 	if mode == byTicks {
 		maintain = v.tick
 	}

@@ -15,7 +15,7 @@ class Map(Object, MutableMapping[Any, Any]):
     """A hash map. Each load, store and deletion is atomic, and pop, popitem and setdefault are not.
 
     Others may change it during an iteration, which gives each key that is there throughout, and none twice.
-    len counts the keys one by one.
+    len takes time in proportion to the keys.
     """
 
     def __getitem__(self, key: Any) -> Any:

@@ -50,7 +50,7 @@ func (t *Team) broadcastNode(call Call, root int, buf []byte) ([]byte, error) {
 	if isRoot {
 		mine = buf
 	}
-	for done, width := 0, 1; ; width = t.arena.Width() {
+	for done, width := 0, 1; ; width = t.arena.Members() {
 		t.arena.Contribute(call.tag(), len(mine), pieceAt(mine, done, width*node.BufferSize))
 		if err := t.await(context.Background()); err != nil || root < 0 {
 			return nil, err

@@ -18,7 +18,7 @@ import (
 )
 
 // wireVersion is that of the messages between nodes.
-const wireVersion = 3
+const wireVersion = 4
 
 // Network is a wire between nodes, with what it takes to begin and end a job.
 type Network interface {

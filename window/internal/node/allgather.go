@@ -63,7 +63,7 @@ const raceKey = 0
 const maxLivenessChecks = 8
 
 // Contribute enters the next round. Data beyond BufferSize goes on into the next members'
-// buffers, up to Width in all, and then the others must have none.
+// buffers, up to one for each member, and then the others must have none.
 func (a *Arena) Contribute(tag Tag, total int, data []byte) {
 	a.round++
 	for i := a.self; len(data) > 0; i = (i + 1) % len(a.records) {
@@ -83,14 +83,6 @@ func (a *Arena) ContributeWord(tag Tag, word uint64) {
 
 // Round returns the number of the last round that this member has entered.
 func (a *Arena) Round() uint64 { return a.round }
-
-// Width returns how many buffers one member may fill in a round, once all have been in one.
-func (a *Arena) Width() int {
-	if !a.allHave(readsAllBuffers) {
-		return 1
-	}
-	return len(a.records)
-}
 
 func (a *Arena) arrive(tag Tag, total int) {
 	s := a.slot(a.self)

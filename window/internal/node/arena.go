@@ -27,7 +27,7 @@ import (
 const MaxMembers = 1024
 
 // Version is that of the arena.
-const Version = 1
+const Version = 2
 
 const magic = 0x4e49_574d_4553_4143 // "CASEMWIN"
 
@@ -46,32 +46,15 @@ const (
 	gone
 )
 
-// traits are what the other members may rely on. A member of the first release has none.
-type traits uint64
-
-const (
-	readsAllBuffers traits = 1 << iota // see Arena.Width
-	hasLetGo                           // of every freed region: see plan.go
-)
-
-func (a *Arena) allHave(t traits) bool {
-	for i := range a.records {
-		if a.records[i].traits.Load()&t == 0 {
-			return false
-		}
-	}
-	return true
-}
-
 // record is the shared state of one member. Each group of fields has a cache line to itself.
 type record struct {
-	state    shm.Word[state]  // advanced by the member, or by whoever finds it dead
-	arrived  isync.EventCount // notified when any member leaves, and member 0's when a round is whole
-	traits   shm.Word[traits] // only the member writes it
-	_        [5]uint64
-	doorbell shm.Counter // set by the member's poller before it sleeps, and cleared by a sender
-	_        [7]uint64
-	slots    [2]slot // for even and odd rounds; only the member writes them
+	state     shm.Word[state]  // advanced by the member, or by whoever finds it dead
+	arrived   isync.EventCount // notified when any member leaves, and member 0's when a round is whole
+	lingering shm.Counter      // how many freed regions it may have mapped; only the member writes it: see plan.go
+	_         [5]uint64
+	doorbell  shm.Counter // set by the member's poller before it sleeps, and cleared by a sender
+	_         [7]uint64
+	slots     [2]slot // for even and odd rounds; only the member writes them
 }
 
 // Arena is one process's view of the arena.
@@ -194,7 +177,6 @@ func (a *Arena) Join(i int) error {
 	if err != nil || !a.records[i].state.CompareAndSwap(expected, joined) {
 		return fmt.Errorf("%w: rank %d has joined already", fault.ErrBusy, i)
 	}
-	a.records[i].traits.Store(readsAllBuffers)
 	a.self = i
 	return nil
 }

@@ -18,7 +18,7 @@ func TestFormat(t *testing.T) {
 		"header": {unsafe.Sizeof(header{}), 64},
 		"record": {unsafe.Sizeof(s), 256}, "arrived": {unsafe.Offsetof(s.arrived), 8},
 		"doorbell": {unsafe.Offsetof(s.doorbell), 64}, "slots": {unsafe.Offsetof(s.slots), 128},
-		"traits": {unsafe.Offsetof(s.traits), 16}, "word": {unsafe.Offsetof(p.word), 40}, "starving": {unsafe.Offsetof(c.starving), 96},
+		"lingering": {unsafe.Offsetof(s.lingering), 16}, "word": {unsafe.Offsetof(p.word), 40}, "starving": {unsafe.Offsetof(c.starving), 96},
 		"slot": {unsafe.Sizeof(p), 64}, "total": {unsafe.Offsetof(p.total), 32},
 		"control": {unsafe.Sizeof(c), 256}, "slowFlush": {unsafe.Offsetof(c.slowFlush), 88},
 		"seen": {unsafe.Offsetof(c.seen), 16}, "writer": {unsafe.Offsetof(c.writer), 64},

@@ -20,18 +20,21 @@ import (
 type extent struct{ at, end shm.Offset }
 
 // PrepareToPlan must precede that round.
-func (a *Arena) PrepareToPlan() {
-	t := readsAllBuffers
-	if a.lingering.Load() == 0 {
-		t |= hasLetGo
+func (a *Arena) PrepareToPlan() { a.records[a.self].lingering.Store(uint64(a.lingering.Load())) }
+
+func (a *Arena) allHaveLetGo() bool {
+	for i := range a.records {
+		if a.records[i].lingering.Load() != 0 {
+			return false
+		}
 	}
-	a.records[a.self].traits.Store(t)
+	return true
 }
 
 // setAside returns the lowest range of this size that may be used.
 func (a *Arena) setAside(size shm.Size) extent {
 	at, i := a.next, len(a.inUse)
-	if a.allHave(hasLetGo) {
+	if a.allHaveLetGo() {
 		at, i = a.firstRegion, 0
 		for ; i < len(a.inUse) && at.Plus(size) > a.inUse[i].at; i++ {
 			at = a.inUse[i].end

@@ -50,14 +50,3 @@ func TestRangeIsReusedOnlyWhenNobodyHasItMapped(t *testing.T) {
 		free(regions)
 	}
 }
-
-func TestMemberOfTheFirstReleaseKeepsTheOldWays(t *testing.T) {
-	arenas := join(t, 2)
-	env.Equal(t, "width", arenas[0].Width(), 2)
-	first := planTogether(t, arenas, 100)
-	free(first)
-	arenas[0].PrepareToPlan()
-	arenas[1].records[1].traits.Store(0)
-	env.Equal(t, "width", arenas[0].Width(), 1)
-	env.Equal(t, "the place", arenas[0].Plan([]int64{1, 1}, 1).at, first[0].plan.at+granule)
-}

@@ -3,8 +3,6 @@
 // Every sleep in the library is bounded, so a waiter returns whether or not it is woken,
 // and only the clock could tell the two apart. Here the system calls tell instead. The Go
 // runtime uses only private futexes, so the shared ones are all the library's.
-//
-// It imports nothing of this module, because fuzz/compat builds it with the first release too.
 package futex
 
 import (

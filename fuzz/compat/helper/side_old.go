@@ -1,5 +1,0 @@
-//go:build firstrelease
-
-package main
-
-const isFirstRelease = true

@@ -1,0 +1,124 @@
+package offptr
+
+import (
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/shm"
+)
+
+// Effort says how hard an allocation tries.
+type Effort uint8
+
+// The efforts.
+const (
+	Try     Effort = iota
+	Gather         // reap the dead and free what has been retired, before giving up
+	Reclaim        // Gather, and then compact
+	Compact        // Reclaim, however lately it was done: for a caller that has since freed much
+	Reserve        // Gather, and then use the reserve: for what opening and draining need
+)
+
+// Source says where a block is to come from. The zero value only tries, in heap.PreferHigh.
+type Source struct {
+	Zone   heap.Zone
+	Effort Effort
+	// Outside, if not nil, has pages that are being emptied. The allocation then only tries.
+	Outside *heap.Evacuation
+}
+
+// allocation is a block that a guard has allocated, and has yet to link or discard.
+type allocation struct {
+	block Ptr[Block]
+	size  shm.Size // as the heap rounds it
+}
+
+// Alloc allocates a block of size bytes, not zeroed, for a T and whatever follows
+// it. A guard can have two blocks that it has neither linked nor discarded.
+func Alloc[T any](g *Guard, size shm.Size, effort Effort) (Ptr[T], error) {
+	return AllocIn[T](g, heap.PreferHigh, size, effort)
+}
+
+// AllocIn is Alloc with a choice of zone.
+func AllocIn[T any](g *Guard, zone heap.Zone, size shm.Size, effort Effort) (Ptr[T], error) {
+	block, err := g.AllocFrom(Source{Zone: zone, Effort: effort}, size)
+	return Ptr[T](block), err
+}
+
+// AllocFrom is Alloc with a choice of source.
+func (g *Guard) AllocFrom(source Source, size shm.Size) (Ptr[Block], error) {
+	i := g.indexOf(0)
+	if g.spares.listed != 0 && size <= largestSpare && source.Outside == nil && source.Zone != heap.PreferLow {
+		if spare := g.takeSpare(size, &g.allocating[i]); spare.block != 0 {
+			g.allocated[i] = spare
+			return spare.block, nil
+		}
+	}
+	r := heap.Request{Size: size, State: g.state(heap.Live), Zone: source.Zone, Intent: &g.allocating[i]}
+	block, err := g.request(r, source)
+	if err != nil {
+		return 0, err
+	}
+	g.allocated[i] = allocation{Ptr[Block](block), heap.RoundUp(size)}
+	g.widenSpan(block)
+	return Ptr[Block](block), nil
+}
+
+func (g *Guard) request(r heap.Request, source Source) (shm.Offset, error) {
+	if source.Outside != nil {
+		return source.Outside.Alloc(r)
+	}
+	d := g.domain
+	block, err := d.Alloc(r, Try)
+	if err == nil || source.Effort == Try {
+		return block, err
+	}
+	g.Scan()
+	block, err = d.Alloc(r, source.Effort)
+	if err != nil && g.retired.Load() != 0 {
+		g.Scan() // the dead and the idle have just lost their hazards
+		block, err = d.Alloc(r, Try)
+	}
+	return block, err
+}
+
+// indexOf returns the index of the allocating intent that names a block, or with zero of one that is free.
+func (g *Guard) indexOf(block Ptr[Block]) int {
+	if g.allocated[0].block == block {
+		return 0
+	}
+	if g.allocated[1].block != block {
+		panic("offptr: the guard has two new blocks already, or not this one")
+	}
+	return 1
+}
+
+func (g *Guard) widenSpan(block shm.Offset) {
+	if g.ofObject == nil {
+		return
+	}
+	span := g.ofObject.span.Load()
+	if wider := span.with(g.domain.Heap.PageOf(block)); wider != span {
+		g.ofObject.span.StoreRelease(wider)
+	}
+}
+
+// Discard frees the blocks that the guard has allocated and not linked.
+func (g *Guard) Discard() {
+	g.DiscardBlock(g.allocated[0].block)
+	g.DiscardBlock(g.allocated[1].block)
+}
+
+// DiscardBlock frees one of those blocks. Zero is none.
+func (g *Guard) DiscardBlock(block Ptr[Block]) {
+	if block == 0 {
+		return
+	}
+	i := g.indexOf(block)
+	g.domain.Heap.Free(block.Offset(), g.state(heap.Live))
+	g.noteActivity()
+	g.forgetAllocated(i)
+}
+
+func (g *Guard) forgetAllocated(i int) {
+	g.allocated[i] = allocation{}
+	g.allocating[i].StoreRelease(0)
+}

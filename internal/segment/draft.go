@@ -1,0 +1,41 @@
+package segment
+
+import (
+	"fmt"
+
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/sys"
+)
+
+// Draft describes a segment that is to take another's place.
+type Draft struct {
+	Size      uint64
+	Geometry  Geometry
+	Placement Placement
+	Address   uint64
+	// LastSerial is the last serial number that the other has given to a peer. The IDs that its
+	// users have stored, as in a mutex, must stay those of peers that are gone.
+	LastSerial uint64
+}
+
+// Build makes the segment in a file that holds zeros and is long enough, and joins it. It
+// maps the file anywhere, whatever the placement.
+func (d Draft) Build(file *sys.File) (*Segment, error) {
+	if err := commitFixed(file, d.Geometry); err != nil {
+		return nil, err
+	}
+	mem, err := file.Map(0, shm.Size(d.Size))
+	if err != nil {
+		return nil, fmt.Errorf("mapping %d bytes: %w", d.Size, err)
+	}
+	shm.At[root](mem, 0).peers.SkipSerials(d.LastSerial)
+	h := newHeader(d.Size, d.Geometry)
+	h.Placement, h.Address = d.Placement, d.Address
+	return format("", file, mem, h, Config{})
+}
+
+// Backed returns the parts of a segment at rest that must have storage. The rest is of no account, but
+// for the heap's descriptors, which are zeros.
+func (s *Segment) Backed() []sys.Extent {
+	return append(s.Heap.Backed(), sys.Between(0, s.Geometry.fixedEnd()))
+}

@@ -1,0 +1,83 @@
+package heap
+
+// What is needed to build a heap that takes another's place. Nobody else can see such a heap yet.
+
+import (
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/sys"
+)
+
+// Pin allocates the loose block that has this place and this size, which is a class's or a run's. Blocks
+// must be pinned in rising order, before any is allocated. The pages that it passes over become hollow.
+func (h *Heap) Pin(block shm.Offset, size shm.Size) error {
+	p, n := h.PageOf(block), Page(1)
+	if size > maxSmall {
+		n = runPages(size)
+	}
+	if p >= h.committed() && p+n <= h.PageCount {
+		if err := h.skipTo(p); err != nil {
+			return err
+		}
+		if err := h.commit(p, n); err != nil {
+			return err
+		}
+		h.header.committed.Store(p + n)
+		h.describePinned(p, n, size)
+	}
+	_, d, state := h.locate(block)
+	if state == nil || p < reservePages || d.layout().size != size {
+		return fault.Damage("a block lies where none of its size can")
+	}
+	state.StoreRelease(LooseState)
+	return nil
+}
+
+// skipTo extends the heap up to a page. Only the low zone gets storage, since that is never trimmed.
+func (h *Heap) skipTo(end Page) error {
+	if from, to := h.committed(), min(end, h.lowEnd()); from < to {
+		if err := h.commit(from, to-from); err != nil {
+			return err
+		}
+		h.setHints(freeHint, from, to-from)
+		h.header.committed.Store(to)
+	}
+	from := h.committed()
+	if err := h.commitDescriptors(from, end); err != nil {
+		return err
+	}
+	for p := from; p < end; p++ {
+		h.describe(p, hollow, 0)
+	}
+	h.setHints(hollowHint, from, end-from)
+	h.header.committed.Store(end)
+	return nil
+}
+
+func (h *Heap) describePinned(first, n Page, size shm.Size) {
+	if size <= maxSmall {
+		h.describe(first, slab, uint64(classFor(size)))
+		h.setHint(hint(classFor(size)), first)
+		return
+	}
+	h.describe(first, run, uint64(n))
+	for p := first + 1; p < first+n; p++ {
+		h.describe(p, continuation, uint64(first))
+	}
+}
+
+// Backed returns the parts of a heap at rest that must have storage.
+func (h *Heap) Backed() []sys.Extent {
+	end := h.committed()
+	parts := []sys.Extent{{At: h.SummariesAt, Size: end.summariesSize()}, {At: h.GroupsAt, Size: end.groupsSize()}}
+	for p := Page(0); p < end; p++ {
+		first := p
+		for p < end && !h.isHollow(p) {
+			p++
+		}
+		if p > first {
+			parts = append(parts, sys.Between(h.start(first), h.start(p)))
+		}
+	}
+	return parts
+}

@@ -1,0 +1,77 @@
+package hashmap
+
+// A value that is stored in place is a large entry, whatever its size. It is filled in while its block is one that the guard has allocated, which nobody else can
+// reach, and which is freed if the call ends or dies before linking it. It is read while a hazard keeps
+// its block, which never changes. Either callback may take long, so the guard protects nothing else
+// meanwhile: the value to be replaced may be large too. Nor does it keep a large block on its
+// retired list, which nobody else could free: the call goes on with another guard.
+
+import (
+	"fmt"
+	"io/fs"
+
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/keyed"
+)
+
+// StoreInPlace sets a key's value to size bytes, which fill writes over zeroes. Any bytes must be a V.
+func (t *Typed[K, V]) StoreInPlace(k K, size int, fill func([]byte) error) error {
+	if err := t.Values.RequireNoCodec(); err != nil {
+		return t.Wrap(err)
+	}
+	if size < 0 {
+		return t.Wrap(fmt.Errorf("%w: size %d is negative", fs.ErrInvalid, size))
+	}
+	return t.WithKey(&k, func(c *keyed.Call, key keyed.Key) error { return storeInPlace(t.Handle, c, key, shm.Size(size), fill) })
+}
+
+func storeInPlace(h *keyed.Handle, c *keyed.Call, k keyed.Key, size shm.Size, fill func([]byte) error) error {
+	cursor := keyed.LeafCursor(c)
+	c.Guard.KeepOnly(0)
+	shedLarge(h, c)
+	value, err := cursor.NewLargeValue(c.Guard, k, size)
+	if err == nil {
+		err = cursor.Reserve(c.Guard, k)
+	}
+	if err != nil {
+		return h.Wrap(err)
+	}
+	c.Guard.KeepOnly(0)
+	shm.Clear(value)
+	if err := fill(value); err != nil {
+		return err
+	}
+	shm.RaceRelease(h.Root)
+	cursor.Find(c.Guard, k)
+	for done := false; !done && err == nil; {
+		done, err = cursor.Put(c.Guard)
+	}
+	return h.Wrap(err)
+}
+
+// shedLarge follows KeepOnly. It reports whether the call has another guard now, which protects nothing.
+func shedLarge(h *keyed.Handle, c *keyed.Call) bool {
+	return c.Guard.KeepsLarge() && h.ExchangeGuard(c)
+}
+
+// LoadInPlace shows read the encoded value of a key, if there is one.
+func (t *Typed[K, V]) LoadInPlace(k K, read func([]byte) error) (found bool, err error) {
+	if err := t.Values.RequireNoCodec(); err != nil {
+		return false, t.Wrap(err)
+	}
+	err = t.WithKey(&k, func(c *keyed.Call, key keyed.Key) error {
+		for cursor := keyed.LeafCursor(c); ; {
+			var value []byte
+			value, found = cursor.Find(c.Guard, key)
+			shm.RaceAcquire(t.Root)
+			if !found {
+				return nil
+			}
+			c.Guard.KeepOnly(cursor.Block())
+			if !shedLarge(t.Handle, c) {
+				return read(value)
+			}
+		}
+	})
+	return found, err
+}

@@ -1,0 +1,187 @@
+package leaves
+
+// How a new leaf is made from parts of old ones.
+
+import (
+	"encoding/binary"
+	"errors"
+	"unsafe"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/shm"
+)
+
+// leafWriter fills in a leaf that nobody else can see yet, an entry after another.
+type leafWriter struct {
+	Leaf
+	written uint8      // how many entries
+	next    shm.Offset // where the next begins
+}
+
+// blankLeaf returns a new block of so many bytes, as a leaf to fill in.
+func (t *Table) blankLeaf(block offptr.Ptr[offptr.Block], size shm.Size) Leaf {
+	shm.Step(shm.Plain)
+	if size > 1<<startBits {
+		fault.Corrupt("the entries of a leaf claim %d bytes", size)
+	}
+	return Leaf{(*window)(t.Mem.Part(block.Offset(), size).Base())}
+}
+
+func (t *Table) beginLeaf(block offptr.Ptr[offptr.Block], count int, size shm.Size) leafWriter {
+	l := t.blankLeaf(block, size)
+	l.bytes[kindAt], l.bytes[countAt] = byte(leafBlock), byte(count)
+	return leafWriter{Leaf: l, next: shm.Offset(headerSize(count))}
+}
+
+// copyPart copies the entries of a part, a row of them at a time.
+func (w *leafWriter) copyPart(p Part) {
+	for rest := p.Entries; rest != 0; {
+		first, end := rest.firstRun()
+		w.copyRun(p.Leaf, first, end)
+		rest &^= rest.Below(end)
+	}
+}
+
+func (w *leafWriter) copyRun(from Leaf, first, end int) {
+	to, n := w.Leaf, w.written
+	shift := extent(w.next-from.extent(first).start()) << startShift
+	for i := first; i < end; i++ {
+		to.describe(n, from.tag(i), from.extent(i)+shift)
+		n++
+	}
+	w.written = n
+	w.next += shm.Offset(copy(to.bytes[min(w.next, 1<<startBits):], from.span(first, end)))
+}
+
+// describe writes the tag and the extent of entry i.
+func (l Leaf) describe(i uint8, tag byte, e extent) {
+	l.bytes[tagsAt+shm.Offset(i)] = tag
+	binary.LittleEndian.PutUint32(l.bytes[l.extentAt(i):], uint32(e))
+}
+
+// add adds an entry whose extent lacks only its start.
+func (w *leafWriter) add(tag byte, e extent, value, key []byte) {
+	e |= extent(w.next) << startShift
+	w.describe(w.written, tag, e)
+	shm.Copy(w.value(e), value)
+	shm.Copy(w.key(e), key)
+	w.written++
+	w.next = e.end()
+}
+
+// word returns the word that links the finished leaf.
+func (w *leafWriter) word(depth int, block offptr.Ptr[offptr.Block]) Word {
+	return MakeWord(depth, 1<<w.written-1, block)
+}
+
+// allocator is a guard's AllocFrom, or a commit's Alloc.
+type allocator func(offptr.Source, shm.Size) (offptr.Ptr[offptr.Block], error)
+
+// Roomy is the largest block that a small leaf or node takes when there is no other. Tidy gets the difference back.
+const Roomy = 2 << 10
+
+// AllocAtLeast allocates the block of a leaf or a node. Each change of one frees a block of another size, so
+// in a full segment it takes a larger block, of up to largest bytes, before it makes any effort.
+func (t *Table) AllocAtLeast(alloc allocator, source offptr.Source, size, largest shm.Size) (offptr.Ptr[offptr.Block], error) {
+	size = max(size, shm.Size(leastSize))
+	try := source
+	try.Effort = offptr.Try
+	block, err := alloc(try, size)
+	if err == nil || !errors.Is(err, fault.ErrNoSpace) {
+		return block, err
+	}
+	t.hasMetShortage.Store(true)
+	if block := t.allocLarger(alloc, try, size, largest); block != 0 {
+		return block, nil
+	}
+	if source.Effort == offptr.Try {
+		return 0, err
+	}
+	block, err = alloc(source, size)
+	if err == nil || !errors.Is(err, fault.ErrNoSpace) {
+		return block, err
+	}
+	if block := t.allocLarger(alloc, try, size, largest); block != 0 { // which that effort may have freed
+		return block, nil
+	}
+	return 0, err
+}
+
+// largestCopy returns the largest block for what replaces a leaf, in a merge or a move. Nobody pays for those from a cache's bound.
+func (t *Table) largestCopy(l Leaf) shm.Size {
+	_, size := t.Heap.Lookup(t.Mem.OffsetOf(unsafe.Pointer(l.bytes)))
+	if t.LeavesNoDead {
+		return size
+	}
+	return max(size, Roomy)
+}
+
+// allocLarger returns a block of the next size that has one free, up to largest, or else zero.
+func (t *Table) allocLarger(alloc allocator, source offptr.Source, size, largest shm.Size) offptr.Ptr[offptr.Block] {
+	for size = heap.RoundUp(size) + 1; size <= largest; size = heap.RoundUp(size) + 1 {
+		if block, err := alloc(source, size); err == nil {
+			t.MarkUntidy()
+			return block
+		}
+	}
+	return 0
+}
+
+// copyLeaf returns the word that links a new leaf with the entries of two parts, of which the first has some. A block
+// that it takes in place of the right one is no larger than the first, unless it replaces two or empties a page.
+func (t *Table) copyLeaf(alloc allocator, source offptr.Source, depth int, first, second Part) (Word, error) {
+	count := first.Entries.Count() + second.Entries.Count()
+	size := headerSize(count) + first.Bytes() + second.Bytes()
+	largest := first.Leaf.size()
+	if second.Entries != 0 || source.Outside != nil {
+		largest = t.largestCopy(first.Leaf)
+	}
+	block, err := t.AllocAtLeast(alloc, source, size, largest)
+	if err != nil {
+		return 0, err
+	}
+	w := t.beginLeaf(block, count, size)
+	w.copyPart(first)
+	w.copyPart(second)
+	return w.word(depth, block), nil
+}
+
+// copyOwnLeaf is copyLeaf for some of the entries at the cursor's place.
+func (c *Cursor) copyOwnLeaf(g *offptr.Guard, source offptr.Source, entries Mask) (Word, error) {
+	return c.copyLeaf(g.AllocFrom, source, c.Word.Depth(), c.With(entries), Part{})
+}
+
+// Divide returns, for a commit, the words of two cells of this depth that share the live entries
+// at a place: the lower has those given, and the upper has the rest.
+func (t *Table) Divide(c *offptr.Commit, source offptr.Source, p *Place, entries Mask, depth int) (lower, upper Word, err error) {
+	switch entries {
+	case p.Entries:
+		return p.Word.AtDepth(depth), t.Empty(depth), nil
+	case 0:
+		return t.Empty(depth), p.Word.AtDepth(depth), nil
+	}
+	c.Unlink(p.Word.Block())
+	lower, err = t.copyLeaf(c.Alloc, source, depth, p.With(entries), Part{})
+	if err != nil {
+		return 0, 0, err
+	}
+	upper, err = t.copyLeaf(c.Alloc, source, depth, p.With(p.Entries&^entries), Part{})
+	return lower, upper, err
+}
+
+// Unite returns, for a commit, the word of a cell of this depth that has the live entries at two places.
+func (t *Table) Unite(c *offptr.Commit, source offptr.Source, lower, upper *Place, depth int) (Word, error) {
+	switch {
+	case lower.Entries == 0 && upper.Entries == 0:
+		return t.Empty(depth), nil
+	case upper.Entries == 0:
+		return lower.Word.AtDepth(depth), nil
+	case lower.Entries == 0:
+		return upper.Word.AtDepth(depth), nil
+	}
+	c.Unlink(lower.Word.Block())
+	c.Unlink(upper.Word.Block())
+	return t.copyLeaf(c.Alloc, source, depth, lower.Part, upper.Part)
+}

@@ -1,0 +1,102 @@
+package leaves
+
+// Moving a leaf or a large entry is replacing it by a copy. That takes effect at the same CAS as any
+// store and changes no key's value, so the package's argument covers it. So it does tidying, which
+// copies the leaves that have dead entries.
+
+import (
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/shm"
+)
+
+// CanMove implements object.Mover.
+func (t *Table) CanMove(b heap.Block) bool {
+	return KindOf(t.Mem, offptr.Ptr[offptr.Block](b.At)) != DirectoryBlock
+}
+
+// Evacuate implements object.Mover.
+func (t *Table) Evacuate(g *offptr.Guard, from *heap.Evacuation, blocks []offptr.Ptr[offptr.Block]) (moved int) {
+	c := t.NewCursor()
+	c.outside = offptr.Source{Outside: from}
+	for _, block := range blocks {
+		done := c.move(g, block)
+		g.Finish()
+		if !done && g.Scan() { // the copy may fit where the last ones were
+			done = c.move(g, block)
+			g.Finish()
+		}
+		if done {
+			moved++
+		}
+	}
+	return moved
+}
+
+// move gives up if there is no room for the copy, or if another call replaces the block.
+func (c *Cursor) move(g *offptr.Guard, block offptr.Ptr[offptr.Block]) (moved bool) {
+	var kind BlockKind
+	Peek(func() { kind = KindOf(c.Mem, block) })
+	switch kind {
+	case leafBlock:
+		return c.moveToBlock(g, block, kind) && c.rewrite(g, c.outside)
+	case largeBlock:
+		return c.moveToBlock(g, block, kind) && c.moveLarge(g)
+	}
+	return c.Index.MoveBlock(g, block, c.outside.Outside)
+}
+
+// rewrite replaces the leaf at the cursor's place by a copy of its live entries.
+func (c *Cursor) rewrite(g *offptr.Guard, source offptr.Source) (done bool) {
+	w, err := c.copyOwnLeaf(g, source, c.Entries)
+	return err == nil && c.exchange(g, w, 0, 0)
+}
+
+func (c *Cursor) moveLarge(g *offptr.Guard) (moved bool) {
+	room, err := c.NewLargeValue(g, c.key, shm.Size(len(c.value)))
+	if err != nil {
+		return false
+	}
+	shm.Copy(room, c.value)
+	moved, _ = c.Put(g)
+	return moved
+}
+
+// wastesRoom reports whether the leaf at the cursor's place has dead entries, or a larger block than it needs.
+func (c *Cursor) wastesRoom() bool {
+	if c.Entries == 0 {
+		return false
+	}
+	_, size := c.Heap.Lookup(c.Word.Block().Offset())
+	return c.hasDead() || size > heap.RoundUp(c.Leaf.size())
+}
+
+// IsUntidy implements object.Tidier.
+func (t *Table) IsUntidy() bool { return t.root.untidy.Load() != 0 }
+
+// Tidy implements object.Tidier, which is asked only when memory is short.
+func (t *Table) Tidy(g *offptr.Guard) {
+	t.hasMetShortage.Store(true)
+	t.NewCursor().Tidy(g)
+}
+
+// Tidy gets back the room of dead entries and sparse cells, as far as there is memory for copies. It
+// walks the table if any deletion has left some.
+func (c *Cursor) Tidy(g *offptr.Guard) {
+	if !c.IsUntidy() {
+		return
+	}
+	c.root.untidy.Store(0)
+	c.from.set(Key{}, Up)
+	for more := true; more; c.from, c.beyond = c.beyond, c.from {
+		more = c.Index.Seek(g, &c.from, &c.Place, &c.beyond)
+		if c.wastesRoom() && !c.rewrite(g, offptr.Source{}) {
+			c.MarkUntidy()
+			g.Scan() // the next copy may fit where the last ones were
+		}
+		g.ScanIfDue()
+	}
+	c.Index.Shrink(g)
+	g.Finish()
+	g.Scan()
+}

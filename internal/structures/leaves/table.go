@@ -1,0 +1,158 @@
+package leaves
+
+import (
+	"math/rand/v2"
+	"sync/atomic"
+
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/shm"
+)
+
+// Key orders entries. In a hash map its Order is the hash of its Bytes, and in an ordered map zero.
+type Key = chain.Key
+
+// Root begins the body of an object that is made of leaves.
+type Root struct {
+	seed shm.Counter // of the hash; the creator's
+	// untidy is a hint: 1 if there may be dead entries, or cells that could not be merged. Deleters set it, and Tidy clears it.
+	untidy shm.Counter
+}
+
+// Init prepares a zeroed root that nobody else can see yet.
+func (r *Root) Init() { r.seed.StoreRelease(shm.Tuned(rand.Uint64(), 0)) }
+
+// Index leads from a key to its cell, and keeps the cells in proportion to the keys.
+type Index interface {
+	// Locate finds the cell of a key. It leaves EntrySlot alone.
+	Locate(g *offptr.Guard, k Key, p *Place)
+	// Seek is Locate for the cell in which the keys within a bound begin. It reports whether further
+	// cells lie in that direction, and if so makes beyond the bound at which those begin. An ordered map is
+	// not asked that if beyond is nil.
+	Seek(g *offptr.Guard, from *Bound, p *Place, beyond *Bound) (more bool)
+	// Count returns the number of keys.
+	Count(c *Cursor, g *offptr.Guard) int
+
+	// IsFull reports whether a leaf with so many entries, of so many bytes, must be split before it takes another.
+	IsFull(entries int, bytes shm.Size) bool
+	// Split makes an attempt to split the leaf of a key, after so many others. Only a lack of memory is an error.
+	Split(g *offptr.Guard, k Key, effort offptr.Effort, failures int) error
+	// Inserted follows the insertion of the cursor's key.
+	Inserted(c *Cursor, g *offptr.Guard)
+	// Deleted follows the deletion of some keys from the cell of k, which has so many left.
+	Deleted(c *Cursor, g *offptr.Guard, k Key, deleted, left int)
+	// Shrink merges the cells that are sparse, in the whole table, as far as there is memory.
+	Shrink(g *offptr.Guard)
+
+	// Stamp returns the low bits for a cell that is becoming empty.
+	Stamp() uint64
+	// HasBlock is offptr.Hooks.Linked, and MoveBlock moves a block off the evacuation's pages if it can.
+	// Both are for the index's own blocks. MoveBlock's is not protected.
+	HasBlock(reader *offptr.Guard, block offptr.Ptr[offptr.Block]) bool
+	MoveBlock(g *offptr.Guard, block offptr.Ptr[offptr.Block], from *heap.Evacuation) (moved bool)
+}
+
+// Table is an object of leaves as any process can read it, without having it open.
+type Table struct {
+	Mem    shm.Memory
+	Heap   *heap.Heap
+	Domain *offptr.Domain
+	Index  Index
+	// IsOrdered says that the keys are in the order of their bytes, and not of their hashes.
+	IsOrdered bool
+	// LeavesNoDead says that the deletion of a small entry copies the leaf if it can, so that its room is free at once.
+	LeavesNoDead bool
+
+	root            *Root
+	seed, otherSeed uint64
+	hasMetShortage  atomic.Bool
+}
+
+// Init makes t a view of the table with this root.
+func (t *Table) Init(domain *offptr.Domain, root *Root, index Index) {
+	t.Mem, t.Heap, t.Domain, t.Index = domain.Mem, domain.Heap, domain, index
+	t.root = root
+	t.SetSeed(root.seed.Load())
+}
+
+// KeyOf gives the bytes of a key their order.
+func (t *Table) KeyOf(key []byte) Key {
+	if t.IsOrdered {
+		return Key{Bytes: key}
+	}
+	return Key{Order: t.Hash(key), Bytes: key}
+}
+
+// Empty returns a word for a cell that has a range and no entries.
+func (t *Table) Empty(depth int) Word { return Word(t.Index.Stamp() % (1 << linkBits)).AtDepth(depth) }
+
+// HasMetShortage reports whether an allocation through this view has ever found no room.
+func (t *Table) HasMetShortage() bool { return t.hasMetShortage.Load() }
+
+// MarkUntidy leaves work for Tidy.
+func (t *Table) MarkUntidy() {
+	if t.root.untidy.Load() == 0 {
+		t.root.untidy.StoreRelease(1)
+	}
+}
+
+// Growth is the source of what makes a table larger. It keeps out of the heap's low zone, which is
+// thus left for the copies by which a full segment gets back the room of deleted entries.
+func Growth(effort offptr.Effort) offptr.Source {
+	return offptr.Source{Zone: heap.OnlyHigh, Effort: effort}
+}
+
+// ForRecord returns the source of the record of a commit whose blocks come from another. A record is soon freed, so it may lie anywhere.
+func ForRecord(source offptr.Source) offptr.Source {
+	source.Zone = heap.PreferHigh
+	return source
+}
+
+// Recycles is offptr.Hooks.Recycles for a table. The scheduler sees the use of a freed block but not
+// that of a spare, so there only the scenarios about spares set it.
+var Recycles = !shm.Simulated
+
+// EntrySlot is the hazard slot for the large entry that a cursor is at. An index has the others.
+const EntrySlot = offptr.Slots - 1
+
+// Place is a cell, as it was when the block that holds it and its leaf were protected.
+type Place struct {
+	Cell *Cell
+	Word Word
+	Part // the live entries
+	// SpareSlot protects neither that block nor the leaf, and is below EntrySlot.
+	SpareSlot int
+}
+
+// At makes p a cell whose word Follow has returned.
+func (t *Table) At(p *Place, cell *Cell, w Word, spareSlot int) {
+	p.Cell, p.Word, p.Entries, p.SpareSlot = cell, w, w.Live(), spareSlot
+	if p.Entries != 0 {
+		shm.Step(shm.Plain)
+		p.Leaf = leafAt(t.Mem, w.Block(), p.Entries)
+	}
+}
+
+// OrderOf returns the order of the key of entry i.
+func (t *Table) OrderOf(l Leaf, i int) uint64 {
+	switch e := l.extent(i); {
+	case t.IsOrdered:
+		return 0
+	case e&keyOutside != 0:
+		return l.outsideOrder(e)
+	default:
+		return t.Hash(l.key(e))
+	}
+}
+
+// KeyAt returns the bytes of the key of a live entry, in place. If those lie in a large entry, it
+// protects that in a slot, and fails if the cell has changed.
+func (t *Table) KeyAt(g *offptr.Guard, slot int, p *Place, i int) (key []byte, ok bool) {
+	e := p.Leaf.extent(i)
+	if e&keyOutside == 0 {
+		return p.Leaf.key(e), true
+	}
+	key, _, ok = t.open(g, slot, p, e)
+	return key, ok
+}

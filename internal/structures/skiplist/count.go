@@ -1,0 +1,69 @@
+package skiplist
+
+// A count goes through the lowest nodes and adds up the live bits in their cells. It reads a leaf
+// only where it begins or ends inside one, or where a split or a merge may have moved the fences.
+
+import (
+	"bytes"
+
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/structures/leaves"
+)
+
+// Count implements leaves.Index.
+func (x *index) Count(c *leaves.Cursor, g *offptr.Guard) int {
+	return x.countUpTo(c, g, leaves.Bound{Direction: leaves.DownFromEnd})
+}
+
+// countUpTo returns the number of keys within a bound whose direction is down.
+func (x *index) countUpTo(c *leaves.Cursor, g *offptr.Guard, limit leaves.Bound) (keys int) {
+	var from, beyond leaves.Bound
+	for {
+		var p path
+		fence := fenceSearch{beyond: &beyond, height: leafHeight + 1}
+		x.descend(g, &from, leafHeight, &p, &fence)
+		x.placeOf(&p, &c.Place)
+		n, ok := x.countInLeaf(c, g, from.Bytes, &limit)
+		if !ok {
+			continue
+		}
+		keys += n
+		n, next := x.countSiblings(&p, &limit)
+		keys += n
+		if next < p.parent.count {
+			fence.height = leafHeight
+			x.noteFence(&fence, p.parent, next-1, &from)
+		}
+		if !fence.found || limit.Direction == leaves.Down && bytes.Compare(beyond.Bytes, limit.Bytes) >= 0 {
+			return keys
+		}
+		from, beyond = beyond, from
+	}
+}
+
+// countInLeaf counts the keys at the cursor's place that lie from one key up to a limit. It fails if the cell has changed.
+func (x *index) countInLeaf(c *leaves.Cursor, g *offptr.Guard, from []byte, limit *leaves.Bound) (keys int, ok bool) {
+	counted, ok := x.EntriesBelow(g, c.SpareSlot, &c.Place, from)
+	within := c.Entries
+	if ok && limit.Direction == leaves.Down {
+		within, ok = x.EntriesBelow(g, c.SpareSlot, &c.Place, limit.Bytes)
+	}
+	return (within &^ counted).Count(), ok
+}
+
+// countSiblings counts the leaves that follow a path's in its parent. It returns the position at which it
+// has ended: at a cell that is staged, or that may have keys beyond the limit, or else after the last.
+func (x *index) countSiblings(p *path, limit *leaves.Bound) (keys, next int) {
+	end := p.parent.count
+	if end > 0 && limit.Direction == leaves.Down {
+		end = x.childFor(p.parent, limit.Bytes, true)
+	}
+	for next = p.position + 1; next < end; next++ {
+		w := x.cell(p.parent, next).Load()
+		if w.IsStaged() {
+			break
+		}
+		keys += w.Live().Count()
+	}
+	return keys, next
+}

@@ -1,0 +1,153 @@
+package skiplist
+
+import (
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/leaves"
+)
+
+// A child that is a quarter full is sparse. It is merged with a neighbour if the two would fill no more than three quarters.
+const (
+	sparseEntries, mergedEntries   = leafEntries/4 + shm.Tiny, leafEntries*3/4 + shm.Tiny
+	sparseChildren, mergedChildren = fanout / 4, fanout * 3 / 4
+)
+
+// Stamp implements leaves.Index.
+func (x *index) Stamp() uint64 { return x.root.stamps.Add(1) }
+
+// Deleted implements leaves.Index.
+func (x *index) Deleted(c *leaves.Cursor, g *offptr.Guard, k leaves.Key, _, left int) {
+	if left == 0 || left == sparseEntries && !c.IsDraining {
+		x.mergeAround(g, &leaves.Bound{Key: k}, offptr.Try)
+	}
+}
+
+// mergeAround merges the sparse children on the way to a bound, from the leaf up.
+func (x *index) mergeAround(g *offptr.Guard, at *leaves.Bound, effort offptr.Effort) {
+	for height := leafHeight; ; {
+		var p path
+		x.descend(g, at, height, &p, nil)
+		if p.parent.count == 0 {
+			return
+		}
+		isParentSparse := p.parent.count <= sparseChildren
+		done, err := x.mergeIfSparse(g, &p, offptr.Source{Effort: effort})
+		switch {
+		case err != nil:
+			x.MarkUntidy()
+			return
+		case done:
+			height = leafHeight // two nodes' leaves have become neighbours
+			g.ScanIfDue()
+		case isParentSparse:
+			height++
+		default:
+			return
+		}
+	}
+}
+
+// mergeIfSparse makes an attempt to merge the child at the end of a path with one of its neighbours.
+func (x *index) mergeIfSparse(g *offptr.Guard, p *path, source offptr.Source) (done bool, err error) {
+	isLeaf := p.word.Depth() == leafHeight
+	if isLeaf && p.word.Live().Count() > sparseEntries || !isLeaf && x.nodeAt(p.word.Block()).count > sparseChildren {
+		return false, nil
+	}
+	for _, position := range [...]int{p.position - 1, p.position + 1} {
+		if position < 0 || position == p.parent.count || done || err != nil {
+			continue
+		}
+		neighbour := leaves.Follow(g, leaves.EntrySlot, x.cell(p.parent, position))
+		if neighbour == leaves.Gone {
+			break
+		}
+		if neighbour.Depth() != p.word.Depth() {
+			fault.Corrupt("the node at %#x has a child of the wrong height", p.parent.at)
+		}
+		r := reshaping{source: source, path: *p, first: p.position, old: two(p.word, neighbour)}
+		if position < p.position {
+			r.first, r.old.at[0], r.old.at[1] = position, neighbour, p.word
+		}
+		if isLeaf {
+			done, err = x.mergeLeaves(g, &r, mergedEntries)
+		} else {
+			done, err = x.mergeNodes(g, &r)
+		}
+	}
+	return done, err
+}
+
+func (x *index) mergeLeaves(g *offptr.Guard, r *reshaping, most int) (done bool, err error) {
+	var lower, upper leaves.Place
+	x.At(&lower, nil, r.old.at[0], 0)
+	x.At(&upper, nil, r.old.at[1], 0)
+	fits := lower.Entries.Count()+upper.Entries.Count() <= most && int(lower.Bytes()+upper.Bytes()) <= leafBytes*most/leafEntries
+	if !fits && lower.Entries != 0 && upper.Entries != 0 {
+		return false, nil
+	}
+	if err := x.beginReshaping(g, r, 0); err != nil {
+		return false, err
+	}
+	defer r.commit.End()
+	united, err := x.Unite(r.commit, r.source, &lower, &upper, leafHeight)
+	if err != nil {
+		return false, err
+	}
+	r.new = one(united)
+	return x.finishMerge(x.finishReshaping(r))
+}
+
+func (x *index) mergeNodes(g *offptr.Guard, r *reshaping) (done bool, err error) {
+	lower, upper := x.nodeAt(r.old.at[0].Block()), x.nodeAt(r.old.at[1].Block())
+	count := lower.count + upper.count
+	fits := count <= mergedChildren && x.size(lower)+x.size(upper) <= nodeBytes*3/4
+	doesNotBranch := min(lower.count, upper.count) == 1 && count <= fanout
+	if !fits && !doesNotBranch {
+		return false, nil
+	}
+	r.oldNodes = two(lower, upper)
+	return x.finishMerge(x.replaceNodes(g, r, false, 0))
+}
+
+// finishMerge leaves a merge that another call has got in the way of to Shrink.
+func (x *index) finishMerge(done bool, err error) (bool, error) {
+	if !done {
+		x.MarkUntidy()
+	}
+	return done, err
+}
+
+// Shrink implements leaves.Index.
+func (x *index) Shrink(g *offptr.Guard) {
+	var from, beyond leaves.Bound
+	var p leaves.Place
+	for more := true; more; from, beyond = beyond, from {
+		more = x.Seek(g, &from, &p, &beyond)
+		if p.Entries.Count() <= sparseEntries {
+			x.mergeAround(g, &from, offptr.Try)
+		}
+		if x.HasMetShortage() {
+			x.packLeaf(g, &from)
+		}
+	}
+}
+
+// packLeaf merges the leaf at a bound with the one before, if the two fit in one at all. That frees a
+// block even where there is no page for smaller ones.
+func (x *index) packLeaf(g *offptr.Guard, at *leaves.Bound) {
+	var p path
+	x.descend(g, at, leafHeight, &p, nil)
+	if p.position == 0 {
+		return
+	}
+	before := leaves.Follow(g, leaves.EntrySlot, x.cell(p.parent, p.position-1))
+	if before.Depth() != leafHeight {
+		return
+	}
+	r := reshaping{path: p, first: p.position - 1, old: two(before, p.word)}
+	if done, _ := x.mergeLeaves(g, &r, leafEntries); done {
+		g.Finish()
+		g.Scan() // the next merge may need what this one has freed
+	}
+}

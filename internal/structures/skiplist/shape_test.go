@@ -1,0 +1,41 @@
+//go:build !sim
+
+package skiplist
+
+import "github.com/casement/casement/internal/structures/leaves"
+
+// For tests that judge the shape of a tree at rest.
+const (
+	Fanout      = fanout
+	LeafEntries = leafEntries
+)
+
+// Top returns the cell from which the tree hangs.
+func (t *Typed[K, V]) Top() *leaves.Cell { return &t.index.root.top }
+
+// Node is the parts of a node, in place.
+type Node struct {
+	Header []byte
+	Heads  []uint64
+	Cells  []leaves.Cell
+	Fences [][]byte
+}
+
+// Node returns the node that hangs from a cell.
+func (t *Typed[K, V]) Node(cell *leaves.Cell) Node {
+	x := t.index
+	n := x.nodeAt(cell.Load().Block())
+	return Node{x.Mem.Bytes(n.at, nodeHeaderSize), x.heads(n), x.cells(n), x.appendFences(nil, n, 0, n.count)}
+}
+
+// Leaves returns the number of lowest cells under a cell, which is how many a walk reads.
+func (t *Typed[K, V]) Leaves(cell *leaves.Cell) (n int) {
+	if cell.Load().Depth() == leafHeight {
+		return 1
+	}
+	cells := t.Node(cell).Cells
+	for i := range cells {
+		n += t.Leaves(&cells[i])
+	}
+	return n
+}

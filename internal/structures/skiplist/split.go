@@ -1,0 +1,124 @@
+package skiplist
+
+import (
+	"bytes"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/leaves"
+)
+
+const (
+	// leafEntries is the most entries in a leaf.
+	leafEntries = leaves.Capacity*shm.Normal + 2*shm.Tiny
+	// A leaf is also full with so many bytes of entries, since each store copies those.
+	leafBytes = 768
+	// A node with long fences is full with so many bytes, once it can be divided into two that branch.
+	nodeBytes = 6 << 10
+)
+
+// IsFull implements leaves.Index.
+func (x *index) IsFull(entries int, bytes shm.Size) bool {
+	return entries >= leafEntries || bytes >= leafBytes
+}
+
+func (x *index) isFull(n node) bool {
+	return n.count == fanout || n.count >= 4 && x.size(n) >= nodeBytes
+}
+
+// Inserted implements leaves.Index.
+func (x *index) Inserted(*leaves.Cursor, *offptr.Guard) {}
+
+// Split implements leaves.Index. If the parent is full it splits that instead, and so on upwards.
+func (x *index) Split(g *offptr.Guard, k leaves.Key, effort offptr.Effort, failures int) error {
+	var p path
+	height := leafHeight
+	x.descend(g, &leaves.Bound{Key: k}, height, &p, nil)
+	for x.isFull(p.parent) {
+		height++
+		x.descend(g, &leaves.Bound{Key: k}, height, &p, nil)
+	}
+	if p.word.Depth() != height {
+		return nil
+	}
+	if height == leaves.MaxDepth {
+		fault.Corrupt("the tree is impossibly high")
+	}
+	x.settleCells(g, p.parent)
+	r := reshaping{source: leaves.Growth(effort), path: p, first: p.position, old: one(p.word)}
+	if height == leafHeight {
+		return x.splitLeaf(g, &r, k.Bytes, failures)
+	}
+	n := x.nodeAt(p.word.Block())
+	if !x.isFull(n) {
+		return nil
+	}
+	x.settleCells(g, n)
+	r.oldNodes = one(n)
+	_, err := x.replaceNodes(g, &r, true, failures)
+	return err
+}
+
+// splitLeaf makes an attempt to split the leaf at the end of the path, for a key.
+func (x *index) splitLeaf(g *offptr.Guard, r *reshaping, key []byte, failures int) error {
+	var p leaves.Place
+	x.placeOf(&r.path, &p)
+	if !x.IsFull(p.Entries.Count(), p.Bytes()) {
+		return nil
+	}
+	staying, fence, ok := x.chooseFence(g, &p, key, r.path.position >= r.path.parent.count-1)
+	if !ok {
+		return nil
+	}
+	if err := x.beginReshaping(g, r, failures); err != nil {
+		return err
+	}
+	defer r.commit.End()
+	lower, upper, err := x.Divide(r.commit, r.source, &p, staying, leafHeight)
+	if err != nil {
+		return err
+	}
+	r.new, r.fence = two(lower, upper), fence
+	_, err = x.finishReshaping(r)
+	return err
+}
+
+// chooseFence returns the entries that stay in a leaf, and the shortest key that parts them from the rest.
+// Half of them stay, unless the key comes after all that its node has: keys that rise then fill their leaves.
+// It fails if the cell has changed.
+func (x *index) chooseFence(g *offptr.Guard, p *leaves.Place, key []byte, isLastLeaf bool) (staying leaves.Mask, fence []byte, ok bool) {
+	last, ok := x.KeyAt(g, leaves.EntrySlot, p, p.Entries.Last())
+	if !ok {
+		return 0, nil, false
+	}
+	if isLastLeaf && bytes.Compare(last, key) < 0 {
+		return p.Entries, shortestAbove(last, key), true
+	}
+	moving := p.Entries
+	for range p.Entries.Count() / 2 {
+		moving = moving.Rest()
+	}
+	staying = p.Entries &^ moving
+	if staying == 0 {
+		fault.Corrupt("the leaf at %#x has one entry, and is full", p.Word.Block())
+	}
+	below, ok := x.KeyAt(g, leaves.EntrySlot, p, staying.Last())
+	if !ok {
+		return 0, nil, false
+	}
+	below = bytes.Clone(below) // whose slot is about to be used again
+	above, ok := x.KeyAt(g, leaves.EntrySlot, p, moving.First())
+	if !ok {
+		return 0, nil, false
+	}
+	return staying, shortestAbove(below, above), true
+}
+
+// shortestAbove returns the shortest start of a key that is greater than a lesser key.
+func shortestAbove(lesser, key []byte) []byte {
+	if bytes.Compare(lesser, key) >= 0 {
+		fault.Corrupt("the keys of a leaf are out of order")
+	}
+	return key[:commonPrefix(lesser, key)+1]
+}

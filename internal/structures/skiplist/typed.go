@@ -1,0 +1,105 @@
+package skiplist
+
+import (
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/keyed"
+	"github.com/casement/casement/internal/structures/leaves"
+)
+
+// Typed is an ordered map from Ks to Vs. The public package documents its methods.
+type Typed[K comparable, V any] struct {
+	*keyed.Typed[K, V]
+	index *index
+}
+
+// Open finds or makes an ordered map from Ks to Vs.
+func Open[K comparable, V any](a *object.Attachment, name string, o keyed.Options) (*Typed[K, V], error) {
+	t, err := keyed.OpenTyped[K, V](a, Kind, name, o, open, keyed.SortedKeys[K])
+	if err != nil {
+		return nil, err
+	}
+	return &Typed[K, V]{t, t.Table.Index.(*index)}, nil
+}
+
+// Entry is a key and its value, if OK. If the value could not be decoded, it has only the key.
+type Entry[K comparable, V any] struct {
+	Key   K
+	Value V
+	OK    bool
+}
+
+// entryAtEnd moves the call's cursor to the least or the greatest key, and returns its entry.
+func (t *Typed[K, V]) entryAtEnd(c *keyed.Call, d leaves.Direction) (e Entry[K, V], refusal error) {
+	value, found := t.index.moveToEnd(keyed.LeafCursor(c), c.Guard, d)
+	shm.RaceAcquire(t.Root)
+	if !found {
+		return e, nil
+	}
+	k := t.Keys.MustDecode(keyed.LeafCursor(c).Key())
+	if refusal := t.CheckDecoded(t.Values.Decode(value, &e.Value)); refusal != nil {
+		return Entry[K, V]{Key: k}, refusal
+	}
+	e.Key, e.OK = k, true
+	return e, nil
+}
+
+// moveToEnd is leaves.Cursor.End. Empty cells at that end would slow every such call, so it merges them first.
+func (x *index) moveToEnd(c *leaves.Cursor, g *offptr.Guard, d leaves.Direction) (value []byte, found bool) {
+	const (
+		worthCompacting = 4   // cells, which are left only where there was no memory for a merge
+		callsPerAttempt = 128 // since one that fails is slow
+	)
+	value, found, passed := c.End(g, d)
+	if passed == 0 {
+		c.Countdown = 0
+		return value, found
+	}
+	if c.Countdown--; c.Countdown > 0 {
+		return value, found
+	}
+	effort := offptr.Try
+	if passed >= worthCompacting {
+		effort, c.Countdown = offptr.Reclaim, callsPerAttempt
+	}
+	x.mergeAround(g, &leaves.Bound{Direction: d}, effort)
+	value, found, _ = c.End(g, d)
+	return value, found
+}
+
+// End returns the least key, with leaves.Up, or the greatest, with leaves.DownFromEnd.
+func (t *Typed[K, V]) End(d leaves.Direction) (e Entry[K, V], err error) {
+	err = t.Do(func(c *keyed.Call) (err error) {
+		e, err = t.entryAtEnd(c, d)
+		return err
+	})
+	return e, err
+}
+
+// PopMin deletes a key that was the least when it was found. It keeps one whose value it cannot decode.
+func (t *Typed[K, V]) PopMin() (popped Entry[K, V], err error) {
+	err = t.Do(func(c *keyed.Call) error {
+		cursor := keyed.LeafCursor(c)
+		cursor.IsDraining = true
+		defer func() { cursor.IsDraining = false }()
+		for {
+			e, refusal := t.entryAtEnd(c, leaves.Up)
+			shm.RaceRelease(t.Root)
+			if !e.OK || cursor.Delete(c.Guard) {
+				popped = e
+				return refusal
+			}
+		}
+	})
+	return popped, err
+}
+
+// Rank returns the number of keys below k.
+func (t *Typed[K, V]) Rank(k K) (rank int, err error) {
+	err = t.WithKey(&k, func(c *keyed.Call, key keyed.Key) error {
+		rank = t.index.countUpTo(keyed.LeafCursor(c), c.Guard, leaves.Bound{Key: key, Direction: leaves.Down})
+		return nil
+	})
+	return rank, err
+}
