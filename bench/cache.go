@@ -68,7 +68,7 @@ func (l cacheLoad) row(name string, others ...rival) row {
 	inOneProcess := side{name: "otter (one process)", measure: l.betweenThreads().rate}
 	return row{
 		name: name, unit: perSecond, ours: casement(l.betweenProcesses(l.openShared).rate),
-		rivals: append(others, rival{sides: []side{inOneProcess}, must: 0.3, aim: 0.6}),
+		rivals: append(others, rival{sides: []side{inOneProcess}, must: 0.85, aim: 1.2}),
 	}
 }
 

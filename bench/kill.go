@@ -26,6 +26,11 @@ func init() {
 			ours:   casement(killTrial{group: newWorkerGroup(2, churnForever), replaced: -1}.percentWedged),
 			rivals: []rival{{sides: []side{boostAllocator("kill")}}},
 		},
+		{
+			name: "map-wedged", unit: percent, atMost: new(0.0), rounds: 1, anyMode: true,
+			ours:   casement(killTrial{group: newWorkerGroup(2, mixForever), replaced: -1}.percentWedged),
+			rivals: []rival{{sides: []side{boostMap("kill")}}},
+		},
 	}})
 }
 
@@ -116,3 +121,21 @@ func sendOrCheckOrder(w *worker) {
 }
 
 func churnForever(w *worker) { newChurn(w).run(w.control, &w.progress[w.Index].done) }
+
+// mixForever is the trial of peers/flat.cc: the mix of set.go, on so few keys that the survivor soon needs them all.
+func mixForever(w *worker) {
+	s, m := openSharedMap(w.attach()), mix{rng: newRNG(w.Index), keys: 1024}
+	w.pin()
+	for done := &w.progress[w.Index].done; ; *done++ {
+		switch key, die := m.draw(); {
+		case die < firstInsert:
+			value, found, err := s.Load(key)
+			must(err)
+			m.looked(key, value, found)
+		case die < firstDelete:
+			s.insert(key)
+		default:
+			must(s.Delete(key))
+		}
+	}
+}

@@ -33,24 +33,27 @@ func drawQueries[K comparable](entries uint64, keyOf func(uint64) K) []query[K] 
 // A lookupLoop makes the queries, or fewer if the time is up, and returns how many.
 type lookupLoop[K comparable] func(c *control, queries []query[K]) uint64
 
+func timeLookups[K comparable](w *worker, loop lookupLoop[K], queries []query[K]) {
+	runtime.GC()
+	w.pin()
+	loop(new(control), queries[:1<<18]) // to warm the caches
+	w.start()
+	var t totals
+	for w.more() {
+		t.ops += loop(w.control, queries)
+	}
+	w.finish(t)
+}
+
 func lookupRow[K comparable](name string, entries uint64, keyOf func(uint64) K) row {
 	costOf := func(fill func(*worker, uint64, func(uint64) K) lookupLoop[K]) measurer {
 		return newWorkerGroup(1, func(w *worker) {
-			loop, queries := fill(w, entries, keyOf), drawQueries(entries, keyOf)
-			runtime.GC()
-			w.pin()
-			loop(new(control), queries[:1<<18]) // to warm the caches
-			w.start()
-			var t totals
-			for w.more() {
-				t.ops += loop(w.control, queries)
-			}
-			w.finish(t)
+			timeLookups(w, fill(w, entries, keyOf), drawQueries(entries, keyOf))
 		}).cost
 	}
 	return row{
 		name: name, unit: nanoseconds, ours: casement(costOf(sharedLookups[K])), anyMode: true,
-		rivals: []rival{{sides: []side{{name: "xsync.Map", measure: costOf(xsyncLookups[K])}}, must: 0.4, aim: 0.7}},
+		rivals: []rival{{sides: []side{{name: "xsync.Map", measure: costOf(xsyncLookups[K])}}, must: 0.65, aim: 1}},
 	}
 }
 
@@ -60,14 +63,16 @@ func sharedLookups[K comparable](w *worker, entries uint64, keyOf func(uint64) K
 	for i := range entries {
 		must(m.Store(keyOf(i), valueFor(i)))
 	}
-	return func(c *control, queries []query[K]) (done uint64) {
-		for ; done < uint64(len(queries)) && c.more(); done++ {
-			value, found, err := m.Load(queries[done].key)
-			must(err)
-			check(found && value == queries[done].value, "wrong value")
-		}
-		return done
+	return func(c *control, queries []query[K]) uint64 { return lookUpAll(m, c, queries) }
+}
+
+func lookUpAll[K comparable](m *hashmap.Map[K, uint64], c *control, queries []query[K]) (done uint64) {
+	for ; done < uint64(len(queries)) && c.more(); done++ {
+		value, found, err := m.Load(queries[done].key)
+		must(err)
+		check(found && value == queries[done].value, "wrong value")
 	}
+	return done
 }
 
 func xsyncLookups[K comparable](_ *worker, entries uint64, keyOf func(uint64) K) lookupLoop[K] {

@@ -103,7 +103,16 @@ func (p builtPeers) versions() string {
 	// dpkg-query fails if one package is unknown, and still prints the others.
 	output, _ := exec.Command("dpkg-query", "-W", "-f", "${Package} ${source:Upstream-Version}, ",
 		"libboost-dev", "libck-dev", "libdpdk-dev", "libcds-dev", "liblmdb-dev", "iceoryx", "memcached", "nats-server", "libc6").Output()
-	return strings.TrimSuffix(string(output), ", ")
+	return strings.TrimSuffix(string(output)+newerBoost(), ", ")
+}
+
+// newerBoost names the Boost that peers/flat.mk takes from BOOST_ROOT, if there is one.
+func newerBoost() string {
+	header, _ := os.ReadFile(os.Getenv("BOOST_ROOT") + "/include/boost/version.hpp")
+	if match := regexp.MustCompile(`BOOST_LIB_VERSION "(\d+)_(\d+)`).FindSubmatch(header); match != nil {
+		return fmt.Sprintf("Boost %s.%s for concurrent_flat_map", match[1], match[2])
+	}
+	return ""
 }
 
 // native makes a side of a program in peers/ that is run as PROGRAM PEER WORKLOAD AMOUNT and prints

@@ -67,14 +67,16 @@ func (l line) cells() []string {
 			spread = threeDigits(l.least) + "–" + threeDigits(l.most)
 		}
 	}
-	required := target(l.must)
+	required, aim := target(l.must), target(l.aim)
 	if l.bounded() {
-		required = fmt.Sprintf("≤ %g %s", *l.atMost/l.unit.scale, l.unit.symbol)
+		required = l.unit.bound(*l.atMost)
+		if l.aimAt > 0 {
+			aim = l.unit.bound(l.aimAt)
+		}
 	}
 	rounds := strings.TrimSpace(fmt.Sprint(l.count, " ", l.mode))
 	return []string{
-		l.name, rounds, l.unit.format(l.ourMedian), l.against, theirs, ratio, spread, required, target(l.aim),
-		string(l.verdict()),
+		l.name, rounds, l.unit.format(l.ourMedian), l.against, theirs, ratio, spread, required, aim, string(l.verdict()),
 	}
 }
 
@@ -82,8 +84,10 @@ func target(ratio float64) string {
 	if ratio == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%g×", ratio)
+	return fmt.Sprintf("%g×", math.Round(ratio*1000)/1000)
 }
+
+func (u unit) bound(figure float64) string { return fmt.Sprintf("≤ %g %s", figure/u.scale, u.symbol) }
 
 func (u unit) format(figure float64) string { return threeDigits(figure/u.scale) + " " + u.symbol }
 

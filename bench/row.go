@@ -22,6 +22,7 @@ type row struct {
 	ours   side
 	rivals []rival
 	atMost *float64 // a bound on Casement's own figure
+	aimAt  float64  // the figure to aim for, within that bound; zero for none
 	rounds int      // if set, the most rounds that the row is worth
 	// anyMode marks a row that no traffic between cores decides. It is not probed.
 	anyMode bool
@@ -74,6 +75,7 @@ var (
 	thousandsPerSecond = unit{"k/s", 1e3, higher}
 	nanoseconds        = unit{"ns", 1, lower}
 	microseconds       = unit{"µs", 1e3, lower} // measured in nanoseconds
+	milliseconds       = unit{"ms", 1e6, lower} // likewise
 	bytesEach          = unit{"B", 1, lower}
 	percent            = unit{"%", 1, unranked}
 )

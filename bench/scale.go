@@ -39,9 +39,9 @@ func init() {
 			"1 M keys", betweenProcesses(1, million, openMap).cost).local().once(),
 		versus("skiplist-1m", nanoseconds, betweenProcesses(1, million, openSkipList).cost,
 			"100,000 keys", betweenProcesses(1, 100_000, openSkipList).cost).local(),
-		bounded("skiplist-bytes", bytesEach, newWorkerGroup(1, skipListBytes).figure, 96),
+		bounded("skiplist-bytes", bytesEach, newWorkerGroup(1, skipListBytes).figure, 40).aiming(30),
 		bounded("queued-bytes", bytesEach, newWorkerGroup(1, queuedBytes).figure, 24),
-		bounded("map-bytes", bytesEach, newWorkerGroup(1, mapBytes(million, 0)).figure, 80),
+		bounded("map-bytes", bytesEach, newWorkerGroup(1, mapBytes(million, 0)).figure, 40).aiming(30),
 		versus("map-churn-bytes", bytesEach, newWorkerGroup(1, mapBytes(million/8, 4*million)).figure,
 			"before the churn", newWorkerGroup(1, mapBytes(million/8, 0)).figure).local().once(),
 		bounded("idle-cpu", percent, longer(10, newWorkerGroup(1, idleWaiter).figure), 0.5),
@@ -73,3 +73,5 @@ func bounded(name string, u unit, measure measurer, atMost float64) row {
 
 func (r row) local() row { r.anyMode = true; return r }
 func (r row) once() row  { r.rounds = 1; return r }
+
+func (r row) aiming(figure float64) row { r.aimAt = figure; return r }

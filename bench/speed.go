@@ -61,6 +61,7 @@ func init() {
 		{
 			name: "map1m", unit: perSecond, ours: casement(betweenProcesses(2, million, openMap).rate),
 			rivals: []rival{
+				{sides: []side{boostMap("map1m")}, must: 0.6, aim: 1},
 				{sides: []side{native("LMDB", "sets", "lmdb", "map1m")}, must: 2},
 				{sides: []side{{name: "sync.Map (one process)", measure: betweenThreads(million, newSyncMap).rate}}, must: 1},
 				{sides: []side{{name: "xsync.Map (one process)", measure: betweenThreads(million, newXsyncMap).rate}}, must: 0.6, aim: 1},
@@ -73,8 +74,8 @@ func init() {
 		{
 			name: "skiplist1m", unit: perSecond, ours: casement(betweenProcesses(2, million, openSkipList).rate),
 			rivals: []rival{
-				{sides: []side{native("libcds (one process)", "sets", "cds-skiplist", "map1m")}, must: 0.8, aim: 1},
-				{sides: []side{native("LMDB", "sets", "lmdb", "map1m")}},
+				{sides: []side{native("libcds (one process)", "sets", "cds-skiplist", "map1m")}, must: 3, aim: 6},
+				{sides: []side{native("LMDB", "sets", "lmdb", "map1m")}, must: 2, aim: 4},
 			},
 		},
 		{
@@ -92,6 +93,10 @@ func rings(workload string) []side {
 
 func boostAllocator(workload string) side {
 	return native("Boost.Interprocess", "sets", "boost-alloc", workload)
+}
+
+func boostMap(workload string) side {
+	return native("Boost concurrent_flat_map", "flat", "boost-flat", workload)
 }
 
 // plainGo is a stream through a socket and through a channel.

@@ -92,7 +92,7 @@ func (l line) verdict() verdict {
 	switch {
 	case l.ratio < l.must, l.bounded() && l.ourMedian > *l.atMost:
 		return missed
-	case l.aim > 0 && l.ratio >= l.aim:
+	case l.aim > 0 && l.ratio >= l.aim, l.bounded() && l.aimAt > 0 && l.ourMedian <= l.aimAt:
 		return aimMet
 	case l.must > 0, l.bounded():
 		return met

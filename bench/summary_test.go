@@ -41,8 +41,8 @@ func TestLessTimeIsBetter(t *testing.T) {
 }
 
 func TestABoundAppliesToCasementsOwnFigure(t *testing.T) {
-	for figure, want := range map[float64]verdict{24: met, 24.5: missed} {
-		r := result{row: row{unit: bytesEach, atMost: new(24.0)}, kept: []round{{ours: figure}}}
+	for figure, want := range map[float64]verdict{20: aimMet, 24: met, 24.5: missed} {
+		r := result{row: row{unit: bytesEach, atMost: new(24.0), aimAt: 20}, kept: []round{{ours: figure}}}
 		if got := r.lines()[0].verdict(); got != want {
 			t.Errorf("%g bytes: got %q, want %q", figure, got, want)
 		}

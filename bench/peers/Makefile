@@ -12,7 +12,7 @@ all: $(addprefix $(OUT)/,queues-1024 queues-32768 sets mutex)
 $(OUT)/queues-%: queues.cc ck_shim.c queue.h harness.h Makefile | $(OUT)
 	$(CC) -O2 -flto -c ck_shim.c -o $@.ck.o
 	$(CXX) $(CXXFLAGS) -flto=auto $(DPDK) -DCAPACITY=$* $< $@.ck.o -o $@ -lrte_ring -lrt
-$(OUT)/sets: sets.cc harness.h Makefile | $(OUT)
+$(OUT)/sets: sets.cc set.h harness.h Makefile | $(OUT)
 	$(CXX) $(CXXFLAGS) $(WIDE_CAS) $< -o $@ -lcds -llmdb -lrt
 $(OUT)/mutex: mutex.cc harness.h Makefile | $(OUT)
 	$(CXX) $(CXXFLAGS) $< -o $@

@@ -1,25 +1,14 @@
-// A list, a skip list, a map and an allocator. A set has attach, detach, fill, find, insert, erase and each.
+// A list, a skip list, a map and an allocator.
 #include <cds/container/michael_kvlist_hp.h>
 #include <cds/container/skip_list_map_hp.h>
 #include <cds/init.h>
 #include <lmdb.h>
 
-#include <boost/interprocess/managed_shared_memory.hpp>
 #include <cstring>
 
-#include "harness.h"
+#include "set.h"
 
-namespace bip = boost::interprocess;
-constexpr u64 kListRange = 512, kMapRange = 1 << 21;
-
-u64 valueOf(u64 key) { return (key + 1) * kGolden; }
-
-bip::managed_shared_memory newSegment(size_t bytes) {
-  std::string name = uniqueName();
-  bip::managed_shared_memory segment(bip::create_only, name.c_str(), bytes);
-  bip::shared_memory_object::remove(name.c_str());  // the mapping outlives the name
-  return segment;
-}
+constexpr u64 kListRange = 512;
 
 struct ListTraits : cds::container::michael_list::traits {
   using less = std::less<u64>;
@@ -37,9 +26,7 @@ struct Cds {
 
   void attach() { cds::threading::Manager::attachThread(); }
   void detach() { cds::threading::Manager::detachThread(); }
-  void fill(u64 range) {
-    for (u64 key = 0; key < range; key += 2) insert(key, valueOf(key));
-  }
+  void fill(u64 range) { insertEvenKeys(*this, range); }
   bool find(u64 key, u64& value) { return list.find(key, [&](auto& e) { value = e.second; }); }
   bool insert(u64 key, u64 value) { return list.emplace(key, value); }  // the skip list's insert links first
   bool erase(u64 key) { return list.erase(key); }
@@ -114,40 +101,6 @@ struct Lmdb {
     mdb_txn_reset(reader);
   }
 };
-
-// Two workers: 90% lookups, 5% inserts, 5% deletes of uniform keys, starting from the even keys.
-template <class Set>
-void mixed(u64 range, bool threads = false) {
-  Set set;
-  auto attached = [&](auto body) { set.attach(), body(), set.detach(); };
-  auto verify = [&](u64 count, u64 sum) {
-    set.each([&](u64 value) { count--, sum -= value; });
-    check(count == 0 && sum == 0, "count or checksum differs");
-  };
-  u64 initialSum = 0;
-  for (u64 key = 0; key < range; key += 2) initialSum += valueOf(key);
-  attached([&] { set.fill(range); });
-
-  Shared<Team> team;
-  auto worker = [&](int i) {
-    attached([&] {
-      verify(range / 2, initialSum);  // also faults the pages into this process
-      team->start();
-      u64 n = 0, count = 0, sum = 0, value;
-      for (Rng rng(i); team->more(); n++) {
-        u64 r = rng(), key = r & (range - 1), dice = (r >> 32) % 100;
-        if (dice < 90) check(!set.find(key, value) || value == valueOf(key), "wrong value");
-        else if (dice < 95 && set.insert(key, valueOf(key))) count++, sum += valueOf(key);
-        else if (dice >= 95 && set.erase(key)) count--, sum -= valueOf(key);
-      }
-      team->finish(i, n, count, sum);
-    });
-  };
-  double seconds = threads ? team->threads(2, worker) : team->processes(2, worker);
-  auto t = team->total();
-  attached([&] { verify(range / 2 + t.count, initialSum + t.sum); });
-  report(t.ops / seconds, "ops/s");
-}
 
 template <class List>
 void mixedCds(u64 range, size_t hazardsEach) {
