@@ -10,6 +10,7 @@ package codec
 
 import (
 	"encoding/json"
+	"fmt"
 
 	"github.com/casement/casement/internal/fault"
 )
@@ -33,6 +34,23 @@ var JSON Codec = jsonCodec{}
 // ErrDecode means that what is stored does not fit this T: a codec's Unmarshal, or a
 // type's UnmarshalBinary, has refused it. The container is not damaged.
 var ErrDecode = fault.ErrDecode
+
+// DecodeError is the error for a message that a call has taken from a queue or a topic and could
+// not decode. It holds the message, which is therefore not lost. It matches ErrDecode.
+type DecodeError struct {
+	Data []byte // a copy of the message, as it was stored
+	Err  error  // the cause, which wraps the error of Unmarshal or UnmarshalBinary
+}
+
+func (e *DecodeError) Error() string {
+	return fmt.Sprintf("a message of %d bytes: %v", len(e.Data), e.Err)
+}
+
+// Unwrap returns the cause.
+func (e *DecodeError) Unwrap() error { return e.Err }
+
+// Is reports whether target is ErrDecode.
+func (e *DecodeError) Is(target error) bool { return target == ErrDecode }
 
 type jsonCodec struct{}
 

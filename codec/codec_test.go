@@ -17,6 +17,7 @@ import (
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
+	"github.com/casement/casement/structures/topic"
 )
 
 type renamed struct {
@@ -195,4 +196,20 @@ func TestValuesThatCannotBeDecodedStay(t *testing.T) {
 	env.Equal(t, "updated", env.Must(m.Update(0, func(old int, _ bool) (int, hashmap.Op) { return old + 1, hashmap.Set })), 8)
 	env.OK(t, m.Clear())
 	env.OK(t, s.Check())
+}
+
+func TestADecodeErrorHoldsTheMessageAndTheCause(t *testing.T) {
+	s := testseg.New(t, env.MiB)
+	numbers, raw := env.Must(topic.Open[int](s, "t", topic.WithCodec(codec.JSON))), env.Must(topic.Open[[]byte](s, "t"))
+	sub := env.Must(numbers.Subscribe(topic.Upcoming))
+	env.OK(t, raw.Publish([]byte(`"seven"`)))
+	_, _, err := sub.TryNext()
+	env.Is(t, err, codec.ErrDecode, `topic "t"`, "7 bytes", `codec "json"`)
+	env.OK(t, s.Close()) // the bytes are a copy
+	refused, _ := errors.AsType[*codec.DecodeError](err)
+	env.Equal(t, "the message", string(refused.Data), `"seven"`)
+	_, isJSONs := errors.AsType[*json.UnmarshalTypeError](refused.Err)
+	env.Equal(t, "the cause is the codec's error", isJSONs, true)
+	env.Is(t, &codec.DecodeError{Err: fs.ErrInvalid}, codec.ErrDecode)
+	env.Is(t, &codec.DecodeError{Err: fs.ErrInvalid}, fs.ErrInvalid)
 }

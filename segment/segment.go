@@ -43,6 +43,9 @@ var (
 	// ErrNoSpace means that the segment has reached its ceiling, or that the file
 	// system under it is full.
 	ErrNoSpace = fault.ErrNoSpace
+	// ErrNeverFits means that something is larger than the segment's ceiling allows, or than the
+	// bound of the object that is to hold it, so that waiting for room is no use. It also matches ErrNoSpace.
+	ErrNeverFits = fault.ErrNeverFits
 	// ErrCorrupt means that the file is damaged, or is no segment.
 	ErrCorrupt = fault.ErrCorrupt
 	// ErrVersion means that a later release wrote the segment or the object, or that

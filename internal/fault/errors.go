@@ -31,8 +31,13 @@ var (
 // ErrDecode is exported and documented by package codec.
 var ErrDecode = errors.New("cannot decode")
 
-// ErrNeverFits marks an ErrNoSpace that no waiting can cure.
-var ErrNeverFits = errors.New("can never fit")
+// ErrNeverFits is exported and documented by package segment.
+var ErrNeverFits error = neverFits{}
+
+type neverFits struct{}
+
+func (neverFits) Error() string { return "can never fit" }
+func (neverFits) Unwrap() error { return ErrNoSpace }
 
 // TooLarge returns the error for a request that an empty segment could not meet.
 func TooLarge(size, largest uint64) error {

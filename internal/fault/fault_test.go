@@ -38,6 +38,8 @@ func TestTooLargeIsAShortageThatNoWaitingCures(t *testing.T) {
 	err := fault.TooLarge(2000, 1000)
 	env.Is(t, err, fault.ErrNoSpace, "2000 bytes", "largest block is 1000")
 	env.Is(t, err, fault.ErrNeverFits)
+	env.Is(t, fault.ErrNeverFits, fault.ErrNoSpace)
+	env.Equal(t, "a mere shortage never fits", errors.Is(fault.ErrNoSpace, fault.ErrNeverFits), false)
 }
 
 func TestOnlyTheSentinelsThemselvesAreBare(t *testing.T) {

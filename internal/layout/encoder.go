@@ -207,6 +207,16 @@ func (e *Encoder[T]) Decode(src []byte, v *T) error {
 	return decode(e.typ, e.typ.plan, src, p)
 }
 
+// MessageError returns the caller's error for a message on which Decode has failed with err: a
+// *codec.DecodeError with a copy of the message, if a codec or a marshaler has refused it. Any
+// other failure is damage.
+func MessageError(message []byte, err error) error {
+	if IsUndecodable(err) {
+		return &codec.DecodeError{Data: bytes.Clone(message), Err: err}
+	}
+	return fault.Damage("a message: " + err.Error())
+}
+
 // decodeIntoZero is Decode for a type whose encoding does not set all of it.
 func (e *Encoder[T]) decodeIntoZero(src []byte, v *T) error {
 	if !e.mayRunUserCode {

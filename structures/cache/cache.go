@@ -31,7 +31,7 @@ type Cache[K comparable, V any] struct {
 }
 
 // ErrTooLarge means that a key and its value have more than an eighth of maxBytes. An error
-// that matches it also matches fs.ErrInvalid.
+// that matches it also matches fs.ErrInvalid and segment.ErrNeverFits.
 var ErrTooLarge = icache.ErrTooLarge
 
 // Op tells Update what to do.

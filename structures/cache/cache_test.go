@@ -77,6 +77,7 @@ func TestAnEntryThatIsTooLargeLeavesNoOldValue(t *testing.T) {
 	env.OK(t, errors.Join(c.Store("other", "", 0), c.Store("k", largest, 0)))
 	err := c.Store("k", largest+"x", 0)
 	env.Is(t, err, cache.ErrTooLarge, "131073", "131072")
+	env.Is(t, err, segment.ErrNeverFits)
 	env.Is(t, err, fs.ErrInvalid)
 	env.Equal(t, "the old value is there", has(c, "k"), false)
 	env.Is(t, c.Store(largest+"xx", "", 0), cache.ErrTooLarge)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/keyed"
@@ -75,8 +76,8 @@ func (h *Handle) store(c *call, k keyed.Key, value []byte, e expiry, allowed con
 // put makes room for a new item, and links it if the condition allows.
 func (h *Handle) put(c *call, k keyed.Key, payload []byte, e expiry, allowed condition) (done bool, err error) {
 	if size, maxBytes := int64(len(k.Bytes)+len(payload)), h.maxBytes(); size > maxBytes/entriesAtLeast {
-		return false, fmt.Errorf("%w: %w: its key and value have %d bytes, and a cache of %d takes at most %d",
-			fs.ErrInvalid, ErrTooLarge, size, maxBytes, maxBytes/entriesAtLeast)
+		return false, fmt.Errorf("%w: %w: a key and value of %d bytes %w, since a cache of %d takes at most %d",
+			fs.ErrInvalid, ErrTooLarge, size, fault.ErrNeverFits, maxBytes, maxBytes/entriesAtLeast)
 	}
 	size := storedSize(k.Bytes, payload)
 	if !h.hasAllowance(c, size) {

@@ -6,7 +6,6 @@ import (
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/shm"
-	"github.com/casement/casement/internal/structures/chunklog"
 )
 
 // Typed is a topic of Ts.
@@ -50,7 +49,7 @@ func (t *Typed[T]) NextValue(ctx context.Context, s *Subscription, wait bool, v 
 	defer m.Done() // a codec may panic
 	shm.Step(shm.Plain)
 	if err := t.encoder.Decode(m.Bytes(), v); err != nil {
-		return m.Missed, t.Wrap(chunklog.DecodeError(err))
+		return m.Missed, t.Wrap(layout.MessageError(m.Bytes(), err))
 	}
 	return m.Missed, nil
 }

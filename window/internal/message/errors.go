@@ -33,7 +33,7 @@ var causes = [...]error{
 	fault.ErrClosed, fault.ErrNoSpace, fault.ErrCorrupt, fault.ErrVersion, fault.ErrTypeMismatch,
 	fault.ErrNotSymmetric, fault.ErrBusy,
 	context.Canceled, io.EOF, fs.ErrInvalid, fs.ErrExist, fs.ErrNotExist, fs.ErrPermission,
-	fault.ErrEmpty, fault.ErrFull, fault.ErrSendClosed,
+	fault.ErrEmpty, fault.ErrFull, fault.ErrSendClosed, fault.ErrNeverFits,
 }
 
 // Error appends an error, which may be nil.
