@@ -1,5 +1,7 @@
-// Package sync provides a memory barrier, and an event and a mutex that work
+// Package sync provides a memory barrier, and an event, a mutex and a semaphore that work
 // between processes and survive their deaths.
+//
+// A Semaphore is opened by name, as a container is.
 //
 // An Event or a Mutex must lie in the segment that is passed to its methods, in
 // something from offptr.Named or offptr.New. Its zero value is ready, and it must

@@ -67,6 +67,27 @@ func ExampleMutex_TryLock() {
 	// false false
 }
 
+func ExampleSemaphore() {
+	s, err := segment.Anonymous(1 << 20)
+	check(err)
+	defer s.Close()
+	gpus, err := sync.OpenSemaphore(s, "gpus", 2) // in each process
+	check(err)
+	defer gpus.Close()
+
+	first, err := gpus.Acquire(context.Background())
+	check(err)
+	for range 2 {
+		permit, err := gpus.TryAcquire()
+		check(err)
+		fmt.Println(permit != nil)
+	}
+	check(first.Release()) // as a death would
+	// Output:
+	// true
+	// false
+}
+
 func ExampleEvent() {
 	type gate struct {
 		Changed sync.Event

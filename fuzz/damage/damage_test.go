@@ -29,6 +29,7 @@ import (
 	"github.com/casement/casement/structures/queue"
 	"github.com/casement/casement/structures/skiplist"
 	"github.com/casement/casement/structures/topic"
+	"github.com/casement/casement/sync"
 )
 
 var flips = flag.Int("flips", 0, "how many damaged segments TestDamageSweep tries (default: a few seconds' worth)")
@@ -209,6 +210,7 @@ func writeAll(o objects) {
 	if o.texts != nil {
 		_, _ = o.texts.TryPush(strings.Repeat("x", 40_000)), o.texts.CloseSend()
 	}
+	takePermits(o)
 	writeCache(o.cache)
 	writeLarge(o)
 	for _, size := range []int{8, 2000, 100_000} {
@@ -216,6 +218,24 @@ func writeAll(o objects) {
 		_ = offptr.FreeSlice(s, slice)
 	}
 	_ = s.Trim()
+}
+
+func takePermits(o objects) {
+	if o.gpus == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), briefly)
+	defer cancel()
+	first, _ := o.gpus.TryAcquire()
+	for _, n := range []int{1, 20} {
+		if resized, err := sync.OpenSemaphore(o.s, "gpus", n); err == nil {
+			_, _ = resized.TryAcquire()
+			_, _ = resized.Acquire(ctx)
+			_ = resized.Close()
+		}
+		_, _ = o.gpus.TryAcquire()
+	}
+	_ = first.Release()
 }
 
 func clearAll(o objects) {
@@ -248,6 +268,7 @@ func removeAll(o objects) {
 	closeAndRemove(o.s, o.cache, cache.Remove, "cache")
 	closeAndRemove(o.s, o.news, topic.Remove, "news")
 	closeAndRemove(o.s, o.cells, offptr.RemoveDomain, "cells")
+	closeAndRemove(o.s, o.gpus, sync.RemoveSemaphore, "gpus")
 	_ = offptr.RemoveNamed(o.s, "root")
 	inspectAll(o)
 }

@@ -38,7 +38,7 @@ const (
 )
 
 // specimen is the committed part of a segment whose only user was killed, with
-// messages leased, retired blocks and a mutex held.
+// messages leased, retired blocks, and a mutex and permits held.
 type specimen struct {
 	image []byte
 	words []int // the offsets of the words that are not zero, and of their neighbours
@@ -112,10 +112,11 @@ type objects struct {
 	news  *topic.Topic[string]
 	wide  *hashmap.Map[string, string]
 	tall  *skiplist.Map[string, string]
+	gpus  *sync.Semaphore
 }
 
 func openObjects(s *segment.Segment) (o objects, err error) {
-	var errs [11]error
+	var errs [12]error
 	o.s = s
 	o.ticks, errs[0] = queue.Open[uint64](s, "ticks", queue.WithLimit(100))
 	o.jobs, errs[1] = queue.Open[env.Record](s, "jobs")
@@ -128,6 +129,7 @@ func openObjects(s *segment.Segment) (o objects, err error) {
 	o.news, errs[8] = topic.Open[string](s, "news", topic.WithRetention(600))
 	o.ranks, errs[9] = skiplist.Open[rank, string](s, "ranks")
 	o.cache, errs[10] = cache.Open[int, []byte](s, "cache", env.MiB)
+	o.gpus, errs[11] = sync.OpenSemaphore(s, "gpus", 0)
 	o.wide, _ = hashmap.Lookup[string, string](s, "wide")
 	o.tall, _ = skiplist.Lookup[string, string](s, "tall")
 	return o, errors.Join(errs[:]...)
@@ -153,7 +155,14 @@ func makeSpecimen(isLarge bool) (sp specimen) {
 	env.Check(c.Directory.Each(func(e object.Entry, _ *ioffptr.Guard) { // fix their seeds, so that a case can be repeated
 		shm.At[shm.Counter](c.Segment.Mem, e.Body(8)).Store(1)
 	}))
+	for _, n := range []int{2, 4} { // so that it has two tables
+		env.Check(env.Must(sync.OpenSemaphore(s, "gpus", n)).Close())
+	}
 	o := env.Must(openObjects(s))
+	for range 4 {
+		env.Must(o.gpus.TryAcquire())
+	}
+	env.Must(sync.OpenSemaphore(s, "gpus", 3))
 	if isLarge {
 		fillLarge(o)
 	}

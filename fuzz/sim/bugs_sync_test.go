@@ -23,9 +23,9 @@ func init() {
 			pkg: "internal/sync", test: "Preempt/sync/event",
 		},
 		{
-			name: "hint-obeyed-for-ever", file: "internal/sync/mutex_wait.go",
+			name: "hint-obeyed-for-ever", file: "internal/sync/contender.go",
 			old: "case untilStarving <= 0:",
-			new: "case untilStarving <= 0 && (m.unlocked.hint() == 0 || m.owner.Load() != 0):",
+			new: "case untilStarving <= 0 && (c.Queue.count.Hint() == 0 || !isFree()):",
 			pkg: "internal/sync", test: "Kill/sync/mutex-starving",
 		},
 		{

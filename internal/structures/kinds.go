@@ -9,6 +9,7 @@ import (
 	"github.com/casement/casement/internal/structures/hashmap"
 	"github.com/casement/casement/internal/structures/list"
 	"github.com/casement/casement/internal/structures/queue"
+	"github.com/casement/casement/internal/structures/semaphore"
 	"github.com/casement/casement/internal/structures/skiplist"
 	"github.com/casement/casement/internal/structures/topic"
 	"github.com/casement/casement/internal/structures/value"
@@ -24,4 +25,5 @@ var Kinds = object.Kinds{
 	skiplist.Kind,
 	cache.Kind,
 	topic.Kind,
+	semaphore.Kind,
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/casement/casement/structures/queue"
 	"github.com/casement/casement/structures/skiplist"
 	"github.com/casement/casement/structures/topic"
+	"github.com/casement/casement/sync"
 )
 
 func TestFormatOfKinds(t *testing.T) {
@@ -43,6 +44,7 @@ func TestFormatOfKinds(t *testing.T) {
 		{6, 1, "skiplist", two},
 		{7, 1, "cache", two},
 		{8, 1, "topic", one},
+		{9, 1, "semaphore", nil},
 	})
 	env.Equal(t, "a tag", object.TagOf(structures.Kinds[2]), 1<<32|3)
 }
@@ -59,7 +61,7 @@ func TestKindsAreDistinct(t *testing.T) {
 	}
 }
 
-// specimen makes an object "x" with one element, and leaves it closed.
+// specimen makes an object "x" with one element. Nothing keeps it open once its segment is closed.
 type specimen struct {
 	make     func(*segment.Segment) error
 	dump     string // a regular expression
@@ -92,6 +94,10 @@ var specimens = map[string]specimen{
 		t := env.Must(topic.Open[int](s, "x"))
 		return errors.Join(t.Publish(7), env.Err(t.Resume("reader", topic.Oldest)), t.Close())
 	}, `{"value":7}`, true},
+	"semaphore": {func(s *segment.Segment) error {
+		env.Check(env.Must(sync.OpenSemaphore(s, "x", 1)).Close())
+		return env.Err(env.Must(sync.OpenSemaphore(s, "x", 3)).TryAcquire())
+	}, `{"pid":\d+,"program":"[^"]+"}`, false},
 	"list": {func(s *segment.Segment) error {
 		l := env.Must(list.Open[string, int](s, "x"))
 		return errors.Join(l.Store("k", 7), l.Close())
@@ -112,7 +118,8 @@ func TestEveryKindWorksWithoutItsGoTypes(t *testing.T) {
 			sample, ok := specimens[k.Name()]
 			env.Equal(t, "it has a specimen", ok, true)
 			s := testseg.New(t, env.MiB)
-			env.OK(t, sample.make(s))
+			maker := testseg.Attach(t, s)
+			env.OK(t, sample.make(maker))
 			tool := object.Of(testseg.Attach(t, s))
 
 			env.OK(t, tool.Check())
@@ -143,6 +150,7 @@ func TestEveryKindWorksWithoutItsGoTypes(t *testing.T) {
 			}
 			env.Equal(t, "the container that comes with an error", c, nil)
 
+			env.OK(t, maker.Close())
 			env.OK(t, tool.Remove(k, "x"))
 			env.Equal(t, "bytes in use", testseg.Rest(t, s).Used, 0)
 		})

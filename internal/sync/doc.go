@@ -8,5 +8,5 @@
 //	park.go        sleeping in the kernel
 //	pool.go        per-call contexts
 //	mutex.go       the public Mutex, and event.go the public Event
-//	mutex_wait.go  waiting for a Mutex without starving
+//	contender.go   waiting for a mutex or a semaphore without starving
 package sync

@@ -15,7 +15,7 @@ package sync
 // A sleeper that dies leaves the bit set, which costs one needless wake-up. A
 // notifier that dies, at any step, wakes nobody; so no sleep outlasts MaxSleep.
 //
-// The kernel compares only the low half of the word. A mutex keeps a hint in the high half.
+// The kernel compares only the low half of the word. A mutex or a semaphore keeps a hint in the high half.
 
 import (
 	"github.com/casement/casement/internal/shm"
@@ -60,15 +60,25 @@ func (e *EventCount) wake(all bool) {
 
 const hintShift = 32
 
-// hint returns the high half of the word.
-func (e *EventCount) hint() uint32 { return uint32(e.word.Load() >> hintShift) }
+// Hint is the high half of an eventcount. Unless it is zero, a contender is starving: see contender.go.
+type Hint uint32
+
+// Hint returns the hint.
+func (e *EventCount) Hint() Hint { return Hint(e.word.Load() >> hintShift) }
+
+// DropHint clears a hint, if that one still stands, for a caller that may not go on to take the lock.
+func (e *EventCount) DropHint(h Hint) {
+	if h != 0 && e.changeHint(h, 0) {
+		e.NotifyOne()
+	}
+}
 
 // changeHint sets the hint to to if it is from, and reports whether it did. A notifier whose
 // CAS fails because of this wakes nobody, so the caller must make up for that.
-func (e *EventCount) changeHint(from, to uint32) bool {
+func (e *EventCount) changeHint(from, to Hint) bool {
 	for {
 		v := e.word.Load()
-		if uint32(v>>hintShift) != from {
+		if Hint(v>>hintShift) != from {
 			return false
 		}
 		if e.word.CompareAndSwap(v, uint64(to)<<hintShift|uint64(uint32(v))) {

@@ -9,7 +9,7 @@ package sync
 // the next is told the same. An owner that dies after unlocking, before waking anyone,
 // delays the sleepers by one bounded sleep.
 //
-// The mutex is never handed to a waiter, who may be stopped. mutex_wait.go says how
+// The mutex is never handed to a waiter, who may be stopped. contender.go says how
 // waiters are kept from starving all the same.
 
 import (
@@ -42,7 +42,7 @@ func (l *Local) Lock(ctx context.Context, m *Mutex) (ownerDied bool, err error) 
 			return false, err
 		}
 	}
-	hint := m.unlocked.hint()
+	hint := m.unlocked.Hint()
 	locked := hint == 0 && m.owner.CompareAndSwap(0, l.self)
 	unlocked := &m.unlocked // while m is mapped: even taking this address reads from it
 	call.Release()
@@ -51,6 +51,50 @@ func (l *Local) Lock(ctx context.Context, m *Mutex) (ownerDied bool, err error) 
 	}
 	shm.RaceAcquire(off)
 	return ownerDied, err
+}
+
+// lockSlow waits for m, in which the caller found this hint. unlocked is m's eventcount.
+func (l *Local) lockSlow(ctx context.Context, m *Mutex, unlocked *EventCount, hint Hint) (ownerDied bool, err error) {
+	c := NewContender(l.joinWaitQueue(unlocked), hint)
+	defer l.leaveWaitQueue(unlocked)
+	defer c.Done()
+	for {
+		if err := c.Pause(ctx, ContenderGap); err != nil {
+			l.giveUp(&c)
+			return false, l.segment.Wrap(err)
+		}
+		call, err := l.Calls.Acquire()
+		if err != nil {
+			return false, l.segment.Wrap(err)
+		}
+		locked, ownerDied := l.contend(&c, m)
+		call.Release()
+		if locked {
+			return ownerDied, nil
+		}
+	}
+}
+
+// contend takes the mutex if it can and may, and otherwise prepares the next pause.
+func (l *Local) contend(c *Contender, m *Mutex) (locked, ownerDied bool) {
+	if !c.MayTry(func() bool { return m.owner.Load() == 0 }) {
+		return false, false
+	}
+	locked, ownerDied = l.tryLock(m, c.AboutToPark())
+	if locked {
+		c.Won()
+	}
+	return locked, ownerDied
+}
+
+// giveUp clears the hint of a Lock that has failed, unless the segment is closed.
+func (l *Local) giveUp(c *Contender) {
+	call, err := l.Calls.Acquire()
+	if err != nil {
+		return
+	}
+	c.GiveUp()
+	call.Release()
 }
 
 // TryLock implements the public Mutex.TryLock.

@@ -1,0 +1,85 @@
+package semaphore
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/peer"
+)
+
+// Kind describes semaphores to the tools. Their length is the number of permits that are held.
+var Kind object.Kind = kind{}
+
+type kind struct{}
+
+func (kind) ID() uint32                      { return 9 }
+func (kind) Version() uint32                 { return 1 }
+func (kind) Name() string                    { return "semaphore" }
+func (kind) Roles() []object.Role            { return nil }
+func (kind) Mover(object.Entry) object.Mover { return nil }
+
+func (kind) Open(a *object.Attachment, name string, _ object.Options) (object.Container, error) {
+	return nil, a.Wrap(Kind, name, fmt.Errorf("%w: it has no contents, and only a holder can release a permit", errors.ErrUnsupported))
+}
+
+// holders yields the holder of each permit.
+func (r *row) holders(l limit) iter.Seq[peer.ID] {
+	return func(yield func(peer.ID) bool) {
+		check := holderCheck{peers: r.entry.Env().Peers}
+		for index := range l.span() {
+			if id := r.at(index).Load(); check.holds(id) && !yield(id) {
+				return
+			}
+		}
+	}
+}
+
+func (kind) Count(e object.Entry, _ *offptr.Guard) object.Counts {
+	r := rowOf(e)
+	l := r.loadLimit()
+	counts := object.Counts{Limit: l.permits()}
+	for range r.holders(l) {
+		counts.Len++
+	}
+	return counts
+}
+
+func (k kind) Estimate(e object.Entry, reader *offptr.Guard) object.Counts { return k.Count(e, reader) }
+
+// Dump writes a line for each permit that is held.
+func (kind) Dump(e object.Entry, _ *offptr.Guard, out *object.JSONLines) {
+	peers := map[peer.ID]peer.Info{}
+	for _, info := range e.Env().Peers.List() {
+		peers[info.ID] = info
+	}
+	r := rowOf(e)
+	for id := range r.holders(r.loadLimit()) {
+		info, isListed := peers[id]
+		if !isListed {
+			continue
+		}
+		out.Number("pid", uint64(info.PID))
+		out.Field("program", func(b []byte) ([]byte, error) {
+			text, err := json.Marshal(info.Program)
+			return append(b, text...), err
+		})
+		if !out.End() {
+			return
+		}
+	}
+}
+
+func (kind) Audit(a *object.Audit, e object.Entry, _ *offptr.Guard) (complete bool) {
+	r := rowOf(e)
+	r.loadLimit() // which verifies it
+	for block, slots := range r.tables() {
+		if block != 0 {
+			a.Claim(block.Block(), tableSize(len(slots)))
+		}
+	}
+	return true
+}
