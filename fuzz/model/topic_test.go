@@ -3,6 +3,8 @@
 package model_test
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -19,11 +21,12 @@ import (
 // topicMachine drives a topic beside its model: every message that was ever published.
 type topicMachine struct {
 	*mappings
-	handles   [2]*topic.Topic[[]byte]
-	retention int
-	sizes     []int // by number; the contents follow from both
-	closed    bool
-	readers   map[string]*topicReader // those whose names begin with a dash have none in the topic
+	handles       [2]*topic.Topic[[]byte]
+	retention     int
+	sizes         []int // by number; the contents follow from both
+	closed        bool
+	oldestAtRaise int                     // the oldest message when the retention was last raised
+	readers       map[string]*topicReader // those whose names begin with a dash have none in the topic
 }
 
 type topicReader struct {
@@ -32,20 +35,24 @@ type topicReader struct {
 	next, done   int
 }
 
-var readerNames = rapid.SampledFrom([]string{"a", "b", "-1", "-2"})
+var (
+	readerNames = rapid.SampledFrom([]string{"a", "b", "-1", "-2"})
+	retentions  = rapid.SampledFrom([]int{0, 100, 5000, 300_000})
+)
 
 func TestTopicMatchesModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := &topicMachine{
 			mappings:  newMappings(t, 64*env.MiB),
-			retention: rapid.SampledFrom([]int{0, 100, 5000, 300_000}).Draw(t, "retention"),
+			retention: retentions.Draw(t, "retention"),
 			readers:   map[string]*topicReader{},
 		}
 		m.open(0)
 		m.open(1)
 		t.Repeat(map[string]func(*rapid.T){
 			"publish": m.publish, "publish again": m.publish, "read": m.read, "read again": m.read,
-			"subscribe": m.subscribe, "unsubscribe": m.unsubscribe, "forget": m.forget, "disrupt": m.disrupt,
+			"subscribe": m.subscribe, "unsubscribe": m.unsubscribe, "forget": m.forget,
+			"commit": m.commit, "cancel": m.cancel, "retain": m.retain, "disrupt": m.disrupt,
 			"": m.checkStats,
 		})
 		testseg.Rest(t, m.mappings[:]...)
@@ -72,7 +79,7 @@ func (m *topicMachine) publish(t *rapid.T) {
 }
 
 func (m *topicMachine) oldest() int {
-	return len(m.sizes) - env.Must(m.mappings[0].QuickStats()).Objects[0].Len
+	return len(m.sizes) - env.Must(m.handles[0].Len())
 }
 
 func (m *topicMachine) subscribe(t *rapid.T) {
@@ -120,6 +127,28 @@ func (m *topicMachine) read(t *rapid.T) {
 	}
 }
 
+func (m *topicMachine) commit(t *rapid.T) {
+	r := m.drawReader(t)
+	env.OK(t, r.subscription.Commit())
+	r.done = r.next
+}
+
+func (m *topicMachine) cancel(t *rapid.T) {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	_, _, err := m.drawReader(t).subscription.Next(ended)
+	env.Equal(t, "error", err, context.Canceled)
+}
+
+func (m *topicMachine) retain(t *rapid.T) {
+	retention := retentions.Draw(t, "retention")
+	env.OK(t, env.Must(topic.Open[[]byte](m.mappings[side(t)], "t", topic.WithRetention(int64(retention)))).Close())
+	if retention > m.retention {
+		m.oldestAtRaise = m.oldest()
+	}
+	m.retention = cmp.Or(retention, m.retention)
+}
+
 func (m *topicMachine) unsubscribe(t *rapid.T) {
 	r := m.drawReader(t)
 	env.OK(t, r.subscription.Close())
@@ -161,13 +190,14 @@ func (m *topicMachine) disrupt(t *rapid.T) {
 
 func (m *topicMachine) checkStats(t *rapid.T) {
 	stats := env.Must(m.mappings[1].QuickStats())
+	env.Equal(t, "Len", stats.Objects[0].Len, len(m.sizes)-m.oldest())
 	env.Equal(t, "Added", stats.Objects[0].Added, int64(len(m.sizes)))
 	env.Equal(t, "SendClosed", stats.Objects[0].SendClosed, m.closed)
 	kept := 0
 	for _, size := range m.sizes[m.oldest():] {
 		kept += max(size, 8)
 	}
-	env.Equal(t, "enough is kept", m.oldest() == 0 || kept >= max(m.retention, 1), true)
+	env.Equal(t, "enough is kept", m.oldest() == m.oldestAtRaise || kept >= max(m.retention, 1), true)
 
 	var want []segment.SubscriberStats
 	for _, name := range []string{"a", "b"} {

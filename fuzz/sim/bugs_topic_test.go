@@ -50,7 +50,7 @@ func init() {
 		{
 			name: "done-before-handled", file: pkg + "/read.go",
 			old: "s.streak++",
-			new: "s.streak++; s.begin()",
+			new: "s.streak++; _ = s.begin(context.Background())",
 			pkg: pkg, test: "Kill/topic/position",
 		},
 		{

@@ -3,7 +3,9 @@ package cache_test
 import (
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"math"
+	"strings"
 	"testing"
 
 	env "github.com/casement/casement/internal/testing/testenv"
@@ -53,6 +55,28 @@ func TestOthersFollowANewBound(t *testing.T) {
 	}
 	env.Is(t, c.Store(0, zeroes, 0), cache.ErrTooLarge)
 	env.Equal(t, "the bound", testseg.Rest(t, s).Objects[0].Limit, env.MiB)
+}
+
+func TestOpenRaisesTheBoundAndLogsALowerOne(t *testing.T) {
+	var logged strings.Builder
+	defer slog.SetDefault(slog.Default())
+	slog.SetDefault(slog.New(slog.NewTextHandler(&logged, nil)))
+	s := testseg.New(t, 32*env.MiB)
+	c, other := open(s, 2*env.MiB), testseg.Attach(t, s)
+	useAll(c, 0, 3000, 1000)
+
+	open(other, 8*env.MiB)
+	open(other, 8*env.MiB)
+	env.Must(cache.Lookup[int, []byte](other, "c"))
+	env.Is(t, env.Err(cache.Open[int, int](other, "c", 16*env.MiB)), segment.ErrTypeMismatch)
+	env.Equal(t, "the log", logged.String(), "")
+	useAll(c, 3000, 10_000, 1000)
+	requireNearlyFull(t, c, 8*env.MiB)
+
+	open(other, env.MiB)
+	env.Equal(t, "the log names both bounds", strings.Contains(logged.String(), "cache=c bound=8388608 asked=1048576"), true)
+	useAll(c, 0, 1000, 1000)
+	requireNearlyFull(t, c, 8*env.MiB)
 }
 
 // The cells and the history of the large cache alone are more than the new bound.

@@ -33,9 +33,9 @@ func (t *Topic[T]) Subscribe(from Start) (*Subscription[T], error) {
 // outlives its process. from is for the first time. It fails with segment.ErrBusy while
 // another subscription has the name.
 //
-// A message is done at the next call of Next or TryNext, even one that fails. So after a
-// death or a Close, Resume repeats at most one, and counts what was missed from the last that
-// was done. A position keeps no message from being dropped.
+// A message is done at Commit, or at the start of the next call of Next or TryNext, unless that
+// call's context has ended. So after a death or a Close, Resume repeats at most one, and counts what
+// was missed from the last that was done. A position keeps no message from being dropped.
 func (t *Topic[T]) Resume(name string, from Start) (*Subscription[T], error) {
 	return t.subscription(t.typed.Resume(name, itopic.Start(from)))
 }
@@ -55,8 +55,11 @@ func (t *Topic[T]) Forget(name string) error { return t.typed.Forget(name) }
 // last one and v that were dropped unread. It returns io.EOF when the topic is closed for
 // sending and all that is kept has been read.
 //
-// It fails at once if ctx has ended. A message that cannot be decoded gives codec.ErrDecode,
-// along with missed, and the next call goes on with the one after it.
+// If ctx has ended it fails at once, and changes nothing. Otherwise it first marks the message in
+// hand done, which stands even if ctx then ends during the wait.
+//
+// A message that cannot be decoded gives a *codec.DecodeError with its bytes, along with missed,
+// and the next call goes on with the message after it.
 func (s *Subscription[T]) Next(ctx context.Context) (v T, missed int, err error) {
 	missed, err = s.typed.NextValue(ctx, s.inner, true, &v)
 	return v, missed, err
@@ -67,6 +70,10 @@ func (s *Subscription[T]) TryNext() (v T, missed int, err error) {
 	missed, err = s.typed.NextValue(context.Background(), s.inner, false, &v)
 	return v, missed, err
 }
+
+// Commit marks the message in hand done, so that no later Resume repeats it. It does not wait. It does
+// nothing if there is no such message, or if the subscription has no name.
+func (s *Subscription[T]) Commit() error { return s.inner.Commit() }
 
 // Close ends the subscription, and lets another have its name. A Next that is waiting
 // returns segment.ErrClosed.

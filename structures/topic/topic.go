@@ -39,8 +39,10 @@ type options struct{ inner itopic.Options }
 
 // WithRetention says how many bytes of the latest messages to keep. The very latest is always kept.
 // A message counts as its encoding, and as at least 8 bytes. Up to half as much again may be kept, and
-// one message more. It is recorded at creation, and ignored when the topic exists. The default is 16 MiB, or
-// an eighth of the segment's ceiling if that is less.
+// one message more. The default is 16 MiB, or an eighth of the segment's ceiling if that is less.
+//
+// Open applies it to a topic that exists, at once and for every process, and drops what a lower retention
+// does not reach. Zero leaves such a topic as it is, and Lookup changes nothing.
 func WithRetention(bytes int64) Option { return func(o *options) { o.inner.Retention = &bytes } }
 
 // WithCodec makes messages go through c. The topic then records c's name in place of a
@@ -76,8 +78,12 @@ func Remove(s *segment.Segment, name string) error {
 
 // Publish adds a message, and never waits for a subscriber. In a full segment it drops old
 // messages for room. It gives segment.ErrNoSpace when only the latest is left, with up to
-// 128 KiB before it, or at once for a message that can never fit.
+// 128 KiB before it. A message that can never fit gives segment.ErrNeverFits at once.
 func (t *Topic[T]) Publish(v T) error { return t.typed.PublishValue(&v) }
+
+// Len returns the number of messages that are kept. It is exact at rest, does not wait, and takes
+// no longer for a long topic.
+func (t *Topic[T]) Len() (int, error) { return t.typed.Len() }
 
 // CloseSend ends the topic for every publisher, for good. Subscribers get what is
 // kept, and then io.EOF. It does not wait, and a second call does nothing.

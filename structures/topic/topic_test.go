@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/casement/casement/codec"
 	env "github.com/casement/casement/internal/testing/testenv"
@@ -170,7 +171,7 @@ func TestFullSegmentDropsAllButTheLatest(t *testing.T) {
 	for i := range 200 {
 		env.Check(feed.Publish(env.Pattern(uint64(i), 1000)))
 	}
-	env.Is(t, feed.Publish(make([]byte, 9*env.MiB)), segment.ErrNoSpace)
+	env.Is(t, feed.Publish(make([]byte, 9*env.MiB)), segment.ErrNeverFits)
 	env.Equal(t, "kept after a message that never fits", testseg.Rest(t, s).Objects[0].Len, 200)
 
 	testseg.Fill(t, s)
@@ -246,16 +247,96 @@ func TestCloseWakesAWaitingSubscriber(t *testing.T) {
 	env.OK(t, env.Err(numbers(s).Resume("first", topic.Upcoming)))
 }
 
-func TestACallThatFailsMarksTheLastMessageDone(t *testing.T) {
-	n := numbers(testseg.New(t, env.MiB))
-	publish(n, 0, 3)
-	sub := env.Must(n.Resume("reader", topic.Oldest))
-	expect(t, sub, 0, 0)
+// lateTimer is a context whose deadline has passed, and which has yet to end.
+type lateTimer struct{ context.Context }
+
+func (lateTimer) Deadline() (time.Time, bool) { return time.Now().Add(-time.Second), true }
+
+func TestWhatMarksTheMessageInHandDone(t *testing.T) {
+	type subscription = topic.Subscription[int]
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	env.Equal(t, "error", errOfNext(sub.Next(ended)), context.Canceled)
-	env.OK(t, sub.Close())
-	expect(t, env.Must(n.Resume("reader", topic.Upcoming)), 1, 0)
+	for name, c := range map[string]struct {
+		call   func(*subscription) error
+		err    error
+		isDone bool
+	}{
+		"Commit":                       {(*subscription).Commit, nil, true},
+		"Commit twice":                 {func(s *subscription) error { return errors.Join(s.Commit(), s.Commit()) }, nil, true},
+		"TryNext":                      {func(s *subscription) error { return errOfNext(s.TryNext()) }, topic.ErrEmpty, true},
+		"Next whose context has ended": {func(s *subscription) error { return errOfNext(s.Next(ended)) }, context.Canceled, false},
+		"Next whose deadline has passed": {
+			func(s *subscription) error { return errOfNext(s.Next(lateTimer{t.Context()})) }, context.DeadlineExceeded, false,
+		},
+		"Next whose context ends while it waits": {func(s *subscription) error {
+			ctx, cancel := context.WithCancel(t.Context())
+			waiting := env.Go(func() error { return errOfNext(s.Next(ctx)) })
+			env.AwaitSleepers(t, 1)
+			cancel()
+			return waiting()
+		}, context.Canceled, true},
+	} {
+		n := numbers(testseg.New(t, env.MiB))
+		sub := env.Must(n.Resume("reader", topic.Oldest))
+		publish(n, 0, 1)
+		expect(t, sub, 0, 0)
+		env.Equal(t, name, c.call(sub), c.err)
+		env.OK(t, sub.Close())
+		publish(n, 1, 2)
+		first, missed, err := env.Must(n.Resume("reader", topic.Upcoming)).TryNext()
+		env.OK(t, err)
+		env.Same(t, name+": done, and missed", []any{first == 1, missed}, []any{c.isDone, 0})
+	}
+}
+
+func TestCommitWithNothingToMark(t *testing.T) {
+	n := numbers(testseg.New(t, env.MiB))
+	publish(n, 0, 2)
+	unnamed, named := env.Must(n.Subscribe(topic.Oldest)), env.Must(n.Resume("reader", topic.Oldest))
+	for _, sub := range []*topic.Subscription[int]{unnamed, named} {
+		env.OK(t, sub.Commit())
+		expect(t, sub, 0, 0)
+		env.OK(t, sub.Close())
+		env.Is(t, sub.Commit(), segment.ErrClosed, `topic "numbers"`)
+	}
+	sub := env.Must(n.Resume("reader", topic.Upcoming))
+	expect(t, sub, 0, 0)
+	env.OK(t, n.Close())
+	env.Is(t, sub.Commit(), segment.ErrClosed)
+	env.Is(t, env.Err(n.Len()), segment.ErrClosed)
+}
+
+func TestOpenAppliesARetentionToEveryHandle(t *testing.T) {
+	s := testseg.New(t, 64*env.MiB)
+	n, admin := numbers(s), testseg.Attach(t, s)
+	publishAndRequire := func(messages, retention int) {
+		t.Helper()
+		publish(n, 0, messages)
+		kept := 8 * env.Must(n.Len())
+		env.Require(kept >= retention && kept <= retention*3/2, "%d bytes are kept, for %d", kept, retention)
+	}
+	publish(n, 0, 100_000)
+	env.Equal(t, "Len", env.Must(n.Len()), 100_000)
+
+	numbers(admin, topic.WithRetention(4*env.KiB))
+	env.Equal(t, "Open has dropped all but a chunk or two", env.Must(n.Len()) < 17_000, true)
+	for range 20 {
+		publishAndRequire(700, 4*env.KiB)
+	}
+
+	numbers(admin)
+	numbers(admin, topic.WithRetention(0))
+	env.Must(topic.Lookup[int](admin, "numbers", topic.WithRetention(env.MiB)))
+	env.Is(t, env.Err(topic.Open[string](admin, "numbers", topic.WithRetention(env.MiB))), segment.ErrTypeMismatch)
+	publishAndRequire(5000, 4*env.KiB)
+
+	numbers(admin, topic.WithRetention(env.MiB))
+	publishAndRequire(300_000, env.MiB)
+	testseg.Rest(t, s, admin)
+
+	testseg.Fill(t, s)
+	numbers(admin, topic.WithRetention(4*env.KiB))
+	publishAndRequire(10_000, 4*env.KiB)
 }
 
 var twoReader = env.NewRole("two-reader", func([]string) {

@@ -21,6 +21,7 @@ package cache
 import (
 	"fmt"
 	"io/fs"
+	"log/slog"
 
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
@@ -81,9 +82,10 @@ func errTooSmall(maxBytes int64) error {
 	return fmt.Errorf("%w: maxBytes is %d, and must be at least %d", fs.ErrInvalid, maxBytes, leastMaxBytes)
 }
 
-// open finds a cache, or makes one whose bound is opts.Limit.
+// open finds a cache and raises its bound to opts.Limit, or makes a cache with that bound.
 func open(a *object.Attachment, name string, opts object.Options) (*Handle, error) {
-	if mayCreate := opts.Types != nil && !opts.MustExist; mayCreate && opts.Limit < leastMaxBytes {
+	mayCreate := opts.Types != nil && !opts.MustExist
+	if mayCreate && opts.Limit < leastMaxBytes {
 		return nil, a.Wrap(Kind, name, errTooSmall(int64(opts.Limit)))
 	}
 	spec := keyed.Spec[root](Kind, name, opts, func(e object.Entry) error {
@@ -105,7 +107,28 @@ func open(a *object.Attachment, name string, opts object.Options) (*Handle, erro
 	if err != nil {
 		return nil, err
 	}
+	if !mayCreate {
+		return h, nil
+	}
+	if err := h.raiseBound(name, int64(opts.Limit)); err != nil {
+		_ = h.Close()
+		return nil, err
+	}
 	return h, nil
+}
+
+// raiseBound never lowers the bound, since an opener must name one even if it only wants what exists.
+func (h *Handle) raiseBound(name string, asked int64) error {
+	var bound int64
+	err := h.handle.Do(func(*call) error {
+		h.root.maxBytes.Raise(uint64(asked))
+		bound = h.maxBytes()
+		return nil
+	})
+	if err == nil && bound > asked {
+		slog.Warn("casement: the cache keeps its larger bound, which only SetMaxBytes lowers", "cache", name, "bound", bound, "asked", asked)
+	}
+	return err
 }
 
 // finishAdopted does what a dead peer may have owed: a hint of an expiry, spare pages of the history, and evictions.

@@ -11,7 +11,7 @@ import (
 type root struct {
 	index hashmap.Root
 
-	maxBytes shm.Counter       // the creator's, until SetMaxBytes stores another
+	maxBytes shm.Counter       // the creator's, until an opener raises it or SetMaxBytes stores another
 	rows     shm.Counter       // how many rows of the history are in use; whoever adds pages raises it, and whoever frees them lowers it first
 	history  hashmap.PageTable // pages of rows
 	_        [8]uint64

@@ -10,7 +10,7 @@ import (
 
 // root is the body of a topic object.
 type root struct {
-	retention shm.Word[shm.Size] // the creator's
+	retention shm.Word[shm.Size] // the creator's, until an opener stores another
 	arrivals  isync.EventCount   // subscribers sleep here
 	positions chain.Link         // the named positions
 	cleared   shm.Counter        // Clear raises it: the messages before this number count as dropped

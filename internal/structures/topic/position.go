@@ -7,6 +7,7 @@ package topic
 //
 //	Resume  takes effect at the CAS that links the node, or that takes its owner word.
 //	Next    stores the number before it reads on. That is one word, so a death leaves the old or the new.
+//	Commit  is that store alone.
 //	Close   takes effect at the store of zero to the owner word.
 //	Forget  takes effect at the CAS of the owner word to forgotten.
 //
@@ -15,6 +16,7 @@ package topic
 // chain.TargetSlot, so the adopter deletes it. So does anyone who meets it first.
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -150,15 +152,25 @@ func (v *view) finishForgetting(g *offptr.Guard) {
 	}
 }
 
-// storePosition reports false, and stores nothing, if s is closed.
-func (s *Subscription) storePosition() bool {
+// Commit marks the message in hand done.
+func (s *Subscription) Commit() error {
+	lent, err := s.topic.handle.Calls.Acquire()
+	if err != nil {
+		return s.Wrap(err)
+	}
+	defer lent.Release()
+	return s.Wrap(s.begin(context.Background()))
+}
+
+// storePosition stores nothing if s is closed.
+func (s *Subscription) storePosition() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.isClosed.Load() {
-		return false
+		return fault.ErrClosed
 	}
 	s.position.next.StoreRelease(s.wanted)
-	return true
+	return nil
 }
 
 // disown frees the name first, so that endNamed passes over no subscription that still has one.

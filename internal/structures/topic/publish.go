@@ -41,7 +41,7 @@ func (t *Topic) publishSlow(message []byte) error {
 			return err
 		}
 		t.root.arrivals.Notify()
-		c.dropUnretained()
+		c.dropIfExtended()
 		return nil
 	})
 }
@@ -49,6 +49,7 @@ func (t *Topic) publishSlow(message []byte) error {
 // appendOrDrop appends a message. While there is no room it drops old ones, twice as
 // many bytes each time, since a failing allocation is slow.
 func (c *call) appendOrDrop(message []byte) error {
+	c.followRetention()
 	size, h := shm.Size(len(message)), c.handle.Domain.Heap
 	if err := chunklog.RequireFit(size, h.Largest()); err != nil {
 		return err

@@ -2,6 +2,7 @@ package topic
 
 import (
 	"context"
+	"time"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/shm"
@@ -28,7 +29,7 @@ func (s *Subscription) Next(ctx context.Context, wait bool) (Message, error) {
 	if lent == nil {
 		return s.nextSlow(ctx, wait)
 	}
-	if s.begin() && ctx.Err() == nil {
+	if s.begin(ctx) == nil {
 		c := &lent.State.Local
 		payload, ok := s.tryRead(c)
 		if !ok && wait && s.spinForRecord(c) {
@@ -42,10 +43,18 @@ func (s *Subscription) Next(ctx context.Context, wait bool) (Message, error) {
 	return s.nextSlow(ctx, wait)
 }
 
-// begin marks the last message done, and reports false if s is closed. The caller must have a context.
-func (s *Subscription) begin() bool {
-	if s.position == nil {
-		return !s.isClosed.Load()
+// begin marks the message in hand done, unless ctx has ended: that may have cut its handling short.
+// The caller must have a per-call context.
+func (s *Subscription) begin(ctx context.Context) error {
+	if s.isClosed.Load() {
+		return fault.ErrClosed
+	}
+	if err := ctx.Err(); err != nil || s.position == nil {
+		return err
+	}
+	// A handler that has given the deadline to a socket can see it pass before ctx says so.
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 {
+		return context.DeadlineExceeded
 	}
 	return s.storePosition()
 }

@@ -2,22 +2,64 @@ package topic
 
 // Messages are dropped a chunk at a time, from the head. A chunk may go when enough lies
 // after it. That is judged by totals which never change, against an end of the log which only
-// moves on, so it stays true however long the dropper is stopped before its CAS.
+// moves on, so it stays true however long the dropper is stopped before its CAS. But it goes by the
+// retention that it has read, so it may drop once more by a retention that has since been raised.
 
 import (
 	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
 )
 
-// dropUnretained drops the chunks that the retention does not reach, once for each last chunk.
-func (c *call) dropUnretained() {
-	_, _ = c.SeekEnd() // a closed log has an end too
-	serial := c.Tail.Serial.Load()
-	if serial == c.droppedFor {
+// followRetention gives the chunks that c will add a size that suits the retention.
+func (c *call) followRetention() {
+	const chunksPerRetention = 4 // so that the first and the last chunk add half as much again at most
+	c.appendLog = c.Log
+	c.appendLog.LimitChunks(c.root.retention.Load() / chunksPerRetention)
+}
+
+// setRetention takes effect at its store. Publishers read the retention whenever they add a chunk.
+func (t *Topic) setRetention(retention shm.Size) error {
+	return t.do(func(c *call) error {
+		if t.root.retention.Swap(retention) > retention {
+			c.followRetention()
+			c.endOversizedChunk()
+			c.dropUnretained()
+		}
+		return nil
+	})
+}
+
+// endOversizedChunk follows the last chunk with a new one, if it has more room than the retention now allows.
+// Without memory for that, the last chunk just fills.
+func (c *call) endOversizedChunk() {
+	isOpen, _ := c.SeekEnd()
+	if !isOpen || c.Tail.Records.Size() <= c.appendLog.MaxChunk {
 		return
 	}
-	c.droppedFor = serial
+	size := c.appendLog.MaxChunk - shm.CacheLine
+	at, size, err := chunklog.AllocUpTo[chunklog.Chunk](c.guard, heap.OnlyHigh, size, size, offptr.Try)
+	if err == nil {
+		c.InitChunk(at, size-chunklog.ChunkHeaderSize)
+		_ = c.AppendEmpty(at, nil) // a closed log needs no chunk
+		c.guard.Discard()
+	}
+}
+
+// dropIfExtended is dropUnretained, once for each last chunk.
+func (c *call) dropIfExtended() {
+	_, _ = c.SeekEnd() // a closed log has an end too
+	if c.Tail.Serial.Load() != c.droppedFor {
+		c.dropUnretained()
+	}
+}
+
+// dropUnretained drops the chunks that the retention does not reach.
+func (c *call) dropUnretained() {
+	_, _ = c.SeekEnd()
+	c.droppedFor = c.Tail.Serial.Load()
 	end := c.Tail.BytesBefore.Load() + uint64(c.Tail.Solo)
 	retention := max(uint64(c.root.retention.Load()), 1) // so the latest stays
 	c.dropWhile(func(next totals, _ shm.Size) bool { return end >= next.bytes+retention })

@@ -32,7 +32,8 @@ type call struct {
 	guard *offptr.Guard
 
 	chunklog.Appender
-	droppedFor uint64 // the serial number of the last chunk, when it last dropped what is not retained
+	appendLog  chunklog.Log // the appender's copy of the log, whose chunks suit the retention
+	droppedFor uint64       // the serial number of the last chunk, when it last dropped what is not retained
 
 	reading       chunklog.OpenChunk // in readSlot
 	readingSerial uint64
@@ -68,13 +69,21 @@ func (t *Topic) findOrMake(a *object.Attachment, name string, types []*layout.Ty
 			return nil
 		},
 	}
-	return t.handle.Open(a, spec, t.bind)
+	if err := t.handle.Open(a, spec, t.bind); err != nil {
+		return err
+	}
+	if mayCreate := types != nil && !o.MustExist; !mayCreate || o.Retention == nil || retention == 0 {
+		return nil
+	}
+	err := t.setRetention(shm.Size(retention))
+	if err != nil {
+		_ = t.Close()
+	}
+	return err
 }
 
 func (t *Topic) bind(e object.Entry) object.Hooks[call] {
-	const chunksPerRetention = 4 // so that the first and the last chunk add half as much again at most
 	t.view = viewOf(e)
-	t.LimitChunks(t.root.retention.Load() / chunksPerRetention)
 	t.arrivals = t.handle.NewWaitQueue(&t.root.arrivals)
 	t.named = map[*Subscription]struct{}{}
 	return object.Hooks[call]{
@@ -86,7 +95,9 @@ func (t *Topic) bind(e object.Entry) object.Hooks[call] {
 }
 
 func (t *Topic) initCall(c *object.Call[call]) {
-	c.Local = call{Topic: t, guard: c.Guard, Appender: t.NewAppender(c.Guard, &c.Local)}
+	c.Local = call{Topic: t, guard: c.Guard}
+	c.Local.followRetention()
+	c.Local.Appender = c.Local.appendLog.NewAppender(c.Guard, &c.Local)
 }
 
 func (c *call) forgetReading() {

@@ -30,10 +30,7 @@ func (s *Subscription) attempt(ctx context.Context, waiter *isync.Waiter) (m Mes
 	}
 	c := &m.lent.State.Local
 	err = c.try(func() (err error) {
-		if !s.begin() {
-			return fault.ErrClosed
-		}
-		if err := ctx.Err(); err != nil {
+		if err := s.begin(ctx); err != nil {
 			return err
 		}
 		waiter.Arm()
