@@ -7,13 +7,13 @@ func init() {
 		// Leaves.
 		{
 			name: "leaf-not-rechecked", file: "internal/structures/leaves/cell.go",
-			old: "if cell.Load() == w {",
+			old: "if offptr.Read(g, cell) == w {",
 			new: "if true {",
 			pkg: "internal/structures/skiplist", test: "Stop/skiplist/pop",
 		},
 		{
 			name: "large-entry-not-rechecked", file: "internal/structures/leaves/large.go",
-			old: "p.Cell.Load() != p.Word",
+			old: "p.hasChanged(g)",
 			new: "false",
 			pkg: "internal/structures/hashmap", test: "Stop/large/replace",
 		},

@@ -43,11 +43,15 @@ func AttachAlone(s *segment.Segment, kinds Kinds) *Attachment {
 	a.env = offptr.Env{Mem: s.Mem, Heap: s.Heap, Peers: s.Peers, Alloc: a.Allocator.alloc}
 	a.env.ReadOnly = offptr.NewGuardPool(s, &a.env, s.Geometry.ReadOnlyGuards, offptr.Hooks{})
 	a.Directory = newDirectory(s, &a.env, kinds)
+	a.env.Sweeper = a.Directory
 	a.Allocator = Allocator{segment: s, heap: s.Heap, calls: &a.Local.Calls, maintenance: &a.Maintenance, compactor: &a.Compactor}
 	a.Compactor.attachment = a
 	a.Maintenance.attachment = a
 	return a
 }
+
+// Env returns the segment's memory, heap and peers.
+func (a *Attachment) Env() *offptr.Env { return &a.env }
 
 // Close closes the open objects and ends the attachment, without waiting for calls.
 func (a *Attachment) Close() error {

@@ -183,7 +183,7 @@ func (d *Directory) remove(g *offptr.Guard, e Entry) (bool, error) {
 			return false, nil
 		}
 		for _, guard := range e.header.guards.All(d.env.Mem) {
-			if owner := guard.Owner(); owner != 0 && d.env.Peers.Alive(owner) {
+			if owner := guard.Opener(); owner != 0 && d.env.Peers.Alive(owner) {
 				return false, errInUse
 			}
 		}

@@ -11,10 +11,7 @@ package object
 //   - Each handle on it tries after releasing its guards, so the last of them succeeds.
 //   - One that cannot try, because its segment is closed, or that fails, asks for a sweep.
 //     So does an opener that fails, since a guard that it held may have kept a sweep from succeeding.
-//   - After a death or a request, the next tick of any peer sweeps the directory. It records the
-//     sweep only when that is complete.
-//
-// A segment that has never had an ephemeral object is never swept.
+//   - After a death or a request, the next tick of any peer sweeps the directory (sweep.go).
 
 import (
 	"cmp"
@@ -38,12 +35,6 @@ type Ephemeral interface {
 // creatorLeft is no peer's id, and so is gone.
 const creatorLeft peer.ID = 1
 
-// sweepCounts lies in the segment's root.
-type sweepCounts struct {
-	asked shm.Counter // a creator raises it to 1 beforehand, and each request adds one
-	done  shm.Counter // the sum of asked and the deaths, as read before the last complete sweep
-}
-
 // creator returns nil unless the object is ephemeral.
 func (e Entry) creator() *shm.Word[peer.ID] {
 	if e.dir.sweeps.asked.Load() == 0 {
@@ -63,7 +54,7 @@ func (e Entry) isAbandoned() bool {
 
 // makeEphemeral names this peer in an entry that nobody else can see yet.
 func (e Entry) makeEphemeral(kind Ephemeral) {
-	e.dir.sweeps.asked.Raise(1)
+	e.dir.WantSweeps()
 	kind.Creator(e).StoreRelease(e.Env().Peers.Self())
 }
 
@@ -100,47 +91,6 @@ func (d *Directory) disposeIfAbandoned(name string) error {
 		return nil
 	}
 	return err
-}
-
-func (d *Directory) askForSweep() { d.sweeps.asked.Add(1) }
-
-// sweepIfDue is maintenance's part. It takes guards, and so must not run under that lock.
-func (d *Directory) sweepIfDue(always bool) error {
-	asked := d.sweeps.asked.Load()
-	if asked == 0 {
-		return nil
-	}
-	epoch := asked + d.env.Peers.Deaths()
-	if d.sweeps.done.Load() == epoch && !always {
-		return nil
-	}
-	names, err := d.abandonedNames()
-	for _, name := range names {
-		if left := d.disposeIfAbandoned(name); !errors.Is(left, errInUse) {
-			err = errors.Join(err, left)
-		}
-	}
-	if !errors.Is(err, fault.ErrClosed) && !errors.Is(err, fault.ErrBusy) { // damage would stop the next sweep too
-		d.sweeps.done.Store(epoch)
-	}
-	return err
-}
-
-func (d *Directory) abandonedNames() (names []string, err error) {
-	list := func(e Entry) {
-		if e.isAbandoned() {
-			names = append(names, e.Name())
-		}
-	}
-	err = d.env.ReadOnly.With(func(lister *offptr.Guard) (err error) {
-		for i := range d.buckets {
-			if bucket := &d.buckets[i]; bucket.Load() != 0 {
-				err = errors.Join(err, fault.Try(func() { d.eachIn(bucket, lister, list, func(Entry) {}) }))
-			}
-		}
-		return err
-	})
-	return names, err
 }
 
 // abandon ends the object, if this handle has created it. It runs before the handle's guards are

@@ -194,6 +194,15 @@ func (h *Handle[S]) DoWithPause(f func(*Call[S], isync.Pause) error) (err error)
 	return f(&call.State, pause)
 }
 
+// Attachment returns the attachment through which the handle was opened.
+func (h *Handle[S]) Attachment() *Attachment { return h.attachment }
+
+// Entry returns the object.
+func (h *Handle[S]) Entry() Entry { return h.entry }
+
+// IsClosed reports whether the handle or its segment has been closed.
+func (h *Handle[S]) IsClosed() bool { return h.life.Err() != nil }
+
 // NewWaitQueue returns a wait queue whose waits end when the handle is closed.
 func (h *Handle[S]) NewWaitQueue(count *isync.EventCount) *isync.WaitQueue {
 	return isync.NewWaitQueue(h.life, h.attachment.Segment, count)

@@ -1,6 +1,9 @@
 package offptr
 
 import (
+	"errors"
+
+	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 )
@@ -60,6 +63,46 @@ func (g *Guard) AllocFrom(source Source, size shm.Size) (Ptr[Block], error) {
 	g.allocated[i] = allocation{Ptr[Block](block), heap.RoundUp(size)}
 	g.widenSpan(block)
 	return Ptr[Block](block), nil
+}
+
+// AllocAtLeast is AllocFrom that takes a larger block, of up to largest bytes, before it makes any effort.
+func (g *Guard) AllocAtLeast(source Source, size, largest shm.Size) (Ptr[Block], error) {
+	try := source
+	try.Effort = Try
+	block, err := g.AllocFrom(try, size)
+	if err == nil || !errors.Is(err, fault.ErrNoSpace) {
+		return block, err
+	}
+	return g.AllocInShortage(source, size, largest, err)
+}
+
+// AllocInShortage is the rest of AllocAtLeast, once an attempt with no effort has failed with an error.
+func (g *Guard) AllocInShortage(source Source, size, largest shm.Size, err error) (Ptr[Block], error) {
+	if block := g.allocLarger(source, size, largest); block != 0 {
+		return block, nil
+	}
+	if source.Effort == Try {
+		return 0, err
+	}
+	block, err := g.AllocFrom(source, size)
+	if err == nil || !errors.Is(err, fault.ErrNoSpace) {
+		return block, err
+	}
+	if block := g.allocLarger(source, size, largest); block != 0 { // which that effort may have freed
+		return block, nil
+	}
+	return 0, err
+}
+
+// allocLarger returns a block of the next size that has one free, up to largest, or else zero.
+func (g *Guard) allocLarger(source Source, size, largest shm.Size) Ptr[Block] {
+	source.Effort = Try
+	for size = heap.RoundUp(size) + 1; size <= largest; size = heap.RoundUp(size) + 1 {
+		if block, err := g.AllocFrom(source, size); err == nil {
+			return block
+		}
+	}
+	return 0
 }
 
 func (g *Guard) request(r heap.Request, source Source) (shm.Offset, error) {

@@ -4,9 +4,10 @@ package offptr
 // only the owner stages, so that nobody else needs the right to finish its work.
 //
 // The owner lists in a record the words, the blocks that the commit links (fresh), and those that it
-// unlinks (stale). It stages each word by a CAS, from its old value to one that names the record.
-// The commit takes effect at the CAS of the record's status from undecided to committed. Then the
-// owner resolves each word: to its new value, or after an abort to its old.
+// unlinks (stale). It stages each word by a CAS, from its old value to one that names the record. It
+// stages the words that it only depends on too, with no change. The commit takes effect at the CAS of the
+// status from undecided to committed. Then the owner resolves each word: to its new value, or after
+// an abort to its old.
 //
 //	          stage                 committed
 //	old -----------------> staged --------------> new
@@ -14,12 +15,13 @@ package offptr
 //	 '-----------------------' aborted
 //
 // Invariant: a staged word stands for its new value if the status is committed, and for its old
-// value otherwise. Whoever meets one, a reader too, waits a moment for the decision, aborts the commit
-// if there is none, and resolves that word (settle.go). So a commit is obstruction-free, and a stopped
-// owner holds others up for longestPatience at most.
+// value otherwise. So a reader takes that value, and never waits. A writer waits a moment for the decision,
+// aborts the commit if there is none, and resolves the word (settle.go). A stage is thus a lock that anybody
+// can break: a commit is obstruction-free, and a stopped owner holds writers up for longestPatience at most.
 //
 // A record is a block, so a hazard keeps its staged values from being used again. It is retired only
-// when every word has been resolved. The owner's hazards keep the blocks in which the words lie.
+// when every word has been resolved. The owner's hazards, or the record's pins, keep the blocks in
+// which the words lie. A commit of several objects has a record in each, and one status: see joint.go.
 //
 // Only the owner, or its adopter, frees the fresh blocks and retires the stale. What the adopter
 // finds if the owner dies after:
@@ -39,211 +41,215 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// commitRecord precedes a commit's places, and then its changes of blocks. Its owner writes all
-// but the status, and a place's old value before it stages that word.
-type commitRecord struct {
-	_        Block
-	_        uint64           // zero, where a structure's own blocks may have their kind
-	status   shm.Word[status] // the owner and anyone who meets a staged word decide it, by CAS
-	patience shm.Word[nanoseconds]
-	counts   shm.Word[commitCounts]
-	// The guard's totals once the commit has taken effect.
-	bytes, elements shm.Counter
-}
-
-type nanoseconds uint64
-
-type status uint64
-
-const (
-	undecided status = iota
-	committed
-	aborted
+// Why a structure may fail to stage its changes. These never reach a user.
+var (
+	ErrAborted  = errors.New("the commit must begin again")
+	ErrOutgrown = errors.New("the commit must begin again, with a larger record")
+	ErrChanged  = errors.New("what was read for the commit has changed")
 )
 
-// commitCounts is the room for places in the high half, and for changes of blocks in the low.
-type commitCounts uint64
+// Room is how much a commit's record can list. It can also pin a block for each word.
+type Room struct{ Words, Blocks int }
 
-// place is one word of a commit. It is unused while at is zero.
-type place struct {
-	at       shm.Word[shm.Offset]
-	old, new shm.Counter
-}
+// Plus returns the sum.
+func (r Room) Plus(s Room) Room { return Room{r.Words + s.Words, r.Blocks + s.Blocks} }
 
-// blockChange is a block's offset, with the flag fresh if the commit links it. It is zero if it is
-// unused or has been carried out.
-type blockChange uint64
-
-const fresh blockChange = 1
-
-func (c blockChange) block() Ptr[Block] { return Ptr[Block](c &^ fresh) }
-
-// commitView is a record that the caller protects or owns.
-type commitView struct {
-	at      Ptr[commitRecord]
-	record  *commitRecord
-	places  []place
-	changes []shm.Word[blockChange]
-}
-
-func commitSize(places, changes int) shm.Size {
-	return shm.SizeOf[commitRecord]() + shm.Size(places)*shm.SizeOf[place]() + shm.Size(changes)*shm.WordSize
-}
-
-func (e *Env) viewCommit(at Ptr[commitRecord]) commitView {
-	record := at.Deref(e.Mem)
-	counts := record.counts.Load()
-	places, changes := int(counts>>32), int(uint32(counts))
-	e.Heap.RequireSize(at.Offset(), commitSize(places, changes))
-	return commitView{
-		at: at, record: record,
-		places:  shm.Array[place](e.Mem, at.Offset().Plus(commitSize(0, 0)), places),
-		changes: shm.Array[shm.Word[blockChange]](e.Mem, at.Offset().Plus(commitSize(places, 0)), changes),
-	}
+// RecordSize returns the size of a record with this room.
+func (r Room) RecordSize() shm.Size {
+	return shm.SizeOf[commitRecord]() + shm.Size(r.Words)*(shm.SizeOf[place]()+shm.WordSize) + shm.Size(r.Blocks)*shm.WordSize
 }
 
 // Commit is the commit that a guard is making. It ends with End, or with the guard's Finish.
 type Commit struct {
 	commitView
-	guard         *Guard
-	staged, named int // how many places and changes are in use
+	guard                 *Guard
+	staged, pinned, named int    // how many places, pins and changes are in use
+	effect                Totals // on the tally, but for the fresh blocks' elements
+	keys                  int64  // likewise
+	isPinned              map[Ptr[Block]]bool
 }
 
-// Others wait this long for a commit's decision, and twice as long for each attempt that has failed before it.
-const (
-	firstPatience   = 20 * time.Microsecond
-	longestPatience = 5 * time.Millisecond
-)
-
-// BeginCommit begins a commit of up to so many words and blocks, after so many failed attempts.
-func (g *Guard) BeginCommit(source Source, words, blocks, failures int) (*Commit, error) {
-	size := commitSize(words, blocks)
-	block, err := g.allocRecord(source, size)
+// BeginCommit begins a commit, after so many failed attempts.
+func (g *Guard) BeginCommit(source Source, room Room, failures int) (*Commit, error) {
+	size := room.RecordSize()
+	block, err := g.AllocAtLeast(source, size, heap.PageSize/2) // a record is soon freed, and a full segment seldom has a page for one
 	if err != nil {
 		return nil, err
 	}
-	at := Ptr[commitRecord](block)
-	shm.Clear(g.domain.Mem.Bytes(at.Offset(), size))
-	record := at.Deref(g.domain.Mem)
-	record.patience.StoreRelease(nanoseconds(min(firstPatience<<min(failures, 16), longestPatience)))
-	record.counts.StoreRelease(commitCounts(words)<<32 | commitCounts(blocks))
-	g.ofObject.commit.StoreRelease(at)
+	shm.Clear(g.domain.Mem.Bytes(block.Offset(), size))
+	c := &g.commit
+	c.guard = g
+	c.lay(g.domain.Env, Ptr[commitRecord](block), room)
+	c.record.patience.StoreRelease(nanoseconds(patienceFor(room, failures)))
+	c.record.room.StoreRelease(packRoom(room))
+	g.ofObject.commit.StoreRelease(c.at)
 	g.forgetAllocated(g.indexOf(block))
-	g.commit = Commit{commitView: g.domain.viewCommit(at), guard: g}
-	return &g.commit, nil
+	g.RenewPatience()
+	return c, nil
 }
 
-// allocRecord takes a larger block if there is none of the size: a record is soon freed, and a
-// full segment seldom has a page to spare for one.
-func (g *Guard) allocRecord(source Source, size shm.Size) (Ptr[Block], error) {
-	block, err := g.AllocFrom(source, size)
-	source.Effort = Try
-	for size = heap.RoundUp(size) + 1; errors.Is(err, fault.ErrNoSpace) && size < heap.PageSize/2; size = heap.RoundUp(size) + 1 {
-		if larger, err := g.AllocFrom(source, size); err == nil {
-			return larger, nil
-		}
-	}
-	return block, err
+// patienceFor returns how long others are to wait for a commit. It doubles with each failed attempt.
+func patienceFor(room Room, failures int) time.Duration {
+	const perWord = time.Microsecond
+	return min((firstPatience+time.Duration(room.Words)*perWord)<<min(failures, 16), longestPatience)
 }
+
+// Guard returns the guard that is making the commit.
+func (c *Commit) Guard() *Guard { return c.guard }
+
+// HasRoom reports whether the record can list so much more.
+func (c *Commit) HasRoom(more Room) bool {
+	return max(c.staged, c.pinned)+more.Words <= len(c.places) && c.named+more.Blocks <= len(c.changes)
+}
+
+// Room returns how much the record can list in all.
+func (c *Commit) Room() Room { return Room{len(c.places), len(c.changes)} }
 
 // Alloc allocates a block, not zeroed, that the commit links.
 func (c *Commit) Alloc(source Source, size shm.Size) (Ptr[Block], error) {
 	block, err := c.guard.AllocFrom(source, size)
-	if err != nil {
-		return 0, err
+	if err == nil {
+		c.Link(block)
 	}
-	c.name(blockChange(block) | fresh)
-	c.guard.forgetAllocated(c.guard.indexOf(block))
-	return block, nil
+	return block, err
 }
 
-// Unlink says that the commit unlinks a block, which the caller protects until the commit ends.
-func (c *Commit) Unlink(block Ptr[Block]) { c.name(blockChange(block)) }
+// Link says that the commit links a block which the guard has allocated, and takes that block over.
+func (c *Commit) Link(block Ptr[Block]) {
+	i := c.guard.indexOf(block)
+	c.effect.Bytes += int64(c.guard.allocated[i].size)
+	c.name(blockChange(block) | fresh)
+	c.guard.forgetAllocated(i)
+}
+
+// Unlink says that the commit unlinks a block, which the caller protects.
+func (c *Commit) Unlink(block Ptr[Block]) {
+	c.effect = c.effect.minus(c.guard.domain.Weigh(block))
+	c.name(blockChange(block))
+}
 
 func (c *Commit) name(change blockChange) {
 	c.changes[c.named].StoreRelease(change)
 	c.named++
 }
 
-// Stage stages a word that is to change from old, which is not staged, to new. It fails if the
-// word has another value. The caller protects the block that holds the word, until the commit ends.
+// AddKeys is the tally's, should the commit take effect.
+func (c *Commit) AddKeys(delta int) { c.keys += int64(delta) }
+
+// Pin keeps a block that the caller protects from being freed, until the commit ends.
+func (c *Commit) Pin(block Ptr[Block]) {
+	const few = 8 // pins, which a scan may as well read twice
+	if block == 0 || c.pinned > 0 && c.pins[c.pinned-1].Load() == block || c.isPinned[block] {
+		return
+	}
+	if c.pinned == few {
+		c.isPinned = map[Ptr[Block]]bool{}
+	}
+	if c.pinned >= few {
+		c.isPinned[block] = true
+	}
+	c.pins[c.pinned].StoreRelease(block)
+	c.pinned++
+}
+
+// Stage stages a word that is to change from old to new. It fails if the word has another value, or
+// if this commit is aborted while it waits for another. The block that holds the word must stay protected
+// or pinned until the commit ends. A word that is to stay may be staged twice.
 func Stage[T ~uint64](c *Commit, word *shm.Word[T], old, new T) bool {
-	p := &c.places[c.staged]
-	p.old.StoreRelease(uint64(old))
-	p.new.StoreRelease(uint64(new))
-	p.at.StoreRelease(c.guard.domain.Mem.OffsetOf(unsafe.Pointer(word)))
-	if !word.CompareAndSwap(old, T(stagedValue(c.at, c.staged))) {
+	return c.stage(asCounter(word), uint64(old), uint64(old), uint64(new))
+}
+
+// StageForGood is Stage for a word that cannot go back to its old value: an abort gives it another.
+func StageForGood[T ~uint64](c *Commit, word *shm.Word[T], old, ifAborted, new T) bool {
+	return c.stage(asCounter(word), uint64(old), uint64(ifAborted), uint64(new))
+}
+
+func (c *Commit) stage(word *shm.Counter, old, ifAborted, new uint64) bool {
+	for {
+		switch seen := word.Load(); {
+		case seen == old:
+			p := &c.places[c.staged]
+			p.old.StoreRelease(ifAborted)
+			p.new.StoreRelease(new)
+			p.at.StoreRelease(c.env.Mem.OffsetOf(unsafe.Pointer(word)))
+			if word.CompareAndSwap(old, stagedValue(c.at, c.staged)) {
+				c.staged++
+				return true
+			}
+		case !IsStaged(seen):
+			return false
+		case c.names(seen):
+			return c.placeOf(seen).old.Load() == old && old == new
+		case !c.guard.settleOnce(word, seen):
+			return false
+		}
+	}
+}
+
+// Restage changes what a word that the commit has staged is to become. It fails if the commit has been aborted.
+func Restage[T ~uint64](c *Commit, word *shm.Word[T], new T) bool {
+	seen := uint64(word.Load())
+	if !IsStaged(seen) || !c.names(seen) {
 		return false
 	}
-	c.staged++
+	c.placeOf(seen).new.StoreRelease(uint64(new))
 	return true
 }
+
+// names reports whether a staged value is the commit's own.
+func (c *Commit) names(staged uint64) bool { return c.record != nil && recordOf(staged) == c.at }
+
+// IsAborted reports whether another call has aborted the commit. If not, each word that it has staged still has its old value.
+func (c *Commit) IsAborted() bool { return c.outcome() == aborted }
 
 // Decide makes the commit take effect, unless another call has aborted it, and ends it. The fresh
 // blocks must be filled in.
 func (c *Commit) Decide() (isCommitted bool) {
-	d, totals := c.guard.domain, c.guard.Tally.Totals()
-	for i := range c.named {
-		change := c.changes[i].Load()
-		if weight := d.Weigh(change.block()); change&fresh != 0 {
-			totals = totals.Plus(weight)
-		} else {
-			totals = totals.minus(weight)
-		}
-	}
-	c.record.bytes.StoreRelease(uint64(totals.Bytes))
-	c.record.elements.StoreRelease(uint64(totals.Elements))
+	c.recordTotals()
 	isCommitted = c.record.status.CompareAndSwap(undecided, committed)
 	c.End()
 	return isCommitted
 }
 
+func (c *Commit) recordTotals() {
+	totals := c.guard.Tally.Totals().Plus(c.effect)
+	if counter := c.guard.domain.Counter; counter != nil {
+		for i := range c.named {
+			if change := c.changes[i].Load(); change&fresh != 0 {
+				totals.Elements += counter.Elements(c.env, change.block())
+			}
+		}
+	}
+	c.record.bytes.StoreRelease(uint64(totals.Bytes))
+	c.record.elements.StoreRelease(uint64(totals.Elements))
+	c.record.keys.StoreRelease(c.guard.Tally.keys.Load() + uint64(c.keys))
+}
+
 // End aborts the commit unless it is decided, and carries the decision out. It may be called again.
 func (c *Commit) End() {
-	g, v := c.guard, c.commitView
-	if v.record == nil {
+	if c.record == nil {
 		return
 	}
-	*c = Commit{}
-	outcome := v.abortIfUndecided()
-	for i := range v.places {
-		v.resolve(g.domain.Mem, i, outcome)
+	defer c.forget() // also after damage, which a second attempt would meet too
+	g, outcome := c.guard, c.abortIfUndecided()
+	for i := range c.staged {
+		c.resolve(i, outcome)
 	}
 	if outcome == committed {
-		g.Tally.set(Totals{int64(v.record.bytes.Load()), int64(v.record.elements.Load())})
+		g.Tally.set(Totals{int64(c.record.bytes.Load()), int64(c.record.elements.Load())})
+		g.Tally.keys.StoreRelease(c.record.keys.Load())
 	}
-	for i := range v.changes {
-		g.carryOut(&v.changes[i], outcome)
+	for i := range c.named {
+		g.carryOut(&c.changes[i], outcome)
 	}
-	g.retireAlone(v.at.Block())
+	g.retireAlone(c.at.Block())
 	g.noteActivity()
 	g.ofObject.commit.Store(0) // before any scan reads the hazards, since adopters find the record here
 }
 
-func (v *commitView) abortIfUndecided() status {
-	outcome := v.record.status.Load()
-	if outcome == undecided {
-		v.record.status.CompareAndSwap(undecided, aborted)
-		outcome = v.record.status.Load()
-	}
-	if outcome != committed && outcome != aborted {
-		fault.Corrupt("the commit at %#x has the impossible status %d", v.at, outcome)
-	}
-	return outcome
-}
-
-// resolve gives the word of place i its value, if it is still staged.
-func (v *commitView) resolve(mem shm.Memory, i int, outcome status) {
-	p := &v.places[i]
-	at := p.at.Load()
-	if at == 0 {
-		return
-	}
-	value := &p.old
-	if outcome == committed {
-		value = &p.new
-	}
-	shm.At[shm.Counter](mem, at).CompareAndSwap(stagedValue(v.at, i), value.Load())
+func (c *Commit) forget() {
+	c.record, c.isPinned = nil, nil
+	c.staged, c.pinned, c.named, c.effect, c.keys = 0, 0, 0, Totals{}, 0
 }
 
 // carryOut frees a fresh block after an abort, or retires a stale one after a commit.
@@ -277,39 +283,49 @@ func (g *Guard) adoptCommit() {
 	if g.ofObject == nil {
 		return
 	}
-	if at := g.ofObject.commit.Load(); at != 0 {
-		g.commit = Commit{commitView: g.domain.viewCommit(at), guard: g}
-		g.commit.End()
+	at := g.ofObject.commit.Load()
+	if at == 0 {
+		return
 	}
+	v := g.domain.viewCommit(at)
+	g.commit = Commit{commitView: v, guard: g, staged: len(v.places), named: len(v.changes)}
+	g.commit.End()
 }
 
 func (g *Guard) isCommitRecord(block Ptr[Block]) bool {
 	return g.ofObject != nil && g.ofObject.commit.Load().Block() == block
 }
 
-// isLeftToCommit reports whether a block that the structure no longer leads to was unlinked by a
-// commit, whose owner has yet to retire it. Nobody else may.
-func (d *Domain) isLeftToCommit(reader *Guard, block Ptr[Block]) bool {
+// commits yields the commits that the guards of an object are making. reader protects each record.
+// One that begins meanwhile may be left out.
+func (d *Domain) commits(reader *Guard, yield func(*commitView)) {
 	if d.isPool {
-		return false
+		return
 	}
 	for guard := range d.Guards.All(d.Mem) {
 		link := &d.objectRecordAt(guard).commit
-		if link.Load() == 0 {
-			continue
-		}
-		at := Protect(reader, 0, link)
+		at := link.Load()
 		if at == 0 {
 			continue
 		}
-		v := d.viewCommit(at)
-		for i := range v.changes {
-			if v.changes[i].Load() == blockChange(block) && v.record.status.Load() == committed {
-				return true
-			}
+		reader.commitHazard.Store(at.Block())
+		if link.Load() == at {
+			reader.met = d.viewCommit(at)
+			yield(&reader.met)
 		}
+		reader.commitHazard.StoreRelease(0)
 	}
-	return false
+}
+
+// isLeftToCommit reports whether a block that the structure no longer leads to was unlinked by a
+// commit, whose owner has yet to retire it. Nobody else may.
+func (d *Domain) isLeftToCommit(reader *Guard, block Ptr[Block]) (isLeft bool) {
+	d.commits(reader, func(v *commitView) {
+		for i := range v.changes {
+			isLeft = isLeft || v.changes[i].Load() == blockChange(block) && v.outcome() == committed
+		}
+	})
+	return isLeft
 }
 
 // peekAtCommit calls visit with each block of a guard's commit, and returns its status. It protects

@@ -21,7 +21,7 @@ type swap struct {
 // beginSwap fills both links, and begins a swap that has staged so many of them.
 func (p *peer) beginSwap(g *offptr.Guard, staged int) swap {
 	s := swap{root: p.root, stale: [2]block{p.link(g, 0), p.link(g, 1)}}
-	s.Commit = env.Must(g.BeginCommit(offptr.Source{}, 2, 4, 0))
+	s.Commit = env.Must(g.BeginCommit(offptr.Source{}, offptr.Room{Words: 2, Blocks: 4}, 0))
 	for i, stale := range s.stale {
 		g.SetHazard(i, stale)
 		s.Unlink(stale)
@@ -38,7 +38,7 @@ func (s swap) stage(i int) bool {
 }
 
 // The offsets of a record's words, which format_test.go pins.
-const statusAt, countsAt, firstPlaceAt = 16, 32, 56
+const statusAt, countsAt, firstPlaceAt = 16, 32, 72
 
 // recordWord returns a word of the record that link 0 names.
 func (p *peer) recordWord(at shm.Offset) *shm.Counter {
@@ -46,7 +46,7 @@ func (p *peer) recordWord(at shm.Offset) *shm.Counter {
 }
 
 func (p *peer) settle(g *offptr.Guard, i int) {
-	offptr.Settle(g, 0, &p.root.links[i], p.root.links[i].Load())
+	offptr.Settle(g, &p.root.links[i])
 }
 
 // requireOnly checks that the links have these blocks, of this size, and that nothing else is left.
@@ -89,22 +89,39 @@ func TestACommitThatIsNotDecidedChangesNothing(t *testing.T) {
 	}
 }
 
-func TestWhoeverMeetsAnUndecidedCommitAbortsIt(t *testing.T) {
+func TestAReaderSeesThroughAnUndecidedCommit(t *testing.T) {
 	owner, other := twoPeers(t)
-	g, reader := owner.guard(), other.guard()
+	g := owner.guard()
+	s := owner.beginSwap(g, 2)
+	env.Equal(t, "the link", offptr.Read(other.guard(), &other.root.links[0]), s.stale[0])
+	env.Equal(t, "committed", s.Decide(), true)
+	owner.requireOnly(t, g, s.fresh, 2*blockSize)
+}
+
+func TestAWriterAbortsAnUndecidedCommit(t *testing.T) {
+	owner, other := twoPeers(t)
+	g := owner.guard()
 	s := owner.beginSwap(g, 1)
-	seen := other.root.links[0].Load()
-	other.settle(reader, 0)
+	other.settle(other.guard(), 0)
 	env.Equal(t, "the settled link", other.root.links[0].Load(), s.stale[0])
+	env.Equal(t, "aborted", s.IsAborted(), true)
 	env.Equal(t, "staged after the abort", s.stage(1), true)
 	env.Equal(t, "committed", s.Decide(), false)
-
-	g.Scan()
-	env.Equal(t, "the protected record", other.status(reader.Hazard(0)), "retired")
-	reader.Finish()
 	owner.requireOnly(t, g, s.stale, blockSize)
-	offptr.Settle(reader, 0, &other.root.links[0], seen) // late, when the record is free
-	env.Equal(t, "the link", other.root.links[0].Load(), s.stale[0])
+}
+
+func TestAPinKeepsABlockUntilTheCommitEnds(t *testing.T) {
+	owner, other := twoPeers(t)
+	g, unlinker := owner.guard(), other.guard()
+	pinned := owner.link(g, 0)
+	c := env.Must(g.BeginCommit(offptr.Source{}, offptr.Room{Words: 1}, 0))
+	c.Pin(pinned)
+	other.unlink(unlinker, 0)
+	unlinker.Scan()
+	env.Equal(t, "during the commit", other.status(pinned), "retired")
+	c.End()
+	unlinker.Scan()
+	env.Equal(t, "afterwards", other.status(pinned), "free")
 }
 
 func TestWhoeverMeetsACommittedWordGivesItTheNewValue(t *testing.T) {

@@ -52,6 +52,10 @@ type Env struct {
 	// link and unlink nothing, so inspection and recovery need no memory and leave no trace.
 	ReadOnly *GuardPool
 	Alloc    func(heap.Request, Effort) (shm.Offset, error)
+	// Sweeper recovers the objects that nobody has open.
+	Sweeper Sweeper
+
+	guardsTaken uint64 // counted only under the scheduler
 }
 
 // Hooks is what a domain must know about its structure. Only Linked is required.
@@ -77,15 +81,21 @@ type Domain struct {
 	Hooks
 	Guards  *GuardList
 	Counter ElementCounter // nil unless the tallies count elements
+	// IsVisit says that this attachment does not have the object open, so its guards keep nobody from removing it.
+	IsVisit bool
 	isPool  bool
 }
 
 func (d *Domain) take(at Ptr[Record], r *Record, from peer.ID) *Guard {
-	if !r.owner.CompareAndSwap(from, d.Peers.Self()) {
+	self := d.Peers.Self()
+	if d.IsVisit {
+		self |= visiting
+	}
+	if !r.owner.CompareAndSwap(from, self) {
 		return nil
 	}
 	r.hasOrphans.StoreRelease(0)
-	g := &Guard{Record: r, at: at, domain: d, keptLarge: true}
+	g := &Guard{Record: r, at: at, domain: d, keptLarge: true, stamp: d.firstStamp()}
 	if !d.isPool {
 		g.ofObject = d.objectRecordAt(at)
 		g.Tally = &g.ofObject.tally

@@ -33,6 +33,8 @@ package offptr
 // way from Retired straight to Live.
 
 import (
+	"time"
+
 	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 )
@@ -46,6 +48,9 @@ type Guard struct {
 	domain       *Domain
 	allocated    [blocksPerStep]allocation // what the allocating intents name
 	commit       Commit
+	met          commitView    // another's commit, while commitHazard protects it
+	waited       time.Duration // for others' commits, in this call
+	stamp        Stamp         // the last
 	spares       spares
 	retiredBytes shm.Size     // since the last scan, counting each block as at least minRetiredSize
 	scanAfter    shm.Size     // how many retired bytes make a scan due, if that is over scanBytes
@@ -96,6 +101,7 @@ func (g *Guard) Finish() {
 	g.ClearHazard(1)
 	g.ClearHazard(2)
 	g.ClearHazard(Slots - 1)
+	g.RenewPatience()
 	g.ScanIfDue()
 }
 
@@ -117,6 +123,7 @@ func (g *Guard) KeepsLarge() bool { return g.keptLarge }
 
 // Release gives the guard up. It is the caller's last access to the domain.
 func (g *Guard) Release() {
+	g.commitHazard.StoreRelease(0) // which a death or damage may have left
 	g.Finish()
 	g.Scan()
 	if g.retired.Load() != 0 {

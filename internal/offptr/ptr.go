@@ -17,7 +17,7 @@ type Link[T any] = shm.Word[Ptr[T]]
 // points to such a block of any type.
 type Block struct {
 	// nextRetired links a guard's retired list, which therefore needs no memory and has
-	// no limit. That guard's owner writes it. It means nothing until the block is retired.
+	// no limit. That guard's owner writes it. Until the block is retired it may hold a stamp.
 	nextRetired Link[Block]
 }
 

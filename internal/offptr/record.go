@@ -17,7 +17,10 @@ const blocksPerStep = 2
 // it. Anyone may take owner by CAS, from zero or from a peer that is gone, and only
 // the owner writes the rest.
 type Record struct {
-	_          Block
+	// commitHazard protects a commit's record. It takes the place of the Block, which a guard needs
+	// only when its object has been removed.
+	commitHazard Link[Block]
+
 	next       Link[Record]       // in the domain's list
 	object     Link[Block]        // the directory entry of its object; zero in a pool's guard
 	owner      shm.Word[peer.ID]  // zero if nobody has it
@@ -66,8 +69,19 @@ func (s pageSpan) with(p heap.Page) pageSpan {
 	return pageSpan(min(s.first(), p)<<32 | max(s.end(), p+1))
 }
 
+// visiting, in a guard's owner word, says that the owner is only recovering the object, and does not have it open.
+const visiting peer.ID = 1 << 62
+
 // Owner returns the peer that has the guard, or zero.
-func (r *Record) Owner() peer.ID { return r.owner.Load() }
+func (r *Record) Owner() peer.ID { return r.owner.Load() &^ visiting }
+
+// Opener is Owner, but zero for a peer that does not have the object open.
+func (r *Record) Opener() peer.ID {
+	if owner := r.owner.Load(); owner&visiting == 0 {
+		return owner
+	}
+	return 0
+}
 
 // Object returns the directory entry of the guard's object.
 func (r *Record) Object() Ptr[Block] { return r.object.Load() }
@@ -101,6 +115,9 @@ func (r *Record) appendProtected(blocks []Ptr[Block]) []Ptr[Block] {
 		if block := r.hazards[slot].Load(); block != 0 {
 			blocks = append(blocks, block)
 		}
+	}
+	if block := r.commitHazard.Load(); block != 0 {
+		blocks = append(blocks, block)
 	}
 	return blocks
 }

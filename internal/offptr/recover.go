@@ -12,7 +12,7 @@ func (d *Domain) AdoptDead() {
 		d.adoptDead(nil)
 		return
 	}
-	if !d.hasDeadOwner() {
+	if !d.HasDeadOwner() {
 		return
 	}
 	reader := d.ReadOnly.tryTake()
@@ -24,9 +24,10 @@ func (d *Domain) AdoptDead() {
 	d.adoptDead(reader)
 }
 
-func (d *Domain) hasDeadOwner() bool {
+// HasDeadOwner reports whether AdoptDead has work.
+func (d *Domain) HasDeadOwner() bool {
 	for _, r := range d.Guards.All(d.Mem) {
-		if owner := r.owner.Load(); owner != 0 && d.Peers.Gone(owner) {
+		if owner := r.Owner(); owner != 0 && d.Peers.Gone(owner) {
 			return true
 		}
 	}
@@ -36,7 +37,7 @@ func (d *Domain) hasDeadOwner() bool {
 func (d *Domain) adoptDead(reader *Guard) {
 	for at, r := range d.Guards.All(d.Mem) {
 		owner := r.owner.Load()
-		if owner == 0 || !d.Peers.Gone(owner) {
+		if owner == 0 || !d.Peers.Gone(owner&^visiting) {
 			continue
 		}
 		g := d.take(at, r, owner)

@@ -48,6 +48,9 @@ func (g *Guard) readHazards() {
 	d := g.domain
 	g.hazardous = g.hazardous[:0]
 	g.noteGuards()
+	inGuards := len(g.hazardous)
+	d.commits(g, func(v *commitView) { g.hazardous = v.appendPins(g.hazardous) }) // a hazard may have become a pin
+	g.scanAfter += minRetiredSize * shm.Size(len(g.hazardous)-inGuards)
 	if d.Pinned != nil {
 		g.hazardous = d.Pinned(g.hazardous)
 	}

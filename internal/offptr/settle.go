@@ -1,65 +1,134 @@
 package offptr
 
-// What a call does that meets a staged word. commit.go has the argument.
+// What a call does that meets a staged word. commit.go has the argument. Any guard will do, a
+// read-only one too: each has a hazard for a commit's record, besides its slots.
 
 import (
 	"runtime"
 	"time"
+	"unsafe"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/shm"
 )
 
-// A staged value is, from the high bits to the low:
-//
-//	| Staged (1) | the index of its place (27) | the record's offset / 16 (36) |
+// A writer waits at least the first for a commit's decision. In all, one call waits for about the longest.
 const (
-	// Staged is the flag of a staged value. A word that commits change has it in no other value,
-	// but for the flag alone, which names no record.
-	Staged = 1 << 63
-
-	recordBits = 36
-	blockUnit  = 16
+	firstPatience   = 20 * time.Microsecond
+	longestPatience = 5 * time.Millisecond
 )
 
-func stagedValue(record Ptr[commitRecord], index int) uint64 {
-	return Staged | uint64(index)<<recordBits | uint64(record/blockUnit)
+func asCounter[T ~uint64](word *shm.Word[T]) *shm.Counter {
+	return (*shm.Counter)(unsafe.Pointer(word))
 }
 
-// Settle sees to it that a word no longer has the staged value in which it was seen. It protects
-// the commit's record in a slot. Any guard will do, a read-only one too.
-func Settle[T ~uint64](g *Guard, slot int, word *shm.Word[T], seen T) {
-	at := Ptr[commitRecord](seen&(1<<recordBits-1)) * blockUnit
-	index := int((seen &^ Staged) >> recordBits)
-	g.SetHazard(slot, at.Block())
+// Read returns the value of a word that commits change. It never waits.
+func Read[T ~uint64](g *Guard, word *shm.Word[T]) T {
+	value := uint64(word.Load())
+	if value > Staged {
+		value, _ = g.readThrough(asCounter(word), value)
+	}
+	return T(value)
+}
+
+// ReadUnlessStaged is Read for a word that StageForGood changes. It reports false while such a commit is undecided.
+func ReadUnlessStaged[T ~uint64](g *Guard, word *shm.Word[T]) (_ T, ok bool) {
+	value, isUndecided := g.readThrough(asCounter(word), uint64(word.Load()))
+	return T(value), !isUndecided
+}
+
+// readThrough repeats only when a commit has been decided.
+func (g *Guard) readThrough(word *shm.Counter, seen uint64) (value uint64, isUndecided bool) {
+	for ; IsStaged(seen); seen = word.Load() {
+		v := g.meet(word, seen)
+		if v == nil {
+			continue
+		}
+		old, outcome := v.placeOf(seen).old.Load(), v.outcome()
+		if outcome == undecided {
+			g.commitHazard.StoreRelease(0)
+			return old, true
+		}
+		g.resolveMet(word, seen, outcome)
+	}
+	return seen, false
+}
+
+// meet protects the record that a word names, and returns it. It returns nil if the word has changed.
+func (g *Guard) meet(word *shm.Counter, seen uint64) *commitView {
+	g.commitHazard.Store(recordOf(seen).Block())
 	if word.Load() != seen {
-		return
+		g.commitHazard.StoreRelease(0)
+		return nil
 	}
-	v := g.domain.viewCommit(at)
-	if index >= len(v.places) {
-		fault.Corrupt("a word names place %d of the commit at %#x, which has %d", index, at, len(v.places))
-	}
-	v.awaitDecision()
-	v.resolve(g.domain.Mem, index, v.abortIfUndecided())
-	if now := word.Load(); now != Staged && now&Staged != 0 && now&(1<<recordBits-1) == seen&(1<<recordBits-1) {
-		fault.Corrupt("the commit at %#x does not resolve a word that names it", at)
-	}
+	g.met = g.domain.viewCommit(recordOf(seen))
+	return &g.met
 }
 
-// awaitDecision waits for as long as the commit's owner has asked, or until it has decided.
-func (v *commitView) awaitDecision() {
-	if shm.Simulated {
-		return
+// resolveMet resolves a word of the commit that meet has returned, and lets go of the record.
+func (g *Guard) resolveMet(word *shm.Counter, seen uint64, outcome status) {
+	g.met.placeOf(seen)
+	g.met.resolve(indexOfPlace(seen), outcome)
+	if word.Load() == seen {
+		fault.Corrupt("the commit at %#x does not resolve a word that names it", g.met.at)
 	}
-	patience := time.Duration(min(v.record.patience.Load(), nanoseconds(longestPatience)))
-	for start := time.Now(); v.record.status.Load() == undecided; {
-		switch waited := time.Since(start); {
-		case waited >= patience:
-			return
-		case waited > firstPatience:
-			runtime.Gosched()
-		default:
-			shm.Pause(1)
+	g.commitHazard.StoreRelease(0)
+}
+
+// Settle is Read for a writer: it returns a value that the word has had, with no stage. It returns
+// a staged one only if the guard is making a commit, and that has staged the word or has been aborted.
+func Settle[T ~uint64](g *Guard, word *shm.Word[T]) T {
+	for {
+		seen := word.Load()
+		if !IsStaged(seen) || g.commit.names(uint64(seen)) || !g.settleOnce(asCounter(word), uint64(seen)) {
+			return seen
 		}
 	}
+}
+
+// settleOnce sees to it that a word no longer has the staged value in which it was seen. It gives up if
+// the guard's own commit is aborted meanwhile, so that of two which wait for each other one goes on.
+func (g *Guard) settleOnce(word *shm.Counter, seen uint64) (settled bool) {
+	v := g.meet(word, seen)
+	if v == nil {
+		return true
+	}
+	g.awaitDecision(v)
+	if g.isAborted() {
+		g.commitHazard.StoreRelease(0)
+		return false
+	}
+	g.resolveMet(word, seen, v.abortIfUndecided())
+	return true
+}
+
+func (g *Guard) isAborted() bool { return g.commit.record != nil && g.commit.IsAborted() }
+
+// RenewPatience begins a call that may wait for commits. Finish does it for the next call.
+func (g *Guard) RenewPatience() { g.waited = 0 }
+
+// awaitDecision waits for as long as the commit's owner has asked, or the call's patience lasts.
+func (g *Guard) awaitDecision(v *commitView) {
+	asked := time.Duration(min(v.record.patience.Load(), nanoseconds(longestPatience)))
+	patience := max(min(asked, longestPatience-g.waited), firstPatience)
+	g.waited += waitUntil(patience, func() bool { return v.outcome() != undecided || g.isAborted() })
+}
+
+// waitUntil polls a condition for some time at most, and returns how long that took.
+func waitUntil(patience time.Duration, isDone func() bool) (waited time.Duration) {
+	const nap = 50 * time.Microsecond // the owner may need this core
+	if shm.Simulated {
+		return 0
+	}
+	for start := time.Now(); waited < patience && !isDone(); waited = time.Since(start) {
+		switch {
+		case waited < firstPatience:
+			shm.Pause(4)
+		case waited < 2*nap:
+			runtime.Gosched()
+		default:
+			time.Sleep(nap)
+		}
+	}
+	return waited
 }

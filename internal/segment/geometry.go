@@ -29,6 +29,10 @@ const (
 	PoolGuards = 128
 	// SweepsAt is the place of the directory's two counts of sweeps, after the two lists of guards.
 	SweepsAt shm.Offset = 352
+	// StatusesAt is the place of the statuses of joint commits, which have a cache line each.
+	StatusesAt shm.Offset = 1024
+	// Statuses is their number.
+	Statuses = 48*shm.Normal + 2*shm.Tiny
 )
 
 // PoolPlace says where a pool of guards lies.

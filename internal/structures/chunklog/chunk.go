@@ -62,6 +62,22 @@ func (o *OpenChunk) Header(pos Position) *shm.Word[Header] {
 	return shm.At[shm.Word[Header]](o.Records, shm.Offset(pos))
 }
 
+// ReadHeader returns the header at pos. That is vacant while a commit that has staged it is undecided.
+func (o *OpenChunk) ReadHeader(g *offptr.Guard, pos Position) Header {
+	word := o.Header(pos)
+	h, ok := word.Load(), true
+	if offptr.IsStaged(h) {
+		h, ok = offptr.ReadUnlessStaged(g, word)
+	}
+	if !ok {
+		return VacantHeader
+	}
+	return h
+}
+
+// Successor returns what follows the chunk.
+func (o *OpenChunk) Successor(g *offptr.Guard) Successor { return offptr.Read(g, &o.Next) }
+
 // Record is a record that lies wholly in its chunk, with its header as last seen.
 type Record struct {
 	Word   *shm.Word[Header]

@@ -18,6 +18,7 @@
 // on, in that order. No reader passes a reserved record, so all readers see the same.
 //
 //	Appending  takes effect at the CAS to published, or just before a later record's.
+//	           In a commit it takes effect with that: see batch.go.
 //	Closing    takes effect at the CAS that marks the last chunk's link.
 //
 // What survivors find if the writer dies or stops after a write:

@@ -28,11 +28,11 @@ const ChunkBlock BlockKind = 0
 // and of that line only next changes afterwards.
 type Chunk struct {
 	_           offptr.Block
-	Next        shm.Word[Successor] // an appender sets it once, by CAS, after the seal
-	Kind        shm.Word[BlockKind]
 	prev        offptr.Link[Chunk] // tells an adopter where to look for the link to this chunk
-	Serial      shm.Counter        // one more than the previous chunk's
-	Base        shm.Word[Sequence] // of its first message
+	Kind        shm.Word[BlockKind]
+	Next        shm.Word[Successor] // an appender sets it once, after the seal, by CAS or in a commit
+	Serial      shm.Counter         // one more than the previous chunk's
+	Base        shm.Word[Sequence]  // of its first message
 	RecordsSize shm.Word[shm.Size]
 	// SoloSize is zero, unless the chunk was made for one message. That then follows
 	// the records, and has this size.
@@ -71,7 +71,7 @@ const (
 )
 
 // IsChunk reports whether s is a chunk.
-func (s Successor) IsChunk() bool { return s > Closed }
+func (s Successor) IsChunk() bool { return s > Closed && s < offptr.Staged }
 
 // Chunk returns the chunk that s is.
 func (s Successor) Chunk() offptr.Ptr[Chunk] { return offptr.Ptr[Chunk](s) }
@@ -93,6 +93,8 @@ func (p Position) After(size shm.Size) Position {
 // Header begins a record. From the high bits to the low:
 //
 //	| the payload's size in bytes (33) | the first message's index in the chunk (14) | messages (14) | phase (3) |
+//
+// A commit may stage it (batch.go). A fast path then sees a size that fits no chunk.
 type Header uint64
 
 const (

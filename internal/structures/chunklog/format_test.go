@@ -11,7 +11,7 @@ import (
 func TestFormat(t *testing.T) {
 	formattest.Struct[Ends](t, 16, "Head@0 Tail@8")
 	formattest.Struct[First](t, 200, "chunk@0 seal@192")
-	formattest.Struct[Chunk](t, 192, "Next@8 Kind@16 prev@24 Serial@32 Base@40 RecordsSize@48 SoloSize@56 "+
+	formattest.Struct[Chunk](t, 192, "prev@8 Kind@16 Next@24 Serial@32 Base@40 RecordsSize@48 SoloSize@56 "+
 		"TailHint@64 Resting@72 MessagesBefore@80 BytesBefore@88 HeadCursor@128")
 	formattest.Number(t, "ChunkHeaderSize", ChunkHeaderSize, 192)
 	formattest.Number(t, "a chunk's kind", ChunkBlock, 0)

@@ -12,7 +12,7 @@ import (
 // CancelIfInTheWay deals with the reserved record at c. If nothing follows it, it is in
 // nobody's way, and the result is false. Otherwise it is published or cancelled afterwards.
 func (o *OpenChunk) CancelIfInTheWay(c Cursor, h Header) (wasInTheWay bool) {
-	if o.Header(c.PastRecord(h).Position()).Load().Phase() == Vacant {
+	if o.Header(c.PastRecord(h).Position()).Load() == VacantHeader {
 		return false
 	}
 	Cancel(o.Header(c.Position()), h)

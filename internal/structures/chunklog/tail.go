@@ -19,17 +19,17 @@ type LogEnd struct {
 }
 
 // Seek moves e to the end of the log, and reports whether the header there is vacant rather
-// than a seal. It fails if the log is closed. The chunk is protected in a slot of g.
+// than a seal. It fails if the log is closed. It stops at an undecided commit's word. The chunk is protected in a slot of g.
 func (e *LogEnd) Seek(l *Log, g *offptr.Guard, slot int) (isOpen bool, err error) {
 	if e.Tail.At == 0 {
 		e.followTail(l, g, slot)
 	}
 	for {
-		switch h := e.Tail.Header(e.End.Position()).Load(); h {
+		switch h := e.Tail.ReadHeader(g, e.End.Position()); h {
 		case VacantHeader:
 			return true, nil
 		case SealHeader:
-			next := e.Tail.Next.Load()
+			next := e.Tail.Successor(g)
 			if next == Closed {
 				return false, fault.ErrSendClosed
 			}
@@ -52,8 +52,26 @@ func (e *LogEnd) followTail(l *Log, g *offptr.Guard, slot int) {
 	e.End = e.Tail.TailHint.Load()
 }
 
-// SeekEnd is Seek with the appender's guard.
-func (a *Appender) SeekEnd() (isOpen bool, err error) { return a.Seek(a.log, a.guard, TailSlot) }
+// SeekEnd is Seek with the appender's guard, and settles the word at the end. It fails with
+// offptr.ErrAborted if the guard is making a commit, and that is aborted while it waits.
+func (a *Appender) SeekEnd() (isOpen bool, err error) {
+	for hasWaited := false; ; hasWaited = true {
+		isOpen, err = a.Seek(a.log, a.guard, TailSlot)
+		if err != nil {
+			return false, err
+		}
+		header := a.Tail.Header(a.End.Position())
+		if isOpen && !offptr.IsStaged(header.Load()) || !isOpen && !offptr.IsStaged(a.Tail.Next.Load()) {
+			return isOpen, nil
+		}
+		if !hasWaited {
+			a.guard.RenewPatience()
+		}
+		if offptr.IsStaged(offptr.Settle(a.guard, header)) || !isOpen && offptr.IsStaged(offptr.Settle(a.guard, &a.Tail.Next)) {
+			return false, offptr.ErrAborted
+		}
+	}
+}
 
 // ForgetTail lets go of the last chunk.
 func (a *Appender) ForgetTail() {
@@ -64,7 +82,7 @@ func (a *Appender) ForgetTail() {
 // seal ends the last chunk at a.End, and reports false if somebody has reserved a record there.
 func (a *Appender) seal(isOpen bool) bool {
 	word := a.Tail.Header(a.End.Position())
-	return !isOpen || word.CompareAndSwap(VacantHeader, SealHeader) || word.Load().Phase() == Sealed
+	return !isOpen || word.CompareAndSwap(VacantHeader, SealHeader) || word.Load() == SealHeader
 }
 
 // link appends the guard's new chunk at a.End, and reports false if the log has grown.
@@ -72,16 +90,21 @@ func (a *Appender) link(at offptr.Ptr[Chunk], isOpen bool) bool {
 	if !a.seal(isOpen) {
 		return false
 	}
-	c := at.Deref(a.log.mem)
-	c.prev.StoreRelease(a.Tail.At)
-	c.Serial.StoreRelease(a.Tail.Serial.Load() + 1)
-	c.Base.StoreRelease(a.Tail.Sequence(a.End))
-	a.policy.BeforeLink(&a.Tail, c)
+	a.follow(&a.LogEnd, at)
 	if !a.guard.Link(func() bool { return a.Tail.Next.CompareAndSwap(NoSuccessor, Successor(at)) }) {
 		return false
 	}
 	a.log.ends.Tail.CompareAndSwap(a.Tail.At, at)
 	return true
+}
+
+// follow completes a new chunk that is to follow a sealed one.
+func (a *Appender) follow(sealed *LogEnd, at offptr.Ptr[Chunk]) {
+	c := at.Deref(a.log.mem)
+	c.prev.StoreRelease(sealed.Tail.At)
+	c.Serial.StoreRelease(sealed.Tail.Serial.Load() + 1)
+	c.Base.StoreRelease(sealed.Tail.Sequence(sealed.End))
+	a.policy.BeforeLink(&sealed.Tail, c)
 }
 
 // InitChunk makes an empty chunk of a new block.
@@ -90,19 +113,28 @@ func (a *Appender) InitChunk(at offptr.Ptr[Chunk], recordsSize shm.Size) {
 	at.Deref(a.log.mem).RecordsSize.StoreRelease(recordsSize)
 }
 
-// AppendSolo links a chunk that already holds one message, unless fill returns false.
-func (a *Appender) AppendSolo(size shm.Size, fill func(room []byte) bool) error {
+// newSolo allocates a chunk for one message, which the caller is to fill in.
+func (a *Appender) newSolo(size shm.Size) (offptr.Ptr[Chunk], error) {
 	whole := shm.Align(ChunkHeaderSize+SoloRecordsSize+size, shm.CacheLine)
 	at, _, err := a.policy.AllocChunk(size, whole, whole)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	defer a.guard.Discard()
 	a.InitChunk(at, SoloRecordsSize)
 	o := a.log.OpenChunk(at)
 	o.SoloSize.StoreRelease(size)
 	o.Header(0).StoreRelease(MakeHeader(Published, 0, 1, 0))
 	o.Header(shm.WordSize).StoreRelease(SealHeader)
+	return at, nil
+}
+
+// AppendSolo links a chunk that already holds one message, unless fill returns false.
+func (a *Appender) AppendSolo(size shm.Size, fill func(room []byte) bool) error {
+	at, err := a.newSolo(size)
+	if err != nil {
+		return err
+	}
+	defer a.guard.Discard()
 	if !fill(a.log.soloMessage(at, size).All()) {
 		return nil
 	}

@@ -39,11 +39,11 @@ func (l *Log) Walk(g *offptr.Guard, slot int, start func(*OpenChunk) Cursor, vis
 	var o OpenChunk
 	l.Follow(&o, g, slot, &l.ends.Head)
 	for {
-		seal, goOn := o.walk(start(&o), visit)
+		seal, goOn := o.walk(g, start(&o), visit)
 		if !goOn {
 			return
 		}
-		next, nextSeq := o.Next.Load(), o.Sequence(seal)
+		next, nextSeq := o.Successor(g), o.Sequence(seal)
 		if !next.IsChunk() {
 			return
 		}
@@ -54,9 +54,9 @@ func (l *Log) Walk(g *offptr.Guard, slot int, start func(*OpenChunk) Cursor, vis
 }
 
 // walk reports whether it came to a seal and visit wants more.
-func (o *OpenChunk) walk(c Cursor, visit Visitor) (seal Cursor, goOn bool) {
+func (o *OpenChunk) walk(g *offptr.Guard, c Cursor, visit Visitor) (seal Cursor, goOn bool) {
 	for {
-		h := o.Header(c.Position()).Load()
+		h := o.ReadHeader(g, c.Position())
 		if !visit(o, c, h) || h == VacantHeader {
 			return c, false
 		}

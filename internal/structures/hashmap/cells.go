@@ -43,16 +43,16 @@ func likelyCell(order, cells uint64) (number uint64, depth int) {
 	return numberOf(prefixOf(order, depth) & (-isSplit | ^uint64(1))), depth - 1 + int(isSplit)
 }
 
-// cellOf returns the cell that has an order, and its word. It protects the cell's page in a slot,
-// and may use another. It starts again only when another call has split or merged that cell.
-func (x *Index) cellOf(g *offptr.Guard, slot, otherSlot int, order uint64) (*leaves.Cell, leaves.Word) {
+// cellOf returns the cell that has an order, and its word. It protects the cell's page in a slot.
+// It starts again only when another call has split or merged that cell.
+func (x *Index) cellOf(g *offptr.Guard, slot int, order uint64) (*leaves.Cell, leaves.Word) {
 	const endless = 1 << 16
 	number, _ := likelyCell(order, x.Cells())
 	for range endless {
 		w := leaves.Vacant
 		cell := x.cellAt(g, slot, number)
 		if cell != nil {
-			w = leaves.Settled(g, otherSlot, cell)
+			w = offptr.Read(g, cell)
 		}
 		switch depth := w.Depth(); {
 		case w == leaves.Gone: // its page has been replaced
@@ -73,7 +73,7 @@ func (x *Index) cellOf(g *offptr.Guard, slot, otherSlot int, order uint64) (*lea
 // locate is Locate with a choice of slots.
 func (x *Index) locate(g *offptr.Guard, pageSlot, leafSlot int, order uint64, p *leaves.Place) {
 	for {
-		cell, w := x.cellOf(g, pageSlot, leafSlot, order)
+		cell, w := x.cellOf(g, pageSlot, order)
 		if x.tryAt(g, leafSlot, cell, w, p) {
 			return
 		}
@@ -84,7 +84,7 @@ func (x *Index) locate(g *offptr.Guard, pageSlot, leafSlot int, order uint64, p 
 func (x *Index) tryAt(g *offptr.Guard, leafSlot int, cell *leaves.Cell, w leaves.Word, p *leaves.Place) bool {
 	if w.Live() != 0 {
 		g.SetHazard(leafSlot, w.Block())
-		if cell.Load() != w {
+		if offptr.Read(g, cell) != w {
 			return false
 		}
 	}
@@ -111,7 +111,7 @@ func (x *Index) Seek(g *offptr.Guard, from *leaves.Bound, p *leaves.Place, beyon
 // Count implements leaves.Index. It reads no leaf, unless a merge has put counted keys there.
 func (x *Index) Count(c *leaves.Cursor, g *offptr.Guard) (keys int) {
 	for from := uint64(0); ; {
-		_, w := x.cellOf(g, pageSlot, leafSlot, from)
+		_, w := x.cellOf(g, pageSlot, from)
 		n := w.Live().Count()
 		if from&lastBits(w.Depth()) != 0 {
 			x.Locate(g, leaves.Key{Order: from}, &c.Place)
@@ -129,6 +129,3 @@ func (x *Index) Count(c *leaves.Cursor, g *offptr.Guard) (keys int) {
 		}
 	}
 }
-
-// Stamp implements leaves.Index. No call compares two readings of an empty cell.
-func (x *Index) Stamp() uint64 { return 0 }

@@ -12,7 +12,6 @@ import (
 type Root struct {
 	table leaves.Root
 	cells shm.Counter // a hint: the cells below this number are in use; whoever splits or merges the last changes it, by CAS
-	_     uint64
 
 	// first is page 0 until the map outgrows it, so that a small map needs no block for its cells.
 	first struct {

@@ -13,7 +13,7 @@ import (
 )
 
 func TestFormat(t *testing.T) {
-	formattest.Struct[Root](t, 272, "table@0 cells@16 first@32 pages@176")
+	formattest.Struct[Root](t, 272, "table@0 cells@24 first@32 pages@176")
 	formattest.Struct[PageHeader](t, PageHeaderSize, "Kind@8 Number@12")
 	formattest.Struct[PageTable](t, 96, "direct@0 single@80 double@88")
 	formattest.Struct[directory](t, 16320, "kind@8 linkAt@16 links@24")

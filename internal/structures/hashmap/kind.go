@@ -30,6 +30,9 @@ func (kind) Estimate(e object.Entry, _ *offptr.Guard) object.Counts { return key
 
 func (kind) Mover(e object.Entry) object.Mover { return &indexOf(e).Table }
 
+// Hooks implements object.Adoptable.
+func (kind) Hooks(e object.Entry) offptr.Hooks { return indexOf(e).View.Hooks }
+
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
 	indexOf(e).View.Dump(reader, out)
 }
@@ -43,7 +46,7 @@ func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (comple
 func (x *Index) Audit(a *object.Audit, reader *offptr.Guard, verify func(value []byte)) {
 	inUse := x.auditPages(a, reader)
 	for from, more := uint64(0), true; more; more = from != 0 {
-		_, w := x.cellOf(reader, pageSlot, leafSlot, from)
+		_, w := x.cellOf(reader, pageSlot, from)
 		last := from | lastBits(w.Depth())
 		x.AuditLeaf(a, w, func(k leaves.Key, value []byte) {
 			if k.Order < from || k.Order > last {
@@ -66,7 +69,7 @@ func (x *Index) Audit(a *object.Audit, reader *offptr.Guard, verify func(value [
 func (x *Index) auditPages(a *object.Audit, reader *offptr.Guard) (inUse int) {
 	x.root.pages.AuditDirectories(x.Mem, a)
 	for n, link := range x.root.pages.Links(x.Mem, 0) {
-		page := leaves.Follow(reader, pageSlot, link) // settling a word of a freed page could write anywhere
+		page := leaves.Follow(reader, pageSlot, link) // resolving a word of a freed page could write anywhere
 		switch page {
 		case 0:
 			continue
@@ -78,7 +81,7 @@ func (x *Index) auditPages(a *object.Audit, reader *offptr.Guard) (inUse int) {
 		}
 		cells := x.cellsOf(page)
 		for i := range cells {
-			if leaves.Settled(reader, leafSlot, &cells[i]) != leaves.Vacant {
+			if offptr.Read(reader, &cells[i]) != leaves.Vacant {
 				inUse++
 			}
 		}

@@ -66,7 +66,7 @@ func (x *Index) addCell(g *offptr.Guard, number uint64, effort offptr.Effort, fa
 	return nil
 }
 
-// protectPage protects page n, settles its cells, and returns them. It returns none if there is no such page.
+// protectPage protects page n, and returns its cells. It returns none if there is no such page.
 func (x *Index) protectPage(g *offptr.Guard, n uint64) (link *leaves.Cell, page leaves.Word, cells []leaves.Cell) {
 	link = x.root.pages.Link(x.Mem, n)
 	if link == nil {
@@ -76,11 +76,7 @@ func (x *Index) protectPage(g *offptr.Guard, n uint64) (link *leaves.Cell, page 
 	if page.Live() == 0 {
 		return nil, 0, nil
 	}
-	cells = x.cellsOf(page)
-	for i := range cells {
-		leaves.Settled(g, leafSlot, &cells[i])
-	}
-	return link, page, cells
+	return link, page, x.cellsOf(page)
 }
 
 // replacePage makes an attempt to replace page n, if it is that block, by a whole page with the same cells.
@@ -89,7 +85,7 @@ func (x *Index) replacePage(g *offptr.Guard, n uint64, old offptr.Ptr[offptr.Blo
 	if cells == nil || page.Block() != old {
 		return false, nil
 	}
-	c, err := g.BeginCommit(leaves.ForRecord(source), 1+len(cells), 2, failures)
+	c, err := g.BeginCommit(leaves.ForRecord(source), offptr.Room{Words: 1 + len(cells), Blocks: 2}, failures)
 	if err != nil {
 		return false, err
 	}
@@ -113,11 +109,11 @@ func (x *Index) freePage(g *offptr.Guard, n uint64) (isGone bool) {
 		return true
 	}
 	for i := range cells {
-		if cells[i].Load() != leaves.Vacant {
+		if offptr.Read(g, &cells[i]) != leaves.Vacant {
 			return false
 		}
 	}
-	c, err := g.BeginCommit(offptr.Source{}, 1+len(cells), 1, 0)
+	c, err := g.BeginCommit(offptr.Source{}, offptr.Room{Words: 1 + len(cells), Blocks: 1}, 0)
 	if err != nil {
 		return false
 	}

@@ -141,7 +141,7 @@ func (t *PageTable) Links(mem shm.Memory, from uint64) func(yield func(uint64, *
 func (t *PageTable) Has(reader *offptr.Guard, page offptr.Ptr[offptr.Block]) bool {
 	mem := reader.Env().Mem
 	link := t.Link(mem, uint64(shm.At[PageHeader](mem, page.Offset()).Number))
-	return link != nil && leaves.Settled(reader, 0, link).Block() == page
+	return link != nil && offptr.Read(reader, link).Block() == page
 }
 
 // hasDirectory is offptr.Hooks.Linked for a directory of any table.

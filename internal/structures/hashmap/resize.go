@@ -27,6 +27,9 @@ const (
 	resizeEvery = 16*shm.Normal + 1*shm.Tiny
 )
 
+// twoCells is the room for a split or a merge.
+var twoCells = offptr.Room{Words: 2, Blocks: 3}
+
 // IsFull implements leaves.Index.
 func (x *Index) IsFull(entries int, _ shm.Size) bool { return entries >= leaves.Capacity }
 
@@ -37,6 +40,14 @@ func (x *Index) Split(g *offptr.Guard, k leaves.Key, effort offptr.Effort, failu
 	if !x.IsFull(p.Entries.Count(), 0) {
 		return nil
 	}
+	_, err := x.split(g, k.Order, &p, effort, failures)
+	return err
+}
+
+// SplitBefore implements leaves.Index. The hash decides where a cell is split.
+func (x *Index) SplitBefore(g *offptr.Guard, k leaves.Key, _ []byte, effort offptr.Effort, failures int) error {
+	var p leaves.Place
+	x.Locate(g, k, &p)
 	_, err := x.split(g, k.Order, &p, effort, failures)
 	return err
 }
@@ -62,7 +73,7 @@ func (x *Index) split(g *offptr.Guard, order uint64, p *leaves.Place, effort off
 		staying |= leaves.Mask(isUpper^1) << rest.First()
 	}
 	source := leaves.Growth(effort)
-	c, err := g.BeginCommit(leaves.ForRecord(source), 2, 3, failures)
+	c, err := g.BeginCommit(leaves.ForRecord(source), twoCells, failures)
 	if err != nil {
 		return false, err
 	}
@@ -74,11 +85,11 @@ func (x *Index) split(g *offptr.Guard, order uint64, p *leaves.Place, effort off
 // requireChanged is for a child that is not vacant. Unless a commit has it, its parent has been split.
 // The two may be merged and split again between any two loads, so only a commit can prove that they overlap.
 func (x *Index) requireChanged(g *offptr.Guard, parent *leaves.Place, child *leaves.Cell, effort offptr.Effort) error {
-	w := leaves.Settled(g, leafSlot, child)
+	w := offptr.Settle(g, child)
 	if w == leaves.Vacant || w == leaves.Gone || parent.Cell.Load() != parent.Word {
 		return nil
 	}
-	c, err := g.BeginCommit(offptr.Source{Effort: effort}, 2, 0, 0)
+	c, err := g.BeginCommit(offptr.Source{Effort: effort}, twoCells, 0)
 	if err != nil {
 		return err
 	}
@@ -248,7 +259,10 @@ func (x *Index) merge(g *offptr.Guard, parent, child *leaves.Place) mergeOutcome
 	if parent.Entries.Count()+child.Entries.Count() > mostMerged {
 		return crowded
 	}
-	c, err := g.BeginCommit(offptr.Source{}, 2, 3, 0)
+	if !x.MayMerge() {
+		return failed
+	}
+	c, err := g.BeginCommit(offptr.Source{}, twoCells, 0)
 	if err != nil {
 		return failed
 	}

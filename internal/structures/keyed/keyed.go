@@ -49,6 +49,7 @@ type Cursor interface {
 type State struct {
 	cursor Cursor
 	key    []byte // room for an encoded key
+	part   *part  // nil until a transaction has had the context
 }
 
 // Call is a per-call context.

@@ -19,6 +19,14 @@ type ranger[K comparable] struct {
 	refusal   error // to decode the first value that was passed over
 }
 
+func newRanger[K comparable](from *K, isReverse bool) ranger[K] {
+	r := ranger[K]{isPending: true, hasFrom: from != nil, isReverse: isReverse}
+	if r.hasFrom {
+		r.from = *from
+	}
+	return r
+}
+
 // Range calls f for each key in the structure's order, from *from on unless that is nil. It passes
 // over the values that it cannot decode, and reports the first of them at the end.
 func (t *Typed[K, V]) Range(from *K, f func(K, V) bool) error { return t.visitAll(from, false, f) }
@@ -29,10 +37,7 @@ func (t *Typed[K, V]) ReverseRange(from *K, f func(K, V) bool) error {
 }
 
 func (t *Typed[K, V]) visitAll(from *K, isReverse bool, f func(K, V) bool) (err error) {
-	r := ranger[K]{isPending: true, hasFrom: from != nil, isReverse: isReverse}
-	if r.hasFrom {
-		r.from = *from
-	}
+	r := newRanger(from, isReverse)
 	for err == nil && r.isPending {
 		err = t.handle.DoWithPause(func(c *Call, pause isync.Pause) error { return t.rangeOn(c, pause, &r, f) })
 	}

@@ -16,7 +16,7 @@ type Cell = shm.Word[Word]
 //	| offptr.Staged (1) | depth (5) | live entries (22) | the block's offset / 16 (36) |
 //
 // The depth is the index's to use, and is not zero. With no live entry there is no block, and the
-// low bits are a stamp. A block of an index counts as one live entry.
+// low bits are those of a stamp. A block of an index counts as one live entry.
 type Word uint64
 
 const (
@@ -56,31 +56,21 @@ func (w Word) IsStaged() bool { return w&offptr.Staged != 0 }
 // AtDepth returns w with another depth.
 func (w Word) AtDepth(depth int) Word { return w&(1<<depthShift-1) | Word(depth)<<depthShift }
 
-// Settled returns the word of a cell, which is not staged unless it is Gone. It may use a hazard slot.
-func Settled(g *offptr.Guard, slot int, cell *Cell) Word {
-	for {
-		w := cell.Load()
-		if !w.IsStaged() || w == Gone {
-			return w
-		}
-		offptr.Settle(g, slot, cell, w)
-	}
+// emptyWord returns a word for a cell that has a range and no entries. No such word comes twice.
+func emptyWord(g *offptr.Guard, depth int) Word {
+	return Word(g.NewStamp() / 2 % (1 << linkBits)).AtDepth(depth)
 }
 
-// Follow is Settled, and protects in that slot what the cell links.
+// Follow returns the word of a cell, and protects in a slot what that links.
 func Follow(g *offptr.Guard, slot int, cell *Cell) Word {
 	for {
-		w := cell.Load()
-		switch {
-		case w.IsStaged() && w != Gone:
-			offptr.Settle(g, slot, cell, w)
-		case w.Live() == 0:
+		w := offptr.Read(g, cell)
+		if w.Live() == 0 {
 			return w
-		default:
-			g.SetHazard(slot, w.Block())
-			if cell.Load() == w {
-				return w
-			}
+		}
+		g.SetHazard(slot, w.Block())
+		if offptr.Read(g, cell) == w {
+			return w
 		}
 	}
 }
@@ -94,10 +84,10 @@ func FollowAgain(g *offptr.Guard, slot int, cell *Cell) Word {
 }
 
 // MoveCells stages some cells to be Gone, whatever they hold, and stores that in the first cells of a
-// block that nobody else can see yet. It fails if another commit has one of them.
+// block that nobody else can see yet. It fails if one is gone already, or the commit is aborted.
 func MoveCells(c *offptr.Commit, to, from []Cell) (ok bool) {
 	for i := 0; i < len(from); {
-		w := from[i].Load()
+		w := offptr.Settle(c.Guard(), &from[i])
 		if w.IsStaged() {
 			return false
 		}

@@ -76,37 +76,35 @@ func (w *leafWriter) word(depth int, block offptr.Ptr[offptr.Block]) Word {
 	return MakeWord(depth, 1<<w.written-1, block)
 }
 
-// allocator is a guard's AllocFrom, or a commit's Alloc.
-type allocator func(offptr.Source, shm.Size) (offptr.Ptr[offptr.Block], error)
-
 // Roomy is the largest block that a small leaf or node takes when there is no other. Tidy gets the difference back.
 const Roomy = 2 << 10
 
 // AllocAtLeast allocates the block of a leaf or a node. Each change of one frees a block of another size, so
 // in a full segment it takes a larger block, of up to largest bytes, before it makes any effort.
-func (t *Table) AllocAtLeast(alloc allocator, source offptr.Source, size, largest shm.Size) (offptr.Ptr[offptr.Block], error) {
+func (t *Table) AllocAtLeast(g *offptr.Guard, source offptr.Source, size, largest shm.Size) (offptr.Ptr[offptr.Block], error) {
 	size = max(size, shm.Size(leastSize))
 	try := source
 	try.Effort = offptr.Try
-	block, err := alloc(try, size)
-	if err == nil || !errors.Is(err, fault.ErrNoSpace) {
-		return block, err
+	block, err := g.AllocFrom(try, size)
+	if err != nil && errors.Is(err, fault.ErrNoSpace) {
+		t.hasMetShortage.Store(true)
+		block, err = g.AllocInShortage(source, size, largest, err)
+		t.markIfRoomy(block, size)
 	}
-	t.hasMetShortage.Store(true)
-	if block := t.allocLarger(alloc, try, size, largest); block != 0 {
-		return block, nil
+	if err == nil {
+		g.StampBlock(block)
 	}
-	if source.Effort == offptr.Try {
-		return 0, err
+	return block, err
+}
+
+// markIfRoomy leaves work for Tidy if a new block, or zero, is larger than it need be.
+func (t *Table) markIfRoomy(block offptr.Ptr[offptr.Block], size shm.Size) {
+	if block == 0 {
+		return
 	}
-	block, err = alloc(source, size)
-	if err == nil || !errors.Is(err, fault.ErrNoSpace) {
-		return block, err
+	if _, room := t.Heap.Lookup(block.Offset()); room > heap.RoundUp(size) {
+		t.MarkUntidy()
 	}
-	if block := t.allocLarger(alloc, try, size, largest); block != 0 { // which that effort may have freed
-		return block, nil
-	}
-	return 0, err
 }
 
 // largestCopy returns the largest block for what replaces a leaf, in a merge or a move. Nobody pays for those from a cache's bound.
@@ -118,27 +116,16 @@ func (t *Table) largestCopy(l Leaf) shm.Size {
 	return max(size, Roomy)
 }
 
-// allocLarger returns a block of the next size that has one free, up to largest, or else zero.
-func (t *Table) allocLarger(alloc allocator, source offptr.Source, size, largest shm.Size) offptr.Ptr[offptr.Block] {
-	for size = heap.RoundUp(size) + 1; size <= largest; size = heap.RoundUp(size) + 1 {
-		if block, err := alloc(source, size); err == nil {
-			t.MarkUntidy()
-			return block
-		}
-	}
-	return 0
-}
-
 // copyLeaf returns the word that links a new leaf with the entries of two parts, of which the first has some. A block
 // that it takes in place of the right one is no larger than the first, unless it replaces two or empties a page.
-func (t *Table) copyLeaf(alloc allocator, source offptr.Source, depth int, first, second Part) (Word, error) {
+func (t *Table) copyLeaf(g *offptr.Guard, source offptr.Source, depth int, first, second Part) (Word, error) {
 	count := first.Entries.Count() + second.Entries.Count()
 	size := headerSize(count) + first.Bytes() + second.Bytes()
 	largest := first.Leaf.size()
 	if second.Entries != 0 || source.Outside != nil {
 		largest = t.largestCopy(first.Leaf)
 	}
-	block, err := t.AllocAtLeast(alloc, source, size, largest)
+	block, err := t.AllocAtLeast(g, source, size, largest)
 	if err != nil {
 		return 0, err
 	}
@@ -150,24 +137,33 @@ func (t *Table) copyLeaf(alloc allocator, source offptr.Source, depth int, first
 
 // copyOwnLeaf is copyLeaf for some of the entries at the cursor's place.
 func (c *Cursor) copyOwnLeaf(g *offptr.Guard, source offptr.Source, entries Mask) (Word, error) {
-	return c.copyLeaf(g.AllocFrom, source, c.Word.Depth(), c.With(entries), Part{})
+	return c.copyLeaf(g, source, c.Word.Depth(), c.With(entries), Part{})
+}
+
+// copyInCommit is copyLeaf for a leaf that a commit links. The first part may be empty, and then the cell is.
+func (t *Table) copyInCommit(c *offptr.Commit, source offptr.Source, depth int, first, second Part) (Word, error) {
+	if first.Entries == 0 {
+		return emptyWord(c.Guard(), depth), nil
+	}
+	w, err := t.copyLeaf(c.Guard(), source, depth, first, second)
+	if err == nil {
+		c.Link(w.Block())
+	}
+	return w, err
 }
 
 // Divide returns, for a commit, the words of two cells of this depth that share the live entries
-// at a place: the lower has those given, and the upper has the rest.
+// at a place: the lower has those given, and the upper has the rest. It copies the leaf even if one gets
+// all of it. Otherwise a merge could bring the old word back, though the other cell had had keys meanwhile.
 func (t *Table) Divide(c *offptr.Commit, source offptr.Source, p *Place, entries Mask, depth int) (lower, upper Word, err error) {
-	switch entries {
-	case p.Entries:
-		return p.Word.AtDepth(depth), t.Empty(depth), nil
-	case 0:
-		return t.Empty(depth), p.Word.AtDepth(depth), nil
+	if p.Entries != 0 {
+		c.Unlink(p.Word.Block())
 	}
-	c.Unlink(p.Word.Block())
-	lower, err = t.copyLeaf(c.Alloc, source, depth, p.With(entries), Part{})
+	lower, err = t.copyInCommit(c, source, depth, p.With(entries), Part{})
 	if err != nil {
 		return 0, 0, err
 	}
-	upper, err = t.copyLeaf(c.Alloc, source, depth, p.With(p.Entries&^entries), Part{})
+	upper, err = t.copyInCommit(c, source, depth, p.With(p.Entries&^entries), Part{})
 	return lower, upper, err
 }
 
@@ -175,7 +171,7 @@ func (t *Table) Divide(c *offptr.Commit, source offptr.Source, p *Place, entries
 func (t *Table) Unite(c *offptr.Commit, source offptr.Source, lower, upper *Place, depth int) (Word, error) {
 	switch {
 	case lower.Entries == 0 && upper.Entries == 0:
-		return t.Empty(depth), nil
+		return emptyWord(c.Guard(), depth), nil
 	case upper.Entries == 0:
 		return lower.Word.AtDepth(depth), nil
 	case lower.Entries == 0:
@@ -183,5 +179,5 @@ func (t *Table) Unite(c *offptr.Commit, source offptr.Source, lower, upper *Plac
 	}
 	c.Unlink(lower.Word.Block())
 	c.Unlink(upper.Word.Block())
-	return t.copyLeaf(c.Alloc, source, depth, lower.Part, upper.Part)
+	return t.copyInCommit(c, source, depth, lower.Part, upper.Part)
 }

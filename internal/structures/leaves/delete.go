@@ -26,7 +26,7 @@ func (c *Cursor) noteDeleted(g *offptr.Guard, k Key, deleted int, left Mask) {
 func (c *Cursor) wordFor(g *offptr.Guard, left Mask) Word {
 	depth := c.Word.Depth()
 	if left == 0 {
-		return c.Empty(depth)
+		return emptyWord(g, depth)
 	}
 	if c.isWorthCopying(left) {
 		w, err := c.copyOwnLeaf(g, offptr.Source{}, left)
@@ -72,7 +72,7 @@ func (c *Cursor) clearLeaf(g *offptr.Guard) (deleted int, isEmpty bool) {
 		left := c.Entries &^ (1 << rest.First())
 		to := MakeWord(c.Word.Depth(), left, c.Word.Block())
 		if left == 0 {
-			to = c.Empty(c.Word.Depth())
+			to = emptyWord(g, c.Word.Depth())
 		}
 		_, _, ok := c.open(g, EntrySlot, &c.Place, e)
 		if !ok || !c.exchange(g, to, 0, c.Leaf.link(e)) {
@@ -81,7 +81,7 @@ func (c *Cursor) clearLeaf(g *offptr.Guard) (deleted int, isEmpty bool) {
 		c.Word, c.Entries = to, left
 		deleted++
 	}
-	if c.Entries != 0 && !c.exchange(g, c.Empty(c.Word.Depth()), 0, 0) {
+	if c.Entries != 0 && !c.exchange(g, emptyWord(g, c.Word.Depth()), 0, 0) {
 		return deleted, false
 	}
 	deleted += c.Entries.Count()

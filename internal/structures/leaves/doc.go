@@ -30,7 +30,7 @@
 // two that are unlinked. Its guard names them, and the adopter asks about each: a block has a key
 // that leads to it (recover.go). Dead entries that the writer meant to copy away stay, and only take room.
 //
-// A split or a merge changes several cells but no key's value, in one offptr.Commit. A call that meets
-// a staged cell settles it first, so it waits for a stopped peer for a few milliseconds at most.
-// Every other loop repeats only when another call has changed the cell.
+// A split or a merge changes several cells but no key's value, in one offptr.Commit. A Batch (batch.go) changes
+// several keys in one. A search reads through a staged cell. A writer whose CAS meets one settles it, so it waits
+// for a stopped peer for a few milliseconds at most. Every other loop repeats only when another call has changed the cell.
 package leaves

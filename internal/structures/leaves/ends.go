@@ -2,7 +2,7 @@ package leaves
 
 // The least key is the first of the first leaf, and the cell's one word says so. But empty cells
 // may lie before that leaf, where a merge has yet to happen, and those are read one at a time. So a search
-// that has passed any makes a second pass. An ordered map's cell gets a new stamp whenever it becomes
+// that has passed any makes a second pass. A cell gets a new stamp whenever it becomes
 // empty, and the leaf stays protected: if both passes read the same words, they all held in between.
 
 import (

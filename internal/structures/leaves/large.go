@@ -46,6 +46,7 @@ func (t *Table) newLarge(g *offptr.Guard, source offptr.Source, key []byte, valu
 	if err != nil {
 		return 0, nil, err
 	}
+	g.StampBlock(block)
 	entry := t.Mem.Part(block.Offset(), size)
 	h := shm.At[largeHeader](entry, 0)
 	h.kind, h.keySize, h.valueSize = largeBlock, uint32(len(key)), valueSize
@@ -57,7 +58,7 @@ func (t *Table) newLarge(g *offptr.Guard, source offptr.Source, key []byte, valu
 func (t *Table) open(g *offptr.Guard, slot int, p *Place, e extent) (key, value []byte, ok bool) {
 	block := p.Leaf.link(e)
 	g.SetHazard(slot, block)
-	if p.Cell.Load() != p.Word {
+	if p.hasChanged(g) {
 		return nil, nil, false
 	}
 	shm.Step(shm.Plain)

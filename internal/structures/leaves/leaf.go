@@ -30,7 +30,7 @@ func KindOf(mem shm.Memory, block offptr.Ptr[offptr.Block]) BlockKind {
 
 // Leaf is the start of a leaf, and whatever follows that in the segment. With n entries it is:
 //
-//	| offptr.Block | kind | n | n tags | padding to 4 | n extents | padding to 8 | the entries |
+//	| offptr.Stamp | kind | n | n tags | padding to 4 | n extents | padding to 8 | the entries |
 //
 // A tag is the low byte of the hash of the entry's key. An entry is its value and then its key,
 // padded to a word. The entries lie end to end, and in an ordered map they are in order.

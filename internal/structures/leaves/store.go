@@ -37,35 +37,60 @@ func (t *Table) MaxKey() int {
 
 // NewValue returns room for the value that Put will give a key. It is aligned to a word, and not zeroed.
 func (c *Cursor) NewValue(g *offptr.Guard, k Key, size shm.Size) ([]byte, error) {
-	keySize := shm.Size(len(k.Bytes))
-	if keySize+size > maxSmall {
+	if shm.Size(len(k.Bytes))+size > maxSmall {
 		return c.NewLargeValue(g, k, size)
 	}
-	c.next.extent, c.next.large, c.next.reserved = extent(keySize<<8|size), 0, 0
+	c.next.extent, c.next.large, c.next.reserved = smallShape(k.Bytes, size), 0, 0
 	return c.next.value(), nil
 }
 
 // NewLargeValue is NewValue for an entry that is to have a block of its own, whatever its size.
 func (c *Cursor) NewLargeValue(g *offptr.Guard, k Key, size shm.Size) ([]byte, error) {
-	if len(k.Bytes) > c.MaxKey() {
-		return nil, fmt.Errorf("%w: a key of %d bytes is over the limit of %d", fs.ErrInvalid, len(k.Bytes), chain.MaxKey)
+	if err := c.requireKeyFits(k.Bytes); err != nil {
+		return nil, err
 	}
+	block, room, err := c.newLarge(g, c.sourceOfLarge(size), k.Bytes, size)
+	if err != nil {
+		return nil, err
+	}
+	c.setNextLarge(block, k.Bytes)
+	return room, nil
+}
+
+func (t *Table) requireKeyFits(key []byte) error {
+	if len(key) > t.MaxKey() {
+		return fmt.Errorf("%w: a key of %d bytes is over the limit of %d", fs.ErrInvalid, len(key), chain.MaxKey)
+	}
+	return nil
+}
+
+func (c *Cursor) sourceOfLarge(size shm.Size) offptr.Source {
 	source := c.source(true)
 	if size > c.Mem.Size()/4 { // which may need all of the heap
 		source.Zone = heap.PreferHigh
 	}
-	block, room, err := c.newLarge(g, source, k.Bytes, size)
-	if err != nil {
-		return nil, err
-	}
+	return source
+}
+
+// setNextLarge makes a large entry the next.
+func (c *Cursor) setNextLarge(block offptr.Ptr[offptr.Block], key []byte) {
 	next := &c.next
-	next.large, next.reserved, next.words[0] = block, 0, uint64(block)
-	if shm.WordSize+len(k.Bytes) <= maxSmall {
-		next.extent = isLarge | extent(len(k.Bytes)<<8|shm.WordSize)
-	} else {
-		next.extent, next.words[1] = isLarge|keyOutside|2*shm.WordSize, c.KeyOf(k.Bytes).Order
+	next.extent, next.large, next.reserved, next.words[0] = largeShape(key), block, 0, uint64(block)
+	if next.extent&keyOutside != 0 {
+		next.words[1] = c.KeyOf(key).Order
 	}
-	return room, nil
+}
+
+// smallShape and largeShape return the extent of an entry, without its start.
+func smallShape(key []byte, valueSize shm.Size) extent {
+	return extent(len(key)<<8) | extent(valueSize)
+}
+
+func largeShape(key []byte) extent {
+	if shm.WordSize+len(key) > maxSmall {
+		return isLarge | keyOutside | 2*shm.WordSize
+	}
+	return isLarge | smallShape(key, shm.WordSize)
 }
 
 // StoredSize returns about how much of the heap an entry takes.
@@ -112,20 +137,26 @@ func (c *Cursor) canOverwrite() bool {
 	return c.found && c.Entries == 1<<c.Leaf.count()-1 && c.Leaf.extent(c.entry).shape() == c.next.extent
 }
 
-// tryOverwrite is tryPut for that case, in which the leaf is copied in one piece.
+// tryOverwrite is tryPut for that case.
 func (c *Cursor) tryOverwrite(g *offptr.Guard) (done bool, err error) {
+	w, err := c.overwrittenLeaf(g)
+	return err == nil && c.exchange(g, w, c.next.large, c.large), err
+}
+
+// overwrittenLeaf returns the word that links such a leaf, which it copies in one piece.
+func (c *Cursor) overwrittenLeaf(g *offptr.Guard) (Word, error) {
 	size, e := c.Leaf.size(), c.Leaf.extent(c.entry)
 	if shm.Size(e.end()) > size || size < shm.Size(tagsAt) {
 		fault.Corrupt("the entries of the leaf at %#x are out of place", c.Word.Block())
 	}
 	block, err := c.allocWithNext(g, size, false)
 	if err != nil {
-		return false, err
+		return 0, err
 	}
 	leaf := c.blankLeaf(block, size)
 	copy(leaf.bytes[kindAt:size], c.Leaf.bytes[kindAt:size])
 	shm.Copy(leaf.value(e), c.next.value())
-	return c.exchange(g, MakeWord(c.Word.Depth(), c.Entries, block), c.next.large, c.large), nil
+	return MakeWord(c.Word.Depth(), c.Entries, block), nil
 }
 
 // kept returns the entries that a change of the cursor's key keeps, and their size.
@@ -186,7 +217,7 @@ func (c *Cursor) allocWithNext(g *offptr.Guard, size shm.Size, grows bool) (offp
 	if c.outside.Outside != nil {
 		largest = c.largestCopy(c.Leaf)
 	}
-	return c.AllocAtLeast(g.AllocFrom, c.source(grows), size, largest)
+	return c.AllocAtLeast(g, c.source(grows), size, largest)
 }
 
 // tryPut fails if the cell has changed.
@@ -229,27 +260,23 @@ func (c *Cursor) entriesBefore(g *offptr.Guard, kept Mask) (_ Mask, ok bool) {
 const backoff = 64 * shm.Normal
 
 // exchange makes the CAS that gives the cell another word, and with it links and unlinks a large
-// entry, unless those are zero. If it fails, it discards the word's new leaf.
-func (c *Cursor) exchange(g *offptr.Guard, to Word, newLarge, oldLarge offptr.Ptr[offptr.Block]) bool {
-	linked, unlinked := offptr.Blocks{1: newLarge}, offptr.Blocks{1: oldLarge}
-	keepsLeaf := to.Live() != 0 && c.Entries != 0 && to.Block() == c.Word.Block()
-	if !keepsLeaf && to.Live() != 0 {
-		linked[0] = to.Block()
-	}
-	if !keepsLeaf && c.Entries != 0 {
-		unlinked[0] = c.Word.Block()
-	}
+// entry, unless those are zero. If it fails, it discards the word's new leaf, and settles the cell.
+func (c *Cursor) exchange(g *offptr.Guard, to Word, newLarge, oldLarge offptr.Ptr[offptr.Block]) (done bool) {
+	newLeaf, oldLeaf := c.leafChange(to)
 	cas := func() bool { return c.Cell.CompareAndSwap(c.Word, to) }
-	if keepsLeaf && oldLarge == 0 {
-		return cas()
+	if newLeaf|oldLeaf|oldLarge == 0 {
+		done = cas()
+	} else {
+		c.Cell.PrefetchToWrite() // so that this miss overlaps the guard's own
+		done = g.Exchange(offptr.Blocks{newLeaf, newLarge}, offptr.Blocks{oldLeaf, oldLarge}, cas)
 	}
-	c.Cell.PrefetchToWrite() // so that this miss overlaps the guard's own
-	if g.Exchange(linked, unlinked, cas) {
+	if done {
 		return true
 	}
-	g.DiscardBlock(linked[0])
+	g.DiscardBlock(newLeaf)
 	if backoff > 0 {
 		shm.Pause(backoff)
 	}
+	offptr.Settle(g, c.Cell)
 	return false
 }

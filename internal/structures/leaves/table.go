@@ -18,6 +18,8 @@ type Root struct {
 	seed shm.Counter // of the hash; the creator's
 	// untidy is a hint: 1 if there may be dead entries, or cells that could not be merged. Deleters set it, and Tidy clears it.
 	untidy shm.Counter
+	// noMergeBefore is a hint: zero, or a time until which a batch needs the empty cells that it has made.
+	noMergeBefore shm.Word[shm.Instant]
 }
 
 // Init prepares a zeroed root that nobody else can see yet.
@@ -38,6 +40,8 @@ type Index interface {
 	IsFull(entries int, bytes shm.Size) bool
 	// Split makes an attempt to split the leaf of a key, after so many others. Only a lack of memory is an error.
 	Split(g *offptr.Guard, k Key, effort offptr.Effort, failures int) error
+	// SplitBefore is Split for a leaf that need not be full, and is to take a lesser key too.
+	SplitBefore(g *offptr.Guard, k Key, lesser []byte, effort offptr.Effort, failures int) error
 	// Inserted follows the insertion of the cursor's key.
 	Inserted(c *Cursor, g *offptr.Guard)
 	// Deleted follows the deletion of some keys from the cell of k, which has so many left.
@@ -45,8 +49,6 @@ type Index interface {
 	// Shrink merges the cells that are sparse, in the whole table, as far as there is memory.
 	Shrink(g *offptr.Guard)
 
-	// Stamp returns the low bits for a cell that is becoming empty.
-	Stamp() uint64
 	// HasBlock is offptr.Hooks.Linked, and MoveBlock moves a block off the evacuation's pages if it can.
 	// Both are for the index's own blocks. MoveBlock's is not protected.
 	HasBlock(reader *offptr.Guard, block offptr.Ptr[offptr.Block]) bool
@@ -84,8 +86,19 @@ func (t *Table) KeyOf(key []byte) Key {
 	return Key{Order: t.Hash(key), Bytes: key}
 }
 
-// Empty returns a word for a cell that has a range and no entries.
-func (t *Table) Empty(depth int) Word { return Word(t.Index.Stamp() % (1 << linkBits)).AtDepth(depth) }
+// MayMerge reports false while a batch has asked for sparse cells to be left alone. That work is then left to Tidy.
+func (t *Table) MayMerge() bool {
+	until := t.root.noMergeBefore.Load()
+	if until == 0 {
+		return true
+	}
+	if left := until.Sub(shm.Now()); left > 0 && left <= keepSplitsFor { // or else the clock has been set back
+		t.MarkUntidy()
+		return false
+	}
+	t.root.noMergeBefore.CompareAndSwap(until, 0)
+	return true
+}
 
 // HasMetShortage reports whether an allocation through this view has ever found no room.
 func (t *Table) HasMetShortage() bool { return t.hasMetShortage.Load() }
@@ -121,8 +134,30 @@ type Place struct {
 	Cell *Cell
 	Word Word
 	Part // the live entries
-	// SpareSlot protects neither that block nor the leaf, and is below EntrySlot.
+	// SpareSlot protects neither that block nor the leaf, and is below EntrySlot. Of those slots, taken
+	// in a circle, the next protects that block.
 	SpareSlot int
+}
+
+func (p *Place) hasChanged(g *offptr.Guard) bool { return offptr.Read(g, p.Cell) != p.Word }
+
+// holder returns the block that holds the cell. If the cell lies in a root, it may be any block.
+func (p *Place) holder(g *offptr.Guard) offptr.Ptr[offptr.Block] {
+	return g.Hazard((p.SpareSlot + 1) % EntrySlot)
+}
+
+// leafChange returns the leaves that the cell would link and unlink, if it got another word. Zero is none.
+func (p *Place) leafChange(to Word) (linked, unlinked offptr.Ptr[offptr.Block]) {
+	if to.Live() != 0 {
+		linked = to.Block()
+	}
+	if p.Entries != 0 {
+		unlinked = p.Word.Block()
+	}
+	if linked == unlinked {
+		return 0, 0
+	}
+	return linked, unlinked
 }
 
 // At makes p a cell whose word Follow has returned.

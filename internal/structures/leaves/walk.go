@@ -119,7 +119,7 @@ func (c *Cursor) walkLeaf(g *offptr.Guard, visit Visitor) leafEnd {
 			c.keyCopy = reuse(c.keyCopy, key)
 			last.Bytes = c.keyCopy
 		}
-		if c.Cell.Load() != c.Word {
+		if c.hasChanged(g) {
 			c.from.pass(last)
 			return changed
 		}

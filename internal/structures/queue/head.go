@@ -17,7 +17,7 @@ func (c *consumer) seekFront() (chunklog.Cursor, chunklog.Header) {
 	}
 	for {
 		front := head.HeadCursor.Load()
-		switch h := head.Header(front.Position()).Load(); h.Phase() {
+		switch h := head.ReadHeader(c.guard, front.Position()); h.Phase() {
 		case chunklog.Vacant, chunklog.Published:
 			return front, h
 		case chunklog.Reserved:
@@ -25,7 +25,7 @@ func (c *consumer) seekFront() (chunklog.Cursor, chunklog.Header) {
 				return front, h
 			}
 		case chunklog.Sealed:
-			next := head.Next.Load()
+			next := head.Successor(c.guard)
 			if !next.IsChunk() {
 				return front, h
 			}

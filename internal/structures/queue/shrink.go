@@ -90,7 +90,7 @@ func (c *call) isQuiet() bool {
 		return false
 	}
 	front := head.HeadCursor.Load()
-	if phase := head.Header(front.Position()).Load().Phase(); phase == chunklog.Published || phase == chunklog.Reserved {
+	if phase := head.ReadHeader(cons.guard, front.Position()).Phase(); phase == chunklog.Published || phase == chunklog.Reserved {
 		return false
 	}
 	last := c.emptyAt

@@ -17,7 +17,7 @@ func (r keyRange) has(key []byte) bool {
 }
 
 func (x *index) audit(a *object.Audit, reader *offptr.Guard) {
-	w := leaves.Settled(reader, 0, &x.root.top)
+	w := offptr.Read(reader, &x.root.top)
 	x.auditChild(a, reader, w, w.Depth(), keyRange{})
 }
 
@@ -51,14 +51,15 @@ func (x *index) auditChild(a *object.Audit, reader *offptr.Guard, w leaves.Word,
 	}
 }
 
-// peekAtCell reads a cell of a node that is not protected. Settling a word of a freed node could
+// peekAtCell reads a cell of a node that is not protected. Resolving a word of a freed node could
 // write anywhere, so it leaves that to a search.
 func (x *index) peekAtCell(reader *offptr.Guard, n node, i, height int) leaves.Word {
 	if w := x.cell(n, i).Load(); !w.IsStaged() {
 		return w
 	}
-	x.descend(reader, &leaves.Bound{Key: leaves.Key{Bytes: bytes.Clone(x.fence(n, i))}}, height, new(path), nil)
-	return x.cell(n, i).Load()
+	var p path
+	x.descend(reader, &leaves.Bound{Key: leaves.Key{Bytes: bytes.Clone(x.fence(n, i))}}, height, &p, nil)
+	return p.word
 }
 
 func (x *index) matchesHead(n node, i int) bool {

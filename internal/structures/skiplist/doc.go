@@ -21,6 +21,6 @@
 // been unlinked, and a child that a cell still links is still in the tree: a search protects each child, and
 // rereads only its cell. One that finds a cell Gone starts again from the root.
 //
-// A commit does not wait for another: it stages from the top down, and gives up if it meets one.
+// A commit stages from the top down, so two seldom wait for each other.
 // A writer that dies between two commits leaves a node that is full or sparse, which does no harm.
 package skiplist

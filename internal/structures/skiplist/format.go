@@ -6,12 +6,16 @@ import (
 	"github.com/casement/casement/internal/structures/leaves"
 )
 
-// root is the body of an ordered map.
-type root struct {
-	table  leaves.Root
-	top    leaves.Cell // from which the tree hangs
-	_      [5]uint64
-	stamps shm.Counter // whoever empties a cell first adds one
+// Root is the body of an ordered map. Another kind may embed one.
+type Root struct {
+	table leaves.Root
+	top   leaves.Cell // from which the tree hangs
+}
+
+// Init prepares a zeroed root that nobody else can see yet.
+func (r *Root) Init() {
+	r.table.Init()
+	r.top.StoreRelease(leaves.MakeWord(leafHeight, 0, 0))
 }
 
 // nodeHeader begins a node. With n children that is:

@@ -9,7 +9,7 @@ import (
 )
 
 func TestFormat(t *testing.T) {
-	formattest.Struct[root](t, 72, "table@0 top@16 stamps@64")
+	formattest.Struct[Root](t, 32, "table@0 top@24")
 	formattest.Struct[nodeHeader](t, nodeHeaderSize, "kind@8 count@9 prefixSize@12")
 	formattest.Number(t, "the most children", fanout, 32)
 	formattest.Number(t, "a leaf's height", leafHeight, 1)

@@ -33,6 +33,9 @@ func (kind) Estimate(e object.Entry, _ *offptr.Guard) object.Counts { return key
 
 func (kind) Mover(e object.Entry) object.Mover { return &indexOf(e).Table }
 
+// Hooks implements object.Adoptable.
+func (kind) Hooks(e object.Entry) offptr.Hooks { return indexOf(e).view.Hooks }
+
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
 	indexOf(e).view.Dump(reader, out)
 }

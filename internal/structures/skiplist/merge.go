@@ -13,19 +13,17 @@ const (
 	sparseChildren, mergedChildren = fanout / 4, fanout * 3 / 4
 )
 
-// Stamp implements leaves.Index.
-func (x *index) Stamp() uint64 { return x.root.stamps.Add(1) }
-
 // Deleted implements leaves.Index.
-func (x *index) Deleted(c *leaves.Cursor, g *offptr.Guard, k leaves.Key, _, left int) {
-	if left == 0 || left == sparseEntries && !c.IsDraining {
+func (x *index) Deleted(c *leaves.Cursor, g *offptr.Guard, k leaves.Key, deleted, left int) {
+	hasBecomeSparse := left <= sparseEntries && left+deleted > sparseEntries
+	if left == 0 || hasBecomeSparse && !c.IsDraining {
 		x.mergeAround(g, &leaves.Bound{Key: k}, offptr.Try)
 	}
 }
 
 // mergeAround merges the sparse children on the way to a bound, from the leaf up.
 func (x *index) mergeAround(g *offptr.Guard, at *leaves.Bound, effort offptr.Effort) {
-	for height := leafHeight; ; {
+	for height := leafHeight; x.MayMerge(); {
 		var p path
 		x.descend(g, at, height, &p, nil)
 		if p.parent.count == 0 {
@@ -127,7 +125,7 @@ func (x *index) Shrink(g *offptr.Guard) {
 		if p.Entries.Count() <= sparseEntries {
 			x.mergeAround(g, &from, offptr.Try)
 		}
-		if x.HasMetShortage() {
+		if x.HasMetShortage() && x.MayMerge() {
 			x.packLeaf(g, &from)
 		}
 	}

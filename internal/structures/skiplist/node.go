@@ -157,10 +157,11 @@ func (x *index) newNode(c *offptr.Commit, source offptr.Source, fences [][]byte)
 		prefix = fences[1][:commonPrefix(fences[1], fences[count-1])]
 	}
 	size := nodeSize(count, len(prefix), fenceBytes)
-	block, err := x.AllocAtLeast(c.Alloc, source, size, leaves.Roomy)
+	block, err := x.AllocAtLeast(c.Guard(), source, size, leaves.Roomy)
 	if err != nil {
 		return node{}, err
 	}
+	c.Link(block)
 	h := shm.At[nodeHeader](x.Mem, block.Offset())
 	h.kind, h.count, h.prefixSize = leaves.NodeBlock, uint8(count), uint32(len(prefix))
 	n := x.nodeAt(block)

@@ -43,7 +43,7 @@ func (x *index) beginReshaping(g *offptr.Guard, r *reshaping, failures int) (err
 	for _, n := range r.oldNodes.all() {
 		words += n.count
 	}
-	r.commit, err = g.BeginCommit(leaves.ForRecord(r.source), words, blocks, failures)
+	r.commit, err = g.BeginCommit(leaves.ForRecord(r.source), offptr.Room{Words: words, Blocks: blocks}, failures)
 	return err
 }
 
@@ -149,11 +149,4 @@ func (x *index) replaceNodes(g *offptr.Guard, r *reshaping, isDivided bool, fail
 		r.new.add(n.word(r.old.at[0].Depth()))
 	}
 	return x.finishReshaping(r)
-}
-
-// settleCells settles the cells of a node, so that a commit which was left undecided does not make the next attempt fail too.
-func (x *index) settleCells(g *offptr.Guard, n node) {
-	for i := range n.count {
-		leaves.Settled(g, leaves.EntrySlot, x.cell(n, i))
-	}
 }

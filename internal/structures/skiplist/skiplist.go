@@ -2,6 +2,7 @@ package skiplist
 
 import (
 	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/structures/keyed"
 	"github.com/casement/casement/internal/structures/leaves"
 )
@@ -10,21 +11,27 @@ import (
 type index struct {
 	leaves.Table
 	view *keyed.View
-	root *root
+	root *Root
 }
 
 func initRoot(e object.Entry) error {
-	r := object.BodyOf[root](e).Deref(e.Env().Mem)
-	r.table.Init()
-	r.top.StoreRelease(leaves.MakeWord(leafHeight, 0, 0))
+	object.BodyOf[Root](e).Deref(e.Env().Mem).Init()
 	return nil
 }
 
-func indexOf(e object.Entry) *index {
-	at := object.BodyOf[root](e)
-	x := &index{root: at.Deref(e.Env().Mem)}
-	x.Init(e.Domain(), &x.root.table, x)
+func newIndex(domain *offptr.Domain, root *Root) *index {
+	x := &index{root: root}
+	x.Init(domain, &root.table, x)
 	x.IsOrdered = true
+	return x
+}
+
+// NewTable returns the tree with a root that another kind has embedded. Its calls use all of a guard's slots.
+func NewTable(domain *offptr.Domain, root *Root) *leaves.Table { return &newIndex(domain, root).Table }
+
+func indexOf(e object.Entry) *index {
+	at := object.BodyOf[Root](e)
+	x := newIndex(e.Domain(), at.Deref(e.Env().Mem))
 	v := keyed.NewTableView(e, Kind, at.Offset(), &x.Table)
 	v.SplitKey = func(key []byte) (order uint64, sorted []byte, err error) {
 		sorted, err = v.KeyType.SortKey(key)
@@ -36,5 +43,5 @@ func indexOf(e object.Entry) *index {
 }
 
 func open(a *object.Attachment, name string, opts object.Options) (*keyed.Handle, error) {
-	return keyed.Open(a, keyed.Spec[root](Kind, name, opts, initRoot), func(e object.Entry) *keyed.View { return indexOf(e).view })
+	return keyed.Open(a, keyed.Spec[Root](Kind, name, opts, initRoot), func(e object.Entry) *keyed.View { return indexOf(e).view })
 }

@@ -30,8 +30,19 @@ func (x *index) isFull(n node) bool {
 // Inserted implements leaves.Index.
 func (x *index) Inserted(*leaves.Cursor, *offptr.Guard) {}
 
-// Split implements leaves.Index. If the parent is full it splits that instead, and so on upwards.
+// Split implements leaves.Index.
 func (x *index) Split(g *offptr.Guard, k leaves.Key, effort offptr.Effort, failures int) error {
+	return x.split(g, k, nil, effort, failures)
+}
+
+// SplitBefore implements leaves.Index.
+func (x *index) SplitBefore(g *offptr.Guard, k leaves.Key, lesser []byte, effort offptr.Effort, failures int) error {
+	return x.split(g, k, shortestAbove(lesser, k.Bytes), effort, failures)
+}
+
+// split makes an attempt to split the leaf of a key at a fence, or if that is nil where it sees fit. If the
+// parent is full it splits that instead, and so on upwards.
+func (x *index) split(g *offptr.Guard, k leaves.Key, fence []byte, effort offptr.Effort, failures int) error {
 	var p path
 	height := leafHeight
 	x.descend(g, &leaves.Bound{Key: k}, height, &p, nil)
@@ -45,29 +56,31 @@ func (x *index) Split(g *offptr.Guard, k leaves.Key, effort offptr.Effort, failu
 	if height == leaves.MaxDepth {
 		fault.Corrupt("the tree is impossibly high")
 	}
-	x.settleCells(g, p.parent)
 	r := reshaping{source: leaves.Growth(effort), path: p, first: p.position, old: one(p.word)}
 	if height == leafHeight {
-		return x.splitLeaf(g, &r, k.Bytes, failures)
+		return x.splitLeaf(g, &r, k.Bytes, fence, failures)
 	}
 	n := x.nodeAt(p.word.Block())
 	if !x.isFull(n) {
 		return nil
 	}
-	x.settleCells(g, n)
 	r.oldNodes = one(n)
 	_, err := x.replaceNodes(g, &r, true, failures)
 	return err
 }
 
 // splitLeaf makes an attempt to split the leaf at the end of the path, for a key.
-func (x *index) splitLeaf(g *offptr.Guard, r *reshaping, key []byte, failures int) error {
+func (x *index) splitLeaf(g *offptr.Guard, r *reshaping, key, fence []byte, failures int) error {
 	var p leaves.Place
 	x.placeOf(&r.path, &p)
-	if !x.IsFull(p.Entries.Count(), p.Bytes()) {
-		return nil
+	var staying leaves.Mask
+	var ok bool
+	switch parent := r.path.parent; {
+	case fence == nil && x.IsFull(p.Entries.Count(), p.Bytes()):
+		staying, fence, ok = x.chooseFence(g, &p, key, r.path.position >= parent.count-1)
+	case fence != nil && (parent.count == 0 || bytes.Compare(x.fence(parent, r.path.position), fence) < 0):
+		staying, ok = x.EntriesBelow(g, leaves.EntrySlot, &p, fence)
 	}
-	staying, fence, ok := x.chooseFence(g, &p, key, r.path.position >= r.path.parent.count-1)
 	if !ok {
 		return nil
 	}

@@ -81,7 +81,7 @@ func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
 
 func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (complete bool) {
 	v := viewOf(e)
-	v.Audit(a, func(visit chunklog.Visitor) { v.walk(reader, checkingTotals(visit)) })
+	v.Audit(a, func(visit chunklog.Visitor) { v.walk(reader, checkingTotals(reader, visit)) })
 	furthest := v.auditPositions(a, reader)
 	if end, _ := v.end(reader, pass); furthest > end {
 		fault.Corrupt("it has a position at message %d, and only %d have been published", furthest, end)
@@ -90,7 +90,7 @@ func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (comple
 }
 
 // checkingTotals adds to a visitor the check that each chunk's totals follow from its predecessor's.
-func checkingTotals(visit chunklog.Visitor) chunklog.Visitor {
+func checkingTotals(reader *offptr.Guard, visit chunklog.Visitor) chunklog.Visitor {
 	var expected totals
 	var expectedIn uint64 // a serial number; zero is the first chunk's, whose totals are zero
 	return func(o *chunklog.OpenChunk, c chunklog.Cursor, h chunklog.Header) bool {
@@ -98,7 +98,7 @@ func checkingTotals(visit chunklog.Visitor) chunklog.Visitor {
 			fault.Corrupt("the chunk at %#x has the wrong totals", o.At)
 		}
 		if h == chunklog.SealHeader && o.Next.Load().IsChunk() { // so its records are settled
-			expected, expectedIn = totalsThrough(o, pass), o.Serial.Load()+1
+			expected, expectedIn = totalsThrough(reader, o, pass), o.Serial.Load()+1
 		}
 		return visit(o, c, h)
 	}

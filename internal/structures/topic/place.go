@@ -37,7 +37,7 @@ func (c *call) findChunkOf(number uint64) place {
 	defer c.forgetReading()
 	c.Follow(&c.reading, c.guard, readSlot, &c.root.Head)
 	for {
-		found, next := startOf(&c.reading), c.reading.Next.Load()
+		found, next := startOf(&c.reading), c.reading.Successor(c.guard)
 		if !next.IsChunk() {
 			return found
 		}
@@ -50,7 +50,7 @@ func (c *call) findChunkOf(number uint64) place {
 
 // leaveChunk moves s from a seal to the next chunk that is kept, or says why there is none.
 func (s *Subscription) leaveChunk(c *call) error {
-	next := c.reading.Next.Load()
+	next := c.reading.Successor(c.guard)
 	switch next {
 	case chunklog.NoSuccessor:
 		return fault.ErrEmpty

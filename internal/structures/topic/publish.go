@@ -76,8 +76,8 @@ func (c *call) AllocChunk(_, size, least shm.Size) (offptr.Ptr[chunklog.Chunk], 
 }
 
 // BeforeLink implements chunklog.Policy.
-func (*call) BeforeLink(sealed *chunklog.OpenChunk, next *chunklog.Chunk) {
-	t := totalsThrough(sealed, settle)
+func (c *call) BeforeLink(sealed *chunklog.OpenChunk, next *chunklog.Chunk) {
+	t := totalsThrough(c.guard, sealed, settle)
 	next.MessagesBefore.StoreRelease(t.messages)
 	next.BytesBefore.StoreRelease(t.bytes)
 }

@@ -110,7 +110,7 @@ func (s *Subscription) read(c *call) (payload shm.Memory, missed int, err error)
 	s.openPlace(c)
 	first := max(s.wanted, c.root.cleared.Load())
 	for {
-		h := o.Header(p.cursor.Position()).Load()
+		h := o.ReadHeader(c.guard, p.cursor.Position())
 		switch {
 		case h == chunklog.VacantHeader:
 			return shm.Memory{}, 0, fault.ErrEmpty

@@ -96,7 +96,7 @@ func (c *call) dropWhile(mayGo func(next totals, dropped shm.Size) bool) (droppe
 	for {
 		var head chunklog.OpenChunk
 		c.Follow(&head, c.guard, chunklog.FrontSlot, &c.root.Head)
-		successor := head.Next.Load()
+		successor := head.Successor(c.guard)
 		if !successor.IsChunk() {
 			return dropped
 		}

@@ -48,10 +48,10 @@ const (
 )
 
 // totalsThrough counts to the end of a chunk.
-func totalsThrough(o *chunklog.OpenChunk, reserved onReserved) totals {
+func totalsThrough(g *offptr.Guard, o *chunklog.OpenChunk, reserved onReserved) totals {
 	t := totalsBefore(o)
 	for c := chunklog.Cursor(0); ; {
-		h := o.Header(c.Position()).Load()
+		h := o.ReadHeader(g, c.Position())
 		switch {
 		case h.Phase() == chunklog.Published:
 			t.messages++
@@ -73,7 +73,7 @@ func (v *view) end(g *offptr.Guard, reserved onReserved) (number uint64, isClose
 	defer g.ClearHazard(readSlot)
 	var e chunklog.LogEnd
 	_, err := e.Seek(&v.Log, g, readSlot)
-	return totalsThrough(&e.Tail, reserved).messages, err != nil
+	return totalsThrough(g, &e.Tail, reserved).messages, err != nil
 }
 
 // oldest returns the number of the first message that is kept. It uses readSlot.

@@ -1,0 +1,133 @@
+package txn
+
+import (
+	"errors"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
+)
+
+// commit makes attempts until one takes effect, or fails for a reason that another would meet too.
+func (tx *Tx) commit() error {
+	if !tx.hasChanges() {
+		return nil
+	}
+	tx.sortMembers()
+	for {
+		err := tx.tryCommit()
+		tx.endCommit(err == nil)
+		if err == nil || !mustBeginAgain(err) {
+			return err
+		}
+		tx.backOff()
+		if err := tx.ctx.Err(); err != nil {
+			return err
+		}
+	}
+}
+
+func mustBeginAgain(err error) bool {
+	return errors.Is(err, offptr.ErrAborted) || errors.Is(err, offptr.ErrOutgrown)
+}
+
+func (tx *Tx) hasChanges() bool {
+	for i := range tx.members {
+		if reader := tx.members[i].reader; reader == nil || reader.HasChanges() {
+			return true
+		}
+	}
+	return false
+}
+
+// sortMembers puts the parts in the order in which all transactions stage, so that two seldom wait for
+// each other. Logs come last, since a stage there holds up every producer.
+func (tx *Tx) sortMembers() {
+	precedes := func(a, b *member) bool {
+		if (a.reader == nil) != (b.reader == nil) {
+			return b.reader == nil
+		}
+		return a.object < b.object
+	}
+	for m, sorted := tx.members, 1; sorted < len(m); sorted++ {
+		for i := sorted; i > 0 && precedes(&m[i], &m[i-1]); i-- {
+			m[i], m[i-1] = m[i-1], m[i]
+		}
+	}
+}
+
+// tryCommit goes on with the commit that holds the reads, if there is one.
+func (tx *Tx) tryCommit() (err error) {
+	defer tx.catch(&err)
+	for i := range tx.members {
+		if m := &tx.members[i]; m.commit == nil && err == nil {
+			err = m.part.Prepare()
+		}
+	}
+	if err == nil && !tx.isHolding && len(tx.members) > 1 {
+		err = tx.beginJoint()
+	}
+	for i := 0; i < len(tx.members) && err == nil; i++ {
+		m := &tx.members[i]
+		if m.commit == nil {
+			err = tx.joinCommit(m, m.part.Room())
+		}
+		if err == nil {
+			err = m.part.Build(m.commit)
+		}
+	}
+	for i := 0; i < len(tx.members) && err == nil; i++ {
+		err = tx.members[i].part.Stage(tx.members[i].commit)
+	}
+	if err == nil && !tx.joint.Decide() {
+		return offptr.ErrAborted
+	}
+	return err
+}
+
+// catch is fault.Catch that adds the segment's name.
+func (tx *Tx) catch(err *error) {
+	if recovered := recover(); recovered != nil {
+		*err = tx.attachment.Segment.Wrap(fault.Caught(recovered))
+	}
+}
+
+func (tx *Tx) beginJoint() error {
+	return tx.attachment.Segment.Wrap(tx.joint.Begin(tx.attachment.Env()))
+}
+
+// joinCommit gives a member its part of the commit. A small record may come from the reserve, so that
+// transactions which delete or acknowledge can drain a full segment.
+func (tx *Tx) joinCommit(m *member, room offptr.Room) (err error) {
+	source := offptr.Source{Effort: offptr.Reclaim}
+	if room.RecordSize() <= heap.ReserveSize {
+		source.Effort = offptr.Reserve
+	}
+	tx.attachment.Directory.WantSweeps()
+	m.commit, err = m.part.Guard().BeginCommit(source, room, tx.failures)
+	if err != nil {
+		return tx.attachment.Segment.Wrap(err)
+	}
+	tx.joint.Add(m.commit)
+	return nil
+}
+
+// endCommit ends the commit, if there is one. Damage cannot change its outcome, and is left for later calls to meet.
+func (tx *Tx) endCommit(committed bool) {
+	tx.isHolding = false
+	if tx.joint.IsOpen() {
+		_ = fault.Try(tx.joint.End)
+	}
+	for i := range tx.members {
+		if m := &tx.members[i]; m.commit != nil {
+			_ = fault.Try(func() { m.end(committed) })
+		}
+	}
+}
+
+func (m *member) end(committed bool) {
+	commit := m.commit
+	m.commit = nil
+	commit.End() // which damage in another part may have kept from ending
+	m.part.Ended(committed)
+}

@@ -1,0 +1,142 @@
+package txn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"sync"
+	"time"
+	"unsafe"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/shm"
+)
+
+var idle = sync.Pool{New: func() any { return new(Tx) }}
+
+// Do is the public package's.
+func Do[T any, P Public[T]](ctx context.Context, a *object.Attachment, f func(P) error) error {
+	if f == nil {
+		return a.Segment.Wrap(fmt.Errorf("%w: the transaction's function is nil", fs.ErrInvalid))
+	}
+	return do(ctx, a, func(r *Ref) error { return f(P(unsafe.Pointer(r))) })
+}
+
+func do(ctx context.Context, a *object.Attachment, f func(*Ref) error) (err error) {
+	tx := new(Tx)
+	if !shm.Simulated { // whose runs must not depend on earlier ones
+		tx = idle.Get().(*Tx)
+	}
+	tx.ctx, tx.attachment = ctx, a
+	isCommitted := false
+	defer func() { tx.finish(isCommitted) }()
+	for {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if a.Segment.Closed() {
+			return a.Segment.Wrap(fault.ErrClosed)
+		}
+		err := tx.call(f)
+		if err == nil {
+			err = tx.failure
+		}
+		if err != nil && !tx.isDoomed {
+			return err
+		}
+		if !tx.isDoomed {
+			err = tx.commit()
+			isCommitted = err == nil
+		}
+		if isCommitted {
+			return nil
+		}
+		if err := tx.prepareToRunAgain(err); err != nil {
+			return err
+		}
+	}
+}
+
+// call runs the function. A panic is no error if the run is doomed.
+func (tx *Tx) call(f func(*Ref) error) error {
+	ref := tx.newRef()
+	defer func() {
+		ref.tx = nil
+		if tx.isDoomed {
+			_ = recover()
+		}
+	}()
+	return f(ref)
+}
+
+// prepareToRunAgain follows a run that was doomed, or whose commit has failed. It returns the error for Do, if there is one.
+func (tx *Tx) prepareToRunAgain(err error) error {
+	const lossesBeforeHolding = 3
+	if tx.isDoomed || errors.Is(err, offptr.ErrChanged) {
+		tx.holdsFirst = tx.holdsFirst || tx.reads > mostVerified || tx.failures >= lossesBeforeHolding
+		tx.rememberRooms()
+		tx.release()
+		tx.backOff()
+		return nil
+	}
+	wait, mustWait := errors.AsType[Wait](err)
+	if !mustWait {
+		return err
+	}
+	tx.release()
+	tx.retriedAt = time.Time{}
+	return wait(tx.ctx)
+}
+
+// backOff pauses for a random time, in proportion to the attempt that has failed. So of
+// transactions that keep aborting each other, one soon has that long to itself.
+func (tx *Tx) backOff() {
+	const least, most, longestSpin = 200 * time.Nanosecond, 10 * time.Millisecond, 50 * time.Microsecond
+	tx.failures++
+	if shm.Simulated {
+		return
+	}
+	now, took := time.Now(), least
+	if !tx.retriedAt.IsZero() {
+		took = min(max(now.Sub(tx.retriedAt), least), most)
+	}
+	pause := rand.N(took * time.Duration(min(tx.failures, 4)))
+	if pause > longestSpin {
+		time.Sleep(pause)
+	}
+	for time.Since(now) < pause {
+		shm.Pause(4)
+	}
+	tx.retriedAt = time.Now()
+}
+
+// release ends a run.
+func (tx *Tx) release() {
+	tx.endCommit(false)
+	for i := range tx.members {
+		tx.members[i].part.Release()
+		tx.members[i] = member{}
+	}
+	tx.members, tx.run = tx.members[:0], run{}
+}
+
+func (tx *Tx) finish(isCommitted bool) {
+	tx.release()
+	for i, undo := range tx.onFailure {
+		if !isCommitted {
+			undo()
+		}
+		tx.onFailure[i] = nil
+	}
+	tx.ctx, tx.attachment, tx.onFailure = nil, nil, tx.onFailure[:0]
+	if tx.failures > 0 {
+		tx.failures, tx.retriedAt, tx.holdsFirst, tx.rooms = 0, time.Time{}, false, nil
+	}
+	if !shm.Simulated {
+		idle.Put(tx)
+	}
+}

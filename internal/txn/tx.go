@@ -1,0 +1,161 @@
+package txn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/shm"
+)
+
+// The limits of a transaction.
+const (
+	MaxItems   = 1 << 16 // keys and messages
+	MaxObjects = 256
+)
+
+// ErrTooLarge is exported and documented by the public package.
+var ErrTooLarge = errors.New("the transaction is too large")
+
+var (
+	errEnded    = fmt.Errorf("%w: the transaction is nil, or its function has returned", fs.ErrInvalid)
+	errForeign  = fmt.Errorf("%w: the handle was opened through another Segment than the transaction's", fs.ErrInvalid)
+	errConflict = errors.New("what the transaction has read has changed, and its function will run again")
+)
+
+// Part is what one run of a transaction's function does in one object. It keeps a per-call context until
+// Release. The methods from Prepare to Ended make one attempt to commit, and may be repeated. Their errors
+// have the object's name on them, and may be those of package offptr's commits.
+type Part interface {
+	// Guard returns the guard that makes the part's commit.
+	Guard() *offptr.Guard
+	// Prepare takes the steps that cannot be taken while the guard is making a commit.
+	Prepare() error
+	// Room returns what the part needs of its commit's record.
+	Room() offptr.Room
+	// Build makes the blocks that take long to fill in, before any part stages.
+	Build(*offptr.Commit) error
+	// Stage stages all that the part reads and changes.
+	Stage(*offptr.Commit) error
+	// Ended follows the end of each commit that the part has joined.
+	Ended(committed bool)
+	// Release gives the context back.
+	Release()
+}
+
+// Reader is a Part that can read.
+type Reader interface {
+	Part
+	HasChanges() bool
+	// Verify and Hold are those of a leaves.Batch.
+	Verify(skipLatest bool) bool
+	Hold(*offptr.Commit) error
+}
+
+// Wait is the error of a part that has no room for its changes yet. Do calls it once it holds nothing.
+type Wait func(context.Context) error
+
+func (Wait) Error() string { return "the transaction must wait" }
+
+// Tx is one call of Do. One goroutine uses it at a time.
+type Tx struct {
+	run
+	ctx        context.Context
+	attachment *object.Attachment
+	members    []member
+	joint      offptr.Joint
+	onFailure  []func()
+
+	failures   int       // runs and commits that have come to nothing
+	retriedAt  time.Time // when the latest attempt began, unless it is the first
+	holdsFirst bool      // the next run holds its reads from the first
+	rooms      map[shm.Offset]offptr.Room
+
+	refs []Ref // not yet handed out
+}
+
+// run is what is known of one run of the function.
+type run struct {
+	// Acks says that the transaction acknowledges a message, and so may use the memory that producers leave.
+	Acks bool
+
+	items, reads int
+	isHolding    bool
+	cannotHold   error // why there was no memory for that
+	isDoomed     bool  // what it has read has changed
+	failure      error // which Do gives even if the function does not
+}
+
+// member is a part, with its place in the commit.
+type member struct {
+	object shm.Offset // the entry's
+	part   Part
+	reader Reader         // the same, or nil
+	commit *offptr.Commit // nil unless it has joined one
+}
+
+// Check precedes each call in a transaction, on a handle of some attachment. tx may be nil.
+func (tx *Tx) Check(a *object.Attachment) error {
+	switch {
+	case tx == nil:
+		return errEnded
+	case tx.attachment != a:
+		return errForeign
+	case tx.isDoomed:
+		return errConflict
+	}
+	return tx.failure
+}
+
+// Find returns an object's part, or nil.
+func (tx *Tx) Find(e object.Entry) Part {
+	for i := range tx.members {
+		if m := &tx.members[i]; m.object == e.At.Offset() {
+			return m.part
+		}
+	}
+	return nil
+}
+
+// Join adds the part of an object that has none. The transaction releases it, also after an error.
+func (tx *Tx) Join(e object.Entry, p Part) error {
+	reader, _ := p.(Reader)
+	tx.members = append(tx.members, member{object: e.At.Offset(), part: p, reader: reader})
+	if len(tx.members) > MaxObjects {
+		return tx.Fail(tooLarge(MaxObjects, "objects"))
+	}
+	return nil
+}
+
+// CountChange counts a key, a message or an acknowledgement towards the limit.
+func (tx *Tx) CountChange() error {
+	tx.items++
+	if tx.items > MaxItems {
+		return tx.Fail(tooLarge(MaxItems, "keys and messages"))
+	}
+	return nil
+}
+
+func tooLarge(limit int, what string) error {
+	return fmt.Errorf("%w: %w: it may have %d %s", fs.ErrInvalid, ErrTooLarge, limit, what)
+}
+
+// Fail makes the transaction fail, whatever its function does with the error, which it returns. For
+// offptr.ErrChanged it makes the function run again instead.
+func (tx *Tx) Fail(err error) error {
+	if errors.Is(err, offptr.ErrChanged) || errors.Is(err, errConflict) {
+		tx.isDoomed = true
+		return errConflict
+	}
+	if tx.failure == nil {
+		tx.failure = err
+	}
+	return err
+}
+
+// OnFailure makes Do call undo if it ends without having committed, whichever run has asked.
+func (tx *Tx) OnFailure(undo func()) { tx.onFailure = append(tx.onFailure, undo) }

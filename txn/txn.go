@@ -1,0 +1,43 @@
+// Package txn makes several changes in one atomic step, whoever is killed or stopped meanwhile.
+//
+// A transaction may span any maps, skip lists, queues and topics of one segment. Their In
+// methods give the calls that it can make. docs/transactions.md has recipes.
+package txn
+
+import (
+	"context"
+
+	"github.com/casement/casement/internal/object"
+	itxn "github.com/casement/casement/internal/txn"
+	"github.com/casement/casement/segment"
+)
+
+// ErrTooLarge is the error of a transaction that has over 65,536 keys and messages, or over 256
+// objects. Each key that a range visits counts. The error also matches fs.ErrInvalid.
+var ErrTooLarge = itxn.ErrTooLarge
+
+// Tx is a transaction. It is for one goroutine, until its function returns. After that its calls
+// fail with fs.ErrInvalid.
+type Tx struct{ ref }
+
+type ref = itxn.Ref
+
+// Do runs f, and then makes all of f's changes in one atomic step, or none of them. That step is
+// atomic towards plain calls too. A death in Do leaves all of the changes or none. Whenever Do
+// gives an error, nothing has changed. All handles must have been opened through s.
+//
+// f sees the segment as it was at one instant, with its own changes on top. If that can no longer be
+// had, the call inside f fails, and f is run again whatever it then returns, even if it panics. So f
+// must have no other effects. Otherwise its error or panic comes back as it is. Do fails even if f
+// ignores an error that says that the transaction is too large, a handle closed, a delivery settled or
+// the segment damaged.
+//
+// If a queue has no room for a push, Do waits as Push would, holding nothing, and runs f again. Its own
+// acks count towards the queue's limit, and a transaction that acks may use the memory that producers leave.
+// Pushes that could never fit give segment.ErrNeverFits.
+//
+// Plain reads never wait for a transaction. A change of a key that one is committing waits for that,
+// for 10 ms at most. So does a change of a key that one has read, if it has read many or keeps losing.
+func Do(ctx context.Context, s *segment.Segment, f func(*Tx) error) error {
+	return itxn.Do(ctx, object.Of(s), f)
+}
