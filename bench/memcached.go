@@ -3,18 +3,10 @@ package main
 import (
 	"bufio"
 	"bytes"
-	"errors"
-	"fmt"
 	"io"
-	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
-	"syscall"
-	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // memcachedSocket is the environment variable in which workers find the server.
@@ -30,30 +22,14 @@ func (l cacheLoad) memcached() side {
 		}
 		defer os.RemoveAll(dir)
 		socket := filepath.Join(dir, "socket")
-		server := exec.Command(t.programPath, "-s", socket, "-t", "2", "-m", "1024", "-u", "root") // only root heeds -u
-		server.Stderr, server.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-		if err := server.Start(); err != nil {
+		stop, err := startServer("unix", socket, t.programPath, "-s", socket, "-t", "2", "-m", "1024", "-u", "root") // only root heeds -u
+		if err != nil {
 			return 0, err
 		}
-		defer func() { _, _ = server.Process.Kill(), server.Wait() }()
-		if err := awaitListener(socket); err != nil {
-			return 0, err
-		}
+		defer stop()
 		group.env = []string{memcachedSocket + "=" + socket}
 		return group.rate(t)
 	}}
-}
-
-func awaitListener(socket string) error {
-	for deadline := now() + grace; ; time.Sleep(2 * time.Millisecond) {
-		conn, err := net.Dial("unix", socket)
-		if err == nil {
-			return conn.Close()
-		}
-		if now() > deadline {
-			return fmt.Errorf("memcached has not started: %w", err)
-		}
-	}
 }
 
 // memcachedClient speaks the text protocol, with one blocking write and one read for a call. It
@@ -65,9 +41,7 @@ type memcachedClient struct {
 }
 
 func dialMemcached(*worker) cacheClient {
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	must(errors.Join(err, unix.Connect(fd, &unix.SockaddrUnix{Name: os.Getenv(memcachedSocket)})))
-	socket := os.NewFile(uintptr(fd), "memcached")
+	socket := dialBlocking(os.Getenv(memcachedSocket))
 	return &memcachedClient{socket: socket, replies: bufio.NewReader(socket), buffer: make([]byte, 0, 4*cachedSize)}
 }
 

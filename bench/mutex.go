@@ -39,6 +39,26 @@ func lockAndCount(w *worker) {
 	}
 }
 
+// acquireAndCount is lockAndCount with a semaphore of one permit.
+func acquireAndCount(w *worker) {
+	s, g := openGuarded(w)
+	semaphore, err := sync.OpenSemaphore(s, "semaphore", 1)
+	must(err)
+	w.pin()
+	w.start()
+	var n uint64
+	for c := w.control; c.more(); n++ {
+		permit, err := semaphore.Acquire(ctx)
+		must(err)
+		g.Counter++
+		must(permit.Release())
+	}
+	w.finish(totals{ops: n, count: n})
+	if w.Index == 0 {
+		w.add(totals{count: -g.Counter})
+	}
+}
+
 // waitBesideHog reports the 95th percentile of one worker's waits for a mutex that the
 // other holds for 200 µs at a time, and takes again at once.
 func waitBesideHog(w *worker) {

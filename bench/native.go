@@ -102,7 +102,8 @@ func (p builtPeers) versions() string {
 	}
 	// dpkg-query fails if one package is unknown, and still prints the others.
 	output, _ := exec.Command("dpkg-query", "-W", "-f", "${Package} ${source:Upstream-Version}, ",
-		"libboost-dev", "libck-dev", "libdpdk-dev", "libcds-dev", "liblmdb-dev", "iceoryx", "memcached", "nats-server", "libc6").Output()
+		"libboost-dev", "libck-dev", "libdpdk-dev", "libcds-dev", "liblmdb-dev", "iceoryx", "memcached", "nats-server", "redis-server",
+		"libc6").Output()
 	return strings.TrimSuffix(string(output)+newerBoost(), ", ")
 }
 

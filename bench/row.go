@@ -77,6 +77,7 @@ var (
 	microseconds       = unit{"µs", 1e3, lower} // measured in nanoseconds
 	milliseconds       = unit{"ms", 1e6, lower} // likewise
 	bytesEach          = unit{"B", 1, lower}
+	allocations        = unit{"allocs", 1, lower}
 	percent            = unit{"%", 1, unranked}
 )
 

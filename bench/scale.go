@@ -74,4 +74,13 @@ func bounded(name string, u unit, measure measurer, atMost float64) row {
 func (r row) local() row { r.anyMode = true; return r }
 func (r row) once() row  { r.rounds = 1; return r }
 
+// within sets the targets of a row from versus: how many times its rival's figure it may be, and aims to be.
+func (r row) within(atMost, aim float64) row {
+	r.rivals[0].must = 1 / atMost
+	if aim > 0 {
+		r.rivals[0].aim = 1 / aim
+	}
+	return r
+}
+
 func (r row) aiming(figure float64) row { r.aimAt = figure; return r }

@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // startServer starts a peer's server, and returns when it listens at the address.
@@ -28,4 +30,12 @@ func startServer(network, address, program string, args ...string) (stop func(),
 			return nil, fmt.Errorf("%s has not started: %w", program, err)
 		}
 	}
+}
+
+// dialBlocking connects to a Unix socket past the runtime's poller, which would add to each round trip.
+func dialBlocking(path string) *os.File {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	must(err)
+	must(unix.Connect(fd, &unix.SockaddrUnix{Name: path}))
+	return os.NewFile(uintptr(fd), path)
 }

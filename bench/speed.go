@@ -84,6 +84,8 @@ func init() {
 		},
 		mutexRow("mutex", 1),
 		mutexRow("mutex-contended", 2),
+		semaphoreRow("semaphore", 1).local(),
+		semaphoreRow("semaphore-contended", 2),
 	}})
 }
 
@@ -126,4 +128,8 @@ func mutexRow(name string, workers int) row {
 		name: name, unit: nanoseconds, ours: casement(newWorkerGroup(workers, lockAndCount).cost), anyMode: workers == 1,
 		rivals: []rival{{sides: []side{native("robust pthread mutex", "mutex", "pthread-robust", name)}, must: 1, aim: 1.5}},
 	}
+}
+
+func semaphoreRow(name string, workers int) row {
+	return versus(name, nanoseconds, newWorkerGroup(workers, acquireAndCount).cost, "sync.Mutex", newWorkerGroup(workers, lockAndCount).cost)
 }

@@ -102,6 +102,62 @@ struct Lmdb {
   }
 };
 
+// Two workers move one unit between two of 100,000 accounts, in a write transaction each. A cursor
+// changes a balance with one search.
+void lmdbTransfers() {
+  constexpr u64 kAccounts = 100000;
+  Lmdb bank;
+  auto checksum = [&] {
+    u64 account = 0, sum = 0;
+    bank.each([&](u64 balance) { sum += account++ * balance; });
+    check(account == kAccounts, "accounts are missing");
+    return sum;
+  };
+  auto add = [](MDB_cursor* cursor, u64 account, u64 amount) {
+    MDB_val k{8, &account}, v;
+    check(Lmdb::ok(mdb_cursor_get(cursor, &k, &v, MDB_SET)), "an account is missing");
+    u64 balance;
+    memcpy(&balance, v.mv_data, 8);
+    balance += amount;
+    v = {8, &balance};
+    Lmdb::ok(mdb_cursor_put(cursor, &k, &v, MDB_CURRENT));
+  };
+  bank.attach();
+  bank.write([&](MDB_txn* txn) {
+    for (u64 account = 0, balance = 0; account < kAccounts; account++) {
+      MDB_val k{8, &account}, v{8, &balance};
+      Lmdb::ok(mdb_put(txn, bank.db, &k, &v, MDB_APPEND));
+    }
+    return 0;
+  });
+  bank.detach();
+
+  Shared<Team> team;
+  double seconds = team->processes(2, [&](int i) {
+    bank.attach();
+    check(checksum() == 0, "the accounts are not empty");  // also faults the pages into this process
+    Rng rng(i);
+    team->start();
+    u64 n = 0, sum = 0;
+    for (; team->more(); n++) {
+      u64 from = rng() % kAccounts, to = (from + 1 + rng() % (kAccounts - 1)) % kAccounts;
+      bank.write([&](MDB_txn* txn) {
+        MDB_cursor* cursor;  // the transaction's end closes it
+        Lmdb::ok(mdb_cursor_open(txn, bank.db, &cursor));
+        add(cursor, from, -1), add(cursor, to, 1);
+        return 0;
+      });
+      sum += to - from;
+    }
+    team->finish(i, n, 0, sum);
+    bank.detach();
+  });
+  bank.attach();
+  check(checksum() == team->total().sum, "checksum differs");
+  bank.detach();
+  report(team->total().ops / seconds, "ops/s");
+}
+
 template <class List>
 void mixedCds(u64 range, size_t hazardsEach) {
   cds::Initialize();
@@ -164,6 +220,7 @@ int main(int argc, char** argv) {
   parseArgs(argc, argv);
   std::string what = peer + " " + workload;
   if (what == "lmdb map1m") mixed<Lmdb>(kMapRange);
+  else if (what == "lmdb transfer") lmdbTransfers();
   else if (what == "boost-alloc alloc64") alloc64();
   else if (what == "boost-alloc kill") allocKill();
   else if (what == "cds-list list256") mixedCds<CdsList>(kListRange, 0);  // the default

@@ -1,0 +1,2 @@
+$(OUT)/redis-server: /usr/bin/redis-server | $(OUT)
+	ln -sf $< $@
