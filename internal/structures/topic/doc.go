@@ -25,7 +25,8 @@
 //
 // A subscriber writes nothing that a publisher waits for. Its place is in its own process, and
 // its guard protects one chunk, so that is all that a stopped one pins. Its only shared writes
-// are to cancel a record in its way, and to store a named position (position.go).
+// are to cancel a record in its way, and to store a named position (position.go). tx.go has
+// the topic's part in a transaction.
 //
 // A publisher that dies while it counts has cancelled some records, whose publishers try again,
 // and leaves a sealed chunk for the next to count. One that dies after linking a chunk leaves the

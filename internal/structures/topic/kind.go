@@ -13,11 +13,15 @@ var Kind object.Kind = kind{}
 
 type kind struct{}
 
+var _ object.Adoptable = kind{}
+
 func (kind) ID() uint32                      { return 8 }
 func (kind) Version() uint32                 { return 1 }
 func (kind) Name() string                    { return "topic" }
 func (kind) Roles() []object.Role            { return []object.Role{object.Element} }
 func (kind) Mover(object.Entry) object.Mover { return nil }
+
+func (kind) Hooks(e object.Entry) offptr.Hooks { return new(viewOf(e)).hooks() }
 
 // Raw is a topic for callers without its Go type.
 type Raw struct{ Topic }
@@ -53,7 +57,7 @@ func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
 	v.positions.Walk(reader, v.positions.Start, chain.Key{}, func(n chain.Node) bool {
 		p := v.positionOf(n)
 		if owner := p.owner.Load(); owner != forgotten {
-			name, lag := string(v.positions.Key(n).Bytes), int64(end-min(p.next.Load(), end))
+			name, lag := string(v.positions.Key(n).Bytes), int64(end-min(offptr.Read(reader, &p.next), end))
 			counts.Subscribers = append(counts.Subscribers, object.Subscriber{Name: name, Lag: lag, Owner: owner})
 		}
 		return true
@@ -97,7 +101,7 @@ func checkingTotals(reader *offptr.Guard, visit chunklog.Visitor) chunklog.Visit
 		if c == 0 && o.Serial.Load() == expectedIn && totalsBefore(o) != expected {
 			fault.Corrupt("the chunk at %#x has the wrong totals", o.At)
 		}
-		if h == chunklog.SealHeader && o.Next.Load().IsChunk() { // so its records are settled
+		if h == chunklog.SealHeader && o.Successor(reader).IsChunk() { // so its records are settled
 			expected, expectedIn = totalsThrough(reader, o, pass), o.Serial.Load()+1
 		}
 		return visit(o, c, h)
@@ -113,7 +117,7 @@ func (v *view) auditPositions(a *object.Audit, reader *offptr.Guard) (furthest u
 		if k := v.positions.Key(n); k.Order != keyOf(k.Bytes).Order {
 			fault.Corrupt("the name at %#x does not match its hash", n.At)
 		}
-		furthest = max(furthest, v.positionOf(n).next.Load())
+		furthest = max(furthest, offptr.Read(reader, &v.positionOf(n).next))
 		return true
 	}, claim)
 	return furthest

@@ -7,7 +7,7 @@ package topic
 //
 //	Resume  takes effect at the CAS that links the node, or that takes its owner word.
 //	Next    stores the number before it reads on. That is one word, so a death leaves the old or the new.
-//	Commit  is that store alone.
+//	Commit  is that store alone. tx.go has CommitIn.
 //	Close   takes effect at the store of zero to the owner word.
 //	Forget  takes effect at the CAS of the owner word to forgotten.
 //
@@ -16,7 +16,6 @@ package topic
 // chain.TargetSlot, so the adopter deletes it. So does anyone who meets it first.
 
 import (
-	"context"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -64,12 +63,14 @@ func (t *Topic) Resume(name string, from Start) (s *Subscription, err error) {
 		if err != nil {
 			return err
 		}
-		p, err := c.takeOrAdd(k, start)
+		n, err := c.takeOrAdd(k, start)
 		if err != nil {
 			return err
 		}
 		t.RaceAcquire()
-		s = t.newSubscription(p.next.Load(), p)
+		p := c.positionOf(n)
+		s = t.newSubscription(p.next.Load())
+		s.position, s.node = p, n.At
 		t.mu.Lock()
 		t.named[s] = struct{}{}
 		t.mu.Unlock()
@@ -78,25 +79,25 @@ func (t *Topic) Resume(name string, from Start) (s *Subscription, err error) {
 	return s, err
 }
 
-// takeOrAdd returns a position that is ours. It repeats only when another call has made progress.
-func (c *call) takeOrAdd(k chain.Key, start uint64) (*position, error) {
+// takeOrAdd returns the node of a position that is ours. It repeats only when another call has made progress.
+func (c *call) takeOrAdd(k chain.Key, start uint64) (chain.Node, error) {
 	for {
 		place, err := c.take(k, c.peers.Self())
 		if err != nil {
-			return nil, err
+			return chain.Node{}, err
 		}
 		if place.Found {
-			return c.positionOf(place.Node), nil
+			return place.Node, nil
 		}
 		n, err := c.positions.New(c.guard, k, shm.SizeOf[position]())
 		if err != nil {
-			return nil, err
+			return chain.Node{}, err
 		}
 		p := c.positionOf(n)
 		p.owner.StoreRelease(c.peers.Self())
 		p.next.StoreRelease(start)
 		if c.positions.Put(c.guard, place, n) {
-			return p, nil
+			return n, nil
 		}
 		c.guard.Discard()
 	}
@@ -118,6 +119,7 @@ func (c *call) take(k chain.Key, newOwner peer.ID) (chain.Place, error) {
 		case c.peers.Alive(owner):
 			return place, fmt.Errorf("%w: a subscription has that name", fault.ErrBusy)
 		case word.CompareAndSwap(owner, newOwner):
+			offptr.Settle(c.guard, &c.positionOf(place.Node).next) // the last owner's transaction may be unfinished
 			return place, nil
 		}
 	}
@@ -159,7 +161,13 @@ func (s *Subscription) Commit() error {
 		return s.Wrap(err)
 	}
 	defer lent.Release()
-	return s.Wrap(s.begin(context.Background()))
+	switch {
+	case s.isClosed.Load():
+		err = fault.ErrClosed
+	case s.position != nil:
+		err = s.storePosition()
+	}
+	return s.Wrap(err)
 }
 
 // storePosition stores nothing if s is closed.
@@ -169,8 +177,20 @@ func (s *Subscription) storePosition() error {
 	if s.isClosed.Load() {
 		return fault.ErrClosed
 	}
+	if s.committer != nil {
+		return errInTransaction
+	}
 	s.position.next.StoreRelease(s.wanted)
+	s.noteDone()
 	return nil
+}
+
+func (s *Subscription) noteDone() { s.done, s.mustRepeat = s.wanted, false }
+
+// rewind makes the message in hand the next again. It lies in the chunk of s's place.
+func (s *Subscription) rewind() {
+	s.wanted = s.done
+	s.place.cursor, s.place.number = 0, s.place.first
 }
 
 // disown frees the name first, so that endNamed passes over no subscription that still has one.

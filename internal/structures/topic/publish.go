@@ -46,25 +46,43 @@ func (t *Topic) publishSlow(message []byte) error {
 	})
 }
 
-// appendOrDrop appends a message. While there is no room it drops old ones, twice as
-// many bytes each time, since a failing allocation is slow.
+// appendOrDrop appends a message. While there is no room it drops old ones.
 func (c *call) appendOrDrop(message []byte) error {
 	c.followRetention()
-	size, h := shm.Size(len(message)), c.handle.Domain.Heap
-	if err := chunklog.RequireFit(size, h.Largest()); err != nil {
+	size := shm.Size(len(message))
+	if err := chunklog.RequireFit(size, c.handle.Domain.Heap.Largest()); err != nil {
 		return err
 	}
-	// Another publisher may have just dropped the last that can go, so one more attempt follows.
-	for wanted, isLast := size+1, false; ; wanted *= 2 {
+	var s shortage
+	for {
 		_, err := c.AppendSome(message, size, 1)
-		if isLast || !errors.Is(err, fault.ErrNoSpace) {
+		if s.isFinal || !errors.Is(err, fault.ErrNoSpace) {
 			return err
 		}
-		if err := chunklog.RequireFit(size, h.HighCapacity()); err != nil { // dropping would be in vain
+		if err := c.relieve(&s, size); err != nil {
 			return err
 		}
-		isLast = c.dropForRoom(wanted) == 0
 	}
+}
+
+// shortage is what a call that has found no room has done about it.
+type shortage struct {
+	wanted shm.Size // how many bytes it last tried to drop
+	// isFinal says that there was nothing to drop. Another publisher may have just dropped the last
+	// that could go, so one more attempt follows.
+	isFinal bool
+}
+
+// relieve drops old messages, for new ones of this size. It drops twice as many bytes each
+// time, since a failing allocation is slow.
+func (c *call) relieve(s *shortage, size shm.Size) error {
+	h := c.handle.Domain.Heap
+	if err := chunklog.RequireFit(size, h.HighCapacity()); err != nil { // dropping would be in vain
+		return err
+	}
+	s.wanted = min(max(2*s.wanted, size+1), h.Largest())
+	s.isFinal = c.dropForRoom(s.wanted) == 0
+	return nil
 }
 
 // Admit implements chunklog.Policy. A topic has no limit.

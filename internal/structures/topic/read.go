@@ -44,7 +44,7 @@ func (s *Subscription) Next(ctx context.Context, wait bool) (Message, error) {
 }
 
 // begin marks the message in hand done, unless ctx has ended: that may have cut its handling short.
-// The caller must have a per-call context.
+// If a transaction has failed to commit that message, it becomes the next again. The caller must have a per-call context.
 func (s *Subscription) begin(ctx context.Context) error {
 	if s.isClosed.Load() {
 		return fault.ErrClosed
@@ -55,6 +55,9 @@ func (s *Subscription) begin(ctx context.Context) error {
 	// A handler that has given the deadline to a socket can see it pass before ctx says so.
 	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 {
 		return context.DeadlineExceeded
+	}
+	if s.mustRepeat && s.committer == nil {
+		s.rewind()
 	}
 	return s.storePosition()
 }

@@ -41,9 +41,9 @@ func (r *Raw) Restore(message []byte) error {
 // RestorePosition adds a named position that nobody has. next is the number of its first message that is not done.
 func (r *Raw) RestorePosition(name string, next uint64) error {
 	return r.withName(name, func(c *call, k chain.Key) error {
-		p, err := c.takeOrAdd(k, next)
+		n, err := c.takeOrAdd(k, next)
 		if err == nil {
-			p.owner.Store(0)
+			c.positionOf(n).owner.Store(0)
 		}
 		return err
 	})

@@ -56,16 +56,6 @@ func (m simModel) starts(from topic.Start, heapFull bool) (numbers []int) {
 	return numbers
 }
 
-func simPublished(r simtest.Result, value, size int) simTransitions {
-	return simtest.AtomicUnlessFull(r, func(m simModel) (simModel, bool) {
-		if m.isClosed {
-			return m, r.Is(topic.ErrSendClosed)
-		}
-		m.log += string([]byte{byte(value), byte(min(size/8, 255))})
-		return m, r.Err == nil
-	})
-}
-
 func simSubscribed(r simtest.Result, client int, from topic.Start) simTransitions {
 	return simTransitions{func(m simModel) (next []simModel) {
 		for _, number := range m.starts(from, r.HeapFull) {
@@ -93,9 +83,28 @@ func simResumed(r simtest.Result, client int, from topic.Start) simTransitions {
 	})...)
 }
 
+// simChanged is the model of Publish, of Commit, and of a transaction that does either or both.
+func simChanged(r simtest.Result, client int, commits bool, values, sizes []int) simTransitions {
+	return simtest.AtomicUnlessFull(r, func(m simModel) (simModel, bool) {
+		if m.isClosed && len(values) > 0 {
+			return m, r.Is(topic.ErrSendClosed)
+		}
+		for i, value := range values {
+			m.log += string([]byte{byte(value), byte(min(sizes[i]/8, 255))})
+		}
+		if commits && m.owner == client+1 {
+			m.position = m.wanted[client]
+		}
+		return m, r.Err == nil
+	})
+}
+
 // simRead is the model of Next. Its result has the message in N, and what it missed in Values.
-func simRead(r simtest.Result, client int) simTransitions {
+func simRead(r simtest.Result, client int, repeats bool) simTransitions {
 	done := simtest.Atomic(r, func(m simModel) (simModel, bool) {
+		if repeats {
+			m.wanted[client] = m.position
+		}
 		if m.owner == client+1 {
 			m.position = m.wanted[client]
 		}

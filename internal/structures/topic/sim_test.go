@@ -4,6 +4,7 @@ package topic_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"testing"
@@ -13,12 +14,16 @@ import (
 	"github.com/casement/casement/internal/testing/simtest"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/topic"
+	"github.com/casement/casement/txn"
 )
 
 // simTopic is an open topic, with at most one subscription.
 type simTopic struct {
 	*topic.Topic[[]byte]
 	subscription *topic.Subscription[[]byte]
+	isNamed      bool
+	hasInHand    bool // the subscription is named, and its last message is not done
+	mustRepeat   bool // a transaction has failed to commit that message
 }
 
 type (
@@ -38,8 +43,43 @@ func simPublish(size int) simOp {
 		value := c.NewValue()
 		c.Call(fmt.Sprint("Publish ", value), func(t *simTopic) simtest.Result {
 			return simtest.Result{Err: t.Publish(bytes.Repeat([]byte{byte(value)}, size))}
-		}, func(r simtest.Result) simTransitions { return simPublished(r, value, size) })
+		}, func(r simtest.Result) simTransitions { return simChanged(r, c.Index, false, []int{value}, []int{size}) })
 	}
+}
+
+// simTransact publishes messages of some sizes, and commits the client's message in hand, if it has one.
+func simTransact(sizes ...int) simOp {
+	return func(c *simClient) {
+		var values []int
+		for range sizes {
+			values = append(values, c.NewValue())
+		}
+		commits := c.IsOpen && c.Handle.hasInHand
+		c.Call(fmt.Sprint("Do ", values, ", committing: ", commits), func(t *simTopic) simtest.Result {
+			err := txn.Do(c.Context(), c.Segment, func(tx *txn.Tx) (err error) {
+				if commits {
+					err = t.subscription.CommitIn(tx)
+				}
+				for i, value := range values {
+					err = errors.Join(err, t.In(tx).Publish(bytes.Repeat([]byte{byte(value)}, sizes[i])))
+				}
+				return err
+			})
+			t.hasInHand = commits && err != nil
+			t.mustRepeat = t.hasInHand
+			return simtest.Result{Err: err}
+		}, func(r simtest.Result) simTransitions { return simChanged(r, c.Index, commits, values, sizes) })
+	}
+}
+
+func simCommit(c *simClient) {
+	if !c.IsOpen || c.Handle.subscription == nil {
+		return
+	}
+	c.Call("Commit", func(t *simTopic) simtest.Result {
+		t.hasInHand, t.mustRepeat = false, false
+		return simtest.Result{Err: t.subscription.Commit()}
+	}, func(r simtest.Result) simTransitions { return simChanged(r, c.Index, true, nil, nil) })
 }
 
 func simUnsubscribe(c *simClient) {
@@ -51,7 +91,7 @@ func simUnsubscribe(c *simClient) {
 	}, func(simtest.Result) simTransitions {
 		return simTransitions{func(m simModel) []simModel { return simRelease(m, c.Index) }}
 	})
-	c.Handle.subscription = nil
+	*c.Handle = simTopic{Topic: c.Handle.Topic}
 }
 
 func simSubscribe(from topic.Start) simOp {
@@ -70,6 +110,7 @@ func simResume(from topic.Start) simOp {
 		c.Call(fmt.Sprint("Resume ", from), func(t *simTopic) (r simtest.Result) {
 			c.Held = 1
 			t.subscription, r.Err = t.Resume("reader", from)
+			t.isNamed = r.Err == nil
 			return r
 		}, func(r simtest.Result) simTransitions { return simResumed(r, c.Index, from) })
 	}
@@ -110,12 +151,14 @@ func simNextOrTry(c *simClient, wait bool) simtest.Result {
 	if !c.IsOpen || c.Handle.subscription == nil {
 		simSubscribe(topic.Oldest)(c)
 	}
+	repeats := c.IsOpen && c.Handle.mustRepeat
 	return c.Call(fmt.Sprint("Next, waiting: ", wait), func(t *simTopic) simtest.Result {
 		next := t.subscription.TryNext
 		if wait {
 			next = func() ([]byte, int, error) { return t.subscription.Next(c.Context()) }
 		}
 		message, missed, err := next()
+		t.hasInHand, t.mustRepeat = t.isNamed && err == nil, false
 		if err != nil {
 			return simtest.Result{Err: err}
 		}
@@ -123,7 +166,7 @@ func simNextOrTry(c *simClient, wait bool) simtest.Result {
 			c.Failf("the message %.64x is torn", message)
 		}
 		return simtest.Result{OK: true, N: int(message[0]), Values: []int{missed}}
-	}, func(r simtest.Result) simTransitions { return simRead(r, c.Index) })
+	}, func(r simtest.Result) simTransitions { return simRead(r, c.Index, repeats) })
 }
 
 func simTryNext(c *simClient) simtest.Result { return simNextOrTry(c, false) }
@@ -136,6 +179,10 @@ func TestSim(t *testing.T) {
 	resume, readAll := simResume(topic.Oldest), simtest.UntilEmpty(simTryNext)
 	next := func(c *simClient) { simNextOrTry(c, true) }
 	try := func(c *simClient) { simTryNext(c) }
+	// A transaction stages up to two small messages as records, and puts any others in chunks of their own.
+	one, records := simTransact(simSmall), simTransact(simSmall, simSmall)
+	chunks := simTransact(simSmall, simMedium, simSmall)
+	inHand := seq(publish, resume, try)
 
 	simtest.Run(t, simtest.Subject[*simTopic, simModel]{
 		Name: "topic",
@@ -152,7 +199,8 @@ func TestSim(t *testing.T) {
 		Churn:       seq(publish, medium, try),
 		Random: ops{
 			publish, publish, publish, medium, next, try, try, upcoming, latest, oldest,
-			resume, simResume(topic.Upcoming), simUnsubscribe, simForget,
+			resume, simResume(topic.Upcoming), simUnsubscribe, simForget, simCommit,
+			one, records, chunks, seq(resume, try, one),
 		},
 		Scenarios: []simtest.Scenario[*simTopic, simModel]{
 			{Name: "first", Small: true, Before: ops{nil, upcoming}, Race: ops{publish, try}},
@@ -172,6 +220,17 @@ func TestSim(t *testing.T) {
 			{Name: "forget", Small: true, Before: ops{seq(publish, resume, simUnsubscribe)}, Race: ops{simForget, simResume(topic.Upcoming)}},
 			{Name: "heir", Small: true, Dead: 1, Before: ops{nil, nil, seq(times(2, publish), resume, try, try)}, Race: ops{seq(resume, try), simForget}},
 			{Name: "clear", Before: ops{times(4, publish), try}, Race: ops{simClear, seq(oldest, try)}},
+			{Name: "tx-records", Before: ops{publish, try}, Race: ops{records, seq(try, publish, try, try)}},
+			{Name: "tx-chunks", Before: ops{publish, try}, Race: ops{chunks, seq(try, publish, try, try)}},
+			{Name: "tx-rivals", Before: ops{publish}, Race: ops{records, chunks}},
+			{Name: "tx-behind", Before: ops{publish, nil, try}, Race: ops{publish, one, seq(try, try)}},
+			{Name: "tx-wake", Before: ops{publish, try}, Race: ops{one, next}},
+			{Name: "tx-dropped", Before: ops{publish}, Race: ops{one, times(3, medium)}},
+			{Name: "tx-heir", Before: ops{inHand}, Race: ops{one, seq(resume, try, try)}},
+			{Name: "tx-forget", Before: ops{inHand}, Race: ops{one, seq(simForget, resume, try)}},
+			{Name: "tx-closesend", Before: ops{inHand}, Race: ops{seq(one, try), simCloseSend}},
+			{Name: "tx-audit", Before: ops{inHand}, Race: ops{seq(one, chunks), (*simClient).Audit}},
+			{Name: "tx-full", Full: true, Before: ops{seq(large, inHand)}, Race: ops{seq(simTransact(simLarge), try), try}},
 			{Name: "audit", Before: ops{seq(times(3, publish), resume)}, Race: ops{seq(try, medium, medium, (*simClient).Close), (*simClient).Audit}},
 			{Name: "remove", Cold: true, Before: ops{seq(resume, times(4, publish), (*simClient).Close), (*simClient).Attach}, Race: ops{(*simClient).Remove, try}},
 			{Name: "full", Full: true, Before: ops{seq(large, publish)}, Race: ops{large, times(2, try)}},

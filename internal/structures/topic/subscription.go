@@ -9,6 +9,7 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/offptr/chain"
 	"github.com/casement/casement/internal/structures/chunklog"
 )
 
@@ -33,8 +34,12 @@ type Subscription struct {
 	life     context.Context // ends when it is closed, and so wakes it
 	endLife  context.CancelFunc
 
-	position *position  // nil unless it has a name
-	mu       sync.Mutex // keeps Close from giving up the position while that is being stored
+	position   *position                // nil unless it has a name, and then the rest is unused
+	node       offptr.Ptr[chain.Header] // in which the position lies
+	mu         sync.Mutex               // keeps Close from giving up the position while that is being stored or staged
+	done       uint64                   // the position's number; it is below wanted while a message is in hand
+	committer  *part                    // of the transaction that is to mark that message done, if there is one
+	mustRepeat bool                     // such a transaction has failed
 }
 
 // place is where a subscription will read next. Nothing protects the chunk, so it is known by
@@ -44,14 +49,16 @@ type place struct {
 	serial uint64
 	cursor chunklog.Cursor
 	number uint64 // of the first message from the cursor on
+	first  uint64 // the number of the chunk's first message
 }
 
 func startOf(o *chunklog.OpenChunk) place {
-	return place{chunk: o.At, serial: o.Serial.Load(), number: o.MessagesBefore.Load()}
+	first := o.MessagesBefore.Load()
+	return place{chunk: o.At, serial: o.Serial.Load(), number: first, first: first}
 }
 
-func (t *Topic) newSubscription(wanted uint64, p *position) *Subscription {
-	s := &Subscription{topic: t, wanted: wanted, position: p}
+func (t *Topic) newSubscription(wanted uint64) *Subscription {
+	s := &Subscription{topic: t, wanted: wanted, done: wanted}
 	s.life, s.endLife = context.WithCancel(context.Background())
 	return s
 }
@@ -61,7 +68,7 @@ func (t *Topic) Subscribe(from Start) (s *Subscription, err error) {
 	err = t.do(func(c *call) error {
 		number, err := c.numberAt(from)
 		if err == nil {
-			s = t.newSubscription(number, nil)
+			s = t.newSubscription(number)
 		}
 		return err
 	})

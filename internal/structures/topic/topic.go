@@ -37,6 +37,8 @@ type call struct {
 
 	reading       chunklog.OpenChunk // in readSlot
 	readingSerial uint64
+
+	part part
 }
 
 // lentCall is a per-call context that the caller has, and must release.
@@ -87,7 +89,7 @@ func (t *Topic) bind(e object.Entry) object.Hooks[call] {
 	t.arrivals = t.handle.NewWaitQueue(&t.root.arrivals)
 	t.named = map[*Subscription]struct{}{}
 	return object.Hooks[call]{
-		Hooks:    offptr.Hooks{Linked: t.linked, Adopted: t.finishForgetting},
+		Hooks:    t.hooks(),
 		InitCall: t.initCall,
 		Idle:     func(c *object.Call[call]) { c.Local.forgetChunks() },
 		Close:    t.endNamed,

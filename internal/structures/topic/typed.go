@@ -2,10 +2,13 @@ package topic
 
 import (
 	"context"
+	"errors"
 
+	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/txn"
 )
 
 // Typed is a topic of Ts.
@@ -38,6 +41,19 @@ func (t *Typed[T]) PublishValue(v *T) error {
 		return t.Wrap(err)
 	}
 	return t.Publish(buffer.Bytes)
+}
+
+// PublishValueIn is PublishValue in a transaction.
+func (t *Typed[T]) PublishValueIn(tx *txn.Tx, v *T) error {
+	encoded, buffer, err := t.encoder.Encode(v)
+	if errors.Is(err, fault.ErrNeverFits) && tx.Check(t.handle.Attachment()) == nil { // as PublishIn would
+		return t.fail(tx, err)
+	}
+	if err != nil {
+		return t.Wrap(err)
+	}
+	defer buffer.Recycle()
+	return t.PublishIn(tx, encoded)
 }
 
 // NextValue reads a subscription's next message into *v. It passes one that it cannot decode.

@@ -96,6 +96,10 @@ func (v *view) walk(g *offptr.Guard, visit chunklog.Visitor) {
 	v.Walk(g, readSlot, func(*chunklog.OpenChunk) chunklog.Cursor { return 0 }, visit)
 }
 
+func (v *view) hooks() offptr.Hooks {
+	return offptr.Hooks{Linked: v.linked, Adopted: v.finishForgetting}
+}
+
 // linked is offptr.Hooks.Linked.
 func (v *view) linked(reader *offptr.Guard, block offptr.Ptr[offptr.Block], isNew bool) bool {
 	if v.IsChunk(block) {
