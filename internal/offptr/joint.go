@@ -14,8 +14,8 @@ package offptr
 // So a part that is undecided, and whose status has moved on, was aborted (presumed abort).
 //
 // A status is one word that is never freed, and its serial number is never used again, so nobody need
-// protect it. Nor has it an owner. One that a dead or stopped peer leaves undecided is taken by
-// whoever finds no other. One that it leaves committed is freed by a sweep, which visits every object.
+// protect it. Nor has it an owner. One that a stopped peer leaves undecided is taken by whoever finds no
+// other. One that a dead peer leaves is freed by the sweep that follows the death, which visits every object.
 
 import (
 	"fmt"
@@ -81,17 +81,16 @@ type Sweeper interface {
 	Sweep() error
 }
 
-// FreeStatuses frees the statuses that are committed, once a sweep has given every part its decision.
+// FreeStatuses frees the statuses that stay as they are during a sweep: the committed if that has given every part
+// its decision, and the undecided, since no part need lead to one that is a dead peer's. A living owner begins again.
 func (e *Env) FreeStatuses(sweep func() (isComplete bool)) {
 	var before [segment.Statuses]jointStatus
 	for i := range before {
 		before[i] = e.status(i).Load()
 	}
-	if !sweep() {
-		return
-	}
+	isComplete := sweep()
 	for i, s := range before {
-		if s.phase() == jointCommitted {
+		if s.phase() == jointUndecided || s.phase() == jointCommitted && isComplete {
 			e.status(i).CompareAndSwap(s, s.in(jointFree))
 		}
 	}
