@@ -18,6 +18,13 @@ import (
 
 var idle = sync.Pool{New: func() any { return new(Tx) }}
 
+func newTx() *Tx {
+	if shm.Simulated { // whose runs must not depend on earlier ones
+		return new(Tx)
+	}
+	return idle.Get().(*Tx)
+}
+
 // Do is the public package's.
 func Do[T any, P Public[T]](ctx context.Context, a *object.Attachment, f func(P) error) error {
 	if f == nil {
@@ -27,10 +34,7 @@ func Do[T any, P Public[T]](ctx context.Context, a *object.Attachment, f func(P)
 }
 
 func do(ctx context.Context, a *object.Attachment, f func(*Ref) error) (err error) {
-	tx := new(Tx)
-	if !shm.Simulated { // whose runs must not depend on earlier ones
-		tx = idle.Get().(*Tx)
-	}
+	tx := newTx()
 	tx.ctx, tx.attachment = ctx, a
 	isCommitted := false
 	defer func() { tx.finish(isCommitted) }()
