@@ -19,6 +19,13 @@ func (r *Raw) Load(key []byte, read func(value []byte)) (found bool, err error) 
 	if err := r.KeyType.VerifyKey(key); err != nil {
 		return false, r.handle.Wrap(err)
 	}
+	if lent, value, found := r.tryLoad(key); lent != nil {
+		defer endTryLoad(lent)
+		if found {
+			read(value)
+		}
+		return found, nil
+	}
 	err = r.handle.Do(func(c *call) error {
 		var value []byte
 		value, found = r.load(c, key)

@@ -24,6 +24,7 @@ package hashmap
 
 import (
 	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/keyed"
 	"github.com/casement/casement/internal/structures/leaves"
@@ -52,6 +53,7 @@ func NewIndex(e object.Entry, kind object.Kind) *Index {
 	x.Init(e.Domain(), &x.root.table, x)
 	v := keyed.NewTableView(e, kind, at.Offset(), &x.Table)
 	v.AppendKeyJSON = func(dst []byte, k keyed.Key) ([]byte, error) { return v.KeyType.AppendKeyJSON(dst, k.Bytes) }
+	v.TryFind = func(g *offptr.Record, key []byte) ([]byte, leaves.Outcome) { return x.TryFind(g, x.Hash(key), key) }
 	x.View = v
 	return x
 }

@@ -103,6 +103,17 @@ func (h *Handle) load(c *Call, k Key) (value []byte, found bool) {
 	return value, found
 }
 
+// peek is load that need not move the cursor.
+func (h *Handle) peek(c *Call, k Key) (value []byte, found bool) {
+	if h.TryFind != nil {
+		if value, outcome := h.TryFind(c.Guard.Record, k.Bytes); outcome != leaves.Unknown {
+			shm.RaceAcquire(h.Root)
+			return value, outcome == leaves.Found
+		}
+	}
+	return h.load(c, k)
+}
+
 // Decision is shown the value of a key, in place, and says what to do. It is asked again
 // if the key changes meanwhile.
 type Decision func(old []byte, found bool) (value []byte, op Op)

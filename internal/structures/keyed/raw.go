@@ -75,7 +75,7 @@ func (r *Raw) Delete(key []byte) (found bool, err error) {
 func (r *Raw) LoadKey(k Key, read func(value []byte)) (found bool, err error) {
 	err = r.handle.Do(func(c *Call) error {
 		var value []byte
-		value, found = r.load(c, k)
+		value, found = r.peek(c, k)
 		if found {
 			read(value)
 		}

@@ -90,7 +90,7 @@ func (t *Typed[K, V]) updateKey(k K, given []byte, decide Decision) error {
 func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 	err = t.WithKey(&k, func(c *Call, key Key) error {
 		var value []byte
-		value, ok = t.load(c, key)
+		value, ok = t.peek(c, key)
 		if !ok {
 			return nil
 		}

@@ -19,6 +19,8 @@ type View struct {
 	Hooks              offptr.Hooks
 	Table              *leaves.Table // nil unless it is made of leaves
 
+	// TryFind, unless it is nil, is the fast path of a cursor's Find that is only to read.
+	TryFind func(g *offptr.Record, key []byte) ([]byte, leaves.Outcome)
 	// AppendKeyJSON appends a key as JSON, and fails if it is malformed.
 	AppendKeyJSON func(dst []byte, k Key) ([]byte, error)
 	// SplitKey turns a sound key in a hash map's encoding into the structure's own. It is nil if those are the same.

@@ -30,8 +30,7 @@ type Index interface {
 	// Locate finds the cell of a key. It leaves EntrySlot alone.
 	Locate(g *offptr.Guard, k Key, p *Place)
 	// Seek is Locate for the cell in which the keys within a bound begin. It reports whether further
-	// cells lie in that direction, and if so makes beyond the bound at which those begin. An ordered map is
-	// not asked that if beyond is nil.
+	// cells lie in that direction, and if so makes beyond the bound at which those begin.
 	Seek(g *offptr.Guard, from *Bound, p *Place, beyond *Bound) (more bool)
 	// Count returns the number of keys.
 	Count(c *Cursor, g *offptr.Guard) int
@@ -61,6 +60,8 @@ type Table struct {
 	Heap   *heap.Heap
 	Domain *offptr.Domain
 	Index  Index
+	// Ordered is nil unless IsOrdered.
+	Ordered OrderedIndex
 	// IsOrdered says that the keys are in the order of their bytes, and not of their hashes.
 	IsOrdered bool
 	// LeavesNoDead says that the deletion of a small entry copies the leaf if it can, so that its room is free at once.

@@ -13,42 +13,60 @@ const (
 	sparseChildren, mergedChildren = fanout / 4, fanout * 3 / 4
 )
 
+// drainedAtOnce is how many leaves a drain empties before it merges them, since each merge copies their parent.
+const drainedAtOnce = 8*shm.Normal + 2*shm.Tiny
+
 // Deleted implements leaves.Index.
 func (x *index) Deleted(c *leaves.Cursor, g *offptr.Guard, k leaves.Key, deleted, left int) {
 	hasBecomeSparse := left <= sparseEntries && left+deleted > sparseEntries
-	if left == 0 || hasBecomeSparse && !c.IsDraining {
+	isDue := left == 0 || hasBecomeSparse
+	if c.IsDraining {
+		isDue = left == 0 && x.hasDrainedEnough(g, k)
+	}
+	if isDue {
 		x.mergeAround(g, &leaves.Bound{Key: k}, offptr.Try)
 	}
 }
 
-// mergeAround merges the sparse children on the way to a bound, from the leaf up.
-func (x *index) mergeAround(g *offptr.Guard, at *leaves.Bound, effort offptr.Effort) {
+// hasDrainedEnough follows the emptying of a key's leaf by a drain, which has emptied those before it too.
+func (x *index) hasDrainedEnough(g *offptr.Guard, k leaves.Key) bool {
+	var p path
+	x.descend(g, &leaves.Bound{Key: k}, leafHeight, &p, nil)
+	return p.position+1 >= min(drainedAtOnce, p.parent.count)
+}
+
+// mergeAround merges the sparse children on the way to a bound, from the leaf up. It reports false if it lacks memory.
+func (x *index) mergeAround(g *offptr.Guard, at *leaves.Bound, effort offptr.Effort) (hasMemory bool) {
 	for height := leafHeight; x.MayMerge(); {
 		var p path
 		x.descend(g, at, height, &p, nil)
 		if p.parent.count == 0 {
-			return
+			break
 		}
 		isParentSparse := p.parent.count <= sparseChildren
 		done, err := x.mergeIfSparse(g, &p, offptr.Source{Effort: effort})
 		switch {
 		case err != nil:
 			x.MarkUntidy()
-			return
+			return false
 		case done:
 			height = leafHeight // two nodes' leaves have become neighbours
 			g.ScanIfDue()
 		case isParentSparse:
 			height++
 		default:
-			return
+			return true
 		}
 	}
+	return true
 }
 
 // mergeIfSparse makes an attempt to merge the child at the end of a path with one of its neighbours.
 func (x *index) mergeIfSparse(g *offptr.Guard, p *path, source offptr.Source) (done bool, err error) {
 	isLeaf := p.word.Depth() == leafHeight
+	if isLeaf && p.word.Live() == 0 && p.parent.count > 1 {
+		return x.mergeEmptyLeaves(g, p, source)
+	}
 	if isLeaf && p.word.Live().Count() > sparseEntries || !isLeaf && x.nodeAt(p.word.Block()).count > sparseChildren {
 		return false, nil
 	}
@@ -74,6 +92,34 @@ func (x *index) mergeIfSparse(g *offptr.Guard, p *path, source offptr.Source) (d
 		}
 	}
 	return done, err
+}
+
+func isEmptyLeaf(w leaves.Word) bool { return w.Depth() == leafHeight && w.Live() == 0 }
+
+// mergeEmptyLeaves makes an attempt to merge the row of empty leaves in which a path ends into one neighbour.
+func (x *index) mergeEmptyLeaves(g *offptr.Guard, p *path, source offptr.Source) (done bool, err error) {
+	isEmpty := func(i int) bool { return isEmptyLeaf(offptr.Read(g, x.cell(p.parent, i))) }
+	first, last := p.position, p.position
+	for first > 0 && isEmpty(first-1) {
+		first--
+	}
+	for last+1 < p.parent.count && isEmpty(last+1) {
+		last++
+	}
+	if first > 0 {
+		first--
+	} else {
+		last = min(last+1, p.parent.count-1)
+	}
+	lower, upper := leaves.Follow(g, p.slot, x.cell(p.parent, first)), leaves.Follow(g, leaves.EntrySlot, x.cell(p.parent, last))
+	if lower == leaves.Gone || upper == leaves.Gone {
+		return false, nil
+	}
+	if lower.Depth() != leafHeight || upper.Depth() != leafHeight {
+		fault.Corrupt("the node at %#x has a child of the wrong height", p.parent.at)
+	}
+	r := reshaping{source: source, path: *p, first: first, old: two(lower, upper), emptyBetween: last - first - 1}
+	return x.mergeLeaves(g, &r, mergedEntries)
 }
 
 func (x *index) mergeLeaves(g *offptr.Guard, r *reshaping, most int) (done bool, err error) {

@@ -16,6 +16,8 @@ type reshaping struct {
 
 	old, new children[leaves.Word]
 	fence    []byte // of the second new child, if there is one
+	// emptyBetween is how many empty leaves lie between the two old ones, and go too.
+	emptyBetween int
 
 	oldNodes, newNodes children[node] // those children, unless they are leaves
 }
@@ -79,9 +81,9 @@ func (x *index) stageNewRoot(r *reshaping) (ok bool, err error) {
 // stageNewParent replaces the parent. If that is the root and would have one child, it makes the tree lower instead.
 func (x *index) stageNewParent(r *reshaping) (ok bool, err error) {
 	c, p := r.commit, &r.path
-	afterOld := r.first + r.old.count
+	afterOld := r.first + r.old.count + r.emptyBetween
 	replacement, newCells := r.new.at[0], []leaves.Cell(nil)
-	if p.parentCell != &x.root.top || p.parent.count-r.old.count+r.new.count > 1 {
+	if p.parentCell != &x.root.top || r.first+r.new.count+p.parent.count-afterOld > 1 {
 		fences := x.appendFences(make([][]byte, 0, fanout), p.parent, 0, r.first+1)
 		if r.new.count == 2 {
 			fences = append(fences, r.fence)
@@ -94,10 +96,7 @@ func (x *index) stageNewParent(r *reshaping) (ok bool, err error) {
 	}
 	c.Unlink(p.parent.block())
 	oldCells := x.cells(p.parent)
-	ok = offptr.Stage(c, p.parentCell, p.parentWord, replacement)
-	for i, w := range r.old.all() {
-		ok = ok && offptr.Stage(c, &oldCells[r.first+i], w, leaves.Gone)
-	}
+	ok = offptr.Stage(c, p.parentCell, p.parentWord, replacement) && r.stageOld(oldCells[r.first:afterOld])
 	if !ok || newCells == nil {
 		return ok, nil
 	}
@@ -105,6 +104,28 @@ func (x *index) stageNewParent(r *reshaping) (ok bool, err error) {
 		newCells[r.first+i].StoreRelease(w)
 	}
 	return leaves.MoveCells(c, newCells, oldCells[:r.first]) && leaves.MoveCells(c, newCells[r.first+r.new.count:], oldCells[afterOld:]), nil
+}
+
+// stageOld stages the cells of the old children, and of the empty leaves between them.
+func (r *reshaping) stageOld(cells []leaves.Cell) (ok bool) {
+	for i := range cells {
+		var w leaves.Word
+		switch i {
+		case 0:
+			w = r.old.at[0]
+		case len(cells) - 1:
+			w = r.old.at[1]
+		default:
+			w = offptr.Read(r.commit.Guard(), &cells[i])
+			if !isEmptyLeaf(w) {
+				return false
+			}
+		}
+		if !offptr.Stage(r.commit, &cells[i], w, leaves.Gone) {
+			return false
+		}
+	}
+	return true
 }
 
 // moveGrandchildren moves the cells of the old children, in order, to the new.

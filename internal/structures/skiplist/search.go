@@ -121,11 +121,6 @@ func (x *index) Locate(g *offptr.Guard, k leaves.Key, p *leaves.Place) {
 // Seek implements leaves.Index.
 func (x *index) Seek(g *offptr.Guard, from *leaves.Bound, p *leaves.Place, beyond *leaves.Bound) (more bool) {
 	var found path
-	if beyond == nil {
-		x.descend(g, from, leafHeight, &found, nil)
-		x.placeOf(&found, p)
-		return false
-	}
 	fence := fenceSearch{beyond: beyond, height: leafHeight}
 	x.descend(g, from, leafHeight, &found, &fence)
 	x.placeOf(&found, p)

@@ -2,7 +2,12 @@
 
 package skiplist
 
-import "github.com/casement/casement/internal/structures/leaves"
+import (
+	"time"
+
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/leaves"
+)
 
 // For tests that judge the shape of a tree at rest.
 const (
@@ -38,4 +43,13 @@ func (t *Typed[K, V]) Leaves(cell *leaves.Cell) (n int) {
 		n += t.Leaves(&cells[i])
 	}
 	return n
+}
+
+// ForbidMerges posts or withdraws a batch's hint, which is the third word of the root.
+func (t *Typed[K, V]) ForbidMerges(isForbidden bool) {
+	var until shm.Instant
+	if isForbidden {
+		until = shm.Now().Add(90 * time.Millisecond)
+	}
+	shm.At[shm.Word[shm.Instant]](t.index.Mem, t.Root+2*shm.WordSize).Store(until)
 }

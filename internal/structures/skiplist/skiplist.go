@@ -22,7 +22,7 @@ func initRoot(e object.Entry) error {
 func newIndex(domain *offptr.Domain, root *Root) *index {
 	x := &index{root: root}
 	x.Init(domain, &root.table, x)
-	x.IsOrdered = true
+	x.IsOrdered, x.Ordered = true, x
 	return x
 }
 

@@ -181,3 +181,22 @@ func TestDamageIsFound(t *testing.T) {
 		})
 	}
 }
+
+// The first node's last cell has no neighbour to merge with, since the next node is full of empty leaves.
+func TestMinMergesABacklogOfEmptyLeaves(t *testing.T) {
+	const perNode = skiplist.Fanout * skiplist.LeafEntries
+	m := newTree(t, 4*env.MiB, shuffled(10*perNode))
+	before := m.Leaves(m.Top())
+	for k := range 9 * perNode {
+		m.ForbidMerges(true)
+		env.OK(t, m.Delete(k))
+	}
+	m.ForbidMerges(false)
+	if left := m.Leaves(m.Top()); left < before*3/4 {
+		t.Fatalf("%d of %d leaves are left, though merges were forbidden", left, before)
+	}
+	env.Equal(t, "the least key", env.Must(m.End(leaves.Up)).Key, 9*perNode)
+	if left := m.Leaves(m.Top()); left > before/4 {
+		t.Fatalf("%d of %d leaves are left", left, before)
+	}
+}

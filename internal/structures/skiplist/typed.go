@@ -45,14 +45,14 @@ func (t *Typed[K, V]) entryAtEnd(c *keyed.Call, d leaves.Direction) (e Entry[K, 
 	return e, nil
 }
 
-// moveToEnd is leaves.Cursor.End. Empty cells at that end would slow every such call, so it merges them first.
+// moveToEnd is leaves.Cursor.End. More empty cells at that end than a drain leaves would slow every such call, so it merges them first.
 func (x *index) moveToEnd(c *leaves.Cursor, g *offptr.Guard, d leaves.Direction) (value []byte, found bool) {
 	const (
-		worthCompacting = 4   // cells, which are left only where there was no memory for a merge
-		callsPerAttempt = 128 // since one that fails is slow
+		worthCompacting = drainedAtOnce + 3 // cells, which are left only where there was no memory for a merge
+		callsPerAttempt = 128               // since one that fails is slow
 	)
 	value, found, passed := c.End(g, d)
-	if passed == 0 {
+	if passed == 0 || found && passed < drainedAtOnce {
 		c.Countdown = 0
 		return value, found
 	}
@@ -61,9 +61,11 @@ func (x *index) moveToEnd(c *leaves.Cursor, g *offptr.Guard, d leaves.Direction)
 	}
 	effort := offptr.Try
 	if passed >= worthCompacting {
-		effort, c.Countdown = offptr.Reclaim, callsPerAttempt
+		effort = offptr.Reclaim
 	}
-	x.mergeAround(g, &leaves.Bound{Direction: d}, effort)
+	if !x.mergeEnd(g, d, effort) {
+		c.Countdown = callsPerAttempt
+	}
 	value, found, _ = c.End(g, d)
 	return value, found
 }

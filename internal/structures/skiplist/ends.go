@@ -1,0 +1,121 @@
+package skiplist
+
+// The least key is the first of the first leaf, and the cell's one word says so. But empty cells may lie
+// before that leaf: a drain merges them several at a time, and a full segment not at all. Those are read one
+// by one. So a search that has passed any makes a second pass. A cell never has the same empty word twice,
+// and the leaf stays protected: if both passes read the same words, they all held in between.
+
+import (
+	"math/bits"
+
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/structures/leaves"
+)
+
+// pass sums up the cells from one end to the first leaf.
+type pass struct {
+	empty  int
+	digest uint64 // of the words, whose stamps are random
+}
+
+func (s *pass) add(w leaves.Word) {
+	high, low := bits.Mul64(s.digest^uint64(w), 0x9e3779b97f4a7c15)
+	s.digest = high ^ low
+	if w.Live() == 0 {
+		s.empty++
+	}
+}
+
+// FindEnd implements leaves.OrderedIndex.
+func (x *index) FindEnd(g *offptr.Guard, d leaves.Direction, place *leaves.Place) (passed int) {
+	var p path
+	x.descend(g, &leaves.Bound{Direction: d}, leafHeight, &p, nil)
+	if p.word.Live() == 0 && p.parent.count > 0 {
+		passed = x.passEmptyCells(g, d, &p)
+	}
+	x.placeOf(&p, place)
+	return passed
+}
+
+// passEmptyCells moves a path on from the empty cell at one end. It repeats only when another call has changed a cell.
+func (x *index) passEmptyCells(g *offptr.Guard, d leaves.Direction, p *path) (passed int) {
+	start := p.position
+	inFirstNode := func() (s pass, ok bool) {
+		p.position = start
+		ok = x.passSiblings(g, d, p, &s) && p.word.Live() != 0
+		return s, ok
+	}
+	first, ok := inFirstNode()
+	if ok {
+		g.CopyHazard(leaves.EntrySlot, p.word.Block())
+		if second, ok := inFirstNode(); ok && second == first {
+			return first.empty
+		}
+	}
+	for {
+		first = x.passNodes(g, d, p)
+		if p.word.Live() != 0 {
+			g.CopyHazard(leaves.EntrySlot, p.word.Block())
+		}
+		if x.passNodes(g, d, p) == first {
+			return first.empty
+		}
+	}
+}
+
+// passSiblings moves a path on to the first leaf that has entries, or else its parent's last. It fails if the parent has been replaced.
+func (x *index) passSiblings(g *offptr.Guard, d leaves.Direction, p *path, s *pass) (ok bool) {
+	step, last := 1, p.parent.count-1
+	if d != leaves.Up {
+		step, last = -1, 0
+	}
+	for ; ; p.position += step {
+		p.cell = x.cell(p.parent, p.position)
+		p.word = leaves.FollowAgain(g, p.slot, p.cell)
+		if p.word == leaves.Gone {
+			return false
+		}
+		s.add(p.word)
+		if p.word.Live() != 0 || p.position == last {
+			return true
+		}
+	}
+}
+
+// passNodes makes one pass from an end, through as many nodes as it takes.
+func (x *index) passNodes(g *offptr.Guard, d leaves.Direction, p *path) (s pass) {
+	from, beyond := leaves.Bound{Direction: d}, leaves.Bound{}
+	for {
+		fence := fenceSearch{beyond: &beyond, height: leafHeight + 1}
+		x.descend(g, &from, leafHeight, p, &fence)
+		switch {
+		case p.parent.count == 0:
+			s.add(p.word)
+			return s
+		case !x.passSiblings(g, d, p, &s):
+		case p.word.Live() != 0 || !fence.found:
+			return s
+		default:
+			from, beyond = beyond, from
+		}
+	}
+}
+
+// mergeEnd merges the empty cells at one end, of some nodes at most. It reports false if it lacks memory.
+func (x *index) mergeEnd(g *offptr.Guard, d leaves.Direction, effort offptr.Effort) (hasMemory bool) {
+	const nodes = 64
+	from, beyond := leaves.Bound{Direction: d}, leaves.Bound{}
+	for range nodes {
+		if !x.mergeAround(g, &from, effort) {
+			return false
+		}
+		var p path
+		fence := fenceSearch{beyond: &beyond, height: leafHeight + 1}
+		x.descend(g, &from, leafHeight, &p, &fence)
+		if p.word.Live() != 0 || !fence.found {
+			break
+		}
+		from, beyond = beyond, from // the node's last cell stays while its neighbour has too many to merge with
+	}
+	return true
+}
