@@ -6,6 +6,9 @@ package txn
 
 import (
 	"context"
+	"fmt"
+	"io/fs"
+	"unsafe"
 
 	"github.com/casement/casement/internal/object"
 	itxn "github.com/casement/casement/internal/txn"
@@ -39,5 +42,8 @@ type ref = itxn.Ref
 // Plain reads never wait for a transaction. A change of a key that one is committing waits for that,
 // for 10 ms at most. So does a change of a key that one has read, if it has read many or keeps losing.
 func Do(ctx context.Context, s *segment.Segment, f func(*Tx) error) error {
-	return itxn.Do(ctx, object.Of(s), f)
+	if f == nil {
+		return object.Of(s).Segment.Wrap(fmt.Errorf("%w: the transaction's function is nil", fs.ErrInvalid))
+	}
+	return itxn.Do(ctx, object.Of(s), func(r *itxn.Ref) error { return f((*Tx)(unsafe.Pointer(r))) })
 }

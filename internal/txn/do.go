@@ -3,12 +3,9 @@ package txn
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"math/rand/v2"
 	"sync"
 	"time"
-	"unsafe"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/object"
@@ -26,14 +23,7 @@ func newTx() *Tx {
 }
 
 // Do is the public package's.
-func Do[T any, P Public[T]](ctx context.Context, a *object.Attachment, f func(P) error) error {
-	if f == nil {
-		return a.Segment.Wrap(fmt.Errorf("%w: the transaction's function is nil", fs.ErrInvalid))
-	}
-	return do(ctx, a, func(r *Ref) error { return f(P(unsafe.Pointer(r))) })
-}
-
-func do(ctx context.Context, a *object.Attachment, f func(*Ref) error) (err error) {
+func Do(ctx context.Context, a *object.Attachment, f func(*Ref) error) (err error) {
 	tx := newTx()
 	tx.ctx, tx.attachment = ctx, a
 	isCommitted := false
