@@ -27,8 +27,18 @@ func (tx *Tx) BeforeRead(r Reader) (*offptr.Commit, error) {
 		if commit := tx.commitOf(r); commit != nil && commit.HasRoom(offptr.Room{Words: 1}) {
 			return commit, nil
 		}
+		tx.noteHeld()
 		if err := tx.holdOrVerify(r); err != nil {
 			return nil, err
+		}
+	}
+}
+
+// noteHeld notes the records that are full. A range that has been split takes more words than its part knows of.
+func (tx *Tx) noteHeld() {
+	for i := range tx.members {
+		if m := &tx.members[i]; m.commit != nil && !m.commit.HasRoom(offptr.Room{Words: 1}) {
+			m.held = m.commit.Room().Words
 		}
 	}
 }
@@ -124,6 +134,7 @@ func (tx *Tx) tryHold(next Reader) error {
 func (tx *Tx) roomToHold(m *member) offptr.Room {
 	const growth, spare = 4*shm.Normal + 1*shm.Tiny, 16*shm.Normal + 1*shm.Tiny
 	now, earlier := m.part.Room(), tx.rooms[m.object]
+	now.Words = max(now.Words, m.held)
 	return offptr.Room{
 		Words:  max(min(growth*now.Words, now.Words+MaxItems), earlier.Words*5/4) + spare,
 		Blocks: max(now.Blocks, earlier.Blocks*5/4) + spare,

@@ -96,6 +96,7 @@ type member struct {
 	part   Part
 	reader Reader         // the same, or nil
 	commit *offptr.Commit // nil unless it has joined one
+	held   int            // how many words the last record that it has filled had
 }
 
 // Check precedes each call in a transaction, on a handle of some attachment. tx may be nil.
