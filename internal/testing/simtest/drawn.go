@@ -93,7 +93,10 @@ func (sub *Subject[H, S]) drawScenario(t *rapid.T) func(*sim.World) {
 	type C = Client[H, S]
 	ops := append(slices.Repeat(sub.Random, 2), (*C).Recover, (*C).tick, (*C).Audit, (*C).Trim, (*C).Detach)
 	if sub.Close != nil {
-		ops = append(ops, (*C).Close, Seq[H, S]((*C).Close, (*C).Remove))
+		ops = append(ops, (*C).Close)
+	}
+	if sub.Close != nil && !sub.IsSeveral {
+		ops = append(ops, Seq[H, S]((*C).Close, (*C).Remove))
 	}
 	program := func(label string, least, most int) Op[H, S] {
 		var chosen []Op[H, S]
@@ -103,7 +106,7 @@ func (sub *Subject[H, S]) drawScenario(t *rapid.T) func(*sim.World) {
 		}
 		return Seq(chosen...)
 	}
-	sc := Scenario[H, S]{Cold: rapid.Bool().Draw(t, "cold"), Full: rapid.IntRange(0, 7).Draw(t, "full") == 3}
+	sc := Scenario[H, S]{Cold: rapid.Bool().Draw(t, "cold") && !sub.IsSeveral, Full: rapid.IntRange(0, 7).Draw(t, "full") == 3}
 	for range rapid.IntRange(2, 4).Draw(t, "peers") {
 		sc.Before = append(sc.Before, program("before", 0, 4))
 		sc.Race = append(sc.Race, program("race", 2, 6))

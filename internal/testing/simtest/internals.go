@@ -92,6 +92,31 @@ func checkGuardOwners(s *segment.Segment) error {
 	return errors.Join(found, err)
 }
 
+// The phases of a shared status.
+const (
+	statusUndecided = 1
+	statusCommitted = 2
+)
+
+func hasStatusIn(memory []byte, phase byte) bool {
+	for i := range isegment.Statuses {
+		if memory[int(isegment.StatusesAt)+i*shm.CacheLine]&3 == phase {
+			return true
+		}
+	}
+	return false
+}
+
+// HasCommittedStatus reports whether a transaction has taken effect, and still has its shared status.
+func HasCommittedStatus(memory []byte) bool { return hasStatusIn(memory, statusCommitted) }
+
+func checkStatusesFree(memory []byte) error {
+	if hasStatusIn(memory, statusUndecided) || hasStatusIn(memory, statusCommitted) {
+		return errors.New("the shared status of a transaction has leaked")
+	}
+	return nil
+}
+
 // heapView shows the scheduler which blocks are freed, so that it can poison them.
 type heapView struct{ segment *isegment.Segment }
 

@@ -46,6 +46,10 @@ func (sub Subject[H, S]) addTo(r *runner) {
 	}
 	for _, sc := range sub.Scenarios {
 		run := func(w *sim.World, mode recoveryMode) { sub.runTrial(w, sc, mode) }
+		modes := modes
+		if sc.Swept {
+			modes = append(slices.Clip(modes), bySweep)
+		}
 		r.races = append(r.races, race{sub.Name + "/" + sc.Name, run, modes, sc.Small, sc.Long})
 	}
 	r.generators = append(r.generators, generator{sub.Name, sub.drawScenario})

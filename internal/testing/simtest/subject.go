@@ -29,6 +29,8 @@ type Subject[H any, S comparable] struct {
 	Open   func(*segment.Segment) (H, error)
 	Close  func(H) error                // nil if it has no handles to close
 	Remove func(*segment.Segment) error // nil if Drain leaves nothing
+	// IsSeveral says that it is several objects. Making or removing those is no one step, so drawn programs do neither.
+	IsSeveral bool
 
 	// Refusals are the errors that its model may accept, besides fs.ErrNotExist,
 	// context.Canceled, segment.ErrBusy and segment.ErrNoSpace. Any other fails the trial.
@@ -56,6 +58,7 @@ type Scenario[H any, S comparable] struct {
 	Dead   int        // this many further clients do their Before, and are then killed
 	Dying  Op[H, S]   // if not nil, one more client does this last, and is killed where [Client.DieAt] says
 	Cold   bool       // nobody attaches or opens until an op needs it
+	Swept  bool       // Before has made a transaction, so a death must leave nothing even if no survivor opens the subject
 	Full   bool       // the heap is filled just before the race
 	Large  bool       // the heap has two groups of pages, in place of less than one
 	Small  bool       // it is small enough for every schedule with two preemptions

@@ -18,6 +18,7 @@ const (
 	byTicks   recoveryMode = "ticks"   // the survivors finish first, and then only background maintenance runs
 	byReopen  recoveryMode = "reopen"  // a new peer attaches and opens at once
 	byRemove  recoveryMode = "remove"  // nobody opens the object again, and it is removed
+	bySweep   recoveryMode = "sweep"   // the survivors detach, and then a peer that has nothing open makes one tick
 )
 
 // trial is one run of a scenario.
@@ -111,6 +112,9 @@ func (t *trial[H, S]) verify(mode recoveryMode) {
 	if mode == byTicks {
 		maintain = v.tick
 	}
+	if mode == bySweep {
+		t.checkSwept()
+	}
 	if mode != byRemove {
 		v.open()
 		if t.subject.Inspect != nil {
@@ -137,7 +141,17 @@ func (t *trial[H, S]) verify(mode recoveryMode) {
 	}
 	t.freeFiller()
 	maintain()
+	t.check(checkStatusesFree(t.memory))
 	t.check(CheckEmpty(v.Segment))
+}
+
+// checkSwept verifies that a tick finishes what the dead were doing in objects that nobody has open.
+func (t *trial[H, S]) checkSwept() {
+	t.detachOthers()
+	t.verifier.tick()
+	t.check(checkGuardOwners(t.verifier.Segment))
+	t.check(checkStatusesFree(t.memory))
+	t.checkNoneRetired()
 }
 
 func (t *trial[H, S]) detachOthers() {
