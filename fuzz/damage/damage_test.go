@@ -30,6 +30,7 @@ import (
 	"github.com/casement/casement/structures/skiplist"
 	"github.com/casement/casement/structures/topic"
 	"github.com/casement/casement/sync"
+	"github.com/casement/casement/txn"
 )
 
 var flips = flag.Int("flips", 0, "how many damaged segments TestDamageSweep tries (default: a few seconds' worth)")
@@ -211,6 +212,7 @@ func writeAll(o objects) {
 		_, _ = o.texts.TryPush(strings.Repeat("x", 40_000)), o.texts.CloseSend()
 	}
 	takePermits(o)
+	republish(o)
 	writeCache(o.cache)
 	writeLarge(o)
 	for _, size := range []int{8, 2000, 100_000} {
@@ -218,6 +220,24 @@ func writeAll(o objects) {
 		_ = offptr.FreeSlice(s, slice)
 	}
 	_ = s.Trim()
+}
+
+// republish commits some messages, each in a transaction that publishes more than the last.
+func republish(o objects) {
+	if o.news == nil {
+		return
+	}
+	subscription, err := o.news.Resume("killed", topic.Oldest)
+	if err != nil {
+		return
+	}
+	defer subscription.Close()
+	for size := 1; size < 1000; size *= 10 {
+		_, _, _ = subscription.TryNext()
+		_ = txn.Do(context.Background(), o.s, func(tx *txn.Tx) error {
+			return errors.Join(subscription.CommitIn(tx), o.news.In(tx).Publish(strings.Repeat("x", size)), o.news.In(tx).Publish(""))
+		})
+	}
 }
 
 func takePermits(o objects) {

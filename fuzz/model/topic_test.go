@@ -16,6 +16,7 @@ import (
 	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/topic"
+	"github.com/casement/casement/txn"
 )
 
 // topicMachine drives a topic beside its model: every message that was ever published.
@@ -33,6 +34,7 @@ type topicReader struct {
 	subscription *topic.Subscription[[]byte] // nil if it is closed
 	side         int
 	next, done   int
+	mustRepeat   bool // a transaction has failed to commit the message in hand
 }
 
 var (
@@ -52,7 +54,7 @@ func TestTopicMatchesModel(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"publish": m.publish, "publish again": m.publish, "read": m.read, "read again": m.read,
 			"subscribe": m.subscribe, "unsubscribe": m.unsubscribe, "forget": m.forget,
-			"commit": m.commit, "cancel": m.cancel, "retain": m.retain, "disrupt": m.disrupt,
+			"transact": m.transact, "transact again": m.transact, "commit": m.commit, "cancel": m.cancel, "retain": m.retain, "disrupt": m.disrupt,
 			"": m.checkStats,
 		})
 		testseg.Rest(t, m.mappings[:]...)
@@ -87,7 +89,7 @@ func (m *topicMachine) subscribe(t *rapid.T) {
 	start := [...]int{topic.Upcoming: len(m.sizes), topic.Latest: max(len(m.sizes)-1, 0), topic.Oldest: m.oldest()}[from]
 	old := m.readers[name]
 	if name[0] == '-' {
-		m.readers[name] = &topicReader{env.Must(m.handles[i].Subscribe(from)), i, start, start}
+		m.readers[name] = &topicReader{subscription: env.Must(m.handles[i].Subscribe(from)), side: i, next: start, done: start}
 		return
 	}
 	subscription, err := m.handles[i].Resume(name, from)
@@ -99,7 +101,7 @@ func (m *topicMachine) subscribe(t *rapid.T) {
 	if old != nil {
 		start = old.done
 	}
-	m.readers[name] = &topicReader{subscription, i, start, start}
+	m.readers[name] = &topicReader{subscription: subscription, side: i, next: start, done: start}
 }
 
 func (m *topicMachine) drawReader(t *rapid.T) *topicReader {
@@ -113,7 +115,10 @@ func (m *topicMachine) drawReader(t *rapid.T) *topicReader {
 func (m *topicMachine) read(t *rapid.T) {
 	r, oldest := m.drawReader(t), m.oldest()
 	for range rapid.IntRange(1, 200).Draw(t, "messages") {
-		r.done = r.next
+		if r.mustRepeat {
+			r.next = r.done
+		}
+		r.done, r.mustRepeat = r.next, false
 		message, missed, err := r.subscription.TryNext()
 		if r.next == len(m.sizes) {
 			env.Equal(t, "error", err, map[bool]error{false: topic.ErrEmpty, true: io.EOF}[m.closed])
@@ -130,7 +135,46 @@ func (m *topicMachine) read(t *rapid.T) {
 func (m *topicMachine) commit(t *rapid.T) {
 	r := m.drawReader(t)
 	env.OK(t, r.subscription.Commit())
-	r.done = r.next
+	r.done, r.mustRepeat = r.next, false
+}
+
+// transact publishes some messages, and commits each message that is in hand on one side.
+func (m *topicMachine) transact(t *rapid.T) {
+	i, refuses := side(t), rapid.Bool().Draw(t, "refuses")
+	published := rapid.SliceOfN(sizes, 0, rapid.SampledFrom([]int{2, 50}).Draw(t, "most")).Draw(t, "sizes")
+	var committed []*topicReader
+	for _, name := range []string{"a", "b"} {
+		if r := m.readers[name]; r != nil && r.subscription != nil && r.side == i && r.done < r.next {
+			committed = append(committed, r)
+		}
+	}
+	err := txn.Do(context.Background(), m.mappings[i], func(tx *txn.Tx) error {
+		for _, r := range committed {
+			env.OK(t, r.subscription.CommitIn(tx))
+		}
+		for k, size := range published {
+			env.OK(t, m.handles[i].In(tx).Publish(env.Pattern(uint64(len(m.sizes)+k), size)))
+		}
+		if refuses {
+			return fs.ErrPermission
+		}
+		return nil
+	})
+	switch {
+	case refuses:
+		env.Is(t, err, fs.ErrPermission)
+	case m.closed && len(published) > 0:
+		env.Is(t, err, topic.ErrSendClosed)
+	default:
+		env.OK(t, err)
+		m.sizes = append(m.sizes, published...)
+	}
+	for _, r := range committed {
+		r.mustRepeat = err != nil
+		if err == nil {
+			r.done = r.next
+		}
+	}
 }
 
 func (m *topicMachine) cancel(t *rapid.T) {

@@ -7,8 +7,8 @@ func init() {
 	plantedBugs = append(plantedBugs, []plantedBug{
 		{
 			name: "counted-before-settled", file: pkg + "/publish.go",
-			old: "totalsThrough(sealed, settle)",
-			new: "totalsThrough(sealed, pass)",
+			old: "totalsThrough(c.guard, sealed, settle)",
+			new: "totalsThrough(c.guard, sealed, pass)",
 			pkg: pkg, test: "Preempt/topic/count",
 		},
 		{
@@ -58,6 +58,24 @@ func init() {
 			old: "word.CompareAndSwap(owner, newOwner)",
 			new: "word.Swap(newOwner) != 2",
 			pkg: pkg, test: "Preempt/topic/forget",
+		},
+		{
+			name: "heir-reads-a-staged-position", file: pkg + "/position.go",
+			old: "offptr.Settle(c.guard, &c.positionOf(place.Node).next)",
+			new: "",
+			pkg: pkg, test: "Kill/topic/tx-heir",
+		},
+		{
+			name: "position-stored-before-the-commit", file: pkg + "/tx.go",
+			old: "!offptr.Stage(commit, &s.position.next, s.done, s.wanted)",
+			new: "s.position.next.Swap(s.wanted) > s.wanted",
+			pkg: pkg, test: "Kill/topic/tx-heir",
+		},
+		{
+			name: "commit-wakes-no-subscriber", file: pkg + "/tx.go",
+			old: "p.call.root.arrivals.Notify()",
+			new: "",
+			pkg: pkg, test: "Preempt/topic/tx-wake",
 		},
 	}...)
 }

@@ -2,11 +2,13 @@ package topic_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/topic"
+	"github.com/casement/casement/txn"
 )
 
 // The publisher and each subscriber could be different programs.
@@ -65,4 +67,33 @@ func check(err error) {
 	if err != nil {
 		log.Fatal(err)
 	}
+}
+
+func ExampleSubscription_CommitIn() {
+	ctx := context.Background()
+	s, err := segment.Anonymous(16 << 20)
+	check(err)
+	defer s.Close()
+	prices, err := topic.Open[int](s, "prices")
+	check(err)
+	doubled, err := topic.Open[int](s, "doubled")
+	check(err)
+	check(errors.Join(prices.Publish(10), prices.Publish(20)))
+
+	for range 2 { // each pass is a process that is killed after one message
+		sub, err := prices.Resume("doubler", topic.Oldest)
+		check(err)
+		price, _, err := sub.Next(ctx)
+		check(err)
+		check(txn.Do(ctx, s, func(tx *txn.Tx) error {
+			return errors.Join(sub.CommitIn(tx), doubled.In(tx).Publish(2*price))
+		}))
+		fmt.Println(price)
+		check(sub.Close())
+	}
+	fmt.Println(doubled.Len())
+	// Output:
+	// 10
+	// 20
+	// 2 <nil>
 }
