@@ -143,7 +143,7 @@ func (p *part) hasRoomForRecord() bool {
 }
 
 func (p *part) Build(commit *offptr.Commit) error {
-	return p.explain(p.call.Appender.Build(commit, &p.batch))
+	return p.explain(p.call.Build(commit, &p.batch))
 }
 
 func (p *part) Stage(commit *offptr.Commit) error {
@@ -152,7 +152,7 @@ func (p *part) Stage(commit *offptr.Commit) error {
 			return s.Wrap(err)
 		}
 	}
-	return p.explain(p.call.Appender.Stage(commit, &p.batch))
+	return p.explain(p.call.Stage(commit, &p.batch))
 }
 
 // explain turns a shortage into another attempt, for as long as dropping may help.
@@ -184,7 +184,7 @@ func (p *part) Ended(committed bool) {
 			s.noteDone()
 		}
 	}
-	p.call.Appender.Ended(&p.batch, committed)
+	p.call.Ended(&p.batch, committed)
 	if committed && p.batch.Len() > 0 {
 		p.call.root.arrivals.Notify()
 	}
