@@ -16,6 +16,7 @@ package leaves
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	"github.com/casement/casement/internal/fault"
@@ -33,7 +34,7 @@ type Batch struct {
 	at     Bound // what a seek is given; it does not own the key
 
 	accesses []access
-	inOrder  []int32          // the first accesses, by their keys
+	inOrder  []ranked         // the first accesses, by their keys
 	byHash   map[uint64]int32 // one more than the last access with each hash; nil while they are few
 	ranges   []rangeRead
 	inRanges []seenEntry
@@ -69,6 +70,12 @@ type access struct {
 	before            Mask // the entries that precede it in its leaf
 	isInserted        bool
 	deleted, leftOver int8 // in the first access of each cell: how many keys it loses, and keeps
+}
+
+// ranked is an access, with as much of its key as most comparisons need.
+type ranked struct {
+	head  uint64 // the key's order, or its first bytes
+	index int
 }
 
 type change uint8
@@ -146,6 +153,9 @@ func (b *Batch) accessOf(key []byte) (*access, error) {
 		}
 	}
 	last := len(b.accesses)
+	if last == cap(b.accesses) {
+		b.accesses = slices.Grow(b.accesses, last) // append alone would copy a large slice five times over
+	}
 	b.accesses = append(b.accesses, access{})
 	a := &b.accesses[last]
 	a.key, a.hash = b.keep(key), hash
@@ -191,22 +201,28 @@ func (b *Batch) keyOf(a *access) Key {
 	return Key{Order: a.hash, Bytes: a.key}
 }
 
-func (b *Batch) compareAccesses(i, j int32) int {
-	return b.keyOf(&b.accesses[i]).Compare(b.keyOf(&b.accesses[j]))
+func (b *Batch) compareAccesses(x, y ranked) int {
+	if x.head != y.head {
+		return cmp.Compare(x.head, y.head)
+	}
+	return bytes.Compare(b.accesses[x.index].key, b.accesses[y.index].key)
 }
 
-// sorted returns the indexes of all accesses, by their keys.
-func (b *Batch) sorted() []int32 {
+// sorted returns all accesses, by their keys.
+func (b *Batch) sorted() []ranked {
 	added := len(b.accesses) - len(b.inOrder)
 	sortsAll := added > 8 && added > len(b.inOrder)/64
-	for i := int32(len(b.inOrder)); int(i) < len(b.accesses); i++ {
-		at := len(b.inOrder)
-		if !sortsAll {
-			at, _ = slices.BinarySearchFunc(b.inOrder, i, b.compareAccesses)
+	for i := len(b.inOrder); i < len(b.accesses); i++ {
+		next := ranked{b.accesses[i].hash, i}
+		if b.cursor.IsOrdered {
+			next.head = HeadOf(b.accesses[i].key)
 		}
-		b.inOrder = append(b.inOrder, i)
-		copy(b.inOrder[at+1:], b.inOrder[at:])
-		b.inOrder[at] = i
+		b.inOrder = append(b.inOrder, next)
+		if !sortsAll && i > 0 && b.compareAccesses(b.inOrder[i-1], next) > 0 {
+			at, _ := slices.BinarySearchFunc(b.inOrder[:i-1], next, b.compareAccesses)
+			copy(b.inOrder[at+1:], b.inOrder[at:i])
+			b.inOrder[at] = next
+		}
 	}
 	if sortsAll {
 		slices.SortFunc(b.inOrder, b.compareAccesses)

@@ -3,6 +3,7 @@ package leaves
 // How a batch joins a commit. batch.go has the argument.
 
 import (
+	"slices"
 	"time"
 
 	"github.com/casement/casement/internal/offptr"
@@ -69,7 +70,7 @@ func (a *access) shape() extent {
 // Few keys seldom need a split, and so wait for Stage to ask for one.
 func (b *Batch) Prepare() error {
 	const few = Capacity / 2
-	if !b.needsSplits && b.changes <= few {
+	if !b.needsSplits && (b.changes <= few || !slices.ContainsFunc(b.sorted(), b.mayInsert)) {
 		return nil
 	}
 	b.needsSplits = false
@@ -89,14 +90,19 @@ func (b *Batch) Prepare() error {
 	return nil
 }
 
+func (b *Batch) mayInsert(r ranked) bool {
+	a := &b.accesses[r.index]
+	return a.change == storing && !a.wasFound
+}
+
 // splitIfOverfilled looks at the cell of the first access. It returns how many accesses that has, or zero after an attempt to split it.
-func (b *Batch) splitIfOverfilled(rest []int32, failures int) (done int, err error) {
+func (b *Batch) splitIfOverfilled(rest []ranked, failures int) (done int, err error) {
 	c, g := b.cursor, b.guard
-	b.at = Bound{Key: b.keyOf(&b.accesses[rest[0]])}
+	b.at = Bound{Key: b.keyOf(&b.accesses[rest[0].index])}
 	more := c.Index.Seek(g, &b.at, &c.Place, &c.beyond)
 	var fill overfill
 	for ; done < len(rest) && b.isInCell(rest[done], more); done++ {
-		a := &b.accesses[rest[done]]
+		a := &b.accesses[rest[done].index]
 		if a.change != storing {
 			continue
 		}
@@ -112,8 +118,8 @@ func (b *Batch) splitIfOverfilled(rest []int32, failures int) (done int, err err
 }
 
 // isInCell reports whether an access, which is not before the cell that a seek has found, lies in it.
-func (b *Batch) isInCell(i int32, more bool) bool {
-	return !more || b.keyOf(&b.accesses[i]).Compare(b.cursor.beyond.Key) < 0
+func (b *Batch) isInCell(r ranked, more bool) bool {
+	return !more || b.keyOf(&b.accesses[r.index]).Compare(b.cursor.beyond.Key) < 0
 }
 
 // split makes an attempt to split a leaf for an access, and to part it from a lesser one unless that is nil.
@@ -167,7 +173,7 @@ func (b *Batch) stageAll(commit *offptr.Commit, withChanges bool) error {
 		}
 	}
 	for rest := b.sorted(); len(rest) > 0; {
-		first := &b.accesses[rest[0]]
+		first := &b.accesses[rest[0].index]
 		if !first.isRead && (!withChanges || first.change == unchanged) {
 			rest = rest[1:]
 			continue
@@ -229,11 +235,11 @@ type cellChange struct {
 }
 
 // compareAndChange checks the reads of a cell that is staged, and then restages it with its changes, if asked.
-func (b *Batch) compareAndChange(commit *offptr.Commit, inCell []int32, withChanges bool) error {
+func (b *Batch) compareAndChange(commit *offptr.Commit, inCell []ranked, withChanges bool) error {
 	c := b.cursor
 	change := cellChange{kept: c.Entries}
-	for _, i := range inCell {
-		a := &b.accesses[i]
+	for _, r := range inCell {
+		a := &b.accesses[r.index]
 		a.isInserted, a.deleted = false, 0
 		b.aimAt(a)
 		if !c.searchLeaf(b.guard) {
@@ -261,7 +267,7 @@ func (b *Batch) compareAndChange(commit *offptr.Commit, inCell []int32, withChan
 		commit.Unlink(unlinked)
 	}
 	commit.AddKeys(change.inserted - change.deleted)
-	first := &b.accesses[inCell[0]]
+	first := &b.accesses[inCell[0].index]
 	first.deleted, first.leftOver = int8(change.deleted), int8(to.Live().Count())
 	if !offptr.Restage(commit, c.Cell, to) {
 		return offptr.ErrAborted
@@ -299,13 +305,13 @@ func (b *Batch) addChange(commit *offptr.Commit, change *cellChange, a *access) 
 }
 
 // changedLeaf returns the word for the cell at the cursor's place. If that links a new leaf, the guard has allocated it.
-func (b *Batch) changedLeaf(inCell []int32, change *cellChange) (Word, error) {
+func (b *Batch) changedLeaf(inCell []ranked, change *cellChange) (Word, error) {
 	c, g := b.cursor, b.guard
 	if change.stores == 0 {
 		return c.wordFor(g, change.kept), nil
 	}
 	if len(inCell) == 1 {
-		b.setNext(&b.accesses[inCell[0]])
+		b.setNext(&b.accesses[inCell[0].index])
 		if c.canOverwrite() {
 			return c.overwrittenLeaf(g)
 		}
@@ -317,8 +323,8 @@ func (b *Batch) changedLeaf(inCell []int32, change *cellChange) (Word, error) {
 		return 0, err
 	}
 	w, rest := c.beginLeaf(block, count, size), change.kept
-	for _, i := range inCell {
-		a := &b.accesses[i]
+	for _, r := range inCell {
+		a := &b.accesses[r.index]
 		if a.change != storing {
 			continue
 		}

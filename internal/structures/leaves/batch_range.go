@@ -156,7 +156,7 @@ func (b *Batch) firstChangeIn(r *keyRange, isUp bool, stored *seenEntry) *access
 	}
 	sorted := b.sorted()
 	firstFrom := func(key []byte) int {
-		at, _ := slices.BinarySearchFunc(sorted, key, func(i int32, key []byte) int { return bytes.Compare(b.accesses[i].key, key) })
+		at, _ := slices.BinarySearchFunc(sorted, key, func(r ranked, key []byte) int { return bytes.Compare(b.accesses[r.index].key, key) })
 		return at
 	}
 	at, step := len(sorted)-1, -1
@@ -166,7 +166,7 @@ func (b *Batch) firstChangeIn(r *keyRange, isUp bool, stored *seenEntry) *access
 		at = firstFrom(r.high) - 1
 	}
 	for ; at >= 0 && at < len(sorted); at += step {
-		a := &b.accesses[sorted[at]]
+		a := &b.accesses[sorted[at].index]
 		if !r.has(a.key) || stored != nil && bytes.Compare(a.key, stored.key) == step {
 			break
 		}

@@ -39,3 +39,15 @@ func (t *Table) HashShort(k ShortKey) uint64 {
 
 // SetSeed sets the seed, and from that the one for a short key's last word.
 func (t *Table) SetSeed(seed uint64) { t.seed, t.otherSeed = seed, (seed+1)*0xbf58476d1ce4e5b9 }
+
+// HeadOf returns the first eight bytes of b as a big-endian number, padded with zeros.
+func HeadOf(b []byte) uint64 {
+	if len(b) >= 8 {
+		return binary.BigEndian.Uint64(b)
+	}
+	var head uint64
+	for i, c := range b {
+		head |= uint64(c) << (56 - 8*i)
+	}
+	return head
+}

@@ -64,5 +64,5 @@ func (x *index) peekAtCell(reader *offptr.Guard, n node, i, height int) leaves.W
 
 func (x *index) matchesHead(n node, i int) bool {
 	rest, hasPrefix := bytes.CutPrefix(x.fence(n, i), x.prefix(n))
-	return i == 0 || hasPrefix && x.heads(n)[i] == headOf(rest)
+	return i == 0 || hasPrefix && x.heads(n)[i] == leaves.HeadOf(rest)
 }

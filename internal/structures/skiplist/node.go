@@ -80,18 +80,6 @@ func (x *index) appendFences(fences [][]byte, n node, first, end int) [][]byte {
 // size returns how many bytes of its block a node uses.
 func (x *index) size(n node) shm.Size { return n.fencesAt().Minus(n.at) + x.end(n, n.count) }
 
-// headOf returns the first eight bytes of b as a big-endian number, padded with zeros.
-func headOf(b []byte) uint64 {
-	if len(b) >= 8 {
-		return binary.BigEndian.Uint64(b)
-	}
-	var head uint64
-	for i, c := range b {
-		head |= uint64(c) << (56 - 8*i)
-	}
-	return head
-}
-
 // childFor returns the last child whose fence is at most key, or if isBelow is set less than key.
 // The first child's fence counts as that.
 func (x *index) childFor(n node, key []byte, isBelow bool) int {
@@ -105,7 +93,7 @@ func (x *index) childFor(n node, key []byte, isBelow bool) int {
 		}
 		rest = key[n.prefix:]
 	}
-	head, heads := headOf(rest), (*[fanout]uint64)(x.Mem.Part(n.headsAt, shm.Size(n.count)*shm.WordSize).Base())
+	head, heads := leaves.HeadOf(rest), (*[fanout]uint64)(x.Mem.Part(n.headsAt, shm.Size(n.count)*shm.WordSize).Base())
 	var child uint
 	for unknown := uint(n.count); unknown > 1; { // with no branch on the heads, which could not be predicted
 		half := unknown / 2
@@ -169,7 +157,7 @@ func (x *index) newNode(c *offptr.Commit, source offptr.Source, fences [][]byte)
 	heads, ends := x.heads(n), x.Mem.Bytes(n.endsAt(), shm.Size(count*endSize))
 	room, end := x.Mem.Bytes(n.fencesAt(), shm.Size(fenceBytes)), 0
 	for i, fence := range fences {
-		heads[i] = headOf(fence[min(len(prefix), len(fence)):])
+		heads[i] = leaves.HeadOf(fence[min(len(prefix), len(fence)):])
 		end += copy(room[end:], fence)
 		binary.LittleEndian.PutUint32(ends[i*endSize:], uint32(end))
 	}
