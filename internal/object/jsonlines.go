@@ -11,7 +11,7 @@ import (
 )
 
 // JSONLines is where a kind dumps an object. Each line is a JSON object of any number
-// of fields, which Value or End ends and writes.
+// of fields, which Value ends and writes.
 type JSONLines struct {
 	W io.Writer
 	// Err is W's first error.
@@ -46,14 +46,9 @@ func (l *JSONLines) Field(name string, appendTo func([]byte) ([]byte, error)) {
 	l.line = line
 }
 
-// Value adds the field "value", and ends the line.
+// Value adds the field "value", writes the line, and reports whether to go on.
 func (l *JSONLines) Value(t *layout.Type, encoded []byte) bool {
 	l.Field("value", func(b []byte) ([]byte, error) { return t.AppendJSON(b, encoded) })
-	return l.End()
-}
-
-// End writes the line, and reports whether to go on.
-func (l *JSONLines) End() bool {
 	l.line = append(l.line, "}\n"...)
 	_, l.Err = l.W.Write(l.line)
 	l.line = l.line[:0]

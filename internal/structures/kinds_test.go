@@ -44,7 +44,7 @@ func TestFormatOfKinds(t *testing.T) {
 		{6, 1, "skiplist", two},
 		{7, 1, "cache", two},
 		{8, 1, "topic", one},
-		{9, 1, "semaphore", nil},
+		{9, 1, "semaphore", one},
 	})
 	env.Equal(t, "a tag", object.TagOf(structures.Kinds[2]), 1<<32|3)
 }
@@ -97,7 +97,7 @@ var specimens = map[string]specimen{
 	"semaphore": {func(s *segment.Segment) error {
 		env.Check(env.Must(sync.OpenSemaphore(s, "x", 1)).Close())
 		return env.Err(env.Must(sync.OpenSemaphore(s, "x", 3)).TryAcquire())
-	}, `{"pid":\d+,"program":"[^"]+"}`, false},
+	}, `{"pid":\d+,"program":"[^"]+","value":{}}`, false},
 	"list": {func(s *segment.Segment) error {
 		l := env.Must(list.Open[string, int](s, "x"))
 		return errors.Join(l.Store("k", 7), l.Close())

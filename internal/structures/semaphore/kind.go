@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/segment/peer"
@@ -19,12 +20,15 @@ type kind struct{}
 func (kind) ID() uint32                      { return 9 }
 func (kind) Version() uint32                 { return 1 }
 func (kind) Name() string                    { return "semaphore" }
-func (kind) Roles() []object.Role            { return nil }
+func (kind) Roles() []object.Role            { return []object.Role{object.Element} }
 func (kind) Mover(object.Entry) object.Mover { return nil }
 
 func (kind) Open(a *object.Attachment, name string, _ object.Options) (object.Container, error) {
 	return nil, a.Wrap(Kind, name, fmt.Errorf("%w: it has no contents, and only a holder can release a permit", errors.ErrUnsupported))
 }
+
+// permitType is the recorded type. A permit carries nothing, but the tools take an object with no type for a later release's.
+var permitType, _ = layout.Flat[struct{}]()
 
 // holders yields the holder of each permit.
 func (r *row) holders(l limit) iter.Seq[peer.ID] {
@@ -67,7 +71,7 @@ func (kind) Dump(e object.Entry, _ *offptr.Guard, out *object.JSONLines) {
 			text, err := json.Marshal(info.Program)
 			return append(b, text...), err
 		})
-		if !out.End() {
+		if !out.Value(permitType, nil) {
 			return
 		}
 	}
@@ -75,7 +79,8 @@ func (kind) Dump(e object.Entry, _ *offptr.Guard, out *object.JSONLines) {
 
 func (kind) Audit(a *object.Audit, e object.Entry, _ *offptr.Guard) (complete bool) {
 	r := rowOf(e)
-	r.loadLimit() // which verifies it
+	e.Types(Kind) // which verifies them
+	r.loadLimit() // likewise
 	for block, slots := range r.tables() {
 		if block != 0 {
 			a.Claim(block.Block(), tableSize(len(slots)))

@@ -57,7 +57,7 @@ func Open(a *object.Attachment, name string, n int) (*Semaphore, error) {
 
 func findOrMake(a *object.Attachment, name string, n int) (*Semaphore, error) {
 	spec := object.Spec{
-		Name: name, Kind: Kind, Types: []*layout.Type{}, MustExist: n == 0, BodySize: bodySize(n),
+		Name: name, Kind: Kind, Types: []*layout.Type{permitType}, MustExist: n == 0, BodySize: bodySize(n),
 		Init: func(e object.Entry) error {
 			r := rowOf(e).root
 			r.first.size.StoreRelease(uint64(n))
