@@ -22,7 +22,7 @@ var mustInline = map[string]string{
 	"internal/segment/heap":       "cachedSlab.next blockLayout.stateAt",
 	"internal/structures/hashmap": "likelyCell PageTable.Link cellOffset",
 	"structures/hashmap":          "Map.Load",
-	"internal/structures/queue":   "leaseOf withLease",
+	"internal/structures/queue":   "leaseOf withLease Queue.hasNews producer.budgetEnd view.forgetSummary",
 	"structures/queue":            "Queue.Push Queue.TryPush Queue.Pop Queue.TryPop Queue.Receive Queue.TryReceive Delivery.Ack",
 	"sync":                        "Mutex.Lock Mutex.Unlock",
 	"window":                      "Window.Flush Window.FetchAdd Window.Swap Window.CompareAndSwap Window.live",
@@ -45,7 +45,7 @@ func TestInlining(t *testing.T) {
 	output := run(t, "go", args...)
 	// A generic fast path is compiled in the user's package, which has the body of an
 	// internal function only if each package in between has inlined that itself.
-	if !regexp.MustCompile(`typed_push\.go:\S+ inlining call to \S+HeaderOf`).MatchString(output) {
+	if !regexp.MustCompile(`queue/typed\.go:\S+ inlining call to \S+HeaderOf`).MatchString(output) {
 		t.Error("HeaderOf is not inlined outside internal/")
 	}
 	refusals := inliningRefusals(output)

@@ -142,6 +142,16 @@ casement_status casement_nack(casement_handle message, int64_t delay_ms) {
     return goNack(message, delay_ms);
 }
 
+casement_status casement_postpone(casement_handle message, int64_t delay_ms) {
+    REQUIRE_UNFORKED();
+    return goPostpone(message, delay_ms);
+}
+
+casement_status casement_fail(casement_handle message, const char *error) {
+    REQUIRE_UNFORKED();
+    return goFail(message, (char *)error);
+}
+
 casement_status casement_extend(casement_handle message) {
     REQUIRE_UNFORKED();
     return goExtend(message);

@@ -108,12 +108,13 @@ typedef struct casement_options {
     /* If not 0, a queue that this call makes is closed for sending when this handle closes or its
      * process dies, and is removed once nobody has it open. */
     int32_t auto_remove;
-    /* The most messages that a new queue holds, unacknowledged ones included. 0 is no limit. */
+    /* The most messages that a queue holds, unacknowledged and delayed ones included. It applies to a
+     * queue that exists too, and 0 leaves that as it is. A new queue has no limit. */
     int64_t limit;
-    /* What a new topic retains, by default 16 MiB or an eighth of the ceiling; or the bound of a new
-     * cache, which must be at least 1 MiB. */
+    /* What a topic retains, by default 16 MiB or an eighth of the ceiling; or the bound of a cache, which
+     * must be at least 1 MiB. With a type it applies to one that exists too, but lowers no cache's bound. */
     int64_t max_bytes;
-    /* A message that this handle has held for longer is nacked. 0 is no deadline. */
+    /* A message that this handle has held for longer fails, as by casement_fail. 0 is no deadline. */
     int64_t ack_deadline_ms;
     /* This handle moves a message that has failed dead_letter_attempts times to the queue of this name. */
     const char *dead_letter;
@@ -180,8 +181,20 @@ casement_status casement_pop(casement_handle queue, int64_t timeout_ms, void *bu
 /* Settles a message that was received from a queue, by removing it. To settle twice is CASEMENT_INVALID. */
 casement_status casement_ack(casement_handle message);
 
-/* Settles it by giving it back. It is delivered ahead of the rest, once the delay, if any, has passed. */
+/*
+ * Settles it by giving it back, and counts a failure. With no delay it is delivered ahead of the rest.
+ * Otherwise it takes turns with them once the delay has passed.
+ */
 casement_status casement_nack(casement_handle message, int64_t delay_ms);
+
+/* The same, and counts no failure. */
+casement_status casement_postpone(casement_handle message, int64_t delay_ms);
+
+/*
+ * Is casement_nack with a back-off for a delay: none after the first failure, and then 100 ms, doubling up
+ * to a minute. Up to 1 KiB of error, unless that is NULL or empty, is kept as the message's last error.
+ */
+casement_status casement_fail(casement_handle message, const char *error);
 
 /* Starts its ack deadline again, if there is one. */
 casement_status casement_extend(casement_handle message);

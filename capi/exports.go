@@ -107,6 +107,16 @@ func goNack(h C.casement_handle, delay C.int64_t) C.casement_status {
 	return statusOf(binding.Nack(binding.Handle(h), binding.Milliseconds(delay)))
 }
 
+//export goPostpone
+func goPostpone(h C.casement_handle, delay C.int64_t) C.casement_status {
+	return statusOf(binding.Postpone(binding.Handle(h), binding.Milliseconds(delay)))
+}
+
+//export goFail
+func goFail(h C.casement_handle, text *C.char) C.casement_status {
+	return statusOf(binding.Fail(binding.Handle(h), C.GoString(text)))
+}
+
 //export goExtend
 func goExtend(h C.casement_handle) C.casement_status {
 	return statusOf(binding.Extend(binding.Handle(h)))

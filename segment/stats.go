@@ -35,6 +35,8 @@ type ObjectStats struct {
 	// the pushes that were cut short or had to start again.
 	Added      int64 `json:"added"`
 	SendClosed bool  `json:"send_closed"` // CloseSend has ended the queue or topic
+	Delayed    int   `json:"delayed"`     // the part of Len that is not yet due
+	MaxBytes   int64 `json:"max_bytes"`   // a queue's or a cache's bound, a topic's retention, or zero
 }
 
 // SubscriberStats describes a named position in a topic.
@@ -61,7 +63,8 @@ func (s *Segment) Stats() (Stats, error) { return s.stats(inspect.FullStats) }
 
 // QuickStats is Stats without walking the contents, for monitoring. Lengths may be a little
 // off, Used counts whole pages, and an object's Bytes leave out what it has deleted and not yet
-// freed. A figure that has no counter is -1: Loose, and the Len of a list or a domain.
+// freed. A figure that has no counter is -1: Loose, the Len of a list or a domain, a queue's
+// Unacked once it has had thousands of deliveries out, and its Delayed while hundreds are due and hundreds are not.
 func (s *Segment) QuickStats() (Stats, error) { return s.stats(inspect.QuickStats) }
 
 func (s *Segment) stats(gather func(*object.Attachment) (*inspect.Stats, error)) (Stats, error) {

@@ -76,6 +76,10 @@ func unsupportedQueueOption(o iqueue.Options) string {
 		return "WithCodec"
 	case o.AckDeadline != 0:
 		return "WithAckDeadline"
+	case o.MaxBytes != 0:
+		return "WithMaxBytes"
+	case o.Backoff != nil:
+		return "WithBackoff"
 	case o.DeadLetter != nil:
 		return "WithDeadLetter"
 	case o.AutoRemove:

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"net/netip"
+	"time"
 
 	"github.com/casement/casement/codec"
 	"github.com/casement/casement/structures/hashmap"
@@ -83,7 +84,8 @@ var typeScenarios = []scenario{
 	}},
 	{"no codec on any node", func(r rank) {
 		for _, at := range []int{r.me, r.opposite()} {
-			for _, option := range []queue.Option{queue.WithCodec(codec.JSON), queue.WithAckDeadline(1), queue.WithDeadLetter("dead", 1), queue.WithAutoRemove()} {
+			for _, option := range []queue.Option{queue.WithCodec(codec.JSON), queue.WithAckDeadline(1), queue.WithDeadLetter("dead", 1), queue.WithAutoRemove(),
+				queue.WithMaxBytes(1 << 20), queue.WithBackoff(func(int) time.Duration { return 0 })} {
 				is(failure(window.OpenQueue[int](r.ctx, r.Group, at, "coded", option)), errors.ErrUnsupported)
 			}
 			is(failure(window.OpenList[int, int](r.ctx, r.Group, at, "coded", list.WithCodec(codec.JSON))), errors.ErrUnsupported)

@@ -82,6 +82,9 @@ static void queue_settles(void) {
 
     m = expect(q, "a");
     REQUIRE(m.attempts == 2);
+    OK(casement_postpone(m.handle, 0));
+    OK(casement_close(m.handle));
+    m = expect(q, "a");
     OK(casement_extend(m.handle));
     int64_t start = now_ms();
     OK(casement_nack(m.handle, 50));
@@ -94,7 +97,13 @@ static void queue_settles(void) {
     OK(casement_close_send(q));
     FAILS(casement_push(q, "b", 1, CASEMENT_FOREVER), SEND_CLOSED, "\"q\"");
     m = expect(q, "a");
-    REQUIRE(m.attempts == 3 && now_ms() - start >= 49);
+    REQUIRE(m.attempts == 4 && now_ms() - start >= 49);
+    start = now_ms();
+    OK(casement_fail(m.handle, "no"));
+    FAILS(casement_fail(m.handle, NULL), INVALID, "already");
+    OK(casement_close(m.handle));
+    m = expect(q, "a");
+    REQUIRE(now_ms() - start >= 199); // the back-off after a third failure
     OK(casement_ack(m.handle));
     REQUIRE(is(m, "a") && len(q) == 0);
     FAILS(casement_receive(q, CASEMENT_FOREVER, &m), END, "no more");
@@ -371,6 +380,7 @@ static void refused_by_all(casement_handle bad, casement_status want) {
         casement_open(bad, CASEMENT_QUEUE, "q", NULL, &h), casement_types(bad, &type, &type), casement_len(bad, &n),
         casement_push(bad, "a", 1, 0), casement_close_send(bad), casement_receive(bad, 0, &m),
         casement_pop(bad, 0, NULL, 0, &m), casement_ack(bad), casement_nack(bad, 0), casement_extend(bad),
+        casement_postpone(bad, 0), casement_fail(bad, "no"),
         casement_subscribe(bad, NULL, 0, &h), casement_load(bad, "k", 1, &m), casement_store(bad, "k", 1, "v", 1, 0),
         casement_delete(bad, "k", 1), casement_keys(bad, &h), casement_close(bad),
     };

@@ -28,10 +28,17 @@ var objectMetrics = []struct {
 		func(o segment.ObjectStats) (int64, bool) { return oneIf(o.SendClosed), hasTotals(o) }},
 	{"object_unacked", "Messages that receivers hold.",
 		func(o segment.ObjectStats) (int64, bool) { return int64(o.Unacked), isOf(o, iqueue.Kind) }},
+	{"object_delayed", "Messages that are not yet due.",
+		func(o segment.ObjectStats) (int64, bool) { return int64(o.Delayed), isOf(o, iqueue.Kind) }},
 	{"object_limit", "The most messages that the queue takes.",
 		func(o segment.ObjectStats) (int64, bool) { return int64(o.Limit), isOf(o, iqueue.Kind) && o.Limit > 0 }},
-	{"object_limit_bytes", "The cache's maxBytes.",
-		func(o segment.ObjectStats) (int64, bool) { return int64(o.Limit), isOf(o, icache.Kind) }},
+	{"object_limit_bytes", "The cache's maxBytes, or the queue's.",
+		func(o segment.ObjectStats) (int64, bool) {
+			if isOf(o, icache.Kind) {
+				return int64(o.Limit), true
+			}
+			return o.MaxBytes, isOf(o, iqueue.Kind) && o.MaxBytes > 0
+		}},
 }
 
 func isOf(o segment.ObjectStats, kind object.Kind) bool { return isKnown(o) && o.Kind == kind.Name() }

@@ -36,7 +36,7 @@ func TestQuickStat(t *testing.T) {
 	furnish(t, s)
 	equal(t, decodeLines[report](casement(t, statusOK, "stat", "--quick", "--json", name).out)[0].Objects, env.Must(s.QuickStats()).Objects)
 	text := strings.Join(strings.Fields(casement(t, statusOK, "stat", "--quick", name).out), " ")
-	contains(t, text, "(loose ?)", "todo queue 2 1 9 1.4KiB ", "scores list ? - - 528B ")
+	contains(t, text, "(loose ?)", "todo queue 2 1 9 1.6KiB ", "scores list ? - - 528B ")
 	metrics := casement(t, statusOK, "stat", "--quick", "--prometheus", name).out
 	equal(t, strings.Contains(metrics, "} -1") || strings.Contains(metrics, "loose_bytes"), false)
 	contains(t, metrics, "object_bytes")

@@ -179,6 +179,7 @@ var diskFiller = env.NewRole("disk-filler", func(args []string) {
 	n += pushUntilFull(q)
 	env.Require(n*diskMessage > room/3, "only %d messages fitted again", n)
 	testseg.Rest(t, s)
+	fillDisk(dir, "share") // which the producer has left
 	env.Is(t, env.Err(segment.Create(filepath.Join(dir, "another"), env.GiB)), segment.ErrNoSpace, "file system")
 })
 

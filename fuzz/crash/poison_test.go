@@ -76,7 +76,7 @@ func TestPoisonousJobTakesNoNeighbourAlong(t *testing.T) {
 	for runPoisonWorker(t, s) == "poisoned" && deaths < 10 {
 		deaths++
 	}
-	env.Equal(t, "deaths", deaths, 1+poisonAttempts)
+	env.Equal(t, "deaths", deaths, 2+poisonAttempts)
 	letters := make([]int, 100)
 	letters = letters[:env.Must(env.Must(queue.Open[int](s, "dead")).PopBatch(env.Context(t), letters))]
 	env.Equal(t, "only the poisonous job is a dead letter", slices.Equal(letters, []int{poison}), true)

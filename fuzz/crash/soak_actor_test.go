@@ -9,9 +9,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"math"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/casement/casement/internal/object"
@@ -25,10 +27,12 @@ import (
 	"github.com/casement/casement/structures/queue"
 	"github.com/casement/casement/structures/skiplist"
 	"github.com/casement/casement/structures/topic"
+	"github.com/casement/casement/txn"
 )
 
 var soakWorker = env.NewRole("soak-worker", func(args []string) {
 	book := openLedger(testseg.Inherited(1))
+	slog.SetLogLoggerLevel(slog.LevelError) // the cache's bound is changed all the time
 	env.Say("attaching")
 	st := openStage(testseg.Inherited(0), book)
 	first := actorsEach * env.Must(strconv.Atoi(args[0]))
@@ -214,8 +218,19 @@ func (a *actor) pushJob() {
 	if !ok {
 		return
 	}
-	err := a.jobs.TryPush(job{newTick(id, a.id), env.Pattern(id, sizeFor(id))})
-	if a.happened(err, queue.ErrFull) {
+	ctx, cancel := context.WithTimeout(context.Background(), briefly)
+	defer cancel()
+	var err error
+	switch j := (job{newTick(id, a.id), env.Pattern(id, sizeFor(id))}); rand.N(4) {
+	case 0:
+		a.fates[id].Or(postdated)
+		err = a.jobs.PushAfter(ctx, j, 1+rand.N(soakDelay))
+	case 1:
+		err = txn.Do(ctx, a.s, func(tx *txn.Tx) error { return a.jobs.In(tx).Push(j) })
+	default:
+		err = a.jobs.TryPush(j)
+	}
+	if a.happened(err, queue.ErrFull, context.DeadlineExceeded) {
 		a.fates[id].Or(pushed | leased)
 	}
 }
@@ -238,12 +253,16 @@ func (a *actor) receive() {
 	if a.fates[m.ID].Load()&consumed != 0 {
 		env.Require(errors.Is(d.Extend(), queue.ErrExpired), "job %d came back after its Ack", m.ID)
 	}
-	if from == 0 { // it may come more than once
-		a.fates[m.ID].Or(forwarded)
+	if text := d.LastError(); text != "" && text != errorOf(m.ID).Error() {
+		env.Require(strings.HasPrefix(text, "the "), "job %d has the error %q", m.ID, text) // as the library's own begin
+	}
+	if from == 0 {
+		env.Require(a.fates[m.ID].Or(forwarded)&buried == 0, "job %d is a dead letter twice", m.ID)
 		env.Check(d.Ack())
+		a.fates[m.ID].Or(buried)
 		return
 	}
-	if d.Attempts() == 1 {
+	if d.Attempts() == 1 && a.fates[m.ID].Load()&postdated == 0 {
 		a.arrived(1, m)
 	}
 	a.unsettled = append(a.unsettled, d)
@@ -252,16 +271,27 @@ func (a *actor) receive() {
 func (a *actor) settle(ack bool) {
 	d := a.unsettled[0]
 	a.unsettled = a.unsettled[1:]
+	id := d.Value().Tick.ID
 	if !ack {
-		a.happened(d.NackAfter(rand.N[time.Duration](3)*soakDelay/2), queue.ErrExpired) // a third are plain nacks
+		fail := func(time.Duration) error { return d.Fail(errorOf(id)) }
+		giveBack := []func(time.Duration) error{d.NackAfter, d.Postpone, fail}[rand.N(3)]
+		a.happened(giveBack(rand.N[time.Duration](3)*soakDelay/2), queue.ErrExpired) // a third have no delay
 		return
 	}
-	id := d.Value().Tick.ID
 	a.fates[id].Or(acking)
-	if a.happened(d.Ack(), queue.ErrExpired) {
+	err := segment.ErrNoSpace
+	if rand.N(3) == 0 {
+		err = txn.Do(context.Background(), a.s, d.AckIn)
+	}
+	if errors.Is(err, segment.ErrNoSpace) {
+		err = d.Ack()
+	}
+	if a.happened(err, queue.ErrExpired) {
 		env.Require(a.fates[id].Or(consumed)&(consumed|forwarded) == 0, "job %d was acknowledged twice", id)
 	}
 }
+
+func errorOf(id uint64) error { return fmt.Errorf("job %d has failed", id) }
 
 // reply uses a queue that must go away by itself, and whose name all actors share.
 func (a *actor) reply() {

@@ -40,6 +40,8 @@ const (
 	acking                // an Ack has begun
 	consumed              // an Ack or a Pop has returned
 	forwarded             // it has been received as a dead letter
+	buried                // and its Ack there has returned
+	postdated             // it is pushed with a delay, and so comes in no order
 )
 
 // account is written by one actor at a time.

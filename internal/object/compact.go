@@ -39,6 +39,12 @@ type Tidier interface {
 	Tidy(g *offptr.Guard)
 }
 
+// OccasionalMover is a Mover that often has nothing to move. A compaction then need not survey the heap for it.
+type OccasionalMover interface {
+	// HasBlocks is a hint.
+	HasBlocks() bool
+}
+
 // Compactor is an attachment's compaction.
 type Compactor struct {
 	attachment *Attachment
@@ -245,7 +251,7 @@ func (m *movables) add(o *openObject) {
 		}
 		o.movable = &movable{e.Name(), kind, kind.Mover(e)}
 	}
-	if o.movable.mover == nil {
+	if m, ok := o.movable.mover.(OccasionalMover); o.movable.mover == nil || ok && !m.HasBlocks() {
 		return
 	}
 	found := &candidate{movable: o.movable, object: o, awake: slices.Clone(o.awake)}

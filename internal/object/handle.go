@@ -39,6 +39,8 @@ type Hooks[S any] struct {
 	// Tick is the structure's own share of maintenance, for each awake handle that has an idle context.
 	// Close waits for it, so it must be brief. It may allocate only as Idle may.
 	Tick func(*Call[S])
+	// Closing runs in the goroutine that closes the handle or its segment, perhaps long before Close.
+	Closing func()
 	// Close gives up what the handle holds, other than guards.
 	Close func()
 	// Audit claims the blocks of a structure that only those who open it understand.
@@ -62,8 +64,6 @@ type Handle[S any] struct {
 	endLife    context.CancelFunc
 	guards     atomic.Int32 // how many it owns
 	listing    listing
-
-	closedByPanic atomic.Bool
 
 	creator   *shm.Word[peer.ID] // nil unless the object is ephemeral
 	isCreator bool               // of such an object
@@ -230,12 +230,9 @@ func (h *Handle[S]) Close() error {
 	return nil
 }
 
-// ClosedByPanic tells the hook Close whether a panic has closed the handle, or its segment, on its way out.
-func (h *Handle[S]) ClosedByPanic() bool { return h.closedByPanic.Load() }
-
 func (h *Handle[S]) shutDown() {
-	if h.hooks.Close != nil && isPanicking() {
-		h.closedByPanic.Store(true)
+	if h.hooks.Closing != nil {
+		h.hooks.Closing()
 	}
 	h.endLife()
 	h.Calls.Close()

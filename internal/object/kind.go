@@ -53,6 +53,8 @@ func (r Role) prefix() string { return [...]string{Element: "", Key: "key: ", Va
 // Counts is what a kind says of an object's contents.
 type Counts struct {
 	Len, Unacked, Limit int
+	Delayed             int // the part of Len that is not yet due
+	MaxBytes            int64
 	Added               int64 // the messages ever pushed, cancelled ones included
 	SendClosed          bool
 	// LenIsLiveBlocks says that Len is the number of the object's live blocks. The caller

@@ -64,6 +64,16 @@ func (f *File) Capacity() shm.Size {
 	return capacity
 }
 
+// FreeStorage returns how many more bytes the file system has. For a file in memory it can also ask what the
+// machine and the process's cgroups have left, which takes some hundred microseconds.
+func (f *File) FreeStorage(asksMemory bool) shm.Size {
+	_, free := f.space()
+	if asksMemory && f.medium == memory {
+		return min(free, shm.Size(AvailableMemory()))
+	}
+	return free
+}
+
 // space returns the file system's size and its free bytes, or the largest size for both.
 func (f *File) space() (capacity, free shm.Size) {
 	var st unix.Statfs_t

@@ -37,6 +37,7 @@ func (*File) Truncate(int64) error                         { return errPlatform 
 func (*File) Size() (length, committed int64, err error)   { return 0, 0, errPlatform }
 func (*File) ReadStart([]byte) (int, error)                { return 0, errPlatform }
 
+func (*File) FreeStorage(bool) shm.Size         { return 0 }
 func (*File) Capacity() shm.Size                { return 0 }
 func (*File) Commit(shm.Offset, shm.Size) error { return errPlatform }
 func (*File) Punch(shm.Offset, shm.Size) error  { return errPlatform }

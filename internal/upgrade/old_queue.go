@@ -123,12 +123,14 @@ func (l lease) history() queue.History {
 	if uint16(outcome>>2) != uint16(attempts) {
 		ending = unexplained
 	}
-	h := queue.History{Attempts: int(attempts), Failures: int(uint16(outcome >> 18)), IsSuspect: ending == unexplained || ending == onTrial}
+	h := queue.History{Attempts: int(attempts), Failures: int(uint16(outcome >> 18))}
 	switch ending {
+	case unexplained:
+		h.Deaths = 1
 	case delayed:
 		h.Due = shm.Instant(wordIn(l, leaseDueAt))
 	case onTrial: // its holder has died since
-		h.Failures++
+		h.Failures, h.Deaths = h.Failures+1, 2
 	}
 	return h
 }

@@ -65,10 +65,10 @@ func TestHistoryOfALease(t *testing.T) {
 	for word, want := range map[uint64]queue.History{
 		outcome(sequence, attempts, givenBack):   {Failures: failures},
 		outcome(sequence, attempts, delayed):     {Failures: failures, Due: due},
-		outcome(sequence, attempts, unexplained): {Failures: failures, IsSuspect: true},
-		outcome(sequence, attempts, onTrial):     {Failures: failures + 1, IsSuspect: true},
-		outcome(sequence, attempts-1, delayed):   {Failures: failures, IsSuspect: true}, // of an earlier delivery
-		outcome(sequence-1, attempts, delayed):   {IsSuspect: true},                     // of an earlier message
+		outcome(sequence, attempts, unexplained): {Failures: failures, Deaths: 1},
+		outcome(sequence, attempts, onTrial):     {Failures: failures + 1, Deaths: 2},
+		outcome(sequence, attempts-1, delayed):   {Failures: failures, Deaths: 1}, // of an earlier delivery
+		outcome(sequence-1, attempts, delayed):   {Deaths: 1},                     // of an earlier message
 	} {
 		l, _ := binary.Append(nil, binary.LittleEndian, []uint64{0, sequence<<2 | heldLease, 0, 0, attempts, word, due, 0})
 		want.Attempts = attempts

@@ -59,7 +59,7 @@ def test_wrong_value_pushes_nothing(s, kind, value, error):
     assert len(q) == 0
 
 
-def test_exception_nacks(s):
+def test_exception_fails(s):
     q = s.queue("q", bytes)
     q.push(bytes(MiB))
     with pytest.raises(ZeroDivisionError), q.receive() as m:  # noqa: PT012
@@ -68,6 +68,27 @@ def test_exception_nacks(s):
     assert q.receive(timeout=0).attempts == 2  # and that one is dropped, which nacks too
     assert q.receive(timeout=0).attempts == 3
     assert len(view) == MiB
+
+
+def test_exception_backs_off(s):
+    q = s.queue("q", str)
+    q.push("bad")
+    for _ in range(2):
+        began = time.monotonic()
+        with pytest.raises(KeyError), q.receive(timeout=0):
+            raise KeyError("\0\udc80")
+    with q.receive() as m:
+        assert m.attempts == 3
+        assert time.monotonic() - began >= 0.099
+
+
+def test_interrupt_is_no_failure(s):
+    q = s.queue("q", str, dead_letter="dead", dead_letter_attempts=1)
+    q.push("good")
+    for stop in KeyboardInterrupt, SystemExit:
+        with pytest.raises(stop), q.receive(timeout=0):
+            raise stop
+    assert q.pop(timeout=0) == "good"
 
 
 def test_block_may_settle(s):

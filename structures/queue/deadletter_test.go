@@ -61,7 +61,7 @@ func TestPanicThroughADeferredCloseCountsAsADeath(t *testing.T) {
 		for crashes < 10 && work() {
 			crashes++
 		}
-		env.Equal(t, "crashes", crashes, 3)
+		env.Equal(t, "crashes", crashes, 4)
 		env.Equal(t, "the dead letter", env.Must(env.Must(queue.Lookup[int](s, "dead")).TryPop()), 7)
 	}
 }
@@ -109,5 +109,5 @@ func TestDeadLetterQueueIsOpenForAsLongAsTheHandle(t *testing.T) {
 	s, q, _ := ends[int](t, env.MiB, queue.WithDeadLetter("dead", 1))
 	env.Is(t, queue.Remove(s, "dead"), segment.ErrBusy)
 	env.Is(t, env.Err(queue.Open[string](s, "other", queue.WithDeadLetter("dead", 1))), segment.ErrTypeMismatch, `"dead"`)
-	env.OK(t, errors.Join(q.Close(), queue.Remove(s, "dead"), queue.Remove(s, "other")))
+	env.OK(t, errors.Join(q.Close(), queue.Remove(s, "dead")))
 }

@@ -21,7 +21,7 @@ type Delivery[T any] struct {
 // another delivery, it waits for one to be acked or nacked.
 //
 // A message that it cannot decode gives codec.ErrDecode, and goes back to the queue
-// as by NackAfter(time.Second).
+// for a second, as a failure.
 func (q *Queue[T]) Receive(ctx context.Context) (*Delivery[T], error) {
 	return q.receive(ctx, new(Delivery[T])) // once inlined, the Delivery can live on the caller's stack
 }
@@ -56,7 +56,7 @@ func (d *Delivery[T]) Attempts() int { return d.lease.Attempts() }
 // in it, the message is removed or delivered again.
 func (d *Delivery[T]) Ack() error { return d.lease.Ack() }
 
-// Nack gives the message back, to be delivered ahead of the rest. It does not wait.
+// Nack gives the message back, to be delivered ahead of the rest, and counts a failure. It does not wait.
 func (d *Delivery[T]) Nack() error { return d.lease.Nack() }
 
 // NackAfter gives the message back, to be delivered when the delay has passed on the
@@ -64,9 +64,23 @@ func (d *Delivery[T]) Nack() error { return d.lease.Nack() }
 // A delay of zero or less is Nack.
 //
 // The message still counts in Len and the limit, and withholds io.EOF. NackAfter works
-// after CloseSend, needs no memory, and does not wait. If the caller dies in it, the
+// after CloseSend and in a full segment, and does not wait. If the caller dies in it, the
 // message comes back with or without the delay.
 func (d *Delivery[T]) NackAfter(delay time.Duration) error { return d.lease.NackAfter(delay) }
+
+// Postpone is NackAfter that counts no failure: for a job that must wait its turn.
+func (d *Delivery[T]) Postpone(delay time.Duration) error { return d.lease.Postpone(delay) }
+
+// Fail is NackAfter with the handle's back-off for a delay: see [WithBackoff]. The text of cause,
+// unless that is nil, becomes the message's LastError.
+func (d *Delivery[T]) Fail(cause error) error { return d.lease.Fail(cause) }
+
+// Failures returns how often the message has failed so far, in this queue. [WithDeadLetter] says what counts.
+func (d *Delivery[T]) Failures() int { return d.lease.Failures() }
+
+// LastError returns up to 1 KiB of the error that the message was last failed with, or says that its
+// deadline passed or its holder died. It is empty if none of those has happened. A dead letter keeps it.
+func (d *Delivery[T]) LastError() string { return d.lease.LastError() }
 
 // Extend starts the ack deadline again, if the handle has one: see [WithAckDeadline].
 // It may be called from another goroutine than the one that settles d.

@@ -36,9 +36,9 @@ func PopInPlace(ctx context.Context, q *Queue[[]byte], read func([]byte) error) 
 
 // ReceiveInPlace is Receive without the copy. d.Value is shared memory, which handle must
 // neither change nor keep. It is valid until handle returns, also after d has been settled or
-// has expired. When many deliveries are held, a message that has come back may be a copy.
+// has expired.
 //
-// Unless handle has settled d, nil acks it, and an error or a panic nacks it. The result
+// Unless handle has settled d, nil acks it, and an error or a panic is d.Fail. The result
 // is handle's error as it is, or else that of the ack.
 func ReceiveInPlace(ctx context.Context, q *Queue[[]byte], handle func(d *Delivery[[]byte]) error) error {
 	if err := q.typed.RequireNoCodec(); err != nil {

@@ -7,6 +7,7 @@
 //   - [Queue.Pop] is at most once: the message dies with its taker.
 //   - [Queue.Receive] and [Delivery.Ack] are at least once: if the taker dies, the
 //     message is delivered again, ahead of the rest, within about 100 ms.
+//     [Queue.Consume] does that in a pool of goroutines, and retries what fails.
 //
 // Messages are copied in and out. Their type may hold, at any depth: numbers, bools,
 // strings, offptr pointers, time.Time, types with MarshalBinary and UnmarshalBinary,
@@ -25,6 +26,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"time"
 
 	"github.com/casement/casement/codec"
 	"github.com/casement/casement/internal/fault"
@@ -40,7 +42,7 @@ var (
 	ErrFull = fault.ErrFull
 	// ErrSendClosed is the error of a push after CloseSend.
 	ErrSendClosed = fault.ErrSendClosed
-	// ErrExpired is the error of settling or extending a delivery that its ack deadline has nacked.
+	// ErrExpired is the error of settling or extending a delivery whose ack deadline has passed.
 	ErrExpired = fault.ErrExpired
 )
 
@@ -54,10 +56,15 @@ type Option func(*options)
 
 type options = iqueue.Options
 
-// WithLimit bounds the number of messages, unacknowledged ones included. It is
-// recorded at creation, and ignored when the queue exists. Concurrent pushes may
-// overshoot it by what they push. Zero, the default, leaves only the segment's ceiling.
+// WithLimit bounds the number of messages, unacknowledged and delayed ones included. Open applies it to a
+// queue that exists too, for every process; Lookup does not. A lower limit drops no message. Concurrent
+// pushes may overshoot it by what they push. Zero leaves the limit as it is, and a new queue has none.
 func WithLimit(n int) Option { return func(o *options) { o.Limit = n } }
+
+// WithMaxBytes is WithLimit in bytes of the segment, delayed messages included. Messages take memory
+// in blocks, so the queue may be over by one block's rounding. A message that is larger than the bound, with
+// about 250 bytes for its block, gives segment.ErrNeverFits.
+func WithMaxBytes(n int64) Option { return func(o *options) { o.MaxBytes = n } }
 
 // WithCodec makes messages go through c. The queue then records c's name in place of a
 // layout, so any type may open it with a codec of that name, and []byte with none. A nil c is no codec.
@@ -90,11 +97,18 @@ func Remove(s *segment.Segment, name string) error {
 	return object.Of(s).Remove(iqueue.Kind, name)
 }
 
-// Push adds a message. It waits while the queue is at its limit. When the segment
-// is out of room it waits while the queue is not empty, and otherwise fails with
-// segment.ErrNoSpace, as it does at once for a message that can never fit.
+// Push adds a message. It waits while the queue is at its limit. It leaves a sixteenth of the
+// segment's room to everything else, and waits for more while the queue is not empty. Otherwise it
+// takes what there is, or fails with segment.ErrNoSpace. A message that is too large gives segment.ErrNeverFits at once.
 // A push that has waited for room for 75 ms makes shorter messages wait behind it.
 func (q *Queue[T]) Push(ctx context.Context, v T) error { return q.typed.PushValue(ctx, true, &v) }
+
+// PushAfter is Push for a message that is delivered when the delay has passed on the wall clock, counted
+// from the call. A delay of zero or less is Push. Delayed messages come in the order of their times, and
+// while others wait too the two kinds take turns. One counts in Len and the limit, and withholds io.EOF.
+func (q *Queue[T]) PushAfter(ctx context.Context, v T, delay time.Duration) error {
+	return q.typed.PushValueAfter(ctx, &v, delay)
+}
 
 // TryPush is Push without waiting: it fails with ErrFull or segment.ErrNoSpace.
 func (q *Queue[T]) TryPush(v T) error { return q.typed.PushValue(context.Background(), false, &v) }
@@ -107,7 +121,7 @@ func (q *Queue[T]) PushBatch(ctx context.Context, vs []T) (int, error) {
 
 // Pop waits for the oldest message and takes it. It returns io.EOF once the queue
 // is closed for sending and every message is popped or acknowledged. A message
-// that it cannot decode is taken all the same, and gives codec.ErrDecode.
+// that it cannot decode is taken all the same, and gives a *codec.DecodeError that has its bytes.
 func (q *Queue[T]) Pop(ctx context.Context) (v T, err error) {
 	err = q.typed.TakeValue(ctx, iqueue.Wait, &v, nil)
 	return v, err
@@ -121,7 +135,7 @@ func (q *Queue[T]) TryPop() (v T, err error) {
 
 // PopBatch waits for one message, takes as many as are there and fit, and returns
 // their number. Like Pop, it is at most once. If it cannot decode some, it returns
-// the others, and codec.ErrDecode too.
+// the others, and a *codec.DecodeError for each of those, joined by errors.Join.
 func (q *Queue[T]) PopBatch(ctx context.Context, into []T) (int, error) {
 	return q.typed.PopValues(ctx, into)
 }
@@ -146,7 +160,7 @@ func (q *Queue[T]) All(ctx context.Context) iter.Seq2[T, error] {
 // it, and then io.EOF. It does not wait, and a second call does nothing.
 func (q *Queue[T]) CloseSend() error { return q.typed.CloseSend() }
 
-// Len returns the number of messages, unacknowledged ones included. It walks the
+// Len returns the number of messages, unacknowledged and delayed ones included. It walks the
 // queue, and is exact whenever nothing is running, also after deaths. Otherwise it
 // is a length that the queue had during the call, give or take the calls in flight;
 // beside thousands of held deliveries, it may be short by the acks made meanwhile.

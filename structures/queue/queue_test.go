@@ -137,7 +137,7 @@ func TestLimit(t *testing.T) {
 	defer cancel()
 	env.OK(t, errors.Join(in.TryPush(1), in.TryPush(2)))
 	d := env.Must(out.TryReceive())
-	env.Equal(t, "error", env.Must(queue.Open[int](s, "q", queue.WithLimit(9))).TryPush(3), queue.ErrFull)
+	env.Equal(t, "error", env.Must(queue.Lookup[int](s, "q", queue.WithLimit(9))).TryPush(3), queue.ErrFull)
 	env.Equal(t, "error", in.Push(ctx, 3), context.DeadlineExceeded)
 
 	pushed := env.Go(func() error { return env.Err(in.PushBatch(t.Context(), []int{3, 4, 5, 6})) })

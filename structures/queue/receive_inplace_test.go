@@ -40,7 +40,7 @@ func TestReceiveInPlaceSettlesByItsResult(t *testing.T) {
 	}
 }
 
-func TestReceiveInPlaceNacksAfterAPanic(t *testing.T) {
+func TestReceiveInPlaceFailsAfterAPanic(t *testing.T) {
 	_, in, out := ends[[]byte](t, env.MiB)
 	env.OK(t, in.TryPush([]byte("job")))
 	var kept *bytesDelivery
@@ -57,21 +57,14 @@ func TestReceiveInPlaceNacksAfterAPanic(t *testing.T) {
 // The message expires, another acks it, and the segment's memory is used several times over.
 func TestValueInPlaceOutlivesItsDelivery(t *testing.T) {
 	message, other := env.Pattern(1, 100*env.KiB), env.Pattern(2, 100*env.KiB)
-	for name, c := range map[string]struct {
-		before   func(in *queue.Queue[[]byte])
-		isShared bool
-	}{
-		"first delivery": {func(in *queue.Queue[[]byte]) { env.Check(in.TryPush(message)) }, true},
-		"second":         {func(in *queue.Queue[[]byte]) { env.Check(leased(in, message).Nack()) }, true},
-		"second, on the last lease": {func(in *queue.Queue[[]byte]) {
-			leased(in, nil)
-			leased(in, nil)
-			env.Check(leased(in, message).Nack())
-		}, false},
+	for name, before := range map[string]func(in *queue.Queue[[]byte]){
+		"first delivery": func(in *queue.Queue[[]byte]) { env.Check(in.TryPush(message)) },
+		"second":         func(in *queue.Queue[[]byte]) { env.Check(leased(in, message).Nack()) },
+		"delayed":        func(in *queue.Queue[[]byte]) { env.Check(in.PushAfter(t.Context(), message, 1)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, out, in := ends[[]byte](t, 2*env.MiB, queue.WithAckDeadline(time.Millisecond))
-			c.before(in)
+			before(in)
 			ctx := env.Context(t)
 			env.Is(t, queue.ReceiveInPlace(ctx, out, func(d *bytesDelivery) error {
 				env.OK(t, env.Must(in.Receive(ctx)).Ack())
@@ -79,7 +72,7 @@ func TestValueInPlaceOutlivesItsDelivery(t *testing.T) {
 					env.Check(errors.Join(in.Push(ctx, other), env.Err(in.Pop(ctx)), s.Recover()))
 				}
 				env.Equal(t, "it is intact", bytes.Equal(d.Value(), message), true)
-				env.Equal(t, "it is shared", isShared(s, d.Value()), c.isShared)
+				env.Equal(t, "it is shared", isShared(s, d.Value()), true)
 				return nil
 			}), queue.ErrExpired)
 			env.OK(t, in.Close())

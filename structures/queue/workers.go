@@ -1,28 +1,58 @@
 package queue
 
-// The options for a pool of workers. docs/workers.md shows them together.
+// A pool of workers, and its options. docs/workers.md shows them together.
 
 import (
+	"context"
+	"fmt"
+	"io/fs"
 	"time"
 
 	iqueue "github.com/casement/casement/internal/structures/queue"
 )
 
-// WithAckDeadline makes this handle nack a delivery that it has held for longer than d, on the
-// wall clock. Its Ack, Nack, NackAfter and Extend then fail with ErrExpired. The holder's own
+// Consume calls handle for each message, on that many goroutines. Unless handle has settled d, nil acks
+// it, and an error or a panic, which is logged, is d.Fail. An error after ctx has ended gives the
+// message back instead, with no failure. Handle's context ends with ctx, and at the ack deadline, which
+// Extend moves; its context.Cause is then ErrExpired.
+//
+// No one message ends Consume, not by codec.ErrDecode or ErrExpired either. It returns when its handlers
+// have: nil after io.EOF, or else ctx's error or the queue's.
+func (q *Queue[T]) Consume(ctx context.Context, goroutines int, handle func(context.Context, *Delivery[T]) error) error {
+	if handle == nil {
+		return q.typed.Wrap(fmt.Errorf("%w: the handler is nil", fs.ErrInvalid))
+	}
+	return q.typed.Consume(ctx, goroutines, func(waiting context.Context) error {
+		d := new(Delivery[T])
+		if err := q.typed.TakeValue(waiting, iqueue.Lease|iqueue.Wait, &d.value, &d.lease); err != nil {
+			return err
+		}
+		return d.lease.Handle(ctx, func(ctx context.Context) error { return handle(ctx, d) })
+	})
+}
+
+// WithBackoff sets how long this handle delays a message that has now failed so many times, by Fail or by
+// its deadline. By default the first retry is at once, and the second after 100 ms, doubling up to a minute,
+// with jitter. Any goroutine may call delay. A nil one is the default.
+func WithBackoff(delay func(failures int) time.Duration) Option {
+	return func(o *options) { o.Backoff = delay }
+}
+
+// WithAckDeadline makes this handle fail a delivery that it has held for longer than d, on the
+// monotonic clock. The calls that settle or extend it then give ErrExpired. The holder's own
 // process does that, so it neither stops the handler nor helps if the process is stopped.
 // Zero, the default, is no deadline.
 func WithAckDeadline(d time.Duration) Option { return func(o *options) { o.AckDeadline = d } }
 
 // WithDeadLetter makes this handle move a message that has failed this many times, from 1 to
 // 65,535, to the named queue. That is opened or made, also by Lookup, and has the same type and
-// codec. The message goes there at least once, and whatever that queue's limit. If that fails, because
-// the segment is full or that queue is closed, it stays, and is tried again each second.
+// codec. The message goes there exactly once, with its last error, and whatever that queue's limit. If that
+// fails, because the segment is full or that queue is closed, it stays, and is tried again each second.
 //
-// A nack on any handle is a failure, and so is a deadline. A Close is none. A death returns
-// all that the process held, and counts against none of it. But the handles of one Segment
-// that have this option then hold only one such message at a time, across their queues, and a
-// death during that is a failure. So a message that kills its taker does not take others along.
+// Fail, Nack and NackAfter on any handle are failures, and so is a deadline. Postpone and Close are not.
+// Nor is a death, but a message's second makes it a suspect. The handles of one Segment that have this
+// option take one suspect at a time, across their queues, and another each second if they find nothing else. A death
+// with just one suspect in hand is that message's failure. So a message that kills its taker takes no others along.
 // A deferred Close that a panic runs, of the handle or the Segment, counts as a death.
 func WithDeadLetter(name string, attempts int) Option {
 	return func(o *options) { o.DeadLetter = &iqueue.DeadLetter{Name: name, Attempts: attempts} }

@@ -51,6 +51,16 @@ func Nack(h Handle, delay Milliseconds) error {
 	return withDelivery(h, func(d *queue.Delivery) error { return d.NackAfter(delay.duration()) })
 }
 
+// Postpone is Nack that counts no failure.
+func Postpone(h Handle, delay Milliseconds) error {
+	return withDelivery(h, func(d *queue.Delivery) error { return d.Postpone(delay.duration()) })
+}
+
+// Fail gives a message back for after the back-off. A text that is not empty becomes its last error.
+func Fail(h Handle, text string) error {
+	return withDelivery(h, func(d *queue.Delivery) error { return d.Fail(errors.New(text)) })
+}
+
 // Extend starts a message's ack deadline again.
 func Extend(h Handle) error {
 	return withDelivery(h, (*queue.Delivery).Extend)
@@ -93,7 +103,7 @@ func (s *deliverySet) giveBack() {
 	defer s.mu.Unlock()
 	for d := range s.all {
 		if !d.IsSettled() {
-			_ = d.GiveBack() // it fails if the deadline has passed
+			_ = d.Postpone(0) // it fails if the deadline has passed
 		}
 	}
 	s.all = nil

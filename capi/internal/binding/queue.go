@@ -72,7 +72,7 @@ func (q *openedQueue) receive(timeout Milliseconds) (Message, error) {
 	taken.Deliver(&d.Delivery)
 	data, err := q.read(taken, d)
 	if err != nil {
-		_ = d.NackAfter(queue.UndecodableDelay) // so that the messages behind it get their turn
+		_ = d.FailToDecode(err) // so that the messages behind it get their turn
 		return Message{}, err
 	}
 	d.pin(data)
@@ -86,16 +86,11 @@ func (q *openedQueue) read(taken queue.Taken, d *delivery) ([]byte, error) {
 	if !q.inPlace.admit(q.form, taken.Bytes(), q) {
 		return q.copyOut(nil, taken)
 	}
-	held, err := taken.Hold(&d.Delivery)
-	if err != nil {
-		q.inPlace.Add(-1)
-		return nil, err
-	}
 	d.release = func() {
-		held.Release()
+		taken.Done()
 		q.inPlace.Add(-1)
 	}
-	return held.Message, nil
+	return taken.Bytes(), nil
 }
 
 func (q *openedQueue) copyOut(dst []byte, taken queue.Taken) ([]byte, error) {

@@ -33,6 +33,8 @@ type Object struct {
 	Bytes                 int64
 	Added                 int64
 	SendClosed            bool
+	Delayed               int
+	MaxBytes              int64
 }
 
 type countedObject struct {
@@ -164,7 +166,7 @@ func (o *Object) describeTypes(e object.Entry, kind object.Kind) {
 
 func (s *Stats) addCounts(o *countedObject, c object.Counts) {
 	o.Len, o.Unacked, o.Limit, o.lenIsLiveBlocks = c.Len, c.Unacked, c.Limit, c.LenIsLiveBlocks
-	o.Added, o.SendClosed = c.Added, c.SendClosed
+	o.Added, o.SendClosed, o.Delayed, o.MaxBytes = c.Added, c.SendClosed, c.Delayed, c.MaxBytes
 	for _, sub := range c.Subscribers {
 		s.Subscribers = append(s.Subscribers, Subscriber{o.Name, sub.Name, sub.Lag, s.peers[sub.Owner] != nil})
 	}

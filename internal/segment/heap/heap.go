@@ -58,6 +58,7 @@ type Heap struct {
 	peers     *peer.Registry
 	fixed     shm.Size      // the storage that the rest of the segment takes
 	touched   atomic.Uint64 // a local copy of the bits that we have set in our peer slot
+	room      roomEstimate
 }
 
 // Attach returns a view of the heap that lies in mem as g says. The segment's other parts take fixed bytes.

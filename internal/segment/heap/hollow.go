@@ -86,7 +86,7 @@ func (h *Heap) refillRow(a area, n, committed Page) bool {
 		}
 		needed := min(rowEnd, end)
 		ample := max(needed, min(p+storageBatch, end)) // a system call for each page would be slow
-		reached := h.endOfVacant(area{p, ample, a.avoid})
+		reached := h.endOfVacant(a.part(p, ample))
 		if reached < needed {
 			p = reached
 			continue

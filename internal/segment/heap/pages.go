@@ -88,7 +88,13 @@ func (h *Heap) continuations(first Page) (n Page) {
 func (h *Heap) claim(a area, n Page) (Page, error) {
 	for {
 		end := h.committed()
-		if p, ok := h.claimFree(area{a.first, min(a.end, end), a.avoid}, n); ok {
+		if a.isSparing && !h.leavesShare(n) {
+			if h.dismantleEmpty(end, n) {
+				continue
+			}
+			return 0, h.errShare()
+		}
+		if p, ok := h.claimFree(a.part(a.first, min(a.end, end)), n); ok {
 			return p, nil
 		}
 		if h.dismantleEmpty(end, n) {

@@ -191,10 +191,10 @@ func (h *Heap) acquireSlab(p Page, c class) bool {
 func (h *Heap) findSlab(a area, c class, start Page) (Page, error) {
 	end := min(h.committed(), a.end)
 	start = min(max(start, a.first), end)
-	if p, ok := h.findSlabIn(area{start, end, a.avoid}, c); ok {
+	if p, ok := h.findSlabIn(a.part(start, end), c); ok {
 		return p, nil
 	}
-	if p, ok := h.findSlabIn(area{a.first, start, a.avoid}, c); ok {
+	if p, ok := h.findSlabIn(a.part(a.first, start), c); ok {
 		return p, nil
 	}
 	return h.newSlab(a, c)

@@ -14,7 +14,8 @@ type Zone uint8
 const (
 	PreferHigh Zone = iota // in the low zone's first pages only if there is no room above them
 	PreferLow              // for guards, names and the like
-	OnlyHigh               // for a producer, who must leave room for what its consumers need
+	OnlyHigh               // for what makes a structure larger, and must leave room for what its readers need
+	Sparing                // OnlyHigh, and leaves a share of the pages to all else: see share.go
 )
 
 // lowEnd returns the first page above the low zone.
@@ -27,7 +28,7 @@ func (g *Geometry) lowEnd() Page {
 // of the whole low zone, since what is left free there is committed all the same.
 func (g *Geometry) highStart(z Zone) Page {
 	const kept = 6
-	if z == OnlyHigh {
+	if z >= OnlyHigh {
 		return g.lowEnd()
 	}
 	return min(g.lowEnd(), reservePages+kept)
@@ -67,17 +68,23 @@ func (s *PageSet) endOfRow(p Page) Page {
 type area struct {
 	first, end Page
 	avoid      *PageSet
+	isSparing  bool
+}
+
+func (a area) part(first, end Page) area {
+	a.first, a.end = first, end
+	return a
 }
 
 // inZone runs search on the pages that the request prefers, and if that fails on all that it allows.
 func (h *Heap) inZone(r *Request, search func(area) (Page, error)) (Page, error) {
-	preferred := area{h.highStart(r.Zone), h.PageCount, r.Avoid}
+	preferred := area{h.highStart(r.Zone), h.PageCount, r.Avoid, r.Zone == Sparing}
 	if r.Zone == PreferLow {
-		preferred = area{0, h.lowEnd(), r.Avoid}
+		preferred = area{end: h.lowEnd(), avoid: r.Avoid}
 	}
 	p, err := search(preferred)
-	if err == nil || r.Zone == OnlyHigh {
+	if err == nil || r.Zone >= OnlyHigh {
 		return p, err
 	}
-	return search(area{0, h.PageCount, r.Avoid})
+	return search(area{end: h.PageCount, avoid: r.Avoid})
 }

@@ -1,10 +1,8 @@
 package chunklog
 
-// What the readers of a log have in common: reserved records, decoding, and keeping up with a stream.
+// What the readers of a log have in common: reserved records, and keeping up with a stream.
 
 import (
-	"github.com/casement/casement/internal/fault"
-	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/shm"
 	isync "github.com/casement/casement/internal/sync"
 )
@@ -26,14 +24,6 @@ func Cancel(word *shm.Word[Header], h Header) {
 		shm.Pause(4)
 	}
 	word.CompareAndSwap(h, h.In(Cancelled))
-}
-
-// DecodeError returns the refusal of a codec or a marshaler as it is. Any other failure to decode is damage.
-func DecodeError(err error) error {
-	if layout.IsUndecodable(err) {
-		return err
-	}
-	return fault.Damage("a message: " + err.Error())
 }
 
 // Streak is the number of records that a reader has read since it last found none.

@@ -2,7 +2,12 @@
 
 package queue
 
-import "errors"
+// FailOverdue does what the timer of the deadlines would, if it fired now.
+func (q *Queue) FailOverdue() { q.failOverdue(q.expire()) }
 
-// RunTimers does what the handle's timers would, if they all fired now.
-func (q *Queue) RunTimers() error { return errors.Join(q.nackOverdue(), q.endDelays()) }
+// StartDeadlines is the part of that which follows a Receive.
+func (q *Queue) StartDeadlines() {
+	q.owned.mu.Lock()
+	defer q.owned.mu.Unlock()
+	q.startDeadlines()
+}

@@ -1,10 +1,15 @@
 package queue
 
 import (
+	"math"
+
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/segment/peer"
+	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
+	"github.com/casement/casement/internal/structures/leaves"
 )
 
 // Kind describes queues to the tools. Its Open returns a *Raw.
@@ -25,51 +30,66 @@ func (kind) Open(a *object.Attachment, name string, opts object.Options) (object
 	return r, nil
 }
 
+// Hooks implements object.Adoptable.
+func (kind) Hooks(e object.Entry) offptr.Hooks { return viewOf(e).hooks() }
+
+// Creator and WindUp implement object.Ephemeral.
+func (kind) Creator(e object.Entry) *shm.Word[peer.ID] {
+	return &object.BodyOf[root](e).Deref(e.Env().Mem).creator
+}
+
+func (kind) WindUp(e object.Entry, reader *offptr.Guard) {
+	v := viewOf(e)
+	appender := v.NewAppender(reader, nil)
+	v.closeSend(reader, &appender)
+}
+
 func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (complete bool) {
 	v := viewOf(e)
 	v.Audit(a, func(visit chunklog.Visitor) { v.walk(reader, visit) })
 	v.auditLeases(a)
+	v.auditMap(a, reader)
 	return true
 }
 
 func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
-	v := viewOf(e)
-	return v.report(v.count(reader))
+	return viewOf(e).report(reader, math.MaxInt)
 }
 
 func (kind) Estimate(e object.Entry, reader *offptr.Guard) object.Counts {
+	const effort = 256*shm.Normal + 4*shm.Tiny
+	return viewOf(e).report(reader, effort)
+}
+
+func (kind) Mover(e object.Entry) object.Mover {
 	v := viewOf(e)
-	return v.report(v.estimate(reader))
+	return mapMover{v.delayedMap(), v.root}
 }
 
-func (v *view) report(s sample) object.Counts {
-	counts := object.Counts{
-		Len: s.length, Unacked: s.unacked, Limit: v.recordedLimit(),
-		Added: int64(s.end), SendClosed: s.isClosed,
-	}
-	if s.unacked == object.Unknown {
-		return counts
-	}
-	counts.UnackedBy = map[peer.ID]int{}
-	for _, l := range v.leases {
-		if l.state.Load().phase() == held {
-			counts.UnackedBy[l.owner.Load()]++
-		}
-	}
-	return counts
+// mapMover moves the blocks of the map. Chunks and tables of leases stay where they are.
+type mapMover struct {
+	*leaves.Table
+	root *root
 }
 
-func (kind) Mover(object.Entry) object.Mover { return nil }
+func (m mapMover) HasBlocks() bool { return m.root.entered.Load() != m.root.left.Load() }
+
+func (m mapMover) CanMove(b heap.Block) bool { return isOfMap(m.Mem, offptr.Ptr[offptr.Block](b.At)) }
+
+// isOfMap tells the map's blocks from the others, which have an aligned offset or zero where those have their kind.
+func isOfMap(mem shm.Memory, block offptr.Ptr[offptr.Block]) bool {
+	return leaves.KindOf(mem, block)%16 != 0
+}
 
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
 	v := viewOf(e)
-	left := v.count(reader).length // or a producer who is quicker than we are would keep us for ever
+	left := v.count(reader, math.MaxInt).length // or a producer who is quicker than we are would keep us for ever
 	if left == 0 {
 		return
 	}
-	v.each(reader, func(message []byte, attempts int) bool {
+	v.each(reader, func(e envelope) bool {
 		left--
-		out.Number("attempts", uint64(attempts))
-		return out.Value(v.typ, message) && left > 0
+		out.Number("attempts", uint64(e.attempts))
+		return out.Value(v.typ, e.message) && left > 0
 	})
 }

@@ -1,137 +1,79 @@
 package queue
 
-// A lease records a delivery that has not been acknowledged. It pins the chunk
-// that holds the message, so chunks still leave the list in order.
-//
-//	          claim               confirm              Ack
-//	free ------------> pending ------------> held ------------> free
-//	                                        |    ^
-//	                  Nack, Close, a death  |    |  a redelivery
-//	                                        v    |
-//	                                   held, returned ---> spent ---> free
-//	                                                  Pop
-//
-// Invariant: only a lease's owner writes it, except that anyone may confirm it.
-//
-// A receiver takes a lease, marks it pending for the message at the head, and
-// moves the head cursor with the lease's number in it. Receive takes effect at
-// that CAS. Whoever moves the cursor again first confirms the lease, from pending
-// to held; so a pending lease has won exactly if the cursor still names it. The
-// receiver reads the cursor after taking the lease, so no stale claim can match.
-//
-// Ack takes effect when the state is cleared, Nack when the owner becomes
-// "returned", and a redelivery at the CAS that gives it an owner again. The lease
-// of a dead owner is adopted by CAS, confirmed if it won, and then returned if it
-// is held or else freed. A death before the count of returns is raised is made
-// good by recovery, which raises it if any lease is returned. Every consumer
-// then scans the leases, so that is done only once for each count of deaths.
+// The steps of a lease's life that any process may take. The package's comment has the argument.
 
 import (
+	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/segment/peer"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
 )
 
-type lease struct {
-	owner    shm.Word[peer.ID] // zero, a peer, or returned
-	state    shm.Word[leaseState]
-	chunk    offptr.Link[chunklog.Chunk] // with place, where the message lies
-	place    shm.Word[chunklog.Cursor]
-	attempts shm.Counter // how often the message has been delivered
-	outcome  shm.Word[outcome]
-	due      shm.Word[shm.Instant] // when a delay ends, if the outcome says that there is one
-	slot     shm.Word[ringEntry]   // no part of this lease: anyone writes it, as ring.go says
-}
-
-const (
-	leaseSize = shm.CacheLine
-
-	// returned is the owner of a lease whose message is waiting to be delivered again.
-	returned peer.ID = 1
-)
-
-// leaseState is zero, or a message's sequence number above a leasePhase.
-type leaseState uint64
-
-type leasePhase uint8
-
-const (
-	pending leasePhase = 1 + iota
-	held
-	spent // popped, and still being read
-)
-
-func stateOf(p leasePhase, s chunklog.Sequence) leaseState { return leaseState(s<<2) | leaseState(p) }
-
-func (s leaseState) phase() leasePhase           { return leasePhase(s & 3) }
-func (s leaseState) sequence() chunklog.Sequence { return chunklog.Sequence(s >> 2) }
-
-func (s leaseState) isHeldBefore(front chunklog.Sequence) bool {
-	return s.phase() == held && s.sequence() < front
-}
-
-// claimOnLease moves the head cursor past one message, in the name of a spare lease.
-func (c *consumer) claimOnLease(from, to chunklog.Cursor) bool {
-	last := len(c.spares) - 1
-	at, seq := c.spares[last], c.head.Sequence(from)
-	l := shm.At[lease](c.mem, shm.Offset(at))
-	l.chunk.StoreRelease(c.head.At)
-	l.place.StoreRelease(from.Untagged())
-	l.attempts.StoreRelease(1)
-	l.outcome.StoreRelease(0)
-	l.state.StoreRelease(stateOf(pending, seq))
-	if !c.head.HeadCursor.CompareAndSwap(from, withLease(to, at)) {
-		l.state.StoreRelease(0)
-		return false
-	}
-	if c.isWatched() {
-		c.noteChange(at)
-	}
-	l.state.StoreRelease(stateOf(held, seq))
-	c.spares = c.spares[:last]
-	c.ownClaim = withLease(to, at)
-	return true
-}
-
 // confirm completes the claim that moved a head cursor to c, if a receiver made it.
 func (v *view) confirm(o *chunklog.OpenChunk, c chunklog.Cursor) {
 	if leaseOf(c) == 0 {
 		return
 	}
-	state := &leaseOf(c).Deref(v.mem).state
-	won := o.Sequence(c) - 1
-	if state.Load() != stateOf(pending, won) {
-		return
+	l, won := leaseOf(c).Deref(v.mem), o.Sequence(c)-1
+	if l.state.Load() == logState(pending, won) {
+		v.forgetSummary(l)
+		l.state.CompareAndSwap(logState(pending, won), logState(held, won))
 	}
-	if v.isWatched() {
-		v.noteChange(leaseOf(c))
-	}
-	state.CompareAndSwap(stateOf(pending, won), stateOf(held, won))
 }
 
-// leasedMessage returns a lease's message, in place.
-func (v *view) leasedMessage(l *lease) shm.Memory {
-	o, place := v.OpenChunk(l.chunk.Load()), l.place.Load()
-	return v.Messages(&o, place, o.Header(place.Position()).Load(), 1)
+// envelopeOf returns, in place, the message of a held lease whose blocks the caller keeps from being freed.
+func (v *view) envelopeOf(l *lease) envelope {
+	return v.envelopeAt(l.block.Load(), l.message.Load(), l.history.Load(), l.errorText.Load())
 }
 
-// giveUp lets go of a lease that is ours, and reports whether it holds a message.
+func (v *view) envelopeAt(block offptr.Ptr[offptr.Block], message extent, h packedHistory, text textRef) envelope {
+	if !v.Holds(message.size(), 1) {
+		fault.Corrupt("a delivery claims a message of %d bytes", message.size())
+	}
+	e := envelope{history: h.unpack(), message: v.mem.Bytes(block.Offset().Plus(message.distance()), message.size())}
+	v.heap.RequireSize(block.Offset(), message.distance()+message.size())
+	if e.cause == errorWithText {
+		e.errorText = text.in(v.mem)
+	}
+	return e
+}
+
+// recordDeath is for a lease that is ours, whose last holder has died.
+func (l *lease) recordDeath() {
+	if h := l.history.Load().unpack(); h.isDelivered {
+		l.recordEnd(h.afterDeath(), 0)
+	}
+}
+
+// recordEnd notes how the delivery of a lease that is ours has ended. The due time counts only once the history is stored.
+func (l *lease) recordEnd(h history, due shm.Instant) {
+	l.due.StoreRelease(due)
+	l.history.StoreRelease(h.pack())
+}
+
+// giveUp lets go of a lease that is ours, and reports whether it has a message. If so, the caller must announce that.
 func (v *view) giveUp(l *lease) (isReturned bool) {
-	if l.state.Load().phase() == pending {
-		o := v.OpenChunk(l.chunk.Load())
-		v.confirm(&o, o.HeadCursor.Load())
-	}
-	if l.state.Load().phase() == held {
+	if l.state.Load()&held != 0 {
 		l.owner.Store(returned)
+		v.forgetSummary(l)
 		return true
 	}
-	l.state.StoreRelease(0)
+	l.state.Store(0)
+	v.forgetSummary(l)
 	l.owner.Store(0)
 	if v.grant(leaseWanted) {
 		v.root.arrivals.NotifyOne()
 	}
 	return false
+}
+
+// announce has every consumer look at the returned leases and the map again. It returns the new count of news.
+func (v *view) announce() uint64 {
+	v.RaceRelease()
+	news := v.root.news.Add(1)
+	v.root.arrivals.NotifyOne()
+	return news
 }
 
 // grant clears a request, and reports whether it had been made.
@@ -143,21 +85,66 @@ func (v *view) grant(r requests) bool {
 	return true
 }
 
-// recoverLeases takes back the leases of the dead.
-func (q *Queue) recoverLeases() {
-	peers := q.handle.Domain.Peers
-	deaths := peers.Deaths()
-	anyReturned, anyAdopted := false, false
-	for _, l := range q.leases {
-		owner := l.owner.Load()
-		if owner == returned {
-			anyReturned = true
-		} else if owner != 0 && peers.Gone(owner) && l.owner.CompareAndSwap(owner, peers.Self()) {
-			anyAdopted = q.giveUp(l) || anyAdopted
+// recoverLeases takes back the leases of the dead. One of those may also have died before announcing
+// a change. Every consumer then scans the leases, so that is made good only once for each count of deaths.
+func (v *view) recoverLeases() {
+	deaths := v.env.Peers.Deaths()
+	isNewDeath := v.root.recovered.Load() != deaths
+	hasNews := isNewDeath && v.root.earliest.Load() != never
+	for _, l := range v.leases {
+		switch owner := l.owner.Load(); {
+		case owner == returned && isNewDeath:
+			v.forgetSummary(l)
+			hasNews = true
+		case owner > returned && v.env.Peers.Gone(owner):
+			hasNews = v.adopt(l, owner) || hasNews
 		}
 	}
-	if anyAdopted || anyReturned && q.root.recovered.Load() != deaths {
-		q.announceReturn(severalLeases)
-		q.root.recovered.Store(deaths)
+	if hasNews {
+		v.announce()
+		v.root.recovered.Store(deaths)
 	}
+}
+
+// adopt takes over a dead owner's lease, and is then giveUp.
+func (v *view) adopt(l *lease, owner peer.ID) (isReturned bool) {
+	if l.state.Load().isStaged() {
+		err := v.env.ReadOnly.TryWith(func(reader *offptr.Guard) error {
+			offptr.Settle(reader, &l.state)
+			return nil
+		})
+		if err != nil {
+			v.env.Peers.RequestRecovery() // the next tick tries again
+			return false
+		}
+	}
+	if !l.owner.CompareAndSwap(owner, v.env.Peers.Self()) {
+		return false
+	}
+	if l.state.Load()&pending != 0 {
+		o := v.OpenChunk(offptr.Ptr[chunklog.Chunk](l.block.Load()))
+		v.confirm(&o, o.HeadCursor.Load())
+	}
+	l.recordDeath()
+	return v.giveUp(l)
+}
+
+// pinnedBlocks is offptr.Hooks.Pinned. A taker protects a lease's block by a hazard before it frees the
+// lease, though the block may be retired by then. So the hazards are read once more, after the leases.
+func (v *view) pinnedBlocks(blocks []offptr.Ptr[offptr.Block]) []offptr.Ptr[offptr.Block] {
+	if v.root.leases.Load() == 0 {
+		return blocks
+	}
+	for _, l := range v.leases {
+		if l.state.Load() == 0 {
+			continue
+		}
+		if block := l.block.Load(); len(blocks) == 0 || blocks[len(blocks)-1] != block {
+			blocks = append(blocks, block)
+		}
+		if text := l.errorText.Load(); text != 0 {
+			blocks = append(blocks, text.block())
+		}
+	}
+	return v.domain.AppendHazards(blocks)
 }

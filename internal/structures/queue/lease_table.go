@@ -1,10 +1,16 @@
 package queue
 
+// A producer at the limit must count the held leases, and a consumer must find the returned ones. So
+// that neither reads every lease, each large table keeps a summary of its own.
+//
+// Invariant: a valid summary is true of its table, but for changes whose makers have yet to clear it.
+//
+// Whoever changes a lease clears the summary afterwards, or for a lease that is pending or staged, before
+// that becomes held. A reader stores a token, scans the table, and replaces the token by CAS, unless it has met
+// such a lease. So either the scan sees a change, or the change's maker sees the token.
+
 import (
-	"cmp"
-	"iter"
-	"slices"
-	"sort"
+	"math"
 
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/segment/heap"
@@ -12,119 +18,138 @@ import (
 	"github.com/casement/casement/internal/structures/chunklog"
 )
 
-// leaseTable precedes count leases, and takes the room of one. Its maker writes it all before
-// linking it first in the root's list. Tables stay until the queue is removed.
-type leaseTable struct {
-	_     offptr.Block
-	next  offptr.Link[leaseTable]
-	kind  shm.Word[chunklog.BlockKind]
-	count shm.Counter
-}
+// summary is zero, a token, which is even, or valid:
+//
+//	| the held messages' bytes (51) | held leases (11) | has a returned lease (1) | 1 |
+type summary uint64
 
 const (
-	// maxTable is about the most leases in one table.
-	maxTable = 1 << 16
-	// fewLeases is how many can be read in less time than it takes to avoid reading them.
-	fewLeases = 256*shm.Normal + 2*shm.Tiny
+	validSummary summary = 1 << iota
+	hasReturned
+	heldShift  = iota
+	bytesShift = heldShift + 11
 )
 
-func (v *view) tables(yield func(offptr.Ptr[leaseTable], *leaseTable) bool) {
+func (s summary) held() int { return int(s&(1<<bytesShift-1)) >> heldShift }
+
+const (
+	// fewLeases is how many can be read in less time than it takes to avoid reading them.
+	fewLeases = 256*shm.Normal + 3*shm.Tiny
+	// largestTable balances the leases in a table against the tables, for some hundred thousand deliveries.
+	largestTable = 2*heap.PageSize - leaseSize
+)
+
+// forgetSummary follows a change of a lease, with a barrier between them. The fast paths call it.
+func (v *view) forgetSummary(l *lease) {
+	if l.table.Load() != 0 {
+		v.forgetKeptSummary(l)
+	}
+}
+
+func (v *view) forgetKeptSummary(l *lease) {
+	t := shm.TryAt[leaseTable](v.mem, l.table.Load().Offset())
+	if t != nil && t.summary.Load() != 0 && t.kind.Load() == leaseBlock {
+		t.summary.Store(0)
+	}
+}
+
+// table is a table of leases, in place.
+type table struct {
+	*leaseTable
+	at     offptr.Ptr[leaseTable]
+	leases []lease
+}
+
+func (v *view) tableAt(at offptr.Ptr[leaseTable]) table {
+	t := table{leaseTable: at.Deref(v.mem), at: at}
+	t.leases = shm.Array[lease](v.mem, t.placeOf(0).Offset(), int(min(t.count.Load(), uint64(largestTable/leaseSize))))
+	return t
+}
+
+func (t *table) placeOf(i int) offptr.Ptr[lease] {
+	return offptr.Ptr[lease](t.at) + offptr.Ptr[lease](leaseSize*(1+i))
+}
+
+func (t *table) keepsSummary() bool { return t.total.Load() > fewLeases }
+
+func (v *view) tables(yield func(table) bool) {
 	var cycle shm.CycleCheck
 	for at := v.root.leases.Load(); at != 0; {
 		cycle.Visit(at.Offset())
-		t := at.Deref(v.mem)
-		if !yield(at, t) {
+		t := v.tableAt(at)
+		if !yield(t) {
 			return
 		}
 		at = t.next.Load()
 	}
 }
 
-func leaseIn(table offptr.Ptr[leaseTable], i int) offptr.Ptr[lease] {
-	return offptr.Ptr[lease](table) + offptr.Ptr[lease](leaseSize*(1+i))
-}
-
-func (v *view) leasesOf(at offptr.Ptr[leaseTable], t *leaseTable) []lease {
-	return shm.Array[lease](v.mem, leaseIn(at, 0).Offset(), int(min(t.count.Load(), 2*maxTable)))
-}
-
 func (v *view) leases(yield func(offptr.Ptr[lease], *lease) bool) {
-	for at, t := range v.tables {
-		leases := v.leasesOf(at, t)
-		for i := range leases {
-			if !yield(leaseIn(at, i), &leases[i]) {
+	for t := range v.tables {
+		for i := range t.leases {
+			if !yield(t.placeOf(i), &t.leases[i]) {
 				return
 			}
 		}
 	}
 }
 
-// leasesAfter yields the leases that come after one, in the order of leases.
-func (v *view) leasesAfter(first offptr.Ptr[lease]) iter.Seq2[offptr.Ptr[lease], *lease] {
-	return func(yield func(offptr.Ptr[lease], *lease) bool) {
-		isLater := false
-		for at, t := range v.tables {
-			leases, from := v.leasesOf(at, t), 0
-			if !isLater {
-				from = int(min((first-leaseIn(at, 0))/leaseSize, 2*maxTable)) + 1
-				isLater = from <= len(leases)
-			}
-			for i := from; i < len(leases); i++ {
-				if !yield(leaseIn(at, i), &leases[i]) {
-					return
-				}
+func (v *view) numberOfLeases() int { return v.leasesFrom(v.root.leases.Load()) }
+
+func (v *view) leasesFrom(at offptr.Ptr[leaseTable]) int {
+	if at == 0 {
+		return 0
+	}
+	return int(min(at.Deref(v.mem).total.Load(), math.MaxInt32))
+}
+
+// summarize sums up the leases whose messages had left the log when that had this front.
+// A summary that another has made since may have later messages too.
+func (t *table) summarize(g *offptr.Guard, front chunklog.Sequence) summary {
+	var token summary
+	if t.keepsSummary() {
+		if s := t.summary.Load(); s&validSummary != 0 {
+			return s
+		}
+		token = summary(t.scans.Add(1)) << 1
+		t.summary.Store(token)
+	}
+	s := validSummary
+	for i := range t.leases {
+		l := &t.leases[i]
+		state := l.state.Load()
+		if state == 0 {
+			continue
+		}
+		if !state.isHeldBefore(front) { // as no staged state is
+			token = 0
+			if !offptr.Read(g, &l.state).isHeldBefore(front) {
+				continue
 			}
 		}
-	}
-}
-
-// leaseIndex numbers a queue's leases. It does not change once it is made.
-type leaseIndex struct {
-	newest  offptr.Ptr[leaseTable] // the root's link when it was made
-	largest offptr.Ptr[leaseTable]
-	spans   []leaseSpan // one for each table, by offset
-	total   int
-}
-
-// leaseSpan is one table's leases.
-type leaseSpan struct {
-	first         offptr.Ptr[lease]
-	count, number int // number is that of the first
-}
-
-// leaseIndex returns an index that has every table.
-func (q *Queue) leaseIndex() *leaseIndex {
-	if x := q.index.Load(); x != nil && x.newest == q.root.leases.Load() {
-		return x
-	}
-	x, most := new(leaseIndex), 0
-	for at, t := range q.tables {
-		n := len(q.leasesOf(at, t))
-		x.newest = cmp.Or(x.newest, at)
-		if n >= most { // the oldest among equals, so that the choice seldom changes
-			x.largest, most = at, n
+		s += 1<<heldShift + summary(l.message.Load().size())<<bytesShift
+		if l.owner.Load() == returned {
+			s |= hasReturned
 		}
-		x.spans = append(x.spans, leaseSpan{leaseIn(at, 0), n, x.total})
-		x.total += n
 	}
-	slices.SortFunc(x.spans, func(a, b leaseSpan) int { return cmp.Compare(a.first, b.first) })
-	q.index.Store(x)
-	return x
+	if token != 0 {
+		t.summary.CompareAndSwap(token, s)
+	}
+	return s
 }
 
-// number returns a lease's number, or false if there is no lease at that place.
-func (x *leaseIndex) number(at offptr.Ptr[lease]) (int, bool) {
-	after := sort.Search(len(x.spans), func(i int) bool { return x.spans[i].first > at })
-	if after == 0 {
-		return 0, false
+// onLeases returns the number and the size of the messages that are on leases, and had left the log when that had this front.
+func (v *view) onLeases(g *offptr.Guard, front chunklog.Sequence) (messages int, bytes int64) {
+	for t := range v.tables {
+		s := t.summarize(g, front)
+		messages += s.held()
+		bytes += int64(s >> bytesShift)
 	}
-	s := x.spans[after-1]
-	i := int((at - s.first) / leaseSize)
-	return s.number + i, i < s.count
+	return messages, bytes
 }
 
 // tableSize returns the size of the table to add to this many leases. The first tables come
-// in only two sizes, since each size takes a page of the low zone. Later ones double the number.
+// in only two sizes, since each size takes a page of the low zone.
 func tableSize(have int) shm.Size {
 	const (
 		inSmallTables = 12*shm.Normal + 3*shm.Tiny
@@ -137,64 +162,28 @@ func tableSize(have int) shm.Size {
 	case have < inOnePage:
 		return mediumTable
 	}
-	return heap.RoundUp(leaseSize * shm.Size(1+min(have, maxTable)))
+	return largestTable
 }
 
-// addTable adds to the leases, of which the queue has this many.
-func (c *consumer) addTable(have int, effort offptr.Effort) error {
-	at, size, err := chunklog.AllocUpTo[leaseTable](c.guard, heap.PreferLow, tableSize(have), heap.ReserveSize, effort)
+// addTable adds to the leases.
+func (v *view) addTable(g *offptr.Guard, effort offptr.Effort) error {
+	at, size, err := chunklog.AllocUpTo[leaseTable](g, heap.PreferLow, tableSize(v.numberOfLeases()), heap.ReserveSize, effort)
 	if err != nil {
 		return err
 	}
-	shm.Clear(c.mem.Bytes(at.Offset(), size))
-	t := at.Deref(c.mem)
+	shm.Clear(v.mem.Bytes(at.Offset(), size))
+	at.Deref(v.mem).count.StoreRelease(uint64(size/leaseSize - 1))
+	t := v.tableAt(at)
 	t.kind.StoreRelease(leaseBlock)
-	t.count.StoreRelease(uint64(size/leaseSize - 1))
 	for {
-		first := c.root.leases.Load()
+		first := v.root.leases.Load()
 		t.next.StoreRelease(first)
-		if c.guard.Link(func() bool { return c.root.leases.CompareAndSwap(first, at) }) {
+		t.total.StoreRelease(uint64(len(t.leases) + v.leasesFrom(first)))
+		for i := 0; t.keepsSummary() && i < len(t.leases); i++ {
+			t.leases[i].table.StoreRelease(at)
+		}
+		if g.Link(func() bool { return v.root.leases.CompareAndSwap(first, at) }) {
 			return nil
 		}
 	}
-}
-
-// heldBefore counts the unacknowledged messages that come before front.
-func (v *view) heldBefore(front chunklog.Sequence) (n int) {
-	for _, l := range v.leases {
-		if l.state.Load().isHeldBefore(front) {
-			n++
-		}
-	}
-	return n
-}
-
-// leaseSnapshot is a lease with the state in which it was seen.
-type leaseSnapshot struct {
-	at    offptr.Ptr[lease]
-	state leaseState
-}
-
-// heldOldestFirst returns the held leases that are wanted, in the order of their messages.
-func (v *view) heldOldestFirst(wanted func(*lease) bool) (found []leaseSnapshot) {
-	for at, l := range v.leases {
-		if state := l.state.Load(); state.phase() == held && wanted(l) {
-			found = append(found, leaseSnapshot{at, state})
-		}
-	}
-	slices.SortFunc(found, func(a, b leaseSnapshot) int { return cmp.Compare(a.state, b.state) })
-	return found
-}
-
-// pinnedChunks is offptr.Hooks.Pinned.
-func (v *view) pinnedChunks(blocks []offptr.Ptr[offptr.Block]) []offptr.Ptr[offptr.Block] {
-	for _, l := range v.leases {
-		if l.state.Load() == 0 {
-			continue
-		}
-		if block := l.chunk.Load().Block(); len(blocks) == 0 || blocks[len(blocks)-1] != block {
-			blocks = append(blocks, block)
-		}
-	}
-	return blocks
 }

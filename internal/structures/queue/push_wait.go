@@ -52,23 +52,30 @@ func (q *Queue) produce(ctx context.Context, wait bool, waiter *isync.Waiter, si
 	waiter.Queue = q.departures
 	defer waiter.Done()
 	s := slowPush{Waiter: waiter, size: size, mayWait: wait}
-	defer q.withdrawNotice(&s.starvation)
+	defer q.withdrawHoldOff(&s.starvation)
 	for {
+		gap := fullGap
 		next := waitForRoom // stands if there is no memory for a per-call context
 		err := q.do(func(c *call) (err error) {
 			next, err = c.attemptPush(&s, push)
+			gap = int(min(fullGap, 1+q.bound(&q.root.limit)/2))
 			return err
 		})
 		if next == tryAgain {
 			continue
 		}
-		if next == finish || !wait || !errors.Is(err, fault.ErrFull) && !errors.Is(err, fault.ErrNoSpace) {
+		if next == finish || !wait || !isShortage(err) {
 			return q.Wrap(err)
 		}
-		if err := waiter.Pause(ctx, min(fullGap, 1+q.limit/2)); err != nil {
+		if err := waiter.Pause(ctx, gap); err != nil {
 			return q.Wrap(err)
 		}
 	}
+}
+
+// isShortage reports whether waiting may cure an error.
+func isShortage(err error) bool {
+	return errors.Is(err, fault.ErrFull) || errors.Is(err, fault.ErrNoSpace) && !errors.Is(err, fault.ErrNeverFits)
 }
 
 func (c *call) attemptPush(s *slowPush, push func(*producer) error) (verdict, error) {
@@ -77,11 +84,11 @@ func (c *call) attemptPush(s *slowPush, push func(*producer) error) (verdict, er
 		p.pace()
 	}
 	s.Arm()
-	p.mayUseLowZone = !s.emptySince.IsZero()
+	p.mayUseAll = !s.emptySince.IsZero()
+	defer func() { p.mayUseAll = false }()
 	err := push(p)
 	p.passOnWakeUp(s.Waiter, err)
-	isFull := errors.Is(err, fault.ErrFull)
-	if !isFull && (!errors.Is(err, fault.ErrNoSpace) || errors.Is(err, fault.ErrNeverFits)) {
+	if !isShortage(err) {
 		return finish, err
 	}
 	if !s.isSized && s.size > p.MaxInline {
@@ -90,7 +97,7 @@ func (c *call) attemptPush(s *slowPush, push func(*producer) error) (verdict, er
 			return finish, err
 		}
 	}
-	if isFull {
+	if errors.Is(err, fault.ErrFull) {
 		return waitForRoom, err
 	}
 	return c.judgeShortage(s), err
@@ -102,7 +109,7 @@ func (p *producer) passOnWakeUp(waiter *isync.Waiter, outcome error) {
 	if !waiter.AboutToPark() {
 		return
 	}
-	if outcome == nil && p.credit(1) > 0 || errors.Is(outcome, fault.ErrSendClosed) {
+	if outcome == nil && (p.Tail.At == 0 || p.room(1) > 0) || errors.Is(outcome, fault.ErrSendClosed) {
 		p.root.departures.NotifyOne()
 	}
 }
@@ -115,15 +122,14 @@ func (c *call) judgeShortage(s *slowPush) verdict {
 	switch {
 	case p.Width >= 0:
 	case s.size > p.MaxInline:
-		s.OwnCondition = true // in a long line, its notice would lapse between its looks
+		s.OwnCondition = true // in a long line, its hold-off would lapse between its looks
 	default:
 		s.Requeue() // another's shorter message may fit
 	}
-	front, h := cons.seekFront()
-	if h.Phase() == chunklog.Published || !cons.allSettled(front) {
+	if cons.length() > 0 {
 		s.emptySince = time.Time{}
 		if s.mayWait && p.Width < 0 {
-			p.postIfStarving(&s.starvation, s.size, front)
+			p.holdOffIfStarving(&s.starvation, s.size)
 		}
 		return waitForRoom
 	}
@@ -144,5 +150,5 @@ func (p *producer) mayGetRoom(message shm.Size, empty time.Duration) bool {
 	if shm.Simulated || empty > linger {
 		return false
 	}
-	return message > p.MaxChunk && empty <= shrinkTime || p.handle.Domain.HasRetired()
+	return message > p.MaxChunk && empty <= shrinkTime || p.domain.HasRetired()
 }

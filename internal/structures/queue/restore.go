@@ -13,7 +13,7 @@ import (
 type History struct {
 	Attempts, Failures int
 	Due                shm.Instant // zero unless it is delayed
-	IsSuspect          bool        // its latest delivery has ended with a death
+	Deaths             int         // zero unless its latest delivery has ended with one
 }
 
 // OpenToRestore makes a queue that has had so many messages before those that will be restored.
@@ -23,7 +23,7 @@ func OpenToRestore(a *object.Attachment, name string, t *layout.Type, limit int,
 	if err != nil {
 		return nil, err
 	}
-	r.limit = unlimited
+	r.isRestoring = true
 	r.root.Head.Load().Deref(r.mem).Base.Store(chunklog.Sequence(before))
 	return r, nil
 }
@@ -50,23 +50,24 @@ func (r *Raw) Restore(payload []byte, count int, h History) error {
 	}))
 }
 
-// returnFront receives the log's only message, and gives it back with a history.
-func (c *consumer) returnFront(h History) error {
-	if len(c.spares) == 0 {
-		if err := c.refill(Lease); err != nil {
-			return err
-		}
+// returnFront receives the log's only message, and ends that delivery with a history.
+func (c *consumer) returnFront(from History) error {
+	if err := c.findSpare(Lease); err != nil {
+		return err
 	}
-	from, header := c.seekFront()
-	c.claimOnLease(from, from.PastMessages(header, 1)) // which has no rival
-	at := leaseOf(c.ownClaim)
-	l := at.Deref(c.mem)
-	l.attempts.StoreRelease(uint64(h.Attempts))
-	if h.IsSuspect {
-		l.record(unexplained, h.Failures)
-	} else {
-		l.recordReturn(h.Due, h.Failures)
+	front, header := c.seekFront()
+	c.claim(Lease, front, header, 1, c.Messages(&c.head, front, header, 1)) // which has no rival
+	h := c.holding
+	e := c.envelopeOf(h.lease)
+	e.history = history{attempts: from.Attempts, failures: from.Failures}
+	if from.Deaths > 0 {
+		e.deaths = from.Deaths - 1
+		e.history = e.afterDeath()
 	}
-	c.disown(at)
+	const few = 1024 // delayed messages, which may as well stay on their leases and so keep their places in a dump
+	if from.Due == 0 || h.isLarge || c.numberOfLeases() <= few || !c.call.moveToMap(h, c.call, e, from.Due) {
+		h.recordEnd(e.history, from.Due)
+		c.disown(h)
+	}
 	return nil
 }

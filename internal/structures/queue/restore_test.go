@@ -17,7 +17,7 @@ func TestRestoredSuspectsGoOnTrial(t *testing.T) {
 	s := testseg.New(t, env.MiB)
 	const limit = 1 // which restoring ignores
 	r := env.Must(iqueue.OpenToRestore(object.Of(s), "q", env.Must(layout.Flat[byte]()), limit, 0))
-	for message, h := range []iqueue.History{{Attempts: 1, IsSuspect: true}, {Attempts: 1, IsSuspect: true}, {Attempts: 1}, {}} {
+	for message, h := range []iqueue.History{{Attempts: 1, Deaths: 2}, {Attempts: 1, Deaths: 2}, {Attempts: 1}, {}} {
 		env.OK(t, r.Restore([]byte{byte(message)}, 1, h))
 	}
 	env.OK(t, r.Close())

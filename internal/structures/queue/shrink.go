@@ -55,8 +55,7 @@ func (c *call) passLastChunk(effort offptr.Effort) {
 // It waits for nothing, and runs no maintenance.
 func (c *call) shrink() {
 	c.passLastChunk(offptr.Try)
-	c.producer.ForgetTail()
-	c.consumer.forgetHead()
+	c.leaveLog()
 	if c.consumer.guard.Scan() {
 		c.consumer.root.departures.NotifyOne()
 	}
@@ -86,7 +85,7 @@ func (c *call) isQuiet() bool {
 	head := &cons.head
 	cons.forgetHead()
 	cons.followHead()
-	if cons.isResting(head) && !head.Next.Load().IsChunk() {
+	if cons.isResting(head) && !head.Successor(cons.guard).IsChunk() {
 		return false
 	}
 	front := head.HeadCursor.Load()
@@ -108,9 +107,8 @@ func (c *call) leaveLargeChunks() {
 	if cons.head.Solo > p.MaxChunk {
 		c.passLargeHead()
 	}
-	p.ForgetTail()
-	cons.forgetHead()
-	if cons.scanAfterLargeChunk() {
+	c.leaveLog()
+	if cons.scanAfter(p.MaxChunk) {
 		p.root.departures.NotifyOne()
 	}
 }

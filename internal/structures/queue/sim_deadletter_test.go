@@ -37,7 +37,8 @@ type simFate struct {
 	isPushed, isAcking bool
 	nacks, failures    int        // those that have begun, and those that are certain
 	holder             *simWorker // which has not begun to settle it
-	isOnTrial          bool       // that holder got it from a dead one
+	deaths             int        // of its holders, that are certain
+	isOnTrial          bool       // that holder got it as a suspect
 }
 
 type (
@@ -79,10 +80,14 @@ func simWorkerReceive(c *simWorkerClient) {
 	}
 	ledger := simtest.Ghost[simLedger](c)
 	fate := &ledger[r.N]
-	isSuspect := fate.holder != nil && fate.holder.hasDied()
-	if isSuspect && fate.isOnTrial {
+	hasLostHolder := fate.holder != nil && fate.holder.hasDied()
+	if hasLostHolder {
+		fate.deaths++
+	}
+	if hasLostHolder && fate.isOnTrial {
 		fate.failures++
 	}
+	isSuspect := hasLostHolder && fate.deaths > 1
 	if fate.failures >= simAttempts {
 		c.Failf("message %d is delivered after %d failures", r.N, fate.failures)
 	}
@@ -109,6 +114,28 @@ func simWorkerSettle(c *simWorkerClient, isAck bool) {
 	fate.nacks++
 	simUnmodelled(c, fmt.Sprint("Nack ", d.Value()), func(*simWorker) simtest.Result { return simtest.Result{Err: d.Nack()} })
 	fate.failures++
+}
+
+// simWorkerCrash closes the handle in a panic, and opens another.
+func simWorkerCrash(c *simWorkerClient) {
+	simUnmodelled(c, "crashes", func(w *simWorker) (r simtest.Result) {
+		func() {
+			defer func() { _ = recover() }()
+			defer w.Close()
+			panic("poison")
+		}()
+		for _, d := range w.held {
+			fate := &simtest.Ghost[simLedger](c)[d.Value()]
+			fate.holder, fate.deaths = nil, fate.deaths+1
+		}
+		w.held = nil
+		w.Queue, r.Err = simOpenWorker(w.segment)
+		return r
+	})
+}
+
+func simOpenWorker(s *segment.Segment) (*queue.Queue[int], error) {
+	return queue.Open[int](s, "queue", queue.WithDeadLetter("dead", simAttempts))
 }
 
 func simWorkerAck(c *simWorkerClient)  { simWorkerSettle(c, true) }
@@ -148,20 +175,22 @@ func simPopAll(c *simWorkerClient, name string) (messages []int) {
 }
 
 func simJudgeDeadLetters(c *simWorkerClient, left, dead []int) {
-	deaths := simCount(c.History(), "dies")
-	blamed, repeated := 0, 0
+	deaths := simCount(c.History(), "dies") + simCount(c.History(), "crashes")
+	blamed := 0
 	for m, fate := range simtest.Ghost[simLedger](c) {
 		copies := len(slices.DeleteFunc(slices.Concat(left, dead), func(other int) bool { return other != m }))
 		if copies == 0 && fate.isPushed && !fate.isAcking {
 			c.Failf("message %d is lost", m)
 		}
+		if copies > 1 {
+			c.Failf("message %d is there %d times: %v are dead letters and %v are left", m, copies, dead, left)
+		}
 		if copies > 0 {
 			blamed += max(simAttempts-fate.nacks, 0)
-			repeated += copies - 1
 		}
 	}
-	// The first death makes suspects, and each later one may count against one message.
-	if blamed > max(deaths-1, 0) || repeated > deaths {
+	// The first two deaths make suspects, and each later one may count against one message.
+	if blamed > max(deaths-2, 0) {
 		c.Failf("after %d deaths, %v are dead letters and %v are left", deaths, dead, left)
 	}
 	if len(left) > 0 && !slices.ContainsFunc(c.History(), func(e *simtest.Entry) bool { return e.HeapFull }) {
@@ -179,11 +208,13 @@ func simDeadLetterSubject() simtest.Suite {
 	}
 	lastChance := seq(push, receive, nack, receive)
 	twoLastChances := seq(times(2, push), times(2, receive), times(2, nack), times(2, receive))
+	// A Close that a panic runs is a death, so one client can make both messages suspects.
+	twoSuspects := seq(twoLastChances, simWorkerCrash, times(2, receive))
 
 	return simtest.Subject[*simWorker, struct{}]{
 		Name: "dead-letter",
 		Open: func(s *segment.Segment) (*simWorker, error) {
-			q, err := queue.Open[int](s, "queue", queue.WithDeadLetter("dead", simAttempts))
+			q, err := simOpenWorker(s)
 			return &simWorker{Queue: q, segment: s}, err
 		},
 		Close: func(w *simWorker) error {
@@ -199,8 +230,8 @@ func simDeadLetterSubject() simtest.Suite {
 		Random:   ops{push, push, receive, receive, ack, nack, seq(receive, nack), seq(push, receive), lastChance},
 		Scenarios: []simtest.Scenario[*simWorker, struct{}]{
 			{Name: "forward", Small: true, Before: ops{lastChance}, Race: ops{nack, seq(receive, ack)}},
-			{Name: "trial", Dead: 1, Before: ops{2: twoLastChances}, Race: ops{seq(notice, times(2, receive), ack, receive), seq(receive, nack)}},
-			{Name: "close", Dead: 1, Before: ops{1: twoLastChances}, Race: ops{seq(notice, receive, (*C).Close)}},
+			{Name: "trial", Dead: 1, Before: ops{2: twoSuspects}, Race: ops{seq(notice, times(2, receive), ack, receive), seq(receive, nack)}},
+			{Name: "close", Dead: 1, Before: ops{1: twoSuspects}, Race: ops{seq(notice, receive, (*C).Close)}},
 			{Name: "full", Full: true, Before: ops{lastChance}, Race: ops{nack, receive}},
 		},
 	}

@@ -30,7 +30,8 @@ func (q simModel) overdue(peer int, now simHour) []simLease {
 func simTimers[T any](c *simClient[T]) {
 	held := c.Held
 	c.Call("timers", func(q *simQueue[T]) simtest.Result {
-		return simtest.Result{Err: simRunTimers(q.Queue)}
+		q.inner().FailOverdue()
+		return simtest.Result{}
 	}, func(r simtest.Result) []simtest.Transition[simModel] {
 		nackOne := func(q simModel) []simModel {
 			next := []simModel{q}
@@ -53,6 +54,8 @@ func simExtend[T any](c *simClient[T]) {
 	simChangeLease(c, fmt.Sprint("Extend ", c.Handle.decode(d.Value())), d, (*queue.Delivery[T]).Extend, simLease.withDeadlines)
 }
 
+func simNoBackoff(int) time.Duration { return 0 }
+
 func simDeadlineSubject() simtest.Suite {
 	type T = uint64
 	type C = simClient[T]
@@ -64,7 +67,7 @@ func simDeadlineSubject() simtest.Suite {
 
 	s := simSubject("deadline", 0, simEncodeNumber, simDecodeNumber, timers, extend, seq(leased, later, timers), later, earlier)
 	s.Open = func(s *segment.Segment) (*simQueue[T], error) {
-		q, err := queue.Open[T](s, "queue", queue.WithAckDeadline(time.Hour))
+		q, err := queue.Open[T](s, "queue", queue.WithAckDeadline(time.Hour), queue.WithBackoff(simNoBackoff))
 		return &simQueue[T]{Queue: q, encode: simEncodeNumber, decode: simDecodeNumber, hasDeadline: true}, err
 	}
 	s.Refusals = append(s.Refusals, queue.ErrExpired)

@@ -23,7 +23,7 @@ type simModel struct {
 	closed  bool
 }
 
-// simLease is a message that has been delivered, and not acked.
+// simLease is a message that has been delivered and not acked, or has been pushed with a delay.
 type simLease struct {
 	message, holder, attempts byte
 	due                       simHour // zero, unless it has been delayed
@@ -54,7 +54,7 @@ func (q simModel) heldBy(holder int) (found []simLease) {
 	return found
 }
 
-// withLease replaces a message's lease by n, or by none if n has no attempts.
+// withLease replaces a message's lease by n, or by none if n has only its message.
 func (q simModel) withLease(n simLease) simModel {
 	i := 0
 	for i < len(q.leases) && q.leases[i] < n.message {
@@ -64,7 +64,7 @@ func (q simModel) withLease(n simLease) simModel {
 	if after != "" && after[0] == n.message {
 		after = after[simLeaseSize:]
 	}
-	if n.attempts != 0 {
+	if n != (simLease{message: n.message}) {
 		before += string([]byte{n.message, n.holder, n.attempts, byte(n.due), byte(n.deadline)})
 	}
 	q.leases = before + after
@@ -83,10 +83,10 @@ func (q simModel) dueBy(t shm.Instant) []simLease {
 }
 
 // deliverable returns what a call may deliver: any message that has come back and was due at
-// some time during it, or the oldest of the rest unless one was due throughout.
+// some time during it, or the oldest of the rest unless one has come back with no delay.
 func (q simModel) deliverable(r simtest.Result) []simLease {
 	back := q.dueBy(r.Latest)
-	if q.waiting == "" || len(q.dueBy(r.Earliest)) > 0 {
+	if q.waiting == "" || slices.ContainsFunc(back, func(n simLease) bool { return n.due == 0 }) {
 		return back
 	}
 	return append(back, simLease{message: q.waiting[0]})
@@ -97,8 +97,21 @@ func (q simModel) mayLookEmpty(r simtest.Result) bool {
 	return q.waiting == "" && len(q.dueBy(r.Earliest)) == 0
 }
 
+func (n simLease) isInLog() bool { return n.attempts == 0 && n.due == 0 }
+
+// takenUnseen returns what may become of a message outside the log, whose taker dies before it has handed it out.
+// That attempt need not count. One that has left the map is due whatever the clock says.
+func (q simModel) takenUnseen(n simLease, peer int) []simModel {
+	if n.isInLog() {
+		return nil
+	}
+	fromMap := n
+	fromMap.due = min(n.due, 1)
+	return []simModel{q.withLease(n.givenTo(peer)), q.withLease(fromMap.givenTo(peer))}
+}
+
 func (q simModel) take(candidate simLease) simModel {
-	if candidate.attempts == 0 {
+	if candidate.isInLog() {
 		q.waiting = q.waiting[1:]
 	}
 	return q.withLease(simLease{message: candidate.message})
@@ -177,11 +190,7 @@ func simPushed(history []*simtest.Entry, r simtest.Result, limit int, messages .
 			if slices.ContainsFunc([]byte(q.waiting), func(other byte) bool { return behind[other] }) {
 				return nil
 			}
-			overshoot := 0
-			if r.Contended && simPushesOverlap(history) {
-				overshoot = simMaxBatch
-			}
-			if q.closed || limit > 0 && q.length() >= limit+overshoot {
+			if q.refusesPush(history, r, limit) {
 				return nil
 			}
 			q.waiting += string([]byte{byte(m)})
@@ -189,6 +198,30 @@ func simPushed(history []*simtest.Entry, r simtest.Result, limit int, messages .
 		})
 	}
 	return transitions
+}
+
+// simPushedAfter is the model of a call that has pushed r.N messages, for an hour later.
+func simPushedAfter(history []*simtest.Entry, r simtest.Result, limit, m int) (transitions []simtest.Transition[simModel]) {
+	if r.N == 0 && !r.Killed {
+		return simPushed(history, r, limit, m)
+	}
+	return []simtest.Transition[simModel]{func(q simModel) (next []simModel) {
+		if q.refusesPush(history, r, limit) {
+			return nil
+		}
+		for now := simHourOf(r.Earliest); now <= simHourOf(r.Latest); now++ {
+			next = append(next, q.withLease(simLease{message: byte(m), holder: simNobody, due: now + 1}))
+		}
+		return next
+	}}
+}
+
+func (q simModel) refusesPush(history []*simtest.Entry, r simtest.Result, limit int) bool {
+	overshoot := 0
+	if r.Contended && simPushesOverlap(history) {
+		overshoot = simMaxBatch
+	}
+	return q.closed || limit > 0 && q.length() >= limit+overshoot
 }
 
 // simFoundNothing is the model of a consumer that has returned an error.
@@ -216,8 +249,8 @@ func simPopped(r simtest.Result, peer, most int) (transitions []simtest.Transiti
 				if r.Killed || int(candidate.message) == r.Values[i] {
 					next = append(next, q.take(candidate))
 				}
-				if r.Killed && candidate.attempts > 0 { // the killed Pop had a lease on it, so it comes back once more
-					next = append(next, q.withLease(candidate.givenTo(peer)))
+				if r.Killed {
+					next = append(next, q.takenUnseen(candidate, peer)...)
 				}
 			}
 			return next
@@ -249,8 +282,8 @@ func simReceived(r simtest.Result, peer int, waits, hasDeadline bool) []simtest.
 					next = append(next, q.take(candidate).withLease(n))
 				}
 			}
-			if r.Killed && candidate.attempts > 0 { // an attempt that nobody saw need not count
-				next = append(next, q.withLease(candidate.givenTo(peer)))
+			if r.Killed {
+				next = append(next, q.takenUnseen(candidate, peer)...)
 			}
 		}
 		return next

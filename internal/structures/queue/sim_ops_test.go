@@ -13,7 +13,6 @@ import (
 
 	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/internal/testing/simtest"
-	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
 )
@@ -22,25 +21,16 @@ import (
 // between its messages and the model's.
 type simQueue[T any] struct {
 	*queue.Queue[T]
-	limit  int
-	encode func(message, size int) T
-	decode func(T) int          // -1 if it is torn
-	held   []*queue.Delivery[T] // not yet settled, oldest first
-	// isTimed makes its timers fire at the start of each call that takes a message.
-	isTimed     bool
-	hasDeadline bool // of an hour
+	limit       int
+	encode      func(message, size int) T
+	decode      func(T) int          // -1 if it is torn
+	held        []*queue.Delivery[T] // not yet settled, oldest first
+	hasDeadline bool                 // of an hour
 }
 
-// simRunTimers does what the timers of a handle would in the background.
-func simRunTimers[T any](q *queue.Queue[T]) error {
-	typed := reflect.ValueOf(q).Elem().FieldByName("typed").UnsafePointer()
-	return (*iqueue.Typed[T])(typed).RunTimers()
-}
-
-func (q *simQueue[T]) beforeTaking() {
-	if q.isTimed {
-		env.Check(simRunTimers(q.Queue))
-	}
+// inner returns the handle behind the public one, whose timers the test runs.
+func (q *simQueue[T]) inner() *iqueue.Typed[T] {
+	return (*iqueue.Typed[T])(reflect.ValueOf(q.Queue).Elem().FieldByName("typed").UnsafePointer())
 }
 
 type (
@@ -163,7 +153,6 @@ func simAbortPush(size int) simOp[[]byte] {
 func simCallPop[T any](c *simClient[T], name string, most int, call func(*simQueue[T]) ([]T, error)) simtest.Result {
 	c.Held++ // a message that has come back is leased while it is popped
 	r := c.Call(name, func(q *simQueue[T]) (r simtest.Result) {
-		q.beforeTaking()
 		vs, err := call(q)
 		if err != nil {
 			return simtest.Result{Err: err}
@@ -213,11 +202,13 @@ func simPopInPlace(c *simClient[[]byte]) {
 func simCallReceive[T any](c *simClient[T], name string, call func(*simQueue[T]) (*queue.Delivery[T], error)) simtest.Result {
 	c.Held++
 	return c.Call(name, func(q *simQueue[T]) simtest.Result {
-		q.beforeTaking()
 		d, err := call(q)
 		if err != nil {
 			c.Held--
 			return simtest.Result{Err: err}
+		}
+		if q.hasDeadline {
+			q.inner().StartDeadlines()
 		}
 		q.held = append(q.held, d)
 		return simtest.Result{N: d.Attempts(), OK: true, Values: []int{q.decode(d.Value())}}

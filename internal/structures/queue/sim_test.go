@@ -10,7 +10,7 @@ import (
 )
 
 func TestSim(t *testing.T) {
-	workers := []simtest.Suite{simDelaySubject(), simDeadlineSubject(), simDeadLetterSubject(), simAnySubject(), simAutoRemoveSubject()}
+	workers := []simtest.Suite{simDelaySubject(), simLargeDelaySubject(), simDeadlineSubject(), simDeadLetterSubject(), simAnySubject(), simAutoRemoveSubject()}
 	simtest.Run(t, slices.Concat(simNumberSubjects(), simBytesSubjects(), workers)...)
 }
 
@@ -60,9 +60,8 @@ func simNumberSubjects() []simtest.Suite {
 		{Name: "shrink", Small: true, Before: ops{seq(push, pop)}, Race: ops{(*C).Close, seq(push, pop)}},
 		{Name: "no-lease", Full: true, Before: ops{seq(times(3, leased), push)}, Race: ops{seq(ack, nack), seq(receive, receive)}},
 
-		// In the "ring" scenarios b has scanned the leases once, so that it now reads hints.
-		{Name: "ring", Small: true, Before: ops{seq(times(4, leased), nack), receive, leased}, Race: ops{nack, times(2, tryReceive), nack}},
-		{Name: "ring-overflow", Before: ops{seq(times(5, leased), nack), receive}, Race: ops{times(4, nack), times(2, popBatch)}},
+		// In the "summary" scenario a holds only a lease of the second table, which b has summed up.
+		{Name: "summary", Small: true, Before: ops{seq(times(4, leased), times(2, ack), nack), receive}, Race: ops{nack, times(2, tryReceive)}},
 
 		// A handle takes a fast path only in a chunk that it has used. So in the "fast"
 		// scenarios each client uses the first chunk beforehand, and they race for its rest.
@@ -80,14 +79,14 @@ func simNumberSubjects() []simtest.Suite {
 		{Name: "baton-closed", Before: ops{times(2, push)}, Race: ops{push, push, closeSend}},
 		{Name: "overlap", Small: true, Before: ops{push}, Race: ops{tryPush, seq(tryPush, tryPush, pop)}},
 		{Name: "ack", Before: ops{push, leased}, Race: ops{pushBatch(3), seq(ack, popBatch)}},
-
-		// In the "census" scenarios b has been refused twice, so that it now keeps a census.
-		{Name: "census-ack", Small: true, Before: ops{times(2, leased), times(2, tryPush)}, Race: ops{ack, seq(push, tryPush)}},
-		{Name: "census-receive", Small: true, Before: ops{seq(leased, push), times(2, tryPush)}, Race: ops{receive, times(2, tryPush)}},
-		{Name: "census-pop", Small: true, Before: ops{seq(times(2, leased), nack), times(2, tryPush)}, Race: ops{pop, seq(push, tryPush)}},
-		{Name: "census-again", Before: ops{times(2, leased), times(2, tryPush), nil}, Race: ops{times(2, ack), times(3, tryPush), seq(tryPush, receive)}},
 	}
-	return []simtest.Suite{plain, limited}
+	// Here a's first three deliveries fill the first table of leases. Only the second has a summary, which c makes when it is refused.
+	crowded := simSubject("summary", 5, simEncodeNumber, simDecodeNumber, leased, leased)
+	crowded.Scenarios = []simtest.Scenario[*simQueue[T], simModel]{
+		{Name: "ack", Small: true, Before: ops{times(3, leased), times(2, leased), tryPush}, Race: ops{seq(), ack, seq(push, tryPush)}},
+		{Name: "receive", Small: true, Before: ops{times(3, leased), seq(leased, push), tryPush}, Race: ops{seq(), receive, times(2, tryPush)}},
+	}
+	return []simtest.Suite{plain, limited, crowded}
 }
 
 // simBytesSubjects are queues whose messages vary in width.
@@ -100,7 +99,7 @@ func simBytesSubjects() []simtest.Suite {
 	receive, ack, nack := simReceive[T], simAck[T], simNack[T]
 	more := ops{push(simMedium), push(simLarge), pushInPlace(simSmall), pushInPlace(simLarge), abortPush(simSmall), abortPush(simMedium), popInPlace,
 		simReceiveInPlace(true), simReceiveInPlace(false)}
-	// After this a returned lease, with a free one before it, is all that pins a retired chunk.
+	// After this a returned lease is all that pins a retired chunk.
 	returnedAndRetired := seq(tryPush, push(simMedium), tryPush, times(2, receive), pop, ack, nack, simRecover[T])
 
 	plain := simSubject("bytes", 0, simEncodeBytes, simDecodeBytes, more...)

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
 )
@@ -11,6 +12,7 @@ type takeResult uint8
 const (
 	took         takeResult = iota
 	noRecord                // the queue is empty
+	notDue                  // the log is, but the clock may say that a delayed message is due
 	unpublished             // a producer is filling in the first record
 	lostRace                // another consumer was first
 	needSlowPath            // anything else
@@ -30,8 +32,11 @@ func (c *consumer) tryTake(mode Mode, most int) (_ shm.Memory, n int, _ takeResu
 	r := chunklog.Record{Word: head.HeaderOf(pos, shm.WordSize)}
 	r.Header = r.Word.Load()
 	end := pos.After(r.Header.Size())
-	if c.root.returns.Load() != c.returnsSeen || end >= head.FastEnd {
+	if c.hasNews() {
 		return shm.Memory{}, 0, needSlowPath
+	}
+	if end >= head.FastEnd {
+		return shm.Memory{}, 0, c.missFor(r)
 	}
 	if r.Header&^chunklog.SizeMask != chunklog.MakeHeader(chunklog.Published, from.Index(), 1, 0) || c.Width >= 0 {
 		return c.tryTakeFixedWidth(mode, most, from, r)
@@ -43,7 +48,7 @@ func (c *consumer) tryTake(mode Mode, most int) (_ shm.Memory, n int, _ takeResu
 		}
 		c.root.departures.NotifyOne()
 		c.noteTaken()
-	} else if result := c.tryClaim(mode, from, to); result != took {
+	} else if result := c.tryClaim(mode, from, to, r.Payload()); result != took {
 		return shm.Memory{}, 0, result
 	}
 	if pos^end >= chunklog.PrefetchUnit { // the record crosses a multiple of it
@@ -58,20 +63,20 @@ func (c *consumer) tryTakeFixedWidth(mode Mode, most int, from chunklog.Cursor, 
 	skipped := from.Index() - h.First()
 	n = min(most, h.Count()-skipped)
 	if h.Phase() != chunklog.Published || skipped < 0 || n <= 0 || c.Width < 0 || !c.Holds(h.Size(), h.Count()) {
-		return shm.Memory{}, 0, missFor(h)
+		return shm.Memory{}, 0, c.missFor(r)
 	}
-	to := from.PastMessages(h, n)
-	if result := c.tryClaim(mode, from, to); result != took {
+	to, messages := from.PastMessages(h, n), r.Payload().Part(shm.Offset(skipped*c.Width), shm.Size(n*c.Width))
+	if result := c.tryClaim(mode, from, to, messages); result != took {
 		return shm.Memory{}, 0, result
 	}
 	if from.Position()^to.Position() >= chunklog.PrefetchUnit {
 		c.head.Prefetch(from.Position(), h.Size(), c.streak)
 	}
-	return r.Payload().Part(shm.Offset(skipped*c.Width), shm.Size(n*c.Width)), n, took
+	return messages, n, took
 }
 
 // tryClaim moves the head cursor. With Lease, c must have had its spare lease before it loaded the cursor.
-func (c *consumer) tryClaim(mode Mode, from, to chunklog.Cursor) takeResult {
+func (c *consumer) tryClaim(mode Mode, from, to chunklog.Cursor, messages shm.Memory) takeResult {
 	if leaseOf(from) != 0 && from != c.ownClaim {
 		if !c.mem.Contains(leaseOf(from).Offset(), leaseSize) {
 			return needSlowPath
@@ -86,11 +91,31 @@ func (c *consumer) tryClaim(mode Mode, from, to chunklog.Cursor) takeResult {
 		c.root.departures.NotifyOne()
 	case len(c.spares) == 0:
 		return needSlowPath
-	case !c.claimOnLease(from, to):
+	case !c.claimOnLease(from, to, makeExtent(c.mem.OffsetOf(messages.Base()).Minus(c.head.At.Offset()), messages.Size())):
 		return lostRace
 	}
 	c.noteTaken()
 	return took
+}
+
+// claimOnLease moves the head cursor past one message, in the name of the last spare lease.
+func (c *consumer) claimOnLease(from, to chunklog.Cursor, message extent) bool {
+	last := len(c.spares) - 1
+	h, seq := c.spares[last], c.head.Sequence(from)
+	l := h.lease
+	l.block.StoreRelease(c.head.At.Block())
+	l.message.StoreRelease(message)
+	l.history.StoreRelease(firstDelivery)
+	l.errorText.StoreRelease(0)
+	l.state.StoreRelease(logState(pending, seq))
+	if !c.head.HeadCursor.CompareAndSwap(from, withLease(to, h.at)) {
+		l.state.StoreRelease(0)
+		return false
+	}
+	c.forgetSummary(l)
+	l.state.StoreRelease(logState(held, seq))
+	c.spares, c.holding, c.ownClaim = c.spares[:last], h, withLease(to, h.at)
+	return true
 }
 
 func (c *consumer) noteTaken() {
@@ -100,14 +125,23 @@ func (c *consumer) noteTaken() {
 
 func (c *consumer) backOff() { c.contention.BackOff(c.head.Sequence(c.head.HeadCursor.Load())) }
 
-func missFor(h chunklog.Header) takeResult {
+// missFor says why the record at the head cannot be taken. It reads the end of the log again, so
+// that the log was still empty when nothing else was there either.
+func (c *consumer) missFor(r chunklog.Record) takeResult {
 	switch {
-	case h == chunklog.VacantHeader:
-		return noRecord
-	case h.Phase() == chunklog.Reserved:
+	case r.Header.Phase() == chunklog.Reserved && !offptr.IsStaged(r.Header):
 		return unpublished
+	case !c.isAtEnd(r.Header):
+		return needSlowPath
+	case c.hasOnlyLog() && c.isAtEnd(r.Word.Load()):
+		return noRecord
 	}
-	return needSlowPath
+	return notDue
+}
+
+// isAtEnd reports whether a header of the head chunk ends a log that is open.
+func (c *consumer) isAtEnd(h chunklog.Header) bool {
+	return h == chunklog.VacantHeader || h == chunklog.SealHeader && c.head.Next.Load() == chunklog.NoSuccessor
 }
 
 // retryTake repeats the fast path while what it missed may pass within microseconds. It
@@ -123,6 +157,8 @@ func (c *consumer) retryTake(mode Mode, most int, result takeResult) (messages s
 		case result == noRecord && mode&Wait == 0:
 			c.streak = 0
 			return messages, 0, noRecord
+		case result == notDue && mode&Wait == 0:
+			return messages, 0, needSlowPath
 		case mode&Wait == 0 && !shm.Simulated: // look again at once
 		case !c.spinForRecord():
 			return messages, 0, needSlowPath

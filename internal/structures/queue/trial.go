@@ -1,120 +1,91 @@
 package queue
 
-// A death returns all that its process held, and only one of those messages may be to blame. So
-// a death is no failure by itself. It makes them suspects: leases that have come back with no
-// ending on record. Recovery writes nothing for that.
+// A death returns all that its process held, and only one of those messages may be to blame. So a death
+// is no failure by itself, but a message's second makes it a suspect. A handle with a dead-letter queue
+// delivers a suspect on trial: if its process then dies while it holds no other suspect, that is a failure.
 //
-// A handle with a dead-letter queue delivers a suspect only on trial. It records that as the
-// lease's ending, which a Nack, a deadline or a Close replaces. A returned lease that is still
-// on trial has lost its holder to a death, and its next owner counts one failure, by the store that
-// removes the mark. So a death at any step counts at most once.
+// An attachment takes one suspect at a time, across its queues. But a worker may wait for a second message
+// before it settles the first, so after a while a consumer that has nothing else to take gets another.
 //
-// Invariant: an attachment has at most one delivery on trial, across its queues. A consumer that passes
-// over a suspect meanwhile keeps it in a list, and its handle is among those waiting. When the
-// trial ends, each of those counts a return, which makes its consumers look at their lists.
+// Invariant: a lease's history says that it is alone only while it is its attachment's one trial.
 
 import (
 	"slices"
 	"sync"
-
-	"github.com/casement/casement/internal/offptr"
+	"time"
 )
 
 // trials is what an attachment's handles share, if they have dead-letter queues.
 type trials struct {
-	mu      sync.Mutex
-	holder  *Queue // the handle that has a delivery on trial, or nil
-	waiting []waitingHandle
+	mu       sync.Mutex // guards the rest, and the histories of these leases
+	open     []*holding
+	joining  int           // how many have been admitted and have yet to join
+	latestAt time.Duration // when the last one was admitted
 }
 
-// waitingHandle is a handle that has passed over this suspect.
-type waitingHandle struct {
-	queue   *Queue
-	suspect offptr.Ptr[lease]
-}
-
-// mustWait reports whether a trial is under way. If so, q will be told of its end.
-func (t *trials) mustWait(q *Queue, suspect offptr.Ptr[lease]) bool {
+// admits reports whether a suspect may go on trial now. If so, the caller must call join.
+//
+// Suspects that each kill their process after over a second would never be alone. So after
+// many deaths the wait doubles with each.
+func (t *trials) admits(suspect history, isIdle bool) bool {
+	const manyDeaths = 8
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.holder == nil {
+	now, wait := monotonicNow(), time.Second<<max(suspect.deaths-manyDeaths, 0)
+	if len(t.open)+t.joining > 0 && (!isIdle || now-t.latestAt < wait) {
 		return false
 	}
-	if !slices.ContainsFunc(t.waiting, func(w waitingHandle) bool { return w.queue == q }) {
-		t.waiting = append(t.waiting, waitingHandle{q, suspect})
-	}
+	t.joining, t.latestAt = t.joining+1, now
 	return true
 }
 
-// begin reports false if a trial is under way.
-func (t *trials) begin(q *Queue) bool {
+// join begins the trial of a lease that has just become ours. With nil, another consumer has got the lease.
+func (t *trials) join(h *holding) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.holder != nil {
-		return false
+	t.joining--
+	if h != nil {
+		h.isOnTrial, t.open = true, append(t.open, h)
 	}
-	t.holder = q
-	return true
 }
 
-// end ends the trial, if q has it. The lock keeps the waiting handles' queues open.
-func (t *trials) end(q *Queue) {
+// deliver stores the history with which a suspect is handed out.
+func (t *trials) deliver(h *holding, past history) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.holder != q {
-		return
-	}
-	for _, w := range t.waiting {
-		w.queue.announceReturn(w.suspect)
-	}
-	t.holder, t.waiting = nil, nil
+	t.mark(false)
+	h.history.StoreRelease(past.pack())
+	t.mark(true)
 }
 
-// leave is for a handle that has been closed.
-func (t *trials) leave(q *Queue) {
+// mark says of a delivery that is the only trial whether it is alone, and of several that they are not.
+func (t *trials) mark(isAlone bool) {
+	for _, h := range t.open {
+		if past := h.history.Load(); past&deliveredBit != 0 && isAlone && len(t.open) == 1 {
+			h.history.StoreRelease(past | aloneBit)
+		} else if past&aloneBit != 0 {
+			h.history.StoreRelease(past &^ aloneBit)
+		}
+	}
+}
+
+// leave ends a delivery's trial, before its lease is changed or given up.
+func (t *trials) leave(h *holding) {
 	t.mu.Lock()
-	t.waiting = slices.DeleteFunc(t.waiting, func(w waitingHandle) bool { return w.queue == q })
-	t.mu.Unlock()
-	t.end(q)
+	defer t.mu.Unlock()
+	t.mark(false)
+	t.open = slices.DeleteFunc(t.open, func(other *holding) bool { return other == h })
+	h.isOnTrial = false
+	t.mark(true)
+	h.queue.root.arrivals.NotifyOne() // the consumers of other queues look when their sleep ends
 }
 
-// isSuspect reports whether q delivers a returned lease only on trial.
-func (q *Queue) isSuspect(l *lease) bool {
-	if q.trials == nil {
-		return false
-	}
-	e, _ := l.history()
-	return e == unexplained || e == onTrial
-}
-
-// deferIfSuspect reports whether a returned lease must wait for a trial, and if so lists it.
-func (c *consumer) deferIfSuspect(l leaseSnapshot) bool {
-	if !c.isSuspect(l.at.Deref(c.mem)) || !c.trials.mustWait(c.Queue, l.at) {
-		return false
-	}
-	c.suspects.add(l)
-	return true
-}
-
-// recallSuspect makes the oldest suspect a candidate again, unless a trial is under way.
-func (c *consumer) recallSuspect() {
-	if len(c.suspects) > 0 && !c.trials.mustWait(c.Queue, c.suspects[0].at) {
-		c.candidates.add(c.suspects.takeOldest())
-	}
-}
-
-// countDeathOnTrial is for a returned lease that has just become ours. It returns the failures.
-func (l *lease) countDeathOnTrial() (failures int) {
-	e, failures := l.history()
-	if e == onTrial {
-		return l.record(unexplained, 1)
-	}
-	return failures
-}
-
-// endTrial follows the settling of a delivery.
-func (q *Queue) endTrial(r receipt) {
-	if r.terms != nil && r.terms.isOnTrial {
-		q.trials.end(q)
+// leaveAll is for a handle that has been closed. It leaves the marks for a Close that counts as a death.
+func (t *trials) leaveAll(q *Queue) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.open = slices.DeleteFunc(t.open, func(h *holding) bool { return h.queue == q })
+	if !q.isClosedByPanic.Load() {
+		t.mark(true)
 	}
 }

@@ -1,6 +1,10 @@
 package queue
 
 import (
+	"cmp"
+	"slices"
+	"sync/atomic"
+
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
@@ -8,94 +12,166 @@ import (
 	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
+	"github.com/casement/casement/internal/structures/leaves"
+	"github.com/casement/casement/internal/structures/skiplist"
 )
 
 // The hazard slots of a per-call context, besides the log's.
 const (
 	headSlot = 1
-	walkSlot = 3
+	// messageSlot protects a message that has been taken from elsewhere than the log. Walks use it too.
+	messageSlot = leaves.EntrySlot
 )
 
 // view is a queue as any process can read it, without having it open.
 type view struct {
 	chunklog.Log
-	mem  shm.Memory
-	heap *heap.Heap
-	root *root
-	typ  *layout.Type
+	mem    shm.Memory
+	root   *root
+	heap   *heap.Heap
+	env    *offptr.Env
+	domain *offptr.Domain
+	typ    *layout.Type
+	table  atomic.Pointer[leaves.Table] // the map, once it has been needed
 }
 
-func viewOf(e object.Entry) view {
-	env, t := e.Env(), e.Types(Kind)[0]
-	r := object.BodyOf[root](e).Deref(env.Mem)
-	log := chunklog.New(env, &r.Ends, &r.First, t.Width())
-	return view{Log: log, mem: env.Mem, heap: env.Heap, root: r, typ: t}
+func viewOf(e object.Entry) *view {
+	v := new(view)
+	v.init(e)
+	return v
 }
 
-func (v *view) recordedLimit() int { return int(v.root.limit.Load()) }
-
-// walk visits each header from the head cursor on.
-func (v *view) walk(g *offptr.Guard, visit chunklog.Visitor) {
-	v.Walk(g, walkSlot, v.confirmedFront, visit)
+func (v *view) init(e object.Entry) {
+	v.env, v.domain, v.typ = e.Env(), e.Domain(), e.Types(Kind)[0]
+	v.mem, v.heap = v.env.Mem, v.env.Heap
+	v.root = object.BodyOf[root](e).Deref(v.mem)
+	v.Log = chunklog.New(v.env, &v.root.Ends, &v.root.First, v.typ.Width())
 }
 
-func (v *view) confirmedFront(o *chunklog.OpenChunk) chunklog.Cursor {
-	c := o.HeadCursor.Load()
-	v.confirm(o, c)
-	return c
+func (v *view) initRoot(limit int, maxBytes int64) {
+	v.root.limit.StoreRelease(uint64(limit))
+	v.root.maxBytes.StoreRelease(uint64(maxBytes))
+	v.root.earliest.StoreRelease(never)
+	v.root.tree.Init()
+	v.Init()
 }
 
-// each calls visit for each message, consuming nothing, until it returns false.
-// Those that have been delivered before come first, with their count of attempts.
-func (v *view) each(g *offptr.Guard, visit func(message []byte, attempts int) bool) {
-	v.walk(g, func(*chunklog.OpenChunk, chunklog.Cursor, chunklog.Header) bool { return false }) // confirms the last claim
-	for _, seen := range v.heldOldestFirst(func(*lease) bool { return true }) {
-		message, attempts, stillHeld := v.copyLeased(seen)
-		if stillHeld && !visit(message, attempts) {
-			return
-		}
+func (v *view) delayedMap() *leaves.Table {
+	if v.table.Load() == nil {
+		v.table.CompareAndSwap(nil, skiplist.NewTable(v.domain, &v.root.tree))
 	}
-	v.walk(g, func(o *chunklog.OpenChunk, c chunklog.Cursor, h chunklog.Header) bool {
-		for i := c.Index(); h.Phase() == chunklog.Published && i < h.EndIndex(); i++ {
-			if !visit(v.Messages(o, chunklog.MakeCursor(c.Position(), i), h, 1).All(), 0) {
-				return false
-			}
-		}
-		return true
-	})
+	return v.table.Load()
 }
 
-// copyLeased copies the message of another's lease. Only the lease pins its chunk, so what
-// was read, damage and faults included, counts only if the lease has not changed since.
-func (v *view) copyLeased(seen leaseSnapshot) (message []byte, attempts int, stillHeld bool) {
-	l := seen.at.Deref(v.mem)
-	var damage error
-	completed := shm.Speculate(func() {
-		damage = fault.Try(func() { message = append(message, v.leasedMessage(l).All()...) })
-	})
-	attempts = int(l.attempts.Load())
-	shm.Fence()
-	if l.state.Load() != seen.state {
-		return nil, 0, false
-	}
-	if !completed {
-		fault.Corrupt("the message of the delivery at %#x has no storage", seen.at)
-	}
-	if damage != nil {
-		panic(damage)
-	}
-	return message, attempts, true
+func (v *view) hooks() offptr.Hooks {
+	return offptr.Hooks{Linked: v.linked, Pinned: v.pinnedBlocks, Recycles: leaves.Recycles}
 }
 
 // linked is offptr.Hooks.Linked.
-func (v *view) linked(_ *offptr.Guard, block offptr.Ptr[offptr.Block], isNew bool) bool {
-	if v.IsChunk(block) {
+func (v *view) linked(reader *offptr.Guard, block offptr.Ptr[offptr.Block], isNew bool) bool {
+	switch {
+	case isOfMap(v.mem, block):
+		return v.delayedMap().Linked(reader, block, isNew)
+	case v.IsChunk(block):
 		return v.Linked(block, isNew)
 	}
-	for table := range v.tables {
-		if table.Block() == block {
+	for t := range v.tables {
+		if t.at.Block() == block {
 			return true
 		}
 	}
 	return false
+}
+
+// walk visits each header from the head cursor on.
+func (v *view) walk(g *offptr.Guard, visit chunklog.Visitor) {
+	v.Walk(g, messageSlot, func(o *chunklog.OpenChunk) chunklog.Cursor {
+		front := o.HeadCursor.Load()
+		v.confirm(o, front)
+		return front
+	}, visit)
+}
+
+// walkMap visits the map's entries from a bound on. g must protect nothing else.
+func (v *view) walkMap(g *offptr.Guard, from leaves.Bound, visit func(due shm.Instant, value []byte) bool) {
+	defer clearHazards(g)
+	v.delayedMap().NewCursor().Walk(g, from, func(k leaves.Key, value []byte) bool { return visit(dueOf(k.Bytes), value) })
+}
+
+func clearHazards(g *offptr.Guard) {
+	for slot := range offptr.Slots {
+		g.ClearHazard(slot)
+	}
+}
+
+// each shows each message in place, until visit returns false: those on leases, then the map's, and then the log's.
+func (v *view) each(g *offptr.Guard, visit func(envelope) bool) {
+	v.walk(g, func(*chunklog.OpenChunk, chunklog.Cursor, chunklog.Header) bool { return false }) // confirms the last claim
+	goOn := v.eachOnLease(g, visit)
+	v.walkMap(g, leaves.Bound{}, func(_ shm.Instant, value []byte) bool {
+		goOn = goOn && visit(v.openEnvelope(value))
+		return goOn
+	})
+	v.walk(g, func(o *chunklog.OpenChunk, c chunklog.Cursor, h chunklog.Header) bool {
+		for i := c.Index(); goOn && h.Phase() == chunklog.Published && i < h.EndIndex(); i++ {
+			goOn = visit(envelope{message: v.Messages(o, chunklog.MakeCursor(c.Position(), i), h, 1).All()})
+		}
+		return goOn
+	})
+}
+
+// eachOnLease goes by age, and leaves out the errors' texts. A lease's state never comes back, so one that is the
+// same after the hazard has been set has pinned that block until then.
+func (v *view) eachOnLease(g *offptr.Guard, visit func(envelope) bool) (goOn bool) {
+	var found []returnEntry
+	for at, l := range v.leases {
+		if state := offptr.Read(g, &l.state); state&held != 0 {
+			found = append(found, returnEntry{at: at, state: state})
+		}
+	}
+	slices.SortFunc(found, func(a, b returnEntry) int { return cmp.Compare(a.state, b.state) })
+	for _, e := range found {
+		l := e.at.Deref(v.mem)
+		block, message, past := l.block.Load(), l.message.Load(), l.history.Load()
+		g.SetHazard(messageSlot, block)
+		if offptr.Read(g, &l.state) == e.state && !visit(v.envelopeAt(block, message, past, 0)) {
+			return false
+		}
+	}
+	return true
+}
+
+// auditLeases claims the tables of leases, and verifies the deliveries.
+func (v *view) auditLeases(a *object.Audit) {
+	for t := range v.tables {
+		a.Claim(t.at.Block(), leaseSize*(1+shm.Size(t.count.Load())))
+		if t.total.Load() != t.count.Load()+uint64(v.leasesFrom(t.next.Load())) {
+			fault.Corrupt("the table of leases at %#x has the wrong total", t.at)
+		}
+	}
+	for at, l := range v.leases {
+		state := l.state.Load()
+		if state&held == 0 || state.isStaged() {
+			continue
+		}
+		hasMessage, owner := a.InUse(l.block.Load()), l.owner.Load()
+		if (!hasMessage || owner == 0) && l.state.Load() == state {
+			fault.Corrupt("the delivery at %#x has lost its message or its owner", at)
+		}
+	}
+}
+
+// auditMap claims the map's blocks, and compares its entries with what the root says of them.
+func (v *view) auditMap(a *object.Audit, g *offptr.Guard) {
+	skiplist.AuditTable(v.delayedMap(), a, g)
+	before, entries, first := v.readMoves(g), 0, never
+	earliest := offptr.Read(g, &v.root.earliest)
+	v.walkMap(g, leaves.Bound{}, func(due shm.Instant, value []byte) bool {
+		v.openEnvelope(value)
+		entries, first = entries+1, min(first, due)
+		return true
+	})
+	if v.readMoves(g) == before && (entries != before.inMap() || first < earliest) {
+		fault.Corrupt("it has %d delayed messages from the time %d on, and says %d from %d on", entries, first, before.inMap(), earliest)
+	}
 }

@@ -88,6 +88,8 @@ class Library:
         self.pop = declare("pop", handle, c_int64, *data, message)
         self.ack = declare("ack", handle)
         self.nack = declare("nack", handle, c_int64)
+        self.postpone = declare("postpone", handle, c_int64)
+        self.fail = declare("fail", handle, c_char_p)
         self.extend = declare("extend", handle)
         self.subscribe = declare("subscribe", handle, c_char_p, c_int32, POINTER(handle))
         self.load = declare("load", handle, *data, message)

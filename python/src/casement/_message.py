@@ -1,7 +1,8 @@
 """What has been received."""
 
 import ctypes
-from typing import Any, TypeVar
+from traceback import format_exception_only
+from typing import Any, TypeVar, cast
 
 from ._errors import ClosedError, DecodeError
 from ._forms import array_type, milliseconds
@@ -94,7 +95,8 @@ class Message(Received):
 class Delivery(Received):
     """A message from a queue. Until it is acked it stays there, and comes back if this process dies.
 
-    Unless the block has settled it, the end of a with block acks it, or after an exception nacks it.
+    Unless the block has settled it, the end of a with block acks it. An Exception is a failure, after which
+    it comes back with a back-off. Any other, such as KeyboardInterrupt or SystemExit, gives it back with no failure.
     """
 
     __slots__ = ()
@@ -113,7 +115,7 @@ class Delivery(Received):
             library.check(status)
 
     def nack(self, delay: float = 0) -> None:
-        """Gives it back, to be delivered ahead of the rest once the delay has passed."""
+        """Gives it back, and counts a failure. With no delay it is delivered ahead of the rest."""
         library, delay_ms = self._source._library, milliseconds("delay", delay)
         self._is_settled = True
         library.check(library.nack(self._raw.handle, delay_ms))
@@ -134,5 +136,17 @@ class Delivery(Received):
         try:
             if kind is None and not self._is_settled:
                 self.ack()
+            elif kind is not None and not self._is_settled and not self._nack_delay_ms:
+                self._give_back(kind, error)
         finally:
             self.close()
+
+    def _give_back(self, kind: type[BaseException], error: object) -> None:
+        """Ignores the status, which says at most that the message has gone back already."""
+        library = self._source._library
+        if issubclass(kind, Exception):
+            text = "".join(format_exception_only(kind, cast("Exception", error))).strip()
+            library.fail(self._raw.handle, text.replace("\0", " ").encode(errors="replace"))
+        else:
+            library.postpone(self._raw.handle, 0)
+        self._is_settled = True

@@ -44,10 +44,10 @@ class Segment(Resource):
     ) -> Queue:
         """Opens a queue.
 
-        A new one holds at most limit messages, if that is not 0. With auto_remove it is closed for sending
+        It holds at most limit messages from now on, if that is not 0. With auto_remove a new one is closed for sending
         when this Queue is closed or its process dies, and is removed once nobody has it open.
 
-        This Queue nacks a message that it has held for ack_deadline seconds, if that is not 0. It moves
+        This Queue fails a message that it has held for ack_deadline seconds, if that is not 0. It moves
         one that has failed dead_letter_attempts times to the queue named dead_letter.
         """
         options = Options(

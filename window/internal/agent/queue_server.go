@@ -107,7 +107,7 @@ func (q *servedQueue) settle(o op, r *message.Reader) error {
 	case ack:
 		return d.Ack()
 	case o == opUndecodable:
-		return d.NackAfter(iqueue.UndecodableDelay)
+		return d.FailToDecode(fault.ErrDecode)
 	}
 	return d.Nack()
 }

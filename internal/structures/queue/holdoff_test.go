@@ -7,24 +7,24 @@ import (
 	"testing"
 	"time"
 
+	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
 )
 
-func TestNoticeOutranksShorterMessagesUntilItLapses(t *testing.T) {
+func TestHoldOffOutranksShorterMessagesUntilItLapses(t *testing.T) {
 	const size = 2 << 20
-	life := uint64(noticeLife.Milliseconds())
-	for noticed := false; !noticed; {
-		now := noticeClock()
-		fresh := makeNotice(size, now)
-		noticed = fresh.outranks(size / 2)
-		if !noticed && noticeClock()-now <= life {
-			t.Fatal("a fresh notice does not outrank a shorter message")
+	for isInForce := false; !isInForce; {
+		now := shm.Now()
+		fresh := makeHoldOff(size, now.Add(consumersHoldOff))
+		isInForce = fresh.outranks(size / 2)
+		if !isInForce && shm.Now().Sub(now) < time.Second {
+			t.Fatal("a fresh hold-off does not outrank a shorter message")
 		}
 		if fresh.outranks(size) {
-			t.Error("a notice outranks its own message")
+			t.Error("a hold-off outranks its own message")
 		}
-		if makeNotice(size, now-life-1).outranks(0) || makeNotice(size, now+3600_000).outranks(0) {
-			t.Error("a notice that is old, or from the future, is in force")
+		if makeHoldOff(size, now.Add(-time.Millisecond)).outranks(0) || makeHoldOff(size, now.Add(time.Hour)).outranks(0) {
+			t.Error("a hold-off that is old, or from the future, is in force")
 		}
 	}
 }
