@@ -1,7 +1,7 @@
 // Package hashmap is a hash map in shared memory.
 //
-// It takes no locks: a process that is killed or stopped holds up others only if it was
-// resizing the map, and then for about 10 ms at most. A change of a key that is cut short
+// It takes no locks: a process that is killed or stopped holds up writers only if it was
+// resizing the map or in a transaction, and then for about 10 ms at most. A change of a key that is cut short
 // happened whole or not at all. The map starts empty, and grows and shrinks without a pause.
 //
 // Keys and values are copied in and out. Values may have the types that a queue's

@@ -1,8 +1,8 @@
 // Package skiplist is an ordered map in shared memory, whose operations take
 // O(log n) time. Despite the name it is a B+ tree.
 //
-// It takes no locks: a process that is killed or stopped holds up others only if it was
-// reshaping the tree, and then for about 10 ms at most. A change of a key that is cut short
+// It takes no locks: a process that is killed or stopped holds up writers only if it was
+// reshaping the tree or in a transaction, and then for about 10 ms at most. A change of a key that is cut short
 // happened whole or not at all. The tree shrinks as keys are deleted.
 //
 // Keys and values are copied in and out. Values may have the types that a queue's
@@ -121,8 +121,7 @@ func (m *Map[K, V]) Max() (k K, v V, ok bool, err error) {
 
 // PopMin deletes a key that was the least at some moment of the call, and returns it with
 // its value. It does not wait for one: ok is false if the map is empty. It is at most once:
-// no two calls get the same entry, and an entry dies with its taker. It works in a full segment,
-// but slows down while that has no room to merge the leaves that it empties.
+// no two calls get the same entry, and an entry dies with its taker. It works in a full segment.
 func (m *Map[K, V]) PopMin() (k K, v V, ok bool, err error) { return unpack(m.typed.PopMin()) }
 
 func unpack[K comparable, V any](e iskiplist.Entry[K, V], err error) (K, V, bool, error) {
