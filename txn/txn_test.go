@@ -351,6 +351,32 @@ func TestManyInsertionsCommitBesideMin(t *testing.T) {
 	env.Equal(t, "keys", w.len(), 3000)
 }
 
+func TestTrimTakesBackTheCellsOfKeysThatNeverCame(t *testing.T) {
+	for odd := range 2 {
+		w := newWorld(t, 64*env.MiB)
+		used := func() int64 {
+			env.Check(w.Trim())
+			return env.Must(w.Stats()).Used
+		}
+		before, refused := used(), errors.New("refused")
+		err := w.do(func(tx *txn.Tx) error {
+			if _, found, _ := w.hash.In(tx).Load(-2); found {
+				return refused
+			}
+			for k := range 60000 {
+				env.Check(w.in(tx, odd).Store(k, 1))
+			}
+			return w.hash.Store(-2, 1) // a conflict, which is seen only after the splits
+		})
+		if !errors.Is(err, refused) {
+			t.Fatal(err)
+		}
+		if left := used() - before; left > 32<<10 {
+			t.Errorf("%d bytes are left", left)
+		}
+	}
+}
+
 func TestInAFullSegment(t *testing.T) {
 	w := newWorld(t, 2*env.MiB)
 	keys := 0

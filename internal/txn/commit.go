@@ -65,12 +65,12 @@ func (tx *Tx) tryCommit() (err error) {
 		}
 	}
 	if err == nil && !tx.isHolding && len(tx.members) > 1 {
-		err = tx.beginJoint()
+		err = tx.attachment.Segment.Wrap(tx.beginJoint())
 	}
 	for i := 0; i < len(tx.members) && err == nil; i++ {
 		m := &tx.members[i]
 		if m.commit == nil {
-			err = tx.joinCommit(m, m.part.Room())
+			err = tx.attachment.Segment.Wrap(tx.joinCommit(m, m.part.Room()))
 		}
 		if err == nil {
 			err = m.part.Build(m.commit)
@@ -92,9 +92,7 @@ func (tx *Tx) catch(err *error) {
 	}
 }
 
-func (tx *Tx) beginJoint() error {
-	return tx.attachment.Segment.Wrap(tx.joint.Begin(tx.attachment.Env()))
-}
+func (tx *Tx) beginJoint() error { return tx.joint.Begin(tx.attachment.Env()) }
 
 // joinCommit gives a member its part of the commit. A small record may come from the reserve, so that
 // transactions which delete or acknowledge can drain a full segment.
@@ -106,7 +104,7 @@ func (tx *Tx) joinCommit(m *member, room offptr.Room) (err error) {
 	tx.attachment.Directory.WantSweeps()
 	m.commit, err = m.part.Guard().BeginCommit(source, room, tx.failures)
 	if err != nil {
-		return tx.attachment.Segment.Wrap(err)
+		return err
 	}
 	tx.joint.Add(m.commit)
 	return nil

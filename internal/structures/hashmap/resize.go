@@ -211,8 +211,24 @@ func (x *Index) Shrink(g *offptr.Guard) {
 		before = x.Cells()
 		x.shrink(g, uint64(max(keys, 0)), cellsPerPage)
 	}
+	if x.wantedCells(uint64(max(keys, 0))) <= x.Cells() {
+		x.mergeSurplus(g)
+	}
 	for n := range x.root.pages.Links(x.Mem, (x.Cells()+cellsPerPage-1)/cellsPerPage) {
 		x.freePage(g, n)
+	}
+}
+
+// mergeSurplus merges the cells beyond the count, which were split for keys that have gone or never came.
+func (x *Index) mergeSurplus(g *offptr.Guard) {
+	cells := x.Cells()
+	for number := range cells {
+		order := firstOrder(number)
+		_, depth := likelyCell(order, cells)
+		if x.mergeUpTo(g, order, depth) == failed {
+			x.MarkUntidy()
+		}
+		g.ScanIfDue()
 	}
 }
 

@@ -16,7 +16,6 @@ type staging struct {
 	extraWords  int      // for ranges that have been split, and searches that have had to start again
 	needsSplits bool
 	prepares    int         // how often it has looked for leaves to split
-	hasSplit    bool        // and has not committed since
 	noMergeTill shm.Instant // the hint that it has posted, or zero
 }
 
@@ -24,9 +23,6 @@ type staging struct {
 const keepSplitsFor = 100 * time.Millisecond
 
 func (b *Batch) endStaging() {
-	if b.hasSplit {
-		b.cursor.MarkUntidy()
-	}
 	if b.noMergeTill != 0 {
 		b.cursor.root.noMergeBefore.CompareAndSwap(b.noMergeTill, 0)
 	}
@@ -126,7 +122,7 @@ func (b *Batch) isInCell(r ranked, more bool) bool {
 func (b *Batch) split(a, lesser *access, failures int) error {
 	c := b.cursor
 	defer b.guard.ScanIfDue()
-	b.hasSplit = true
+	c.MarkUntidy()      // the keys may never come
 	if b.prepares > 1 { // others may have merged the empty cells that it made before
 		b.noMergeTill = shm.Now().Add(keepSplitsFor)
 		c.root.noMergeBefore.Store(b.noMergeTill)
@@ -353,7 +349,6 @@ func (b *Batch) Ended(committed bool) {
 	if !committed {
 		return
 	}
-	b.hasSplit = false
 	b.endStaging()
 	c := b.cursor
 	for i := range b.accesses {
