@@ -22,6 +22,7 @@ func init() {
 			name: "transfer-2", unit: perSecond, ours: casement(transfers(2, openAtomicBank).rate),
 			rivals: []rival{{sides: []side{lmdb}, must: 2, aim: 4}, {sides: []side{lua}, must: 15, aim: 30}},
 		},
+		versus("stage", nanoseconds, stage(true).figure, "three plain calls", stage(false).figure).within(5, 3).local(),
 		bounded("read-1000", milliseconds, longer(3, newWorkerGroup(3, readBesideWriters).figure), float64(time.Second)),
 		versus("keys-10k", nanoseconds, changeKeys(10_000).cost, "1,000 keys", changeKeys(1000).cost).within(2, 0).local(),
 	}})
@@ -218,5 +219,31 @@ func changeKeys(keys uint64) workerGroup {
 		}
 		w.finish(t)
 		w.add(totals{sum: -b.checksum()})
+	})
+}
+
+// stage times a stage of a pipeline, which receives a number, pushes it to another queue and acks it.
+func stage(inOneStep bool) workerGroup {
+	return newWorkerGroup(1, func(w *worker) {
+		s := w.attach()
+		in, out := openQueue[uint64](s, "in", queueLimit), openQueue[uint64](s, "out", queueLimit)
+		prepare := func(n uint64) {
+			must(in.Push(ctx, n))
+			if n >= perPass {
+				passed, err := out.TryPop()
+				must(err)
+				check(passed == n-perPass, "a message is out of order")
+			}
+		}
+		w.timePasses(prepare, func(uint64) {
+			d, err := in.Receive(ctx)
+			must(err)
+			if inOneStep {
+				must(txn.Do(ctx, s, func(tx *txn.Tx) error { return errors.Join(out.In(tx).Push(d.Value()), d.AckIn(tx)) }))
+				return
+			}
+			must(out.Push(ctx, d.Value()))
+			must(d.Ack())
+		})
 	})
 }

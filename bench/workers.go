@@ -18,6 +18,10 @@ func init() {
 			within(2, 0).local(),
 		bounded("reply", nanoseconds, newWorkerGroup(1, timeReplies).figure, 3300),
 		bounded("reply-allocations", allocations, newWorkerGroup(1, countReplyAllocations).figure, 20),
+		consumeRow("consume", false),
+		consumeRow("consume-backlog", true),
+		versus("delayed-1m", nanoseconds, amongDelayed(million).cost, "1,000 delayed", amongDelayed(1000).cost).
+			within(3, 0).local().once(),
 	}})
 }
 
@@ -118,4 +122,37 @@ func countReplyAllocations(w *worker) {
 	}
 	runtime.ReadMemStats(&after)
 	w.report(float64((after.Mallocs - before.Mallocs) / perPass))
+}
+
+// amongDelayed times a PushAfter that is due at once, with its Receive and Ack, while so many other
+// messages wait for times from one to two hours ahead.
+func amongDelayed(messages uint64) workerGroup {
+	return newWorkerGroup(1, func(w *worker) {
+		const together = 100
+		q, err := queue.Open[uint64](w.attach(), "delayed")
+		must(err)
+		random := newRNG(0)
+		if w.Quick {
+			messages = min(messages, million/16)
+		}
+		for range messages {
+			must(q.PushAfter(ctx, 0, time.Hour+time.Duration(random.next()%uint64(time.Hour))))
+		}
+		w.pin()
+		w.start()
+		var t totals
+		for ; t.ops == 0 || w.more(); t.ops += together {
+			for i := range uint64(together) {
+				must(q.PushAfter(ctx, 1+i, time.Microsecond))
+				t.sum += 1 + i
+			}
+			for range together {
+				d, err := q.Receive(ctx)
+				must(err)
+				t.sum -= d.Value()
+				must(d.Ack())
+			}
+		}
+		w.finish(t)
+	})
 }
