@@ -24,12 +24,12 @@ type Stats struct {
 // ObjectStats describes a named object.
 type ObjectStats struct {
 	Name    string `json:"name"`
-	Kind    string `json:"kind"`          // queue, topic, list, skiplist, map, cache, value or domain; later releases may add more
+	Kind    string `json:"kind"`          // queue, topic, list, skiplist, map, cache, semaphore, value or domain; later releases may add more
 	Key     string `json:"key,omitempty"` // the key's layout, if it has keys, for people to read
 	Type    string `json:"type"`          // likewise the element's
-	Len     int    `json:"len"`           // messages, keys or nodes
+	Len     int    `json:"len"`           // messages, keys, nodes, or permits that are held
 	Unacked int    `json:"unacked"`       // the part of Len that receivers hold
-	Limit   int    `json:"limit"`         // a queue's, a cache's maxBytes, or zero
+	Limit   int    `json:"limit"`         // a queue's, a cache's maxBytes, a semaphore's permits, or zero
 	Bytes   int64  `json:"bytes"`         // in its blocks
 	// Added is the number of messages ever pushed or published, for rates. A queue also counts
 	// the pushes that were cut short or had to start again.

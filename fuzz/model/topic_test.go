@@ -235,6 +235,7 @@ func (m *topicMachine) disrupt(t *rapid.T) {
 func (m *topicMachine) checkStats(t *rapid.T) {
 	stats := env.Must(m.mappings[1].QuickStats())
 	env.Equal(t, "Len", stats.Objects[0].Len, len(m.sizes)-m.oldest())
+	env.Equal(t, "MaxBytes", stats.Objects[0].MaxBytes, int64(m.retention))
 	env.Equal(t, "Added", stats.Objects[0].Added, int64(len(m.sizes)))
 	env.Equal(t, "SendClosed", stats.Objects[0].SendClosed, m.closed)
 	kept := 0

@@ -45,6 +45,7 @@ func TestOthersFollowANewBound(t *testing.T) {
 
 	env.OK(t, other.SetMaxBytes(8*env.MiB))
 	env.OK(t, c.Store(0, make([]byte, env.MiB/2), 0))
+	env.OK(t, c.Delete(0)) // evicting it later would leave the small cache half empty
 	useAll(c, 1, 10_000, 1000)
 	requireNearlyFull(t, c, 8*env.MiB)
 
@@ -75,6 +76,7 @@ func TestOpenRaisesTheBoundAndLogsALowerOne(t *testing.T) {
 
 	open(other, env.MiB)
 	env.Equal(t, "the log names both bounds", strings.Contains(logged.String(), "cache=c bound=8388608 asked=1048576"), true)
+	env.Equal(t, "MaxBytes", testseg.Rest(t, s).Objects[0].MaxBytes, 8*env.MiB)
 	useAll(c, 0, 1000, 1000)
 	requireNearlyFull(t, c, 8*env.MiB)
 }

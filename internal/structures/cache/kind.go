@@ -42,13 +42,18 @@ func (kind) Elements(env *offptr.Env, block offptr.Ptr[offptr.Block]) int64 {
 
 func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
 	v := viewOf(e)
-	return object.Counts{Len: v.countCurrent(v.callOn(reader)), Limit: int(v.maxBytes())}
+	return v.countsWith(v.countCurrent(v.callOn(reader)))
 }
 
 func (kind) Estimate(e object.Entry, _ *offptr.Guard) object.Counts {
 	v := viewOf(e)
 	size, _ := v.sum()
-	return object.Counts{Len: int(size.Elements), Limit: int(v.maxBytes())}
+	return v.countsWith(int(size.Elements))
+}
+
+func (v *view) countsWith(entries int) object.Counts {
+	bound := v.maxBytes()
+	return object.Counts{Len: entries, Limit: int(bound), MaxBytes: bound}
 }
 
 func (kind) Mover(e object.Entry) object.Mover { return new(viewOf(e)) }

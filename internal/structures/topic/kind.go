@@ -53,7 +53,7 @@ func (r *Raw) Publish(message []byte) error {
 func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
 	v := viewOf(e)
 	oldest, end, isClosed := v.extent(reader)
-	counts := object.Counts{Len: int(end - oldest), Added: int64(end), SendClosed: isClosed}
+	counts := object.Counts{Len: int(end - oldest), Added: int64(end), SendClosed: isClosed, MaxBytes: int64(v.root.retention.Load())}
 	v.positions.Walk(reader, v.positions.Start, chain.Key{}, func(n chain.Node) bool {
 		p := v.positionOf(n)
 		if owner := p.owner.Load(); owner != forgotten {
