@@ -205,10 +205,14 @@ func (c *Commit) IsAborted() bool { return c.outcome() == aborted }
 // Decide makes the commit take effect, unless another call has aborted it, and ends it. The fresh
 // blocks must be filled in.
 func (c *Commit) Decide() (isCommitted bool) {
-	c.recordTotals()
-	isCommitted = c.record.status.CompareAndSwap(undecided, committed)
+	isCommitted = c.takeEffect()
 	c.End()
 	return isCommitted
+}
+
+func (c *Commit) takeEffect() (isCommitted bool) {
+	c.recordTotals()
+	return c.record.status.CompareAndSwap(undecided, committed)
 }
 
 func (c *Commit) recordTotals() {

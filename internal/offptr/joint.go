@@ -90,7 +90,7 @@ func (e *Env) FreeStatuses(sweep func() (isComplete bool)) {
 	}
 	isComplete := sweep()
 	for i, s := range before {
-		if s.phase() == jointUndecided || s.phase() == jointCommitted && isComplete {
+		if s.phase() == jointUndecided || s.phase() != jointFree && isComplete { // damage may have made any phase
 			e.status(i).CompareAndSwap(s, s.in(jointFree))
 		}
 	}
@@ -164,10 +164,15 @@ func (j *Joint) IsAborted() bool {
 
 // Decide is Commit's.
 func (j *Joint) Decide() (isCommitted bool) {
+	isCommitted = j.TakeEffect()
+	j.End()
+	return isCommitted
+}
+
+// TakeEffect is Decide without End, for a caller that must know the outcome even if End then meets damage.
+func (j *Joint) TakeEffect() (isCommitted bool) {
 	if j.status == 0 {
-		isCommitted = j.parts[0].Decide()
-		j.parts = j.parts[:0]
-		return isCommitted
+		return j.parts[0].takeEffect()
 	}
 	for _, c := range j.parts {
 		c.recordTotals()
@@ -181,7 +186,6 @@ func (j *Joint) Decide() (isCommitted bool) {
 		word.CompareAndSwap(decided, decided.in(jointFree))
 	}
 	j.status = 0
-	j.End()
 	return isCommitted
 }
 

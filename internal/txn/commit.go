@@ -79,7 +79,7 @@ func (tx *Tx) tryCommit() (err error) {
 	for i := 0; i < len(tx.members) && err == nil; i++ {
 		err = tx.members[i].part.Stage(tx.members[i].commit)
 	}
-	if err == nil && !tx.joint.Decide() {
+	if err == nil && !tx.joint.TakeEffect() {
 		return offptr.ErrAborted
 	}
 	return err

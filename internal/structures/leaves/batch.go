@@ -48,7 +48,7 @@ type Batch struct {
 type Observer interface {
 	// CountKey precedes the first use of each key.
 	CountKey() error
-	// BeforeRead returns a commit with room for a word, if the read is to stage its cell.
+	// BeforeRead returns a commit with room for a word, if the read is to stage its cell. That commit holds all earlier reads.
 	BeforeRead() (*offptr.Commit, error)
 	// AfterRead may use the batch's Verify or Hold.
 	AfterRead() error
@@ -320,7 +320,17 @@ func (b *Batch) beforeRead() (*offptr.Commit, error) {
 	if b.Observer == nil {
 		return nil, nil
 	}
-	return b.Observer.BeforeRead()
+	commit, err := b.Observer.BeforeRead()
+	b.heldIn = commit
+	return commit, err
+}
+
+// requireMayChange precedes offptr.ErrChanged. Reads that have been held all along seem to change only through
+// damage, which would make the caller repeat them for ever.
+func (b *Batch) requireMayChange() {
+	if b.heldIn != nil && !b.heldIn.IsAborted() {
+		fault.Corrupt("two searches disagree about a key that cannot have changed")
+	}
 }
 
 func (b *Batch) afterRead() (err error) {
@@ -385,6 +395,7 @@ func (b *Batch) valueOf(e *seenEntry) ([]byte, error) {
 	}
 	value, found := b.cursor.Find(b.guard, Key{Bytes: e.key})
 	if !found || !b.isAtValue(e) {
+		b.requireMayChange()
 		return nil, offptr.ErrChanged
 	}
 	return value, nil

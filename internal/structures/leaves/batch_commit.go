@@ -12,8 +12,9 @@ import (
 
 // staging is what a batch remembers from one attempt to commit to the next.
 type staging struct {
-	latest      *version // of the read that its observer is being told of
-	extraWords  int      // for ranges that have been split, and searches that have had to start again
+	latest      *version       // of the read that its observer is being told of
+	heldIn      *offptr.Commit // nil, or an open commit that has staged all its reads
+	extraWords  int            // for ranges that have been split, and searches that have had to start again
 	needsSplits bool
 	prepares    int         // how often it has looked for leaves to split
 	noMergeTill shm.Instant // the hint that it has posted, or zero
@@ -242,6 +243,7 @@ func (b *Batch) compareAndChange(commit *offptr.Commit, inCell []ranked, withCha
 			return offptr.ErrAborted
 		}
 		if a.isRead && (c.found != a.wasFound || c.found && !b.isAtValue(&a.seenEntry)) {
+			b.requireMayChange()
 			return offptr.ErrChanged
 		}
 		if withChanges && a.change != unchanged && !b.addChange(commit, &change, a) {
@@ -346,6 +348,7 @@ func (b *Batch) setNext(a *access) {
 
 // Ended follows each commit that the batch has joined. After one that has taken effect, it lets the index grow or shrink.
 func (b *Batch) Ended(committed bool) {
+	b.heldIn = nil
 	if !committed {
 		return
 	}

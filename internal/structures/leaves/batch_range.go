@@ -206,6 +206,7 @@ func (b *Batch) holdRange(commit *offptr.Commit, r *rangeRead) error {
 		case !isRead && isSame || commit.IsAborted(): // so the cells may have been merged under us
 			return offptr.ErrAborted
 		case !isSame || isLast && len(expected) > 0:
+			b.requireMayChange()
 			return offptr.ErrChanged
 		case isLast:
 			return nil
