@@ -141,7 +141,7 @@ var (
 	largeSpecimen = stdsync.OnceValue(func() specimen { return makeSpecimen(true) })
 )
 
-func makeSpecimen(isLarge bool) (sp specimen) {
+func makeSpecimen(isLarge bool) specimen {
 	s := env.Must(segment.Anonymous(specimenSize))
 	defer s.Close()
 	env.Check(env.Must(hashmap.Open[int, []byte](s, "map")).Close())
@@ -151,10 +151,7 @@ func makeSpecimen(isLarge bool) (sp specimen) {
 		env.Check(env.Must(hashmap.Open[string, string](s, "wide")).Close())
 		env.Check(env.Must(skiplist.Open[string, string](s, "tall")).Close())
 	}
-	c := object.Of(s)
-	env.Check(c.Directory.Each(func(e object.Entry, _ *ioffptr.Guard) { // fix their seeds, so that a case can be repeated
-		shm.At[shm.Counter](c.Segment.Mem, e.Body(8)).Store(1)
-	}))
+	fixSeeds(s)
 	for _, n := range []int{2, 4} { // so that it has two tables
 		env.Check(env.Must(sync.OpenSemaphore(s, "gpus", n)).Close())
 	}
@@ -190,7 +187,17 @@ func makeSpecimen(isLarge bool) (sp specimen) {
 	env.Must(o.root.Deref(s).mutex.Lock(context.Background(), s))
 	env.Must(offptr.New[[20_000]byte](s))
 	defer fillCache(o.cache)()
+	return snapshot(s)
+}
 
+// fixSeeds lets a case be repeated.
+func fixSeeds(s *segment.Segment) {
+	a := object.Of(s)
+	env.Check(a.Directory.Each(func(e object.Entry, _ *ioffptr.Guard) { shm.At[shm.Counter](a.Segment.Mem, e.Body(8)).Store(1) }))
+}
+
+// snapshot returns a segment as it would be if this process were killed now.
+func snapshot(s *segment.Segment) (sp specimen) {
 	f := env.Must(s.File())
 	defer f.Close()
 	sp.image = make([]byte, 2*env.MiB)

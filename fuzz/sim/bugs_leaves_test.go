@@ -39,12 +39,12 @@ func init() {
 			name: "leaf-found-by-its-first-key-only", file: "internal/structures/leaves/recover.go",
 			old: "(i == 0 || kind == leafBlock)",
 			new: "i == 0",
-			pkg: "internal/structures/hashmap", test: "Kill/map/dead-entry/recover",
+			pkg: "internal/structures/hashmap", test: "Kill/large/dead-key/recover",
 		},
 		{
-			name: "ends-not-confirmed", file: "internal/structures/leaves/ends.go",
-			old: "first.cells > 1 &&",
-			new: "false &&",
+			name: "ends-not-confirmed", file: "internal/structures/skiplist/ends.go",
+			old: "first, ok := inFirstNode()",
+			new: "first, ok := inFirstNode(); if ok { return first.empty }",
 			pkg: "internal/structures/skiplist", test: "Preempt/skiplist/empty-cells",
 		},
 

@@ -6,8 +6,8 @@ func init() {
 	plantedBugs = append(plantedBugs, []plantedBug{
 		{
 			name: "split-ignores-a-store", file: "internal/structures/skiplist/reshape.go",
-			old: "&oldCells[r.first+i], w, leaves.Gone)",
-			new: "&oldCells[r.first+i], oldCells[r.first+i].Load()|w&0, leaves.Gone)",
+			old: "&cells[i], w, leaves.Gone)",
+			new: "&cells[i], cells[i].Load()|w&0, leaves.Gone)",
 			pkg: "internal/structures/skiplist", test: "Preempt/skiplist/leaf-merge",
 		},
 		{

@@ -36,6 +36,7 @@ func (k key) String() string { return string([]byte{"ho"[k.object()], '0' + byte
 // state is the model.
 type state struct {
 	values [2 * keysPerMap]byte // zero if the key is absent
+	topic  topicState
 }
 
 type (
@@ -49,6 +50,7 @@ type (
 // handles is the objects as one client has them open. Those that its subject lacks are nil.
 type handles struct {
 	maps    [2]*anyMap
+	topic   *topicHandle
 	closers []func() error
 }
 
@@ -230,7 +232,7 @@ func clearMaps(c *client) {
 
 // churn replaces a leaf of each map, in one transaction.
 func churn(c *client) {
-	do(store(h+1))(c)
+	do(store(h + 1))(c)
 	if c.IsOpen && c.Handle.maps[o.object()] != nil {
 		do(store(h+1), store(o+1))(c)
 	}

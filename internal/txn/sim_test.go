@@ -9,11 +9,12 @@ import (
 	"github.com/casement/casement/internal/testing/simkeyed"
 	"github.com/casement/casement/internal/testing/simtest"
 	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/topic"
 )
 
 // A transaction verifies two reads, and holds them from the third on. There are two shared statuses.
 func TestSim(t *testing.T) {
-	simtest.Run(t, smallEntries(), largeEntries(), spares(), oneMap())
+	simtest.Run(t, smallEntries(), largeEntries(), spares(), oneMap(), withTopic())
 }
 
 var (
@@ -56,20 +57,26 @@ func smallEntries() subject {
 		{Name: "phantom", Before: ops{put(o+2, o+4, o+6)}, Long: true,
 			Race: ops{do(walk(fromEnd, up, all), store(h+1)), seq(put(o+3), get(h+1))}},
 		{Name: "reverse", Before: ops{put(o+2, o+4, o+6)}, Long: true,
-			Race: ops{do(walk(7, down, 2), del(o+2)), seq(put(o+5), take(o+6), get(o+2))}},
+			Race: ops{do(walk(7, down, 2), del(o+2)), seq(take(o+6), put(o+5), get(o+2))}},
+		// A key outside the range splits its first cell in two.
+		{Name: "split-range", Before: ops{put(o+2, o+4, o+6, o+7, o+8)}, Long: true,
+			Race: ops{do(walk(3, up, all)), do(store(o + 1))}},
 		{Name: "splits", Before: ops{do(store(o + 2))}, Swept: true, Long: true,
 			Race: ops{do(store(o+1), store(o+3), store(o+4)), seq(take(o+2), get(o+1, o+4))}},
 		{Name: "hash-splits", Before: ops{put(h + 1)}, Long: true,
 			Race: ops{do(store(h+0), store(h+2), store(h+3)), seq(take(h+1), get(h+0, h+3))}},
-		// The transaction's cells lie in a page and a node that the plain calls replace.
-		{Name: "pins", Before: ops{put(o+2, o+4, o+6)}, Long: true,
-			Race: ops{do(load(o+2), load(o+6), load(h+1), store(h+1)), put(o + 3)}},
+		// The transaction's cells lie in two nodes, and the plain call replaces the first, which no hazard protects.
+		{Name: "pins", Before: ops{put(o+9, o+8, o+7, o+6, o+5, o+4)}, Long: true,
+			Race: ops{do(load(o+6), store(o+9)), put(o + 3)}},
 		{Name: "merge", Before: ops{put(o+1, o+2, o+3)}, Long: true,
 			Race: ops{do(load(o+3), del(o+3), store(h+1)), take(o + 1)}},
 		{Name: "compact", Before: ops{simtest.Scattered(put(h+1, o+1, o+2, o+3), 48, 64)}, Long: true,
 			Race: ops{do(load(o+3), store(o+1), store(h+1)), trim}},
 		{Name: "statuses", Before: ops{put(h+1, o+1)}, Long: true, Dying: dieOnceDecided(do(store(h+1), store(o+1))),
 			Race: ops{do(store(h+4), store(o+2)), seq(do(store(h+5), del(o+2)), get(o+1, h+1))}},
+		// The dead peer's status is freed and taken again, while one of its parts still names it.
+		{Name: "status-reused", Before: ops{put(h+1, o+1)}, Long: true, Dying: dieUndecided(do(store(h+1), store(o+1))),
+			Race: ops{seq(take(h+1), do(store(h+4), load(h+5), load(h+6), load(h+7))), get(o + 1)}},
 		{Name: "full", Before: ops{put(h+1, h+2, o+1, o+2)}, Full: true, Long: true,
 			Race: ops{do(load(h+1), load(o+1), load(o+2), del(h+1), del(o+1)), seq(do(store(h+4), del(o+2)), take(h+1))}},
 	})
@@ -88,6 +95,7 @@ func largeEntries() subject {
 // Each commit leaves its record and its old leaves as spares, so the same addresses soon come again.
 func spares() subject {
 	sub := newSubject("spares", []object{hashMap(hashedInts, true), orderedMap(orderedInts, true)}, onBothMaps, []scenario{
+		{Name: "verify", Before: ops{put(h+1, h+4)}, Long: true, Race: ops{do(load(h+1), load(h+4)), put(h+1, h+1, h+4)}},
 		{Name: "reuse", Before: ops{do(store(h+1), store(o+1)), put(h + 1)}, Long: true,
 			Race: ops{do(load(h+1), load(o+1), store(h+1), store(o+1)), put(h+1, h+1, o+1)}},
 	})
@@ -103,10 +111,38 @@ func oneMap() subject {
 	})
 }
 
-// dieOnceDecided is for a scenario's Dying. The client dies straight after the CAS of a shared status has committed it.
-func dieOnceDecided(transaction op) op {
+func withTopic() subject {
+	random := ops{
+		post, follow, seq(follow, get(h+1)), seq(get(h+1), follow), put(h + 1),
+		do(publish, store(h+1)), do(load(h+1), publish, publish), do(publish, publish, publish, del(h+1)),
+		relay(load(h+1), store(h+1)), relay(load(h+1), load(h+2), load(h+4), publish), relay(store(h+4), giveUp),
+	}
+	sub := newSubject("topic", []object{hashMap(hashedInts, false), theTopic}, random, []scenario{
+		{Name: "publish", Before: ops{do(store(h+1), publish), follow}, Swept: true, Long: true,
+			Race: ops{do(store(h+1), publish), seq(post, get(h+1), follow, follow, get(h+1))}},
+		{Name: "relay", Before: ops{seq(post, post)}, Long: true,
+			Race: ops{relay(load(h+1), store(h+1)), seq(put(h+1), relay(load(h+1), store(h+4)))}},
+	})
+	sub.Refusals = append(sub.Refusals, topic.ErrEmpty)
+	sub.Inspect = seq(sub.Inspect, inspectTopic)
+	return sub
+}
+
+// dieUndecided and dieOnceDecided are for a scenario's Dying. The client dies just before the CAS
+// of a shared status that would commit it, or just after.
+func dieUndecided(transaction op) op   { return dieAtDecision(transaction, false) }
+func dieOnceDecided(transaction op) op { return dieAtDecision(transaction, true) }
+
+func dieAtDecision(transaction op, isAfter bool) op {
 	return func(c *client) {
-		c.DieAt(func(shm.Op, *uint64) bool { return simtest.HasCommittedStatus(c.Memory()) })
+		hasDecided := false
+		c.DieAt(func(step shm.Op, word *uint64) bool {
+			if hasDecided {
+				return true
+			}
+			hasDecided = step == shm.Write && c.IsUndecidedStatus(word)
+			return hasDecided && !isAfter
+		})
 		transaction(c)
 	}
 }

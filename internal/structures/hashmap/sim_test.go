@@ -35,7 +35,6 @@ func TestSim(t *testing.T) {
 		{Name: "stale-intent", Long: true, Before: ops{store(1, 4, 6)}, Dying: simkeyed.CutShort(store(4)), Race: ops{store(2), adopt}},
 		{Name: "remove", Cold: true, Before: ops{seq(store(1, 2, 4), (*simkeyed.Client).Close)}, Race: ops{(*simkeyed.Client).Remove, (*simkeyed.Client).Remove}},
 		{Name: "compact", Long: true, Before: ops{simtest.Scattered(store(1, 4, 6), 48)}, Race: ops{trim, toggle(1)}},
-		// The first key in 2's leaf leads to another cell.
 		{Name: "dead-entry", Before: ops{seq(store(1, 2), del(1), store(4, 6))}, Race: ops{simkeyed.LoadAndDelete(2), store(2)}},
 		{Name: "tidy", Long: true, Before: ops{seq(store(1, 2), del(1))}, Race: ops{trim, toggle(2)}},
 		{Name: "full", Full: true, Before: ops{store(1, 2)}, Race: ops{seq(del(1), store(4)), load(2)}},
@@ -43,6 +42,8 @@ func TestSim(t *testing.T) {
 	ints.Random = append(ints.Random, store(7), seq(del(4), del(5), del(6)))
 	large := simkeyed.Subject("large", simOpen(simLarge), hashmap.Remove, []simkeyed.Scenario{
 		{Name: "replace", Before: ops{store(1, 2)}, Race: ops{store(2), seq(load(2), load(1))}},
+		// The first key in 2's leaf lay in a large entry, which has been freed.
+		{Name: "dead-key", Long: true, Before: ops{seq(store(1, 2), del(1))}, Race: ops{del(2), load(2)}},
 		{Name: "clear", Long: true, Before: ops{store(1, 2, 4)}, Race: ops{simkeyed.Clear, seq(simkeyed.Range, toggle(1))}},
 		{Name: "compact", Long: true, Before: ops{simtest.Scattered(store(5), 160)}, Race: ops{trim, toggle(5)}},
 	})

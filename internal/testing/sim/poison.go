@@ -11,6 +11,8 @@ import (
 // garbage is no valid offset, and has no mark bit that would make it look deleted.
 var garbage = bytes.Repeat([]byte{0x2a}, 1024)
 
+const garbageWord = 0x2a2a2a2a2a2a2a2a
+
 // Extent is a range of the segment's bytes.
 type Extent struct {
 	At   shm.Offset

@@ -177,6 +177,9 @@ func (w *World) record(p *Peer, op shm.Op, word *uint64) {
 func (w *World) finishWrite() {
 	word := w.written
 	w.written = nil
+	if word != nil && *word == garbageWord && w.before == garbageWord { // which harms only a next owner who has stored the expected value
+		w.Failf("a CAS has failed on a word of a block that has been freed")
+	}
 	if word == nil || *word == w.before {
 		return
 	}

@@ -7,6 +7,7 @@ package simtest
 import (
 	"errors"
 	"fmt"
+	"unsafe"
 
 	"github.com/casement/casement/internal/object"
 	ioffptr "github.com/casement/casement/internal/offptr"
@@ -92,27 +93,26 @@ func checkGuardOwners(s *segment.Segment) error {
 	return errors.Join(found, err)
 }
 
-// The phases of a shared status.
+// The low bits of a shared status, which are zero if it is free.
 const (
+	statusPhase     = 3
 	statusUndecided = 1
-	statusCommitted = 2
 )
 
-func hasStatusIn(memory []byte, phase byte) bool {
-	for i := range isegment.Statuses {
-		if memory[int(isegment.StatusesAt)+i*shm.CacheLine]&3 == phase {
-			return true
-		}
+// IsUndecidedStatus reports whether a word is the shared status of a transaction, and undecided.
+func (c *Client[H, S]) IsUndecidedStatus(word *uint64) bool {
+	if c.Segment == nil {
+		return false
 	}
-	return false
+	at := inside(c.Segment).Mem.OffsetOf(unsafe.Pointer(word))
+	return at-isegment.StatusesAt < isegment.Statuses*shm.CacheLine && *word&statusPhase == statusUndecided
 }
 
-// HasCommittedStatus reports whether a transaction has taken effect, and still has its shared status.
-func HasCommittedStatus(memory []byte) bool { return hasStatusIn(memory, statusCommitted) }
-
 func checkStatusesFree(memory []byte) error {
-	if hasStatusIn(memory, statusUndecided) || hasStatusIn(memory, statusCommitted) {
-		return errors.New("the shared status of a transaction has leaked")
+	for i := range isegment.Statuses {
+		if memory[int(isegment.StatusesAt)+i*shm.CacheLine]&statusPhase != 0 {
+			return fmt.Errorf("the shared status %d has leaked", i)
+		}
 	}
 	return nil
 }
