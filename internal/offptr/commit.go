@@ -20,7 +20,8 @@ package offptr
 // can break: a commit is obstruction-free, and a stopped owner holds writers up for longestPatience at most.
 //
 // A record is a block, so a hazard keeps its staged values from being used again. It is retired only
-// when every word has been resolved. The owner's hazards, or the record's pins, keep the blocks in
+// when every word has been resolved. Until its next scan the owner uses a retired record again, where it
+// lies, unless another call has marked it as met. The owner's hazards, or the record's pins, keep the blocks in
 // which the words lie. A commit of several objects has a record in each, and one status: see joint.go.
 //
 // Only the owner, or its adopter, frees the fresh blocks and retires the stale. What the adopter
@@ -67,25 +68,59 @@ type Commit struct {
 	effect                Totals // on the tally, but for the fresh blocks' elements
 	keys                  int64  // likewise
 	isPinned              map[Ptr[Block]]bool
+	size                  shm.Size // of the record's block
+	isRetired             bool     // the record is on the guard's retired list, and no scan has given it away
 }
 
 // BeginCommit begins a commit, after so many failed attempts.
 func (g *Guard) BeginCommit(source Source, room Room, failures int) (*Commit, error) {
-	size := room.RecordSize()
-	block, err := g.AllocAtLeast(source, size, heap.PageSize/2) // a record is soon freed, and a full segment seldom has a page for one
-	if err != nil {
-		return nil, err
-	}
-	shm.Clear(g.domain.Mem.Bytes(block.Offset(), size))
 	c := &g.commit
 	c.guard = g
-	c.lay(g.domain.Env, Ptr[commitRecord](block), room)
+	if !c.reuseRecord(room) {
+		if err := c.allocRecord(source, room); err != nil {
+			return nil, err
+		}
+	}
 	c.record.patience.StoreRelease(nanoseconds(patienceFor(room, failures)))
 	c.record.room.StoreRelease(packRoom(room))
 	g.ofObject.commit.StoreRelease(c.at)
-	g.forgetAllocated(g.indexOf(block))
+	if !c.isRetired {
+		g.forgetAllocated(g.indexOf(c.at.Block()))
+	}
 	g.RenewPatience()
 	return c, nil
+}
+
+func (c *Commit) allocRecord(source Source, room Room) error {
+	g, size := c.guard, room.RecordSize()
+	c.isRetired = false
+	block, err := g.AllocAtLeast(source, size, heap.PageSize/2) // a record is soon freed, and a full segment seldom has a page for one
+	if err != nil {
+		return err
+	}
+	shm.Clear(g.domain.Mem.Bytes(block.Offset(), size))
+	c.size = g.allocated[g.indexOf(block)].size
+	c.lay(g.domain.Env, Ptr[commitRecord](block), room)
+	return nil
+}
+
+// reuseRecord takes the last commit's record. Whoever marks that from now on then finds that no word names it, or that this commit's does.
+func (c *Commit) reuseRecord(room Room) (ok bool) {
+	const kept = shm.Size(unsafe.Offsetof(commitRecord{}.status))
+	size := room.RecordSize()
+	if !c.isRetired || size > c.size {
+		return false
+	}
+	record := c.at.Deref(c.env.Mem)
+	if record.isMet.Load() != 0 {
+		return false
+	}
+	shm.Clear(c.env.Mem.Bytes(c.at.Offset().Plus(kept), size-kept))
+	c.record = record
+	if room != c.Room() {
+		c.lay(c.env, c.at, room)
+	}
+	return true
 }
 
 // patienceFor returns how long others are to wait for a commit. It doubles with each failed attempt.
@@ -246,7 +281,10 @@ func (c *Commit) End() {
 	for i := range c.named {
 		g.carryOut(&c.changes[i], outcome)
 	}
-	g.retireAlone(c.at.Block())
+	if !c.isRetired {
+		g.retireAlone(c.at.Block())
+		c.isRetired = true
+	}
 	g.noteActivity()
 	g.ofObject.commit.Store(0) // before any scan reads the hazards, since adopters find the record here
 }
@@ -296,6 +334,15 @@ func (g *Guard) adoptCommit() {
 	g.commit.End()
 }
 
+// beforeScan protects the record of a commit that is being made, or else gives the last one up.
+func (c *Commit) beforeScan(hazardous []Ptr[Block]) []Ptr[Block] {
+	if c.record == nil {
+		c.isRetired = false
+		return hazardous
+	}
+	return append(hazardous, c.at.Block())
+}
+
 func (g *Guard) isCommitRecord(block Ptr[Block]) bool {
 	return g.ofObject != nil && g.ofObject.commit.Load().Block() == block
 }
@@ -312,12 +359,10 @@ func (d *Domain) commits(reader *Guard, yield func(*commitView)) {
 		if at == 0 {
 			continue
 		}
-		reader.commitHazard.Store(at.Block())
-		if link.Load() == at {
-			reader.met = d.viewCommit(at)
-			yield(&reader.met)
+		if v := reader.meetRecord(at, asCounter(link), uint64(at)); v != nil {
+			yield(v)
+			reader.commitHazard.StoreRelease(0)
 		}
-		reader.commitHazard.StoreRelease(0)
 	}
 }
 

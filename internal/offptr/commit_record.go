@@ -8,10 +8,11 @@ import (
 )
 
 // commitRecord precedes a commit's places, its pins, and its changes of blocks. Its owner writes all
-// but the status, and a place before it stages that word.
+// but the status and isMet, and a place before it stages that word.
 type commitRecord struct {
 	_        Block
 	_        uint64           // zero, where a structure's own blocks may have their kind
+	isMet    shm.Counter      // set by whoever else is about to read the record, and never cleared
 	status   shm.Word[status] // the owner and anyone who meets a staged word decide it, by CAS
 	patience shm.Word[nanoseconds]
 	room     shm.Word[packedRoom]

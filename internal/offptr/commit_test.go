@@ -38,7 +38,7 @@ func (s swap) stage(i int) bool {
 }
 
 // The offsets of a record's words, which format_test.go pins.
-const statusAt, countsAt, firstPlaceAt = 16, 32, 72
+const statusAt, countsAt, firstPlaceAt = 24, 40, 80
 
 // recordWord returns a word of the record that link 0 names.
 func (p *peer) recordWord(at shm.Offset) *shm.Counter {
@@ -108,6 +108,47 @@ func TestAWriterAbortsAnUndecidedCommit(t *testing.T) {
 	env.Equal(t, "staged after the abort", s.stage(1), true)
 	env.Equal(t, "committed", s.Decide(), false)
 	owner.requireOnly(t, g, s.stale, blockSize)
+}
+
+// beginEmpty begins a commit that stages link 0 with no change, and returns its record.
+func (p *peer) beginEmpty(g *offptr.Guard) (*offptr.Commit, block) {
+	c := env.Must(g.BeginCommit(offptr.Source{}, offptr.Room{Words: 1}, 0))
+	env.Require(offptr.Stage(c, &p.root.links[0], 0, 0), "the link has changed")
+	return c, p.root.links[0].Load() & (1<<36 - 1) * 16
+}
+
+func TestARecordIsUsedAgainUnlessItWasMet(t *testing.T) {
+	owner, other := twoPeers(t)
+	g := owner.guard()
+	c, first := owner.beginEmpty(g)
+	c.Decide()
+	c, second := owner.beginEmpty(g)
+	env.Equal(t, "the second record", second, first)
+	offptr.Read(other.guard(), &other.root.links[0])
+	c.Decide()
+	c, third := owner.beginEmpty(g)
+	env.Equal(t, "used again after it was met", third == first, false)
+	c.End()
+}
+
+func TestAScanKeepsARecordOnlyWhileItIsInUse(t *testing.T) {
+	p, _ := twoPeers(t)
+	g := p.guard()
+	c, record := p.beginEmpty(g)
+	c.Decide()
+	c, _ = p.beginEmpty(g)
+	g.Scan()
+	env.Equal(t, "during the commit", p.status(record), "retired")
+	c.Decide()
+	g.Scan()
+	env.Equal(t, "afterwards", p.status(record), "free")
+
+	c, _ = p.beginEmpty(g)
+	c.Decide()
+	g.Scan()
+	c, record = p.beginEmpty(g)
+	env.Equal(t, "the record after a scan", p.status(record), "live")
+	c.End()
 }
 
 func TestAPinKeepsABlockUntilTheCommitEnds(t *testing.T) {

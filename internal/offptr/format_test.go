@@ -15,7 +15,7 @@ func TestFormat(t *testing.T) {
 		"hazards@64 allocating@96 unlinking@112")
 	formattest.Struct[objectRecord](t, ObjectGuardSize, "Record@0 span@128 commit@136 tally@144")
 	formattest.Struct[Tally](t, 72, "bytes@0 elements@8 bytesBefore@16 elementsBefore@24 keys@32 Events@40")
-	formattest.Struct[commitRecord](t, 72, "status@16 patience@24 room@32 bytes@40 elements@48 keys@56 joint@64")
+	formattest.Struct[commitRecord](t, 80, "isMet@16 status@24 patience@32 room@40 bytes@48 elements@56 keys@64 joint@72")
 	formattest.Struct[place](t, 24, "at@0 old@8 new@16")
 	formattest.Number(t, "an object's guard", ObjectGuardSize, 256)
 	formattest.Number(t, "a staged value", stagedValue(0x120, 3), 1<<63|3<<36|0x12)

@@ -46,7 +46,7 @@ func (g *Guard) Scan() (freedAny bool) {
 
 func (g *Guard) readHazards() {
 	d := g.domain
-	g.hazardous = g.hazardous[:0]
+	g.hazardous = g.commit.beforeScan(g.hazardous[:0])
 	g.noteGuards()
 	inGuards := len(g.hazardous)
 	d.commits(g, func(v *commitView) { g.hazardous = v.appendPins(g.hazardous) }) // a hazard may have become a pin

@@ -56,13 +56,22 @@ func (g *Guard) readThrough(word *shm.Counter, seen uint64) (value uint64, isUnd
 
 // meet protects the record that a word names, and returns it. It returns nil if the word has changed.
 func (g *Guard) meet(word *shm.Counter, seen uint64) *commitView {
-	g.commitHazard.Store(recordOf(seen).Block())
-	if word.Load() != seen {
-		g.commitHazard.StoreRelease(0)
-		return nil
+	return g.meetRecord(recordOf(seen), word, seen)
+}
+
+// meetRecord is meet for any word that names a record. The hazard keeps the record from being freed,
+// which makes it safe to mark, and the mark keeps its owner from using it for another commit.
+func (g *Guard) meetRecord(at Ptr[commitRecord], word *shm.Counter, seen uint64) *commitView {
+	g.commitHazard.Store(at.Block())
+	if word.Load() == seen {
+		at.Deref(g.domain.Mem).isMet.Store(1)
+		if word.Load() == seen {
+			g.met = g.domain.viewCommit(at)
+			return &g.met
+		}
 	}
-	g.met = g.domain.viewCommit(recordOf(seen))
-	return &g.met
+	g.commitHazard.StoreRelease(0)
+	return nil
 }
 
 // resolveMet resolves a word of the commit that meet has returned, and lets go of the record.

@@ -124,8 +124,10 @@ func (tx *Tx) Find(e object.Entry) Part {
 
 // Join adds the part of an object that has none. The transaction releases it, also after an error.
 func (tx *Tx) Join(e object.Entry, p Part) error {
-	reader, _ := p.(Reader)
-	tx.members = append(tx.members, member{object: e.At.Offset(), part: p, reader: reader})
+	tx.members = append(tx.members, member{})
+	m := &tx.members[len(tx.members)-1] // filled in where it lies, since a copy would stall on the stores
+	m.object, m.part = e.At.Offset(), p
+	m.reader, _ = p.(Reader)
 	if len(tx.members) > MaxObjects {
 		return tx.Fail(tooLarge(MaxObjects, "objects"))
 	}
