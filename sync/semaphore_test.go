@@ -229,7 +229,9 @@ func TestAStoppedOrDeadWaiterKeepsNobodyFromAPermit(t *testing.T) {
 				env.Eventually(t, "the waiter is starving", isStarving)
 				befall(waiter)
 				env.OK(t, p.Release())
+				began := time.Now()
 				env.OK(t, env.Must(take(m)).Release())
+				env.Equal(t, "it has first given way", time.Since(began) >= isync.StarvationTime, true) // no load can shorten that
 				env.Equal(t, "a hint is left", isStarving(), false)
 			})
 		}
@@ -272,7 +274,7 @@ var permitRetaker = env.NewRole("permit retaker", func(args []string) {
 	}
 })
 
-// A waiter is starving after five turns. Without the hint it sits out thousands.
+// A waiter is starving after five turns.
 func TestAcquireGetsItsTurn(t *testing.T) {
 	const rounds, most = 21, 200
 	for _, call := range []string{"Acquire", "TryAcquire"} {
