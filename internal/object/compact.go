@@ -208,7 +208,11 @@ func (c *Compactor) withNewGuard(o *candidate, work func(Mover, *offptr.Guard)) 
 		if err != nil {
 			return err
 		}
-		g, err := e.takeGuard(e.Domain(), directoryGuard, effort)
+		domain := e.Domain()
+		if kind, ok := o.kind.(Adoptable); ok { // the guard's scans must see the blocks that the object pins
+			domain.Hooks = kind.Hooks(e)
+		}
+		g, err := e.takeGuard(domain, directoryGuard, effort)
 		if err != nil {
 			return err
 		}
