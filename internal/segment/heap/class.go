@@ -7,7 +7,7 @@ const (
 	ReserveSize = 256
 
 	maxSmall  = 8128 // a larger block gets a run
-	maxCached = 1024 // a slab of larger blocks is soon used up, and not worth keeping
+	maxCached = 1024 // a slab of larger blocks is soon used up, and worth keeping only while memory is ample
 )
 
 // class is a size class: an index into classSizes.

@@ -117,7 +117,7 @@ func (h *Heap) Alloc(c *Cache, r Request) (shm.Offset, error) {
 		return h.allocRun(&r)
 	}
 	class := classFor(r.Size)
-	if c != nil && r.Size <= maxCached && r.Zone != PreferLow && h.hasPagesToCache() {
+	if c != nil && r.Zone != PreferLow && h.isWorthCaching(r.Size) {
 		return h.allocSmall(&c.slabs[class], class, &r)
 	}
 	return h.allocUncached(class, &r)

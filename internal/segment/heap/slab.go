@@ -38,7 +38,7 @@ func (s *cachedSlab) next() (*shm.Word[State], shm.Offset) {
 
 // TryAlloc is the fast path of Alloc. It returns zero unless a cached section has a free block. It never panics.
 func (c *Cache) TryAlloc(r Request) shm.Offset {
-	if r.Size > maxCached || r.Zone == PreferLow {
+	if r.Size > maxSmall || r.Zone == PreferLow {
 		return 0
 	}
 	s := &c.slabs[classFor(r.Size)]
@@ -49,6 +49,15 @@ func (c *Cache) TryAlloc(r Request) shm.Offset {
 }
 
 const sectionBlocks = 64*shm.Normal + 2*shm.Tiny
+
+// isWorthCaching reports whether to keep the slab from which a block of this size comes.
+func (h *Heap) isWorthCaching(size shm.Size) bool {
+	const ample = 1024 // pages
+	if size > maxCached && (size > maxSmall/2 || h.PageCount < ample || h.IsNearCeiling()) {
+		return false
+	}
+	return h.hasPagesToCache()
+}
 
 // hasPagesToCache reports whether every peer can keep a few slabs without starving the others.
 // Leaves come in every size, so in a small heap that is nearly full a few peers would be too many.
