@@ -7,7 +7,7 @@ func init() {
 		// Leaves.
 		{
 			name: "leaf-not-rechecked", file: "internal/structures/leaves/cell.go",
-			old: "if offptr.Read(g, cell) == w {",
+			old: "if cell.Load() == w || offptr.Read(g, cell) == w {",
 			new: "if true {",
 			pkg: "internal/structures/skiplist", test: "Stop/skiplist/pop",
 		},

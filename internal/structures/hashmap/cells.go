@@ -52,6 +52,9 @@ func (x *Index) cellOf(g *offptr.Guard, slot int, order uint64) (*leaves.Cell, l
 		w := leaves.Vacant
 		cell := x.cellAt(g, slot, number)
 		if cell != nil {
+			w = cell.Load()
+		}
+		if w.IsStaged() {
 			w = offptr.Read(g, cell)
 		}
 		switch depth := w.Depth(); {
@@ -84,7 +87,7 @@ func (x *Index) locate(g *offptr.Guard, pageSlot, leafSlot int, order uint64, p 
 func (x *Index) tryAt(g *offptr.Guard, leafSlot int, cell *leaves.Cell, w leaves.Word, p *leaves.Place) bool {
 	if w.Live() != 0 {
 		g.SetHazard(leafSlot, w.Block())
-		if offptr.Read(g, cell) != w {
+		if cell.Load() != w && offptr.Read(g, cell) != w {
 			return false
 		}
 	}

@@ -222,13 +222,14 @@ func (x *Index) Shrink(g *offptr.Guard) {
 // mergeSurplus merges the cells beyond the count, which were split for keys that have gone or never came.
 func (x *Index) mergeSurplus(g *offptr.Guard) {
 	cells := x.Cells()
-	for number := range cells {
-		order := firstOrder(number)
+	for order, more := uint64(0), true; more; g.ScanIfDue() {
 		_, depth := likelyCell(order, cells)
 		if x.mergeUpTo(g, order, depth) == failed {
 			x.MarkUntidy()
 		}
-		g.ScanIfDue()
+		_, w := x.cellOf(g, pageSlot, order)
+		order = (order | lastBits(min(depth, w.Depth()))) + 1 // a count that is too high costs nothing
+		more = order != 0
 	}
 }
 

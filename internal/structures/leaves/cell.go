@@ -64,12 +64,15 @@ func emptyWord(g *offptr.Guard, depth int) Word {
 // Follow returns the word of a cell, and protects in a slot what that links.
 func Follow(g *offptr.Guard, slot int, cell *Cell) Word {
 	for {
-		w := offptr.Read(g, cell)
+		w := cell.Load()
+		if w.IsStaged() { // Read is too large to be inlined
+			w = offptr.Read(g, cell)
+		}
 		if w.Live() == 0 {
 			return w
 		}
 		g.SetHazard(slot, w.Block())
-		if offptr.Read(g, cell) == w {
+		if cell.Load() == w || offptr.Read(g, cell) == w {
 			return w
 		}
 	}
