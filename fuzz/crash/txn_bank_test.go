@@ -10,11 +10,13 @@ import (
 	"errors"
 	"math/rand/v2"
 	"sync/atomic"
+	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
+	"github.com/casement/casement/structures/queue"
 	"github.com/casement/casement/structures/skiplist"
 	"github.com/casement/casement/structures/topic"
 	"github.com/casement/casement/txn"
@@ -34,6 +36,7 @@ const (
 	transfersKey = iota * tellers
 	plainKey
 	noticesKey
+	ordersKey
 	groupKey = 1000 // times one more than the teller
 )
 
@@ -88,6 +91,7 @@ type bank struct {
 	counts   *hashmap.Map[int, int]
 	groups   *skiplist.Map[int, int]
 	notices  *topic.Topic[int]
+	orders   *queue.Queue[int] // of how many more times each is to be passed on
 }
 
 func openBank(s *segment.Segment, book *bankLedger) *bank {
@@ -98,6 +102,7 @@ func openBank(s *segment.Segment, book *bankLedger) *bank {
 		env.Must(hashmap.Open[int, int](s, "counts")),
 		env.Must(skiplist.Open[int, int](s, "groups")),
 		env.Must(topic.Open[int](s, "notices")),
+		env.Must(queue.Open[int](s, "orders", queue.WithLimit(200))),
 	}
 }
 
@@ -109,14 +114,14 @@ func (b *bank) found() {
 }
 
 func (b *bank) remove() error {
-	return errors.Join(b.accounts.Close(), b.ranks.Close(), b.counts.Close(), b.groups.Close(), b.notices.Close(),
+	return errors.Join(b.accounts.Close(), b.ranks.Close(), b.counts.Close(), b.groups.Close(), b.notices.Close(), b.orders.Close(),
 		hashmap.Remove(b.s, "accounts"), skiplist.Remove(b.s, "ranks"), hashmap.Remove(b.s, "counts"),
-		skiplist.Remove(b.s, "groups"), topic.Remove(b.s, "notices"))
+		skiplist.Remove(b.s, "groups"), topic.Remove(b.s, "notices"), queue.Remove(b.s, "orders"))
 }
 
 // succeeded accepts only a want of room as an error.
 func (b *bank) succeeded(err error) bool {
-	if errors.Is(err, segment.ErrNoSpace) {
+	if errors.Is(err, segment.ErrNoSpace) || errors.Is(err, context.DeadlineExceeded) {
 		b.refusals.Add(1)
 		return false
 	}
@@ -126,6 +131,30 @@ func (b *bank) succeeded(err error) bool {
 
 func (b *bank) do(f func(*txn.Tx) error) (ok bool) {
 	return b.succeeded(txn.Do(context.Background(), b.s, f))
+}
+
+// doBriefly is for a transaction that pushes, and so may wait for room that nobody is going to make.
+func (b *bank) doBriefly(f func(*txn.Tx) error) (ok bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Millisecond)
+	defer cancel()
+	return b.succeeded(txn.Do(ctx, b.s, f))
+}
+
+// takeOrder passes an order on, now or after a delay, or else counts it.
+func (b *bank) takeOrder(mayPass bool) {
+	d, err := b.orders.TryReceive()
+	if errors.Is(err, queue.ErrEmpty) || !b.succeeded(err) {
+		return
+	}
+	isAcked := b.doBriefly(func(tx *txn.Tx) error {
+		if d.Value() > 0 && mayPass {
+			return errors.Join(d.AckIn(tx), b.orders.In(tx).PushAfter(d.Value()-1, rand.N(2*time.Millisecond)-time.Millisecond))
+		}
+		return errors.Join(d.AckIn(tx), b.addToCount(tx, ordersKey, 1))
+	})
+	if !isAcked {
+		env.Check(d.Nack())
+	}
 }
 
 func (b *bank) count(key int) int {
@@ -198,7 +227,11 @@ func (b *bank) audit() {
 	for isDone := false; !isDone; {
 		isDone = b.countNotices(1000)
 	}
+	for env.Must(b.orders.Len()) > 0 {
+		b.takeOrder(false)
+	}
 	env.Check(txn.Do(context.Background(), b.s, b.checkBalances))
+	env.Require(b.count(ordersKey) == b.transfers(), "%d orders were counted, of %d transfers", b.count(ordersKey), b.transfers())
 	env.Require(b.count(noticesKey) == b.transfers(), "%d notices were counted, of %d transfers", b.count(noticesKey), b.transfers())
 }
 
@@ -225,8 +258,10 @@ func (t *teller) work() {
 
 func (t *teller) step() {
 	switch n := rand.N(100); {
-	case n < 50:
+	case n < 20:
 		t.transferred.count(t.transfer)
+	case n < 60:
+		t.takeOrder(true)
 	case n < 70:
 		t.plain.count(t.updatePlainly)
 	case n < 80:
@@ -243,9 +278,9 @@ func (t *teller) step() {
 
 func (t *teller) transfer() (ok bool) {
 	from, to, amount := rand.N(bankAccounts), rand.N(bankAccounts), rand.N(1000)
-	return t.do(func(tx *txn.Tx) error {
+	return t.doBriefly(func(tx *txn.Tx) error {
 		return errors.Join(t.credit(tx, from, -amount), t.credit(tx, to, amount),
-			t.addToCount(tx, transfersKey+t.id, 1), t.notices.In(tx).Publish(amount))
+			t.addToCount(tx, transfersKey+t.id, 1), t.notices.In(tx).Publish(amount), t.orders.In(tx).Push(amount%2))
 	})
 }
 

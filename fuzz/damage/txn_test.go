@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -39,13 +40,14 @@ var (
 	committedSpecimen = stdsync.OnceValue(func() unfinished { return makeUnfinished(true) })
 )
 
-// storeAll gives each key of both maps a value, and publishes that. Each fourth entry is large.
+// storeAll gives each key of both maps a value, and publishes that, and pushes it with and without a delay. Each fourth entry is large.
 func storeAll(tx *txn.Tx, o objects, value byte) (err error) {
 	for k := 0; k < txnKeys && err == nil; k++ {
 		bytes := slices.Repeat([]byte{value}, 1+k%4/3*200)
 		err = errors.Join(o.hash.In(tx).Store(k, bytes), o.ranks.In(tx).Store(rankOf(k), string(bytes)))
 	}
-	return errors.Join(err, o.news.In(tx).Publish(string([]byte{value})))
+	return errors.Join(err, o.news.In(tx).Publish(string([]byte{value})),
+		o.texts.In(tx).Push(string([]byte{value})), o.texts.In(tx).PushAfter(string([]byte{value}), 1))
 }
 
 func makeUnfinished(isCommitted bool) (u unfinished) {
@@ -107,7 +109,7 @@ func joinLast(tx *txn.Tx, s *segment.Segment, deciding func()) error {
 	return itxn.Of(tx).Join(spied, part)
 }
 
-// values returns the values that the keys of both maps have, and then the topic's messages.
+// values returns the values that the keys of both maps have, then the topic's messages, and the queue's length.
 func values(o objects) string {
 	found := map[string]bool{}
 	env.Check(errors.Join(
@@ -118,12 +120,12 @@ func values(o objects) string {
 	for message, _, err := subscription.TryNext(); err == nil; message, _, err = subscription.TryNext() {
 		text += message
 	}
-	return text
+	return fmt.Sprint(text, " ", env.Must(o.texts.Len()))
 }
 
 // transact makes transactions that verify their reads, and that hold them.
 func transact(o objects) {
-	if o.hash == nil || o.ranks == nil || o.news == nil {
+	if o.hash == nil || o.ranks == nil || o.news == nil || o.texts == nil {
 		return
 	}
 	do := func(f func(*txn.Tx) error) { _ = txn.Do(context.Background(), o.s, f) }
@@ -143,11 +145,18 @@ func transact(o objects) {
 			return n%2 == 0 || o.ranks.In(tx).Delete(r) == nil
 		})
 	})
-	do(func(tx *txn.Tx) error { return storeAll(tx, o, 'c') })
+	for range 4 {
+		if d, err := o.texts.TryReceive(); err == nil {
+			do(func(tx *txn.Tx) error { return errors.Join(d.AckIn(tx), o.hash.In(tx).Delete(0)) })
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 100*briefly) // damage may make the queue look full
+	defer cancel()
+	_ = txn.Do(ctx, o.s, func(tx *txn.Tx) error { return storeAll(tx, o, 'c') })
 }
 
 func TestAnUnfinishedCommitIsAllOrNothing(t *testing.T) {
-	for want, u := range map[string]unfinished{"a a": undecidedSpecimen(), "b ab": committedSpecimen()} {
+	for want, u := range map[string]unfinished{"a a 2": undecidedSpecimen(), "b ab 4": committedSpecimen()} {
 		env.Equal(t, "whether the specimen has staged words", slices.ContainsFunc(u.ofCommit, func(at int) bool { return ioffptr.IsStaged(u.word(at)) }), true)
 		env.OK(t, endure(u.file(nil), func(o objects) {
 			env.Equal(env.Panicking{}, "the values", values(o), want)
@@ -193,7 +202,7 @@ func TestDamagedStatusesStopNoTransaction(t *testing.T) {
 			env.Check(o.s.Recover())
 			overwrite(o.s, damage)
 			env.Check(txn.Do(context.Background(), o.s, func(tx *txn.Tx) error { return storeAll(tx, o, 'c') }))
-			env.Equal(env.Panicking{}, "the values", values(o), "c ac")
+			env.Equal(env.Panicking{}, "the values", values(o), "c ac 4")
 		})
 		if err != nil {
 			t.Errorf("with %#x in each status: %v", value, err)

@@ -16,6 +16,7 @@ import (
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
+	"github.com/casement/casement/structures/queue"
 	"github.com/casement/casement/structures/skiplist"
 	"github.com/casement/casement/structures/topic"
 	"github.com/casement/casement/txn"
@@ -32,6 +33,7 @@ func TestTransactionsMatchModel(t *testing.T) {
 			hash:    env.Must(hashmap.Open[string, string](s, "hash")),
 			ordered: env.Must(skiplist.Open[string, string](s, "ordered")),
 			news:    env.Must(topic.Open[string](s, "news")),
+			jobs:    env.Must(queue.Open[string](s, "jobs")),
 			now:     txnState{maps: [2]map[string]string{{}, {}}},
 		}
 		m.follower = env.Must(m.news.Subscribe(topic.Oldest))
@@ -50,6 +52,7 @@ type txnMachine struct {
 	hash     *hashmap.Map[string, string]
 	ordered  *skiplist.Map[string, string]
 	news     *topic.Topic[string]
+	jobs     *queue.Queue[string]
 	follower *topic.Subscription[string]
 
 	now    txnState
@@ -58,21 +61,21 @@ type txnMachine struct {
 
 // txnState is the model.
 type txnState struct {
-	maps      [2]map[string]string // the hash map and the ordered map
-	published []string             // and not yet read
+	maps              [2]map[string]string // the hash map and the ordered map
+	published, pushed []string             // and not yet read
 }
 
 const orderedMap = 1
 
 func (s txnState) clone() txnState {
-	return txnState{[2]map[string]string{maps.Clone(s.maps[0]), maps.Clone(s.maps[1])}, slices.Clone(s.published)}
+	return txnState{[2]map[string]string{maps.Clone(s.maps[0]), maps.Clone(s.maps[1])}, slices.Clone(s.published), slices.Clone(s.pushed)}
 }
 
 // txnView is a state, or the segment, as calls see it.
 type txnView struct {
-	maps    [2]txnMap
-	walk    func(from string, isUp bool, visit func(k, v string) bool) error // from an end if that is empty
-	publish func(string) error
+	maps [2]txnMap
+	walk func(from string, isUp bool, visit func(k, v string) bool) error // from an end if that is empty
+	send func(isToQueue bool, message string) error
 }
 
 type txnMap interface {
@@ -120,8 +123,12 @@ func (m modelMap) walk(from string, isUp bool, visit func(k, v string) bool) err
 }
 
 func (s *txnState) view() txnView {
-	return txnView{[2]txnMap{modelMap(s.maps[0]), modelMap(s.maps[1])}, modelMap(s.maps[orderedMap]).walk, func(v string) error {
-		s.published = append(s.published, v)
+	return txnView{[2]txnMap{modelMap(s.maps[0]), modelMap(s.maps[1])}, modelMap(s.maps[orderedMap]).walk, func(isToQueue bool, message string) error {
+		if isToQueue {
+			s.pushed = append(s.pushed, message)
+		} else {
+			s.published = append(s.published, message)
+		}
 		return nil
 	}}
 }
@@ -139,14 +146,23 @@ func (m *txnMachine) viewIn(tx *txn.Tx) txnView {
 		}
 		return ordered.ReverseRangeFrom(from, visit)
 	}
-	return txnView{[2]txnMap{m.hash.In(tx), ordered}, walk, m.news.In(tx).Publish}
+	return txnView{[2]txnMap{m.hash.In(tx), ordered}, walk, sender(m.jobs.In(tx).Push, m.news.In(tx).Publish)}
+}
+
+func sender(push, publish func(string) error) func(bool, string) error {
+	return func(isToQueue bool, message string) error {
+		if isToQueue {
+			return push(message)
+		}
+		return publish(message)
+	}
 }
 
 // noting returns a view that sets a flag at each change.
 func (v txnView) noting(hasChanged *bool) txnView {
-	return txnView{[2]txnMap{notingMap{v.maps[0], hasChanged}, notingMap{v.maps[1], hasChanged}}, v.walk, func(message string) error {
+	return txnView{[2]txnMap{notingMap{v.maps[0], hasChanged}, notingMap{v.maps[1], hasChanged}}, v.walk, func(isToQueue bool, message string) error {
 		*hasChanged = true
-		return v.publish(message)
+		return v.send(isToQueue, message)
 	}}
 }
 
@@ -202,7 +218,13 @@ func (m *txnMachine) drawChange(t *rapid.T) txnCall {
 	case 3:
 		return drawRow(t, func(m txnMap, k string, _ func(...any)) error { return m.Delete(k) })
 	case 4:
-		return func(v txnView, _ func(...any)) error { return v.publish(value) }
+		isToQueue, count := rapid.Bool().Draw(t, "to the queue"), rapid.SampledFrom([]int{1, 1, 3, 50}).Draw(t, "messages")
+		return func(v txnView, _ func(...any)) (err error) {
+			for i := 0; i < count && err == nil; i++ {
+				err = v.send(isToQueue, fmt.Sprint(i, value))
+			}
+			return err
+		}
 	}
 	return drawRow(t, func(m txnMap, k string, _ func(...any)) error { return m.Store(k, value) })
 }
@@ -254,7 +276,7 @@ func (m *txnMachine) drawCall(t *rapid.T, depth int) txnCall {
 }
 
 func (m *txnMachine) applyPlainly(change txnCall) {
-	env.Check(change(txnView{maps: [2]txnMap{m.hash, m.ordered}, publish: m.news.Publish}, nil))
+	env.Check(change(txnView{maps: [2]txnMap{m.hash, m.ordered}, send: sender(m.jobs.TryPush, m.news.Publish)}, nil))
 	env.Check(change(m.now.view(), nil))
 }
 
@@ -332,7 +354,13 @@ func (m *txnMachine) compare(t *rapid.T) {
 		env.OK(t, err)
 		env.Equal(t, "the next message", message, expected)
 	}
-	m.now.published = nil
+	for _, expected := range m.now.pushed {
+		message, err := m.jobs.TryPop()
+		env.OK(t, err)
+		env.Equal(t, "the next job", message, expected)
+	}
+	m.now.published, m.now.pushed = nil, nil
+	env.Is(t, env.Err(m.jobs.TryPop()), queue.ErrEmpty)
 	_, _, err := m.follower.TryNext()
 	env.Is(t, err, topic.ErrEmpty)
 }

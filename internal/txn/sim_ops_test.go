@@ -5,6 +5,7 @@ package txn_test
 // What the clients do: transactions, which are made of steps, and plain calls.
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -95,6 +96,9 @@ func (t *transaction) model(result simtest.Result) (transitions []simtest.Transi
 			}
 			return []state{s}
 		})
+	}
+	if result.Is(context.Canceled) { // it has waited for room after its last run, which only a full heap excuses
+		return append(transitions, simtest.Atomic(result, func(s state) (state, bool) { return s, result.HeapFull })...)
 	}
 	return transitions
 }

@@ -37,6 +37,7 @@ func (k key) String() string { return string([]byte{"ho"[k.object()], '0' + byte
 type state struct {
 	values [2 * keysPerMap]byte // zero if the key is absent
 	topic  topicState
+	queue  queueState
 }
 
 type (
@@ -51,6 +52,7 @@ type (
 type handles struct {
 	maps    [2]*anyMap
 	topic   *topicHandle
+	queue   *queueHandle
 	closers []func() error
 }
 

@@ -9,12 +9,13 @@ import (
 	"github.com/casement/casement/internal/testing/simkeyed"
 	"github.com/casement/casement/internal/testing/simtest"
 	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/queue"
 	"github.com/casement/casement/structures/topic"
 )
 
 // A transaction verifies two reads, and holds them from the third on. There are two shared statuses.
 func TestSim(t *testing.T) {
-	simtest.Run(t, smallEntries(), largeEntries(), spares(), oneMap(), withTopic())
+	simtest.Run(t, smallEntries(), largeEntries(), spares(), oneMap(), withTopic(), withQueue())
 }
 
 var (
@@ -125,6 +126,23 @@ func withTopic() subject {
 	})
 	sub.Refusals = append(sub.Refusals, topic.ErrEmpty)
 	sub.Inspect = seq(sub.Inspect, inspectTopic)
+	return sub
+}
+
+func withQueue() subject {
+	random := ops{
+		send, receive, anHourLater, seq(receive, get(h+1)), seq(get(h+1), receive), put(h + 1),
+		do(push, store(h+1)), do(load(h+1), push, pushAfter), do(push, push, push, del(h+1)),
+		consume(), consume(load(h+1), store(h+1), push), consume(load(h+1), load(h+2), load(h+4), pushAfter), consume(push, giveUp),
+	}
+	sub := newSubject("queue", []object{hashMap(hashedInts, false), theQueue}, random, []scenario{
+		{Name: "push", Before: ops{seq(do(store(h+1), push), consume())}, Swept: true, Long: true,
+			Race: ops{do(store(h+1), push, pushAfter), seq(send, get(h+1), receive, receive, get(h+1))}},
+		{Name: "stage", Before: ops{seq(send, send, do(store(h+1)))}, Swept: true, Long: true,
+			Race: ops{consume(load(h+1), store(h+1), push), seq(put(h+1), consume(load(h+1), store(h+1)))}},
+	})
+	sub.Refusals, sub.Release = append(sub.Refusals, queue.ErrEmpty), release
+	sub.Drain = seq(sub.Drain, drainQueue)
 	return sub
 }
 
