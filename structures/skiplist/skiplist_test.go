@@ -3,6 +3,7 @@ package skiplist_test
 // What the skip list shares with the list is tested in fuzz/model and the internal packages.
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -185,7 +186,7 @@ const players = 4
 var scorer = env.NewRole("scorer", func([]string) {
 	b := env.Must(openBoard(testseg.Inherited(0)))
 	for i := 0; ; i++ {
-		env.Check(b.add(fmt.Sprint(rand.N(players)), rand.N(11)-5))
+		env.Check(b.add(context.Background(), fmt.Sprint(rand.N(players)), rand.N(11)-5))
 		if i == 100 {
 			env.Say("scoring")
 		}
@@ -197,22 +198,21 @@ func TestTheLeaderboardSurvivesRivalsAndKills(t *testing.T) {
 	b := env.Must(openBoard(s))
 	env.OK(t, env.Together(8, func(i int) (err error) {
 		for n := 0; n < 1000 && err == nil; n++ {
-			err = b.add(fmt.Sprint(n%players), i%2+1)
+			err = b.add(t.Context(), fmt.Sprint(n%players), i%2+1)
 		}
 		return err
 	})())
-	for _, standing := range env.Must(b.top(players)) {
+	for _, standing := range env.Must(b.top(t.Context(), players)) {
 		env.Equal(t, "score", standing.Score, 12*1000/players)
 	}
 	for range env.Scale(10, 3) {
 		first, second := scorer.Start(t, s), scorer.Start(t, s)
 		first.Expect("scoring").Kill()
-		second.Expect("scoring").Kill()
-		env.Equal(t, "players ranked", len(env.Must(b.top(players+1))), players)
+		second.Expect("scoring")
+		for range 100 {
+			env.Equal(t, "players ranked", len(env.Must(b.top(t.Context(), players+1))), players)
+		}
+		second.Kill()
 	}
-	for player := range players {
-		env.OK(t, b.add(fmt.Sprint(player), 1))
-	}
-	env.Must(b.top(players + 1))
 	env.Equal(t, "standings left", env.Must(b.ranked.Len()), players)
 }
