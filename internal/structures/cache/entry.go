@@ -114,7 +114,10 @@ func (v *view) callOn(g *offptr.Guard) *call {
 	return &call{Guard: g, Local: state{cursor: v.index.NewCursor()}}
 }
 
-// successor returns the least key that is greater than k, with its bytes in buffer.
-func successor(k keyed.Key, buffer []byte) keyed.Key {
-	return keyed.Key{Order: k.Order, Bytes: append(append(buffer[:0], k.Bytes...), 0)}
+// successor returns the least key that is greater than k, which a walk has found from a key on. It reuses that one's bytes.
+func successor(k, from keyed.Key) keyed.Key {
+	if k.Compare(from) < 0 {
+		fault.Corrupt("the key with the hash %#x is out of order", k.Order)
+	}
+	return keyed.Key{Order: k.Order, Bytes: append(append(from.Bytes[:0], k.Bytes...), 0)}
 }

@@ -169,7 +169,7 @@ func (t *Typed[K, V]) Range(f func(K, V) bool) error {
 		found := false
 		err := t.handle.Do(func(c *call) error {
 			t.walkCurrent(c, from, func(key keyed.Key, it item) bool {
-				from, found = successor(key, from.Bytes), true
+				from, found = successor(key, from), true
 				k, refusal = t.keys.MustDecode(key), t.decode(it.payload, &v)
 				return false
 			})
@@ -191,7 +191,7 @@ func (t *Typed[K, V]) DeleteFunc(f func(K) bool) error {
 		var found, hasExpired bool
 		err := t.handle.Do(func(c *call) error {
 			t.walk(c, from, func(key keyed.Key, it item) bool {
-				from, found = successor(key, from.Bytes), true
+				from, found = successor(key, from), true
 				k, hasExpired = t.keys.MustDecode(key), it.isEntry() && !it.isCurrentNow()
 				return false
 			})
