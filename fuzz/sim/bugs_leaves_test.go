@@ -57,8 +57,8 @@ func init() {
 		},
 		{
 			name: "record-not-rechecked", file: "internal/offptr/settle.go",
-			old: "word.Load() != seen",
-			new: "false",
+			old: "at.Block())\n\tif word.Load() == seen {",
+			new: "at.Block())\n\tif true {",
 			pkg: "internal/structures/skiplist", test: "Preempt/skiplist/first-split",
 		},
 		{

@@ -87,6 +87,20 @@ func init() {
 			pkg: pkg, test: "Preempt/maps/joint",
 		},
 
+		// Records that are used again.
+		{
+			name: "met-record-used-again", file: "internal/offptr/commit.go",
+			old: "record.isMet.Load() != 0",
+			new: "false",
+			pkg: pkg, test: "Preempt/records/reuse",
+		},
+		{
+			name: "mark-not-rechecked", file: "internal/offptr/settle.go",
+			old: "isMet.Store(1)\n\t\tif word.Load() == seen {",
+			new: "isMet.Store(1)\n\t\tif true {",
+			pkg: pkg, test: "Preempt/records/reuse",
+		},
+
 		// Shared statuses.
 		{
 			name: "parts-decide-apart", file: "internal/offptr/joint.go",

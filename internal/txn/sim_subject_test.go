@@ -53,6 +53,7 @@ type handles struct {
 	maps    [2]*anyMap
 	topic   *topicHandle
 	queue   *queueHandle
+	words   words
 	closers []func() error
 }
 

@@ -15,7 +15,7 @@ import (
 
 // A transaction verifies two reads, and holds them from the third on. There are two shared statuses.
 func TestSim(t *testing.T) {
-	simtest.Run(t, smallEntries(), largeEntries(), spares(), oneMap(), withTopic(), withQueue())
+	simtest.Run(t, smallEntries(), largeEntries(), spares(), oneMap(), withTopic(), withQueue(), records())
 }
 
 var (
