@@ -4,10 +4,12 @@ package crash_test
 
 // The bank is what the soak of transactions works on. Each transfer changes two accounts and their
 // ranks, counts itself, publishes a notice and pushes an order. Other transactions count the notices and the orders.
+// Some transfers are made under a semaphore.
 
 import (
 	"context"
 	"errors"
+	"math/bits"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -19,6 +21,7 @@ import (
 	"github.com/casement/casement/structures/queue"
 	"github.com/casement/casement/structures/skiplist"
 	"github.com/casement/casement/structures/topic"
+	"github.com/casement/casement/sync"
 	"github.com/casement/casement/txn"
 )
 
@@ -28,6 +31,7 @@ const (
 	tellers                  = ownTeller + 1
 
 	bankAccounts = 40
+	desks        = 2  // permits
 	groupSize    = 50 // keys that come and go together, and so need splits and merges
 )
 
@@ -44,6 +48,8 @@ const (
 type bankLedger struct {
 	tellers  [tellers]tellerLedger
 	refusals atomic.Uint64
+	// atDesks has a bit for each teller that holds a permit. In its high half it has one for each that is about to be killed.
+	atDesks atomic.Uint64
 }
 
 type tellerLedger struct {
@@ -92,6 +98,7 @@ type bank struct {
 	groups   *skiplist.Map[int, int]
 	notices  *topic.Topic[int]
 	orders   *queue.Queue[int] // of how many more times each is to be passed on
+	desks    *sync.Semaphore
 }
 
 func openBank(s *segment.Segment, book *bankLedger) *bank {
@@ -103,6 +110,7 @@ func openBank(s *segment.Segment, book *bankLedger) *bank {
 		env.Must(skiplist.Open[int, int](s, "groups")),
 		env.Must(topic.Open[int](s, "notices")),
 		env.Must(queue.Open[int](s, "orders", queue.WithLimit(200))),
+		env.Must(sync.OpenSemaphore(s, "desks", desks)),
 	}
 }
 
@@ -114,12 +122,12 @@ func (b *bank) found() {
 }
 
 func (b *bank) remove() error {
-	return errors.Join(b.accounts.Close(), b.ranks.Close(), b.counts.Close(), b.groups.Close(), b.notices.Close(), b.orders.Close(),
+	return errors.Join(b.accounts.Close(), b.ranks.Close(), b.counts.Close(), b.groups.Close(), b.notices.Close(), b.orders.Close(), b.desks.Close(),
 		hashmap.Remove(b.s, "accounts"), skiplist.Remove(b.s, "ranks"), hashmap.Remove(b.s, "counts"),
-		skiplist.Remove(b.s, "groups"), topic.Remove(b.s, "notices"), queue.Remove(b.s, "orders"))
+		skiplist.Remove(b.s, "groups"), topic.Remove(b.s, "notices"), queue.Remove(b.s, "orders"), sync.RemoveSemaphore(b.s, "desks"))
 }
 
-// succeeded accepts only a want of room as an error.
+// succeeded accepts only a want of room or of time as an error.
 func (b *bank) succeeded(err error) bool {
 	if errors.Is(err, segment.ErrNoSpace) || errors.Is(err, context.DeadlineExceeded) {
 		b.refusals.Add(1)
@@ -224,6 +232,14 @@ func (b *bank) audit() {
 			}
 		}
 	}
+	var permits [desks]*sync.Permit
+	for i := range permits {
+		permits[i] = env.Must(b.desks.TryAcquire())
+		env.Require(permits[i] != nil, "a permit has died with its holder")
+	}
+	for _, permit := range permits {
+		env.Check(permit.Release())
+	}
 	for isDone := false; !isDone; {
 		isDone = b.countNotices(1000)
 	}
@@ -258,8 +274,10 @@ func (t *teller) work() {
 
 func (t *teller) step() {
 	switch n := rand.N(100); {
-	case n < 20:
+	case n < 10:
 		t.transferred.count(t.transfer)
+	case n < 20:
+		t.transferAtDesk()
 	case n < 60:
 		t.takeOrder(true)
 	case n < 70:
@@ -282,6 +300,30 @@ func (t *teller) transfer() (ok bool) {
 		return errors.Join(t.credit(tx, from, -amount), t.credit(tx, to, amount),
 			t.addToCount(tx, transfersKey+t.id, 1), t.notices.In(tx).Publish(amount), t.orders.In(tx).Push(amount%2))
 	})
+}
+
+// transferAtDesk holds a permit meanwhile, if it soon gets one.
+func (t *teller) transferAtDesk() {
+	ctx, cancel := context.WithTimeout(context.Background(), 200*time.Microsecond)
+	defer cancel()
+	permit, err := t.desks.Acquire(ctx)
+	if !t.succeeded(err) {
+		return
+	}
+	others := t.atDesks.Or(1 << t.id)
+	living := bits.OnesCount32(uint32(others) &^ uint32(others>>32))
+	env.Require(living < desks, "%d others hold one of %d permits", living, desks)
+	t.transferred.count(t.transfer)
+	t.atDesks.And(^uint64(1 << t.id))
+	env.Check(permit.Release())
+}
+
+// kill kills a worker, whose permits others may get before it has returned.
+func (b *bankLedger) kill(worker int, child *env.Child) {
+	its := uint64(1<<tellersEach-1) << (worker * tellersEach)
+	b.atDesks.Or(its << 32)
+	child.Kill()
+	b.atDesks.And(^(its | its<<32))
 }
 
 func (t *teller) credit(tx *txn.Tx, account, amount int) error {

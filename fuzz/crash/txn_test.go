@@ -56,7 +56,7 @@ func runBank(t *testing.T, s *segment.Segment, kills int) {
 		env.OK(t, env.Go(func() error { return survive(b.audit) })())
 		testseg.Rest(t, s)
 	}
-	t.Logf("%d kills, %d transfers, %d refusals for want of room", kills, b.transfers(), b.refusals.Load())
+	t.Logf("%d kills, %d transfers, %d calls refused or out of time", kills, b.transfers(), b.refusals.Load())
 	env.OK(t, b.remove())
 	env.Equal(t, "bytes in use at the end", testseg.Rest(t, s).Used, before)
 }
@@ -87,7 +87,7 @@ func killTellers(t *testing.T, b *bank, records *segment.Segment, kills int) {
 				time.Sleep(rand.N(time.Millisecond))
 			}
 		}
-		victim.Kill()
+		b.kill(i, victim)
 		if n+bankWorkers < kills {
 			start(i)
 		}

@@ -59,7 +59,7 @@ func init() {
 			name: "record-not-rechecked", file: "internal/offptr/settle.go",
 			old: "at.Block())\n\tif word.Load() == seen {",
 			new: "at.Block())\n\tif true {",
-			pkg: "internal/structures/skiplist", test: "Preempt/skiplist/first-split",
+			pkg: "internal/txn", test: "Stop/records/reuse",
 		},
 		{
 			name: "dead-commit-left", file: "internal/offptr/recover.go",

@@ -14,8 +14,8 @@ func init() {
 		},
 		{
 			name: "ack-by-release-store", file: "internal/structures/queue/delivery.go",
-			old: ".state.Store(0)",
-			new: ".state.StoreRelease(0)",
+			old: ".state.Store(0)\n\tlent",
+			new: ".state.StoreRelease(0)\n\tlent",
 			pkg: "internal/structures/queue", test: "Delay/queue/baton-eof",
 			missedBy: []string{"Stop/queue/baton-eof", "Preempt/queue/baton-eof"},
 		},

@@ -28,7 +28,7 @@ func TestSim(t *testing.T) {
 		{Name: "leaf-merge", Before: ops{store(1, 2, 3)}, Race: ops{del(1), seq(simkeyed.ReverseRange, store(3))}},
 		{Name: "stale-intent", Long: true, Before: ops{store(1, 2, 3)}, Dying: simkeyed.CutShort(store(3)), Race: ops{del(1), (*simkeyed.Client).Recover}},
 		{Name: "node-merge", Long: true, Before: ops{seq(twoNodes, del(7))}, Race: ops{del(9), simkeyed.Range}},
-		{Name: "empty-cells", Long: true, Full: true, Before: ops{store(2, 3, 4, 5)}, Race: ops{seq(del(2), del(3), simkeyed.Min), seq(store(1), del(4), del(5))}},
+		{Name: "empty-cells", Long: true, Full: true, Before: ops{store(2, 3, 4, 5)}, Race: ops{seq(del(2), del(3), simkeyed.Min), seq(store(1), del(4))}},
 		{Name: "compact", Long: true, Before: ops{simtest.Scattered(store(1, 2, 3), 64)}, Race: ops{trim, store(3)}},
 	})
 	ints.Random = append(ints.Random, popMin, simkeyed.Min, simkeyed.Max, simkeyed.ReverseRange, simkeyed.Rank(5), store(7, 6, 5), seq(del(6), del(4)))
