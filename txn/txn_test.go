@@ -10,8 +10,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/skiplist"
@@ -399,4 +401,25 @@ func TestInAFullSegment(t *testing.T) {
 		env.Check(w.do(func(tx *txn.Tx) error { return errors.Join(w.hash.In(tx).Delete(k), w.ordered.In(tx).Delete(k+1)) }))
 	}
 	env.Equal(t, "keys after draining", w.len(), keys%2)
+}
+
+func TestTransactionsInOppositeOrdersShareAFullSegmentsContexts(t *testing.T) {
+	const goroutines, each = 20, 20
+	w := newWorld(t, 4*env.MiB)
+	for k := range 2 * goroutines * each {
+		env.Check(w.plain(k).Store(k, 1))
+	}
+	testseg.Fill(t, w.Segment)
+	env.OK(t, env.Together(goroutines, func(i int) (err error) {
+		for n := i * each; n < (i+1)*each && err == nil; n++ {
+			first, second := 2*n+i%2, 2*n+1-i%2
+			err = w.do(func(tx *txn.Tx) error {
+				err := w.in(tx, first).Delete(first)
+				time.Sleep(100 * time.Microsecond) // so that the others take all contexts of the second map
+				return errors.Join(err, w.in(tx, second).Delete(second))
+			})
+		}
+		return err
+	})())
+	env.Equal(t, "keys", w.len(), 0)
 }

@@ -55,9 +55,9 @@ type Pool[T any] struct {
 const (
 	stackHashBits = 5
 	minStackBits  = 11 // no goroutine's stack is under 2 KiB
-	// patience bounds the wait for a context when no more can be made: those that have
+	// ContextPatience bounds the wait for a context when no more can be made: those that have
 	// them may be the caller's own callers.
-	patience = 5 * time.Second
+	ContextPatience = 5 * time.Second
 )
 
 // Init gives the pool its first context. prepare fills in each further one. finish runs
@@ -98,11 +98,19 @@ func (p *Pool[T]) Acquire() (*Call[T], error) {
 	if c := p.TryAcquire(); c != nil {
 		return c, nil
 	}
-	return p.acquireSlow()
+	return p.acquireSlow(ContextPatience)
 }
 
-func (p *Pool[T]) acquireSlow() (*Call[T], error) {
-	c, err := p.search()
+// AcquireAtOnce is Acquire for a caller that has contexts for which others may be waiting. It does not wait.
+func (p *Pool[T]) AcquireAtOnce() (*Call[T], error) {
+	if c := p.TryAcquire(); c != nil {
+		return c, nil
+	}
+	return p.acquireSlow(0)
+}
+
+func (p *Pool[T]) acquireSlow(patience time.Duration) (*Call[T], error) {
+	c, err := p.search(patience)
 	if err == nil {
 		p.byStack[stackHash(0)].Store(c)
 		p.byStack[stackHash(1)].Store(c) // the caller's own TryAcquire was higher on the stack
@@ -111,7 +119,7 @@ func (p *Pool[T]) acquireSlow() (*Call[T], error) {
 }
 
 // search waits, if it must, only for other calls of this process.
-func (p *Pool[T]) search() (*Call[T], error) {
+func (p *Pool[T]) search(patience time.Duration) (*Call[T], error) {
 	var deadline time.Time
 	for !p.closed.Load() {
 		if c := p.take(idle); c != nil {
@@ -122,7 +130,7 @@ func (p *Pool[T]) search() (*Call[T], error) {
 			continue
 		}
 		c, err := p.growUnlessFutile()
-		if !isShortage(err) {
+		if !IsShortage(err) {
 			return c, err
 		}
 		if c := p.take(paused); c != nil {
@@ -131,7 +139,7 @@ func (p *Pool[T]) search() (*Call[T], error) {
 		if deadline.IsZero() {
 			deadline = time.Now().Add(patience)
 		}
-		if shm.Simulated || time.Now().After(deadline) {
+		if shm.Simulated || !time.Now().Before(deadline) {
 			return nil, err
 		}
 		time.Sleep(100 * time.Microsecond)
@@ -139,7 +147,8 @@ func (p *Pool[T]) search() (*Call[T], error) {
 	return nil, fault.ErrClosed
 }
 
-func isShortage(err error) bool {
+// IsShortage reports whether an error of Acquire means that no context can be added now.
+func IsShortage(err error) bool {
 	return errors.Is(err, fault.ErrNoSpace) || errors.Is(err, fault.ErrBusy)
 }
 
@@ -184,7 +193,7 @@ func (p *Pool[T]) growUnlessFutile() (*Call[T], error) {
 	if c := p.take(idle); c != nil {
 		return c, nil
 	}
-	if isShortage(p.growErr) && time.Since(p.growErrAt) < failureStands && !shm.Simulated {
+	if IsShortage(p.growErr) && time.Since(p.growErrAt) < failureStands && !shm.Simulated {
 		return nil, p.growErr
 	}
 	grow := p.grow

@@ -10,6 +10,7 @@ import (
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
+	isync "github.com/casement/casement/internal/sync"
 )
 
 // The limits of a transaction.
@@ -72,6 +73,7 @@ type Tx struct {
 
 	failures   int       // runs and commits that have come to nothing
 	retriedAt  time.Time // when the latest attempt began, unless it is the first
+	shortSince time.Time // when a run first found no per-call context
 	holdsFirst bool      // the next run holds its reads from the first
 	rooms      map[shm.Offset]offptr.Room
 
@@ -120,6 +122,29 @@ func (tx *Tx) Find(e object.Entry) Part {
 		}
 	}
 	return nil
+}
+
+// Acquire takes a per-call context for a part. A full segment has few. A run that has one and waited for
+// another could wait for a transaction that waits for it, so it ends instead: pass the error to Fail.
+func Acquire[T any](tx *Tx, pool *isync.Pool[T]) (*isync.Call[T], error) {
+	if len(tx.members) == 0 {
+		return pool.Acquire()
+	}
+	lent, err := pool.AcquireAtOnce()
+	if err != nil && tx.mayRunAgainAfter(err) {
+		return nil, errConflict
+	}
+	return lent, err
+}
+
+func (tx *Tx) mayRunAgainAfter(err error) bool {
+	if !isync.IsShortage(err) || shm.Simulated {
+		return false
+	}
+	if tx.shortSince.IsZero() {
+		tx.shortSince = time.Now()
+	}
+	return time.Since(tx.shortSince) < isync.ContextPatience
 }
 
 // Join adds the part of an object that has none. The transaction releases it, also after an error.

@@ -32,7 +32,7 @@ func (h *Handle) partIn(tx *txn.Tx) (*part, error) {
 		}
 		return p, nil
 	}
-	lent, err := h.handle.Calls.Acquire()
+	lent, err := txn.Acquire(tx, &h.handle.Calls)
 	if err != nil {
 		return nil, tx.Fail(h.Wrap(err))
 	}

@@ -42,7 +42,7 @@ func (q *Queue) changeIn(tx *txn.Tx) (*change, *call, error) {
 			return ch, c, tx.CountChange()
 		}
 	}
-	lent, err := q.handle.Calls.Acquire()
+	lent, err := txn.Acquire(tx, &q.handle.Calls)
 	if err != nil {
 		return nil, nil, tx.Fail(q.Wrap(err))
 	}

@@ -57,7 +57,7 @@ func (t *Topic) partIn(tx *txn.Tx) (*part, error) {
 	if p, isFound := tx.Find(t.handle.Entry()).(*part); isFound {
 		return p, nil
 	}
-	lent, err := t.handle.Calls.Acquire()
+	lent, err := txn.Acquire(tx, &t.handle.Calls)
 	if err != nil {
 		return nil, t.fail(tx, err)
 	}
