@@ -26,6 +26,8 @@ type Source struct {
 	Effort Effort
 	// Outside, if not nil, has pages that are being emptied. The allocation then only tries.
 	Outside *heap.Evacuation
+
+	isBrief bool // as in a heap.Request
 }
 
 // allocation is a block that a guard has allocated, and has yet to link or discard.
@@ -55,7 +57,7 @@ func (g *Guard) AllocFrom(source Source, size shm.Size) (Ptr[Block], error) {
 			return spare.block, nil
 		}
 	}
-	r := heap.Request{Size: size, State: g.state(heap.Live), Zone: source.Zone, Intent: &g.allocating[i]}
+	r := heap.Request{Size: size, State: g.state(heap.Live), Zone: source.Zone, IsBrief: source.isBrief, Intent: &g.allocating[i]}
 	block, err := g.request(r, source)
 	if err != nil {
 		return 0, err

@@ -94,6 +94,7 @@ func (g *Guard) BeginCommit(source Source, room Room, failures int) (*Commit, er
 func (c *Commit) allocRecord(source Source, room Room) error {
 	g, size := c.guard, room.RecordSize()
 	c.isRetired = false
+	source.isBrief = true
 	block, err := g.AllocAtLeast(source, size, heap.PageSize/2) // a record is soon freed, and a full segment seldom has a page for one
 	if err != nil {
 		return err

@@ -47,9 +47,10 @@ func (s *spares) forget() {
 }
 
 // canRenewSpares is false where memory is short, since a spare is of no use to other sizes or other guards.
+// A block of the reserve must go back there.
 func (g *Guard) canRenewSpares() bool {
 	for i := range g.spares.latest {
-		if g.spares.latest[i].Size > largestSpare {
+		if r := &g.spares.latest[i]; r.Size > largestSpare || g.domain.Heap.IsOfReserve(r.block.Offset()) {
 			return false
 		}
 	}

@@ -92,6 +92,8 @@ type Request struct {
 	State State
 	Zone  Zone
 	Avoid *PageSet // pages that are being emptied
+	// IsBrief says that the block will soon be freed, so it may be one of the reserve's last.
+	IsBrief bool
 	// Intent, if not nil, is given the block's offset before the block is taken.
 	Intent *shm.Word[Intent]
 }
@@ -126,10 +128,18 @@ func (h *Heap) Alloc(c *Cache, r Request) (shm.Offset, error) {
 // AllocReserve is Alloc from the pages that are kept for opening and draining a
 // full segment. The size is at most ReserveSize. Those pages are slabs for good, so
 // a block is taken by CAS, and there is no owner to wait for.
+//
+// Guards and leases stay for as long as their objects. If they could take every block, none
+// would be left for the record of a commit, and a segment full of delayed messages could never drain.
 func (h *Heap) AllocReserve(r Request) (shm.Offset, error) {
+	const onlyForBrief = 8
 	blocks := &slabLayouts[reserveClass]
 	for p := range reservePages {
-		for i := h.nextFree(p, 0, blocks.count); i < blocks.count; i = h.nextFree(p, i+1, blocks.count) {
+		end := blocks.count
+		if p == reservePages-1 && !r.IsBrief {
+			end -= onlyForBrief
+		}
+		for i := h.nextFree(p, 0, end); i < end; i = h.nextFree(p, i+1, end) {
 			block := blocks.offset(h.start(p), i)
 			r.announce(block)
 			if h.stateOf(p, i).CompareAndSwap(Free, r.State) {
@@ -140,6 +150,9 @@ func (h *Heap) AllocReserve(r Request) (shm.Offset, error) {
 	}
 	return 0, h.errFull()
 }
+
+// IsOfReserve reports whether a block is one of the reserve's.
+func (h *Heap) IsOfReserve(block shm.Offset) bool { return h.PageOf(block) < reservePages }
 
 // ReserveIsAmple reports whether over half of the reserve is free.
 func (h *Heap) ReserveIsAmple() bool {
