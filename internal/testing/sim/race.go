@@ -93,6 +93,14 @@ func (w *World) find(from int, wanted func(*Peer) bool) *Peer {
 	return nil
 }
 
+// WatchOthers returns a function that reports whether any peer but the running one has taken a step since this call.
+func (w *World) WatchOthers() func() (haveRun bool) {
+	from, self := len(w.trace), w.current.Index
+	return func() bool {
+		return slices.ContainsFunc(w.trace[from:], func(s Step) bool { return s.peer != self })
+	}
+}
+
 // Stopped reports whether any peer is stopped.
 func (w *World) Stopped() bool {
 	return slices.ContainsFunc(w.peers, func(p *Peer) bool { return p.status == stopped })

@@ -227,13 +227,14 @@ func (c *Client[H, S]) checkReuse() {
 	reuse := c.trial.world.CountReuse()
 	Times(rounds/2, churn)(c)
 	before := len(c.Blocks())
+	haveOthersRun := c.trial.world.WatchOthers() // as a delayed peer may, in a drawn schedule
 	for n := 0; n < rounds || reuse() < minReuse && !c.addRefused; n++ {
 		churn(c)
 		if n == 8*rounds {
 			c.Failf("while a peer was stopped, no block was used more than %d times", reuse())
 		}
 	}
-	if after := len(c.Blocks()); after > before+maxGrowth {
+	if after := len(c.Blocks()); after > before+maxGrowth && !haveOthersRun() {
 		c.Failf("while a peer was stopped, %d blocks became %d", before, after)
 	}
 }
