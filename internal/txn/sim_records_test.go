@@ -14,6 +14,7 @@ import (
 	"github.com/casement/casement/internal/shm"
 	ihashmap "github.com/casement/casement/internal/structures/hashmap"
 	"github.com/casement/casement/internal/structures/keyed"
+	"github.com/casement/casement/internal/structures/leaves"
 	"github.com/casement/casement/internal/testing/simtest"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
@@ -28,6 +29,7 @@ type words struct {
 
 var theWords = []object{{
 	open: func(s *segment.Segment, hs *handles) error {
+		leaves.Recycles = false
 		m, err := ihashmap.Open[int, int](iobject.Of(s), "guards", keyed.Options{})
 		if err == nil {
 			hs.words.Handle, hs.closers = m.Handle, append(hs.closers, m.Close)
