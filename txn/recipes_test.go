@@ -95,10 +95,10 @@ func TestRecipeStage(t *testing.T) {
 		env.Check(orders.TryPush(order{strconv.Itoa(i % 2), 3}))
 	}
 	env.Check(orders.CloseSend())
-	for err := segment.ErrClosed; err != nil; {
+	for err, life := segment.ErrClosed, 100*time.Microsecond; err != nil; life += life / 8 {
 		env.Is(t, err, segment.ErrClosed)
 		doomed := open("orders")
-		timer := time.AfterFunc(200*time.Microsecond, func() { _ = doomed.Close() })
+		timer := time.AfterFunc(life, func() { _ = doomed.Close() })
 		err = bill(env.Context(t), s, doomed, invoices, totals)
 		timer.Stop()
 	}
