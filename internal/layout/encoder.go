@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"math"
 	"reflect"
+	"sync"
 	"unsafe"
 
 	"github.com/casement/casement/codec"
@@ -33,22 +34,29 @@ type Encoder[T any] struct {
 // NewEncoder returns T's encoder, or an error that names the field which cannot be shared. With a
 // codec, it takes any T. It refuses to build an encoding of more than largest bytes.
 func NewEncoder[T any](c codec.Codec, largest int) (*Encoder[T], error) {
+	e := new(Encoder[T])
+	if err := e.Init(c, largest); err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+// Init is NewEncoder for an encoder that the caller has allocated.
+func (e *Encoder[T]) Init(c codec.Codec, largest int) error {
 	if c != nil {
 		t, err := codecType(c.Name())
-		if err != nil {
-			return nil, err
-		}
-		return &Encoder[T]{typ: t, codec: c, mayRunUserCode: true, largest: largest}, nil
+		*e = Encoder[T]{typ: t, codec: c, mayRunUserCode: true, largest: largest}
+		return err
 	}
 	t, err := describeValue(reflect.TypeFor[T]())
 	if err != nil {
-		return nil, err
+		return err
 	}
-	e := &Encoder[T]{typ: t, setsAll: !t.extended && !t.omits, mayRunUserCode: !t.planned, largest: largest}
+	*e = Encoder[T]{typ: t, setsAll: !t.extended && !t.omits, mayRunUserCode: !t.planned, largest: largest}
 	if !t.omits {
 		e.flat, e.unit = t.flat, t.unit()
 	}
-	return e, nil
+	return nil
 }
 
 func codecType(name string) (*Type, error) {
@@ -59,8 +67,14 @@ func codecType(name string) (*Type, error) {
 	return t, t.finish()
 }
 
+// valueTypes has describeValue's results, by the Go type. A program has only so many of those.
+var valueTypes sync.Map
+
 // describeValue returns the Type of rt, with a plan for it and for each part that can have one.
 func describeValue(rt reflect.Type) (*Type, error) {
+	if known, ok := valueTypes.Load(rt); ok {
+		return known.(*Type), nil
+	}
 	t, err := describeAny(rt, inValue)
 	if err != nil {
 		return nil, err
@@ -74,6 +88,7 @@ func describeValue(rt reflect.Type) (*Type, error) {
 			part.plan = plan(nil).add(part, 0, asValue)
 		}
 	}
+	valueTypes.Store(rt, t)
 	return t, nil
 }
 

@@ -17,6 +17,7 @@ package object
 import (
 	"fmt"
 	"sync"
+	"unsafe"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -42,6 +43,7 @@ type Directory struct {
 	chain   chain.Chain
 	buckets []chain.Link
 	sweeps  *sweepCounts
+	types   typeCache
 
 	// eachMu lets one goroutine list the objects at a time. That takes two read-only
 	// guards, and if many goroutines had one each, none could get its second.
@@ -58,9 +60,9 @@ func newDirectory(s *segment.Segment, env *offptr.Env, kinds Kinds) *Directory {
 	return d
 }
 
-// keyOf makes the order odd, for objectOfGuard.
+// keyOf makes the order odd, for objectOfGuard. The bytes are only to be read.
 func keyOf(name string) chain.Key {
-	return chain.Key{Order: xxhash.Sum64String(name) | 1, Bytes: []byte(name)}
+	return chain.Key{Order: xxhash.Sum64String(name) | 1, Bytes: unsafe.Slice(unsafe.StringData(name), len(name))}
 }
 
 func (d *Directory) bucket(order uint64) *chain.Link {

@@ -64,6 +64,7 @@ type Handle[S any] struct {
 	endLife    context.CancelFunc
 	guards     atomic.Int32 // how many it owns
 	listing    listing
+	firstCall  isync.Call[Call[S]] // here, to save an allocation
 
 	creator   *shm.Word[peer.ID] // nil unless the object is ephemeral
 	isCreator bool               // of such an object
@@ -102,7 +103,7 @@ func (h *Handle[S]) register(directoryGuard *offptr.Guard) (bool, error) {
 	s := h.attachment.Segment
 	deaths := s.Deaths()
 	h.recoverDead()
-	first := new(isync.Call[Call[S]])
+	first := &h.firstCall
 	if err := h.initCall(&first.State, directoryGuard); err != nil {
 		return false, err
 	}

@@ -25,7 +25,11 @@ func Of[S any, P Public[S]](s P) *Attachment { return (*Ref)(unsafe.Pointer(s)).
 func Bind[S any, P Public[S]](s P, a *Attachment) { s.ref().attachment = a }
 
 // Configure returns what a public package's options set. It ignores those that are nil.
-func Configure[Option ~func(*O), O any](opts []Option) (o O) {
+func Configure[Option ~func(*O), O any](opts []Option) (none O) {
+	if len(opts) == 0 {
+		return none // without allocating
+	}
+	var o O
 	for _, apply := range opts {
 		if apply != nil {
 			apply(&o)

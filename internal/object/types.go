@@ -1,8 +1,10 @@
 package object
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
+	"sync"
 
 	"github.com/casement/casement/codec"
 	"github.com/casement/casement/internal/fault"
@@ -24,10 +26,57 @@ func marshalTypes(types []*layout.Type) (b []byte) {
 	return b
 }
 
-// Types returns the recorded types of an object of kind k, one for each of k's roles.
+// Types returns the recorded types of an object of kind k, one for each of k's roles. The caller must not change the slice.
 func (e Entry) Types(k Kind) []*layout.Type {
-	types := make([]*layout.Type, len(k.Roles()))
-	b := e.descriptors()
+	return e.dir.types.parse(e.descriptors(), len(k.Roles()))
+}
+
+// typeCache remembers the recorded types that an attachment has met, and which of the program's they match. That
+// would take most of the time of opening an object, which a server does for each reply.
+type typeCache struct {
+	mu       sync.Mutex
+	parsed   map[string][]*layout.Type // by their descriptors
+	matching map[[2]*layout.Type]bool  // the wanted type, and the recorded one
+}
+
+// mostCached is how many results of each sort are kept, before all are forgotten.
+const mostCached = 256
+
+func (c *typeCache) parse(descriptors []byte, n int) []*layout.Type {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if types, ok := c.parsed[string(descriptors)]; ok && len(types) == n {
+		return types
+	}
+	if c.parsed == nil || len(c.parsed) >= mostCached {
+		c.parsed = map[string][]*layout.Type{}
+	}
+	copied := bytes.Clone(descriptors) // which damage cannot change meanwhile
+	types := parseTypes(copied, n)
+	c.parsed[string(copied)] = types
+	return types
+}
+
+// diff names the first difference that keeps a wanted type from opening a recorded one, if there is any.
+func (c *typeCache) diff(wanted, recorded *layout.Type) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pair := [2]*layout.Type{wanted, recorded}
+	if c.matching[pair] {
+		return ""
+	}
+	if diff := wanted.Diff(recorded); diff != "" && !wanted.IsRawFormOf(recorded) {
+		return diff
+	}
+	if c.matching == nil || len(c.matching) >= mostCached {
+		c.matching = map[[2]*layout.Type]bool{}
+	}
+	c.matching[pair] = true
+	return ""
+}
+
+func parseTypes(b []byte, n int) []*layout.Type {
+	types := make([]*layout.Type, n)
 	for i := range types {
 		if len(b) < 4 || int(binary.LittleEndian.Uint32(b)) > len(b)-4 {
 			fault.Corrupt("the recorded type is cut short")
@@ -45,7 +94,7 @@ func (e Entry) Types(k Kind) []*layout.Type {
 // requireTypes returns an error that names the first difference from the recorded types.
 func (e Entry) requireTypes(k Kind, wanted []*layout.Type) error {
 	for i, recorded := range e.Types(k) {
-		if diff := wanted[i].Diff(recorded); diff != "" && !wanted[i].IsRawFormOf(recorded) {
+		if diff := e.dir.types.diff(wanted[i], recorded); diff != "" {
 			return fmt.Errorf("%w: %s%s", fault.ErrTypeMismatch, k.Roles()[i].prefix(), diff)
 		}
 	}

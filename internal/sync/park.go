@@ -26,6 +26,7 @@ func (w *Waiter) park(ctx context.Context) error {
 	q.endStaleBatch(0)
 	switch {
 	case w.Limit != 0:
+		w.dismissProxy()    // which would take a wake-up that is meant for us
 		if !shm.Simulated { // the scheduler would take the time-out for a lost wake-up
 			q.futexWait(ctx, uint32(w.armed), w.Limit)
 		}

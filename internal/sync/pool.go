@@ -38,6 +38,10 @@ type Pool[T any] struct {
 	closed  atomic.Bool
 	all     atomic.Pointer[[]*Call[T]]
 
+	// all points to these until the pool grows, which saves two allocations.
+	onlyFirst []*Call[T]
+	first     [1]*Call[T]
+
 	prepare func(*T) error
 	finish  func(all []*Call[T])
 
@@ -64,7 +68,8 @@ const (
 // once, when the pool is closed and the last context has come back.
 func (p *Pool[T]) Init(first *Call[T], prepare func(*T) error, finish func([]*Call[T])) {
 	first.Lending = p.lending(idle)
-	p.all.Store(&[]*Call[T]{first})
+	p.first[0], p.onlyFirst = first, p.first[:]
+	p.all.Store(&p.onlyFirst)
 	for i := range p.byStack {
 		p.byStack[i].Store(first)
 	}

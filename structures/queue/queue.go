@@ -84,11 +84,15 @@ func Lookup[T any](s *segment.Segment, name string, opts ...Option) (*Queue[T], 
 }
 
 func open[T any](s *segment.Segment, name string, o options) (*Queue[T], error) {
-	typed, err := iqueue.Open[T](object.Of(s), name, o)
-	if err != nil {
+	q := new(struct { // in one allocation
+		public Queue[T]
+		typed  iqueue.Typed[T]
+	})
+	if err := q.typed.Open(object.Of(s), name, o); err != nil {
 		return nil, err
 	}
-	return &Queue[T]{typed}, nil
+	q.public.typed = &q.typed
+	return &q.public, nil
 }
 
 // Remove removes a queue and frees its messages. It fails with segment.ErrBusy

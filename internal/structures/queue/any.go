@@ -51,7 +51,7 @@ func RequireChoice(n int, queueAt func(int) *Queue) (index int, err error) {
 // queue that has given a message or an error.
 func ReceiveAny(ctx context.Context, queues []*Queue, take func(index int, mode Mode) error) (index int, err error) {
 	c := choice{queues: queues, take: take, mode: Lease | WaitsElsewhere}
-	if !c.pass() && !queues[0].arrivals.Spin(c.pass) {
+	if !c.pass() && !queues[0].arrivals().Spin(c.pass) {
 		c.wait(ctx)
 	}
 	return c.index, c.err
@@ -228,7 +228,7 @@ func (r *relay) stop() {
 }
 
 func (q *Queue) newRelayWaiter() *isync.Waiter {
-	waiter := &isync.Waiter{Queue: q.arrivals, Spun: true}
+	waiter := &isync.Waiter{Queue: q.arrivals(), Spun: true}
 	waiter.SkipSpin()
 	return waiter
 }

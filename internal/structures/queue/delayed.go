@@ -16,6 +16,7 @@ import (
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
 	"github.com/casement/casement/internal/structures/leaves"
+	"github.com/casement/casement/internal/structures/skiplist"
 )
 
 // moves is how many messages have entered the map, and left it.
@@ -336,7 +337,7 @@ func (c *consumer) takeDue(mode Mode, now shm.Instant) (e envelope, h *holding, 
 	for failures := 0; ; failures++ {
 		c.call.leaveLog()
 		before := moves{offptr.Settle(g, &c.root.entered), offptr.Settle(g, &c.root.left)}
-		value, hasFirst, _ := c.cursor.End(g, leaves.Up)
+		value, hasFirst := skiplist.First(c.cursor, g)
 		due := never
 		if hasFirst {
 			due, e = dueOf(c.cursor.Key().Bytes), c.openEnvelope(value)
@@ -413,13 +414,4 @@ func (c *consumer) keepOnlyMessage() {
 	for slot := range messageSlot {
 		c.guard.ClearHazard(slot)
 	}
-	c.hasEmptiedLeaf = c.hasEmptiedLeaf || c.cursor.Entries.Count() == 1
-}
-
-// mergeEmptyLeaf merges the map's first cell away. Nothing may be protected.
-func (c *consumer) mergeEmptyLeaf() {
-	c.hasEmptiedLeaf = false
-	c.call.leaveLog()
-	c.cursor.Index.Deleted(c.cursor, c.guard, leaves.Key{}, 1, 0)
-	clearHazards(c.guard)
 }

@@ -115,8 +115,8 @@ func (c *consumer) release(h *holding) {
 		c.disown(h)
 		c.noteDeparture()
 	}
-	if isLarge && c.scanAfter(c.MaxChunk) {
-		c.root.departures.NotifyOne()
+	if isLarge {
+		c.scanAfter(c.MaxChunk)
 	}
 }
 

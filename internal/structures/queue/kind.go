@@ -17,10 +17,12 @@ var Kind object.Kind = kind{}
 
 type kind struct{}
 
+var roles = []object.Role{object.Element}
+
 func (kind) ID() uint32           { return 3 }
 func (kind) Version() uint32      { return 1 }
 func (kind) Name() string         { return "queue" }
-func (kind) Roles() []object.Role { return []object.Role{object.Element} }
+func (kind) Roles() []object.Role { return roles }
 
 func (kind) Open(a *object.Attachment, name string, opts object.Options) (object.Container, error) {
 	r, err := OpenRaw(a, name, opts)

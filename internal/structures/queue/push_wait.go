@@ -38,6 +38,7 @@ type slowPush struct {
 	*isync.Waiter
 	size       shm.Size // of each message
 	mayWait    bool
+	limit      int       // the queue's, at the last attempt that failed
 	isSized    bool      // the size has been compared with the file system's
 	emptySince time.Time // zero, unless the last attempt found no memory and an empty queue
 	starvation
@@ -49,16 +50,13 @@ func (q *Queue) produce(ctx context.Context, wait bool, waiter *isync.Waiter, si
 	if err := chunklog.RequireFit(size, q.heap.Largest()); err != nil {
 		return q.Wrap(err)
 	}
-	waiter.Queue = q.departures
 	defer waiter.Done()
 	s := slowPush{Waiter: waiter, size: size, mayWait: wait}
 	defer q.withdrawHoldOff(&s.starvation)
 	for {
-		gap := fullGap
 		next := waitForRoom // stands if there is no memory for a per-call context
 		err := q.do(func(c *call) (err error) {
 			next, err = c.attemptPush(&s, push)
-			gap = int(min(fullGap, 1+q.bound(&q.root.limit)/2))
 			return err
 		})
 		if next == tryAgain {
@@ -67,7 +65,8 @@ func (q *Queue) produce(ctx context.Context, wait bool, waiter *isync.Waiter, si
 		if next == finish || !wait || !isShortage(err) {
 			return q.Wrap(err)
 		}
-		if err := waiter.Pause(ctx, gap); err != nil {
+		waiter.Queue = q.departures()
+		if err := waiter.Pause(ctx, min(fullGap, 1+s.limit/2)); err != nil {
 			return q.Wrap(err)
 		}
 	}
@@ -91,6 +90,8 @@ func (c *call) attemptPush(s *slowPush, push func(*producer) error) (verdict, er
 	if !isShortage(err) {
 		return finish, err
 	}
+	s.Queue, s.limit = p.departures(), int(p.bound(&p.root.limit))
+	s.Queue.NoteRun(s.limit) // a producer waits only when consumers have so many to get on with
 	if !s.isSized && s.size > p.MaxInline {
 		s.isSized = true
 		if err := chunklog.RequireFit(s.size, p.heap.Capacity()); err != nil {

@@ -63,11 +63,12 @@ func (o *Options) valid(name string) error {
 type Queue struct {
 	handle object.Handle[call]
 	view
-	returns              returnList
-	arrivals, departures *isync.WaitQueue
-	ackDeadline          time.Duration // zero for none
-	backoff              func(failures int) time.Duration
-	isRestoring          bool // it keeps to no bound
+	returns                      returnList
+	consumersWait, producersWait atomic.Pointer[isync.WaitQueue] // made when first needed
+	arrived, departed            *isync.EventCount               // taken while they are mapped
+	ackDeadline                  time.Duration                   // zero for none
+	backoff                      func(failures int) time.Duration
+	isRestoring                  bool // it keeps to no bound
 
 	deadLetters *Queue // nil for none
 	attempts    int
@@ -108,12 +109,12 @@ func (q *Queue) findOrMake(a *object.Attachment, name string, types []*layout.Ty
 			return err
 		}
 	}
-	spec := object.Spec{
-		Name: name, Kind: Kind, Types: types, MustExist: o.MustExist, BodySize: shm.SizeOf[root](),
-		Init: func(e object.Entry) error {
-			viewOf(e).initRoot(o.Limit, o.MaxBytes)
+	spec := object.Spec{Name: name, Kind: Kind, Types: types, MustExist: o.MustExist, BodySize: shm.SizeOf[root]()}
+	if limit, maxBytes := o.Limit, o.MaxBytes; !o.MustExist {
+		spec.Init = func(e object.Entry) error {
+			viewOf(e).initRoot(limit, maxBytes)
 			return nil
-		},
+		}
 	}
 	if o.AutoRemove {
 		spec.Ephemeral = kind{}
@@ -147,9 +148,8 @@ func requireNoOtherType(a *object.Attachment, name string, types []*layout.Type)
 }
 
 func (q *Queue) bind(e object.Entry) object.Hooks[call] {
-	q.view.init(e)
-	q.arrivals = q.handle.NewWaitQueue(&q.root.arrivals)
-	q.departures = q.handle.NewWaitQueue(&q.root.departures)
+	q.view.init(e, q.handle.Domain)
+	q.arrived, q.departed = &q.root.arrivals, &q.root.departures
 	return object.Hooks[call]{
 		Hooks:    q.hooks(),
 		InitCall: q.initCall,
@@ -159,6 +159,16 @@ func (q *Queue) bind(e object.Entry) object.Hooks[call] {
 		Closing:  q.noteClosing,
 		Close:    q.finish,
 	}
+}
+
+func (q *Queue) arrivals() *isync.WaitQueue   { return q.waitQueue(&q.consumersWait, q.arrived) }
+func (q *Queue) departures() *isync.WaitQueue { return q.waitQueue(&q.producersWait, q.departed) }
+
+func (q *Queue) waitQueue(made *atomic.Pointer[isync.WaitQueue], count *isync.EventCount) *isync.WaitQueue {
+	if made.Load() == nil {
+		made.CompareAndSwap(nil, q.handle.NewWaitQueue(count))
+	}
+	return made.Load()
 }
 
 // finish runs when the last call has left a closed handle.

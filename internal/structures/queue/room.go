@@ -83,7 +83,6 @@ func (p *producer) room(wanted int) int {
 	limit := int(p.bound(&p.root.limit))
 	room := limit
 	if limit != unlimited {
-		p.departures.NoteRun(limit) // a producer waits only when consumers have so many to get on with
 		room = p.measureRoom(limit, tail, wanted)
 	}
 	b.end, b.nearlyFull = tail+chunklog.Sequence(max(room, 0)), room < limit/2

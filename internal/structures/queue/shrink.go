@@ -108,9 +108,7 @@ func (c *call) leaveLargeChunks() {
 		c.passLargeHead()
 	}
 	c.leaveLog()
-	if cons.scanAfter(p.MaxChunk) {
-		p.root.departures.NotifyOne()
-	}
+	cons.scanAfter(p.MaxChunk)
 }
 
 // passLargeHead unlinks a large first chunk whose message has been taken.

@@ -30,8 +30,7 @@ type consumer struct {
 	contention chunklog.Contention
 	clones     cloneBuffer
 
-	cursor         *leaves.Cursor // in the map; nil until it is needed
-	hasEmptiedLeaf bool
+	cursor *leaves.Cursor // in the map; nil until it is needed
 
 	// These are for the methods of the Taken that it has made.
 	holding    *holding
@@ -96,12 +95,7 @@ func (c *consumer) cleanUp() {
 	c.unreported = c.call.try(func() error {
 		if wasAside {
 			c.guard.ClearHazard(messageSlot)
-		}
-		if c.hasEmptiedLeaf {
-			c.mergeEmptyLeaf()
-		}
-		if wasAside && c.scanAfter(0) {
-			c.root.departures.NotifyOne()
+			c.scanAfter(0)
 		}
 		c.call.leaveLargeChunks()
 		return nil
@@ -185,7 +179,7 @@ func (t Taken) readOn(most int, read func(messages []byte, n int)) (done int, em
 
 // takeSlow is the slow path of Take. It waits for producers only if the mode says so.
 func (q *Queue) takeSlow(ctx context.Context, mode Mode, most int) (Taken, error) {
-	waiter := isync.Waiter{Queue: q.arrivals, Spun: true}
+	waiter := isync.Waiter{Queue: q.arrivals(), Spun: true}
 	defer waiter.Done()
 	for {
 		taken, err := q.attemptTake(&waiter, mode, most)
@@ -459,9 +453,7 @@ func (c *consumer) confirmedFront() (chunklog.Sequence, chunklog.Header) {
 func (c *consumer) followHead() {
 	c.ownClaim = 0
 	c.Follow(&c.head, c.guard, headSlot, &c.root.Head)
-	if c.scanAfter(0) {
-		c.root.departures.NotifyOne() // a producer may be waiting for memory
-	}
+	c.scanAfter(0)
 }
 
 func (c *consumer) forgetHead() {
@@ -472,15 +464,14 @@ func (c *consumer) forgetHead() {
 // scanAfter follows the letting go of so many more bytes, and frees retired blocks if that is worth it. A scan reads every
 // lease for its pins, so it is put off until it may free as many bytes as it reads, unless a producer is short
 // of memory. Maintenance scans on each tick in any case.
-func (c *consumer) scanAfter(bytes shm.Size) (freedAny bool) {
+func (c *consumer) scanAfter(bytes shm.Size) {
 	c.unscanned += bytes
 	if c.unscanned == 0 || c.unscanned < leaseSize*shm.Size(c.numberOfLeases()) && !c.grant(memoryWanted) {
-		return false
+		return
 	}
-	isLarge := c.unscanned >= c.MaxChunk
+	isLarge := c.unscanned >= c.MaxChunk // it may be a block that was retired long ago
 	c.unscanned = 0
-	if isLarge { // it may be a block that was retired long ago
-		return c.guard.Scan()
+	if isLarge && c.guard.Scan() || c.guard.ScanIfDue() {
+		c.root.departures.NotifyOne() // a producer may be waiting for memory
 	}
-	return c.guard.ScanIfDue()
 }

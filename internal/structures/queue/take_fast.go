@@ -173,7 +173,7 @@ func (c *consumer) retryTake(mode Mode, most int, result takeResult) (messages s
 
 // spinForRecord spins briefly until the head record is neither vacant nor reserved, and reports whether to look again.
 func (c *consumer) spinForRecord() bool {
-	if c.streak.StayAway(c.arrivals) {
+	if c.streak.StayAway(c.arrivals()) {
 		return true
 	}
 	if shm.Simulated {
@@ -184,5 +184,5 @@ func (c *consumer) spinForRecord() bool {
 		return false
 	}
 	word := c.head.Header(pos)
-	return c.arrivals.Spin(func() bool { return word.Load().Phase() > chunklog.Reserved })
+	return c.arrivals().Spin(func() bool { return word.Load().Phase() > chunklog.Reserved })
 }

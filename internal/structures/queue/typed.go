@@ -19,23 +19,29 @@ import (
 // Typed is a queue of Ts.
 type Typed[T any] struct {
 	Queue
-	encoder *layout.Encoder[T]
+	encoder layout.Encoder[T]
+	types   [1]*layout.Type
 	isFlat  bool // a T is its own encoding
 	isBytes bool // a T is a []byte, and its own encoding
 }
 
 // Open finds or makes a queue of Ts.
 func Open[T any](a *object.Attachment, name string, o Options) (*Typed[T], error) {
-	encoder, err := object.NewEncoder[T](a, o.Codec)
-	if err != nil {
-		return nil, a.Wrap(Kind, name, err)
-	}
-	_, isBytes := any((*T)(nil)).(*[]byte)
-	q := &Typed[T]{encoder: encoder, isFlat: encoder.IsFlat(), isBytes: isBytes && o.Codec == nil}
-	if err := q.findOrMake(a, name, []*layout.Type{encoder.Type()}, o); err != nil {
+	q := new(Typed[T])
+	if err := q.Open(a, name, o); err != nil {
 		return nil, err
 	}
 	return q, nil
+}
+
+// Open is the function Open for a handle that the caller has allocated.
+func (q *Typed[T]) Open(a *object.Attachment, name string, o Options) error {
+	if err := q.encoder.Init(o.Codec, int(a.Segment.Heap.Largest())); err != nil {
+		return a.Wrap(Kind, name, err)
+	}
+	_, isBytes := any((*T)(nil)).(*[]byte)
+	q.isFlat, q.isBytes, q.types[0] = q.encoder.IsFlat(), isBytes && o.Codec == nil, q.encoder.Type()
+	return q.findOrMake(a, name, q.types[:], o)
 }
 
 // RequireNoCodec returns an error if the handle is unfit for calls that work in place.

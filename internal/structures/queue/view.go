@@ -37,12 +37,12 @@ type view struct {
 
 func viewOf(e object.Entry) *view {
 	v := new(view)
-	v.init(e)
+	v.init(e, e.Domain())
 	return v
 }
 
-func (v *view) init(e object.Entry) {
-	v.env, v.domain, v.typ = e.Env(), e.Domain(), e.Types(Kind)[0]
+func (v *view) init(e object.Entry, domain *offptr.Domain) {
+	v.env, v.domain, v.typ = e.Env(), domain, e.Types(Kind)[0]
 	v.mem, v.heap = v.env.Mem, v.env.Heap
 	v.root = object.BodyOf[root](e).Deref(v.mem)
 	v.Log = chunklog.New(v.env, &v.root.Ends, &v.root.First, v.typ.Width())
