@@ -108,12 +108,16 @@ func (ch *change) withMap(step func() error) error {
 	if ch.added == 0 {
 		return nil
 	}
+	return ch.inMap(step)
+}
+
+func (ch *change) inMap(step func() error) error {
 	ch.leaveLog()
 	defer clearHazards(ch.Guard())
 	return step()
 }
 
-func (ch *change) prepare() error { return ch.withMap(func() error { return ch.entries.Prepare() }) }
+func (ch *change) prepare() error { return ch.withMap(ch.entries.Prepare) }
 
 func (ch *change) build(commit *offptr.Commit) error {
 	if err := ch.withMap(func() error { return ch.entries.Build(commit) }); err != nil {
@@ -166,6 +170,7 @@ func (ch *change) ended(committed bool) {
 	if committed && ch.added > 0 {
 		ch.noteEntered()
 	}
+	ch.consumer.noteCommit()
 }
 
 func (ch *change) noteEntered() {
@@ -205,17 +210,29 @@ func commit(changes ...*change) (err error) {
 		joint.End()
 		for _, ch := range changes {
 			ch.ended(err == nil)
-			ch.consumer.scanAfter(retiredPerCommit)
 		}
-		if err != offptr.ErrAborted && err != offptr.ErrOutgrown { //nolint:errorlint // they come bare
+		if !mustBeginAgain(err) {
 			return err
 		}
 		backOff(failures)
 	}
 }
 
+func mustBeginAgain(err error) bool {
+	return errors.Is(err, offptr.ErrAborted) || errors.Is(err, offptr.ErrOutgrown)
+}
+
 // retiredPerCommit is about what a commit leaves to be freed.
 const retiredPerCommit = 256
+
+// noteCommit follows the end of a commit, and now and then frees what commits have retired.
+func (c *consumer) noteCommit() {
+	const together = 8*shm.Normal + 1*shm.Tiny
+	c.unscanned += retiredPerCommit
+	if c.unscanned >= together*retiredPerCommit {
+		c.scanAfter(0)
+	}
+}
 
 // backOff follows a commit that has failed, so that of two which abort each other one gets through.
 func backOff(failures int) {

@@ -90,7 +90,7 @@ func (q *Queue) PushAfter(ctx context.Context, wait bool, message []byte, delay 
 	e, due := envelope{message: message}, dueAfter(delay)
 	return q.produce(ctx, wait, new(isync.Waiter), shm.Size(len(message)), func(p *producer) error {
 		size := storedSize(e)
-		if err := p.admit(need{messages: 1, bytes: size, mapBytes: size}); err != nil {
+		if err := p.admit(&need{messages: 1, bytes: size, mapBytes: size}); err != nil {
 			return err
 		}
 		return p.enter(e, due)

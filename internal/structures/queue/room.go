@@ -177,7 +177,7 @@ type need struct {
 
 // admit returns an error unless there is room for all of a commit's messages. One that gives back
 // as much as it takes is always admitted, or else a queue that is over its bound could not drain.
-func (p *producer) admit(n need) error {
+func (p *producer) admit(n *need) error {
 	if _, err := p.SeekEnd(); err != nil {
 		return err
 	}

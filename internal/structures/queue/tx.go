@@ -23,6 +23,7 @@ type part struct {
 	lent   []*lentCall // its own context, and one of each other handle whose deliveries it acks
 	acks   []ack       // of the change's cleared leases, in their order
 	locked int         // how many of those it has taken from their receivers and the timer
+	isTidy bool        // Release has nothing to free
 }
 
 // ack is a delivery that a transaction acknowledges, with a context of its handle.
@@ -94,48 +95,61 @@ func (d *Delivery) AckIn(tx *txn.Tx) error {
 
 // Prepare implements txn.Part.
 func (ch *change) Prepare() error {
-	p := &ch.producer
-	p.isAdmitted, p.mayUseAll = true, p.mayUseAll || ch.tx.Acks
-	need := ch.need()
-	if need.messages == 0 {
+	if ch.pushes.Len()+ch.added == 0 {
 		return nil
 	}
-	err := p.admit(need)
+	p := &ch.producer
+	p.isAdmitted, p.mayUseAll = true, p.mayUseAll || ch.tx.Acks
+	var n need
+	ch.addNeed(&n)
+	err := p.admit(&n)
 	if err == nil {
 		err = ch.prepare()
 	}
-	return ch.waitIfFull(err)
+	return ch.outcomeOf(err)
 }
 
-func (ch *change) need() need {
-	n := need{messages: ch.pushes.Len() + ch.added, bytes: ch.pushes.Size() + ch.bytes, mapBytes: ch.bytes, acks: len(ch.cleared)}
+func (ch *change) addNeed(n *need) {
+	n.messages, n.acks = ch.pushes.Len()+ch.added, len(ch.cleared)
+	n.bytes, n.mapBytes = ch.pushes.Size()+ch.bytes, ch.bytes
 	for _, h := range ch.cleared {
 		n.ackedBytes += h.message.Load().size()
 	}
-	return n
 }
 
 // Build implements txn.Part.
-func (ch *change) Build(commit *offptr.Commit) error { return ch.waitIfFull(ch.build(commit)) }
+func (ch *change) Build(commit *offptr.Commit) error { return ch.outcomeOf(ch.build(commit)) }
 
 // Stage implements txn.Part. It first takes each delivery's ticket, so that no deadline can pass meanwhile.
 func (ch *change) Stage(commit *offptr.Commit) error {
 	for ; ch.locked < len(ch.acks); ch.locked++ {
 		d := Delivery{holding: ch.cleared[ch.locked], ticket: ch.acks[ch.locked].ticket}
-		if !d.holding.ticket.CompareAndSwap(d.ticket, d.ticket|isCommitting) {
+		taken := ticketAfter(d.ticket)
+		if d.ticket&hasDeadline != 0 { // which must go on if the commit fails
+			taken = d.ticket | isCommitting
+		}
+		if !d.holding.ticket.CompareAndSwap(d.ticket, taken) {
 			return d.refusal(nil)
 		}
 	}
-	return ch.waitIfFull(ch.stage(commit))
+	return ch.outcomeOf(ch.stage(commit))
 }
 
-// waitIfFull turns the error of a step into the transaction's, as a push would go on.
-func (ch *change) waitIfFull(err error) error {
-	if err == nil || err == offptr.ErrAborted || err == offptr.ErrOutgrown { //nolint:errorlint // they come bare
+// outcomeOf turns the error of a step into the transaction's.
+func (ch *change) outcomeOf(err error) error {
+	if err == nil {
+		return nil
+	}
+	return ch.goOnAfter(err)
+}
+
+// goOnAfter decides as a push would: to wait for room, to try again with all memory, or to fail.
+func (ch *change) goOnAfter(err error) error {
+	if mustBeginAgain(err) {
 		return err
 	}
-	p, need := &ch.producer, ch.need()
-	q := p.Queue
+	p, q, need := &ch.producer, ch.producer.Queue, new(need)
+	ch.addNeed(need)
 	if errors.Is(err, fault.ErrNoSpace) {
 		err = cmp.Or(chunklog.RequireFit(need.bytes, p.heap.Capacity()), err)
 	}
@@ -154,7 +168,7 @@ func (ch *change) waitIfFull(err error) error {
 }
 
 // awaitRoom returns when a transaction is worth another run.
-func (q *Queue) awaitRoom(ctx context.Context, n need) error {
+func (q *Queue) awaitRoom(ctx context.Context, n *need) error {
 	const slack = 2 * heap.PageSize // for the chunks' and leaves' own needs
 	return q.produce(ctx, true, new(isync.Waiter), 0, func(p *producer) error {
 		err := p.admit(n)
@@ -170,29 +184,36 @@ func (ch *change) Ended(committed bool) {
 	acks := ch.acks[:ch.locked]
 	ch.locked = 0
 	for i, a := range acks {
-		if h := ch.cleared[i]; committed {
-			h.ticket.Store(ticketAfter(a.ticket))
-			a.consumer.release(h)
-		} else {
+		h := ch.cleared[i]
+		if !committed {
 			h.ticket.Store(a.ticket)
+			continue
 		}
+		if a.ticket&hasDeadline != 0 {
+			h.ticket.Store(ticketAfter(a.ticket))
+		}
+		a.consumer.release(h)
 	}
 	ch.ended(committed)
-	ch.consumer.unscanned += retiredPerCommit
+	ch.isTidy = committed && ch.added == 0 && ch.producer.Tail.Solo == 0
 }
 
 // Release implements txn.Part.
 func (ch *change) Release() {
-	c, lent := ch.call, ch.lent
-	c.producer.isAdmitted, c.producer.mayUseAll = false, false
-	ch.tx, ch.acks, ch.lent = nil, ch.acks[:0], lent[:0]
+	lent, isTidy := ch.lent, ch.isTidy
+	ch.producer.isAdmitted, ch.producer.mayUseAll = false, false
+	ch.tx, ch.acks, ch.lent, ch.isTidy = nil, ch.acks[:0], lent[:0], false
 	for _, other := range lent[1:] {
 		other.Release()
+	}
+	if isTidy {
+		ch.reset()
+		lent[0].Release()
+		return
 	}
 	_ = run(lent[0], func(c *call) error { // the next call that meets the damage reports it
 		ch.reset()
 		c.consumer.guard.Discard()
-		c.consumer.scanAfter(0)
 		return nil
 	})
 }
