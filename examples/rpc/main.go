@@ -6,8 +6,8 @@
 //	go run ./examples/rpc -urgent call four
 //	casement rm rpc
 //
-// Three words make trouble. At "busy" a worker asks for a second try, and at "hang" it hangs
-// the first time. "poison" kills each worker that takes it, until it has become a dead letter.
+// Three words make trouble. The first try at "busy" fails, and the first at "hang" lasts
+// until its deadline. "poison" kills each worker that takes it, until it has become a dead letter.
 package main
 
 import (
@@ -31,7 +31,7 @@ type reply struct {
 
 func main() {
 	name := flag.String("segment", "rpc", "the segment's name or path")
-	urgent := flag.Bool("urgent", false, "go ahead of other calls")
+	urgent := flag.Bool("urgent", false, "use a queue that has workers of its own")
 	flag.Parse()
 	log.SetFlags(0)
 	if err := run(*name, *urgent, flag.Args()); err != nil {

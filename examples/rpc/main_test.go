@@ -60,7 +60,7 @@ func TestEachCallIsAnsweredThroughKills(t *testing.T) {
 		})
 	}
 	words := []string{"poison"}
-	want := []string{"poison: failed too often"}
+	want := []string{"poison: failed: the process that held the message died"}
 	for i := range 200 {
 		words, want = append(words, fmt.Sprint("w", i)), append(want, fmt.Sprintf("w%d: W%[1]d", i))
 	}

@@ -111,3 +111,109 @@ func TestDeadLetterQueueIsOpenForAsLongAsTheHandle(t *testing.T) {
 	env.Is(t, env.Err(queue.Open[string](s, "other", queue.WithDeadLetter("dead", 1))), segment.ErrTypeMismatch, `"dead"`)
 	env.OK(t, errors.Join(q.Close(), queue.Remove(s, "dead")))
 }
+
+func TestPostponingIsNoFailure(t *testing.T) {
+	s, q, _ := ends[int](t, env.MiB, queue.WithDeadLetter("dead", 1))
+	d := leased(q, 1)
+	for i := range 20 {
+		env.OK(t, d.Postpone(time.Duration(i%2)))
+		d = env.Must(q.Receive(env.Context(t)))
+	}
+	env.Equal(t, "failures and dead letters", [2]int{d.Failures(), env.Must(env.Must(queue.Lookup[int](s, "dead")).Len())}, [2]int{})
+}
+
+func TestDeadLetterQueueOfAnotherTypeMakesNothing(t *testing.T) {
+	s, _, _ := ends[int](t, env.MiB)
+	env.Must(queue.Open[string](s, "dead"))
+	for _, name := range []string{"new", "q"} {
+		env.Is(t, env.Err(queue.Open[int](s, name, queue.WithLimit(7), queue.WithDeadLetter("dead", 1))), segment.ErrTypeMismatch, `"dead"`)
+	}
+	objects := env.Must(s.Stats()).Objects
+	env.Equal(t, "objects, and the limit", [2]int{len(objects), objects[1].Limit}, [2]int{2, 0})
+}
+
+// The producer is always ahead. The dead letters are drained only when they have stopped the queue.
+func TestDeadLettersCannotWedgeAFullQueue(t *testing.T) {
+	const size, oneIn = 2 * env.MiB, 5
+	jobs := env.Scale(20_000, 12_000)
+	s, q, producer := ends[[]byte](t, size, queue.WithDeadLetter("dead", 2))
+	dead, ctx := env.Must(queue.Lookup[[]byte](s, "dead")), env.Context(t)
+	pushed, acked, drained := 0, 0, 0
+	for acked+drained < jobs && ctx.Err() == nil {
+		for pushed < jobs && producer.TryPush(append(make([]byte, 1000), byte(pushed%oneIn))) == nil {
+			pushed++
+		}
+		for range 100 {
+			d, err := q.TryReceive()
+			if err != nil {
+				drained += len(popAll(dead))
+				break
+			}
+			if d.Value()[1000] == 0 {
+				env.OK(t, d.Nack())
+				continue
+			}
+			env.OK(t, d.Ack())
+			acked++
+		}
+	}
+	env.Equal(t, "good jobs and dead letters", [2]int{acked, drained}, [2]int{jobs - jobs/oneIn, jobs / oneIn})
+	testseg.Rest(t, s)
+}
+
+// crash takes up to so many messages, and then panics far above a deferred Close. It returns how many it has taken.
+func crash(s *segment.Segment, most int, opts ...queue.Option) (taken int) {
+	defer func() { _ = recover() }()
+	q := env.Must(queue.Open[int](s, "q", opts...))
+	var closeFrom func(depth int)
+	closeFrom = func(depth int) {
+		if depth > 0 {
+			closeFrom(depth - 1)
+			return
+		}
+		env.Check(q.Close())
+	}
+	defer closeFrom(300)
+	for taken < most && env.Err(q.TryReceive()) == nil {
+		taken++
+	}
+	panic("poison")
+}
+
+func TestOnlyASecondDeathMakesSuspects(t *testing.T) {
+	const jobs = 32
+	withDead := queue.WithDeadLetter("dead", 1)
+	s, q, _ := ends[int](t, env.MiB, withDead)
+	env.Must(q.PushBatch(t.Context(), make([]int, jobs)))
+	env.Equal(t, "jobs before the first death", crash(s, jobs, withDead), jobs)
+	env.Equal(t, "jobs before the second", crash(s, jobs, withDead), jobs)
+
+	first := env.Must(q.TryReceive())
+	env.Equal(t, "last error", first.LastError(), "the process that held the message died")
+	env.OK(t, q.TryPush(1))
+	env.Equal(t, "the job that passes the suspects", env.Must(q.TryReceive()).Value(), 1)
+	env.OK(t, first.Ack())
+	env.Equal(t, "failures", env.Must(q.TryReceive()).Failures(), 0)
+}
+
+func TestWorkerThatAsksForAnotherSuspectGetsItAndNoneIsBlamed(t *testing.T) {
+	withDead := queue.WithDeadLetter("dead", 1)
+	s, q, _ := ends[int](t, env.MiB, withDead)
+	env.Must(q.PushBatch(t.Context(), make([]int, 2)))
+	crash(s, 2)
+	crash(s, 2)
+	start := time.Now()
+	env.Panics(t, "the worker", func() {
+		worker := env.Must(queue.Open[int](s, "q", withDead))
+		defer worker.Close()
+		env.Must(worker.Receive(env.Context(t)))
+		env.Must(worker.Receive(env.Context(t)))
+		panic("poison")
+	})
+	if waited := time.Since(start); waited < time.Second {
+		t.Errorf("it got the second suspect after %v", waited)
+	}
+	env.Equal(t, "jobs before a death with one on trial", crash(s, 1, withDead), 1)
+	env.Equal(t, "failures of the other", env.Must(q.TryReceive()).Failures(), 0)
+	env.Equal(t, "dead letters", env.Must(env.Must(queue.Lookup[int](s, "dead")).Len()), 1)
+}

@@ -4,12 +4,14 @@ package queue_test
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"net/netip"
 	"reflect"
 	"strings"
 	"testing"
 
+	"github.com/casement/casement/codec"
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
@@ -89,4 +91,20 @@ func TestAFlatTypeMayOmitAField(t *testing.T) {
 	env.Equal(t, "popped", env.Must(tags.PopBatch(ctx, got)), 2)
 	env.Same(t, "the batch", got, []tagged{{N: 2}, {N: 3}})
 	env.Equal(t, "what was stored", env.Must(plains.Pop(ctx)), plain{N: 4})
+}
+
+func TestPopKeepsTheBytesOfWhatItCannotDecode(t *testing.T) {
+	s := testseg.New(t, env.MiB)
+	q := env.Must(queue.Open[int](s, "q", queue.WithCodec(codec.JSON)))
+	raw := env.Must(queue.Open[[]byte](s, "q"))
+	env.Must(raw.PushBatch(t.Context(), [][]byte{[]byte("one"), []byte("two"), []byte("3"), []byte("four")}))
+	bytesIn := func(err error) string {
+		env.Is(t, err, codec.ErrDecode, `"q"`)
+		refusal, _ := errors.AsType[*codec.DecodeError](err)
+		return string(refusal.Data)
+	}
+	env.Equal(t, "bytes", bytesIn(env.Err(q.TryPop())), "one")
+	n, err := q.PopBatch(t.Context(), make([]int, 9))
+	each := err.(interface{ Unwrap() []error }).Unwrap() //nolint:errorlint // the joined error itself
+	env.Same(t, "the good and the bad", []any{n, bytesIn(each[0]), bytesIn(each[1])}, []any{1, "two", "four"})
 }
