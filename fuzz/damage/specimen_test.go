@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	stdsync "sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -182,6 +183,11 @@ func makeSpecimen(isLarge bool) specimen {
 	second := env.Must(o.jobs.TryReceive())
 	env.Must(o.jobs.TryReceive())
 	env.Check(second.Nack())
+	for i, text := range []string{"due", strings.Repeat("\x00", 300), "late"} { // in a leaf, and in a block of its own
+		env.Check(o.texts.PushAfter(context.Background(), text, 1+time.Duration(i/2)*1e6*time.Hour))
+	}
+	env.Check(env.Must(o.texts.TryReceive()).Fail(errors.New("an error")))
+	env.Must(o.texts.TryReceive())
 	env.Check(env.Must(o.news.Resume("gone", topic.Oldest)).Close())
 	env.Must(o.news.Resume("killed", topic.Latest))
 	env.Must(o.root.Deref(s).mutex.Lock(context.Background(), s))

@@ -155,6 +155,9 @@ func (ch *change) stageEntries(commit *offptr.Commit) error {
 		return offptr.ErrAborted
 	}
 	q.RaceRelease()
+	if ch.earliest < earliest { // before the decision, since we may be stopped after it; no consumer is quiet meanwhile
+		q.root.news.Add(1)
+	}
 	return ch.entries.Stage(commit)
 }
 
@@ -182,7 +185,7 @@ func (ch *change) noteEntered() {
 		q.root.revision.Add(1)
 	}
 	if ch.lowers {
-		q.announce()
+		q.root.arrivals.NotifyOne()
 	}
 	ch.entries.Ended(true) // which after insertions does not search
 }

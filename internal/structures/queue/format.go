@@ -13,7 +13,7 @@ import (
 
 // root is the body of a queue object. Its first cache line is read by every call and seldom written.
 type root struct {
-	news       shm.Counter           // whoever returns a lease or lowers earliest adds one, afterwards
+	news       shm.Counter           // whoever has returned a lease, or staged a lower earliest, adds one
 	revision   shm.Counter           // whoever takes room under the limit, other than in the log, adds one afterwards
 	earliest   shm.Word[shm.Instant] // nothing in the map is due before this; a commit that stages entered writes it
 	closing    shm.Counter           // CloseSend sets it before it closes the log
@@ -26,7 +26,7 @@ type root struct {
 	limit, maxBytes shm.Counter       // any opener may set them; zero for none
 	aborts          shm.Counter       // a producer adds one after cancelling its own record
 	holdOff         shm.Word[holdOff] // a hint from whoever is short of memory
-	recovered       shm.Counter       // the count of deaths at which recovery last added to news
+	recovered       shm.Counter       // the count of deaths at which recovery last made good the hints
 	creator         shm.Word[peer.ID] // zero, unless the queue ends with the handle that made it
 
 	chunklog.First

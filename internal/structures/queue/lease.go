@@ -86,11 +86,11 @@ func (v *view) grant(r requests) bool {
 }
 
 // recoverLeases takes back the leases of the dead. One of those may also have died before announcing
-// a change. Every consumer then scans the leases, so that is made good only once for each count of deaths.
+// a return, or revising the budgets. Every consumer then scans the leases, so that is made good only once for each count of deaths.
 func (v *view) recoverLeases() {
 	deaths := v.env.Peers.Deaths()
 	isNewDeath := v.root.recovered.Load() != deaths
-	hasNews := isNewDeath && v.root.earliest.Load() != never
+	hasNews := false
 	for _, l := range v.leases {
 		switch owner := l.owner.Load(); {
 		case owner == returned && isNewDeath:
@@ -102,6 +102,9 @@ func (v *view) recoverLeases() {
 	}
 	if hasNews {
 		v.announce()
+	}
+	if isNewDeath {
+		v.root.revision.Add(1)
 		v.root.recovered.Store(deaths)
 	}
 }

@@ -99,6 +99,10 @@ func (c *call) attemptPush(s *slowPush, push func(*producer) error) (verdict, er
 		}
 	}
 	if errors.Is(err, fault.ErrFull) {
+		if s.mayWait && p.Width < 0 && p.root.maxBytes.Load() != 0 { // another's shorter message may fit, and take the room
+			s.OwnCondition = true
+			p.holdOffIfStarving(&s.starvation, s.size)
+		}
 		return waitForRoom, err
 	}
 	return c.judgeShortage(s), err

@@ -116,7 +116,9 @@ func (c *consumer) relist(news uint64) {
 type look struct {
 	isLogEmpty    bool
 	isDelayedTurn bool
+	lacksMemory   bool
 	news          uint64
+	isChanging    bool // a commit has staged the earliest time
 	earliest, now shm.Instant
 }
 
@@ -125,14 +127,17 @@ func (c *consumer) takeReturned(mode Mode, seen look) (*holding, returnEntry) {
 	r := &c.returns
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	c.relist(seen.news)
 	var dueBy shm.Instant
-	if seen.isDelayedTurn {
+	switch {
+	case seen.lacksMemory:
+		dueBy = seen.now
+	case seen.isDelayedTurn:
 		dueBy = min(seen.now, seen.earliest)
 	}
 	for {
+		c.relist(seen.news)
 		isReady := len(r.waiting) > 0 && r.waiting[0].due <= dueBy
-		isIdle := !isReady && seen.isLogEmpty && seen.earliest > seen.now
+		isIdle := !isReady && (seen.lacksMemory || seen.isLogEmpty && seen.earliest > seen.now)
 		from := &r.waiting
 		if len(r.suspects) > 0 && (!isReady || r.suspects[0].isBefore(r.waiting[0])) &&
 			(mode&Lease == 0 || c.trials.admits(r.suspects[0].history.unpack(), isIdle)) {
@@ -167,7 +172,7 @@ func (q *Queue) noteQuiet(seen look) {
 		r.nextDue.Store(uint64(next))
 	}
 	switch {
-	case len(r.suspects) > 0 || next <= seen.now || next != never && shm.Simulated:
+	case len(r.suspects) > 0 || seen.isChanging || next <= seen.now || next != never && shm.Simulated:
 		r.quietAt.Store(notQuiet)
 	case r.quietAt.Swap(seen.news) == seen.news || next == never:
 	case r.timer == nil: // it runs for a tick at most, since the wall clock may jump

@@ -34,7 +34,8 @@ type budget struct {
 // setBounds records the bounds that are not zero.
 func (q *Queue) setBounds(limit int, maxBytes int64) error {
 	return q.Wrap(q.do(func(*call) error {
-		if limit != 0 && q.root.limit.Swap(uint64(limit)) != uint64(limit) {
+		if limit != 0 {
+			q.root.limit.Store(uint64(limit))
 			q.root.revision.Add(1)
 		}
 		if maxBytes != 0 {
@@ -172,6 +173,7 @@ type need struct {
 	messages, acks    int
 	bytes, ackedBytes shm.Size
 	mapBytes          shm.Size // the part of bytes that goes into the map
+	mayUseAll         bool     // as a producer's
 	lacksMemory       bool     // the last attempt has found none
 }
 
@@ -215,8 +217,11 @@ func (p *producer) admitBytes(needed, acked shm.Size, acks int) (room shm.Size, 
 	if int64(needed) > bound {
 		return 0, fmt.Errorf("%d bytes %w, since its bound is %d", needed, fault.ErrNeverFits, bound)
 	}
-	front, _ := p.consumer.confirmedFront() // which unlinks the chunks that have been consumed
+	front, h := p.consumer.confirmedFront() // which unlinks the chunks that have been consumed, but for the last
 	linked, _ := p.domain.Sum()
+	if head := &p.consumer.head; h.Phase() != chunklog.Published && !p.IsFirst(head.At) {
+		linked.Bytes -= int64(heap.RoundUp(head.Size()))
+	}
 	_, onLeases := p.onLeases(p.guard, front)
 	free := bound + int64(acked) + int64(leaseSize*p.numberOfLeases()) - linked.Bytes - onLeases
 	if free < int64(needed) && p.consumer.length() > acks {
@@ -229,13 +234,16 @@ func (p *producer) admitBytes(needed, acked shm.Size, acks int) (room shm.Size, 
 // findRoom returns an error unless a producer may take so many more bytes of the segment. If that
 // is in doubt it allocates them, which frees what can be freed.
 func (p *producer) findRoom(size shm.Size) error {
-	if p.mustHoldOff(size) {
+	source := offptr.Source{Zone: heap.Sparing, Effort: offptr.Reclaim}
+	switch {
+	case p.mayUseAll:
+		source.Zone = heap.PreferHigh
+	case p.mustHoldOff(size):
 		return errHeldOff
-	}
-	if p.heap.LeavesShare(size) {
+	case p.heap.LeavesShare(size):
 		return nil
 	}
-	_, err := p.guard.AllocFrom(offptr.Source{Zone: heap.Sparing, Effort: offptr.Reclaim}, max(size, heap.PageSize/2))
+	_, err := p.guard.AllocFrom(source, max(size, heap.PageSize/2))
 	p.guard.Discard()
 	return err
 }

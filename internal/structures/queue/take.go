@@ -254,9 +254,9 @@ func (c *consumer) take(mode Mode, most int) (shm.Memory, int, error) {
 		chunk, isEmpty := c.head.At, h.Phase() != chunklog.Published
 		if c.hasNews() || isEmpty && !c.hasOnlyLog() {
 			news := c.root.news.Load()
-			message, found, err := c.takeAside(mode, c.head.Sequence(from), isEmpty)
+			message, found, err := c.takeAside(mode, c.head.Sequence(from), isEmpty, nil)
 			if found || err != nil {
-				return shm.MemoryAt(unsafe.Pointer(unsafe.SliceData(message)), shm.Size(len(message))), 1, err
+				return memoryOf(message), 1, err
 			}
 			if c.root.news.Load() != news {
 				continue
@@ -273,8 +273,9 @@ func (c *consumer) take(mode Mode, most int) (shm.Memory, int, error) {
 			return shm.Memory{}, 0, c.whyNoMessage(h)
 		}
 		if mode&Lease != 0 && (!hadSpare || len(c.spares) == 0) {
-			if err := c.findSpare(mode); err != nil {
-				return shm.Memory{}, 0, err
+			if shortage := c.findSpare(mode); shortage != nil {
+				message, _, err := c.takeAside(mode, c.head.Sequence(from), false, shortage)
+				return memoryOf(message), 1, err
 			}
 			continue // the cursor must be read after the lease is ours
 		}
@@ -287,10 +288,23 @@ func (c *consumer) take(mode Mode, most int) (shm.Memory, int, error) {
 	}
 }
 
+func memoryOf(b []byte) shm.Memory {
+	return shm.MemoryAt(unsafe.Pointer(unsafe.SliceData(b)), shm.Size(len(b)))
+}
+
 // takeAside takes a returned message, or one that is due if it is their turn. It moves the dead letters that it meets.
-func (c *consumer) takeAside(mode Mode, front chunklog.Sequence, isLogEmpty bool) (message []byte, found bool, err error) {
+//
+// Once the consumer has met a shortage of memory, order yields to progress: it takes any returned lease that is
+// due, since that needs none. If there is no such lease, the shortage is its error.
+func (c *consumer) takeAside(mode Mode, front chunklog.Sequence, isLogEmpty bool, shortage error) (message []byte, found bool, err error) {
+	logMayServe := shortage == nil && !isLogEmpty
 	for {
-		seen := look{isLogEmpty, isLogEmpty || c.root.turn.Load() != front, c.root.news.Load(), offptr.Read(c.guard, &c.root.earliest), shm.Now()}
+		seen := look{isLogEmpty: isLogEmpty, isDelayedTurn: isLogEmpty || c.root.turn.Load() != front, lacksMemory: shortage != nil}
+		seen.news, seen.earliest = c.root.news.Load(), c.root.earliest.Load()
+		if offptr.IsStaged(seen.earliest) {
+			seen.isChanging, seen.earliest = true, offptr.Read(c.guard, &c.root.earliest)
+		}
+		seen.now = shm.Now()
 		var e envelope
 		h, expected := c.takeReturned(mode, seen)
 		switch {
@@ -300,10 +314,18 @@ func (c *consumer) takeAside(mode Mode, front chunklog.Sequence, isLogEmpty bool
 		case h != nil:
 			c.guard.SetHazard(messageSlot, h.block.Load())
 			e = c.envelopeOf(h.lease)
+		case shortage != nil && logMayServe:
+			return nil, false, nil
+		case shortage != nil:
+			return nil, false, shortage
 		case seen.isDelayedTurn && seen.earliest <= seen.now:
 			e, h, found, err = c.takeDue(mode, seen.now)
-			if err != nil {
-				return nil, false, c.withoutMemory(mode, isLogEmpty, err)
+			if err != nil && !errors.Is(err, fault.ErrNoSpace) {
+				return nil, false, err
+			}
+			shortage = err
+			if err != nil && mode&(Wait|WaitsElsewhere) != 0 {
+				shortage = errNoLease
 			}
 			if !found {
 				continue
@@ -323,19 +345,6 @@ func (c *consumer) takeAside(mode Mode, front chunklog.Sequence, isLogEmpty bool
 			return e.message, true, nil
 		}
 	}
-}
-
-// withoutMemory returns the error for a consumer that lacks the memory to take a due message. The log may still serve it.
-func (c *consumer) withoutMemory(mode Mode, isLogEmpty bool, err error) error {
-	switch {
-	case !errors.Is(err, fault.ErrNoSpace):
-		return err
-	case !isLogEmpty:
-		return nil
-	case mode&(Wait|WaitsElsewhere) != 0:
-		return errNoLease
-	}
-	return err
 }
 
 // handOut completes the taking of a message from outside the log. Its lease, if it has one, is ours.

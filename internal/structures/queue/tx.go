@@ -157,7 +157,7 @@ func (ch *change) goOnAfter(err error) error {
 		return q.Wrap(err)
 	}
 	if errors.Is(err, fault.ErrFull) || p.consumer.length() > need.acks {
-		need.lacksMemory = !errors.Is(err, fault.ErrFull)
+		need.lacksMemory, need.mayUseAll = !errors.Is(err, fault.ErrFull), ch.tx.Acks
 		return txn.Wait(func(ctx context.Context) error { return q.awaitRoom(ctx, need) })
 	}
 	if p.mayUseAll { // there is nothing to drain
@@ -170,7 +170,8 @@ func (ch *change) goOnAfter(err error) error {
 // awaitRoom returns when a transaction is worth another run.
 func (q *Queue) awaitRoom(ctx context.Context, n *need) error {
 	const slack = 2 * heap.PageSize // for the chunks' and leaves' own needs
-	return q.produce(ctx, true, new(isync.Waiter), 0, func(p *producer) error {
+	return q.produce(ctx, true, &isync.Waiter{OwnCondition: true}, 0, func(p *producer) error {
+		p.mayUseAll = p.mayUseAll || n.mayUseAll
 		err := p.admit(n)
 		if err == nil && n.lacksMemory && p.consumer.length() > n.acks {
 			return p.findRoom(n.bytes + slack)
