@@ -117,6 +117,23 @@ func drain[T any](q *queue.Queue[T]) {
 	}
 }
 
+// failSome moves messages to the delayed map, and on to a dead-letter queue.
+func failSome(s *segment.Segment) {
+	q, err := queue.Lookup[string](s, "texts", queue.WithDeadLetter("dead texts", 2))
+	if err != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), briefly)
+	defer cancel()
+	_ = q.PushAfter(ctx, "soon", 1)
+	for range 6 {
+		if d, err := q.TryReceive(); err == nil {
+			_ = d.Fail(errors.New(d.LastError() + "!"))
+		}
+	}
+	_, _ = q.Close(), queue.Remove(s, "dead texts")
+}
+
 func follow(subscription *topic.Subscription[string], err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), briefly)
 	defer cancel()
@@ -209,6 +226,7 @@ func writeAll(o objects) {
 		}
 	}
 	if o.texts != nil {
+		failSome(o.s)
 		_, _ = o.texts.TryPush(strings.Repeat("x", 40_000)), o.texts.CloseSend()
 	}
 	takePermits(o)

@@ -67,12 +67,12 @@ func codecType(name string) (*Type, error) {
 	return t, t.finish()
 }
 
-// valueTypes has describeValue's results, by the Go type. A program has only so many of those.
-var valueTypes sync.Map
+// describedValues has describeValue's results, by the Go type. A program has only so many of those.
+var describedValues sync.Map
 
 // describeValue returns the Type of rt, with a plan for it and for each part that can have one.
 func describeValue(rt reflect.Type) (*Type, error) {
-	if known, ok := valueTypes.Load(rt); ok {
+	if known, ok := describedValues.Load(rt); ok {
 		return known.(*Type), nil
 	}
 	t, err := describeAny(rt, inValue)
@@ -88,7 +88,7 @@ func describeValue(rt reflect.Type) (*Type, error) {
 			part.plan = plan(nil).add(part, 0, asValue)
 		}
 	}
-	valueTypes.Store(rt, t)
+	describedValues.Store(rt, t)
 	return t, nil
 }
 

@@ -15,6 +15,14 @@ import (
 	"github.com/casement/casement/txn"
 )
 
+// onceItSleeps starts a call, makes room for it once so many goroutines sleep, and returns its error.
+func onceItSleeps(t *testing.T, sleepers int, call func() error, makeRoom func()) error {
+	wait := env.Go(call)
+	env.AwaitSleepers(t, sleepers)
+	makeRoom()
+	return wait()
+}
+
 func TestLongListHidesNoReturnedMessage(t *testing.T) {
 	const n = 300
 	s := testseg.New(t, 16*env.MiB)
@@ -40,19 +48,17 @@ func TestPostponingEverythingInAFullSegment(t *testing.T) {
 	n := 0
 	for ; q.TryPush(n) == nil; n++ {
 	}
-	start, postponed := time.Now(), 0
-	for ; ; postponed++ {
+	for {
 		d, err := q.TryReceive()
 		if err != nil {
 			env.Is(t, err, segment.ErrNoSpace)
 			break
 		}
 		env.Check(d.Postpone(time.Second))
-		if d.Attempts() > 1 {
-			t.Skip("too slow")
+		if d.Attempts() > 1 { // on a slow machine the first are due before the leases run out
+			break
 		}
 	}
-	time.Sleep(1100 * time.Millisecond)
 	for i := range n {
 		d, err := q.Receive(env.Context(t))
 		if err != nil {
@@ -78,10 +84,12 @@ func TestPushDoesNotWaitBehindATransaction(t *testing.T) {
 			return err
 		})
 	}()
-	defer func() { cancel(); <-done }()
-	time.Sleep(200 * time.Millisecond)
-	time.AfterFunc(200*time.Millisecond, func() { q.TryPop(); q.TryPop() })
-	env.OK(t, q.Push(env.Context(t), 1))
+	defer func() {
+		cancel()
+		env.Is(t, <-done, context.Canceled)
+	}()
+	env.AwaitSleepers(t, 1)
+	env.OK(t, onceItSleeps(t, 2, func() error { return q.Push(t.Context(), 1) }, func() { env.Must(q.TryPop()) }))
 }
 
 func TestShortPushDoesNotWaitBehindALongOne(t *testing.T) {
@@ -92,14 +100,16 @@ func TestShortPushDoesNotWaitBehindALongOne(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error)
 	go func() { done <- q.Push(ctx, make([]byte, 90_000)) }()
-	defer func() { cancel(); <-done }()
-	time.Sleep(200 * time.Millisecond)
-	time.AfterFunc(200*time.Millisecond, func() {
+	defer func() {
+		cancel()
+		env.Is(t, <-done, context.Canceled)
+	}()
+	env.AwaitSleepers(t, 1)
+	env.OK(t, onceItSleeps(t, 2, func() error { return q.Push(t.Context(), make([]byte, 1000)) }, func() {
 		for range 50 {
-			q.TryPop()
+			env.Must(q.TryPop())
 		}
-	})
-	env.OK(t, q.Push(env.Context(t), make([]byte, 1000)))
+	}))
 }
 
 func TestLongPushDoesNotStarveUnderMaxBytes(t *testing.T) {
@@ -123,7 +133,10 @@ func TestLongPushDoesNotStarveUnderMaxBytes(t *testing.T) {
 		}
 		done <- nil
 	}()
-	defer func() { cancel(); <-done; <-done }()
+	defer func() {
+		cancel()
+		env.OK(t, errors.Join(<-done, <-done))
+	}()
 	env.OK(t, long.Push(env.Context(t), make([]byte, 50_000)))
 }
 
@@ -167,10 +180,7 @@ func TestAStageGoesOnWhenTheShareIsFreeAgain(t *testing.T) {
 	fill(t, q, 1000)
 	d := env.Must(q.TryReceive())
 	free := testseg.Fill(t, s)
-	time.AfterFunc(200*time.Millisecond, free) // a whole MiB
-	env.OK(t, txn.Do(env.Context(t), s, func(tx *txn.Tx) error {
-		return errors.Join(d.AckIn(tx), q.In(tx).Push(d.Value()))
-	}))
+	env.OK(t, onceItSleeps(t, 1, func() error { return txn.Do(t.Context(), s, pushAll(q, [][]byte{d.Value()}, d)) }, free))
 }
 
 func TestAStageThatDelaysGoesOnBelowTheLimit(t *testing.T) {
@@ -179,8 +189,6 @@ func TestAStageThatDelaysGoesOnBelowTheLimit(t *testing.T) {
 	env.Check(errors.Join(out.TryPush(1), out.TryPush(2)))
 	fill(t, in, 1000)
 	d := env.Must(in.TryReceive())
-	time.AfterFunc(200*time.Millisecond, func() { out.TryPop() })
-	env.OK(t, txn.Do(env.Context(t), s, func(tx *txn.Tx) error {
-		return errors.Join(d.AckIn(tx), out.In(tx).PushAfter(3, time.Second))
-	}))
+	stage := func(tx *txn.Tx) error { return errors.Join(d.AckIn(tx), out.In(tx).PushAfter(3, time.Second)) }
+	env.OK(t, onceItSleeps(t, 1, func() error { return txn.Do(t.Context(), s, stage) }, func() { env.Must(out.TryPop()) }))
 }

@@ -105,6 +105,6 @@ func TestPopKeepsTheBytesOfWhatItCannotDecode(t *testing.T) {
 	}
 	env.Equal(t, "bytes", bytesIn(env.Err(q.TryPop())), "one")
 	n, err := q.PopBatch(t.Context(), make([]int, 9))
-	each := err.(interface{ Unwrap() []error }).Unwrap() //nolint:errorlint // the joined error itself
+	each := err.(interface{ Unwrap() []error }).Unwrap()
 	env.Same(t, "the good and the bad", []any{n, bytesIn(each[0]), bytesIn(each[1])}, []any{1, "two", "four"})
 }

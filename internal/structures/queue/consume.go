@@ -29,7 +29,7 @@ func (q *Queue) Consume(ctx context.Context, goroutines int, next func(waiting c
 		var err error
 		defer func() {
 			if err == nil { // a panic in a decoder or a runtime.Goexit in a handler has cut next short
-				q.logPanic(recover())
+				_ = q.logPanic(recover()) // its delivery has failed already
 				workers.Go(work)
 			}
 		}()

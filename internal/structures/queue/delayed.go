@@ -388,6 +388,9 @@ func (c *consumer) leaseFor(e envelope, mode Mode) (*holding, error) {
 		return nil, err
 	}
 	h, block := c.spares[len(c.spares)-1], c.cursor.Block()
+	if h.state.Load() != 0 {
+		fault.Corrupt("the free lease at %#x has a message", h.at)
+	}
 	value, _ := c.cursor.Current()
 	start := c.mem.OffsetOf(unsafe.Pointer(unsafe.SliceData(value))).Minus(block.Offset())
 	h.block.StoreRelease(block)

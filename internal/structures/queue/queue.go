@@ -148,7 +148,7 @@ func requireNoOtherType(a *object.Attachment, name string, types []*layout.Type)
 }
 
 func (q *Queue) bind(e object.Entry) object.Hooks[call] {
-	q.view.init(e, q.handle.Domain)
+	q.viewEntry(e, q.handle.Domain)
 	q.arrived, q.departed = &q.root.arrivals, &q.root.departures
 	return object.Hooks[call]{
 		Hooks:    q.hooks(),

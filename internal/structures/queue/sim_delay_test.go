@@ -49,7 +49,7 @@ func simPushAfter[T any](size int) simOp[T] {
 	return func(c *simClient[T]) {
 		m := c.NewValue()
 		c.Call(fmt.Sprint("PushAfter ", m), func(q *simQueue[T]) (r simtest.Result) {
-			r.N, r.Err = simCountOne(q.PushAfter(c.Context(), q.encode(m, size), time.Hour))
+			r.N, r.Err = simCountOne(q.PushAfter(q.pushContext(c.Context()), q.encode(m, size), time.Hour))
 			return r
 		}, func(r simtest.Result) []simtest.Transition[simModel] {
 			return simPushedAfter(c.History(), r, c.Handle.limit, m)
@@ -65,7 +65,7 @@ func simTimedSubject[T any](name string, limit int, encode func(int, int) T, dec
 		seq(simTryPush[T], tryReceive, nackAfter), pushAfter, pushAfter, move(time.Hour), move(time.Hour), move(-time.Hour))...)
 	s.Open = func(s *segment.Segment) (*simQueue[T], error) {
 		q, err := queue.Open[T](s, "queue", queue.WithLimit(limit), queue.WithBackoff(simNoBackoff))
-		return &simQueue[T]{Queue: q, limit: limit, encode: encode, decode: decode}, err
+		return &simQueue[T]{Queue: q, limit: limit, encode: encode, decode: decode, isTimed: true}, err
 	}
 	s.Drain = seq(simTryPop[T], move(48*time.Hour), s.Drain)
 	return s
@@ -110,10 +110,7 @@ func simLargeDelaySubject() simtest.Suite {
 	tryReceive, ack, nackAfter, fail := simTryReceive[T], simAck[T], simNackAfter[T], simFail[T]
 	leased, later, earlier := seq(push(simLarge), tryReceive), move(time.Hour), move(-time.Hour)
 
-	tryPushLarge := func(c *simClient[T]) { // a wait in a full heap would compact at each look, in too many steps
-		simCallPush(c, "TryPush", 1, func(q *simQueue[T], m []int) (int, error) { return simCountOne(q.TryPush(q.encode(m[0], simLarge))) })
-	}
-	s := simTimedSubject("delay-bytes", 0, simEncodeBytes, simDecodeBytes, push(simMedium), tryPushLarge, pushAfter(simMedium))
+	s := simTimedSubject("delay-bytes", 0, simEncodeBytes, simDecodeBytes, push(simMedium), push(simLarge), pushAfter(simMedium), pushAfter(simLarge))
 	s.Scenarios = []simtest.Scenario[*simQueue[T], simModel]{
 		{Name: "again", Before: ops{seq(leased, nackAfter, later)}, Race: ops{tryReceive, seq(tryReceive, nackAfter)}},
 		{Name: "clock-back", Before: ops{seq(move(3*time.Hour), leased, nackAfter, later, tryReceive, move(-4*time.Hour))}, Race: ops{nackAfter, seq(later, tryPop, earlier)}},

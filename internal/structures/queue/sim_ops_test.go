@@ -4,6 +4,7 @@ package queue_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -26,6 +27,29 @@ type simQueue[T any] struct {
 	decode      func(T) int          // -1 if it is torn
 	held        []*queue.Delivery[T] // not yet settled, oldest first
 	hasDeadline bool                 // of an hour
+	isTimed     bool                 // its messages may be delayed
+}
+
+// simImpatient is a context that ends when a call has waited a few times.
+type simImpatient struct {
+	context.Context
+	looks int
+}
+
+func (c *simImpatient) Err() error {
+	c.looks++
+	if c.looks > 6 {
+		return context.Canceled
+	}
+	return c.Context.Err()
+}
+
+// pushContext keeps a wait within the scheduler's bound on steps. In a full heap, each look compacts the delayed map.
+func (q *simQueue[T]) pushContext(ctx context.Context) context.Context {
+	if !q.isTimed {
+		return ctx
+	}
+	return &simImpatient{Context: ctx}
 }
 
 // inner returns the handle behind the public one, whose timers the test runs.
@@ -93,7 +117,7 @@ func simCountOne(err error) (int, error) {
 func simPush[T any](size int) simOp[T] {
 	return func(c *simClient[T]) {
 		simCallPush(c, "Push", 1, func(q *simQueue[T], m []int) (int, error) {
-			return simCountOne(q.Push(c.Context(), q.encode(m[0], size)))
+			return simCountOne(q.Push(q.pushContext(c.Context()), q.encode(m[0], size)))
 		})
 	}
 }
@@ -109,7 +133,7 @@ func simPushBatch[T any](n int) simOp[T] {
 			for _, m := range messages {
 				vs = append(vs, q.encode(m, simSmall))
 			}
-			return q.PushBatch(c.Context(), vs)
+			return q.PushBatch(q.pushContext(c.Context()), vs)
 		})
 	}
 }

@@ -37,11 +37,11 @@ type view struct {
 
 func viewOf(e object.Entry) *view {
 	v := new(view)
-	v.init(e, e.Domain())
+	v.viewEntry(e, e.Domain())
 	return v
 }
 
-func (v *view) init(e object.Entry, domain *offptr.Domain) {
+func (v *view) viewEntry(e object.Entry, domain *offptr.Domain) {
 	v.env, v.domain, v.typ = e.Env(), domain, e.Types(Kind)[0]
 	v.mem, v.heap = v.env.Mem, v.env.Heap
 	v.root = object.BodyOf[root](e).Deref(v.mem)
