@@ -133,6 +133,14 @@ func init() {
 			pkg: pkg, test: "Preempt/maps/statuses",
 		},
 
+		// Check.
+		{
+			name: "unweighed-block-missed", file: "internal/object/audit.go",
+			old: "a.hasUnweighed = true",
+			new: "",
+			pkg: pkg, test: "Preempt/large/check",
+		},
+
 		// The sweep.
 		{
 			name: "decision-not-spread", file: "internal/object/sweep.go",

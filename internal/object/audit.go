@@ -30,6 +30,7 @@ type Audit struct {
 	guards          guardSet       // those of the domain being audited
 	tallied         *offptr.Domain // that domain, if it is an object's
 	claimed         offptr.Totals  // the weight of its blocks so far
+	hasUnweighed    bool           // one of those is in flight, if only by another object's intent that is yet to be cleared
 	wrongTally      error          // the first object whose tallies are not its blocks' weight
 	failure         error          // why a structure could not be audited, other than damage
 }
@@ -68,6 +69,7 @@ func (a *Audit) Claim(block offptr.Ptr[offptr.Block], size shm.Size) {
 	twice := a.account(block)
 	switch {
 	case a.inFlight[block]:
+		a.hasUnweighed = true
 	case state.Status() != heap.Live || !a.guards[offptr.GuardOf(state)]:
 		fault.Corrupt("it links %#x, which is not one of its live blocks (state %#x)", block, state)
 	case size > room:
@@ -145,7 +147,7 @@ func (a *Audit) claimEntry(e Entry) *auditedObject {
 func (a *Audit) auditContents(e Entry, reader *offptr.Guard, hook func(*Audit, *offptr.Guard)) (complete bool) {
 	d := e.Domain()
 	a.beginDomain(d)
-	a.tallied, a.claimed = d, offptr.Totals{}
+	a.tallied, a.claimed, a.hasUnweighed = d, offptr.Totals{}, false
 	defer func() { a.tallied = nil }()
 	if kind := e.Kind(); kind != nil {
 		complete = kind.Audit(a, e, reader)
@@ -163,7 +165,7 @@ func (a *Audit) auditContents(e Entry, reader *offptr.Guard, hook func(*Audit, *
 // compareTally compares the tallies with the blocks claimed, unless some guard is in the middle of a
 // step. A difference is reported last, since a lost block would explain it.
 func (a *Audit) compareTally(e Entry) {
-	atRest := true
+	atRest := !a.hasUnweighed
 	a.tallied.Activity(func(blockPtr) { atRest = false })
 	sum, _ := a.tallied.Sum()
 	if atRest && sum != a.claimed && a.wrongTally == nil {

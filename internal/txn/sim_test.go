@@ -88,6 +88,8 @@ func largeEntries() subject {
 	return newSubject("large", []object{hashMap(hashed, false), orderedMap(ordered, false)}, onBothMaps, []scenario{
 		{Name: "replace", Before: ops{do(store(h+1), store(o+1))}, Swept: true, Long: true,
 			Race: ops{do(load(h+1), store(h+1), del(o+1)), seq(put(h+1, h+1), get(o+1))}},
+		// The ordered map takes a block that the hash map has freed, while an intent of the hash map's still names it.
+		{Name: "check", Before: ops{1: put(h + 1)}, Long: true, Race: ops{take(h + 1), seq(put(o+1, o+3, o+5, o+7), (*client).Audit)}},
 		{Name: "walk", Before: ops{put(o+1, o+2)}, Long: true,
 			Race: ops{do(walk(fromEnd, up, all), store(o+2)), put(o+1, o+2)}},
 	})
