@@ -77,7 +77,7 @@ func init() {
 			name: "summary-stored-without-cas", file: "internal/structures/queue/lease_table.go",
 			old: "t.summary.CompareAndSwap(token, s)",
 			new: "t.summary.Store(s)",
-			pkg: "internal/structures/queue", test: "Preempt/summary/ack",
+			pkg: "internal/structures/queue", test: "Preempt/summary/scan",
 		},
 		{
 			name: "receive-fails-without-lease", file: "internal/structures/queue/holding.go",
@@ -133,7 +133,7 @@ func init() {
 			name: "staged-lease-adopted", file: "internal/structures/queue/lease.go",
 			old: "if l.state.Load().isStaged() {",
 			new: "if false {",
-			pkg: "internal/structures/queue", test: "Stop/delay/due",
+			pkg: "internal/structures/queue", test: "StopAndKill/delay/due",
 		},
 		{
 			name: "error-text-not-pinned", file: "internal/structures/queue/lease.go",

@@ -298,7 +298,7 @@ func (c *call) moveToMap(h *holding, to *call, e envelope, due shm.Instant) bool
 		c.consumer.release(h)
 	} else if errors.Is(err, fault.ErrNoSpace) && !errors.Is(err, fault.ErrNeverFits) {
 		q.refused.Store(&refusal{len(e.message), monotonicNow()})
-		q.holdOffAllProducers()
+		q.holdOffAllProducers(shm.Size(len(e.message)))
 	}
 	return err == nil
 }

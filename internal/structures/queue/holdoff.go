@@ -12,7 +12,6 @@ package queue
 
 import (
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/casement/casement/internal/fault"
@@ -29,6 +28,9 @@ const (
 	holdOffUnit     = 1 << 10
 	holdOffTimeBits = 38
 	holdOffTimeMask = 1<<holdOffTimeBits - 1
+	// pinsChunks, the greatest size, stands for short messages that keep their chunks until they are moved. It holds
+	// while memory is short, even if the log is empty. Otherwise new failures would pin each chunk that a move frees.
+	pinsChunks = 1<<(64-holdOffTimeBits) - 1
 
 	producersHoldOff = 3 * isync.MaxSleep // its poster looks at least once in each MaxSleep
 	consumersHoldOff = moveAgainAfter + producersHoldOff
@@ -39,7 +41,7 @@ const (
 var errHeldOff = fmt.Errorf("%w: what is free is being kept for another message", fault.ErrNoSpace)
 
 func holdOffUnits(message shm.Size) uint64 {
-	return min(uint64(message/holdOffUnit), 1<<(64-holdOffTimeBits)-1)
+	return min(uint64(message/holdOffUnit), pinsChunks)
 }
 
 func milliseconds(t shm.Instant) uint64 { return uint64(t) / uint64(time.Millisecond) }
@@ -60,17 +62,23 @@ func (h holdOff) outranks(message shm.Size) bool {
 
 // mustHoldOff reports whether p must allocate nothing for a message of this size.
 func (p *producer) mustHoldOff(message shm.Size) bool {
-	if !p.root.holdOff.Load().outranks(message) {
+	const ample = 4 // a quarter of the segment
+	posted := p.root.holdOff.Load()
+	if !posted.outranks(message) {
 		return false
 	}
 	_, h := p.consumer.seekFront()
-	return h.Phase() == chunklog.Published
+	return h.Phase() == chunklog.Published || posted>>holdOffTimeBits == pinsChunks && !p.heap.LeavesShare(p.mem.Size()/ample)
 }
 
-// holdOffAllProducers lasts until the move is tried again. Under the scheduler no time passes, so it would never lapse.
-func (v *view) holdOffAllProducers() {
+// holdOffAllProducers lasts until the move of a message is tried again. Under the scheduler no time passes, so it would never lapse.
+func (v *view) holdOffAllProducers(message shm.Size) {
+	units := shm.Size(pinsChunks)
+	if message > v.MaxChunk { // it may never find room, and so must not stop an empty log
+		units--
+	}
 	if !shm.Simulated {
-		v.root.holdOff.Store(makeHoldOff(math.MaxInt64, shm.Now().Add(consumersHoldOff)))
+		v.root.holdOff.Store(makeHoldOff(units*holdOffUnit, shm.Now().Add(consumersHoldOff)))
 	}
 }
 

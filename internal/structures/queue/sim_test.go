@@ -84,6 +84,7 @@ func simNumberSubjects() []simtest.Suite {
 	crowded := simSubject("summary", 5, simEncodeNumber, simDecodeNumber, leased, leased)
 	crowded.Scenarios = []simtest.Scenario[*simQueue[T], simModel]{
 		{Name: "ack", Small: true, Before: ops{times(3, leased), times(2, leased), tryPush}, Race: ops{seq(), ack, seq(push, tryPush)}},
+		{Name: "scan", Small: true, Before: ops{times(3, leased), times(2, leased)}, Race: ops{seq(), ack, seq(tryPush, tryPush)}},
 		{Name: "receive", Small: true, Before: ops{times(3, leased), seq(leased, push), tryPush}, Race: ops{seq(), receive, times(2, tryPush)}},
 	}
 	return []simtest.Suite{plain, limited, crowded}
