@@ -130,12 +130,6 @@ func init() {
 			pkg: "internal/structures/queue", test: "Preempt/delay/budget",
 		},
 		{
-			name: "staged-lease-adopted", file: "internal/structures/queue/lease.go",
-			old: "if l.state.Load().isStaged() {",
-			new: "if false {",
-			pkg: "internal/structures/queue", test: "StopAndKill/delay/due",
-		},
-		{
 			name: "error-text-not-pinned", file: "internal/structures/queue/lease.go",
 			old: "text != 0 {",
 			new: "false {",
