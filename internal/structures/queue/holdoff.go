@@ -38,7 +38,13 @@ const (
 	stallTime = time.Second
 )
 
-var errHeldOff = fmt.Errorf("%w: what is free is being kept for another message", fault.ErrNoSpace)
+// errHeldOff names what is short: the room under the queue's bound, or the segment's.
+func (p *producer) errHeldOff(size shm.Size) error {
+	if p.root.maxBytes.Load() != 0 && p.heap.LeavesShare(size) {
+		return fault.ErrFull
+	}
+	return fmt.Errorf("%w: what is free is being kept for another message", fault.ErrNoSpace)
+}
 
 func holdOffUnits(message shm.Size) uint64 {
 	return min(uint64(message/holdOffUnit), pinsChunks)

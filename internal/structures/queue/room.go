@@ -239,7 +239,7 @@ func (p *producer) findRoom(size shm.Size) error {
 	case p.mayUseAll:
 		source.Zone = heap.PreferHigh
 	case p.mustHoldOff(size):
-		return errHeldOff
+		return p.errHeldOff(size)
 	case p.heap.LeavesShare(size):
 		return nil
 	}
@@ -265,7 +265,7 @@ func (p *producer) AllocChunk(message, size, least shm.Size) (offptr.Ptr[chunklo
 	case p.isRestoring:
 		zone = heap.OnlyHigh
 	case !p.mayUseAll && p.mustHoldOff(message):
-		return 0, 0, errHeldOff
+		return 0, 0, p.errHeldOff(least)
 	case p.mayUseAll && !p.heap.LeavesShare(size):
 		zone, size = heap.PreferHigh, least
 	case p.mayUseAll:
