@@ -2,6 +2,7 @@ package offptr
 
 import (
 	"iter"
+	"sync"
 
 	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/segment/peer"
@@ -86,6 +87,9 @@ type Domain struct {
 	isPool  bool
 }
 
+// unusedGuards has the Go memory of guards that a pool has lent for one call.
+var unusedGuards = sync.Pool{New: func() any { return new(Guard) }}
+
 func (d *Domain) take(at Ptr[Record], r *Record, from peer.ID) *Guard {
 	self := d.Peers.Self()
 	if d.IsVisit {
@@ -95,7 +99,8 @@ func (d *Domain) take(at Ptr[Record], r *Record, from peer.ID) *Guard {
 		return nil
 	}
 	r.hasOrphans.StoreRelease(0)
-	g := &Guard{Record: r, at: at, domain: d, keptLarge: true, stamp: d.firstStamp()}
+	g := unusedGuards.Get().(*Guard)
+	*g = Guard{Record: r, at: at, domain: d, keptLarge: true, stamp: d.firstStamp()}
 	if !d.isPool {
 		g.ofObject = d.objectRecordAt(at)
 		g.Tally = &g.ofObject.tally

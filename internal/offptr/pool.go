@@ -43,7 +43,11 @@ func (p *GuardPool) with(patience time.Duration, f func(*Guard) error) error {
 		if err != nil {
 			return err
 		}
-		defer g.Release()
+		defer func() {
+			g.Release()
+			*g = Guard{} // so that it keeps no segment alive
+			unusedGuards.Put(g)
+		}()
 		return f(g)
 	})
 }
