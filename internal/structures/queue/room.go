@@ -47,7 +47,7 @@ func (q *Queue) setBounds(limit int, maxBytes int64) error {
 }
 
 // unlimited stands for no bound.
-const unlimited = math.MaxInt64 / 4
+const unlimited = math.MaxInt / 4
 
 func (q *Queue) bound(recorded *shm.Counter) int64 {
 	if n := recorded.Load(); n != 0 && !q.isRestoring {
