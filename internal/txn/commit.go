@@ -106,6 +106,7 @@ func (tx *Tx) joinCommit(m *member, room offptr.Room) (err error) {
 	if err != nil {
 		return err
 	}
+	tx.joined++
 	tx.joint.Add(m.commit)
 	return nil
 }
@@ -113,19 +114,21 @@ func (tx *Tx) joinCommit(m *member, room offptr.Room) (err error) {
 // endCommit ends the commit, if there is one. Damage cannot change its outcome, and is left for later calls to meet.
 func (tx *Tx) endCommit(committed bool) {
 	tx.isHolding = false
-	if tx.joint.IsOpen() {
-		_ = fault.Try(tx.joint.End)
-	}
-	for i := range tx.members {
-		if m := &tx.members[i]; m.commit != nil {
-			_ = fault.Try(func() { m.end(committed) })
-		}
+	for tx.joint.IsOpen() || tx.joined > 0 {
+		_ = fault.Try(func() { tx.endParts(committed) })
 	}
 }
 
-func (m *member) end(committed bool) {
-	commit := m.commit
-	m.commit = nil
-	commit.End() // which damage in another part may have kept from ending
-	m.part.Ended(committed)
+// endParts forgets each part before it ends that. So after damage it can be called again, for the rest.
+func (tx *Tx) endParts(committed bool) {
+	tx.joint.End()
+	for i := range tx.members {
+		m := &tx.members[i]
+		if commit := m.commit; commit != nil {
+			m.commit = nil
+			tx.joined--
+			commit.End() // which damage in another part may have kept from ending
+			m.part.Ended(committed)
+		}
+	}
 }

@@ -69,6 +69,7 @@ type Tx struct {
 	attachment *object.Attachment
 	members    []member
 	joint      offptr.Joint
+	joined     int // the members that have a commit
 	onFailure  []func()
 
 	failures   int       // runs and commits that have come to nothing
