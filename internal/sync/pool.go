@@ -106,13 +106,8 @@ func (p *Pool[T]) Acquire() (*Call[T], error) {
 	return p.acquireSlow(ContextPatience)
 }
 
-// AcquireAtOnce is Acquire for a caller that has contexts for which others may be waiting. It does not wait.
-func (p *Pool[T]) AcquireAtOnce() (*Call[T], error) {
-	if c := p.TryAcquire(); c != nil {
-		return c, nil
-	}
-	return p.acquireSlow(0)
-}
+// AcquireAtOnce follows a TryAcquire, for a caller that has contexts for which others may be waiting. It does not wait.
+func (p *Pool[T]) AcquireAtOnce() (*Call[T], error) { return p.acquireSlow(0) }
 
 func (p *Pool[T]) acquireSlow(patience time.Duration) (*Call[T], error) {
 	c, err := p.search(patience)

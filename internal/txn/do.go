@@ -112,8 +112,9 @@ func (tx *Tx) backOff() {
 func (tx *Tx) release() {
 	tx.endCommit(false)
 	for i := range tx.members {
-		tx.members[i].part.Release()
-		tx.members[i] = member{}
+		m := &tx.members[i]
+		m.part.Release()
+		m.part, m.reader = nil, nil // for the collector
 	}
 	tx.members, tx.run = tx.members[:0], run{}
 }

@@ -128,6 +128,9 @@ func (tx *Tx) Find(e object.Entry) Part {
 // Acquire takes a per-call context for a part. A full segment has few. A run that has one and waited for
 // another could wait for a transaction that waits for it, so it ends instead: pass the error to Fail.
 func Acquire[T any](tx *Tx, pool *isync.Pool[T]) (*isync.Call[T], error) {
+	if lent := pool.TryAcquire(); lent != nil {
+		return lent, nil
+	}
 	if len(tx.members) == 0 {
 		return pool.Acquire()
 	}
