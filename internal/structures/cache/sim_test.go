@@ -3,6 +3,7 @@
 package cache_test
 
 import (
+	"log/slog"
 	"testing"
 
 	"github.com/casement/casement/internal/testing/simtest"
@@ -18,6 +19,7 @@ type (
 
 // A third key splits a cell. The history has one page, until a store finds three entries.
 func TestSim(t *testing.T) {
+	defer slog.SetLogLoggerLevel(slog.SetLogLoggerLevel(slog.LevelError)) // some peers open a cache whose bound has been raised
 	noShares := setMaxBytes(env.MiB) // so that each store measures the cache
 	roomy := subject("cache", env.TiB, []scenario{
 		{Name: "first", Long: true, Race: ops{store(1), store(2)}},
