@@ -120,13 +120,16 @@ func simAnySubject() simtest.Suite {
 		return simtest.UntilEmpty(func(c *simPairClient) simtest.Result { return simPairPop(c, i, false) })
 	}
 	return simtest.Subject[simPair, simPairModel]{
-		Name: "any",
+		Name:      "any",
+		IsSeveral: true,
 		Open: func(s *segment.Segment) (qs simPair, err error) {
-			var errs [2]error
-			for i := range qs {
-				qs[i], errs[i] = queue.Open[int](s, fmt.Sprint(i))
+			if qs[0], err = queue.Open[int](s, "0"); err != nil {
+				return simPair{}, err
 			}
-			return qs, errors.Join(errs[:]...)
+			if qs[1], err = queue.Open[int](s, "1"); err != nil {
+				return simPair{}, errors.Join(err, qs[0].Close())
+			}
+			return qs, nil
 		},
 		Refusals: []error{queue.ErrEmpty},
 		Release:  simPairModel.release,
