@@ -250,7 +250,7 @@ static void full_segment_drains(void) {
     for (size_t size = MiB; size > 0; size /= 2)
         while (casement_store(map, &key, sizeof key, filler, size, 0) == CASEMENT_OK)
             key++;
-    FAILS(casement_store(map, "k", 1, filler, 100, 0), NO_SPACE, "\"filler\"");
+    FAILS(casement_store(map, "k", 1, filler, MiB, 0), NO_SPACE, "\"filler\""); // a small entry may still fit in another leaf
 
     for (int i = 0; i < N; i++)
         OK(casement_receive(q, CASEMENT_FOREVER, &m[i]));

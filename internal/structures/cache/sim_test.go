@@ -3,7 +3,8 @@
 package cache_test
 
 import (
-	"log/slog"
+	"errors"
+	"io/fs"
 	"testing"
 
 	"github.com/casement/casement/internal/testing/simtest"
@@ -19,7 +20,6 @@ type (
 
 // A third key splits a cell. The history has one page, until a store finds three entries.
 func TestSim(t *testing.T) {
-	defer slog.SetLogLoggerLevel(slog.SetLogLoggerLevel(slog.LevelError)) // some peers open a cache whose bound has been raised
 	noShares := setMaxBytes(env.MiB) // so that each store measures the cache
 	roomy := subject("cache", env.TiB, []scenario{
 		{Name: "first", Long: true, Race: ops{store(1), store(2)}},
@@ -74,7 +74,11 @@ func subject(name string, maxBytes int64, scenarios []scenario) simtest.Subject[
 	sub := simtest.Subject[handle, model]{
 		Name: name,
 		Open: func(s *segment.Segment) (handle, error) {
-			c, err := cache.Open[int, int](s, object, maxBytes, cache.WithComputeTimeout(hours(computeTimeout)))
+			timeout := cache.WithComputeTimeout(hours(computeTimeout))
+			c, err := cache.Lookup[int, int](s, object, timeout) // Open would raise a bound that a scenario has lowered
+			if errors.Is(err, fs.ErrNotExist) {
+				c, err = cache.Open[int, int](s, object, maxBytes, timeout)
+			}
 			return handle{c, maxBytes < env.MiB}, err
 		},
 		Close:     handle.Close,
