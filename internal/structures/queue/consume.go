@@ -34,8 +34,10 @@ func (q *Queue) Consume(ctx context.Context, goroutines int, next func(waiting c
 			}
 		}()
 		for err == nil || errors.Is(err, fault.ErrDecode) {
-			err = nil
-			err = next(waiting)
+			err = ctx.Err() // a handler may see ctx end before waiting does
+			if err == nil {
+				err = next(waiting)
+			}
 		}
 		once.Do(func() { result = err })
 		stop()
