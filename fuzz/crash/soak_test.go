@@ -38,16 +38,19 @@ const (
 // TestSoak kills and stops real processes at random, in the middle of their work on
 // some queues, a topic, a list, a map, a skip list, a cache, the heap, a mutex and the directory. After each round it
 // holds the segment to the ledger.
-func TestSoak(t *testing.T) {
+func TestSoak(t *testing.T) { soakRoomyAndTight(t, runSoak) }
+
+// soakRoomyAndTight shares the kills between a segment with ample room and one that is nearly full.
+func soakRoomyAndTight(t *testing.T, run func(t *testing.T, s *segment.Segment, kills int)) {
 	kills := *soakKills
 	if kills == 0 {
 		kills = env.Scale(200, 30)
 	}
-	t.Run("roomy", func(t *testing.T) { runSoak(t, testseg.New(t, 256*env.MiB), kills-kills/2) })
+	t.Run("roomy", func(t *testing.T) { run(t, testseg.New(t, 256*env.MiB), kills-kills/2) })
 	t.Run("tight", func(t *testing.T) {
 		s := testseg.New(t, tightSize)
 		env.Must(offptr.Named[[400 * env.KiB]byte](s, "ballast", nil))
-		runSoak(t, s, kills/2)
+		run(t, s, kills/2)
 	})
 }
 

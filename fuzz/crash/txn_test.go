@@ -12,7 +12,6 @@ import (
 
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/internal/testing/testseg"
-	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/txn"
@@ -33,18 +32,7 @@ var bankWorker = env.NewRole("bank-worker", func(args []string) {
 })
 
 // TestSoakOfTransactions kills and stops real processes in the middle of transactions. The totals must be exact.
-func TestSoakOfTransactions(t *testing.T) {
-	kills := *soakKills
-	if kills == 0 {
-		kills = env.Scale(200, 30)
-	}
-	t.Run("roomy", func(t *testing.T) { runBank(t, testseg.New(t, 256*env.MiB), kills-kills/2) })
-	t.Run("tight", func(t *testing.T) {
-		s := testseg.New(t, tightSize)
-		env.Must(offptr.Named[[400 * env.KiB]byte](s, "ballast", nil))
-		runBank(t, s, kills/2)
-	})
-}
+func TestSoakOfTransactions(t *testing.T) { soakRoomyAndTight(t, runBank) }
 
 func runBank(t *testing.T, s *segment.Segment, kills int) {
 	before := testseg.Rest(t, s).Used

@@ -49,6 +49,9 @@ var (
 	ErrChanged  = errors.New("what was read for the commit has changed")
 )
 
+// MustBeginAgain reports whether an error only asks for another attempt at the commit.
+func MustBeginAgain(err error) bool { return errors.Is(err, ErrAborted) || errors.Is(err, ErrOutgrown) }
+
 // Room is how much a commit's record can list. It can also pin a block for each word.
 type Room struct{ Words, Blocks int }
 

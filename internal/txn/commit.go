@@ -1,8 +1,6 @@
 package txn
 
 import (
-	"errors"
-
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/segment/heap"
@@ -17,7 +15,7 @@ func (tx *Tx) commit() error {
 	for {
 		err := tx.tryCommit()
 		tx.endCommit(err == nil)
-		if err == nil || !mustBeginAgain(err) {
+		if err == nil || !offptr.MustBeginAgain(err) {
 			return err
 		}
 		tx.backOff()
@@ -25,10 +23,6 @@ func (tx *Tx) commit() error {
 			return err
 		}
 	}
-}
-
-func mustBeginAgain(err error) bool {
-	return errors.Is(err, offptr.ErrAborted) || errors.Is(err, offptr.ErrOutgrown)
 }
 
 func (tx *Tx) hasChanges() bool {

@@ -91,7 +91,7 @@ func (tx *Tx) holdOrVerify(next Reader) error {
 		case errors.Is(err, fault.ErrNoSpace):
 			tx.endCommit(false)
 			tx.cannotHold = err
-		case !mustBeginAgain(err):
+		case !offptr.MustBeginAgain(err):
 			return tx.Fail(err)
 		case tx.ctx.Err() != nil:
 			return tx.Fail(tx.ctx.Err())

@@ -214,15 +214,11 @@ func commit(changes ...*change) (err error) {
 		for _, ch := range changes {
 			ch.ended(err == nil)
 		}
-		if !mustBeginAgain(err) {
+		if !offptr.MustBeginAgain(err) {
 			return err
 		}
 		backOff(failures)
 	}
-}
-
-func mustBeginAgain(err error) bool {
-	return errors.Is(err, offptr.ErrAborted) || errors.Is(err, offptr.ErrOutgrown)
 }
 
 // retiredPerCommit is about what a commit leaves to be freed.

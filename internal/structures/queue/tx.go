@@ -145,7 +145,7 @@ func (ch *change) outcomeOf(err error) error {
 
 // goOnAfter decides as a push would: to wait for room, to try again with all memory, or to fail.
 func (ch *change) goOnAfter(err error) error {
-	if mustBeginAgain(err) {
+	if offptr.MustBeginAgain(err) {
 		return err
 	}
 	p, q, need := &ch.producer, ch.producer.Queue, new(need)
