@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"io"
 	"os"
-	"path/filepath"
 	"strconv"
 )
 
@@ -15,21 +14,9 @@ const memcachedSocket = "BENCH_MEMCACHED"
 // memcached is the workload on a server of its own, with a thread for each of two clients.
 func (l cacheLoad) memcached() side {
 	group := l.betweenProcesses(dialMemcached)
-	return side{name: "memcached, Unix socket", program: "memcached", measure: func(t trial) (float64, error) {
-		dir, err := os.MkdirTemp("", "casement-bench-")
-		if err != nil {
-			return 0, err
-		}
-		defer os.RemoveAll(dir)
-		socket := filepath.Join(dir, "socket")
-		stop, err := startServer("unix", socket, t.programPath, "-s", socket, "-t", "2", "-m", "1024", "-u", "root") // only root heeds -u
-		if err != nil {
-			return 0, err
-		}
-		defer stop()
-		group.env = []string{memcachedSocket + "=" + socket}
-		return group.rate(t)
-	}}
+	return onServer("memcached, Unix socket", "memcached", memcachedSocket, group, func(socket string) []string {
+		return []string{"-s", socket, "-t", "2", "-m", "1024", "-u", "root"} // only root heeds -u
+	})
 }
 
 // memcachedClient speaks the text protocol, with one blocking write and one read for a call. It

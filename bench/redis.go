@@ -13,23 +13,12 @@ const redisSocket = "BENCH_REDIS"
 
 // onRedis makes a side whose workers have a server of their own, which listens only on a Unix socket and saves nothing.
 func onRedis(name string, group workerGroup) side {
-	return side{name: name, program: "redis-server", measure: func(t trial) (float64, error) {
-		dir, err := os.MkdirTemp("", "casement-bench-")
-		if err != nil {
-			return 0, err
+	return onServer(name, "redis-server", redisSocket, group, func(socket string) []string {
+		return []string{
+			"--port", "0", "--unixsocket", socket, "--dir", filepath.Dir(socket), "--logfile", os.DevNull,
+			"--save", "", "--appendonly", "no", "--latency-tracking", "no", "--slowlog-log-slower-than", "-1",
 		}
-		defer os.RemoveAll(dir)
-		socket := filepath.Join(dir, "socket")
-		stop, err := startServer("unix", socket, t.programPath,
-			"--port", "0", "--unixsocket", socket, "--dir", dir, "--logfile", os.DevNull,
-			"--save", "", "--appendonly", "no", "--latency-tracking", "no", "--slowlog-log-slower-than", "-1")
-		if err != nil {
-			return 0, err
-		}
-		defer stop()
-		group.env = []string{redisSocket + "=" + socket}
-		return group.rate(t)
-	}}
+	})
 }
 
 // redisClient speaks the protocol itself, with one blocking write and one read for a call, and allocates nothing for it.

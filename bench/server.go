@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -38,4 +39,23 @@ func dialBlocking(path string) *os.File {
 	must(err)
 	must(unix.Connect(fd, &unix.SockaddrUnix{Name: path}))
 	return os.NewFile(uintptr(fd), path)
+}
+
+// onServer makes a side whose workers have a server of their own. They find its Unix socket in an environment variable.
+func onServer(name, program, variable string, group workerGroup, args func(socket string) []string) side {
+	return side{name: name, program: program, measure: func(t trial) (float64, error) {
+		dir, err := os.MkdirTemp("", "casement-bench-")
+		if err != nil {
+			return 0, err
+		}
+		defer os.RemoveAll(dir)
+		socket := filepath.Join(dir, "socket")
+		stop, err := startServer("unix", socket, t.programPath, args(socket)...)
+		if err != nil {
+			return 0, err
+		}
+		defer stop()
+		group.env = []string{variable + "=" + socket}
+		return group.rate(t)
+	}}
 }
