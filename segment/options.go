@@ -1,7 +1,9 @@
 package segment
 
 import (
+	"cmp"
 	"io/fs"
+	"log/slog"
 
 	"github.com/casement/casement/internal/object"
 	isegment "github.com/casement/casement/internal/segment"
@@ -26,6 +28,7 @@ type options struct {
 	Placement isegment.Placement
 	Mode      fs.FileMode
 	HasMode   bool
+	Logger    *slog.Logger
 }
 
 // WithPlacement sets the placement. It is recorded at creation, and every later
@@ -41,7 +44,14 @@ func WithMode(m fs.FileMode) Option {
 	return func(o *options) { o.Mode, o.HasMode = m, true }
 }
 
+// WithLogger sets where this attachment reports what has no caller to tell: an upgrade, damage
+// met in the background, a handler's panic, a refused dead letter. The default is slog.Default,
+// and nil is ignored. Each kind of fault gets at most ten lines a minute, with a count of those left out.
+func WithLogger(l *slog.Logger) Option {
+	return func(o *options) { o.Logger = cmp.Or(l, o.Logger) }
+}
+
 func configure(opts []Option) isegment.Config {
 	o := object.Configure(opts)
-	return isegment.Config{Placement: o.Placement, Mode: o.Mode, HasMode: o.HasMode}
+	return isegment.Config{Placement: o.Placement, Mode: o.Mode, HasMode: o.HasMode, Logger: o.Logger}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"log/slog"
 	"slices"
 
 	"github.com/casement/casement/internal/layout"
@@ -20,9 +21,14 @@ const inspector = "casement (inspector)"
 // access is a way to run f with a segment open under a program name.
 type access func(name, program string, f func(*segment.Segment) error) error
 
+// configFor logs nothing, since a command's output is read by programs, and its errors are returned.
+func configFor(program string) isegment.Config {
+	return isegment.Config{Program: program, Logger: slog.New(slog.DiscardHandler)}
+}
+
 // attach is the access of a command that may change the segment. It first upgrades one that awaits that.
 func attach(name, program string, f func(*segment.Segment) error) error {
-	mapped, err := upgrade.Open(name, isegment.Config{Program: program})
+	mapped, err := upgrade.Open(name, configFor(program))
 	if err != nil {
 		return fmt.Errorf("segment %.300q: %w", name, err)
 	}
@@ -36,7 +42,7 @@ func attachToRead(name, program string, f func(*segment.Segment) error) error {
 
 // attachOrCopy is attachToRead for an f that must know whether it has a copy.
 func attachOrCopy(name, program string, f func(s *segment.Segment, isCopy bool) error) error {
-	mapped, isCopy, err := upgrade.Look(name, isegment.Config{Program: program})
+	mapped, isCopy, err := upgrade.Look(name, configFor(program))
 	if err != nil {
 		return fmt.Errorf("segment %.300q: %w", name, err)
 	}

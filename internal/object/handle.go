@@ -198,6 +198,9 @@ func (h *Handle[S]) DoWithPause(f func(*Call[S], isync.Pause) error) (err error)
 // Attachment returns the attachment through which the handle was opened.
 func (h *Handle[S]) Attachment() *Attachment { return h.attachment }
 
+// Name returns the object's name.
+func (h *Handle[S]) Name() string { return h.name }
+
 // Entry returns the object.
 func (h *Handle[S]) Entry() Entry { return h.entry }
 

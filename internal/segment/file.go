@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -20,6 +21,8 @@ type Config struct {
 	HasMode   bool
 	// Program is the name that others see this peer by. The default is the executable's.
 	Program string
+	// Logger is nil for slog.Default.
+	Logger *slog.Logger
 }
 
 func (c Config) program() string {

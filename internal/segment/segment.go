@@ -22,6 +22,7 @@ type Segment struct {
 	Heap     *heap.Heap
 	Peers    *peer.Registry
 	Geometry Geometry
+	Log      *Log
 	// Life ends when the segment is closed.
 	Life context.Context
 
@@ -50,7 +51,7 @@ func join(name string, file *sys.File, mem shm.Memory, h header, c Config, prepa
 	if err != nil {
 		return nil, err
 	}
-	s := &Segment{Mem: mem, Peers: peers, Geometry: g, name: name, file: file, header: h}
+	s := &Segment{Mem: mem, Peers: peers, Geometry: g, Log: c.NewLog(name), name: name, file: file, header: h}
 	s.Heap = heap.Attach(mem, &r.heap, g.Heap, g.fixedEnd().Minus(0), file, peers)
 	if err := prepare(s, inherited); err != nil {
 		return nil, err

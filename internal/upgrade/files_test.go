@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"log/slog"
 	"os"
 	"slices"
 	"strings"
@@ -21,7 +22,10 @@ import (
 	env "github.com/casement/casement/internal/testing/testenv"
 )
 
-func TestMain(m *testing.M) { env.Main(m) }
+func TestMain(m *testing.M) {
+	slog.SetLogLoggerLevel(slog.LevelWarn) // each upgrade logs a line
+	env.Main(m)
+}
 
 // open returns a file with the sample, which is closed when the test ends.
 func (s Sample) open(t testing.TB) *os.File {

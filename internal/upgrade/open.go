@@ -2,10 +2,13 @@ package upgrade
 
 import (
 	"errors"
+	"log/slog"
 	"os"
+	"time"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/segment"
+	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/sys"
 )
 
@@ -50,9 +53,18 @@ func openFile(name string) (*sys.File, error) {
 
 // upgradeAndLoad takes over the file.
 func upgradeAndLoad(name string, file *sys.File, c segment.Config) (*segment.Segment, error) {
-	if err := inTurn(file, func(h header) error { return replace(file, h) }); err != nil {
+	hasUpgraded, start := false, time.Now()
+	err := inTurn(file, func(h header) error {
+		hasUpgraded = true
+		return replace(file, h)
+	})
+	if err != nil {
 		_ = file.Close()
 		return nil, err
+	}
+	if hasUpgraded && !shm.Simulated {
+		c.NewLog(name).Report(slog.LevelInfo, "the segment has been upgraded, and earlier releases can no longer open it", "",
+			"format", segment.Version, "took", time.Since(start))
 	}
 	return segment.Load(name, file, c)
 }

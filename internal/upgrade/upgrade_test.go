@@ -25,6 +25,15 @@ func TestPeerIDsAreNotGivenAgain(t *testing.T) {
 	env.Equal(t, fmt.Sprintf("the ID %#x is new", s.Peers.Self()), s.Peers.Self()/firstPeerID > last, true)
 }
 
+func TestUpgradeIsLoggedOnce(t *testing.T) {
+	var logged env.Log
+	f := Small.open(t)
+	for range 2 {
+		env.Must(FromFile(f, segment.Config{Logger: logged.Logger()})).Release()
+	}
+	env.Equal(t, "lines", logged.Count("has been upgraded"), 1)
+}
+
 func TestUnknownFeatureIsRefused(t *testing.T) {
 	f := Small.open(t)
 	poke(f, requiredAt, 4)

@@ -64,7 +64,7 @@ func WithComputeTimeout(d time.Duration) Option { return func(o *options) { o.Co
 // maxBytes, from 1 MiB, bounds the cache's blocks as the heap rounds them, its index included.
 // Calls in flight are extra. It reserves nothing, and may be more than the segment has. If the cache
 // exists, a larger bound applies to it at once, for every process. A smaller one changes nothing, and is
-// logged through slog.Default: only SetMaxBytes lowers the bound.
+// logged (see segment.WithLogger): only SetMaxBytes lowers the bound.
 func Open[K comparable, V any](s *segment.Segment, name string, maxBytes int64, opts ...Option) (*Cache[K, V], error) {
 	o := object.Configure(opts)
 	o.MaxBytes = maxBytes

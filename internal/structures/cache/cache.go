@@ -126,7 +126,8 @@ func (h *Handle) raiseBound(name string, asked int64) error {
 		return nil
 	})
 	if err == nil && bound > asked {
-		slog.Warn("casement: the cache keeps its larger bound, which only SetMaxBytes lowers", "cache", name, "bound", bound, "asked", asked)
+		h.handle.Attachment().Segment.Log.Report(slog.LevelWarn, "the cache keeps its larger bound, which only SetMaxBytes lowers", name,
+			"cache", name, "bound", bound, "asked", asked)
 	}
 	return err
 }

@@ -58,7 +58,7 @@ func (q *Queue) logPanic(recovered any) error {
 		return errCutShort
 	}
 	err := fmt.Errorf("panic: %v", recovered)
-	slog.Error("casement: a queue's consumer has panicked", "error", q.Wrap(err), "stack", string(debug.Stack()))
+	q.handle.Attachment().Segment.Log.Report(slog.LevelError, "a queue's consumer has panicked", "", "error", q.Wrap(err), "stack", string(debug.Stack()))
 	return err
 }
 

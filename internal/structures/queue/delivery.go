@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"math/rand/v2"
 	"time"
 	"unicode/utf8"
@@ -248,6 +249,8 @@ func (c *call) end(h *holding, e ending) {
 		if c.moveToDeadLetters(h, message) {
 			return
 		}
+		name := q.handle.Name()
+		q.handle.Attachment().Segment.Log.Background(slog.LevelWarn, "the dead-letter queue has refused a message, which stays in its queue", name, "queue", name)
 		due = max(due, dueAfter(moveAgainAfter))
 	}
 	if (due != 0 || hasNewText) && !h.isLarge && c.moveToMap(h, c, message, cmp.Or(due, shm.Now())) {
