@@ -104,6 +104,9 @@ func (s *Segment) KeepFromForks(beforeClose func(descriptor int)) (descriptor in
 	return s.file.Descriptor(), nil
 }
 
+// MapReadOnly returns a second mapping, in which a write faults. The caller must hold a reference, and may keep the mapping for longer.
+func (s *Segment) MapReadOnly() (shm.Memory, error) { return s.file.MapReadOnly(s.Mem.Size()) }
+
 // Do runs f with a reference, and turns damage into an error.
 func (s *Segment) Do(f func() error) (err error) {
 	if !s.Retain() {

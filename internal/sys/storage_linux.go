@@ -120,7 +120,7 @@ func (f *File) commitPiece(off shm.Offset, n shm.Size) error {
 // the rest of any large folio that another program's read has left in the page cache.
 func (f *File) populate(off shm.Offset, n shm.Size) error {
 	start := off - off%shm.Offset(os.Getpagesize())
-	m, err := f.mmap(0, start, off.Plus(n).Minus(start))
+	m, err := f.mmapUnforked(start, off.Plus(n).Minus(start))
 	if err != nil {
 		return err
 	}

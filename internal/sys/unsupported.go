@@ -59,6 +59,8 @@ func (*File) Map(uintptr, shm.Size) (shm.Memory, error) { return shm.Memory{}, e
 func (*File) MapRange(uintptr, shm.Offset, shm.Size) (shm.Memory, error) {
 	return shm.Memory{}, errPlatform
 }
+func (*File) MapReadOnly(shm.Size) (shm.Memory, error) { return shm.Memory{}, errPlatform }
+
 func Unmap(shm.Memory) error    { return errPlatform }
 func DontFork(shm.Memory) error { return errPlatform }
 func Blank(shm.Memory) error    { return errPlatform }

@@ -102,7 +102,7 @@ func (a *Appender) buildChunk(b *Batch, first int, left shm.Size) (at offptr.Ptr
 	if size := shm.Size(len(message)); size > a.log.MaxInline {
 		at, err = a.newSolo(size)
 		if err == nil {
-			shm.Copy(a.log.soloMessage(at, size).All(), message)
+			shm.Copy(a.log.soloMessage(at, SoloRecordsSize, size).All(), message)
 		}
 		return at, 1, err
 	}

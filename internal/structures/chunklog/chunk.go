@@ -105,16 +105,16 @@ func (o *OpenChunk) Sequence(c Cursor) Sequence { return o.FirstSeq + Sequence(c
 func (o *OpenChunk) Size() shm.Size { return ChunkHeaderSize + o.Records.Size() + o.Solo }
 
 // soloMessage returns the place of the message for which a chunk was made.
-func (l *Log) soloMessage(at offptr.Ptr[Chunk], size shm.Size) shm.Memory {
-	return l.mem.Part(at.Offset()+ChunkHeaderSize+SoloRecordsSize, size)
+func (l *Log) soloMessage(at offptr.Ptr[Chunk], recordsSize, size shm.Size) shm.Memory {
+	return l.mem.Part(at.Offset().Plus(ChunkHeaderSize+recordsSize), size)
 }
 
 // Messages returns, in place, n messages from c on, of the record with the header h.
 func (l *Log) Messages(o *OpenChunk, c Cursor, h Header, n int) shm.Memory {
 	payload := o.part(c.Position().Payload(), h.Size())
 	if o.Solo != 0 {
-		payload = l.soloMessage(o.At, o.Solo)
-		l.heap.RequireSize(o.At.Offset(), ChunkHeaderSize+SoloRecordsSize+o.Solo)
+		payload = l.soloMessage(o.At, o.Records.Size(), o.Solo)
+		l.heap.RequireSize(o.At.Offset(), o.Size())
 	}
 	skipped := c.Index() - h.First()
 	if skipped < 0 || n < 1 || skipped+n > h.Count() || !l.Holds(payload.Size(), h.Count()) {

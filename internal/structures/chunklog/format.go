@@ -51,8 +51,9 @@ type Chunk struct {
 const (
 	// ChunkHeaderSize is where the records begin.
 	ChunkHeaderSize = 3 * shm.CacheLine
-	// SoloRecordsSize is the records of a chunk made for one message: a header and a seal.
-	SoloRecordsSize = 2 * shm.WordSize
+	// SoloRecordsSize is the records of a chunk made for one message: a header and a seal, and padding
+	// that aligns the message. Readers go by the size that the chunk records.
+	SoloRecordsSize = shm.CacheLine*shm.Normal + 2*shm.WordSize*shm.Tiny
 
 	// MaxRecordsSize is the most that a cursor can address.
 	MaxRecordsSize = 1 << 17

@@ -135,7 +135,7 @@ func (a *Appender) AppendSolo(size shm.Size, fill func(room []byte) bool) error 
 		return err
 	}
 	defer a.guard.Discard()
-	if !fill(a.log.soloMessage(at, size).All()) {
+	if !fill(a.log.soloMessage(at, SoloRecordsSize, size).All()) {
 		return nil
 	}
 	a.log.RaceRelease()

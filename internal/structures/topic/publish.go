@@ -26,10 +26,14 @@ func (t *Topic) Publish(message []byte) error {
 		}
 		lent.Release()
 	}
-	return t.Wrap(t.publishSlow(message))
+	size := shm.Size(len(message))
+	return t.Wrap(t.publishSlow(size, func(c *call) error {
+		_, err := c.AppendSome(message, size, 1)
+		return err
+	}))
 }
 
-func (t *Topic) publishSlow(message []byte) error {
+func (t *Topic) publishSlow(size shm.Size, appendMessage func(*call) error) error {
 	lent, err := t.handle.Calls.Acquire()
 	if err != nil {
 		return err
@@ -37,7 +41,7 @@ func (t *Topic) publishSlow(message []byte) error {
 	defer lent.Release()
 	c := &lent.State.Local
 	return c.try(func() error {
-		if err := c.appendOrDrop(message); err != nil {
+		if err := c.appendOrDrop(size, appendMessage); err != nil {
 			return err
 		}
 		t.root.arrivals.Notify()
@@ -47,15 +51,14 @@ func (t *Topic) publishSlow(message []byte) error {
 }
 
 // appendOrDrop appends a message. While there is no room it drops old ones.
-func (c *call) appendOrDrop(message []byte) error {
+func (c *call) appendOrDrop(size shm.Size, appendMessage func(*call) error) error {
 	c.followRetention()
-	size := shm.Size(len(message))
 	if err := chunklog.RequireFit(size, c.handle.Domain.Heap.Largest()); err != nil {
 		return err
 	}
 	var s shortage
 	for {
-		_, err := c.AppendSome(message, size, 1)
+		err := appendMessage(c)
 		if s.isFinal || !errors.Is(err, fault.ErrNoSpace) {
 			return err
 		}

@@ -1,0 +1,27 @@
+package cache
+
+// The calls that only the C library makes.
+
+import (
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/structures/keyed"
+)
+
+// AsBytes gives the typed calls to the same handle, on keys and values as they are stored. Those calls verify neither.
+func (r *Raw) AsBytes(a *object.Attachment) (t *Typed[string, []byte], err error) {
+	t = &Typed[string, []byte]{Handle: r.Handle, computeTimeout: defaultComputeTimeout}
+	t.keys, err = keyed.UnorderedKeys[string]()
+	if err == nil {
+		t.values, err = object.NewEncoder[[]byte](a, nil)
+	}
+	return t, err
+}
+
+// DeleteIf shows agree a key's value, in place, and deletes that if it returns true. It asks again if the key changes meanwhile.
+func (r *Raw) DeleteIf(key []byte, agree func(value []byte) bool) (deleted bool, err error) {
+	err = r.handle.Do(func(c *call) error {
+		deleted = r.delete(c, keyed.Key{Bytes: key}, func(it item) bool { return it.isCurrentNow() && agree(it.payload) })
+		return nil
+	})
+	return deleted, err
+}

@@ -1,0 +1,101 @@
+package queue
+
+// The calls that only the C library makes. Its callers wait in event loops of their own, so it needs waits
+// that take nothing: a try follows each, and may find that another process has been quicker.
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
+	isync "github.com/casement/casement/internal/sync"
+)
+
+// AwaitMessage returns when a Take may find a message, or io.EOF. It passes its wake-up on, since its caller may never try.
+func (r *Raw) AwaitMessage(ctx context.Context) error {
+	waiter := isync.Waiter{Queue: r.arrivals(), Spun: true}
+	defer waiter.Done()
+	waiter.SkipSpin()
+	for {
+		var left time.Duration
+		err := r.do(func(c *call) error {
+			waiter.Arm()
+			left = c.consumer.untilMessage()
+			if left <= 0 && waiter.AboutToPark() {
+				r.root.arrivals.NotifyOne()
+			}
+			return nil
+		})
+		if err != nil || left <= 0 {
+			return r.Wrap(err)
+		}
+		waiter.Limit = 0
+		if left < isync.MaxSleep && waiter.AboutToPark() {
+			waiter.Limit = left
+		}
+		if err := waiter.Pause(ctx, 1); err != nil {
+			return r.Wrap(err)
+		}
+	}
+}
+
+// untilMessage returns how long it will be until a message is due, unless another comes, or else at least a tick.
+func (c *consumer) untilMessage() time.Duration {
+	_, h := c.seekFront()
+	if h.Phase() == chunklog.Published || errors.Is(c.whyNoMessage(h), io.EOF) {
+		return 0
+	}
+	news, earliest := c.root.news.Load(), offptr.Read(c.guard, &c.root.earliest)
+	c.returns.mu.Lock()
+	defer c.returns.mu.Unlock()
+	c.relist(news)
+	due := min(earliest, c.returns.waiting.firstDue(), c.returns.suspects.firstDue())
+	if due == never {
+		return isync.MaxSleep
+	}
+	return due.Sub(shm.Now())
+}
+
+// AwaitRoom waits as a push of size bytes would, and fails as that would, but pushes nothing. Once there is room it
+// calls found. Until that returns, shorter messages that it has been holding off leave the room alone.
+func (r *Raw) AwaitRoom(ctx context.Context, size int, isDelayed bool, found func()) error {
+	n := need{messages: 1, bytes: shm.Size(size)}
+	if isDelayed {
+		n.mapBytes = n.bytes
+	}
+	block := shm.Align(chunklog.ChunkHeaderSize+chunklog.SoloRecordsSize+n.bytes, shm.CacheLine)
+	return r.produce(ctx, true, new(isync.Waiter), n.bytes, func(p *producer) error {
+		if err := p.admit(&n); err != nil {
+			return err
+		}
+		if _, _, err := p.AllocChunk(n.bytes, block, block); err != nil {
+			return err
+		}
+		p.guard.Discard()
+		found()
+		return nil
+	})
+}
+
+// PushFilled pushes a message in a block of its own, unless fill, which must write all of it, returns false.
+// Any bytes must be a message of the queue's type.
+func (r *Raw) PushFilled(ctx context.Context, wait bool, size int, fill func(room []byte) bool) error {
+	var waiter isync.Waiter
+	return r.produce(ctx, wait, &waiter, shm.Size(size), func(p *producer) error {
+		if err := p.admit(&need{messages: 1}); err != nil {
+			return err
+		}
+		err := p.AppendSolo(shm.Size(size), func(room []byte) bool {
+			waiter.StepAside()
+			return fill(room)
+		})
+		if err == nil {
+			r.root.arrivals.NotifyOne()
+		}
+		return err
+	})
+}

@@ -1,0 +1,36 @@
+package topic
+
+// The calls that only the C library makes.
+
+import (
+	"context"
+
+	"github.com/casement/casement/internal/shm"
+)
+
+// Mark is how far a subscription has read.
+type Mark struct {
+	wanted uint64
+	place  place
+}
+
+// Mark returns how far s has read.
+func (s *Subscription) Mark() Mark { return Mark{s.wanted, s.place} }
+
+// AwaitMessage returns when there is a message after the mark. It takes none, and may run beside a subscription's calls.
+func (t *Topic) AwaitMessage(ctx context.Context, after Mark) error {
+	reader := t.newSubscription(after.wanted)
+	defer reader.endLife()
+	reader.place = after.place
+	m, err := reader.nextSlow(ctx, true)
+	if err == nil {
+		m.Done()
+	}
+	return err
+}
+
+// PublishFilled publishes a message in a block of its own, unless fill, which must write all of it, returns false.
+// Any bytes must be a message of the topic's type.
+func (t *Topic) PublishFilled(size int, fill func(room []byte) bool) error {
+	return t.Wrap(t.publishSlow(shm.Size(size), func(c *call) error { return c.AppendSolo(shm.Size(size), fill) }))
+}
