@@ -158,7 +158,7 @@ func TestAnyValueSurvives(t *testing.T) {
 		rt, typ, recorded := drawRecorded(t, valueTypes, describeValue)
 		in, want := drawPair(t, rt, 3, false)
 		var b Buffer
-		if err := typ.appendWalked(&b, in.Addr().UnsafePointer(), maxSize); err != nil {
+		if err := typ.appendWalked(&b, in.Addr().UnsafePointer(), func() int { return maxSize }); err != nil {
 			t.Fatalf("%v: %v", rt, err)
 		}
 		if size, err := typ.measure(in.Addr().UnsafePointer(), maxSize); size != len(b.Bytes) {
@@ -186,7 +186,7 @@ func TestAnyValueSurvives(t *testing.T) {
 
 		// Neither the order of a map nor what a tagged field held may show.
 		b.Bytes = nil
-		_ = typ.appendWalked(&b, want.Addr().UnsafePointer(), maxSize)
+		_ = typ.appendWalked(&b, want.Addr().UnsafePointer(), func() int { return maxSize })
 		if again, err := recorded.AppendJSON(nil, b.Bytes); !bytes.Equal(again, text) {
 			t.Fatalf("%v: %s, and then %s, %v", rt, text, again, err)
 		}

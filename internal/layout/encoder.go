@@ -29,6 +29,8 @@ type Encoder[T any] struct {
 	typ     *Type
 	codec   codec.Codec
 	largest int
+	// Limit, unless it is nil, lowers largest for the time being. It is asked only about a long encoding.
+	Limit func() int
 }
 
 // NewEncoder returns T's encoder, or an error that names the field which cannot be shared. With a
@@ -95,6 +97,14 @@ func describeValue(rt reflect.Type) (*Type, error) {
 // Type returns what an object records for T.
 func (e *Encoder[T]) Type() *Type { return e.typ }
 
+// limit returns the most bytes that a long encoding may have now.
+func (e *Encoder[T]) limit() int {
+	if e.Limit == nil {
+		return e.largest
+	}
+	return min(e.Limit(), e.largest)
+}
+
 // IsFlat reports whether the memory of a T is its encoding.
 func (e *Encoder[T]) IsFlat() bool { return e.flat }
 
@@ -146,27 +156,27 @@ func (e *Encoder[T]) Append(b *Buffer, v *T) error {
 		if err != nil {
 			return userFailure(fs.ErrInvalid, e.typ.String(), err)
 		}
-		return b.appendFitting(encoded, e.largest)
+		return b.appendFitting(encoded, e.limit)
 	case e.typ.planned:
-		return e.typ.appendPlanned(b, unsafe.Pointer(v), e.largest)
+		return e.typ.appendPlanned(b, unsafe.Pointer(v), e.limit)
 	}
-	return e.typ.appendWalked(b, unsafe.Pointer(new(*v)), e.largest)
+	return e.typ.appendWalked(b, unsafe.Pointer(new(*v)), e.limit)
 }
 
 // unmeasured is how much of an encoding is built on trust. A longer one is measured, and begun again.
 const unmeasured = 64 << 10
 
-func (t *Type) appendPlanned(b *Buffer, v unsafe.Pointer, largest int) error {
+func (t *Type) appendPlanned(b *Buffer, v unsafe.Pointer, limit func() int) error {
 	start := len(b.Bytes)
 	if t.unit() > 0 { // as a whole value it has no count
-		err := b.appendFitting(t.memory(v), largest)
+		err := b.appendFitting(t.memory(v), limit)
 		t.clearOmitted(b.Bytes[start:])
 		return err
 	}
 	out, err := t.plan.encode(b.Bytes, v, start+unmeasured)
 	if err != nil {
 		size := t.plan.size(v)
-		if err := requireFit(size, largest); err != nil {
+		if err := requireFit(size, limit()); err != nil {
 			return err
 		}
 		b.grow(size)
@@ -176,20 +186,28 @@ func (t *Type) appendPlanned(b *Buffer, v unsafe.Pointer, largest int) error {
 	return nil
 }
 
-func (t *Type) appendWalked(b *Buffer, v unsafe.Pointer, largest int) error {
+func (t *Type) appendWalked(b *Buffer, v unsafe.Pointer, limit func() int) error {
 	start := len(b.Bytes)
 	w := writer{b.Bytes, start + unmeasured}
 	err := w.value(t, v, 0)
-	if err != nil && (errors.Is(err, errOverrun) || errors.Is(err, errTooDeep)) {
-		var size int
-		size, err = t.measure(v, largest)
-		if err != nil {
-			return err
-		}
-		b.grow(size)
-		w = writer{b.Bytes, start + largest}
-		err = w.value(t, v, 0)
+	if err == nil {
+		b.Bytes = w.out
+		return nil
 	}
+	if errors.Is(err, errOverrun) || errors.Is(err, errTooDeep) {
+		return t.appendMeasured(b, v, limit())
+	}
+	return err
+}
+
+func (t *Type) appendMeasured(b *Buffer, v unsafe.Pointer, largest int) error {
+	size, err := t.measure(v, largest)
+	if err != nil {
+		return err
+	}
+	b.grow(size)
+	w := writer{b.Bytes, len(b.Bytes) + largest}
+	err = w.value(t, v, 0)
 	switch {
 	case err == nil:
 		b.Bytes = w.out
@@ -199,9 +217,11 @@ func (t *Type) appendWalked(b *Buffer, v unsafe.Pointer, largest int) error {
 	return err
 }
 
-func (b *Buffer) appendFitting(encoded []byte, largest int) error {
-	if err := requireFit(len(encoded), largest); err != nil {
-		return err
+func (b *Buffer) appendFitting(encoded []byte, limit func() int) error {
+	if len(encoded) > unmeasured {
+		if err := requireFit(len(encoded), limit()); err != nil {
+			return err
+		}
 	}
 	b.grow(len(encoded))
 	b.Bytes = append(b.Bytes, encoded...)

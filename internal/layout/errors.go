@@ -15,6 +15,7 @@ import (
 var (
 	ErrUnsupported error = badInput("unsupported type")
 	ErrNaN         error = badInput("NaN cannot be a key")
+	ErrKeyTooLong  error = badInput("the key is too long")
 	ErrMalformed         = errors.New("malformed encoding")
 )
 
@@ -36,6 +37,10 @@ type badInput string
 
 func (e badInput) Error() string { return string(e) }
 func (badInput) Unwrap() error   { return fs.ErrInvalid }
+
+func keyTooLong(size int) error {
+	return fmt.Errorf("%w: %d bytes are over the limit of %d", ErrKeyTooLong, size, MaxKey)
+}
 
 // userFailure returns an error of the given class for a failure of a user's method.
 func userFailure(class error, method string, cause error) error {

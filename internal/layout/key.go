@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 	"unsafe"
 )
 
@@ -62,13 +63,35 @@ func (c *Key[K]) View(k *K) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(k)), unsafe.Sizeof(*k))
 }
 
-// Append appends k's encoding to dst. The only error is ErrNaN.
+// MaxKey is the most bytes in the encoding of a key.
+const MaxKey = 1<<24 - 1
+
+// RequireKeyFits refuses a key whose encoding has this size, if that is over MaxKey.
+func RequireKeyFits(size int) error {
+	if size > MaxKey {
+		return keyTooLong(size)
+	}
+	return nil
+}
+
+// Append appends k's encoding to dst. The only errors are ErrNaN and ErrKeyTooLong.
 func (c *Key[K]) Append(dst []byte, k *K) ([]byte, error) {
 	if c.IsPlain() {
-		return append(dst, c.View(k)...), nil
+		view := c.View(k)
+		if err := RequireKeyFits(len(view)); err != nil {
+			return nil, err
+		}
+		return append(dst, view...), nil
 	}
 	p := unsafe.Pointer(k)
-	b, err := c.plan.encode(dst, p, math.MaxInt)
+	b, err := c.plan.encode(dst, p, len(dst)+unmeasured)
+	if err == errOverrun { //nolint:errorlint // it comes bare
+		size := c.plan.size(p)
+		if err := RequireKeyFits(size); err != nil {
+			return nil, err
+		}
+		b, err = c.plan.encode(slices.Grow(dst, size), p, math.MaxInt)
+	}
 	if err != nil {
 		return nil, c.typ.requireNoNaN(p)
 	}

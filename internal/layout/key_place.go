@@ -8,6 +8,9 @@ import "fmt"
 // VerifyKey returns an error unless b is a hash map's encoding of a key of type t. It prints
 // the key and parses it again, which also tells a second spelling, such as −0, from the stored one.
 func (t *Type) VerifyKey(b []byte) error {
+	if err := RequireKeyFits(len(b)); err != nil {
+		return err
+	}
 	if t.kind == kindString || (t.kind.signed() || t.kind.unsigned()) && len(b) == t.size {
 		return nil
 	}

@@ -30,12 +30,15 @@ func NewOrdered[K cmp.Ordered]() (*Ordered[K], error) {
 func (o *Ordered[K]) Type() *Type { return o.typ }
 
 // Split returns k's place: keys sort by order, then by bytes.Compare of rest. A number's rest is empty. A string's
-// is a read-only view of all of it. The only error is ErrNaN.
+// is a read-only view of all of it. The only errors are ErrNaN and ErrKeyTooLong.
 func (o *Ordered[K]) Split(k K) (order uint64, rest []byte, err error) {
 	p := unsafe.Pointer(&k)
 	if unsafe.Sizeof(k) == unsafe.Sizeof("") {
 		s := (*span)(p)
 		rest = unsafe.Slice(s.data, s.len)
+		if err := RequireKeyFits(len(rest)); err != nil {
+			return 0, nil, err
+		}
 		return prefix(rest), rest, nil
 	}
 	order, err = numberOrder(o.kind, bytesAt(p, int(unsafe.Sizeof(k))))

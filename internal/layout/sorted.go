@@ -58,7 +58,7 @@ func (t *Type) unsortable() (path string, part *Type) {
 // Type returns K's layout.
 func (s *Sorted[K]) Type() *Type { return s.plain.typ }
 
-// Append appends k's encoding to dst. The only error is ErrNaN.
+// Append appends k's encoding to dst. It fails as Key.Append does, and counts each zero byte of a string twice.
 func (s *Sorted[K]) Append(dst []byte, k *K) ([]byte, error) {
 	t := s.plain.typ
 	if unsafe.Sizeof(*k) == 8 && (t.kind.signed() || t.kind.unsigned()) { // the commonest keys are not worth a call
@@ -69,23 +69,72 @@ func (s *Sorted[K]) Append(dst []byte, k *K) ([]byte, error) {
 		return binary.BigEndian.AppendUint64(dst, bits), nil
 	}
 	if s.plain.IsPlain() {
-		return t.appendSortedKey(dst, s.plain.View(k)), nil
+		return t.appendSortedKey(dst, s.plain.View(k))
 	}
 	withPlain, err := s.plain.Append(dst, k)
 	if err != nil {
 		return nil, err
 	}
-	withBoth := t.appendSortedKey(withPlain, withPlain[len(dst):])
+	withBoth, err := t.appendSortedKey(withPlain, withPlain[len(dst):])
+	if err != nil {
+		return nil, err
+	}
 	return append(withBoth[:len(dst)], withBoth[len(withPlain):]...), nil
 }
 
-// appendSortedKey rewrites a whole hash map key.
-func (t *Type) appendSortedKey(dst, key []byte) []byte {
+// appendSortedKey rewrites a whole hash map key. It measures a long one first.
+func (t *Type) appendSortedKey(dst, key []byte) ([]byte, error) {
+	if len(key) > unmeasured {
+		if err := RequireKeyFits(len(key)); err != nil {
+			return nil, err
+		}
+		size := len(key) + t.zerosInStrings(key)
+		if err := RequireKeyFits(size); err != nil {
+			return nil, err
+		}
+		dst = slices.Grow(dst, size+2)
+	}
 	if t.kind == kindString { // which has no count
-		return appendSortedString(dst, key)
+		return appendSortedString(dst, key), nil
 	}
 	dst, _ = t.appendSorted(dst, key)
-	return dst
+	return dst, nil
+}
+
+// zerosInStrings counts the zero bytes in the strings of a whole hash map key.
+func (t *Type) zerosInStrings(key []byte) (zeros int) {
+	count := func(text []byte) { zeros += bytes.Count(text, []byte{0}) }
+	if t.kind == kindString {
+		count(key)
+	} else {
+		t.eachString(key, count)
+	}
+	return zeros
+}
+
+// eachString visits the strings of the t at the start of a hash map key, and returns what follows that t.
+func (t *Type) eachString(src []byte, visit func([]byte)) (rest []byte) {
+	switch t.kind {
+	case kindString:
+		text, rest, _ := cutCounted(src, 1)
+		visit(text)
+		return rest
+	case kindTime:
+		return src[timeWidth:]
+	case kindArray:
+		for i := 0; i < t.count && t.size > 0; i++ {
+			src = t.elem.eachString(src, visit)
+		}
+		return src
+	case kindStruct, kindPackedStruct:
+		for _, f := range t.fields {
+			if f.matters() {
+				src = f.typ.eachString(src, visit)
+			}
+		}
+		return src
+	}
+	return src[t.size:]
 }
 
 // appendSorted rewrites the t at the start of a hash map key, and returns what follows it.
@@ -182,7 +231,7 @@ func (t *Type) SortKey(key []byte) ([]byte, error) {
 	if err := t.requireSortable(); err != nil {
 		return nil, err
 	}
-	return t.appendSortedKey(make([]byte, 0, len(key)+2), key), nil
+	return t.appendSortedKey(make([]byte, 0, len(key)+2), key)
 }
 
 // UnsortKey is the inverse of SortKey. It refuses anything that SortKey does not give.

@@ -13,6 +13,7 @@ package hashmap
 import (
 	"unsafe"
 
+	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/leaves"
@@ -27,8 +28,10 @@ func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 	var hash uint64
 	if leaves.IsShort(key) {
 		hash = x.HashShort(leaves.Shorten(key)) // which is inlined
-	} else {
+	} else if len(key) <= layout.MaxKey {
 		hash = x.Hash(key)
+	} else {
+		return t.Typed.Load(k) // which refuses it
 	}
 	call := t.calls.TryAcquire()
 	if call == nil {
