@@ -29,6 +29,7 @@ import (
 
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/cache"
+	"github.com/casement/casement/structures/hashmap"
 )
 
 const maxBody = 1 << 20
@@ -69,12 +70,14 @@ func serve() error {
 		return err
 	}
 	bodies, bodiesErr := cache.Open[string, []byte](seg, "bodies", *size*3/4)
-	requests, requestsErr := cache.Open[string, int](seg, "requests", 1<<20)
-	if err := errors.Join(bodiesErr, requestsErr); err != nil {
+	clients, clientsErr := hashmap.Open[string, minute](seg, "clients")
+	if err := errors.Join(bodiesErr, clientsErr); err != nil {
 		return err
 	}
+	limits := limiter{clients}
+	go limits.forgetEachMinute()
 	fmt.Printf("process %d serves http://%s\n", os.Getpid(), listener.Addr())
-	return (&http.Server{Handler: server{bodies, requests}, ReadTimeout: time.Minute}).Serve(listener)
+	return (&http.Server{Handler: server{bodies, limits}, ReadTimeout: time.Minute}).Serve(listener)
 }
 
 func sharePort(_, _ string, conn syscall.RawConn) error {
@@ -84,31 +87,29 @@ func sharePort(_, _ string, conn syscall.RawConn) error {
 }
 
 type server struct {
-	bodies   *cache.Cache[string, []byte] // by path
-	requests *cache.Cache[string, int]    // by client, in its current minute
+	bodies *cache.Cache[string, []byte] // by path
+	limits limiter
 }
 
 func (s server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Served-By", strconv.Itoa(os.Getpid()))
 	w.Header().Set("Content-Type", "application/octet-stream")
 	status, body, err := s.answer(r)
-	if errors.Is(err, cache.ErrTooLarge) {
+	switch {
+	case errors.Is(err, cache.ErrTooLarge):
 		status = http.StatusRequestEntityTooLarge
-	} else if err != nil {
+	case errors.Is(err, segment.ErrNoSpace):
+		status = http.StatusServiceUnavailable
+	case err != nil:
 		status, body = http.StatusInternalServerError, []byte(err.Error())
 	}
 	w.WriteHeader(status)
 	_, _ = w.Write(body) // if the client has gone, there is nobody to tell
 }
 
-// countRequest begins a client's minute, or keeps its expiry.
-func countRequest(n int, left time.Duration, _ bool) (int, time.Duration, cache.Op) {
-	return n + 1, cmp.Or(left, time.Minute), cache.Set
-}
-
 func (s server) answer(r *http.Request) (status int, body []byte, err error) {
 	client, _, _ := net.SplitHostPort(r.RemoteAddr)
-	if n, err := s.requests.Update(client, countRequest); err != nil || n > *rate {
+	if n, err := s.limits.count(client, time.Now()); err != nil || n > *rate {
 		return http.StatusTooManyRequests, nil, err
 	}
 	switch r.Method {

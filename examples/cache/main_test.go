@@ -12,10 +12,12 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/cache"
+	"github.com/casement/casement/structures/hashmap"
 )
 
 func TestMain(m *testing.M) { env.MainOf(m, main) }
@@ -102,9 +104,9 @@ func newServer(t *testing.T, maxBytes int64) server {
 	t.Cleanup(func() { env.OK(t, seg.Close()) })
 	bodies, err := cache.Open[string, []byte](seg, "bodies", maxBytes)
 	env.OK(t, err)
-	requests, err := cache.Open[string, int](seg, "requests", 1<<20)
+	clients, err := hashmap.Open[string, minute](seg, "clients")
 	env.OK(t, err)
-	return server{bodies, requests}
+	return server{bodies, limiter{clients}}
 }
 
 func (c server) status(method, target string, size int) int {
@@ -145,5 +147,39 @@ func TestAFullCacheEvicts(t *testing.T) {
 		if put, get := c.status("PUT", target, maxBody), c.status("GET", target, 0); put != 204 || get != 200 {
 			t.Fatalf("%s: PUT gave %d, and GET %d", target, put, get)
 		}
+	}
+}
+
+// There are more clients than the segment has room for.
+func TestNoClientExceedsItsLimit(t *testing.T) {
+	const clients = 70_000
+	limits, now := newServer(t, 1<<20).limits, time.Now()
+	counted, refusals := make([]int, clients), 0
+	for range 2 {
+		for i := range counted {
+			n, err := limits.count(fmt.Sprintf("2001:db8:0:0:0:0:0:%020x", i), now)
+			if errors.Is(err, segment.ErrNoSpace) {
+				refusals++
+				continue
+			}
+			env.OK(t, err)
+			counted[i]++
+			env.Equal(t, "the count", n, counted[i])
+		}
+	}
+	if refusals == 0 || refusals > clients {
+		t.Errorf("%d requests were refused", refusals)
+	}
+
+	env.OK(t, limits.forget(now.Add(time.Minute-1)))
+	env.Equal(t, "clients are remembered", env.Must(limits.clients.Len()) > 15_000, true)
+	env.OK(t, limits.forget(now.Add(time.Minute)))
+	env.Equal(t, "clients after a minute", env.Must(limits.clients.Len()), 0)
+}
+
+func TestAMinuteEnds(t *testing.T) {
+	limits, now := newServer(t, 1<<20).limits, time.Now()
+	for _, step := range []struct{ second, want int }{{0, 1}, {59, 2}, {60, 1}, {119, 2}} {
+		env.Equal(t, "the count", env.Must(limits.count("client", now.Add(time.Duration(step.second)*time.Second))), step.want)
 	}
 }
