@@ -54,7 +54,7 @@ type options icache.Options
 func WithCodec(c codec.Codec) Option { return func(o *options) { o.Codec = c } }
 
 // WithComputeTimeout says how long others wait for a computation of this handle's before one of
-// them computes instead. It must be above zero, and is 10 s by default. It does not end the
+// them computes too. It must be above zero, and is 10 s by default. It does not end the
 // computation's context.
 func WithComputeTimeout(d time.Duration) Option { return func(o *options) { o.ComputeTimeout = &d } }
 
@@ -128,12 +128,13 @@ func (c *Cache[K, V]) Update(k K, f func(old V, left time.Duration, loaded bool)
 //
 // Of all who miss k at once, in any process, one computes, and the others wait until ctx ends.
 // If that one fails, panics, closes its handle, dies or passes its compute timeout, the next computes.
-// An error of compute's goes only to its own caller, as it is, and is not stored.
+// After two computations that stored nothing, the rest compute side by side. The first result is
+// stored, however late. An error of compute's goes only to its own caller, as it is, and is not stored.
 //
-// A change of k meanwhile wins, and so does a Delete or a Clear: the result is then returned but
-// not stored. So it is with a negative ttl, or after another has taken over. A result that
-// cannot be stored, as with ErrTooLarge, is returned with the error. If there is no room even to
-// claim k, compute is not called, and segment.ErrNoSpace or ErrTooLarge comes with the zero value.
+// A change of k meanwhile wins, and so does a Delete, a DeleteFunc or a Clear: the result is then returned
+// but not stored. So it is with a negative ttl. A result that cannot be stored, as with ErrTooLarge, is
+// returned with the error. If there is no room even to claim k, compute is not called, and
+// segment.ErrNoSpace or ErrTooLarge comes with the zero value.
 func (c *Cache[K, V]) LoadOrCompute(ctx context.Context, k K,
 	compute func(context.Context) (v V, ttl time.Duration, err error),
 ) (V, error) {
@@ -142,7 +143,8 @@ func (c *Cache[K, V]) LoadOrCompute(ctx context.Context, k K,
 
 // Range calls f for each entry that has not expired, in no useful order, until f returns false. It
 // sees once each key that stays, and may or may not see those that come or go meanwhile. f may
-// change the cache. Being seen is no use of an entry, and does not keep it from eviction.
+// change the cache. Being seen is no use of an entry, and does not keep it from eviction. A key that
+// is being computed has no entry yet, so invalidate with DeleteFunc.
 func (c *Cache[K, V]) Range(f func(K, V) bool) error { return c.typed.Range(f) }
 
 // Clear deletes each key that was there when it began, and may delete some that come

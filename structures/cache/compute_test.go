@@ -87,14 +87,13 @@ func TestOneOfManyComputes(t *testing.T) {
 }
 
 func TestTheNextComputes(t *testing.T) {
-	failure := errors.New("failure")
 	for name, c := range map[string]struct {
 		then      computer
 		wantValue string
 		wantErr   error
 	}{
-		"after an error":       {func(context.Context) ([]byte, time.Duration, error) { return zeroes, 0, failure }, "", failure},
-		"after a panic":        {func(context.Context) ([]byte, time.Duration, error) { panic(failure) }, "", failure},
+		"after an error":       {failing, "", errFailure},
+		"after a panic":        {func(context.Context) ([]byte, time.Duration, error) { panic(errFailure) }, "", errFailure},
 		"after a negative ttl": {giving("first", -1), "first", nil},
 		"after too much":       {giving(string(zeroes), 0), string(zeroes), cache.ErrTooLarge},
 	} {
@@ -133,6 +132,90 @@ func TestTheNextComputesWhileTheFirstIsStuck(t *testing.T) {
 			env.Equal(t, "the value stored", valueOf(second, 1), "second")
 		})
 	}
+}
+
+// impatient has each computation taken over at once.
+var impatient = cache.WithComputeTimeout(time.Nanosecond)
+
+var errFailure = errors.New("failure")
+
+func failing(context.Context) ([]byte, time.Duration, error) { return zeroes, 0, errFailure }
+
+func TestTheFirstResultIsStoredAfterTakeovers(t *testing.T) {
+	for name, c := range map[string]struct {
+		meanwhile func(*blobs)
+		want      string
+	}{
+		"nothing":     {func(*blobs) {}, "first"},
+		"others fail": {func(c *blobs) { env.Is(t, env.Err(c.LoadOrCompute(t.Context(), 1, failing)), errFailure) }, "first"},
+		"others are big": {func(c *blobs) {
+			env.Is(t, env.Err(c.LoadOrCompute(t.Context(), 1, giving(string(zeroes), 0))), cache.ErrTooLarge)
+		}, "first"},
+		"evictions":  {func(c *blobs) { useAll(c, 2, 1500, 900); useAll(c, 2, 1500, 900) }, "first"},
+		"a deletion": {func(c *blobs) { env.Check(c.Delete(1)) }, "last"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := testseg.New(t, 4*env.MiB)
+			here, there := open(s, env.MiB, impatient), open(testseg.Attach(t, s), env.MiB, impatient)
+			endFirst, endSecond := hold(t, here), hold(t, there)
+			c.meanwhile(there)
+			endLast := hold(t, there)
+			env.Equal(t, "the first's value", env.Must(endFirst(giving("first", 0))), "first")
+			env.Equal(t, "the second's value", env.Must(endSecond(giving("second", 0))), "second")
+			env.Equal(t, "the last's value", env.Must(endLast(giving("last", 0))), "last")
+			env.Equal(t, "the value stored", valueOf(here, 1), c.want)
+		})
+	}
+}
+
+func TestAfterTwoFailuresAllComputeSideBySide(t *testing.T) {
+	const callers = 40
+	for name, fail := range map[string]computer{"an error": failing, "a negative ttl": giving("", -1), "too much": giving(string(zeroes), 0)} {
+		t.Run(name, func(t *testing.T) {
+			s := testseg.New(t, 4*env.MiB)
+			caches := [...]*blobs{open(s, env.MiB, patient), open(testseg.Attach(t, s), env.MiB, patient)}
+			var begun atomic.Int64
+			call := func(c *blobs, before func()) error {
+				_, _ = c.LoadOrCompute(t.Context(), 1, func(ctx context.Context) ([]byte, time.Duration, error) {
+					begun.Add(1)
+					before()
+					return fail(ctx)
+				})
+				return nil
+			}
+			endFirst, endSecond := hold(t, caches[0]), make(chan struct{})
+			second := env.Go(func() error { return call(caches[1], func() { <-endSecond }) })
+			env.AwaitSleepers(t, 1)
+			_, _ = endFirst(fail)
+			env.Eventually(t, "the second computes", func() bool { return begun.Load() == 1 })
+
+			rest := env.Together(callers, func(i int) error {
+				return call(caches[i%2], func() {
+					env.Eventually(env.Panicking{}, "all compute at once", func() bool { return begun.Load() == 1+callers })
+				})
+			})
+			env.AwaitSleepers(t, callers)
+			env.Equal(t, "computations after one failure", begun.Load(), 1)
+			close(endSecond)
+			env.OK(t, errors.Join(second(), rest()))
+			env.OK(t, caches[0].DeleteFunc(func(int) bool { t.Error("a claim is left"); return true }))
+		})
+	}
+}
+
+func TestADeletionOvertakesComputationsThatRunSideBySide(t *testing.T) {
+	s := testseg.New(t, 4*env.MiB)
+	hasty, c := open(s, env.MiB, impatient), open(s, env.MiB, patient)
+	endFirst := hold(t, hasty)
+	for range 2 {
+		env.Is(t, env.Err(hasty.LoadOrCompute(t.Context(), 1, failing)), errFailure)
+	}
+	ends := [...]func(computer) (string, error){endFirst, hold(t, c), hold(t, c)}
+	env.OK(t, c.DeleteFunc(func(int) bool { return true }))
+	for _, end := range ends {
+		env.Must(end(giving("stale", 0)))
+	}
+	env.Equal(t, "the key is there", has(c, 1), false)
 }
 
 func TestAChangeMeanwhileWins(t *testing.T) {

@@ -37,19 +37,19 @@ func ExampleCache_LoadOrCompute() {
 	// <h1>Hello</h1>
 }
 
-// A rate limiter: the first request of a client begins a minute, in which it may make two.
+// A counter that expires: a page's first view begins a minute, in which the others are counted.
 func ExampleCache_Update() {
 	s, err := segment.Anonymous(4 << 20)
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer s.Close()
-	requests, err := cache.Open[string, int](s, "requests", 1<<20)
+	views, err := cache.Open[string, int](s, "views", 1<<20)
 	if err != nil {
 		log.Fatal(err)
 	}
 	for range 3 {
-		n, err := requests.Update("192.0.2.1", func(n int, left time.Duration, loaded bool) (int, time.Duration, cache.Op) {
+		n, err := views.Update("/hello", func(n int, left time.Duration, loaded bool) (int, time.Duration, cache.Op) {
 			if !loaded {
 				left = time.Minute
 			}
@@ -58,12 +58,12 @@ func ExampleCache_Update() {
 		if err != nil {
 			log.Fatal(err)
 		}
-		fmt.Println("allowed:", n <= 2)
+		fmt.Println("views:", n)
 	}
 	// Output:
-	// allowed: true
-	// allowed: true
-	// allowed: false
+	// views: 1
+	// views: 2
+	// views: 3
 }
 
 // When a user's data changes, all the pages that were made from it must go.

@@ -1,7 +1,7 @@
 // Package cache is a hash map that stays within a number of bytes, by forgetting.
 //
 // Its table is package hashmap's. The value of a key there is an item: an entry, or a claim that holds
-// the key's place while its value is computed (compute.go).
+// the key's place while its value is computed (claim.go).
 //
 //	| usage | expiry | payload |
 //
@@ -22,6 +22,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"time"
 
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
@@ -29,6 +30,7 @@ import (
 	"github.com/casement/casement/internal/structures/hashmap"
 	"github.com/casement/casement/internal/structures/keyed"
 	"github.com/casement/casement/internal/structures/leaves"
+	isync "github.com/casement/casement/internal/sync"
 )
 
 // leastMaxBytes leaves the history, whose pages have 16 KiB each, a small part of any cache.
@@ -58,6 +60,8 @@ type state struct {
 	size      offptr.Totals  // of the cache, when it last summed the tallies
 	allowance int64          // the bytes that it may link before it sums them again
 	terms     allowanceTerms // on which it got that
+
+	work work // of the evictions that it is making
 }
 
 // call is a per-call context.
@@ -74,8 +78,8 @@ func count(c *call, e event) {
 type Handle struct {
 	handle object.Handle[state]
 	view
-	claims   claims
-	shortage shortage
+	computations computations
+	shortage     shortage
 }
 
 func errTooSmall(maxBytes int64) error {
@@ -100,7 +104,7 @@ func open(a *object.Attachment, name string, opts object.Options) (*Handle, erro
 		return object.Hooks[state]{
 			Hooks:    offptr.Hooks{Linked: h.linked, Adopted: h.finishAdopted, Recycles: leaves.Recycles},
 			InitCall: func(c *call) { *c = *h.callOn(c.Guard) },
-			Tick:     h.sweepOnTick,
+			Tick:     h.tick,
 			Shrink:   h.giveBack,
 		}
 	})
@@ -137,7 +141,23 @@ func (h *Handle) finishAdopted(g *offptr.Guard) {
 	h.makeAllDue()
 	c := h.callOn(g)
 	h.freePagesBeyond(c, h.rows())
-	h.makeRoom(c, 0)
+	h.makeRoom(c, 0, 0)
+}
+
+// tick sweeps and evicts for a moment, unless another handle, in any process, has just done so.
+func (h *Handle) tick(c *call) {
+	const interval = isync.MaxSleep * 2 / 3 * time.Duration(shm.Normal)
+	now := shm.Now()
+	_, isSweepDue := h.nextDue(h.root.sweep.Load(), now)
+	if !isSweepDue && h.root.overdrawn.Load() == 0 {
+		return
+	}
+	last := h.root.sweptAt.Load()
+	if now.Sub(last).Abs() < interval || !h.root.sweptAt.CompareAndSwap(last, now) {
+		return
+	}
+	h.sweep(c, workPerTick, now)
+	h.evictOverdraft(c)
 }
 
 // giveBack frees what the cache can spare, when memory is wanted for something else.
@@ -177,10 +197,10 @@ func (h *Handle) Len() (n int, err error) {
 	return n, err
 }
 
-// Close closes this handle, and gives up its claims.
+// Close closes this handle, and takes its computations out of their rounds.
 func (h *Handle) Close() error {
-	for _, cl := range h.claims.close() {
-		h.giveUp(cl)
+	for _, job := range h.computations.close() {
+		h.finish(job)
 	}
 	return h.handle.Close()
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
@@ -18,23 +19,38 @@ var ErrTooLarge = errors.New("entry too large")
 // entriesAtLeast is how many of the largest entries make up the bound.
 const entriesAtLeast = 8
 
-// explainNeverFits takes the error for a value that is larger than the segment's largest block.
-func (h *Handle) explainNeverFits(err error) error {
-	var isOverBound bool
-	_ = h.handle.Do(func(*call) error { // the call's own error says enough if this fails
-		isOverBound = int64(h.domain.Heap.Largest()) >= h.maxBytes()/entriesAtLeast
+// largestEntry returns the most bytes that a key and its value may have.
+func (v *view) largestEntry() int64 { return v.maxBytes() / entriesAtLeast }
+
+// errTooLarge takes what says how large the key and the value are.
+func (v *view) errTooLarge(size string) error {
+	return fmt.Errorf("%w: %w: a key and value of %s bytes %w, since a cache of %d takes at most %d",
+		fs.ErrInvalid, ErrTooLarge, size, fault.ErrNeverFits, v.maxBytes(), v.largestEntry())
+}
+
+// encodingLimit is layout.Encoder.Limit. If the handle cannot be used it is no limit, and the store says why.
+func (h *Handle) encodingLimit() int {
+	limit := math.MaxInt
+	_ = h.handle.Do(func(*call) error {
+		limit = int(h.largestEntry())
 		return nil
 	})
-	if !isOverBound {
-		return err
+	return limit
+}
+
+// explainOverLimit takes the error for an encoding of over limit bytes. If the bound forbids that too, it blames the bound.
+func (v *view) explainOverLimit(err error, limit int64) error {
+	if largest := v.largestEntry(); largest <= limit {
+		return v.errTooLarge(fmt.Sprint("over ", largest))
 	}
-	return fmt.Errorf("%w: %w: %w", fs.ErrInvalid, ErrTooLarge, err)
+	return err
 }
 
 // condition says whether a change may be made to a key, given its item.
 type condition func(item) bool
 
-func always(item) bool { return true }
+func always(item) bool       { return true }
+func isMissing(it item) bool { return !it.exists() }
 
 // deleteItem deletes the item that the call's cursor is at. It fails if another call has changed the key.
 func (h *Handle) deleteItem(c *call, it item) bool {
@@ -63,21 +79,10 @@ func (h *Handle) delete(c *call, k keyed.Key, allowed condition) bool {
 	}
 }
 
-// store gives a key a value and reports true, unless the condition forbids it. If the value cannot
-// be stored, the key is deleted on the same condition, since what it has is out of date.
-func (h *Handle) store(c *call, k keyed.Key, value []byte, e expiry, allowed condition) (done bool, err error) {
-	done, err = h.put(c, k, value, e, allowed)
-	if err != nil {
-		return h.delete(c, k, allowed), h.handle.Wrap(err)
-	}
-	return done, nil
-}
-
 // put makes room for a new item, and links it if the condition allows.
 func (h *Handle) put(c *call, k keyed.Key, payload []byte, e expiry, allowed condition) (done bool, err error) {
-	if size, maxBytes := int64(len(k.Bytes)+len(payload)), h.maxBytes(); size > maxBytes/entriesAtLeast {
-		return false, fmt.Errorf("%w: %w: a key and value of %d bytes %w, since a cache of %d takes at most %d",
-			fs.ErrInvalid, ErrTooLarge, size, fault.ErrNeverFits, maxBytes, maxBytes/entriesAtLeast)
+	if size := int64(len(k.Bytes) + len(payload)); size > h.largestEntry() {
+		return false, h.errTooLarge(fmt.Sprint(size))
 	}
 	size := storedSize(k.Bytes, payload)
 	if !h.hasAllowance(c, size) {
@@ -92,7 +97,7 @@ func (h *Handle) put(c *call, k keyed.Key, payload []byte, e expiry, allowed con
 		linked += max(c.Guard.Tally.Totals().Bytes-tallied, 0) // with what the index has grown by
 		return err
 	}
-	if isShortage(attempt(offptr.Try)) {
+	if mayFitAfterEviction(attempt(offptr.Try)) {
 		h.evictUntilItFits(c, size, attempt)
 	}
 	h.spend(c, linked)

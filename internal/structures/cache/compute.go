@@ -1,22 +1,9 @@
 package cache
 
-// Of those who miss a key, the one that links a claim in its place computes the value. The others wait
-// until the claim has gone, or is abandoned: its maker has died, or its deadline has passed.
-//
-//	                .--- replaced by the result, or deleted if there is none: by its maker
-//	missing ---> claim --- replaced or deleted as any item is: by a change of the key
-//	                '--- replaced by another claim, or evicted: only once it is abandoned
-//
-// Invariant: a result is stored only by replacing its own claim, which is like no other. So the key
-// has not changed since the computation began, and nothing stale can follow a deletion.
-//
-// Each step is one CAS of a cell. A maker that dies leaves its claim, which names it. Whoever ends a
-// claim notifies the waiters; they also look at each tick, for what nobody notifies them of.
+// How a call waits for a round, joins it and leaves it. claim.go has the argument.
 
 import (
-	"bytes"
 	"context"
-	"encoding/binary"
 	"maps"
 	"slices"
 	"sync"
@@ -24,79 +11,75 @@ import (
 	"time"
 
 	"github.com/casement/casement/internal/fault"
-	"github.com/casement/casement/internal/segment/peer"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/keyed"
 	isync "github.com/casement/casement/internal/sync"
 )
 
-// claim is one call's claim, linked or not.
-type claim struct {
+// computation is one call that has missed a key.
+type computation struct {
 	key     keyed.Key
-	payload [claimSize]byte
+	ticket  ticket
 	timeout time.Duration
+
+	round    ticket // that it has last waited for, or has joined
+	failures uint32 // of the computations that it has waited for
+	// isRunning says that it has joined the round. Whoever clears it, the call or Close, leaves the round.
+	isRunning atomic.Bool
 }
 
-var lastClaim atomic.Uint64
+var lastSerial atomic.Uint64
 
-// newClaim keeps key.
-func (h *Handle) newClaim(key []byte, timeout time.Duration) *claim {
-	cl := &claim{key: h.index.KeyOf(key), timeout: timeout}
-	binary.LittleEndian.PutUint64(cl.payload[:], uint64(h.domain.Peers.Self()))
-	binary.LittleEndian.PutUint64(cl.payload[shm.WordSize:], lastClaim.Add(1))
-	return cl
+// newComputation keeps key.
+func (h *Handle) newComputation(key []byte, timeout time.Duration) *computation {
+	return &computation{key: h.index.KeyOf(key), ticket: ticket{h.domain.Peers.Self(), lastSerial.Add(1)}, timeout: timeout}
 }
 
-// is is the condition that the claim still stands.
-func (cl *claim) is(it item) bool { return it.isClaim() && bytes.Equal(it.payload, cl.payload[:]) }
+// roundStands is the condition that the key has a claim of the computation's round.
+func (job *computation) roundStands(it item) bool {
+	return it.isClaim() && it.claim().round == job.round
+}
 
-func (v *view) claimantIsGone(it item) bool {
-	if len(it.payload) != claimSize {
-		fault.Corrupt("a claim has %d bytes", len(it.payload))
+// observe notes the key's claim, which is zero if there is none. A round that has left no value counts as a failure.
+func (job *computation) observe(cl claim) {
+	if job.round != (ticket{}) && job.round != cl.round {
+		job.failures++
 	}
-	return v.domain.Peers.Gone(peer.ID(binary.LittleEndian.Uint64(it.payload)))
+	job.round, job.failures = cl.round, min(max(job.failures, cl.failures), failuresWaitedFor)
 }
 
-// isLiveClaim reports whether the item is a claim that has not been abandoned.
-func (v *view) isLiveClaim(it item, now shm.Instant) bool {
-	return it.isClaim() && !it.expiry.Load().passedBy(now) && !v.claimantIsGone(it)
-}
-
-// noteResolved follows the replacing or deleting of a claim.
-func (v *view) noteResolved(order uint64) { v.root.resolved[stretchOf(order)].Notify() }
-
-// claims is what a handle keeps for its computations.
-type claims struct {
+// computations is what a handle keeps for its calls of LoadOrCompute.
+type computations struct {
 	mu      sync.Mutex
 	closed  bool
-	pending map[*claim]bool // each is added before it is linked
+	pending map[*computation]bool // each is added before it joins a round
 	waiters map[uint64]*isync.WaitQueue
 }
 
-func (cs *claims) add(cl *claim) {
+func (cs *computations) add(job *computation) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	if cs.pending == nil {
-		cs.pending = map[*claim]bool{}
+		cs.pending = map[*computation]bool{}
 	}
-	cs.pending[cl] = true
+	cs.pending[job] = true
 }
 
-func (cs *claims) remove(cl *claim) {
+func (cs *computations) remove(job *computation) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	delete(cs.pending, cl)
+	delete(cs.pending, job)
 }
 
-// close returns the claims that may be linked. Whoever links one later sees isClosed.
-func (cs *claims) close() []*claim {
+// close returns the computations that may have joined a round. Whoever joins one later sees isClosed.
+func (cs *computations) close() []*computation {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	cs.closed = true
 	return slices.Collect(maps.Keys(cs.pending))
 }
 
-func (cs *claims) isClosed() bool {
+func (cs *computations) isClosed() bool {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	return cs.closed
@@ -104,7 +87,7 @@ func (cs *claims) isClosed() bool {
 
 // waitQueue needs the segment to be mapped.
 func (h *Handle) waitQueue(stretch uint64) *isync.WaitQueue {
-	cs := &h.claims
+	cs := &h.computations
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	if cs.waiters == nil {
@@ -116,51 +99,72 @@ func (h *Handle) waitQueue(stretch uint64) *isync.WaitQueue {
 	return cs.waiters[stretch]
 }
 
-// outcome is what came of one attempt to claim a key.
+// outcome is what came of one attempt to join a round.
 type outcome uint8
 
 const (
-	mustWait outcome = iota // another's claim stands
+	mustWait outcome = iota // another computation is at work
 	hasValue
-	claimed
+	joined
 )
 
-// tryClaim links the claim, unless the key has a value, which it shows to read, or a live claim.
-func (h *Handle) tryClaim(c *call, cl *claim, read func([]byte) error) (outcome, error) {
+// tryJoin joins the key's round or begins one, unless it must wait, or the key has a value, which it shows to read.
+// It tries again only when another call has changed the key.
+func (h *Handle) tryJoin(c *call, job *computation, read func([]byte) error) (outcome, error) {
 	for {
-		it, _ := h.lookup(c, cl.key)
+		it, _ := h.lookup(c, job.key)
 		if it.isEntry() {
 			it.noteUse()
 			return hasValue, read(it.payload)
 		}
-		now := shm.Now()
-		if h.isLiveClaim(it, now) {
+		var old claim
+		if it.exists() {
+			old = it.claim()
+		}
+		job.observe(old)
+		if job.failures < failuresWaitedFor && h.isAwaited(it, shm.Now()) {
 			return mustWait, nil
 		}
-		isFree := func(it item) bool { return !it.isEntry() && !h.isLiveClaim(it, now) }
-		done, err := h.put(c, cl.key, cl.payload[:], expiry(now.Add(cl.timeout))|claimFlag, isFree)
+		done, err := h.join(c, job, old)
 		switch {
 		case err != nil:
 			return mustWait, h.handle.Wrap(err)
-		case done && h.claims.isClosed():
-			h.delete(c, cl.key, cl.is)
+		case done && h.computations.isClosed():
+			h.leave(c, job)
 			return mustWait, h.handle.Wrap(fault.ErrClosed)
 		case done:
-			return claimed, nil
+			return joined, nil
 		}
 	}
 }
 
-// awaitClaim is tryClaim that waits for as long as another's claim stands.
-func (h *Handle) awaitClaim(ctx context.Context, cl *claim, read func([]byte) error) (result outcome, err error) {
+// join makes the computation the holder, unless the key's claim is no longer old, which is zero for none.
+func (h *Handle) join(c *call, job *computation, old claim) (done bool, err error) {
+	next := claim{round: old.round, holder: job.ticket, running: old.running + 1, failures: job.failures}
+	isUnchanged := old.stands
+	if old == (claim{}) {
+		next.round, isUnchanged = job.ticket, isMissing
+	} else if h.holderHasDied(old) {
+		next.running--
+	}
+	done, err = h.put(c, job.key, next.payload(), expiry(shm.Now().Add(job.timeout))|claimFlag, isUnchanged)
+	if done {
+		job.round = next.round
+		job.isRunning.Store(true)
+	}
+	return done, err
+}
+
+// awaitTurn is tryJoin that waits for as long as it must.
+func (h *Handle) awaitTurn(ctx context.Context, job *computation, read func([]byte) error) (result outcome, err error) {
 	w := isync.Waiter{OwnCondition: true}
 	defer w.Done()
 	for err = ctx.Err(); err == nil; err = h.handle.Wrap(w.Pause(ctx, 1)) {
 		err = h.handle.Do(func(c *call) (err error) {
 			w.Arm()
-			result, err = h.tryClaim(c, cl, read)
+			result, err = h.tryJoin(c, job, read)
 			if result == mustWait && w.Queue == nil {
-				w.Queue = h.waitQueue(stretchOf(cl.key.Order))
+				w.Queue = h.waitQueue(stretchOf(job.key.Order))
 				w.SkipSpin() // a computation outlasts any spin
 			}
 			return err
@@ -172,10 +176,33 @@ func (h *Handle) awaitClaim(ctx context.Context, cl *claim, read func([]byte) er
 	return result, err
 }
 
-// giveUp deletes a claim, if it stands. Should that fail, the claim ends at its deadline.
-func (h *Handle) giveUp(cl *claim) {
+// finish ends a computation, whether it has stored its result or not. Should that fail, the others wait until its deadline.
+func (h *Handle) finish(job *computation) {
 	_ = h.handle.Do(func(c *call) error {
-		h.delete(c, cl.key, cl.is)
+		h.leave(c, job)
 		return nil
 	})
+}
+
+// leave takes a computation out of its round, if that stands. It then makes the evictions that claims may have held up (room.go).
+func (h *Handle) leave(c *call, job *computation) {
+	if !job.isRunning.Swap(false) {
+		return
+	}
+	for hasLeft := false; !hasLeft; {
+		it := h.find(c, job.key)
+		hasLeft = !job.roundStands(it) || h.tryLeave(c, job, it)
+	}
+	h.makeRoom(c, 0, 0)
+}
+
+// tryLeave fails if the claim has changed. With no room for another claim it ends the round.
+func (h *Handle) tryLeave(c *call, job *computation, it item) (done bool) {
+	old, deadline := it.claim(), it.expiry.Load()
+	if next := old.without(job.ticket); next.running > 0 {
+		if done, err := h.put(c, job.key, next.payload(), deadline, old.stands); err == nil {
+			return done
+		}
+	}
+	return h.delete(c, job.key, old.stands)
 }

@@ -27,7 +27,21 @@ const (
 	// maxPassed is how many items the ring, and then the hand, pass over for one victim. It bounds a
 	// call's time when all the entries are popular.
 	maxPassed = 128*shm.Normal + 4*shm.Tiny
+
+	// crowd is how many live claims a search passes before it gives up. The last resort passes one more
+	// for each bytesPerClaim that are to come, so claims let the entries exceed the bound by no more than that each.
+	crowd, bytesPerClaim = 8, 16
 )
+
+// work is what a call has done to make room.
+type work struct {
+	seen    int // the items and the slots of the ring that it has come to
+	victims int
+}
+
+// mostSpared is how many items a call spares before it takes whatever it comes to: some milliseconds' work.
+// Otherwise a large value would cost maxPassed for each of the thousands of small entries that it displaces.
+const mostSpared = 1 << 14
 
 // admit returns the usage of a new key whose item has this size.
 func (h *Handle) admit(c *call, order uint64, size int64) usage {
@@ -53,21 +67,18 @@ func (p probation) endedLongAgo(at position) bool {
 }
 
 // evict deletes items of about so many bytes in all, to make room for incoming more. It returns
-// how many it has deleted, which is zero only if nothing is left.
+// how many it has deleted, which is zero only if nothing is left, or it has met a crowd of live claims.
 func (h *Handle) evict(c *call, wanted, incoming int64) (freed int64) {
 	now := shm.Now()
 	freed = h.sweepWhileProductive(c, wanted, now)
 	for freed < wanted {
 		p := probation{h.root.inserted.Load(), position(incoming), position(c.Local.size.Bytes / probationShare)}
-		size := h.evictFromRing(c, p, now)
-		if size == 0 {
-			size = h.evictByHand(c, p, now)
+		var size int64
+		if c.Local.work.seen-c.Local.work.victims < mostSpared {
+			size = h.evictByPolicy(c, p, now)
 		}
 		if size == 0 {
-			size = h.evictFromRing(c, probation{}, now)
-		}
-		if size == 0 {
-			size = h.evictAny(c, now)
+			size = h.evictAny(c, crowd+incoming/bytesPerClaim, now)
 		}
 		if size == 0 {
 			break
@@ -77,14 +88,25 @@ func (h *Handle) evict(c *call, wanted, incoming int64) (freed int64) {
 	return freed
 }
 
-// evictFromRing ends the probation of the oldest entries, until it comes to one that was not
-// used. Like the other ways, it returns the size of its victim, or zero.
+// evictByPolicy returns the size of its victim, or zero, as the other ways do.
+func (h *Handle) evictByPolicy(c *call, p probation, now shm.Instant) int64 {
+	if size := h.evictFromRing(c, p, now); size > 0 {
+		return size
+	}
+	if size := h.evictByHand(c, p, now); size > 0 {
+		return size
+	}
+	return h.evictFromRing(c, probation{}, now)
+}
+
+// evictFromRing ends the probation of the oldest entries, until it comes to one that was not used.
 func (h *Handle) evictFromRing(c *call, p probation, now shm.Instant) int64 {
 	for range maxPassed {
 		order, at, ok := h.popRing(c, p)
 		if !ok {
 			break
 		}
+		c.Local.work.seen++
 		if p.endedLongAgo(at) {
 			continue
 		}
@@ -108,7 +130,7 @@ func (h *Handle) evictFromRing(c *call, p probation, now shm.Instant) int64 {
 
 // evictByHand moves the hand on until it comes to a victim. The longer it looks, the more uses it overlooks.
 func (h *Handle) evictByHand(c *call, p probation, now shm.Instant) int64 {
-	for passed, laps := 0, 0; passed < maxPassed && laps <= int(maxUses)+1; {
+	for passed, claims, laps := 0, 0, 0; passed < maxPassed && claims < crowd && laps <= int(maxUses)+1; {
 		hand, isVictim := h.root.hand.Load(), false
 		it := h.seek(c, hand, func(k keyed.Key, it item) (stop bool) {
 			if !h.root.hand.CompareAndSwap(hand, k.Order+1) { // another call has moved it first
@@ -116,7 +138,12 @@ func (h *Handle) evictByHand(c *call, p probation, now shm.Instant) int64 {
 			}
 			hand, isVictim = k.Order+1, h.judge(it, p, usage(passed)*(maxUses+1)/maxPassed, now)
 			passed++
-			return isVictim || passed == maxPassed
+			c.Local.work.seen++
+			claims++
+			if !it.isClaim() {
+				claims = 0
+			}
+			return isVictim || passed == maxPassed || claims == crowd
 		})
 		if !it.exists() && h.root.hand.CompareAndSwap(hand, 0) {
 			laps++
@@ -148,13 +175,25 @@ func (v *view) judge(it item, p probation, overlooked usage, now shm.Instant) (i
 }
 
 // evictAny is the last resort. It walks by itself, from the hand on and then from the start, so it
-// fails only if it has seen that there is no victim.
-func (h *Handle) evictAny(c *call, now shm.Instant) int64 {
+// fails only if it has seen that there is no victim, or has passed so many live claims. It leaves the hand where it stops.
+func (h *Handle) evictAny(c *call, claims int64, now shm.Instant) int64 {
 	for _, from := range [...]uint64{h.root.hand.Load(), 0} {
 		for {
-			it := h.seek(c, from, func(_ keyed.Key, it item) bool { return !h.isLiveClaim(it, now) })
+			isVictim := false
+			it := h.seek(c, from, func(k keyed.Key, it item) (stop bool) {
+				from, isVictim = k.Order, !h.isLiveClaim(it, now)
+				c.Local.work.seen++
+				if !isVictim {
+					claims--
+				}
+				return isVictim || claims == 0
+			})
 			if !it.exists() {
 				break
+			}
+			h.root.hand.Store(from)
+			if !isVictim {
+				return 0
 			}
 			if size := h.deleteVictim(c, it, now); size > 0 {
 				return size
@@ -170,6 +209,7 @@ func (h *Handle) deleteVictim(c *call, it item, now shm.Instant) int64 {
 	if !h.deleteItem(c, it) {
 		return 0
 	}
+	c.Local.work.victims++
 	switch {
 	case e.isClaim():
 	case e.passedBy(now):

@@ -18,11 +18,9 @@ package cache
 import (
 	"math"
 	"math/bits"
-	"time"
 
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/keyed"
-	isync "github.com/casement/casement/internal/sync"
 )
 
 const (
@@ -109,13 +107,13 @@ type swept struct {
 	bytes int64
 }
 
-// sweepStride deletes what has expired in the next stride, and the claims of the dead.
+// sweepStride deletes what has expired in the next stride, and the claims that are abandoned.
 func (h *Handle) sweepStride(c *call, now shm.Instant) (s swept, found bool) {
 	first, last, found := h.takeStride(now)
 	for from := first; found; {
 		it := h.seek(c, from, func(k keyed.Key, it item) (stop bool) {
 			from = k.Order
-			if from > last || !it.isCurrent(now) && (!it.isClaim() || h.claimantIsGone(it)) {
+			if from > last || !it.isCurrent(now) && !h.isLiveClaim(it, now) {
 				return true
 			}
 			h.noteExpiry(from, it.expiry.Load())
@@ -147,20 +145,6 @@ func (h *Handle) sweepWhileProductive(c *call, wanted int64, now shm.Instant) (f
 		freed += s.bytes
 	}
 	return freed
-}
-
-// sweepOnTick sweeps for a moment, unless another handle, in any process, has just done so.
-func (h *Handle) sweepOnTick(c *call) {
-	const interval = isync.MaxSleep * 2 / 3 * time.Duration(shm.Normal)
-	now := shm.Now()
-	if _, found := h.nextDue(h.root.sweep.Load(), now); !found {
-		return
-	}
-	last := h.root.sweptAt.Load()
-	if now.Sub(last).Abs() < interval || !h.root.sweptAt.CompareAndSwap(last, now) {
-		return
-	}
-	h.sweep(c, workPerTick, now)
 }
 
 // sweepAll finishes this round and makes another.

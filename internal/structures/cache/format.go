@@ -2,6 +2,7 @@ package cache
 
 import (
 	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/segment/peer"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/hashmap"
 	isync "github.com/casement/casement/internal/sync"
@@ -26,7 +27,9 @@ type root struct {
 	hand     shm.Counter           // the order at which the clock hand stands
 	sweep    shm.Counter           // the order at which the sweep goes on
 	sweptAt  shm.Word[shm.Instant] // when a tick last swept
-	_        [4]uint64
+	// overdrawn is 1 if a call has left evictions to the ticks. Whoever does so sets it, and a tick clears it before it evicts.
+	overdrawn shm.Counter
+	_         [3]uint64
 
 	// due has, for each stretch of orders, a time before which nothing there expires, or zero if nothing will.
 	due [stretches]shm.Word[shm.Instant]
@@ -96,8 +99,21 @@ const (
 	ghostsPerWord    = 4
 )
 
-// claimSize is that of a claim's payload: its maker's peer ID, and a number that the maker never uses again.
-const claimSize = 16
+// claim is the payload of an item that holds a key's place. It never changes: a new item replaces it. See claim.go.
+type claim struct {
+	round    ticket // of the computation that found the key missing
+	holder   ticket // of the computation for which others wait, or zero if that has ended
+	running  uint32 // how many computations have joined the round, and have yet to leave it
+	failures uint32 // how many in a row have stored nothing, up to failuresWaitedFor
+}
+
+const claimSize = 40
+
+// ticket names a computation.
+type ticket struct {
+	peer   peer.ID
+	serial uint64 // which that peer never uses again
+}
 
 // event is an index into the Events of a guard's tally.
 type event int

@@ -10,11 +10,12 @@ import (
 
 func TestFormat(t *testing.T) {
 	formattest.Struct[root](t, 1600, "index@0 maxBytes@272 rows@280 history@288 ringTail@448 inserted@456 "+
-		"ringHead@512 hand@520 sweep@528 sweptAt@536 due@576 resolved@1088")
+		"ringHead@512 hand@520 sweep@528 sweptAt@536 overdrawn@544 due@576 resolved@1088")
 	formattest.Struct[header](t, headerSize, "usage@0 expiry@8")
+	formattest.Struct[claim](t, claimSize, "round@0 holder@16 running@32 failures@36")
+	formattest.Struct[ticket](t, 16, "peer@0 serial@8")
 	formattest.Struct[row](t, rowSize, "order@0 position@8 ghosts@16")
 	formattest.Number(t, "a header's size", headerSize, 16)
-	formattest.Number(t, "a claim's size", claimSize, 16)
 	formattest.Number(t, "the rows in a page", rowsPerPage, 509)
 	formattest.Number(t, "the flag of a claim", claimFlag, 1<<63)
 	formattest.Number(t, "the most uses", maxUses, 3)

@@ -160,10 +160,34 @@ func (h *Handle) popRing(c *call, p probation) (order uint64, at position, ok bo
 			break
 		}
 		if h.root.ringHead.CompareAndSwap(head, tail-length+1) {
+			h.prefetchVictims(c, tail-length, tail)
 			return order, at, true
 		}
 	}
 	return 0, 0, false
+}
+
+// prefetchVictims follows the taking of a slot. Now and then it asks for the leaves and the ghosts of the next
+// few slots, and for the cells of the few after those, so that their cache misses overlap.
+func (h *Handle) prefetchVictims(c *call, taken, tail uint64) {
+	const few, worthwhileRows = 8, 8 * rowsPerPage
+	rows := h.rows()
+	if shm.Simulated || taken%few != 0 || tail-taken <= 2*few || rows < worthwhileRows {
+		return
+	}
+	var orders [2 * few]uint64
+	for i := range orders {
+		if slot := h.row(c, (taken+1+uint64(i))%rows); slot != nil {
+			orders[i] = slot.order.Load()
+		}
+	}
+	for i := range few {
+		h.index.PrefetchCell(orders[few+i])
+		h.index.PrefetchLeafOf(c.Guard, orders[i])
+		if word := h.ghostWord(c, orders[i]); word != nil {
+			word.PrefetchToWrite()
+		}
+	}
 }
 
 // ghostWord returns the word for a key's ghost, or nil. Only so many words are used as hold a ghost

@@ -100,7 +100,7 @@ func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (comple
 	v.maxBytes() // which verifies the bound
 	v.index.Audit(a, reader, func(value []byte) {
 		if it := itemIn(value); it.isClaim() {
-			v.claimantIsGone(it) // which verifies the claim
+			it.claim() // which verifies the claim
 		}
 	})
 	v.auditHistory(a)

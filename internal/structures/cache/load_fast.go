@@ -5,6 +5,7 @@ package cache
 // writes nothing but its own guard and the entry's usage, which is a hint.
 
 import (
+	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/leaves"
 	isync "github.com/casement/casement/internal/sync"
@@ -15,8 +16,10 @@ func (h *Handle) tryLoad(key []byte) (lent *isync.Call[call], value []byte, foun
 	var hash uint64
 	if leaves.IsShort(key) {
 		hash = h.index.HashShort(leaves.Shorten(key)) // which is inlined
-	} else {
+	} else if len(key) <= layout.MaxKey {
 		hash = h.index.Hash(key)
+	} else {
+		return nil, nil, false
 	}
 	lent = h.handle.Calls.TryAcquire()
 	if lent == nil {

@@ -47,8 +47,11 @@ func (r *Raw) Store(key, value []byte, ttl time.Duration) error {
 		return r.handle.Wrap(err)
 	}
 	return r.handle.Do(func(c *call) error {
-		_, err := r.store(c, keyed.Key{Bytes: key}, value, expiryAfter(ttl), always)
-		return err
+		_, err := r.put(c, keyed.Key{Bytes: key}, value, expiryAfter(ttl), always)
+		if err != nil { // what the key has is out of date
+			r.delete(c, keyed.Key{Bytes: key}, always)
+		}
+		return r.handle.Wrap(err)
 	})
 }
 

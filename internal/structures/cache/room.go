@@ -4,7 +4,7 @@ package cache
 // is kept back and shared out: a context that has seen the sum within the rest, the limit, may link
 // its share without looking again.
 //
-// Invariant: while no call is in flight and no death awaits recovery, the cache is within its bound.
+// Invariant: while no call is in flight, no death awaits recovery and it is not overdrawn, the cache is within its bound.
 // Take the sum that began last among those that gave an allowance. It was within the limit, and
 // whatever it missed was linked within an allowance: a context that exceeds its own sums again
 // after linking, and evicts. If it dies first, its adopter does so.
@@ -13,7 +13,11 @@ package cache
 // only by items that overlapping calls have each found room for, by the rounding of leaves, or by new pages.
 //
 // SetMaxBytes stores the bound and then sums. A context that has linked anything reads the bound
-// afterwards, and its allowance lapses if that has changed. So one of the two sees the other.
+// afterwards, and its allowance lapses if that has changed. So one of the two sees the other. The excess may
+// be gigabytes, so any other call or an adopter evicts only some of it, and marks the cache overdrawn for the ticks.
+//
+// A search for a victim gives up among a crowd of live claims. Their computations are in flight, and each
+// sums and evicts as it ends.
 
 import (
 	"math"
@@ -29,6 +33,8 @@ const (
 	maxShare = 16<<10*shm.Normal + 1<<9*shm.Tiny
 	// keptBack is the reciprocal of the most of the bound that all the shares take.
 	keptBack = 32*shm.Normal + 1<<20*shm.Tiny
+	// victimsAtATime is how many items a call or a tick evicts for a bound that has been lowered: some milliseconds' work.
+	victimsAtATime = 4096
 )
 
 func (v *view) maxBytes() int64 {
@@ -48,10 +54,12 @@ func (h *Handle) SetMaxBytes(maxBytes int64) error {
 		h.root.maxBytes.Store(uint64(maxBytes))
 		return nil
 	})
-	for hasRoom := false; !hasRoom && err == nil; {
+	for goesOn := true; goesOn && err == nil; {
 		err = h.handle.Do(func(c *call) error {
 			h.freePagesBeyond(c, h.rows())
-			_, hasRoom = h.evictShare(c, 0)
+			c.Local.work = work{}
+			_, evicted, _ := h.evictShare(c, 0)
+			goesOn = evicted > 0
 			freeRetired(c.Guard)
 			return nil
 		})
@@ -105,7 +113,7 @@ func (h *Handle) prepareFor(c *call, k keyed.Key, size int64) {
 	if old := h.find(c, k); old.exists() {
 		size -= storedSize(k.Bytes, old.payload)
 	}
-	h.makeRoom(c, size)
+	h.makeRoom(c, size, size)
 	c.Guard.Finish() // so that a large victim's block can be used again at once
 }
 
@@ -120,7 +128,7 @@ func (h *Handle) spend(c *call, size int64) {
 		return
 	}
 	c.Local.terms = h.terms()
-	c.Local.allowance = h.makeRoom(c, 0) - offptr.ObjectGuardSize
+	c.Local.allowance = h.makeRoom(c, 0, size) - offptr.ObjectGuardSize
 	freeRetired(c.Guard)
 }
 
@@ -129,23 +137,51 @@ func freeRetired(g *offptr.Guard) {
 	g.Scan()
 }
 
-// makeRoom evicts until so many more bytes are within the limit, or nothing is left. It returns
-// a guard's share.
-func (h *Handle) makeRoom(c *call, incoming int64) (share int64) {
-	for hasRoom := false; !hasRoom; {
-		share, hasRoom = h.evictShare(c, incoming)
+// makeRoom evicts until so many more bytes are within the limit, or it finds no victim. Once it has evicted the bytes
+// that its call owes, and some thousands of items, it leaves the rest to the ticks. It returns a guard's share, or
+// zero if there is still no room.
+func (h *Handle) makeRoom(c *call, incoming, owed int64) (share int64) {
+	c.Local.work = work{}
+	for owed > 0 || c.Local.work.victims < victimsAtATime {
+		share, evicted, hasRoom := h.evictShare(c, incoming)
+		switch {
+		case hasRoom:
+			return share
+		case evicted == 0:
+			return 0
+		}
+		owed -= evicted
 	}
-	return share
+	h.root.overdrawn.Store(1)
+	return 0
+}
+
+// evictOverdraft goes on with the evictions that a call has left.
+func (h *Handle) evictOverdraft(c *call) {
+	if h.root.overdrawn.Load() != 0 {
+		h.root.overdrawn.Store(0)
+		h.makeRoom(c, 0, 0)
+		freeRetired(c.Guard)
+	}
 }
 
 // evictShare is one round of makeRoom. Others may be evicting for the same excess, so that is measured in each.
-func (h *Handle) evictShare(c *call, incoming int64) (share int64, hasRoom bool) {
-	guards := h.measure(c)
-	share = h.shareOf(guards)
-	limit := h.maxBytes() - h.ownBytes - guards*share
-	excess := c.Local.size.Bytes + incoming - limit
-	if excess <= 0 {
-		return share, true
+func (h *Handle) evictShare(c *call, incoming int64) (share, evicted int64, hasRoom bool) {
+	for {
+		guards := h.measure(c)
+		share = h.shareOf(guards)
+		limit := h.maxBytes() - h.ownBytes - guards*share
+		excess := c.Local.size.Bytes + incoming - limit
+		if excess <= 0 {
+			return share, 0, true
+		}
+		if h.shrinkHistory(c) {
+			continue
+		}
+		wanted := min(excess, max(share, 1))
+		if c.Local.size.Elements == 0 { // it has only claims, and the sweep finds those of the dead
+			return share, h.sweepWhileProductive(c, wanted, shm.Now()), false
+		}
+		return share, h.evict(c, wanted, max(incoming, 0)), false
 	}
-	return share, !h.shrinkHistory(c) && h.evict(c, min(excess, max(share, 1)), max(incoming, 0)) == 0
 }

@@ -13,14 +13,15 @@ import (
 	"github.com/casement/casement/internal/segment/heap"
 )
 
-// isShortage reports whether an error may go away once other entries have.
-func isShortage(err error) bool {
+// mayFitAfterEviction reports whether an error may go away once other entries have.
+func mayFitAfterEviction(err error) bool {
 	return err != nil && errors.Is(err, fault.ErrNoSpace) && !errors.Is(err, fault.ErrNeverFits)
 }
 
 // evictUntilItFits repeats an attempt to store an item of this size, until that ends or nothing is left to evict.
 func (h *Handle) evictUntilItFits(c *call, size int64, attempt func(offptr.Effort) error) {
-	ends := func(effort offptr.Effort) bool { return !isShortage(attempt(effort)) }
+	ends := func(effort offptr.Effort) bool { return !mayFitAfterEviction(attempt(effort)) }
+	c.Local.work = work{}
 	freeRetired(c.Guard)
 	for !ends(offptr.Try) {
 		h.measure(c)

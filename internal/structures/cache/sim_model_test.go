@@ -3,6 +3,7 @@
 package cache_test
 
 import (
+	"slices"
 	"time"
 
 	"github.com/casement/casement/internal/shm"
@@ -23,10 +24,20 @@ func hourOf(t shm.Instant) hour { return hour(t.Sub(sim.Epoch) / time.Hour) }
 
 // slot is what the model has for a key: nothing, a value or a claim.
 type slot struct {
-	value    byte
-	claimant byte // a peer's index plus one
-	ends     hour // the expiry, or the deadline
+	value byte
+	ends  hour // the expiry, or the deadline
+
+	isClaim  bool
+	running  peers // in its round
+	holder   peers // one of those, or none
+	hasDead  bool  // a computation of the round has died, and may still be counted
+	failures int
 }
+
+// peers is a set of them.
+type peers byte
+
+func peerSet(index int) peers { return 1 << index }
 
 func (s slot) endsBy(t hour) bool { return s.ends != never && s.ends <= t }
 
@@ -60,8 +71,10 @@ func missed(s slot) slot {
 	return s
 }
 
-// mayClaim reports whether the call can have found neither a value nor a live claim.
-func (v view) mayClaim(s slot) bool { return v.mayMiss(s) && (s.claimant == 0 || s.endsBy(v.last)) }
+// mayLapse reports whether a claim can have been evicted or swept away.
+func (v view) mayLapse(s slot) bool {
+	return s.isClaim && s.holder == 0 && (s.hasDead || s.endsBy(v.last))
+}
 
 // set returns s with each end that the call can have given it.
 func (v view) set(s slot, ttl hour) (all []slot) {
@@ -120,37 +133,51 @@ func updateStep(value byte, ttl hour, keeps bool) step {
 // computeTimeout is that of every handle.
 const computeTimeout hour = 3
 
-// claimStep is the first of a LoadOrCompute that has computed.
-func claimStep(claimant byte) step {
-	return func(v view, s slot) []slot {
-		if !v.mayClaim(s) {
+// joinStep is the first of a LoadOrCompute that has computed. Each call that overlaps it may have been a round that it waited for.
+func joinStep(self peers) step {
+	return func(v view, s slot) (next []slot) {
+		if !v.mayMiss(s) {
 			return nil
 		}
-		return v.set(slot{claimant: claimant}, computeTimeout)
+		rounds := append(only(s, s.isClaim), only(slot{}, !s.isClaim || v.mayLapse(s))...)
+		for _, r := range rounds {
+			mayWait := r.holder != 0 && !r.endsBy(v.last)
+			r.isClaim, r.holder, r.running = true, self, r.running|self
+			r.failures = min(max(r.failures, s.failures)+v.Overlaps, 2)
+			if !mayWait || r.failures == 2 {
+				next = append(next, v.set(r, computeTimeout)...)
+			}
+		}
+		return next
 	}
 }
 
-// resolveStep is its second. Only an overdue claim can be evicted.
-func resolveStep(claimant, value byte) step {
-	return func(v view, s slot) []slot {
-		switch {
-		case s.claimant != claimant:
+// leaveStep is its second, which stores a value unless that is zero.
+func leaveStep(self peers, value byte) step {
+	return func(v view, s slot) (next []slot) {
+		if s.running&self == 0 {
 			return []slot{s}
-		case value == 0:
-			return []slot{{}}
 		}
-		return append(v.stored(slot{value: value}, never), only(slot{}, v.mayEvict && s.endsBy(v.last))...)
+		next = only(slot{}, v.mayLapse(s))
+		if value != 0 && v.Err == nil {
+			next = append(next, slot{value: value})
+		}
+		if value != 0 && v.Err == nil && (!v.Killed || !v.HeapFull) {
+			return next
+		}
+		s.running, s.holder, s.failures = s.running&^self, s.holder&^self, min(s.failures+1, 2)
+		return slices.Concat(next, only(slot{}, s.running == 0 || v.HeapFull), only(s, s.running != 0 || s.hasDead))
 	}
 }
 
 // waitStep is that of a LoadOrCompute that was still waiting when nothing could end its wait.
-func waitStep(v view, s slot) []slot { return only(s, s.claimant != 0 && !s.endsBy(v.first)) }
+func waitStep(v view, s slot) []slot { return only(s, s.holder != 0 && !s.endsBy(v.first)) }
 
-// release takes back the claim of a peer that has died.
+// release takes a peer that has died out of its round.
 func release(m model, peer int) []model {
-	for k := range m {
-		if int(m[k].claimant) == peer+1 {
-			m[k] = slot{}
+	for k, s := range m {
+		if dead := peerSet(peer); s.running&dead != 0 {
+			m[k].running, m[k].holder, m[k].hasDead = s.running&^dead, s.holder&^dead, true
 		}
 	}
 	return []model{m}

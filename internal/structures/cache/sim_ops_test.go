@@ -84,7 +84,7 @@ func remove(k int) op {
 	}
 }
 
-// update is a rate limiter's: it keeps an entry's expiry, and gives a new one an hour.
+// update is a counter's: it keeps an entry's expiry, and gives a new one an hour.
 func update(k int) op { return updateFor(k, 1, true) }
 
 // renew gives an entry longer to live than any store does.
@@ -113,11 +113,11 @@ func updateFor(k int, ttl hour, keeps bool) op {
 
 var errCompute = errors.New("the computation has failed")
 
-// compute is a LoadOrCompute. If it computes, it claims the key before that and resolves the claim after.
+// compute is a LoadOrCompute. If it computes, it joins a round before that and leaves the round after.
 func compute(k int, fails bool) op {
 	return func(c *client) {
-		value, claimant, computed := c.NewValue(), byte(c.Index+1), false
-		claims := func(r result) []transition { return onKey(k, viewOf(c, r), claimStep(claimant)) }
+		value, self, computed := c.NewValue(), peerSet(c.Index), false
+		claims := func(r result) []transition { return onKey(k, viewOf(c, r), joinStep(self)) }
 		c.Call(fmt.Sprint("LoadOrCompute ", value, " of ", k), func(h handle) (r result) {
 			c.Held = 1
 			r.N, r.Err = h.LoadOrCompute(c.Context(), coding.Keys[k], func(context.Context) (int, time.Duration, error) {
@@ -137,9 +137,9 @@ func compute(k int, fails bool) op {
 			v := viewOf(c, r)
 			switch {
 			case computed && fails:
-				return onKey(k, v, resolveStep(claimant, 0))
+				return onKey(k, v, leaveStep(self, 0))
 			case computed:
-				return onKey(k, v, resolveStep(claimant, byte(value)))
+				return onKey(k, v, leaveStep(self, byte(value)))
 			case r.Killed:
 				return claims(r)
 			case r.Is(context.Canceled):
@@ -164,7 +164,7 @@ func clearAll(c *client) {
 			outOfTurn := func(m model) []model {
 				after := []model{m}
 				for k, s := range m {
-					if s.claimant != 0 || k < next && s.value != 0 {
+					if s.isClaim || k < next && s.value != 0 {
 						after = append(after, m.without(k))
 					}
 				}
@@ -197,7 +197,7 @@ func deleteFunc(c *client) {
 				if seen[k] {
 					return only(s, s != slot{})
 				}
-				return only(s, v.Killed || v.mayMiss(s) && (s.claimant == 0 || v.mayEvict && s.endsBy(v.last)))
+				return only(s, v.Killed || v.mayMiss(s) && (!s.isClaim || v.mayLapse(s)))
 			})...)
 			if seen[k] && k%2 == 1 {
 				all = append(all, onKey(k, viewOf(c, r), deleteStep)...)

@@ -30,6 +30,7 @@ func TestSim(t *testing.T) {
 		{Name: "compute", Long: true, Before: ops{store(2)}, Race: ops{compute(1, true), compute(1, false)}},
 		{Name: "compute-overtaken", Long: true, Before: ops{store(2)}, Race: ops{compute(1, false), seq(deleteFunc, load(1))}},
 		{Name: "compute-overdue", Long: true, Before: ops{store(2)}, Race: ops{compute(1, false), seq(wait(computeTimeout), compute(1, false))}},
+		{Name: "compute-overdue-fails", Long: true, Before: ops{store(2)}, Race: ops{compute(1, false), seq(wait(computeTimeout), compute(1, true), load(1))}},
 		{Name: "history", Long: true, Before: ops{seq(noShares, store(1, 2, 4))}, Race: ops{store(3), clearAll}},
 		{Name: "compact", Long: true, Before: ops{simtest.Scattered(storeFor(1, 3), 48, 80)}, Race: ops{(*client).Trim, update(3)}},
 		{Name: "full", Long: true, Full: true, Before: ops{store(1, 2)}, Race: ops{store(3), load(1)}},

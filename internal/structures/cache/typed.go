@@ -57,6 +57,7 @@ func Open[K comparable, V any](a *object.Attachment, name string, o Options) (*T
 	if err != nil {
 		return nil, err
 	}
+	t.values.Limit = t.encodingLimit
 	return t, nil
 }
 
@@ -74,10 +75,13 @@ func (t *Typed[K, V]) decode(b []byte, v *V) error {
 func (t *Typed[K, V]) withKey(k *K, f func(*call, keyed.Key) error) error {
 	return t.handle.Do(func(c *call) error {
 		key, err := t.keys.Encode(k, &c.Local.key)
-		if err != nil {
-			return t.handle.Wrap(err)
+		if err == nil {
+			return f(c, key)
 		}
-		return f(c, key)
+		if errors.Is(err, layout.ErrKeyTooLong) {
+			err = t.explainOverLimit(err, layout.MaxKey)
+		}
+		return t.handle.Wrap(err)
 	})
 }
 
@@ -126,19 +130,28 @@ func (t *Typed[K, V]) Store(k K, v V, ttl time.Duration) error {
 	return err
 }
 
+// storeIf is putIf that deletes the key, on the same condition, if there is no room: what the key has is out of date.
 func (t *Typed[K, V]) storeIf(k *K, v *V, e expiry, allowed condition) (done bool, err error) {
-	value, buffer, err := t.values.Encode(v)
-	if errors.Is(err, fault.ErrNeverFits) { // which is a failure to store, as any that store meets
-		done, _ = t.deleteIf(k, allowed)
-		err = t.explainNeverFits(err)
+	done, err = t.putIf(k, v, e, allowed)
+	if err != nil && errors.Is(err, fault.ErrNoSpace) {
+		done, _ = t.deleteIf(k, allowed) // the store's own error says enough if this fails
 	}
-	if err != nil {
-		return done, t.handle.Wrap(err)
+	return done, err
+}
+
+// putIf is Handle.put for a K and a V.
+func (t *Typed[K, V]) putIf(k *K, v *V, e expiry, allowed condition) (done bool, err error) {
+	value, buffer, encodeErr := t.values.Encode(v)
+	if encodeErr != nil && !errors.Is(encodeErr, fault.ErrNeverFits) {
+		return false, t.handle.Wrap(encodeErr)
 	}
 	defer buffer.Recycle()
 	err = t.withKey(k, func(c *call, key keyed.Key) (err error) {
-		done, err = t.store(c, key, value, e, allowed)
-		return err
+		if encodeErr != nil {
+			return t.handle.Wrap(t.explainOverLimit(encodeErr, int64(t.domain.Heap.Largest())))
+		}
+		done, err = t.put(c, key, value, e, allowed)
+		return t.handle.Wrap(err)
 	})
 	return done, err
 }

@@ -20,10 +20,10 @@ func (t *Typed[K, V]) awaitOrCompute(ctx context.Context, k K, compute func(cont
 	if err != nil {
 		return zero, t.handle.Wrap(err)
 	}
-	cl := t.newClaim(key.Bytes, t.computeTimeout)
-	t.claims.add(cl)
-	defer t.claims.remove(cl)
-	result, err := t.awaitClaim(ctx, cl, func(value []byte) error { return t.decode(value, &v) })
+	job := t.newComputation(key.Bytes, t.computeTimeout)
+	t.computations.add(job)
+	defer t.computations.remove(job)
+	result, err := t.awaitTurn(ctx, job, func(value []byte) error { return t.decode(value, &v) })
 	if err != nil {
 		return zero, err
 	}
@@ -31,19 +31,13 @@ func (t *Typed[K, V]) awaitOrCompute(ctx context.Context, k K, compute func(cont
 		return v, nil
 	}
 
-	mayStand := true
-	defer func() {
-		if mayStand { // also after a panic
-			t.giveUp(cl)
-		}
-	}()
+	defer t.finish(job) // also after a panic
 	v, ttl, err := compute(ctx)
 	if err != nil {
 		return zero, err
 	}
 	if ttl >= 0 {
-		_, err = t.storeIf(&k, &v, expiryAfter(ttl), cl.is)
-		mayStand = err != nil
+		_, err = t.putIf(&k, &v, expiryAfter(ttl), job.roundStands)
 	}
 	return v, err
 }

@@ -1,6 +1,7 @@
 package hashmap
 
 import (
+	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/keyed"
 	"github.com/casement/casement/internal/structures/leaves"
@@ -24,7 +25,7 @@ func Prefetch(h *keyed.Handle, keys [][]byte) {
 	var hashes [PrefetchGroup]uint64
 	for i, key := range keys {
 		hashes[i] = x.Hash(key)
-		x.prefetchCell(hashes[i])
+		x.PrefetchCell(hashes[i])
 	}
 	for _, hash := range hashes[:len(keys)] {
 		if cell, w := x.tryCell(call.State.Guard.Record, hash); cell != nil {
@@ -42,7 +43,11 @@ func (x *Index) prefetchLeaf(w leaves.Word) {
 	}
 }
 
-func (x *Index) prefetchCell(order uint64) {
+// PrefetchLeafOf asks for the leaf of an order, whose cell should be at hand. It may change what the guard protects.
+func (x *Index) PrefetchLeafOf(g *offptr.Guard, order uint64) { x.tryCell(g.Record, order) }
+
+// PrefetchCell asks for the cell of an order.
+func (x *Index) PrefetchCell(order uint64) {
 	number, _ := likelyCell(order, x.Cells())
 	if link := x.root.pages.Link(x.Mem, number/cellsPerPage); link != nil {
 		x.Mem.Prefetch(cellOffset(link.Load(), number), shm.WordSize)
