@@ -103,33 +103,31 @@ func (t *Type) appendSortedKey(dst, key []byte) ([]byte, error) {
 
 // zerosInStrings counts the zero bytes in the strings of a whole hash map key.
 func (t *Type) zerosInStrings(key []byte) (zeros int) {
-	count := func(text []byte) { zeros += bytes.Count(text, []byte{0}) }
 	if t.kind == kindString {
-		count(key)
-	} else {
-		t.eachString(key, count)
+		return bytes.Count(key, []byte{0})
 	}
+	t.addZeros(&zeros, key)
 	return zeros
 }
 
-// eachString visits the strings of the t at the start of a hash map key, and returns what follows that t.
-func (t *Type) eachString(src []byte, visit func([]byte)) (rest []byte) {
+// addZeros is zerosInStrings for the t at the start of a hash map key. It returns what follows that t.
+func (t *Type) addZeros(zeros *int, src []byte) (rest []byte) {
 	switch t.kind {
 	case kindString:
 		text, rest, _ := cutCounted(src, 1)
-		visit(text)
+		*zeros += bytes.Count(text, []byte{0})
 		return rest
 	case kindTime:
 		return src[timeWidth:]
 	case kindArray:
 		for i := 0; i < t.count && t.size > 0; i++ {
-			src = t.elem.eachString(src, visit)
+			src = t.elem.addZeros(zeros, src)
 		}
 		return src
 	case kindStruct, kindPackedStruct:
 		for _, f := range t.fields {
 			if f.matters() {
-				src = f.typ.eachString(src, visit)
+				src = f.typ.addZeros(zeros, src)
 			}
 		}
 		return src

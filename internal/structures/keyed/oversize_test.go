@@ -110,6 +110,8 @@ func TestALongKeyIsRefusedBeforeItIsCopied(t *testing.T) {
 	allRefuseKey(t, named{Name: long})
 	allRefuseKey(t, [...]string{long[:9*env.MiB], long[:9*env.MiB]})
 	skipListRefusesKey(t, long[:9*env.MiB])
+	ordered := env.Must(skiplist.Open[named, int](testseg.New(t, env.MiB), "s"))
+	env.Is(t, env.Err(ordered.Rank(named{Name: long[:9*env.MiB]})), fs.ErrInvalid, "over the limit")
 	callsOnKey(env.Must(list.Open[string, []byte](testseg.New(t, env.MiB), "l")), long).requireRefused(t, fs.ErrInvalid)
 }
 
