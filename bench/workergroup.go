@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/exec"
 	"syscall"
@@ -170,7 +171,7 @@ func newSegment(dir string) (*segment.Segment, error) {
 		return segment.Anonymous(segmentCeiling)
 	}
 	path := fmt.Sprintf("%s/casement-bench-%d", dir, os.Getpid())
-	s, err := segment.Create(path, segmentCeiling)
+	s, err := segment.Create(path, segmentCeiling, segment.WithLogger(slog.New(slog.DiscardHandler))) // it would log the removal
 	if err != nil {
 		return nil, err
 	}

@@ -73,8 +73,13 @@ func attach(name string, mapped *isegment.Segment, err error) (*Segment, error) 
 	if err != nil {
 		return nil, wrapName(name, err)
 	}
+	a := object.Attach(mapped, structures.Kinds)
+	if err := mapped.CheckIfSuspect(a.Check); err != nil {
+		_ = a.Close()
+		return nil, wrapName(name, err)
+	}
 	s := new(Segment)
-	object.Bind(s, object.Attach(mapped, structures.Kinds))
+	object.Bind(s, a)
 	return s, nil
 }
 

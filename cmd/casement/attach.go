@@ -28,6 +28,17 @@ func configFor(program string) isegment.Config {
 
 // attach is the access of a command that may change the segment. It first upgrades one that awaits that.
 func attach(name, program string, f func(*segment.Segment) error) error {
+	return attachUnchecked(name, program, func(s *segment.Segment) error {
+		a := object.Of(s)
+		if err := a.Segment.CheckIfSuspect(a.Check); err != nil {
+			return a.Segment.Wrap(err)
+		}
+		return f(s)
+	})
+}
+
+// attachUnchecked is attach that also accepts a segment which a power failure has damaged.
+func attachUnchecked(name, program string, f func(*segment.Segment) error) error {
 	mapped, err := upgrade.Open(name, configFor(program))
 	if err != nil {
 		return fmt.Errorf("segment %.300q: %w", name, err)

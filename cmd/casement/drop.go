@@ -27,7 +27,7 @@ refused while any process is attached to the segment.`,
 		Args:              arguments(cobra.MinimumNArgs(2)),
 		ValidArgsFunction: completeObjects(anyKind),
 		RunE: func(_ *cobra.Command, args []string) error {
-			return attach(args[0], "casement drop", func(s *segment.Segment) error {
+			return attachUnchecked(args[0], "casement drop", func(s *segment.Segment) error {
 				var failed failures
 				for _, name := range args[1:] {
 					err := drop(s, name)

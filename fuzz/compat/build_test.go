@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -40,6 +41,7 @@ var buildFolder string
 func TestMain(m *testing.M) {
 	buildFolder = env.Must(os.MkdirTemp("", "casement-compat-"))
 	defer os.RemoveAll(buildFolder)
+	slog.SetLogLoggerLevel(slog.LevelWarn) // each upgrade logs a line
 	m.Run()
 }
 

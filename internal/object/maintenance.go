@@ -55,6 +55,7 @@ func (m *Maintenance) start() {
 func (m *Maintenance) tickUntilClosed() {
 	for !m.attachment.Segment.Closed() {
 		time.Sleep(isync.UntilTick())
+		m.attachment.Segment.Watch()
 		_ = m.Tick() // the calls that meet the same damage report it
 		time.Sleep(time.Duration(m.ticksToSkip()) * isync.MaxSleep)
 	}

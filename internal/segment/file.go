@@ -100,6 +100,7 @@ func Create(name string, size int64, c Config) (*Segment, error) {
 		s.Release()
 		return nil, err
 	}
+	s.watch.hasName = true
 	return s, nil
 }
 

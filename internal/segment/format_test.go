@@ -14,6 +14,9 @@ func TestFormat(t *testing.T) {
 	formattest.Struct[heap.Geometry](t, 32, "SummariesAt@0 GroupsAt@8 PagesAt@16 PageCount@24")
 	formattest.Number(t, "the version", Version, 2)
 	formattest.Struct[root](t, 320, "peers@128 heap@256")
+	formattest.Struct[usage](t, 16, "state@0 boot@8")
+	formattest.Number(t, "usageAt", usageAt, 384)
+	formattest.Number(t, "the last state of usage", inUse, 2)
 	for i, p := range []Placement{Anywhere, PreferSymmetric, RequireSymmetric} {
 		formattest.Number(t, "a placement", p, Placement(i))
 	}

@@ -33,6 +33,10 @@ type Segment struct {
 	file     *sys.File
 	header   header
 
+	isTrusted      bool // see usage.go
+	watch          watch
+	expectsRemoval atomic.Bool
+
 	beforeClose func(descriptor int) // nil, or as KeepFromForks has set it
 }
 
@@ -52,6 +56,9 @@ func join(name string, file *sys.File, mem shm.Memory, h header, c Config, prepa
 		return nil, err
 	}
 	s := &Segment{Mem: mem, Peers: peers, Geometry: g, Log: c.NewLog(name), name: name, file: file, header: h}
+	names, _ := file.Names()
+	s.watch.hasName = names > 0
+	s.noteJoined()
 	s.Heap = heap.Attach(mem, &r.heap, g.Heap, g.fixedEnd().Minus(0), file, peers)
 	if err := prepare(s, inherited); err != nil {
 		return nil, err
@@ -82,6 +89,7 @@ func (s *Segment) RetainAgain() { s.refs.Add(1) }
 func (s *Segment) Release() {
 	if s.refs.Add(-1) == 0 {
 		s.Peers.Leave()
+		s.noteLeft()
 		if s.beforeClose != nil {
 			s.beforeClose(s.file.Descriptor())
 		}

@@ -18,7 +18,7 @@ import (
 // File is an open file description that nobody else shares, so its locks stand
 // for one attachment.
 type File struct {
-	fd     int
+	*descriptor
 	temp   string // the name to remove, where unnamed files are not supported
 	medium medium
 	part   // zero, unless Part has made the File
@@ -29,7 +29,7 @@ type File struct {
 var Opened func(*File)
 
 func newFile(fd int, temp string) *File {
-	f := &File{fd: fd, temp: temp, medium: mediumOf(fd)}
+	f := &File{descriptor: mark(fd), temp: temp, medium: mediumOf(fd)}
 	if shm.Simulated && Opened != nil {
 		Opened(f)
 	}
@@ -47,7 +47,7 @@ func retry(call func() error) error {
 
 func open(path string, flags int) (fd int, err error) {
 	err = retry(func() error {
-		fd, err = unix.Open(path, flags|unix.O_CLOEXEC|unix.O_NOCTTY, 0o600)
+		fd, err = newDescriptor(func() (int, error) { return unix.Open(path, flags|unix.O_CLOEXEC|unix.O_NOCTTY, 0o600) })
 		return err
 	})
 	return fd, nameMissingDir(err, path)
@@ -93,7 +93,7 @@ func CreateAnonymous() (*File, error) {
 	if err := CheckPlatform(); err != nil {
 		return nil, err
 	}
-	fd, err := unix.MemfdCreate("casement", unix.MFD_CLOEXEC)
+	fd, err := newDescriptor(func() (int, error) { return unix.MemfdCreate("casement", unix.MFD_CLOEXEC) })
 	if err != nil {
 		return nil, err
 	}
@@ -170,6 +170,9 @@ func reopen(fd uintptr) (*File, error) {
 
 // Share returns a fresh description of f, which holds none of its locks.
 func (f *File) Share(name string) (*os.File, error) {
+	if err := f.Verify(); err != nil {
+		return nil, err
+	}
 	fd, err := open(procPath(f.fd), unix.O_RDWR)
 	if err != nil {
 		return nil, err
@@ -184,7 +187,7 @@ func (f *File) Link(path string) error {
 		source = f.temp
 		defer f.removeTemp()
 	}
-	err := retry(func() error {
+	err := f.use(func() error {
 		return unix.Linkat(unix.AT_FDCWD, source, unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
 	})
 	return noSpace(nameMissingDir(err, source))
@@ -215,6 +218,9 @@ func (f *File) Close() error {
 	}
 	shm.Step(shm.Syscall)
 	f.removeTemp()
+	if err := f.Verify(); err != nil { // the number may be another file's
+		return err
+	}
 	fd := f.fd
 	f.fd = -1
 	return unix.Close(fd)
@@ -225,7 +231,7 @@ func (f *File) Chmod(mode fs.FileMode) error { return unix.Fchmod(f.fd, uint32(m
 
 // Truncate sets the length, leaving a hole.
 func (f *File) Truncate(size int64) error {
-	err := retry(func() error { return unix.Ftruncate(f.fd, size) })
+	err := f.use(func() error { return unix.Ftruncate(f.fd, size) })
 	if errors.Is(err, unix.EINVAL) && f.medium == hugePages {
 		return fmt.Errorf("%w: on hugetlbfs the size must be a multiple of the page size, %d, and %d is not (%w)",
 			fs.ErrInvalid, f.SizeUnit(), size, err)
@@ -244,6 +250,9 @@ func (f *File) SizeUnit() shm.Size {
 
 // Size returns the length, and how much of it is backed by storage.
 func (f *File) Size() (length, committed int64, err error) {
+	if err := f.Verify(); err != nil {
+		return 0, 0, err
+	}
 	var st unix.Stat_t
 	err = unix.Fstat(f.fd, &st)
 	return st.Size, st.Blocks * 512, err
@@ -254,7 +263,7 @@ func (f *File) ReadStart(b []byte) (n int, err error) { return f.ReadAt(b, 0) }
 
 // ReadAt is ReadStart for the bytes at an offset. Unlike a mapping, it takes no storage for a hole.
 func (f *File) ReadAt(b []byte, off shm.Offset) (n int, err error) {
-	err = retry(func() error {
+	err = f.use(func() error {
 		n, err = unix.Pread(f.fd, b, int64(off))
 		return err
 	})

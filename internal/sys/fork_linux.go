@@ -31,6 +31,9 @@ func (f *File) mmapUnforked(off shm.Offset, size shm.Size) (shm.Memory, error) {
 
 // MapReadOnly maps the file again, so that a write faults. It goes through a description that has no lock, so a child may have it.
 func (f *File) MapReadOnly(size shm.Size) (shm.Memory, error) {
+	if err := f.Verify(); err != nil {
+		return shm.Memory{}, err
+	}
 	second, err := Open(procPath(f.fd), true)
 	if err != nil {
 		return shm.Memory{}, err

@@ -28,13 +28,31 @@ func resourceLimit(resource int) int64 {
 
 // AvailableMemory estimates how many more bytes this process can commit. A file
 // that no directory holds has no other limit, short of the out-of-memory killer.
-func AvailableMemory() int64 { return availableMemory(os.DirFS("/")) }
+func AvailableMemory() int64 { return leastLeft(memoryLimits(), func(int64) int64 { return 0 }) }
 
-func availableMemory(root fs.FS) int64 {
-	available := int64(math.MaxInt64)
-	if kib, ok := readNumber(root, "proc/meminfo", "MemAvailable:"); ok {
-		swap, _ := readNumber(root, "proc/meminfo", "SwapFree:")
-		available = (kib + swap) << 10
+// memoryLimit is the machine's or a cgroup's.
+type memoryLimit struct{ size, left int64 }
+
+// leastLeft returns the least that any limit has left, beyond what is to be kept free of a limit of its size.
+func leastLeft(limits []memoryLimit, kept func(size int64) int64) int64 {
+	least := int64(math.MaxInt64)
+	for _, l := range limits {
+		least = min(least, max(l.left-kept(l.size), 0))
+	}
+	return least
+}
+
+func memoryLimits() []memoryLimit {
+	defer ReserveStandardDescriptors()()
+	return readMemoryLimits(os.DirFS("/"))
+}
+
+func readMemoryLimits(root fs.FS) (limits []memoryLimit) {
+	machine := readText(root, "proc/meminfo")
+	if kib, ok := machine.number("MemAvailable:"); ok {
+		total, _ := machine.number("MemTotal:")
+		swap, _ := machine.number("SwapFree:")
+		limits = append(limits, memoryLimit{total << 10, (kib + swap) << 10})
 	}
 	memberships, _ := fs.ReadFile(root, "proc/self/cgroup")
 	for line := range strings.Lines(string(memberships)) {
@@ -42,12 +60,12 @@ func availableMemory(root fs.FS) int64 {
 		controllers, group, _ := strings.Cut(line, ":")
 		switch {
 		case controllers == "":
-			available = min(available, cgroupV2.room(root, group))
+			limits = append(limits, cgroupV2.limits(root, group)...)
 		case slices.Contains(strings.Split(controllers, ","), "memory"):
-			available = min(available, cgroupV1.room(root, group))
+			limits = append(limits, cgroupV1.limits(root, group)...)
 		}
 	}
-	return available
+	return limits
 }
 
 // cgroupNames is what one version of the memory controller calls things.
@@ -61,30 +79,38 @@ var (
 	cgroupV2 = cgroupNames{"sys/fs/cgroup", "memory.max", "memory.current", [...]string{"active_file", "inactive_file"}}
 )
 
-// room returns the least that a cgroup or any above it has left. A container may have only
+// limits returns those of a cgroup and of all above it. A container may have only
 // its own mounted, which is then found as the root.
-func (c cgroupNames) room(root fs.FS, group string) int64 {
-	least := int64(math.MaxInt64)
+func (c cgroupNames) limits(root fs.FS, group string) (limits []memoryLimit) {
+	const unlimited = 1 << 62 // version 1 gives a huge number for none
 	for group = path.Clean("/" + group); ; group = path.Dir(group) {
 		dir := path.Join(c.mount, group)
-		if limit, ok := readNumber(root, path.Join(dir, c.limit), ""); ok {
-			used, _ := readNumber(root, path.Join(dir, c.usage), "")
+		if size, ok := readText(root, path.Join(dir, c.limit)).number(""); ok && size < unlimited {
+			used, _ := readText(root, path.Join(dir, c.usage)).number("")
+			stat := readText(root, path.Join(dir, "memory.stat"))
 			for _, label := range c.pageCache {
-				cached, _ := readNumber(root, path.Join(dir, "memory.stat"), label+" ")
+				cached, _ := stat.number(label + " ")
 				used -= cached
 			}
-			least = min(least, max(limit-max(used, 0), 0))
+			limits = append(limits, memoryLimit{size, size - max(used, 0)})
 		}
 		if group == "/" {
-			return least
+			return limits
 		}
 	}
 }
 
-// readNumber returns the number that follows a label at the start of one of a file's lines.
-func readNumber(root fs.FS, name, label string) (n int64, ok bool) {
-	text, _ := fs.ReadFile(root, name)
-	_, rest, _ := strings.Cut("\n"+string(text), "\n"+label)
+// text is a file's contents, or empty if it cannot be read.
+type text string
+
+func readText(root fs.FS, name string) text {
+	contents, _ := fs.ReadFile(root, name)
+	return text(contents)
+}
+
+// number returns the number that follows a label at the start of a line.
+func (t text) number(label string) (n int64, ok bool) {
+	_, rest, _ := strings.Cut("\n"+string(t), "\n"+label)
 	_, err := fmt.Sscan(rest, &n)
 	return n, err == nil
 }

@@ -38,7 +38,7 @@ func TestAvailableMemoryIsTheLeastThatAnyCgroupHasLeft(t *testing.T) {
 		for file, text := range c.files {
 			root[file] = &fstest.MapFile{Data: []byte(text)}
 		}
-		if got := availableMemory(root); got != c.want {
+		if got := leastLeft(readMemoryLimits(root), func(int64) int64 { return 0 }); got != c.want {
 			t.Errorf("%s: got %d, want %d", name, got, c.want)
 		}
 	}

@@ -35,7 +35,7 @@ func (f *File) setLock(bytes Extent, locked bool) error {
 	if !locked {
 		lock.Type = unix.F_UNLCK
 	}
-	return retry(func() error { return unix.FcntlFlock(uintptr(f.fd), unix.F_OFD_SETLK, &lock) })
+	return f.use(func() error { return unix.FcntlFlock(uintptr(f.fd), unix.F_OFD_SETLK, &lock) })
 }
 
 func writeLock(bytes Extent) unix.Flock_t {
@@ -45,7 +45,7 @@ func writeLock(bytes Extent) unix.Flock_t {
 // FindLock returns a lock that another description holds on any of some bytes.
 func (f *File) FindLock(bytes Extent) (held Extent, found bool, err error) {
 	lock := writeLock(bytes)
-	err = retry(func() error { return unix.FcntlFlock(uintptr(f.fd), unix.F_OFD_GETLK, &lock) })
+	err = f.use(func() error { return unix.FcntlFlock(uintptr(f.fd), unix.F_OFD_GETLK, &lock) })
 	return Extent{shm.Offset(lock.Start), shm.Size(lock.Len)}, err == nil && lock.Type != unix.F_UNLCK, err
 }
 
@@ -56,5 +56,5 @@ func (f *File) Locked(at uint64) bool {
 	shm.Step(shm.Syscall)
 	// Raw, because it never blocks, and telling the runtime would wake its monitor thread.
 	_, _, errno := unix.RawSyscall(unix.SYS_FCNTL, uintptr(f.fd), unix.F_OFD_GETLK, uintptr(unsafe.Pointer(&lock)))
-	return errno != 0 || lock.Type != unix.F_UNLCK
+	return errno != 0 || lock.Type != unix.F_UNLCK || f.Verify() != nil
 }

@@ -21,6 +21,9 @@ func (f *File) Map(address uintptr, size shm.Size) (shm.Memory, error) {
 
 // MapRange is Map for the size bytes at off, a multiple of the page size.
 func (f *File) MapRange(address uintptr, off shm.Offset, size shm.Size) (shm.Memory, error) {
+	if err := f.Verify(); err != nil {
+		return shm.Memory{}, err
+	}
 	f.dropCacheIfNearlyFull()
 	m, err := f.mmap(address, f.base+off, size)
 	if err == nil && shm.Simulated && Mapped != nil {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/casement/casement/internal/fault"
 	env "github.com/casement/casement/internal/testing/testenv"
 )
 
@@ -40,14 +39,4 @@ func TestPartLeavesTheLocksAlone(t *testing.T) {
 	held, _, err := other.FindLock(Extent{15, 1})
 	env.OK(t, err)
 	env.Equal(t, "the lock", held, Extent{10, 10})
-}
-
-func TestPartStopsShortOfTheAvailableMemory(t *testing.T) {
-	whole, part := newPart(t)
-	env.Equal(t, "it has a quota", part.quota > 0, true)
-	part.quota = 4 * env.MiB
-	env.Is(t, part.Commit(0, 8*env.MiB), fault.ErrNoSpace)
-	env.Is(t, part.Refusal(), fault.ErrNoSpace)
-	_, committed, _ := whole.Size()
-	env.Equal(t, "committed", committed, part.quota)
 }

@@ -69,7 +69,7 @@ func (f *File) Capacity() shm.Size {
 func (f *File) FreeStorage(asksMemory bool) shm.Size {
 	_, free := f.space()
 	if asksMemory && f.medium == memory {
-		return min(free, shm.Size(AvailableMemory()))
+		return min(free, f.spareMemory())
 	}
 	return free
 }
@@ -77,7 +77,7 @@ func (f *File) FreeStorage(asksMemory bool) shm.Size {
 // space returns the file system's size and its free bytes, or the largest size for both.
 func (f *File) space() (capacity, free shm.Size) {
 	var st unix.Statfs_t
-	if unix.Fstatfs(f.fd, &st) != nil || st.Blocks == 0 {
+	if f.IsLost() || unix.Fstatfs(f.fd, &st) != nil || st.Blocks == 0 {
 		return math.MaxInt64, math.MaxInt64
 	}
 	return shm.Size(st.Blocks) * shm.Size(st.Bsize), shm.Size(st.Bfree) * shm.Size(st.Bsize)
@@ -90,8 +90,13 @@ func (f *File) Commit(off shm.Offset, n shm.Size) error {
 	// A signal undoes a whole call, and the Go runtime sends many.
 	const piece = 1 << 20
 	off += f.base
-	if n > piece && !f.mayFit(off, n) { // do not fill the file system on the way to failing
-		return f.commitError(unix.ENOSPC)
+	if n > piece { // do not fill the file system or the memory on the way to failing
+		if !f.mayFit(off, n, func() shm.Size { return f.FreeStorage(false) }) {
+			return f.commitError(unix.ENOSPC)
+		}
+		if !f.takeMemory(n) && !f.mayFit(off, n, f.spareMemory) {
+			return f.commitError(errNoMemory)
+		}
 	}
 	for end := off.Plus(n); off < end; off += piece {
 		if err := f.commitPiece(off, min(piece, end.Minus(off))); err != nil {
@@ -102,10 +107,10 @@ func (f *File) Commit(off shm.Offset, n shm.Size) error {
 }
 
 func (f *File) commitPiece(off shm.Offset, n shm.Size) error {
-	if f.exceedsQuota(n) {
-		return unix.ENOMEM
+	if !f.takeMemory(n) {
+		return errNoMemory
 	}
-	err := retry(func() error { return unix.Fallocate(f.fd, 0, int64(off), int64(n)) })
+	err := f.use(func() error { return unix.Fallocate(f.fd, 0, int64(off), int64(n)) })
 	if err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
 		return err
 	}
@@ -137,18 +142,29 @@ func (f *File) populate(off shm.Offset, n shm.Size) error {
 
 // mayFit reports false if the holes among n bytes at off surely exceed the free space.
 //
-// Part of the range may be backed already, as by a process that died committing it. No call
-// tells how much: to lseek, storage that has never been touched is a hole. So all of the
-// file's storage counts, but for the data that lseek finds outside the range.
-func (f *File) mayFit(off shm.Offset, n shm.Size) bool {
-	_, free := f.space()
-	if n <= free {
+// Part of the range may be backed already, as by a process that died committing it.
+func (f *File) mayFit(off shm.Offset, n shm.Size, freeSpace func() shm.Size) bool {
+	if n <= freeSpace() {
 		return true
 	}
+	backed := f.mostBacked(off, n)
+	return backed > 0 && n <= freeSpace()+backed // which is asked again, since that took time
+}
+
+// mostBacked returns at least as many bytes as have storage among n at off.
+func (f *File) mostBacked(off shm.Offset, n shm.Size) shm.Size {
+	var pages unix.Cachestat_t
+	if f.medium == memory && unix.Cachestat(uint(f.fd), &unix.CachestatRange{Off: uint64(off), Len: uint64(n)}, &pages, 0) == nil {
+		return shm.Size(pages.Cache+pages.Evicted) * shm.Size(os.Getpagesize())
+	}
+	// On a disk, and before Linux 6.5, no call tells: to lseek, storage that has never been touched is a
+	// hole. So all of the file's storage counts, but for the data that lseek finds outside the range.
 	outside := f.dataBetween(0, off) + f.dataBetween(off.Plus(n), math.MaxInt64)
-	_, free = f.space() // that took time
 	_, committed, err := f.Size()
-	return err != nil || n <= free+shm.Size(max(committed-outside, 0))
+	if err != nil {
+		return n
+	}
+	return shm.Size(max(committed-outside, 0))
 }
 
 // dataBetween returns how many bytes from one offset up to another are not holes.
@@ -163,12 +179,12 @@ func (f *File) dataBetween(from, to shm.Offset) (sum int64) {
 // Data returns the parts of an extent that are no holes, in order. The rest reads as zeros.
 func (f *File) Data(within Extent) (data []Extent, err error) {
 	for from, to := int64(within.At), int64(within.End()); from < to; {
-		start, err := unix.Seek(f.fd, from, unix.SEEK_DATA)
+		start, err := f.seek(from, unix.SEEK_DATA)
 		if errors.Is(err, unix.ENXIO) || err == nil && start >= to {
 			break
 		}
 		if err == nil {
-			from, err = unix.Seek(f.fd, start, unix.SEEK_HOLE)
+			from, err = f.seek(start, unix.SEEK_HOLE)
 		}
 		if err != nil {
 			return data, err
@@ -183,12 +199,13 @@ func (f *File) Sync() error {
 	if f.medium != disk {
 		return nil
 	}
-	return noSpace(retry(func() error { return unix.Fdatasync(f.fd) }))
+	return noSpace(f.use(func() error { return unix.Fdatasync(f.fd) }))
 }
 
 // Punch gives back the storage behind n bytes at off.
 func (f *File) Punch(off shm.Offset, n shm.Size) error {
-	return retry(func() error {
+	defer forgetRefusal()
+	return f.use(func() error {
 		return unix.Fallocate(f.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(f.base+off), int64(n))
 	})
 }

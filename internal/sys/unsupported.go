@@ -15,22 +15,28 @@ import (
 // File is never made here, so nothing calls its methods, or the functions on mapped memory.
 type File struct{}
 
-func CreateUnnamed(string) (*File, error) { return nil, errPlatform }
-func CreateAnonymous() (*File, error)     { return nil, errPlatform }
-func Open(string, bool) (*File, error)    { return nil, errPlatform }
-func Reopen(*os.File) (*File, error)      { return nil, errPlatform }
-func OpenInherited(int) (*File, error)    { return nil, errPlatform }
-func Exists(string) bool                  { return false }
-func Unlink(string) error                 { return errPlatform }
-func AvailableMemory() int64              { return 0 }
-func AddressLimit() int64                 { return 0 }
-func FileLimit() int64                    { return 0 }
-func addressBits() int                    { return 0 }
+func CreateUnnamed(string) (*File, error)          { return nil, errPlatform }
+func CreateAnonymous() (*File, error)              { return nil, errPlatform }
+func Open(string, bool) (*File, error)             { return nil, errPlatform }
+func Reopen(*os.File) (*File, error)               { return nil, errPlatform }
+func OpenInherited(int) (*File, error)             { return nil, errPlatform }
+func Exists(string) bool                           { return false }
+func Unlink(string) error                          { return errPlatform }
+func AvailableMemory() int64                       { return 0 }
+func AddressLimit() int64                          { return 0 }
+func FileLimit() int64                             { return 0 }
+func Boot() uint64                                 { return 0 }
+func ReserveStandardDescriptors() (release func()) { return func() {} }
+func addressBits() int                             { return 0 }
 
 func (*File) Share(string) (*os.File, error)               { return nil, errPlatform }
 func (*File) ShareLocked(string, uint64) (*os.File, error) { return nil, errPlatform }
 func (*File) Link(string) error                            { return errPlatform }
 func (*File) Descriptor() int                              { return -1 }
+func (*File) Verify() error                                { return errPlatform }
+func (*File) IsLost() bool                                 { return false }
+func (*File) LockScope() uint32                            { return 0 }
+func (*File) Names() (int, bool)                           { return 0, false }
 func (*File) Close() error                                 { return errPlatform }
 func (*File) Chmod(fs.FileMode) error                      { return errPlatform }
 func (*File) Truncate(int64) error                         { return errPlatform }

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"strconv"
 	"strings"
@@ -36,6 +37,7 @@ func command(name string, run func(args []string)) {
 }
 
 func main() {
+	slog.SetLogLoggerLevel(slog.LevelWarn) // an upgrade's line would pass for a failure
 	for input.Scan() {
 		words := strings.Fields(input.Text())
 		run := commands[words[0]]

@@ -25,22 +25,24 @@ func (h *Heap) errShare() error {
 // roomEstimate is how many pages the heap could have in all, by its ceiling and by the storage that is left.
 type roomEstimate struct {
 	pages      atomic.Uint64
-	validUntil atomic.Int64 // a time.Duration since the process began
+	validUntil atomic.Int64  // a time.Duration since the process began
+	validBelow atomic.Uint64 // and until so many pages are committed
 }
 
 var processStart = time.Now()
 
 func (h *Heap) roomInAll() Page {
-	const lasts, worthAskingMemory = 100 * time.Millisecond, 8 << 20 / PageSize
+	const lasts, worthAskingMemory = 100 * time.Millisecond, 4 << 20 / PageSize
 	if shm.Simulated {
 		return h.PageCount
 	}
-	if now := time.Since(processStart); now >= time.Duration(h.room.validUntil.Load()) {
-		end := h.committed()
+	now, end := time.Since(processStart), h.committed()
+	if now >= time.Duration(h.room.validUntil.Load()) || uint64(end) >= h.room.validBelow.Load() {
 		backed := end - min(h.countHints(hollowHint, 0, end), end)
-		free := min(h.file.FreeStorage(backed >= worthAskingMemory)/PageSize, shm.Size(h.PageCount))
+		free := min(h.file.FreeStorage(end >= worthAskingMemory)/PageSize, shm.Size(h.PageCount))
 		h.room.pages.Store(uint64(min(backed+Page(free), h.PageCount)))
 		h.room.validUntil.Store(int64(now + lasts))
+		h.room.validBelow.Store(uint64(end + end/4 + groupPages)) // the memory that is spare depends on the file's size
 	}
 	return Page(h.room.pages.Load())
 }

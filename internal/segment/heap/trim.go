@@ -71,7 +71,7 @@ const (
 
 // Tick does a little of the work, if this peer is the trimmer or can become it.
 func (t *Trimmer) Tick(h *Heap, now time.Time) {
-	if !h.claimTrimming(now) {
+	if h.file.IsLost() || !h.claimTrimming(now) {
 		*t = Trimmer{}
 		return
 	}

@@ -47,5 +47,5 @@ func (s *Slot) info(id ID) Info {
 	for i := range s.program {
 		name = binary.LittleEndian.AppendUint64(name, s.program[i].Load())
 	}
-	return Info{id, int(s.pid.Load()), string(bytes.TrimRight(name, "\x00"))}
+	return Info{id, s.status.Load().pid(), string(bytes.TrimRight(name, "\x00"))}
 }

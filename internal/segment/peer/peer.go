@@ -66,10 +66,10 @@ func (h *Header) SkipSerials(last uint64) { h.serial.Raise(last) }
 // Slot is one attachment's record. Joiners and reapers change id by CAS. Only the
 // peer that id names writes the rest.
 type Slot struct {
-	id      shm.Word[ID]   // zero or Vacant if the slot is empty
-	touched shm.Counter    // the parts of the heap in which it may own pages; set before it owns them
-	pid     shm.Counter    // for people to read
-	program [3]shm.Counter // likewise: the start of its name, padded with zeros
+	id      shm.Word[ID]     // zero or Vacant if the slot is empty
+	touched shm.Counter      // the parts of the heap in which it may own pages; set before it owns them
+	status  shm.Word[status] // zeroed when the slot is emptied
+	program [3]shm.Counter   // for people to read: the start of its name, padded with zeros
 }
 
 // Registry is one attachment's view of the peers.
@@ -84,23 +84,36 @@ type Registry struct {
 // is that peer's record of touched memory, and the caller must release its pages there.
 func Join(header *Header, slots []Slot, file *sys.File, program string) (r *Registry, inherited uint64, err error) {
 	r = &Registry{header: header, slots: slots, file: file}
+	scope, silent := file.LockScope(), map[ID]bool{}
+	if err := r.refuseHidden(scope, silent); err != nil {
+		return nil, 0, err
+	}
+	if err := r.takeAnySlot(); err != nil {
+		return nil, 0, err
+	}
+	r.ownSlot().describe(program, scope)
+	if err := r.refuseHidden(scope, silent); err != nil {
+		return nil, 0, err // to the others, a death
+	}
+	if r.Gone(r.self) {
+		return nil, 0, fmt.Errorf("%w: a process that cannot see this one's file lock has taken it for dead", fault.ErrBusy)
+	}
+	return r, r.ownSlot().touched.Load(), nil
+}
+
+func (r *Registry) takeAnySlot() error {
 	for _, fromDead := range []bool{false, true} {
-		for i := range slots {
-			occupant := slots[i].id.Load()
+		for i := range r.slots {
+			occupant := r.slots[i].id.Load()
 			if !occupant.isEmpty() && (!fromDead || r.locked(occupant)) {
 				continue
 			}
-			taken, err := r.take(i, occupant)
-			if err != nil {
-				return nil, 0, err
-			}
-			if taken {
-				slots[i].describe(program)
-				return r, slots[i].touched.Load(), nil
+			if taken, err := r.take(i, occupant); taken || err != nil {
+				return err
 			}
 		}
 	}
-	return nil, 0, fmt.Errorf("%w: all %d places for attached processes are taken", fault.ErrBusy, len(slots))
+	return fmt.Errorf("%w: all %d places for attached processes are taken", fault.ErrBusy, len(r.slots))
 }
 
 // take puts a new ID in slot i, unless another joiner or a reaper is first.
@@ -124,22 +137,27 @@ func (r *Registry) take(i int, occupant ID) (bool, error) {
 	return true, nil
 }
 
-func (s *Slot) describe(program string) {
+func (s *Slot) describe(program string, scope uint32) {
 	var name [shm.WordSize * len(s.program)]byte
 	copy(name[:], program)
 	for i := range s.program {
 		s.program[i].StoreRelease(binary.LittleEndian.Uint64(name[shm.WordSize*i:]))
 	}
-	s.pid.StoreRelease(uint64(os.Getpid()))
+	s.status.Store(status(scope)<<scopeShift | status(os.Getpid())&pidMask)
 }
 
 // Leave empties our slot. The caller must own no page of the heap.
-func (r *Registry) Leave() { r.ownSlot().vacate() }
+func (r *Registry) Leave() {
+	if !r.Gone(r.self) { // or else a hidden peer has taken us for dead
+		r.ownSlot().vacate()
+	}
+}
 
 func (r *Registry) ownSlot() *Slot { return &r.slots[r.self%MaxSlots] }
 
 func (s *Slot) vacate() {
 	s.touched.StoreRelease(0)
+	s.status.StoreRelease(0)
 	s.id.Store(Vacant)
 }
 

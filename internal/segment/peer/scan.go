@@ -36,6 +36,9 @@ const (
 
 // ScanShare makes the next share of the liveness scan, if one is due. releasePages is as for ReapDead.
 func (r *Registry) ScanShare(now time.Time, releasePages func(touched uint64)) {
+	if r.file.IsLost() { // we would find nobody dead, and keep others from looking
+		return
+	}
 	elapsed, due := r.claimShare(now)
 	if !due {
 		return

@@ -12,6 +12,7 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/sys"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/window/internal/agent"
 	"github.com/casement/casement/window/internal/collective"
@@ -67,6 +68,7 @@ func Join(ctx context.Context, o Options) (*Job, error) {
 		return nil, err
 	}
 	if o.Dial != nil {
+		defer sys.ReserveStandardDescriptors()() // for the network's sockets
 		return joinNetwork(ctx, o.Dial, o.segmentSize())
 	}
 	return joinLocal(o)

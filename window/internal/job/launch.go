@@ -89,6 +89,7 @@ func (l *Launcher) Start(rank int, cmd *exec.Cmd) error {
 	cmd.Env = append(cmd.Environ(), fmt.Sprintf(Variable+"="+variableFormat, l.id, rank, 3+len(cmd.ExtraFiles)))
 	cmd.ExtraFiles = slices.Concat(cmd.ExtraFiles, l.memberFiles[rank:rank+1], l.segments)
 	defer l.memberFiles[rank].Close()
+	defer sys.ReserveStandardDescriptors()() // for cmd's pipes and its handle on the process
 	return cmd.Start()
 }
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/sys"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/window/internal/message"
@@ -134,6 +135,11 @@ func (j *Job) shareNodeFiles(network Network, leaders []int, named bool, segment
 		err = j.openNodeFiles(uint64(r.Int()), r.Text(), r.Text())
 	} else if len(members) < len(leaders) {
 		j.agentSegment, err = segment.Open(o.segment)
+	}
+	for _, s := range []*segment.Segment{j.Segment, j.agentSegment} {
+		if s != nil {
+			object.Of(s).Segment.ExpectRemoval()
+		}
 	}
 	if err == nil {
 		err = j.Arena.Join(slices.Index(members, j.Rank))

@@ -1,0 +1,72 @@
+package peer
+
+// Processes can share a file's memory and not its locks: through an overlay and through its upper
+// directory, or from two gVisor sandboxes. Each would take the other for dead. So a joiner refuses if it finds
+// a hidden peer: one that is running, and whose lock it cannot see.
+//
+// A slot records the scope of its peer's locks. A peer of the joiner's own scope that holds no lock is dead. One of
+// another scope may be dead too, since the file may be a copy or have outlasted a reboot. So the joiner watches that
+// peer's pulse, which changes at each tick. A hidden peer that is stopped passes for dead.
+//
+// The joiner looks before it takes a slot, so that a refusal writes nothing. It looks again afterwards, so
+// of two that join at once, at least one sees the other.
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/shm"
+)
+
+// pulsePatience is how long a joiner watches: over a dozen ticks.
+const pulsePatience = time.Second
+
+// Pulse shows joiners that this peer is running.
+func (r *Registry) Pulse() { r.changeStatus(status.nextPulse) }
+
+// refuseHidden returns an error if a hidden peer is running. It passes over the peers in
+// silent, and adds those that it has watched in vain.
+func (r *Registry) refuseHidden(scope uint32, silent map[ID]bool) error {
+	if shm.Simulated {
+		return nil
+	}
+	watched := r.unlockedStrangers(scope, silent)
+	for start := time.Now(); len(watched) > 0 && time.Since(start) < pulsePatience; {
+		time.Sleep(5 * time.Millisecond)
+		r.Pulse()
+		for id, before := range watched {
+			slot := &r.slots[id%MaxSlots]
+			now := slot.status.Load()
+			switch {
+			case r.Gone(id):
+				delete(watched, id)
+			case now.pulse() > 0 && now.pulse() != before.pulse():
+				return errHidden(slot.info(id))
+			}
+		}
+	}
+	for id := range watched {
+		silent[id] = true
+	}
+	return nil
+}
+
+// unlockedStrangers returns the peers that are not known to have our scope, and whose locks we do not see.
+func (r *Registry) unlockedStrangers(scope uint32, silent map[ID]bool) map[ID]status {
+	found := map[ID]status{}
+	slots := r.usedSlots()
+	for i := range slots {
+		id, s := slots[i].id.Load(), slots[i].status.Load()
+		isStranger := scope == 0 || s.scope() != scope
+		if isStranger && !silent[id] && !r.Gone(id) && !r.Alive(id) {
+			found[id] = s
+		}
+	}
+	return found
+}
+
+func errHidden(p Info) error {
+	return fmt.Errorf("%w: the process %q (pid %d) is using it, and its file lock cannot be seen from here, as between an overlay mount and "+
+		"its upper directory, or two gVisor sandboxes; each would take the other for dead", fault.ErrBusy, p.Program, p.PID)
+}

@@ -1,0 +1,47 @@
+package peer
+
+// status is what a peer tells others of itself, in one word of its slot. It is zero until the peer has written it.
+type status uint64
+
+const (
+	pidMask    status = 1<<23 - 1 // in its own PID namespace, for people to read
+	trusts     status = 1 << 23   // see Trust
+	pulseShift        = 24        // eight bits: see hidden.go
+	scopeShift        = 32        // sys.File.LockScope
+)
+
+func (s status) pid() int      { return int(s & pidMask) }
+func (s status) pulse() uint8  { return uint8(s >> pulseShift) }
+func (s status) scope() uint32 { return uint32(s >> scopeShift) }
+
+// nextPulse skips zero, which a slot that is being emptied has.
+func (s status) nextPulse() status {
+	return s&^(0xff<<pulseShift) | status(s.pulse()%0xff+1)<<pulseShift
+}
+
+// changeStatus does nothing unless this peer has a slot.
+func (r *Registry) changeStatus(change func(status) status) {
+	word := &r.ownSlot().status
+	if s := word.Load(); !r.Gone(r.self) {
+		word.CompareAndSwap(s, change(s))
+	}
+}
+
+// Trust tells others that this peer takes the segment to be sound.
+func (r *Registry) Trust() { r.ownSlot().status.SetBits(trusts) }
+
+// AnotherTrusts reports whether a living peer has called Trust.
+func (r *Registry) AnotherTrusts() bool { return r.anotherLives(trusts) }
+
+// IsAlone reports whether no other peer is alive.
+func (r *Registry) IsAlone() bool { return !r.anotherLives(0) }
+
+func (r *Registry) anotherLives(flags status) bool {
+	slots := r.usedSlots()
+	for i := range slots {
+		if id := slots[i].id.Load(); id != r.self && slots[i].status.Load()&flags == flags && r.Alive(id) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,119 @@
+package segment
+
+// The kernel writes a file's pages back in any order, so after a power failure a file that was in use may
+// mix old pages and new. The root therefore records whether the file is in use, and since which boot.
+//
+// Invariant: if the disk has the state "closed", it has all that was written before. So the first peer syncs the
+// state "in use" before it goes on, and the last peer syncs the file before it stores "closed".
+//
+//	closed --a peer joins--> opening --it has synced--> in use --a peer leaves--> that peer's ID
+//	   ^                        ^                                                  |      |
+//	   |                        '----------------a peer joins----------------------'      |
+//	   '------------------------------it is alone, and has synced-------------------------'
+//
+// A joiner takes its slot and then reads the state. A leaver writes the state and then reads the slots.
+// So either the leaver sees that it is not alone, or its last CAS fails. A death at any step leaves a state other than
+// "closed", which costs one check after the next boot.
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/segment/peer"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/sys"
+)
+
+// usage lies in the file's first sector, which a disk writes whole.
+type usage struct {
+	state shm.Word[peer.ID] // one of those below, or the peer that is closing the file; changed by CAS
+	boot  shm.Counter       // the sys.Boot of the last peer to find the file closed or sound
+}
+
+const (
+	closed peer.ID = iota
+	opening
+	inUse
+)
+
+const usageAt shm.Offset = 384
+
+func (s *Segment) usage() *usage { return shm.At[usage](s.Mem, usageAt) }
+
+// isSuspect reports whether the file was left in use during another boot. A container may have a boot
+// number of its own, so the word of a living peer counts for more.
+func (s *Segment) isSuspect() bool {
+	u, ours := s.usage(), sys.Boot()
+	if u.state.Load() == closed {
+		return false
+	}
+	theirs := u.boot.Load()
+	return theirs != ours && theirs != 0 && ours != 0 && !s.Peers.AnotherTrusts()
+}
+
+// noteJoined marks the file as in use, unless it must first be checked.
+func (s *Segment) noteJoined() {
+	if !shm.Simulated && !s.isSuspect() {
+		s.trust()
+	}
+}
+
+func (s *Segment) trust() {
+	u := s.usage()
+	u.boot.Store(sys.Boot())
+	s.Peers.Trust()
+	s.isTrusted = true
+	for state := u.state.Load(); state != inUse; state = u.state.Load() { // a round is lost only to a peer that joins or leaves
+		if u.state.CompareAndSwap(state, opening) {
+			s.sync()
+			u.state.CompareAndSwap(opening, inUse)
+		}
+	}
+}
+
+// noteLeft follows leaving the peers, and marks the file as closed if this peer was the last.
+func (s *Segment) noteLeft() {
+	if !s.isTrusted || !s.Peers.IsAlone() {
+		return
+	}
+	u, self := s.usage(), s.Peers.Self()
+	u.state.Store(self)
+	if s.Peers.IsAlone() && s.sync() {
+		u.state.CompareAndSwap(self, closed)
+	}
+}
+
+// sync reports whether it has succeeded. A failure must not keep a full disk's segment from being drained.
+func (s *Segment) sync() bool {
+	if names, ok := s.file.Names(); ok && names == 0 { // no boot will find it
+		return true
+	}
+	err := s.file.Sync()
+	if err != nil {
+		s.Log.Background(slog.LevelError, "the segment's file cannot be synced", "", "error", err)
+	}
+	return err == nil
+}
+
+// CheckIfSuspect runs check if the file may have been in use at a power failure, and returns its finding. Until
+// a check passes, every later peer finds the file suspect too. It must precede all other use of s.
+func (s *Segment) CheckIfSuspect(check func() error) error {
+	const attempts = 20 // other processes that start with us disturb a check, until one of them has passed
+	if s.isTrusted || shm.Simulated {
+		return nil
+	}
+	err := fault.ErrBusy
+	for i := 0; i < attempts && errors.Is(err, fault.ErrBusy) && s.isSuspect(); i++ {
+		err = check()
+	}
+	if err != nil && s.isSuspect() {
+		return fmt.Errorf("it was in use when the machine last stopped, and fails its check: %w", err)
+	}
+	if err == nil {
+		s.Log.Report(slog.LevelWarn, "the segment was in use when the machine last stopped; its structure is sound, but it may lack the last changes", "")
+	}
+	s.trust()
+	return nil
+}

@@ -1,0 +1,39 @@
+package segment
+
+import (
+	"log/slog"
+	"time"
+)
+
+// watch is what Watch remembers. Only the goroutine that ticks uses it.
+type watch struct {
+	hasName  bool
+	lookedAt time.Time
+}
+
+// ExpectRemoval keeps the removal of the segment's name out of the log.
+func (s *Segment) ExpectRemoval() { s.expectsRemoval.Store(true) }
+
+// Watch is for each tick. It shows that this peer is running, and logs what has been done to its file.
+func (s *Segment) Watch() {
+	const lookEvery = 500 * time.Millisecond
+	if !s.Retain() {
+		return
+	}
+	defer s.Release()
+	s.Peers.Pulse()
+	if time.Since(s.watch.lookedAt) < lookEvery {
+		return
+	}
+	s.watch.lookedAt = time.Now()
+	if err := s.file.Verify(); err != nil {
+		s.Log.Background(slog.LevelError, "the segment can no longer grow, shrink or notice a death in this process", "descriptor", "error", err)
+	}
+	if s.Peers.Gone(s.Peers.Self()) {
+		s.Log.Background(slog.LevelError, "a process that cannot see this one's file lock has taken it for dead, so the segment may be damaged", "lock")
+	}
+	if names, ok := s.file.Names(); ok && names == 0 && s.watch.hasName && !s.expectsRemoval.Load() {
+		s.watch.hasName = false
+		s.Log.Background(slog.LevelWarn, "the segment's name has been removed, so processes that start from now on will not share this segment", "")
+	}
+}

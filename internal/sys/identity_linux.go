@@ -1,0 +1,58 @@
+package sys
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"hash/fnv"
+	"os"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+var knownBoot atomic.Uint64
+
+// Boot returns a number that differs after each start of the kernel, or zero if there is no telling. Some
+// containers have a number of their own.
+func Boot() uint64 {
+	if boot := knownBoot.Load(); boot != 0 {
+		return boot
+	}
+	defer ReserveStandardDescriptors()()
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if len(id) == 0 {
+		return 0
+	}
+	hash := fnv.New64a()
+	_, _ = hash.Write(id)
+	knownBoot.Store(hash.Sum64() | 1)
+	return knownBoot.Load()
+}
+
+// LockScope returns a number for the kernel and the file system that keep this description's locks, or
+// zero if there is no telling. Two descriptions of a file that have the same scope see each other's locks.
+func (f *File) LockScope() uint32 {
+	var st unix.Stat_t
+	var fs unix.Statfs_t
+	boot := Boot()
+	if boot == 0 || unix.Fstat(f.fd, &st) != nil || unix.Fstatfs(f.fd, &fs) != nil {
+		return 0
+	}
+	//nolint:unconvert // the types vary with the processor
+	facts, _ := binary.Append(nil, binary.LittleEndian, [...]uint64{boot, uint64(st.Dev), uint64(fs.Type)})
+	return crc32.ChecksumIEEE(facts)
+}
+
+// Names returns how many names the file has, and false if there is no telling.
+func (f *File) Names() (n int, ok bool) {
+	var st unix.Statx_t
+	var emptyPath byte
+	if f.Verify() != nil {
+		return 0, false
+	}
+	// Raw, as in Locked.
+	_, _, errno := unix.RawSyscall6(unix.SYS_STATX, uintptr(f.fd), uintptr(unsafe.Pointer(&emptyPath)),
+		unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, unix.STATX_NLINK, uintptr(unsafe.Pointer(&st)), 0)
+	return int(st.Nlink), errno == 0
+}
