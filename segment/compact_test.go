@@ -149,6 +149,36 @@ func TestOneObjectMovesForAnother(t *testing.T) {
 	}
 }
 
+// A store splits a leaf, lacks memory, and compacts, which merges leaves. That must not go on for ever.
+func TestStoresInAFullSkipListEnd(t *testing.T) {
+	for seed := range uint64(env.Scale(6, 2)) {
+		s, r := testseg.New(t, env.MiB), rand.New(rand.NewPCG(seed+1, 0))
+		env.Must(offptr.MakeSlice[byte](s, (600+r.IntN(200))*env.KiB))
+		sorted, hashed := env.Must(skiplist.Open[int, []byte](s, "m")), env.Must(hashmap.Open[int, []byte](s, "h"))
+		most, keys := 8+r.IntN(150), 500+r.IntN(8000)
+		step := func(i int) error {
+			switch key, n := r.IntN(keys), r.IntN(10); {
+			case n < 5:
+				return sorted.Store(key, pattern[:r.IntN(most)])
+			case n < 6:
+				return sorted.Store(keys+i, pattern[:r.IntN(most)])
+			case n < 7:
+				return hashed.Store(key%100, pattern[:r.IntN(3000)])
+			case n < 8:
+				return hashed.Delete(key % 100)
+			default:
+				return sorted.Delete(key)
+			}
+		}
+		for i := range 8000 {
+			if err := env.Go(func() error { return step(i) })(); !errors.Is(err, segment.ErrNoSpace) {
+				env.OK(t, err)
+			}
+		}
+		testseg.Rest(t, s)
+	}
+}
+
 func TestCompactionDoesNotRepeatAnUpdate(t *testing.T) {
 	s := testseg.New(t, 4*env.MiB)
 	st := newMapStore(s, "m")

@@ -116,10 +116,7 @@ func (a *Allocator) allocSlow(r heap.Request, effort offptr.Effort) (block shm.O
 		block, err = a.try(r)
 		return !errors.Is(err, fault.ErrNoSpace)
 	}
-	_ = a.maintenance.run(lowMemory) // damage elsewhere is not this call's error
-	if effort == offptr.Compact {
-		a.compactor.emptySparseSlabs()
-	}
+	a.maintenance.report(a.maintenance.run(lowMemory)) // damage elsewhere is not this call's error
 	if retry() {
 		return block, err
 	}
@@ -128,7 +125,7 @@ func (a *Allocator) allocSlow(r heap.Request, effort offptr.Effort) (block shm.O
 	}
 	a.heap.YieldToTrimmer(retry)
 	if effort != offptr.Gather && errors.Is(err, fault.ErrNoSpace) {
-		a.compactor.makeRoom(heap.PagesFor(r.Size), effort == offptr.Compact, retry)
+		a.compactor.makeRoom(r, effort, retry)
 	}
 	return block, err
 }

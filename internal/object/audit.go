@@ -33,6 +33,9 @@ type Audit struct {
 	hasUnweighed    bool           // one of those is in flight, if only by another object's intent that is yet to be cleared
 	wrongTally      error          // the first object whose tallies are not its blocks' weight
 	failure         error          // why a structure could not be audited, other than damage
+
+	isListing bool // it verifies nothing of the heap, and only lists the blocks that are claimed
+	listed    []blockPtr
 }
 
 // pageBits has a bit for each place in a page at which a block can begin.
@@ -65,6 +68,10 @@ func (a *Audit) account(block blockPtr) (twice bool) {
 
 // Claim says that the object being audited links a block of at least this size.
 func (a *Audit) Claim(block offptr.Ptr[offptr.Block], size shm.Size) {
+	if a.isListing {
+		a.listed = append(a.listed, block)
+		return
+	}
 	state, room := a.heap.Lookup(block.Offset())
 	twice := a.account(block)
 	switch {
@@ -175,11 +182,15 @@ func (a *Audit) compareTally(e Entry) {
 	}
 }
 
-// explainUnclaimed accepts a block that nothing has claimed only if its object could not
+// explainUnclaimed accepts a block that nothing has claimed only if it is an orphan, or its object could not
 // be audited in full, or has been removed and is yet to be torn down.
 func (a *Audit) explainUnclaimed(b heap.Block) {
 	// Of the directory's blocks, only a removed object's guard can rightly be unclaimed.
 	isGuard := a.directoryGuards[offptr.GuardOf(b.State)]
+	isOrphan := b.State.Status() == heap.Orphaned
+	if isGuard && isOrphan {
+		return
+	}
 	guard := offptr.GuardOf(b.State).Block()
 	if isGuard {
 		guard = blockPtr(b.At)
@@ -191,9 +202,9 @@ func (a *Audit) explainUnclaimed(b heap.Block) {
 	}
 	entryState, _ := a.heap.Lookup(entry.Offset())
 	switch o := a.objects[entry]; {
-	case o != nil && (o.complete || isGuard):
+	case o != nil && !isOrphan && (o.complete || isGuard):
 		fault.Corrupt("%s has lost the %d bytes at %#x", o.label, b.Size, b.At)
-	case o == nil && entryState.Status() != heap.Retired && !a.inFlight[entry.Block()]:
+	case o == nil && entryState.Status() < heap.Retired && !a.inFlight[entry.Block()]:
 		fault.Corrupt("the %d bytes at %#x belong to nothing (state %#x)", b.Size, b.At, b.State)
 	}
 }

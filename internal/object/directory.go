@@ -102,13 +102,6 @@ func (d *Directory) finishRemoval(g *offptr.Guard) {
 	}
 }
 
-// tearDown is offptr.Hooks.Finalize.
-func (d *Directory) tearDown(g *offptr.Guard, block offptr.Ptr[offptr.Block]) {
-	if d.objectOfGuard(block) == 0 {
-		d.entry(offptr.Ptr[chain.Header](block)).Domain().Teardown(g)
-	}
-}
-
 // place returns the place of a name, first deleting any removed entry that is there.
 func (d *Directory) place(g *offptr.Guard, k chain.Key) chain.Place {
 	for {

@@ -33,9 +33,9 @@ type Hooks[S any] struct {
 	// Recover takes back what the dead held, other than guards.
 	Recover func()
 	// Shrink lets go of blocks that cannot move and are not needed, when an allocation in any
-	// object has failed. It must not wait, and may allocate only in heap.PreferLow, with offptr.Try
-	// or offptr.Reserve.
-	Shrink func(*Call[S])
+	// object has failed. It does a slice of that, and reports whether another follows. It must not wait,
+	// and may allocate only in heap.PreferLow, with offptr.Try or offptr.Reserve.
+	Shrink func(*Call[S]) (more bool)
 	// Tick is the structure's own share of maintenance, for each awake handle that has an idle context.
 	// Close waits for it, so it must be brief. It may allocate only as Idle may.
 	Tick func(*Call[S])

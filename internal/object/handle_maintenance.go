@@ -11,6 +11,8 @@ func (h *Handle[S]) listed() *listing { return &h.listing }
 
 func (h *Handle[S]) opened() *openObject { return h.object }
 
+func (h *Handle[S]) domain() *offptr.Domain { return h.Domain }
+
 func (h *Handle[S]) auditor() (Entry, func(*Audit, *offptr.Guard)) { return h.entry, h.hooks.Audit }
 
 func (h *Handle[S]) recoverDead() {
@@ -31,7 +33,9 @@ func (h *Handle[S]) clearIdleHazards() { h.Calls.EachIdle(h.unprotect) }
 
 func (h *Handle[S]) freeRetired() { h.Calls.EachIdle(func(c *Call[S]) { c.Guard.Scan() }) }
 
-func (h *Handle[S]) freeOrphans(peerDied bool) { h.Domain.FreeOrphans(peerDied) }
+func (h *Handle[S]) makeQuiet() (wasQuiet bool) {
+	return h.Calls.MakeQuiet(func() { h.attachment.Maintenance.noteUsed(h) })
+}
 
 // wake makes a dormant handle take a guard. If it cannot, its next call tries again.
 func (h *Handle[S]) wake() { _ = h.Do(func(*Call[S]) error { return nil }) }
@@ -56,7 +60,12 @@ func (h *Handle[S]) lendGuard(f func(*offptr.Guard)) (lent bool) {
 	})
 }
 
-func (h *Handle[S]) shrink() { h.object.whileOpen(func() { h.runIfIdle(h.hooks.Shrink) }) }
+func (h *Handle[S]) shrink() (more bool) {
+	if h.hooks.Shrink != nil {
+		h.object.whileOpen(func() { h.runIfIdle(func(c *Call[S]) { more = h.hooks.Shrink(c) }) })
+	}
+	return more
+}
 
 func (h *Handle[S]) tick() { h.runIfIdle(h.hooks.Tick) }
 
@@ -65,11 +74,7 @@ func (h *Handle[S]) runIfIdle(hook func(*Call[S])) (ran bool) {
 	if hook == nil {
 		return false
 	}
-	call := h.Calls.TryAcquireAny()
-	if call == nil {
-		return false
-	}
-	defer call.Release()
-	_ = fault.Try(func() { hook(&call.State) }) // the calls that meet the same damage report it
-	return true
+	return h.Calls.Borrow(func(c *Call[S]) {
+		h.attachment.Maintenance.report(h.Wrap(fault.Try(func() { hook(c) })))
+	})
 }

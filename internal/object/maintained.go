@@ -1,27 +1,32 @@
 package object
 
-// Maintenance's list of the open handles.
+// Maintenance's lists of the open handles.
+//
+// A tick visits a share of them in turn. So that a handle which has been used need not wait for its turn
+// among thousands, the others are made quiet: the next call on one of those puts it on the list of the used.
 
 import (
 	"slices"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/shm"
 )
 
 // openHandle is a Handle of any structure.
 type openHandle interface {
 	listed() *listing
 	opened() *openObject
+	domain() *offptr.Domain
 	auditor() (Entry, func(*Audit, *offptr.Guard))
 	recoverDead()
 	clearIdleHazards()
 	freeRetired()
-	freeOrphans(peerDied bool)
+	makeQuiet() (wasQuiet bool)
 	makeDormant(takeOver func(*offptr.Guard)) (all bool)
 	wake()
 	lendGuard(f func(*offptr.Guard)) (lent bool)
-	shrink()
+	shrink() (more bool)
 	tick()
 	abandon()
 	shutDown()
@@ -29,8 +34,53 @@ type openHandle interface {
 
 // listing is what Maintenance notes in a handle.
 type listing struct {
-	index   int  // in Maintenance.handles
-	isAwake bool // it is in its object's list of those
+	inAll, inUsed, inObject int    // its places in the lists
+	isAwake                 bool   // it is in its object's list of those
+	visitsLeft              uint8  // before it leaves the list of the used, unless it is used again
+	visitedIn               uint64 // the last run of maintenance that has chosen it
+}
+
+// handleList is a set of handles, each of which knows its place.
+type handleList []openHandle
+
+// placeIn finds the field of a listing that has the place in one list.
+type placeIn func(*listing) *int
+
+func inAll(l *listing) *int    { return &l.inAll }
+func inUsed(l *listing) *int   { return &l.inUsed }
+func inObject(l *listing) *int { return &l.inObject }
+
+func (l handleList) has(h openHandle, place placeIn) bool {
+	i := *place(h.listed())
+	return i < len(l) && l[i] == h
+}
+
+func (l *handleList) add(h openHandle, place placeIn) {
+	if !l.has(h, place) {
+		*place(h.listed()) = len(*l)
+		*l = append(*l, h)
+	}
+}
+
+func (l *handleList) remove(h openHandle, place placeIn) {
+	if !l.has(h, place) {
+		return
+	}
+	list, i, last := *l, *place(h.listed()), len(*l)-1
+	list[i] = list[last]
+	*place(list[i].listed()) = i
+	list[last] = nil
+	*l = list[:last]
+}
+
+// share returns up to n handles from *next on, and moves that past them.
+func (l handleList) share(next *int, n int) []openHandle {
+	if *next >= len(l) || len(l) <= n {
+		*next = 0
+	}
+	first := *next
+	*next = min(first+n, len(l))
+	return l[first:*next]
 }
 
 // add begins to maintain a handle, which has recovered from the deaths up to that count.
@@ -41,8 +91,9 @@ func (m *Maintenance) add(h openHandle, deaths uint64) error {
 		h.shutDown()
 		return fault.ErrClosed
 	}
-	h.listed().index = len(m.handles)
-	m.handles = append(m.handles, h)
+	m.handles.add(h, inAll)
+	m.used.add(h, inUsed)
+	h.opened().maintained.add(h, inObject)
 	h.opened().noteAwake(h)
 	if m.deaths != deaths { // a tick may have acted on a death that the opener had not seen
 		_ = fault.Try(h.recoverDead)
@@ -50,17 +101,48 @@ func (m *Maintenance) add(h openHandle, deaths uint64) error {
 	return nil
 }
 
-func (m *Maintenance) isOpen(h openHandle) bool {
-	i := h.listed().index
-	return i < len(m.handles) && m.handles[i] == h
-}
-
 // noteAwake is told of a handle that has taken another guard.
 func (m *Maintenance) noteAwake(h openHandle) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.isOpen(h) {
+	if m.handles.has(h, inAll) {
 		h.opened().noteAwake(h)
+		m.used.add(h, inUsed)
+	}
+}
+
+// noteUsed is told of a call on a quiet handle. It does not wait for maintenance.
+func (m *Maintenance) noteUsed(h openHandle) {
+	m.justUsedMu.Lock()
+	defer m.justUsedMu.Unlock()
+	m.justUsed = append(m.justUsed, h)
+}
+
+// visitsAfterUse is how many ticks visit a handle after its last call: enough for a queue to let go of its last chunk.
+const visitsAfterUse = 8
+
+func (m *Maintenance) listJustUsed() {
+	m.justUsedMu.Lock()
+	justUsed := m.justUsed
+	m.justUsed = nil
+	m.justUsedMu.Unlock()
+	for _, h := range justUsed {
+		if m.handles.has(h, inAll) {
+			m.used.add(h, inUsed)
+			h.listed().visitsLeft = visitsAfterUse
+		}
+	}
+}
+
+// makeQuiet follows a tick's visit.
+func (m *Maintenance) makeQuiet(h openHandle) {
+	switch l := h.listed(); {
+	case len(m.handles) <= handlesPerTick || !m.used.has(h, inUsed):
+	case !h.makeQuiet():
+	case l.visitsLeft > 0:
+		l.visitsLeft--
+	default:
+		m.used.remove(h, inUsed)
 	}
 }
 
@@ -68,15 +150,12 @@ func (m *Maintenance) noteAwake(h openHandle) {
 func (m *Maintenance) remove(h openHandle) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !m.isOpen(h) {
+	if !m.handles.has(h, inAll) {
 		return false
 	}
+	m.handles.remove(h, inAll)
+	m.used.remove(h, inUsed)
 	h.opened().forget(h)
-	i, last := h.listed().index, len(m.handles)-1
-	m.handles[i] = m.handles[last]
-	m.handles[i].listed().index = i
-	m.handles[last] = nil
-	m.handles = m.handles[:last]
 	return true
 }
 
@@ -92,23 +171,22 @@ func (m *Maintenance) keepOneAwake(o *openObject) {
 func (m *Maintenance) handleToWake(o *openObject) openHandle {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if len(o.awake) > 0 || o.unclosed.Load() == 0 {
+	if len(o.awake) > 0 || len(o.maintained) == 0 {
 		return nil
 	}
-	for _, h := range m.handles {
-		if h.opened() == o {
-			return h
-		}
-	}
-	return nil
+	return o.maintained[0]
+}
+
+// all returns the open handles.
+func (m *Maintenance) all() []openHandle {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.handles)
 }
 
 // abandonAll ends the ephemeral objects that the open handles have created, while the segment is still open.
 func (m *Maintenance) abandonAll() {
-	m.mu.Lock()
-	handles := slices.Clone(m.handles)
-	m.mu.Unlock()
-	for _, h := range handles {
+	for _, h := range m.all() {
 		h.abandon()
 	}
 }
@@ -122,16 +200,17 @@ func (m *Maintenance) end() ([]openHandle, error) {
 	}
 	m.attachment.Segment.Close()
 	handles := m.handles
-	m.handles = nil
+	m.handles, m.used = nil, nil
+	for _, h := range handles {
+		h.opened().maintained = nil
+	}
 	return handles, nil
 }
 
 // auditors returns the Audit hooks of the open objects that have one.
 func (m *Maintenance) auditors() map[entryPtr]func(*Audit, *offptr.Guard) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
 	hooks := map[entryPtr]func(*Audit, *offptr.Guard){}
-	for _, h := range m.handles {
+	for _, h := range m.all() {
 		if e, audit := h.auditor(); audit != nil {
 			hooks[e.At] = audit
 		}
@@ -139,25 +218,67 @@ func (m *Maintenance) auditors() map[entryPtr]func(*Audit, *offptr.Guard) {
 	return hooks
 }
 
-// shrinkAll runs the Shrink hooks. They may allocate, and so must not run under the lock.
-func (m *Maintenance) shrinkAll() {
-	m.mu.Lock()
-	awake, _ := m.worthVisiting(m.handles)
-	awake = slices.Clone(awake)
-	m.mu.Unlock()
-	for _, h := range awake {
-		h.shrink()
-	}
-}
-
-// movables describes the open objects whose blocks can move.
-func (m *Maintenance) movables() *movables {
+// worthShrinking returns the awake handles whose turn it is, and those that have lately been used.
+func (m *Maintenance) worthShrinking() []openHandle {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	found := &movables{byGuard: map[offptr.Ptr[offptr.Record]]*candidate{}, protected: map[blockPtr]bool{}}
-	_, objects := m.worthVisiting(m.handles)
+	awake, _ := m.worthVisiting(m.nextShares(&m.forShrinking, handlesPerTick))
+	return slices.Clone(awake)
+}
+
+// untidy returns the untidy objects among those of such handles.
+func (m *Maintenance) untidy() []*candidate {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	_, objects := m.worthVisiting(m.nextShares(&m.forTidying, handlesPerTick))
+	return m.untidyAmong(objects)
+}
+
+// everythingToTrim is worthShrinking and untidy for all handles.
+func (m *Maintenance) everythingToTrim() ([]openHandle, []*candidate) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	awake, objects := m.worthVisiting(m.handles, nil)
+	return slices.Clone(awake), m.untidyAmong(objects)
+}
+
+func (m *Maintenance) untidyAmong(objects []openHandle) (untidy []*candidate) {
 	for _, h := range objects {
-		_ = fault.Try(func() { found.add(h.opened()) }) // a damaged object stays where it is
+		_ = fault.Try(func() { // a damaged object stays as it is
+			if o := candidateFor(m.attachment, h.opened()); o != nil {
+				if t, ok := o.mover.(Tidier); ok && t.IsUntidy() {
+					untidy = append(untidy, o)
+				}
+			}
+		})
 	}
-	return found
+	return untidy
+}
+
+// candidateWith returns the open object that seems to have a guard, or nil unless it can move.
+func (m *Maintenance) candidateWith(guard offptr.Ptr[offptr.Record]) (o *candidate) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	damage := fault.Try(func() {
+		o = candidateFor(m.attachment, m.objectWith(guard))
+		if o != nil {
+			o.readGuards()
+		}
+	})
+	if damage != nil { // a damaged object stays where it is
+		return nil
+	}
+	return o
+}
+
+// objectWith returns the open object that a guard names, or nil. The guard is not protected. The caller holds the lock.
+func (m *Maintenance) objectWith(guard offptr.Ptr[offptr.Record]) *openObject {
+	var entry entryPtr
+	shm.Speculate(func() {
+		_ = fault.Try(func() { entry = entryPtr(guard.Deref(m.attachment.Segment.Mem).Object()) })
+	})
+	if o := m.attachment.objects.find(entry); o != nil && len(o.maintained) > 0 {
+		return o
+	}
+	return nil
 }

@@ -3,50 +3,61 @@ package object
 import (
 	"cmp"
 	"errors"
+	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 	isync "github.com/casement/casement/internal/sync"
 )
 
-// Maintenance is an attachment's background work. On each tick it reaps the dead, adopts
-// what they held, lets go of what idle per-call contexts hold, and gives free memory back.
-// It needs no memory, so an allocation may run it.
+// Maintenance is an attachment's background work. On each tick it reaps the dead and adopts what they held.
+// Then it does a slice of all else: it lets go of what idle per-call contexts hold, frees orphans, tears
+// removed objects down, and gives free memory back. It needs no memory, so an allocation may run it.
 type Maintenance struct {
 	attachment *Attachment
 
-	mu      sync.Mutex // held while it runs, and guards the rest
-	handles []openHandle
-	next    int // the index in handles at which the next tick goes on
-	runs    uint64
-	trimmer heap.Trimmer
-	deaths  uint64 // the peers' count of deaths when it last ran
+	mu            sync.Mutex // held while it runs, and guards the rest
+	handles, used handleList
+	runs          uint64
+	deaths        uint64 // the peers' count of deaths when it last ran
+	trimmer       heap.Trimmer
+	hints         heap.HintRebuilder
+	nextOrphans   heap.Page
+	damage        error // that this run has met
 
-	awake, objects []openHandle // worthVisiting's results, kept so that a tick makes no garbage
+	forTicks, forShrinking, forTidying turn
+	awake, objects                     []openHandle // worthVisiting's results, kept so that a tick makes no garbage
+
+	justUsedMu sync.Mutex
+	justUsed   []openHandle // those that have yet to join used
 }
 
-// level says how much maintenance to do. Each includes the ones before it.
+// turn says where a series of visits goes on, in each list.
+type turn struct{ inAll, inUsed int }
+
+// level says what maintenance is run for.
 type level uint8
 
 const (
-	periodic  level = iota // a tick's share
+	periodic  level = iota // a tick
+	lowMemory              // an allocation has failed: look for the dead now, and rebuild hints
 	full                   // look for the dead now, and visit every open object
-	lowMemory              // rebuild the heap's hints
 )
 
-// handlesPerTick is how many open objects a tick visits, unless there was a death.
-const handlesPerTick = 256
+// A tick visits so many handles in turn, and so many of those that have been used. After a death it visits every object.
+const handlesPerTick, usedPerTick = 256, 4096
 
 func (m *Maintenance) start() {
 	first := full
 	if m.attachment.Segment.Peers.Peak() > 64 { // with n peers, a liveness scan at each join would cost O(n³) in all
 		first = periodic
 	}
-	_ = m.run(first) // damage in one object must not keep the others, or Check, out of reach
-	_ = m.sweep(false)
+	m.report(m.run(first)) // damage in one object must not keep the others, or Check, out of reach
+	m.report(m.sweep(false))
 	if !shm.Simulated {
 		go m.tickUntilClosed()
 	}
@@ -56,8 +67,15 @@ func (m *Maintenance) tickUntilClosed() {
 	for !m.attachment.Segment.Closed() {
 		time.Sleep(isync.UntilTick())
 		m.attachment.Segment.Watch()
-		_ = m.Tick() // the calls that meet the same damage report it
+		m.report(m.Tick())
 		time.Sleep(time.Duration(m.ticksToSkip()) * isync.MaxSleep)
+	}
+}
+
+// report logs an error that has no caller to tell.
+func (m *Maintenance) report(err error) {
+	if err != nil && !errors.Is(err, fault.ErrClosed) {
+		m.attachment.Segment.Log.Background(slog.LevelError, "maintenance has failed", err.Error(), "error", err)
 	}
 }
 
@@ -74,99 +92,140 @@ func (m *Maintenance) ticksToSkip() int {
 func (m *Maintenance) Tick() error { return cmp.Or(m.run(periodic), m.sweep(false)) }
 
 // Recover does now all that the ticks would.
-func (m *Maintenance) Recover() error { return cmp.Or(m.run(full), m.sweep(true)) }
+func (m *Maintenance) Recover() error {
+	return cmp.Or(m.run(full), m.sweep(true), m.attachment.Directory.finishTeardowns())
+}
 
 func (m *Maintenance) sweep(always bool) error {
 	return m.attachment.Segment.Do(func() error { return m.attachment.Directory.sweepIfDue(always) })
 }
 
-func (m *Maintenance) run(l level) (err error) {
+func (m *Maintenance) run(l level) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	a, s := m.attachment, m.attachment.Segment
 	if s.Closed() { // otherwise Close has yet to get the lock, so nothing is unmapped
 		return fault.ErrClosed
 	}
-	try := func(step func()) { err = errors.Join(err, fault.Try(step)) }
-
-	if l == full || l > full && !s.Peers.Crowded() {
-		try(func() { s.Peers.ReapDead(s.Heap.ReleaseDead) })
-	} else {
-		try(func() { s.Peers.ScanShare(time.Now(), s.Heap.ReleaseDead) })
-	}
-	deaths := s.Peers.Deaths()
-	peerDied := l >= full || deaths != m.deaths
-	m.deaths = deaths
-
-	handles := m.handles
-	if peerDied {
-		try(a.env.ReadOnly.AdoptDead)
-		try(a.Directory.guards.AdoptDead)
-	} else {
-		handles = m.nextShare()
-	}
-	handles, objects := m.worthVisiting(handles)
-	for _, h := range objects {
-		if peerDied {
-			try(h.recoverDead)
-		}
-	}
-	for _, h := range handles {
-		h.tick()
-		try(h.clearIdleHazards)
-	}
-	for _, h := range handles { // only now, since two handles may share an object
-		try(h.freeRetired)
-	}
-	for _, h := range objects {
-		try(func() { h.freeOrphans(peerDied) })
-		if sharedGuard := h.opened().sharedGuard; sharedGuard != nil {
-			try(func() { sharedGuard.Scan() })
-		}
-	}
-	try(func() { a.Directory.guards.FreeOrphans(peerDied) })
-	try(func() { a.Local.Calls.EachIdle(s.Heap.Flush) })
+	m.damage = nil
+	m.recoverDead(l)
+	m.visitHandles(l)
+	m.try(func() { a.Local.Calls.EachIdle(s.Heap.Flush) })
+	m.try(func() { m.freeOrphans(l == full) })
 	switch {
 	case l == lowMemory:
-		try(s.Heap.RebuildHints)
+		m.try(func() { m.hints.Step(s.Heap) })
 	case l == periodic && !shm.Simulated:
-		try(func() { m.trimmer.Tick(s.Heap, time.Now()) })
+		m.try(func() { m.trimmer.Tick(s.Heap, time.Now()) })
 	}
-	return err
+	return m.damage
 }
 
-// worthVisiting returns those of the handles that are awake, and one on each of their objects.
+// try keeps damage in one step from ending the run.
+func (m *Maintenance) try(step func()) { m.damage = errors.Join(m.damage, fault.Try(step)) }
+
+func (m *Maintenance) recoverDead(l level) {
+	a, s := m.attachment, m.attachment.Segment
+	if l == full || l == lowMemory && !s.Peers.Crowded() {
+		m.try(func() { s.Peers.ReapDead(s.Heap.ReleaseDead) })
+	} else {
+		m.try(func() { s.Peers.ScanShare(time.Now(), s.Heap.ReleaseDead) })
+	}
+	deaths := s.Peers.Deaths()
+	if deaths == m.deaths && l != full {
+		return
+	}
+	m.deaths = deaths
+	m.try(a.env.ReadOnly.AdoptDead)
+	m.try(a.Directory.guards.AdoptDead)
+	_, objects := m.worthVisiting(m.handles, nil)
+	for _, h := range objects {
+		m.try(h.recoverDead)
+	}
+}
+
+func (m *Maintenance) visitHandles(l level) {
+	var inTurn, used []openHandle
+	switch l {
+	case periodic:
+		inTurn, used = m.nextShares(&m.forTicks, usedPerTick)
+	case lowMemory:
+		inTurn, used = m.nextShares(&m.forTicks, handlesPerTick)
+	case full:
+		inTurn = m.handles
+	}
+	awake, objects := m.worthVisiting(inTurn, used)
+	for i := 0; l == lowMemory && i < len(objects); i++ { // a peer is gone before its death is counted
+		m.try(objects[i].recoverDead)
+	}
+	for _, h := range awake {
+		h.tick()
+		m.try(h.clearIdleHazards)
+	}
+	for _, h := range awake { // only now, since two handles may share an object
+		m.try(h.freeRetired)
+	}
+	if l == periodic {
+		for i := len(used) - 1; i >= 0; i-- { // from the end, since it may take the handle off that list
+			m.makeQuiet(used[i])
+		}
+	}
+}
+
+// nextShares returns the handles whose turn it is, and up to so many of those that have been used.
+func (m *Maintenance) nextShares(t *turn, mostUsed int) (inTurn, used []openHandle) {
+	m.listJustUsed()
+	return m.handles.share(&t.inAll, handlesPerTick), m.used.share(&t.inUsed, mostUsed)
+}
+
+// worthVisiting returns those of some handles that are awake, and one on each of their objects.
 // The next call overwrites both.
-func (m *Maintenance) worthVisiting(handles []openHandle) (awake, objects []openHandle) {
+func (m *Maintenance) worthVisiting(some, more []openHandle) (awake, objects []openHandle) {
 	m.runs++
 	clear(m.awake)
 	clear(m.objects)
 	awake, objects = m.awake[:0], m.objects[:0]
-	for _, h := range handles {
-		if h.listed().isAwake {
-			awake = append(awake, h)
-		}
-		if o := h.opened(); o.visitedIn != m.runs {
-			o.visitedIn = m.runs
-			objects = append(objects, h)
+	for _, handles := range [...][]openHandle{some, more} {
+		for _, h := range handles {
+			if l := h.listed(); l.isAwake && l.visitedIn != m.runs {
+				l.visitedIn = m.runs
+				awake = append(awake, h)
+			}
+			if o := h.opened(); o.visitedIn != m.runs {
+				o.visitedIn = m.runs
+				objects = append(objects, h)
+			}
 		}
 	}
 	m.awake, m.objects = awake, objects
 	return awake, objects
 }
 
-// nextShare returns the handles that this tick looks at.
-func (m *Maintenance) nextShare() []openHandle {
-	const dormantPerAwake = 16 // what looking at one costs, against visiting the other
-	if m.next >= len(m.handles) {
-		m.next = 0
+// freeOrphans frees the orphans of the directory and of the open objects: all, or those of some pages in turn.
+func (m *Maintenance) freeOrphans(all bool) {
+	const pagesPerTick, tickBudget = 4096, 10 * time.Millisecond
+	h, start := m.attachment.Segment.Heap, time.Now()
+	var orphans []heap.Block
+	if all {
+		orphans, _ = h.Orphans(0, heap.LastPage)
+	} else {
+		orphans, m.nextOrphans = h.Orphans(m.nextOrphans, pagesPerTick)
 	}
-	first := m.next
-	for cost := 0; m.next < len(m.handles) && cost < handlesPerTick*dormantPerAwake; m.next++ {
-		cost++
-		if m.handles[m.next].listed().isAwake {
-			cost += dormantPerAwake - 1
+	if len(orphans) == 0 {
+		return
+	}
+	goOn := func() bool { return all || shm.Simulated || time.Since(start) < tickBudget }
+	var objects []*openObject
+	byObject := map[*openObject][]heap.Block{}
+	for _, b := range orphans {
+		o := m.objectWith(offptr.GuardOf(b.State))
+		if o != nil && byObject[o] == nil {
+			objects = append(objects, o)
 		}
+		byObject[o] = append(byObject[o], b)
 	}
-	return m.handles[first:m.next]
+	for _, o := range objects {
+		o.maintained[0].domain().FreeOrphansAmong(byObject[o], goOn)
+	}
+	m.attachment.Directory.freeOrphans(byObject[nil], goOn)
 }

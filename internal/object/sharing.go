@@ -25,6 +25,7 @@ type openObject struct {
 	compacting sync.Mutex   // held while a compaction uses the object, and to lower unclosed
 
 	// Maintenance.mu guards the rest, for as long as there are handles.
+	maintained  handleList   // while it has any, the object is open
 	awake       []openHandle // the longest awake first
 	sharedGuard *offptr.Guard
 	visitedIn   uint64   // the last run of maintenance that has seen it
@@ -51,6 +52,12 @@ func (os *openObjects) join(e Entry) *openObject {
 	o.handles++
 	o.unclosed.Add(1)
 	return o
+}
+
+func (os *openObjects) find(entry entryPtr) *openObject {
+	os.mu.Lock()
+	defer os.mu.Unlock()
+	return os.byEntry[entry]
 }
 
 // leave undoes join, before the handle releases its guards. It returns the shared guard, if the
@@ -102,6 +109,7 @@ func (o *openObject) noteAwake(h openHandle) {
 }
 
 func (o *openObject) forget(h openHandle) {
+	o.maintained.remove(h, inObject)
 	if h.listed().isAwake {
 		o.awake = slices.DeleteFunc(o.awake, func(other openHandle) bool { return other == h })
 	}
@@ -115,4 +123,5 @@ func (o *openObject) takeOver(g *offptr.Guard) {
 	}
 	o.sharedGuard = g
 	g.Finish()
+	g.OrphanProtected()
 }

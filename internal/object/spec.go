@@ -97,5 +97,8 @@ func (d *Directory) findOrCreate(g *offptr.Guard, spec *Spec) (Entry, error) {
 
 // Remove removes the named object of a kind, and frees what it holds.
 func (a *Attachment) Remove(kind Kind, name string) error {
-	return a.Wrap(kind, name, a.Directory.use(&Spec{Name: name, Kind: kind}, a.Directory.remove))
+	return a.Wrap(kind, name, a.Directory.use(&Spec{Name: name, Kind: kind}, func(g *offptr.Guard, e Entry) (bool, error) {
+		g.IsThorough = true
+		return a.Directory.remove(g, e)
+	}))
 }

@@ -102,5 +102,5 @@ func (e Entry) adoptDead() {
 	}
 	domain.Hooks, domain.IsVisit = kind.Hooks(e), true
 	domain.AdoptDead()
-	domain.FreeOrphans(true)
+	domain.FreeOrphans()
 }

@@ -16,7 +16,7 @@ const (
 	Try     Effort = iota
 	Gather         // reap the dead and free what has been retired, before giving up
 	Reclaim        // Gather, and then compact
-	Compact        // Reclaim, however lately it was done: for a caller that has since freed much
+	Compact        // Reclaim, however lately it was done, and then evict the object's own blocks
 	Reserve        // Gather, and then use the reserve: for what opening and draining need
 )
 
@@ -117,12 +117,26 @@ func (g *Guard) request(r heap.Request, source Source) (shm.Offset, error) {
 		return block, err
 	}
 	g.Scan()
-	block, err = d.Alloc(r, source.Effort)
+	block, err = d.Alloc(r, g.allowedEffort(source.Effort))
 	if err != nil && g.retired.Load() != 0 {
 		g.Scan() // the dead and the idle have just lost their hazards
 		block, err = d.Alloc(r, Try)
 	}
 	return block, err
+}
+
+// allowedEffort limits the compactions of one call. A compaction may change what the call has read, or merge
+// what it has split, so that it begins again and asks for another. A large commit may have one for each page that it links.
+func (g *Guard) allowedEffort(wanted Effort) Effort {
+	const mostCompactions = 8
+	if wanted != Reclaim && wanted != Compact {
+		return wanted
+	}
+	g.compactions++
+	if int64(g.compactions) > mostCompactions+max(g.commit.effect.Bytes, 0)/heap.PageSize {
+		return Gather
+	}
+	return wanted
 }
 
 // indexOf returns the index of the allocating intent that names a block, or with zero of one that is free.

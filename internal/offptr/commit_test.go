@@ -54,7 +54,7 @@ func (p *peer) requireOnly(t *testing.T, g *offptr.Guard, linked [2]block, size 
 	t.Helper()
 	g.Finish()
 	g.Scan()
-	p.FreeOrphans(true)
+	p.FreeOrphans()
 	env.Equal(t, "the links", [2]block{p.root.links[0].Load(), p.root.links[1].Load()}, linked)
 	env.Equal(t, "their blocks", p.status(linked[0])+" "+p.status(linked[1]), "live live")
 	tallied, guards := p.Sum()

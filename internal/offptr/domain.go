@@ -12,8 +12,10 @@ import (
 // GuardList is a domain's header in the segment. The list only grows, until the
 // whole object is torn down.
 type GuardList struct {
-	first      Link[Record] // new guards are added here, by CAS
-	hasOrphans shm.Counter  // a hint: 1 if some guard's hasOrphans may be; anyone writes it
+	first Link[Record] // new guards are added here, by CAS
+	// orphans is at least the number of the domain's orphans, and more only after a death or during a change.
+	// Whoever makes or frees one adds to it.
+	orphans shm.Counter
 }
 
 // Newest returns the guard that was added last.
@@ -70,8 +72,8 @@ type Hooks struct {
 	Pinned func([]Ptr[Block]) []Ptr[Block]
 	// Adopted finishes a dead owner's operation, whose hazards g still has.
 	Adopted func(g *Guard)
-	// Finalize runs, perhaps more than once, before a retired block is freed.
-	Finalize func(g *Guard, block Ptr[Block])
+	// Finalize runs, perhaps more than once, before a retired block is freed. If it is not done, the block becomes an orphan.
+	Finalize func(g *Guard, block Ptr[Block]) (isDone bool)
 	// Recycles lets a guard use its retired blocks again: see spare.go. There must be no Finalize.
 	Recycles bool
 }
@@ -98,9 +100,8 @@ func (d *Domain) take(at Ptr[Record], r *Record, from peer.ID) *Guard {
 	if !r.owner.CompareAndSwap(from, self) {
 		return nil
 	}
-	r.hasOrphans.StoreRelease(0)
 	g := unusedGuards.Get().(*Guard)
-	*g = Guard{Record: r, at: at, domain: d, keptLarge: true, stamp: d.firstStamp()}
+	*g = Guard{Record: r, at: at, domain: d, stamp: d.firstStamp()}
 	if !d.isPool {
 		g.ofObject = d.objectRecordAt(at)
 		g.Tally = &g.ofObject.tally
@@ -113,16 +114,9 @@ func (d *Domain) objectRecordAt(guard Ptr[Record]) *objectRecord {
 }
 
 // Take returns a guard that nobody had, or nil.
-func (d *Domain) Take() *Guard { return d.takeIf(func(*Record) bool { return true }) }
-
-// TakeEmpty is Take for a guard that had no retired blocks.
-func (d *Domain) TakeEmpty() *Guard {
-	return d.takeIf(func(r *Record) bool { return r.retired.Load() == 0 })
-}
-
-func (d *Domain) takeIf(suits func(*Record) bool) *Guard {
+func (d *Domain) Take() *Guard {
 	for at, r := range d.Guards.All(d.Mem) {
-		if r.owner.Load() != 0 || !suits(r) {
+		if r.owner.Load() != 0 {
 			continue
 		}
 		if g := d.take(at, r, 0); g != nil {

@@ -10,8 +10,8 @@ import (
 )
 
 func TestFormat(t *testing.T) {
-	formattest.Struct[GuardList](t, segment.GuardListSize, "first@0 hasOrphans@8")
-	formattest.Struct[Record](t, 128, "commitHazard@0 next@8 object@16 owner@24 retired@32 hasOrphans@40 freeing@48 activity@56 "+
+	formattest.Struct[GuardList](t, segment.GuardListSize, "first@0 orphans@8")
+	formattest.Struct[Record](t, 128, "commitHazard@0 next@8 object@16 owner@24 retired@32 freeing@48 activity@56 "+
 		"hazards@64 allocating@96 unlinking@112")
 	formattest.Struct[objectRecord](t, ObjectGuardSize, "Record@0 span@128 commit@136 tally@144")
 	formattest.Struct[Tally](t, 72, "bytes@0 elements@8 bytesBefore@16 elementsBefore@24 keys@32 Events@40")

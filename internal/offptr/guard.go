@@ -13,7 +13,7 @@ package offptr
 //	intent: |<----- allocating ----->|   |<- unlinking ->|   |<- freeing ->|
 //
 // Invariant: each block of a domain is linked into the structure, or on the
-// retired list of the guard that its state names, or named by an intent word or the
+// retired list of the guard that its state names, or an orphan, or named by an intent word or the
 // commit of some guard. An intent is written before the step that it announces, and cleared
 // after the last. Survivors adopt a dead owner's guard by CAS, and read the intents:
 //
@@ -22,15 +22,15 @@ package offptr
 //	            and is freed. With the flag, ask the structure.
 //	unlinking   Ask the structure whether the unlinking CAS happened.
 //	any         If the block is Retired in this guard's name, put it on the retired
-//	            list unless it is there.
+//	            list unless it is there. If it is an orphan, set its hint.
 //
 // One CAS may link two blocks and unlink two. The adopter asks about each block by itself.
 // A block that the structure does not lead to is retired, never freed, since others
 // may have seen it. Each of these steps can be repeated by the next adopter. Hazards
 // are cleared last, so the blocks in question cannot be reused meanwhile.
 //
-// step.go has the CAS and its tally, commit.go the change of several words, and spare.go the
-// way from Retired straight to Live.
+// step.go has the CAS and its tally, commit.go the change of several words, spare.go the way from
+// Retired straight to Live, and orphan.go the way by which others free what a guard has retired.
 
 import (
 	"time"
@@ -42,6 +42,8 @@ import (
 // Guard is a Record that we own. One goroutine uses it at a time.
 type Guard struct {
 	*Record
+	// IsThorough asks Finalize to do all of its work at once.
+	IsThorough   bool
 	Tally        *Tally        // nil in a pool's guard
 	ofObject     *objectRecord // likewise
 	at           Ptr[Record]
@@ -50,11 +52,12 @@ type Guard struct {
 	commit       Commit
 	met          commitView    // another's commit, while commitHazard protects it
 	waited       time.Duration // for others' commits, in this call
+	compactions  int           // that this call has asked for
 	stamp        Stamp         // the last
 	spares       spares
 	retiredBytes shm.Size     // since the last scan, counting each block as at least minRetiredSize
 	scanAfter    shm.Size     // how many retired bytes make a scan due, if that is over scanBytes
-	keptLarge    bool         // the last scan had to keep a block of over a page, or there has been none
+	orphans      []Ptr[Block] // those that it has made, unless a scan has since found them unprotected
 	hazardous    []Ptr[Block] // what the last scan found protected, in order
 }
 
@@ -102,33 +105,24 @@ func (g *Guard) Finish() {
 	g.ClearHazard(2)
 	g.ClearHazard(Slots - 1)
 	g.RenewPatience()
+	g.compactions = 0
 	g.ScanIfDue()
 }
 
 // KeepOnly prepares for a long callback. It protects just one block, in the last slot, and frees what
-// is due or large, since maintenance cannot meanwhile. The block is zero, or is protected already.
+// is due, since maintenance cannot meanwhile. The block is zero, or is protected already.
 func (g *Guard) KeepOnly(block Ptr[Block]) {
 	g.CopyHazard(Slots-1, block)
 	for slot := range Slots - 1 {
 		g.ClearHazard(slot)
 	}
-	if g.keptLarge {
-		g.Scan()
-	}
 	g.ScanIfDue()
 }
 
-// KeepsLarge reports, after KeepOnly, whether a large block is left on the retired list.
-func (g *Guard) KeepsLarge() bool { return g.keptLarge }
-
-// Release gives the guard up. It is the caller's last access to the domain.
+// Release gives the guard up, with nothing on its retired list. It is the caller's last access to the domain.
 func (g *Guard) Release() {
 	g.commitHazard.StoreRelease(0) // which a death or damage may have left
 	g.Finish()
-	g.Scan()
-	if g.retired.Load() != 0 {
-		g.hasOrphans.Store(1)
-		g.domain.Guards.hasOrphans.Store(1)
-	}
+	g.OrphanProtected()
 	g.owner.Store(0)
 }

@@ -124,11 +124,12 @@ func TestFinalizeRunsBeforeTheFreeAndMayRetireMore(t *testing.T) {
 	g := p.guard()
 	parent, child := p.link(g, 0), p.link(g, 1)
 	seen := map[block]string{}
-	p.Finalize = func(g *offptr.Guard, b block) {
+	p.Finalize = func(g *offptr.Guard, b block) bool {
 		seen[b] = p.status(b)
 		if p.root.links[1].Load() != 0 {
 			p.unlink(g, 1)
 		}
+		return true
 	}
 	p.unlink(g, 0)
 	g.Scan()
@@ -167,12 +168,33 @@ func TestOrphansAreFreedByAnyPeerOnceUnprotected(t *testing.T) {
 	reader.SetHazard(0, b)
 	p.unlink(g, 0)
 	g.Release()
-	other.FreeOrphans(false)
-	env.Equal(t, "the protected orphan", p.status(b), "retired")
+	other.FreeOrphans()
+	env.Equal(t, "the protected orphan", p.status(b), "orphaned")
 	reader.Finish()
-	other.FreeOrphans(false)
+	other.FreeOrphans()
 	env.Equal(t, "the orphan", p.status(b), "free")
 	env.Equal(t, "its guard's owner", g.Owner(), 0)
+}
+
+// The guard's owner does nothing after its call, as a stopped one would.
+func TestLargeProtectedBlockDoesNotStayWithItsGuard(t *testing.T) {
+	for _, by := range []string{"its owner", "another peer"} {
+		p, other := twoPeers(t)
+		g, reader := p.guard(), other.guard()
+		b := env.Must(offptr.Alloc[offptr.Block](g, 100*env.KiB, offptr.Try))
+		g.Link(func() bool { return p.root.links[0].CompareAndSwap(0, b) })
+		reader.SetHazard(0, b)
+		p.unlink(g, 0)
+		g.Finish()
+		free := map[string]func(){"its owner": func() { g.Scan() }, "another peer": other.FreeOrphans}[by]
+		free()
+		env.Equal(t, "the protected block", p.status(b), "orphaned")
+		env.Equal(t, "HasRetired", p.HasRetired(), true)
+		reader.Finish()
+		free()
+		env.Equal(t, "the block, freed by "+by, p.status(b), "free")
+		env.Equal(t, "HasRetired", p.HasRetired(), false)
+	}
 }
 
 func TestLiveAndRetiredListTheDomainsBlocks(t *testing.T) {

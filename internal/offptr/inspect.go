@@ -7,7 +7,7 @@ import (
 	"github.com/casement/casement/internal/segment/heap"
 )
 
-// GuardOf returns the guard that the state of a Live or Retired block names.
+// GuardOf returns the guard that the state of a block names, unless that is loose.
 func GuardOf(state heap.State) Ptr[Record] { return Ptr[Record](state.Guard()) }
 
 // GuardSet returns the places of the domain's guards.

@@ -21,13 +21,13 @@ type Record struct {
 	// only when its object has been removed.
 	commitHazard Link[Block]
 
-	next       Link[Record]       // in the domain's list
-	object     Link[Block]        // the directory entry of its object; zero in a pool's guard
-	owner      shm.Word[peer.ID]  // zero if nobody has it
-	retired    Link[Block]        // the first of the blocks that it has unlinked and not yet freed
-	hasOrphans shm.Counter        // 1 if it was released with retired blocks, which others must now free
-	freeing    intent             // a block being taken off the retired list and freed
-	activity   shm.Word[activity] // see step.go
+	next     Link[Record]      // in the domain's list
+	object   Link[Block]       // the directory entry of its object; zero in a pool's guard
+	owner    shm.Word[peer.ID] // zero if nobody has it
+	retired  Link[Block]       // the first of the blocks that it has unlinked and not yet freed
+	_        uint64
+	freeing  intent             // a block being taken off the retired list, or claimed for it
+	activity shm.Word[activity] // see step.go
 
 	hazards    [Slots]Link[Block]
 	allocating [blocksPerStep]intent // blocks being filled in and linked; it protects those too

@@ -1,7 +1,6 @@
 package offptr
 
 import (
-	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/segment/heap"
 )
 
@@ -117,6 +116,8 @@ func (g *Guard) freeOrRelist(i *intent) {
 	switch {
 	case state == g.state(heap.Retired):
 		g.relist(block)
+	case state.Status() == heap.Orphaned:
+		g.domain.Heap.HintOrphan(block.Offset())
 	case state == g.state(heap.Live) && isAllocating && value&linking == 0 && !g.isCommitRecord(block):
 		g.domain.Heap.Free(block.Offset(), state)
 	}
@@ -137,39 +138,4 @@ func (g *Guard) hasRetired(block Ptr[Block]) bool {
 		}
 	}
 	return false
-}
-
-// Teardown frees the blocks of a domain that nobody can reach any more. Then it
-// unlinks the domain's guards through by, one of the directory's, which retires them.
-// After a death it can be begun again.
-func (d *Domain) Teardown(by *Guard) {
-	guards := map[Ptr[Record]]bool{}
-	var pages pageSpan
-	for at, r := range d.Guards.All(d.Mem) {
-		guards[at] = true
-		if span := d.objectRecordAt(at).span.Load(); span != 0 {
-			pages = pages.with(span.first()).with(span.end() - 1)
-		}
-		for i := range r.allocating {
-			if block := blockOf(r.allocating[i].Load()); block != 0 { // its owner may have died before widening the span
-				pages = pages.with(d.Heap.PageOf(block.Offset()))
-			}
-		}
-	}
-	if pages != 0 {
-		d.freeBlocksOf(guards, pages)
-	}
-	for at, r := range d.Guards.All(d.Mem) {
-		if !by.Unlink(at.Block(), func() bool { return d.Guards.first.CompareAndSwap(at, r.next.Load()) }) {
-			fault.Corrupt("the guards of a removed object are still changing")
-		}
-	}
-}
-
-func (d *Domain) freeBlocksOf(guards map[Ptr[Record]]bool, pages pageSpan) {
-	for b := range d.Heap.Blocks(pages.first(), pages.end()-1) {
-		if b.State.Status() != heap.Loose && guards[GuardOf(b.State)] {
-			d.Heap.Free(b.At, b.State)
-		}
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 	env "github.com/casement/casement/internal/testing/testenv"
@@ -51,10 +52,10 @@ func TestAdopterFinishesWhatTheDeadBegan(t *testing.T) {
 		protected, finally string
 	}{
 		"allocated":         {func(_ *testing.T, _ *peer, g *offptr.Guard) block { return alloc(g) }, "free", "free"},
-		"before its link":   {linking(false), "retired", "free"},
+		"before its link":   {linking(false), "orphaned", "free"},
 		"after its link":    {linking(true), "live", "live"},
 		"before its unlink": {unlinking(false), "live", "live"},
-		"after its unlink":  {unlinking(true), "retired", "free"},
+		"after its unlink":  {unlinking(true), "orphaned", "free"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			victim, survivor := twoPeers(t)
@@ -67,7 +68,7 @@ func TestAdopterFinishesWhatTheDeadBegan(t *testing.T) {
 			survivor.AdoptDead()
 			env.Equal(t, "the protected block", survivor.status(b), c.protected)
 			reader.Finish()
-			survivor.FreeOrphans(true)
+			survivor.FreeOrphans()
 			env.Equal(t, "the block", survivor.status(b), c.finally)
 			survivor.Activity(func(b block) { t.Errorf("an intent still names %#x", b) })
 			tallied, _ := survivor.Sum()
@@ -108,11 +109,39 @@ func TestTeardownFreesTheDomainsBlocksAndNoOthers(t *testing.T) {
 	victim.die()
 
 	env.OK(t, remover.directory.With(func(by *offptr.Guard) error {
-		remover.Teardown(by)
-		remover.Teardown(by) // as after a death
+		for range 2 { // as after a death
+			env.Equal(t, "done", remover.Teardown(by, nil), true)
+		}
 		return nil
 	}))
 	env.Equal(t, "guards", len(remover.GuardSet()), 0)
 	env.Equal(t, "the neighbour", remover.status(block(loose)), "loose")
 	env.Equal(t, "blocks in use", remover.blocksInUse(), 1)
+}
+
+// scatter links two blocks with 24 MiB of another's between them, and releases its guard.
+func scatter(t *testing.T) (p *peer, linked []block) {
+	p = newPeer(t, env.Must(segment.Anonymous(32*env.MiB, segment.Config{})))
+	g := p.guard()
+	linked = append(linked, p.link(g, 0))
+	env.Must(p.Alloc(heap.Request{Size: 24 * env.MiB, State: heap.LooseState}, offptr.Try))
+	linked = append(linked, env.Must(offptr.Alloc[offptr.Block](g, heap.PageSize*8, offptr.Try)))
+	g.Link(func() bool { return true })
+	g.Release()
+	return p, linked
+}
+
+func TestTeardownGoesThroughPagesInSlicesUnlessTheBlocksAreListed(t *testing.T) {
+	for listed, wantSlices := range []int{4, 4, 1} {
+		p, linked := scatter(t)
+		slices := 0
+		env.OK(t, p.directory.With(func(by *offptr.Guard) error {
+			for isDone := false; !isDone; slices++ {
+				isDone = p.Teardown(by, func(*offptr.Guard) []block { return linked[:listed] })
+			}
+			return nil
+		}))
+		env.Equal(t, "slices", slices, wantSlices)
+		env.Equal(t, "blocks in use", p.blocksInUse(), 1)
+	}
 }

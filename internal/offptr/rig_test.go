@@ -97,7 +97,7 @@ func (p *peer) unlink(g *offptr.Guard, i int) block {
 	return b
 }
 
-var statusNames = map[heap.Status]string{heap.Unused: "free", heap.Loose: "loose", heap.Live: "live", heap.Retired: "retired"}
+var statusNames = map[heap.Status]string{heap.Unused: "free", heap.Loose: "loose", heap.Live: "live", heap.Retired: "retired", heap.Orphaned: "orphaned"}
 
 func (p *peer) status(b block) string {
 	state, _ := p.Heap.Lookup(b.Offset())

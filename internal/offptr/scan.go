@@ -28,44 +28,69 @@ func (g *Guard) scanOrRenewSpares() (freedAny bool) {
 	return g.Scan()
 }
 
+// keptBytes is how much a scan leaves on the retired list. Whatever else is protected becomes orphans.
+const keptBytes = scanBytes * shm.Normal
+
 // Scan frees the guard's retired blocks that nobody protects. They were all
 // unlinked before the hazards are read, so nobody can begin to protect them.
-func (g *Guard) Scan() (freedAny bool) {
+func (g *Guard) Scan() (freedAny bool) { return g.scan(keptBytes) }
+
+// OrphanProtected is Scan, and leaves nothing on the retired list.
+func (g *Guard) OrphanProtected() { g.scan(0) }
+
+func (g *Guard) scan(mostKept shm.Size) (freedAny bool) {
 	g.retiredBytes = 0
 	g.spares.forget()
-	for first := Ptr[Block](0); first != g.retired.Load(); { // finalizing may retire more
-		first = g.retired.Load()
-		g.readHazards()
-		if g.domain.Finalize == nil {
+	if g.retired.Load() == 0 && len(g.orphans) == 0 {
+		return false
+	}
+	first := g.retired.Load()
+	g.readHazards()
+	for g.domain.Finalize != nil && first != 0 {
+		g.finalizeUnprotected(first)
+		if first == g.retired.Load() { // finalizing may retire more
 			break
 		}
-		g.finalizeUnprotected(first)
+		first = g.retired.Load()
+		g.readHazards()
 	}
-	return g.freeUnprotected(&g.retired)
+	return g.freeUnprotected(&g.retired, mostKept)
 }
 
 func (g *Guard) readHazards() {
-	d := g.domain
-	g.hazardous = g.commit.beforeScan(g.hazardous[:0])
-	g.noteGuards()
-	inGuards := len(g.hazardous)
-	d.commits(g, func(v *commitView) { g.hazardous = v.appendPins(g.hazardous) }) // a hazard may have become a pin
-	g.scanAfter += minRetiredSize * shm.Size(len(g.hazardous)-inGuards)
-	if d.Pinned != nil {
-		g.hazardous = d.Pinned(g.hazardous)
-	}
-	slices.Sort(g.hazardous)
+	var read int
+	g.hazardous, read = g.domain.protected(g, g.commit.beforeScan(g.hazardous[:0]))
+	g.scanAfter = minRetiredSize * shm.Size(read)
 }
 
-func (g *Guard) noteGuards() {
-	d := g.domain
-	g.scanAfter = 0
+// protected adds all that is protected in the domain to some blocks, and sorts them. It also returns how many guards and commits' pins it has read.
+func (d *Domain) protected(reader *Guard, blocks []Ptr[Block]) (_ []Ptr[Block], read int) {
+	blocks, guards := d.appendHazards(blocks)
+	beforePins := len(blocks)
+	d.commits(reader, func(v *commitView) { blocks = v.appendPins(blocks) }) // a hazard may have become a pin
+	read = guards + len(blocks) - beforePins
+	if d.Pinned != nil {
+		blocks = d.Pinned(blocks)
+	}
+	slices.Sort(blocks)
+	return blocks, read
+}
+
+// AppendHazards appends what the domain's guards and the read-only ones protect just now. It is for a
+// Pinned hook whose pins can become hazards.
+func (d *Domain) AppendHazards(blocks []Ptr[Block]) []Ptr[Block] {
+	blocks, _ = d.appendHazards(blocks)
+	return blocks
+}
+
+func (d *Domain) appendHazards(blocks []Ptr[Block]) (_ []Ptr[Block], guards int) {
 	for _, list := range [...]*GuardList{d.Guards, d.ReadOnly.Guards} {
 		for _, r := range list.All(d.Mem) {
-			g.scanAfter += minRetiredSize
-			g.hazardous = r.appendProtected(g.hazardous)
+			blocks = r.appendProtected(blocks)
+			guards++
 		}
 	}
+	return blocks, guards
 }
 
 func (g *Guard) isHazardous(block Ptr[Block]) bool {
@@ -73,35 +98,43 @@ func (g *Guard) isHazardous(block Ptr[Block]) bool {
 	return found
 }
 
+// finalizeUnprotected treats a block whose finalizing is not done as protected.
 func (g *Guard) finalizeUnprotected(first Ptr[Block]) {
 	for block := range g.domain.retiredFrom(first) {
-		if !g.isHazardous(block) {
-			g.domain.Finalize(g, block)
+		place, isProtected := slices.BinarySearch(g.hazardous, block)
+		if !isProtected && !g.domain.Finalize(g, block) {
+			g.hazardous = slices.Insert(g.hazardous, place, block)
 		}
 	}
 }
 
-// freeUnprotected frees what it can of the retired list, from a link on.
-func (g *Guard) freeUnprotected(prev *Link[Block]) (freedAny bool) {
-	d := g.domain
-	g.keptLarge = false
+// freeUnprotected frees what it can of the retired list, from a link on, and of the guard's orphans.
+func (g *Guard) freeUnprotected(prev *Link[Block], mostKept shm.Size) (freedAny bool) {
+	d, kept := g.domain, shm.Size(0)
+	freedAny = g.freeOwnOrphans()
 	for block := range d.retiredFrom(prev.Load()) {
 		next := &block.Deref(d.Mem).nextRetired
-		if g.isHazardous(block) {
+		isProtected := g.isHazardous(block)
+		if isProtected {
 			_, size := d.Heap.Lookup(block.Offset())
-			g.keptLarge = g.keptLarge || size > heap.PageSize
-			prev = next
-			continue
+			if kept+size <= mostKept || g.isCommitRecord(block) { // which only this guard knows to be in use
+				kept, prev = kept+size, next
+				continue
+			}
 		}
 		g.freeing.StoreRelease(heap.Intent(block))
 		prev.StoreRelease(next.Load())
-		freed := d.Heap.Free(block.Offset(), g.state(heap.Retired))
+		var wasRetired bool
+		if isProtected {
+			wasRetired = g.orphan(block)
+		} else {
+			wasRetired, freedAny = d.Heap.Free(block.Offset(), g.state(heap.Retired)), true
+		}
 		g.noteActivity()
 		g.freeing.StoreRelease(0)
-		if !freed {
+		if !wasRetired {
 			fault.Corrupt("the block at %#x is on a retired list but not retired", block)
 		}
-		freedAny = true
 	}
 	return freedAny
 }
@@ -121,26 +154,6 @@ func (d *Domain) retiredFrom(block Ptr[Block]) iter.Seq[Ptr[Block]] {
 	}
 }
 
-// FreeOrphans scans for the guards that were released with retired blocks, if
-// there may be any. With force it does not trust the list's hint.
-func (d *Domain) FreeOrphans(force bool) {
-	if d.Guards.hasOrphans.Load() != 0 {
-		d.Guards.hasOrphans.Store(0)
-	} else if !force {
-		return
-	}
-	for at, r := range d.Guards.All(d.Mem) {
-		if r.hasOrphans.Load() == 0 {
-			continue
-		}
-		if g := d.take(at, r, 0); g != nil {
-			g.Release()
-		} else {
-			d.Guards.hasOrphans.Store(1) // its owner is about to release it
-		}
-	}
-}
-
 // HasRetired reports whether any block is unlinked and not yet freed.
 func (d *Domain) HasRetired() bool {
 	for _, r := range d.Guards.All(d.Mem) {
@@ -148,5 +161,5 @@ func (d *Domain) HasRetired() bool {
 			return true
 		}
 	}
-	return false
+	return len(d.Orphans()) > 0
 }

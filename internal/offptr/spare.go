@@ -71,7 +71,7 @@ func (g *Guard) renewSpares() (freedAny bool) {
 		}
 	}
 	s.link = &g.retired
-	return g.freeUnprotected(&s.row[0].block.Deref(g.domain.Mem).nextRetired)
+	return g.freeUnprotected(&s.row[0].block.Deref(g.domain.Mem).nextRetired, keptBytes)
 }
 
 // takeSpare makes a spare for so many bytes the block of an allocating intent. It returns no block if there is none.

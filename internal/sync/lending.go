@@ -13,6 +13,7 @@ const (
 	paused      // a call has it, and is running a callback: another may take it away
 	maintaining // the pool has it, briefly: it is worth waiting for
 	dormant     // it has given up what it held, and must be prepared again
+	quiet       // it is idle, and the call that takes it must tell maintenance
 	withdrawn   // the pool is closed
 
 	stateMask = 7
@@ -30,6 +31,14 @@ type Lending struct {
 // Release gives the context back.
 func (l *Lending) Release() {
 	shm.StoreRelease(&l.state, idle)
+	if atomic.LoadUint32(&l.closing) != 0 {
+		l.drain()
+	}
+}
+
+// releaseAs is Release into another state in which no call has it.
+func (l *Lending) releaseAs(state uint64) {
+	atomic.StoreUint64(&l.state, state)
 	if atomic.LoadUint32(&l.closing) != 0 {
 		l.drain()
 	}

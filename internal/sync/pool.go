@@ -4,7 +4,7 @@ package sync
 // on process-local memory. The same CAS keeps Close from unmapping under the call.
 //
 // Invariant: finish runs once, when every context is withdrawn, and a context is
-// withdrawn only by a CAS from idle or dormant. So no call has one then, and none can get one.
+// withdrawn only by a CAS from idle, quiet or dormant. So no call has one then, and none can get one.
 //
 // Release has no barrier, so a context may become idle unseen by Close, and be withdrawn
 // only later. But Close marks every context before it returns, and a marked one is not
@@ -44,6 +44,7 @@ type Pool[T any] struct {
 
 	prepare func(*T) error
 	finish  func(all []*Call[T])
+	onUse   atomic.Pointer[func()] // of a quiet context
 
 	growMu    sync.Mutex // held while a context is being added, and guards the next two
 	growErr   error      // why the last could not be
@@ -122,7 +123,7 @@ func (p *Pool[T]) acquireSlow(patience time.Duration) (*Call[T], error) {
 func (p *Pool[T]) search(patience time.Duration) (*Call[T], error) {
 	var deadline time.Time
 	for !p.closed.Load() {
-		if c := p.take(idle); c != nil {
+		if c := p.takeIdle(); c != nil {
 			return c, nil
 		}
 		if p.has(maintaining) {
@@ -157,7 +158,46 @@ func (p *Pool[T]) TryAcquireAny() *Call[T] {
 	if p.closed.Load() {
 		return nil
 	}
-	return p.take(idle)
+	return p.takeIdle()
+}
+
+func (p *Pool[T]) takeIdle() *Call[T] {
+	if c := p.take(idle); c != nil {
+		return c
+	}
+	c := p.take(quiet)
+	if c != nil {
+		(*p.onUse.Load())()
+	}
+	return c
+}
+
+// Borrow runs f with a context, if any is idle, and reports whether it has. That counts as no use of a quiet one.
+func (p *Pool[T]) Borrow(f func(*T)) (ran bool) {
+	for _, state := range [...]uint64{idle, quiet} {
+		if p.closed.Load() {
+			break
+		}
+		if c := p.take(state); c != nil {
+			defer c.releaseAs(state)
+			f(&c.State)
+			return true
+		}
+	}
+	return false
+}
+
+// MakeQuiet sees to it that the next call which takes an idle context runs onUse, which must always do the
+// same. It reports whether no context has been used since the last time.
+func (p *Pool[T]) MakeQuiet(onUse func()) (wasQuiet bool) {
+	p.onUse.CompareAndSwap(nil, &onUse)
+	wasQuiet = true
+	for _, c := range *p.all.Load() {
+		state := atomic.LoadUint64(&c.state)
+		wasQuiet = wasQuiet && (state == quiet || state == dormant)
+		atomic.CompareAndSwapUint64(&c.state, idle, quiet)
+	}
+	return wasQuiet
 }
 
 // HasSpare reports whether a context is idle, or can be added. It never waits for one to come back.
@@ -190,7 +230,7 @@ func (p *Pool[T]) growUnlessFutile() (*Call[T], error) {
 	const failureStands = 10 * time.Millisecond
 	p.growMu.Lock()
 	defer p.growMu.Unlock()
-	if c := p.take(idle); c != nil {
+	if c := p.takeIdle(); c != nil {
 		return c, nil
 	}
 	if IsShortage(p.growErr) && time.Since(p.growErrAt) < failureStands && !shm.Simulated {
@@ -252,24 +292,29 @@ func (p *Pool[T]) grow() (*Call[T], error) {
 }
 
 // EachIdle calls f for each context that no call has. The caller must keep Close away.
-func (p *Pool[T]) EachIdle(f func(*T)) { p.eachIdle(f, idle) }
+func (p *Pool[T]) EachIdle(f func(*T)) { p.eachIdle(f, false) }
 
 // MakeDormant is EachIdle for an f that gives up all that the context holds. Such a context is
 // prepared again before it is lent, and is among those that finish gets. MakeDormant reports
 // whether all are dormant now.
 func (p *Pool[T]) MakeDormant(f func(*T)) (all bool) {
-	p.eachIdle(f, dormant)
+	p.eachIdle(f, true)
 	return !slices.ContainsFunc(*p.all.Load(), func(c *Call[T]) bool { return atomic.LoadUint64(&c.state) != dormant })
 }
 
-func (p *Pool[T]) eachIdle(f func(*T), after uint64) {
+func (p *Pool[T]) eachIdle(f func(*T), makesDormant bool) {
 	for _, c := range *p.all.Load() {
-		if atomic.CompareAndSwapUint64(&c.state, idle, maintaining) {
-			func() {
-				defer atomic.StoreUint64(&c.state, after)
-				f(&c.State)
-			}()
+		state := atomic.LoadUint64(&c.state)
+		if state != idle && state != quiet || !atomic.CompareAndSwapUint64(&c.state, state, maintaining) {
+			continue
 		}
+		if makesDormant {
+			state = dormant
+		}
+		func() {
+			defer atomic.StoreUint64(&c.state, state)
+			f(&c.State)
+		}()
 	}
 }
 
@@ -307,6 +352,7 @@ func (p *Pool[T]) drain() bool {
 	for _, c := range all {
 		atomic.StoreUint32(&c.closing, 1)
 		atomic.CompareAndSwapUint64(&c.state, idle, withdrawn)
+		atomic.CompareAndSwapUint64(&c.state, quiet, withdrawn)
 		atomic.CompareAndSwapUint64(&c.state, dormant, withdrawn)
 		done = done && atomic.LoadUint64(&c.state) == withdrawn
 	}

@@ -159,14 +159,14 @@ func TestCallbacksPinOnlyTheirOwnValue(t *testing.T) {
 	}
 }
 
-// Maintenance cannot scan for a call that is in a callback.
-func TestLongCallbackFirstFreesWhatAReaderHadKept(t *testing.T) {
+// Maintenance cannot use the guard of a call that is in a callback.
+func TestLongCallbackKeepsNoTableThatItHasReplaced(t *testing.T) {
 	s := testseg.New(t, 5*tableSize)
 	m, reader := openTables(s), openTables(s)
 	env.OK(t, storeTable(m, "k", tableSize, 1))
 	env.Must(hashmap.LoadInPlace(reader, "k", func([]byte) error { return storeTable(m, "k", tableSize, 2) }))
 	env.Must(hashmap.LoadInPlace(m, "k", func([]byte) error {
-		env.Equal(t, "tables", tablesInUse(s), 1)
+		env.Eventually(t, "one table is left", func() bool { return tablesInUse(s) == 1 })
 		return nil
 	}))
 }

@@ -58,6 +58,7 @@ type Heap struct {
 	peers     *peer.Registry
 	fixed     shm.Size      // the storage that the rest of the segment takes
 	touched   atomic.Uint64 // a local copy of the bits that we have set in our peer slot
+	nextEmpty atomic.Uint64 // the page at which the search for empty slabs goes on
 	room      roomEstimate
 }
 
@@ -91,7 +92,7 @@ type Request struct {
 	Size  shm.Size
 	State State
 	Zone  Zone
-	Avoid *PageSet // pages that are being emptied
+	Avoid *Row // pages that are being emptied
 	// IsBrief says that the block will soon be freed, so it may be one of the reserve's last.
 	IsBrief bool
 	// Intent, if not nil, is given the block's offset before the block is taken.

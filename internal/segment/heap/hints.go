@@ -12,6 +12,7 @@ import (
 type hint uint8
 
 const (
+	orphanHint hint = 60 // slabs and runs that may have an orphan
 	hollowHint hint = 61 // hollow pages
 	freeHint   hint = 62 // free pages
 	emptyHint  hint = 63 // slabs and runs that may have become empty

@@ -86,10 +86,11 @@ func (h *Heap) continuations(first Page) (n Page) {
 // claim returns the first of n pages in a row, which is ours and building. It prefers
 // free pages, the lowest first, then empty slabs, then hollow pages, and commits more memory last.
 func (h *Heap) claim(a area, n Page) (Page, error) {
+	looks := regionPages + 4*n // at slabs that may be empty; a compaction finds any others
 	for {
 		end := h.committed()
 		if a.isSparing && !h.leavesShare(n) {
-			if h.dismantleEmpty(end, n) {
+			if h.dismantleEmpty(n+groupPages, &looks) {
 				continue
 			}
 			return 0, h.errShare()
@@ -97,7 +98,7 @@ func (h *Heap) claim(a area, n Page) (Page, error) {
 		if p, ok := h.claimFree(a.part(a.first, min(a.end, end)), n); ok {
 			return p, nil
 		}
-		if h.dismantleEmpty(end, n) {
+		if h.dismantleEmpty(n+groupPages, &looks) {
 			continue
 		}
 		if h.refillRow(a, n, end) {
@@ -115,7 +116,7 @@ func (h *Heap) claim(a area, n Page) (Page, error) {
 }
 
 // freeBefore counts the free pages just before end, up to most.
-func (h *Heap) freeBefore(end, most Page, avoid *PageSet) (n Page) {
+func (h *Heap) freeBefore(end, most Page, avoid *Row) (n Page) {
 	for n < min(most, end) && h.isFree(end-n-1) && !avoid.Has(end-n-1) {
 		n++
 	}
@@ -123,7 +124,7 @@ func (h *Heap) freeBefore(end, most Page, avoid *PageSet) (n Page) {
 }
 
 // freeFrom counts the free pages from p on, up to most.
-func (h *Heap) freeFrom(p, most Page, avoid *PageSet) (n Page) {
+func (h *Heap) freeFrom(p, most Page, avoid *Row) (n Page) {
 	for n < most && h.isFree(p+n) && !avoid.Has(p+n) {
 		n++
 	}
@@ -137,7 +138,11 @@ func (h *Heap) claimFree(a area, n Page) (Page, bool) {
 			return 0, false
 		}
 		found := h.freeFrom(p, n, a.avoid)
-		if found == 0 && !a.avoid.Has(p) {
+		if a.avoid.Has(p) {
+			p = min(a.avoid.End, a.end)
+			continue
+		}
+		if found == 0 {
 			h.correctHint(freeHint, p)
 		}
 		if found < n {
@@ -169,23 +174,37 @@ func (h *Heap) takeRow(first, n Page) bool {
 	return true
 }
 
-// dismantleEmpty turns empty slabs and runs back into free pages, and reports whether
-// it found any. It looks only at pages in which a block has been freed since the last
-// look, and ends a little after it has what is wanted, so that no one call does it all.
-func (h *Heap) dismantleEmpty(end, wanted Page) bool {
-	found := Page(0)
-	for p := Page(0); found < wanted+groupPages; p++ {
-		p = h.nextHint(emptyHint, p, end, 1)
-		if p == end {
-			break
-		}
-		h.dropHint(emptyHint, p)
-		isEmpty := false
-		shm.Speculate(func() { isEmpty = h.isEmpty(p, h.descriptorOf(p).Load()) })
-		if isEmpty && h.acquire(p) {
-			h.release(p)
-			found++
+// dismantleEmpty turns up to so many empty slabs and runs back into free pages, and reports whether it
+// found any. It looks only at pages in which a block has been freed since the last look, and counts
+// each off the looks that are left. The next call goes on from where those ran out.
+func (h *Heap) dismantleEmpty(wanted Page, looks *Page) bool {
+	end := h.committed()
+	start, found := min(Page(h.nextEmpty.Load()), end), Page(0)
+	for _, pages := range [...]Row{{start, end}, {0, start}} {
+		for p := pages.First; found < wanted; p++ {
+			p = h.nextHint(emptyHint, p, pages.End, 1)
+			if p == pages.End {
+				break
+			}
+			if *looks == 0 {
+				h.nextEmpty.Store(uint64(p))
+				return found > 0
+			}
+			*looks--
+			if h.dismantleIfEmpty(p) {
+				found++
+			}
 		}
 	}
 	return found > 0
+}
+
+func (h *Heap) dismantleIfEmpty(p Page) (wasEmpty bool) {
+	h.dropHint(emptyHint, p)
+	shm.Speculate(func() { wasEmpty = h.isEmpty(p, h.descriptorOf(p).Load()) })
+	if !wasEmpty || !h.acquire(p) {
+		return false
+	}
+	h.release(p)
+	return true
 }

@@ -33,6 +33,7 @@ func (h *Heap) ReleaseDead(touched uint64) {
 			h.releaseIfOwnerGone(p)
 			h.refreshHints(p, false)
 		}
+		h.summarize(first)
 	}
 }
 
@@ -44,27 +45,40 @@ func (h *Heap) releaseIfOwnerGone(p Page) {
 	}
 	h.touch(p)
 	if word.CompareAndSwap(owner, h.peers.Self()) {
+		h.hintIfOrphans(p)
 		h.release(p)
 	}
 }
 
-// RebuildHints restores the hints that a dead or stopped peer was about to set. It
-// looks into the slabs only once for each death.
-func (h *Heap) RebuildHints() {
-	deaths := h.peers.Deaths()
-	lookIntoSlabs := h.header.rebuilt.Load() != deaths
-	for p := range h.committed() {
-		h.refreshHints(p, lookIntoSlabs)
-		if p%groupPages == 0 {
-			h.summarizeClasses(p)
-		}
-	}
-	h.header.rebuilt.Store(deaths)
+// HintRebuilder restores the hints that a dead or stopped peer was about to set. One goroutine uses it at a time.
+type HintRebuilder struct {
+	next   Page
+	deaths uint64 // the peers' count, when it was last at the first page
 }
 
-// summarizeClasses sets the summary's bit for each size class that p's group has a hint of.
-func (h *Heap) summarizeClasses(p Page) {
-	for k := range slabLayouts {
+// Step goes on through some pages. It looks into the slabs in only one pass for each death.
+func (r *HintRebuilder) Step(h *Heap) {
+	const pagesPerStep = regionPages
+	if r.next == 0 {
+		r.deaths = h.peers.Deaths()
+	}
+	lookIntoSlabs := h.header.rebuilt.Load() != r.deaths
+	committed := h.committed()
+	for end := min(r.next+pagesPerStep, committed); r.next < end; r.next++ {
+		h.refreshHints(r.next, lookIntoSlabs)
+		if r.next%groupPages == 0 {
+			h.summarize(r.next)
+		}
+	}
+	if r.next >= committed {
+		r.next = 0
+		h.header.rebuilt.Store(r.deaths)
+	}
+}
+
+// summarize sets the summary's bit for each size class that p's group has a hint of, and for its orphans.
+func (h *Heap) summarize(p Page) {
+	for k := range orphanHint + 1 {
 		if h.groups[p/groupPages].hints[k].Load() != 0 {
 			h.summaries[p/regionPages][k].SetBits(groupBit(p))
 		}

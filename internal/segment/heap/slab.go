@@ -222,7 +222,7 @@ func (h *Heap) newSlab(a area, c class) (Page, error) {
 func (h *Heap) findSlabIn(a area, c class) (Page, bool) {
 	for p := h.nextHint(hint(c), a.first, a.end, 1); p < a.end; p = h.nextHint(hint(c), p+1, a.end, 1) {
 		if a.avoid.Has(p) {
-			p = a.avoid.endOfRow(p) - 1
+			p = a.avoid.End - 1
 			continue
 		}
 		h.dropHint(hint(c), p)

@@ -8,15 +8,16 @@ import (
 // State says who has a block: a Status, and above it the offset of a guard.
 type State uint64
 
-// Status is the low two bits of a State.
+// Status is the low three bits of a State.
 type Status uint8
 
 // What a block can be.
 const (
-	Unused  Status = iota
-	Loose          // the user's, until the user frees it
-	Live           // part of an object; the state names the guard that allocated it
-	Retired        // unlinked; the state names the guard that will free it
+	Unused   Status = iota
+	Loose           // the user's, until the user frees it
+	Live            // part of an object; the state names the guard that allocated it
+	Retired         // unlinked; the state names the guard that will free it
+	Orphaned        // unlinked, and anybody's to free: see orphan.go. The state names the guard that retired it
 )
 
 const (
@@ -27,14 +28,14 @@ const (
 	LooseState State = 0xb10c_ca5e_7a3e_0000 | State(Loose)
 )
 
-// GuardedState returns the state of a Live or Retired block in the care of a guard.
+// GuardedState returns the state of a block in the care of a guard.
 func GuardedState(status Status, guard shm.Offset) State { return State(guard) | State(status) }
 
 // Status returns what the block is.
-func (s State) Status() Status { return Status(s & 3) }
+func (s State) Status() Status { return Status(s & 7) }
 
-// Guard returns the guard that a Live or Retired state names.
-func (s State) Guard() shm.Offset { return shm.Offset(s &^ 3) }
+// Guard returns the guard that the state names, unless the block is loose.
+func (s State) Guard() shm.Offset { return shm.Offset(s &^ 7) }
 
 func (h *Heap) stateOf(p Page, i int) *shm.Word[State] {
 	return shm.At[shm.Word[State]](h.mem, h.start(p)+shm.WordSize*shm.Offset(i))

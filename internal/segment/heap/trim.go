@@ -12,7 +12,8 @@ import (
 
 // Trim gives back the storage of the free pages. It ends early if an allocation fails meanwhile.
 func (h *Heap) Trim() error {
-	h.dismantleEmpty(h.committed(), h.PageCount)
+	looks := h.PageCount
+	h.dismantleEmpty(h.PageCount, &looks)
 	_, err := h.trimFrom(h.lowEnd(), func(Page) bool { return true }, func() bool { return true })
 	if errors.Is(err, errors.ErrUnsupported) {
 		return nil
@@ -50,6 +51,7 @@ type Trimmer struct {
 	sampledAt time.Time
 	pages     []freePage // by page; nil while too few are free to be worth it
 	next      Page       // where trimming goes on, until the next sample
+	looks     Page       // at how many more slabs that may be empty it may look, until then
 	failed    bool       // the file system cannot punch holes
 }
 
@@ -78,8 +80,11 @@ func (t *Trimmer) Tick(h *Heap, now time.Time) {
 	start := time.Now()
 	inBudget := func() bool { return shm.Simulated || time.Since(start) < tickBudget }
 	if now.Sub(t.sampledAt) >= SampleEvery {
-		t.sampledAt, t.next = now, h.lowEnd()
+		t.sampledAt, t.next, t.looks = now, h.lowEnd(), h.committed()
+		t.dismantleSome(h)
 		t.sample(h)
+	} else {
+		t.dismantleSome(h)
 	}
 	if t.next < Page(len(t.pages)) && !t.failed {
 		next, err := h.trimFrom(t.next, func(p Page) bool { return t.isIdle(h, p) }, inBudget)
@@ -100,9 +105,18 @@ func (h *Heap) claimTrimming(now time.Time) bool {
 	return true
 }
 
+func (t *Trimmer) dismantleSome(h *Heap) {
+	const perTick = regionPages
+	left := min(t.looks, perTick)
+	t.looks -= left
+	h.dismantleEmpty(left, &left)
+	if left > 0 { // it has seen them all
+		t.looks = 0
+	}
+}
+
 func (t *Trimmer) sample(h *Heap) {
 	end := h.committed()
-	h.dismantleEmpty(end, h.PageCount)
 	if h.countHints(freeHint, h.lowEnd(), end) < worthTrimming {
 		t.pages = nil
 		return

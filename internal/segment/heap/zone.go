@@ -1,7 +1,5 @@
 package heap
 
-import "math/bits"
-
 // Blocks that live long and cannot move would split the heap if they lay among the rest.
 // So the first few pages after the reserve, the low zone, are kept for them.
 //
@@ -34,40 +32,16 @@ func (g *Geometry) highStart(z Zone) Page {
 	return min(g.lowEnd(), reservePages+kept)
 }
 
-// PageSet is a set of pages. A nil one is empty.
-type PageSet struct{ bits []uint64 }
+// Row is the pages from First to before End.
+type Row struct{ First, End Page }
 
-func newPageSet(end Page) *PageSet { return &PageSet{make([]uint64, end.groups())} }
-
-// Has reports whether p is in the set.
-func (s *PageSet) Has(p Page) bool {
-	return s != nil && p/64 < Page(len(s.bits)) && s.bits[p/64]>>(p%64)&1 != 0
-}
-
-func (s *PageSet) add(first, n Page) {
-	for p := first; p < first+n; p++ {
-		s.bits[p/64] |= 1 << (p % 64)
-	}
-}
-
-func (s *PageSet) remove(first, n Page) {
-	for p := first; p < first+n; p++ {
-		s.bits[p/64] &^= 1 << (p % 64)
-	}
-}
-
-// endOfRow returns the first page from p on that is not in the set.
-func (s *PageSet) endOfRow(p Page) Page {
-	for s.Has(p) {
-		p += Page(bits.TrailingZeros64(^(s.bits[p/64] >> (p % 64))))
-	}
-	return p
-}
+// Has reports whether p is in the row. A nil row is empty.
+func (r *Row) Has(p Page) bool { return r != nil && r.First <= p && p < r.End }
 
 // area is the pages in which a search may allocate: from first to before end, but for those to avoid.
 type area struct {
 	first, end Page
-	avoid      *PageSet
+	avoid      *Row
 	isSparing  bool
 }
 

@@ -161,11 +161,11 @@ func (h *Handle) tick(c *call) {
 }
 
 // giveBack frees what the cache can spare, when memory is wanted for something else.
-func (h *Handle) giveBack(c *call) {
+func (h *Handle) giveBack(c *call) (more bool) {
 	h.sweepAll(c)
 	h.measure(c)
 	h.shrinkHistory(c)
-	c.Local.cursor.Tidy(c.Guard)
+	return false
 }
 
 // Stats is what the public Stats is made from. That type documents the fields.

@@ -71,6 +71,12 @@ func (v *view) Evacuate(g *offptr.Guard, from *heap.Evacuation, blocks []offptr.
 	return moved + v.index.Evacuate(g, from, blocks)
 }
 
+// IsUntidy implements object.Tidier.
+func (v *view) IsUntidy() bool { return v.index.IsUntidy() }
+
+// Tidy implements object.Tidier.
+func (v *view) Tidy(g *offptr.Guard) (more bool) { return v.index.Tidy(g) }
+
 // linked is offptr.Hooks.Linked.
 func (v *view) linked(reader *offptr.Guard, block offptr.Ptr[offptr.Block], isNew bool) bool {
 	if leaves.KindOf(v.domain.Mem, block) == leaves.HistoryBlock {

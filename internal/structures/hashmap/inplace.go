@@ -28,7 +28,6 @@ func (t *Typed[K, V]) StoreInPlace(k K, size int, fill func([]byte) error) error
 func storeInPlace(h *keyed.Handle, c *keyed.Call, k keyed.Key, size shm.Size, fill func([]byte) error) error {
 	cursor := keyed.LeafCursor(c)
 	c.Guard.KeepOnly(0)
-	shedLarge(h, c)
 	value, err := cursor.NewLargeValue(c.Guard, k, size)
 	if err == nil {
 		err = cursor.Reserve(c.Guard, k)
@@ -49,29 +48,21 @@ func storeInPlace(h *keyed.Handle, c *keyed.Call, k keyed.Key, size shm.Size, fi
 	return h.Wrap(err)
 }
 
-// shedLarge follows KeepOnly. It reports whether the call has another guard now, which protects nothing.
-func shedLarge(h *keyed.Handle, c *keyed.Call) bool {
-	return c.Guard.KeepsLarge() && h.ExchangeGuard(c)
-}
-
 // LoadInPlace shows read the encoded value of a key, if there is one.
 func (t *Typed[K, V]) LoadInPlace(k K, read func([]byte) error) (found bool, err error) {
 	if err := t.Values.RequireNoCodec(); err != nil {
 		return false, t.Wrap(err)
 	}
 	err = t.WithKey(&k, func(c *keyed.Call, key keyed.Key) error {
-		for cursor := keyed.LeafCursor(c); ; {
-			var value []byte
-			value, found = cursor.Find(c.Guard, key)
-			shm.RaceAcquire(t.Root)
-			if !found {
-				return nil
-			}
-			c.Guard.KeepOnly(cursor.Block())
-			if !shedLarge(t.Handle, c) {
-				return read(value)
-			}
+		cursor := keyed.LeafCursor(c)
+		var value []byte
+		value, found = cursor.Find(c.Guard, key)
+		shm.RaceAcquire(t.Root)
+		if !found {
+			return nil
 		}
+		c.Guard.KeepOnly(cursor.Block())
+		return read(value)
 	})
 	return found, err
 }

@@ -205,32 +205,38 @@ func (x *Index) shrink(g *offptr.Guard, keys uint64, most int) {
 }
 
 // Shrink implements leaves.Index.
-func (x *Index) Shrink(g *offptr.Guard) {
-	keys, _ := x.Domain.SumKeys()
-	for before := uint64(0); x.Cells() < before || before == 0; g.ScanIfDue() {
-		before = x.Cells()
-		x.shrink(g, uint64(max(keys, 0)), cellsPerPage)
+func (x *Index) Shrink(g *offptr.Guard, from *leaves.Bound, cells int) (more bool) {
+	sum, _ := x.Domain.SumKeys()
+	keys, before := uint64(max(sum, 0)), x.Cells()
+	x.shrink(g, keys, cells)
+	g.ScanIfDue()
+	if x.Cells() < before {
+		return true
 	}
-	if x.wantedCells(uint64(max(keys, 0))) <= x.Cells() {
-		x.mergeSurplus(g)
+	if x.wantedCells(keys) <= x.Cells() && x.mergeSurplus(g, &from.Order, cells) {
+		return true
 	}
 	for n := range x.root.pages.Links(x.Mem, (x.Cells()+cellsPerPage-1)/cellsPerPage) {
 		x.freePage(g, n)
 	}
+	return false
 }
 
-// mergeSurplus merges the cells beyond the count, which were split for keys that have gone or never came.
-func (x *Index) mergeSurplus(g *offptr.Guard) {
+// mergeSurplus merges the cells beyond the count, which were split for keys that have gone or never came. It goes
+// through the ranges of up to most cells from an order, which it moves on, and reports whether any follows.
+func (x *Index) mergeSurplus(g *offptr.Guard, order *uint64, most int) (more bool) {
 	cells := x.Cells()
-	for order, more := uint64(0), true; more; g.ScanIfDue() {
-		_, depth := likelyCell(order, cells)
-		if x.mergeUpTo(g, order, depth) == failed {
+	for more = true; more && most > 0; most-- {
+		_, depth := likelyCell(*order, cells)
+		if x.mergeUpTo(g, *order, depth) == failed {
 			x.MarkUntidy()
 		}
-		_, w := x.cellOf(g, pageSlot, order)
-		order = (order | lastBits(min(depth, w.Depth()))) + 1 // a count that is too high costs nothing
-		more = order != 0
+		_, w := x.cellOf(g, pageSlot, *order)
+		*order = (*order | lastBits(min(depth, w.Depth()))) + 1 // a count that is too high costs nothing
+		more = *order != 0
+		g.ScanIfDue()
 	}
+	return more
 }
 
 // mergeOutcome is what has come of an attempt to merge cells.

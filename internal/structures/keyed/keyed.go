@@ -42,7 +42,6 @@ type Cursor interface {
 	Walk(g *offptr.Guard, from leaves.Bound, visit leaves.Visitor)
 	Count(g *offptr.Guard) int
 	ClearSome(g *offptr.Guard, from *Key) (more bool)
-	Tidy(g *offptr.Guard)
 }
 
 // State is what a per-call context keeps from one call to the next.
@@ -78,7 +77,6 @@ func Open(a *object.Attachment, spec object.Spec, bind func(object.Entry) *View)
 		return object.Hooks[State]{
 			Hooks:    h.Hooks,
 			InitCall: func(c *Call) { c.Local.cursor = h.NewCursor() },
-			Shrink:   func(c *Call) { c.Local.cursor.Tidy(c.Guard) },
 		}
 	})
 	if err != nil {
@@ -92,9 +90,6 @@ func (h *Handle) Calls() *isync.Pool[Call] { return &h.handle.Calls }
 
 // Do is object.Handle's, for a structure's own calls.
 func (h *Handle) Do(f func(*Call) error) error { return h.handle.Do(f) }
-
-// ExchangeGuard is object.Handle's.
-func (h *Handle) ExchangeGuard(c *Call) bool { return h.handle.ExchangeGuard(c) }
 
 // load returns the value of a key, in place.
 func (h *Handle) load(c *Call, k Key) (value []byte, found bool) {

@@ -1,8 +1,7 @@
 package leaves
 
 // Moving a leaf or a large entry is replacing it by a copy. That takes effect at the same CAS as any
-// store and changes no key's value, so the package's argument covers it. So it does tidying, which
-// copies the leaves that have dead entries.
+// store and changes no key's value, so the package's argument covers it.
 
 import (
 	"github.com/casement/casement/internal/offptr"
@@ -60,43 +59,4 @@ func (c *Cursor) moveLarge(g *offptr.Guard) (moved bool) {
 	shm.Copy(room, c.value)
 	moved, _ = c.Put(g)
 	return moved
-}
-
-// wastesRoom reports whether the leaf at the cursor's place has dead entries, or a larger block than it needs.
-func (c *Cursor) wastesRoom() bool {
-	if c.Entries == 0 {
-		return false
-	}
-	_, size := c.Heap.Lookup(c.Word.Block().Offset())
-	return c.hasDead() || size > heap.RoundUp(c.Leaf.size())
-}
-
-// IsUntidy implements object.Tidier.
-func (t *Table) IsUntidy() bool { return t.root.untidy.Load() != 0 }
-
-// Tidy implements object.Tidier, which is asked only when memory is short.
-func (t *Table) Tidy(g *offptr.Guard) {
-	t.hasMetShortage.Store(true)
-	t.NewCursor().Tidy(g)
-}
-
-// Tidy gets back the room of dead entries and sparse cells, as far as there is memory for copies. It
-// walks the table if any deletion has left some.
-func (c *Cursor) Tidy(g *offptr.Guard) {
-	if !c.IsUntidy() {
-		return
-	}
-	c.root.untidy.Store(0)
-	c.from.set(Key{}, Up)
-	for more := true; more; c.from, c.beyond = c.beyond, c.from {
-		more = c.Index.Seek(g, &c.from, &c.Place, &c.beyond)
-		if c.wastesRoom() && !c.rewrite(g, offptr.Source{}) {
-			c.MarkUntidy()
-			g.Scan() // the next copy may fit where the last ones were
-		}
-		g.ScanIfDue()
-	}
-	c.Index.Shrink(g)
-	g.Finish()
-	g.Scan()
 }

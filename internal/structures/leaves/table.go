@@ -15,9 +15,8 @@ type Key = chain.Key
 
 // Root begins the body of an object that is made of leaves.
 type Root struct {
-	seed shm.Counter // of the hash; the creator's
-	// untidy is a hint: 1 if there may be dead entries, or cells that could not be merged. Deleters set it, and Tidy clears it.
-	untidy shm.Counter
+	seed     shm.Counter // of the hash; the creator's
+	tidiness shm.Word[tidiness]
 	// noMergeBefore is a hint: zero, or a time until which a batch needs the empty cells that it has made.
 	noMergeBefore shm.Word[shm.Instant]
 }
@@ -45,8 +44,9 @@ type Index interface {
 	Inserted(c *Cursor, g *offptr.Guard)
 	// Deleted follows the deletion of some keys from the cell of k, which has so many left.
 	Deleted(c *Cursor, g *offptr.Guard, k Key, deleted, left int)
-	// Shrink merges the cells that are sparse, in the whole table, as far as there is memory.
-	Shrink(g *offptr.Guard)
+	// Shrink merges those of about so many cells that are sparse, as far as there is memory. It begins at a
+	// bound, which it moves on, and reports whether any cell follows.
+	Shrink(g *offptr.Guard, from *Bound, cells int) (more bool)
 
 	// HasBlock is offptr.Hooks.Linked, and MoveBlock moves a block off the evacuation's pages if it can.
 	// Both are for the index's own blocks. MoveBlock's is not protected.
@@ -70,6 +70,7 @@ type Table struct {
 	root            *Root
 	seed, otherSeed uint64
 	hasMetShortage  atomic.Bool
+	tidying         tidyPass
 }
 
 // Init makes t a view of the table with this root.
@@ -103,13 +104,6 @@ func (t *Table) MayMerge() bool {
 
 // HasMetShortage reports whether an allocation through this view has ever found no room.
 func (t *Table) HasMetShortage() bool { return t.hasMetShortage.Load() }
-
-// MarkUntidy leaves work for Tidy.
-func (t *Table) MarkUntidy() {
-	if t.root.untidy.Load() == 0 {
-		t.root.untidy.StoreRelease(1)
-	}
-}
 
 // Growth is the source of what makes a table larger. It keeps out of the heap's low zone, which is
 // thus left for the copies by which a full segment gets back the room of deleted entries.

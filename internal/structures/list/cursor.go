@@ -98,6 +98,3 @@ func (c *cursor) ClearSome(g *offptr.Guard, from *keyed.Key) (more bool) {
 	*from = from.After()
 	return true
 }
-
-// Tidy has nothing to do: a deleted node is unlinked at once.
-func (c *cursor) Tidy(*offptr.Guard) {}

@@ -64,17 +64,11 @@ func (kind) Estimate(e object.Entry, reader *offptr.Guard) object.Counts {
 }
 
 func (kind) Mover(e object.Entry) object.Mover {
-	v := viewOf(e)
-	return mapMover{v.delayedMap(), v.root}
+	return mapMover{viewOf(e).delayedMap()}
 }
 
 // mapMover moves the blocks of the map. Chunks and tables of leases stay where they are.
-type mapMover struct {
-	*leaves.Table
-	root *root
-}
-
-func (m mapMover) HasBlocks() bool { return m.root.entered.Load() != m.root.left.Load() }
+type mapMover struct{ *leaves.Table }
 
 func (m mapMover) CanMove(b heap.Block) bool { return isOfMap(m.Mem, offptr.Ptr[offptr.Block](b.At)) }
 

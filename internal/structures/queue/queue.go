@@ -154,10 +154,13 @@ func (q *Queue) bind(e object.Entry) object.Hooks[call] {
 		Hooks:    q.hooks(),
 		InitCall: q.initCall,
 		Idle:     func(c *object.Call[call]) { c.Local.idle() },
-		Shrink:   func(c *object.Call[call]) { c.Local.tryShrink() },
-		Recover:  q.recoverLeases,
-		Closing:  q.noteClosing,
-		Close:    q.finish,
+		Shrink: func(c *object.Call[call]) (more bool) {
+			c.Local.tryShrink()
+			return false
+		},
+		Recover: q.recoverLeases,
+		Closing: q.noteClosing,
+		Close:   q.finish,
 	}
 }
 

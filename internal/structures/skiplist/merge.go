@@ -163,22 +163,24 @@ func (x *index) finishMerge(done bool, err error) (bool, error) {
 }
 
 // Shrink implements leaves.Index.
-func (x *index) Shrink(g *offptr.Guard) {
-	var from, beyond leaves.Bound
+func (x *index) Shrink(g *offptr.Guard, from *leaves.Bound, cells int) (more bool) {
+	var beyond leaves.Bound
 	var p leaves.Place
-	for more := true; more; from, beyond = beyond, from {
-		more = x.Seek(g, &from, &p, &beyond)
+	for more = true; more && cells > 0; cells-- {
+		more = x.Seek(g, from, &p, &beyond)
 		if p.Entries.Count() <= sparseEntries {
-			x.mergeAround(g, &from, offptr.Try)
+			x.mergeAround(g, from, offptr.Try)
 		}
 		if x.HasMetShortage() && x.MayMerge() {
-			x.packLeaf(g, &from)
+			x.packLeaf(g, from)
 		}
+		*from, beyond = beyond, *from
 	}
+	return more
 }
 
-// packLeaf merges the leaf at a bound with the one before, if the two fit in one at all. That frees a
-// block even where there is no page for smaller ones.
+// packLeaf merges the leaf at a bound with the one before, if that is not then full. That frees a
+// block even where there is no page for smaller ones. A full leaf might have been split for the very store that is short of memory.
 func (x *index) packLeaf(g *offptr.Guard, at *leaves.Bound) {
 	var p path
 	x.descend(g, at, leafHeight, &p, nil)
@@ -190,7 +192,7 @@ func (x *index) packLeaf(g *offptr.Guard, at *leaves.Bound) {
 		return
 	}
 	r := reshaping{path: p, first: p.position - 1, old: two(before, p.word)}
-	if done, _ := x.mergeLeaves(g, &r, leafEntries); done {
+	if done, _ := x.mergeLeaves(g, &r, leafEntries-shm.Normal); done {
 		g.Finish()
 		g.Scan() // the next merge may need what this one has freed
 	}

@@ -39,7 +39,7 @@ type Block struct {
 	state    heap.State
 }
 
-func (b Block) retired() bool { return b.state.Status() == heap.Retired }
+func (b Block) retired() bool { return b.state.Status() >= heap.Retired }
 
 func blocksInUse(s *segment.Segment) (blocks []Block) {
 	for b := range inside(s).Heap.AllBlocks() {
@@ -63,7 +63,7 @@ func freeBlock(s *segment.Segment, b Block) error {
 
 // allocWholeHeap allocates the largest block that an empty heap has room for.
 func allocWholeHeap(s *segment.Segment) error {
-	inside(s).Heap.RebuildHints() // as a failing allocation would; that would also zero the block, slowly
+	new(heap.HintRebuilder).Step(inside(s).Heap) // as a failing allocation would; that would also zero the block, slowly
 	_, err := inside(s).Heap.Alloc(nil, heap.Request{Size: inside(s).Heap.Largest(), State: heap.LooseState})
 	return err
 }

@@ -3,6 +3,7 @@
 package object_test
 
 import (
+	"sync"
 	"testing"
 
 	"github.com/casement/casement/internal/object"
@@ -45,10 +46,10 @@ func sparseCells(t *testing.T, evacuate func()) (a *object.Attachment, second *c
 
 func TestObjectClosedDuringItsCompactionCanBeRemoved(t *testing.T) {
 	moving, resume := make(chan struct{}), make(chan struct{})
-	a, c := sparseCells(t, func() {
+	a, c := sparseCells(t, sync.OnceFunc(func() {
 		close(moving)
 		<-resume
-	})
+	}))
 	other := attach(t, a, cellV1)
 	trimmed := env.Go(a.Trim)
 	<-moving
@@ -74,5 +75,5 @@ func TestCompactionNeedsNoGuardOfTheDirectory(t *testing.T) {
 		return a.Directory.Use(cellSpec(cellV1, "first"), func(object.Entry) error { return trimInside(depth - 1) })
 	}
 	env.OK(t, trimInside(segment.PoolGuards))
-	env.Equal(t, "evacuations", evacuations, 1)
+	env.Equal(t, "it has evacuated", evacuations > 0, true)
 }

@@ -1,0 +1,292 @@
+package object
+
+// One compaction. It goes down the heap and empties one slab or run at a time, into the lowest room
+// that the allocator finds elsewhere. So what stays gathers low. It can end after any page.
+//
+//	merging slabs    |##..|#...|.#.#|..#.|      becomes   |####|###.|    |    |
+//	clearing a row   |####|    |####|    |####|  becomes   |####|####|####|         |
+
+import (
+	"math"
+	"slices"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/shm"
+)
+
+// work is about a nanosecond of it. Work is counted and not timed, so that a process which
+// has had to wait for a core does not fail for that.
+type work int64
+
+const (
+	perPage      work = 5
+	perLook      work = 40 // at a block
+	perSlabLook  work = 500
+	perMove      work = 1000
+	perSlice     work = 300_000 // of a Tidy or a Shrink
+	bytesPerWork      = 2       // that a move copies
+)
+
+// compaction is one call's, or one slice of a longer one. The caller holds the Compactor's lock.
+type compaction struct {
+	attachment *Attachment
+	heap       *heap.Heap
+	budget     work // what is left
+	evacuation *heap.Evacuation
+	candidates map[offptr.Ptr[offptr.Record]]*candidate // nil for a guard whose blocks cannot move
+	tooLarge   shm.Size                                 // a run of this size has no gap to go to
+	evicter    *candidate                               // its blocks may stay in a row, to be evicted
+}
+
+// newCompaction begins one. end must follow.
+func newCompaction(a *Attachment, budget work) *compaction {
+	h := a.Segment.Heap
+	return &compaction{
+		attachment: a, heap: h, budget: budget, evacuation: h.Evacuate(heap.Row{}),
+		candidates: map[offptr.Ptr[offptr.Record]]*candidate{}, tooLarge: math.MaxUint64,
+	}
+}
+
+func (c *compaction) end() { c.evacuation.End() }
+
+func (c *compaction) isSpent() bool { return c.budget <= 0 }
+
+// objectOf returns the open object that has a block in this state, or nil unless it can move.
+func (c *compaction) objectOf(state heap.State) *candidate {
+	guard := offptr.GuardOf(state)
+	o, isKnown := c.candidates[guard]
+	if isKnown || state.Status() == heap.Loose {
+		return o
+	}
+	o = c.attachment.Maintenance.candidateWith(guard)
+	c.candidates[guard] = nil
+	if o != nil {
+		c.budget -= work(len(o.guards)) * perSlabLook
+		for guard := range o.guards {
+			c.candidates[guard] = o
+		}
+	}
+	return c.candidates[guard]
+}
+
+// canEmpty reports whether every block of an extent seems able to move.
+func (c *compaction) canEmpty(e heap.Extent) bool {
+	c.budget -= perPage
+	if e.IsVacant || e.IsOwned {
+		return e.IsVacant
+	}
+	c.budget -= perSlabLook
+	for b := range c.heap.Blocks(e.First, e.First) {
+		c.budget -= perLook
+		o, canMove := c.objectOf(b.State), false
+		if o != nil && (b.Size < c.tooLarge || o == c.evicter) {
+			shm.Speculate(func() { _ = fault.Try(func() { canMove = o.canMove(b) }) })
+		}
+		if !canMove {
+			return false
+		}
+	}
+	return true
+}
+
+// share is the blocks that one object has in some pages.
+type share struct {
+	object *candidate
+	blocks []blockPtr
+	size   shm.Size // of the last
+}
+
+func (c *compaction) sharesIn(r heap.Row) (shares []share) {
+	for b := range c.heap.Blocks(r.First, r.End-1) {
+		o := c.objectOf(b.State)
+		if o == nil {
+			continue
+		}
+		i := slices.IndexFunc(shares, func(s share) bool { return s.object == o })
+		if i < 0 {
+			i, shares = len(shares), append(shares, share{object: o})
+		}
+		shares[i].blocks, shares[i].size = append(shares[i].blocks, blockPtr(b.At)), b.Size
+	}
+	return shares
+}
+
+// empty moves the blocks of an extent out of a row that has it. It reports whether all have gone, or are the evicter's.
+func (c *compaction) empty(e heap.Extent, outOf heap.Row) bool {
+	if e.IsVacant {
+		return true
+	}
+	c.evacuation.MoveTo(outOf)
+	for _, s := range c.sharesIn(e.Row) {
+		moved := 0
+		if s.size < c.tooLarge {
+			s.object.withGuard(func(m Mover, g *offptr.Guard) { moved = m.Evacuate(g, c.evacuation, s.blocks) })
+		}
+		c.budget -= work(len(s.blocks)+1)*perMove + work(moved)*work(s.size/bytesPerWork)
+	}
+	if c.heap.Vacate(e) {
+		return true
+	}
+	left := c.sharesIn(e.Row)
+	return len(left) == 1 && left[0].object == c.evicter
+}
+
+// mergeSlabs empties up to so many slabs into the others of their classes, and returns their number. It goes
+// down from the page before *top, round the heap once at most, and leaves there where the next is to go on.
+func (c *compaction) mergeSlabs(top *heap.Page, wanted heap.Page) (gain heap.Page) {
+	pages := c.heap.Compactable()
+	var isTight [heap.Classes]bool // the class has no slab to spare
+	looseClasses := 0
+	canSpare := func(class int) bool {
+		c.evacuation.End() // so that the free blocks of its slabs count
+		can, looks := c.heap.CanSpareSlab(class)
+		c.budget -= work(looks) * perSlabLook
+		return can
+	}
+	for class := range isTight {
+		isTight[class] = !canSpare(class)
+		if !isTight[class] {
+			looseClasses++
+		}
+	}
+	for left := pages.End - pages.First; left > 0 && looseClasses > 0 && gain < wanted && !c.isSpent(); left-- {
+		if *top <= pages.First || *top > pages.End {
+			*top = pages.End
+		}
+		*top--
+		c.budget -= perPage
+		e := c.heap.ExtentAt(*top)
+		if !e.IsSlab || isTight[e.Class] || !c.canEmpty(e) {
+			continue
+		}
+		if !canSpare(e.Class) {
+			isTight[e.Class] = true
+			looseClasses--
+		} else if c.empty(e, e.Row) {
+			gain++
+		}
+	}
+	c.evacuation.End()
+	return gain
+}
+
+// rowSearch is the search for a row of pages that can be emptied, and its emptying. It can go on in another compaction.
+//
+//	... | to be examined | examined | emptied |
+//	top - length      examined   emptied     top
+type rowSearch struct {
+	length, leastVacant    heap.Page
+	top, examined, emptied heap.Page
+	left                   heap.Page // how many more pages it may pass, of one round of the heap
+}
+
+// begin starts a round where the last search has ended.
+func (s *rowSearch) begin(h *heap.Heap, length, leastVacant heap.Page) {
+	pages := h.Compactable()
+	s.length, s.leastVacant, s.left = length, leastVacant, pages.End-pages.First+length
+	s.passTo(s.top, pages)
+}
+
+// passTo gives up the pages from one on. Below the lowest row it goes on at the highest.
+func (s *rowSearch) passTo(top heap.Page, pages heap.Row) {
+	s.left -= min(s.top-top, s.left)
+	if top < pages.First+s.length || top > pages.End {
+		s.left -= min(top-min(top, pages.First), s.left)
+		top = pages.End
+	}
+	if top < pages.First+s.length {
+		s.left = 0
+	}
+	s.top, s.examined, s.emptied = top, top, top
+}
+
+// clearRow goes on with a search. It returns the row that it has emptied, or else one with no pages.
+func (c *compaction) clearRow(s *rowSearch) heap.Row {
+	defer c.evacuation.End()
+	pages := c.heap.Compactable()
+	c.measureGaps()
+	for s.left > 0 && !c.isSpent() {
+		row := heap.Row{First: s.top - s.length, End: s.top}
+		switch {
+		case s.examined == s.top && s.leastVacant > 0 && c.heap.VacantPages(row) < s.leastVacant:
+			c.budget -= perPage * work(1+s.length/16)
+			s.passTo(s.top-max(s.length/16, 1), pages)
+		case s.examined > row.First:
+			e := c.heap.ExtentAt(s.examined - 1)
+			s.examined = e.First
+			if !c.canEmpty(e) {
+				s.passTo(e.First, pages)
+			}
+		case s.emptied > row.First:
+			e := c.heap.ExtentAt(s.emptied - 1)
+			s.emptied = e.First
+			if !c.empty(e, heap.Row{First: s.examined, End: s.top}) {
+				c.evacuation.End()
+				c.measureGaps()
+				s.passTo(e.First, pages)
+			}
+		default:
+			row.First = s.emptied
+			s.passTo(row.First, pages)
+			return row
+		}
+	}
+	return heap.Row{}
+}
+
+func (c *compaction) measureGaps() {
+	_, longest := c.heap.FreePages()
+	c.tooLarge = shm.Size(longest)*heap.PageSize + heap.PageSize/2 // which is more than a slab's block
+	c.budget -= work(c.heap.Compactable().End)
+}
+
+// evictRow makes a row of n pages, by evicting what an object has no room to move from there.
+func (c *compaction) evictRow(s *rowSearch, n heap.Page, state heap.State) {
+	c.evicter = c.objectOf(state)
+	if c.evicter == nil {
+		return
+	}
+	if _, ok := c.evicter.mover.(Evicter); !ok {
+		return
+	}
+	s.begin(c.heap, n, 0)
+	row := c.clearRow(s)
+	if row.End == 0 {
+		return
+	}
+	for _, left := range c.sharesIn(row) {
+		if left.object == c.evicter {
+			left.object.withGuard(func(m Mover, g *offptr.Guard) { m.(Evicter).Evict(g, left.blocks) })
+		}
+	}
+	for p := row.First; p < row.End; p++ {
+		c.heap.Vacate(c.heap.ExtentAt(p))
+	}
+}
+
+// tidy has some objects do a slice each, in turn, for up to so much work. It returns those that have more to do.
+func (c *compaction) tidy(objects []*candidate, most work) []*candidate {
+	for until := max(c.budget-most, 0); len(objects) > 0 && c.budget > until; {
+		o, more := objects[0], false
+		o.withGuard(func(m Mover, g *offptr.Guard) { more = m.(Tidier).Tidy(g) })
+		objects = objects[1:]
+		c.budget -= perSlice / 16 // a small object has only part of a slice
+		if more {
+			objects = append(objects, o)
+			c.budget -= perSlice
+		}
+	}
+	return objects
+}
+
+// shrink runs the Shrink hooks of some handles in turn, for up to so much work.
+func (c *compaction) shrink(handles []openHandle, most work) {
+	for until := max(c.budget-most, 0); len(handles) > 0 && c.budget > until; handles = handles[1:] {
+		if handles[0].shrink() {
+			handles = append(handles, handles[0])
+			c.budget -= perSlice
+		}
+	}
+}

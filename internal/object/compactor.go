@@ -1,0 +1,226 @@
+package object
+
+// Compaction makes room for an allocation by moving blocks off some pages, and each kind moves its
+// own. It takes no lock that another process could need, and each move is one of the structure's
+// ordinary atomic steps, made through a guard that no call is using. So a compactor that dies or
+// stops is, to the others, like any writer.
+//
+// It moves only the objects that are open in this attachment. To move another it would have
+// to open it, and then that object could not be removed.
+//
+// This file says when to compact, and for how long. compaction.go says how.
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/shm"
+)
+
+// An allocation may do this much work, whatever the size of the heap.
+const (
+	workPerAllocation work = 20e6
+	workPerPageNeeded work = 12e6 * heap.PageSize >> 20 // 12 ms for each MiB
+)
+
+// Compactor is an attachment's compaction.
+type Compactor struct {
+	attachment    *Attachment
+	sinceCheck    atomic.Uint64 // the pages allocated in runs since keepSpareRow last looked
+	wantsSpareRow atomic.Bool   // it has begun to make one
+
+	mu                   sync.Mutex // held while it runs, and guards the rest
+	slabTop              heap.Page  // where the merging of slabs goes on
+	row, spareRow        rowSearch
+	forRoom, forSpareRow rateLimit
+}
+
+// rateLimit keeps compactions that fail to about a tenth of the time.
+type rateLimit struct {
+	paidUntil time.Time     // when the time that they have taken will have been made up
+	burst     time.Duration // how far ahead that may be
+	slack     heap.Page     // the heap's, at its least since the last one
+}
+
+// allows forgives the earlier compactions once much has been freed.
+func (l *rateLimit) allows(h *heap.Heap) bool {
+	if shm.Simulated || time.Until(l.paidUntil) <= l.burst {
+		return true
+	}
+	slack := h.Slack()
+	l.slack = min(l.slack, slack)
+	if slack <= l.slack+h.PageCount/128 {
+		return false
+	}
+	l.paidUntil = time.Time{}
+	return true
+}
+
+func (l *rateLimit) chargeFailure(h *heap.Heap, start time.Time) {
+	const share, inBurst = 10, 4
+	l.slack = h.Slack()
+	cost := share * time.Since(start)
+	l.burst = inBurst * cost
+	l.paidUntil = time.Now().Add(min(max(time.Until(l.paidUntil), 0)+cost, l.burst+cost))
+}
+
+// makeRoom compacts until retry, which repeats a request, reports true.
+func (c *Compactor) makeRoom(r heap.Request, effort offptr.Effort, retry func() bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	h, n, start := c.attachment.Segment.Heap, heap.PagesFor(r.Size), time.Now()
+	if retry() || effort != offptr.Compact && !c.forRoom.allows(h) { // another goroutine may have made room while we waited
+		return
+	}
+	budget := workPerAllocation + work(n)*workPerPageNeeded
+	job := newCompaction(c.attachment, budget)
+	defer job.end()
+	if effort != offptr.Compact {
+		if !c.compact(job, n, retry) {
+			c.forRoom.chargeFailure(h, start)
+		}
+		return
+	}
+	job.budget = budget / 2
+	if !c.compact(job, n, retry) {
+		job.budget = budget / 2
+		job.evictRow(&c.row, n, r.State)
+		retry()
+	}
+}
+
+// compact makes rounds until there is room, or nothing more can be gained, or the budget is spent. It reports the first.
+func (c *Compactor) compact(job *compaction, n heap.Page, retry func() bool) bool {
+	const mostRounds = 16
+	m, share := &c.attachment.Maintenance, job.budget/8
+	job.shrink(m.worthShrinking(), share)
+	untidy := m.untidy()
+	for range mostRounds {
+		untidy = job.tidy(untidy, share)
+		if retry() {
+			return true
+		}
+		gain := job.mergeSlabs(&c.slabTop, slabsToMerge(job.heap, n))
+		if gain > 0 && retry() {
+			return true
+		}
+		if free, longest := job.heap.FreePages(); longest < n && free >= n {
+			c.row.begin(job.heap, n, 0)
+			if job.clearRow(&c.row).End != 0 {
+				gain += n
+			}
+			if retry() {
+				return true
+			}
+		}
+		if job.isSpent() || gain == 0 && len(untidy) == 0 {
+			break
+		}
+		if len(untidy) == 0 {
+			untidy = m.untidy() // whose copies may have been waiting for a page
+		}
+	}
+	return false
+}
+
+// slabsToMerge returns how many pages to gain for a row of n: enough to pay for the way there, and to move others into.
+func slabsToMerge(h *heap.Heap, n heap.Page) heap.Page {
+	const few = 16
+	if free, _ := h.FreePages(); n > 1 && free < 2*n {
+		return max(2*n-free, few)
+	}
+	return few
+}
+
+// keepSpareRow precedes the allocation of a run. Now and then it looks whether the heap's last long row is
+// being used up while much else is free. If so, this allocation and the next ones each do their share of making another.
+func (c *Compactor) keepSpareRow(size shm.Size) {
+	h, n := c.attachment.Segment.Heap, heap.PagesFor(size)
+	isDue := c.sinceCheck.Add(uint64(n)) > uint64(h.PageCount/128)
+	if !isDue && !c.wantsSpareRow.Load() || !c.mu.TryLock() { // the caller may be a compaction itself
+		return
+	}
+	defer c.mu.Unlock()
+	if isDue {
+		c.sinceCheck.Store(0)
+		if !h.LacksSpareRow() {
+			c.wantsSpareRow.Store(false)
+		} else if !c.wantsSpareRow.Load() && c.forSpareRow.allows(h) {
+			// Emptying a row that is nearly full would use up the last long gap, and only move it elsewhere.
+			c.spareRow.top = 0
+			c.spareRow.begin(h, h.SpareRow(), h.SpareRow()/3)
+			c.wantsSpareRow.Store(true)
+		}
+	}
+	if c.wantsSpareRow.Load() {
+		c.goOnWithSpareRow(workPerAllocation/8 + work(n)*workPerPageNeeded)
+	}
+}
+
+func (c *Compactor) goOnWithSpareRow(budget work) {
+	h, s, start := c.attachment.Segment.Heap, &c.spareRow, time.Now()
+	job := newCompaction(c.attachment, budget)
+	defer job.end()
+	lastResort := max(s.length/10, 1)
+	for !job.isSpent() && c.wantsSpareRow.Load() {
+		switch {
+		case job.clearRow(s).End != 0:
+			c.wantsSpareRow.Store(h.LacksSpareRow())
+		case s.left > 0:
+		case s.leastVacant > lastResort:
+			s.begin(h, s.length, lastResort)
+		default:
+			c.wantsSpareRow.Store(false)
+			c.forSpareRow.chargeFailure(h, start)
+		}
+	}
+}
+
+// Trim compacts the sparse slabs, and gives the free pages back to the system.
+func (a *Attachment) Trim() error {
+	if err := a.Maintenance.Recover(); errors.Is(err, fault.ErrClosed) {
+		return err
+	}
+	return a.Segment.Do(func() error {
+		const rounds = 4 // a move may need two blocks, and so fail until others have freed a page
+		c := &a.Compactor
+		handles, untidy := a.Maintenance.everythingToTrim()
+		for _, h := range handles {
+			for more := true; more; {
+				c.slice(func(*compaction) { more = h.shrink() })
+			}
+		}
+		for len(untidy) > 0 {
+			c.slice(func(job *compaction) { untidy = job.tidy(untidy, job.budget) })
+		}
+		for round := 0; round < rounds && c.mergeAllSlabs() > 0; round++ {
+		}
+		return a.Segment.Heap.Trim()
+	})
+}
+
+// slice runs a part of a long compaction, so that the allocations of other goroutines get their turns.
+func (c *Compactor) slice(run func(*compaction)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	job := newCompaction(c.attachment, workPerAllocation/2)
+	defer job.end()
+	run(job)
+}
+
+func (c *Compactor) mergeAllSlabs() (gain heap.Page) {
+	top := c.attachment.Segment.Heap.Compactable().End
+	for goOn := true; goOn; {
+		before := top
+		c.slice(func(job *compaction) {
+			gain += job.mergeSlabs(&top, heap.LastPage)
+			goOn = job.isSpent() && top < before
+		})
+	}
+	return gain
+}

@@ -1,0 +1,61 @@
+package object
+
+// A removed object's entry is retired like any block, and is torn down just before it is freed. Remove does
+// that at once if it can. Any other scan does one slice, and leaves the entry as an orphan for the next tick.
+
+import (
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
+)
+
+// tearDown is offptr.Hooks.Finalize.
+func (d *Directory) tearDown(g *offptr.Guard, block blockPtr) (isDone bool) {
+	if d.objectOfGuard(block) != 0 {
+		return true
+	}
+	e := d.entry(entryPtr(block))
+	return e.Domain().Teardown(g, e.linkedBlocks)
+}
+
+// linkedBlocks lists the blocks that the object's kind can find.
+func (e Entry) linkedBlocks(reader *offptr.Guard) []blockPtr {
+	a := &Audit{heap: e.Env().Heap, guards: e.Domain().GuardSet(), isListing: true}
+	if kind := e.Kind(); kind != nil {
+		kind.Audit(a, e, reader)
+	}
+	return a.listed
+}
+
+// freeOrphans goes on with those of some orphans that are the directory's, for as long as goOn says. It does not wait.
+func (d *Directory) freeOrphans(orphans []heap.Block, goOn func() bool) {
+	if len(orphans) > 0 {
+		_ = d.guards.TryWith(func(g *offptr.Guard) error { // if no guard is free, the next tick tries again
+			d.claimOrphans(g, orphans, goOn)
+			return nil
+		})
+	}
+}
+
+// finishTeardowns is freeOrphans for all, however long that takes.
+func (d *Directory) finishTeardowns() error {
+	return d.guards.With(func(g *offptr.Guard) error {
+		g.IsThorough = true
+		d.claimOrphans(g, d.guards.Orphans(), func() bool { return true })
+		return nil
+	})
+}
+
+// claimOrphans scans after each, so that a peer which is stopped here pins one object.
+func (d *Directory) claimOrphans(g *offptr.Guard, orphans []heap.Block, goOn func() bool) {
+	guards := d.guards.GuardSet()
+	for _, b := range orphans {
+		if !guards[offptr.GuardOf(b.State)] {
+			continue
+		}
+		g.ClaimOrphan(b)
+		g.OrphanProtected()
+		if !goOn() {
+			return
+		}
+	}
+}

@@ -1,0 +1,103 @@
+package heap
+
+// What a compaction needs of the heap. All that it learns here is a hint: if that
+// is stale it moves blocks in vain, and does no harm.
+
+import "github.com/casement/casement/internal/shm"
+
+// Evacuation is a row of pages to be emptied. They are not locked: whatever another
+// call allocates there meanwhile just keeps its page in use.
+type Evacuation struct {
+	Row
+	heap  *Heap
+	cache Cache // has no slab in the row
+}
+
+// Evacuate begins an evacuation. End must follow.
+func (h *Heap) Evacuate(r Row) *Evacuation { return &Evacuation{Row: r, heap: h} }
+
+// Covers reports whether a block should move.
+func (e *Evacuation) Covers(block shm.Offset) bool { return e.Has(e.heap.PageOf(block)) }
+
+// Alloc allocates a block outside the row.
+func (e *Evacuation) Alloc(r Request) (shm.Offset, error) {
+	r.Avoid = &e.Row
+	return e.heap.Alloc(&e.cache, r)
+}
+
+// MoveTo makes it the evacuation of another row.
+func (e *Evacuation) MoveTo(r Row) {
+	e.Row = r
+	for i := range e.cache.slabs {
+		if s := &e.cache.slabs[i]; r.Has(s.page) {
+			e.heap.releaseCached(s)
+		}
+	}
+}
+
+// End releases the slabs that Alloc has kept.
+func (e *Evacuation) End() { e.heap.Flush(&e.cache) }
+
+// Extent is a slab, a run, or one page that is neither.
+type Extent struct {
+	Row
+	IsVacant bool
+	IsOwned  bool // some peer is allocating there
+	IsSlab   bool
+	Class    int // of a slab
+}
+
+// Compactable returns the pages in which blocks can lie and move. It includes those that are not
+// committed only if they are few: a longer rest would have served, had it been possible to commit it.
+func (h *Heap) Compactable() Row {
+	if committed := h.committed(); h.PageCount-committed > h.SpareRow() {
+		return Row{reservePages, committed}
+	}
+	return Row{reservePages, h.PageCount}
+}
+
+// ExtentAt returns the extent that has a page.
+func (h *Heap) ExtentAt(p Page) Extent {
+	e := Extent{Row: Row{p, p + 1}, IsVacant: true}
+	if p >= h.committed() {
+		return e
+	}
+	d := h.descriptorOf(p).Load()
+	if d.role() == continuation {
+		e.First = max(min(Page(d.arg()), p), reservePages)
+	}
+	e.IsVacant, e.IsOwned = d.isVacant(), h.ownerOf(e.First).Load() != 0
+	e.IsSlab = d.role() == slab && d.arg() < uint64(reserveClass)
+	if e.IsSlab {
+		e.Class = int(d.arg())
+	}
+	return e
+}
+
+// Vacate frees an extent if it has no blocks, and reports whether it is vacant.
+func (h *Heap) Vacate(e Extent) bool {
+	return h.ExtentAt(e.First).IsVacant || h.dismantleIfEmpty(e.First)
+}
+
+// CanSpareSlab reports whether the slabs of a class have a slab's worth of free blocks, so that
+// any one's blocks fit into the others. It returns at how many slabs it has looked.
+func (h *Heap) CanSpareSlab(c int) (can bool, looks int) {
+	end, count := h.committed(), slabLayouts[c].count
+	free := 0
+	for p := h.nextHint(hint(c), 0, end, 1); p < end && free < count; p = h.nextHint(hint(c), p+1, end, 1) {
+		looks++
+		if e := h.ExtentAt(p); e.IsSlab && e.Class == c && !e.IsOwned {
+			shm.Speculate(func() { free += countFree(h.states(p, count)) })
+		}
+	}
+	return free >= count, looks
+}
+
+func countFree(states []shm.Word[State]) (n int) {
+	for i := range states {
+		if states[i].Load() == Free {
+			n++
+		}
+	}
+	return n
+}

@@ -1,0 +1,82 @@
+package heap
+
+// How much is free. These read only hints, a word for each group of pages.
+
+import (
+	"math/bits"
+
+	"github.com/casement/casement/internal/shm"
+)
+
+// PagesFor returns how many pages in a row a block of this size needs.
+func PagesFor(size shm.Size) Page { return runPages(size) }
+
+// SpareRow is the length of the row of free pages that a fragmented heap tries to keep. A block
+// can move only to a gap that holds it whole, so with no such row compaction could not begin.
+func (g *Geometry) SpareRow() Page { return g.PageCount / 16 }
+
+// LacksSpareRow reports whether the free pages would make a spare row, and do not.
+func (h *Heap) LacksSpareRow() bool {
+	if h.PageCount-h.committed() >= h.SpareRow() { // which is the usual case, and must be quick
+		return false
+	}
+	free, longest := h.FreePages()
+	return longest < h.SpareRow() && free >= h.SpareRow()*3/2
+}
+
+// FreePages returns how many pages are free, hollow or uncommitted, and the most in a row.
+func (h *Heap) FreePages() (all, longest Page) {
+	end, row := h.committed(), Page(0)
+	for first := Page(0); first < end; first += groupPages {
+		mask, left := pageMask(first, end-first)
+		hints := &h.groups[first/groupPages].hints
+		vacant := (hints[freeHint].Load() | hints[hollowHint].Load()) & mask
+		all += Page(bits.OnesCount64(vacant))
+		for left > 0 {
+			n := Page(bits.TrailingZeros64(^vacant))
+			row += n
+			longest = max(longest, row)
+			if n == 0 {
+				row, n = 0, min(Page(bits.TrailingZeros64(vacant)), left)
+			}
+			vacant, left = vacant>>n, left-n
+		}
+	}
+	uncommitted := h.PageCount - end
+	return all + uncommitted, max(longest, row+uncommitted)
+}
+
+// VacantPages returns how many pages of a row are free, hollow or uncommitted.
+func (h *Heap) VacantPages(r Row) Page {
+	end := max(min(r.End, h.committed()), r.First)
+	return h.countHints(freeHint, r.First, end) + h.countHints(hollowHint, r.First, end) + r.End - end
+}
+
+// Slack returns how many pages are free, or are slabs with a free block.
+func (h *Heap) Slack() (n Page) {
+	for i := range h.committed().groups() {
+		hints := &h.groups[i].hints
+		pages := hints[freeHint].Load()
+		for k := range reserveClass {
+			pages |= hints[k].Load()
+		}
+		n += Page(bits.OnesCount64(pages))
+	}
+	return n
+}
+
+// UsedPages returns how many pages hold blocks, or did when they were last looked at.
+func (h *Heap) UsedPages() Page {
+	end := h.committed()
+	return end - min(reservePages+h.VacantPages(Row{0, end}), end)
+}
+
+// countHints counts the hinted pages from first to before end.
+func (h *Heap) countHints(k hint, first, end Page) (n Page) {
+	for p := first; p < end; {
+		mask, covered := pageMask(p, end-p)
+		n += Page(bits.OnesCount64(h.groups[p/groupPages].hints[k].Load() & mask))
+		p += covered
+	}
+	return n
+}
