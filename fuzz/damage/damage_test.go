@@ -9,6 +9,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"os"
 	"runtime/debug"
@@ -54,7 +55,7 @@ func endure(f *os.File, uses ...func(objects)) error {
 				err = fmt.Errorf("panic: %v\n%s", failure, debug.Stack())
 			}
 		}()
-		s, err := segment.FromFile(f)
+		s, err := segment.FromFile(f, segment.WithLogger(slog.New(slog.DiscardHandler)))
 		if err == nil {
 			defer s.Close()
 			o, _ := openObjects(s)

@@ -93,6 +93,21 @@ func (p spy) Elements(*ioffptr.Env, ioffptr.Ptr[ioffptr.Block]) int64 {
 	return 0
 }
 
+// removeSpied first frees the spy's block, which neither its map nor its tally knows of.
+func removeSpied(s *segment.Segment) {
+	a := object.Of(s)
+	env.Check(a.Directory.Use(object.Spec{Name: "spied"}, func(e object.Entry) error {
+		guards := e.Domain().GuardSet()
+		for b := range a.Segment.Heap.AllBlocks() {
+			if b.Size == 16 && guards[ioffptr.GuardOf(b.State)] {
+				a.Segment.Heap.Free(b.At, b.State)
+			}
+		}
+		return nil
+	}))
+	env.Check(hashmap.Remove(s, "spied"))
+}
+
 // joinLast makes a transaction call a function when it has staged all its words, and is about to decide.
 func joinLast(tx *txn.Tx, s *segment.Segment, deciding func()) error {
 	env.Check(env.Must(hashmap.Open[int, int](s, "spied")).Close()) // which leaves a guard
@@ -160,7 +175,7 @@ func TestAnUnfinishedCommitIsAllOrNothing(t *testing.T) {
 		env.Equal(t, "whether the specimen has staged words", slices.ContainsFunc(u.ofCommit, func(at int) bool { return ioffptr.IsStaged(u.word(at)) }), true)
 		env.OK(t, endure(u.file(nil), func(o objects) {
 			env.Equal(env.Panicking{}, "the values", values(o), want)
-			env.Check(hashmap.Remove(o.s, "spied"))
+			removeSpied(o.s)
 			env.Check(o.s.Check())
 			transact(o)
 			env.Check(o.s.Check())

@@ -36,10 +36,28 @@ func init() {
 			pkg: "fuzz/sim", test: "KillRecoverer/stack/push-pop",
 		},
 		{
-			name: "teardown-misses-allocated", file: "internal/offptr/recover.go",
+			name: "teardown-misses-allocated", file: "internal/offptr/teardown.go",
 			old: "block != 0 { // its owner",
 			new: "false { //",
 			pkg: "internal/structures/queue", test: "Kill/queue/first/remove",
+		},
+		{
+			name: "unlisted-blocks-not-torn-down", file: "internal/offptr/teardown.go",
+			old: "return left.Bytes == 0",
+			new: "return true",
+			pkg: "internal/structures/domain", test: "Kill/domain/open-remove",
+		},
+		{
+			name: "orphan-freed-while-protected", file: "internal/offptr/orphan.go",
+			old: "return reader.isHazardous(Ptr[Block](b.At))",
+			new: "return false",
+			pkg: "internal/structures/domain", test: "Stop/domain/swap",
+		},
+		{
+			name: "orphan-loses-its-hint", file: "internal/offptr/recover.go",
+			old: "case state.Status() == heap.Orphaned:",
+			new: "case false:",
+			pkg: "internal/structures/domain", test: "Kill",
 		},
 		{
 			name: "step-tallied-twice", file: "internal/offptr/recover.go",

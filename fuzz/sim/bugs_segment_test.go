@@ -13,8 +13,8 @@ func init() {
 		},
 		{
 			name: "ticks-miss-deaths", file: "internal/object/maintenance.go",
-			old: " || deaths != m.deaths",
-			new: "",
+			old: "deaths == m.deaths && l != full",
+			new: "l != full",
 			pkg: "internal/structures/domain", test: "Kill/domain/swap/ticks",
 		},
 		{

@@ -64,8 +64,8 @@ func init() {
 		},
 		{
 			name: "staged-cell-not-pinned", file: "internal/offptr/scan.go",
-			old: "v.appendPins(g.hazardous)",
-			new: "append(g.hazardous, 0)",
+			old: "v.appendPins(blocks)",
+			new: "append(blocks, 0)",
 			pkg: pkg, test: "Preempt/maps/pins",
 		},
 		{

@@ -40,14 +40,17 @@ func (g *Guard) freeOwnOrphans() (freedAny bool) {
 	if len(g.orphans) == 0 {
 		return false
 	}
+	h, ours := g.domain.Heap, g.state(heap.Orphaned)
 	g.orphans = slices.DeleteFunc(g.orphans, func(block Ptr[Block]) bool {
 		if g.isHazardous(block) {
 			return false
 		}
-		if g.domain.Heap.OwnPageOf(block.Offset()) {
-			defer g.domain.Heap.DisownPageOf(block.Offset())
-			freedAny = g.domain.takeOrphan(block, g.state(heap.Orphaned), heap.Free) || freedAny
+		if !h.OwnPageOf(block.Offset()) { // a call is allocating there
+			state, _ := h.LookupUnprotected(block.Offset())
+			return state != ours
 		}
+		defer h.DisownPageOf(block.Offset())
+		freedAny = g.domain.takeOrphan(block, ours, heap.Free) || freedAny
 		return true
 	})
 	return freedAny
