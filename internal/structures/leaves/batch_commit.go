@@ -122,6 +122,7 @@ func (b *Batch) isInCell(r ranked, more bool) bool {
 // split makes an attempt to split a leaf for an access, and to part it from a lesser one unless that is nil.
 func (b *Batch) split(a, lesser *access, failures int) error {
 	c := b.cursor
+	c.requireSplitsEnd(failures)
 	defer b.guard.ScanIfDue()
 	c.MarkUntidy()      // the keys may never come
 	if b.prepares > 1 { // others may have merged the empty cells that it made before

@@ -173,9 +173,19 @@ func (c *Cursor) mustSplit(kept Mask, bytes shm.Size) bool {
 }
 
 func (c *Cursor) split(g *offptr.Guard, failures int) error {
+	c.requireSplitsEnd(failures)
 	g.DiscardBlock(c.next.reserved)
 	c.next.reserved = 0
 	return c.Index.Split(g, c.key, c.Effort, failures)
+}
+
+// requireSplitsEnd keeps a damaged index from declining a split for ever. Other calls cannot make
+// nearly so many attempts fail, since each asks them to wait for longer.
+func (c *Cursor) requireSplitsEnd(failures int) {
+	const most = 1 << 20
+	if failures > most {
+		fault.Corrupt("the leaf at %#x cannot be split", c.Word.Block())
+	}
 }
 
 // Reserve follows NewValue. It allocates what Put will need unless the leaf grows meanwhile, for

@@ -48,6 +48,12 @@ func blocksInUse(s *segment.Segment) (blocks []Block) {
 	return blocks
 }
 
+// awaitsItsPage reports whether a block is an orphan in a slab that some call is allocating from.
+func (b Block) awaitsItsPage(s *segment.Segment) bool {
+	h := inside(s).Heap
+	return b.state.Status() == heap.Orphaned && h.ExtentAt(h.PageOf(shm.Offset(b.At))).IsOwned
+}
+
 // allocBlock allocates a block without first recovering anything to make room.
 func allocBlock(s *segment.Segment, size int) (Block, error) {
 	at, err := inside(s).Heap.Alloc(nil, heap.Request{Size: shm.Size(size), State: heap.LooseState})

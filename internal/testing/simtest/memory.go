@@ -74,6 +74,15 @@ func (t *trial[H, S]) blocks() (blocks []Block) {
 	return slices.DeleteFunc(blocks, func(b Block) bool { return slices.Contains(t.filler, b) })
 }
 
+// freeableBlocks counts the blocks, but for those that must wait for their pages.
+func (t *trial[H, S]) freeableBlocks() int {
+	blocks := t.blocks()
+	t.world.Untraced(func() {
+		blocks = slices.DeleteFunc(blocks, func(b Block) bool { return b.awaitsItsPage(t.verifier.Segment) })
+	})
+	return len(blocks)
+}
+
 // canary is written into filler blocks, to show a write through a stale offset.
 var canary = bytes.Repeat([]byte{0xc5}, 256)
 

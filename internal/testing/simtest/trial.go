@@ -226,7 +226,7 @@ func (c *Client[H, S]) checkReuse() {
 	churn := c.trial.subject.Churn
 	reuse := c.trial.world.CountReuse()
 	Times(rounds/2, churn)(c)
-	before := len(c.Blocks())
+	before := c.trial.freeableBlocks()
 	haveOthersRun := c.trial.world.WatchOthers() // as a delayed peer may, in a drawn schedule
 	for n := 0; n < rounds || reuse() < minReuse && !c.addRefused; n++ {
 		churn(c)
@@ -234,7 +234,7 @@ func (c *Client[H, S]) checkReuse() {
 			c.Failf("while a peer was stopped, no block was used more than %d times", reuse())
 		}
 	}
-	if after := len(c.Blocks()); after > before+maxGrowth && !haveOthersRun() {
+	if after := c.trial.freeableBlocks(); after > before+maxGrowth && !haveOthersRun() {
 		c.Failf("while a peer was stopped, %d blocks became %d", before, after)
 	}
 }
