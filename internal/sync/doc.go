@@ -4,8 +4,8 @@
 //	eventcount.go  the shared word on which waiters sleep
 //	waiter.go      how one call waits, with the argument and a diagram of its states
 //	yield.go       yielding the thread or the core, and breaker.go not doing so on a busy machine
-//	waitqueue.go   how the waiters of one process share a thread
-//	park.go        sleeping in the kernel
+//	waitqueue.go   a handle's waiters, and line.go how all on one eventcount share a leader
+//	park.go        how a leader sleeps, and watch.go how many leaders share a thread
 //	pool.go        per-call contexts
 //	mutex.go       the public Mutex, and event.go the public Event
 //	contender.go   waiting for a mutex or a semaphore without starving

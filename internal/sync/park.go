@@ -1,6 +1,7 @@
 package sync
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
@@ -23,22 +24,10 @@ func (w *Waiter) park(ctx context.Context) error {
 	if !w.leading {
 		return q.ended(ctx)
 	}
-	q.endStaleBatch(0)
-	switch {
-	case w.Limit != 0:
-		w.dismissProxy()    // which would take a wake-up that is meant for us
-		if !shm.Simulated { // the scheduler would take the time-out for a lost wake-up
-			q.futexWait(ctx, uint32(w.armed), w.Limit)
-		}
-	case w.skippedYields:
-		w.skippedYields = false
-		w.sleepInsteadOfYielding(ctx)
-	case w.timedOut:
-		w.timedOut = w.sleepByProxy(ctx)
-	default:
-		w.timedOut = q.futexWait(ctx, uint32(w.armed), MaxSleep)
-	}
-	q.endStaleBatch(1)
+	q.endStaleBatches()
+	w.sleep(ctx)
+	q.endStaleBatches()
+	q.endOldestBatch()
 	w.sleptAsLead = true
 	if w.OwnCondition && !w.timedOut {
 		w.resign() // our look may take long, and meanwhile nobody would watch for the followers
@@ -50,88 +39,101 @@ func (w *Waiter) park(ctx context.Context) error {
 	return err
 }
 
-// sleepInsteadOfYielding is a waiter's first sleep on a busy machine. While such sleeps are brief, as in
-// request and reply, it hides them from the runtime as a yield is hidden. Otherwise the runtime's monitor
+// sleep is the leader's.
+func (w *Waiter) sleep(ctx context.Context) {
+	q := w.Queue
+	if shm.Simulated {
+		if w.Limit == 0 || w.Limit >= MaxSleep { // the scheduler would take a time-out for a lost wake-up
+			q.futexWait(ctx, uint32(w.armed), MaxSleep)
+		}
+		return
+	}
+	began, limit := now(), min(cmp.Or(w.Limit, MaxSleep), MaxSleep)
+	switch {
+	case w.skippedYields && w.Limit == 0 && q.lastSleep < briefSleep && !runQueue.isInUse(began):
+		w.sleepHidden()
+	case (!w.timedOut || limit < MaxSleep) && takeThread(q.lastSleep < MaxSleep):
+		w.withdrawWatch() // which would take a wake-up that is meant for us
+		w.timedOut = q.futexWait(ctx, uint32(w.armed), limit) && limit == MaxSleep
+		threadsAsleep.Add(-1)
+	default:
+		w.sleepWatched(ctx)
+	}
+	w.skippedYields, w.wasWoken, q.lastSleep = false, !w.timedOut, now()-began
+	if w.timedOut {
+		q.lastSleep = MaxSleep
+	}
+}
+
+const briefSleep = 100 * time.Microsecond
+
+// sleepHidden is a waiter's first sleep on a busy machine, while such sleeps are brief, as in request
+// and reply. It is hidden from the runtime as a yield is. Otherwise the runtime's monitor
 // thread would take a sixth of the process's time. The price is that a cancellation, and goroutines that
 // need this thread, may wait for as long as a yield would have taken.
-func (w *Waiter) sleepInsteadOfYielding(ctx context.Context) {
-	const brief = 100 * time.Microsecond
-	const longestHidden = 5 * time.Millisecond // a timer that ends before the kernel's next tick is costly to set
-	q, began := w.Queue, now()
-	if q.sleepsAreBrief && !runQueue.isInUse(began) {
-		sys.FutexWaitRaw(q.count.word.Futex(), uint32(w.armed), longestHidden)
-	} else {
-		w.timedOut = q.futexWait(ctx, uint32(w.armed), MaxSleep)
-	}
-	q.sleepsAreBrief = now()-began < brief
+func (w *Waiter) sleepHidden() {
+	const longest = 5 * time.Millisecond // a timer that ends before the kernel's next tick is costly to set
+	w.withdrawWatch()
+	sys.FutexWaitRaw(w.Queue.count.word.Futex(), uint32(w.armed), longest)
+	w.timedOut = false
 }
 
-// proxy is a goroutine that sleeps in the kernel for an idle leader, while the leader
-// keeps time with a timer. Each entry to a system call makes the runtime's monitor thread
-// poll for 10 ms, which at one entry per MaxSleep would cost more than all else in an
-// idle process. Timers do not.
-type proxy struct {
-	cancel context.CancelFunc
-	woken  chan struct{} // closed when its futex wait has ended
-	timer  *time.Timer
-}
+// threadsAsleep is how many leaders are in futex waits of their own.
+var threadsAsleep atomic.Int32
 
-// sleepByProxy keeps its proxy from one sleep to the next: once in the kernel, it
-// can be woken whatever the word has become.
-func (w *Waiter) sleepByProxy(ctx context.Context) (timedOut bool) {
-	if w.proxy == nil {
-		w.proxy = w.Queue.startProxy(uint32(w.armed))
+// takeThread reports whether a leader may make a futex wait of its own, which ends sooner than a
+// watch does. Go never ends a thread, so only a queue that is in steady use gets one beside many others.
+func takeThread(isInSteadyUse bool) bool {
+	most := int32(4)
+	if isInSteadyUse {
+		most = 32
 	}
-	if w.proxy == nil {
-		return false
-	}
-	w.proxy.timer.Reset(UntilTick())
-	select {
-	case <-w.proxy.woken:
-		w.dismissProxy()
-	case <-w.proxy.timer.C:
+	if threadsAsleep.Add(1) <= most {
 		return true
-	case <-ctx.Done():
 	}
+	threadsAsleep.Add(-1)
 	return false
 }
 
-// startProxy returns nil if the host is closed.
-func (q *WaitQueue) startProxy(armed uint32) *proxy {
-	if !q.host.Retain() {
-		return nil
+// sleepWatched keeps its watch from one sleep to the next, until that ends.
+func (w *Waiter) sleepWatched(ctx context.Context) {
+	if w.watch == nil {
+		w.watch = w.Queue.postWatch(uint32(w.armed))
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	p := &proxy{cancel, make(chan struct{}), time.NewTimer(MaxSleep)}
-	go func() {
-		defer close(p.woken)
-		defer q.host.Release()
-		q.futexWait(ctx, armed, time.Hour)
-	}()
-	return p
+	if w.watch == nil {
+		return
+	}
+	limit := w.Limit
+	if w.wasWoken { // what has woken it may yet give it a limit
+		limit = min(cmp.Or(limit, MaxSleep), MaxSleep)
+	}
+	var timeUp <-chan time.Time
+	if limit != 0 {
+		timeUp = time.After(limit)
+	}
+	select {
+	case <-w.watch.signal:
+	case <-timeUp:
+	case <-ctx.Done():
+	case <-w.Queue.life.Done():
+	}
+	w.timedOut = !w.watch.hasEnded.Load()
+	if !w.timedOut {
+		w.watch.withdraw()
+		w.watch = nil
+	}
 }
 
-func (w *Waiter) dismissProxy() {
-	if w.proxy != nil {
-		w.proxy.cancel()
-		w.proxy.timer.Stop()
-		w.proxy = nil
+// withdrawWatch passes on a wake-up that has come since the waiter's last sleep.
+func (w *Waiter) withdrawWatch() {
+	if w.watch != nil && w.watch.withdraw() {
+		sys.FutexWakeOne(w.watch.word.Word)
 	}
+	w.watch = nil
 }
-
-// Go aborts at 10,000 threads, and each futex wait takes one. Beyond maxThreads,
-// leaders look once a tick instead.
-const maxThreads = 1000
-
-var threadsAsleep atomic.Int32
 
 // futexWait sleeps in the kernel while the word is value, until ctx or the queue's life ends.
 func (q *WaitQueue) futexWait(ctx context.Context, value uint32, limit time.Duration) (timedOut bool) {
-	defer threadsAsleep.Add(-1)
-	if threadsAsleep.Add(1) > maxThreads {
-		time.Sleep(min(limit, UntilTick()))
-		return false
-	}
 	word := q.count.word.Futex() // taken now: interrupt may outlive the mapping, when even this would fault
 	var awake atomic.Bool
 	defer awake.Store(true)

@@ -7,32 +7,31 @@ package sync
 //	                            |  the eventcount is armed before         |
 //	                            |  each look from now on                  |
 //	                            |                                         |
-//	        no leader, or we    +--> leader: in a futex wait, or after a -+  notified, or
-//	        are the leader      |    time-out beside a proxy that is      |  MaxSleep passed
+//	        no leader, or we    +--> leader: in a futex wait of its own, -+  notified, or
+//	        are the leader      |    or on a watch (watch.go)             |  timed out
 //	                            |          ^                              |
 //	                            |          | the leader has resigned      |
 //	        another leads       '--> follower: on its batch's channel ----'  the leader has
 //	                                                                         ended the batch
 //
-// Each futex wait takes a thread, so of the waiters in one WaitQueue only the leader
-// makes one. What the others do depends on what they wait for:
+// Of the waiters that an attachment has on one eventcount, only the leader
+// sleeps on the word. What the others do depends on what they wait for:
 //
 //   - If they want the same thing (a message, the mutex), they stand in line for the
 //     lead before their first armed look. Only the leader looks, and when it leaves
 //     the next in line leads, arms and looks.
 //   - If each has a condition of its own, each arms and looks for itself, and then follows.
-//     Followers that armed at one value make a batch, which the leader ends when the
-//     word has moved on, when a peer has died, or after a few of its own time-outs.
+//     Followers wait in batches. The leader ends them all when the word has moved on or a
+//     peer has died, and the oldest after each of its own sleeps.
 //
-// Invariant: while any waiter of a WaitQueue is parked, one of them leads or is about
-// to, and the leader's sleep ends within MaxSleep.
+// Invariant: while any of those waiters is parked, one of them leads or is about to.
 //
-// No wake-up is lost, then, unless a notifier dies or stops, and that delays a waiter
-// by MaxSleep, or a follower in a batch of n by 1 + n/followersPerTimeout times that:
+// No wake-up is lost, then, unless a notifier dies or stops. That delays a waiter by MaxSleep. Among
+// more than looksPerTick idle leaders or followers, it delays a waiter until the death is noticed, or its turn comes.
 //
 //   - A leader sleeps only at the value that it armed before its last look.
-//   - A follower joins a batch and then rereads the word. So either it sees the change,
-//     or the leader, who checks the batch before and after each sleep, sees the batch.
+//   - A follower rereads the word as it joins a batch. So either it sees the change,
+//     or the leader, who checks the batches before and after each sleep, sees the batch.
 //   - A follower waits for the lead as well as for its batch, so the lead is never left vacant.
 //   - A waiter that NotifyOne may have woken, and that leaves without looking, wakes another.
 //
@@ -79,23 +78,25 @@ type Waiter struct {
 	OwnCondition bool
 	// Spun says that the caller has been through WaitQueue.Spin, and need not spin again.
 	Spun bool
-	// Limit, unless zero, bounds the next pause, be it a sleep or a wait in line. It is below
-	// MaxSleep, and not for a waiter with its own condition.
+	// Limit, unless zero, bounds the next pause, be it a sleep or a wait in line. A waiter whose condition
+	// comes true at a time must set it. It is not for a waiter with its own condition.
 	Limit time.Duration
 
 	pauses int // how many there have been
 	spins  int // how many of them are to be spins
 
-	wasShortOfThreads bool // when the usual yields ran out
-	extraYields       int  // how many more it then allowed itself
-	skippedYields     bool // the machine is busy, and it has not slept since
+	wasShortOfThreads bool  // when the usual yields ran out
+	extraYields       int   // how many more it then allowed itself
+	turns             int64 // how many yields of the thread the process has made during its own
+	skippedYields     bool  // the machine is busy, and it has not slept since
 
 	aboutToPark bool   // the next pause is a sleep
 	armed       uint64 // the eventcount's value before the last look
 	leading     bool
 	sleptAsLead bool   // it has slept since it became the leader
 	timedOut    bool   // its last sleep did
-	proxy       *proxy // sleeps in the kernel on its behalf, or is nil
+	wasWoken    bool   // its last sleep did not
+	watch       *watch // nil, or what stands in for its futex wait
 }
 
 // Arm must precede each look at the condition, while the eventcount's memory is mapped.
@@ -169,7 +170,7 @@ func (w *Waiter) Done() {
 }
 
 func (w *Waiter) resign() {
-	w.dismissProxy()
+	w.withdrawWatch()
 	if w.leading {
 		w.leading, w.sleptAsLead = false, false
 		<-w.Queue.lead

@@ -2,7 +2,6 @@ package sync
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 
 	"github.com/casement/casement/internal/fault"
@@ -16,26 +15,18 @@ type Host interface {
 	Deaths() uint64 // changes after a peer has died
 }
 
-// WaitQueue is where the goroutines of a process wait for one eventcount. See waiter.go.
+// WaitQueue is where the goroutines of one handle wait for an eventcount. See waiter.go.
 type WaitQueue struct {
-	count *EventCount
-	life  context.Context // ends when the queue's owner is closed
-	host  Host
-
-	lead   chan struct{} // holds a token while there is a leader
-	inLine atomic.Int32  // how many wait for nothing but the lead
+	*line
+	life context.Context // ends when the queue's owner is closed
 
 	spinning, yielding missCount
 	streaming          atomic.Bool // see NoteRun
-	sleepsAreBrief     bool        // the leader's last on a busy machine was; only the leader uses it
-
-	mu    sync.Mutex
-	batch *batch // nil if there are no followers
 }
 
 // NewWaitQueue returns a queue whose waits fail with fault.ErrClosed once life ends.
 func NewWaitQueue(life context.Context, host Host, count *EventCount) *WaitQueue {
-	return &WaitQueue{count: count, life: life, host: host, lead: make(chan struct{}, 1)}
+	return &WaitQueue{line: lineOf(host, count), life: life}
 }
 
 func (q *WaitQueue) ended(ctx context.Context) error {
@@ -92,8 +83,6 @@ func (q *WaitQueue) spin(polls int, ready func() bool) (hit bool) {
 	return hit
 }
 
-func (q *WaitQueue) hasLeader() bool { return len(q.lead) != 0 }
-
 // awaitLead stands in line, and reports whether the caller now leads.
 func (q *WaitQueue) awaitLead(ctx context.Context) bool {
 	select {
@@ -112,29 +101,14 @@ func (q *WaitQueue) awaitLead(ctx context.Context) bool {
 	return false
 }
 
-// followersPerTimeout is how many followers are woken for each of the leader's time-outs,
-// on average. Waking thousands each time would cost more than an idle process should.
-const followersPerTimeout = 64
-
-// batch is the followers that armed the eventcount at one value.
-type batch struct {
-	ended  chan struct{} // closed when they should look again
-	armed  uint64
-	deaths uint64       // the host's count when the batch began
-	size   atomic.Int32 // how many follow now
-	sleeps int          // how often the leader has slept meanwhile
-}
-
 // follow waits until the caller, which armed at this value, should look again or may
 // take the lead. It reports whether the caller now leads.
 func (q *WaitQueue) follow(ctx context.Context, armed uint64) (leading bool) {
-	q.endStaleBatch(0)
-	b := q.currentBatch(armed)
-	b.size.Add(1)
-	defer b.size.Add(-1)
-	if b.armed != armed || q.count.word.Load() != armed {
+	b := q.joinBatch(armed)
+	if b == nil {
 		return false
 	}
+	defer b.size.Add(-1)
 	select {
 	case q.lead <- struct{}{}:
 		return true
@@ -143,30 +117,4 @@ func (q *WaitQueue) follow(ctx context.Context, armed uint64) (leading bool) {
 	case <-q.life.Done():
 	}
 	return false
-}
-
-func (q *WaitQueue) currentBatch(armed uint64) *batch {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.batch == nil {
-		q.batch = &batch{ended: make(chan struct{}), armed: armed, deaths: q.host.Deaths()}
-	}
-	return q.batch
-}
-
-// endStaleBatch counts more sleeps of the leader's, and wakes the followers if there
-// has been a notification, or one may have been lost.
-func (q *WaitQueue) endStaleBatch(sleeps int) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	b := q.batch
-	if b == nil {
-		return
-	}
-	b.sleeps += sleeps
-	overdue := b.sleeps > int(b.size.Load())/followersPerTimeout
-	if overdue || b.armed != q.count.word.Load() || b.deaths != q.host.Deaths() {
-		close(b.ended)
-		q.batch = nil
-	}
 }

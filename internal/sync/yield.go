@@ -34,6 +34,9 @@ var (
 func (w *Waiter) yield(nth int) bool {
 	const timeOneIn = 8 // the clock would add a tenth to a round trip on one core
 	const coreEvery = 4 // the other goroutines may be waiting too, for a process that needs this core
+	if w.turns >= maxTurns {
+		return false
+	}
 	if nth == 1 && !coreYields.isWary() && !runQueue.wasInUse() && rand.N(timeOneIn) != 0 {
 		sys.Yield()
 		return true
@@ -46,7 +49,7 @@ func (w *Waiter) yield(nth int) bool {
 	if nth%coreEvery == 0 && w.yieldCore(t) {
 		return true
 	}
-	w.skippedYields = !yieldThread(t) && !w.yieldCore(t)
+	w.skippedYields = !w.yieldThread(t) && !w.yieldCore(t)
 	return !w.skippedYields
 }
 
@@ -64,17 +67,22 @@ func (w *Waiter) yieldCore(t uptime) bool {
 	return true
 }
 
+// maxTurns is how many yields of the thread, by any waiter, a wait outlasts before it sleeps: some milliseconds' worth.
+// Thousands of waiters that start together would otherwise yield only to each other, hundreds of times each.
+const maxTurns = 16384
+
 // threadYieldCount is how many the process has made.
 var threadYieldCount atomic.Int64
 
 // yieldThread reports false if nobody wants the thread, or such yields are suspended.
-func yieldThread(t uptime) bool {
+func (w *Waiter) yieldThread(t uptime) bool {
 	if !threadYields.allows(t) || !runQueue.hasGoroutines(t) {
 		return false
 	}
 	ours := threadYieldCount.Add(1)
 	runtime.Gosched()
 	turns := threadYieldCount.Load() - ours + 1 // a long line of other waiters is not one busy goroutine
+	w.turns += turns
 	threadYields.record(t, (now()-t)/time.Duration(turns))
 	return true
 }

@@ -49,7 +49,7 @@ func TestYieldThreadRunsOtherGoroutines(t *testing.T) {
 	var ran atomic.Bool
 	go ran.Store(true)
 	for range 2 { // the scheduler now and then resumes the yielder first
-		yieldThread(now())
+		new(Waiter).yieldThread(now())
 	}
 	if !ran.Load() {
 		t.Error("a runnable goroutine has not run")
@@ -97,7 +97,7 @@ func TestOnABusyMachineOnlyAStreamYields(t *testing.T) {
 
 func TestASleepInsteadOfYieldingCanBeCancelled(t *testing.T) {
 	q := busyQueue(t)
-	q.sleepsAreBrief = true
+	q.lastSleep = 0
 	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 	defer cancel()
 	w := Waiter{Queue: q, Spun: true}

@@ -12,6 +12,15 @@ import (
 // SharedDir is where POSIX shared-memory objects live.
 const SharedDir = "/dev/shm"
 
+// Futex is a word to sleep on, and the value that it must have. The word must not lie on a goroutine's stack.
+type Futex struct {
+	Word  *uint32
+	Value uint32
+}
+
+// MostFutexes is how many words one thread can sleep on.
+const MostFutexes = 128
+
 var errPlatform = fmt.Errorf("%w: Casement needs Linux on amd64, arm64, riscv64 or ppc64le, and this is %s/%s",
 	errors.ErrUnsupported, runtime.GOOS, runtime.GOARCH)
 

@@ -73,6 +73,8 @@ func Blank(shm.Memory) error    { return errPlatform }
 
 func FutexWait(*uint32, uint32, time.Duration) (timedOut bool) { return false }
 func FutexWaitRaw(*uint32, uint32, time.Duration)              {}
+func CanWaitForAny() bool                                      { return false }
+func FutexWaitAny([]Futex)                                     {}
 func FutexWake(*uint32)                                        {}
 func FutexWakeOne(*uint32)                                     {}
 func Yield()                                                   {}

@@ -156,7 +156,8 @@ func AwaitSleepers(t Reporter, n int) {
 	t.Helper()
 	Eventually(t, "the waiters sleep", func() bool {
 		all := stacks()
-		return strings.Count(all, "sync.(*Waiter).Pause(") >= n && strings.Contains(all, "sync.(*WaitQueue).futexWait(")
+		hasLeader := strings.Contains(all, "sync.(*WaitQueue).futexWait(") || strings.Contains(all, "sync.(*Waiter).sleepWatched(")
+		return hasLeader && strings.Count(all, "sync.(*Waiter).Pause(") >= n
 	})
 }
 
