@@ -10,20 +10,18 @@ GO ?= go
 # It rises only if a program that was built against an earlier casement.h would break.
 ABI = 1
 SONAME = libcasement.so.$(ABI)
-LINK = -Wl,-soname,$(SONAME) -Wl,--version-script=$(CURDIR)/exports.map
 INTO = $(DESTDIR)$(PREFIX)
 
 .PHONY: library install
 
-# Go knows what is out of date. The header that it writes is not the library's.
+# Go knows what is out of date.
 library:
-	CGO_ENABLED=1 $(GO) build -tags capi -buildmode=c-shared -trimpath -buildvcs=false \
-		-ldflags "-extldflags '$(LINK)'" -o "$(OUT)/$(SONAME)" .
-	rm -f "$(OUT)/libcasement.so.h"
+	GO="$(GO)" CC="$(CC)" ./build.sh "$(OUT)" $(SONAME)
 
 # This builds nothing, since root may have no Go.
 install:
 	install -D -m 755 "$(OUT)/$(SONAME)" "$(INTO)/lib/$(SONAME)"
+	install -m 755 "$(OUT)/libcasement-engine.so" "$(INTO)/lib/libcasement-engine.so"
 	ln -sf $(SONAME) "$(INTO)/lib/libcasement.so"
 	install -D -m 644 casement.h "$(INTO)/include/casement.h"
 	install -d "$(INTO)/lib/pkgconfig"

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -51,13 +52,50 @@ func compiled(source string) func() string {
 	})
 }
 
-var calls, cWorker, example = compiled("testdata/calls.c"), compiled("testdata/worker.c"), compiled("example/jobs.c")
+var cWorker, example = compiled("testdata/worker.c"), compiled("example/jobs.c")
+
+// runTests runs each test of a program, but those that it is to skip.
+func runTests(t *testing.T, program string, skipped ...string) {
+	for _, name := range strings.Fields(run(exec.Command(program))) {
+		if slices.Contains(skipped, name) {
+			continue
+		}
+		t.Run(name, func(t *testing.T) {
+			env.Program(t, program, name, filepath.Join(t.TempDir(), "segment")).Start().Wait()
+		})
+	}
+}
 
 func TestCalls(t *testing.T) {
-	for _, name := range strings.Fields(run(exec.Command(calls()))) {
-		t.Run(name, func(t *testing.T) {
-			env.Program(t, calls(), name, filepath.Join(t.TempDir(), "segment")).Start().Wait()
-		})
+	for _, name := range []string{"calls", "atomics", "waits", "process"} {
+		runTests(t, compiled("testdata/"+name+".c")())
+	}
+}
+
+// The first release's own tests are linked against its library, and run with this one. That release refused a forked child,
+// and one test took a map that refuses one small entry to refuse the next.
+func TestProgramOfTheFirstReleaseRunsUnchanged(t *testing.T) {
+	const firstRelease = "a70a88f"
+	old := t.TempDir()
+	if err := exec.Command("git", "-C", "..", "archive", "-o", old+"/tree.tar", firstRelease).Run(); err != nil {
+		env.Lacks(t, "a full git clone", err)
+	}
+	run(exec.Command("tar", "-C", old, "-xf", old+"/tree.tar"))
+	run(exec.Command("make", "-C", old+"/capi", "library", "install", "PREFIX="+old, "OUT="+old))
+	program := filepath.Join(old, "calls")
+	run(exec.Command("cc", "-pthread", old+"/capi/testdata/calls.c", "-I"+old+"/include", "-L"+old+"/lib", "-lcasement", "-o", program))
+	install()
+	t.Setenv("LD_LIBRARY_PATH", scratch+"/lib")
+	runTests(t, program, "forked_child_is_refused", "full_segment_drains")
+}
+
+func TestBuildRefusesMusl(t *testing.T) {
+	if _, err := exec.LookPath("musl-gcc"); err != nil {
+		env.Lacks(t, "musl-gcc", err)
+	}
+	out, err := exec.Command("make", "CC=musl-gcc", "OUT="+t.TempDir()).CombinedOutput()
+	if err == nil || !strings.Contains(string(out), "needs glibc") {
+		t.Errorf("make gave %v:\n%s", err, out)
 	}
 }
 

@@ -1,5 +1,5 @@
 /*
- * libcasement: queues, topics, maps and caches in memory that processes share.
+ * libcasement: queues, topics, maps, caches and semaphores in memory that processes share.
  *
  *     cc program.c $(pkg-config --cflags --libs casement)
  *
@@ -9,15 +9,14 @@
  * Statuses. Each call but casement_error returns one, and sets its outputs to zero if it fails. A
  * stale handle, a null pointer, or a length that runs past accessible memory is a status too.
  *
- * Threads. Any thread may use any handle, also while another closes it. No call runs the caller's
- * code, and none is async-signal-safe. A signal does not end a wait.
+ * Threads. Any thread may use any handle, also while another closes it. No call is
+ * async-signal-safe. A signal does not end a call's wait: for that, poll a descriptor.
  *
  * Timeouts are in milliseconds. CASEMENT_FOREVER waits, and CASEMENT_TRY does not. A call that gives
  * CASEMENT_TIMEOUT has sent or taken nothing.
  *
- * Forks. The library does not work in a child that was forked after it was loaded. There each call
- * gives CASEMENT_FORKED, and no message's data may be read. The child keeps nothing of the parent's
- * segments, and may exec.
+ * Forks. Any thread may fork at any time. The child opens segments of its own, and its parent's
+ * handles give CASEMENT_FORKED. It never keeps its dead parent looking alive.
  */
 #ifndef CASEMENT_H
 #define CASEMENT_H
@@ -29,11 +28,16 @@
 extern "C" {
 #endif
 
-/* A segment, an object, a subscription, a cursor or a message. It is never 0, and never reused. */
+/* A segment, an object, a message, or anything else that must be closed. It is never 0, and never reused. */
 typedef uint64_t casement_handle;
 
 #define CASEMENT_FOREVER (-1)
 #define CASEMENT_TRY 0
+/*
+ * A try by a caller who will poll a descriptor next. It may spin for some microseconds. In a full segment,
+ * a push gives CASEMENT_TIMEOUT for as long as a wait would go on, and only then CASEMENT_NO_SPACE.
+ */
+#define CASEMENT_WATCH (-3)
 
 /* A later release may add statuses. */
 typedef int32_t casement_status;
@@ -52,8 +56,11 @@ enum {
     CASEMENT_DENIED = 11,     /* the segment's permissions forbid it */
     CASEMENT_CORRUPT = 12,    /* the file is damaged, or is no segment */
     CASEMENT_VERSION = 13,    /* a later release made the segment or the object */
-    CASEMENT_FORKED = 14,     /* this process was forked after the library was loaded */
-    CASEMENT_FAILED = 15      /* anything else, such as too many open files */
+    CASEMENT_FORKED = 14,     /* the handle belongs to a process from which this one was forked */
+    CASEMENT_FAILED = 15,     /* anything else, such as too many open files */
+    CASEMENT_TOO_SMALL = 16,  /* the value is longer than the buffer, and nothing has changed */
+    CASEMENT_AGAIN = 17,      /* the transaction must run again */
+    CASEMENT_OVERFLOW = 18    /* the sum does not fit in 64 bits, and nothing has changed */
 };
 
 /* The text for this thread's last status other than CASEMENT_OK, valid until its next. Never NULL. */
@@ -62,8 +69,8 @@ const char *casement_error(void);
 /*
  * Closes any handle, and wakes the threads that wait on it with CASEMENT_CLOSED.
  *
- * Closing a segment closes its objects. Closing an object closes its subscriptions and cursors, and
- * gives back the messages that it has received and not settled. To other processes it is like a death.
+ * Closing a segment closes its objects. Closing an object closes its subscriptions and cursors, releases
+ * its permits, and gives back its unsettled messages. To other processes it is like a death.
  *
  * A message is closed only by a call of its own. That nacks it, unless it has been settled.
  */
@@ -80,13 +87,16 @@ casement_status casement_close(casement_handle handle);
  */
 casement_status casement_open_segment(const char *name, int64_t size, casement_handle *segment);
 
+/* Opens the segment's file again, close-on-exec, for another process to attach through. The caller closes it. */
+casement_status casement_segment_file(casement_handle segment, int *descriptor);
+
 /* Removes a segment's name. Those attached go on, and the memory is freed when the last has left. */
 casement_status casement_remove_segment(const char *name);
 
 /* Objects */
 
 typedef int32_t casement_kind;
-enum { CASEMENT_QUEUE = 1, CASEMENT_TOPIC = 2, CASEMENT_MAP = 3, CASEMENT_CACHE = 4 };
+enum { CASEMENT_QUEUE = 1, CASEMENT_TOPIC = 2, CASEMENT_MAP = 3, CASEMENT_CACHE = 4, CASEMENT_SEMAPHORE = 5 };
 
 /* How messages, values or keys pass. None ends with a NUL. */
 typedef int32_t casement_type;
@@ -95,7 +105,10 @@ enum {
     CASEMENT_BYTES = 1,  /* as they are: Go's []byte, or the bytes of a codec */
     CASEMENT_STRING = 2, /* as they are: Go's string */
     CASEMENT_JSON = 3,   /* as they are, and unchecked: any Go type with codec.JSON */
-    CASEMENT_GO_TYPE = 4 /* converted from and to the JSON of docs/format-types.md; only Go makes such objects */
+    CASEMENT_GO_TYPE = 4, /* converted from and to the JSON of docs/format-types.md; only Go makes such objects */
+    CASEMENT_INT64 = 5,   /* an int64_t: Go's int64. With CASEMENT_ANY it passes as CASEMENT_GO_TYPE */
+    CASEMENT_PICKLE = 6,  /* as they are: the codec "pickle" of docs/python.md. With CASEMENT_ANY it is CASEMENT_BYTES */
+    CASEMENT_EXISTING = 256 /* added to a type: the object must exist, and keeps its limits */
 };
 
 /* Zero is the default of each field. One that is set for a kind that lacks it is CASEMENT_INVALID. */
@@ -109,7 +122,8 @@ typedef struct casement_options {
      * process dies, and is removed once nobody has it open. */
     int32_t auto_remove;
     /* The most messages that a queue holds, unacknowledged and delayed ones included. It applies to a
-     * queue that exists too, and 0 leaves that as it is. A new queue has no limit. */
+     * queue that exists too, and 0 leaves that as it is. A new queue has no limit.
+     * For a semaphore, which has no other option, it is the number of permits; with 0 that must exist. */
     int64_t limit;
     /* What a topic retains, by default 16 MiB or an eighth of the ceiling; or the bound of a cache, which
      * must be at least 1 MiB. With a type it applies to one that exists too, but lowers no cache's bound. */
@@ -138,8 +152,9 @@ casement_status casement_len(casement_handle object, int64_t *len);
  * What a call has received or loaded. The data is read-only, and valid until casement_close(handle),
  * even after the message's ack or the segment's close.
  *
- * From casement_receive, 1 KiB or more of any type but CASEMENT_GO_TYPE is shared memory itself, aligned
- * to 8 bytes. It is a copy only if 1,024 such messages of the object's handle are open, or the segment is full.
+ * From casement_receive, 1 KiB or more of any type but CASEMENT_GO_TYPE is shared memory itself, and a write
+ * to it faults. It is aligned to 8 bytes, and to 64 if it has over 32 KiB or was pushed in place or in parts. docs/c.md
+ * has the few cases in which it is a copy.
  */
 typedef struct casement_message {
     casement_handle handle;
@@ -157,6 +172,29 @@ typedef struct casement_message {
  * with CASEMENT_TRY, the second gives CASEMENT_NO_SPACE. A topic never waits.
  */
 casement_status casement_push(casement_handle queue_or_topic, const void *data, size_t size, int64_t timeout_ms);
+
+/* Is casement_push for a message that is not delivered before a delay has passed. A topic takes no delay but 0. */
+casement_status casement_push_after(casement_handle queue, const void *data, size_t size, int64_t delay_ms,
+                                    int64_t timeout_ms);
+
+typedef struct casement_part {
+    const void *data;
+    size_t size;
+} casement_part;
+
+/* Is casement_push for a message of bytes that is these parts, end to end. Each is copied once. */
+casement_status casement_push_parts(casement_handle queue_or_topic, const casement_part *parts, size_t count,
+                                    int64_t timeout_ms);
+
+/* Writes all of a message and returns 0, or gives up and returns anything else. It must return, close nothing, and not fork. */
+typedef int (*casement_fill)(void *room, size_t size, void *context);
+
+/*
+ * Is casement_push for a message of bytes that fill writes into shared memory. fill runs at most once, on this thread,
+ * and holds up nobody. If it gives up, nothing is pushed and the status is CASEMENT_FAILED.
+ */
+casement_status casement_push_in_place(casement_handle queue_or_topic, size_t size, casement_fill fill, void *context,
+                                       int64_t timeout_ms);
 
 /* Closes a queue or a topic for all senders, for good. Receivers get what is left, and then CASEMENT_END. */
 casement_status casement_close_send(casement_handle queue_or_topic);
@@ -178,8 +216,22 @@ casement_status casement_receive(casement_handle source, int64_t timeout_ms, cas
 casement_status casement_pop(casement_handle queue, int64_t timeout_ms, void *buffer, size_t capacity,
                              casement_message *message);
 
-/* Settles a message that was received from a queue, by removing it. To settle twice is CASEMENT_INVALID. */
+/* Is casement_pop, but a message that does not fit the buffer stays in shared memory, as from casement_receive. */
+casement_status casement_pop_in_place(casement_handle queue, int64_t timeout_ms, void *buffer, size_t capacity,
+                                      casement_message *message);
+
+/* Is casement_receive, but a message that fits the buffer is put there. Its handle is then 0, unless it is a queue's. */
+casement_status casement_receive_into(casement_handle source, int64_t timeout_ms, void *buffer, size_t capacity,
+                                      casement_message *message);
+
+/*
+ * Settles a message that was received from a queue, by removing it. To settle twice is CASEMENT_INVALID.
+ * Given a subscription, it marks the last message done.
+ */
 casement_status casement_ack(casement_handle message);
+
+/* Acks a queue's message unless it has been settled, and closes it whatever the status. */
+casement_status casement_finish(casement_handle message);
 
 /*
  * Settles it by giving it back, and counts a failure. With no delay it is delivered ahead of the rest.
@@ -195,6 +247,12 @@ casement_status casement_postpone(casement_handle message, int64_t delay_ms);
  * to a minute. Up to 1 KiB of error, unless that is NULL or empty, is kept as the message's last error.
  */
 casement_status casement_fail(casement_handle message, const char *error);
+
+/* Says how often it has failed in this queue, and why it last did. The text is valid until the message is closed. */
+casement_status casement_history(casement_handle message, int64_t *failures, const char **last_error);
+
+/* Sets this handle's back-off: the delay after a message's first failure, its second, and so on. The last one repeats. */
+casement_status casement_set_backoff(casement_handle queue, const int64_t *delays_ms, size_t count);
 
 /* Starts its ack deadline again, if there is one. */
 casement_status casement_extend(casement_handle message);
@@ -218,10 +276,36 @@ enum {
 casement_status casement_subscribe(casement_handle topic, const char *name, casement_start start,
                                    casement_handle *subscription);
 
+/* Semaphores */
+
+/* Waits for a permit. Closing the permit or the semaphore releases it, and so does the death of this process. */
+casement_status casement_acquire(casement_handle semaphore, int64_t timeout_ms, casement_handle *permit);
+
+/* Descriptors */
+
+/*
+ * Gives a descriptor for poll, which becomes readable when a try may succeed: a receive or a pop from a queue, a receive
+ * from a subscription or a computation, an acquire, or a commit. Watching takes nothing.
+ *
+ * It stays readable until a try gives CASEMENT_TIMEOUT, so try until one does. Once the handle is closed it is readable for
+ * good. The caller closes the descriptor, and neither reads nor writes it. All of a handle's descriptors behave as one.
+ */
+casement_status casement_descriptor(casement_handle handle, int *descriptor);
+
+/* The same, for when the shortest push that has given CASEMENT_TIMEOUT since it was last readable may find room. */
+casement_status casement_room_descriptor(casement_handle queue, int *descriptor);
+
 /* Maps and caches. None of these calls waits, and a death leaves the whole of a change or none of it. */
 
 /* Gets a copy of a key's value, which must be closed, or gives CASEMENT_NOT_FOUND. */
 casement_status casement_load(casement_handle map, const void *key, size_t key_size, casement_message *value);
+
+/* Copies a key's value into a buffer. *size is the value's, also with CASEMENT_TOO_SMALL. */
+casement_status casement_load_into(casement_handle map, const void *key, size_t key_size, void *buffer, size_t capacity,
+                                   size_t *size);
+
+/* Gives CASEMENT_OK or CASEMENT_NOT_FOUND, and copies nothing. */
+casement_status casement_contains(casement_handle map, const void *key, size_t key_size);
 
 /*
  * Sets a key's value. For a map, ttl_ms must be 0. In a cache 0 is no expiry, and less deletes the key;
@@ -233,9 +317,82 @@ casement_status casement_store(casement_handle map, const void *key, size_t key_
 /* Deletes a key, or gives CASEMENT_NOT_FOUND. Of several who delete one value, one gets CASEMENT_OK. */
 casement_status casement_delete(casement_handle map, const void *key, size_t key_size);
 
+/* Is casement_load_into and casement_delete in one atomic step. */
+casement_status casement_take(casement_handle map, const void *key, size_t key_size, void *buffer, size_t capacity,
+                              size_t *size);
+
+/* Is casement_store unless the key has a value, in one atomic step. */
+casement_status casement_store_if_absent(casement_handle map, const void *key, size_t key_size, const void *value,
+                                         size_t value_size, int64_t ttl_ms, int *is_stored);
+
+/* Replaces a key's value if it has one with the bytes of old, in one atomic step. In a cache it keeps its expiry. */
+casement_status casement_compare_and_swap(casement_handle map, const void *key, size_t key_size, const void *old,
+                                          size_t old_size, const void *value, size_t value_size, int *is_swapped);
+
+/*
+ * Adds to a key's value, in one atomic step. The values must be integers: CASEMENT_INT64, or such in JSON or a Go type.
+ * A missing key counts as 0, and is made with ttl_ms. Any other keeps its expiry.
+ */
+casement_status casement_add(casement_handle map, const void *key, size_t key_size, int64_t amount, int64_t ttl_ms,
+                             int64_t *sum);
+
 /* Makes a cursor, from which casement_receive gets the keys in no useful order: each that is there
  * throughout, and none twice. */
 casement_status casement_keys(casement_handle map, casement_handle *cursor);
+
+/* The same, but its batches have the values too. */
+casement_status casement_entries(casement_handle map, casement_handle *cursor);
+
+typedef struct casement_entry {
+    casement_part key, value;
+} casement_entry;
+
+/* Copies of some entries, valid until casement_close(handle). Their keys and values lie end to end. */
+typedef struct casement_batch {
+    casement_handle handle;
+    const casement_entry *entries;
+    size_t count;
+} casement_batch;
+
+/* Gets a cursor's next 1 to 1,024 entries, or gives CASEMENT_END. */
+casement_status casement_next_batch(casement_handle cursor, casement_batch *batch);
+
+/*
+ * Joins those who have missed a key of a cache, so that one of them computes its value. casement_receive then waits, and
+ * gets the value, or gives CASEMENT_NOT_FOUND to the one who must compute it. If that one closes the computation with
+ * nothing supplied, dies, or takes over 10 seconds, another takes its place.
+ */
+casement_status casement_compute(casement_handle cache, const void *key, size_t key_size, casement_handle *computation);
+
+/* Stores the value that has been computed, unless the key has changed meanwhile or ttl_ms is negative. */
+casement_status casement_supply(casement_handle computation, const void *value, size_t value_size, int64_t ttl_ms);
+
+/*
+ * Transactions, over the maps, queues and topics that were opened through one segment's handle.
+ *
+ * The calls from casement_begin to casement_commit are a run. It sees the segment as at one instant, with its own changes
+ * on top. If any call gives CASEMENT_AGAIN, go on to casement_commit. If that gives it, make another run with the same
+ * handle. Any other status of casement_commit but CASEMENT_TIMEOUT is final. Closing before that changes nothing.
+ * A call that fails makes the commit fail too, but not by CASEMENT_NOT_FOUND, CASEMENT_TOO_SMALL or a null output.
+ */
+casement_status casement_begin(casement_handle segment, casement_handle *transaction);
+
+casement_status casement_tx_load(casement_handle transaction, casement_handle map, const void *key, size_t key_size,
+                                 void *buffer, size_t capacity, size_t *size);
+casement_status casement_tx_store(casement_handle transaction, casement_handle map, const void *key, size_t key_size,
+                                  const void *value, size_t value_size);
+/* A missing key is no error. */
+casement_status casement_tx_delete(casement_handle transaction, casement_handle map, const void *key, size_t key_size);
+casement_status casement_tx_push(casement_handle transaction, casement_handle queue_or_topic, const void *data, size_t size,
+                                 int64_t delay_ms);
+/* Takes a queue's message, or a subscription that has a name. */
+casement_status casement_tx_ack(casement_handle transaction, casement_handle message);
+
+/*
+ * Makes all of the run's changes in one atomic step, or none. If a queue has no room, it drops the run, waits, and gives
+ * CASEMENT_AGAIN. After CASEMENT_TIMEOUT, another casement_commit goes on waiting.
+ */
+casement_status casement_commit(casement_handle transaction, int64_t timeout_ms);
 
 #ifdef __cplusplus
 }

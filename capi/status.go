@@ -9,10 +9,10 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"unsafe"
 
 	"github.com/casement/casement/capi/internal/binding"
 	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/txn"
 )
 
 // statuses has the status for each class of error. The first that matches counts.
@@ -21,6 +21,10 @@ var statuses = []struct {
 	status C.casement_status
 }{
 	{binding.ErrTimeout, C.CASEMENT_TIMEOUT},
+	{binding.ErrNoKey, C.CASEMENT_NOT_FOUND},
+	{binding.ErrTooSmall, C.CASEMENT_TOO_SMALL},
+	{txn.ErrRunAgain, C.CASEMENT_AGAIN},
+	{binding.ErrOverflow, C.CASEMENT_OVERFLOW},
 	{fault.ErrCorrupt, C.CASEMENT_CORRUPT},
 	{fault.ErrVersion, C.CASEMENT_VERSION},
 	{fault.ErrClosed, C.CASEMENT_CLOSED},
@@ -50,9 +54,4 @@ func statusOf(err error) C.casement_status {
 		}
 	}
 	return C.CASEMENT_FAILED
-}
-
-// setError relies on Go running a call from C on the caller's own thread.
-func setError(text string) {
-	C.set_error((*C.char)(unsafe.Pointer(unsafe.StringData(text))), C.size_t(len(text)))
 }

@@ -1,76 +1,6 @@
-// Tests of each call. "calls" lists them, and "calls NAME SEGMENT" runs one in a new segment.
+// Tests of the calls on queues and topics, of the plain ones on maps, and of bad arguments.
 
-#include "check.h"
-
-#include <dirent.h>
-#include <pthread.h>
-#include <signal.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <time.h>
-
-enum { MiB = 1 << 20 };
-
-static const char *segment_name;
-static casement_handle segment;
-
-static casement_handle open_with(casement_kind kind, const char *name, casement_options options) {
-    casement_handle object;
-    OK(casement_open(segment, kind, name, &options, &object));
-    return object;
-}
-
-static casement_handle open_bytes(casement_kind kind, const char *name) {
-    return open_with(kind, name, (casement_options){.type = CASEMENT_BYTES, .max_bytes = kind == CASEMENT_CACHE ? MiB : 0});
-}
-
-static void push(casement_handle to, const char *text) { OK(casement_push(to, text, strlen(text), CASEMENT_TRY)); }
-
-static bool is(casement_message m, const char *text) { return m.size == strlen(text) && memcmp(m.data, text, m.size) == 0; }
-
-static casement_message expect(casement_handle from, const char *text) {
-    casement_message m;
-    OK(casement_receive(from, CASEMENT_FOREVER, &m));
-    REQUIRE(is(m, text));
-    return m;
-}
-
-static int64_t len(casement_handle object) {
-    int64_t n;
-    OK(casement_len(object, &n));
-    return n;
-}
-
-static int64_t now_ms(void) {
-    struct timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
-    return t.tv_sec * 1000 + t.tv_nsec / 1000000;
-}
-
-// is_shared reports whether an address lies in a mapping of a file that is shared.
-static bool is_shared(const void *address) {
-    FILE *maps = fopen("/proc/self/maps", "r");
-    unsigned long from, to;
-    char access[5];
-    bool found = false;
-    while (fscanf(maps, "%lx-%lx %4s%*[^\n]", &from, &to, access) == 3)
-        found |= from <= (unsigned long)address && (unsigned long)address < to && access[3] == 's';
-    fclose(maps);
-    return found;
-}
-
-static void push_filled(casement_handle to, char fill, size_t size) {
-    char *data = memset(malloc(size), fill, size);
-    OK(casement_push(to, data, size, CASEMENT_FOREVER));
-    free(data);
-}
-
-static bool is_filled(casement_message m, char fill, size_t size) {
-    const char *data = m.data;
-    return m.size == size && data[0] == fill && memcmp(data, data + 1, size - 1) == 0;
-}
+#include "calls.h"
 
 static void queue_settles(void) {
     casement_handle q = open_bytes(CASEMENT_QUEUE, "q");
@@ -161,17 +91,6 @@ static void auto_remove_ends_the_queue(void) {
     FAILS(casement_open(segment, CASEMENT_QUEUE, "q", NULL, &q), NOT_FOUND, "\"q\"");
 }
 
-// churn makes the queue reuse whatever memory is not held.
-static void churn(casement_handle q) {
-    for (int i = 0; i < 200; i++) {
-        casement_message m;
-        push_filled(q, 'x', MiB);
-        OK(casement_receive(q, CASEMENT_FOREVER, &m));
-        OK(casement_ack(m.handle));
-        OK(casement_close(m.handle));
-    }
-}
-
 static void data_outlives_ack_and_segment(void) {
     casement_handle q = open_bytes(CASEMENT_QUEUE, "q");
     casement_message first, returned;
@@ -246,11 +165,12 @@ static void full_segment_drains(void) {
     }
 
     static char filler[MiB];
+    // A store that fails may free pages, and another key may lie in a leaf that has room. So each size gets many tries.
     int key = 0;
-    for (size_t size = MiB; size > 0; size /= 2)
-        while (casement_store(map, &key, sizeof key, filler, size, 0) == CASEMENT_OK)
-            key++;
-    FAILS(casement_store(map, "k", 1, filler, MiB, 0), NO_SPACE, "\"filler\""); // a small entry may still fit in another leaf
+    for (size_t size = MiB; size > 100; size /= 2)
+        for (int failures = 0; failures < 100; key++)
+            failures = casement_store(map, &key, sizeof key, filler, size, 0) == CASEMENT_OK ? 0 : failures + 1;
+    FAILS(casement_store(map, "k", 1, filler, MiB, 0), NO_SPACE, "\"filler\"");
 
     for (int i = 0; i < N; i++)
         OK(casement_receive(q, CASEMENT_FOREVER, &m[i]));
@@ -368,24 +288,6 @@ static void opening_says_what_is_wrong(void) {
     push(q, "those attached go on");
     fclose(fopen(segment_name, "w"));
     FAILS(casement_open_segment(segment_name, 0, &h), CORRUPT, segment_name);
-}
-
-// refused_by_all requires a status of every call that takes a handle.
-static void refused_by_all(casement_handle bad, casement_status want) {
-    casement_handle h;
-    casement_message m;
-    casement_type type;
-    int64_t n;
-    casement_status got[] = {
-        casement_open(bad, CASEMENT_QUEUE, "q", NULL, &h), casement_types(bad, &type, &type), casement_len(bad, &n),
-        casement_push(bad, "a", 1, 0), casement_close_send(bad), casement_receive(bad, 0, &m),
-        casement_pop(bad, 0, NULL, 0, &m), casement_ack(bad), casement_nack(bad, 0), casement_extend(bad),
-        casement_postpone(bad, 0), casement_fail(bad, "no"),
-        casement_subscribe(bad, NULL, 0, &h), casement_load(bad, "k", 1, &m), casement_store(bad, "k", 1, "v", 1, 0),
-        casement_delete(bad, "k", 1), casement_keys(bad, &h), casement_close(bad),
-    };
-    for (size_t i = 0; i < sizeof got / sizeof *got; i++)
-        REQUIRE(got[i] == want);
 }
 
 static void bad_handles_are_statuses(void) {
@@ -518,97 +420,120 @@ static void threads_share_a_handle(void) {
         REQUIRE(times_seen[i] == 1);
 }
 
-// A signal that this thread blocks goes to any other that does not, and SIGTERM would end the process there.
-static void signals_are_left_to_the_program(void) {
-    sigset_t term, before;
-    sigemptyset(&term);
-    sigaddset(&term, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &term, &before);
-    REQUIRE(!sigismember(&before, SIGTERM));
-    churn(open_bytes(CASEMENT_QUEUE, "q"));
-    kill(getpid(), SIGTERM);
-    REQUIRE(sigwaitinfo(&term, NULL) == SIGTERM);
-}
-
-// has_segment reports whether a mapping or a descriptor of this process leads into the segment's folder.
-static bool has_segment(void) {
-    char text[4096], *folder = strndup(segment_name, (size_t)(strrchr(segment_name, '/') - segment_name));
-    bool found = false;
-    FILE *maps = fopen("/proc/self/maps", "r");
-    while (fgets(text, sizeof text, maps))
-        found |= strstr(text, folder) != NULL;
-    DIR *descriptors = opendir("/proc/self/fd");
-    for (struct dirent *d; (d = readdir(descriptors));) {
-        memset(text, 0, sizeof text);
-        found |= readlinkat(dirfd(descriptors), d->d_name, text, sizeof text - 1) > 0 && strstr(text, folder);
+static void delays_and_backoff(void) {
+    casement_handle q = open_bytes(CASEMENT_QUEUE, "q");
+    casement_message m;
+    int64_t failures, start = now_ms();
+    const char *text;
+    OK(casement_push_after(q, "late", 4, 30, CASEMENT_TRY));
+    OK(casement_push_after(q, "never", 5, INT64_MAX, CASEMENT_TRY));
+    FAILS(casement_push_after(open_bytes(CASEMENT_TOPIC, "t"), "a", 1, 1, 0), INVALID, "only a queue");
+    FAILS(casement_set_backoff(q, (int64_t[]){1, -1}, 2), INVALID, "negative");
+    FAILS(casement_set_backoff(q, NULL, 0), INVALID, "at least one");
+    OK(casement_set_backoff(q, (int64_t[]){0, 0, INT64_MAX}, 3));
+    m = expect(q, "late");
+    REQUIRE(now_ms() - start >= 29);
+    for (int i = 0; i < 3; i++) {
+        OK(casement_history(m.handle, &failures, &text));
+        REQUIRE(failures == i && strcmp(text, i == 0 ? "" : "no") == 0);
+        OK(casement_fail(m.handle, "no"));
+        OK(casement_finish(m.handle)); // which only closes
+        REQUIRE(casement_receive(q, CASEMENT_TRY, &m) == (i < 2 ? CASEMENT_OK : CASEMENT_TIMEOUT));
     }
-    return found;
+    REQUIRE(len(q) == 2);
 }
 
-static void in_child(void (*f)(void)) {
-    pid_t child = fork();
-    if (child == 0) {
-        f();
-        _exit(0);
+static void receive_uses_the_buffer(void) {
+    casement_handle q = open_bytes(CASEMENT_QUEUE, "q"), t = open_bytes(CASEMENT_TOPIC, "t"), s;
+    casement_message m;
+    char room[4];
+    push(q, "four");
+    OK(casement_receive_into(q, CASEMENT_TRY, room, 4, &m));
+    REQUIRE(m.data == room && is(m, "four") && len(q) == 1);
+    OK(casement_finish(m.handle));
+    FAILS(casement_close(m.handle), CLOSED, "closed");
+    push_filled(q, 'a', MiB);
+    OK(casement_pop_in_place(q, CASEMENT_TRY, room, 4, &m));
+    REQUIRE(is_shared(m.data) && len(q) == 0);
+    churn(q);
+    REQUIRE(is_filled(m, 'a', MiB));
+
+    push(t, "four");
+    OK(casement_subscribe(t, "reader", CASEMENT_OLDEST, &s));
+    OK(casement_receive_into(s, CASEMENT_TRY, room, 4, &m));
+    REQUIRE(m.handle == 0 && is(m, "four"));
+    OK(casement_ack(s));
+    OK(casement_close(s));
+    OK(casement_subscribe(t, "reader", CASEMENT_OLDEST, &s));
+    FAILS(casement_receive(s, CASEMENT_TRY, &m), TIMEOUT, "timed out");
+}
+
+static int fill_if_shared(void *room, size_t size, void *text) { return !is_shared(room) || fill_with(room, size, text); }
+
+static void frames_are_filled_in_place(void) {
+    casement_handle q = open_bytes(CASEMENT_QUEUE, "q"), t = open_bytes(CASEMENT_TOPIC, "t"), s;
+    OK(casement_subscribe(t, NULL, CASEMENT_OLDEST, &s));
+    for (int i = 0; i < 2; i++) {
+        casement_handle to = i == 0 ? q : t, from = i == 0 ? q : s;
+        casement_message m;
+        FAILS(casement_push_in_place(to, MiB, fill_with, "!", CASEMENT_TRY), FAILED, "given up");
+        FAILS(casement_push_in_place(to, 100 * MiB, fill_with, "a", CASEMENT_FOREVER), NO_SPACE, "never fit");
+        FAILS(casement_push_in_place(to, SIZE_MAX, fill_with, "a", CASEMENT_TRY), INVALID, "size");
+        FAILS(casement_push_parts(to, (casement_part[]){{"a", 1}, {NULL, 1}}, 2, CASEMENT_TRY), INVALID, "part is NULL");
+        REQUIRE(len(to) == 0);
+        for (size_t size = 1024; size <= 3 * MiB; size = size * 3 + 1) {
+            OK(casement_push_in_place(to, size, fill_if_shared, "f", CASEMENT_TRY));
+            OK(casement_receive(from, CASEMENT_TRY, &m));
+            REQUIRE(is_filled(m, 'f', size) && is_shared(m.data) && (uintptr_t)m.data % 64 == 0);
+            casement_part halves[] = {{m.data, size / 2}, {NULL, 0}, {m.data, size - size / 2}};
+            OK(casement_push_parts(to, halves, 3, CASEMENT_TRY));
+            OK(casement_receive(from, CASEMENT_TRY, &m));
+            REQUIRE(is_filled(m, 'f', size));
+        }
     }
-    int status;
-    REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+    casement_handle numbers = open_with(CASEMENT_QUEUE, "numbers", (casement_options){.type = CASEMENT_INT64});
+    FAILS(casement_push_in_place(numbers, 8, fill_with, "a", CASEMENT_TRY), INVALID, "only bytes");
+    FAILS(casement_push_after(numbers, "a", 1, 1, CASEMENT_TRY), INVALID, "not an int64");
 }
 
-static int own_descriptor;
-
-static void is_refused(void) {
-    casement_handle h;
-    REQUIRE(!has_segment() && write(own_descriptor, "", 1) == 1);
-    refused_by_all(segment, CASEMENT_FORKED);
-    FAILS(casement_open_segment(segment_name, 0, &h), FORKED, "spawn");
-    FAILS(casement_remove_segment(segment_name), FORKED, "spawn");
-}
-
-static void forked_child_is_refused(void) {
-    casement_handle q = open_bytes(CASEMENT_QUEUE, "q"), closed;
-    OK(casement_open_segment(segment_name, 0, &closed));
-    OK(casement_close(closed));
-    own_descriptor = fileno(fopen("/dev/null", "w")); // with the number that the closed segment had
-    REQUIRE(has_segment());
-    in_child(is_refused);
-    push(q, "the parent goes on");
-}
-
-static atomic_bool is_done;
-
-static void *open_and_close(void *unused) {
-    while (!is_done) {
-        casement_handle h;
-        OK(casement_open_segment(segment_name, 0, &h));
-        usleep(500);
-        OK(casement_close(h));
+static void frames_are_aligned(void) {
+    casement_handle q = open_bytes(CASEMENT_QUEUE, "q");
+    for (size_t size = 32 * 1024 + 1; size < 200000; size += 8001) {
+        casement_message m;
+        for (int i = 0; i < 2000; i++) { // so that the frame may fit the last chunk
+            push_filled(q, 'a', 100);
+            OK(casement_pop(q, CASEMENT_TRY, (char[100]){0}, 100, &m));
+        }
+        push_filled(q, 'f', size);
+        OK(casement_receive(q, CASEMENT_TRY, &m));
+        REQUIRE(is_filled(m, 'f', size) && (uintptr_t)m.data % 64 == 0);
+        OK(casement_finish(m.handle));
     }
-    return unused;
 }
 
-static void has_no_mapping(void) {
-    char text[4096];
-    FILE *maps = fopen("/proc/self/maps", "r");
-    while (fgets(text, sizeof text, maps))
-        REQUIRE(!strstr(text, segment_name));
+static void write_to_a_frame(void) {
+    casement_handle s;
+    casement_message m;
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    open_segment();
+    OK(casement_subscribe(open_bytes(CASEMENT_TOPIC, "t"), NULL, CASEMENT_OLDEST, &s));
+    OK(casement_receive(s, CASEMENT_TRY, &m));
+    close(STDERR_FILENO); // where Go's runtime reports the fault
+    *(volatile char *)m.data = 'b';
 }
 
-static void fork_during_an_open(void) {
-    pthread_t thread;
-    pthread_create(&thread, NULL, open_and_close, NULL);
-    for (int i = 0; i < 300; i++)
-        in_child(has_no_mapping);
-    is_done = true;
-    pthread_join(thread, NULL);
+static void writing_to_a_frame_faults(void) {
+    casement_handle t = open_bytes(CASEMENT_TOPIC, "t"), s;
+    casement_message m;
+    push_filled(t, 'a', MiB);
+    int status = status_of_child(write_to_a_frame);
+    REQUIRE(WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
+    OK(casement_subscribe(t, NULL, CASEMENT_OLDEST, &s));
+    OK(casement_receive(s, CASEMENT_TRY, &m));
+    REQUIRE(is_filled(m, 'a', MiB));
 }
 
-#define TEST(name) {#name, name}
-
-static const struct {
-    const char *name;
-    void (*run)(void);
-} tests[] = {
+static const struct test tests[] = {
     TEST(queue_settles),
     TEST(timeouts_take_nothing),
     TEST(pop_uses_the_buffer),
@@ -628,21 +553,12 @@ static const struct {
     TEST(wrong_lengths_are_statuses),
     TEST(closing_wakes_threads),
     TEST(threads_share_a_handle),
-    TEST(signals_are_left_to_the_program),
-    TEST(forked_child_is_refused),
-    TEST(fork_during_an_open),
+    TEST(delays_and_backoff),
+    TEST(receive_uses_the_buffer),
+    TEST(frames_are_filled_in_place),
+    TEST(frames_are_aligned),
+    TEST(writing_to_a_frame_faults),
+    {0},
 };
 
-int main(int argc, char **argv) {
-    for (size_t i = 0; i < sizeof tests / sizeof *tests; i++) {
-        if (argc == 1) {
-            puts(tests[i].name);
-        } else if (strcmp(argv[1], tests[i].name) == 0) {
-            segment_name = argv[2];
-            OK(casement_open_segment(segment_name, 64 * MiB, &segment));
-            tests[i].run();
-            return 0;
-        }
-    }
-    return argc != 1;
-}
+int main(int argc, char **argv) { return run_tests(tests, argc, argv); }

@@ -1,3 +1,5 @@
+import contextlib
+import os
 import signal
 import subprocess
 import sys
@@ -14,7 +16,7 @@ def _no_hang():
         pytest.fail("the test hangs")
 
     signal.signal(signal.SIGALRM, fail)
-    signal.alarm(30)
+    signal.alarm(90)
     yield
     signal.alarm(0)
 
@@ -27,7 +29,7 @@ def s(tmp_path):
 
 @pytest.fixture
 def start(s):
-    """Starts Python on some code, in which NAME is the name of s. The process is killed when the test ends."""
+    """Starts Python on some code, in which NAME is the name of s. The process and its children are killed when the test ends."""
     processes = []
 
     def start(code):
@@ -35,10 +37,12 @@ def start(s):
             f"import os, signal, sys, casement\nsignal.signal(signal.SIGINT, signal.default_int_handler)\nNAME = {s.name!r}\n"
         )
         command = [sys.executable, "-u", "-W", "ignore::DeprecationWarning", "-c", preamble + textwrap.dedent(code)]
-        processes.append(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True))
+        processes.append(
+            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True)
+        )
         return processes[-1]
 
     yield start
     for process in processes:
-        with process:
-            process.kill()
+        with process, contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)

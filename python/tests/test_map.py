@@ -59,6 +59,31 @@ def test_iteration_beside_changes(m):
     assert list(m) == []
 
 
+@pytest.mark.parametrize("size", [0, 1020, 1021, 1022, 1023, 1024, 1 << 20])
+def test_values_of_any_size(m, size):
+    m["k"] = value = "x" * size
+    assert "k" in m
+    assert (m["k"], list(m.items()), list(m.values()), m.pop("k"), bool(m)) == (value, [("k", value)], [value], value, False)
+
+
+def test_dict_of_it_beside_deletions(m, monkeypatch):
+    decode, model = m._decode, {str(i): i for i in range(4)}
+
+    def delete_all_and_decode(data):
+        m.clear()
+        return decode(data)
+
+    monkeypatch.setattr(m, "_decode", delete_all_and_decode)
+    for copy in lambda: dict(m), lambda: {**m}:
+        m.update(model)
+        assert copy() == model
+    m.update(model)
+    for key in m.keys():  # noqa: SIM118
+        m.pop(key, None)
+        with pytest.raises(KeyError):
+            m[key]
+
+
 def test_key_must_be_a_string(m):
     with pytest.raises(TypeError, match="expected str"):
         m[1] = 1

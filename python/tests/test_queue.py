@@ -20,6 +20,8 @@ MiB = 1 << 20
         (str, "caf\xe9 \0 \udcff"),
         ("json", {"ID": 1 << 70, "Path": ["\U0001f600", None, 0.5]}),
         ("json", None),
+        (int, -(1 << 63)),
+        (str, "\xe9" * 5000),
     ],
     ids=lambda x: ascii(x)[:20],
 )
@@ -36,7 +38,8 @@ def test_values_come_back(s, kind, value):
 def test_any_buffer_is_bytes(s):
     q = s.queue("q", bytes)
     grid = numpy.arange(12, dtype="<u2").reshape(3, 4)
-    for value in bytearray(b"ab"), bytearray(), memoryview(b"abc")[1:], grid, grid.T, grid[:0]:
+    fields, large = numpy.zeros(2, [("O", "i4"), ("OK", "f8")]), numpy.frombuffer(bytes(range(256)) * 400, "u1").reshape(2, -1)
+    for value in bytearray(b"ab"), bytearray(), memoryview(b"abc")[1:], grid, grid.T, grid[:0], fields, large, large.T:
         q.push(value)
         assert q.pop() == bytes(memoryview(value))
 
@@ -47,6 +50,9 @@ def test_any_buffer_is_bytes(s):
         (bytes, "a", TypeError),
         (bytes, 5, TypeError),
         (bytes, numpy.array(["a", None]), TypeError),
+        (bytes, numpy.zeros(2, [("x", "i4"), ("nested", [("name", "O")])]), TypeError),
+        (int, 1.5, TypeError),
+        (int, 1 << 63, OverflowError),
         (str, b"a", TypeError),
         ("json", b"a", TypeError),
         ("json", math.nan, ValueError),
@@ -89,6 +95,56 @@ def test_interrupt_is_no_failure(s):
         with pytest.raises(stop), q.receive(timeout=0):
             raise stop
     assert q.pop(timeout=0) == "good"
+
+
+def test_history_and_backoff(s):
+    q = s.queue("q", str, backoff=[0, 0, 3600])
+    q.push("bad")
+    with pytest.raises(KeyError), q.receive() as m:
+        raise KeyError("why")
+    assert (m.failures, m.last_error) == (0, "")
+    with q.receive(timeout=0) as m:
+        m.postpone()
+    with q.receive(timeout=0) as m:
+        m.fail("a text")
+    assert (m.attempts, m.failures, m.last_error) == (3, 1, "KeyError: 'why'")
+    with q.receive(timeout=0) as m:
+        assert (m.failures, m.last_error) == (2, "a text")
+        m.fail()
+    q.push("good")
+    assert (q.pop(), len(q)) == ("good", 1)
+
+
+def test_delays(s):
+    q = s.queue("q", str)
+    began = time.monotonic()
+    q.push("never", delay=math.inf)
+    q.push("late", delay=0.1)
+    with q.receive() as m:
+        m.postpone(0.1)
+    assert (q.pop(), len(q)) == ("late", 1)
+    assert time.monotonic() - began >= 0.199
+
+
+def test_empty_queue_is_true(s):
+    assert s.queue("q", str)
+    assert s.topic("t", str)
+
+
+def test_settled_delivery_leaves_the_next_alone(s):
+    q = s.queue("q", str)
+    for text in "ab":
+        q.push(text)
+    first = q.receive()
+    first.ack()
+    second = q.receive()
+    for call in first.ack, first.nack, first.extend:
+        with pytest.raises(ValueError, match="already"):
+            call()
+    first.close()
+    del first
+    second.ack()
+    assert len(q) == 0
 
 
 def test_block_may_settle(s):
@@ -221,8 +277,9 @@ def test_undecodable_message_lets_others_pass(s):
     q = s.queue("q", "json")
     s.queue("q", bytes).push(b"{")
     q.push(1)
-    with pytest.raises(casement.DecodeError), q.receive() as m:
+    with pytest.raises(casement.DecodeError) as caught, q.receive() as m:
         _ = m.value
+    assert caught.value.data == b"{"
     assert q.pop() == 1
     assert len(q) == 1
 

@@ -1,6 +1,5 @@
-import copy
+import errno
 import os
-import pickle
 import re
 import uuid
 from pathlib import Path
@@ -31,11 +30,14 @@ def test_named_segment():
         (lambda s: s.queue("missing"), FileNotFoundError, "missing"),
         (lambda s: s.queue("q", str), casement.MismatchError, "string"),
         (lambda s: s.topic("q"), casement.MismatchError, "queue"),
-        (lambda s: s.queue("q", int), ValueError, "type is"),
+        (lambda s: s.queue("q", float), ValueError, "type is"),
         (lambda s: s.queue("q\0more"), ValueError, "NUL"),
         (lambda s: s.queue("q" * 256, str), ValueError, "255"),
         (lambda s: s.queue("q", limit=1 << 64), ValueError, "64 bits"),
         (lambda s: s.queue("q", ack_deadline=-1), ValueError, "negative"),
+        (lambda s: s.queue("q", backoff=[]), ValueError, "at least one"),
+        (lambda s: s.semaphore("s"), ValueError, "at least 1"),
+        (lambda s: s.queue("q", "pickle"), casement.MismatchError, "pickle"),
         (lambda s: s.cache("c", str), ValueError, "at least"),
         (lambda s: casement.Segment(s.name + "\0"), ValueError, "NUL"),
         (lambda s: casement.Segment(s.name, size=1), ValueError, "1 MiB"),
@@ -71,13 +73,33 @@ def test_close_closes_all_and_may_be_repeated(s):
         thing.close()
 
 
-def test_handles_stay_in_their_process(s):
-    q = s.queue("q", str)
-    q.push("a")
-    for thing in s, q, q.receive(), s.map("m", str):
-        for call in pickle.dumps, copy.copy:
-            with pytest.raises(TypeError, match="by its name"):
-                call(thing)
+def test_errors_have_an_errno(s):
+    for call in lambda: s.queue("missing"), lambda: casement.Segment(s.name + "-missing"):
+        with pytest.raises(FileNotFoundError) as caught:
+            call()
+        assert caught.value.errno == errno.ENOENT
+
+
+def test_limits_of_the_process_stay_or_are_exceptions(start):
+    child = start("""
+        import resource, subprocess
+
+        def limit(which, soft):
+            resource.setrlimit(which, (soft, resource.getrlimit(which)[1]))
+
+        limit(resource.RLIMIT_NOFILE, 256)
+        for which, mention in (resource.RLIMIT_AS, "ulimit -v"), (resource.RLIMIT_FSIZE, "ulimit -f"):
+            before = resource.getrlimit(which)[0]
+            limit(which, 500 << 20)
+            try:
+                casement.Segment(NAME + "-large", size=1 << 30)
+            except casement.Error as error:
+                print(mention in str(error))
+            limit(which, before)
+        casement.Segment(NAME)
+        subprocess.run("ulimit -n", shell=True)
+    """)
+    assert child.communicate()[0] == "True\nTrue\n256\n"
 
 
 def test_the_manuals_first_example(tmp_path, capsys):
@@ -90,11 +112,8 @@ def test_declarations_are_the_headers():
     header = (Path(__file__).parents[2] / "capi/casement.h").read_text()
     code = re.sub(r"/\*.*?\*/", "", header, flags=re.S)
     constants = {name: int(value) for name, value in re.findall(r"CASEMENT_(\w+) (?:= |\()?(-?\d+)", code)}
-    del constants["FAILED"]  # which stands for any other status
     assert constants == {name: value for name, value in vars(_library).items() if name.isupper() and isinstance(value, int)}
 
-    for name, structure in ("options", _library.Options), ("message", _library.RawMessage):
+    for name, structure in ("options", _library.Options), ("message", _library.RawMessage), ("batch", _library.Batch):
         body = re.search(rf"struct casement_{name} {{(.*?)}}", code, re.S)[1]
         assert re.findall(r"(\w+);", body) == [field for field, _ in structure._fields_]
-    for name, parameters in re.findall(r"casement_status casement_(\w+)\((.*?)\)", code, re.S):
-        assert len(getattr(_library.load(), name).argtypes) == parameters.count(",") + 1

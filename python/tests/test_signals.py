@@ -11,6 +11,9 @@ WAITS = {
     "subscription": 's.topic("t", bytes).subscribe().receive()',
     "push at the limit": 's.queue("limited").push(b"")',
     "push to a full segment": 's.queue("large").push(bytes(30 << 20))',
+    "acquire": 's.semaphore("gate").acquire()',
+    "transact": 's.transact(lambda tx: tx.push(s.queue("limited"), b""))',
+    "asyncio": 'asyncio.run(s.queue("q", bytes).areceive())',
 }
 
 
@@ -18,7 +21,10 @@ WAITS = {
 def test_ctrl_c_ends_a_wait(s, start, wait):
     s.queue("limited", bytes, limit=1).push(b"")
     s.queue("large", bytes).push(bytes(40 << 20))
+    permit = s.semaphore("gate", 1).acquire()
     child = start(f"""
+        import asyncio
+
         s = casement.Segment(NAME)
         try:
             print("waiting")
@@ -32,10 +38,32 @@ def test_ctrl_c_ends_a_wait(s, start, wait):
     child.send_signal(signal.SIGINT)
     assert child.communicate()[0] == "interrupted\n"
     assert (child.returncode, len(s.queue("limited")), len(s.queue("large"))) == (0, 1, 0)
+    permit.release()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_stopping_a_worker_is_no_failure(s, start, number):
+    q = s.queue("q", str)
+    q.push("healthy")
+    for _ in range(3):
+        worker = start("""
+            import time
+
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+            with casement.Segment(NAME).queue("q", dead_letter="dead", dead_letter_attempts=1).receive():
+                print("working")
+                while True:
+                    time.sleep(0.01)
+        """)
+        assert worker.stdout.readline() == "working\n"
+        worker.send_signal(number)
+        worker.wait()
+    with q.receive(timeout=0) as m:
+        assert (m.attempts, m.failures) == (4, 0)
 
 
 def test_ctrl_c_just_before_a_message_loses_nothing(s):
-    def interrupt_and_send(send):  # both within one slice of the main thread's wait
+    def interrupt_and_send(send):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
         send("a")
 

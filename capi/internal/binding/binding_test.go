@@ -31,7 +31,7 @@ func TestClosingBesideCallsGivesEveryDeliveryBack(t *testing.T) {
 		received := make(chan binding.Handle, messages*2)
 		wait := env.Together(threads, func(thread int) error {
 			for {
-				m, err := binding.Receive(theirs, binding.Forever)
+				m, err := binding.Receive(theirs, binding.Forever, nil)
 				switch {
 				case err == nil && thread%2 == 0:
 					err = binding.Close(m.Handle)

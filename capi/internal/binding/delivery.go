@@ -1,8 +1,10 @@
 package binding
 
 import (
+	"cmp"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/structures/queue"
@@ -13,11 +15,22 @@ type delivery struct {
 	message
 	queue.Delivery
 	from *openedQueue
+
+	isGivenBack atomic.Bool // by its queue's close
+
+	mu        sync.Mutex // keeps History from a close
+	lastError *byte      // a pinned C string, once History has made it
+	isClosed  bool
 }
+
+const anyDelivery = "a message that was received from a queue"
 
 func (*delivery) noun() string { return "message" }
 
 func (d *delivery) close() error {
+	d.mu.Lock()
+	d.isClosed = true
+	d.mu.Unlock()
 	_ = d.message.close() // it cannot fail
 	defer d.from.deliveries.remove(d)
 	if d.IsSettled() {
@@ -41,9 +54,57 @@ func (d *delivery) whileOpen(f func(*queue.Delivery) error) error {
 	return f(&d.Delivery)
 }
 
-// Ack removes a message from its queue.
+// acker is a delivery or a subscription.
+type acker interface {
+	ack() error
+	ackIn(*transaction) error
+}
+
+const anyAcker = "a subscription, or a message that was received from a queue"
+
+func (d *delivery) ack() error { return d.whileOpen((*queue.Delivery).Ack) }
+
+func (d *delivery) ackIn(t *transaction) error {
+	return d.whileOpen(func(lease *queue.Delivery) error { return lease.AckIn(t.tx) })
+}
+
+// Ack removes a message from its queue, or marks a subscription's last message done.
 func Ack(h Handle) error {
-	return withDelivery(h, (*queue.Delivery).Ack)
+	a, err := find[acker](h, anyAcker)
+	if err != nil {
+		return err
+	}
+	return a.ack()
+}
+
+// Finish acks a message unless its receiver has settled it, and closes it.
+func Finish(h Handle) error {
+	d, err := find[*delivery](h, anyDelivery)
+	if err != nil {
+		return err
+	}
+	if d.isGivenBack.Load() || !d.IsSettled() {
+		err = d.ack()
+	}
+	return cmp.Or(err, Close(h))
+}
+
+// History returns a message's failures, and its last error as a C string.
+func History(h Handle) (failures int, lastError *byte, err error) {
+	d, err := find[*delivery](h, anyDelivery)
+	if err != nil {
+		return 0, nil, err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.isClosed {
+		return 0, nil, errStale
+	}
+	if d.lastError == nil {
+		d.lastError = &append([]byte(d.LastError()), 0)[0]
+		d.pinner.Pin(d.lastError)
+	}
+	return d.Failures(), d.lastError, nil
 }
 
 // Nack gives a message back, to be delivered after a delay.
@@ -67,7 +128,7 @@ func Extend(h Handle) error {
 }
 
 func withDelivery(h Handle, f func(*queue.Delivery) error) error {
-	d, err := find[*delivery](h, "a message that was received from a queue")
+	d, err := find[*delivery](h, anyDelivery)
 	if err != nil {
 		return err
 	}
@@ -103,6 +164,7 @@ func (s *deliverySet) giveBack() {
 	defer s.mu.Unlock()
 	for d := range s.all {
 		if !d.IsSettled() {
+			d.isGivenBack.Store(true)
 			_ = d.Postpone(0) // it fails if the deadline has passed
 		}
 	}

@@ -1,6 +1,7 @@
 package binding
 
 import (
+	"bytes"
 	"fmt"
 	"io/fs"
 
@@ -20,10 +21,20 @@ const (
 	String
 	JSON
 	GoType
+	Int64
+	Pickle
 )
 
 // recorded has what an object that is made with each type records.
-var recorded = map[Type]*layout.Type{Bytes: layoutOf[[]byte](nil), String: layoutOf[string](nil), JSON: layoutOf[[]byte](codec.JSON)}
+var recorded = map[Type]*layout.Type{
+	Bytes: layoutOf[[]byte](nil), String: layoutOf[string](nil), JSON: layoutOf[[]byte](codec.JSON),
+	Int64: layoutOf[int64](nil), Pickle: layoutOf[[]byte](pickleCodec{}),
+}
+
+// pickleCodec is only a name.
+type pickleCodec struct{ codec.Codec }
+
+func (pickleCodec) Name() string { return "pickle" }
 
 func layoutOf[T any](c codec.Codec) *layout.Type {
 	encoder, err := layout.NewEncoder[T](c, 0)
@@ -40,7 +51,7 @@ func (t Type) layouts(kind object.Kind) ([]*layout.Type, error) {
 	case t == Any:
 		return nil, nil
 	case !isCreatable:
-		return nil, fmt.Errorf("%w: the type %d is not CASEMENT_ANY, CASEMENT_BYTES, CASEMENT_STRING or CASEMENT_JSON", fs.ErrInvalid, t)
+		return nil, fmt.Errorf("%w: the type %d is not CASEMENT_ANY, _BYTES, _STRING, _JSON, _INT64 or _PICKLE", fs.ErrInvalid, t)
 	case kind.Roles()[0] == object.Key:
 		return []*layout.Type{recorded[String], value}, nil
 	}
@@ -71,11 +82,19 @@ func formOf(a *object.Attachment, t *layout.Type, asked Type) form {
 	return f
 }
 
+// isBytes reports whether any bytes are a message.
+func (f form) isBytes() bool { return f.Type != GoType && f.Type != Int64 }
+
+const int64Size = 8
+
 func (f form) encode(given []byte) ([]byte, error) {
-	if f.Type != GoType {
-		return given, nil
+	switch {
+	case f.Type == GoType:
+		return f.layout.ParseJSON(given, f.largest)
+	case f.Type == Int64 && len(given) != int64Size:
+		return nil, fmt.Errorf("%w: %d bytes are not an int64", fs.ErrInvalid, len(given))
 	}
-	return f.layout.ParseJSON(given, f.largest)
+	return given, nil
 }
 
 func (f form) encodeKey(given []byte) ([]byte, error) {
@@ -89,12 +108,24 @@ func (f form) encodeKey(given []byte) ([]byte, error) {
 	return key, nil
 }
 
-// appendValue appends a stored message or value as the caller gets it.
-func (f form) appendValue(dst, stored []byte) ([]byte, error) {
-	if f.Type != GoType {
-		return append(dst, stored...), nil
+// decode returns a stored message or value as the caller gets it, which may be the same bytes.
+func (f form) decode(stored []byte) ([]byte, error) {
+	switch {
+	case f.Type == GoType:
+		return damaged(f.layout.AppendJSON(nil, stored))
+	case f.Type == Int64 && len(stored) != int64Size:
+		return nil, fmt.Errorf("%w: an int64 has %d bytes", fault.ErrCorrupt, len(stored))
 	}
-	return damaged(f.layout.AppendJSON(dst, stored))
+	return stored, nil
+}
+
+// isPrintedAs reports whether a stored value of a Go type has this JSON. Parsing that need not give the same bytes.
+func (f form) isPrintedAs(stored, text []byte) bool {
+	if f.Type != GoType {
+		return false
+	}
+	printed, err := f.decode(stored)
+	return err == nil && bytes.Equal(printed, text)
 }
 
 func (f form) decodeKey(stored []byte) ([]byte, error) {

@@ -6,15 +6,13 @@ import (
 	"fmt"
 	"io/fs"
 	"sync"
+	"sync/atomic"
 
 	"github.com/casement/casement/internal/fault"
 )
 
 // Handle stands for something that is open. No number is used twice, so a stale one is recognised.
 type Handle uint64
-
-// firstHandle is far from the small numbers that a caller might pass by mistake.
-const firstHandle Handle = 1 << 40
 
 // resource is what a handle stands for. close runs once, after the handle has become stale.
 type resource interface {
@@ -30,10 +28,13 @@ type entry struct {
 // table has the open handles of the process.
 var table = struct {
 	sync.RWMutex
-	next     Handle
+	next     *uint64 // it lies in the loader, for a forked child to go on from
 	entries  map[Handle]entry
 	children map[Handle]map[Handle]struct{}
-}{next: firstHandle, entries: map[Handle]entry{}, children: map[Handle]map[Handle]struct{}{}}
+}{next: new(uint64(1)), entries: map[Handle]entry{}, children: map[Handle]map[Handle]struct{}{}}
+
+// NumberHandlesBy precedes all other calls.
+func NumberHandlesBy(next *uint64) { table.next = next }
 
 // add gives a handle to a resource that has no parent.
 func add(r resource) Handle {
@@ -43,8 +44,7 @@ func add(r resource) Handle {
 }
 
 func insert(e entry) Handle {
-	h := table.next
-	table.next++
+	h := Handle(atomic.AddUint64(table.next, 1) - 1)
 	table.entries[h] = e
 	return h
 }
@@ -75,9 +75,9 @@ func insertChild(parent Handle, r resource) (_ Handle, isParentOpen bool) {
 
 var errStale = fmt.Errorf("the handle is %w", fault.ErrClosed)
 
-// whyAbsent needs the table's lock.
+// whyAbsent relies on the loader to refuse the numbers before this process's first.
 func whyAbsent(h Handle) error {
-	if firstHandle <= h && h < table.next {
+	if uint64(h) < atomic.LoadUint64(table.next) {
 		return errStale
 	}
 	return fmt.Errorf("%w: %#x is not a handle", fs.ErrInvalid, uint64(h))
@@ -86,8 +86,8 @@ func whyAbsent(h Handle) error {
 // find returns what a handle stands for, if that is an R. wanted says what an R is.
 func find[R any](h Handle, wanted string) (R, error) {
 	table.RLock()
-	defer table.RUnlock()
 	e, isOpen := table.entries[h]
+	table.RUnlock()
 	r, isWanted := e.resource.(R)
 	switch {
 	case !isOpen:
@@ -119,7 +119,11 @@ func remove(h Handle) (_ resource, children map[Handle]struct{}, _ error) {
 	}
 	children = table.children[h]
 	delete(table.entries, h)
-	delete(table.children, h)
-	delete(table.children[e.parent], h)
+	if children != nil {
+		delete(table.children, h)
+	}
+	if e.parent != 0 {
+		delete(table.children[e.parent], h)
+	}
 	return e.resource, children, nil
 }

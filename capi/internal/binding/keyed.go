@@ -1,11 +1,9 @@
 package binding
 
 import (
-	"bytes"
+	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"sync"
+	"time"
 
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/structures/cache"
@@ -18,6 +16,59 @@ type hashed interface {
 	object.Keyed
 	Range(from keyed.Key, visit func(k keyed.Key, value []byte) bool) error
 	Wrap(error) error
+	// DeleteIf shows agree a key's value in place, and deletes that if it returns true.
+	DeleteIf(key []byte, agree func(value []byte) bool) (deleted bool, err error)
+	// update stores what decide returns, unless that is nil, in one atomic step. Only a new key takes the ttl.
+	update(key []byte, ttl time.Duration, decide func(old []byte, found bool) []byte) error
+}
+
+type rawMap struct {
+	*keyed.Raw
+	typed keyed.Typed[string, []byte] // for transactions
+}
+
+func (m *rawMap) DeleteIf(key []byte, agree func([]byte) bool) (deleted bool, err error) {
+	err = m.Update(keyed.Key{Bytes: key}, func(old []byte, found bool) ([]byte, keyed.Op) {
+		deleted = found && agree(old)
+		if deleted {
+			return nil, keyed.Delete
+		}
+		return nil, keyed.Keep
+	})
+	return deleted, err
+}
+
+func (m *rawMap) update(key []byte, ttl time.Duration, decide func([]byte, bool) []byte) error {
+	if ttl != 0 {
+		return m.Store(key, nil, ttl) // which refuses
+	}
+	return m.Update(keyed.Key{Bytes: key}, func(old []byte, found bool) ([]byte, keyed.Op) {
+		value := decide(old, found)
+		return value, opFor(value)
+	})
+}
+
+func opFor(value []byte) keyed.Op {
+	if value == nil {
+		return keyed.Keep
+	}
+	return keyed.Set
+}
+
+type rawCache struct {
+	*cache.Raw
+	typed *cache.Typed[string, []byte] // for updates and computations
+}
+
+func (c *rawCache) update(key []byte, ttl time.Duration, decide func([]byte, bool) []byte) error {
+	_, err := c.typed.Update(string(key), func(old []byte, left time.Duration, found bool) ([]byte, time.Duration, keyed.Op) {
+		if !found {
+			left = ttl
+		}
+		value := decide(old, found)
+		return value, left, opFor(value)
+	})
+	return err
 }
 
 // openedMap is a map or a cache.
@@ -30,28 +81,36 @@ type openedMap struct {
 
 const anyMap = "a map or a cache"
 
-func openMap(a *object.Attachment, name string, o Options) (container, error) {
-	return openHashed(a, hashmap.Kind, name, o)
-}
-
-func openCache(a *object.Attachment, name string, o Options) (container, error) {
-	return openHashed(a, cache.Kind, name, o)
-}
-
-func openHashed(a *object.Attachment, kind object.Kind, name string, o Options) (container, error) {
-	raw, err := openKind[hashed](a, kind, name, o)
+func openMap(s *openedSegment, name string, o Options) (container, error) {
+	raw, err := openKind[*keyed.Raw](s.attachment, hashmap.Kind, name, o)
 	if err != nil {
 		return nil, err
 	}
-	key, value := raw.Types()
-	errNoKey := raw.Wrap(missingKey{})
-	return &openedMap{raw, kind, formOf(a, key, Any), formOf(a, value, o.Type), errNoKey}, nil
+	keys, _ := keyed.UnorderedKeys[string]() // neither fails for these types
+	values, _ := object.NewEncoder[[]byte](s.attachment, nil)
+	typed := keyed.Typed[string, []byte]{Handle: raw.Handle, Keys: keys, Values: values}
+	return newMap(s, &rawMap{raw, typed}, hashmap.Kind, o), nil
 }
 
-type missingKey struct{}
+func openCache(s *openedSegment, name string, o Options) (container, error) {
+	raw, err := openKind[*cache.Raw](s.attachment, cache.Kind, name, o)
+	if err != nil {
+		return nil, err
+	}
+	typed, _ := raw.AsBytes(s.attachment) // it fails for no cache
+	return newMap(s, &rawCache{raw, typed}, cache.Kind, o), nil
+}
 
-func (missingKey) Error() string { return "no such key" }
-func (missingKey) Unwrap() error { return fs.ErrNotExist }
+func newMap(s *openedSegment, raw hashed, kind object.Kind, o Options) *openedMap {
+	key, value := raw.Types()
+	return &openedMap{raw, kind, formOf(s.attachment, key, Any), formOf(s.attachment, value, o.Type), raw.Wrap(ErrNoKey)}
+}
+
+// The outcomes of calls on a key.
+var (
+	ErrNoKey    = errors.New("no such key")
+	ErrTooSmall = errors.New("the value is longer than the buffer")
+)
 
 func (m *openedMap) close() error             { return m.Close() }
 func (m *openedMap) noun() string             { return m.kind.Name() }
@@ -64,7 +123,96 @@ func findKey(h Handle, given []byte) (m *openedMap, key []byte, err error) {
 		return nil, nil, err
 	}
 	key, err = m.key.encodeKey(given)
-	return m, key, m.Wrap(err)
+	if err != nil {
+		return nil, nil, m.Wrap(err)
+	}
+	return m, key, nil
+}
+
+// encodeValue returns no nil value.
+func (m *openedMap) encodeValue(given []byte) ([]byte, error) {
+	value, err := m.value.encode(given)
+	if err != nil {
+		return nil, m.Wrap(fmt.Errorf("the value: %w", err))
+	}
+	if value == nil {
+		value = []byte{}
+	}
+	return value, nil
+}
+
+// findEntry is findKey with a value too.
+func findEntry(h Handle, givenKey, givenValue []byte) (m *openedMap, key, value []byte, err error) {
+	m, key, err = findKey(h, givenKey)
+	if err == nil {
+		value, err = m.encodeValue(givenValue)
+	}
+	return m, key, value, err
+}
+
+// loading is a value on its way into the caller's buffer.
+type loading struct {
+	buffer []byte
+	size   int
+	err    error
+}
+
+// fill reports whether the value is now in the buffer.
+func (l *loading) fill(m *openedMap, stored []byte) bool {
+	value, err := m.value.decode(stored)
+	l.size, l.err = len(value), nil
+	switch {
+	case err != nil:
+		l.err = m.Wrap(err)
+	case len(value) > len(l.buffer):
+		l.err = ErrTooSmall
+	default:
+		copy(l.buffer, value)
+	}
+	return l.err == nil
+}
+
+// result takes the results of the call that was to fill the buffer.
+func (l *loading) result(m *openedMap, found bool, err error) (size int, _ error) {
+	switch {
+	case err != nil:
+		return 0, err
+	case l.err != nil:
+		return l.size, l.err
+	case !found:
+		return 0, m.errNoKey
+	}
+	return l.size, nil
+}
+
+// load is Load through the concrete types, so that read can stay on the stack.
+func (m *openedMap) load(key []byte, read func([]byte)) (found bool, err error) {
+	if c, isCache := m.hashed.(*rawCache); isCache {
+		return c.Load(key, read)
+	}
+	return m.hashed.(*rawMap).Load(key, read)
+}
+
+// LoadInto copies a key's value into a buffer, and returns its size, also with ErrTooSmall.
+func LoadInto(h Handle, key, buffer []byte) (int, error) {
+	m, key, err := findKey(h, key)
+	if err != nil {
+		return 0, err
+	}
+	l := loading{buffer: buffer}
+	found, err := m.load(key, func(stored []byte) { l.fill(m, stored) })
+	return l.result(m, found, err)
+}
+
+// Take is LoadInto that deletes the value that it copies.
+func Take(h Handle, key, buffer []byte) (int, error) {
+	m, key, err := findKey(h, key)
+	if err != nil {
+		return 0, err
+	}
+	l := loading{buffer: buffer}
+	found, err := m.DeleteIf(key, func(stored []byte) bool { return l.fill(m, stored) })
+	return l.result(m, found, err)
 }
 
 // Load returns a copy of a key's value.
@@ -73,9 +221,12 @@ func Load(h Handle, key []byte) (Message, error) {
 	if err != nil {
 		return Message{}, err
 	}
-	var data []byte
+	var c contents
 	var damage error
-	found, err := m.Load(key, func(stored []byte) { data, damage = m.value.appendValue(nil, stored) })
+	found, err := m.load(key, func(stored []byte) {
+		stored, damage = m.value.decode(stored)
+		c = copyOf(stored, nil)
+	})
 	switch {
 	case err != nil:
 		return Message{}, err
@@ -84,23 +235,32 @@ func Load(h Handle, key []byte) (Message, error) {
 	case !found:
 		return Message{}, m.errNoKey
 	}
-	return lend(data, nil), nil
+	return c.asMessage(), nil
 }
 
-// Store sets a key's value.
-func Store(h Handle, key, value []byte, ttl Milliseconds) error {
+// Contains fails with ErrNoKey unless a key has a value.
+func Contains(h Handle, key []byte) error {
 	m, key, err := findKey(h, key)
 	if err != nil {
 		return err
 	}
-	value, err = m.value.encode(value)
+	found, err := m.load(key, func([]byte) {})
+	if err == nil && !found {
+		return m.errNoKey
+	}
+	return err
+}
+
+// Store sets a key's value.
+func Store(h Handle, key, value []byte, ttl Milliseconds) error {
+	m, key, value, err := findEntry(h, key, value)
 	if err != nil {
-		return m.Wrap(fmt.Errorf("the value: %w", err))
+		return err
 	}
 	return m.Store(key, value, ttl.duration())
 }
 
-// Delete deletes a key, or fails with fs.ErrNotExist.
+// Delete deletes a key, or fails with ErrNoKey.
 func Delete(h Handle, key []byte) error {
 	m, key, err := findKey(h, key)
 	if err != nil {
@@ -111,54 +271,4 @@ func Delete(h Handle, key []byte) error {
 		return m.errNoKey
 	}
 	return err
-}
-
-// cursor goes through the keys in the order of their hashes. It holds nothing in the segment.
-type cursor struct {
-	of   *openedMap
-	mu   sync.Mutex
-	from keyed.Key
-}
-
-// Keys returns a cursor at the first key.
-func Keys(h Handle) (Handle, error) {
-	m, err := find[*openedMap](h, anyMap)
-	if err != nil {
-		return 0, err
-	}
-	return addChild(h, &cursor{of: m})
-}
-
-func (*cursor) close() error { return nil }
-func (*cursor) noun() string { return "cursor" }
-
-func (c *cursor) receive(timeout Milliseconds) (Message, error) {
-	if err := timeout.validTimeout(); err != nil {
-		return Message{}, err
-	}
-	stored, err := c.advance()
-	if err != nil {
-		return Message{}, err
-	}
-	data, err := c.of.key.decodeKey(stored)
-	if err != nil {
-		return Message{}, c.of.Wrap(err)
-	}
-	return lend(data, nil), nil
-}
-
-// advance returns a copy of the next key, or io.EOF.
-func (c *cursor) advance() (key []byte, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	found := false
-	err = c.of.Range(c.from, func(k keyed.Key, _ []byte) bool {
-		key, found = bytes.Clone(k.Bytes), true
-		c.from = keyed.Key{Order: k.Order, Bytes: bytes.Clone(k.Bytes)}.After()
-		return false
-	})
-	if err == nil && !found {
-		return nil, io.EOF
-	}
-	return key, err
 }

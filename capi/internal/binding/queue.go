@@ -2,66 +2,180 @@ package binding
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
-	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/structures/queue"
+	"github.com/casement/casement/internal/txn"
 )
 
 type openedQueue struct {
 	*queue.Raw
-	form       form
-	inPlace    inPlaceCount
+	reader
 	deliveries deliverySet
+	delays     atomic.Pointer[[]Milliseconds] // of the back-off; nil for the default
+
+	arrivals, room watch
+	awaitMessage   await
+	refused        atomic.Pointer[pending] // the latest push that has timed out
 
 	life    context.Context // ends when it is closed
 	endLife context.CancelFunc
 	calls   sync.RWMutex // close holds it, and each push, receive, ack and nack shares it
 }
 
-func openQueue(a *object.Attachment, name string, o Options) (container, error) {
+// pending is a push that needs room.
+type pending struct {
+	size      int
+	isDelayed bool
+}
+
+func openQueue(s *openedSegment, name string, o Options) (container, error) {
 	types, err := o.Type.layouts(queue.Kind)
 	if err != nil {
 		return nil, err
 	}
-	options := queue.Options{Limit: int(o.Limit), AckDeadline: o.AckDeadline.duration(), AutoRemove: o.AutoRemove}
+	q := new(openedQueue)
+	options := queue.Options{
+		Limit: int(o.Limit), MustExist: o.MustExist, AckDeadline: o.AckDeadline.duration(), AutoRemove: o.AutoRemove, Backoff: q.backoff,
+	}
 	if o.DeadLetter != "" || o.DeadLetterAttempts != 0 {
 		options.DeadLetter = &queue.DeadLetter{Name: o.DeadLetter, Attempts: int(o.DeadLetterAttempts)}
 	}
-	raw, err := queue.OpenRawWith(a, name, types, options)
+	q.Raw, err = queue.OpenRawWith(s.attachment, name, types, options)
 	if err != nil {
 		return nil, err
 	}
-	q := &openedQueue{Raw: raw, form: formOf(a, raw.Type(), o.Type)}
+	q.reader = reader{form: formOf(s.attachment, q.Type(), o.Type), frames: &s.frames, of: q.Raw}
+	q.awaitMessage = q.AwaitMessage
+	q.refused.Store(new(pending))
 	q.life, q.endLife = context.WithCancel(context.Background())
 	return q, nil
 }
 
 func (*openedQueue) noun() string               { return "queue" }
 func (q *openedQueue) types() (key, value Type) { return Any, q.form.Type }
+func (q *openedQueue) valueForm() form          { return q.form }
+func (q *openedQueue) descriptor() (int, error) { return q.arrivals.open(0, q.awaitMessage) }
 
-func (q *openedQueue) push(message []byte, timeout Milliseconds) error {
-	encoded, err := q.form.encode(message)
+// SetBackoff sets the delays after a message's first failures. The last repeats.
+func SetBackoff(h Handle, delays []Milliseconds) error {
+	q, err := find[*openedQueue](h, "a queue")
 	if err != nil {
-		return q.Wrap(err)
+		return err
 	}
+	if len(delays) == 0 || slices.Min(delays) < 0 {
+		return q.Wrap(fmt.Errorf("%w: a back-off needs at least one delay, and none that is negative", fs.ErrInvalid))
+	}
+	q.delays.Store(new(slices.Clone(delays)))
+	return nil
+}
+
+func (q *openedQueue) backoff(failures int) time.Duration {
+	delays := q.delays.Load()
+	if delays == nil {
+		return queue.DefaultBackoff(failures)
+	}
+	return (*delays)[min(max(failures, 1), len(*delays))-1].duration()
+}
+
+func (q *openedQueue) push(message []byte, delay, timeout Milliseconds) error {
 	q.calls.RLock()
 	defer q.calls.RUnlock()
-	return within(q.life, timeout, func(ctx context.Context, wait bool) error {
-		_, err := q.Push(ctx, wait, encoded, 1)
+	return q.produce(pending{len(message), delay > 0}, timeout, func(ctx context.Context, wait bool) error {
+		if delay > 0 {
+			return q.PushAfter(ctx, wait, message, delay.duration())
+		}
+		_, err := q.Push(ctx, wait, message, 1)
 		return err
 	})
+}
+
+// pushFilled does not hold up a close, since fill may take long.
+func (q *openedQueue) pushFilled(size int, fill func([]byte) bool, timeout Milliseconds) error {
+	return q.produce(pending{size: size}, timeout, func(ctx context.Context, wait bool) error {
+		return q.PushFilled(ctx, wait, size, fill)
+	})
+}
+
+func (q *openedQueue) pushIn(tx *txn.Tx, message []byte, delay Milliseconds) error {
+	return q.PushIn(tx, message, delay.duration())
+}
+
+func (q *openedQueue) produce(p pending, timeout Milliseconds, push func(ctx context.Context, wait bool) error) error {
+	err := within(q.life, timeout, &q.room, push)
+	if err == nil {
+		return nil
+	}
+	lacksMemory := errors.Is(err, fault.ErrNoSpace) && !errors.Is(err, fault.ErrNeverFits)
+	if lacksMemory && timeout == Watch && !q.hasGivenUpOn(p) {
+		err = ErrTimeout
+	}
+	if isTimeout(err) || lacksMemory {
+		q.refused.Store(new(p))
+		q.room.noteFailure(p.size, q.roomFor(p))
+	}
+	return err
+}
+
+// hasGivenUpOn reports whether the wait for this push has just found that no room will come.
+func (q *openedQueue) hasGivenUpOn(p pending) bool {
+	const stale = 10 * time.Second
+	r, hasEnded := q.room.outcome()
+	return hasEnded && r.err != nil && r.size <= p.size && time.Since(r.endedAt) < stale
+}
+
+// roomFor returns the wait for a push. Shorter ones may have been held off for it, and then its caller gets a head start.
+func (q *openedQueue) roomFor(p pending) await {
+	const longWait, headStart = 50 * time.Millisecond, 20 * time.Millisecond
+	return func(ctx context.Context) error {
+		began := time.Now()
+		return q.AwaitRoom(ctx, p.size, p.isDelayed, func() {
+			announce(ctx)
+			if p.size < leastInPlace || time.Since(began) < longWait {
+				return
+			}
+			for found := time.Now(); q.room.hasNotes.Load() && ctx.Err() == nil && time.Since(found) < headStart; {
+				time.Sleep(time.Millisecond)
+			}
+		})
+	}
+}
+
+// RoomDescriptor returns a descriptor that is readable when a push may succeed.
+func RoomDescriptor(h Handle) (int, error) {
+	q, err := find[*openedQueue](h, "a queue")
+	if err != nil {
+		return 0, err
+	}
+	p := *q.refused.Load()
+	return q.room.open(p.size, q.roomFor(p))
 }
 
 func (q *openedQueue) take(mode queue.Mode, timeout Milliseconds) (taken queue.Taken, err error) {
-	err = within(q.life, timeout, func(ctx context.Context, wait bool) (err error) {
+	if timeout == Watch {
+		mode |= queue.WaitsElsewhere
+	}
+	err = within(q.life, timeout, &q.arrivals, func(ctx context.Context, wait bool) (err error) {
 		taken, err = q.Take(ctx, mode|queue.WaitIf(wait), 1)
 		return err
 	})
+	if timeout == Watch && errors.Is(err, fault.ErrNoSpace) { // there is no lease until another delivery ends
+		err = ErrTimeout
+	}
+	if isTimeout(err) {
+		q.arrivals.noteFailure(0, q.awaitMessage)
+	}
 	return taken, err
 }
 
-func (q *openedQueue) receive(timeout Milliseconds) (Message, error) {
+func (q *openedQueue) receive(timeout Milliseconds, buffer []byte) (Message, error) {
 	q.calls.RLock()
 	defer q.calls.RUnlock()
 	taken, err := q.take(queue.Lease, timeout)
@@ -70,37 +184,19 @@ func (q *openedQueue) receive(timeout Milliseconds) (Message, error) {
 	}
 	d := &delivery{from: q}
 	taken.Deliver(&d.Delivery)
-	data, err := q.read(taken, d)
+	c, err := read(&q.reader, taken, buffer)
 	if err != nil {
 		_ = d.FailToDecode(err) // so that the messages behind it get their turn
-		return Message{}, err
+		return Message{}, q.Wrap(err)
 	}
-	d.pin(data)
+	d.keep(c)
 	d.StartDeadline()
 	q.deliveries.add(d)
-	return Message{Handle: add(d), Data: data, Attempts: d.Attempts()}, nil
-}
-
-// read returns the data of a message, in place or as a copy. It takes the place of taken.Done.
-func (q *openedQueue) read(taken queue.Taken, d *delivery) ([]byte, error) {
-	if !q.inPlace.admit(q.form, taken.Bytes(), q) {
-		return q.copyOut(nil, taken)
-	}
-	d.release = func() {
-		taken.Done()
-		q.inPlace.Add(-1)
-	}
-	return taken.Bytes(), nil
-}
-
-func (q *openedQueue) copyOut(dst []byte, taken queue.Taken) ([]byte, error) {
-	defer taken.Done()
-	data, err := q.form.appendValue(dst, taken.Bytes())
-	return data, q.Wrap(err)
+	return Message{Handle: add(d), Data: c.data, Attempts: d.Attempts()}, nil
 }
 
 // Pop takes a message for good. If it fits the buffer, it lies there and has no handle.
-func Pop(h Handle, timeout Milliseconds, buffer []byte) (Message, error) {
+func Pop(h Handle, timeout Milliseconds, buffer []byte, mayStayInPlace bool) (Message, error) {
 	q, err := find[*openedQueue](h, "a queue")
 	if err != nil {
 		return Message{}, err
@@ -109,20 +205,24 @@ func Pop(h Handle, timeout Milliseconds, buffer []byte) (Message, error) {
 	if err != nil {
 		return Message{}, err
 	}
-	data, err := q.copyOut(buffer[:0:len(buffer)], taken)
-	switch {
-	case err != nil:
-		return Message{}, err
-	case len(data) > len(buffer):
-		return lend(data, nil), nil
+	var c contents
+	if mayStayInPlace {
+		c, err = read(&q.reader, taken, buffer)
+	} else {
+		c, err = readCopy(&q.reader, taken, buffer)
 	}
-	return Message{Data: buffer[:copy(buffer, data)]}, nil // printing JSON may have moved it
+	if err != nil {
+		return Message{}, q.Wrap(err)
+	}
+	return c.asMessage(), nil
 }
 
 // close gives back the deliveries itself. The queue's own handle would do that only after the last
 // message that is open in place had been closed.
 func (q *openedQueue) close() error {
 	q.endLife()
+	q.arrivals.close()
+	q.room.close()
 	q.calls.Lock()
 	defer q.calls.Unlock()
 	q.deliveries.giveBack()

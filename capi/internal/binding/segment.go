@@ -1,17 +1,30 @@
 package binding
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
+	"math"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/sys"
 	"github.com/casement/casement/segment"
 )
 
-type openSegment struct{ *segment.Segment }
+type openedSegment struct {
+	*segment.Segment
+	attachment *object.Attachment
+	frames     readOnlyMapping
+}
 
-func (s openSegment) close() error { return s.Close() }
-func (openSegment) noun() string   { return "segment" }
+func (s *openedSegment) close() error {
+	s.frames.close()
+	return s.Close()
+}
+
+func (*openedSegment) noun() string { return "segment" }
 
 // OpenSegment opens a segment, and makes it if it is missing and size is not zero. A forked child
 // must close the descriptor, until beforeClose is called with it.
@@ -23,15 +36,43 @@ func OpenSegment(name string, size int64, beforeClose func(descriptor int)) (h H
 		s, err = segment.OpenOrCreate(name, size)
 	}
 	if err != nil {
-		return 0, 0, err
+		return 0, 0, nameLimit(err)
 	}
-	mapped := object.Of(s).Segment
-	descriptor, err = mapped.KeepFromForks(beforeClose)
+	a := object.Of(s)
+	descriptor, err = a.Segment.KeepFromForks(beforeClose)
+	if err == nil && !hasAddressSpace(0) {
+		err = fmt.Errorf("it leaves Go's runtime less than %d MiB: %w", runtimeReserve>>20, unix.ENOMEM)
+	}
 	if err != nil {
 		_ = s.Close()
-		return 0, 0, mapped.Wrap(err)
+		return 0, 0, nameLimit(a.Segment.Wrap(err))
 	}
-	return add(openSegment{s}), descriptor, nil
+	return add(&openedSegment{s, a, readOnlyMapping{of: a.Segment}}), descriptor, nil
+}
+
+// nameLimit adds to an error the limit of the process that may have caused it.
+func nameLimit(err error) error {
+	switch {
+	case errors.Is(err, unix.EFBIG) && sys.FileLimit() != math.MaxInt64:
+		return fmt.Errorf("%w: files are limited to %d bytes (ulimit -f)", err, sys.FileLimit())
+	case errors.Is(err, unix.ENOMEM) && sys.AddressLimit() != math.MaxInt64:
+		return fmt.Errorf("%w: the address space is limited to %d MiB (ulimit -v)", err, sys.AddressLimit()>>20)
+	}
+	return err
+}
+
+// SegmentFile returns a new descriptor for a segment, which holds no lock.
+func SegmentFile(h Handle) (int, error) {
+	s, err := find[*openedSegment](h, "a segment")
+	if err != nil {
+		return 0, err
+	}
+	f, err := s.File()
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close()
+	return duplicate(int(f.Fd()))
 }
 
 // Kind is casement_kind.
@@ -43,12 +84,14 @@ const (
 	Topic
 	Map
 	Cache
+	Semaphore
 )
 
 // Options is casement_options.
 type Options struct {
-	Type     Type
-	MaxBytes int64
+	Type      Type
+	MustExist bool
+	MaxBytes  int64
 	QueueOptions
 }
 
@@ -70,30 +113,36 @@ type container interface {
 
 const anyContainer = "a queue, a topic, a map or a cache"
 
-var openers = map[Kind]func(*object.Attachment, string, Options) (container, error){
+var openers = map[Kind]func(*openedSegment, string, Options) (container, error){
 	Queue: openQueue, Topic: openTopic, Map: openMap, Cache: openCache,
 }
 
 // Open opens an object of a segment.
 func Open(in Handle, kind Kind, name string, o Options) (Handle, error) {
-	s, err := find[openSegment](in, "a segment")
+	s, err := find[*openedSegment](in, "a segment")
 	if err != nil {
 		return 0, err
 	}
+	r, err := s.open(kind, name, o)
+	if err != nil {
+		return 0, err
+	}
+	return addChild(in, r)
+}
+
+func (s *openedSegment) open(kind Kind, name string, o Options) (resource, error) {
 	open, isKnown := openers[kind]
 	switch {
+	case kind == Semaphore:
+		return openSemaphore(s, name, o)
 	case !isKnown:
-		return 0, fmt.Errorf("%w: the kind %d is not CASEMENT_QUEUE, CASEMENT_TOPIC, CASEMENT_MAP or CASEMENT_CACHE", fs.ErrInvalid, kind)
+		return nil, fmt.Errorf("%w: the kind %d is not CASEMENT_QUEUE, _TOPIC, _MAP, _CACHE or _SEMAPHORE", fs.ErrInvalid, kind)
 	case kind != Queue && o.QueueOptions != QueueOptions{}:
-		return 0, fmt.Errorf("%w: only a queue has a limit, an ack deadline, dead letters or auto_remove", fs.ErrInvalid)
+		return nil, fmt.Errorf("%w: only a queue has a limit, an ack deadline, dead letters or auto_remove", fs.ErrInvalid)
 	case kind != Topic && kind != Cache && o.MaxBytes != 0:
-		return 0, fmt.Errorf("%w: only a topic or a cache has max_bytes", fs.ErrInvalid)
+		return nil, fmt.Errorf("%w: only a topic or a cache has max_bytes", fs.ErrInvalid)
 	}
-	c, err := open(object.Of(s.Segment), name, o)
-	if err != nil {
-		return 0, err
-	}
-	return addChild(in, c)
+	return open(s, name, o)
 }
 
 // openKind opens an object whose only option is MaxBytes. R is the type that the kind's Open returns.
@@ -102,7 +151,7 @@ func openKind[R any](a *object.Attachment, kind object.Kind, name string, o Opti
 	if err != nil {
 		return raw, err
 	}
-	c, err := kind.Open(a, name, object.Options{Types: types, Limit: int(o.MaxBytes)})
+	c, err := kind.Open(a, name, object.Options{Types: types, MustExist: o.MustExist, Limit: int(o.MaxBytes)})
 	if err != nil {
 		return raw, err
 	}

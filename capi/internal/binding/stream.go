@@ -1,83 +1,90 @@
 package binding
 
 import (
-	"context"
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
-	"time"
 
-	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/segment"
+	"github.com/casement/casement/internal/txn"
 )
 
-// Milliseconds is a span of time, as C gives it.
-type Milliseconds int64
-
-// The two timeouts that need no clock.
-const (
-	Forever Milliseconds = -1
-	Try     Milliseconds = 0
-)
-
-// duration saturates at some 290 years.
-func (m Milliseconds) duration() time.Duration {
-	const most = math.MaxInt64 / Milliseconds(time.Millisecond)
-	return time.Duration(max(-most, min(m, most))) * time.Millisecond
-}
-
-func (m Milliseconds) validTimeout() error {
-	if m < Forever {
-		return fmt.Errorf("%w: the timeout is %d ms, and must be -1 or more", fs.ErrInvalid, m)
-	}
-	return nil
-}
-
-// ErrTimeout says that a call has done nothing in the time that it was given.
-var ErrTimeout = errors.New("timed out")
-
-// within runs a call that can wait, until the timeout has passed or life has ended. A timer costs
-// more than most calls, so it first lets the call try without one.
-func within(life context.Context, timeout Milliseconds, call func(ctx context.Context, wait bool) error) error {
-	if err := timeout.validTimeout(); err != nil {
-		return err
-	}
-	err := call(life, timeout == Forever)
-	if timeout > Try && (isNotReady(err) || errors.Is(err, fault.ErrNoSpace)) {
-		ctx, cancel := context.WithTimeout(life, timeout.duration())
-		defer cancel()
-		err = call(ctx, true)
-	}
-	switch {
-	case err == nil:
-		return nil
-	case isNotReady(err), errors.Is(err, context.DeadlineExceeded):
-		return ErrTimeout
-	case errors.Is(err, context.Canceled):
-		return errStale
-	}
-	return err
-}
-
-func isNotReady(err error) bool {
-	return err == fault.ErrEmpty || err == fault.ErrFull //nolint:errorlint // they come bare
-}
-
-// sink is a queue or a topic.
+// sink is a queue or a topic. Its messages have been encoded.
 type sink interface {
-	push(message []byte, timeout Milliseconds) error
+	valueForm() form
+	push(message []byte, delay, timeout Milliseconds) error
+	pushFilled(size int, fill func([]byte) bool, timeout Milliseconds) error
+	pushIn(tx *txn.Tx, message []byte, delay Milliseconds) error
 	CloseSend() error
+	Wrap(error) error
 }
 
 const anySink = "a queue or a topic"
 
+// findSink returns a queue or a topic, and a message in its encoding.
+func findSink(h Handle, given []byte) (s sink, message []byte, err error) {
+	s, err = find[sink](h, anySink)
+	if err != nil {
+		return nil, nil, err
+	}
+	message, err = s.valueForm().encode(given)
+	if err != nil {
+		return nil, nil, s.Wrap(err)
+	}
+	return s, message, nil
+}
+
 // Push pushes to a queue, or publishes to a topic.
-func Push(h Handle, message []byte, timeout Milliseconds) error {
-	s, err := find[sink](h, anySink)
+func Push(h Handle, given []byte, delay, timeout Milliseconds) error {
+	s, message, err := findSink(h, given)
 	if err != nil {
 		return err
 	}
-	return s.push(message, timeout)
+	return s.push(message, delay, timeout)
+}
+
+var errGivenUp = errors.New("the function that was to fill the message has given up")
+
+// PushInPlace pushes the message that fill writes, unless that returns false.
+func PushInPlace(h Handle, size uint64, fill func([]byte) bool, timeout Milliseconds) error {
+	s, err := find[sink](h, anySink)
+	switch {
+	case err != nil:
+		return err
+	case size > segment.MaxSize:
+		return fmt.Errorf("%w: the size is %d, which is more than any segment's", fs.ErrInvalid, size)
+	case !s.valueForm().isBytes():
+		return s.Wrap(fmt.Errorf("%w: only bytes, strings and codecs' messages can be pushed in place or in parts", fs.ErrInvalid))
+	case size == 0:
+		return s.push(nil, 0, timeout)
+	}
+	var isFilled bool
+	err = s.pushFilled(int(size), func(room []byte) bool {
+		isFilled = fill(room)
+		return isFilled
+	}, timeout)
+	if err == nil && !isFilled {
+		return errGivenUp
+	}
+	return err
+}
+
+// PushParts pushes the parts as one message.
+func PushParts(h Handle, parts [][]byte, timeout Milliseconds) error {
+	var size uint64
+	for _, part := range parts {
+		size += uint64(len(part))
+	}
+	if size < leastInPlace {
+		return Push(h, bytes.Join(parts, nil), 0, timeout)
+	}
+	return PushInPlace(h, size, func(room []byte) bool {
+		for _, part := range parts {
+			room = room[copy(room, part):]
+		}
+		return true
+	}, timeout)
 }
 
 // CloseSend closes a queue or a topic for all senders.
@@ -89,16 +96,16 @@ func CloseSend(h Handle) error {
 	return s.CloseSend()
 }
 
-// source is a queue, a subscription or a cursor.
+// source is a queue, a subscription, a cursor or a computation.
 type source interface {
-	receive(timeout Milliseconds) (Message, error)
+	receive(timeout Milliseconds, buffer []byte) (Message, error)
 }
 
-// Receive returns the next message of a queue or a subscription, or the next key of a cursor.
-func Receive(h Handle, timeout Milliseconds) (Message, error) {
-	s, err := find[source](h, "a queue, a subscription or a cursor")
+// Receive returns a source's next message. It lies in the buffer if it fits, unless that is nil.
+func Receive(h Handle, timeout Milliseconds, buffer []byte) (Message, error) {
+	s, err := find[source](h, "a queue, a subscription, a cursor or a computation")
 	if err != nil {
 		return Message{}, err
 	}
-	return s.receive(timeout)
+	return s.receive(timeout, buffer)
 }

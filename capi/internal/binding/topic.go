@@ -2,39 +2,58 @@ package binding
 
 import (
 	"context"
+	"fmt"
+	"io/fs"
+	"sync"
+	"sync/atomic"
 
 	"github.com/casement/casement/internal/fault"
-	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/structures/topic"
+	"github.com/casement/casement/internal/txn"
 )
 
 type openedTopic struct {
 	*topic.Raw
-	form    form
-	inPlace inPlaceCount
+	reader
 }
 
-func openTopic(a *object.Attachment, name string, o Options) (container, error) {
-	raw, err := openKind[*topic.Raw](a, topic.Kind, name, o)
+func openTopic(s *openedSegment, name string, o Options) (container, error) {
+	raw, err := openKind[*topic.Raw](s.attachment, topic.Kind, name, o)
 	if err != nil {
 		return nil, err
 	}
-	return &openedTopic{Raw: raw, form: formOf(a, raw.Type(), o.Type)}, nil
+	return &openedTopic{raw, reader{form: formOf(s.attachment, raw.Type(), o.Type), frames: &s.frames, of: raw}}, nil
 }
 
 func (t *openedTopic) close() error             { return t.Close() }
 func (*openedTopic) noun() string               { return "topic" }
 func (t *openedTopic) types() (key, value Type) { return Any, t.form.Type }
+func (t *openedTopic) valueForm() form          { return t.form }
 
-func (t *openedTopic) push(message []byte, timeout Milliseconds) error {
+var errDelayedTopic = fmt.Errorf("%w: only a queue's messages can be delayed", fs.ErrInvalid)
+
+func (t *openedTopic) push(message []byte, delay, timeout Milliseconds) error {
 	if err := timeout.validTimeout(); err != nil {
 		return err
 	}
-	encoded, err := t.form.encode(message)
-	if err != nil {
-		return t.Wrap(err)
+	if delay != 0 {
+		return t.Wrap(errDelayedTopic)
 	}
-	return t.Publish(encoded)
+	return t.Publish(message)
+}
+
+func (t *openedTopic) pushFilled(size int, fill func([]byte) bool, timeout Milliseconds) error {
+	if err := timeout.validTimeout(); err != nil {
+		return err
+	}
+	return t.PublishFilled(size, fill)
+}
+
+func (t *openedTopic) pushIn(tx *txn.Tx, message []byte, delay Milliseconds) error {
+	if delay != 0 {
+		return t.Wrap(errDelayedTopic)
+	}
+	return t.PublishIn(tx, message)
 }
 
 type subscription struct {
@@ -43,7 +62,15 @@ type subscription struct {
 	// turn holds a token while a thread is reading, since a topic.Subscription serves one at a time.
 	// A mutex would not keep to the others' timeouts.
 	turn chan struct{}
+
+	number uint64 // whoever takes several turns at once goes by this
+
+	arrivals watch
+	markMu   sync.Mutex
+	mark     topic.Mark // as at the end of the last turn
 }
+
+var subscriptionsMade atomic.Uint64
 
 // Subscribe returns a subscription, whose position is kept under a name unless that is nil.
 func Subscribe(h Handle, name *string, from topic.Start) (Handle, error) {
@@ -51,7 +78,7 @@ func Subscribe(h Handle, name *string, from topic.Start) (Handle, error) {
 	if err != nil {
 		return 0, err
 	}
-	s := &subscription{of: t, turn: make(chan struct{}, 1)}
+	s := &subscription{of: t, turn: make(chan struct{}, 1), number: subscriptionsMade.Add(1)}
 	if name == nil {
 		s.Subscription, err = t.Subscribe(from)
 	} else {
@@ -60,28 +87,48 @@ func Subscribe(h Handle, name *string, from topic.Start) (Handle, error) {
 	if err != nil {
 		return 0, err
 	}
+	s.mark = s.Mark()
 	return addChild(h, s)
 }
 
-func (s *subscription) close() error { return s.Close() }
-func (*subscription) noun() string   { return "subscription" }
+func (s *subscription) close() error {
+	s.arrivals.close()
+	return s.Close()
+}
 
-func (s *subscription) receive(timeout Milliseconds) (Message, error) {
+func (*subscription) noun() string               { return "subscription" }
+func (s *subscription) descriptor() (int, error) { return s.arrivals.open(0, s.awaitMessage) }
+
+func (s *subscription) awaitMessage(ctx context.Context) error {
+	s.markMu.Lock()
+	mark := s.mark
+	s.markMu.Unlock()
+	return s.of.AwaitMessage(ctx, mark)
+}
+
+func (s *subscription) receive(timeout Milliseconds, buffer []byte) (Message, error) {
 	var next topic.Message
-	err := within(context.Background(), timeout, func(ctx context.Context, wait bool) (err error) {
+	err := within(context.Background(), timeout, &s.arrivals, func(ctx context.Context, wait bool) (err error) {
 		if err := s.awaitTurn(ctx, wait); err != nil {
 			return err
 		}
-		defer func() { <-s.turn }()
+		defer s.endTurn()
 		next, err = s.Next(ctx, wait)
 		return err
 	})
+	if isTimeout(err) {
+		s.arrivals.noteFailure(0, s.awaitMessage)
+	}
 	if err != nil {
 		return Message{}, err
 	}
-	m, err := s.of.read(next)
+	c, err := read(&s.of.reader, next, buffer)
+	if err != nil {
+		return Message{}, s.Wrap(err)
+	}
+	m := c.asMessage()
 	m.Missed = next.Missed
-	return m, err
+	return m, nil
 }
 
 // awaitTurn need not watch for a close, which ends the turns of those ahead.
@@ -102,18 +149,24 @@ func (s *subscription) awaitTurn(ctx context.Context, wait bool) error {
 	}
 }
 
-// read lends a message, in place or as a copy. It takes the place of next.Done.
-func (t *openedTopic) read(next topic.Message) (Message, error) {
-	if t.inPlace.admit(t.form, next.Bytes(), t) {
-		return lend(next.Bytes(), func() {
-			next.Done()
-			t.inPlace.Add(-1)
-		}), nil
-	}
-	defer next.Done()
-	data, err := t.form.appendValue(nil, next.Bytes())
-	if err != nil {
-		return Message{}, t.Wrap(err)
-	}
-	return lend(data, nil), nil
+func (s *subscription) takeTurn() { s.turn <- struct{}{} }
+
+func (s *subscription) endTurn() {
+	s.markMu.Lock()
+	s.mark = s.Mark()
+	s.markMu.Unlock()
+	<-s.turn
+}
+
+func (s *subscription) ack() error {
+	s.takeTurn()
+	defer s.endTurn()
+	return s.Commit()
+}
+
+func (s *subscription) ackIn(t *transaction) error {
+	s.takeTurn()
+	defer s.endTurn()
+	t.noteSubscription(s)
+	return s.CommitIn(t.tx)
 }

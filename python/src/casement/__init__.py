@@ -1,4 +1,4 @@
-"""Queues, topics, maps and caches in memory that Python, Go and C processes share.
+"""Queues, topics, maps, caches and semaphores in memory that Python, Go and C processes share.
 
     with casement.Segment("demo", size=1 << 30) as s:
         jobs = s.queue("jobs", type="json")
@@ -7,9 +7,10 @@
             print(m.value)
 
 Any process may be killed or stopped at any instruction, and the others go on. Any thread may use any
-object. Times are in seconds. A process that has opened a segment must start others by spawn, not fork.
+object. Times are in seconds. Segments and what is opened in them go on working after a fork, and can be pickled.
 """
 
+from ._cache import Cache
 from ._errors import (
     BusyError,
     ClosedError,
@@ -23,11 +24,13 @@ from ._errors import (
     SendClosedError,
     VersionError,
 )
-from ._map import Cache, Map
+from ._map import Map
 from ._message import Delivery, Message
 from ._queue import Queue
 from ._segment import Segment, remove
+from ._semaphore import Permit, Semaphore
 from ._topic import Subscription, Topic
+from ._transaction import Transaction
 
 __all__ = [
     "BusyError",
@@ -43,11 +46,14 @@ __all__ = [
     "Message",
     "MismatchError",
     "NoSpaceError",
+    "Permit",
     "Queue",
     "Segment",
+    "Semaphore",
     "SendClosedError",
     "Subscription",
     "Topic",
+    "Transaction",
     "VersionError",
     "remove",
 ]

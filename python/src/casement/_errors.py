@@ -38,8 +38,18 @@ class VersionError(Error):
 
 
 class ForkError(Error):
-    """This process was forked from one that had opened a segment."""
+    """The delivery, permit, subscription or iterator belongs to the process from which this one was forked."""
 
 
 class DecodeError(Error, ValueError):
-    """What is stored under the JSON codec is not JSON."""
+    """What is stored as JSON or as a pickle cannot be decoded. data has the bytes, so a pop does not lose them."""
+
+    data = b""
+
+
+class RangeError(OverflowError, ValueError):
+    """An integer does not fit in 64 bits."""
+
+
+class RunAgain(BaseException):
+    """Ends a run of a transaction's function. It is no Exception, so that the function's handlers leave it alone."""

@@ -1,53 +1,38 @@
 """Converts Python's values to what the library takes, and back."""
 
-import ctypes
-import functools
 import json
 import math
 import operator
+import struct
 from collections.abc import Callable
-from typing import Any, Union
+from typing import Any
 
-from ._errors import DecodeError
-from ._library import ANY, BYTES, GO_TYPE, JSON, STRING
+from . import _pickling
+from ._buffers import Data, Encoder, borrow
+from ._errors import DecodeError, RangeError
+from ._library import ANY, BYTES, GO_TYPE, INT64, JSON, PICKLE, STRING
 
-# Data is what ctypes passes as a pointer, and whose len counts bytes.
-Data = Union[bytes, "ctypes.Array[ctypes.c_ubyte]"]
-
-
-@functools.lru_cache(maxsize=256)
-def array_type(size: int) -> "type[ctypes.Array[ctypes.c_ubyte]]":
-    """Keeps recent types, since making one takes as long as passing some twenty messages."""
-    return ctypes.c_ubyte * size
+# A decoder is given bytes, or a view of a large message.
+Decoder = Callable[[Any], Any]
 
 
 def encode_bytes(value: Any) -> Data:
-    if type(value) is bytes:
-        return value
-    try:
-        view = memoryview(value)
-    except TypeError:
-        raise TypeError(f"this object takes bytes, or anything with a buffer, and not {type(value).__name__}") from None
-    if view.format == "O":
-        raise TypeError("an array of Python objects holds their addresses, and not their contents")
-    if view.readonly or not view.c_contiguous:  # ctypes gives the address of neither
-        return view.tobytes()
-    return array_type(view.nbytes).from_buffer(view)
+    return value if type(value) is bytes else borrow(value)
 
 
-def decode_bytes(data: bytes) -> bytes:
-    return data
+def decode_bytes(data: bytes | memoryview) -> bytes:
+    return data if type(data) is bytes else bytes(data)
 
 
 def encode_string(value: Any) -> bytes:
     if not isinstance(value, str):
         raise TypeError(f"expected str, and not {type(value).__name__}")
-    return value.encode(errors="surrogateescape")
+    return value.encode("utf-8", "surrogateescape")
 
 
-def decode_string(data: bytes) -> str:
+def decode_string(data: bytes | memoryview) -> str:
     """A Go string need not be UTF-8. Its other bytes become lone surrogates, which encode back to them."""
-    return data.decode(errors="surrogateescape")
+    return str(data, "utf-8", "surrogateescape")
 
 
 _json_encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
@@ -57,20 +42,46 @@ def encode_json(value: Any) -> bytes:
     return _json_encoder.encode(value).encode()
 
 
-def decode_json(data: bytes) -> Any:
+def decode_json(data: bytes | memoryview) -> Any:
     try:
-        return json.loads(data.decode())
+        return json.loads(str(data, "utf-8"))
     except (ValueError, RecursionError) as error:
-        raise DecodeError(f"cannot decode JSON: {error}") from error
+        raise _undecodable("JSON", data, error) from error
+
+
+def decode_pickle(data: bytes | memoryview) -> Any:
+    try:
+        return _pickling.decode(data)
+    except Exception as error:  # unpickling runs any code
+        raise _undecodable("a pickle", data, error) from error
+
+
+def _undecodable(what: str, data: bytes | memoryview, cause: Exception) -> DecodeError:
+    error = DecodeError(f"cannot decode {what}: {cause}")
+    error.data = bytes(data)
+    return error
+
+
+_int64 = struct.Struct("=q")
+
+
+def encode_int(value: Any) -> bytes:
+    return _int64.pack(int64("the value", value))
+
+
+def decode_int(data: bytes) -> Any:
+    return _int64.unpack(data)[0]
 
 
 # How to encode and decode each casement_type.
-FORMS: dict[int, tuple[Callable[[Any], Data], Callable[[bytes], Any]]] = {
+FORMS: dict[int, tuple[Encoder, Decoder]] = {
     ANY: (encode_bytes, decode_bytes),
     BYTES: (encode_bytes, decode_bytes),
     STRING: (encode_string, decode_string),
     JSON: (encode_json, decode_json),
     GO_TYPE: (encode_json, decode_json),
+    INT64: (encode_int, decode_int),
+    PICKLE: (_pickling.encode, decode_pickle),
 }
 
 
@@ -88,7 +99,7 @@ def int64(parameter: str, value: int) -> int:
     """Refuses what ctypes would silently wrap round."""
     value = operator.index(value)
     if not -(1 << 63) <= value < 1 << 63:
-        raise ValueError(f"{parameter} is {value}, which does not fit in 64 bits")
+        raise RangeError(f"{parameter} is {value}, which does not fit in 64 bits")
     return value
 
 

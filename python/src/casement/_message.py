@@ -1,52 +1,61 @@
 """What has been received."""
 
-import ctypes
+from collections.abc import Awaitable, Callable
+from ctypes import byref, c_char_p, c_int64
 from traceback import format_exception_only
-from typing import Any, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
-from ._errors import ClosedError, DecodeError
-from ._forms import array_type, milliseconds
-from ._handle import Finalizer, Local, Object, new_finalizer
-from ._library import FORKED, RawMessage, word
+from ._errors import ClosedError, DecodeError, ForkError
+from ._forms import decode_bytes, milliseconds
+from ._handle import Container, Local
+from ._library import FORKED, OK, check, lib, word
+from ._process import process
+from ._room import Room, idle_rooms
 
 _UNREAD = object()
 
 # As in Go, so that the messages behind one that cannot be decoded get their turn.
 _UNDECODABLE_DELAY_MS = 1000
 
+_finish = lib.casement_python_finish
+
 Self = TypeVar("Self", bound="Received")
+
+
+def decode_lent(source: Container, room: Room) -> Any:
+    """Returns the value of a message that is lent. Only a pickle's arrays go on referring to that."""
+    return room.copy() if source._decode is decode_bytes else source._decode(room.view())
 
 
 class Received(Local):
     """A message of either kind. It is closed by close, by the end of a with block, or when nothing refers to it."""
 
-    # The data is valid while the finalizer lives. So whatever reads the data holds a reference to
-    # that, and closing only drops the message's own.
-    __slots__ = ("_finalizer", "_is_settled", "_nack_delay_ms", "_raw", "_source", "_value", "_word")
+    # Most messages keep these defaults, so that making one takes few steps.
+    _source: Container
+    _data: bytes | Room | None  # a Room if the bytes are lent, and None once it is closed
+    _value: Any = _UNREAD
+    _forks = 0  # of a message that is lent
+    _nack_delay_ms = 0
 
-    def __init__(self, raw: RawMessage, source: Object) -> None:
-        self._word = word(raw.handle)
-        self._finalizer: Finalizer | None = new_finalizer(source._library.quick_close, self._word)
-        self._raw = raw
-        self._source = source
-        self._value: Any = _UNREAD
-        self._is_settled = False
-        self._nack_delay_ms = 0
+    def _keep_bytes(self, room: Room) -> None:
+        self._data, self._forks = room if room.is_lent() else room.copy(), process.forks
 
     @property
     def value(self) -> Any:
-        """A copy, as bytes, a str or what its JSON stands for. It is made at the first use, which must precede the close."""
-        if self._value is _UNREAD:
-            finalizer = self._keep_open()
-            raw = self._raw
-            data = raw.data[: raw.size]
-            del finalizer
+        """What the message stands for. It is made at the first use, which must precede the close.
+
+        It is a copy, but for the arrays in a pickle, which are as buffer is.
+        """
+        value = self._value
+        if value is _UNREAD:
+            data = self._data
             try:
-                self._value = self._source._decode(data)
+                value = self._source._decode(data) if type(data) is bytes else decode_lent(self._source, self._lent(data))
             except DecodeError:
                 self._nack_delay_ms = _UNDECODABLE_DELAY_MS
                 raise
-        return self._value
+            self._value = value
+        return value
 
     @property
     def buffer(self) -> memoryview:
@@ -54,25 +63,19 @@ class Received(Local):
 
         The view, and any array that is made from it, keeps them valid after the message and its segment are closed.
         """
-        finalizer = self._keep_open()
-        if self._raw.size == 0:  # which cannot be cast
-            return memoryview(b"")
-        address = ctypes.addressof(self._raw.data.contents)
-        array = array_type(self._raw.size).from_address(address)
-        vars(array)["finalizer"] = finalizer
-        return memoryview(array).cast("B").toreadonly()
+        data = self._data
+        return memoryview(data) if isinstance(data, bytes) else self._lent(data).view()
 
-    def _keep_open(self) -> Finalizer:
-        finalizer = self._finalizer
-        if finalizer is None:
+    def _lent(self, room: object) -> Room:
+        if not isinstance(room, Room):
             raise ClosedError("the message is closed: use its value or buffer inside the with block")
-        if self._source._library.is_forked:  # the segment is not mapped here
-            self._source._library.check(FORKED)
-        return finalizer
+        if self._forks != process.forks:
+            raise ForkError("the message belongs to the process from which this one was forked")
+        return room
 
     def close(self) -> None:
         """Lets go of the bytes, once no view or array has them. It may be repeated."""
-        self._finalizer = None
+        self._data = None
 
     def __enter__(self: Self) -> Self:
         return self
@@ -80,73 +83,167 @@ class Received(Local):
     def __exit__(self, kind: type[BaseException] | None, error: object, traceback: object) -> None:
         self.close()
 
+    async def __aenter__(self: Self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, error: object, traceback: object) -> None:
+        self.__exit__(kind, error, traceback)
+
 
 class Message(Received):
-    """A message from a topic."""
+    """A message from a topic. missed is how many before it were dropped unread."""
 
-    __slots__ = ()
-
-    @property
-    def missed(self) -> int:
-        """How many of the topic's messages before this one were dropped unread."""
-        return int(self._raw.missed)
+    missed = 0
 
 
 class Delivery(Received):
     """A message from a queue. Until it is acked it stays there, and comes back if this process dies.
 
-    Unless the block has settled it, the end of a with block acks it. An Exception is a failure, after which
-    it comes back with a back-off. Any other, such as KeyboardInterrupt or SystemExit, gives it back with no failure.
+    Unless the block has settled it, the end of a with block acks it. An Exception is a failure, after which it comes back
+    with a back-off. Any other, such as KeyboardInterrupt, SystemExit or a cancellation, gives it back with no failure.
     """
 
-    __slots__ = ()
+    attempts = 1
+    """How often it has been delivered."""
+    failures = 0
+    """How often it has failed in this queue."""
+    last_error = ""
+    """Why it last failed."""
 
-    @property
-    def attempts(self) -> int:
-        """How often it has been delivered: 1 the first time."""
-        return int(self._raw.attempts)
+    # It has the room until it is settled. Of several threads, the one that deletes the attribute may use the room again.
+    _room: Room
+    _is_lost = False  # a call that was to settle it has failed
+    _is_committed = False  # a transaction has acked it
+
+    def _read_history(self) -> None:
+        raw = self._room.raw
+        if raw.attempts > 1:
+            failures, text = c_int64(), c_char_p()
+            check(lib.casement_history(word(raw.handle), byref(failures), byref(text)))
+            self.attempts, self.failures = raw.attempts, failures.value
+            self.last_error = (text.value or b"").decode(errors="replace")
+
+    def _handle(self) -> object:
+        try:
+            handle = self._room.raw.handle
+            self._room  # noqa: B018 - so the room had no other message yet
+        except AttributeError:
+            raise ValueError("the delivery has already been settled") from None
+        return word(handle)
+
+    def _settle(self, call: Any, *arguments: object) -> int:
+        status: int = call(self._handle(), *arguments)
+        if status == OK:
+            self._leave_room()
+        return status
+
+    def _leave_room(self) -> None:
+        room = vars(self).pop("_room", None)
+        if room is not None and not room.is_lent():
+            lib.casement_python_close(room.pointer)
+            idle_rooms.append(room)
 
     def ack(self) -> None:
         """Removes it from the queue. It stays readable until it is closed."""
-        library = self._source._library
-        self._is_settled = True
-        status = library.quick_ack(self._word)
-        if status:
-            library.check(status)
+        self._check_settled(self._settle(lib.casement_ack))
 
     def nack(self, delay: float = 0) -> None:
         """Gives it back, and counts a failure. With no delay it is delivered ahead of the rest."""
-        library, delay_ms = self._source._library, milliseconds("delay", delay)
-        self._is_settled = True
-        library.check(library.nack(self._raw.handle, delay_ms))
+        self._check_settled(self._settle(lib.casement_nack, word(milliseconds("delay", delay))))
+
+    def postpone(self, delay: float = 0) -> None:
+        """Is nack that counts no failure."""
+        self._check_settled(self._settle(lib.casement_postpone, word(milliseconds("delay", delay))))
+
+    def fail(self, error: BaseException | str = "") -> None:
+        """Is nack with the back-off for a delay. The error becomes its last_error."""
+        self._check_settled(self._settle(lib.casement_fail, _describe(error)))
+
+    def _check_settled(self, status: int) -> None:
+        """After an error the caller knows that the message is not its own, so the end of the block says nothing more."""
+        if status != OK:
+            self._is_lost = True
+            check(status)
 
     def extend(self) -> None:
         """Starts the ack deadline again, if the queue was opened with one."""
-        library = self._source._library
-        library.check(library.extend(self._raw.handle))
+        check(lib.casement_extend(self._handle()))
+
+    def _end(self, call: Any, *arguments: object) -> None:
+        """Settles it if it can, and closes it. A status would say at most that it has gone back already."""
+        try:  # noqa: SIM105 - Ctrl-C could come during any call before this one
+            call(self._handle(), *arguments)
+        except ValueError:
+            pass
+        self._leave_room()
+        self._data = None
 
     def close(self) -> None:
         """Nacks it, unless it has been settled, and lets go of the bytes once no view or array has them."""
-        if not self._is_settled:
-            self._is_settled = True
-            self._source._library.nack(self._raw.handle, self._nack_delay_ms)  # it fails if the message has gone back
-        self._finalizer = None
+        self._end(lib.casement_nack, word(self._nack_delay_ms))
 
     def __exit__(self, kind: type[BaseException] | None, error: object, traceback: object) -> None:
+        if kind is not None or type(self._data) is not bytes or self._is_lost:
+            return self._exit_slowly(kind, error)
+        self._data = None
         try:
-            if kind is None and not self._is_settled:
-                self.ack()
-            elif kind is not None and not self._is_settled and not self._nack_delay_ms:
-                self._give_back(kind, error)
-        finally:
-            self.close()
+            room = self._room
+            del self._room
+        except AttributeError:
+            return None
+        status = _finish(room.pointer)
+        idle_rooms.append(room)
+        if status and status != FORKED:
+            check(status)
+        return None
 
-    def _give_back(self, kind: type[BaseException], error: object) -> None:
-        """Ignores the status, which says at most that the message has gone back already."""
-        library = self._source._library
-        if issubclass(kind, Exception):
-            text = "".join(format_exception_only(kind, cast("Exception", error))).strip()
-            library.fail(self._raw.handle, text.replace("\0", " ").encode(errors="replace"))
+    def _exit_slowly(self, kind: type[BaseException] | None, error: object) -> None:
+        if kind is not None and not issubclass(kind, Exception):
+            self._end(lib.casement_postpone, word(0))
+        elif self._is_lost or (kind is not None and self._nack_delay_ms):
+            self.close()
+        elif kind is not None:
+            self._end(lib.casement_fail, _describe(cast("Exception", error)))
         else:
-            library.postpone(self._raw.handle, 0)
-        self._is_settled = True
+            self._ack_lent()
+
+    def _ack_lent(self) -> None:
+        """Leaves the closing to the room, which views may share."""
+        self._data = None
+        room = vars(self).pop("_room", None)
+        status = OK if room is None or self._is_committed else lib.casement_ack(word(room.raw.handle))
+        if status != FORKED:
+            check(status)
+
+
+def _describe(error: BaseException | str) -> bytes:
+    text = error if isinstance(error, str) else "".join(format_exception_only(type(error), error)).strip()
+    return text.replace("\0", " ").encode(errors="replace")
+
+
+M = TypeVar("M", bound=Received)
+
+
+class Messages(Generic[M]):
+    """Iterates over what a queue or a subscription receives, until it ends."""
+
+    def __init__(self, receive: Callable[[], M], areceive: Callable[[], Awaitable[M]]) -> None:
+        self._receive, self._areceive = receive, areceive
+
+    def __iter__(self) -> "Messages[M]":
+        return self
+
+    def __next__(self) -> M:
+        try:
+            return self._receive()
+        except EOFError:
+            raise StopIteration from None
+
+    def __aiter__(self) -> "Messages[M]":
+        return self
+
+    async def __anext__(self) -> M:
+        try:
+            return await self._areceive()
+        except EOFError:
+            raise StopAsyncIteration from None

@@ -1,129 +1,134 @@
 """Queues."""
 
-import concurrent.futures
-import math
-import threading
-import time
-from ctypes import byref, c_char
 from typing import Any
 
-from ._forms import Data, c_name, milliseconds
-from ._handle import Object, Resource
-from ._library import FOREVER, NO_SPACE, OK, QUEUE, TIMEOUT, TRY, RawMessage, word
-from ._message import Delivery
-from ._waiting import SLICE, WHOLE_SLICE, deadline_after_first_slice, keep_waiting, slice_of
+from ._forms import milliseconds
+from ._library import WATCH, check, lib, word
+from ._message import Delivery, Messages, decode_lent
+from ._room import START, Room, idle_rooms, take_room
+from ._sending import Sink, push_call
+from ._waiting import mode_of
 
-_ROOM = 1 << 10  # a longer message takes pop a second call
-_ROOM_WORD = word(_ROOM)
-
-
-class _PopOutput:
-    """Where one pop at a time gets its message."""
-
-    __slots__ = ("raw", "raw_pointer", "room")
-
-    def __init__(self) -> None:
-        self.room: Any = (c_char * _ROOM)()
-        self.raw = RawMessage()
-        self.raw_pointer = byref(self.raw)
+_push, _receive, _pop = lib.casement_push, lib.casement_python_receive, lib.casement_python_pop
+_WATCH_WORD = word(WATCH)
+_ROOM = "casement_room_descriptor"
 
 
-class Queue(Object):
-    """A queue for any number of producers and consumers. len counts unacknowledged messages too.
+class Queue(Sink):
+    """A queue for any number of producers and consumers. len counts unacknowledged and delayed messages too.
 
     A timeout of None waits, and 0 tries. One that passes raises TimeoutError, and has sent or taken nothing.
+    Nor has a call that is cancelled. Iterating, also by async for, receives until EOFError.
     """
 
-    def __init__(self, segment: Resource, handle: int, name: str) -> None:
-        super().__init__(segment, handle, name)
-        self._segment = segment
-        self._idle_outputs: list[_PopOutput] = []
+    def push(self, value: Any, timeout: float | None = None, *, delay: float = 0) -> None:
+        """Adds a message, to be delivered after delay seconds.
 
-    def push(self, value: Any, timeout: float | None = None) -> None:
-        """Adds a message. It waits while the queue is at its limit, or the segment is full and consumers can make room."""
-        data = self._encode(value)
-        first_slice = WHOLE_SLICE if timeout is None else word(slice_of(timeout))
-        status = self._library.quick_push(self._word, data, word(len(data)), first_slice)
-        if status:
-            self._keep_pushing(data, status, deadline_after_first_slice(timeout))
-
-    def _keep_pushing(self, data: Data, status: int, deadline: float) -> None:
-        def push_for(slice_ms: int) -> int:
-            status = self._library.push(self._handle, data, len(data), TRY)
-            if status == NO_SPACE and self._push_in_one_wait(data, deadline):
-                return OK
-            if status in (TIMEOUT, NO_SPACE):
-                return self._library.push(self._handle, data, len(data), slice_ms)
-            return status
-
-        self._library.check(keep_waiting(push_for, status, deadline))
-
-    def _push_in_one_wait(self, data: Data, deadline: float) -> bool:
-        """Pushes to a full segment. It returns False, having pushed nothing, if it cannot begin.
-
-        The library needs more than a slice to see that shorter messages keep taking the room, or that none
-        will come. So a thread makes one long call, while this one waits in slices. The thread has a handle
-        of its own, whose closing ends the call.
+        It waits while the queue is at its limit, or the segment is full and consumers can make room.
         """
-        library = self._library
-        try:
-            handle = library.new_handle(library.open, self._segment._handle, QUEUE, c_name(self.name), None)
-        except (RuntimeError, FileNotFoundError):  # a call on our own handle will say why, if it matters
-            return False
-        left = deadline - time.monotonic()
-        timeout_ms = FOREVER if left == math.inf else milliseconds("timeout", max(left, 0))
-        outcome: concurrent.futures.Future[None] = concurrent.futures.Future()
+        data = self._encode(value)
+        if timeout is None and not delay and type(data) is bytes:
+            status = _push(self._word, data, word(len(data)), _WATCH_WORD)
+            if not status:
+                return
+            call = push_call(data, 0, WATCH)
+        else:
+            call = push_call(data, milliseconds("delay", delay), mode_of(timeout))
+            status = self._call(*call)
+        check(self._go_on(status, timeout, *call, descriptor=_ROOM))
 
-        def push() -> None:
-            try:
-                library.check(library.push(handle, data, len(data), timeout_ms))
-                outcome.set_result(None)
-            except Exception as error:
-                outcome.set_exception(error)
-
-        try:
-            threading.Thread(target=push, name="casement push", daemon=True).start()
-            while not outcome.done() and not self._is_closed:
-                concurrent.futures.wait([outcome], SLICE)
-        finally:
-            library.close(handle)
-        outcome.result()
-        return True
+    async def apush(self, value: Any, timeout: float | None = None, *, delay: float = 0) -> None:
+        """Is push for asyncio."""
+        data = self._encode(value)
+        check(await self._await(timeout, *push_call(data, milliseconds("delay", delay), mode_of(timeout)), descriptor=_ROOM))
 
     def receive(self, timeout: float | None = None) -> Delivery:
         """Waits for a message, which is delivered at least once.
 
         It raises EOFError once the queue is closed for sending and every message has been acked.
         """
-        first_slice, raw = WHOLE_SLICE if timeout is None else word(slice_of(timeout)), RawMessage()
+        mode = WATCH if timeout is None else mode_of(timeout)
         try:
-            status = self._library.quick_receive(self._word, first_slice, byref(raw))
-            if status:
-                self._keep_taking(self._library.receive, status, timeout, raw)
-            return Delivery(raw, self)
-        except BaseException:  # Ctrl-C may follow a call that has taken a message
-            self._library.close(raw.handle)
+            room = idle_rooms.pop()
+        except IndexError:
+            room = Room()
+        try:
+            end = _receive(self._word, mode, room.pointer)
+            if end < START:
+                return self._deliver(room, self._go_on(end, timeout, _receive, mode, room.pointer))
+            m = Delivery()
+            m._source = self
+            m._data = room.array[START:end]
+            m._room = room
+            return m
+        except BaseException:
+            _give_back(room)
             raise
+
+    async def areceive(self, timeout: float | None = None) -> Delivery:
+        """Is receive for asyncio."""
+        mode, room = mode_of(timeout), take_room()
+        try:
+            return self._deliver(room, await self._await(timeout, _receive, mode, room.pointer))
+        except BaseException:
+            _give_back(room)
+            raise
+
+    def _deliver(self, room: Room, end: int) -> Delivery:
+        if end < START:
+            check(end)
+        m = Delivery()
+        m._source = self
+        m._keep_bytes(room)
+        m._room = room
+        m._read_history()
+        return m
 
     def pop(self, timeout: float | None = None) -> Any:
         """Is receive that returns the value, and delivers it at most once: a death, or Ctrl-C, may lose it."""
-        first_slice = WHOLE_SLICE if timeout is None else word(slice_of(timeout))
+        mode = WATCH if timeout is None else mode_of(timeout)
         try:
-            output = self._idle_outputs.pop()
+            room = idle_rooms.pop()
         except IndexError:
-            output = _PopOutput()
-        raw = output.raw
-        try:
-            status = self._library.quick_pop(self._word, first_slice, output.room, _ROOM_WORD, output.raw_pointer)
-            if status:
-                self._keep_taking(self._library.pop, status, timeout, output.room, _ROOM, raw)
-            data = raw.data[: raw.size] if raw.handle else output.room[: raw.size]
-        finally:
-            if raw.handle:
-                self._library.close(raw.handle)
-        self._idle_outputs.append(output)
+            room = Room()
+        end = _pop(self._word, mode, room.pointer)
+        if end < START:
+            return self._popped(room, self._go_on(end, timeout, _pop, mode, room.pointer))
+        data = room.array[START:end]
+        idle_rooms.append(room)
         return self._decode(data)
 
-    def close_send(self) -> None:
-        """Closes the queue for all producers, for good."""
-        self._library.check(self._library.close_send(self._handle))
+    async def apop(self, timeout: float | None = None) -> Any:
+        """Is pop for asyncio."""
+        mode, room = mode_of(timeout), take_room()
+        return self._popped(room, await self._await(timeout, _pop, mode, room.pointer))
+
+    def _popped(self, room: Room, end: int) -> Any:
+        if 0 < end < START:
+            idle_rooms.append(room)
+            check(end)
+        if room.is_lent():
+            return decode_lent(self, room)
+        data = room.copy()
+        idle_rooms.append(room)
+        return self._decode(data)
+
+    def fileno(self) -> int:
+        """Returns a descriptor for select or poll, which is readable when receive or pop may succeed.
+
+        It stays so until one of those has timed out. It is valid for as long as anything refers to this Queue.
+        """
+        return self._fileno()
+
+    def __iter__(self) -> Messages[Delivery]:
+        return Messages(self.receive, self.areceive)
+
+    __aiter__ = __iter__
+
+
+def _give_back(room: Room) -> None:
+    """Ctrl-C may follow a call that has taken a message. That is no failure of the message's."""
+    if room.raw.handle:
+        lib.casement_postpone(word(room.raw.handle), word(0))
+    else:
+        idle_rooms.append(room)

@@ -1,19 +1,51 @@
 """Segments, and opening what is in them."""
 
+import errno
 import os
-from typing import Literal
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
 
 from . import _library
-from ._forms import c_name, c_string, int64, milliseconds
-from ._handle import Resource
-from ._library import Options
-from ._map import Cache, Map
+from ._cache import Cache
+from ._errors import ClosedError
+from ._forms import c_string, int64, milliseconds
+from ._handle import Opening, Resource
+from ._library import Options, check, lib, new_handle, word
+from ._map import Map
+from ._process import Descriptor, identity_of
 from ._queue import Queue
+from ._semaphore import Semaphore
 from ._topic import Topic
+from ._transaction import Result, Transaction, transact
 
-Type = type[bytes] | type[str] | Literal["json"] | None
+Type = type[bytes] | type[str] | type[int] | Literal["json", "pickle"] | None
 
-_TYPES: dict[Type, int] = {None: _library.ANY, bytes: _library.BYTES, str: _library.STRING, "json": _library.JSON}
+_TYPES: dict[Type, int] = {
+    None: _library.ANY,
+    bytes: _library.BYTES,
+    str: _library.STRING,
+    int: _library.INT64,
+    "json": _library.JSON,
+    "pickle": _library.PICKLE,
+}
+
+
+def _type_of(type: Type) -> int:
+    if type not in _TYPES:
+        raise ValueError(f"type is {type!r}, and must be bytes, str, int, 'json', 'pickle' or None")
+    return _TYPES[type]
+
+
+def _open(name: str | os.PathLike[str], size: int) -> int:
+    return new_handle(lib.casement_open_segment, c_string(os.fsencode(name)), word(int64("size", size)))
+
+
+def _path_of(name: str) -> str:
+    """Returns the file that a name stands for, wherever the process goes."""
+    base = name.removeprefix("/")
+    if "/" not in base:
+        return "/dev/shm/" + base
+    return name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
 
 
 class Segment(Resource):
@@ -26,10 +58,30 @@ class Segment(Resource):
     """
 
     def __init__(self, name: str | os.PathLike[str], size: int | None = None) -> None:
-        library = _library.load()
-        handle = library.new_handle(library.open_segment, c_string(os.fsencode(name)), int64("size", size or 0))
-        super().__init__(library, handle, None)
+        super().__init__(_open(name, size or 0), None)
         self.name = os.fspath(name)
+        self._path = _path_of(os.fsdecode(name))
+        # It holds no lock. Through it a forked child finds the same segment, though the name may have gone.
+        self._file: Descriptor | None = self._new_descriptor(lib.casement_segment_file)
+
+    def _open_again(self) -> int:
+        file = self._file
+        if file is not None and identity_of(self._path) != file.identity and file.is_ours():
+            return _open(f"/proc/self/fd/{file.number}", 0)
+        return _open(self._path, 0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        file = self._file
+        if file is None:
+            raise ClosedError("the segment is closed")
+        if identity_of(self._path) == file.identity and not self._path.startswith(("/proc/self/", "/dev/fd/")):
+            return _open_by_path, (self.name, self._path, None)
+        return _open_by_path, (self.name, f"/proc/{os.readlink('/proc/self')}/fd/{file.number}", file.identity)
+
+    def close(self) -> None:
+        """Closes it, and all that was opened through it but the messages. It may be repeated."""
+        super().close()
+        self._file = None
 
     def queue(
         self,
@@ -41,6 +93,7 @@ class Segment(Resource):
         ack_deadline: float = 0,
         dead_letter: str | None = None,
         dead_letter_attempts: int = 0,
+        backoff: Iterable[float] | None = None,
     ) -> Queue:
         """Opens a queue.
 
@@ -48,40 +101,60 @@ class Segment(Resource):
         when this Queue is closed or its process dies, and is removed once nobody has it open.
 
         This Queue fails a message that it has held for ack_deadline seconds, if that is not 0. It moves
-        one that has failed dead_letter_attempts times to the queue named dead_letter.
+        one that has failed dead_letter_attempts times to the queue named dead_letter. backoff has the seconds for which
+        a message waits after its first failure, its second and so on, and the last of them repeats.
         """
-        options = Options(
-            limit=int64("limit", limit),
-            auto_remove=bool(auto_remove),
+        delays = None if backoff is None else tuple(milliseconds("backoff", delay) for delay in backoff)
+        if delays is not None and min(delays, default=-1) < 0:
+            raise ValueError("backoff needs at least one delay, and none that is negative")
+        opening = Opening(
+            _library.QUEUE,
+            name,
+            _type_of(type),
             ack_deadline_ms=milliseconds("ack_deadline", ack_deadline),
-            dead_letter=c_name(dead_letter),
+            dead_letter=dead_letter,
             dead_letter_attempts=int64("dead_letter_attempts", dead_letter_attempts),
+            backoff_ms=delays,
         )
-        return Queue(self, self._open(_library.QUEUE, name, type, options), name)
+        return Queue(self, opening, Options(limit=int64("limit", limit), auto_remove=bool(auto_remove)))
 
     def topic(self, name: str, type: Type = None, *, retention: int = 0) -> Topic:
         """Opens a topic. A new one retains this many bytes: by default 16 MiB, or an eighth of the ceiling."""
-        return Topic(self, self._open(_library.TOPIC, name, type, Options(max_bytes=int64("retention", retention))), name)
+        return Topic(self, Opening(_library.TOPIC, name, _type_of(type)), Options(max_bytes=int64("retention", retention)))
 
     def map(self, name: str, type: Type = None) -> Map:
         """Opens a map. With a type, its keys are strings."""
-        return Map(self, self._open(_library.MAP, name, type, Options()), name)
+        return Map(self, Opening(_library.MAP, name, _type_of(type)), Options())
 
     def cache(self, name: str, type: Type = None, *, max_bytes: int = 0) -> Cache:
         """Opens a cache. With a type, its keys are strings, and max_bytes, from 1 MiB, is the bound of a new one."""
-        return Cache(self, self._open(_library.CACHE, name, type, Options(max_bytes=int64("max_bytes", max_bytes))), name)
+        return Cache(self, Opening(_library.CACHE, name, _type_of(type)), Options(max_bytes=int64("max_bytes", max_bytes)))
 
-    def _open(self, kind: int, name: str, type: Type, options: Options) -> int:
-        if type not in _TYPES:
-            raise ValueError(f"type is {type!r}, and must be bytes, str, 'json' or None")
-        options.type = _TYPES[type]
-        return self._library.new_handle(self._library.open, self._handle, kind, c_name(name), options)
+    def semaphore(self, name: str, permits: int = 0) -> Semaphore:
+        """Opens a semaphore, which has this many permits from now on. With 0 it must exist, and stays as it is."""
+        return Semaphore(self, Opening(_library.SEMAPHORE, name, _library.ANY), Options(limit=int64("permits", permits)))
+
+    def transact(self, function: Callable[[Transaction], Result], timeout: float | None = None) -> Result:
+        """Calls function(tx), makes all of its changes in one atomic step or none of them, and returns what it did.
+
+        It is called again if what it has read changes meanwhile, so it must have no other effects. If it raises, nothing
+        has changed. If a queue has no room, transact waits as push would, holding nothing, and calls it again.
+        """
+        return transact(self, function, timeout)
 
     def __repr__(self) -> str:
         return f"<casement.Segment {self.name!r}>"
 
 
+def _open_by_path(name: str, path: str, identity: tuple[int, int] | None) -> Segment:
+    """Unpickles a segment. One that has no name is found through the sender's descriptor, and has an identity."""
+    if identity is not None and identity_of(path) != identity:
+        raise FileNotFoundError(errno.ENOENT, f"segment {name!r} has no name, and the process that pickled it has closed it")
+    segment = Segment(path)
+    segment.name = name
+    return segment
+
+
 def remove(name: str | os.PathLike[str]) -> None:
     """Removes a segment's name. Those attached go on, and the memory is freed when the last has left."""
-    library = _library.load()
-    library.check(library.remove_segment(c_string(os.fsencode(name))))
+    check(lib.casement_remove_segment(c_string(os.fsencode(name))))

@@ -1,25 +1,28 @@
 """Topics and their subscriptions."""
 
 from collections import deque
-from ctypes import byref
 from typing import Any, Literal
 
 from ._forms import c_name
-from ._handle import Object, Resource
-from ._library import LATEST, OLDEST, TRY, UPCOMING, RawMessage, word
-from ._message import Message
-from ._waiting import WHOLE_SLICE, slice_of
+from ._handle import Local, Resource
+from ._library import LATEST, OLDEST, TRY, UPCOMING, check, lib, new_handle
+from ._message import Message, Messages
+from ._room import START, Room, idle_rooms, take_room
+from ._sending import Sink, push_call
+from ._waiting import mode_of
 
 _STARTS = {"upcoming": UPCOMING, "latest": LATEST, "oldest": OLDEST}
 
+_receive = lib.casement_python_receive
 
-class Topic(Object):
+
+class Topic(Sink):
     """Each subscriber sees each message, in one order, or is told how many it missed. len counts those retained."""
 
     def publish(self, value: Any) -> None:
         """Adds a message. It never waits for a subscriber."""
         data = self._encode(value)
-        self._library.check(self._library.push(self._handle, data, len(data), TRY))
+        check(self._call(*push_call(data, 0, TRY)))
 
     def subscribe(self, start: Literal["upcoming", "latest", "oldest"] = "upcoming", name: str | None = None) -> "Subscription":
         """Begins with what is yet to come, with the last message, or with all that are retained.
@@ -29,32 +32,89 @@ class Topic(Object):
         """
         if start not in _STARTS:
             raise ValueError(f"start is {start!r}, and must be 'upcoming', 'latest' or 'oldest'")
-        return Subscription(self, self._library.new_handle(self._library.subscribe, self._handle, c_name(name), _STARTS[start]))
-
-    def close_send(self) -> None:
-        """Closes the topic for all publishers, for good."""
-        self._library.check(self._library.close_send(self._handle))
+        return Subscription(self, new_handle(self._call, lib.casement_subscribe, c_name(name), _STARTS[start]))
 
 
-class Subscription(Resource):
-    """One reader of a topic. Threads that share it take turns."""
+class Subscription(Local, Resource):
+    """One reader of a topic. Threads and tasks that share it take turns. Iterating receives until EOFError."""
 
     def __init__(self, topic: Topic, handle: int) -> None:
-        super().__init__(topic._library, handle, topic)
+        super().__init__(handle, topic)
         self._topic = topic
         self._interrupted: deque[Message] = deque()  # what Ctrl-C has kept receive from returning
 
     def receive(self, timeout: float | None = None) -> Message:
         """Waits for the next message, as Queue.receive does. It raises EOFError after the last."""
-        if self._interrupted and not self._is_closed:
+        mode = mode_of(timeout)
+        if self._has_interrupted():
             return self._interrupted.popleft()
-        first_slice, raw = WHOLE_SLICE if timeout is None else word(slice_of(timeout)), RawMessage()
+        room = _empty_room()
         try:
-            status = self._library.quick_receive(self._word, first_slice, byref(raw))
-            if status:
-                self._keep_taking(self._library.receive, status, timeout, raw)
+            end = _receive(self._word, mode, room.pointer)
+            if end < START:
+                end = self._go_on(end, timeout, _receive, mode, room.pointer)
+            m = self._message(room, end)
         except BaseException:
-            if raw.handle:
-                self._interrupted.append(Message(raw, self._topic))
+            self._keep(room)
             raise
-        return Message(raw, self._topic)
+        if m._data is not room:
+            idle_rooms[:0] = (room,)  # which, unlike a call, gives Ctrl-C no chance
+        return m
+
+    async def areceive(self, timeout: float | None = None) -> Message:
+        """Is receive for asyncio."""
+        mode = mode_of(timeout)
+        if self._has_interrupted():
+            return self._interrupted.popleft()
+        room = _empty_room()
+        try:
+            m = self._message(room, await self._await(timeout, _receive, mode, room.pointer))
+        except BaseException:
+            self._keep(room)
+            raise
+        if m._data is not room:
+            idle_rooms.append(room)
+        return m
+
+    def _has_interrupted(self) -> bool:
+        if not self._interrupted or self._is_closed:
+            return False
+        self._attach()
+        return True
+
+    def _message(self, room: Room, end: int) -> Message:
+        m = Message()
+        m._source = self._topic
+        if end >= START:
+            m._data = room.array[START:end]
+            return m
+        check(end)
+        m._keep_bytes(room)
+        m.missed = room.raw.missed
+        return m
+
+    def _keep(self, room: Room) -> None:
+        """Ctrl-C may follow a call that has taken a message."""
+        if room.raw.data:
+            self._interrupted.append(self._message(room, 0))
+        else:
+            idle_rooms.append(room)
+
+    def commit(self) -> None:
+        """Marks the last message done now, so that a subscription of the same name will not repeat it."""
+        check(self._call(lib.casement_ack))
+
+    def fileno(self) -> int:
+        """Returns a descriptor that is readable when receive may succeed, as Queue.fileno does."""
+        return self._fileno()
+
+    def __iter__(self) -> Messages[Message]:
+        return Messages(self.receive, self.areceive)
+
+    __aiter__ = __iter__
+
+
+def _empty_room() -> Room:
+    room = take_room()
+    room.raw.data = None
+    return room

@@ -1,29 +1,121 @@
-"""Waiting in slices. Python handles a signal only between calls, so one long call would ignore Ctrl-C."""
+"""Waiting for one of the library's descriptors. Signals, gevent and asyncio then work as they do for a socket.
 
+Each wait follows a try that has timed out, and repeats it whenever the descriptor is readable. Only a try takes
+anything, and its result is returned with no pause between. So a wait that is cancelled has taken nothing.
+"""
+
+import itertools
 import math
+import select
+import threading
 import time
+from collections import OrderedDict
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from ._library import TIMEOUT, word
+from ._library import TIMEOUT, TRY, WATCH
+from ._process import Descriptor
 
-SLICE_MS = 50
-SLICE = SLICE_MS / 1000
-WHOLE_SLICE = word(SLICE_MS)
+if TYPE_CHECKING:
+    import asyncio
+
+_LONGEST_SLEEP = 1e6  # seconds, which poll and locks take
 
 
-def slice_of(timeout: float) -> int:
-    """Returns the milliseconds to wait next, out of this many seconds."""
-    if not timeout >= 0:
+def mode_of(timeout: float | None) -> int:
+    """Returns the timeout with which to make each try."""
+    if timeout is not None and not timeout >= 0:
         raise ValueError(f"timeout is {timeout}, and must be None or at least 0")
-    return math.ceil(min(timeout * 1000, SLICE_MS))
+    return TRY if timeout == 0 else WATCH
 
 
-def deadline_after_first_slice(timeout: float | None) -> float:
-    return math.inf if timeout is None else time.monotonic() + timeout - SLICE
+def deadline_of(timeout: float | None) -> float:
+    return math.inf if timeout is None else time.monotonic() + timeout
 
 
-def keep_waiting(call: Callable[[int], int], status: int, deadline: float) -> int:
-    """Repeats a call, which takes milliseconds and has just given status, while it times out before the deadline."""
-    while status == TIMEOUT and (left := deadline - time.monotonic()) > 0:
-        status = call(slice_of(left))
-    return status
+def _until(deadline: float) -> float:
+    return min(max(deadline - time.monotonic(), 0), _LONGEST_SLEEP)
+
+
+class Watch:
+    """A descriptor, and those who wait for it. They stand in line, so that one message does not wake them all."""
+
+    def __init__(self, descriptor: Descriptor) -> None:
+        self._descriptor = descriptor
+        self._lead = threading.RLock()  # a signal's handler may wait too
+        self._lines: dict[asyncio.AbstractEventLoop, _Line] = {}
+
+    def wait(self, attempt: Callable[[], int], deadline: float) -> int:
+        """Returns the first result of attempt that is not TIMEOUT, or that at the deadline."""
+        try:
+            if not self._lead.acquire(blocking=False):
+                while not self._lead.acquire(timeout=_until(deadline)):
+                    if time.monotonic() >= deadline:
+                        return attempt()
+                if (result := attempt()) != TIMEOUT:  # the descriptor may have been waiting for another's push
+                    return result
+            readable = select.poll()
+            readable.register(self._descriptor.number, select.POLLIN)
+            while True:
+                readable.poll(None if deadline == math.inf else math.ceil(_until(deadline) * 1000))
+                result = attempt()
+                if result != TIMEOUT or time.monotonic() >= deadline:
+                    return result
+        finally:
+            try:  # noqa: SIM105 - Ctrl-C could come during any call before the release
+                self._lead.release()
+            except RuntimeError:  # it does not lead
+                pass
+
+    async def await_(self, attempt: Callable[[], int], deadline: float) -> int:
+        """Is wait for a task."""
+        import asyncio  # which is slow to import, and the caller has
+
+        loop = asyncio.get_running_loop()
+        if loop not in self._lines:
+            self._lines[loop] = _Line()
+            loop.add_reader(self._descriptor.number, self._lines[loop].wake_first)
+        line, turn = self._lines[loop], asyncio.Event()
+        line[turn] = None
+        timer = None
+        try:
+            while True:
+                if timer is not None:
+                    timer.cancel()
+                if deadline != math.inf:
+                    timer = loop.call_later(_until(deadline), turn.set)
+                await turn.wait()
+                turn.clear()
+                result = attempt()
+                if result != TIMEOUT or time.monotonic() >= deadline:
+                    return result
+        finally:
+            del line[turn]
+            if not line:
+                del self._lines[loop]
+            if not loop.is_closed():
+                if timer is not None:
+                    timer.cancel()
+                if line:
+                    line.wake_first()
+                else:
+                    loop.remove_reader(self._descriptor.number)
+
+
+class _Line(OrderedDict["asyncio.Event", None]):
+    """The tasks of one loop that wait."""
+
+    def wake_first(self) -> None:
+        next(iter(self)).set()
+
+
+_TRIES_PER_TURN = 64
+_tries = itertools.count(1)
+
+
+async def take_turns() -> None:
+    """Precedes a task's first try. A task whose tries all succeeded would otherwise never let others run."""
+    if next(_tries) % _TRIES_PER_TURN == 0:
+        import asyncio
+
+        await asyncio.sleep(0)
