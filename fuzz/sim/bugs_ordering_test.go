@@ -13,9 +13,9 @@ func init() {
 			missedBy: []string{"Kill/stack", "Stop/stack", "Preempt/stack"},
 		},
 		{
-			name: "ack-by-release-store", file: "internal/structures/queue/delivery.go",
-			old: ".state.Store(0)\n\tlent",
-			new: ".state.StoreRelease(0)\n\tlent",
+			name: "ack-by-release-store", file: "internal/structures/lease/tally.go",
+			old: "l.state.Store(0)",
+			new: "l.state.StoreRelease(0)",
 			pkg: "internal/structures/queue", test: "Delay/queue/baton-eof",
 			missedBy: []string{"Stop/queue/baton-eof", "Preempt/queue/baton-eof"},
 		},

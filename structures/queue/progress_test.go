@@ -5,6 +5,7 @@ package queue_test
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -191,4 +192,23 @@ func TestAStageThatDelaysGoesOnBelowTheLimit(t *testing.T) {
 	d := env.Must(in.TryReceive())
 	stage := func(tx *txn.Tx) error { return errors.Join(d.AckIn(tx), out.In(tx).PushAfter(3, time.Second)) }
 	env.OK(t, onceItSleeps(t, 1, func() error { return txn.Do(t.Context(), s, stage) }, func() { env.Must(out.TryPop()) }))
+}
+
+// The flow takes the room that each pop makes, before the next pop.
+func TestTransactionDoesNotStarveAtTheLimit(t *testing.T) {
+	s, in, out := ends[int](t, env.MiB, queue.WithLimit(10))
+	for out.TryPush(0) == nil {
+	}
+	var isThrough atomic.Bool
+	ctx := env.Context(t)
+	pushed := env.Go(func() error {
+		defer isThrough.Store(true)
+		return txn.Do(ctx, s, pushAll(in, make([]int, 8)))
+	})
+	for !isThrough.Load() {
+		_, _ = out.TryPop()
+		for out.TryPush(0) == nil {
+		}
+	}
+	env.OK(t, pushed())
 }

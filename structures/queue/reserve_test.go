@@ -24,9 +24,12 @@ func TestDelayedMessagesDrainAfterHandlesHaveUsedUpTheReserve(t *testing.T) {
 		_, err = queue.Open[int](s, "other")
 	}
 	env.Is(t, err, segment.ErrNoSpace)
-	for want := range messages {
+	for want := 0; want < messages; want += 2 {
 		got, err := q.TryPop()
 		env.OK(t, err)
-		env.Equal(t, "the message", got, want)
+		d, err := q.TryReceive() // which is the first to need a lease
+		env.OK(t, err)
+		env.Equal(t, "the messages", [2]int{got, d.Value()}, [2]int{want, want + 1})
+		env.OK(t, d.Ack())
 	}
 }

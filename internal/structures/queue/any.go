@@ -1,14 +1,14 @@
 package queue
 
 // A futex wait is on one word, and ReceiveAny waits for several queues. So each of its handles has
-// a relay: a goroutine that waits for arrivals as a consumer would, and in place of each look signals
+// a watcher: a goroutine that waits for arrivals as a consumer would, and in place of each look signals
 // the first of the handle's listeners. It ends at the first wake-up that finds none.
 //
-// Invariant: each wake-up that the relay takes leads to a look at the queue, or is passed on.
+// Invariant: each wake-up that the watcher takes leads to a look at the queue, or is passed on.
 //
-//   - The relay arms the eventcount before it signals, so the listener's look follows the arming.
+//   - The watcher arms the eventcount before it signals, so the listener's look follows the arming.
 //   - A listener joins before its last look, so a message that this misses comes with a signal.
-//   - A listener that leaves may not have used a signal, and a relay that ends has not. Each then looks
+//   - A listener that leaves may not have used a signal, and a watcher that ends has not. Each then looks
 //     whether the queue may have something, and if so signals the next listener or wakes another process.
 //
 // A death at any step loses one wake-up at most, as any consumer's does.
@@ -50,11 +50,56 @@ func RequireChoice(n int, queueAt func(int) *Queue) (index int, err error) {
 // take must take from the queue of that index in that mode. The index is -1 unless it names the
 // queue that has given a message or an error.
 func ReceiveAny(ctx context.Context, queues []*Queue, take func(index int, mode Mode) error) (index int, err error) {
-	c := choice{queues: queues, take: take, mode: Lease | WaitsElsewhere}
-	if !c.pass() && !queues[0].arrivals().Spin(c.pass) {
-		c.wait(ctx)
+	mode, open := Lease|WaitsElsewhere, slices.Clone(queues) // in which a queue that has given io.EOF is nil
+	var l listener
+	pass := func() (isDone bool) {
+		hasOpen := false
+		for index = range open {
+			if open[index] == nil {
+				continue
+			}
+			switch err = take(index, mode); {
+			case !IsWorthAnotherPass(err):
+				return true
+			case err == io.EOF: //nolint:errorlint // it comes bare
+				l.leave(open[index])
+				open[index] = nil
+			case errors.Is(err, errNoLease):
+				mode |= hasWaited
+			}
+			hasOpen = hasOpen || open[index] != nil
+		}
+		index, err = -1, io.EOF
+		return !hasOpen
 	}
-	return c.index, c.err
+	if pass() || queues[0].arrivals().Spin(pass) {
+		return index, err
+	}
+	l = make(listener, 1)
+	eachOpen := func(f func(*Queue)) {
+		for _, q := range open {
+			if q != nil {
+				f(q)
+			}
+		}
+	}
+	eachOpen(l.join)
+	defer eachOpen(l.leave)
+	last := &queues[len(queues)-1].watcher
+	standIn := last.newWaiter()
+	defer standIn.Done()
+	for !pass() {
+		if shm.Simulated { // a peer is one goroutine, so it is the last queue's watcher itself
+			_ = last.awaitWakeUp(ctx, standIn)
+		} else {
+			eachOpen(func(q *Queue) { q.watcher.start() })
+			l.await(ctx)
+		}
+		if err := ctx.Err(); err != nil {
+			return -1, err
+		}
+	}
+	return index, err
 }
 
 // IsWorthAnotherPass reports whether ReceiveAny goes on after this error of one queue's.
@@ -62,81 +107,7 @@ func IsWorthAnotherPass(err error) bool {
 	return err == fault.ErrEmpty || err == io.EOF || errors.Is(err, errNoLease) //nolint:errorlint // those come bare, unlike a codec's
 }
 
-// choice is one call of ReceiveAny.
-type choice struct {
-	queues []*Queue
-	take   func(int, Mode) error
-	mode   Mode
-	ended  map[int]bool // the queues that have given io.EOF
-	signal listener     // nil until the call waits
-
-	index int
-	err   error
-}
-
-// pass tries each queue once, and reports whether the call has its result.
-func (c *choice) pass() (isDone bool) {
-	for i := range c.queues {
-		if c.ended[i] {
-			continue
-		}
-		err := c.take(i, c.mode)
-		switch {
-		case err == fault.ErrEmpty: //nolint:errorlint // it comes bare
-		case errors.Is(err, errNoLease):
-			c.mode |= again
-		case err == io.EOF: //nolint:errorlint // it comes bare, unlike a codec's
-			c.noteEnded(i)
-		default:
-			c.index, c.err = i, err
-			return true
-		}
-	}
-	c.index, c.err = -1, io.EOF
-	return len(c.ended) == len(c.queues)
-}
-
-func (c *choice) noteEnded(i int) {
-	if c.ended == nil {
-		c.ended = map[int]bool{}
-	}
-	c.ended[i] = true
-	if c.signal != nil {
-		c.queues[i].stopListening(c.signal)
-	}
-}
-
-func (c *choice) eachOpen(f func(*Queue, listener)) {
-	for i, q := range c.queues {
-		if !c.ended[i] {
-			f(q, c.signal)
-		}
-	}
-}
-
-// wait makes a pass at each signal from the queues' relays, until the call has its result.
-func (c *choice) wait(ctx context.Context) {
-	c.signal = make(listener, 1)
-	c.eachOpen((*Queue).listen)
-	defer c.eachOpen((*Queue).stopListening)
-	last := c.queues[len(c.queues)-1]
-	standIn := last.newRelayWaiter()
-	defer standIn.Done()
-	for !c.pass() {
-		if shm.Simulated { // a peer is one goroutine, so it is the last queue's relay itself
-			_ = last.awaitWakeUp(ctx, standIn)
-		} else {
-			c.eachOpen(func(q *Queue, _ listener) { q.startRelay() })
-			c.signal.await(ctx)
-		}
-		if err := ctx.Err(); err != nil {
-			c.index, c.err = -1, err
-			return
-		}
-	}
-}
-
-// listener has room for one signal.
+// listener is a call that waits. It has room for one signal, and is nil until it joins its queues.
 type listener chan struct{}
 
 func (l listener) signal() {
@@ -153,94 +124,99 @@ func (l listener) await(ctx context.Context) {
 	}
 }
 
-// relay is a handle's listeners, longest waiting first.
-type relay struct {
-	mu        sync.Mutex
+func (l listener) join(q *Queue) {
+	q.watcher.mu.Lock()
+	defer q.watcher.mu.Unlock()
+	q.watcher.listeners = append(q.watcher.listeners, l)
+}
+
+func (l listener) leave(q *Queue) {
+	if l == nil {
+		return
+	}
+	w := &q.watcher
+	w.mu.Lock()
+	w.listeners = slices.DeleteFunc(w.listeners, func(other listener) bool { return other == l })
+	w.mu.Unlock()
+	w.passOnWakeUp()
+}
+
+// watcher is a handle's listeners, longest waiting first, and the goroutine that waits for them.
+type watcher struct {
+	queue     *Queue
+	mu        sync.Mutex // guards the rest
 	listeners []listener
 	isRunning bool
 }
 
-func (q *Queue) listen(l listener) {
-	q.relay.mu.Lock()
-	defer q.relay.mu.Unlock()
-	q.relay.listeners = append(q.relay.listeners, l)
-}
-
-func (q *Queue) stopListening(l listener) {
-	r := &q.relay
-	r.mu.Lock()
-	r.listeners = slices.DeleteFunc(r.listeners, func(other listener) bool { return other == l })
-	r.mu.Unlock()
-	q.passOnArrival()
-}
-
-// signalFirst reports false if there is no listener.
-func (r *relay) signalFirst() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if len(r.listeners) == 0 {
-		return false
-	}
-	r.listeners[0].signal()
-	return true
-}
-
-// passOnArrival wakes another consumer, if there may be something for it.
-func (q *Queue) passOnArrival() {
-	_ = q.doInBackground(func(c *call) error { // after an error the others look when their sleep ends
-		c.consumer.seekFront()
-		if c.consumer.mayHaveMore() && !q.relay.signalFirst() {
-			q.root.arrivals.NotifyOne()
-		}
-		return nil
-	})
-}
-
-// startRelay starts the goroutine, unless it is running.
-func (q *Queue) startRelay() {
-	q.relay.mu.Lock()
-	defer q.relay.mu.Unlock()
-	if !q.relay.isRunning {
-		q.relay.isRunning = true
-		go q.runRelay()
+// start starts the goroutine, unless it is running.
+func (w *watcher) start() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.isRunning {
+		w.isRunning = true
+		go w.run()
 	}
 }
 
-func (q *Queue) runRelay() {
-	waiter := q.newRelayWaiter()
-	for q.awaitWakeUp(context.Background(), waiter) == nil && q.relay.signalFirst() {
+// run ends by signalling all listeners: those that have just come, or that must learn of an error. Each
+// looks, and starts the goroutine again if it must wait on.
+func (w *watcher) run() {
+	waiter := w.newWaiter()
+	for w.awaitWakeUp(context.Background(), waiter) == nil && w.signalFirst() {
 		waiter.Requeue() // the handle's other consumers have their turns
 	}
 	waiter.Done()
-	q.relay.stop()
-	q.passOnArrival()
-}
-
-// stop signals all listeners: those that have just come, or that must learn of an error. Each
-// looks, and starts another relay if it must wait on.
-func (r *relay) stop() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.isRunning = false
-	for _, l := range r.listeners {
+	w.mu.Lock()
+	w.isRunning = false
+	for _, l := range w.listeners {
 		l.signal()
 	}
+	w.mu.Unlock()
+	w.passOnWakeUp()
 }
 
-func (q *Queue) newRelayWaiter() *isync.Waiter {
-	waiter := &isync.Waiter{Queue: q.arrivals(), Spun: true}
+// signalFirst reports false if there is no listener.
+func (w *watcher) signalFirst() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.listeners) > 0 {
+		w.listeners[0].signal()
+	}
+	return len(w.listeners) > 0
+}
+
+func (w *watcher) newWaiter() *isync.Waiter {
+	waiter := &isync.Waiter{Queue: w.queue.arrivals(), Spun: true}
 	waiter.SkipSpin()
 	return waiter
 }
 
 // awaitWakeUp returns when the queue is worth a look, and has armed the eventcount for it.
-func (q *Queue) awaitWakeUp(ctx context.Context, waiter *isync.Waiter) error {
-	q.limitSleep(waiter)
+func (w *watcher) awaitWakeUp(ctx context.Context, waiter *isync.Waiter) error {
+	w.queue.returns.beforeSleep(waiter)
 	if err := waiter.Pause(ctx, 0); err != nil {
 		return err
 	}
-	return q.doInBackground(func(*call) error {
+	return w.do(func(*call) error {
 		waiter.Arm()
 		return nil
 	})
+}
+
+// passOnWakeUp wakes another consumer, if there may be something for it. After an error the others look when their sleep ends.
+func (w *watcher) passOnWakeUp() {
+	_ = w.do(func(c *call) error {
+		c.consumer.seekFront()
+		if c.consumer.mayHaveMore() && !w.signalFirst() {
+			c.root.arrivals.NotifyOne()
+		}
+		return nil
+	})
+}
+
+// do is Queue.do for the library's own goroutine, which must not keep a closed handle from finishing.
+func (w *watcher) do(f func(*call) error) (err error) {
+	w.queue.handle.Calls.InBackground(func() { err = w.queue.do(f) })
+	return err
 }

@@ -9,11 +9,11 @@ import (
 
 func TestDefaultBackoff(t *testing.T) {
 	for failures, least := range map[int]time.Duration{
-		1: 0, 2: 100 * time.Millisecond, 3: 200 * time.Millisecond, 10: 25600 * time.Millisecond, 11: 48 * time.Second, maxFailures: 48 * time.Second,
+		1: 0, 2: 100 * time.Millisecond, 3: 200 * time.Millisecond, 10: 25600 * time.Millisecond, 11: 48 * time.Second, 1 << 16: 48 * time.Second,
 	} {
 		seen := map[time.Duration]bool{}
 		for range 100 {
-			delay := defaultBackoff(failures)
+			delay := DefaultBackoff(failures)
 			seen[delay] = true
 			if delay < least || delay > least*5/4 {
 				t.Fatalf("the delay after %d failures is %v", failures, delay)

@@ -1,17 +1,15 @@
 package queue
 
-// A queue's length is the sequence number at the end of its log, less that at the front, less
-// the holes between them, plus the held leases and the map's entries. A sample reads how many
-// have entered the map, the end, the front, the leases, how many have left the map, and the end again.
+// A queue's length is the sequence number at the end of its log, less that at the front, less the holes between
+// them, plus the held leases and the map's entries. A sample reads how many have entered the map, the front, the
+// end, the count of held leases, the front again, how many have left the map, and the end again.
 //
-// The end only rises, and a delivery from before the front can only go. So with the first end a
-// sample is at most the length when the front was read, and with the second at least the length
-// when that end was read. The greatest of the lower figures is the result. Once it has reached
-// an upper one, it lies between two lengths that the queue had, and so is one too, give or take a
-// batch. If pushes never let that happen, it is short by at most the pushes and moves made during one sample.
+// Both ends only rise. So with the first end and the second front, a sample is at most the length when the
+// leases were counted, and with the other two it is at least that. The greatest of the lower figures is the result.
+// Once it has reached an upper one, it lies between two lengths that the queue had, and so is one too, give or take the
+// calls in flight. If other calls never let that happen, it is short by at most those made during one sample.
 //
-// Nothing is written but the steps that anybody may take for others: moving the tail on,
-// confirming a lease, and summing up a table of leases.
+// Nothing is written but the steps that anybody may take for others: moving the tail on, and confirming a lease.
 
 import (
 	"math"
@@ -22,28 +20,13 @@ import (
 	"github.com/casement/casement/internal/segment/peer"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
-	"github.com/casement/casement/internal/structures/leaves"
+	"github.com/casement/casement/internal/structures/lease"
 )
 
 // hole is a record that takes up sequence numbers and may never be delivered.
 type hole struct {
 	first chunklog.Sequence
 	count int
-}
-
-// holesBefore returns the holes that come before end, in order, among the log's first records.
-func (v *view) holesBefore(g *offptr.Guard, end chunklog.Sequence, records int) (holes []hole) {
-	v.walk(g, func(o *chunklog.OpenChunk, c chunklog.Cursor, h chunklog.Header) bool {
-		if o.Sequence(c) >= end {
-			return false
-		}
-		if h.Phase() == chunklog.Reserved || h.Phase() == chunklog.Cancelled {
-			holes = append(holes, hole{o.Sequence(c), h.Count()})
-		}
-		records--
-		return records > 0
-	})
-	return holes
 }
 
 // sumHoles returns how many sequence numbers the holes take up, from one on.
@@ -63,27 +46,54 @@ type sample struct {
 	isClosed      bool
 }
 
-// count measures the queue. It is exact if nothing is running, but takes a hole for a message unless that is among so many first records.
-func (v *view) count(g *offptr.Guard, records int) sample {
-	aborts := v.root.aborts.Load()
-	m := meter{view: v, guard: g}
+// meter measures a queue. It keeps both ends of the log open from one sample to the next.
+type meter struct {
+	*view
+	guard *offptr.Guard
+	head  chunklog.OpenChunk
+	chunklog.LogEnd
+}
+
+func (v *view) meter(g *offptr.Guard) *meter { return &meter{view: v, guard: g} }
+
+// count is exact if nothing is running, but takes a hole for a message unless that is among so many first records.
+func (m *meter) count(records int) sample {
+	aborts := m.root.aborts.Load()
 	walked, _ := m.readEnd()
-	s := v.measure(g, v.holesBefore(g, walked, records))
-	if s.end > walked && v.root.aborts.Load() != aborts {
-		s.length -= sumHoles(v.holesBefore(g, s.end, records), max(walked, s.front))
+	s := m.bestSample(m.holesBefore(walked, records))
+	if s.end > walked && m.root.aborts.Load() != aborts {
+		s.length -= sumHoles(m.holesBefore(s.end, records), max(walked, s.front))
 	}
 	s.length = max(s.length, 0)
 	return s
 }
 
-// measure returns the best of some samples.
-func (v *view) measure(g *offptr.Guard, holes []hole) (best sample) {
-	const reads, readsBesideLeases = 1 << 16, 64 // about how many words to read in all, and for each sample
-	defer g.ClearHazard(chunklog.FrontSlot)
-	defer g.ClearHazard(messageSlot)
-	m := meter{view: v, guard: g}
-	samples := shm.Tuned(4+reads/(readsBesideLeases+v.numberOfLeases()+len(holes)), 2)
-	leastUpper := math.MaxInt
+// holesBefore returns the holes that come before end, in order, among the log's first records.
+func (m *meter) holesBefore(end chunklog.Sequence, records int) (holes []hole) {
+	m.letGo()
+	m.walk(m.guard, func(o *chunklog.OpenChunk, c chunklog.Cursor, h chunklog.Header) bool {
+		if o.Sequence(c) >= end {
+			return false
+		}
+		if h.Phase() == chunklog.Reserved || h.Phase() == chunklog.Cancelled {
+			holes = append(holes, hole{o.Sequence(c), h.Count()})
+		}
+		records--
+		return records > 0
+	})
+	return holes
+}
+
+func (m *meter) letGo() {
+	m.head, m.LogEnd = chunklog.OpenChunk{}, chunklog.LogEnd{}
+	m.guard.ClearHazard(chunklog.FrontSlot)
+	m.guard.ClearHazard(messageSlot)
+}
+
+func (m *meter) bestSample(holes []hole) (best sample) {
+	const reads, readsBesideHoles = 1 << 16, 256 // about how many words to read in all, and for each sample
+	defer m.letGo()
+	samples, leastUpper := shm.Tuned(4+reads/(readsBesideHoles+len(holes)), 2), math.MaxInt
 	for i := 0; i < samples && best.length < leastUpper; i++ {
 		s, missed := m.sample()
 		s.length -= sumHoles(holes, s.front)
@@ -95,28 +105,21 @@ func (v *view) measure(g *offptr.Guard, holes []hole) (best sample) {
 	return best
 }
 
-// meter keeps both ends of the log open from one sample to the next.
-type meter struct {
-	*view
-	guard *offptr.Guard
-	head  chunklog.OpenChunk
-	chunklog.LogEnd
-}
-
 // sample takes holes for messages. It also returns how many messages it may have missed.
 func (m *meter) sample() (s sample, missed int) {
-	before := m.readMoves(m.guard)
+	inMap := &m.root.delayed
+	left, entered, earlierFront := inMap.Left(m.guard), inMap.Entered(m.guard), m.readFront()
 	s.end, s.isClosed = m.readEnd()
+	onLeases, _ := m.leases.Held(m.guard)
 	s.front = m.readFront()
-	onLeases, _ := m.onLeases(m.guard, s.front)
-	after := m.readMoves(m.guard)
+	s.inMap = max(entered-inMap.Left(m.guard), 0)
+	mostInMap := inMap.Entered(m.guard) - left
 	laterEnd, _ := m.readEnd()
 	if laterEnd < s.front {
 		fault.Corrupt("its log ends at message %d, before its front at %d", laterEnd, s.front)
 	}
-	s.inMap = max(moves{before.entered, after.left}.inMap(), 0)
 	s.length = int(s.end-s.front) + onLeases + s.inMap
-	return s, int(laterEnd-s.end) + moves{after.entered, before.left}.inMap() - s.inMap
+	return s, int(laterEnd-s.end) + int(s.front-earlierFront) + mostInMap - s.inMap
 }
 
 func (m *meter) readEnd() (_ chunklog.Sequence, isClosed bool) {
@@ -124,13 +127,12 @@ func (m *meter) readEnd() (_ chunklog.Sequence, isClosed bool) {
 	return m.Tail.Sequence(m.End), err != nil
 }
 
-// readFront repeats only when a consumer has made progress.
+// readFront confirms the last lease. It repeats only when a consumer has made progress.
 func (m *meter) readFront() chunklog.Sequence {
 	for {
 		if m.head.At != 0 {
-			front := m.head.HeadCursor.Load()
+			front := m.leases.Front(&m.head)
 			if m.root.Head.Load() == m.head.At { // or else the cursor is no longer the front
-				m.confirm(&m.head, front)
 				return m.head.Sequence(front)
 			}
 		}
@@ -139,51 +141,25 @@ func (m *meter) readFront() chunklog.Sequence {
 }
 
 // report is the queue's statistics. It reads about so many records and entries, and some times as many leases.
-func (v *view) report(g *offptr.Guard, effort int) object.Counts {
+func (m *meter) report(effort int) object.Counts {
 	const leasesPerRecord = 16
-	s, now := v.count(g, effort), shm.Now()
+	s, now := m.count(effort), shm.Now()
 	counts := object.Counts{
-		Len: s.length, Limit: int(v.root.limit.Load()), MaxBytes: int64(v.root.maxBytes.Load()),
-		Added: int64(s.end) + int64(v.root.pushedToMap.Load()), SendClosed: s.isClosed,
-		Delayed: v.countNotDue(g, s.inMap, now, effort), Unacked: object.Unknown,
+		Len: s.length, Limit: int(m.root.limit.Load()), MaxBytes: int64(m.root.maxBytes.Load()),
+		Added: int64(s.end) + int64(m.root.pushedToMap.Load()), SendClosed: s.isClosed,
+		Delayed: m.delayed.CountNotDue(m.guard, s.inMap, now, effort), Unacked: object.Unknown,
 	}
-	if v.numberOfLeases()/leasesPerRecord > effort {
+	if m.leases.Count()/leasesPerRecord > effort {
 		return counts
 	}
 	counts.Unacked, counts.UnackedBy = 0, map[peer.ID]int{}
-	for _, l := range v.leases {
-		switch owner := l.owner.Load(); {
-		case !offptr.Read(g, &l.state).isHeldBefore(s.front):
-		case owner != returned:
+	m.leases.Holders(m.guard, s.front, func(owner peer.ID, due shm.Instant) {
+		if owner != lease.Returned {
 			counts.Unacked++
 			counts.UnackedBy[owner]++
-		case l.due.Load() > now && counts.Delayed != object.Unknown:
+		} else if due > now && counts.Delayed != object.Unknown {
 			counts.Delayed++
 		}
-	}
+	})
 	return counts
-}
-
-// countNotDue counts the map's entries from each end in turn, and gives up if both the due ones and the others are too many.
-func (v *view) countNotDue(g *offptr.Guard, inMap int, now shm.Instant, effort int) int {
-	if inMap == 0 {
-		return 0
-	}
-	countWhile := func(d leaves.Direction, isDue bool) (n int) {
-		v.walkMap(g, leaves.Bound{Direction: d}, func(due shm.Instant, _ []byte) bool {
-			if due <= now != isDue {
-				return false
-			}
-			n++
-			return n < min(effort, inMap)
-		})
-		return n
-	}
-	if due := countWhile(leaves.Up, true); due < effort {
-		return inMap - due
-	}
-	if notDue := countWhile(leaves.DownFromEnd, false); notDue < effort {
-		return notDue
-	}
-	return object.Unknown
 }

@@ -2,48 +2,47 @@ package queue
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"time"
 	"unicode/utf8"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/lease"
+	"github.com/casement/casement/internal/txn"
 )
 
-// Delivery is a message that has been taken on lease. It is good for one ending.
+// Delivery is a message that has been taken on lease. It can be settled once.
 type Delivery struct {
-	holding *holding
-	ticket  uint64
-	past    *past // nil the first time, if the message comes from the log
+	owned  *ownedLease
+	ticket uint64
+	past   *past // nil the first time, if the message comes from the log
 }
 
 // past is what a delivery tells of the earlier ones.
 type past struct {
-	attempts, failures int
-	lastError          string
+	history   lease.History
+	lastError string
 }
 
-func (d *Delivery) history() past {
-	if d.past == nil {
-		return past{attempts: 1}
-	}
-	return *d.past
-}
+func (d *Delivery) earlier() *past { return cmp.Or(d.past, &past{history: lease.FirstDelivery}) }
 
 // Attempts returns how often the message has been delivered.
-func (d *Delivery) Attempts() int { return d.history().attempts }
+func (d *Delivery) Attempts() int { return d.earlier().history.Get(lease.Attempts) }
 
 // Failures returns how often it has failed in this queue.
-func (d *Delivery) Failures() int { return d.history().failures }
+func (d *Delivery) Failures() int { return d.earlier().history.Get(lease.Failures) }
 
 // LastError returns why it last failed.
-func (d *Delivery) LastError() string { return d.history().lastError }
+func (d *Delivery) LastError() string { return d.earlier().lastError }
 
 // IsSettled reports whether its receiver has ended the delivery.
-func (d *Delivery) IsSettled() bool { return d.holding.ticket.Load()&^hasExpired != d.ticket }
+func (d *Delivery) IsSettled() bool { return d.owned.ticket.Load()&^hasExpired != d.ticket }
 
 var errSettled = fmt.Errorf("%w: the delivery has already been settled", fs.ErrInvalid)
 
@@ -52,127 +51,97 @@ func (d *Delivery) refusal(err error) error {
 	if d.IsSettled() {
 		err = errSettled
 	}
-	return d.holding.queue.Wrap(cmp.Or(err, fault.ErrExpired))
+	return d.owned.queue.Wrap(cmp.Or(err, fault.ErrExpired))
 }
 
-// begin gets a per-call context, and the right to end the delivery.
-func (d *Delivery) begin() (*lentCall, error) {
-	lent, err := d.holding.queue.handle.Calls.Acquire()
-	if err != nil {
-		return nil, d.refusal(err)
+// StartDeadline starts the ack deadline, if the handle has one. The delivery may be failed at any
+// time after that, so its message must have been read.
+func (d *Delivery) StartDeadline() {
+	if d.owned.queue.ackDeadline != 0 {
+		d.ticket |= hasDeadline
+		d.owned.ticket.Store(d.ticket)
 	}
-	if !d.holding.ticket.CompareAndSwap(d.ticket, ticketAfter(d.ticket)) {
-		lent.Release()
-		return nil, d.refusal(nil)
-	}
-	return lent, nil
 }
 
-// Ack removes the message from the queue.
-func (d *Delivery) Ack() error {
-	h := d.holding
-	lent := h.queue.handle.Calls.TryAcquire()
-	if lent == nil || !h.ticket.CompareAndSwap(d.ticket, ticketAfter(d.ticket)) {
-		return d.ackSlow(lent)
+// Extend starts the ack deadline again, if there is one.
+func (d *Delivery) Extend() error {
+	l, o := d.owned, &d.owned.queue.owned
+	closed := l.queue.do(nothing)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if l.ticket.Load()&^isCommitting != d.ticket || closed != nil {
+		return d.refusal(closed)
 	}
-	if h.isLarge || h.isOnTrial {
-		return finishAck(lent, h)
-	}
-	h.state.Store(0)
-	lent.State.Local.consumer.noteCleared(h)
-	lent.Release()
+	l.timed, l.deadline = d.ticket, o.deadlineFrom(monotonicNow())
 	return nil
 }
 
-func (d *Delivery) ackSlow(lent *lentCall) error {
-	if lent != nil {
-		lent.Release()
-	}
-	lent, err := d.begin()
-	if err != nil {
-		return err
-	}
-	return finishAck(lent, d.holding)
-}
+// Ack removes the message from the queue.
+func (d *Delivery) Ack() error { return d.settle(nil) }
 
-func finishAck(lent *lentCall, h *holding) error {
-	return h.queue.Wrap(run(lent, func(c *call) error {
-		h.state.Store(0)
-		c.consumer.release(h)
+// settle takes the right to end the delivery, and ends it: with nil, by an ack.
+func (d *Delivery) settle(n *lease.Nack) (err error) {
+	l, q := d.owned, d.owned.queue
+	lent := q.handle.Calls.TryAcquire()
+	if lent == nil {
+		if lent, err = q.handle.Calls.Acquire(); err != nil {
+			return d.refusal(err)
+		}
+	}
+	if !l.ticket.CompareAndSwap(d.ticket, ticketAfter(d.ticket)) {
+		lent.Release()
+		return d.refusal(nil)
+	}
+	if n == nil && !l.isLarge() { // which cannot meet damage
+		c := &lent.State.Local.consumer
+		c.tally.Clear(l.Ref)
+		c.release(l)
+		lent.Release()
+		return nil
+	}
+	return q.Wrap(run(lent, func(c *call) error {
+		if n != nil {
+			l.end(c, *n)
+			return nil
+		}
+		c.consumer.tally.Clear(l.Ref)
+		c.consumer.release(l)
 		return nil
 	}))
 }
 
-// release follows the clearing of a lease's state, by an ack or by a commit.
-func (c *consumer) release(h *holding) {
-	if h.isOnTrial {
-		c.trials.leave(h)
+// AckIn adds the delivery's ack to a transaction.
+func (d *Delivery) AckIn(tx *txn.Tx) error {
+	l := d.owned
+	ch, c, err := l.queue.changeIn(tx)
+	switch {
+	case err != nil:
+		return l.queue.Wrap(err)
+	case l.ticket.Load() != d.ticket:
+		return tx.Fail(d.refusal(nil))
+	case len(ch.cleared) <= 64 && slices.ContainsFunc(ch.cleared, func(other clearing) bool { return other.owned == l }): // among more, Stage finds that
+		return tx.Fail(l.queue.Wrap(errSettled))
 	}
-	isLarge := h.isLarge
-	h.isLarge = false
-	if h.ticket.Load()&hasExpired == 0 {
-		c.noteCleared(h)
-	} else { // the holding must keep that ticket, for its receiver to find
-		c.disown(h)
-		c.noteDeparture()
-	}
-	if isLarge {
-		c.scanAfter(c.MaxChunk)
-	}
-}
-
-// noteCleared is release for most leases. It cannot meet damage.
-func (c *consumer) noteCleared(h *holding) {
-	c.forgetSummary(h.lease)
-	h.failures = 0
-	c.keepSpare(h)
-	c.noteDeparture()
-}
-
-func (c *consumer) noteDeparture() {
-	c.root.departures.NotifyOne()
-	if c.root.closing.Load() != 0 {
-		c.root.arrivals.NotifyOne() // it may have been the last message, for which consumers wait
-	}
-}
-
-// ending is how a delivery ends, if not by an ack.
-type ending struct {
-	isFailure bool
-	delay     time.Duration
-	cause     cause  // with no text, errorWithText leaves the last error as it is
-	errorText []byte // of at most maxErrorText bytes
-}
-
-// after returns the history of a message whose delivery has ended so.
-func (h history) after(e ending) history {
-	h.isDelivered, h.isSuspect, h.isAlone = false, false, false
-	if e.isFailure {
-		h.failures++
-	}
-	if e.cause != errorWithText || len(e.errorText) > 0 {
-		h.cause = e.cause
-	}
-	return h
+	tx.Acks = true
+	ch.cleared = append(ch.cleared, clearing{*d, c})
+	return nil
 }
 
 // Nack gives the message back, and counts a failure.
 func (d *Delivery) Nack() error { return d.NackAfter(0) }
 
 // NackAfter is Nack for a message that is not to be delivered before a delay has passed.
-func (d *Delivery) NackAfter(delay time.Duration) error {
-	return d.end(ending{isFailure: true, delay: delay})
-}
+func (d *Delivery) NackAfter(delay time.Duration) error { return d.failFor(delay, nil) }
 
 // Postpone is NackAfter that counts no failure.
-func (d *Delivery) Postpone(delay time.Duration) error { return d.end(ending{delay: delay}) }
+func (d *Delivery) Postpone(delay time.Duration) error { return d.settle(&lease.Nack{Delay: delay}) }
 
 // Fail counts a failure, records its cause unless that is nil, and gives the message back for after the back-off.
 func (d *Delivery) Fail(cause error) error {
 	if d.IsSettled() {
 		return d.refusal(nil)
 	}
-	return d.failFor(d.holding.queue.backoff(d.Failures()+1), cause)
+	return d.failFor(d.owned.queue.backoff(d.Failures()+1), cause)
 }
 
 // FailToDecode is Fail with a fixed delay: another program may be able to decode the message, and
@@ -180,20 +149,20 @@ func (d *Delivery) Fail(cause error) error {
 func (d *Delivery) FailToDecode(cause error) error { return d.failFor(time.Second, cause) }
 
 func (d *Delivery) failFor(delay time.Duration, cause error) error {
-	e := ending{isFailure: true, delay: delay}
+	n := lease.Nack{IsFailure: true, Delay: delay}
 	if cause != nil {
 		text := fmt.Sprint(cause) // which survives a nil pointer in the interface
-		size := min(len(text), maxErrorText)
-		for size < len(text) && size > maxErrorText-utf8.UTFMax && !utf8.RuneStart(text[size]) {
+		size := min(len(text), lease.MaxErrorText)
+		for size < len(text) && size > lease.MaxErrorText-utf8.UTFMax && !utf8.RuneStart(text[size]) {
 			size--
 		}
-		e.errorText = []byte(text[:size])
+		n.ErrorText = []byte(text[:size])
 	}
-	return d.end(e)
+	return d.settle(&n)
 }
 
-// defaultBackoff is no delay after the first failure. Then it is 100 ms, doubling up to a minute, of which up to a fifth is jitter.
-func defaultBackoff(failures int) time.Duration {
+// DefaultBackoff is no delay after the first failure. Then it is 100 ms, doubling up to a minute, of which up to a fifth is jitter.
+func DefaultBackoff(failures int) time.Duration {
 	if failures < 2 {
 		return 0
 	}
@@ -201,64 +170,36 @@ func defaultBackoff(failures int) time.Duration {
 	return delay + shm.Tuned(rand.N(delay/4), 0)
 }
 
-func (d *Delivery) end(e ending) error {
-	lent, err := d.begin()
-	if err != nil {
-		return err
+// Handle runs one of Consume's handlers, and settles its delivery unless the handler has. Its error is the queue's.
+func (d *Delivery) Handle(ctx context.Context, handle func(context.Context) error) (err error) {
+	q, handling := d.owned.queue, ctx
+	if q.ackDeadline != 0 {
+		var cancel context.CancelCauseFunc
+		handling, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		d.owned.onExpiry = cancel
+		d.StartDeadline()
 	}
-	h := d.holding
-	return h.queue.Wrap(run(lent, func(c *call) error {
-		c.end(h, e)
-		return nil
-	}))
-}
-
-// giveBack returns a lease as it is.
-func (q *Queue) giveBack(h *holding) {
-	if h.isOnTrial {
-		q.trials.leave(h)
-	}
-	q.disown(h)
-}
-
-// dueAfter returns when a delay that begins now will end, or zero if it is none.
-func dueAfter(delay time.Duration) shm.Instant {
-	if delay <= 0 {
-		return 0
-	}
-	return shm.Now().Add(delay)
-}
-
-// moveAgainAfter is the delay of a message that the dead-letter queue has refused.
-const moveAgainAfter = time.Second
-
-// end ends a delivery that was not acked. The message goes to the dead-letter queue if it has failed
-// too often, or else to the map if it has a delay or a new error. Otherwise, or if that fails, its lease is returned.
-func (c *call) end(h *holding, e ending) {
-	q := h.queue
-	if h.isOnTrial {
-		q.trials.leave(h)
-	}
-	message, due := q.envelopeOf(h.lease), dueAfter(e.delay)
-	message.history = message.after(e)
-	hasNewText := len(e.errorText) > 0
-	if hasNewText || message.cause != errorWithText {
-		message.errorText = e.errorText
-	}
-	if q.isDeadLetter(message.history) {
-		if c.moveToDeadLetters(h, message) {
-			return
+	hasReturned := false
+	var failure error
+	defer func() {
+		if !hasReturned {
+			failure = q.logPanic(recover())
 		}
-		name := q.handle.Name()
-		q.handle.Attachment().Segment.Log.Background(slog.LevelWarn, "the dead-letter queue has refused a message, which stays in its queue", name, "queue", name)
-		due = max(due, dueAfter(moveAgainAfter))
-	}
-	if (due != 0 || hasNewText) && !h.isLarge && c.moveToMap(h, c, message, cmp.Or(due, shm.Now())) {
-		return
-	}
-	if hasNewText && !c.attachErrorText(h, e.errorText) {
-		message.cause = errorWithoutRoom
-	}
-	h.recordEnd(message.history, due)
-	q.disown(h)
+		switch {
+		case d.IsSettled():
+		case failure == nil:
+			err = d.Ack()
+		case hasReturned && ctx.Err() != nil:
+			err = d.Postpone(0)
+		default:
+			err = d.Fail(failure)
+		}
+		if errors.Is(err, fault.ErrExpired) || errors.Is(err, errSettled) {
+			err = nil
+		}
+	}()
+	failure = handle(handling)
+	hasReturned = true
+	return nil
 }

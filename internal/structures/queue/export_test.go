@@ -2,24 +2,27 @@
 
 package queue
 
-import "github.com/casement/casement/internal/shm"
+import (
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/lease"
+)
 
 // Each shows the messages as Dump reads them.
 func (q *Queue) Each(visit func(message []byte, attempts int) bool) error {
 	return q.do(func(c *call) error {
 		c.leaveLog()
-		q.each(c.consumer.guard, func(e envelope) bool { return visit(e.message, e.attempts) })
+		q.each(c.guard, func(e lease.Envelope) bool { return visit(e.Message, e.History.Get(lease.Attempts)) })
 		return nil
 	})
 }
 
 // PostHoldOff leaves what a pusher does that dies or stops while it waits for memory.
 func (q *Queue) PostHoldOff(message shm.Size) {
-	q.root.holdOff.Store(makeHoldOff(message, shm.Now().Add(producersHoldOff)))
+	q.root.holdOff.post(demandOf(message, 1), producersHoldOff)
 }
 
 // HasHoldOff reports whether a hold-off is posted, lapsed or not.
-func (q *Queue) HasHoldOff() bool { return q.root.holdOff.Load() != 0 }
+func (q *Queue) HasHoldOff() bool { return q.root.holdOff.demand.Load() != 0 }
 
 // TailChunkSize returns the size of the last chunk.
 func (q *Queue) TailChunkSize() int {

@@ -34,8 +34,8 @@ func (r *Raw) AwaitMessage(ctx context.Context) error {
 			return r.Wrap(err)
 		}
 		waiter.Limit = 0
-		if left < isync.MaxSleep && waiter.AboutToPark() {
-			waiter.Limit = left
+		if waiter.AboutToPark() {
+			waiter.Limit = min(left, time.Hour)
 		}
 		if err := waiter.Pause(ctx, 1); err != nil {
 			return r.Wrap(err)
@@ -43,21 +43,17 @@ func (r *Raw) AwaitMessage(ctx context.Context) error {
 	}
 }
 
-// untilMessage returns how long it will be until a message is due, unless another comes, or else at least a tick.
+// untilMessage returns how long it will be until a message is due, unless another comes.
 func (c *consumer) untilMessage() time.Duration {
 	_, h := c.seekFront()
-	if h.Phase() == chunklog.Published || errors.Is(c.whyNoMessage(h), io.EOF) {
+	if h.Phase() == chunklog.Published || errors.Is(c.whyNoMessage(0, h, nil), io.EOF) {
 		return 0
 	}
-	news, earliest := c.root.news.Load(), offptr.Read(c.guard, &c.root.earliest)
+	announced, earliest := c.root.leases.Announced.Load(), offptr.Read(c.guard, &c.root.delayed.Earliest)
 	c.returns.mu.Lock()
 	defer c.returns.mu.Unlock()
-	c.relist(news)
-	due := min(earliest, c.returns.waiting.firstDue(), c.returns.suspects.firstDue())
-	if due == never {
-		return isync.MaxSleep
-	}
-	return due.Sub(shm.Now())
+	c.returns.update(c.Queue, announced)
+	return min(earliest, c.returns.waiting.first().Due, c.returns.suspects.first().Due).Sub(shm.Now())
 }
 
 // AwaitRoom waits as a push of size bytes would, and fails as that would, but pushes nothing. Once there is room it
@@ -68,14 +64,14 @@ func (r *Raw) AwaitRoom(ctx context.Context, size int, isDelayed bool, found fun
 		n.mapBytes = n.bytes
 	}
 	block := shm.Align(chunklog.ChunkHeaderSize+chunklog.SoloRecordsSize+n.bytes, shm.CacheLine)
-	return r.produce(ctx, true, new(isync.Waiter), n.bytes, func(p *producer) error {
-		if err := p.admit(&n); err != nil {
+	return r.produce(ctx, &pushWait{mayWait: true, size: n.bytes}, func(c *call) error {
+		if err := c.producer.admit(n); err != nil {
 			return err
 		}
-		if _, _, err := p.AllocChunk(n.bytes, block, block); err != nil {
+		if _, _, err := c.producer.AllocChunk(n.bytes, block, block); err != nil {
 			return err
 		}
-		p.guard.Discard()
+		c.guard.Discard()
 		found()
 		return nil
 	})
@@ -84,18 +80,14 @@ func (r *Raw) AwaitRoom(ctx context.Context, size int, isDelayed bool, found fun
 // PushFilled pushes a message in a block of its own, unless fill, which must write all of it, returns false.
 // Any bytes must be a message of the queue's type.
 func (r *Raw) PushFilled(ctx context.Context, wait bool, size int, fill func(room []byte) bool) error {
-	var waiter isync.Waiter
-	return r.produce(ctx, wait, &waiter, shm.Size(size), func(p *producer) error {
-		if err := p.admit(&need{messages: 1}); err != nil {
+	w := pushWait{mayWait: wait, size: shm.Size(size)}
+	return r.produce(ctx, &w, func(c *call) error {
+		if err := c.producer.admit(need{messages: 1}); err != nil {
 			return err
 		}
-		err := p.AppendSolo(shm.Size(size), func(room []byte) bool {
-			waiter.StepAside()
+		return c.producer.pushSolo(w.size, func(room []byte) bool {
+			w.StepAside()
 			return fill(room)
 		})
-		if err == nil {
-			r.root.arrivals.NotifyOne()
-		}
-		return err
 	})
 }

@@ -11,31 +11,33 @@ import (
 	"github.com/casement/casement/internal/structures/chunklog"
 )
 
-func TestHoldOffOutranksShorterMessagesUntilItLapses(t *testing.T) {
-	const size = 2 << 20
+func TestHoldOffStandsUntilItLapsesOrAGreaterComes(t *testing.T) {
+	var h holdOff
+	small, large := demandOf(1<<20, 5), demandOf(2<<20, 1)
 	for isInForce := false; !isInForce; {
-		now := shm.Now()
-		fresh := makeHoldOff(size, now.Add(consumersHoldOff))
-		isInForce = fresh.outranks(size / 2)
-		if !isInForce && shm.Now().Sub(now) < time.Second {
-			t.Fatal("a fresh hold-off does not outrank a shorter message")
+		start := time.Now()
+		for _, d := range []demand{small, large, small} {
+			h.post(d, consumersHoldOff)
 		}
-		if fresh.outranks(size) {
-			t.Error("a hold-off outranks its own message")
+		isInForce = h.inForce() == large
+		if !isInForce && time.Since(start) < time.Second {
+			t.Fatalf("the demand in force is %#x", h.inForce())
 		}
-		if makeHoldOff(size, now.Add(-time.Millisecond)).outranks(0) || makeHoldOff(size, now.Add(time.Hour)).outranks(0) {
-			t.Error("a hold-off that is old, or from the future, is in force")
+	}
+	for _, left := range []time.Duration{-time.Millisecond, time.Hour} {
+		if h.until.Store(shm.Now().Add(left)); h.inForce() != 0 {
+			t.Errorf("a hold-off that ends in %v is in force", left)
 		}
 	}
 }
 
 // postingTimes makes a look every tenth of a second, and returns those at which the posting began or ended.
-func postingTimes(looks int, logAt func(look uint64) progress) (changes []int) {
+func postingTimes(looks int, logAt func(look int) (front, end int)) (changes []int) {
 	var s starvation
 	start, isPosting := time.Unix(1, 0), false
 	for look := range looks {
-		now := start.Add(time.Duration(look) * 100 * time.Millisecond)
-		if s.isStarving(now, logAt(uint64(look))) != isPosting {
+		front, end := logAt(look)
+		if s.isStarving(start.Add(time.Duration(look)*100*time.Millisecond), chunklog.Sequence(front), chunklog.Sequence(end)) != isPosting {
 			isPosting = !isPosting
 			changes = append(changes, look)
 		}
@@ -45,15 +47,14 @@ func postingTimes(looks int, logAt func(look uint64) progress) (changes []int) {
 
 func TestWhenAWaitingPushPosts(t *testing.T) {
 	for name, c := range map[string]struct {
-		logAt func(look uint64) progress
+		logAt func(look int) (front, end int)
 		want  []int
 	}{
-		"nobody consumes":       {func(uint64) progress { return progress{0, 1, 9} }, nil},
-		"a long backlog drains": {func(i uint64) progress { return progress{chunklog.Sequence(i), i, 1000} }, []int{1}},
-		"the consumers stall":   {func(i uint64) progress { return progress{chunklog.Sequence(min(i, 20)), 1, 9} }, []int{1, 30}},
-		"draining does not help": {
-			func(i uint64) progress { return progress{chunklog.Sequence(i), i, i} }, []int{1, 11, 51, 71, 151, 191},
-		},
+		"nobody consumes":        {func(int) (int, int) { return 0, 9 }, nil},
+		"a long backlog drains":  {func(i int) (int, int) { return i, 1000 }, []int{1}},
+		"the consumers stall":    {func(i int) (int, int) { return min(i, 20), 99 }, []int{1, 31}},
+		"the consumers are slow": {func(i int) (int, int) { return i / 15, 99 }, []int{15, 26, 66}},
+		"draining does not help": {func(i int) (int, int) { return i, i }, []int{1, 12, 52, 73, 153, 194}},
 	} {
 		if got := postingTimes(200, c.logAt); !slices.Equal(got, c.want) {
 			t.Errorf("%s: the posting changes at looks %v, not %v", name, got, c.want)

@@ -5,11 +5,10 @@ import (
 
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
-	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/segment/peer"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
-	"github.com/casement/casement/internal/structures/leaves"
+	"github.com/casement/casement/internal/structures/lease"
 )
 
 // Kind describes queues to the tools. Its Open returns a *Raw.
@@ -49,43 +48,31 @@ func (kind) WindUp(e object.Entry, reader *offptr.Guard) {
 func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (complete bool) {
 	v := viewOf(e)
 	v.Audit(a, func(visit chunklog.Visitor) { v.walk(reader, visit) })
-	v.auditLeases(a)
-	v.auditMap(a, reader)
+	v.leases.Audit(a)
+	v.delayed.Audit(a, reader, func(value []byte) { lease.OpenEnvelope(value, &v.Log) })
 	return true
 }
 
 func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
-	return viewOf(e).report(reader, math.MaxInt)
+	return viewOf(e).meter(reader).report(math.MaxInt)
 }
 
 func (kind) Estimate(e object.Entry, reader *offptr.Guard) object.Counts {
 	const effort = 256*shm.Normal + 4*shm.Tiny
-	return viewOf(e).report(reader, effort)
+	return viewOf(e).meter(reader).report(effort)
 }
 
-func (kind) Mover(e object.Entry) object.Mover {
-	return mapMover{viewOf(e).delayedMap()}
-}
-
-// mapMover moves the blocks of the map. Chunks and tables of leases stay where they are.
-type mapMover struct{ *leaves.Table }
-
-func (m mapMover) CanMove(b heap.Block) bool { return isOfMap(m.Mem, offptr.Ptr[offptr.Block](b.At)) }
-
-// isOfMap tells the map's blocks from the others, which have an aligned offset or zero where those have their kind.
-func isOfMap(mem shm.Memory, block offptr.Ptr[offptr.Block]) bool {
-	return leaves.KindOf(mem, block)%16 != 0
-}
+func (kind) Mover(e object.Entry) object.Mover { return viewOf(e).delayed.Mover() }
 
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
 	v := viewOf(e)
-	left := v.count(reader, math.MaxInt).length // or a producer who is quicker than we are would keep us for ever
+	left := v.meter(reader).count(math.MaxInt).length // or a producer who is quicker than we are would keep us for ever
 	if left == 0 {
 		return
 	}
-	v.each(reader, func(e envelope) bool {
+	v.each(reader, func(e lease.Envelope) bool {
 		left--
-		out.Number("attempts", uint64(e.attempts))
-		return out.Value(v.typ, e.message) && left > 0
+		out.Number("attempts", uint64(e.History.Get(lease.Attempts)))
+		return out.Value(v.typ, e.Message) && left > 0
 	})
 }

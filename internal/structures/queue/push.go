@@ -1,6 +1,9 @@
 package queue
 
+// The calls that push messages, and wait for room. producer.go has the steps.
+
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,22 +12,13 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
+	"github.com/casement/casement/internal/structures/lease"
 	isync "github.com/casement/casement/internal/sync"
+	"github.com/casement/casement/internal/txn"
 )
-
-// producer is what a per-call context remembers of the end at which messages are pushed.
-type producer struct {
-	*Queue
-	guard    *offptr.Guard
-	consumer *consumer // of the same context: it tells where the queue begins
-
-	chunklog.Appender
-	budget     budget
-	mayUseAll  bool // of the segment's memory: there is nothing to drain, or its transaction acks
-	isAdmitted bool // its transaction has been checked against the bounds as a whole
-}
 
 // Push pushes count messages, which lie end to end in payload, and returns how
 // many it pushed. If their width varies, count is one.
@@ -33,7 +27,7 @@ func (q *Queue) Push(ctx context.Context, wait bool, payload []byte, count int) 
 		return 0, err
 	}
 	if count == 0 {
-		return 0, q.checkOpen()
+		return 0, q.Wrap(q.do(nothing))
 	}
 	if lent := q.handle.Calls.TryAcquire(); lent != nil {
 		p := &lent.State.Local.producer
@@ -50,86 +44,20 @@ func (q *Queue) Push(ctx context.Context, wait bool, payload []byte, count int) 
 	return q.pushSlow(ctx, wait, payload, count)
 }
 
-// publish completes a push, unless a consumer has cancelled the record.
-func (p *producer) publish(r chunklog.Record) bool {
-	if !p.Publish(r) {
-		return false
-	}
-	p.root.arrivals.NotifyOne()
-	return true
-}
-
+// pushSlow starts its wait afresh after each record.
 func (q *Queue) pushSlow(ctx context.Context, wait bool, payload []byte, count int) (done int, err error) {
 	each := len(payload) / count
-	pushRest := func(p *producer) error {
-		for before := done; done < count; {
-			n, err := p.AppendSome(payload[done*each:], shm.Size(each), count-done)
-			if err != nil && done > before {
-				return nil // after progress, a wait starts afresh
-			}
-			if err != nil {
-				return err
-			}
-			p.root.arrivals.NotifyOne()
-			done += n
-		}
-		return nil
-	}
 	for err == nil && done < count {
-		err = q.produce(ctx, wait, new(isync.Waiter), shm.Size(each), pushRest)
+		err = q.produce(ctx, &pushWait{mayWait: wait, size: shm.Size(each)}, func(c *call) error {
+			n, err := c.producer.AppendSome(payload[done*each:], shm.Size(each), count-done)
+			if err == nil {
+				q.root.arrivals.NotifyOne()
+			}
+			done += n
+			return err
+		})
 	}
 	return done, err
-}
-
-// PushAfter pushes a message that is not to be delivered before a delay has passed. It waits for room if wait is set.
-func (q *Queue) PushAfter(ctx context.Context, wait bool, message []byte, delay time.Duration) error {
-	if delay <= 0 || ctx.Err() != nil {
-		_, err := q.Push(ctx, wait, message, 1)
-		return err
-	}
-	e, due := envelope{message: message}, dueAfter(delay)
-	return q.produce(ctx, wait, new(isync.Waiter), shm.Size(len(message)), func(p *producer) error {
-		size := storedSize(e)
-		if err := p.admit(&need{messages: 1, bytes: size, mapBytes: size}); err != nil {
-			return err
-		}
-		return p.enter(e, due)
-	})
-}
-
-// enter puts a new message into the map.
-func (p *producer) enter(e envelope, due shm.Instant) error {
-	ch := p.consumer.call.newChange()
-	if err := ch.addEntry(e, due); err != nil {
-		return err
-	}
-	ch.isNew = true
-	err := commit(ch)
-	if errors.Is(err, fault.ErrSendClosed) { // so that no later push succeeds, though the closer may have died
-		p.closeSend(p.guard, &p.Appender)
-	}
-	return err
-}
-
-// BeforeLink has nothing to add to a chunk.
-func (*producer) BeforeLink(*chunklog.OpenChunk, *chunklog.Chunk) {}
-
-// CloseSend closes the queue for all producers.
-func (q *Queue) CloseSend() error {
-	return q.Wrap(q.do(func(c *call) error {
-		c.producer.appendResting(offptr.Try) // the last chunk stays for good
-		q.closeSend(c.producer.guard, &c.producer.Appender)
-		return nil
-	}))
-}
-
-// closeSend needs no memory, and may be repeated.
-func (v *view) closeSend(g *offptr.Guard, a *chunklog.Appender) {
-	v.root.closing.Store(1)
-	offptr.Settle(g, &v.root.entered)
-	a.CloseLog()
-	v.root.arrivals.NotifyOne()
-	v.root.departures.NotifyOne()
 }
 
 // PushInPlace pushes a message of size bytes that fill writes in place, over zeroes.
@@ -142,78 +70,230 @@ func (q *Queue) PushInPlace(ctx context.Context, size int, fill func([]byte) err
 		return q.Wrap(fmt.Errorf("%w: size %d is negative", fs.ErrInvalid, size))
 	}
 	var fillErr, err error
-	var waiter isync.Waiter
-	filled := func(room []byte) bool {
-		waiter.StepAside()
+	w := pushWait{mayWait: true, size: shm.Size(size)}
+	write := func(room []byte) bool {
+		w.StepAside()
 		fillErr = fill(room)
 		return fillErr == nil
 	}
-	cancelledMessage, done := q.fillFast(shm.Size(size), filled)
-	if !done {
-		err = q.produce(ctx, true, &waiter, shm.Size(size), func(p *producer) (err error) {
-			cancelledMessage, err = p.fillSlow(shm.Size(size), filled)
+	cancelled, isDone := q.tryFill(w.size, write)
+	if !isDone {
+		err = q.produce(ctx, &w, func(c *call) error {
+			r, n, err := c.producer.Reserve(w.size, 1)
+			if err == nil && n == 0 {
+				return c.producer.pushSolo(w.size, func(room []byte) bool {
+					shm.Clear(room)
+					return write(room)
+				})
+			}
+			if err == nil {
+				cancelled = c.producer.fill(r, write)
+			}
 			return err
 		})
 	}
-	if fillErr != nil {
-		return fillErr
+	if cancelled != nil { // fill must not run again
+		_, err = q.pushSlow(ctx, true, cancelled, 1)
 	}
-	if cancelledMessage != nil { // fill must not run again
-		_, err = q.pushSlow(ctx, true, cancelledMessage, 1)
-	}
-	return err
+	return cmp.Or(fillErr, err)
 }
 
-func (q *Queue) fillFast(size shm.Size, fill func([]byte) bool) (cancelledMessage []byte, done bool) {
+// tryFill is PushInPlace's fast path.
+func (q *Queue) tryFill(size shm.Size, write func([]byte) bool) (cancelled []byte, isDone bool) {
 	lent := q.handle.Calls.TryAcquire()
 	if lent == nil {
 		return nil, false
 	}
 	defer lent.Release()
 	p := &lent.State.Local.producer
-	r, ok := p.TryReserve(size, 1, p.budgetEnd())
-	if !ok {
-		return nil, false
+	if r, ok := p.TryReserve(size, 1, p.budgetEnd()); ok {
+		return p.fill(r, write), true
 	}
-	return p.fillRecord(r, fill), true
+	return nil, false
 }
 
-func (p *producer) fillSlow(size shm.Size, fill func([]byte) bool) (cancelledMessage []byte, err error) {
-	r, n, err := p.Reserve(size, 1)
-	if err != nil {
-		return nil, err
+// PushAfter pushes a message that is not to be delivered before a delay has passed. It waits for room if wait is set.
+func (q *Queue) PushAfter(ctx context.Context, wait bool, message []byte, delay time.Duration) error {
+	if delay <= 0 || ctx.Err() != nil {
+		_, err := q.Push(ctx, wait, message, 1)
+		return err
 	}
-	if n == 1 {
-		return p.fillRecord(r, fill), nil
-	}
-	err = p.AppendSolo(size, func(room []byte) bool {
-		shm.Clear(room)
-		return fill(room)
-	})
-	if err == nil {
-		p.root.arrivals.NotifyOne()
-	}
-	return nil, err
-}
-
-// fillRecord publishes the message that fill writes, unless fill returns false. If a
-// consumer has cancelled the record meanwhile, it returns a copy of the message instead.
-func (p *producer) fillRecord(r chunklog.Record, fill func([]byte) bool) (cancelledMessage []byte) {
-	filled := false
-	defer func() {
-		if !filled { // also if fill panics
-			p.abort(r)
+	due := dueAfter(delay)
+	return q.produce(ctx, &pushWait{mayWait: wait, size: shm.Size(len(message))}, func(c *call) error {
+		ch := c.newChange()
+		if err := ch.addEntry(lease.Envelope{Message: message}, due); err != nil {
+			return err
 		}
-	}()
-	filled = fill(r.Payload().All())
-	if !filled || p.publish(r) {
-		return nil
-	}
-	return append([]byte{}, r.Payload().All()...)
+		ch.origin = fromProducer
+		return txn.Commit(q.handle.Attachment(), ch)
+	})
 }
 
-func (p *producer) abort(r chunklog.Record) {
-	r.Word.CompareAndSwap(r.Header, r.Header.In(chunklog.Cancelled))
-	p.root.aborts.Add(1)
-	p.root.departures.NotifyOne()
+// PushIn adds a message to a transaction. A delay of zero or less is none.
+func (q *Queue) PushIn(tx *txn.Tx, message []byte, delay time.Duration) error {
+	ch, _, err := q.changeIn(tx)
+	if err != nil {
+		return q.Wrap(err)
+	}
+	if err = chunklog.RequireFit(shm.Size(len(message)), q.heap.Largest()); err == nil && delay > 0 {
+		err = ch.addEntry(lease.Envelope{Message: message}, dueAfter(delay))
+	} else if err == nil {
+		ch.pushes.Add(message)
+	}
+	if err != nil {
+		return tx.Fail(q.Wrap(err))
+	}
+	return nil
+}
+
+// awaitRoom returns when a transaction is worth another run.
+func (q *Queue) awaitRoom(ctx context.Context, n need, lacksMemory, mayUseAll bool) error {
+	const slack = 2 * heap.PageSize // for the chunks' and leaves' own needs
+	w := pushWait{Waiter: isync.Waiter{OwnCondition: true}, mayWait: true, ofTransaction: n.demand()}
+	return q.produce(ctx, &w, func(c *call) error {
+		c.producer.mayUseAll = c.producer.mayUseAll || mayUseAll
+		err := c.producer.admit(n)
+		if err == nil && lacksMemory && c.consumer.remaining() > n.acks {
+			return c.producer.findMemory(n.bytes + slack)
+		}
+		return err
+	})
+}
+
+// CloseSend closes the queue for all producers.
+func (q *Queue) CloseSend() error {
+	return q.Wrap(q.do(func(c *call) error {
+		c.appendResting(offptr.Try) // the last chunk stays for good
+		q.closeSend(c.guard, &c.producer.Appender)
+		return nil
+	}))
+}
+
+// produce is the slow path of every push. It runs push until that succeeds, or waiting is of no use.
+func (q *Queue) produce(ctx context.Context, w *pushWait, push func(*call) error) (err error) {
+	// fullGap, in units of shm.Pause, keeps a producer that waits for room off the consumers'
+	// cache line for some microseconds, and gives it a run of pushes when it returns. Under a low
+	// limit the gap is shorter, or the consumers would run dry.
+	const fullGap = 128
+	if err := chunklog.RequireFit(w.size, q.heap.Largest()); err != nil {
+		return q.Wrap(err)
+	}
+	defer w.Done()
+	for {
+		isHopeless := false
+		err = q.do(func(c *call) (err error) {
+			isHopeless, err = w.attempt(c, push)
+			return err
+		})
+		if !w.mayWait || isHopeless || !lacksRoom(err) {
+			break
+		}
+		w.Queue = q.departures()
+		if err = w.Pause(ctx, min(fullGap, 1+w.limit/2)); err != nil {
+			break
+		}
+	}
+	if w.posted != 0 && (w.ofTransaction == 0 || err != nil) { // a transaction withdraws its own when it commits
+		_ = q.do(func(*call) error { // if the handle has been closed, it is left to lapse
+			q.root.withdrawHoldOff(w.posted)
+			return nil
+		})
+	}
+	return q.Wrap(err)
+}
+
+// lacksRoom reports whether consumers may cure an error.
+func lacksRoom(err error) bool {
+	return err != nil && (errors.Is(err, fault.ErrFull) || errors.Is(err, fault.ErrNoSpace) && !errors.Is(err, fault.ErrNeverFits))
+}
+
+// pushWait is what a push remembers between its attempts.
+type pushWait struct {
+	isync.Waiter
+	mayWait       bool
+	size          shm.Size // of each message, or zero for a transaction
+	ofTransaction demand
+
+	limit      int       // the queue's, at the last attempt that failed
+	isSized    bool      // the size has been compared with the file system's
+	emptySince time.Time // zero, unless the last attempt found no memory and an empty queue
+	posted     demand
+	starvation
+}
+
+// attempt runs push, and prepares to wait if that lacks room. It reports whether waiting would be in vain.
+func (w *pushWait) attempt(c *call, push func(*call) error) (isHopeless bool, err error) {
+	p := &c.producer
+	if w.mayWait && !w.Begun() {
+		p.pace()
+	}
+	w.Arm()
+	err = push(c)
+	isDrained := lacksRoom(err) && !errors.Is(err, fault.ErrFull) && c.consumer.remaining() == 0
+	if isDrained {
+		c.shrink()
+		p.mayUseAll = true
+		err = push(c)
+	}
+	p.mayUseAll = false
+	if w.AboutToPark() && (err == nil && (p.Tail.At == 0 || p.room(1, 1) > 0) || errors.Is(err, fault.ErrSendClosed)) {
+		c.root.departures.NotifyOne() // pass on the wake-up that we may have had
+	}
+	if !lacksRoom(err) {
+		return true, err
+	}
+	w.Queue, w.limit = c.departures(), p.bound(&c.root.limit)
+	w.Queue.NoteRun(w.limit) // a producer waits only when consumers have so many to get on with
+	if !w.isSized && w.size > c.MaxInline {
+		w.isSized = true
+		err = cmp.Or(chunklog.RequireFit(w.size, c.heap.Capacity()), err)
+	}
+	isFull := errors.Is(err, fault.ErrFull)
+	if !isFull {
+		c.root.isMemoryShort.Store(1)
+		w.SkipSpin()
+	}
+	sizeMatters := c.Width < 0 && (!isFull || c.root.maxBytes.Load() != 0) // another's shorter message may fit, and take the room
+	if sizeMatters && (isFull || w.size > c.MaxInline) {
+		w.OwnCondition = true // in a long line, its hold-off would lapse between its looks
+	} else if sizeMatters {
+		w.Requeue()
+	}
+	if isDrained && !isFull {
+		return !w.mayGetMemory(c), err
+	}
+	w.emptySince = time.Time{}
+	if w.mayWait && (sizeMatters || w.ofTransaction != 0) {
+		w.holdOffIfStarving(c)
+	}
+	return false, err
+}
+
+// mayGetMemory reports whether maintenance may yet make room in a queue that is empty.
+func (w *pushWait) mayGetMemory(c *call) bool {
+	const (
+		linger = time.Second // for a chunk that has yet to be freed
+		// shrinkTime is how long the idle queues of other processes take to let go of their
+		// last chunks, which may be all that splits the room for a large message.
+		shrinkTime = 4 * isync.MaxSleep
+	)
+	if w.emptySince.IsZero() {
+		w.emptySince = time.Now()
+	}
+	empty := time.Since(w.emptySince)
+	return !shm.Simulated && empty <= linger && (w.size > c.MaxChunk && empty <= shrinkTime || c.domain.HasRetired())
+}
+
+// holdOffIfStarving does nothing under the scheduler, where no time passes.
+func (w *pushWait) holdOffIfStarving(c *call) {
+	p, d := &c.producer, cmp.Or(w.ofTransaction, demandOf(w.size, 1))
+	if d <= demandOf(0, 1) || shm.Simulated {
+		return
+	}
+	front, _ := c.consumer.front()
+	_, _ = p.SeekEnd() // the next attempt meets the same error
+	if w.isStarving(time.Now(), front, max(front, p.Tail.Sequence(p.End))) {
+		w.posted = d
+		c.root.holdOff.post(d, producersHoldOff)
+	}
 }

@@ -5,16 +5,16 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/casement/casement/codec"
-	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/internal/shm"
-	"github.com/casement/casement/internal/structures/chunklog"
+	"github.com/casement/casement/internal/structures/delayed"
+	"github.com/casement/casement/internal/structures/lease"
 	isync "github.com/casement/casement/internal/sync"
 )
 
@@ -38,7 +38,7 @@ type DeadLetter struct {
 
 // valid returns an error unless a queue of this name can be opened with the options.
 func (o *Options) valid(name string) error {
-	dead := o.DeadLetter
+	dead, mostFailures := o.DeadLetter, lease.Failures.Get(lease.Failures)
 	switch {
 	case o.Limit < 0:
 		return fmt.Errorf("%w: limit %d is negative", fs.ErrInvalid, o.Limit)
@@ -48,8 +48,8 @@ func (o *Options) valid(name string) error {
 		return fmt.Errorf("%w: the ack deadline %v is negative", fs.ErrInvalid, o.AckDeadline)
 	case dead == nil:
 		return nil
-	case dead.Attempts < 1 || dead.Attempts > maxFailures:
-		return fmt.Errorf("%w: a dead letter needs 1 to %d attempts, not %d", fs.ErrInvalid, maxFailures, dead.Attempts)
+	case dead.Attempts < 1 || dead.Attempts > mostFailures:
+		return fmt.Errorf("%w: a dead letter needs 1 to %d attempts, not %d", fs.ErrInvalid, mostFailures, dead.Attempts)
 	case dead.Name == "" || len(dead.Name) > object.MaxName:
 		return fmt.Errorf("%w: the dead-letter queue's name must have 1 to %d bytes, not %d", fs.ErrInvalid, object.MaxName, len(dead.Name))
 	case dead.Name == name:
@@ -71,40 +71,26 @@ type Queue struct {
 	isRestoring                  bool // it keeps to no bound
 
 	deadLetters *Queue // nil for none
-	attempts    int
-	trials      *trials                 // nil unless it has a dead-letter queue
-	refused     atomic.Pointer[refusal] // the latest move that has found no memory
+	maxFailures int
+	trials      *trials
+	refused     atomic.Pointer[refusedMove] // the latest
 
-	owned holdings
-	relay relay
-
-	isClosedByPanic atomic.Bool
-	finishing       sync.Mutex // keeps finish away from a timer that has no per-call context, and guards isFinished
-	isFinished      bool
+	owned   ownedSet
+	watcher watcher
 }
 
-// call is the queue's part of a per-call context.
-type call struct {
-	producer producer
-	consumer consumer
-	change   *change           // made when first needed
-	emptyAt  chunklog.Sequence // the front of the log when maintenance last found it empty
-}
-
-// lentCall is a per-call context that the caller has, and must release.
-type lentCall = isync.Call[object.Call[call]]
-
-// findOrMake opens a queue. With nil types it must exist, and may have any type.
-func (q *Queue) findOrMake(a *object.Attachment, name string, types []*layout.Type, o Options) error {
+// open finds or makes a queue. With nil types it must exist, and may have any type.
+func (q *Queue) open(a *object.Attachment, name string, types []*layout.Type, o Options) error {
 	if err := o.valid(name); err != nil {
 		return a.Wrap(Kind, name, err)
 	}
 	q.ackDeadline, q.backoff = o.AckDeadline, o.Backoff
+	q.owned.queue, q.watcher.queue = q, q
 	if q.backoff == nil {
-		q.backoff = defaultBackoff
+		q.backoff = DefaultBackoff
 	}
 	if o.DeadLetter != nil {
-		q.attempts, q.trials = o.DeadLetter.Attempts, object.Shared[trials](a)
+		q.maxFailures, q.trials = o.DeadLetter.Attempts, object.Shared[trials](a)
 		if err := requireNoOtherType(a, o.DeadLetter.Name, types); err != nil {
 			return err
 		}
@@ -125,12 +111,15 @@ func (q *Queue) findOrMake(a *object.Attachment, name string, types []*layout.Ty
 	}
 	if o.DeadLetter != nil {
 		dead := new(Queue)
-		if err = dead.findOrMake(a, o.DeadLetter.Name, []*layout.Type{q.typ}, Options{}); err == nil {
+		if err = dead.open(a, o.DeadLetter.Name, []*layout.Type{q.typ}, Options{}); err == nil {
 			q.deadLetters = dead
 		}
 	}
 	if err == nil && !o.MustExist && (o.Limit != 0 || o.MaxBytes != 0) {
-		err = q.setBounds(o.Limit, o.MaxBytes)
+		err = q.Wrap(q.do(func(*call) error {
+			q.setBounds(o.Limit, o.MaxBytes)
+			return nil
+		}))
 	}
 	if err != nil {
 		_ = q.Close() // it fails only if the segment has been closed
@@ -152,15 +141,15 @@ func (q *Queue) bind(e object.Entry) object.Hooks[call] {
 	q.arrived, q.departed = &q.root.arrivals, &q.root.departures
 	return object.Hooks[call]{
 		Hooks:    q.hooks(),
-		InitCall: q.initCall,
+		InitCall: func(c *object.Call[call]) { c.Local.init(q, c.Guard) },
 		Idle:     func(c *object.Call[call]) { c.Local.idle() },
 		Shrink: func(c *object.Call[call]) (more bool) {
-			c.Local.tryShrink()
+			c.Local.quietly(c.Local.shrink)
 			return false
 		},
-		Recover: q.recoverLeases,
-		Closing: q.noteClosing,
-		Close:   q.finish,
+		Recover: func() { q.leases.Recover(func() { q.root.revision.Add(1) }) },
+		Closing: q.owned.noteClosing,
+		Close:   q.owned.disownAll,
 	}
 }
 
@@ -174,35 +163,6 @@ func (q *Queue) waitQueue(made *atomic.Pointer[isync.WaitQueue], count *isync.Ev
 	return made.Load()
 }
 
-// finish runs when the last call has left a closed handle.
-func (q *Queue) finish() {
-	q.finishing.Lock()
-	defer q.finishing.Unlock()
-	q.isFinished = true
-	q.disownAll()
-}
-
-func (q *Queue) initCall(c *object.Call[call]) {
-	c.Local = call{
-		consumer: consumer{Queue: q, guard: c.Guard, call: &c.Local},
-		producer: producer{Queue: q, guard: c.Guard, consumer: &c.Local.consumer},
-	}
-	c.Local.producer.Appender = q.NewAppender(c.Guard, &c.Local.producer)
-}
-
-// idle gives up what an idle context holds.
-func (c *call) idle() {
-	c.shrinkIfQuiet()
-	c.leaveLog()
-	c.consumer.disownSpares()
-}
-
-// leaveLog lets go of both chunks. That must precede each use of the map, which needs all the hazard slots.
-func (c *call) leaveLog() {
-	c.producer.ForgetTail()
-	c.consumer.forgetHead()
-}
-
 // do runs f with a per-call context, and turns damage into an error. It adds no names to errors.
 func (q *Queue) do(f func(*call) error) error {
 	lent, err := q.handle.Calls.Acquire()
@@ -212,41 +172,32 @@ func (q *Queue) do(f func(*call) error) error {
 	return run(lent, f)
 }
 
-// run is do with a context that the caller hands over.
-func run(lent *lentCall, f func(*call) error) error {
-	defer lent.Release()
-	c := &lent.State.Local
-	return c.try(func() error {
-		err := f(c)
-		c.leaveLargeChunks()
-		return err
-	})
+// nothing is for do, in a call that only checks that the handle is open.
+func nothing(*call) error { return nil }
+
+// mayHaveRetry reports whether a consumer must look for a returned or a due message before it takes from the log.
+func (q *Queue) mayHaveRetry() bool {
+	return q.root.leases.Announced.Load() != q.returns.quietAt.Load()
 }
 
-// doInBackground is do for the library's own goroutines, which must not keep a closed handle from finishing.
-func (q *Queue) doInBackground(f func(*call) error) (err error) {
-	q.handle.Calls.InBackground(func() { err = q.do(f) })
-	return err
+// hasOnlyLog reports whether an empty log means that there is nothing to take, whatever the time.
+func (q *Queue) hasOnlyLog() bool {
+	return !q.mayHaveRetry() && q.root.delayed.Earliest.Load() == delayed.Never && q.returns.nextDue.Load() == 0
 }
 
-// try runs a slow path. If that panics, it leaves the context fit for the next call,
-// and turns damage into an error.
-func (c *call) try(f func() error) (err error) {
-	finished := false
-	defer func() {
-		if !finished {
-			c.producer.Tail, c.consumer.head, c.change = chunklog.OpenChunk{}, chunklog.OpenChunk{}, nil
-			_ = fault.Try(c.consumer.guard.Finish)
-			err = fault.Caught(recover())
-		}
-	}()
-	err = f()
-	finished = true
-	return err
+func (q *Queue) isDeadLetter(h lease.History) bool {
+	return q.deadLetters != nil && h.Get(lease.Failures) >= q.maxFailures
 }
 
-// checkOpen is all that a call on no messages does.
-func (q *Queue) checkOpen() error { return q.Wrap(q.do(func(*call) error { return nil })) }
+// historyWhenTaken counts a delivery, unless the message is to be popped or moved.
+func (q *Queue) historyWhenTaken(mode Mode, h lease.History) lease.History {
+	if mode&Lease == 0 || q.isDeadLetter(h) {
+		return h
+	}
+	return h.Delivered()
+}
+
+func (q *Queue) log() *segment.Log { return q.handle.Attachment().Segment.Log }
 
 // Type returns the recorded type of the messages.
 func (q *Queue) Type() *layout.Type { return q.typ }
@@ -257,7 +208,7 @@ func (q *Queue) Wrap(err error) error { return q.handle.Wrap(err) }
 // Len returns the number of messages, unacknowledged and delayed ones included.
 func (q *Queue) Len() (n int, err error) {
 	err = q.do(func(c *call) error {
-		n = q.count(c.consumer.guard, math.MaxInt).length
+		n = q.meter(c.guard).count(math.MaxInt).length
 		return nil
 	})
 	return n, q.Wrap(err)
@@ -266,7 +217,8 @@ func (q *Queue) Len() (n int, err error) {
 // Close closes this handle, and gives back its deliveries.
 func (q *Queue) Close() error {
 	if lent := q.handle.Calls.TryAcquire(); lent != nil { // nobody may be left to do it later
-		lent.State.Local.tryShrink()
+		c := &lent.State.Local
+		c.quietly(c.shrink)
 		lent.Release()
 	}
 	err := q.handle.Close()

@@ -10,6 +10,8 @@ import (
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
+	"github.com/casement/casement/internal/structures/lease"
 )
 
 // Raw is a queue for callers without its Go type. It refuses bytes that are not messages
@@ -24,7 +26,7 @@ func OpenRaw(a *object.Attachment, name string, opts object.Options) (*Raw, erro
 // OpenRawWith is OpenRaw with all of a queue's options.
 func OpenRawWith(a *object.Attachment, name string, types []*layout.Type, o Options) (*Raw, error) {
 	r := new(Raw)
-	if err := r.findOrMake(a, name, types, o); err != nil {
+	if err := r.open(a, name, types, o); err != nil {
 		return nil, err
 	}
 	return r, nil
@@ -66,4 +68,50 @@ func (r *Raw) Clear() error {
 		return nil
 	}
 	return err
+}
+
+// History is what has become of a message. It is zero if the message has never been delivered.
+type History struct {
+	Attempts, Failures int
+	Due                shm.Instant // zero unless it is delayed
+	Deaths             int         // zero unless its latest delivery has ended with one
+}
+
+// OpenToRestore makes a queue, in a segment that nobody else can see yet, that has had so many messages before
+// those that will be restored. The limit is recorded, but this handle keeps to none.
+func OpenToRestore(a *object.Attachment, name string, t *layout.Type, limit int, before uint64) (*Raw, error) {
+	r, err := OpenRaw(a, name, object.Options{Types: []*layout.Type{t}, Limit: limit})
+	if err != nil {
+		return nil, err
+	}
+	r.isRestoring = true
+	r.root.Head.Load().Deref(r.mem).Base.Store(chunklog.Sequence(before))
+	return r, nil
+}
+
+// Restore adds count messages, which lie end to end in payload. Messages that have a history
+// must come first, and one at a time. It never waits for room.
+func (r *Raw) Restore(payload []byte, count int, from History) error {
+	if _, err := r.Push(context.Background(), false, payload, count); err != nil || from == (History{}) {
+		return err
+	}
+	h := lease.History(0).With(lease.Attempts, from.Attempts).With(lease.Failures, from.Failures)
+	if from.Deaths > 0 {
+		h = h.With(lease.Deaths, from.Deaths-1).AfterDeath()
+	}
+	return r.Wrap(r.do(func(c *call) error {
+		if err := c.consumer.findSpare(Lease); err != nil {
+			return err
+		}
+		front, header := c.consumer.seekFront()
+		c.consumer.takeRecord(Lease, 1, front, header) // which has no rival
+		l := c.consumer.delivery.owned
+		const few = 1024 // delayed messages, which may as well stay on their leases and so keep their places in a dump
+		mayMove := from.Due != 0 && !l.isLarge() && r.leases.Count() > few
+		if !mayMove || !c.move(l, c, lease.Envelope{History: h, Message: r.leases.Envelope(l.Ref).Message}, from.Due) {
+			l.Record(h, from.Due)
+			r.owned.disown(l)
+		}
+		return nil
+	}))
 }

@@ -7,53 +7,38 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/delayed"
+	"github.com/casement/casement/internal/structures/lease"
 	isync "github.com/casement/casement/internal/sync"
 )
 
 // returnList is what a handle knows of the returned leases, and so whether its consumers may take the fast path.
 //
-// Invariant: the list has each lease that is still returned, of those announced up to listedAt. It may have
-// others, since the CAS that takes a lease decides. While quietAt is the root's count of news, no lease and
+// Invariant: the list has each lease that is still returned, of those whose announcements it has followed. It may have
+// others, since the CAS that takes a lease decides. While quietAt is the root's count of announcements, no lease and
 // nothing in the map is due, or the timer is about to say so.
 type returnList struct {
-	quietAt     atomic.Uint64
-	nextDue     atomic.Uint64 // when a consumer that has found nothing is to look again, or zero
-	mu          sync.Mutex    // guards the rest, and writes to those two
-	listedAt    uint64
-	waiting     returnHeap
-	suspects    returnHeap // only of a handle that has a dead-letter queue
-	sinceListed int        // how many leases have been taken
-	timer       *time.Timer
+	quietAt  atomic.Uint64
+	nextDue  atomic.Uint64 // when a consumer that has found nothing is to look again, or zero
+	mu       sync.Mutex    // guards the rest, and writes to those two
+	followed lease.Returns
+	listed   map[lease.Snapshot]bool // what the heaps have
+	waiting  returnHeap
+	suspects returnHeap // only of a handle that has a dead-letter queue
+	timer    *time.Timer
 }
 
-// notQuiet is no count of news.
+// notQuiet is no count of announcements.
 const notQuiet = math.MaxUint64
 
-// returnEntry is a lease as it was seen. A message's history differs each time that it comes back.
-type returnEntry struct {
-	at      offptr.Ptr[lease]
-	due     shm.Instant
-	state   leaseState
-	history packedHistory
-}
-
-func entryOf(at offptr.Ptr[lease], l *lease) returnEntry {
-	return returnEntry{at, l.due.Load(), l.state.Load(), l.history.Load()}
-}
-
-func (e returnEntry) isBefore(other returnEntry) bool {
-	return e.due < other.due || e.due == other.due && e.state < other.state
-}
-
 // returnHeap has the oldest lease first, and the delayed ones after all others.
-type returnHeap []returnEntry
+type returnHeap []lease.Snapshot
 
 func (h *returnHeap) Len() int           { return len(*h) }
-func (h *returnHeap) Less(i, j int) bool { return (*h)[i].isBefore((*h)[j]) }
+func (h *returnHeap) Less(i, j int) bool { return (*h)[i].Compare((*h)[j]) < 0 }
 func (h *returnHeap) Swap(i, j int)      { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
-func (h *returnHeap) Push(e any)         { *h = append(*h, e.(returnEntry)) }
+func (h *returnHeap) Push(s any)         { *h = append(*h, s.(lease.Snapshot)) }
 
 // Pop returns nothing: callers read the first element beforehand.
 func (h *returnHeap) Pop() any {
@@ -61,72 +46,47 @@ func (h *returnHeap) Pop() any {
 	return nil
 }
 
-func (h *returnHeap) firstDue() shm.Instant {
+// first returns a snapshot that is never due if there is none.
+func (h *returnHeap) first() lease.Snapshot {
 	if len(*h) == 0 {
-		return never
+		return lease.Snapshot{Due: delayed.Never}
 	}
-	return (*h)[0].due
+	return (*h)[0]
 }
 
-// list adds an entry. The caller holds the mutex.
-func (q *Queue) list(e returnEntry) {
-	h := &q.returns.waiting
-	if past := e.history.unpack(); past.isSuspect && q.trials != nil && !q.isDeadLetter(past) {
-		h = &q.returns.suspects
-	}
-	*h = append(*h, e)
-	heap.Fix(h, len(*h)-1)
-}
-
-// noteOwnNews saves a scan after the handle has returned a lease itself.
-func (q *Queue) noteOwnNews(news uint64, e returnEntry) {
-	r := &q.returns
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.listedAt == news-1 {
-		r.listedAt = news
-		q.list(e)
-	}
-}
-
-// relist scans for returned leases if there is news. While very many are waiting it does so
-// less often, and a newly returned lease may then come later than its age would have it.
-func (c *consumer) relist(news uint64) {
-	const takenPerScan = 16 // one in this many
-	r := &c.returns
-	isLong := len(r.waiting) > 256 && r.waiting.firstDue() == 0
-	if r.listedAt >= news || isLong && r.sinceListed < len(r.waiting)/takenPerScan {
-		return
-	}
-	r.listedAt, r.waiting, r.suspects = 0, r.waiting[:0], r.suspects[:0] // should we meet damage half way
-	for t := range c.tables {
-		if t.keepsSummary() && t.summarize(c.guard, anyFront)&hasReturned == 0 {
-			continue
+// update lists the leases that have been announced.
+func (r *returnList) update(q *Queue, announced uint64) {
+	r.followed.Follow(&q.leases, announced, func(s lease.Snapshot) {
+		h := &r.waiting
+		if s.History&lease.IsSuspect != 0 && q.trials != nil && !q.isDeadLetter(s.History) {
+			h = &r.suspects
 		}
-		for i := range t.leases {
-			if l := &t.leases[i]; l.owner.Load() == returned {
-				c.list(entryOf(t.placeOf(i), l))
-			}
+		if r.listed == nil {
+			r.listed = map[lease.Snapshot]bool{}
 		}
-	}
-	r.listedAt, r.sinceListed = news, 0
+		if !r.listed[s] {
+			r.listed[s], *h = true, append(*h, s)
+			heap.Fix(h, len(*h)-1)
+		}
+	})
 }
 
 // look is what a consumer has read before it chooses a message, in this order.
 type look struct {
 	isLogEmpty    bool
 	isDelayedTurn bool
-	lacksMemory   bool
-	news          uint64
+	lacksMemory   bool // then order yields to progress: any returned lease that is due will do, since it needs none
+	announced     uint64
 	isChanging    bool // a commit has staged the earliest time
 	earliest, now shm.Instant
 }
 
-// takeReturned takes the first returned lease that may be delivered, if there is one. It also returns how that was listed.
-func (c *consumer) takeReturned(mode Mode, seen look) (*holding, returnEntry) {
-	r := &c.returns
+// take takes the first returned lease that may be delivered, if there is one. It repeats for each
+// listed lease that another consumer has taken.
+func (r *returnList) take(q *Queue, mode Mode, seen look) (l *ownedLease, wasDelayed bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.update(q, seen.announced)
 	var dueBy shm.Instant
 	switch {
 	case seen.lacksMemory:
@@ -134,47 +94,66 @@ func (c *consumer) takeReturned(mode Mode, seen look) (*holding, returnEntry) {
 	case seen.isDelayedTurn:
 		dueBy = min(seen.now, seen.earliest)
 	}
-	for {
-		c.relist(seen.news)
-		isReady := len(r.waiting) > 0 && r.waiting[0].due <= dueBy
-		isIdle := !isReady && (seen.lacksMemory || seen.isLogEmpty && seen.earliest > seen.now)
-		from := &r.waiting
-		if len(r.suspects) > 0 && (!isReady || r.suspects[0].isBefore(r.waiting[0])) &&
-			(mode&Lease == 0 || c.trials.admits(r.suspects[0].history.unpack(), isIdle)) {
-			from = &r.suspects
-		} else if !isReady {
-			c.noteQuiet(seen)
-			return nil, returnEntry{}
+	takeSuspect := func() *ownedLease { return r.takeFirst(q, mode, &r.suspects) }
+	for l == nil {
+		next, suspect := r.waiting.first(), r.suspects.first()
+		isReady := next.At != 0 && next.Due <= dueBy
+		isAdmitted := suspect.At != 0 && (!isReady || suspect.Compare(next) < 0)
+		if isAdmitted && mode&Lease != 0 {
+			isIdle := !isReady && (seen.lacksMemory || seen.isLogEmpty && seen.earliest > seen.now)
+			l, isAdmitted = q.trials.admit(suspect.History, isIdle, takeSuspect)
+		} else if isAdmitted {
+			l = takeSuspect()
 		}
-		e := (*from)[0]
-		heap.Pop(from)
-		r.sinceListed++
-		var h *holding
-		if e == entryOf(e.at, e.at.Deref(c.mem)) { // if it has come back again, that is other news
-			h = c.own(e.at, returned)
-		}
-		if from == &r.suspects && mode&Lease != 0 {
-			c.trials.join(h)
-		}
-		if h != nil {
-			return h, e
+		switch {
+		case isAdmitted:
+		case isReady:
+			l = r.takeFirst(q, mode, &r.waiting)
+			wasDelayed = l != nil && next.Due != 0
+		default:
+			r.noteQuiet(seen)
+			return nil, false
 		}
 	}
+	return l, wasDelayed
 }
 
-// noteQuiet opens the fast path until something is due. The caller holds the mutex.
-func (q *Queue) noteQuiet(seen look) {
-	r := &q.returns
-	next := min(seen.earliest, r.waiting.firstDue())
-	if next == never || next <= seen.now {
+// takeFirst takes a heap's first lease off the list, and owns it unless another consumer has had it since it was listed.
+func (r *returnList) takeFirst(q *Queue, mode Mode, from *returnHeap) *ownedLease {
+	s := from.first()
+	heap.Pop(from)
+	delete(r.listed, s)
+	if s != q.leases.Snapshot(s.At) { // if it has come back again, that has its own announcement
+		return nil
+	}
+	taken, ok := q.leases.Own(s.At, lease.Returned)
+	if !ok {
+		return nil
+	}
+	l := q.owned.add(taken)
+	if s != q.leases.Snapshot(s.At) {
+		q.owned.disown(l)
+		return nil
+	}
+	l.History.StoreRelease(q.historyWhenTaken(mode, s.History))
+	return l
+}
+
+// noteQuiet opens the fast path until something is due.
+func (r *returnList) noteQuiet(seen look) {
+	next := min(seen.earliest, r.waiting.first().Due)
+	switch {
+	case len(r.suspects) > 0 || next <= seen.now: // it cannot take those yet, and nobody announces when it can
+		r.nextDue.Store(uint64(seen.now.Add(isync.MaxSleep)))
+	case next == delayed.Never:
 		r.nextDue.Store(0)
-	} else {
+	default:
 		r.nextDue.Store(uint64(next))
 	}
 	switch {
-	case len(r.suspects) > 0 || seen.isChanging || next <= seen.now || next != never && shm.Simulated:
+	case len(r.suspects) > 0 || seen.isChanging || next <= seen.now || next != delayed.Never && shm.Simulated:
 		r.quietAt.Store(notQuiet)
-	case r.quietAt.Swap(seen.news) == seen.news || next == never:
+	case r.quietAt.Swap(seen.announced) == seen.announced || next == delayed.Never:
 	case r.timer == nil: // it runs for a tick at most, since the wall clock may jump
 		r.timer = time.AfterFunc(min(next.Sub(seen.now), isync.MaxSleep), r.endQuiet)
 	default:
@@ -188,10 +167,14 @@ func (r *returnList) endQuiet() {
 	r.quietAt.Store(notQuiet)
 }
 
-// hasNews reports whether a consumer must look beyond the log before it takes from that.
-func (q *Queue) hasNews() bool { return q.root.news.Load() != q.returns.quietAt.Load() }
-
-// hasOnlyLog reports whether an empty log means that there is nothing to take, whatever the time.
-func (q *Queue) hasOnlyLog() bool {
-	return !q.hasNews() && q.root.earliest.Load() == never && q.returns.nextDue.Load() == 0
+// beforeSleep ends a leader's next sleep when a delayed message falls due. A leader that leaves messages
+// behind goes to the back of the line, since another handle may be able to take them.
+func (r *returnList) beforeSleep(waiter *isync.Waiter) {
+	waiter.Limit = 0
+	if r.quietAt.Load() == notQuiet {
+		waiter.Requeue()
+	}
+	if next := shm.Instant(r.nextDue.Load()); next != 0 && waiter.AboutToPark() && !shm.Simulated {
+		waiter.Limit = max(next.Sub(shm.Now()), time.Microsecond)
+	}
 }

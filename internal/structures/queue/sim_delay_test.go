@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/testing/simtest"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
@@ -80,6 +81,11 @@ func simDelaySubject() simtest.Suite {
 	push, pushAfter, closeSend, tryPop, pop := simTryPush[T], simPushAfter[T](simSmall), simCloseSend[T], simTryPop[T], simPop[T]
 	tryReceive, ack, nackAfter, fail := simTryReceive[T], simAck[T], simNackAfter[T], simFail[T]
 	leased, later, earlier := seq(push, tryReceive), move(time.Hour), move(-time.Hour)
+	stagingMove := func(c *C) { // a lease's state is the first word that a move stages
+		leased(c)
+		simDieAfter(c, offptr.IsStaged[uint64])
+		nackAfter(c)
+	}
 
 	s := simTimedSubject("delay", 4, simEncodeNumber, simDecodeNumber)
 	s.Scenarios = []simtest.Scenario[*simQueue[T], simModel]{
@@ -96,6 +102,8 @@ func simDelaySubject() simtest.Suite {
 		{Name: "merge", Before: ops{seq(times(2, pushAfter), later, pushAfter, tryPop)}, Race: ops{seq(tryPop, tryPop), seq(later, tryReceive)}},
 		{Name: "limit", Before: ops{seq(push, push), pushAfter}, Race: ops{seq(push, push), seq(later, tryReceive, nackAfter)}},
 		{Name: "budget", Before: ops{push, times(3, pushAfter)}, Race: ops{push, tryPop}},
+		// One survivor may adopt the dead client's lease while the other has yet to end its commit.
+		{Name: "staged", Dying: stagingMove, Race: ops{simRecover[T], seq(simRecover[T], later, tryReceive)}},
 		{Name: "full", Full: true, Before: ops{seq(pushAfter, later, leased)}, Race: ops{nackAfter, seq(tryReceive, later, tryPop)}},
 	}
 	return s

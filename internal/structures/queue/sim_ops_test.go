@@ -12,6 +12,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
+	"github.com/casement/casement/internal/structures/lease"
 	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/internal/testing/simtest"
 	"github.com/casement/casement/segment"
@@ -38,7 +41,7 @@ type simImpatient struct {
 
 func (c *simImpatient) Err() error {
 	c.looks++
-	if c.looks > 6 {
+	if c.looks > 4 {
 		return context.Canceled
 	}
 	return c.Context.Err()
@@ -53,8 +56,10 @@ func (q *simQueue[T]) pushContext(ctx context.Context) context.Context {
 }
 
 // inner returns the handle behind the public one, whose timers the test runs.
-func (q *simQueue[T]) inner() *iqueue.Typed[T] {
-	return (*iqueue.Typed[T])(reflect.ValueOf(q.Queue).Elem().FieldByName("typed").UnsafePointer())
+func (q *simQueue[T]) inner() *iqueue.Typed[T] { return inner(q.Queue) }
+
+func inner[T any](q *queue.Queue[T]) *iqueue.Typed[T] {
+	return (*iqueue.Typed[T])(reflect.ValueOf(q).Elem().FieldByName("typed").UnsafePointer())
 }
 
 type (
@@ -369,6 +374,37 @@ func simRequireBlock[T any](size int) simOp[T] {
 	}
 }
 
+// simRequireTallies fails if the tallies have bytes but no messages. Len shows only the messages.
+func simRequireTallies[T any](c *simClient[T]) {
+	if !c.IsOpen {
+		return
+	}
+	if messages, bytes := c.Handle.inner().Held(); messages == 0 && bytes != 0 {
+		c.Failf("no message is held, and the tallies have %d bytes", bytes)
+	}
+}
+
+// simDieAfter has the client die when a write has given a word a value for which is holds.
+func simDieAfter[T any](c *simClient[T], is func(word uint64) bool) {
+	var written *uint64
+	c.DieAt(func(step shm.Op, word *uint64) bool {
+		if written != nil && is(*written) {
+			return true
+		}
+		if written = nil; step == shm.Write {
+			written = word
+		}
+		return false
+	})
+}
+
+// simDyingAfterClaim dies when its lease has got into the head cursor, and is not yet counted.
+func simDyingAfterClaim[T any](c *simClient[T]) {
+	simtest.Seq(simTryPush[T], simTryReceive[T], simTryPush[T], simTryReceive[T], simAck[T], simTryPush[T])(c)
+	simDieAfter(c, func(word uint64) bool { return lease.Of(chunklog.Cursor(word)) != 0 })
+	simTryReceive(c)
+}
+
 // simSubject returns a subject that has no scenarios yet. Drawn programs also use the ops in more.
 func simSubject[T any](name string, limit int, encode func(int, int) T, decode func(T) int, more ...simOp[T]) simtest.Subject[*simQueue[T], simModel] {
 	return simtest.Subject[*simQueue[T], simModel]{
@@ -384,7 +420,7 @@ func simSubject[T any](name string, limit int, encode func(int, int) T, decode f
 		Release:     simModel.release,
 		Inspect:     simLen[T],
 		Drain: simtest.Seq(simTryReceive[T], simAck[T], simtest.UntilEmpty(simTryPopResult[T]), simTryPush[T], simTryPush[T], simTryPush[T], simLen[T],
-			simCloseSend[T], simtest.UntilEmpty(simTryPopResult[T])),
+			simCloseSend[T], simtest.UntilEmpty(simTryPopResult[T]), simRequireTallies[T]),
 		Churn: simtest.Seq(simTryPop[T], simTryPush[T], simTryPush[T], simTryReceive[T], simAck[T], simTryPop[T], simTryPush[T], simTryPush[T], simTryPop[T], simTryPop[T]),
 		Random: append(more, simPush[T](simSmall), simTryPush[T], simTryPush[T], simPushBatch[T](2), simPushBatch[T](simMaxBatch),
 			simPop[T], simTryPop[T], simPopBatch[T], simReceive[T], simTryReceive[T], simAck[T], simNack[T],

@@ -3,13 +3,19 @@
 package queue_test
 
 import (
+	"log/slog"
 	"slices"
 	"testing"
+	"time"
 
+	"github.com/casement/casement/internal/shm"
+	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/internal/testing/simtest"
 )
 
 func TestSim(t *testing.T) {
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // which would report each refused dead letter
+	defer iqueue.UseClock(func() time.Duration { return shm.Now().Sub(0) })()
 	workers := []simtest.Suite{simDelaySubject(), simLargeDelaySubject(), simDeadlineSubject(), simDeadLetterSubject(), simAnySubject(), simAutoRemoveSubject()}
 	simtest.Run(t, slices.Concat(simNumberSubjects(), simBytesSubjects(), workers)...)
 }
@@ -60,8 +66,11 @@ func simNumberSubjects() []simtest.Suite {
 		{Name: "shrink", Small: true, Before: ops{seq(push, pop)}, Race: ops{(*C).Close, seq(push, pop)}},
 		{Name: "no-lease", Full: true, Before: ops{seq(times(3, leased), push)}, Race: ops{seq(ack, nack), seq(receive, receive)}},
 
-		// In the "summary" scenario a holds only a lease of the second table, which b has summed up.
-		{Name: "summary", Small: true, Before: ops{seq(times(4, leased), times(2, ack), nack), receive}, Race: ops{nack, times(2, tryReceive)}},
+		{Name: "second-table", Before: ops{seq(times(4, leased), times(2, ack), nack), receive}, Race: ops{nack, times(2, tryReceive)}},
+
+		// In "tally" one guard counts a message and another clears it. In "heir" a guard may get a new owner before its last one's lease does.
+		{Name: "tally", Small: true, Before: ops{seq(leased, push, closeSend)}, Race: ops{seq(receive, nack), tryPop, tryPop}},
+		{Name: "heir", Cold: true, Dying: simDyingAfterClaim[T], Before: ops{(*C).Attach, (*C).Attach}, Race: ops{tryPop, seq(push, tryReceive, ack)}},
 
 		// A handle takes a fast path only in a chunk that it has used. So in the "fast"
 		// scenarios each client uses the first chunk beforehand, and they race for its rest.
@@ -79,15 +88,9 @@ func simNumberSubjects() []simtest.Suite {
 		{Name: "baton-closed", Before: ops{times(2, push)}, Race: ops{push, push, closeSend}},
 		{Name: "overlap", Small: true, Before: ops{push}, Race: ops{tryPush, seq(tryPush, tryPush, pop)}},
 		{Name: "ack", Before: ops{push, leased}, Race: ops{pushBatch(3), seq(ack, popBatch)}},
+		{Name: "tally", Small: true, Before: ops{seq(leased, ack, times(2, push))}, Race: ops{seq(receive, ack), times(2, tryPush)}},
 	}
-	// Here a's first three deliveries fill the first table of leases. Only the second has a summary, which c makes when it is refused.
-	crowded := simSubject("summary", 5, simEncodeNumber, simDecodeNumber, leased, leased)
-	crowded.Scenarios = []simtest.Scenario[*simQueue[T], simModel]{
-		{Name: "ack", Small: true, Before: ops{times(3, leased), times(2, leased), tryPush}, Race: ops{seq(), ack, seq(push, tryPush)}},
-		{Name: "scan", Small: true, Before: ops{times(3, leased), times(2, leased)}, Race: ops{seq(), ack, seq(tryPush, tryPush)}},
-		{Name: "receive", Small: true, Before: ops{times(3, leased), seq(leased, push), tryPush}, Race: ops{seq(), receive, times(2, tryPush)}},
-	}
-	return []simtest.Suite{plain, limited, crowded}
+	return []simtest.Suite{plain, limited}
 }
 
 // simBytesSubjects are queues whose messages vary in width.

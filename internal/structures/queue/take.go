@@ -1,44 +1,22 @@
 package queue
 
+// The calls that take messages, and wait for them. consumer.go has the steps.
+
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
-	"time"
-	"unsafe"
+	"io/fs"
+	"log/slog"
+	"runtime/debug"
+	"sync"
 
 	"github.com/casement/casement/internal/fault"
-	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
-	"github.com/casement/casement/internal/structures/chunklog"
-	"github.com/casement/casement/internal/structures/leaves"
 	isync "github.com/casement/casement/internal/sync"
 )
-
-// consumer is what a per-call context remembers of the end from which messages are taken.
-type consumer struct {
-	*Queue
-	guard *offptr.Guard
-	call  *call
-
-	head   chunklog.OpenChunk
-	streak chunklog.Streak
-	// ownClaim is the head cursor as its last lease left it. That lease needs no confirming.
-	ownClaim chunklog.Cursor
-	spareLeases
-	unscanned  shm.Size // about the bytes that it has let go of since it last scanned
-	contention chunklog.Contention
-	clones     cloneBuffer
-
-	cursor *leaves.Cursor // in the map; nil until it is needed
-
-	// These are for the methods of the Taken that it has made.
-	holding    *holding
-	past       *past
-	usedSlow   bool
-	isAside    bool  // the message does not lie in the head chunk, and messageSlot protects it
-	unreported error // damage that Done has met
-}
 
 // Mode says how to take messages.
 type Mode uint8
@@ -48,7 +26,7 @@ const (
 	Wait           Mode = 1 << iota // for a message, if there is none
 	Lease                           // keep the message in the queue until it is acknowledged
 	WaitsElsewhere                  // the caller will wait, though not in this call
-	again                           // the caller has waited already
+	hasWaited                       // for a lease, in vain
 )
 
 // WaitIf returns Wait if wait is set.
@@ -68,38 +46,20 @@ type Taken struct {
 	Count int
 }
 
-func (t Taken) consumer() *consumer { return &t.lent.State.Local.consumer }
-
 // Bytes returns the messages, end to end.
 func (t Taken) Bytes() []byte { return t.messages.All() }
 
 // Deliver makes a new Delivery stand for the message, which was taken on lease.
-func (t Taken) Deliver(d *Delivery) {
-	c := t.consumer()
-	*d = Delivery{c.holding, c.holding.ticket.Load(), c.past}
-}
+func (t Taken) Deliver(d *Delivery) { *d = t.lent.State.Local.consumer.delivery }
 
 // Done must follow each Take that succeeds.
 func (t Taken) Done() {
-	if c := t.consumer(); c.usedSlow {
-		c.cleanUp()
+	if c := &t.lent.State.Local; c.consumer.usedSlowPath {
+		c.consumer.usedSlowPath = false
+		c.guard.ClearHazard(messageSlot)
+		c.quietly(c.tidy)
 	}
 	t.lent.Release()
-}
-
-// cleanUp runs when the caller has finished with what the slow path took. The message
-// has been taken by then, so the next slow path reports any damage that it meets.
-func (c *consumer) cleanUp() {
-	wasAside := c.isAside
-	c.past, c.usedSlow, c.isAside = nil, false, false
-	c.unreported = c.call.try(func() error {
-		if wasAside {
-			c.guard.ClearHazard(messageSlot)
-			c.scanAfter(0)
-		}
-		c.call.leaveLargeChunks()
-		return nil
-	})
 }
 
 // Take takes the oldest message, and with it up to most in all if they are in the same
@@ -116,66 +76,24 @@ func (q *Queue) takeWith(ctx context.Context, lent *lentCall, mode Mode, most in
 	if lent == nil {
 		return q.takeSlow(ctx, mode, most)
 	}
+	const retries = 7
 	c := &lent.State.Local.consumer
 	messages, n, result := c.tryTake(mode, most)
-	if result != took {
-		messages, n, result = c.retryTake(mode, most, result)
+	for i := 0; result != took && i < retries && c.awaitRetry(mode, result); i++ {
+		messages, n, result = c.tryTake(mode, most)
 	}
 	if result == took {
 		return Taken{lent, messages, n}, nil
 	}
 	lent.Release()
-	if result == noRecord {
+	if result == noMessage && mode&Wait == 0 {
 		return Taken{}, fault.ErrEmpty
 	}
 	return q.takeSlow(ctx, mode, most)
 }
 
-// PopBatch pops up to most messages, and at least one unless it fails. It shows read
-// each run of n of them in place, and returns their number.
-func (q *Queue) PopBatch(ctx context.Context, wait bool, most int, read func(messages []byte, n int)) (done int, err error) {
-	if most == 0 && ctx.Err() == nil {
-		return 0, q.checkOpen()
-	}
-	taken, err := q.Take(ctx, WaitIf(wait), most)
-	if err != nil {
-		return 0, err
-	}
-	return q.popOn(taken, most, read), nil
-}
-
-// popOn ends a PopBatch that has taken these messages. After any error, the next call meets the same one.
-func (q *Queue) popOn(taken Taken, most int, read func(messages []byte, n int)) (done int) {
-	for err := error(nil); err == nil; {
-		n, empty := taken.readOn(most-done, read)
-		done += n
-		if empty || done == most {
-			break
-		}
-		taken, err = q.takeSlow(context.Background(), 0, most-done)
-	}
-	return done
-}
-
-// readOn shows read these messages, and then as many more as the fast path can pop, up to
-// most in all. It does what Done does.
-func (t Taken) readOn(most int, read func(messages []byte, n int)) (done int, empty bool) {
-	defer t.Done()
-	c := t.consumer()
-	messages, n, result := t.messages, t.Count, took
-	for result == took {
-		read(messages.All(), n)
-		done += n
-		if done == most || c.isAside {
-			return done, false
-		}
-		messages, n, result = c.tryTake(0, most-done)
-		if result != took {
-			messages, n, result = c.retryTake(0, most-done, result)
-		}
-	}
-	return done, result == noRecord
-}
+// errNoLease tells a receiver to wait: every lease is in use, and there is no memory for more.
+var errNoLease = fmt.Errorf("%w for another lease", fault.ErrNoSpace)
 
 // takeSlow is the slow path of Take. It waits for producers only if the mode says so.
 func (q *Queue) takeSlow(ctx context.Context, mode Mode, most int) (Taken, error) {
@@ -187,23 +105,13 @@ func (q *Queue) takeSlow(ctx context.Context, mode Mode, most int) (Taken, error
 			return taken, q.Wrap(err)
 		}
 		if errors.Is(err, errNoLease) {
-			mode |= again
+			mode |= hasWaited
 			waiter.SkipSpin()
 			waiter.Requeue() // a Pop needs no lease
 		}
-		q.limitSleep(&waiter)
+		q.returns.beforeSleep(&waiter)
 		if err := waiter.Pause(ctx, 1); err != nil {
 			return Taken{}, q.Wrap(err)
-		}
-	}
-}
-
-// limitSleep ends a leader's next sleep when a delayed message falls due.
-func (q *Queue) limitSleep(waiter *isync.Waiter) {
-	waiter.Limit = 0
-	if next := shm.Instant(q.returns.nextDue.Load()); next != 0 && waiter.AboutToPark() && !shm.Simulated {
-		if left := next.Sub(shm.Now()); left < isync.MaxSleep {
-			waiter.Limit = max(left, time.Microsecond)
 		}
 	}
 }
@@ -213,274 +121,138 @@ func isWorthWaiting(err error) bool {
 }
 
 // attemptTake keeps its per-call context, in the result, only if it succeeds.
-func (q *Queue) attemptTake(waiter *isync.Waiter, mode Mode, most int) (Taken, error) {
-	lent, err := q.handle.Calls.Acquire()
-	if err != nil {
+func (q *Queue) attemptTake(waiter *isync.Waiter, mode Mode, most int) (taken Taken, err error) {
+	if taken.lent, err = q.handle.Calls.Acquire(); err != nil {
 		return Taken{}, err
 	}
-	taken, succeeded := Taken{lent: lent}, false
+	succeeded := false
 	defer func() {
 		if !succeeded { // also after a panic
 			taken.Done()
+			taken = Taken{}
 		}
 	}()
-	c := taken.consumer()
-	if damage := c.unreported; damage != nil {
-		c.unreported = nil
-		return Taken{}, damage
-	}
-	c.usedSlow = true
-	err = lent.State.Local.try(func() (err error) {
+	c := &taken.lent.State.Local
+	c.consumer.usedSlowPath = true
+	err = c.try(func() (err error) {
 		waiter.Arm()
-		taken.messages, taken.Count, err = c.take(mode, most)
-		if waiter.AboutToPark() && !isWorthWaiting(err) && c.mayHaveMore() {
-			c.root.arrivals.NotifyOne() // pass on the wake-up that we may have had
+		taken.messages, taken.Count, err = c.consumer.take(mode, most)
+		if waiter.AboutToPark() && !isWorthWaiting(err) && c.consumer.mayHaveMore() {
+			q.root.arrivals.NotifyOne() // pass on the wake-up that we may have had
 		}
 		return err
 	})
+	succeeded = err == nil
+	return taken, err
+}
+
+// PopBatch pops up to most messages, and at least one unless it fails. It shows read
+// each run of n of them in place, and returns their number.
+func (q *Queue) PopBatch(ctx context.Context, wait bool, most int, read func(messages []byte, n int)) (done int, err error) {
+	if most == 0 {
+		return 0, cmp.Or(ctx.Err(), q.Wrap(q.do(nothing)))
+	}
+	taken, err := q.Take(ctx, WaitIf(wait), most)
 	if err != nil {
-		return Taken{}, err
+		return 0, err
 	}
-	succeeded = true
-	return taken, nil
+	return q.popOn(taken, most, read), nil
 }
 
-// take takes a returned message if there is one, and otherwise from the map or the log. It repeats
-// only when another call has made progress, or after getting a spare lease.
-func (c *consumer) take(mode Mode, most int) (shm.Memory, int, error) {
-	for {
-		hadSpare := len(c.spares) > 0
-		from, h := c.seekFront()
-		chunk, isEmpty := c.head.At, h.Phase() != chunklog.Published
-		if c.hasNews() || isEmpty && !c.hasOnlyLog() {
-			news := c.root.news.Load()
-			message, found, err := c.takeAside(mode, c.head.Sequence(from), isEmpty, nil)
-			if found || err != nil {
-				return memoryOf(message), 1, err
-			}
-			if c.root.news.Load() != news {
-				continue
-			}
-		} else if !isEmpty {
-			chunk = 0
+// popOn ends a PopBatch that has taken these messages. After any error, the next call meets the same one.
+func (q *Queue) popOn(taken Taken, most int, read func(messages []byte, n int)) (done int) {
+	defer func() {
+		if taken.lent != nil { // also if read panics
+			taken.Done()
 		}
-		if chunk != 0 { // the log must not have changed while we looked elsewhere
-			if again, same := c.seekFront(); again != from || same != h || c.head.At != chunk {
-				continue
-			}
+	}()
+	for taken.lent != nil {
+		read(taken.Bytes(), taken.Count)
+		if done += taken.Count; done == most {
+			break
 		}
-		if isEmpty {
-			return shm.Memory{}, 0, c.whyNoMessage(h)
+		last := taken
+		taken = Taken{}
+		if last.lent.State.Local.consumer.usedSlowPath {
+			last.Done()
+			last.lent = q.handle.Calls.TryAcquire()
 		}
-		if mode&Lease != 0 && (!hadSpare || len(c.spares) == 0) {
-			if shortage := c.findSpare(mode); shortage != nil {
-				message, _, err := c.takeAside(mode, c.head.Sequence(from), false, shortage)
-				return memoryOf(message), 1, err
-			}
-			continue // the cursor must be read after the lease is ours
-		}
-		n := min(most, h.EndIndex()-from.Index())
-		messages := c.Messages(&c.head, from, h, n)
-		if c.claim(mode, from, h, n, messages) {
-			return messages, n, nil
-		}
-		c.backOff()
+		taken, _ = q.takeWith(context.Background(), last.lent, 0, most-done)
 	}
+	return done
 }
 
-func memoryOf(b []byte) shm.Memory {
-	return shm.MemoryAt(unsafe.Pointer(unsafe.SliceData(b)), shm.Size(len(b)))
-}
-
-// takeAside takes a returned message, or one that is due if it is their turn. It moves the dead letters that it meets.
-//
-// Once the consumer has met a shortage of memory, order yields to progress: it takes any returned lease that is
-// due, since that needs none. If there is no such lease, the shortage is its error.
-func (c *consumer) takeAside(mode Mode, front chunklog.Sequence, isLogEmpty bool, shortage error) (message []byte, found bool, err error) {
-	logMayServe := shortage == nil && !isLogEmpty
-	for {
-		seen := look{isLogEmpty: isLogEmpty, isDelayedTurn: isLogEmpty || c.root.turn.Load() != front, lacksMemory: shortage != nil}
-		seen.news, seen.earliest = c.root.news.Load(), c.root.earliest.Load()
-		if offptr.IsStaged(seen.earliest) {
-			seen.isChanging, seen.earliest = true, offptr.Read(c.guard, &c.root.earliest)
+// Consume runs next again and again on so many goroutines, until one of them meets an error of the queue's.
+// next receives a message, waiting with the context that it is given, and handles it.
+func (q *Queue) Consume(ctx context.Context, goroutines int, next func(waiting context.Context) error) error {
+	if goroutines < 1 {
+		return q.Wrap(fmt.Errorf("%w: it needs at least one goroutine to consume, not %d", fs.ErrInvalid, goroutines))
+	}
+	waiting, stop := context.WithCancel(ctx)
+	defer stop()
+	var workers sync.WaitGroup
+	var once sync.Once
+	var result error
+	var work func()
+	work = func() {
+		var err error
+		defer func() {
+			if err == nil { // a panic in a decoder or a runtime.Goexit in a handler has cut next short
+				_ = q.logPanic(recover()) // its delivery has failed already
+				workers.Go(work)
+			}
+		}()
+		for err == nil || errors.Is(err, fault.ErrDecode) {
+			err = ctx.Err() // a handler may see ctx end before waiting does
+			if err == nil {
+				err = next(waiting)
+			}
 		}
-		seen.now = shm.Now()
-		var e envelope
-		h, expected := c.takeReturned(mode, seen)
+		once.Do(func() { result = err })
+		stop()
+	}
+	for range goroutines {
+		workers.Go(work)
+	}
+	workers.Wait()
+	if result == io.EOF { //nolint:errorlint // it comes bare
+		return nil
+	}
+	return result
+}
+
+// logPanic returns the error for what has been recovered.
+func (q *Queue) logPanic(recovered any) error {
+	if recovered == nil {
+		return errCutShort
+	}
+	err := fmt.Errorf("panic: %v", recovered)
+	q.log().Report(slog.LevelError, "a queue's consumer has panicked", "", "error", q.Wrap(err), "stack", string(debug.Stack()))
+	return err
+}
+
+var errCutShort = errors.New("the handler has panicked, or ended its goroutine")
+
+// ReceiveInPlace takes a message on lease as d, and shows it to handle. Unless handle has settled d,
+// it acks if handle returns nil, and fails d after an error or a panic.
+func (q *Queue) ReceiveInPlace(ctx context.Context, d *Delivery, handle func(message []byte) error) (err error) {
+	taken, err := q.Take(ctx, Wait|Lease, 1)
+	if err != nil {
+		return err
+	}
+	taken.Deliver(d)
+	failure := errCutShort
+	defer func() {
+		taken.Done()
 		switch {
-		case h != nil && entryOf(h.at, h.lease) != expected: // another consumer has had it meanwhile
-			c.giveBack(h)
-			continue
-		case h != nil:
-			c.guard.SetHazard(messageSlot, h.block.Load())
-			e = c.envelopeOf(h.lease)
-		case shortage != nil && logMayServe:
-			return nil, false, nil
-		case shortage != nil:
-			return nil, false, shortage
-		case seen.isDelayedTurn && seen.earliest <= seen.now:
-			e, h, found, err = c.takeDue(mode, seen.now)
-			if err != nil && !errors.Is(err, fault.ErrNoSpace) {
-				return nil, false, err
-			}
-			shortage = err
-			if err != nil && mode&(Wait|WaitsElsewhere) != 0 {
-				shortage = errNoLease
-			}
-			if !found {
-				continue
-			}
-			if h != nil {
-				c.spares = c.spares[:len(c.spares)-1]
-			}
+		case d.IsSettled():
+		case failure == nil:
+			err = d.Ack()
 		default:
-			return nil, false, nil
+			_ = d.Fail(failure) // it fails if the message has gone back already
 		}
-		c.isAside = true
-		c.RaceAcquire()
-		if expected.due != 0 || expected.at == 0 {
-			c.root.turn.StoreRelease(front)
-		}
-		if c.handOut(mode, h, e) {
-			return e.message, true, nil
-		}
-	}
-}
-
-// handOut completes the taking of a message from outside the log. Its lease, if it has one, is ours.
-// It reports false if the message is a dead letter.
-func (c *consumer) handOut(mode Mode, h *holding, e envelope) bool {
-	isLarge := shm.Size(len(e.message)) > c.MaxChunk
-	if isLarge {
-		c.unscanned += c.MaxChunk
-	}
-	if h == nil {
-		c.noteDeparture()
-		return true
-	}
-	h.isLarge = isLarge
-	if c.isDeadLetter(e.history) {
-		c.guard.ClearHazard(messageSlot)
-		c.call.end(h, ending{})
-		return false
-	}
-	if mode&Lease == 0 {
-		h.state.Store(0)
-		c.release(h)
-		return true
-	}
-	e.attempts, e.isDelivered = e.attempts+1, true
-	shm.Step(shm.Plain)
-	c.holding, c.past, h.failures = h, &past{e.attempts, e.failures, e.cause.describe(e.errorText)}, e.failures
-	if h.isOnTrial {
-		c.trials.deliver(h, e.history)
-	} else {
-		h.history.StoreRelease(e.pack())
-	}
-	return true
-}
-
-func (c *consumer) whyNoMessage(h chunklog.Header) error {
-	if h == chunklog.SealHeader && c.head.Successor(c.guard) == chunklog.Closed && c.length() == 0 {
-		c.RaceAcquire()
-		return io.EOF
-	}
-	return fault.ErrEmpty
-}
-
-// claim moves the head cursor past n messages of the record with the header h.
-func (c *consumer) claim(mode Mode, from chunklog.Cursor, h chunklog.Header, n int, messages shm.Memory) bool {
-	if from.Position().After(h.Size()) >= chunklog.Position(c.head.Records.Size()) {
-		fault.Corrupt("the record at %#x overruns its chunk", c.head.At.Offset()+chunklog.ChunkHeaderSize+shm.Offset(from.Position()))
-	}
-	c.confirm(&c.head, from) // which reports the damage on which tryClaim would give up
-	if c.tryClaim(mode, from, from.PastMessages(h, n), messages) != took {
-		return false
-	}
-	if mode&Lease != 0 {
-		c.holding.isLarge = c.head.Solo > c.MaxChunk
-	}
-	return true
-}
-
-// mayHaveMore reports whether another consumer might have something to wake up for. It
-// stays in the chunk that c has open, whose hazard protects what c has just taken.
-func (c *consumer) mayHaveMore() bool {
-	if c.head.At == 0 || c.hasNews() || c.root.closing.Load() != 0 {
-		return true
-	}
-	h := c.head.Header(c.head.HeadCursor.Load().Position()).Load()
-	return !c.isAtEnd(h)
-}
-
-// seekFront moves the head up to the next message, and returns its cursor and its record's
-// header. If that is not published, the log has no message. It waits for another
-// process only before it cancels a record, and only briefly.
-func (c *consumer) seekFront() (chunklog.Cursor, chunklog.Header) {
-	head := &c.head
-	if head.At == 0 {
-		c.followHead()
-	}
-	for {
-		front := head.HeadCursor.Load()
-		switch h := head.ReadHeader(c.guard, front.Position()); h.Phase() {
-		case chunklog.Vacant, chunklog.Published:
-			return front, h
-		case chunklog.Reserved:
-			if !head.CancelIfInTheWay(front, h) {
-				return front, h
-			}
-		case chunklog.Sealed:
-			next := head.Successor(c.guard)
-			if !next.IsChunk() {
-				return front, h
-			}
-			c.confirm(head, front)
-			if c.UnlinkHead(c.guard, head.At, next.Chunk()) {
-				c.unscanned += head.Size()
-			}
-			c.followHead()
-		default:
-			c.confirm(head, front)
-			head.HeadCursor.CompareAndSwap(front, front.PastRecord(h))
-		}
-	}
-}
-
-func (c *consumer) front() chunklog.Sequence {
-	at, _ := c.seekFront()
-	return c.head.Sequence(at)
-}
-
-// confirmedFront is seekFront after which each delivery from before the front has a held lease.
-func (c *consumer) confirmedFront() (chunklog.Sequence, chunklog.Header) {
-	at, h := c.seekFront()
-	c.confirm(&c.head, at)
-	return c.head.Sequence(at), h
-}
-
-func (c *consumer) followHead() {
-	c.ownClaim = 0
-	c.Follow(&c.head, c.guard, headSlot, &c.root.Head)
-	c.scanAfter(0)
-}
-
-func (c *consumer) forgetHead() {
-	c.head = chunklog.OpenChunk{}
-	c.guard.ClearHazard(headSlot)
-}
-
-// scanAfter follows the letting go of so many more bytes, and frees retired blocks if that is worth it. A scan reads every
-// lease for its pins, so it is put off until it may free as many bytes as it reads, unless a producer is short
-// of memory. Maintenance scans on each tick in any case.
-func (c *consumer) scanAfter(bytes shm.Size) {
-	c.unscanned += bytes
-	if c.unscanned == 0 || c.unscanned < leaseSize*shm.Size(c.numberOfLeases()) && !c.grant(memoryWanted) {
-		return
-	}
-	isLarge := c.unscanned >= c.MaxChunk // it may be a block that was retired long ago
-	c.unscanned = 0
-	if isLarge && c.guard.Scan() || c.guard.ScanIfDue() {
-		c.root.departures.NotifyOne() // a producer may be waiting for memory
-	}
+	}()
+	d.StartDeadline()
+	failure = handle(taken.Bytes())
+	return failure
 }

@@ -7,85 +7,79 @@ package queue
 // An attachment takes one suspect at a time, across its queues. But a worker may wait for a second message
 // before it settles the first, so after a while a consumer that has nothing else to take gets another.
 //
-// Invariant: a lease's history says that it is alone only while it is its attachment's one trial.
+// Invariant: a lease's history says that it is alone only while no other suspect of its attachment has been handed out.
 
 import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/casement/casement/internal/structures/lease"
 )
 
-// trials is what an attachment's handles share, if they have dead-letter queues.
+// trials is what an attachment's handles share, if they have dead-letter queues. Other handles have nil.
 type trials struct {
 	mu       sync.Mutex // guards the rest, and the histories of these leases
-	open     []*holding
-	joining  int           // how many have been admitted and have yet to join
-	latestAt time.Duration // when the last one was admitted
+	open     []*ownedLease
+	latestAt time.Duration // when the last one began
 }
 
-// admits reports whether a suspect may go on trial now. If so, the caller must call join.
+// admit calls take if a suspect may go on trial now, and begins the trial unless that returns nil.
 //
 // Suspects that each kill their process after over a second would never be alone. So after
 // many deaths the wait doubles with each.
-func (t *trials) admits(suspect history, isIdle bool) bool {
+func (t *trials) admit(suspect lease.History, isIdle bool, take func() *ownedLease) (l *ownedLease, isAdmitted bool) {
 	const manyDeaths = 8
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	now, wait := monotonicNow(), time.Second<<max(suspect.deaths-manyDeaths, 0)
-	if len(t.open)+t.joining > 0 && (!isIdle || now-t.latestAt < wait) {
-		return false
+	now, wait := monotonicNow(), time.Second<<max(suspect.Get(lease.Deaths)-manyDeaths, 0)
+	if len(t.open) > 0 && (!isIdle || now-t.latestAt < wait) {
+		return nil, false
 	}
-	t.joining, t.latestAt = t.joining+1, now
-	return true
-}
-
-// join begins the trial of a lease that has just become ours. With nil, another consumer has got the lease.
-func (t *trials) join(h *holding) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.joining--
-	if h != nil {
-		h.isOnTrial, t.open = true, append(t.open, h)
+	if l = take(); l != nil {
+		t.markAlone(false)
+		l.isOnTrial, t.open, t.latestAt = true, append(t.open, l), now
+		t.markAlone(true)
 	}
+	return l, true
 }
 
-// deliver stores the history with which a suspect is handed out.
-func (t *trials) deliver(h *holding, past history) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.mark(false)
-	h.history.StoreRelease(past.pack())
-	t.mark(true)
-}
-
-// mark says of a delivery that is the only trial whether it is alone, and of several that they are not.
-func (t *trials) mark(isAlone bool) {
-	for _, h := range t.open {
-		if past := h.history.Load(); past&deliveredBit != 0 && isAlone && len(t.open) == 1 {
-			h.history.StoreRelease(past | aloneBit)
-		} else if past&aloneBit != 0 {
-			h.history.StoreRelease(past &^ aloneBit)
-		}
+// markAlone sets or clears the mark of a trial that is the only one.
+func (t *trials) markAlone(isSet bool) {
+	switch {
+	case len(t.open) != 1:
+	case isSet:
+		t.open[0].History.SetBits(lease.IsAlone)
+	default:
+		t.open[0].History.ClearBits(lease.IsAlone)
 	}
 }
 
-// leave ends a delivery's trial, before its lease is changed or given up.
-func (t *trials) leave(h *holding) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.mark(false)
-	t.open = slices.DeleteFunc(t.open, func(other *holding) bool { return other == h })
-	h.isOnTrial = false
-	t.mark(true)
-	h.queue.root.arrivals.NotifyOne() // the consumers of other queues look when their sleep ends
+// leave ends a delivery's trial, if it is on one, before its lease is given up or used again.
+func (t *trials) leave(l *ownedLease) {
+	if l.isOnTrial {
+		t.end(l)
+	}
 }
 
-// leaveAll is for a handle that has been closed. It leaves the marks for a Close that counts as a death.
-func (t *trials) leaveAll(q *Queue) {
+func (t *trials) end(l *ownedLease) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.open = slices.DeleteFunc(t.open, func(h *holding) bool { return h.queue == q })
-	if !q.isClosedByPanic.Load() {
-		t.mark(true)
+	t.markAlone(false)
+	l.isOnTrial, t.open = false, slices.DeleteFunc(t.open, func(other *ownedLease) bool { return other == l })
+	t.markAlone(true)
+	l.queue.root.arrivals.NotifyOne() // the consumers of other queues look when their sleep ends
+}
+
+// leaveAll is for a handle that has been closed. It leaves the marks as they are if that counts as a death.
+func (t *trials) leaveAll(q *Queue, isDeath bool) {
+	if t == nil {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.open = slices.DeleteFunc(t.open, func(l *ownedLease) bool { return l.queue == q })
+	if !isDeath {
+		t.markAlone(true)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
+	"github.com/casement/casement/internal/structures/lease"
 	"github.com/casement/casement/internal/txn"
 )
 
@@ -28,10 +29,7 @@ type Typed[T any] struct {
 // Open finds or makes a queue of Ts.
 func Open[T any](a *object.Attachment, name string, o Options) (*Typed[T], error) {
 	q := new(Typed[T])
-	if err := q.Open(a, name, o); err != nil {
-		return nil, err
-	}
-	return q, nil
+	return q, q.Open(a, name, o)
 }
 
 // Open is the function Open for a handle that the caller has allocated.
@@ -41,7 +39,7 @@ func (q *Typed[T]) Open(a *object.Attachment, name string, o Options) error {
 	}
 	_, isBytes := any((*T)(nil)).(*[]byte)
 	q.isFlat, q.isBytes, q.types[0] = q.encoder.IsFlat(), isBytes && o.Codec == nil, q.encoder.Type()
-	return q.findOrMake(a, name, q.types[:], o)
+	return q.open(a, name, q.types[:], o)
 }
 
 // RequireNoCodec returns an error if the handle is unfit for calls that work in place.
@@ -100,16 +98,12 @@ func (q *Typed[T]) PushValue(ctx context.Context, wait bool, v *T) error {
 }
 
 func (q *Typed[T]) pushEncoded(ctx context.Context, wait bool, v *T) error {
-	if encoded, ok := q.encoder.View(v); ok {
-		_, err := q.Push(ctx, wait, encoded, 1)
-		return err
-	}
-	buffer := layout.NewBuffer()
-	defer buffer.Recycle()
-	if err := q.encoder.Append(buffer, v); err != nil {
+	message, buffer, err := q.encoder.Encode(v)
+	if err != nil {
 		return q.Wrap(err)
 	}
-	_, err := q.Push(ctx, wait, buffer.Bytes, 1)
+	defer buffer.Recycle()
+	_, err = q.Push(ctx, wait, message, 1)
 	return err
 }
 
@@ -160,7 +154,7 @@ func (q *Typed[T]) TakeValue(ctx context.Context, mode Mode, v *T, d *Delivery) 
 		c := &lent.State.Local.consumer
 		if message, _, result := c.tryTake(mode, 1); result == took {
 			shm.Step(shm.Plain)
-			*(*[]byte)(unsafe.Pointer(v)) = c.clone(message.All())
+			*(*[]byte)(unsafe.Pointer(v)) = c.clones.clone(message.All(), c.streak)
 			lent.Release()
 			return nil
 		}
@@ -172,7 +166,7 @@ func (q *Typed[T]) TakeValue(ctx context.Context, mode Mode, v *T, d *Delivery) 
 
 	from := c.head.HeadCursor.Load()
 	place := from
-	if from == c.ownClaim {
+	if from == c.ownCursor {
 		place = from.Untagged()
 	}
 	fastEnd, step := chunklog.MakeCursor(c.head.FastEnd, 0), chunklog.MakeCursor(size, 1)
@@ -181,15 +175,15 @@ func (q *Typed[T]) TakeValue(ctx context.Context, mode Mode, v *T, d *Delivery) 
 	}
 	pos, to := place.Position(), place+step
 	r := chunklog.Record{Word: c.head.HeaderOf(pos, size), Header: chunklog.MakeHeader(chunklog.Published, place.Index(), 1, width)}
-	if r.Word.Load() != r.Header || q.hasNews() {
+	if r.Word.Load() != r.Header || q.mayHaveRetry() {
 		return q.takeEncoded(ctx, lent, mode, v, d)
 	}
 
 	switch {
 	case mode&Lease == 0 && c.head.HeadCursor.CompareAndSwap(from, to):
 		q.root.departures.NotifyOne()
-	case mode&Lease != 0 && len(c.spares) > 0 && c.claimOnLease(from, to, makeExtent(chunklog.ChunkHeaderSize+shm.Size(pos.Payload()), width)):
-		d.holding, d.ticket = c.holding, c.holding.ticket.Load()
+	case mode&Lease != 0 && len(c.spares) > 0 && c.advanceOnLease(from, to, lease.MakeExtent(chunklog.ChunkHeaderSize+shm.Size(pos.Payload()), width)):
+		d.owned, d.ticket = c.delivery.owned, c.delivery.ticket
 	default:
 		return q.takeEncoded(ctx, lent, mode, v, d)
 	}
@@ -210,13 +204,13 @@ func (q *Typed[T]) takeEncoded(ctx context.Context, lent *lentCall, mode Mode, v
 		return err
 	}
 	shm.Step(shm.Plain)
+	if d != nil {
+		taken.Deliver(d)
+	}
 	if q.encoder.MayRunUserCode() {
 		return q.decodeOrGiveBack(taken, v, d)
 	}
 	err = q.decode(taken.Bytes(), v)
-	if d != nil {
-		taken.Deliver(d)
-	}
 	taken.Done()
 	return err
 }
@@ -225,9 +219,6 @@ var errDecoderPanicked = fmt.Errorf("%w: the decoder has panicked", fault.ErrDec
 
 // decodeOrGiveBack ends a take whose codec or marshaler may refuse the message, or panic. A delivery then fails.
 func (q *Typed[T]) decodeOrGiveBack(taken Taken, v *T, d *Delivery) (err error) {
-	if d != nil {
-		taken.Deliver(d)
-	}
 	decoded := false
 	defer func() {
 		taken.Done()
@@ -248,10 +239,10 @@ type cloneBuffer struct {
 
 // clone copies a message to the Go heap. The allocator would take half of a
 // consumer's time over short ones, so it serves sixteen at once.
-func (c *consumer) clone(message []byte) []byte {
+func (b *cloneBuffer) clone(message []byte, streak chunklog.Streak) []byte {
 	const short, together = 256, 16
-	b, n := &c.clones, len(message)
-	if n == 0 || n > short || c.streak < chunklog.StreamingAfter {
+	n := len(message)
+	if n == 0 || n > short || streak < chunklog.StreamingAfter {
 		return append([]byte(nil), message...)
 	}
 	if len(b.bytes)-b.used < n {

@@ -7,15 +7,19 @@ package queue_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/sys"
+	"github.com/casement/casement/internal/testing/sim"
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
+	"github.com/casement/casement/txn"
 )
 
 // atEachStep runs f, and calls hook before each of its steps. The hook's own steps do not count.
@@ -83,8 +87,7 @@ func (c *crowded) ackAll() {
 	}
 }
 
-// A round reads each table's summary, and the leases of the tables that have changed.
-func TestSimWorkHardlyGrowsWithTheDeliveriesHeld(t *testing.T) {
+func TestSimWorkDoesNotGrowWithTheDeliveriesHeld(t *testing.T) {
 	const rounds = 2000
 	few := newCrowded(t, 100).stepsPerRound(rounds)
 	c := newCrowded(t, 100_000)
@@ -92,7 +95,7 @@ func TestSimWorkHardlyGrowsWithTheDeliveriesHeld(t *testing.T) {
 	c.ackAll()
 	afterwards := c.stepsPerRound(rounds)
 	t.Logf("steps in a round: %d with 100 held, %d with 100,000, and %d afterwards", few, many, afterwards)
-	if many > 16*few || afterwards > 16*few {
+	if max(many, afterwards) > few*5/4 {
 		t.Error("the work has grown")
 	}
 }
@@ -106,7 +109,7 @@ func TestSimEstimateDoesNotReadTheContents(t *testing.T) {
 		})
 	}
 	few, many := steps(5000), steps(50_000)
-	if many > 3*few {
+	if many-few > 50_000/10 { // it reads a word for each page of the heap
 		t.Errorf("QuickStats takes %d steps with 5,000 messages, and %d with 50,000", few, many)
 	}
 }
@@ -154,4 +157,33 @@ func TestSimAckKeepsNoLeaseThatIsWanted(t *testing.T) {
 	env.Is(t, env.Err(other.Receive(ctx)), context.Canceled)
 	env.OK(t, held.Ack())
 	env.OK(t, env.Err(other.TryReceive()))
+}
+
+// shm.Clock is the wall clock. The deadline here goes by the real monotonic clock, as it does outside the scheduler.
+func TestSimDeadlinesIgnoreTheWallClock(t *testing.T) {
+	defer func(before shm.Instant) { shm.Clock = before }(shm.Clock)
+	for _, c := range []struct {
+		deadline, step time.Duration
+		want           error
+	}{{time.Hour, 48 * time.Hour, nil}, {time.Nanosecond, -48 * time.Hour, queue.ErrExpired}} {
+		shm.Clock = sim.Epoch
+		q := env.Must(queue.Open[int](testseg.New(t, env.MiB), "q", queue.WithAckDeadline(c.deadline)))
+		env.OK(t, q.TryPush(1))
+		d := env.Must(q.TryReceive())
+		inner(q).StartDeadlines()
+		shm.Clock = shm.Clock.Add(c.step)
+		time.Sleep(time.Microsecond)
+		inner(q).FailOverdue()
+		if err := d.Ack(); !errors.Is(err, c.want) {
+			t.Errorf("with a deadline of %v, after a step of %v, Ack gives %v", c.deadline, c.step, err)
+		}
+	}
+}
+
+func TestSimRefusalCompletesACloseSendThatHasDied(t *testing.T) {
+	s := testseg.New(t, env.MiB)
+	q := env.Must(queue.Open[int](s, "q"))
+	inner(q).BeginCloseSend()
+	env.Is(t, txn.Do(t.Context(), s, func(tx *txn.Tx) error { return q.In(tx).PushAfter(1, time.Hour) }), queue.ErrSendClosed)
+	env.Is(t, q.TryPush(2), queue.ErrSendClosed)
 }

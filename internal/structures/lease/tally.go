@@ -1,0 +1,137 @@
+package lease
+
+// A producer at a bound must know how many messages are on leases, and their size, and a shared count would
+// slow every delivery. So each guard counts the leases that it has filled, less those that it has cleared.
+//
+// Invariant: the held leases number the sum of the guards' counts, and one more for each held lease that a count names.
+//
+// A guard's owner names a lease, and takes it out of the count, in one store before it changes the lease's state.
+// Another store drops the name afterwards, and counts the lease if it is held. If the owner dies in between, the
+// lease's adopter or the guard's next owner takes that step by CAS, and until then the lease keeps its state.
+// A commit that clears leases stages the counts instead.
+
+import (
+	"unsafe"
+
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
+)
+
+// Tally is a guard's two countAndLease words: of messages, and of their sizes in whole units. Each change
+// of a lease to or from held goes through its methods, for which the guard and the lease must be ours.
+type Tally struct{ messages, units shm.Counter }
+
+// sizeUnit lets the sum of the sizes reach 16 GiB.
+const sizeUnit = 64
+
+func tallyIn(t *offptr.Tally) *Tally { return (*Tally)(unsafe.Pointer(&t.Events)) }
+
+// add counts so many more messages of a size, and names a lease or none.
+func (t *Tally) add(messages int64, size shm.Size, named offptr.Ptr[Lease]) {
+	t.messages.StoreRelease(plus(t.messages.Load(), messages, named))
+	if size >= sizeUnit {
+		t.units.StoreRelease(plus(t.units.Load(), messages*int64(size/sizeUnit), named))
+	}
+}
+
+func plus(w countAndLease, more int64, named offptr.Ptr[Lease]) countAndLease {
+	return pack(int64(w>>leaseBits)+more, named)
+}
+
+// Advance moves a head cursor past one message, in the name of a lease that was spare before the cursor was read.
+func (t *Tally) Advance(l Ref, head *chunklog.OpenChunk, from, to chunklog.Cursor, message Extent) (won bool) {
+	seq := head.Sequence(from)
+	l.block.StoreRelease(head.At.Block())
+	l.message.StoreRelease(message)
+	l.History.StoreRelease(FirstDelivery)
+	l.errorText.StoreRelease(0)
+	l.state.StoreRelease(logState(pending, seq))
+	t.add(0, message.size(), l.At)
+	if !head.HeadCursor.CompareAndSwap(from, l.Tag(to)) {
+		t.add(0, message.size(), 0)
+		l.state.StoreRelease(0)
+		return false
+	}
+	l.state.StoreRelease(logState(held, seq))
+	t.add(1, message.size(), 0)
+	return true
+}
+
+// Decide ends a commit that also makes a lease held, after FillIn. No other message may ever have that number.
+func (t *Tally) Decide(l Ref, commit *offptr.Commit, number uint64) (isCommitted bool) {
+	size := l.MessageSize()
+	t.add(0, size, l.At)
+	if !offptr.Stage(commit, &l.state, 0, state(number)<<numberShift|held) || !commit.Decide() {
+		t.add(0, size, 0)
+		return false
+	}
+	t.add(1, size, 0)
+	return true
+}
+
+// Clear makes a held lease spare.
+func (t *Tally) Clear(l Ref) {
+	size := l.MessageSize()
+	t.add(-1, size, l.At)
+	l.state.Store(0)
+	t.add(0, size, 0)
+}
+
+// TallyWords is how many words StageClearing stages, besides one for each lease.
+const TallyWords = 2
+
+// StageClearing is Clear in the guard's commit, for n leases.
+func (t *Tally) StageClearing(commit *offptr.Commit, n int, leaseAt func(int) *Lease) (ok bool) {
+	var units int64
+	for i := range n {
+		l := leaseAt(i)
+		units += t.weight(&t.units, l)
+		if !offptr.Stage(commit, &l.state, l.state.Load(), 0) {
+			return false
+		}
+	}
+	stage := func(word *shm.Counter, less int64) bool {
+		return less == 0 || offptr.Stage(commit, word, word.Load(), plus(word.Load(), -less, 0))
+	}
+	return stage(&t.messages, int64(n)) && stage(&t.units, units)
+}
+
+// weight returns what a held lease adds to one of the counts.
+func (t *Tally) weight(word *shm.Counter, l *Lease) int64 {
+	if word == &t.units {
+		return int64(l.MessageSize() / sizeUnit)
+	}
+	return 1
+}
+
+// read returns at least the count that anybody's word stands for, and just that unless its guard is in use.
+func (t *Tally) read(g *offptr.Guard, word *shm.Counter) countAndLease {
+	w := offptr.Read(g, word)
+	if leaseIn(w) == 0 {
+		return w
+	}
+	l := leaseIn(w).Deref(g.Env().Mem)
+	if offptr.Read(g, &l.state)&held == 0 && word.Load() == w { // or else it may have been counted, and then cleared through another guard
+		return plus(w, 0, 0)
+	}
+	return plus(w, t.weight(word, l), 0)
+}
+
+// named returns the lease that either word names, or zero. While a commit has staged them, that means nothing.
+func (t *Tally) named() offptr.Ptr[Lease] { return leaseIn(t.messages.Load() | t.units.Load()) }
+
+// dropName finishes a dead owner's step, if that was for this lease. The lease must have been confirmed.
+func (t *Tally) dropName(l Ref) {
+	for _, word := range [...]*shm.Counter{&t.messages, &t.units} {
+		w := word.Load()
+		if leaseIn(w) != l.At || offptr.IsStaged(w) {
+			continue
+		}
+		var more int64
+		if l.state.Load()&held != 0 {
+			more = t.weight(word, l.Lease)
+		}
+		word.CompareAndSwap(w, plus(w, more, 0))
+	}
+}

@@ -1,0 +1,296 @@
+package queue
+
+// The limit needs no shared count of the messages. The queue's length is the difference between the
+// sequence numbers at the log's two ends, plus the held leases and the map's entries. Room only grows
+// at the consumers' end, so a producer works out a budget, and looks at that end again only when the
+// budget is spent, or the root's revision says that somebody has taken room elsewhere.
+//
+// The bound on bytes, and the share of the segment that producers leave, are checked when a block is allocated.
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
+	"github.com/casement/casement/internal/structures/lease"
+)
+
+// producer is what a per-call context remembers of the end at which messages are pushed. It is its log's chunklog.Policy.
+type producer struct {
+	*Queue
+	guard    *offptr.Guard
+	consumer *consumer // of the same context: it tells where the queue begins
+	chunklog.Appender
+
+	budget     chunklog.Sequence // the limit admits the messages before this
+	revision   uint64            // the root's, when that was worked out
+	nearlyFull bool              // over half of the limit was in use then
+	unpaced    int               // how many more times pace is to do nothing
+	holes      []hole
+	holesEpoch uint64   // the sum of deaths and aborts at which holes was made
+	spareBytes shm.Size // what it may put into the map before it asks the heap again
+
+	mayUseAll bool     // of the segment's memory: there is nothing to drain, or its transaction acks
+	admitted  shm.Size // the bytes of a commit that has been checked against the bounds as a whole, or zero
+}
+
+// unlimited stands for no bound.
+const unlimited = math.MaxInt / 4
+
+func (p *producer) bound(recorded *shm.Counter) int {
+	if n := recorded.Load(); n != 0 && !p.isRestoring {
+		return int(min(n, unlimited))
+	}
+	return unlimited
+}
+
+// budgetEnd returns the sequence number before which the fast path may push.
+func (p *producer) budgetEnd() chunklog.Sequence {
+	if p.root.revision.Load() != p.revision {
+		return 0
+	}
+	return p.budget
+}
+
+// Admit fails with fault.ErrFull.
+func (p *producer) Admit(wanted int) (int, error) {
+	if n := min(wanted, p.room(1, wanted)); n > 0 {
+		return n, nil
+	}
+	return 0, fault.ErrFull
+}
+
+// room returns how many more messages the limit admits at the end of the log, to a push that needs least
+// of them together and can use most. That is negative if the limit is exceeded.
+func (p *producer) room(least, most int) int {
+	tail := p.Tail.Sequence(p.End)
+	if p.budgetEnd() >= tail+chunklog.Sequence(most) {
+		return int(p.budget - tail)
+	}
+	p.revision = p.root.revision.Load()
+	limit := p.bound(&p.root.limit)
+	room := limit
+	if limit != unlimited {
+		if kept := p.root.holdOff.inForce().messages(); kept > least {
+			limit -= kept
+		}
+		room = p.measureRoom(limit, tail, most)
+	}
+	p.budget, p.nearlyFull = tail+chunklog.Sequence(max(room, 0)), room < limit/2
+	return room
+}
+
+// measureRoom first takes every lease for held, which keeps it off the consumers' tallies. It
+// may count twice a message that a consumer moves meanwhile, so before it refuses, it looks again.
+func (p *producer) measureRoom(limit int, tail chunklog.Sequence, wanted int) (room int) {
+	for look := range 4*shm.Normal + 3*shm.Tiny {
+		outside, front, h := p.consumer.outsideLog(look > 0)
+		room = limit - outside - int(tail-front)
+		if h.Phase() == chunklog.Reserved { // a stopped producer must not hold up the others
+			room += h.Count()
+		}
+		if room < wanted {
+			room += p.holesAfter(front)
+		}
+		if room >= wanted || outside == 0 || room > 0 && look > 0 {
+			break
+		}
+	}
+	return room
+}
+
+// holesAfter counts the sequence numbers after front that hold no message. It
+// walks the log only after a death or an abort.
+func (p *producer) holesAfter(front chunklog.Sequence) int {
+	if epoch := p.domain.Peers.Deaths() + p.root.aborts.Load(); epoch != p.holesEpoch {
+		p.holesEpoch, p.holes = epoch, p.meter(p.guard).holesBefore(math.MaxUint64, math.MaxInt)
+	}
+	return sumHoles(p.holes, front+1)
+}
+
+// pace keeps a producer that has used up a nearly full queue's room from taking the consumers' cache
+// line after every few messages. The wait is always too short to drain the log. It first makes sure
+// that a stream is running, and if none is, the next ones are left out.
+func (p *producer) pace() {
+	const usual, probe = 512, 16 // units of shm.Pause, each about the time of one message
+	const leftOut = 64
+	tail := p.Tail.Sequence(p.End)
+	if !p.nearlyFull || shm.Simulated || p.budget > tail+usual/8 {
+		return
+	}
+	p.nearlyFull = false
+	if p.unpaced > 0 {
+		p.unpaced--
+		return
+	}
+	before, _ := p.consumer.front()
+	pause := min(int(tail-min(before, tail))/16, usual)
+	if pause < probe {
+		return
+	}
+	shm.Pause(probe)
+	if after, _ := p.consumer.front(); after == before {
+		p.unpaced = leftOut
+		return
+	}
+	shm.Pause(pause - probe)
+}
+
+// need is what a commit asks of the queue's room, and gives back.
+type need struct {
+	messages, acks    int
+	bytes, ackedBytes shm.Size
+	mapBytes          shm.Size // the part of bytes that goes into the map
+}
+
+func (n need) demand() demand { return demandOf(n.bytes, n.messages-n.acks) }
+
+// admit returns an error unless there is room for all of a commit's messages. One that gives back
+// as much as it takes is always admitted, or else a queue that is over its bound could not drain.
+func (p *producer) admit(n need) error {
+	if _, err := p.SeekEnd(); err != nil {
+		return err
+	}
+	if growth := n.messages - n.acks; growth > 0 && p.room(growth, growth) < growth {
+		if limit := p.bound(&p.root.limit); n.messages > limit {
+			return fmt.Errorf("%d messages %w, since its limit is %d", n.messages, fault.ErrNeverFits, limit)
+		}
+		return fault.ErrFull
+	}
+	if overhead := shm.Size(n.acks) * 2 * shm.WordSize; n.bytes > n.ackedBytes+overhead {
+		if _, err := p.admitBytes(n); err != nil {
+			return err
+		}
+	}
+	if n.mapBytes == 0 || p.mayUseAll {
+		return nil
+	}
+	if n.mapBytes > p.spareBytes {
+		if err := p.findMemory(n.bytes); err != nil {
+			return err
+		}
+		p.spareBytes = n.mapBytes + heap.PageSize/4
+	}
+	p.spareBytes -= n.mapBytes
+	return nil
+}
+
+// admitBytes returns how many more bytes the bound admits, which is at least those needed. The tables of
+// leases do not count, since they stay. A queue with no other message than those being acked takes whatever fits its bound.
+func (p *producer) admitBytes(n need) (room shm.Size, err error) {
+	bound, needed := int64(p.bound(&p.root.maxBytes)), int64(n.bytes)
+	if bound == unlimited {
+		return unlimited, nil
+	}
+	if needed > bound {
+		return 0, fmt.Errorf("%d bytes %w, since its bound is %d", needed, fault.ErrNeverFits, bound)
+	}
+	_, h := p.consumer.front() // which unlinks the chunks that have been consumed, but for the last
+	linked, _ := p.domain.Sum()
+	if head := &p.consumer.head; h.Phase() != chunklog.Published && !p.IsFirst(head.At) {
+		linked.Bytes -= int64(heap.RoundUp(head.Size()))
+	}
+	_, onLeases := p.leases.Held(p.guard)
+	free := bound + int64(n.ackedBytes) + int64(lease.Size*p.leases.Count()) - linked.Bytes - onLeases
+	if free < needed && p.consumer.remaining() > n.acks {
+		return 0, fault.ErrFull
+	}
+	return shm.Size(max(free, needed)), nil
+}
+
+// zoneFor returns where a push of this size may allocate. It leaves a share of the segment to other
+// objects, and to what draining the queue needs, unless there is nothing to drain.
+func (p *producer) zoneFor(size shm.Size) (heap.Zone, error) {
+	const ample = 4 // a quarter of the segment
+	switch {
+	case p.isRestoring:
+		return heap.OnlyHigh, nil
+	case p.mayUseAll:
+		return heap.PreferHigh, nil
+	}
+	posted := p.root.holdOff.inForce()
+	if posted.kib() <= demandOf(size, 0).kib() {
+		return heap.Sparing, nil
+	}
+	_, h := p.consumer.seekFront()
+	switch {
+	case h.Phase() != chunklog.Published && (posted != pinsChunks || p.heap.LeavesShare(p.mem.Size()/ample)):
+		return heap.Sparing, nil
+	case p.root.maxBytes.Load() != 0 && p.heap.LeavesShare(size): // so it is the bound that is in the way
+		return 0, fault.ErrFull
+	}
+	return 0, fmt.Errorf("%w: what is free is being kept for another message", fault.ErrNoSpace)
+}
+
+// findMemory returns an error unless a producer may take so many more bytes of the segment. If that
+// is in doubt it allocates them, which frees what can be freed.
+func (p *producer) findMemory(size shm.Size) error {
+	zone, err := p.zoneFor(size)
+	if err == nil && (p.mayUseAll || !p.heap.LeavesShare(size)) {
+		_, err = p.guard.AllocFrom(offptr.Source{Zone: zone, Effort: offptr.Reclaim}, max(size, heap.PageSize/2))
+		p.guard.Discard()
+	}
+	return err
+}
+
+func (p *producer) AllocChunk(message, size, least shm.Size) (_ offptr.Ptr[chunklog.Chunk], _ shm.Size, err error) {
+	const chunksPerBound = 8
+	room := shm.Size(unlimited)
+	if p.admitted == 0 {
+		if room, err = p.admitBytes(need{bytes: least}); err != nil {
+			return 0, 0, err
+		}
+	}
+	zone, err := p.zoneFor(max(message, p.admitted))
+	if err != nil {
+		return 0, 0, err
+	}
+	size = max(min(size, room, shm.Size(p.bound(&p.root.maxBytes))/chunksPerBound)&^(shm.CacheLine-1), least)
+	if zone == heap.PreferHigh && !p.heap.LeavesShare(size) {
+		size = least
+	}
+	return chunklog.AllocUpTo[chunklog.Chunk](p.guard, zone, size, least, offptr.Reclaim)
+}
+
+func (*producer) BeforeLink(*chunklog.OpenChunk, *chunklog.Chunk) {}
+
+// publish completes a push, unless a consumer has cancelled the record.
+func (p *producer) publish(r chunklog.Record) bool {
+	if !p.Publish(r) {
+		return false
+	}
+	p.root.arrivals.NotifyOne()
+	return true
+}
+
+// fill publishes the message that write makes in place, unless write returns false. If a
+// consumer has cancelled its record meanwhile, it returns a copy of the message instead.
+func (p *producer) fill(r chunklog.Record, write func([]byte) bool) (cancelled []byte) {
+	isWritten := false
+	defer func() {
+		if !isWritten { // also if write panics
+			r.Word.CompareAndSwap(r.Header, r.Header.In(chunklog.Cancelled))
+			p.noteAbort()
+		}
+	}()
+	if isWritten = write(r.Payload().All()); isWritten && !p.publish(r) {
+		return append([]byte{}, r.Payload().All()...)
+	}
+	return nil
+}
+
+// pushSolo is fill for a message in a chunk of its own, which nobody can cancel.
+func (p *producer) pushSolo(size shm.Size, write func([]byte) bool) error {
+	defer p.root.arrivals.NotifyOne()
+	return p.AppendSolo(size, write)
+}
+
+// noteAbort follows the cancelling of its own records.
+func (p *producer) noteAbort() {
+	p.root.aborts.Add(1)
+	p.root.departures.NotifyOne()
+}
