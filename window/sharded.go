@@ -28,6 +28,7 @@ import (
 // each node that has some of its keys, all at once. Each key's change is atomic, and those of
 // one key happen in the batch's order. A batch that is refused as invalid changes nothing.
 // After any other error, or if ctx ends, some of its changes may have been made, or may yet be.
+// The handle's next batch waits for those, so they never undo it.
 type ShardedMap[K comparable, V any] struct {
 	g      *Group
 	name   string
@@ -36,6 +37,7 @@ type ShardedMap[K comparable, V any] struct {
 
 	local    *keyed.Raw
 	remote   []*agent.Handle // by node; nil for this one
+	late     agent.LateBatches
 	isClosed atomic.Bool
 	spares   sync.Pool // of *[]agent.Batch, with one for each node
 }
@@ -148,6 +150,9 @@ func (m *ShardedMap[K, V]) run(ctx context.Context, action agent.Action, keys []
 	if err := cmp.Or(m.checkOpen(), ctx.Err()); err != nil {
 		return err
 	}
+	if err := m.late.Await(ctx); err != nil {
+		return err
+	}
 	spare := m.spares.Get().(*[]agent.Batch)
 	defer m.spares.Put(spare)
 	batches := *spare
@@ -162,7 +167,7 @@ func (m *ShardedMap[K, V]) run(ctx context.Context, action agent.Action, keys []
 		err = cmp.Or(err, batches[i].RunIfLocal(m.local))
 	}
 	for i := range batches {
-		err = cmp.Or(err, batches[i].Await(ctx))
+		err = cmp.Or(err, batches[i].Await(ctx, &m.late))
 	}
 	if err != nil || readReplies == nil {
 		return err

@@ -18,6 +18,22 @@ func loadAll[K comparable, V any](r rank, m *window.ShardedMap[K, V], keys ...K)
 	return values, found
 }
 
+// endsAtWait is a context that ends when somebody first waits on it.
+type endsAtWait struct {
+	context.Context
+	end context.CancelFunc
+}
+
+func endingAtItsWait(parent context.Context) context.Context {
+	ctx, end := context.WithCancel(parent)
+	return endsAtWait{ctx, end}
+}
+
+func (c endsAtWait) Done() <-chan struct{} {
+	c.end()
+	return c.Context.Done()
+}
+
 var shardedScenarios = []scenario{
 	{"a sharded map counts, and each key is seen once", func(r rank) {
 		const words = 3000
@@ -68,6 +84,26 @@ var shardedScenarios = []scenario{
 		equal(got, want)
 		equal(found, append(make([]bool, 20), slices.Repeat([]bool{true}, 20)...))
 		is(failure(window.OpenShardedMap[[2]int, string](r.ctx, r.Group, "lists")), segment.ErrTypeMismatch)
+		check(m.Close())
+	}},
+	{"a batch that is given up does not undo the next", func(r rank) {
+		const n, last = 20_000, 16
+		m := must(window.OpenShardedMap[int, int](r.ctx, r.Group, "ordered"))
+		keys := make([]int, n)
+		for i := range keys {
+			keys[i] = r.me*n + i
+		}
+		_ = m.StoreBatch(endingAtItsWait(r.ctx), keys, make([]int, n)) // which succeeds if no other node takes part
+		ones := slices.Repeat([]int{1}, last)
+		check(m.StoreBatch(r.ctx, keys[n-last:], ones))
+		for { // until the first batch is all but over
+			if _, found := loadAll(r, m, keys[:n-last]...); !slices.Contains(found, false) {
+				break
+			}
+		}
+		got, _ := loadAll(r, m, keys[n-last:]...)
+		equal(got, ones)
+		r.barrier()
 		check(m.Close())
 	}},
 	{"a bad batch changes nothing", func(r rank) {

@@ -166,26 +166,39 @@ func TestOutgrowingACgroupIsAnError(t *testing.T) {
 	testseg.Rest(t, s)
 }
 
-var onOverlay = env.NewRole("on-overlay", func(args []string) {
-	var t env.Panicking
+// resident keeps a segment open, and holds a delivery.
+var resident = env.NewRole("resident", func(args []string) {
+	s := env.Must(segment.Create(args[0], env.MiB))
+	env.Check(numbers(s).TryPush(1))
+	env.Must(numbers(s).TryReceive())
+	env.Say("holding")
+	env.Await()
+})
+
+// overlay holds an overlay, which its parent reaches through /proc.
+var overlay = env.NewRole("overlay", func(args []string) {
 	mount("tmpfs", args[0], "")
 	env.Check(os.Chdir(args[0]))
 	for _, dir := range []string{"lower", "upper", "work", "merged"} {
 		env.Check(os.Mkdir(dir, 0o700))
 	}
 	mount("overlay", "merged", "lowerdir=lower,upperdir=upper,workdir=work")
-	for first, second := range map[string]string{"merged/a": "upper/a", "upper/b": "merged/b"} {
-		s := env.Must(segment.Create(first, env.MiB))
-		env.OK(t, numbers(s).TryPush(1))
-		d := env.Must(numbers(s).TryReceive())
-		env.Is(t, env.Err(segment.Open(second)), segment.ErrBusy, "overlay", `"on-overlay"`)
-		same := env.Must(segment.Open(first))
-		env.Equal(t, "peers", len(testseg.Rest(t, same, s).Peers), 2)
-		env.OK(t, errors.Join(d.Ack(), same.Close(), s.Close()))
-		env.OK(t, env.Err(segment.Open(second)))
-	}
+	env.Say("/proc/" + env.Must(os.Readlink("/proc/self")) + "/root" + args[0])
+	env.Await()
 })
 
-func TestPeerWhoseLockIsHiddenIsNotTakenForDead(t *testing.T) {
-	startUnshared(t, onOverlay, t.TempDir()).Wait()
+func TestPeerBehindAnOverlayIsNotTakenForDead(t *testing.T) {
+	dir := startUnshared(t, overlay, t.TempDir()).Line()
+	for own, other := range map[string]string{"/merged/a": "/upper/a", "/upper/b": "/merged/b"} {
+		c := resident.Start(t, nil, dir+own).Expect("holding")
+		env.Is(t, env.Err(segment.Open(dir+other)), segment.ErrBusy, "overlay", `"resident"`)
+		c.Stop()
+		env.Is(t, env.Err(segment.Open(dir+other)), segment.ErrBusy, "overlay", `"resident"`)
+		s := env.Must(segment.Open(dir + own))
+		env.Equal(t, "peers", len(testseg.Rest(t, s).Peers), 2)
+		env.OK(t, s.Close())
+		c.Kill()
+		s = testseg.Keep(t, env.Must(segment.Open(dir+other)))
+		env.OK(t, receiveOne(t, numbers(s), 1)())
+	}
 }

@@ -18,11 +18,15 @@ import (
 	"github.com/casement/casement/segment"
 )
 
-// rebooted opens a segment from several goroutines, and says what came of that.
-var rebooted = env.NewRole("rebooted", func(args []string) {
-	id := args[0] + ".boot"
+func seeAnotherBoot(segmentPath string) {
+	id := segmentPath + ".boot"
 	env.Check(os.WriteFile(id, []byte("another boot\n"), 0o600))
 	env.Check(unix.Mount(id, "/proc/sys/kernel/random/boot_id", "", unix.MS_BIND, ""))
+}
+
+// rebooted opens a segment from several goroutines, and says what came of that.
+var rebooted = env.NewRole("rebooted", func(args []string) {
+	seeAnotherBoot(args[0])
 	var logged env.Log
 	err := env.Together(4, func(int) error { return env.Err(segment.Open(args[0], segment.WithLogger(logged.Logger()))) })()
 	switch {
@@ -66,6 +70,28 @@ func TestFileInUseAtAPowerFailureIsCheckedAfterTheBoot(t *testing.T) {
 	env.OK(t, s.Close())
 	env.Eventually(t, "it is unmapped", func() bool { return s.Base() == nil })
 	expect(path, "trusted")
+}
+
+var rebootedLocker = env.NewRole("rebooted-locker", func(args []string) {
+	seeAnotherBoot(args[0])
+	s := env.Must(segment.Open(args[0]))
+	_, ownerDied, err := theMutex(s).TryLock(s)
+	env.Require(ownerDied, "it has the ID of the mutex's dead owner, or failed with %v", err)
+})
+
+func TestPeerIDsAreNotGivenAgainAfterAPowerFailure(t *testing.T) {
+	const slotsAt, serialAt, slotSize = 36864, 144, 48
+	path := filepath.Join(t.TempDir(), "segment")
+	s := testseg.Keep(t, env.Must(segment.Create(path, env.MiB)))
+	early := env.Must(os.ReadFile(path))
+	late := testseg.Keep(t, env.Must(segment.Open(path)))
+	env.Must(theMutex(late).Lock(forever, late))
+	torn := env.Must(os.ReadFile(path))
+	env.OK(t, errors.Join(late.Close(), s.Close()))
+	copy(torn[serialAt:][:8], early[serialAt:]) // the disk has the mutex, and no other trace of its owner
+	copy(torn[slotsAt:][:2*slotSize], early[slotsAt:])
+	env.OK(t, os.WriteFile(path+"-torn", torn, 0o600))
+	startUnshared(t, rebootedLocker, path+"-torn").Wait()
 }
 
 func TestContainerWithABootNumberOfItsOwnChecksNothing(t *testing.T) {

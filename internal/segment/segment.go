@@ -51,6 +51,7 @@ func join(name string, file *sys.File, mem shm.Memory, h header, c Config, prepa
 	defer fault.Catch(&err)
 	g := h.geometry()
 	r := shm.At[root](mem, 0)
+	skipLostSerials(mem)
 	peers, inherited, err := peer.Join(&r.peers, shm.Array[peer.Slot](mem, g.SlotsAt, g.Slots), file, c.program())
 	if err != nil {
 		return nil, err

@@ -44,13 +44,23 @@ func (s *Segment) usage() *usage { return shm.At[usage](s.Mem, usageAt) }
 
 // isSuspect reports whether the file was left in use during another boot. A container may have a boot
 // number of its own, so the word of a living peer counts for more.
-func (s *Segment) isSuspect() bool {
-	u, ours := s.usage(), sys.Boot()
-	if u.state.Load() == closed {
+func (s *Segment) isSuspect() bool { return s.usage().isFromAnotherBoot() && !s.Peers.AnotherTrusts() }
+
+func (u *usage) isFromAnotherBoot() bool {
+	if shm.Simulated || u.state.Load() == closed {
 		return false
 	}
-	theirs := u.boot.Load()
-	return theirs != ours && theirs != 0 && ours != 0 && !s.Peers.AnotherTrusts()
+	theirs, ours := u.boot.Load(), sys.Boot()
+	return theirs != ours && theirs != 0 && ours != 0
+}
+
+// skipLostSerials precedes joining. The disk may have an old count of peers, and a newer page that names a later
+// peer, as in a mutex. That ID must not be given again.
+func skipLostSerials(mem shm.Memory) {
+	const mostLost = 1 << 20
+	if shm.At[usage](mem, usageAt).isFromAnotherBoot() {
+		shm.At[root](mem, 0).peers.SkipMoreSerials(mostLost)
+	}
 }
 
 // noteJoined marks the file as in use, unless it must first be checked.

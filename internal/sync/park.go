@@ -104,7 +104,7 @@ func (w *Waiter) sleepWatched(ctx context.Context) {
 		return
 	}
 	limit := w.Limit
-	if w.wasWoken { // what has woken it may yet give it a limit
+	if w.Queue.Polls || w.wasWoken { // what has woken it may yet give it a limit
 		limit = min(cmp.Or(limit, MaxSleep), MaxSleep)
 	}
 	var timeUp <-chan time.Time

@@ -20,6 +20,10 @@ type WaitQueue struct {
 	*line
 	life context.Context // ends when the queue's owner is closed
 
+	// Polls makes the leader look at least once in each MaxSleep, however many others are idle. It is
+	// for conditions that come true with no notification and no death, and is set before the first wait.
+	Polls bool
+
 	spinning, yielding missCount
 	streaming          atomic.Bool // see NoteRun
 }

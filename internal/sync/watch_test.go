@@ -16,6 +16,7 @@ import (
 // mortalHost is a host whose peers may die, with a condition to wait for.
 type mortalHost struct {
 	plainHost
+	polls   bool
 	deaths  atomic.Uint64
 	isReady atomic.Bool
 	looks   atomic.Int64
@@ -26,6 +27,7 @@ func (h *mortalHost) Deaths() uint64 { return h.deaths.Load() }
 // await waits through a handle of its own, and counts its looks once it has stopped polling.
 func (h *mortalHost) await(ctx context.Context, w Waiter) error {
 	w.Queue = NewWaitQueue(context.Background(), h, &h.count)
+	w.Queue.Polls = h.polls
 	defer w.Done()
 	for {
 		w.Arm()
@@ -143,6 +145,15 @@ func TestLimitEndsASleepOnAWatch(t *testing.T) {
 	withoutTicks(t)
 	h := new(mortalHost)
 	ended := env.Go(func() error { return h.await(t.Context(), Waiter{Limit: MaxSleep + time.Millisecond}) })
+	awaitWatches(t, 1)
+	h.isReady.Store(true)
+	env.OK(t, ended())
+}
+
+func TestPollingLeaderNeedsNoTurn(t *testing.T) {
+	withoutTicks(t)
+	h := &mortalHost{polls: true}
+	ended := env.Go(func() error { return h.await(t.Context(), Waiter{}) })
 	awaitWatches(t, 1)
 	h.isReady.Store(true)
 	env.OK(t, ended())

@@ -29,7 +29,8 @@ type File struct {
 var Opened func(*File)
 
 func newFile(fd int, temp string) *File {
-	f := &File{descriptor: mark(fd), temp: temp, medium: mediumOf(fd)}
+	f := &File{descriptor: mark(fd), temp: temp}
+	f.medium = mediumOf(f.fileSystem())
 	if shm.Simulated && Opened != nil {
 		Opened(f)
 	}

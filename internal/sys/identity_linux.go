@@ -30,18 +30,27 @@ func Boot() uint64 {
 	return knownBoot.Load()
 }
 
-// LockScope returns a number for the kernel and the file system that keep this description's locks, or
-// zero if there is no telling. Two descriptions of a file that have the same scope see each other's locks.
-func (f *File) LockScope() uint32 {
+// LockScope returns the scope of this description's locks.
+func (f *File) LockScope() LockScope {
 	var st unix.Stat_t
-	var fs unix.Statfs_t
-	boot := Boot()
-	if boot == 0 || unix.Fstat(f.fd, &st) != nil || unix.Fstatfs(f.fd, &fs) != nil {
+	boot, kind := Boot(), f.fileSystem()
+	if boot == 0 || unix.Fstat(f.fd, &st) != nil {
 		return 0
 	}
-	//nolint:unconvert // the types vary with the processor
-	facts, _ := binary.Append(nil, binary.LittleEndian, [...]uint64{boot, uint64(st.Dev), uint64(fs.Type)})
-	return crc32.ChecksumIEEE(facts)
+	//nolint:unconvert // the type varies with the processor
+	facts, _ := binary.Append(nil, binary.LittleEndian, [...]uint64{boot, uint64(st.Dev), uint64(kind)})
+	scope := LockScope(crc32.ChecksumIEEE(facts)) &^ onOverlay
+	if kind == unix.OVERLAYFS_SUPER_MAGIC {
+		scope |= onOverlay
+	}
+	return scope
+}
+
+// fileSystem returns the magic number of its kind, or zero.
+func (f *File) fileSystem() uint32 {
+	var st unix.Statfs_t
+	_ = unix.Fstatfs(f.fd, &st)
+	return uint32(st.Type)
 }
 
 // Names returns how many names the file has, and false if there is no telling.

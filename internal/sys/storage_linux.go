@@ -21,10 +21,8 @@ const (
 	hugePages               // hugetlbfs
 )
 
-func mediumOf(fd int) medium {
-	var st unix.Statfs_t
-	_ = unix.Fstatfs(fd, &st)
-	switch uint32(st.Type) {
+func mediumOf(fileSystem uint32) medium {
+	switch fileSystem {
 	case unix.TMPFS_MAGIC:
 		return memory
 	case unix.HUGETLBFS_MAGIC:

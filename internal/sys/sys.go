@@ -12,6 +12,15 @@ import (
 // SharedDir is where POSIX shared-memory objects live.
 const SharedDir = "/dev/shm"
 
+// LockScope stands for the kernel and the file system that keep a description's locks. It is zero if there is
+// no telling. Two descriptions of a file that have the same scope see each other's locks.
+type LockScope uint32
+
+const onOverlay LockScope = 1
+
+// IsOnOverlay reports whether the file system is an overlay.
+func (s LockScope) IsOnOverlay() bool { return s&onOverlay != 0 }
+
 // Futex is a word to sleep on, and the value that it must have. The word must not lie on a goroutine's stack.
 type Futex struct {
 	Word  *uint32

@@ -35,8 +35,10 @@ func (*File) Link(string) error                            { return errPlatform 
 func (*File) Descriptor() int                              { return -1 }
 func (*File) Verify() error                                { return errPlatform }
 func (*File) IsLost() bool                                 { return false }
-func (*File) LockScope() uint32                            { return 0 }
+func (*File) LockScope() LockScope                         { return 0 }
 func (*File) Names() (int, bool)                           { return 0, false }
+func (*File) LocksOnAnyLayer() map[uint64]bool             { return nil }
+func (*File) RefuseOtherMachines() error                   { return errPlatform }
 func (*File) Close() error                                 { return errPlatform }
 func (*File) Chmod(fs.FileMode) error                      { return errPlatform }
 func (*File) Truncate(int64) error                         { return errPlatform }

@@ -6,34 +6,40 @@ package peer
 //
 // A slot records the scope of its peer's locks. A peer of the joiner's own scope that holds no lock is dead. One of
 // another scope may be dead too, since the file may be a copy or have outlasted a reboot. So the joiner watches that
-// peer's pulse, which changes at each tick. A hidden peer that is stopped passes for dead.
+// peer's pulse, which changes at each tick. A stopped peer has no pulse. Behind an overlay, its lock is
+// still in the kernel's list; in another sandbox, it passes for dead.
 //
 // The joiner looks before it takes a slot, so that a refusal writes nothing. It looks again afterwards, so
 // of two that join at once, at least one sees the other.
 
 import (
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/sys"
 )
 
-// pulsePatience is how long a joiner watches: over a dozen ticks.
-const pulsePatience = time.Second
+// A joiner watches for a second, which is over a dozen ticks. It counts its polls, so that a pause of the whole machine is no silence.
+const pollEvery, polls = 5 * time.Millisecond, 200
 
 // Pulse shows joiners that this peer is running.
 func (r *Registry) Pulse() { r.changeStatus(status.nextPulse) }
 
 // refuseHidden returns an error if a hidden peer is running. It passes over the peers in
 // silent, and adds those that it has watched in vain.
-func (r *Registry) refuseHidden(scope uint32, silent map[ID]bool) error {
+func (r *Registry) refuseHidden(scope sys.LockScope, silent map[ID]bool) error {
 	if shm.Simulated {
 		return nil
 	}
 	watched := r.unlockedStrangers(scope, silent)
-	for start := time.Now(); len(watched) > 0 && time.Since(start) < pulsePatience; {
-		time.Sleep(5 * time.Millisecond)
+	if id := r.behindOverlay(scope, watched); id != 0 {
+		return errHidden(r.slots[id%MaxSlots].info(id))
+	}
+	for i := 0; i < polls && len(watched) > 0; i++ {
+		time.Sleep(pollEvery)
 		r.Pulse()
 		for id, before := range watched {
 			slot := &r.slots[id%MaxSlots]
@@ -53,7 +59,7 @@ func (r *Registry) refuseHidden(scope uint32, silent map[ID]bool) error {
 }
 
 // unlockedStrangers returns the peers that are not known to have our scope, and whose locks we do not see.
-func (r *Registry) unlockedStrangers(scope uint32, silent map[ID]bool) map[ID]status {
+func (r *Registry) unlockedStrangers(scope sys.LockScope, silent map[ID]bool) map[ID]status {
 	found := map[ID]status{}
 	slots := r.usedSlots()
 	for i := range slots {
@@ -64,6 +70,17 @@ func (r *Registry) unlockedStrangers(scope uint32, silent map[ID]bool) map[ID]st
 		}
 	}
 	return found
+}
+
+// behindOverlay returns one of some peers whose lock is on another layer of the file, or zero.
+func (r *Registry) behindOverlay(scope sys.LockScope, peers map[ID]status) ID {
+	locks := sync.OnceValue(r.file.LocksOnAnyLayer)
+	for id, s := range peers {
+		if (scope.IsOnOverlay() || s.scope().IsOnOverlay()) && locks()[uint64(id)] {
+			return id
+		}
+	}
+	return 0
 }
 
 func errHidden(p Info) error {

@@ -63,6 +63,9 @@ type Header struct {
 // SkipSerials keeps the serial numbers up to last from being given out.
 func (h *Header) SkipSerials(last uint64) { h.serial.Raise(last) }
 
+// SkipMoreSerials keeps the next n from being given out.
+func (h *Header) SkipMoreSerials(n uint64) { h.serial.Add(n) }
+
 // Slot is one attachment's record. Joiners and reapers change id by CAS. Only the
 // peer that id names writes the rest.
 type Slot struct {
@@ -84,6 +87,9 @@ type Registry struct {
 // is that peer's record of touched memory, and the caller must release its pages there.
 func Join(header *Header, slots []Slot, file *sys.File, program string) (r *Registry, inherited uint64, err error) {
 	r = &Registry{header: header, slots: slots, file: file}
+	if err := file.RefuseOtherMachines(); err != nil {
+		return nil, 0, err
+	}
 	scope, silent := file.LockScope(), map[ID]bool{}
 	if err := r.refuseHidden(scope, silent); err != nil {
 		return nil, 0, err
@@ -137,7 +143,7 @@ func (r *Registry) take(i int, occupant ID) (bool, error) {
 	return true, nil
 }
 
-func (s *Slot) describe(program string, scope uint32) {
+func (s *Slot) describe(program string, scope sys.LockScope) {
 	var name [shm.WordSize * len(s.program)]byte
 	copy(name[:], program)
 	for i := range s.program {

@@ -1,5 +1,7 @@
 package peer
 
+import "github.com/casement/casement/internal/sys"
+
 // status is what a peer tells others of itself, in one word of its slot. It is zero until the peer has written it.
 type status uint64
 
@@ -7,12 +9,12 @@ const (
 	pidMask    status = 1<<23 - 1 // in its own PID namespace, for people to read
 	trusts     status = 1 << 23   // see Trust
 	pulseShift        = 24        // eight bits: see hidden.go
-	scopeShift        = 32        // sys.File.LockScope
+	scopeShift        = 32        // its sys.LockScope
 )
 
-func (s status) pid() int      { return int(s & pidMask) }
-func (s status) pulse() uint8  { return uint8(s >> pulseShift) }
-func (s status) scope() uint32 { return uint32(s >> scopeShift) }
+func (s status) pid() int             { return int(s & pidMask) }
+func (s status) pulse() uint8         { return uint8(s >> pulseShift) }
+func (s status) scope() sys.LockScope { return sys.LockScope(s >> scopeShift) }
 
 // nextPulse skips zero, which a slot that is being emptied has.
 func (s status) nextPulse() status {

@@ -10,6 +10,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io/fs"
+	"sync"
 
 	"github.com/casement/casement/internal/offptr/chain"
 	"github.com/casement/casement/internal/structures/hashmap"
@@ -75,13 +76,50 @@ func (b *Batch) RunIfLocal(m *keyed.Raw) (err error) {
 	return err
 }
 
-// Await waits for the outcome of Send.
-func (b *Batch) Await(ctx context.Context) (err error) {
+// Await waits for the outcome of Send. If ctx ends first, it adds the batch to late.
+func (b *Batch) Await(ctx context.Context, late *LateBatches) (err error) {
 	if !b.isRemote() {
 		return nil
 	}
-	b.reply, err = b.pending.Await(ctx)
+	var over <-chan struct{}
+	b.reply, over, err = b.pending.AwaitOrDetach(ctx)
+	if over != nil {
+		late.mu.Lock()
+		defer late.mu.Unlock()
+		late.over = append(late.over, over)
+	}
 	return b.shard.Wrap(err)
+}
+
+// LateBatches is the batches that may still be running, though their callers have given up.
+type LateBatches struct {
+	mu   sync.Mutex
+	over []<-chan struct{}
+}
+
+// Await returns when all are over, so that none can undo a later batch.
+func (l *LateBatches) Await(ctx context.Context) error {
+	for over := l.after(nil); over != nil; over = l.after(over) {
+		select {
+		case <-over:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// after forgets a batch that is over, and returns the oldest of the others, or nil.
+func (l *LateBatches) after(over <-chan struct{}) <-chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.over) > 0 && l.over[0] == over {
+		l.over = l.over[1:]
+	}
+	if len(l.over) == 0 {
+		return nil
+	}
+	return l.over[0]
 }
 
 // EachFound shows f the values that a Load has found, each with its index, and returns the first error.

@@ -136,7 +136,7 @@ func attach(file *sys.File, members int) (*Arena, error) {
 		buffers: shm.Array[buffer](m.Memory, buffersAt, 2*members),
 	}
 	a.life, a.end = context.WithCancel(context.Background())
-	a.waitQueue = isync.NewWaitQueue(a.life, m, &a.records[0].arrived)
+	a.waitQueue = m.newWaitQueue(a.life, &a.records[0].arrived)
 	return a, nil
 }
 

@@ -272,7 +272,7 @@ func (r *Region) unlock(i int, l *lock, h Hold, next writer) {
 func (r *Region) addUser(i int) *lock {
 	l := r.locks[i]
 	if l == nil {
-		l = &lock{waitQueue: isync.NewWaitQueue(r.life, r.mapping, &r.controls[i].unlocked), holds: map[Hold]int{}}
+		l = &lock{waitQueue: r.mapping.newWaitQueue(r.life, &r.controls[i].unlocked), holds: map[Hold]int{}}
 		if r.locks == nil {
 			r.locks = map[int]*lock{}
 		}

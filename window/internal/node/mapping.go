@@ -1,9 +1,11 @@
 package node
 
 import (
+	"context"
 	"sync/atomic"
 
 	"github.com/casement/casement/internal/shm"
+	isync "github.com/casement/casement/internal/sync"
 	"github.com/casement/casement/internal/sys"
 )
 
@@ -61,3 +63,10 @@ func (m *mapping) Release() {
 
 // Deaths never changes: a waiter that finds somebody dead notifies the others.
 func (m *mapping) Deaths() uint64 { return 0 }
+
+// newWaitQueue returns a queue whose leader polls, since only its looks find a dead rank or a bare store.
+func (m *mapping) newWaitQueue(life context.Context, count *isync.EventCount) *isync.WaitQueue {
+	q := isync.NewWaitQueue(life, m, count)
+	q.Polls = true
+	return q
+}

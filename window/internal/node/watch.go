@@ -39,7 +39,7 @@ func (r *Region) Await(ctx, life context.Context, word *atomic.Int64, disp int64
 	c := &r.controls[r.arena.self]
 	r.mu.Lock()
 	if r.waitQueue == nil {
-		r.waitQueue = isync.NewWaitQueue(life, r.mapping, &c.changed)
+		r.waitQueue = r.mapping.newWaitQueue(life, &c.changed)
 	}
 	w := isync.Waiter{Queue: r.waitQueue, OwnCondition: true}
 	r.mu.Unlock()

@@ -52,6 +52,22 @@ func (p Pending) Await(ctx context.Context) ([]byte, error) {
 	return p.e.endCall(p.call, p.awaitReply(ctx))
 }
 
+// AwaitOrDetach is Await for a caller whose next request must not overtake this one. If ctx ends
+// first, it also returns a channel that is closed once the request can no longer take effect.
+func (p Pending) AwaitOrDetach(ctx context.Context) (reply []byte, over <-chan struct{}, err error) {
+	err = p.awaitReply(ctx)
+	if err == nil || p.err != nil || ctx.Err() == nil {
+		reply, err = p.e.endCall(p.call, err)
+		return reply, nil, err
+	}
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		_, _ = p.Await(context.Background())
+	}()
+	return nil, ended, err
+}
+
 // awaitReply waits until the reply is in the call.
 func (p Pending) awaitReply(ctx context.Context) error {
 	if p.err != nil {

@@ -1,0 +1,44 @@
+//go:build !sim
+
+package sys
+
+import (
+	"math"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/casement/casement/internal/fault"
+	env "github.com/casement/casement/internal/testing/testenv"
+)
+
+func TestOneMachineAtATimeClaimsAFile(t *testing.T) {
+	const here = 1 << 40
+	file := env.Must(CreateAnonymous())
+	defer file.Close()
+	claim := func(boot uint64) (*File, error) {
+		f := env.Must(OpenInherited(file.Descriptor()))
+		return f, f.claimFor(boot)
+	}
+	first, second := env.Must(claim(here)), env.Must(claim(here))
+	env.OK(t, first.Close())
+	for _, elsewhere := range []uint64{1, math.MaxUint64} {
+		f, err := claim(elsewhere)
+		env.Is(t, err, fault.ErrBusy, "another machine")
+		env.OK(t, f.Close())
+	}
+	env.OK(t, second.Close())
+	env.OK(t, env.Must(claim(1)).Close())
+}
+
+func TestAnotherDescriptionOfTheSameFileIsNotOurs(t *testing.T) {
+	first := env.Must(CreateAnonymous())
+	second := env.Must(OpenInherited(first.Descriptor()))
+	defer second.Close()
+	env.OK(t, first.Truncate(env.MiB))
+	env.Must(first.Data(Extent{0, env.MiB}))
+	env.OK(t, first.Verify())
+	env.OK(t, unix.Dup3(second.fd, first.fd, unix.O_CLOEXEC))
+	env.Is(t, first.Close(), unix.EBADF)
+	env.OK(t, unix.Close(first.fd))
+}
