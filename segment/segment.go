@@ -12,7 +12,8 @@
 // In this package, in offptr and in the containers, a call that takes no context can
 // wait for other processes in only four cases:
 //
-//   - Opening a segment waits while another process is upgrading it: see Open.
+//   - Opening a segment waits while another process is upgrading it, and for a second if it
+//     cannot tell at once whether the last users are dead: see Open.
 //   - Opening, removing or inspecting objects needs one of 128 places, and so does making room
 //     in a handle for one more concurrent call. If all are taken the call waits for one,
 //     and after five seconds fails with ErrBusy.
@@ -41,7 +42,7 @@ var (
 	// ErrClosed means that the segment, or the handle on an object, was closed.
 	ErrClosed = fault.ErrClosed
 	// ErrNoSpace means that the segment has reached its ceiling, or that the file
-	// system under it is full.
+	// system under it is full, or the memory that the machine and the process's cgroup allow.
 	ErrNoSpace = fault.ErrNoSpace
 	// ErrNeverFits means that something is larger than the segment's ceiling allows, or than the
 	// bound of the object that is to hold it, so that waiting for room is no use. It also matches ErrNoSpace.
@@ -110,6 +111,13 @@ func Create(name string, size int64, opts ...Option) (*Segment, error) {
 // a symbolic link, and a world-writable file of a user other than the caller or
 // root, with fs.ErrPermission.
 //
+// It fails with ErrBusy beside a process that could not share the file: on another machine, in
+// another gVisor sandbox, or on the other side of an overlay mount. If the last users had the file
+// on another file system or during another boot, it takes a second to be sure that they are dead.
+//
+// A file that was still in use when the machine last stopped must first pass Check, or Open fails with
+// ErrCorrupt. That finds a broken structure, but not a stale payload.
+//
 // A segment that is stored in an earlier format is first upgraded, once and in the same file,
 // which takes time and storage in proportion to its contents. A death in the middle loses
 // nothing. Open leaves the file as it was, and fails with ErrVersion while a process that
@@ -164,7 +172,7 @@ func FromFile(f *os.File, opts ...Option) (*Segment, error) {
 }
 
 // Remove removes a segment's name. Those attached go on, and the memory is freed
-// when the last has left. It refuses a file that is no segment.
+// when the last has left. Each of them logs the removal. It refuses a file that is no segment.
 func Remove(name string) error {
 	return wrapName(name, isegment.Remove(name))
 }
@@ -205,5 +213,6 @@ func (s *Segment) Trim() error { return s.mapped().Wrap(object.Of(s).Trim()) }
 // dead-letter queue.
 //
 // It does not wait for other calls: they return ErrClosed, and the last one out
-// detaches and unmaps. Addresses from Base and Deref become invalid.
+// detaches and unmaps. Addresses from Base and Deref become invalid. The last
+// attachment to leave a file on a disk waits until that is synced.
 func (s *Segment) Close() error { return s.mapped().Wrap(object.Of(s).Close()) }
