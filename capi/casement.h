@@ -34,7 +34,7 @@ typedef uint64_t casement_handle;
 #define CASEMENT_FOREVER (-1)
 #define CASEMENT_TRY 0
 /*
- * A try by a caller who will poll a descriptor next. It may spin for some microseconds. In a full segment,
+ * A try by a caller who will poll a descriptor next. It may first wait for a fifth of a millisecond. In a full segment,
  * a push gives CASEMENT_TIMEOUT for as long as a wait would go on, and only then CASEMENT_NO_SPACE.
  */
 #define CASEMENT_WATCH (-3)

@@ -15,7 +15,6 @@ import (
 	"github.com/casement/casement/capi/internal/binding"
 	"github.com/casement/casement/internal/structures/topic"
 	"github.com/casement/casement/internal/sys"
-	"github.com/casement/casement/segment"
 )
 
 func main() {}
@@ -116,7 +115,7 @@ func goSegmentFile(h C.casement_handle, out *C.int) C.casement_status {
 
 //export goRemoveSegment
 func goRemoveSegment(name *C.char) C.casement_status {
-	return statusOf(segment.Remove(C.GoString(name)))
+	return statusOf(binding.RemoveSegment(C.GoString(name)))
 }
 
 //export goOpen

@@ -111,9 +111,10 @@ def test_child_finds_the_same_segment(s, start, change):
             for file in files:
                 file.close()
         else:
-            print(os.wait()[1])
+            print("status", os.wait()[1])
     """)
-    assert (child.communicate()[0], q.pop(timeout=0)) == ("0\n", "from the child")
+    assert "status 0\n" in child.communicate()[0]  # the parent may log the removal
+    assert q.pop(timeout=0) == "from the child"
 
 
 def test_child_keeps_the_handles_options_and_changes_no_limit(s, start):

@@ -1,7 +1,7 @@
 package binding
 
 import (
-	"cmp"
+	"bytes"
 	"io"
 	"sync"
 	"unsafe"
@@ -16,9 +16,8 @@ type cursor struct {
 
 	mu        sync.Mutex
 	from      keyed.Key
-	last      []byte // room for from's bytes
-	batchSize int    // of the next. It grows, since many callers want only the first few keys
-	lastBytes int    // what the last batch took
+	hasEnded  bool
+	batchSize int // of the next. It grows, since many callers want only the first few keys
 }
 
 // The bounds of a batch. It ends with the entry that passes batchBytes.
@@ -44,34 +43,58 @@ type Entry struct{ key, value span }
 
 type span struct{ address, size uintptr }
 
-// advance returns copies of the next entries, end to end, with their sizes; or io.EOF. It needs the lock.
-func (c *cursor) advance(most int, withValues bool) (data []byte, entries []Entry, err error) {
-	data, entries = make([]byte, 0, min(c.lastBytes*2, batchBytes*5/4)), make([]Entry, 0, most)
+// batch is copies of some entries, end to end, and their sizes.
+type batch struct {
+	data    []byte
+	entries []Entry
+}
+
+// spareBatches saves a third of the time of iterating.
+var spareBatches = sync.Pool{New: func() any { return new(batch) }}
+
+func (b *batch) recycle() {
+	if cap(b.data) <= 4*batchBytes {
+		spareBatches.Put(b)
+	}
+}
+
+// advance returns the next entries, or io.EOF. It needs the lock.
+func (c *cursor) advance(most int, withValues bool) (*batch, error) {
+	if c.hasEnded {
+		return nil, io.EOF
+	}
+	b := spareBatches.Get().(*batch)
+	b.data, b.entries = b.data[:0], b.entries[:0]
 	var damage error
-	var last keyed.Key
-	err = c.of.Range(c.from, func(k keyed.Key, stored []byte) bool {
+	var next *keyed.Key
+	err := c.of.Range(c.from, func(k keyed.Key, stored []byte) bool {
+		if len(b.entries) == most || len(b.data) >= batchBytes || damage != nil {
+			next = &keyed.Key{Order: k.Order, Bytes: bytes.Clone(k.Bytes)}
+			return false
+		}
 		var key, value []byte
 		key, damage = c.of.key.decodeKey(k.Bytes)
 		if withValues && damage == nil {
 			value, damage = c.of.value.decode(stored)
 		}
-		data = append(append(data, key...), value...)
-		entries = append(entries, Entry{span{size: uintptr(len(key))}, span{size: uintptr(len(value))}})
-		c.last = append(c.last[:0], k.Bytes...)
-		last = keyed.Key{Order: k.Order, Bytes: c.last}
-		return damage == nil && len(entries) < most && len(data) < batchBytes
+		b.data = append(append(b.data, key...), value...)
+		b.entries = append(b.entries, Entry{span{size: uintptr(len(key))}, span{size: uintptr(len(value))}})
+		return true
 	})
-	if err == nil && len(entries) == 0 {
-		return nil, nil, io.EOF
+	if err != nil {
+		return nil, err
 	}
-	if len(entries) > 0 {
-		last.Bytes = append([]byte(nil), last.Bytes...)
-		c.from, c.lastBytes = last.After(), len(data)
+	c.hasEnded = next == nil
+	if next != nil {
+		c.from = *next
 	}
-	if damage != nil {
-		err = cmp.Or(err, c.of.Wrap(damage))
+	switch {
+	case damage != nil:
+		return nil, c.of.Wrap(damage)
+	case len(b.entries) == 0:
+		return nil, io.EOF
 	}
-	return data, entries, err
+	return b, nil
 }
 
 // receive gets one key.
@@ -81,11 +104,12 @@ func (c *cursor) receive(timeout Milliseconds, buffer []byte) (Message, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	key, _, err := c.advance(1, false)
+	b, err := c.advance(1, false)
 	if err != nil {
 		return Message{}, err
 	}
-	return copyOf(key, buffer).asMessage(), nil
+	defer b.recycle()
+	return copyOf(b.data, buffer).asMessage(), nil
 }
 
 // NextBatch returns a cursor's next entries, which are valid until the handle is closed.
@@ -96,21 +120,21 @@ func NextBatch(h Handle) (Handle, []Entry, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	data, entries, err := c.advance(c.batchSize, c.withValues)
+	b, err := c.advance(c.batchSize, c.withValues)
 	if err != nil {
 		return 0, nil, err
 	}
 	c.batchSize = min(4*c.batchSize, largestBatch)
 
-	batch := new(message)
-	first := &append(data, 0)[0] // so that there is an address, also for an empty last value
-	batch.pinner.Pin(first)
-	batch.pinner.Pin(&entries[0])
-	at := uintptr(unsafe.Pointer(first))
-	for i := range entries {
-		e := &entries[i]
+	b.data = append(b.data, 0) // so that there is an address, also for an empty last value
+	m := &message{release: b.recycle}
+	m.pinner.Pin(&b.data[0])
+	m.pinner.Pin(&b.entries[0])
+	at := uintptr(unsafe.Pointer(&b.data[0]))
+	for i := range b.entries {
+		e := &b.entries[i]
 		e.key.address, e.value.address = at, at+e.key.size
 		at += e.key.size + e.value.size
 	}
-	return add(batch), entries, nil
+	return add(m), b.entries, nil
 }

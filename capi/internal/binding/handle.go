@@ -98,6 +98,18 @@ func find[R any](h Handle, wanted string) (R, error) {
 	return r, nil
 }
 
+// findAll returns each open R.
+func findAll[R any]() (all []R) {
+	table.RLock()
+	defer table.RUnlock()
+	for _, e := range table.entries {
+		if r, isWanted := e.resource.(R); isWanted {
+			all = append(all, r)
+		}
+	}
+	return all
+}
+
 // Close closes any handle, after its children.
 func Close(h Handle) error {
 	r, children, err := remove(h)

@@ -54,6 +54,7 @@ func openQueue(s *openedSegment, name string, o Options) (container, error) {
 	}
 	q.reader = reader{form: formOf(s.attachment, q.Type(), o.Type), frames: &s.frames, of: q.Raw}
 	q.awaitMessage = q.AwaitMessage
+	q.room.hasBacklog = q.hasBacklog
 	q.refused.Store(new(pending))
 	q.life, q.endLife = context.WithCancel(context.Background())
 	return q, nil
@@ -122,6 +123,12 @@ func (q *openedQueue) produce(p pending, timeout Milliseconds, push func(ctx con
 		q.room.noteFailure(p.size, q.roomFor(p))
 	}
 	return err
+}
+
+func (q *openedQueue) hasBacklog() bool {
+	const many = 1000
+	n, _ := q.Len() // the next try meets any error
+	return n >= many
 }
 
 // hasGivenUpOn reports whether the wait for this push has just found that no room will come.

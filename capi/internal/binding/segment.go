@@ -15,6 +15,7 @@ import (
 
 type openedSegment struct {
 	*segment.Segment
+	name       string
 	attachment *object.Attachment
 	frames     readOnlyMapping
 }
@@ -47,7 +48,7 @@ func OpenSegment(name string, size int64, beforeClose func(descriptor int)) (h H
 		_ = s.Close()
 		return 0, 0, nameLimit(a.Segment.Wrap(err))
 	}
-	return add(&openedSegment{s, a, readOnlyMapping{of: a.Segment}}), descriptor, nil
+	return add(&openedSegment{s, name, a, readOnlyMapping{of: a.Segment}}), descriptor, nil
 }
 
 // nameLimit adds to an error the limit of the process that may have caused it.
@@ -59,6 +60,16 @@ func nameLimit(err error) error {
 		return fmt.Errorf("%w: the address space is limited to %d MiB (ulimit -v)", err, sys.AddressLimit()>>20)
 	}
 	return err
+}
+
+// RemoveSegment removes a name. That is no news to this process's own attachments, so they log nothing.
+func RemoveSegment(name string) error {
+	for _, s := range findAll[*openedSegment]() {
+		if s.name == name {
+			s.attachment.Segment.ExpectRemoval()
+		}
+	}
+	return segment.Remove(name)
 }
 
 // SegmentFile returns a new descriptor for a segment, which holds no lock.

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/casement/casement/internal/fault"
-	"github.com/casement/casement/internal/sys"
 )
 
 // Milliseconds is a span of time, as C gives it.
@@ -49,7 +48,7 @@ func within(life context.Context, timeout Milliseconds, w *watch, call func(ctx 
 	err := call(life, timeout == Forever)
 	if timeout == Watch && isNotReady(err) && !w.isSlow.Load() && !w.hasNotes.Load() {
 		for began := time.Now(); isNotReady(err) && time.Since(began) < brief/4; {
-			sys.Yield()
+			w.pause()
 			err = call(life, false)
 		}
 	}

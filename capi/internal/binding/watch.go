@@ -24,6 +24,9 @@ import (
 type await func(context.Context) error
 
 type watch struct {
+	// hasBacklog is nil, or reports whether the other side has so much to do that a short sleep cannot leave it idle.
+	hasBacklog func() bool
+
 	isOpen   atomic.Bool // it has a descriptor
 	hasNotes atomic.Bool // a try has failed since the last that succeeded
 	isSlow   atomic.Bool // the last wait was so long that spinning would have been in vain
@@ -47,6 +50,15 @@ type round struct {
 
 // brief is about what it costs to sleep and be woken.
 const brief = 200 * time.Microsecond
+
+// pause comes between the tries of a caller who has yet to use the descriptor.
+func (w *watch) pause() {
+	if w.hasBacklog == nil || !w.hasBacklog() {
+		sys.Yield()
+		return
+	}
+	_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(brief))), nil) // a signal may end it
+}
 
 // open returns a new descriptor, for the caller to close. The first begins a wait.
 func (w *watch) open(size int, first await) (descriptor int, err error) {

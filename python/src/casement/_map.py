@@ -9,7 +9,7 @@ from ._buffers import Data, blank_bytes
 from ._cursor import Cursor
 from ._forms import int64
 from ._handle import Container
-from ._library import FORKED, GO_TYPE, JSON, NOT_FOUND, OK, PICKLE, STRING, TOO_SMALL, check, lib, word
+from ._library import BYTES, FORKED, GO_TYPE, JSON, NOT_FOUND, OK, PICKLE, STRING, TOO_SMALL, check, lib, word
 from ._room import CAPACITY, START, Room, idle_rooms
 
 ABSENT: Any = object()
@@ -62,7 +62,7 @@ class Map(Container, MutableMapping[Any, Any]):
         if end >= START:
             value = room.array[START:end]
             idle_rooms.append(room)
-            return self._decode(value)
+            return value if self._type == BYTES else self._decode(value)
         size = room.raw.size if end == TOO_SMALL else CAPACITY
         idle_rooms.append(room)
         value = None if end == NOT_FOUND else self._load(data, size)

@@ -8,11 +8,11 @@ from typing import Any, Generic, TypeVar, cast
 from ._errors import ClosedError, DecodeError, ForkError
 from ._forms import decode_bytes, milliseconds
 from ._handle import Container, Local
-from ._library import FORKED, OK, check, lib, word
+from ._library import FORKED, OK, Call, check, lib, word
 from ._process import process
 from ._room import Room, idle_rooms
 
-_UNREAD = object()
+UNREAD = object()
 
 # As in Go, so that the messages behind one that cannot be decoded get their turn.
 _UNDECODABLE_DELAY_MS = 1000
@@ -30,14 +30,16 @@ def decode_lent(source: Container, room: Room) -> Any:
 class Received(Local):
     """A message of either kind. It is closed by close, by the end of a with block, or when nothing refers to it."""
 
-    # Most messages keep these defaults, so that making one takes few steps.
+    # Its maker sets these three, with no call of __init__. Most messages keep the defaults of the rest.
+    __slots__ = ("__dict__", "_data", "_source", "_value")
     _source: Container
     _data: bytes | Room | None  # a Room if the bytes are lent, and None once it is closed
-    _value: Any = _UNREAD
+    _value: Any
     _forks = 0  # of a message that is lent
     _nack_delay_ms = 0
 
-    def _keep_bytes(self, room: Room) -> None:
+    def _fill(self, source: Container, room: Room) -> None:
+        self._source, self._value = source, UNREAD
         self._data, self._forks = room if room.is_lent() else room.copy(), process.forks
 
     @property
@@ -47,10 +49,13 @@ class Received(Local):
         It is a copy, but for the arrays in a pickle, which are as buffer is.
         """
         value = self._value
-        if value is _UNREAD:
+        if value is UNREAD:
             data = self._data
             try:
-                value = self._source._decode(data) if type(data) is bytes else decode_lent(self._source, self._lent(data))
+                if type(data) is not bytes:
+                    value = decode_lent(self._source, self._lent(data))
+                else:
+                    value = data if self._source._decode is decode_bytes else self._source._decode(data)
             except DecodeError:
                 self._nack_delay_ms = _UNDECODABLE_DELAY_MS
                 raise
@@ -111,8 +116,8 @@ class Delivery(Received):
     """Why it last failed."""
 
     # It has the room until it is settled. Of several threads, the one that deletes the attribute may use the room again.
+    __slots__ = ("_room",)
     _room: Room
-    _is_lost = False  # a call that was to settle it has failed
     _is_committed = False  # a transaction has acked it
 
     def _read_history(self) -> None:
@@ -131,89 +136,78 @@ class Delivery(Received):
             raise ValueError("the delivery has already been settled") from None
         return word(handle)
 
-    def _settle(self, call: Any, *arguments: object) -> int:
-        status: int = call(self._handle(), *arguments)
-        if status == OK:
-            self._leave_room()
-        return status
-
-    def _leave_room(self) -> None:
-        room = vars(self).pop("_room", None)
-        if room is not None and not room.is_lent():
+    def _settle(self, call: Call, *arguments: object) -> int:
+        """Makes a call after which the message is no longer the caller's, whatever the status."""
+        status = call(self._handle(), *arguments)
+        if status == FORKED:
+            return status
+        try:
+            room = self._room
+            del self._room
+        except AttributeError:
+            return status
+        if status == OK and not room.is_lent():  # any other is closed when nothing refers to it
             lib.casement_python_close(room.pointer)
             idle_rooms.append(room)
+        return status
 
     def ack(self) -> None:
         """Removes it from the queue. It stays readable until it is closed."""
-        self._check_settled(self._settle(lib.casement_ack))
+        check(self._settle(lib.casement_ack))
 
     def nack(self, delay: float = 0) -> None:
         """Gives it back, and counts a failure. With no delay it is delivered ahead of the rest."""
-        self._check_settled(self._settle(lib.casement_nack, word(milliseconds("delay", delay))))
+        check(self._settle(lib.casement_nack, word(milliseconds("delay", delay))))
 
     def postpone(self, delay: float = 0) -> None:
         """Is nack that counts no failure."""
-        self._check_settled(self._settle(lib.casement_postpone, word(milliseconds("delay", delay))))
+        check(self._settle(lib.casement_postpone, word(milliseconds("delay", delay))))
 
     def fail(self, error: BaseException | str = "") -> None:
         """Is nack with the back-off for a delay. The error becomes its last_error."""
-        self._check_settled(self._settle(lib.casement_fail, _describe(error)))
-
-    def _check_settled(self, status: int) -> None:
-        """After an error the caller knows that the message is not its own, so the end of the block says nothing more."""
-        if status != OK:
-            self._is_lost = True
-            check(status)
+        check(self._settle(lib.casement_fail, _describe(error)))
 
     def extend(self) -> None:
         """Starts the ack deadline again, if the queue was opened with one."""
         check(lib.casement_extend(self._handle()))
 
-    def _end(self, call: Any, *arguments: object) -> None:
-        """Settles it if it can, and closes it. A status would say at most that it has gone back already."""
-        try:  # noqa: SIM105 - Ctrl-C could come during any call before this one
-            call(self._handle(), *arguments)
-        except ValueError:
-            pass
-        self._leave_room()
+    def _end(self, call: Call, *arguments: object) -> int:
+        """Settles it unless that has been done, and closes it."""
         self._data = None
+        try:
+            return self._settle(call, *arguments)
+        except ValueError:
+            return OK
 
     def close(self) -> None:
         """Nacks it, unless it has been settled, and lets go of the bytes once no view or array has them."""
-        self._end(lib.casement_nack, word(self._nack_delay_ms))
+        self._end(lib.casement_nack, word(self._nack_delay_ms))  # which fails if it has gone back already
 
     def __exit__(self, kind: type[BaseException] | None, error: object, traceback: object) -> None:
-        if kind is not None or type(self._data) is not bytes or self._is_lost:
-            return self._exit_slowly(kind, error)
-        self._data = None
-        try:
-            room = self._room
-            del self._room
-        except AttributeError:
-            return None
-        status = _finish(room.pointer)
-        idle_rooms.append(room)
-        if status and status != FORKED:
-            check(status)
-        return None
-
-    def _exit_slowly(self, kind: type[BaseException] | None, error: object) -> None:
-        if kind is not None and not issubclass(kind, Exception):
-            self._end(lib.casement_postpone, word(0))
-        elif self._is_lost or (kind is not None and self._nack_delay_ms):
-            self.close()
-        elif kind is not None:
-            self._end(lib.casement_fail, _describe(cast("Exception", error)))
+        if kind is not None:
+            self._give_back(kind, error)
+            return
+        if type(self._data) is bytes:
+            self._data = None
+            try:
+                room = self._room
+                del self._room
+            except AttributeError:
+                return
+            status = _finish(room.pointer)
+            idle_rooms.append(room)
         else:
-            self._ack_lent()
-
-    def _ack_lent(self) -> None:
-        """Leaves the closing to the room, which views may share."""
-        self._data = None
-        room = vars(self).pop("_room", None)
-        status = OK if room is None or self._is_committed else lib.casement_ack(word(room.raw.handle))
-        if status != FORKED:
+            status = self._end(lib.casement_ack)
+        if status and status != FORKED and not self._is_committed:
             check(status)
+
+    def _give_back(self, kind: type[BaseException], error: object) -> None:
+        if not issubclass(kind, Exception):
+            self._end(lib.casement_postpone, word(0))
+        elif self._nack_delay_ms:
+            self.close()
+        else:
+            self._end(lib.casement_fail, _describe(cast("Exception", error)))
 
 
 def _describe(error: BaseException | str) -> bytes:

@@ -3,8 +3,8 @@
 from typing import Any
 
 from ._forms import milliseconds
-from ._library import WATCH, check, lib, word
-from ._message import Delivery, Messages, decode_lent
+from ._library import BYTES, WATCH, check, lib, word
+from ._message import UNREAD, Delivery, Messages, decode_lent
 from ._room import START, Room, idle_rooms, take_room
 from ._sending import Sink, push_call
 from ._waiting import mode_of
@@ -26,7 +26,7 @@ class Queue(Sink):
 
         It waits while the queue is at its limit, or the segment is full and consumers can make room.
         """
-        data = self._encode(value)
+        data = value if type(value) is bytes and self._type == BYTES else self._encode(value)
         if timeout is None and not delay and type(data) is bytes:
             status = _push(self._word, data, word(len(data)), _WATCH_WORD)
             if not status:
@@ -59,6 +59,7 @@ class Queue(Sink):
             m = Delivery()
             m._source = self
             m._data = room.array[START:end]
+            m._value = UNREAD
             m._room = room
             return m
         except BaseException:
@@ -78,8 +79,7 @@ class Queue(Sink):
         if end < START:
             check(end)
         m = Delivery()
-        m._source = self
-        m._keep_bytes(room)
+        m._fill(self, room)
         m._room = room
         m._read_history()
         return m
@@ -96,7 +96,7 @@ class Queue(Sink):
             return self._popped(room, self._go_on(end, timeout, _pop, mode, room.pointer))
         data = room.array[START:end]
         idle_rooms.append(room)
-        return self._decode(data)
+        return data if self._type == BYTES else self._decode(data)
 
     async def apop(self, timeout: float | None = None) -> Any:
         """Is pop for asyncio."""

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from ._forms import c_name
 from ._handle import Local, Resource
 from ._library import LATEST, OLDEST, TRY, UPCOMING, check, lib, new_handle
-from ._message import Message, Messages
+from ._message import UNREAD, Message, Messages
 from ._room import START, Room, idle_rooms, take_room
 from ._sending import Sink, push_call
 from ._waiting import mode_of
@@ -84,12 +84,11 @@ class Subscription(Local, Resource):
 
     def _message(self, room: Room, end: int) -> Message:
         m = Message()
-        m._source = self._topic
         if end >= START:
-            m._data = room.array[START:end]
+            m._source, m._data, m._value = self._topic, room.array[START:end], UNREAD
             return m
         check(end)
-        m._keep_bytes(room)
+        m._fill(self._topic, room)
         m.missed = room.raw.missed
         return m
 
