@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -33,7 +34,28 @@ func init() {
 			}}},
 		},
 		{name: "python100", unit: perSecond, ours: casement(messages("pop")), rivals: []rival{{must: 3, sides: []side{pythonQueue}}}},
-		{name: "python100-ack", unit: perSecond, ours: casement(messages("receive")), rivals: []rival{{sides: []side{pythonQueue}}}},
+		{name: "python100-ack", unit: perSecond, ours: casement(messages("receive")), rivals: []rival{{must: 2, aim: 3, sides: []side{pythonQueue}}}},
+		besideRedis("python-get", script("calls.py", "get"), 20, 40),
+		besideRedis("python-incr", script("calls.py", "incr"), 20, 40),
+		besideRedis("python-pop", script("calls.py", "pop"), 0, 0),
+		besideRedis("python-get-1m", script("calls.py", "get-1m"), 3, 6),
+		besideRedis("python-pop-1m", script("calls.py", "pop-1m"), 3, 6),
+		besideRedis("c-get-1m", inC("get"), 3, 6),
+		besideRedis("c-pop-1m", inC("pop"), 3, 6),
+		besideRedis("python-in-1m", script("calls.py", "in-1m"), 10, 0),
+		besideRedis("python-items", script("calls.py", "items"), 1, 3),
+		{
+			name: "python-array", unit: microseconds, ours: casement(script("workers.py", "array").on("casement")),
+			rivals: []rival{{must: 20, sides: []side{{name: pythonQueue.name, measure: script("workers.py", "array").on("multiprocessing")}}}},
+		},
+		{
+			name: "python-trickle", unit: microseconds, ours: casement(longer(2, script("workers.py", "trickle").on("casement"))),
+			atMost: new(250e3), aimAt: 100e3, anyMode: true,
+		},
+		{
+			name: "python-idle", unit: unit{"%", 1e7, lower}, ours: casement(longer(5, script("workers.py", "idle").on("casement"))),
+			atMost: new(1e7), aimAt: 0.3e7, anyMode: true, rounds: 3,
+		},
 	}})
 }
 
@@ -50,6 +72,53 @@ var installPackage = sync.OnceValue(func() error {
 	}
 	return os.Setenv("PYTHONPATH", dir)
 })
+
+// A pythonProgram returns the command of a program that takes a side and a time, and prints a figure.
+type pythonProgram func() ([]string, error)
+
+func script(name, workload string) pythonProgram {
+	return func() ([]string, error) { return []string{python, "python/" + name, workload}, installPackage() }
+}
+
+// compileLarge links against the Python package's copy of the library.
+var compileLarge = sync.OnceValues(func() (string, error) {
+	if err := installPackage(); err != nil {
+		return "", err
+	}
+	dir := filepath.Join(os.Getenv("PYTHONPATH"), "casement")
+	cc := exec.Command("cc", "-O2", "-Wall", "-I../capi", "python/large.c", "-L"+dir, "-Wl,-rpath,"+dir, "-lcasement", "-o", dir+"/large")
+	if output, err := cc.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w: %s", err, output)
+	}
+	return dir + "/large", nil
+})
+
+func inC(call string) pythonProgram {
+	return func() ([]string, error) {
+		program, err := compileLarge()
+		return []string{program, call}, err
+	}
+}
+
+func (p pythonProgram) on(side string, environment ...string) measurer {
+	return longer(3, func(t trial) (float64, error) {
+		command, err := p()
+		if err != nil {
+			return 0, err
+		}
+		return figureOf(t, slices.Concat([]string{"env"}, environment, command, []string{side}))
+	})
+}
+
+func besideRedis(name string, p pythonProgram, must, aim float64) row {
+	redis := besideServer("Redis", "redis-server", redisArguments, func(t trial, socket string) (float64, error) {
+		return p.on("redis", redisSocket+"="+socket)(t)
+	})
+	return row{
+		name: name, unit: microseconds, ours: casement(p.on("casement")), anyMode: true,
+		rivals: []rival{{must: must, aim: aim, sides: []side{redis}}},
+	}
+}
 
 // messages measures one way to pass 100 bytes between two Python processes.
 func messages(way string) measurer {

@@ -13,12 +13,14 @@ const redisSocket = "BENCH_REDIS"
 
 // onRedis makes a side whose workers have a server of their own, which listens only on a Unix socket and saves nothing.
 func onRedis(name string, group workerGroup) side {
-	return onServer(name, "redis-server", redisSocket, group, func(socket string) []string {
-		return []string{
-			"--port", "0", "--unixsocket", socket, "--dir", filepath.Dir(socket), "--logfile", os.DevNull,
-			"--save", "", "--appendonly", "no", "--latency-tracking", "no", "--slowlog-log-slower-than", "-1",
-		}
-	})
+	return onServer(name, "redis-server", redisSocket, group, redisArguments)
+}
+
+func redisArguments(socket string) []string {
+	return []string{
+		"--port", "0", "--unixsocket", socket, "--dir", filepath.Dir(socket), "--logfile", os.DevNull,
+		"--save", "", "--appendonly", "no", "--latency-tracking", "no", "--slowlog-log-slower-than", "-1",
+	}
 }
 
 // redisClient speaks the protocol itself, with one blocking write and one read for a call, and allocates nothing for it.

@@ -43,6 +43,14 @@ func dialBlocking(path string) *os.File {
 
 // onServer makes a side whose workers have a server of their own. They find its Unix socket in an environment variable.
 func onServer(name, program, variable string, group workerGroup, args func(socket string) []string) side {
+	return besideServer(name, program, args, func(t trial, socket string) (float64, error) {
+		group.env = []string{variable + "=" + socket}
+		return group.rate(t)
+	})
+}
+
+// besideServer makes a side that is measured while a server of its own runs.
+func besideServer(name, program string, args func(socket string) []string, measure func(t trial, socket string) (float64, error)) side {
 	return side{name: name, program: program, measure: func(t trial) (float64, error) {
 		dir, err := os.MkdirTemp("", "casement-bench-")
 		if err != nil {
@@ -55,7 +63,6 @@ func onServer(name, program, variable string, group workerGroup, args func(socke
 			return 0, err
 		}
 		defer stop()
-		group.env = []string{variable + "=" + socket}
-		return group.rate(t)
+		return measure(t, socket)
 	}}
 }
