@@ -17,6 +17,7 @@ import (
 
 // AwaitMessage returns when a Take may find a message, or io.EOF. It passes its wake-up on, since its caller may never try.
 func (r *Raw) AwaitMessage(ctx context.Context) error {
+	const noTimer = 365 * 24 * time.Hour // as when nothing is delayed
 	waiter := isync.Waiter{Queue: r.arrivals(), Spun: true}
 	defer waiter.Done()
 	waiter.SkipSpin()
@@ -34,8 +35,8 @@ func (r *Raw) AwaitMessage(ctx context.Context) error {
 			return r.Wrap(err)
 		}
 		waiter.Limit = 0
-		if waiter.AboutToPark() {
-			waiter.Limit = min(left, time.Hour)
+		if left < noTimer && waiter.AboutToPark() {
+			waiter.Limit = left
 		}
 		if err := waiter.Pause(ctx, 1); err != nil {
 			return r.Wrap(err)
