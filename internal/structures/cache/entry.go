@@ -27,7 +27,11 @@ func (it item) isCurrent(now shm.Instant) bool {
 
 // isCurrentNow reads the clock only if it must.
 func (it item) isCurrentNow() bool {
-	return it.exists() && (it.expiry.Load() == never || it.isCurrent(shm.Now()))
+	if !it.exists() {
+		return false
+	}
+	e := it.expiry.Load()
+	return e == never || !e.isClaim() && !e.instant().HasCome()
 }
 
 // noteUse writes nothing once the count is at its top, so that a popular entry stays in every
