@@ -1,10 +1,9 @@
 package hashmap
 
-// A value that is stored in place is a large entry, whatever its size. It is filled in while its block is one that the guard has allocated, which nobody else can
-// reach, and which is freed if the call ends or dies before linking it. It is read while a hazard keeps
-// its block, which never changes. Either callback may take long, so the guard protects nothing else
-// meanwhile: the value to be replaced may be large too. Nor does it keep a large block on its
-// retired list, which nobody else could free: the call goes on with another guard.
+// A value that is stored in place is a large entry, whatever its size. It is filled in while its block is one that
+// the guard has allocated, which nobody else can reach, and which is freed if the call ends or dies before linking it.
+// It is read while a hazard keeps its block, which never changes. Either callback may take long, so the guard
+// protects no other large value meanwhile.
 
 import (
 	"fmt"
@@ -25,6 +24,9 @@ func (t *Typed[K, V]) StoreInPlace(k K, size int, fill func([]byte) error) error
 	return t.WithKey(&k, func(c *keyed.Call, key keyed.Key) error { return storeInPlace(t.Handle, c, key, shm.Size(size), fill) })
 }
 
+// worthASearch is the size of value above which a store lets go of the key's place while it fills, and finds it again.
+const worthASearch = 1<<10*shm.Normal + 8*shm.Tiny
+
 func storeInPlace(h *keyed.Handle, c *keyed.Call, k keyed.Key, size shm.Size, fill func([]byte) error) error {
 	cursor := keyed.LeafCursor(c)
 	c.Guard.KeepOnly(0)
@@ -35,13 +37,19 @@ func storeInPlace(h *keyed.Handle, c *keyed.Call, k keyed.Key, size shm.Size, fi
 	if err != nil {
 		return h.Wrap(err)
 	}
-	c.Guard.KeepOnly(0)
+	old, _ := cursor.Current()
+	keepsPlace := max(size, shm.Size(len(old)), shm.Size(len(k.Bytes))) <= worthASearch
+	if !keepsPlace {
+		c.Guard.KeepOnly(0)
+	}
 	shm.Clear(value)
 	if err := fill(value); err != nil {
 		return err
 	}
 	shm.RaceRelease(h.Root)
-	cursor.Find(c.Guard, k)
+	if !keepsPlace {
+		cursor.Find(c.Guard, k)
+	}
 	for done := false; !done && err == nil; {
 		done, err = cursor.Put(c.Guard)
 	}
