@@ -70,6 +70,21 @@ func TestAnEmptiedMapGivesItsMemoryBack(t *testing.T) {
 	}
 }
 
+func TestAMapThatManyEmptyAtOnceLosesItsCells(t *testing.T) {
+	const goroutines = 16
+	m, keys := open(t, testseg.New(t, 64*env.MiB)), env.Scale(200_000, 30_000)
+	m.store(0, keys)
+	env.OK(t, env.Together(goroutines, func(first int) (err error) {
+		for k := first; k < keys && err == nil; k += goroutines {
+			err = m.Delete(k)
+		}
+		return err
+	})())
+	if cells, _, _ := m.Index().Shape(); cells > keys/100 {
+		t.Errorf("%d cells are left", cells)
+	}
+}
+
 func TestANewMapGetsItsCellsInASegmentThatWasFull(t *testing.T) {
 	s := testseg.New(t, int64(env.Scale(4, 2))*env.MiB)
 	old, m, n := env.Must(hashmap.Open[int, int](object.Of(s), "old", keyed.Options{})), open(t, s), 0

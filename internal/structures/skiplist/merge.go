@@ -35,9 +35,11 @@ func (x *index) hasDrainedEnough(g *offptr.Guard, k leaves.Key) bool {
 	return p.position+1 >= min(drainedAtOnce, p.parent.count)
 }
 
-// mergeAround merges the sparse children on the way to a bound, from the leaf up. It reports false if it lacks memory.
+// mergeAround merges the sparse children on the way to a bound, from the leaf up. It leaves the rest of a long row of
+// them to Shrink. It reports false if it lacks memory.
 func (x *index) mergeAround(g *offptr.Guard, at *leaves.Bound, effort offptr.Effort) (hasMemory bool) {
-	for height := leafHeight; x.MayMerge(); {
+	const mostMerges = 64
+	for height, merges := leafHeight, 0; x.MayMerge(); {
 		var p path
 		x.descend(g, at, height, &p, nil)
 		if p.parent.count == 0 {
@@ -49,7 +51,11 @@ func (x *index) mergeAround(g *offptr.Guard, at *leaves.Bound, effort offptr.Eff
 		case err != nil:
 			x.MarkUntidy()
 			return false
+		case done && merges == mostMerges:
+			x.MarkUntidy()
+			return true
 		case done:
+			merges++
 			height = leafHeight // two nodes' leaves have become neighbours
 			g.ScanIfDue()
 		case isParentSparse:
