@@ -71,6 +71,12 @@ func init() {
 			pkg: "internal/structures/cache", test: "Preempt/tight/claim",
 		},
 		{
+			name: "claim-evicted-by-place", file: "internal/structures/cache/shortage.go",
+			old: "v.itemIf(value, true).isEntry()",
+			new: "true",
+			pkg: "internal/structures/cache", test: "Preempt/tight/by-place",
+		},
+		{
 			name: "spare-history-left", file: "internal/structures/cache/cache.go",
 			old: "h.freePagesBeyond(c, h.rows())",
 			new: "",

@@ -97,8 +97,8 @@ func Remove(s *segment.Segment, name string) error {
 func (c *Cache[K, V]) Load(k K) (v V, ok bool, err error) { return c.typed.Load(k) }
 
 // Store sets the value of k, which expires after ttl. A ttl of 0 is no expiry, and a negative one
-// deletes k. Store evicts to make room, in the cache and in a full segment. If it fails with
-// ErrTooLarge, or with segment.ErrNoSpace since nothing is left to evict, the old value is gone.
+// deletes k. Store evicts to make room, in the cache and in a full segment: about three times the size
+// of a large value at most. If it fails with ErrTooLarge or segment.ErrNoSpace, the old value is gone.
 func (c *Cache[K, V]) Store(k K, v V, ttl time.Duration) error { return c.typed.Store(k, v, ttl) }
 
 // Delete deletes k, if it is there. It works in a full segment.

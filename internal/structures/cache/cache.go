@@ -22,6 +22,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/casement/casement/internal/object"
@@ -61,7 +62,9 @@ type state struct {
 	allowance int64          // the bytes that it may link before it sums them again
 	terms     allowanceTerms // on which it got that
 
-	work work // of the evictions that it is making
+	// isFarFromFull says that a new entry's probation would end long before the first eviction, and so can be skipped.
+	isFarFromFull bool
+	work          work // of the evictions that it is making
 }
 
 // call is a per-call context.
@@ -80,6 +83,7 @@ type Handle struct {
 	view
 	computations computations
 	shortage     shortage
+	slicesLeft   atomic.Int64 // of sweepSlice's pass
 }
 
 func errTooSmall(maxBytes int64) error {
@@ -160,12 +164,12 @@ func (h *Handle) tick(c *call) {
 	h.evictOverdraft(c)
 }
 
-// giveBack frees what the cache can spare, when memory is wanted for something else.
+// giveBack frees a slice of what the cache can spare, when memory is wanted for something else.
 func (h *Handle) giveBack(c *call) (more bool) {
-	h.sweepAll(c)
+	more = h.sweepSlice(c)
 	h.measure(c)
 	h.shrinkHistory(c)
-	return false
+	return more
 }
 
 // Stats is what the public Stats is made from. That type documents the fields.

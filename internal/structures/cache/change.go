@@ -85,8 +85,9 @@ func (h *Handle) put(c *call, k keyed.Key, payload []byte, e expiry, allowed con
 		return false, h.errTooLarge(fmt.Sprint(size))
 	}
 	size := storedSize(k.Bytes, payload)
+	var evicted int64
 	if !h.hasAllowance(c, size) {
-		h.prepareFor(c, k, size)
+		evicted = h.prepareFor(c, k, size)
 	}
 	var linked int64
 	attempt := func(effort offptr.Effort) error {
@@ -98,7 +99,7 @@ func (h *Handle) put(c *call, k keyed.Key, payload []byte, e expiry, allowed con
 		return err
 	}
 	if mayFitAfterEviction(attempt(offptr.Try)) {
-		h.evictUntilItFits(c, size, attempt)
+		h.evictUntilItFits(c, size, evicted, attempt)
 	}
 	h.spend(c, linked)
 	return done, err

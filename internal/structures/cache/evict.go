@@ -37,6 +37,7 @@ const (
 type work struct {
 	seen    int // the items and the slots of the ring that it has come to
 	victims int
+	bytes   int64 // of the victims
 }
 
 // mostSpared is how many items a call spares before it takes whatever it comes to: some milliseconds' work.
@@ -45,7 +46,7 @@ const mostSpared = 1 << 14
 
 // admit returns the usage of a new key whose item has this size.
 func (h *Handle) admit(c *call, order uint64, size int64) usage {
-	if h.hasGhost(c, order) {
+	if c.Local.isFarFromFull || h.hasGhost(c, order) {
 		return 0
 	}
 	return usage(h.root.inserted.Add(position(size) &^ position(maxUses)))
@@ -210,6 +211,7 @@ func (h *Handle) deleteVictim(c *call, it item, now shm.Instant) int64 {
 		return 0
 	}
 	c.Local.work.victims++
+	c.Local.work.bytes += size
 	switch {
 	case e.isClaim():
 	case e.passedBy(now):

@@ -147,12 +147,19 @@ func (h *Handle) sweepWhileProductive(c *call, wanted int64, now shm.Instant) (f
 	return freed
 }
 
-// sweepAll finishes this round and makes another.
-func (h *Handle) sweepAll(c *call) {
-	h.sweep(c, 2*int(h.strides())*strideWork, shm.Now())
+// sweepSlice goes on with a pass that finishes this round and makes another, or begins one. It reports whether more is to do.
+func (h *Handle) sweepSlice(c *call) (more bool) {
+	const stridesPerSlice = 64
+	h.slicesLeft.CompareAndSwap(0, int64(2*h.strides()/stridesPerSlice+1))
+	if h.sweep(c, stridesPerSlice*strideWork, shm.Now()) && h.slicesLeft.Add(-1) > 0 {
+		return true
+	}
+	h.slicesLeft.Store(0)
+	return false
 }
 
-func (h *Handle) sweep(c *call, work int, now shm.Instant) {
+// sweep does so much work at most, and reports whether it has ended for that.
+func (h *Handle) sweep(c *call, work int, now shm.Instant) (more bool) {
 	for work > 0 {
 		s, found := h.sweepStride(c, now)
 		if !found {
@@ -165,4 +172,5 @@ func (h *Handle) sweep(c *call, work int, now shm.Instant) {
 		}
 	}
 	c.Guard.Finish()
+	return work <= 0
 }

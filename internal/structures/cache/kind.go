@@ -16,7 +16,10 @@ var Kind object.Kind = kind{}
 
 type kind struct{}
 
-var _ offptr.ElementCounter = kind{}
+var (
+	_ offptr.ElementCounter = kind{}
+	_ object.Evicter        = (*view)(nil)
+)
 
 func (kind) ID() uint32           { return 7 }
 func (kind) Version() uint32      { return 1 }

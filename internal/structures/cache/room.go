@@ -106,8 +106,8 @@ func (h *Handle) hasAllowance(c *call, size int64) bool {
 	return size <= c.Local.allowance && h.terms() == c.Local.terms
 }
 
-// prepareFor makes room for an item that will replace the key's.
-func (h *Handle) prepareFor(c *call, k keyed.Key, size int64) {
+// prepareFor makes room for an item that will replace the key's, and returns how many bytes it has evicted.
+func (h *Handle) prepareFor(c *call, k keyed.Key, size int64) (evicted int64) {
 	c.Local.allowance = 0
 	h.growHistory(c)
 	if old := h.find(c, k); old.exists() {
@@ -115,6 +115,7 @@ func (h *Handle) prepareFor(c *call, k keyed.Key, size int64) {
 	}
 	h.makeRoom(c, size, size)
 	c.Guard.Finish() // so that a large victim's block can be used again at once
+	return c.Local.work.bytes
 }
 
 // spend takes what a call has linked from its allowance, and gets a new one if that was too little.
@@ -172,6 +173,8 @@ func (h *Handle) evictShare(c *call, incoming int64) (share, evicted int64, hasR
 		share = h.shareOf(guards)
 		limit := h.maxBytes() - h.ownBytes - guards*share
 		excess := c.Local.size.Bytes + incoming - limit
+		room := min(limit, int64(h.domain.Heap.Largest()))
+		c.Local.isFarFromFull = c.Local.size.Bytes < room/2 && !h.shortage.hasMet.Load() && !shm.Simulated
 		if excess <= 0 {
 			return share, 0, true
 		}

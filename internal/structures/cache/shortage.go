@@ -1,8 +1,10 @@
 package cache
 
-// In a full segment a cache evicts until its allocation succeeds. But victims lie anywhere, so small
-// ones leave no room for a block of another size until the heap is compacted. A compaction surveys
-// the whole heap, so it is made only now and then.
+// In a full segment a cache evicts until its allocation succeeds. But the policy's victims lie anywhere, so they
+// may leave no room for a block of another size, or no row of pages for a large one. So after some victims it has the
+// heap compacted. Where that is not enough, the compaction chooses one row, and has the cache evict what lies there.
+//
+// Blocks that cannot move may leave no such row. Evicting all else would be no cure, so the store then fails.
 
 import (
 	"errors"
@@ -10,51 +12,97 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
-	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/shm"
 )
+
+// For a small item, the policy evicts so many bytes before the first compaction, and before the last. The last
+// leaves each size of leaf a slab to spare.
+const (
+	beforeFirstCompaction = 32<<10*shm.Normal + 1*shm.Tiny
+	beforeLastCompaction  = 512 << 10
+)
+
+// extraCompactions is how many more a store makes while others take the room that it frees.
+const extraCompactions = 8
 
 // mayFitAfterEviction reports whether an error may go away once other entries have.
 func mayFitAfterEviction(err error) bool {
 	return err != nil && errors.Is(err, fault.ErrNoSpace) && !errors.Is(err, fault.ErrNeverFits)
 }
 
-// evictUntilItFits repeats an attempt to store an item of this size, until that ends or nothing is left to evict.
-func (h *Handle) evictUntilItFits(c *call, size int64, attempt func(offptr.Effort) error) {
-	ends := func(effort offptr.Effort) bool { return !mayFitAfterEviction(attempt(effort)) }
-	c.Local.work = work{}
-	freeRetired(c.Guard)
-	for !ends(offptr.Try) {
-		h.measure(c)
-		bytes, heapBytes := c.Local.size.Bytes, int64(h.domain.Heap.UsedPages())*heap.PageSize
-		if h.shortage.compactionIsDue(bytes, heapBytes) && ends(offptr.Compact) {
-			return
-		}
-		freed := h.evict(c, max(size, min(maxShare, bytes/keptBack)), size)
-		freeRetired(c.Guard)
-		if freed == 0 {
-			ends(offptr.Reclaim)
-			return
-		}
-		h.shortage.evicted.Add(freed)
-	}
-}
-
 // shortage is what a handle has seen of a full segment.
 type shortage struct {
-	bytes   atomic.Int64 // of the cache, at the last compaction
-	evicted atomic.Int64 // since then
+	hasMet  atomic.Bool
+	evicted atomic.Int64 // since a compaction that came before any eviction last failed
 }
 
-// compactionIsDue reports true to one caller, once the cache's size has changed by a sixteenth: if it
-// has shrunk its room is in fragments, and if it has grown there may be more. It does so too after the
-// cache has turned over, since other objects may have left room. A compaction surveys the whole heap, so
-// a cache that is small beside that waits for longer.
-func (s *shortage) compactionIsDue(bytes, heapBytes int64) bool {
-	last := s.bytes.Load()
-	scale := max(last, heapBytes/8)
-	if max(bytes-last, last-bytes) < scale/16 && s.evicted.Load() < scale || !s.bytes.CompareAndSwap(last, bytes) {
-		return false
+// evictUntilItFits repeats an attempt to store an item of this size, for which the call has evicted so much already.
+// For a large item the policy evicts little more than its size, and a compaction the entries that reach into one row.
+func (h *Handle) evictUntilItFits(c *call, size, evicted int64, attempt func(offptr.Effort) error) {
+	ends := func(effort offptr.Effort) bool {
+		freeRetired(c.Guard)
+		return !mayFitAfterEviction(attempt(effort))
 	}
-	s.evicted.Store(0)
-	return true
+	if size < beforeLastCompaction && h.mayHaveScatteredRoom(c) {
+		if ends(offptr.Reclaim) {
+			return
+		}
+		h.shortage.evicted.Store(0)
+	}
+	h.shortage.hasMet.Store(true)
+	c.Local.work = work{}
+	h.measure(c)
+	before := c.Local.size.Bytes + evicted
+	most := max(size+size/4, beforeLastCompaction)
+	for goal, extra := max(size, beforeFirstCompaction), 0; ; {
+		inserted, isExhausted := h.root.inserted.Load(), false
+		for evicted < goal && !isExhausted {
+			if ends(offptr.Try) {
+				return
+			}
+			freed := h.evictStep(c, size, goal-evicted)
+			evicted, isExhausted = evicted+freed, freed == 0
+		}
+		if ends(offptr.Compact) || isExhausted {
+			return
+		}
+		h.measure(c)
+		othersTookTheRoom := h.root.inserted.Load() != inserted && before-c.Local.size.Bytes < most+size/2
+		switch {
+		case goal < most:
+			goal = min(2*goal, most)
+		case othersTookTheRoom && extra < extraCompactions:
+			goal, extra = goal+most/4, extra+1
+		default:
+			return
+		}
+	}
+}
+
+// evictStep evicts enough to make another attempt at an item of this size worthwhile, up to about most bytes.
+func (h *Handle) evictStep(c *call, size, most int64) (freed int64) {
+	h.measure(c)
+	step := max(size/8, min(maxShare, c.Local.size.Bytes/keptBack), 1)
+	freed = h.evict(c, min(step, most), size)
+	h.shortage.evicted.Add(freed)
+	return freed
+}
+
+// mayHaveScatteredRoom reports whether to compact before evicting. Victims of one size can keep freeing just enough for
+// items of another, while the cache shrinks. So it compacts now and then, and goes on doing so for as long as that makes room.
+func (h *Handle) mayHaveScatteredRoom(c *call) bool {
+	const often, share = 1 << 20, 16
+	return h.shortage.evicted.Load() > min(often, c.Local.size.Bytes/share)
+}
+
+// Evict implements object.Evicter. It leaves claims alone.
+func (v *view) Evict(g *offptr.Guard, blocks []offptr.Ptr[offptr.Block]) (evicted int) {
+	c := v.callOn(g)
+	shm.RaceRelease(v.Root)
+	for _, block := range blocks {
+		evicted += c.Local.cursor.DeleteBlock(g, block, func(value []byte) bool { return v.itemIf(value, true).isEntry() })
+	}
+	counter := &g.Tally.Events[eviction]
+	counter.StoreRelease(counter.Load() + uint64(evicted))
+	return evicted
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/casement/casement/internal/object"
+	icache "github.com/casement/casement/internal/structures/cache"
 	"github.com/casement/casement/internal/testing/simkeyed"
 	"github.com/casement/casement/internal/testing/simtest"
 	"github.com/casement/casement/segment"
@@ -213,6 +214,17 @@ func setMaxBytes(n int64) op {
 		c.Call(fmt.Sprint("SetMaxBytes ", n), func(h handle) result { return result{Err: h.SetMaxBytes(n)} },
 			func(result) []transition { return nil })
 	}
+}
+
+// evictByPlace is for a tight cache, in which any entry may go.
+func evictByPlace(c *client) {
+	c.Call("Evict", func(handle) result {
+		raw, err := icache.Kind.Open(object.Of(c.Segment), "cache", object.Options{})
+		if err != nil {
+			return result{Err: err}
+		}
+		return result{Err: errors.Join(raw.(*icache.Raw).EvictEveryBlock(), raw.Close())}
+	}, func(result) []transition { return nil })
 }
 
 // rangeAll is a load of each key in turn, that leaves what has expired.

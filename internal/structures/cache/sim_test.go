@@ -42,6 +42,7 @@ func TestSim(t *testing.T) {
 		{Name: "hand", Long: true, Before: ops{seq(store(1, 2), load(1, 2))}, Race: ops{store(3), store(4)}},
 		{Name: "overshoot", Long: true, Before: ops{store(1)}, Race: ops{store(2), store(3)}},
 		{Name: "claim", Long: true, Before: ops{store(2)}, Race: ops{compute(1, false), seq(store(3), compute(1, false))}},
+		{Name: "by-place", Long: true, Before: ops{store(2)}, Race: ops{compute(1, false), seq(evictByPlace, compute(1, false))}},
 		{Name: "lower", Long: true, Before: ops{seq(noShares, store(1, 2, 4, 3))}, Race: ops{setMaxBytes(emptiedBytes), load(3)}},
 		// The key 2 has a ghost, so its Store has no barrier but the fence.
 		{Name: "lower-beside-store", Long: true, Before: ops{seq(store(1, 2, 4), remove(1), unbound, store(4))}, Race: ops{store(2), setMaxBytes(bytesAfter(4))}},

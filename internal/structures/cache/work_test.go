@@ -54,6 +54,22 @@ func TestAStoreLeavesALowerBoundToTheTicks(t *testing.T) {
 	env.Eventually(t, "the cache is within its bound", func() bool { return env.Must(c.Stats()).Bytes <= env.MiB })
 }
 
+func TestAFailingAllocationSweepsASliceAndTrimAll(t *testing.T) {
+	s := testseg.New(t, 64*env.MiB)
+	c := env.Must(icache.Open[int, int](object.Of(s), "c", icache.Options{MaxBytes: 32 * env.MiB}))
+	for k := range env.Scale(200_000, 50_000) {
+		env.OK(t, c.Store(k, k, time.Nanosecond))
+	}
+	if victims := env.Must(c.GiveBack()); victims > 5000 {
+		t.Errorf("one slice has swept %d entries", victims)
+	}
+	env.OK(t, s.Trim())
+	// A tick may have taken a stride, and have yet to sweep it.
+	if left := env.Must(c.Stats()).Entries; left > 100 {
+		t.Errorf("Trim has left %d entries", left)
+	}
+}
+
 func TestACrowdOfComputationsIsNotSearchedForVictims(t *testing.T) {
 	// A long key has a large claim, so that few goroutines fill the cache.
 	const computations = 3000
