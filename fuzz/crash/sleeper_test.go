@@ -51,7 +51,7 @@ func TestSleepingConsumerKilled(t *testing.T) {
 // wakeUpThief stands for a consumer that is killed between its wake-up and its look at the
 // queue, which is too short a time to hit. It sleeps where consumers do, and never looks.
 var wakeUpThief = env.NewRole("wake-up-thief", func([]string) {
-	const arrivalsAt = 32 // in a queue's body, by docs/format.md
+	const arrivalsAt = 16 // in a queue's body, by docs/format.md
 	a := object.Of(testseg.Inherited(0))
 	var word *shm.Counter
 	env.Check(a.Directory.Use(object.Spec{Name: "numbers"}, func(e object.Entry) error {

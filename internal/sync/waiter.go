@@ -113,6 +113,9 @@ func (w *Waiter) Begun() bool { return w.pauses != 0 }
 // that a NotifyOne has woken.
 func (w *Waiter) AboutToPark() bool { return w.aboutToPark }
 
+// IsIdle reports whether the last sleep has ended with no notification, and no limit is near.
+func (w *Waiter) IsIdle() bool { return w.timedOut && (w.Limit == 0 || w.Limit > MaxSleep) }
+
 // SkipSpin makes the next look the last before sleeping, when looks are costly.
 func (w *Waiter) SkipSpin() { w.pauses, w.extraYields = maxSpins+yields, 0 }
 

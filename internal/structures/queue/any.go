@@ -193,15 +193,26 @@ func (w *watcher) newWaiter() *isync.Waiter {
 }
 
 // awaitWakeUp returns when the queue is worth a look, and has armed the eventcount for it.
-func (w *watcher) awaitWakeUp(ctx context.Context, waiter *isync.Waiter) error {
-	w.queue.returns.beforeSleep(waiter)
-	if err := waiter.Pause(ctx, 0); err != nil {
-		return err
+func (w *watcher) awaitWakeUp(ctx context.Context, waiter *isync.Waiter) (err error) {
+	for isIdle := true; isIdle && err == nil; {
+		w.queue.returns.beforeSleep(waiter)
+		if err := waiter.Pause(ctx, 0); err != nil {
+			return err
+		}
+		err = w.do(func(c *call) error {
+			waiter.Arm()
+			// After a time-out it looks for itself, since a listener would look at all of its queues.
+			isIdle = waiter.IsIdle() && w.hasListeners() && c.consumer.untilMessage() > 0
+			return nil
+		})
 	}
-	return w.do(func(*call) error {
-		waiter.Arm()
-		return nil
-	})
+	return err
+}
+
+func (w *watcher) hasListeners() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.listeners) > 0
 }
 
 // passOnWakeUp wakes another consumer, if there may be something for it. After an error the others look when their sleep ends.

@@ -28,7 +28,10 @@ func Sleepers() (int, error) {
 	for _, thread := range threads {
 		state, _ := os.ReadFile(thread) // the thread may have ended
 		call := strings.Fields(string(state))
-		if len(call) > 2 && call[0] == fmt.Sprint(unix.SYS_FUTEX) && call[2] == fmt.Sprintf("%#x", sharedWait) {
+		if len(call) <= 2 {
+			continue
+		}
+		if call[0] == fmt.Sprint(unix.SYS_FUTEX_WAITV) || call[0] == fmt.Sprint(unix.SYS_FUTEX) && call[2] == fmt.Sprintf("%#x", sharedWait) {
 			n++
 		}
 	}
