@@ -27,6 +27,9 @@ type Source struct {
 	// Outside, if not nil, has pages that are being emptied. The allocation then only tries.
 	Outside *heap.Evacuation
 
+	// IsFixed is as in a heap.Request.
+	IsFixed bool
+
 	isBrief bool // as in a heap.Request
 }
 
@@ -48,16 +51,22 @@ func AllocIn[T any](g *Guard, zone heap.Zone, size shm.Size, effort Effort) (Ptr
 	return Ptr[T](block), err
 }
 
+// AllocFixed is AllocIn for a block that no compaction can move.
+func AllocFixed[T any](g *Guard, zone heap.Zone, size shm.Size, effort Effort) (Ptr[T], error) {
+	block, err := g.AllocFrom(Source{Zone: zone, Effort: effort, IsFixed: true}, size)
+	return Ptr[T](block), err
+}
+
 // AllocFrom is Alloc with a choice of source.
 func (g *Guard) AllocFrom(source Source, size shm.Size) (Ptr[Block], error) {
 	i := g.indexOf(0)
-	if g.spares.listed != 0 && size <= largestSpare && source.Outside == nil && source.Zone != heap.PreferLow {
+	if g.spares.listed != 0 && size <= largestSpare && source.Outside == nil && source.Zone != heap.PreferLow && !source.IsFixed {
 		if spare := g.takeSpare(size, &g.allocating[i]); spare.block != 0 {
 			g.allocated[i] = spare
 			return spare.block, nil
 		}
 	}
-	r := heap.Request{Size: size, State: g.state(heap.Live), Zone: source.Zone, IsBrief: source.isBrief, Intent: &g.allocating[i]}
+	r := heap.Request{Size: size, State: g.state(heap.Live), Zone: source.Zone, IsFixed: source.IsFixed, IsBrief: source.isBrief, Intent: &g.allocating[i]}
 	block, err := g.request(r, source)
 	if err != nil {
 		return 0, err

@@ -17,7 +17,7 @@ func (h *Heap) capacityFrom(first Page) shm.Size {
 // grow commits at least n pages from end on. Other peers may do the same at once.
 func (h *Heap) grow(end, n Page) error {
 	if end+n > h.PageCount {
-		return h.errFull()
+		return h.errFull
 	}
 	// A system call for each page would be slow, so it takes up to a sixteenth more.
 	extent := min(max(n, min(end/16, groupPages)), h.PageCount-end)

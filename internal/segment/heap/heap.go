@@ -40,11 +40,12 @@ type Header struct {
 	rebuilt   shm.Counter    // a hint: the peers' count of deaths at the last full rebuild of the hints
 
 	// These are hints too. The times are Unix nanoseconds.
-	trimmer       shm.Word[peer.ID] // the peer that trims in the background; another takes over by CAS
-	trimmerSeenAt shm.Counter       // the trimmer writes it at each tick
-	punchedAt     shm.Counter       // when any peer last began to make pages hollow
-	shortages     shm.Counter       // a failing allocation adds one, which ends any trimming
-	_             [2]uint64
+	trimmer       shm.Word[peer.ID]   // the peer that trims in the background; another takes over by CAS
+	trimmerSeenAt shm.Counter         // the trimmer writes it at each tick
+	punchedAt     shm.Counter         // when any peer last began to make pages hollow
+	shortages     shm.Counter         // a failing allocation adds one, which ends any trimming
+	stretch       shm.Word[packedRow] // where blocks that cannot move are to lie
+	_             uint64
 }
 
 // Heap is one attachment's view of the heap.
@@ -60,12 +61,14 @@ type Heap struct {
 	touched   atomic.Uint64 // a local copy of the bits that we have set in our peer slot
 	nextEmpty atomic.Uint64 // the page at which the search for empty slabs goes on
 	room      roomEstimate
+	errFull   error // made once, since a search that fails in one area goes on in another
 }
 
 // Attach returns a view of the heap that lies in mem as g says. The segment's other parts take fixed bytes.
 func Attach(mem shm.Memory, header *Header, g Geometry, fixed shm.Size, file *sys.File, peers *peer.Registry) *Heap {
 	return &Heap{
 		Geometry: g, mem: mem, header: header, fixed: fixed, file: file, peers: peers,
+		errFull:   fmt.Errorf("%w below its ceiling of %d bytes", fault.ErrNoSpace, mem.Size()),
 		summaries: shm.Array[summary](mem, g.SummariesAt, g.PageCount.regions()),
 		groups:    shm.Array[group](mem, g.GroupsAt, g.PageCount.groups()),
 	}
@@ -93,11 +96,15 @@ type Request struct {
 	State State
 	Zone  Zone
 	Avoid *Row // pages that are being emptied
+	// IsFixed says that the block cannot move. That goes without saying in PreferLow.
+	IsFixed bool
 	// IsBrief says that the block will soon be freed, so it may be one of the reserve's last.
 	IsBrief bool
 	// Intent, if not nil, is given the block's offset before the block is taken.
 	Intent *shm.Word[Intent]
 }
+
+func (r *Request) isFixed() bool { return r.IsFixed || r.Zone == PreferLow }
 
 func (r *Request) announce(block shm.Offset) {
 	if r.Intent != nil {
@@ -120,7 +127,7 @@ func (h *Heap) Alloc(c *Cache, r Request) (shm.Offset, error) {
 		return h.allocRun(&r)
 	}
 	class := classFor(r.Size)
-	if c != nil && r.Zone != PreferLow && h.isWorthCaching(r.Size) {
+	if c != nil && !r.isFixed() && h.isWorthCaching(r.Size) {
 		return h.allocSmall(&c.slabs[class], class, &r)
 	}
 	return h.allocUncached(class, &r)
@@ -149,7 +156,7 @@ func (h *Heap) AllocReserve(r Request) (shm.Offset, error) {
 			r.announce(0)
 		}
 	}
-	return 0, h.errFull()
+	return 0, h.errFull
 }
 
 // IsOfReserve reports whether a block is one of the reserve's.
@@ -166,7 +173,7 @@ func (h *Heap) ReserveIsAmple() bool {
 
 func (h *Heap) allocRun(r *Request) (shm.Offset, error) {
 	if r.Size > h.Largest() {
-		return 0, h.errFull()
+		return 0, h.errFull
 	}
 	n := runPages(r.Size)
 	p, err := h.inZone(r, func(a area) (Page, error) { return h.claim(a, n) })
@@ -177,10 +184,6 @@ func (h *Heap) allocRun(r *Request) (shm.Offset, error) {
 	h.describe(p, run, uint64(n)) // only now does the state count
 	h.release(p)
 	return block, nil
-}
-
-func (h *Heap) errFull() error {
-	return fmt.Errorf("%w below its ceiling of %d bytes", fault.ErrNoSpace, h.mem.Size())
 }
 
 // ExplainShortage adds to the error of a request what tells fullness from fragmentation.

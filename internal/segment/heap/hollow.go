@@ -80,7 +80,7 @@ func (h *Heap) refillRow(a area, n, committed Page) bool {
 			h.correctHint(hollowHint, p)
 			continue
 		}
-		rowEnd := max(p-h.freeBefore(p, n-1, a.avoid), a.first) + n
+		rowEnd := max(p-h.freeBefore(p, n-1, &a), a.first) + n
 		if rowEnd > a.end {
 			return false
 		}
@@ -102,7 +102,7 @@ func (h *Heap) refillRow(a area, n, committed Page) bool {
 // endOfVacant returns the first page of an area that is neither free nor hollow, or the area's end.
 func (h *Heap) endOfVacant(a area) Page {
 	p := a.first
-	for p < a.end && !a.avoid.Has(p) && h.descriptorOf(p).Load().isVacant() {
+	for p < a.end && !a.avoids(p) && h.descriptorOf(p).Load().isVacant() {
 		p++
 	}
 	return p

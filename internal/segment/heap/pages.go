@@ -104,9 +104,9 @@ func (h *Heap) claim(a area, n Page) (Page, error) {
 		if h.refillRow(a, n, end) {
 			continue
 		}
-		first := max(end-h.freeBefore(end, n-1, a.avoid), a.first) // of a row that goes on past end
+		first := max(end-h.freeBefore(end, n-1, &a), a.first) // of a row that goes on past end
 		if first+n > a.end {
-			return 0, h.errFull()
+			return 0, h.errFull
 		}
 		err := h.grow(end, first+n-end)
 		if err != nil && h.committed() == end {
@@ -116,16 +116,16 @@ func (h *Heap) claim(a area, n Page) (Page, error) {
 }
 
 // freeBefore counts the free pages just before end, up to most.
-func (h *Heap) freeBefore(end, most Page, avoid *Row) (n Page) {
-	for n < min(most, end) && h.isFree(end-n-1) && !avoid.Has(end-n-1) {
+func (h *Heap) freeBefore(end, most Page, a *area) (n Page) {
+	for n < min(most, end) && h.isFree(end-n-1) && !a.avoids(end-n-1) {
 		n++
 	}
 	return n
 }
 
 // freeFrom counts the free pages from p on, up to most.
-func (h *Heap) freeFrom(p, most Page, avoid *Row) (n Page) {
-	for n < most && h.isFree(p+n) && !avoid.Has(p+n) {
+func (h *Heap) freeFrom(p, most Page, a *area) (n Page) {
+	for n < most && h.isFree(p+n) && !a.avoids(p+n) {
 		n++
 	}
 	return n
@@ -137,9 +137,9 @@ func (h *Heap) claimFree(a area, n Page) (Page, bool) {
 		if p+n > a.end {
 			return 0, false
 		}
-		found := h.freeFrom(p, n, a.avoid)
-		if a.avoid.Has(p) {
-			p = min(a.avoid.End, a.end)
+		found := h.freeFrom(p, n, &a)
+		if a.avoids(p) {
+			p = min(a.skip(p), a.end)
 			continue
 		}
 		if found == 0 {

@@ -15,7 +15,7 @@ import (
 const keptShare = 16 // one page in this many
 
 func (h *Heap) errShare() error {
-	full := h.errFull()
+	full := h.errFull
 	if h.roomInAll() < h.PageCount {
 		full = fmt.Errorf("%w on its file system, or in the memory behind that", fault.ErrNoSpace)
 	}

@@ -38,7 +38,7 @@ func (s *cachedSlab) next() (*shm.Word[State], shm.Offset) {
 
 // TryAlloc is the fast path of Alloc. It returns zero unless a cached section has a free block. It never panics.
 func (c *Cache) TryAlloc(r Request) shm.Offset {
-	if r.Size > maxSmall || r.Zone == PreferLow {
+	if r.Size > maxSmall || r.isFixed() {
 		return 0
 	}
 	s := &c.slabs[classFor(r.Size)]
@@ -176,10 +176,10 @@ func (h *Heap) nextSlab(s *cachedSlab, c class, r *Request) (Page, error) {
 
 // spareSlab makes a slab that is not needed, and so only from memory that is ample: the heap's lower half.
 func (h *Heap) spareSlab(c class, r *Request) (p Page, ok bool) {
-	if r.Zone == PreferLow || r.Avoid != nil {
+	if r.isFixed() || r.Avoid != nil {
 		return 0, false
 	}
-	p, err := h.newSlab(area{first: h.highStart(r.Zone), end: h.PageCount / 2}, c)
+	p, err := h.newSlab(area{first: h.highStart(r.Zone), end: h.PageCount / 2, avoid: [2]Row{h.stretch()}}, c)
 	return p, err == nil
 }
 
@@ -221,8 +221,8 @@ func (h *Heap) newSlab(a area, c class) (Page, error) {
 
 func (h *Heap) findSlabIn(a area, c class) (Page, bool) {
 	for p := h.nextHint(hint(c), a.first, a.end, 1); p < a.end; p = h.nextHint(hint(c), p+1, a.end, 1) {
-		if a.avoid.Has(p) {
-			p = a.avoid.End - 1
+		if a.avoids(p) {
+			p = a.skip(p) - 1
 			continue
 		}
 		h.dropHint(hint(c), p)

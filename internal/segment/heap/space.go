@@ -26,24 +26,41 @@ func (h *Heap) LacksSpareRow() bool {
 
 // FreePages returns how many pages are free, hollow or uncommitted, and the most in a row.
 func (h *Heap) FreePages() (all, longest Page) {
-	end, row := h.committed(), Page(0)
+	for row := range h.vacantRows {
+		all += row.End - row.First
+		longest = max(longest, row.End-row.First)
+	}
+	return all, longest
+}
+
+// vacantRows yields the rows of such pages, the lowest first.
+func (h *Heap) vacantRows(yield func(Row) bool) {
+	end, row := h.committed(), Row{}
 	for first := Page(0); first < end; first += groupPages {
-		mask, left := pageMask(first, end-first)
+		mask, _ := pageMask(first, end-first)
 		hints := &h.groups[first/groupPages].hints
-		vacant := (hints[freeHint].Load() | hints[hollowHint].Load()) & mask
-		all += Page(bits.OnesCount64(vacant))
-		for left > 0 {
-			n := Page(bits.TrailingZeros64(^vacant))
-			row += n
-			longest = max(longest, row)
-			if n == 0 {
-				row, n = 0, min(Page(bits.TrailingZeros64(vacant)), left)
+		for vacant := (hints[freeHint].Load() | hints[hollowHint].Load()) & mask; vacant != 0; {
+			start := bits.TrailingZeros64(vacant)
+			stop := start + bits.TrailingZeros64(^(vacant >> start))
+			if first+Page(start) != row.End {
+				if row.End > row.First && !yield(row) {
+					return
+				}
+				row.First = first + Page(start)
 			}
-			vacant, left = vacant>>n, left-n
+			row.End = first + Page(stop)
+			vacant &= ^uint64(0) << stop
 		}
 	}
-	uncommitted := h.PageCount - end
-	return all + uncommitted, max(longest, row+uncommitted)
+	if row.End != end {
+		if row.End > row.First && !yield(row) {
+			return
+		}
+		row.First = end
+	}
+	if row.First < h.PageCount {
+		yield(Row{row.First, h.PageCount})
+	}
 }
 
 // VacantPages returns how many pages of a row are free, hollow or uncommitted.

@@ -38,10 +38,10 @@ type Row struct{ First, End Page }
 // Has reports whether p is in the row. A nil row is empty.
 func (r *Row) Has(p Page) bool { return r != nil && r.First <= p && p < r.End }
 
-// area is the pages in which a search may allocate: from first to before end, but for those to avoid.
+// area is the pages in which a search may allocate: from first to before end, but for the rows to avoid.
 type area struct {
 	first, end Page
-	avoid      *Row
+	avoid      [2]Row
 	isSparing  bool
 }
 
@@ -50,15 +50,43 @@ func (a area) part(first, end Page) area {
 	return a
 }
 
+// skip returns the end of a row to avoid that has p, or else p.
+func (a *area) skip(p Page) Page {
+	for i := range a.avoid {
+		if a.avoid[i].Has(p) {
+			return a.avoid[i].End
+		}
+	}
+	return p
+}
+
+func (a *area) avoids(p Page) bool { return a.skip(p) != p }
+
 // inZone runs search on the pages that the request prefers, and if that fails on all that it allows.
 func (h *Heap) inZone(r *Request, search func(area) (Page, error)) (Page, error) {
-	preferred := area{h.highStart(r.Zone), h.PageCount, r.Avoid, r.Zone == Sparing}
-	if r.Zone == PreferLow {
-		preferred = area{end: h.lowEnd(), avoid: r.Avoid}
+	high := area{first: h.highStart(r.Zone), end: h.PageCount, isSparing: r.Zone == Sparing}
+	if r.Avoid != nil {
+		high.avoid[0] = *r.Avoid
 	}
-	p, err := search(preferred)
+	if r.Zone == PreferLow {
+		if p, err := search(high.part(0, h.lowEnd())); err == nil {
+			return p, nil
+		}
+	}
+	if r.isFixed() {
+		if p, found := h.inStretch(high, runPages(r.Size), search); found {
+			return p, nil
+		}
+	} else if stretch := h.stretch(); stretch.End != 0 {
+		outside := high
+		outside.avoid[1] = stretch
+		if p, err := search(outside); err == nil {
+			return p, nil
+		}
+	}
+	p, err := search(high)
 	if err == nil || r.Zone >= OnlyHigh {
 		return p, err
 	}
-	return search(area{end: h.PageCount, avoid: r.Avoid})
+	return search(high.part(0, h.PageCount))
 }

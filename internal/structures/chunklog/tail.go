@@ -207,12 +207,12 @@ func (a *Appender) AppendEmpty(at offptr.Ptr[Chunk], allocErr error) error {
 // of at least least, and returns it with its true size.
 func AllocUpTo[T any](g *offptr.Guard, zone heap.Zone, size, least shm.Size, effort offptr.Effort) (offptr.Ptr[T], shm.Size, error) {
 	for ; size > least; size = size / 2 &^ (shm.CacheLine - 1) {
-		at, err := offptr.AllocIn[T](g, zone, size, offptr.Try)
+		at, err := offptr.AllocFixed[T](g, zone, size, offptr.Try)
 		if !errors.Is(err, fault.ErrNoSpace) {
 			return at, heap.RoundUp(size), err
 		}
 	}
-	at, err := offptr.AllocIn[T](g, zone, least, effort)
+	at, err := offptr.AllocFixed[T](g, zone, least, effort)
 	return at, heap.RoundUp(least), err
 }
 

@@ -1,0 +1,58 @@
+package heap
+
+// Blocks that cannot move, such as a queue's chunks, would split the free memory for good if each lay where the
+// heap happened to end when it was made. So they come from one row of pages, the stretch, which other blocks
+// take only when there is no other room. Once it is full another is chosen, of twice the length.
+//
+//	| low zone | movable ... | an old stretch | movable ... | the stretch | movable ...
+//
+// The stretch is a hint, which anybody stores.
+
+import "github.com/casement/casement/internal/shm"
+
+// packedRow has the first page of a row in its high half, and the end in the low.
+type packedRow uint64
+
+func (h *Heap) stretch() Row {
+	if shm.Simulated {
+		return Row{}
+	}
+	packed := h.header.stretch.Load()
+	end := min(Page(uint32(packed)), h.PageCount)
+	return Row{min(Page(packed>>32), end), end}
+}
+
+// inStretch runs a search for n pages in the stretch, and if that fails in a new one.
+func (h *Heap) inStretch(a area, n Page, search func(area) (Page, error)) (_ Page, found bool) {
+	for range 2 {
+		old := h.stretch()
+		if old.First >= a.first && old.End >= old.First+n {
+			if p, err := search(a.part(old.First, old.End)); err == nil {
+				return p, true
+			}
+		}
+		next := h.nextStretch(old, n)
+		if next.End == 0 {
+			break
+		}
+		h.header.stretch.Store(packedRow(next.First<<32 | next.End))
+	}
+	return 0, false
+}
+
+// nextStretch returns the lowest vacant row that is long enough to be worth it, or one with no pages.
+func (h *Heap) nextStretch(old Row, n Page) Row {
+	const shortest, longest = 32, 2048 // the longest is committed in a few milliseconds
+	least := min(h.PageCount/256, shortest)
+	length := max(min(2*(old.End-old.First), h.PageCount/8, longest), least)
+	if length <= n || least < 2 {
+		return Row{}
+	}
+	for row := range h.vacantRows {
+		row.First = max(row.First, h.lowEnd())
+		if row.End >= row.First+max(length/4, n+1) {
+			return Row{row.First, min(row.First+length, row.End)}
+		}
+	}
+	return Row{}
+}
