@@ -5,6 +5,7 @@ package object
 //
 //	merging slabs    |##..|#...|.#.#|..#.|      becomes   |####|###.|    |    |
 //	clearing a row   |####|    |####|    |####|  becomes   |####|####|####|         |
+//	sliding, upwards |  |####| |####| |####|    becomes   |####|####|####|    |
 
 import (
 	"math"
@@ -234,6 +235,32 @@ func (c *compaction) clearRow(s *rowSearch) heap.Row {
 		}
 	}
 	return heap.Row{}
+}
+
+// slide goes up the heap from *at, and empties each extent that follows a gap. Its blocks go to that gap or a lower
+// one, so the gap moves up and joins the next. It reports whether a gap has reached the length wanted.
+func (c *compaction) slide(at *heap.Page, length heap.Page) bool {
+	const mostMovedPerGain = 64
+	defer c.evacuation.End()
+	pages := c.heap.Compactable()
+	for *at = max(*at, pages.First+1); *at <= pages.End && !c.isSpent(); {
+		c.budget -= perPage * work(1+length/4)
+		if *at >= length && c.heap.VacantPages(heap.Row{First: *at - length, End: *at}) == length {
+			return true
+		}
+		if *at == pages.End {
+			break
+		}
+		e := c.heap.ExtentAt(*at)
+		ahead := heap.Row{First: *at, End: min(*at+4*length, pages.End)}
+		isWorthIt := c.heap.ExtentAt(*at-1).IsVacant && c.heap.VacantPages(ahead) > (ahead.End-ahead.First)/mostMovedPerGain
+		if isWorthIt && c.canEmpty(e) {
+			c.empty(e, e.Row)
+			c.evacuation.End()
+		}
+		*at = min(e.End, pages.End)
+	}
+	return false
 }
 
 func (c *compaction) measureGaps() {

@@ -36,6 +36,7 @@ type Compactor struct {
 
 	mu                   sync.Mutex // held while it runs, and guards the rest
 	slabTop              heap.Page  // where the merging of slabs goes on
+	slideAt              heap.Page  // and the sliding for a spare row
 	row, spareRow        rowSearch
 	forRoom, forSpareRow rateLimit
 }
@@ -148,12 +149,12 @@ func (c *Compactor) keepSpareRow(size shm.Size) {
 	defer c.mu.Unlock()
 	if isDue {
 		c.sinceCheck.Store(0)
-		if !h.LacksSpareRow() {
+		if length := h.MissingSpareRow(); length == 0 {
 			c.wantsSpareRow.Store(false)
 		} else if !c.wantsSpareRow.Load() && c.forSpareRow.allows(h) {
-			// Emptying a row that is nearly full would use up the last long gap, and only move it elsewhere.
-			c.spareRow.top = 0
-			c.spareRow.begin(h, h.SpareRow(), h.SpareRow()/3)
+			// Emptying a row that is nearly full would use up the last long gap, and only move it elsewhere. Sliding does not.
+			c.spareRow.top, c.slideAt = 0, 0
+			c.spareRow.begin(h, length, length/3)
 			c.wantsSpareRow.Store(true)
 		}
 	}
@@ -166,18 +167,18 @@ func (c *Compactor) goOnWithSpareRow(budget work) {
 	h, s, start := c.attachment.Segment.Heap, &c.spareRow, time.Now()
 	job := newCompaction(c.attachment, budget)
 	defer job.end()
-	lastResort := max(s.length/10, 1)
-	for !job.isSpent() && c.wantsSpareRow.Load() {
-		switch {
-		case job.clearRow(s).End != 0:
-			c.wantsSpareRow.Store(h.LacksSpareRow())
-		case s.left > 0:
-		case s.leastVacant > lastResort:
-			s.begin(h, s.length, lastResort)
-		default:
-			c.wantsSpareRow.Store(false)
-			c.forSpareRow.chargeFailure(h, start)
-		}
+	if s.left > 0 && job.clearRow(s).End != 0 {
+		c.wantsSpareRow.Store(false)
+		return
+	}
+	if s.left > 0 {
+		return
+	}
+	if job.slide(&c.slideAt, s.length) {
+		c.wantsSpareRow.Store(false)
+	} else if !job.isSpent() {
+		c.wantsSpareRow.Store(false)
+		c.forSpareRow.chargeFailure(h, start)
 	}
 }
 

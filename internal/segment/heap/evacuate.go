@@ -66,6 +66,9 @@ func (h *Heap) ExtentAt(p Page) Extent {
 	if d.role() == continuation {
 		e.First = max(min(Page(d.arg()), p), reservePages)
 	}
+	if head := h.descriptorOf(e.First).Load(); head.role() == run {
+		e.End = max(min(e.First+Page(head.arg()), h.committed()), e.End)
+	}
 	e.IsVacant, e.IsOwned = d.isVacant(), h.ownerOf(e.First).Load() != 0
 	e.IsSlab = d.role() == slab && d.arg() < uint64(reserveClass)
 	if e.IsSlab {

@@ -15,13 +15,18 @@ func PagesFor(size shm.Size) Page { return runPages(size) }
 // can move only to a gap that holds it whole, so with no such row compaction could not begin.
 func (g *Geometry) SpareRow() Page { return g.PageCount / 16 }
 
-// LacksSpareRow reports whether the free pages would make a spare row, and do not.
-func (h *Heap) LacksSpareRow() bool {
+// MissingSpareRow returns the length of a spare row that the free pages would make, and do not, or else zero.
+// As the heap fills, a shorter row must do.
+func (h *Heap) MissingSpareRow() Page {
 	if h.PageCount-h.committed() >= h.SpareRow() { // which is the usual case, and must be quick
-		return false
+		return 0
 	}
 	free, longest := h.FreePages()
-	return longest < h.SpareRow() && free >= h.SpareRow()*3/2
+	wanted := min(h.SpareRow(), free/2)
+	if longest >= wanted || wanted < h.SpareRow()/4 {
+		return 0
+	}
+	return wanted
 }
 
 // FreePages returns how many pages are free, hollow or uncommitted, and the most in a row.

@@ -22,6 +22,22 @@ func (h *Heap) stretch() Row {
 	return Row{min(Page(packed>>32), end), end}
 }
 
+func (h *Heap) setStretch(r Row) { h.header.stretch.Store(packedRow(r.First<<32 | r.End)) }
+
+// outsideStretch runs a search beside the stretch, if there is one. While that fails it takes
+// pages off the stretch's end, which is the last to be used.
+func (h *Heap) outsideStretch(a area, search func(area) (Page, error)) (_ Page, found bool) {
+	const part = 4
+	for stretch := h.stretch(); stretch.End > stretch.First; h.setStretch(stretch) {
+		a.avoid[1] = stretch
+		if p, err := search(a); err == nil {
+			return p, true
+		}
+		stretch.End -= (stretch.End - stretch.First + part - 1) / part
+	}
+	return 0, false
+}
+
 // inStretch runs a search for n pages in the stretch, and if that fails in a new one.
 func (h *Heap) inStretch(a area, n Page, search func(area) (Page, error)) (_ Page, found bool) {
 	for range 2 {
@@ -35,7 +51,7 @@ func (h *Heap) inStretch(a area, n Page, search func(area) (Page, error)) (_ Pag
 		if next.End == 0 {
 			break
 		}
-		h.header.stretch.Store(packedRow(next.First<<32 | next.End))
+		h.setStretch(next)
 	}
 	return 0, false
 }

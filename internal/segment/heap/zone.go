@@ -77,12 +77,8 @@ func (h *Heap) inZone(r *Request, search func(area) (Page, error)) (Page, error)
 		if p, found := h.inStretch(high, runPages(r.Size), search); found {
 			return p, nil
 		}
-	} else if stretch := h.stretch(); stretch.End != 0 {
-		outside := high
-		outside.avoid[1] = stretch
-		if p, err := search(outside); err == nil {
-			return p, nil
-		}
+	} else if p, found := h.outsideStretch(high, search); found {
+		return p, nil
 	}
 	p, err := search(high)
 	if err == nil || r.Zone >= OnlyHigh {
