@@ -22,8 +22,8 @@ var mustInline = map[string]string{
 	"internal/segment/heap":       "cachedSlab.next blockLayout.stateAt",
 	"internal/structures/hashmap": "likelyCell PageTable.Link cellOffset",
 	"structures/hashmap":          "Map.Load",
-	"internal/structures/lease":   "Of Ref.Tag Lease.MessageSize Pool.IsWanted",
-	"internal/structures/queue":   "Queue.mayHaveRetry producer.budgetEnd",
+	"internal/structures/lease":   "Of Ref.Tag Lease.MessageSize Pool.IsWanted Tally.set",
+	"internal/structures/queue":   "Queue.mayHaveRetry consumer.useSpare producer.budgetEnd",
 	"structures/queue":            "Queue.Push Queue.TryPush Queue.Pop Queue.TryPop Queue.Receive Queue.TryReceive Delivery.Ack",
 	"sync":                        "Mutex.Lock Mutex.Unlock",
 	"window":                      "Window.Flush Window.FetchAdd Window.Swap Window.CompareAndSwap Window.live",
@@ -46,8 +46,10 @@ func TestInlining(t *testing.T) {
 	output := run(t, "go", args...)
 	// A generic fast path is compiled in the user's package, which has the body of an
 	// internal function only if each package in between has inlined that itself.
-	if !regexp.MustCompile(`queue/typed\.go:\S+ inlining call to \S+HeaderOf`).MatchString(output) {
-		t.Error("HeaderOf is not inlined outside internal/")
+	for _, function := range []string{"HeaderOf", "MakeHeader"} {
+		if !regexp.MustCompile(`queue/typed\.go:\S+ inlining call to \S+` + function).MatchString(output) {
+			t.Errorf("%s is not inlined outside internal/", function)
+		}
 	}
 	refusals := inliningRefusals(output)
 	for folder, functions := range mustInline {

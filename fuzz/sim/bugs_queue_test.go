@@ -51,14 +51,14 @@ func init() {
 		},
 		{
 			name: "ack-names-no-lease", file: "internal/structures/lease/tally.go",
-			old: "t.add(-1, size, l.At)",
-			new: "t.add(-1, size, 0)",
+			old: "t.set(messages|name, units|name, size)\n\tl.state.Store(0)",
+			new: "t.set(messages, units, size); _ = name; l.state.Store(0)",
 			pkg: "internal/structures/queue", test: "Kill/queue/eof",
 		},
 		{
 			name: "receive-names-no-lease", file: "internal/structures/lease/tally.go",
-			old: "t.add(0, message.size(), l.At)",
-			new: "",
+			old: "t.set(messages|name, units|name, size)\n\tif !head",
+			new: "_ = name; if !head",
 			pkg: "internal/structures/queue", test: "Kill/queue/receive",
 		},
 		{
@@ -131,8 +131,8 @@ func init() {
 		},
 		{
 			name: "eof-misses-a-move", file: "internal/structures/queue/consumer.go",
-			old: "if readsTallies {\n\t\tonLeases, _ = c.leases.Held(c.guard)\n\t}\n\treturn onLeases + c.root.delayed.Entered(c.guard) - left",
-			new: "entered := c.root.delayed.Entered(c.guard); if readsTallies { onLeases, _ = c.leases.Held(c.guard) }; return onLeases + entered - left",
+			old: "n, _ = c.leases.Held(c.guard)\n\t}\n\treturn n + c.root.delayed.Entered(c.guard) - left",
+			new: "}; entered := c.root.delayed.Entered(c.guard); if readsTallies { n, _ = c.leases.Held(c.guard) }; return n + entered - left",
 			pkg: "internal/structures/queue", test: "Preempt/delay/eof",
 		},
 		{
@@ -307,8 +307,8 @@ func init() {
 		},
 		{
 			name: "fast-ack-settles-nothing", file: "internal/structures/queue/delivery.go",
-			old: "c.tally.Clear(l.Ref)\n\t\tc.release(l)",
-			new: "_ = c",
+			old: "size := c.tally.Clear(l.Ref)",
+			new: "size := l.MessageSize()",
 			pkg: "internal/structures/queue", test: "Kill/queue/fast-receive",
 		},
 		{

@@ -140,10 +140,13 @@ func (l Ref) Tag(c chunklog.Cursor) chunklog.Cursor { return c.WithTag(uint64(l.
 //	| offptr.Staged (1) | the count (29) | the lease's offset / 64 (34) |
 type countAndLease = uint64
 
-const leaseBits = 34
+const (
+	leaseBits = 34
+	countMask = offptr.Staged - 1<<leaseBits
+)
 
 func pack(count int64, l offptr.Ptr[Lease]) countAndLease {
-	return uint64(count)<<leaseBits&^offptr.Staged | uint64(l/Size)
+	return uint64(count)<<leaseBits&countMask | uint64(l/Size)
 }
 
 func countIn(w countAndLease) int64             { return int64(w<<1) >> (leaseBits + 1) }

@@ -18,7 +18,7 @@ func TestFormat(t *testing.T) {
 	formattest.Number(t, "a table's kind", tableBlock, 1)
 	formattest.Number(t, "Returned", Returned, 1)
 	formattest.Number(t, "a count and a lease", pack(-2, 7*64), (1<<29-2)<<34|7)
-	formattest.Number(t, "a count that has wrapped", int(countIn(plus(pack(-2, 7*64), 5, 0))), 3)
+	formattest.Number(t, "a count that has wrapped", int(countIn(plus(pack(-2, 7*64), 5))), 3)
 	formattest.Number(t, "a cursor", Ref{At: 7 * 64}.Tag(chunklog.MakeCursor(5*8, 6)), 7<<29|5<<14|6)
 	formattest.Number(t, "a pending lease", logState(pending, 5), 1<<62|5<<2|1)
 	formattest.Number(t, "an extent", MakeExtent(5, 7), 7<<18|5)

@@ -27,55 +27,59 @@ const sizeUnit = 64
 
 func tallyIn(t *offptr.Tally) *Tally { return (*Tally)(unsafe.Pointer(&t.Events)) }
 
-// add counts so many more messages of a size, and names a lease or none.
-func (t *Tally) add(messages int64, size shm.Size, named offptr.Ptr[Lease]) {
-	t.messages.StoreRelease(plus(t.messages.Load(), messages, named))
+// set stores the counts. The second stays as it is for a message of under a unit.
+func (t *Tally) set(messages, units countAndLease, size shm.Size) {
+	t.messages.StoreRelease(messages)
 	if size >= sizeUnit {
-		t.units.StoreRelease(plus(t.units.Load(), messages*int64(size/sizeUnit), named))
+		t.units.StoreRelease(units)
 	}
 }
 
-func plus(w countAndLease, more int64, named offptr.Ptr[Lease]) countAndLease {
-	return pack(int64(w>>leaseBits)+more, named)
+// plus adds to a count, and drops its name.
+func plus(w countAndLease, more int64) countAndLease {
+	return (w + uint64(more)<<leaseBits) & countMask
 }
 
 // Advance moves a head cursor past one message, in the name of a lease that was spare before the cursor was read.
 func (t *Tally) Advance(l Ref, head *chunklog.OpenChunk, from, to chunklog.Cursor, message Extent) (won bool) {
-	seq := head.Sequence(from)
+	seq, size := head.Sequence(from), message.size()
+	messages, units, name := t.messages.Load(), t.units.Load(), pack(0, l.At)
 	l.block.StoreRelease(head.At.Block())
 	l.message.StoreRelease(message)
 	l.History.StoreRelease(FirstDelivery)
 	l.errorText.StoreRelease(0)
 	l.state.StoreRelease(logState(pending, seq))
-	t.add(0, message.size(), l.At)
+	t.set(messages|name, units|name, size)
 	if !head.HeadCursor.CompareAndSwap(from, l.Tag(to)) {
-		t.add(0, message.size(), 0)
+		t.set(messages, units, size)
 		l.state.StoreRelease(0)
 		return false
 	}
 	l.state.StoreRelease(logState(held, seq))
-	t.add(1, message.size(), 0)
+	t.set(plus(messages, 1), plus(units, int64(size/sizeUnit)), size)
 	return true
 }
 
 // Decide ends a commit that also makes a lease held, after FillIn. No other message may ever have that number.
 func (t *Tally) Decide(l Ref, commit *offptr.Commit, number uint64) (isCommitted bool) {
-	size := l.MessageSize()
-	t.add(0, size, l.At)
+	messages, units, name, size := t.messages.Load(), t.units.Load(), pack(0, l.At), l.MessageSize()
+	t.set(messages|name, units|name, size)
 	if !offptr.Stage(commit, &l.state, 0, state(number)<<numberShift|held) || !commit.Decide() {
-		t.add(0, size, 0)
+		t.set(messages, units, size)
 		return false
 	}
-	t.add(1, size, 0)
+	t.set(plus(messages, 1), plus(units, int64(size/sizeUnit)), size)
 	return true
 }
 
-// Clear makes a held lease spare.
-func (t *Tally) Clear(l Ref) {
-	size := l.MessageSize()
-	t.add(-1, size, l.At)
+// Clear makes a held lease spare, and returns the size of its message.
+func (t *Tally) Clear(l Ref) (size shm.Size) {
+	size = l.MessageSize()
+	messages, units, name := plus(t.messages.Load(), -1), plus(t.units.Load(), -int64(size/sizeUnit)), pack(0, l.At)
+	t.set(messages|name, units|name, size)
 	l.state.Store(0)
-	t.add(0, size, 0)
+	t.set(messages, units, size)
+	return size
 }
 
 // TallyWords is how many words StageClearing stages, besides one for each lease.
@@ -92,7 +96,7 @@ func (t *Tally) StageClearing(commit *offptr.Commit, n int, leaseAt func(int) *L
 		}
 	}
 	stage := func(word *shm.Counter, less int64) bool {
-		return less == 0 || offptr.Stage(commit, word, word.Load(), plus(word.Load(), -less, 0))
+		return less == 0 || offptr.Stage(commit, word, word.Load(), plus(word.Load(), -less))
 	}
 	return stage(&t.messages, int64(n)) && stage(&t.units, units)
 }
@@ -113,9 +117,9 @@ func (t *Tally) read(g *offptr.Guard, word *shm.Counter) countAndLease {
 	}
 	l := leaseIn(w).Deref(g.Env().Mem)
 	if offptr.Read(g, &l.state)&held == 0 && word.Load() == w { // or else it may have been counted, and then cleared through another guard
-		return plus(w, 0, 0)
+		return plus(w, 0)
 	}
-	return plus(w, t.weight(word, l), 0)
+	return plus(w, t.weight(word, l))
 }
 
 // named returns the lease that either word names, or zero. While a commit has staged them, that means nothing.
@@ -132,6 +136,6 @@ func (t *Tally) dropName(l Ref) {
 		if l.state.Load()&held != 0 {
 			more = t.weight(word, l.Lease)
 		}
-		word.CompareAndSwap(w, plus(w, more, 0))
+		word.CompareAndSwap(w, plus(w, more))
 	}
 }

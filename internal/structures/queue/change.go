@@ -214,7 +214,7 @@ func (ch *change) Ended(committed bool) {
 
 func (ch *change) noteCommitted() {
 	for _, d := range ch.cleared {
-		d.call.consumer.release(d.owned)
+		d.call.consumer.release(d.owned, d.owned.MessageSize())
 	}
 	if ch.entries.Len > 0 && ch.origin != fromLease {
 		ch.root.pushedToMap.Add(uint64(ch.entries.Len))

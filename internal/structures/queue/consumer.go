@@ -68,12 +68,13 @@ func (c *consumer) tryTake(mode Mode, most int) (messages shm.Memory, n int, _ t
 	if end >= head.FastEnd || h.Phase() != chunklog.Published {
 		return messages, 0, c.missFor(r)
 	}
-	skipped, to := from.Index()-h.First(), chunklog.MakeCursor(end, h.EndIndex())
-	messages, n = r.Payload(), min(most, h.Count()-skipped)
-	if skipped < 0 || n <= 0 || !c.Holds(h.Size(), h.Count()) {
-		return messages, 0, needSlowPath
-	}
-	if n < h.Count() {
+	to := chunklog.MakeCursor(end, from.Index()+1)
+	messages, n = r.Payload(), 1
+	if c.Width >= 0 || h&^chunklog.SizeMask != chunklog.MakeHeader(chunklog.Published, from.Index(), 1, 0) { // it may have several
+		skipped := from.Index() - h.First()
+		if n = min(most, h.Count()-skipped); skipped < 0 || n <= 0 || c.Width < 0 || !c.Holds(h.Size(), h.Count()) {
+			return messages, 0, needSlowPath
+		}
 		to, messages = from.PastMessages(h, n), messages.Part(shm.Offset(skipped*c.Width), shm.Size(n*c.Width))
 	}
 	if mode&Lease == 0 && lease.Of(from) == 0 { // as advance would, with no call
@@ -107,22 +108,22 @@ func (c *consumer) advance(mode Mode, from, to chunklog.Cursor, messages shm.Mem
 		c.root.departures.NotifyOne()
 	case len(c.spares) == 0:
 		return needSlowPath
-	case !c.advanceOnLease(from, to, lease.MakeExtent(c.mem.OffsetOf(messages.Base()).Minus(c.head.At.Offset()), messages.Size())):
+	case !c.tally.Advance(c.spare().Ref, &c.head, from, to, lease.MakeExtent(c.mem.OffsetOf(messages.Base()).Minus(c.head.At.Offset()), messages.Size())):
 		return lostRace
+	default:
+		c.delivery = c.useSpare(to)
 	}
 	c.noteTaken()
 	return took
 }
 
-// advanceOnLease moves the head cursor past one message, in the name of the last spare lease.
-func (c *consumer) advanceOnLease(from, to chunklog.Cursor, message lease.Extent) bool {
-	last := len(c.spares) - 1
-	l := c.spares[last]
-	if !c.tally.Advance(l.Ref, &c.head, from, to, message) {
-		return false
-	}
-	c.spares, c.delivery, c.ownCursor = c.spares[:last], Delivery{owned: l, ticket: l.ticket.Load()}, l.Tag(to)
-	return true
+func (c *consumer) spare() *ownedLease { return c.spares[len(c.spares)-1] }
+
+// useSpare follows the move of the head cursor in the name of that lease.
+func (c *consumer) useSpare(to chunklog.Cursor) Delivery {
+	l := c.spare()
+	c.spares, c.ownCursor = c.spares[:len(c.spares)-1], l.Tag(to)
+	return Delivery{owned: l, ticket: l.ticket.Load()}
 }
 
 func (c *consumer) noteTaken() {
@@ -261,14 +262,13 @@ func (c *consumer) takeRetry(mode Mode, front chunklog.Sequence, isLogEmpty, lac
 	}
 	switch {
 	case l == nil:
-		c.noteDeparture(shm.Size(len(e.Message)))
+		c.release(nil, shm.Size(len(e.Message)))
 	case c.isDeadLetter(e.History):
 		c.guard.ClearHazard(messageSlot)
 		l.end(c.call, lease.Nack{})
 		return nil, lostRace, nil
 	case mode&Lease == 0:
-		c.tally.Clear(l.Ref)
-		c.release(l)
+		c.release(l, c.tally.Clear(l.Ref))
 	default:
 		shm.Step(shm.Plain)
 		c.delivery = Delivery{l, l.ticket.Load(), &past{e.History, e.LastError()}}
@@ -292,7 +292,7 @@ func (c *consumer) takeDue(mode Mode, now shm.Instant) (e lease.Envelope, l *own
 		if err := c.findSpare(mode); err != nil {
 			return err
 		}
-		e.History, l = c.historyWhenTaken(mode, e.History), c.spares[len(c.spares)-1]
+		e.History, l = c.historyWhenTaken(mode, e.History), c.spare()
 		c.leases.FillIn(l.Ref, block, value, e)
 		return nil
 	}, func(commit *offptr.Commit, number uint64) bool {
@@ -304,24 +304,20 @@ func (c *consumer) takeDue(mode Mode, now shm.Instant) (e lease.Envelope, l *own
 	return e, l, found, err
 }
 
-// release follows the clearing of a lease, by an ack or by a commit. It keeps the lease as a spare, unless another
-// consumer lacks one, or the lease must keep its expired ticket for the receiver to find. It cannot meet damage.
-func (c *consumer) release(l *ownedLease) {
+// release follows the end of a message of this size that was outside the log, and has left a lease clear, or had none. It keeps the
+// lease as a spare, unless another consumer lacks one, or the lease must keep its expired ticket for the receiver to find. It cannot meet damage.
+func (c *consumer) release(l *ownedLease, size shm.Size) {
 	const maxSpares = 64*shm.Normal + 1*shm.Tiny
-	c.trials.leave(l)
-	size := l.MessageSize()
-	if !c.leases.IsWanted() && len(c.spares) < maxSpares && l.ticket.Load()&hasExpired == 0 {
-		c.spares = append(c.spares, l)
-	} else {
-		c.owned.disown(l)
-	}
-	c.noteDeparture(size)
-}
-
-// noteDeparture follows the end of a message that was outside the log.
-func (c *consumer) noteDeparture(size shm.Size) {
 	if size > c.MaxChunk {
 		c.unscanned += c.MaxChunk
+	}
+	if l != nil {
+		c.trials.leave(l)
+		if !c.leases.IsWanted() && len(c.spares) < maxSpares && l.ticket.Load()&hasExpired == 0 {
+			c.spares = append(c.spares, l)
+		} else {
+			c.owned.disown(l)
+		}
 	}
 	c.root.departures.NotifyOne()
 	if c.root.closing.Load() != 0 {
@@ -388,23 +384,21 @@ func (c *consumer) seekFront() (chunklog.Cursor, chunklog.Header) {
 	}
 }
 
-// front is seekFront after which each delivery from before the front has a held lease.
-func (c *consumer) front() (chunklog.Sequence, chunklog.Header) {
-	at, h := c.seekFront()
-	c.leases.Confirm(&c.head, at)
-	return c.head.Sequence(at), h
+func (c *consumer) front() chunklog.Sequence {
+	at, _ := c.seekFront()
+	return c.head.Sequence(at)
 }
 
-// outsideLog returns the front, and at least the number of the messages that have left the log before it, or never were
-// in the log, and are still in the queue. A message that leaves the map meanwhile is counted there, and so is one that enters it.
+// outsideLog returns the front, and at least the number of the messages that have left the log before it, or never were in the log, and are still
+// in the queue. A message that leaves the map meanwhile is counted there, and so is one that enters it. Without the tallies it counts every lease.
 func (c *consumer) outsideLog(readsTallies bool) (n int, front chunklog.Sequence, h chunklog.Header) {
 	left := c.root.delayed.Left(c.guard)
-	front, h = c.front()
-	onLeases := c.leases.Count()
-	if readsTallies {
-		onLeases, _ = c.leases.Held(c.guard)
+	at, h := c.seekFront()
+	if n = c.leases.Count(); readsTallies {
+		c.leases.Confirm(&c.head, at)
+		n, _ = c.leases.Held(c.guard)
 	}
-	return onLeases + c.root.delayed.Entered(c.guard) - left, front, h
+	return n + c.root.delayed.Entered(c.guard) - left, c.head.Sequence(at), h
 }
 
 // remaining returns the number of messages outside the log, and one more if the log has any. It is zero only if the queue has been empty.

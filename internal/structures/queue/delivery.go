@@ -77,38 +77,41 @@ func (d *Delivery) Extend() error {
 }
 
 // Ack removes the message from the queue.
-func (d *Delivery) Ack() error { return d.settle(nil) }
-
-// settle takes the right to end the delivery, and ends it: with nil, by an ack.
-func (d *Delivery) settle(n *lease.Nack) (err error) {
-	l, q := d.owned, d.owned.queue
-	lent := q.handle.Calls.TryAcquire()
+func (d *Delivery) Ack() error {
+	l := d.owned
+	lent := l.queue.handle.Calls.TryAcquire()
 	if lent == nil {
-		if lent, err = q.handle.Calls.Acquire(); err != nil {
-			return d.refusal(err)
-		}
+		return d.settle(func(c *call) { c.consumer.release(l, c.consumer.tally.Clear(l.Ref)) })
 	}
 	if !l.ticket.CompareAndSwap(d.ticket, ticketAfter(d.ticket)) {
 		lent.Release()
 		return d.refusal(nil)
 	}
-	if n == nil && !l.isLarge() { // which cannot meet damage
-		c := &lent.State.Local.consumer
-		c.tally.Clear(l.Ref)
-		c.release(l)
-		lent.Release()
-		return nil
+	c := &lent.State.Local.consumer
+	size := c.tally.Clear(l.Ref)
+	if c.release(l, size); size > c.MaxChunk {
+		return c.Wrap(run(lent, nothing)) // which frees its block
 	}
-	return q.Wrap(run(lent, func(c *call) error {
-		if n != nil {
-			l.end(c, *n)
-			return nil
-		}
-		c.consumer.tally.Clear(l.Ref)
-		c.consumer.release(l)
-		return nil
-	}))
+	lent.Release()
+	return nil
 }
+
+// settle takes the right to end the delivery, and runs f.
+func (d *Delivery) settle(f func(*call)) error {
+	l, hasRun := d.owned, false
+	err := l.queue.do(func(c *call) error {
+		if hasRun = l.ticket.CompareAndSwap(d.ticket, ticketAfter(d.ticket)); hasRun {
+			f(c)
+		}
+		return nil
+	})
+	if !hasRun {
+		return d.refusal(err)
+	}
+	return l.queue.Wrap(err)
+}
+
+func (d *Delivery) nack(n lease.Nack) error { return d.settle(func(c *call) { d.owned.end(c, n) }) }
 
 // AckIn adds the delivery's ack to a transaction.
 func (d *Delivery) AckIn(tx *txn.Tx) error {
@@ -134,7 +137,7 @@ func (d *Delivery) Nack() error { return d.NackAfter(0) }
 func (d *Delivery) NackAfter(delay time.Duration) error { return d.failFor(delay, nil) }
 
 // Postpone is NackAfter that counts no failure.
-func (d *Delivery) Postpone(delay time.Duration) error { return d.settle(&lease.Nack{Delay: delay}) }
+func (d *Delivery) Postpone(delay time.Duration) error { return d.nack(lease.Nack{Delay: delay}) }
 
 // Fail counts a failure, records its cause unless that is nil, and gives the message back for after the back-off.
 func (d *Delivery) Fail(cause error) error {
@@ -158,7 +161,7 @@ func (d *Delivery) failFor(delay time.Duration, cause error) error {
 		}
 		n.ErrorText = []byte(text[:size])
 	}
-	return d.settle(&n)
+	return d.nack(n)
 }
 
 // DefaultBackoff is no delay after the first failure. Then it is 100 ms, doubling up to a minute, of which up to a fifth is jitter.

@@ -127,13 +127,13 @@ func (p *producer) pace() {
 		p.unpaced--
 		return
 	}
-	before, _ := p.consumer.front()
+	before := p.consumer.front()
 	pause := min(int(tail-min(before, tail))/16, usual)
 	if pause < probe {
 		return
 	}
 	shm.Pause(probe)
-	if after, _ := p.consumer.front(); after == before {
+	if p.consumer.front() == before {
 		p.unpaced = leftOut
 		return
 	}
@@ -189,7 +189,7 @@ func (p *producer) admitBytes(n need) (room shm.Size, err error) {
 	if needed > bound {
 		return 0, fmt.Errorf("%d bytes %w, since its bound is %d", needed, fault.ErrNeverFits, bound)
 	}
-	_, h := p.consumer.front() // which unlinks the chunks that have been consumed, but for the last
+	_, h := p.consumer.seekFront() // which unlinks the chunks that have been consumed, but for the last
 	linked, _ := p.domain.Sum()
 	if head := &p.consumer.head; h.Phase() != chunklog.Published && !p.IsFirst(head.At) {
 		linked.Bytes -= int64(heap.RoundUp(head.Size()))

@@ -70,32 +70,21 @@ func (q *Queue) PushInPlace(ctx context.Context, size int, fill func([]byte) err
 		return q.Wrap(fmt.Errorf("%w: size %d is negative", fs.ErrInvalid, size))
 	}
 	var fillErr, err error
-	w := pushWait{mayWait: true, size: shm.Size(size)}
 	write := func(room []byte) bool {
-		w.StepAside()
 		fillErr = fill(room)
 		return fillErr == nil
 	}
-	cancelled, isDone := q.tryFill(w.size, write)
+	cancelled, isDone := q.tryFill(shm.Size(size), write)
 	if !isDone {
-		err = q.produce(ctx, &w, func(c *call) error {
-			r, n, err := c.producer.Reserve(w.size, 1)
-			if err == nil && n == 0 {
-				return c.producer.pushSolo(w.size, func(room []byte) bool {
-					shm.Clear(room)
-					return write(room)
-				})
-			}
-			if err == nil {
-				cancelled = c.producer.fill(r, write)
-			}
-			return err
-		})
+		cancelled, err = q.fillSlow(ctx, shm.Size(size), write)
 	}
 	if cancelled != nil { // fill must not run again
 		_, err = q.pushSlow(ctx, true, cancelled, 1)
 	}
-	return cmp.Or(fillErr, err)
+	if fillErr != nil {
+		return fillErr
+	}
+	return err
 }
 
 // tryFill is PushInPlace's fast path.
@@ -110,6 +99,27 @@ func (q *Queue) tryFill(size shm.Size, write func([]byte) bool) (cancelled []byt
 		return p.fill(r, write), true
 	}
 	return nil, false
+}
+
+func (q *Queue) fillSlow(ctx context.Context, size shm.Size, write func([]byte) bool) (cancelled []byte, err error) {
+	w := pushWait{mayWait: true, size: size}
+	writeAside := func(room []byte) bool {
+		w.StepAside()
+		return write(room)
+	}
+	err = q.produce(ctx, &w, func(c *call) error {
+		r, n, err := c.producer.Reserve(size, 1)
+		if n > 0 {
+			cancelled = c.producer.fill(r, writeAside)
+		} else if err == nil {
+			err = c.producer.pushSolo(size, func(room []byte) bool {
+				shm.Clear(room)
+				return writeAside(room)
+			})
+		}
+		return err
+	})
+	return cancelled, err
 }
 
 // PushAfter pushes a message that is not to be delivered before a delay has passed. It waits for room if wait is set.
@@ -290,7 +300,7 @@ func (w *pushWait) holdOffIfStarving(c *call) {
 	if d <= demandOf(0, 1) || shm.Simulated {
 		return
 	}
-	front, _ := c.consumer.front()
+	front := c.consumer.front()
 	_, _ = p.SeekEnd() // the next attempt meets the same error
 	if w.isStarving(time.Now(), front, max(front, p.Tail.Sequence(p.End))) {
 		w.posted = d

@@ -50,7 +50,10 @@ type Taken struct {
 func (t Taken) Bytes() []byte { return t.messages.All() }
 
 // Deliver makes a new Delivery stand for the message, which was taken on lease.
-func (t Taken) Deliver(d *Delivery) { *d = t.lent.State.Local.consumer.delivery }
+func (t Taken) Deliver(d *Delivery) {
+	made := &t.lent.State.Local.consumer.delivery
+	d.owned, d.ticket, d.past = made.owned, made.ticket, made.past // a copy of the whole would stall on the stores
+}
 
 // Done must follow each Take that succeeds.
 func (t Taken) Done() {

@@ -98,12 +98,16 @@ func (q *Typed[T]) PushValue(ctx context.Context, wait bool, v *T) error {
 }
 
 func (q *Typed[T]) pushEncoded(ctx context.Context, wait bool, v *T) error {
-	message, buffer, err := q.encoder.Encode(v)
-	if err != nil {
-		return q.Wrap(err)
+	message, isView := q.encoder.View(v)
+	if !isView {
+		buffer := layout.NewBuffer()
+		defer buffer.Recycle()
+		if err := q.encoder.Append(buffer, v); err != nil {
+			return q.Wrap(err)
+		}
+		message = buffer.Bytes
 	}
-	defer buffer.Recycle()
-	_, err = q.Push(ctx, wait, message, 1)
+	_, err := q.Push(ctx, wait, message, 1)
 	return err
 }
 
@@ -179,11 +183,11 @@ func (q *Typed[T]) TakeValue(ctx context.Context, mode Mode, v *T, d *Delivery) 
 		return q.takeEncoded(ctx, lent, mode, v, d)
 	}
 
-	switch {
+	switch payloadAt := chunklog.ChunkHeaderSize + shm.Size(pos) + shm.WordSize; {
 	case mode&Lease == 0 && c.head.HeadCursor.CompareAndSwap(from, to):
 		q.root.departures.NotifyOne()
-	case mode&Lease != 0 && len(c.spares) > 0 && c.advanceOnLease(from, to, lease.MakeExtent(chunklog.ChunkHeaderSize+shm.Size(pos.Payload()), width)):
-		d.owned, d.ticket = c.delivery.owned, c.delivery.ticket
+	case mode&Lease != 0 && len(c.spares) > 0 && c.tally.Advance(c.spare().Ref, &c.head, from, to, lease.MakeExtent(payloadAt, width)):
+		*d = c.useSpare(to)
 	default:
 		return q.takeEncoded(ctx, lent, mode, v, d)
 	}
