@@ -7,12 +7,14 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/casement/casement/internal/object"
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/list"
+	"github.com/casement/casement/structures/queue"
 	"github.com/casement/casement/structures/skiplist"
 )
 
@@ -176,6 +178,23 @@ func TestStoresInAFullSkipListEnd(t *testing.T) {
 			}
 		}
 		testseg.Rest(t, s)
+	}
+}
+
+// One compaction cannot gather the sixteenth that producers leave.
+func TestAllocationInALargeSparseSegmentMovesLittle(t *testing.T) {
+	s := testseg.New(t, 160*env.MiB)
+	st, q := newMapStore(s, "m"), env.Must(queue.Open[[]byte](s, "q"))
+	env.OK(t, q.TryPush(nil))
+	st.fill(t, always(1000))
+	st.deleteIf(t, func(key int) bool { return key%2 != 0 })
+	h := object.Of(s).Segment.Heap
+	for _, store := range []func([]byte) error{q.TryPush, func(v []byte) error { return st.keys.Store(0, v) }} {
+		before := h.UsedPages()
+		env.OK(t, store(pattern[:env.MiB]))
+		if gained := int(before) - int(h.UsedPages()); gained > 256 {
+			t.Errorf("it has freed %d pages besides the 65 that it needs", gained)
+		}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"testing"
 
+	"github.com/casement/casement/internal/object"
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
@@ -80,6 +81,19 @@ func TestMemoryGoesBackUnasked(t *testing.T) {
 	s := testseg.New(t, env.GiB)
 	pass(t, env.Must(queue.Open[[]byte](s, "q")), burst)
 	env.Eventually(t, "nine tenths are back", func() bool { return testseg.Committed(s) < burst/10 })
+}
+
+func TestTicksMergeSlabsThatStaySparse(t *testing.T) {
+	s := testseg.New(t, 64*env.MiB)
+	st := newMapStore(s, "m")
+	st.fill(t, always(1000))
+	st.deleteIf(t, func(key int) bool { return key%8 != 0 })
+	a := object.Of(s)
+	env.Eventually(t, "the slabs are merged", func() bool {
+		env.OK(t, a.Compactor.Tick())
+		return a.Segment.Heap.UsedPages() < a.Segment.Heap.PageCount/2
+	})
+	st.verify(t)
 }
 
 func TestQuickStats(t *testing.T) {

@@ -11,12 +11,10 @@ package object
 // This file says when to compact, and for how long. compaction.go says how.
 
 import (
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
@@ -34,11 +32,12 @@ type Compactor struct {
 	sinceCheck    atomic.Uint64 // the pages allocated in runs since keepSpareRow last looked
 	wantsSpareRow atomic.Bool   // it has begun to make one
 
-	mu                   sync.Mutex // held while it runs, and guards the rest
-	slabTop              heap.Page  // where the merging of slabs goes on
-	slideAt              heap.Page  // and the sliding for a spare row
-	row, spareRow        rowSearch
-	forRoom, forSpareRow rateLimit
+	mu                                 sync.Mutex // held while it runs, and guards the rest
+	slabTop                            heap.Page  // where the merging of slabs goes on
+	slideAt                            heap.Page  // and the sliding for a spare row
+	row, spareRow                      rowSearch
+	forRoom, forProducers, forSpareRow rateLimit
+	background                         backgroundMerge
 }
 
 // rateLimit keeps compactions that fail to about a tenth of the time.
@@ -46,6 +45,7 @@ type rateLimit struct {
 	paidUntil time.Time     // when the time that they have taken will have been made up
 	burst     time.Duration // how far ahead that may be
 	slack     heap.Page     // the heap's, at its least since the last one
+	forgiving heap.Page     // by how much that must rise
 }
 
 // allows forgives the earlier compactions once much has been freed.
@@ -55,16 +55,20 @@ func (l *rateLimit) allows(h *heap.Heap) bool {
 	}
 	slack := h.Slack()
 	l.slack = min(l.slack, slack)
-	if slack <= l.slack+h.PageCount/128 {
+	if slack <= l.slack+l.forgiving {
 		return false
 	}
 	l.paidUntil = time.Time{}
 	return true
 }
 
-func (l *rateLimit) chargeFailure(h *heap.Heap, start time.Time) {
+// chargeFailure asks more for forgiveness if the compaction has used up its budget, since the next may too.
+func (l *rateLimit) chargeFailure(job *compaction, start time.Time) {
 	const share, inBurst = 10, 4
-	l.slack = h.Slack()
+	l.slack, l.forgiving = job.heap.Slack(), job.heap.PageCount/128
+	if job.isSpent() {
+		l.forgiving = job.heap.PageCount / 8
+	}
 	cost := share * time.Since(start)
 	l.burst = inBurst * cost
 	l.paidUntil = time.Now().Add(min(max(time.Until(l.paidUntil), 0)+cost, l.burst+cost))
@@ -75,7 +79,11 @@ func (c *Compactor) makeRoom(r heap.Request, effort offptr.Effort, retry func() 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	h, n, start := c.attachment.Segment.Heap, heap.PagesFor(r.Size), time.Now()
-	if retry() || effort != offptr.Compact && !c.forRoom.allows(h) { // another goroutine may have made room while we waited
+	limit := &c.forRoom
+	if r.Zone == heap.Sparing { // which may fail for long, while others succeed
+		limit = &c.forProducers
+	}
+	if retry() || effort != offptr.Compact && !limit.allows(h) { // another goroutine may have made room while we waited
 		return
 	}
 	budget := workPerAllocation + work(n)*workPerPageNeeded
@@ -83,7 +91,7 @@ func (c *Compactor) makeRoom(r heap.Request, effort offptr.Effort, retry func() 
 	defer job.end()
 	if effort != offptr.Compact {
 		if !c.compact(job, n, retry) {
-			c.forRoom.chargeFailure(h, start)
+			limit.chargeFailure(job, start)
 		}
 		return
 	}
@@ -164,7 +172,7 @@ func (c *Compactor) keepSpareRow(size shm.Size) {
 }
 
 func (c *Compactor) goOnWithSpareRow(budget work) {
-	h, s, start := c.attachment.Segment.Heap, &c.spareRow, time.Now()
+	s, start := &c.spareRow, time.Now()
 	job := newCompaction(c.attachment, budget)
 	defer job.end()
 	if s.left > 0 && job.clearRow(s).End != 0 {
@@ -178,50 +186,6 @@ func (c *Compactor) goOnWithSpareRow(budget work) {
 		c.wantsSpareRow.Store(false)
 	} else if !job.isSpent() {
 		c.wantsSpareRow.Store(false)
-		c.forSpareRow.chargeFailure(h, start)
+		c.forSpareRow.chargeFailure(job, start)
 	}
-}
-
-// Trim compacts the sparse slabs, and gives the free pages back to the system.
-func (a *Attachment) Trim() error {
-	if err := a.Maintenance.Recover(); errors.Is(err, fault.ErrClosed) {
-		return err
-	}
-	return a.Segment.Do(func() error {
-		const rounds = 4 // a move may need two blocks, and so fail until others have freed a page
-		c := &a.Compactor
-		handles, untidy := a.Maintenance.everythingToTrim()
-		for _, h := range handles {
-			for more := true; more; {
-				c.slice(func(*compaction) { more = h.shrink() })
-			}
-		}
-		for len(untidy) > 0 {
-			c.slice(func(job *compaction) { untidy = job.tidy(untidy, job.budget) })
-		}
-		for round := 0; round < rounds && c.mergeAllSlabs() > 0; round++ {
-		}
-		return a.Segment.Heap.Trim()
-	})
-}
-
-// slice runs a part of a long compaction, so that the allocations of other goroutines get their turns.
-func (c *Compactor) slice(run func(*compaction)) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	job := newCompaction(c.attachment, workPerAllocation/2)
-	defer job.end()
-	run(job)
-}
-
-func (c *Compactor) mergeAllSlabs() (gain heap.Page) {
-	top := c.attachment.Segment.Heap.Compactable().End
-	for goOn := true; goOn; {
-		before := top
-		c.slice(func(job *compaction) {
-			gain += job.mergeSlabs(&top, heap.LastPage)
-			goOn = job.isSpent() && top < before
-		})
-	}
-	return gain
 }

@@ -68,6 +68,7 @@ func (m *Maintenance) tickUntilClosed() {
 		time.Sleep(isync.UntilTick())
 		m.attachment.Segment.Watch()
 		m.report(m.Tick())
+		m.report(m.attachment.Segment.Do(m.attachment.Compactor.Tick))
 		time.Sleep(time.Duration(m.ticksToSkip()) * isync.MaxSleep)
 	}
 }

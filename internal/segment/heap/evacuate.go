@@ -3,7 +3,11 @@ package heap
 // What a compaction needs of the heap. All that it learns here is a hint: if that
 // is stale it moves blocks in vain, and does no harm.
 
-import "github.com/casement/casement/internal/shm"
+import (
+	"math/rand/v2"
+
+	"github.com/casement/casement/internal/shm"
+)
 
 // Evacuation is a row of pages to be emptied. They are not locked: whatever another
 // call allocates there meanwhile just keeps its page in use.
@@ -94,6 +98,20 @@ func (h *Heap) CanSpareSlab(c int) (can bool, looks int) {
 		}
 	}
 	return free >= count, looks
+}
+
+// RoomInSlabs estimates, from a sample, how many pages' worth of blocks are free in the slabs.
+func (h *Heap) RoomInSlabs() Page {
+	const samples, parts = 128, 1024
+	end, sum := h.committed(), Page(0)
+	for range samples {
+		p := rand.N(end)
+		if e := h.ExtentAt(p); e.IsSlab {
+			count := slabLayouts[e.Class].count
+			shm.Speculate(func() { sum += Page(parts * countFree(h.states(p, count)) / count) })
+		}
+	}
+	return sum * end / (samples * parts)
 }
 
 func countFree(states []shm.Word[State]) (n int) {
