@@ -6,8 +6,8 @@
  * It runs the Go library's code, and makes the same promise: any process may be killed or stopped
  * at any instruction, and the others go on.
  *
- * Statuses. Each call but casement_error returns one, and sets its outputs to zero if it fails. A
- * stale handle, a null pointer, or a length that runs past accessible memory is a status too.
+ * Statuses. Each call but casement_error returns one, and sets its outputs to zero, or a descriptor to -1, if it fails.
+ * A stale handle, a null pointer, or a length that runs past accessible memory is a status too.
  *
  * Threads. Any thread may use any handle, also while another closes it. No call is
  * async-signal-safe. A signal does not end a call's wait: for that, poll a descriptor.

@@ -25,7 +25,7 @@ int __wrap_pthread_key_create(pthread_key_t *key, void (*destructor)(void *)) {
 // 100 messages a second that would cost several times all else. So the monitor is given a wide timer slack, which a
 // thread inherits. It is the second thread that the runtime makes; if that ever changes, only speed is lost.
 int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *), void *argument) {
-    enum { MONITOR_SLACK_NS = 4000000 };
+    enum { MONITOR_SLACK_NS = 10000000 };
     static atomic_int made;
     if (++made != 2)
         return __real_pthread_create(thread, attributes, start, argument);

@@ -94,7 +94,8 @@ casement_status casement_close(casement_handle handle) {
 }
 
 casement_status casement_segment_file(casement_handle segment, int *descriptor) {
-    OUTPUT(descriptor);
+    REQUIRE(descriptor);
+    *descriptor = -1;
     ADMIT(segment);
     return engine.goSegmentFile(segment, descriptor);
 }
@@ -232,13 +233,15 @@ casement_status casement_acquire(casement_handle semaphore, int64_t timeout_ms, 
 }
 
 casement_status casement_descriptor(casement_handle handle, int *descriptor) {
-    OUTPUT(descriptor);
+    REQUIRE(descriptor);
+    *descriptor = -1;
     ADMIT(handle);
     return engine.goDescriptor(handle, descriptor);
 }
 
 casement_status casement_room_descriptor(casement_handle queue, int *descriptor) {
-    OUTPUT(descriptor);
+    REQUIRE(descriptor);
+    *descriptor = -1;
     ADMIT(queue);
     return engine.goRoomDescriptor(queue, descriptor);
 }

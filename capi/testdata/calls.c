@@ -152,7 +152,8 @@ static void many_messages_stay_open(void) {
 
 // In a full segment there are too few guards for each message to keep one, and acks need one too.
 static void full_segment_drains(void) {
-    enum { N = 500, SIZE = 2000 };
+    enum { N = 700, SIZE = 2000 };
+    OK(casement_open_segment(segment_name, 3 * MiB, &segment)); // a larger one keeps more pages for guards
     casement_handle q = open_bytes(CASEMENT_QUEUE, "q"), map = open_bytes(CASEMENT_MAP, "filler");
     casement_message m[N];
     for (int i = 0; i < N; i++) { // so that there are leases
@@ -542,7 +543,7 @@ static const struct test tests[] = {
     TEST(data_outlives_ack_and_segment),
     TEST(closing_gives_back_though_a_message_is_open),
     TEST(many_messages_stay_open),
-    TEST(full_segment_drains),
+    TEST_UNOPENED(full_segment_drains),
     TEST(topic_counts_what_is_missed),
     TEST(named_subscription_resumes),
     TEST(maps_and_caches),

@@ -129,6 +129,8 @@ def test_delays(s):
 def test_empty_queue_is_true(s):
     assert s.queue("q", str)
     assert s.topic("t", str)
+    with pytest.raises(TypeError):
+        _ = "a" in s.queue("q")
 
 
 def test_settled_delivery_leaves_the_next_alone(s):

@@ -17,8 +17,9 @@ WAITS = {
 }
 
 
+@pytest.mark.parametrize("after", [0.02, 0.15])  # seconds: a receive waits in two ways
 @pytest.mark.parametrize("wait", WAITS)
-def test_ctrl_c_ends_a_wait(s, start, wait):
+def test_ctrl_c_ends_a_wait(s, start, wait, after):
     s.queue("limited", bytes, limit=1).push(b"")
     s.queue("large", bytes).push(bytes(40 << 20))
     permit = s.semaphore("gate", 1).acquire()
@@ -34,7 +35,7 @@ def test_ctrl_c_ends_a_wait(s, start, wait):
             print("interrupted")
     """)
     assert child.stdout.readline() == "waiting\n"
-    time.sleep(0.15)
+    time.sleep(after)
     child.send_signal(signal.SIGINT)
     assert child.communicate()[0] == "interrupted\n"
     assert (child.returncode, len(s.queue("limited")), len(s.queue("large"))) == (0, 1, 0)

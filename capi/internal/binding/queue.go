@@ -22,6 +22,7 @@ type openedQueue struct {
 	delays     atomic.Pointer[[]Milliseconds] // of the back-off; nil for the default
 
 	arrivals, room watch
+	dozers         dozers
 	awaitMessage   await
 	refused        atomic.Pointer[pending] // the latest push that has timed out
 
@@ -166,6 +167,30 @@ func RoomDescriptor(h Handle) (int, error) {
 }
 
 func (q *openedQueue) take(mode queue.Mode, timeout Milliseconds) (taken queue.Taken, err error) {
+	mayDoze := timeout == Doze
+	if mayDoze {
+		timeout = Watch
+	}
+	taken, err = q.takeWithin(mode, timeout)
+	if mayDoze && isTimeout(err) {
+		err = q.dozers.doze(&q.arrivals, q.arm, func() error {
+			taken, err = q.takeWithin(mode|queue.WaitsElsewhere, Try)
+			return err
+		})
+		q.PassOn()
+	}
+	if isTimeout(err) {
+		q.arrivals.noteFailure(0, q.awaitMessage)
+	}
+	return taken, err
+}
+
+func (q *openedQueue) arm() (a alarm, err error) {
+	a.word, a.value, a.due, err = q.ArmArrivals()
+	return a, err
+}
+
+func (q *openedQueue) takeWithin(mode queue.Mode, timeout Milliseconds) (taken queue.Taken, err error) {
 	if timeout == Watch {
 		mode |= queue.WaitsElsewhere
 	}
@@ -173,11 +198,8 @@ func (q *openedQueue) take(mode queue.Mode, timeout Milliseconds) (taken queue.T
 		taken, err = q.Take(ctx, mode|queue.WaitIf(wait), 1)
 		return err
 	})
-	if timeout == Watch && errors.Is(err, fault.ErrNoSpace) { // there is no lease until another delivery ends
+	if mode&queue.WaitsElsewhere != 0 && errors.Is(err, fault.ErrNoSpace) { // there is no lease until another delivery ends
 		err = ErrTimeout
-	}
-	if isTimeout(err) {
-		q.arrivals.noteFailure(0, q.awaitMessage)
 	}
 	return taken, err
 }
@@ -228,6 +250,7 @@ func Pop(h Handle, timeout Milliseconds, buffer []byte, mayStayInPlace bool) (Me
 // message that is open in place had been closed.
 func (q *openedQueue) close() error {
 	q.endLife()
+	q.dozers.wake()
 	q.arrivals.close()
 	q.room.close()
 	q.calls.Lock()

@@ -19,6 +19,8 @@ const (
 	Forever Milliseconds = -1
 	Try     Milliseconds = 0
 	Watch   Milliseconds = -3
+	// Doze is Watch for a receive or a pop that may first sleep: see doze.go. Only the Python package uses it.
+	Doze Milliseconds = -4
 )
 
 // duration saturates at some 290 years.

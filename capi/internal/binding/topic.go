@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/structures/topic"
@@ -61,11 +62,13 @@ type subscription struct {
 	of *openedTopic
 	// turn holds a token while a thread is reading, since a topic.Subscription serves one at a time.
 	// A mutex would not keep to the others' timeouts.
-	turn chan struct{}
+	turn    chan struct{}
+	waiters atomic.Int32 // calls that may keep the turn until a message comes
 
 	number uint64 // whoever takes several turns at once goes by this
 
 	arrivals watch
+	dozers   dozers
 	markMu   sync.Mutex
 	mark     topic.Mark // as at the end of the last turn
 }
@@ -92,6 +95,7 @@ func Subscribe(h Handle, name *string, from topic.Start) (Handle, error) {
 }
 
 func (s *subscription) close() error {
+	defer s.dozers.wake()
 	s.arrivals.close()
 	return s.Close()
 }
@@ -106,9 +110,12 @@ func (s *subscription) awaitMessage(ctx context.Context) error {
 	return s.of.AwaitMessage(ctx, mark)
 }
 
-func (s *subscription) receive(timeout Milliseconds, buffer []byte) (Message, error) {
-	var next topic.Message
-	err := within(context.Background(), timeout, &s.arrivals, func(ctx context.Context, wait bool) (err error) {
+func (s *subscription) next(timeout Milliseconds) (next topic.Message, err error) {
+	err = within(context.Background(), timeout, &s.arrivals, func(ctx context.Context, wait bool) (err error) {
+		if wait {
+			s.waiters.Add(1)
+			defer s.waiters.Add(-1)
+		}
 		if err := s.awaitTurn(ctx, wait); err != nil {
 			return err
 		}
@@ -116,6 +123,27 @@ func (s *subscription) receive(timeout Milliseconds, buffer []byte) (Message, er
 		next, err = s.Next(ctx, wait)
 		return err
 	})
+	return next, err
+}
+
+func (s *subscription) arm() (a alarm, err error) {
+	a.word, a.value, err = s.of.ArmArrivals()
+	a.due = time.Hour
+	return a, err
+}
+
+func (s *subscription) receive(timeout Milliseconds, buffer []byte) (Message, error) {
+	mayDoze := timeout == Doze
+	if mayDoze {
+		timeout = Watch
+	}
+	next, err := s.next(timeout)
+	if mayDoze && isTimeout(err) {
+		err = s.dozers.doze(&s.arrivals, s.arm, func() error {
+			next, err = s.next(Try)
+			return err
+		})
+	}
 	if isTimeout(err) {
 		s.arrivals.noteFailure(0, s.awaitMessage)
 	}
@@ -139,7 +167,7 @@ func (s *subscription) awaitTurn(ctx context.Context, wait bool) error {
 	default:
 	}
 	if !wait {
-		return fault.ErrEmpty
+		return s.pollForTurn()
 	}
 	select {
 	case s.turn <- struct{}{}:
@@ -147,6 +175,19 @@ func (s *subscription) awaitTurn(ctx context.Context, wait bool) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// pollForTurn outwaits another try, which may leave a message.
+func (s *subscription) pollForTurn() error {
+	for s.waiters.Load() == 0 {
+		select {
+		case s.turn <- struct{}{}:
+			return nil
+		default:
+			time.Sleep(brief)
+		}
+	}
+	return fault.ErrEmpty
 }
 
 func (s *subscription) takeTurn() { s.turn <- struct{}{} }

@@ -44,6 +44,27 @@ func (r *Raw) AwaitMessage(ctx context.Context) error {
 	}
 }
 
+// ArmArrivals precedes a Take, after which the caller may sleep on the futex while that has the value, for at most
+// the time until a message is due. If it then leaves with anything but fault.ErrEmpty, it must call PassOn.
+func (r *Raw) ArmArrivals() (word *uint32, value uint32, due time.Duration, err error) {
+	err = r.do(func(c *call) error {
+		word, value = r.root.arrivals.Arm()
+		due = c.consumer.untilMessage()
+		return nil
+	})
+	return word, value, due, r.Wrap(err)
+}
+
+// PassOn wakes another consumer, if there is anything for it.
+func (r *Raw) PassOn() {
+	_ = r.do(func(c *call) error { // the others look again within a tick
+		if c.consumer.untilMessage() <= 0 {
+			r.root.arrivals.NotifyOne()
+		}
+		return nil
+	})
+}
+
 // untilMessage returns how long it will be until a message is due, unless another comes.
 func (c *consumer) untilMessage() time.Duration {
 	_, h := c.seekFront()

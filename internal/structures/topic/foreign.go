@@ -34,3 +34,12 @@ func (t *Topic) AwaitMessage(ctx context.Context, after Mark) error {
 func (t *Topic) PublishFilled(size int, fill func(room []byte) bool) error {
 	return t.Wrap(t.publishSlow(shm.Size(size), func(c *call) error { return c.AppendSolo(shm.Size(size), fill) }))
 }
+
+// ArmArrivals precedes a Next, after which the caller may sleep on the futex while that has the value.
+func (t *Topic) ArmArrivals() (word *uint32, value uint32, err error) {
+	err = t.do(func(*call) error {
+		word, value = t.root.arrivals.Arm()
+		return nil
+	})
+	return word, value, err
+}

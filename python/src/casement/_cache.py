@@ -23,7 +23,7 @@ class Cache(Map):
 
     def incr(self, key: Any, amount: int = 1, ttl: float = 0) -> int:
         """Is Map.incr. A key that it creates lasts for ttl seconds, and any other keeps its expiry."""
-        return self._incr(key, amount, milliseconds("ttl", ttl)) if ttl else Map.incr(self, key, amount)
+        return self._incr(key, amount, milliseconds("ttl", ttl) if ttl else 0)
 
     def setdefault(self, key: Any, default: Any = None, ttl: float = 0) -> Any:
         """Is Map.setdefault. A key that it creates lasts for ttl seconds."""

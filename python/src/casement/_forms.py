@@ -105,6 +105,8 @@ def int64(parameter: str, value: int) -> int:
 
 def milliseconds(parameter: str, seconds: float) -> int:
     """Rounds away from zero, which has a meaning of its own."""
+    if 0 <= seconds < 1e15:
+        return math.ceil(seconds * 1000)
     if math.isnan(seconds):
         raise ValueError(f"{parameter} is NaN")
     size = math.ceil(min(abs(seconds) * 1000, 1 << 62))

@@ -116,14 +116,14 @@ class Map(Container, MutableMapping[Any, Any]):
 
     def incr(self, key: Any, amount: int = 1) -> int:
         """Adds to a key's value, which counts as 0 if it is missing, and returns the sum. The values must be integers."""
-        if type(key) is str and self._key_type == STRING and type(amount) is int and -_SMALL < amount < _SMALL:
-            data = key.encode("utf-8", "surrogateescape")
-            total: int = _add(self._word, data, len(data), amount, 0)
-            if total != _ADD_HAS_STATUS or _is_added():
-                return total
         return self._incr(key, amount, 0)
 
     def _incr(self, key: Any, amount: int, ttl_ms: int) -> int:
+        if type(key) is str and self._key_type == STRING and type(amount) is int and abs(amount) | abs(ttl_ms) < _SMALL:
+            key_data = key.encode("utf-8", "surrogateescape")
+            result: int = _add(self._word, key_data, len(key_data), amount, ttl_ms)
+            if result != _ADD_HAS_STATUS or _is_added():
+                return result
         data, total = self._encode_key(key), c_int64()
         check(self._call(lib.casement_add, data, word(len(data)), word(int64("amount", amount)), word(ttl_ms), byref(total)))
         return total.value

@@ -1,5 +1,8 @@
 """Queues."""
 
+import select
+from time import monotonic
+from types import BuiltinFunctionType
 from typing import Any
 
 from ._forms import milliseconds
@@ -7,7 +10,7 @@ from ._library import BYTES, WATCH, check, lib, word
 from ._message import UNREAD, Delivery, Messages, decode_lent
 from ._room import START, Room, idle_rooms, take_room
 from ._sending import Sink, push_call
-from ._waiting import mode_of
+from ._waiting import DOZE, first_mode_of, left_of, mode_of
 
 _push, _receive, _pop = lib.casement_push, lib.casement_python_receive, lib.casement_python_pop
 _WATCH_WORD = word(WATCH)
@@ -47,7 +50,10 @@ class Queue(Sink):
 
         It raises EOFError once the queue is closed for sending and every message has been acked.
         """
-        mode = WATCH if timeout is None else mode_of(timeout)
+        if timeout is None and type(select.poll) is BuiltinFunctionType:
+            mode, began = DOZE, 0.0
+        else:
+            mode, began = first_mode_of(timeout), monotonic()
         try:
             room = idle_rooms.pop()
         except IndexError:
@@ -55,7 +61,7 @@ class Queue(Sink):
         try:
             end = _receive(self._word, mode, room.pointer)
             if end < START:
-                return self._deliver(room, self._go_on(end, timeout, _receive, mode, room.pointer))
+                return self._deliver(room, self._go_on(end, left_of(timeout, began), _receive, mode_of(timeout), room.pointer))
             m = Delivery()
             m._source = self
             m._data = room.array[START:end]
@@ -86,14 +92,17 @@ class Queue(Sink):
 
     def pop(self, timeout: float | None = None) -> Any:
         """Is receive that returns the value, and delivers it at most once: a death, or Ctrl-C, may lose it."""
-        mode = WATCH if timeout is None else mode_of(timeout)
+        if timeout is None and type(select.poll) is BuiltinFunctionType:
+            mode, began = DOZE, 0.0
+        else:
+            mode, began = first_mode_of(timeout), monotonic()
         try:
             room = idle_rooms.pop()
         except IndexError:
             room = Room()
         end = _pop(self._word, mode, room.pointer)
         if end < START:
-            return self._popped(room, self._go_on(end, timeout, _pop, mode, room.pointer))
+            return self._popped(room, self._go_on(end, left_of(timeout, began), _pop, mode_of(timeout), room.pointer))
         data = room.array[START:end]
         idle_rooms.append(room)
         return data if self._type == BYTES else self._decode(data)
@@ -124,6 +133,7 @@ class Queue(Sink):
         return Messages(self.receive, self.areceive)
 
     __aiter__ = __iter__
+    __contains__ = None  # which would otherwise receive
 
 
 def _give_back(room: Room) -> None:

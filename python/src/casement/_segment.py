@@ -1,5 +1,6 @@
 """Segments, and opening what is in them."""
 
+import contextlib
 import errno
 import os
 from collections.abc import Callable, Iterable
@@ -62,7 +63,9 @@ class Segment(Resource):
         self.name = os.fspath(name)
         self._path = _path_of(os.fsdecode(name))
         # It holds no lock. Through it a forked child finds the same segment, though the name may have gone.
-        self._file: Descriptor | None = self._new_descriptor(lib.casement_segment_file)
+        self._file: Descriptor | None = None
+        with contextlib.suppress(FileNotFoundError):  # /proc is not mounted
+            self._file = self._new_descriptor(lib.casement_segment_file)
 
     def _open_again(self) -> int:
         file = self._file
@@ -72,9 +75,9 @@ class Segment(Resource):
 
     def __reduce__(self) -> tuple[Any, ...]:
         file = self._file
-        if file is None:
+        if self._is_closed:
             raise ClosedError("the segment is closed")
-        if identity_of(self._path) == file.identity and not self._path.startswith(("/proc/self/", "/dev/fd/")):
+        if file is None or (identity_of(self._path) == file.identity and not self._path.startswith(("/proc/self/", "/dev/fd/"))):
             return _open_by_path, (self.name, self._path, None)
         return _open_by_path, (self.name, f"/proc/{os.readlink('/proc/self')}/fd/{file.number}", file.identity)
 

@@ -1,5 +1,6 @@
 """Topics and their subscriptions."""
 
+import time
 from collections import deque
 from typing import Any, Literal
 
@@ -9,7 +10,7 @@ from ._library import LATEST, OLDEST, TRY, UPCOMING, check, lib, new_handle
 from ._message import UNREAD, Message, Messages
 from ._room import START, Room, idle_rooms, take_room
 from ._sending import Sink, push_call
-from ._waiting import mode_of
+from ._waiting import first_mode_of, left_of, mode_of
 
 _STARTS = {"upcoming": UPCOMING, "latest": LATEST, "oldest": OLDEST}
 
@@ -45,14 +46,14 @@ class Subscription(Local, Resource):
 
     def receive(self, timeout: float | None = None) -> Message:
         """Waits for the next message, as Queue.receive does. It raises EOFError after the last."""
-        mode = mode_of(timeout)
+        mode, began = first_mode_of(timeout), time.monotonic()
         if self._has_interrupted():
             return self._interrupted.popleft()
         room = _empty_room()
         try:
             end = _receive(self._word, mode, room.pointer)
             if end < START:
-                end = self._go_on(end, timeout, _receive, mode, room.pointer)
+                end = self._go_on(end, left_of(timeout, began), _receive, mode_of(timeout), room.pointer)
             m = self._message(room, end)
         except BaseException:
             self._keep(room)
@@ -111,6 +112,7 @@ class Subscription(Local, Resource):
         return Messages(self.receive, self.areceive)
 
     __aiter__ = __iter__
+    __contains__ = None  # which would otherwise receive
 
 
 def _empty_room() -> Room:

@@ -11,6 +11,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable
+from types import BuiltinFunctionType
 from typing import TYPE_CHECKING
 
 from ._library import TIMEOUT, TRY, WATCH
@@ -27,6 +28,23 @@ def mode_of(timeout: float | None) -> int:
     if timeout is not None and not timeout >= 0:
         raise ValueError(f"timeout is {timeout}, and must be None or at least 0")
     return TRY if timeout == 0 else WATCH
+
+
+# The library's private timeout for a receive or a pop that is as WATCH, but first sleeps for up to 75 ms on this
+# thread. A signal ends that too, and it takes half the processor time of a wait for the descriptor.
+DOZE = -4
+_LONGEST_DOZE = 0.08
+
+
+def first_mode_of(timeout: float | None) -> int:
+    """Is mode_of for the first try of a receive or a pop. If gevent has replaced poll, this thread has others to run."""
+    if (timeout is None or timeout > _LONGEST_DOZE) and type(select.poll) is BuiltinFunctionType:
+        return DOZE
+    return mode_of(timeout)
+
+
+def left_of(timeout: float | None, began: float) -> float | None:
+    return None if timeout is None else max(timeout - (time.monotonic() - began), 0)
 
 
 def deadline_of(timeout: float | None) -> float:
