@@ -191,15 +191,16 @@ static casement_status require_room(void) {
 }
 
 // name_copy finds a path that no library has, since the linker would return that one.
-static void name_copy(int descriptor, char *path, size_t size) {
+static bool name_copy(int descriptor, char *path, size_t size) {
     static const char slashes[] = "////////////////////////////////////////////////////////////////";
     for (int count = 1; count < (int)sizeof slashes; count++) {
         snprintf(path, size, "/proc/self/fd%.*s%d", count, slashes, descriptor);
         void *other = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
         if (other == NULL)
-            return;
+            return true;
         dlclose(other);
     }
+    return false;
 }
 
 static casement_status open_engine(void **library) {
@@ -216,9 +217,11 @@ static casement_status open_engine(void **library) {
             return fail(CASEMENT_FAILED, "copying the %jd bytes of libcasement's engine for a forked child: %s%s",
                         (intmax_t)file.status.st_size, strerror(errno), errno == EFBIG ? " (ulimit -f)" : "");
         char path[256];
-        name_copy(descriptor, path, sizeof path);
-        *library = copy = open_library(path);
+        bool is_named = name_copy(descriptor, path, sizeof path);
+        *library = copy = is_named ? open_library(path) : NULL;
         close(descriptor);
+        if (!is_named)
+            return fail(CASEMENT_FAILED, "too many copies of libcasement's engine are loaded");
     }
     return *library != NULL ? CASEMENT_OK : fail(CASEMENT_FAILED, "loading libcasement's engine: %s", dlerror());
 }

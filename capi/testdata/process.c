@@ -120,9 +120,9 @@ static void fork_beside_calls(void) {
     descend();
 }
 
-// There are more generations than dlopen has thread-local storage for. Each ends as its child begins, as a daemon's parent does.
+// There are more generations than the loader has names for copies. Each ends as its child begins, as a daemon's parent does.
 static void fork_at_any_depth(void) {
-    enum { DEPTH = 300 };
+    enum { DEPTH = 80 };
     int ended[2];
     REQUIRE(pipe(ended) == 0);
     for (int depth = 0; depth < DEPTH; depth++) {
@@ -140,22 +140,37 @@ static void fork_at_any_depth(void) {
     _exit(0);
 }
 
-static void *end_after_a_fork(void *q) {
-    push(*(casement_handle *)q, "a");
-    pid_t child = fork();
-    if (child == 0)
-        return NULL; // which runs the destructors of its keys, and ends the child
-    int status;
-    REQUIRE(waitpid(child, &status, 0) == child && status == 0);
-    return NULL;
+static pthread_t forking_thread;
+
+static void *outlive_forking_thread(void *unused) {
+    (void)unused;
+    pthread_join(forking_thread, NULL);
+    generations_left = 1;
+    descend();
+    _exit(0);
 }
 
-static void forking_thread_may_end(void) {
-    casement_handle q = open_bytes(CASEMENT_QUEUE, "q");
+static void *end_after_a_fork(void *unused) {
+    open_segment();
+    forking_thread = pthread_self();
+    pid_t child = fork();
+    if (child == 0) {
+        open_segment(); // which unloads the parent's copy of the engine
+        pthread_create(&(pthread_t){0}, NULL, outlive_forking_thread, NULL);
+        return unused; // and so the destructors of its keys run
+    }
+    int status;
+    REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+    return unused;
+}
+
+static void fork_on_a_thread(void) {
     pthread_t thread;
-    pthread_create(&thread, NULL, end_after_a_fork, &q);
+    pthread_create(&thread, NULL, end_after_a_fork, NULL);
     pthread_join(thread, NULL);
 }
+
+static void forking_thread_may_end(void) { in_child(fork_on_a_thread); }
 
 static void *grow(void *unused) {
     for (int i = 0; i < 20; i++) {

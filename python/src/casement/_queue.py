@@ -2,7 +2,6 @@
 
 import select
 from time import monotonic
-from types import BuiltinFunctionType
 from typing import Any
 
 from ._forms import milliseconds
@@ -10,7 +9,7 @@ from ._library import BYTES, WATCH, check, lib, word
 from ._message import UNREAD, Delivery, Messages, decode_lent
 from ._room import START, Room, idle_rooms, take_room
 from ._sending import Sink, push_call
-from ._waiting import DOZE, first_mode_of, left_of, mode_of
+from ._waiting import BUILT_IN, DOZE, first_mode_of, left_of, mode_of
 
 _push, _receive, _pop = lib.casement_push, lib.casement_python_receive, lib.casement_python_pop
 _WATCH_WORD = word(WATCH)
@@ -50,7 +49,7 @@ class Queue(Sink):
 
         It raises EOFError once the queue is closed for sending and every message has been acked.
         """
-        if timeout is None and type(select.poll) is BuiltinFunctionType:
+        if timeout is None and type(select.poll) is BUILT_IN:
             mode, began = DOZE, 0.0
         else:
             mode, began = first_mode_of(timeout), monotonic()
@@ -92,7 +91,7 @@ class Queue(Sink):
 
     def pop(self, timeout: float | None = None) -> Any:
         """Is receive that returns the value, and delivers it at most once: a death, or Ctrl-C, may lose it."""
-        if timeout is None and type(select.poll) is BuiltinFunctionType:
+        if timeout is None and type(select.poll) is BUILT_IN:
             mode, began = DOZE, 0.0
         else:
             mode, began = first_mode_of(timeout), monotonic()

@@ -11,7 +11,6 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable
-from types import BuiltinFunctionType
 from typing import TYPE_CHECKING
 
 from ._library import TIMEOUT, TRY, WATCH
@@ -34,11 +33,12 @@ def mode_of(timeout: float | None) -> int:
 # thread. A signal ends that too, and it takes half the processor time of a wait for the descriptor.
 DOZE = -4
 _LONGEST_DOZE = 0.08
+BUILT_IN: object = type(len)
 
 
 def first_mode_of(timeout: float | None) -> int:
     """Is mode_of for the first try of a receive or a pop. If gevent has replaced poll, this thread has others to run."""
-    if (timeout is None or timeout > _LONGEST_DOZE) and type(select.poll) is BuiltinFunctionType:
+    if (timeout is None or timeout > _LONGEST_DOZE) and type(select.poll) is BUILT_IN:
         return DOZE
     return mode_of(timeout)
 
