@@ -11,7 +11,7 @@ import (
 )
 
 func TestFormat(t *testing.T) {
-	formattest.Struct[Header](t, 64, "committed@0 rebuilt@8 trimmer@16 trimmerSeenAt@24 punchedAt@32 shortages@40 stretch@48")
+	formattest.Struct[Header](t, 64, "committed@0 rebuilt@8 trimmer@16 trimmerSeenAt@24 punchedAt@32 shortages@40 fixedZone@48")
 	formattest.Struct[group](t, 1536, "descriptors@0 owners@512 hints@1024")
 	formattest.Struct[struct{ bits summary }](t, 512, "bits@0")
 	for i, r := range []role{free, building, slab, run, continuation, hollow, punching} {

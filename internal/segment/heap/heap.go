@@ -44,7 +44,7 @@ type Header struct {
 	trimmerSeenAt shm.Counter         // the trimmer writes it at each tick
 	punchedAt     shm.Counter         // when any peer last began to make pages hollow
 	shortages     shm.Counter         // a failing allocation adds one, which ends any trimming
-	stretch       shm.Word[packedRow] // where blocks that cannot move are to lie
+	fixedZone     shm.Word[packedRow] // where blocks that cannot move are to lie
 	_             uint64
 }
 

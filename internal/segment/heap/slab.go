@@ -179,7 +179,7 @@ func (h *Heap) spareSlab(c class, r *Request) (p Page, ok bool) {
 	if r.isFixed() || r.Avoid != nil {
 		return 0, false
 	}
-	p, err := h.newSlab(area{first: h.highStart(r.Zone), end: h.PageCount / 2, avoid: [2]Row{h.stretch()}}, c)
+	p, err := h.newSlab(area{first: h.highStart(r.Zone), end: h.PageCount / 2, avoid: [2]Row{h.fixedZone()}}, c)
 	return p, err == nil
 }
 

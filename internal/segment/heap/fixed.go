@@ -1,63 +1,63 @@
 package heap
 
 // Blocks that cannot move, such as a queue's chunks, would split the free memory for good if each lay where the
-// heap happened to end when it was made. So they come from one row of pages, the stretch, which other blocks
+// heap happened to end when it was made. So they come from one row of pages, the fixed zone, which other blocks
 // take only when there is no other room. Once it is full another is chosen, of twice the length.
 //
-//	| low zone | movable ... | an old stretch | movable ... | the stretch | movable ...
+//	| low zone | movable ... | an old fixed zone | movable ... | the fixed zone | movable ...
 //
-// The stretch is a hint, which anybody stores.
+// The fixed zone is a hint, which anybody stores.
 
 import "github.com/casement/casement/internal/shm"
 
 // packedRow has the first page of a row in its high half, and the end in the low.
 type packedRow uint64
 
-func (h *Heap) stretch() Row {
+func (h *Heap) fixedZone() Row {
 	if shm.Simulated {
 		return Row{}
 	}
-	packed := h.header.stretch.Load()
+	packed := h.header.fixedZone.Load()
 	end := min(Page(uint32(packed)), h.PageCount)
 	return Row{min(Page(packed>>32), end), end}
 }
 
-func (h *Heap) setStretch(r Row) { h.header.stretch.Store(packedRow(r.First<<32 | r.End)) }
+func (h *Heap) setFixedZone(r Row) { h.header.fixedZone.Store(packedRow(r.First<<32 | r.End)) }
 
-// outsideStretch runs a search beside the stretch, if there is one. While that fails it takes
-// pages off the stretch's end, which is the last to be used.
-func (h *Heap) outsideStretch(a area, search func(area) (Page, error)) (_ Page, found bool) {
+// outsideFixedZone runs a search beside the fixed zone, if there is one. While that fails it takes
+// pages off the fixed zone's end, which is the last to be used.
+func (h *Heap) outsideFixedZone(a area, search func(area) (Page, error)) (_ Page, found bool) {
 	const part = 4
-	for stretch := h.stretch(); stretch.End > stretch.First; h.setStretch(stretch) {
-		a.avoid[1] = stretch
+	for zone := h.fixedZone(); zone.End > zone.First; h.setFixedZone(zone) {
+		a.avoid[1] = zone
 		if p, err := search(a); err == nil {
 			return p, true
 		}
-		stretch.End -= (stretch.End - stretch.First + part - 1) / part
+		zone.End -= (zone.End - zone.First + part - 1) / part
 	}
 	return 0, false
 }
 
-// inStretch runs a search for n pages in the stretch, and if that fails in a new one.
-func (h *Heap) inStretch(a area, n Page, search func(area) (Page, error)) (_ Page, found bool) {
+// inFixedZone runs a search for n pages in the fixed zone, and if that fails in a new one.
+func (h *Heap) inFixedZone(a area, n Page, search func(area) (Page, error)) (_ Page, found bool) {
 	for range 2 {
-		old := h.stretch()
+		old := h.fixedZone()
 		if old.First >= a.first && old.End >= old.First+n {
 			if p, err := search(a.part(old.First, old.End)); err == nil {
 				return p, true
 			}
 		}
-		next := h.nextStretch(old, n)
+		next := h.nextFixedZone(old, n)
 		if next.End == 0 {
 			break
 		}
-		h.setStretch(next)
+		h.setFixedZone(next)
 	}
 	return 0, false
 }
 
-// nextStretch returns the lowest vacant row that is long enough to be worth it, or one with no pages.
-func (h *Heap) nextStretch(old Row, n Page) Row {
+// nextFixedZone returns the lowest vacant row that is long enough to be worth it, or one with no pages.
+func (h *Heap) nextFixedZone(old Row, n Page) Row {
 	const shortest, longest = 32, 2048 // the longest is committed in a few milliseconds
 	least := min(h.PageCount/256, shortest)
 	length := max(min(2*(old.End-old.First), h.PageCount/8, longest), least)
