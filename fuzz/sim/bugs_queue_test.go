@@ -74,12 +74,6 @@ func init() {
 			pkg: "internal/structures/queue", test: "Preempt/queue/baton-return",
 		},
 		{
-			name: "tally-not-reread", file: "internal/structures/lease/tally.go",
-			old: " && word.Load() == w {",
-			new: " {",
-			pkg: "internal/structures/queue", test: "Preempt/queue/tally",
-		},
-		{
 			name: "guard-keeps-a-dead-name", file: "internal/structures/lease/pool.go",
 			old: "t.dropName(p.ref(at))",
 			new: "",
@@ -285,7 +279,7 @@ func init() {
 			name: "slow-pop-without-cas", file: "internal/structures/queue/consumer.go",
 			old: "!c.head.HeadCursor.CompareAndSwap(from, to)",
 			new: "c.head.HeadCursor.Swap(to) == 1<<63",
-			pkg: "internal/structures/queue", test: "Preempt/queue/first",
+			pkg: "internal/structures/queue", test: "Preempt/queue/unlink",
 		},
 		{
 			name: "batch-reserved-without-cas", file: "internal/structures/chunklog/append.go",

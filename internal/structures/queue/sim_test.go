@@ -68,9 +68,8 @@ func simNumberSubjects() []simtest.Suite {
 
 		{Name: "second-table", Before: ops{seq(times(4, leased), times(2, ack), nack), receive}, Race: ops{nack, times(2, tryReceive)}},
 
-		// In "tally" one guard counts a message and another clears it. In "heir" a guard may get a new owner before its last one's lease does.
-		{Name: "tally", Small: true, Before: ops{seq(leased, push, closeSend)}, Race: ops{seq(receive, nack), tryPop, tryPop}},
-		{Name: "heir", Cold: true, Dying: simDyingAfterClaim[T], Before: ops{(*C).Attach, (*C).Attach}, Race: ops{tryPop, seq(push, tryReceive, ack)}},
+		// A dead client's guard may get a new owner before its lease does.
+		{Name: "heir", Cold: true, Dying: simDyingAfterClaim[T], Before: ops{tryPop, (*C).Attach}, Race: ops{simRecover[T], seq(push, tryReceive, ack)}},
 
 		// A handle takes a fast path only in a chunk that it has used. So in the "fast"
 		// scenarios each client uses the first chunk beforehand, and they race for its rest.

@@ -9,6 +9,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"iter"
 	"testing"
 	"time"
 
@@ -186,4 +188,48 @@ func TestSimRefusalCompletesACloseSendThatHasDied(t *testing.T) {
 	inner(q).BeginCloseSend()
 	env.Is(t, txn.Do(t.Context(), s, func(tx *txn.Tx) error { return q.In(tx).PushAfter(1, time.Hour) }), queue.ErrSendClosed)
 	env.Is(t, q.TryPush(2), queue.ErrSendClosed)
+}
+
+// A checker reads the tallies while a receiver is in the middle of counting a message, which another guard then clears.
+func TestSimTalliesLoseNoHeldMessage(t *testing.T) {
+	s := testseg.New(t, 16*env.MiB)
+	// try pauses the receiver and the checker before these steps, and reports whether each has had so many.
+	try := func(receiverAt, checkerAt int) (hasPaused [2]bool) {
+		open := func() *queue.Queue[int] { return env.Must(queue.Open[int](s, "q")) }
+		checker, popper, receiver := open(), open(), open()
+		env.Must(receiver.PushBatch(t.Context(), make([]int, 3)))
+		env.Must(receiver.TryReceive()) // which stays held
+		env.Check(errors.Join(env.Must(receiver.TryReceive()).Ack(), receiver.CloseSend()))
+		resume, _ := iter.Pull(func(pause func(bool) bool) {
+			steps := 0
+			atEachStep(func() {
+				if d, err := receiver.TryReceive(); err == nil {
+					env.Check(d.Nack())
+				}
+			}, func() {
+				if steps++; steps == receiverAt {
+					pause(true)
+				}
+			})
+		})
+		_, hasPaused[0] = resume()
+		steps := 0
+		atEachStep(func() {
+			if _, err := checker.TryPop(); errors.Is(err, io.EOF) {
+				t.Errorf("the queue has ended, with pauses at the steps %d and %d", receiverAt, checkerAt)
+			}
+		}, func() {
+			if steps++; steps == checkerAt {
+				resume()
+				_, _ = popper.TryPop()
+			}
+		})
+		resume()
+		env.Check(errors.Join(checker.Close(), popper.Close(), receiver.Close(), queue.Remove(s, "q")))
+		return [2]bool{hasPaused[0], steps >= checkerAt}
+	}
+	for receiverAt := 1; try(receiverAt, 0)[0]; receiverAt++ {
+		for checkerAt := 1; try(receiverAt, checkerAt)[1]; checkerAt++ {
+		}
+	}
 }
