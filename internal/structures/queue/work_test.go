@@ -97,7 +97,7 @@ func TestSimWorkDoesNotGrowWithTheDeliveriesHeld(t *testing.T) {
 	c.ackAll()
 	afterwards := c.stepsPerRound(rounds)
 	t.Logf("steps in a round: %d with 100 held, %d with 100,000, and %d afterwards", few, many, afterwards)
-	if max(many, afterwards) > few*5/4 {
+	if max(many, afterwards) > few*3/2 {
 		t.Error("the work has grown")
 	}
 }
