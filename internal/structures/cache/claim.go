@@ -59,9 +59,9 @@ func (v *view) holderHasDied(cl claim) bool {
 	return cl.hasHolder() && v.domain.Peers.Gone(cl.holder.peer)
 }
 
-// isAwaited reports whether the item is a claim whose holder is at work, and within its time.
+// isAwaited reports whether the holder of a claim is at work, and within its time.
 func (v *view) isAwaited(it item, now shm.Instant) bool {
-	if !it.isClaim() || it.expiry.Load().passedBy(now) {
+	if it.expiry.Load().passedBy(now) {
 		return false
 	}
 	cl := it.claim()

@@ -122,7 +122,7 @@ func (h *Handle) tryJoin(c *call, job *computation, read func([]byte) error) (ou
 			old = it.claim()
 		}
 		job.observe(old)
-		if job.failures < failuresWaitedFor && h.isAwaited(it, shm.Now()) {
+		if it.isClaim() && job.failures < failuresWaitedFor && h.isAwaited(it, shm.Now()) {
 			return mustWait, nil
 		}
 		done, err := h.join(c, job, old)
@@ -176,7 +176,7 @@ func (h *Handle) awaitTurn(ctx context.Context, job *computation, read func([]by
 	return result, err
 }
 
-// finish ends a computation, whether it has stored its result or not. Should that fail, the others wait until its deadline.
+// finish ends a computation that has stored nothing. Should that fail, the others wait until its deadline.
 func (h *Handle) finish(job *computation) {
 	_ = h.handle.Do(func(c *call) error {
 		h.leave(c, job)

@@ -16,8 +16,8 @@ package cache
 // afterwards, and its allowance lapses if that has changed. So one of the two sees the other. The excess may
 // be gigabytes, so any other call or an adopter evicts only some of it, and marks the cache overdrawn for the ticks.
 //
-// A search for a victim gives up among a crowd of live claims. Their computations are in flight, and each
-// sums and evicts as it ends.
+// A search for a victim gives up among a crowd of live claims. That too marks the cache overdrawn, and leaves the
+// context no allowance. So the computations evict as they end, and the ticks do what they leave.
 
 import (
 	"math"
@@ -138,18 +138,21 @@ func freeRetired(g *offptr.Guard) {
 	g.Scan()
 }
 
-// makeRoom evicts until so many more bytes are within the limit, or it finds no victim. Once it has evicted the bytes
-// that its call owes, and some thousands of items, it leaves the rest to the ticks. It returns a guard's share, or
+// makeRoom evicts until so many more bytes are within the limit, or no entry is left. If it finds no victim, or has evicted the
+// bytes that its call owes and some thousands of items, it leaves the rest to the ticks. It returns a guard's share, or
 // zero if there is still no room.
 func (h *Handle) makeRoom(c *call, incoming, owed int64) (share int64) {
 	c.Local.work = work{}
 	for owed > 0 || c.Local.work.victims < victimsAtATime {
 		share, evicted, hasRoom := h.evictShare(c, incoming)
-		switch {
-		case hasRoom:
+		if hasRoom {
 			return share
-		case evicted == 0:
+		}
+		if c.Local.size.Elements == 0 && evicted == 0 {
 			return 0
+		}
+		if evicted == 0 {
+			break
 		}
 		owed -= evicted
 	}

@@ -31,13 +31,18 @@ func (t *Typed[K, V]) awaitOrCompute(ctx context.Context, k K, compute func(cont
 		return v, nil
 	}
 
-	defer t.finish(job) // also after a panic
+	isStored := false
+	defer func() {
+		if !isStored { // also after a panic
+			t.finish(job)
+		}
+	}()
 	v, ttl, err := compute(ctx)
 	if err != nil {
 		return zero, err
 	}
 	if ttl >= 0 {
-		_, err = t.putIf(&k, &v, expiryAfter(ttl), job.roundStands)
+		isStored, err = t.putIf(&k, &v, expiryAfter(ttl), job.roundStands)
 	}
 	return v, err
 }

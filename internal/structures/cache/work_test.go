@@ -102,7 +102,5 @@ func TestACrowdOfComputationsIsNotSearchedForVictims(t *testing.T) {
 	}
 	close(end)
 	env.OK(t, wait())
-	if stats := env.Must(c.Stats()); stats.Bytes > env.MiB {
-		t.Errorf("afterwards: %+v", stats)
-	}
+	env.Eventually(t, "the cache is within its bound", func() bool { return env.Must(c.Stats()).Bytes <= env.MiB })
 }
