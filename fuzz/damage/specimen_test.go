@@ -206,7 +206,7 @@ func fixSeeds(s *segment.Segment) {
 func snapshot(s *segment.Segment) (sp specimen) {
 	f := env.Must(s.File())
 	defer f.Close()
-	sp.image = make([]byte, 2*env.MiB)
+	sp.image = make([]byte, env.Must(s.QuickStats()).Committed+env.MiB) // which has the holes before the heap too
 	env.Must(f.ReadAt(sp.image, 0))
 	for at := 0; at < len(sp.image); at += 8 {
 		if sp.word(at) != 0 {
