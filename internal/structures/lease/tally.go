@@ -116,10 +116,14 @@ func (t *Tally) read(g *offptr.Guard, word *shm.Counter) countAndLease {
 		return w
 	}
 	l := leaseIn(w).Deref(g.Env().Mem)
-	if offptr.Read(g, &l.state)&held == 0 && word.Load() == w { // or else it may have been counted, and then cleared through another guard
+	isHeld, again := offptr.Read(g, &l.state)&held != 0, offptr.Read(g, word)
+	switch { // if the word has changed, the lease may have been counted, and then cleared through another guard
+	case leaseIn(again) == 0:
+		return again
+	case again == w && !isHeld:
 		return plus(w, 0)
 	}
-	return plus(w, t.weight(word, l))
+	return plus(again, t.weight(word, leaseIn(again).Deref(g.Env().Mem)))
 }
 
 // named returns the lease that either word names, or zero. While a commit has staged them, that means nothing.

@@ -401,9 +401,10 @@ func (c *consumer) outsideLog(readsTallies bool) (n int, front chunklog.Sequence
 	return n + c.root.delayed.Entered(c.guard) - left, c.head.Sequence(at), h
 }
 
-// remaining returns the number of messages outside the log, and one more if the log has any. It is zero only if the queue has been empty.
+// remaining returns at least the number of messages outside the log, and one more if the log has any. It is zero only if the queue has been empty.
 func (c *consumer) remaining() int {
-	n, _, h := c.outsideLog(true)
+	n, front, h := c.outsideLog(true)
+	n += int(c.front() - front) // for the tallies may have missed the receiving of those, and seen their acks
 	if h.Phase() == chunklog.Published {
 		n++
 	}

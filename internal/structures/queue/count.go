@@ -112,14 +112,14 @@ func (m *meter) sample() (s sample, missed int) {
 	s.end, s.isClosed = m.readEnd()
 	onLeases, _ := m.leases.Held(m.guard)
 	s.front = m.readFront()
-	s.inMap = max(entered-inMap.Left(m.guard), 0)
+	leastInMap := entered - inMap.Left(m.guard) // negative after moves for which the tallies may count too many
 	mostInMap := inMap.Entered(m.guard) - left
 	laterEnd, _ := m.readEnd()
 	if laterEnd < s.front {
 		fault.Corrupt("its log ends at message %d, before its front at %d", laterEnd, s.front)
 	}
-	s.length = int(s.end-s.front) + onLeases + s.inMap
-	return s, int(laterEnd-s.end) + int(s.front-earlierFront) + mostInMap - s.inMap
+	s.length, s.inMap = int(s.end-s.front)+onLeases+leastInMap, max(leastInMap, 0)
+	return s, int(laterEnd-s.end) + int(s.front-earlierFront) + mostInMap - leastInMap
 }
 
 func (m *meter) readEnd() (_ chunklog.Sequence, isClosed bool) {

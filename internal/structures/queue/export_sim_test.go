@@ -32,3 +32,12 @@ func (q *Queue) Held() (messages int, bytes int64) {
 
 // BeginCloseSend leaves what a CloseSend does that dies after its first write.
 func (q *Queue) BeginCloseSend() { q.root.closing.Store(1) }
+
+// Remaining returns the count by which producers tell whether there is anything to drain.
+func (q *Queue) Remaining() (n int) {
+	_ = q.do(func(c *call) error {
+		n = c.consumer.remaining()
+		return nil
+	})
+	return n
+}

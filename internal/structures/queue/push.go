@@ -269,7 +269,7 @@ func (w *pushWait) attempt(c *call, push func(*call) error) (isHopeless bool, er
 	} else if sizeMatters {
 		w.Requeue()
 	}
-	if isDrained && !isFull {
+	if isDrained && !isFull && c.consumer.remaining() == 0 { // or else another producer has taken the room
 		return !w.mayGetMemory(c), err
 	}
 	w.emptySince = time.Time{}

@@ -142,9 +142,9 @@ func (r *returnList) takeFirst(q *Queue, mode Mode, from *returnHeap) *ownedLeas
 // noteQuiet opens the fast path until something is due.
 func (r *returnList) noteQuiet(seen look) {
 	next := min(seen.earliest, r.waiting.first().Due)
-	switch {
-	case len(r.suspects) > 0 || next <= seen.now: // it cannot take those yet, and nobody announces when it can
-		r.nextDue.Store(uint64(seen.now.Add(isync.MaxSleep)))
+	switch soon := seen.now.Add(isync.MaxSleep); {
+	case next <= seen.now || len(r.suspects) > 0 && next > soon: // it cannot take those yet, and nobody announces when it can
+		r.nextDue.Store(uint64(soon))
 	case next == delayed.Never:
 		r.nextDue.Store(0)
 	default:

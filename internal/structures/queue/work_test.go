@@ -233,3 +233,38 @@ func TestSimTalliesLoseNoHeldMessage(t *testing.T) {
 		}
 	}
 }
+
+// In the middle of a call, a message is received through one guard and leaves its lease through another. The
+// tallies are read one guard after another, and the guards are tried in both orders.
+func TestSimCountsBesideMovingMessages(t *testing.T) {
+	defer func(before shm.Instant) { shm.Clock = before }(shm.Clock)
+	for first := range 2 {
+		s := testseg.New(t, 16*env.MiB)
+		open := func() *queue.Queue[int] { return env.Must(queue.Open[int](s, "q")) }
+		q, handles := open(), [2]*queue.Queue[int]{open(), open()}
+		receiver, other := handles[first], handles[1-first]
+		env.OK(t, q.TryPush(0))
+		d := env.Must(receiver.TryReceive())
+		var n int
+		for at, steps := 1, 1; at <= steps; at++ {
+			steps = 0
+			atEachStep(func() { n = inner(q).Remaining() }, func() {
+				if steps++; steps == at {
+					env.Check(errors.Join(other.TryPush(1), env.Must(receiver.TryReceive()).Nack(), env.Err(other.TryPop())))
+				}
+			})
+			if n < 1 {
+				t.Errorf("%d messages remain, though one is held", n)
+			}
+		}
+
+		atEachStep(func() { n = env.Must(q.Len()) }, func() {
+			env.Check(errors.Join(d.Nack(), env.Must(other.TryReceive()).Postpone(1)))
+			shm.Clock++
+			d = env.Must(receiver.TryReceive())
+		})
+		if n > 1 {
+			t.Errorf("Len is %d, and there is one message", n)
+		}
+	}
+}
