@@ -91,17 +91,17 @@ func simDelaySubject() simtest.Suite {
 	s.Scenarios = []simtest.Scenario[*simQueue[T], simModel]{
 		{Name: "due", Small: true, Before: ops{seq(leased, push)}, Race: ops{nackAfter, seq(tryPop, later, tryReceive)}},
 		{Name: "again", Before: ops{seq(leased, nackAfter, later)}, Race: ops{tryReceive, seq(tryReceive, nackAfter)}},
-		{Name: "clock-swings", Before: ops{seq(leased, nackAfter)}, Race: ops{times(2, tryReceive), seq(later, earlier, later)}},
+		{Name: "clock-swings", Long: true, Before: ops{seq(leased, nackAfter)}, Race: ops{times(2, tryReceive), seq(later, earlier, later)}},
 		{Name: "outlives", Dead: 1, Before: ops{2: seq(leased, nackAfter)}, Race: ops{seq(tryPop, (*C).Close), seq(later, tryReceive, ack)}},
 		{Name: "eof", Small: true, Before: ops{seq(leased, closeSend)}, Race: ops{fail, seq(tryPop, tryPop)}},
 		{Name: "eof-due", Before: ops{seq(pushAfter, closeSend, later)}, Race: ops{seq(tryReceive, ack), pop}},
-		{Name: "wake", Before: ops{leased}, Race: ops{fail, pop}},
+		{Name: "wake", Long: true, Before: ops{leased}, Race: ops{fail, pop}},
 		{Name: "closing", Small: true, Race: ops{pushAfter, seq(closeSend, tryPop)}},
 		{Name: "earliest", Small: true, Before: ops{seq(pushAfter, later)}, Race: ops{tryPop, seq(pushAfter, later, times(2, tryPop))}},
-		{Name: "split", Before: ops{seq(times(2, pushAfter), later)}, Race: ops{pushAfter, seq(tryReceive, tryPop)}},
-		{Name: "merge", Before: ops{seq(times(2, pushAfter), later, pushAfter, tryPop)}, Race: ops{seq(tryPop, tryPop), seq(later, tryReceive)}},
-		{Name: "limit", Before: ops{seq(push, push), pushAfter}, Race: ops{seq(push, push), seq(later, tryReceive, nackAfter)}},
-		{Name: "budget", Before: ops{push, times(3, pushAfter)}, Race: ops{push, tryPop}},
+		{Name: "split", Long: true, Before: ops{seq(times(2, pushAfter), later)}, Race: ops{pushAfter, seq(tryReceive, tryPop)}},
+		{Name: "merge", Long: true, Before: ops{seq(times(2, pushAfter), later, pushAfter, tryPop)}, Race: ops{seq(tryPop, tryPop), seq(later, tryReceive)}},
+		{Name: "limit", Long: true, Before: ops{seq(push, push), pushAfter}, Race: ops{seq(push, push), seq(later, tryReceive, nackAfter)}},
+		{Name: "budget", Long: true, Before: ops{push, times(3, pushAfter)}, Race: ops{push, tryPop}},
 		// One survivor may adopt the dead client's lease while the other has yet to end its commit.
 		{Name: "staged", Dying: stagingMove, Race: ops{simRecover[T], seq(simRecover[T], later, tryReceive)}},
 		{Name: "full", Full: true, Before: ops{seq(pushAfter, later, leased)}, Race: ops{nackAfter, seq(tryReceive, later, tryPop)}},
@@ -123,7 +123,7 @@ func simLargeDelaySubject() simtest.Suite {
 		{Name: "again", Before: ops{seq(leased, nackAfter, later)}, Race: ops{tryReceive, seq(tryReceive, nackAfter)}},
 		{Name: "clock-back", Before: ops{seq(move(3*time.Hour), leased, nackAfter, later, tryReceive, move(-4*time.Hour))}, Race: ops{nackAfter, seq(later, tryPop, earlier)}},
 		{Name: "error", Before: ops{leased}, Race: ops{seq(fail, simRecover[T]), seq(tryReceive, fail, tryReceive, ack)}},
-		{Name: "inplace", Before: ops{seq(times(2, pushAfter(simMedium)), later)}, Race: ops{simReceiveInPlace(true), seq(tryPop, simRecover[T])}},
+		{Name: "inplace", Long: true, Before: ops{seq(times(2, pushAfter(simMedium)), later)}, Race: ops{simReceiveInPlace(true), seq(tryPop, simRecover[T])}},
 	}
 	return s
 }
