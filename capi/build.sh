@@ -15,9 +15,10 @@ trap 'rm -rf "$work"' EXIT
 
 # Without asynchronous preemption the runtime sends no SIGURG, which then stays the program's.
 runtime="-X runtime.godebugDefault=asyncpreemptoff=1"
-wraps=-Wl,--wrap=pthread_create,--wrap=pthread_key_create
+# With the start files, unloading would take the lock that fork holds while it waits for the loader, before glibc 2.36.
+link="-nostartfiles -Wl,--wrap=pthread_create,--wrap=pthread_key_create"
 CC=$CC CGO_ENABLED=1 $GO build -tags capi -buildmode=c-shared -trimpath -buildvcs=false \
-	-ldflags "-s -w $runtime -extldflags $wraps" -o "$work/engine.so" .
+	-ldflags "-s -w $runtime -extldflags '$link'" -o "$work/engine.so" .
 $CC -shared -fPIC -pthread -O2 -Wall -Wextra ${CFLAGS:-} -I. -I"$work" loader/calls.c loader/fork.c loader/load.c "$@" \
 	-Wl,-soname,"$name",--version-script=loader/exports.map,-z,nodelete,-Bsymbolic ${LDFLAGS:-} -ldl -o "$work/loader.so"
 

@@ -10,7 +10,7 @@
  * A stale handle, a null pointer, or a length that runs past accessible memory is a status too.
  *
  * Threads. Any thread may use any handle, also while another closes it. No call is
- * async-signal-safe. A signal does not end a call's wait: for that, poll a descriptor.
+ * async-signal-safe, or may be cancelled. A signal does not end a call's wait: for that, poll a descriptor.
  *
  * Timeouts are in milliseconds. CASEMENT_FOREVER waits, and CASEMENT_TRY does not. A call that gives
  * CASEMENT_TIMEOUT has sent or taken nothing.
@@ -294,6 +294,12 @@ casement_status casement_descriptor(casement_handle handle, int *descriptor);
 
 /* The same, for when the shortest push that has given CASEMENT_TIMEOUT since it was last readable may find room. */
 casement_status casement_room_descriptor(casement_handle queue, int *descriptor);
+
+/*
+ * Once a queue has a room descriptor, this must follow each push that has found no room and will not be tried again. Shorter
+ * pushes of all processes may otherwise be held off for it. It makes the descriptor readable, so that other waiters try again.
+ */
+casement_status casement_abandon_push(casement_handle queue);
 
 /* Maps and caches. None of these calls waits, and a death leaves the whole of a change or none of it. */
 

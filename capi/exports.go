@@ -283,6 +283,11 @@ func goRoomDescriptor(h C.casement_handle, out *C.int) C.casement_status {
 	return giveDescriptor(out, descriptor, err)
 }
 
+//export goAbandonPush
+func goAbandonPush(h C.casement_handle) C.casement_status {
+	return statusOf(binding.AbandonPush(binding.Handle(h)))
+}
+
 //export goLoad
 func goLoad(h C.casement_handle, keyData unsafe.Pointer, keySize C.size_t, out *C.casement_message) C.casement_status {
 	var a arguments

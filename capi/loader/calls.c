@@ -55,6 +55,19 @@ const char *casement_error(void) {
         memset(pointer, 0, sizeof *pointer); \
     } while (0)
 
+// begin_loading holds off forks. A thread that was cancelled meanwhile would hold them off for ever.
+static int begin_loading(void) {
+    int cancellation;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    hold_off_forks();
+    return cancellation;
+}
+
+static void end_loading(int cancellation) {
+    allow_forks();
+    pthread_setcancelstate(cancellation, NULL);
+}
+
 // open_segment needs forks to be held off.
 static casement_status open_segment(const char *name, int64_t size, casement_handle *segment) {
     int descriptor;
@@ -72,19 +85,19 @@ static casement_status open_segment(const char *name, int64_t size, casement_han
 casement_status casement_open_segment(const char *name, int64_t size, casement_handle *segment) {
     OUTPUT(segment);
     REQUIRE(name);
-    hold_off_forks();
+    int cancellation = begin_loading();
     casement_status status = load_engine();
     if (status == CASEMENT_OK)
         status = open_segment(name, size, segment);
-    allow_forks();
+    end_loading(cancellation);
     return status;
 }
 
 casement_status casement_remove_segment(const char *name) {
     REQUIRE(name);
-    hold_off_forks();
+    int cancellation = begin_loading();
     casement_status status = load_engine();
-    allow_forks();
+    end_loading(cancellation);
     return status == CASEMENT_OK ? engine.goRemoveSegment((char *)name) : status;
 }
 
@@ -244,6 +257,11 @@ casement_status casement_room_descriptor(casement_handle queue, int *descriptor)
     *descriptor = -1;
     ADMIT(queue);
     return engine.goRoomDescriptor(queue, descriptor);
+}
+
+casement_status casement_abandon_push(casement_handle queue) {
+    ADMIT(queue);
+    return engine.goAbandonPush(queue);
 }
 
 casement_status casement_load(casement_handle map, const void *key, size_t key_size, casement_message *value) {

@@ -46,6 +46,8 @@ static void prepare_fork(void) {
 }
 
 static void enter_child(void) {
+    int cancellation;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     while (count > 0) {
         struct kept last = descriptors[--count];
         if (lseek(last.number, 0, SEEK_CUR) == last.position)
@@ -54,6 +56,7 @@ static void enter_child(void) {
     abandon_engine();
     no_holds = (pthread_cond_t)PTHREAD_COND_INITIALIZER; // another thread may have been waiting to fork
     unlock();
+    pthread_setcancelstate(cancellation, NULL);
 }
 
 __attribute__((constructor)) static void watch_forks(void) {

@@ -17,7 +17,8 @@
     EACH(goSetBackoff) EACH(goExtend) EACH(goSubscribe) EACH(goAcquire) EACH(goDescriptor) EACH(goRoomDescriptor)     \
     EACH(goLoad) EACH(goLoadInto) EACH(goContains) EACH(goStore) EACH(goDelete) EACH(goTake) EACH(goStoreIfAbsent)    \
     EACH(goCompareAndSwap) EACH(goAdd) EACH(goCursor) EACH(goNextBatch) EACH(goCompute) EACH(goSupply) EACH(goBegin)  \
-    EACH(goTxLoad) EACH(goTxStore) EACH(goTxDelete) EACH(goTxPush) EACH(goTxAck) EACH(goCommit)
+    EACH(goTxLoad) EACH(goTxStore) EACH(goTxDelete) EACH(goTxPush) EACH(goTxAck) EACH(goCommit)                      \
+    EACH(goAbandonPush)
 
 // calls.c
 

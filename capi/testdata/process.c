@@ -172,6 +172,19 @@ static void fork_on_a_thread(void) {
 
 static void forking_thread_may_end(void) { in_child(fork_on_a_thread); }
 
+static void *open_while_cancelled(void *unused) {
+    pthread_cancel(pthread_self());
+    open_segment();
+    return unused;
+}
+
+static void cancelled_open_holds_off_no_fork(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, open_while_cancelled, NULL);
+    pthread_join(thread, NULL);
+    in_child(open_segment);
+}
+
 static void *grow(void *unused) {
     for (int i = 0; i < 20; i++) {
         open_segment();
@@ -285,6 +298,7 @@ static const struct test tests[] = {
     TEST(forking_thread_may_end),
     TEST(daemon_keeps_its_standard_descriptors),
     TEST_UNOPENED(fork_while_a_file_grows),
+    TEST_UNOPENED(cancelled_open_holds_off_no_fork),
     TEST_UNOPENED(limit_on_files_stays),
     TEST_UNOPENED(limit_on_file_size_is_a_status),
     TEST_UNOPENED(limit_on_address_space_is_a_status),

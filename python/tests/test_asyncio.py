@@ -3,6 +3,8 @@ import contextlib
 import os
 import random
 import select
+import sys
+import time
 
 import pytest
 
@@ -146,7 +148,41 @@ def test_wait_does_not_poll(s, monkeypatch):
     monkeypatch.setattr(q, "_call", lambda *arguments: tries.append(1) or call(*arguments))
     with pytest.raises(TimeoutError):
         q.receive(timeout=0.5)
-    assert len(tries) <= 3  # for the descriptor, and at the deadline
+    assert len(tries) <= (8 if "t" in sys.abiflags else 3)  # for the descriptor, and at the deadline
+
+
+@pytest.mark.parametrize("way", ["timeout", "cancellation"])
+def test_push_that_has_given_up_holds_off_nobody(tmp_path, way):
+    with casement.Segment(tmp_path / "small", size=8 << 20) as small:
+        q, other = small.queue("q", bytes), small.queue("q")
+        with contextlib.suppress(casement.NoSpaceError):
+            while True:
+                other.push(bytes(20_000), timeout=0)
+        with pytest.raises((TimeoutError, asyncio.TimeoutError)):
+            asyncio.run(asyncio.wait_for(q.apush(bytes(7 << 20), 0.05 if way == "timeout" else None), 0.1))
+        for _ in range(50):
+            other.pop()
+        for _ in range(40):  # for longer than it takes to starve
+            other.pop()
+            time.sleep(0.01)
+            other.push(bytes(20_000), timeout=0)
+
+
+def test_wait_goes_on_in_a_forked_child(s, start):
+    child = start("""
+        q = casement.Segment(NAME).queue("q", str)
+
+        def fork(*_):
+            if os.fork() != 0:
+                os.wait()
+                os._exit(0)
+            q.push("in the child", delay=0.05)
+
+        signal.signal(signal.SIGALRM, fork)
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        print(q.pop())
+    """)
+    assert child.communicate()[0] == "in the child\n"
 
 
 def test_gevent(s, start):

@@ -156,6 +156,16 @@ func (q *openedQueue) roomFor(p pending) await {
 	}
 }
 
+// AbandonPush ends the wait for room, and with it any hold-off.
+func AbandonPush(h Handle) error {
+	q, err := find[*openedQueue](h, "a queue")
+	if err == nil {
+		q.refused.Store(new(pending))
+		q.room.abandon()
+	}
+	return err
+}
+
 // RoomDescriptor returns a descriptor that is readable when a push may succeed.
 func RoomDescriptor(h Handle) (int, error) {
 	q, err := find[*openedQueue](h, "a queue")

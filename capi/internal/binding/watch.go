@@ -110,6 +110,17 @@ func (w *watch) restart(next await) {
 	}
 }
 
+// abandon ends the wait as if it had found something.
+func (w *watch) abandon() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.isOpen.Load() && !w.isClosed && !w.isReadable {
+		w.current.cancel()
+		w.current.endedAt = time.Now()
+		w.makeReadable()
+	}
+}
+
 func (w *watch) replaceWait(size int, next await) {
 	if w.isReadable {
 		var count [8]byte

@@ -103,11 +103,15 @@ class Resource:
 
     def _go_on(self, result: int, timeout: float | None, *call: Any, descriptor: str = "casement_descriptor") -> int:
         """Repeats a try that has given this result, as _call(*call), until it succeeds or fails or the timeout passes."""
+        deadline = deadline_of(timeout)
         if result == FORKED:
             result = self._call(*call)
-        if result != TIMEOUT or timeout == 0:
-            return result
-        return self._watch(descriptor).wait(partial(self._call, *call), deadline_of(timeout))
+        while result == TIMEOUT and timeout != 0:
+            watch = self._watch(descriptor)
+            result = watch.wait(partial(self._call, *call), deadline)
+            if not watch.is_inherited:
+                break
+        return result
 
     async def _await(self, timeout: float | None, *call: Any, descriptor: str = "casement_descriptor") -> int:
         """Is _go_on for a task, and makes the first try too."""

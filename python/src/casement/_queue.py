@@ -37,12 +37,21 @@ class Queue(Sink):
         else:
             call = push_call(data, milliseconds("delay", delay), mode_of(timeout))
             status = self._call(*call)
-        check(self._go_on(status, timeout, *call, descriptor=_ROOM))
+        try:
+            check(self._go_on(status, timeout, *call, descriptor=_ROOM))
+        except BaseException:
+            lib.casement_abandon_push(self._word)
+            raise
 
     async def apush(self, value: Any, timeout: float | None = None, *, delay: float = 0) -> None:
         """Is push for asyncio."""
         data = self._encode(value)
-        check(await self._await(timeout, *push_call(data, milliseconds("delay", delay), mode_of(timeout)), descriptor=_ROOM))
+        call = push_call(data, milliseconds("delay", delay), mode_of(timeout))
+        try:
+            check(await self._await(timeout, *call, descriptor=_ROOM))
+        except BaseException:
+            lib.casement_abandon_push(self._word)
+            raise
 
     def receive(self, timeout: float | None = None) -> Delivery:
         """Waits for a message, which is delivered at least once.

@@ -6,9 +6,12 @@ anything, and its result is returned with no pause between. So a wait that is ca
 
 import itertools
 import math
+import os
 import select
+import sys
 import threading
 import time
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -19,7 +22,9 @@ from ._process import Descriptor
 if TYPE_CHECKING:
     import asyncio
 
-_LONGEST_SLEEP = 1e6  # seconds, which poll and locks take
+# In seconds. On a free-threaded build, an object whose last reference another thread has dropped is freed only when
+# the thread that made it next runs. That may be a frame, or a permit, for which others wait.
+_LONGEST_SLEEP = 0.1 if "t" in sys.abiflags else 1e6
 
 
 def mode_of(timeout: float | None) -> int:
@@ -62,9 +67,20 @@ class Watch:
         self._descriptor = descriptor
         self._lead = threading.RLock()  # a signal's handler may wait too
         self._lines: dict[asyncio.AbstractEventLoop, _Line] = {}
+        self.is_inherited = False
+        _watches.add(self)
+
+    def note_fork(self) -> None:
+        """Ends the waits that go on in a child, as a greenlet's does. The descriptor would tell them only of the parent."""
+        if not self.is_inherited:
+            self.is_inherited = True
+            readable, writable = os.pipe()
+            os.close(writable)
+            os.dup2(readable, self._descriptor.number, inheritable=False)
+            os.close(readable)
 
     def wait(self, attempt: Callable[[], int], deadline: float) -> int:
-        """Returns the first result of attempt that is not TIMEOUT, or that at the deadline."""
+        """Returns the first result of attempt that is not TIMEOUT, or that at the deadline or after a fork."""
         try:
             if not self._lead.acquire(blocking=False):
                 while not self._lead.acquire(timeout=_until(deadline)):
@@ -75,9 +91,9 @@ class Watch:
             readable = select.poll()
             readable.register(self._descriptor.number, select.POLLIN)
             while True:
-                readable.poll(None if deadline == math.inf else math.ceil(_until(deadline) * 1000))
+                readable.poll(math.ceil(_until(deadline) * 1000))
                 result = attempt()
-                if result != TIMEOUT or time.monotonic() >= deadline:
+                if result != TIMEOUT or time.monotonic() >= deadline or self.is_inherited:
                     return result
         finally:
             try:  # noqa: SIM105 - Ctrl-C could come during any call before the release
@@ -118,6 +134,17 @@ class Watch:
                     line.wake_first()
                 else:
                     loop.remove_reader(self._descriptor.number)
+
+
+_watches: weakref.WeakSet[Watch] = weakref.WeakSet()
+
+
+def _note_fork() -> None:
+    for watch in list(_watches):
+        watch.note_fork()
+
+
+os.register_at_fork(after_in_child=_note_fork)
 
 
 class _Line(OrderedDict["asyncio.Event", None]):
