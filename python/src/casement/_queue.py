@@ -72,8 +72,8 @@ class Queue(Sink):
                 return self._deliver(room, self._go_on(end, left_of(timeout, began), _receive, mode_of(timeout), room.pointer))
             m = Delivery()
             m._source = self
-            m._data = room.array[START:end]
-            m._value = UNREAD
+            m._data = data = room.array[START:end]
+            m._value = data if self._type == BYTES else UNREAD
             m._room = room
             return m
         except BaseException:
