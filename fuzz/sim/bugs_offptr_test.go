@@ -51,13 +51,13 @@ func init() {
 			name: "orphan-freed-while-protected", file: "internal/offptr/orphan.go",
 			old: "return reader.isHazardous(Ptr[Block](b.At))",
 			new: "return false",
-			pkg: "internal/structures/domain", test: "Stop/domain/swap",
+			pkg: "internal/structures/domain", test: "Kill/domain/orphan",
 		},
 		{
 			name: "orphan-loses-its-hint", file: "internal/offptr/recover.go",
 			old: "case state.Status() == heap.Orphaned:",
 			new: "case false:",
-			pkg: "internal/structures/domain", test: "Kill",
+			pkg: "internal/structures/domain", test: "Kill/domain/orphan",
 		},
 		{
 			name: "step-tallied-twice", file: "internal/offptr/recover.go",

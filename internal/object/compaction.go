@@ -82,7 +82,7 @@ func (c *compaction) canEmpty(e heap.Extent) bool {
 	for b := range c.heap.Blocks(e.First, e.First) {
 		c.budget -= perLook
 		o, canMove := c.objectOf(b.State), false
-		if o != nil && (b.Size < c.tooLarge || o == c.evicter) {
+		if o != nil && (c.isWithinReach(b.Size) || o == c.evicter) {
 			shm.Speculate(func() { _ = fault.Try(func() { canMove = o.canMove(b) }) })
 		}
 		if !canMove {
@@ -90,6 +90,11 @@ func (c *compaction) canEmpty(e heap.Extent) bool {
 		}
 	}
 	return true
+}
+
+// isWithinReach reports whether a block has a gap to go to, and its copy would not take much more than is left of the budget.
+func (c *compaction) isWithinReach(size shm.Size) bool {
+	return size < c.tooLarge && work(size/bytesPerWork) <= c.budget+workPerAllocation
 }
 
 // share is the blocks that one object has in some pages.
@@ -122,7 +127,7 @@ func (c *compaction) empty(e heap.Extent, outOf heap.Row) bool {
 	c.evacuation.MoveTo(outOf)
 	for _, s := range c.sharesIn(e.Row) {
 		moved := 0
-		if s.size < c.tooLarge {
+		if c.isWithinReach(s.size) {
 			s.object.withGuard(func(m Mover, g *offptr.Guard) { moved = m.Evacuate(g, c.evacuation, s.blocks) })
 		}
 		c.budget -= work(len(s.blocks)+1)*perMove + work(moved)*work(s.size/bytesPerWork)

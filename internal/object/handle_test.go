@@ -4,6 +4,7 @@ package object_test
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"sync/atomic"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment"
 	env "github.com/casement/casement/internal/testing/testenv"
 )
 
@@ -151,6 +153,35 @@ func TestTicksComeToEveryHandle(t *testing.T) {
 		env.Equal(t, "visited", visited[i].Load(), true)
 	}
 	env.Equal(t, "the newest, which is awake, has had its own tick", ticked[handles-1].Load(), true)
+}
+
+func TestAmongManyHandlesTicksGoToTheOneInUse(t *testing.T) {
+	const handles = 2000
+	a := object.AttachAlone(env.Must(segment.Anonymous(8*env.MiB, segment.Config{})), object.Kinds{cellV1})
+	defer a.Close()
+	var cells [handles]*cell
+	visits, visited := 0, 0
+	for i := range cells {
+		cells[i] = env.Must(tryOpen(a, cellSpec(cellV1, fmt.Sprint(i)), hooks{Tick: func(*call) {
+			visits++
+			if i == handles/2 {
+				visited++
+			}
+		}}))
+	}
+	tick := func() {
+		visits, visited = 0, 0
+		env.OK(t, a.Maintenance.Tick())
+	}
+	for range 16 {
+		tick()
+	}
+	env.OK(t, cells[handles/2].Do(func(*call) error { return nil }))
+	for range 4 {
+		tick()
+		env.Equal(t, "visits to that handle", visited, 1)
+		env.Equal(t, "it has visited only a share of the rest", visits <= 257, true)
+	}
 }
 
 func TestAllocationRunsMaintenanceBeforeItFails(t *testing.T) {

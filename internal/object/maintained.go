@@ -92,7 +92,7 @@ func (m *Maintenance) add(h openHandle, deaths uint64) error {
 		return fault.ErrClosed
 	}
 	m.handles.add(h, inAll)
-	m.used.add(h, inUsed)
+	m.listUsed(h)
 	h.opened().maintained.add(h, inObject)
 	h.opened().noteAwake(h)
 	if m.deaths != deaths { // a tick may have acted on a death that the opener had not seen
@@ -107,7 +107,7 @@ func (m *Maintenance) noteAwake(h openHandle) {
 	defer m.mu.Unlock()
 	if m.handles.has(h, inAll) {
 		h.opened().noteAwake(h)
-		m.used.add(h, inUsed)
+		m.listUsed(h)
 	}
 }
 
@@ -121,6 +121,11 @@ func (m *Maintenance) noteUsed(h openHandle) {
 // visitsAfterUse is how many ticks visit a handle after its last call: enough for a queue to let go of its last chunk.
 const visitsAfterUse = 8
 
+func (m *Maintenance) listUsed(h openHandle) {
+	m.used.add(h, inUsed)
+	h.listed().visitsLeft = visitsAfterUse
+}
+
 func (m *Maintenance) listJustUsed() {
 	m.justUsedMu.Lock()
 	justUsed := m.justUsed
@@ -128,8 +133,7 @@ func (m *Maintenance) listJustUsed() {
 	m.justUsedMu.Unlock()
 	for _, h := range justUsed {
 		if m.handles.has(h, inAll) {
-			m.used.add(h, inUsed)
-			h.listed().visitsLeft = visitsAfterUse
+			m.listUsed(h)
 		}
 	}
 }

@@ -45,7 +45,7 @@ func (d *Directory) finishTeardowns() error {
 	})
 }
 
-// claimOrphans scans after each, so that a peer which is stopped here pins one object.
+// claimOrphans scans after each, so that a peer which is stopped here pins only the objects whose entries lie in one page.
 func (d *Directory) claimOrphans(g *offptr.Guard, orphans []heap.Block, goOn func() bool) {
 	guards := d.guards.GuardSet()
 	for _, b := range orphans {

@@ -55,8 +55,11 @@ func (a *Attachment) Trim() error {
 				c.slice(func(*compaction) { more = h.shrink() })
 			}
 		}
-		for len(untidy) > 0 {
-			c.slice(func(job *compaction) { untidy = job.tidy(untidy, job.budget) })
+		for range 2 { // the first pass may be the rest of one that an allocation has begun
+			for len(untidy) > 0 {
+				c.slice(func(job *compaction) { untidy = job.tidy(untidy, job.budget) })
+			}
+			_, untidy = a.Maintenance.everythingToTrim()
 		}
 		for round := 0; round < rounds && c.mergeAllSlabs() > 0; round++ {
 		}

@@ -29,7 +29,7 @@ func (w *Waiter) park(ctx context.Context) error {
 	q.endStaleBatches()
 	q.endOldestBatch()
 	w.sleptAsLead = true
-	if w.OwnCondition && !w.timedOut {
+	if w.OwnCondition && (!w.timedOut || q.inLine.Load() > 0) {
 		w.resign() // our look may take long, and meanwhile nobody would watch for the followers
 	}
 	err := q.ended(ctx)

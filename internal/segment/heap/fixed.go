@@ -10,6 +10,9 @@ package heap
 
 import "github.com/casement/casement/internal/shm"
 
+// longestFixedZone is committed in a few milliseconds.
+const longestFixedZone = 2048
+
 // packedRow has the first page of a row in its high half, and the end in the low.
 type packedRow uint64
 
@@ -19,7 +22,11 @@ func (h *Heap) fixedZone() Row {
 	}
 	packed := h.header.fixedZone.Load()
 	end := min(Page(uint32(packed)), h.PageCount)
-	return Row{min(Page(packed>>32), end), end}
+	first := min(Page(packed>>32), end)
+	if end-first > longestFixedZone || first > max(h.committed(), h.lowEnd()) { // damage, which would have it all committed
+		return Row{}
+	}
+	return Row{first, end}
 }
 
 func (h *Heap) setFixedZone(r Row) { h.header.fixedZone.Store(packedRow(r.First<<32 | r.End)) }
@@ -58,9 +65,9 @@ func (h *Heap) inFixedZone(a area, n Page, search func(area) (Page, error)) (_ P
 
 // nextFixedZone returns the lowest vacant row that is long enough to be worth it, or one with no pages.
 func (h *Heap) nextFixedZone(old Row, n Page) Row {
-	const shortest, longest = 32, 2048 // the longest is committed in a few milliseconds
+	const shortest = 32
 	least := min(h.PageCount/256, shortest)
-	length := max(min(2*(old.End-old.First), h.PageCount/8, longest), least)
+	length := max(min(2*(old.End-old.First), h.PageCount/8, longestFixedZone), least)
 	if length <= n || least < 2 {
 		return Row{}
 	}

@@ -82,6 +82,24 @@ func simAllocateAndRead(c *simClient) {
 	})
 }
 
+// simSwapBesideReader unlinks a node that the same peer is reading, which makes that an orphan.
+func simSwapBesideReader(c *simClient) {
+	if !c.IsOpen {
+		return
+	}
+	_ = c.Handle.Do(func(g simGuard) error { // which only fails for lack of a guard
+		p, v := simProtectRoot(g)
+		_ = c.Segment.Recover() // which gives up the node's slab
+		simEmpty(c)
+		_ = c.Segment.Recover()
+		simSwap(c)
+		if !p.IsNil() && *g.Deref(p) != v {
+			c.Failf("a protected node has been used again")
+		}
+		return nil
+	})
+}
+
 func TestSim(t *testing.T) {
 	seq := simtest.Seq[simCell, int]
 	simtest.Run(t, simtest.Subject[simCell, int]{
@@ -96,6 +114,7 @@ func TestSim(t *testing.T) {
 		Random: []simOp{simSwap, simSwap, simEmpty, simAllocateAndRead},
 		Scenarios: []simtest.Scenario[simCell, int]{
 			{Name: "swap", Small: true, Before: []simOp{simSwap}, Race: []simOp{simSwap, simSwap}},
+			{Name: "orphan", Before: []simOp{simSwap}, Race: []simOp{simSwapBesideReader, (*simClient).Recover}},
 			{Name: "unlinked", Small: true, Before: []simOp{simSwap}, Race: []simOp{simAllocateAndRead, simEmpty}},
 			{Name: "open-remove", Small: true, Cold: true, Before: []simOp{seq(simSwap, (*simClient).Close), (*simClient).Attach}, Race: []simOp{(*simClient).Remove, simEmpty}},
 		},

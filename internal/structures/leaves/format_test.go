@@ -14,7 +14,7 @@ import (
 )
 
 func TestFormat(t *testing.T) {
-	formattest.Struct[Root](t, 24, "seed@0 untidy@8 noMergeBefore@16")
+	formattest.Struct[Root](t, 24, "seed@0 tidiness@8 noMergeBefore@16")
 	formattest.Struct[largeHeader](t, largeHeaderSize, "kind@8 keySize@12 valueSize@16")
 	formattest.Number(t, "a large entry's size", largeSize(9, 5), 24+16+5)
 	formattest.Number(t, "a cell's word", MakeWord(3, 0b101, 0x120), 3<<58|0b101<<36|0x12)

@@ -9,14 +9,13 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// tidiness is a hint. Deleters store untidy. A pass begins by storing beingTidied, and changes that back
-// to tidy at its end, so one that is cut short by a death leaves its work to another.
+// tidiness is a hint. Deleters store untidy. A pass begins by storing a stamp of its own, and changes that
+// to tidy at its end. So one that is cut short leaves its work to another, and none ends another's.
 type tidiness uint64
 
 const (
 	tidy   tidiness = iota
 	untidy          // there may be dead entries, or cells that could not be merged
-	beingTidied
 )
 
 // cellsPerSlice is how many cells one call of Tidy visits.
@@ -26,6 +25,7 @@ const cellsPerSlice = 256*shm.Normal + 4*shm.Tiny
 type tidyPass struct {
 	isUnderWay, isShrinking bool
 	from                    Bound
+	stamp                   tidiness
 }
 
 // MarkUntidy leaves work for Tidy.
@@ -43,15 +43,15 @@ func (t *Table) Tidy(g *offptr.Guard) (more bool) {
 	t.hasMetShortage.Store(true)
 	pass := &t.tidying
 	if !pass.isUnderWay {
-		t.root.tidiness.Store(beingTidied)
-		*pass = tidyPass{isUnderWay: true}
+		*pass = tidyPass{isUnderWay: true, stamp: tidiness(g.NewStamp() | 2)}
+		t.root.tidiness.Store(pass.stamp)
 	}
 	if !pass.isShrinking && !t.NewCursor().rewriteWasteful(g, &pass.from) {
 		pass.isShrinking, pass.from = true, Bound{}
 	}
 	if pass.isShrinking && !t.Index.Shrink(g, &pass.from, cellsPerSlice) {
 		pass.isUnderWay = false
-		t.root.tidiness.CompareAndSwap(beingTidied, tidy)
+		t.root.tidiness.CompareAndSwap(pass.stamp, tidy)
 	}
 	g.Finish()
 	g.Scan()

@@ -158,7 +158,9 @@ func (q *Queue) departures() *isync.WaitQueue { return q.waitQueue(&q.producersW
 
 func (q *Queue) waitQueue(made *atomic.Pointer[isync.WaitQueue], count *isync.EventCount) *isync.WaitQueue {
 	if made.Load() == nil {
-		made.CompareAndSwap(nil, q.handle.NewWaitQueue(count))
+		waiters := q.handle.NewWaitQueue(count)
+		waiters.Polls = count == q.departed // nobody notifies when other objects free memory, or a hold-off lapses
+		made.CompareAndSwap(nil, waiters)
 	}
 	return made.Load()
 }

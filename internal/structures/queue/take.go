@@ -107,12 +107,13 @@ func (q *Queue) takeSlow(ctx context.Context, mode Mode, most int) (Taken, error
 		if !isWorthWaiting(err) || mode&Wait == 0 {
 			return taken, q.Wrap(err)
 		}
+		q.returns.beforeSleep(&waiter)
 		if errors.Is(err, errNoLease) {
 			mode |= hasWaited
 			waiter.SkipSpin()
-			waiter.Requeue() // a Pop needs no lease
+			waiter.Requeue()                                                         // a Pop needs no lease
+			waiter.Limit = min(cmp.Or(waiter.Limit, isync.MaxSleep), isync.MaxSleep) // nobody notifies when other objects free memory
 		}
-		q.returns.beforeSleep(&waiter)
 		if err := waiter.Pause(ctx, 1); err != nil {
 			return Taken{}, q.Wrap(err)
 		}
