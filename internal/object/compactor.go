@@ -90,7 +90,12 @@ func (c *Compactor) makeRoom(r heap.Request, effort offptr.Effort, retry func() 
 	job := newCompaction(c.attachment, budget)
 	defer job.end()
 	if effort != offptr.Compact {
-		if !c.compact(job, n, retry) {
+		hasRoom := c.compact(job, n, retry)
+		if !hasRoom && job.isSpent() && isRoomPromised(h) {
+			job.budget = 3 * budget
+			hasRoom = c.compact(job, n, retry)
+		}
+		if !hasRoom {
 			limit.chargeFailure(job, start)
 		}
 		return
@@ -102,6 +107,9 @@ func (c *Compactor) makeRoom(r heap.Request, effort offptr.Effort, retry func() 
 		retry()
 	}
 }
+
+// isRoomPromised reports whether the heap may be at most half full. A compaction then seldom uses up its budget, and must not fail for that.
+func isRoomPromised(h *heap.Heap) bool { return h.UsedPages() <= h.RoomInSlabs()+h.PageCount*2/3 }
 
 // compact makes rounds until there is room, or nothing more can be gained, or the budget is spent. It reports the first.
 func (c *Compactor) compact(job *compaction, n heap.Page, retry func() bool) bool {

@@ -45,22 +45,25 @@ func (h *Heap) outsideFixedZone(a area, search func(area) (Page, error)) (_ Page
 	return 0, false
 }
 
-// inFixedZone runs a search for n pages in the fixed zone, and if that fails in a new one.
+// inFixedZone runs a search for n pages in the fixed zone, and if that fails in a new one. It commits
+// more of the zone only if there is no row for a new one further down.
 func (h *Heap) inFixedZone(a area, n Page, search func(area) (Page, error)) (_ Page, found bool) {
-	for range 2 {
-		old := h.fixedZone()
-		if old.First >= a.first && old.End >= old.First+n {
-			if p, err := search(a.part(old.First, old.End)); err == nil {
-				return p, true
-			}
+	zone := h.fixedZone()
+	if end := min(zone.End, h.committed()); zone.First >= a.first && end >= zone.First+n {
+		if p, err := search(a.part(zone.First, end)); err == nil {
+			return p, true
 		}
-		next := h.nextFixedZone(old, n)
-		if next.End == 0 {
-			break
-		}
-		h.setFixedZone(next)
 	}
-	return 0, false
+	next := h.nextFixedZone(zone, n)
+	if next.End == 0 {
+		return 0, false
+	}
+	if next.First < zone.First || next.First+n > zone.End {
+		zone = next
+		h.setFixedZone(zone)
+	}
+	p, err := search(a.part(max(zone.First, a.first), zone.End))
+	return p, err == nil
 }
 
 // nextFixedZone returns the lowest vacant row that is long enough to be worth it, or one with no pages.
@@ -73,7 +76,7 @@ func (h *Heap) nextFixedZone(old Row, n Page) Row {
 	}
 	for row := range h.vacantRows {
 		row.First = max(row.First, h.lowEnd())
-		if row.End >= row.First+max(length/4, n+1) {
+		if row.End >= row.First+max(least, n+1) {
 			return Row{row.First, min(row.First+length, row.End)}
 		}
 	}

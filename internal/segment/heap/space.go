@@ -41,7 +41,8 @@ func (h *Heap) FreePages() (all, longest Page) {
 // vacantRows yields the rows of such pages, the lowest first.
 func (h *Heap) vacantRows(yield func(Row) bool) {
 	end, row := h.committed(), Row{}
-	for first := Page(0); first < end; first += groupPages {
+	lowest := min(h.nextHint(freeHint, 0, end, 1), h.nextHint(hollowHint, 0, end, 1))
+	for first := lowest - lowest%groupPages; first < end; first += groupPages {
 		mask, _ := pageMask(first, end-first)
 		hints := &h.groups[first/groupPages].hints
 		for vacant := (hints[freeHint].Load() | hints[hollowHint].Load()) & mask; vacant != 0; {
