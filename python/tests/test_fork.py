@@ -211,3 +211,27 @@ def test_subprocess_works_and_gets_no_descriptor(s):
     listing = subprocess.check_output(["ls", "-l", "/proc/self/fd"], close_fds=False, preexec_fn=lambda: None, text=True)
     assert "pipe:" in listing
     assert s.name not in listing
+
+
+def test_an_inherited_view_outlasts_the_parents_message(s, start):
+    child = start("""
+        import os
+
+        q = casement.Segment(NAME).queue("q", bytes)
+        for size in 5000, 100_000:
+            q.push(b"1" * size)
+            with q.receive() as m:
+                view = m.buffer
+            reused, signal = os.pipe()
+            if os.fork() == 0:
+                os.read(reused, 1)
+                print(set(view), flush=True)
+                os._exit(0)
+            del m, view
+            for _ in range(300):
+                q.push(b"2" * size)
+                q.pop()
+            os.write(signal, b"x")
+            os.wait()
+    """)
+    assert child.communicate()[0] == "{49}\n{49}\n"

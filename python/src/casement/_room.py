@@ -4,9 +4,9 @@ import ctypes
 from ctypes import byref
 from typing import Any
 
-from ._buffers import view_at
 from ._handle import Finalizer
 from ._library import RawMessage, lib
+from ._views import view_of_message
 
 # The shortcuts of loader/python.c return a status, or else where the bytes end that begin at START.
 START = 64
@@ -36,7 +36,7 @@ class Room(Finalizer):
 
     def view(self) -> memoryview:
         """Returns bytes that are lent. The view keeps the room, which must not be used again."""
-        return view_at(ctypes.addressof(self.raw.data.contents), self.raw.size, self)
+        return view_of_message(ctypes.addressof(self.raw.data.contents), self.raw.size, self)
 
 
 # These have no open message. A caller takes one out while it uses it, since a signal's handler may make a call too.
