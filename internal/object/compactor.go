@@ -12,7 +12,6 @@ package object
 
 import (
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/casement/casement/internal/offptr"
@@ -26,18 +25,19 @@ const (
 	workPerPageNeeded work = 12e6 * heap.PageSize >> 20 // 12 ms for each MiB
 )
 
+// largeHeap is the pages of a heap that one budget cannot go through.
+const largeHeap = 128 << 20 / heap.PageSize
+
 // Compactor is an attachment's compaction.
 type Compactor struct {
-	attachment    *Attachment
-	sinceCheck    atomic.Uint64 // the pages allocated in runs since keepSpareRow last looked
-	wantsSpareRow atomic.Bool   // it has begun to make one
+	attachment *Attachment
 
-	mu                                 sync.Mutex // held while it runs, and guards the rest
-	slabTop                            heap.Page  // where the merging of slabs goes on
-	slideAt                            heap.Page  // and the sliding for a spare row
-	row, spareRow                      rowSearch
-	forRoom, forProducers, forSpareRow rateLimit
-	background                         backgroundMerge
+	mu                    sync.Mutex // held while it runs, and guards the rest
+	slabTop               heap.Page  // where the merging of slabs goes on
+	row                   rowSearch
+	forRoom, forProducers rateLimit
+	spare                 spareRow
+	background            backgroundMerge
 }
 
 // rateLimit keeps compactions that fail to about a tenth of the time.
@@ -62,11 +62,11 @@ func (l *rateLimit) allows(h *heap.Heap) bool {
 	return true
 }
 
-// chargeFailure asks more for forgiveness if the compaction has used up its budget, since the next may too.
+// chargeFailure asks more for forgiveness if the compaction of a large heap has used up its budget, since the next may too.
 func (l *rateLimit) chargeFailure(job *compaction, start time.Time) {
 	const share, inBurst = 10, 4
 	l.slack, l.forgiving = job.heap.Slack(), job.heap.PageCount/128
-	if job.isSpent() {
+	if job.isSpent() && job.heap.PageCount >= largeHeap {
 		l.forgiving = job.heap.PageCount / 8
 	}
 	cost := share * time.Since(start)
@@ -89,20 +89,26 @@ func (c *Compactor) makeRoom(r heap.Request, effort offptr.Effort, retry func() 
 	budget := workPerAllocation + work(n)*workPerPageNeeded
 	job := newCompaction(c.attachment, budget)
 	defer job.end()
-	if effort != offptr.Compact {
-		hasRoom := c.compact(job, n, retry)
-		if !hasRoom && job.isSpent() && isRoomPromised(h) {
-			job.budget = 3 * budget
-			hasRoom = c.compact(job, n, retry)
-		}
-		if !hasRoom {
-			limit.chargeFailure(job, start)
-		}
+	if effort == offptr.Compact {
+		c.compactOrEvict(job, r, retry)
 		return
 	}
-	job.budget = budget / 2
+	hasRoom := c.compact(job, n, retry)
+	if !hasRoom && job.isSpent() && isRoomPromised(h) {
+		job.budget = 3 * budget
+		hasRoom = c.compact(job, n, retry)
+	}
+	if !hasRoom {
+		limit.chargeFailure(job, start)
+	}
+}
+
+// compactOrEvict gives half of the budget to each.
+func (c *Compactor) compactOrEvict(job *compaction, r heap.Request, retry func() bool) {
+	half, n := job.budget/2, heap.PagesFor(r.Size)
+	job.budget = half
 	if !c.compact(job, n, retry) {
-		job.budget = budget / 2
+		job.budget = half
 		job.evictRow(&c.row, n, r.State)
 		retry()
 	}
@@ -152,48 +158,4 @@ func slabsToMerge(h *heap.Heap, n heap.Page) heap.Page {
 		return max(2*n-free, few)
 	}
 	return few
-}
-
-// keepSpareRow precedes the allocation of a run. Now and then it looks whether the heap's last long row is
-// being used up while much else is free. If so, this allocation and the next ones each do their share of making another.
-func (c *Compactor) keepSpareRow(size shm.Size) {
-	h, n := c.attachment.Segment.Heap, heap.PagesFor(size)
-	isDue := c.sinceCheck.Add(uint64(n)) > uint64(h.PageCount/128)
-	if !isDue && !c.wantsSpareRow.Load() || !c.mu.TryLock() { // the caller may be a compaction itself
-		return
-	}
-	defer c.mu.Unlock()
-	if isDue {
-		c.sinceCheck.Store(0)
-		if length := h.MissingSpareRow(); length == 0 {
-			c.wantsSpareRow.Store(false)
-		} else if !c.wantsSpareRow.Load() && c.forSpareRow.allows(h) {
-			// Emptying a row that is nearly full would use up the last long gap, and only move it elsewhere. Sliding does not.
-			c.spareRow.top, c.slideAt = 0, 0
-			c.spareRow.begin(h, length, length/3)
-			c.wantsSpareRow.Store(true)
-		}
-	}
-	if c.wantsSpareRow.Load() {
-		c.goOnWithSpareRow(workPerAllocation/8 + work(n)*workPerPageNeeded)
-	}
-}
-
-func (c *Compactor) goOnWithSpareRow(budget work) {
-	s, start := &c.spareRow, time.Now()
-	job := newCompaction(c.attachment, budget)
-	defer job.end()
-	if s.left > 0 && job.clearRow(s).End != 0 {
-		c.wantsSpareRow.Store(false)
-		return
-	}
-	if s.left > 0 {
-		return
-	}
-	if job.slide(&c.slideAt, s.length) {
-		c.wantsSpareRow.Store(false)
-	} else if !job.isSpent() {
-		c.wantsSpareRow.Store(false)
-		c.forSpareRow.chargeFailure(job, start)
-	}
 }

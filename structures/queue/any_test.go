@@ -78,9 +78,9 @@ func TestReceiveAnyNamesTheQueueAtFault(t *testing.T) {
 
 	whenAsleep(func() { env.Check(qs[1].Close()) })
 	check(ctx, 1, segment.ErrClosed, qs...)
-	env.Eventually(t, "the watchers have ended", func() bool {
+	env.Eventually(t, "the lookouts have ended", func() bool {
 		stacks := make([]byte, env.MiB)
-		return !strings.Contains(string(stacks[:runtime.Stack(stacks, true)]), "(*watcher).run")
+		return !strings.Contains(string(stacks[:runtime.Stack(stacks, true)]), "(*lookout).run")
 	})
 }
 

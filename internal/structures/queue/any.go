@@ -1,14 +1,14 @@
 package queue
 
 // A futex wait is on one word, and ReceiveAny waits for several queues. So each of its handles has
-// a watcher: a goroutine that waits for arrivals as a consumer would, and in place of each look signals
+// a lookout: a goroutine that waits for arrivals as a consumer would, and in place of each look signals
 // the first of the handle's listeners. It ends at the first wake-up that finds none.
 //
-// Invariant: each wake-up that the watcher takes leads to a look at the queue, or is passed on.
+// Invariant: each wake-up that the lookout takes leads to a look at the queue, or is passed on.
 //
-//   - The watcher arms the eventcount before it signals, so the listener's look follows the arming.
+//   - The lookout arms the eventcount before it signals, so the listener's look follows the arming.
 //   - A listener joins before its last look, so a message that this misses comes with a signal.
-//   - A listener that leaves may not have used a signal, and a watcher that ends has not. Each then looks
+//   - A listener that leaves may not have used a signal, and a lookout that ends has not. Each then looks
 //     whether the queue may have something, and if so signals the next listener or wakes another process.
 //
 // A death at any step loses one wake-up at most, as any consumer's does.
@@ -85,14 +85,14 @@ func ReceiveAny(ctx context.Context, queues []*Queue, take func(index int, mode 
 	}
 	eachOpen(l.join)
 	defer eachOpen(l.leave)
-	last := &queues[len(queues)-1].watcher
+	last := &queues[len(queues)-1].lookout
 	standIn := last.newWaiter()
 	defer standIn.Done()
 	for !pass() {
-		if shm.Simulated { // a peer is one goroutine, so it is the last queue's watcher itself
+		if shm.Simulated { // a peer is one goroutine, so it is the last queue's lookout itself
 			_ = last.awaitWakeUp(ctx, standIn)
 		} else {
-			eachOpen(func(q *Queue) { q.watcher.start() })
+			eachOpen(func(q *Queue) { q.lookout.start() })
 			l.await(ctx)
 		}
 		if err := ctx.Err(); err != nil {
@@ -125,24 +125,24 @@ func (l listener) await(ctx context.Context) {
 }
 
 func (l listener) join(q *Queue) {
-	q.watcher.mu.Lock()
-	defer q.watcher.mu.Unlock()
-	q.watcher.listeners = append(q.watcher.listeners, l)
+	q.lookout.mu.Lock()
+	defer q.lookout.mu.Unlock()
+	q.lookout.listeners = append(q.lookout.listeners, l)
 }
 
 func (l listener) leave(q *Queue) {
 	if l == nil {
 		return
 	}
-	w := &q.watcher
+	w := &q.lookout
 	w.mu.Lock()
 	w.listeners = slices.DeleteFunc(w.listeners, func(other listener) bool { return other == l })
 	w.mu.Unlock()
 	w.passOnWakeUp()
 }
 
-// watcher is a handle's listeners, longest waiting first, and the goroutine that waits for them.
-type watcher struct {
+// lookout is a handle's listeners, longest waiting first, and the goroutine that waits for them.
+type lookout struct {
 	queue     *Queue
 	mu        sync.Mutex // guards the rest
 	listeners []listener
@@ -150,7 +150,7 @@ type watcher struct {
 }
 
 // start starts the goroutine, unless it is running.
-func (w *watcher) start() {
+func (w *lookout) start() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.isRunning {
@@ -161,7 +161,7 @@ func (w *watcher) start() {
 
 // run ends by signalling all listeners: those that have just come, or that must learn of an error. Each
 // looks, and starts the goroutine again if it must wait on.
-func (w *watcher) run() {
+func (w *lookout) run() {
 	waiter := w.newWaiter()
 	for w.awaitWakeUp(context.Background(), waiter) == nil && w.signalFirst() {
 		waiter.Requeue() // the handle's other consumers have their turns
@@ -177,7 +177,7 @@ func (w *watcher) run() {
 }
 
 // signalFirst reports false if there is no listener.
-func (w *watcher) signalFirst() bool {
+func (w *lookout) signalFirst() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.listeners) > 0 {
@@ -186,14 +186,14 @@ func (w *watcher) signalFirst() bool {
 	return len(w.listeners) > 0
 }
 
-func (w *watcher) newWaiter() *isync.Waiter {
+func (w *lookout) newWaiter() *isync.Waiter {
 	waiter := &isync.Waiter{Queue: w.queue.arrivals(), Spun: true}
 	waiter.SkipSpin()
 	return waiter
 }
 
 // awaitWakeUp returns when the queue is worth a look, and has armed the eventcount for it.
-func (w *watcher) awaitWakeUp(ctx context.Context, waiter *isync.Waiter) (err error) {
+func (w *lookout) awaitWakeUp(ctx context.Context, waiter *isync.Waiter) (err error) {
 	for isIdle := true; isIdle && err == nil; {
 		w.queue.returns.beforeSleep(waiter)
 		if err := waiter.Pause(ctx, 0); err != nil {
@@ -209,14 +209,14 @@ func (w *watcher) awaitWakeUp(ctx context.Context, waiter *isync.Waiter) (err er
 	return err
 }
 
-func (w *watcher) hasListeners() bool {
+func (w *lookout) hasListeners() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return len(w.listeners) > 0
 }
 
 // passOnWakeUp wakes another consumer, if there may be something for it. After an error the others look when their sleep ends.
-func (w *watcher) passOnWakeUp() {
+func (w *lookout) passOnWakeUp() {
 	_ = w.do(func(c *call) error {
 		c.consumer.seekFront()
 		if c.consumer.mayHaveMore() && !w.signalFirst() {
@@ -227,7 +227,7 @@ func (w *watcher) passOnWakeUp() {
 }
 
 // do is Queue.do for the library's own goroutine, which must not keep a closed handle from finishing.
-func (w *watcher) do(f func(*call) error) (err error) {
+func (w *lookout) do(f func(*call) error) (err error) {
 	w.queue.handle.Calls.InBackground(func() { err = w.queue.do(f) })
 	return err
 }

@@ -76,7 +76,7 @@ type Queue struct {
 	refused     atomic.Pointer[refusedMove] // the latest
 
 	owned   ownedSet
-	watcher watcher
+	lookout lookout
 }
 
 // open finds or makes a queue. With nil types it must exist, and may have any type.
@@ -85,7 +85,7 @@ func (q *Queue) open(a *object.Attachment, name string, types []*layout.Type, o 
 		return a.Wrap(Kind, name, err)
 	}
 	q.ackDeadline, q.backoff = o.AckDeadline, o.Backoff
-	q.owned.queue, q.watcher.queue = q, q
+	q.owned.queue, q.lookout.queue = q, q
 	if q.backoff == nil {
 		q.backoff = DefaultBackoff
 	}
