@@ -184,6 +184,18 @@ func TestAmongManyHandlesTicksGoToTheOneInUse(t *testing.T) {
 	}
 }
 
+func TestDamageThatATickMeetsIsLogged(t *testing.T) {
+	for name, damaged := range map[string]hooks{
+		"in a tick": {Tick: func(*call) { fault.Corrupt("it is bent") }},
+		"when idle": {Idle: func(*call) { fault.Corrupt("it is bent") }},
+	} {
+		var logged env.Log
+		a := keep(t, env.Must(segment.Anonymous(env.MiB, segment.Config{Logger: logged.Logger()})), object.Kinds{cellV1})
+		env.Must(tryOpen(a, cellSpec(cellV1, name), damaged))
+		logged.Await(t, "it is bent")
+	}
+}
+
 func TestAllocationRunsMaintenanceBeforeItFails(t *testing.T) {
 	const large = 600 * env.KiB // two do not fit
 	a := newAttachment(t)
