@@ -110,7 +110,9 @@ func TestSoakOfACrowdOfWorkers(t *testing.T) {
 			env.Require(!seen[id], "job %d has come twice", id)
 			seen[id] = true
 		case <-time.After(time.Minute):
-			t.Fatalf("the jobs have stopped after %d: %+v", n, env.Must(s.Stats()))
+			t.Errorf("the jobs have stopped after %d: %+v", n, env.Must(s.Stats()))
+			workers[0].Wait() // which tells why it has ended, or where it is
+			t.FailNow()
 		}
 		switch turn := int(n / (total / upsets)); {
 		case n%(total/upsets) != 0:
