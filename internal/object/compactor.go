@@ -46,6 +46,13 @@ type rateLimit struct {
 	burst     time.Duration // how far ahead that may be
 	slack     heap.Page     // the heap's, at its least since the last one
 	forgiving heap.Page     // by how much that must rise
+	failedAt  time.Time     // when the last one ended
+	failedFor heap.Page     // and the row that it was for
+}
+
+// hasFailedSince spares each of a line of waiting goroutines the compaction that has just failed.
+func (l *rateLimit) hasFailedSince(arrival time.Time, n heap.Page) bool {
+	return l.failedAt.After(arrival) && l.failedFor <= n
 }
 
 // allows forgives the earlier compactions once much has been freed.
@@ -76,6 +83,7 @@ func (l *rateLimit) chargeFailure(job *compaction, start time.Time) {
 
 // makeRoom compacts until retry, which repeats a request, reports true.
 func (c *Compactor) makeRoom(r heap.Request, effort offptr.Effort, retry func() bool) {
+	arrival := time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	h, n, start := c.attachment.Segment.Heap, heap.PagesFor(r.Size), time.Now()
@@ -83,7 +91,10 @@ func (c *Compactor) makeRoom(r heap.Request, effort offptr.Effort, retry func() 
 	if r.Zone == heap.Sparing { // which may fail for long, while others succeed
 		limit = &c.forProducers
 	}
-	if retry() || effort != offptr.Compact && !limit.allows(h) { // another goroutine may have made room while we waited
+	if retry() { // another goroutine has made room while we waited
+		return
+	}
+	if effort != offptr.Compact && (limit.hasFailedSince(arrival, n) || !limit.allows(h)) {
 		return
 	}
 	budget := workPerAllocation + work(n)*workPerPageNeeded
@@ -100,6 +111,7 @@ func (c *Compactor) makeRoom(r heap.Request, effort offptr.Effort, retry func() 
 	}
 	if !hasRoom {
 		limit.chargeFailure(job, start)
+		limit.failedAt, limit.failedFor = time.Now(), n
 	}
 }
 

@@ -42,9 +42,10 @@ type Pool[T any] struct {
 	onlyFirst []*Call[T]
 	first     [1]*Call[T]
 
-	prepare func(*T) error
-	finish  func(all []*Call[T])
-	onUse   atomic.Pointer[func()] // of a quiet context
+	prepare   func(*T) error
+	finish    func(all []*Call[T])
+	handovers atomic.Uint64          // how many searches have ended with a context
+	onUse     atomic.Pointer[func()] // of a quiet context
 
 	growMu    sync.Mutex // held while a context is being added, and guards the next two
 	growErr   error      // why the last could not be
@@ -60,7 +61,7 @@ type Pool[T any] struct {
 const (
 	stackHashBits = 5
 	minStackBits  = 11 // no goroutine's stack is under 2 KiB
-	// ContextPatience bounds the wait for a context when no more can be made: those that have
+	// ContextPatience bounds the wait for a context when no more can be made and none changes hands: those that have
 	// them may be the caller's own callers.
 	ContextPatience = 5 * time.Second
 )
@@ -113,6 +114,7 @@ func (p *Pool[T]) AcquireAtOnce() (*Call[T], error) { return p.acquireSlow(0) }
 func (p *Pool[T]) acquireSlow(patience time.Duration) (*Call[T], error) {
 	c, err := p.search(patience)
 	if err == nil {
+		p.handovers.Add(1)
 		p.byStack[stackHash(0)].Store(c)
 		p.byStack[stackHash(1)].Store(c) // the caller's own TryAcquire was higher on the stack
 	}
@@ -122,6 +124,7 @@ func (p *Pool[T]) acquireSlow(patience time.Duration) (*Call[T], error) {
 // search waits, if it must, only for other calls of this process.
 func (p *Pool[T]) search(patience time.Duration) (*Call[T], error) {
 	var deadline time.Time
+	var handovers uint64
 	for !p.closed.Load() {
 		if c := p.takeIdle(); c != nil {
 			return c, nil
@@ -137,8 +140,8 @@ func (p *Pool[T]) search(patience time.Duration) (*Call[T], error) {
 		if c := p.take(paused); c != nil {
 			return c, nil
 		}
-		if deadline.IsZero() {
-			deadline = time.Now().Add(patience)
+		if latest := p.handovers.Load(); deadline.IsZero() || latest != handovers { // others get their turns, and so shall we
+			deadline, handovers = time.Now().Add(patience), latest
 		}
 		if shm.Simulated || !time.Now().Before(deadline) {
 			return nil, err
