@@ -109,9 +109,14 @@ func (x *Index) Inserted(c *leaves.Cursor, g *offptr.Guard) {
 
 // Deleted implements leaves.Index.
 func (x *Index) Deleted(c *leaves.Cursor, g *offptr.Guard, _ leaves.Key, deleted, _ int) {
-	if keys, changes, isDue := x.countIfDue(c, deleted); isDue {
-		x.shrink(g, keys, changes*2)
+	const mostCaughtUp = 256 * shm.Normal
+	keys, changes, isDue := x.countIfDue(c, deleted)
+	if !isDue {
+		return
 	}
+	// Deleters that overlap merge the same cells, and fall behind.
+	behind := int(x.Cells()) - int(keys*sparseness/keysPerCell)
+	x.shrink(g, keys, changes*2+min(max(behind, 0), mostCaughtUp))
 }
 
 // countIfDue returns the number of keys, once the cursor has made enough changes, and the number of those.
