@@ -259,9 +259,21 @@ func (h *Handle[S]) finish(calls []*isync.Call[Call[S]]) {
 		_ = fault.Try(g.Finish)
 	}
 	for _, g := range guards { // now that none protects what another has retired
+		_ = fault.Try(g.OrphanProtected)
+	}
+	if len(guards) > 0 && h.Domain.MayHaveOrphans() {
+		_ = fault.Try(h.freeOrphans)
+	}
+	for _, g := range guards {
 		_ = fault.Try(g.Release)
 	}
 	if h.creator != nil && h.attachment.Directory.disposeIfAbandoned(h.name) != nil {
 		h.attachment.Directory.askForSweep()
 	}
+}
+
+// freeOrphans is for a handle that is closing, since no tick frees those of an object that nobody has open.
+func (h *Handle[S]) freeOrphans() {
+	h.attachment.Local.Calls.EachIdle(h.attachment.Segment.Heap.Flush) // whose slabs they may lie in
+	h.Domain.FreeOrphans()
 }

@@ -65,9 +65,12 @@ func (d *Domain) takeOrphan(block Ptr[Block], from, to heap.State) (taken bool) 
 	return taken
 }
 
+// MayHaveOrphans is false only if the domain has none.
+func (d *Domain) MayHaveOrphans() bool { return d.Guards.orphans.Load() != 0 }
+
 // Orphans returns the domain's orphans. If it may have any, that takes a look at those of the whole segment.
 func (d *Domain) Orphans() []heap.Block {
-	if d.Guards.orphans.Load() == 0 {
+	if !d.MayHaveOrphans() {
 		return nil
 	}
 	guards := d.GuardSet()

@@ -55,7 +55,7 @@ func (d *Domain) isAtRest() bool {
 			return false
 		}
 	}
-	return d.Guards.orphans.Load() == 0
+	return !d.MayHaveOrphans()
 }
 
 // gatherSpans moves all spans into the first guard's, which it returns, and marks the structure as not whole.
