@@ -17,7 +17,7 @@ const longestFixedZone = 2048
 type packedRow uint64
 
 func (h *Heap) fixedZone() Row {
-	if shm.Simulated {
+	if shm.Simulated { // where it would only add steps
 		return Row{}
 	}
 	packed := h.header.fixedZone.Load()
@@ -71,7 +71,7 @@ func (h *Heap) nextFixedZone(old Row, n Page) Row {
 	const shortest = 32
 	least := min(h.PageCount/256, shortest)
 	length := max(min(2*(old.End-old.First), h.PageCount/8, longestFixedZone), least)
-	if length <= n || least < 2 {
+	if length <= n || least < 2 || shm.Simulated {
 		return Row{}
 	}
 	for row := range h.vacantRows {
