@@ -35,6 +35,12 @@ const char *casement_error(void) {
     return text != NULL ? text : "";
 }
 
+// for_go replaces an address in the first page by one that is as unreadable. Go ends the process if it finds such a pointer on a stack that it moves.
+static void *for_go(const void *bytes) {
+    enum { LEAST_LEGAL = 4096 };
+    return bytes != NULL && (uintptr_t)bytes < LEAST_LEGAL ? (void *)LEAST_LEGAL : (void *)bytes;
+}
+
 #define ADMIT(handle)                           \
     do {                                        \
         casement_status status = admit(handle); \
@@ -136,13 +142,13 @@ casement_status casement_len(casement_handle object, int64_t *len) {
 
 casement_status casement_push(casement_handle queue_or_topic, const void *data, size_t size, int64_t timeout_ms) {
     ADMIT(queue_or_topic);
-    return engine.goPush(queue_or_topic, (void *)data, size, 0, timeout_ms);
+    return engine.goPush(queue_or_topic, for_go(data), size, 0, timeout_ms);
 }
 
 casement_status casement_push_after(casement_handle queue, const void *data, size_t size, int64_t delay_ms,
                                     int64_t timeout_ms) {
     ADMIT(queue);
-    return engine.goPush(queue, (void *)data, size, delay_ms, timeout_ms);
+    return engine.goPush(queue, for_go(data), size, delay_ms, timeout_ms);
 }
 
 casement_status casement_push_parts(casement_handle queue_or_topic, const casement_part *parts, size_t count,
@@ -173,21 +179,21 @@ casement_status casement_pop(casement_handle queue, int64_t timeout_ms, void *bu
                              casement_message *message) {
     OUTPUT(message);
     ADMIT(queue);
-    return engine.goPop(queue, timeout_ms, buffer, capacity, false, message);
+    return engine.goPop(queue, timeout_ms, for_go(buffer), capacity, false, message);
 }
 
 casement_status casement_pop_in_place(casement_handle queue, int64_t timeout_ms, void *buffer, size_t capacity,
                                       casement_message *message) {
     OUTPUT(message);
     ADMIT(queue);
-    return engine.goPop(queue, timeout_ms, buffer, capacity, true, message);
+    return engine.goPop(queue, timeout_ms, for_go(buffer), capacity, true, message);
 }
 
 casement_status casement_receive_into(casement_handle source, int64_t timeout_ms, void *buffer, size_t capacity,
                                       casement_message *message) {
     OUTPUT(message);
     ADMIT(source);
-    return engine.goReceive(source, timeout_ms, buffer, capacity, message);
+    return engine.goReceive(source, timeout_ms, for_go(buffer), capacity, message);
 }
 
 casement_status casement_ack(casement_handle message) {
@@ -267,58 +273,58 @@ casement_status casement_abandon_push(casement_handle queue) {
 casement_status casement_load(casement_handle map, const void *key, size_t key_size, casement_message *value) {
     OUTPUT(value);
     ADMIT(map);
-    return engine.goLoad(map, (void *)key, key_size, value);
+    return engine.goLoad(map, for_go(key), key_size, value);
 }
 
 casement_status casement_load_into(casement_handle map, const void *key, size_t key_size, void *buffer, size_t capacity,
                                    size_t *size) {
     OUTPUT(size);
     ADMIT(map);
-    return engine.goLoadInto(map, (void *)key, key_size, buffer, capacity, size);
+    return engine.goLoadInto(map, for_go(key), key_size, for_go(buffer), capacity, size);
 }
 
 casement_status casement_contains(casement_handle map, const void *key, size_t key_size) {
     ADMIT(map);
-    return engine.goContains(map, (void *)key, key_size);
+    return engine.goContains(map, for_go(key), key_size);
 }
 
 casement_status casement_store(casement_handle map, const void *key, size_t key_size, const void *value,
                                size_t value_size, int64_t ttl_ms) {
     ADMIT(map);
-    return engine.goStore(map, (void *)key, key_size, (void *)value, value_size, ttl_ms);
+    return engine.goStore(map, for_go(key), key_size, for_go(value), value_size, ttl_ms);
 }
 
 casement_status casement_delete(casement_handle map, const void *key, size_t key_size) {
     ADMIT(map);
-    return engine.goDelete(map, (void *)key, key_size);
+    return engine.goDelete(map, for_go(key), key_size);
 }
 
 casement_status casement_take(casement_handle map, const void *key, size_t key_size, void *buffer, size_t capacity,
                               size_t *size) {
     OUTPUT(size);
     ADMIT(map);
-    return engine.goTake(map, (void *)key, key_size, buffer, capacity, size);
+    return engine.goTake(map, for_go(key), key_size, for_go(buffer), capacity, size);
 }
 
 casement_status casement_store_if_absent(casement_handle map, const void *key, size_t key_size, const void *value,
                                          size_t value_size, int64_t ttl_ms, int *is_stored) {
     OUTPUT(is_stored);
     ADMIT(map);
-    return engine.goStoreIfAbsent(map, (void *)key, key_size, (void *)value, value_size, ttl_ms, is_stored);
+    return engine.goStoreIfAbsent(map, for_go(key), key_size, for_go(value), value_size, ttl_ms, is_stored);
 }
 
 casement_status casement_compare_and_swap(casement_handle map, const void *key, size_t key_size, const void *old,
                                           size_t old_size, const void *value, size_t value_size, int *is_swapped) {
     OUTPUT(is_swapped);
     ADMIT(map);
-    return engine.goCompareAndSwap(map, (void *)key, key_size, (void *)old, old_size, (void *)value, value_size, is_swapped);
+    return engine.goCompareAndSwap(map, for_go(key), key_size, for_go(old), old_size, for_go(value), value_size, is_swapped);
 }
 
 casement_status casement_add(casement_handle map, const void *key, size_t key_size, int64_t amount, int64_t ttl_ms,
                              int64_t *sum) {
     OUTPUT(sum);
     ADMIT(map);
-    return engine.goAdd(map, (void *)key, key_size, amount, ttl_ms, sum);
+    return engine.goAdd(map, for_go(key), key_size, amount, ttl_ms, sum);
 }
 
 casement_status casement_keys(casement_handle map, casement_handle *cursor) {
@@ -342,12 +348,12 @@ casement_status casement_next_batch(casement_handle cursor, casement_batch *batc
 casement_status casement_compute(casement_handle cache, const void *key, size_t key_size, casement_handle *computation) {
     OUTPUT(computation);
     ADMIT(cache);
-    return engine.goCompute(cache, (void *)key, key_size, computation);
+    return engine.goCompute(cache, for_go(key), key_size, computation);
 }
 
 casement_status casement_supply(casement_handle computation, const void *value, size_t value_size, int64_t ttl_ms) {
     ADMIT(computation);
-    return engine.goSupply(computation, (void *)value, value_size, ttl_ms);
+    return engine.goSupply(computation, for_go(value), value_size, ttl_ms);
 }
 
 casement_status casement_begin(casement_handle segment, casement_handle *transaction) {
@@ -361,27 +367,27 @@ casement_status casement_tx_load(casement_handle transaction, casement_handle ma
     OUTPUT(size);
     ADMIT(transaction);
     ADMIT(map);
-    return engine.goTxLoad(transaction, map, (void *)key, key_size, buffer, capacity, size);
+    return engine.goTxLoad(transaction, map, for_go(key), key_size, for_go(buffer), capacity, size);
 }
 
 casement_status casement_tx_store(casement_handle transaction, casement_handle map, const void *key, size_t key_size,
                                   const void *value, size_t value_size) {
     ADMIT(transaction);
     ADMIT(map);
-    return engine.goTxStore(transaction, map, (void *)key, key_size, (void *)value, value_size);
+    return engine.goTxStore(transaction, map, for_go(key), key_size, for_go(value), value_size);
 }
 
 casement_status casement_tx_delete(casement_handle transaction, casement_handle map, const void *key, size_t key_size) {
     ADMIT(transaction);
     ADMIT(map);
-    return engine.goTxDelete(transaction, map, (void *)key, key_size);
+    return engine.goTxDelete(transaction, map, for_go(key), key_size);
 }
 
 casement_status casement_tx_push(casement_handle transaction, casement_handle queue_or_topic, const void *data, size_t size,
                                  int64_t delay_ms) {
     ADMIT(transaction);
     ADMIT(queue_or_topic);
-    return engine.goTxPush(transaction, queue_or_topic, (void *)data, size, delay_ms);
+    return engine.goTxPush(transaction, queue_or_topic, for_go(data), size, delay_ms);
 }
 
 casement_status casement_tx_ack(casement_handle transaction, casement_handle message) {
