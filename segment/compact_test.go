@@ -16,6 +16,7 @@ import (
 	"github.com/casement/casement/structures/list"
 	"github.com/casement/casement/structures/queue"
 	"github.com/casement/casement/structures/skiplist"
+	"github.com/casement/casement/structures/topic"
 )
 
 // store is a list or a map of byte slices whose contents follow from their keys.
@@ -178,6 +179,33 @@ func TestStoresInAFullSkipListEnd(t *testing.T) {
 			}
 		}
 		testseg.Rest(t, s)
+	}
+}
+
+// Each push needs a row that only a compaction can make. The limit on one call's compactions must not add up over calls.
+func TestEveryPushAndPublishMayCompact(t *testing.T) {
+	const size, calls = 256 * env.KiB, 24
+	opens := map[string]func(*segment.Segment) func([]byte) error{
+		"queue": func(s *segment.Segment) func([]byte) error { return env.Must(queue.Open[[]byte](s, "q")).TryPush },
+		"topic": func(s *segment.Segment) func([]byte) error {
+			return env.Must(topic.Open[[]byte](s, "t", topic.WithRetention(2*size*calls))).Publish
+		},
+	}
+	for kind, open := range opens {
+		t.Run(kind, func(t *testing.T) {
+			s := testseg.New(t, 16*env.MiB)
+			st, add := newMapStore(s, "m"), open(s)
+			st.fill(t, always(4000))
+			st.deleteIf(t, func(key int) bool { return key%4 != 0 })
+			for range calls {
+				env.OK(t, add(pattern[:size]))
+			}
+			for _, o := range env.Must(s.Stats()).Objects {
+				if o.Name != "m" {
+					env.Equal(t, "messages", o.Len, calls)
+				}
+			}
+		})
 	}
 }
 

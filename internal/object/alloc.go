@@ -45,7 +45,7 @@ func (a *Allocator) newLooseSlow(size shm.Size) (shm.Offset, error) {
 	block, err := a.heap.Alloc(&call.State, r)
 	if err != nil {
 		a.heap.Flush(&call.State)
-		block, err = a.alloc(r, offptr.Reclaim)
+		block, err = a.alloc(r, offptr.Reclaim, new(offptr.Spending))
 	}
 	if err != nil {
 		return 0, err
@@ -79,7 +79,7 @@ func (a *Allocator) freeLooseSlow(block shm.Offset) error {
 }
 
 // alloc returns a block that is not zeroed.
-func (a *Allocator) alloc(r heap.Request, effort offptr.Effort) (shm.Offset, error) {
+func (a *Allocator) alloc(r heap.Request, effort offptr.Effort, spent *offptr.Spending) (shm.Offset, error) {
 	if call := a.calls.TryAcquire(); call != nil {
 		block := call.State.TryAlloc(r)
 		call.Release()
@@ -101,7 +101,7 @@ func (a *Allocator) alloc(r heap.Request, effort offptr.Effort) (shm.Offset, err
 		return block, err
 	}
 	err = a.segment.Do(func() (err error) {
-		block, err = a.allocSlow(r, effort)
+		block, err = a.allocSlow(r, effort, spent)
 		if errors.Is(err, fault.ErrNoSpace) {
 			err = a.heap.ExplainShortage(r.Size, err)
 		}
@@ -111,7 +111,7 @@ func (a *Allocator) alloc(r heap.Request, effort offptr.Effort) (shm.Offset, err
 }
 
 // allocSlow tries again after each way of finding memory that the effort allows.
-func (a *Allocator) allocSlow(r heap.Request, effort offptr.Effort) (block shm.Offset, err error) {
+func (a *Allocator) allocSlow(r heap.Request, effort offptr.Effort, spent *offptr.Spending) (block shm.Offset, err error) {
 	retry := func() (ended bool) {
 		block, err = a.try(r)
 		return !errors.Is(err, fault.ErrNoSpace)
@@ -128,7 +128,7 @@ func (a *Allocator) allocSlow(r heap.Request, effort offptr.Effort) (block shm.O
 	}
 	a.heap.YieldToTrimmer(retry)
 	if effort != offptr.Gather && errors.Is(err, fault.ErrNoSpace) {
-		a.compactor.makeRoom(r, effort, retry)
+		a.compactor.makeRoom(r, effort, spent, retry)
 	}
 	return block, err
 }

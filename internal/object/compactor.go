@@ -25,6 +25,22 @@ const (
 	workPerPageNeeded work = 12e6 * heap.PageSize >> 20 // 12 ms for each MiB
 )
 
+// budgetOfCall returns what a call may spend on its next compaction. All of them together get half
+// as much again as the first, and each two thirds of what is left. A large commit gets more for what it has linked.
+func budgetOfCall(first work, spent *offptr.Spending) work {
+	earned := work(spent.Linked/heap.PageSize) * workPerPageNeeded
+	left := first*3/2 + earned - work(spent.Work)
+	return min(left*2/3, first)
+}
+
+// mayCompactAgain counts a call's compactions. A compaction may change what the call has read, or merge what it has
+// split, so that it begins again and asks for another. A large commit may have one for each page that it links.
+func mayCompactAgain(spent *offptr.Spending) bool {
+	const mostCompactions = 8
+	spent.Compactions++
+	return spent.Compactions <= mostCompactions+int(spent.Linked/heap.PageSize)
+}
+
 // largeHeap is the pages of a heap that one budget cannot go through.
 const largeHeap = 128 << 20 / heap.PageSize
 
@@ -82,7 +98,10 @@ func (l *rateLimit) chargeFailure(job *compaction, start time.Time) {
 }
 
 // makeRoom compacts until retry, which repeats a request, reports true.
-func (c *Compactor) makeRoom(r heap.Request, effort offptr.Effort, retry func() bool) {
+func (c *Compactor) makeRoom(r heap.Request, effort offptr.Effort, spent *offptr.Spending, retry func() bool) {
+	if !mayCompactAgain(spent) {
+		return
+	}
 	arrival := time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -104,7 +123,10 @@ func (c *Compactor) makeRoom(r heap.Request, effort offptr.Effort, retry func() 
 		c.compactOrEvict(job, r, retry)
 		return
 	}
+	allowed := budgetOfCall(budget, spent)
+	job.budget = allowed
 	hasRoom := c.compact(job, n, retry)
+	spent.Work += int64(allowed - job.budget)
 	if !hasRoom && job.isSpent() && isRoomPromised(h) {
 		job.budget = 3 * budget
 		hasRoom = c.compact(job, n, retry)

@@ -20,6 +20,7 @@ type backgroundMerge struct {
 }
 
 // Tick merges some slabs, once a quarter of the memory in use has stayed free in them for about ten seconds.
+// It has the form that Segment.Do takes.
 func (c *Compactor) Tick() error {
 	const ticksPerLook, workPerTick = 128, workPerAllocation / 4
 	if !c.mu.TryLock() { // an allocation is compacting
@@ -61,7 +62,11 @@ func (a *Attachment) Trim() error {
 			}
 			_, untidy = a.Maintenance.everythingToTrim()
 		}
-		for round := 0; round < rounds && c.mergeAllSlabs() > 0; round++ {
+		for range rounds {
+			gain := c.mergeAllSlabs()
+			if gain == 0 {
+				break
+			}
 		}
 		return a.Segment.Heap.Trim()
 	})

@@ -33,6 +33,13 @@ type Source struct {
 	isBrief bool // as in a heap.Request
 }
 
+// Spending is what one call has spent on compaction, over all of its allocations. Package object sets the budget.
+type Spending struct {
+	Compactions int
+	Work        int64
+	Linked      shm.Size // by the call's commit, which earns it a larger budget
+}
+
 // allocation is a block that a guard has allocated, and has yet to link or discard.
 type allocation struct {
 	block Ptr[Block]
@@ -48,12 +55,6 @@ func Alloc[T any](g *Guard, size shm.Size, effort Effort) (Ptr[T], error) {
 // AllocIn is Alloc with a choice of zone.
 func AllocIn[T any](g *Guard, zone heap.Zone, size shm.Size, effort Effort) (Ptr[T], error) {
 	block, err := g.AllocFrom(Source{Zone: zone, Effort: effort}, size)
-	return Ptr[T](block), err
-}
-
-// AllocFixed is AllocIn for a block that no compaction can move.
-func AllocFixed[T any](g *Guard, zone heap.Zone, size shm.Size, effort Effort) (Ptr[T], error) {
-	block, err := g.AllocFrom(Source{Zone: zone, Effort: effort, IsFixed: true}, size)
 	return Ptr[T](block), err
 }
 
@@ -121,32 +122,22 @@ func (g *Guard) request(r heap.Request, source Source) (shm.Offset, error) {
 		return source.Outside.Alloc(r)
 	}
 	d := g.domain
-	block, err := d.Alloc(r, Try)
+	block, err := d.Alloc(r, Try, nil)
 	if err == nil || source.Effort == Try {
 		return block, err
 	}
 	g.Scan()
-	block, err = d.Alloc(r, g.allowedEffort(source.Effort))
+	g.spending.Linked = shm.Size(max(g.commit.effect.Bytes, 0))
+	block, err = d.Alloc(r, source.Effort, &g.spending)
 	if err != nil && g.retired.Load() != 0 {
 		g.Scan() // the dead and the idle have just lost their hazards
-		block, err = d.Alloc(r, Try)
+		block, err = d.Alloc(r, Try, nil)
 	}
 	return block, err
 }
 
-// allowedEffort limits the compactions of one call. A compaction may change what the call has read, or merge
-// what it has split, so that it begins again and asks for another. A large commit may have one for each page that it links.
-func (g *Guard) allowedEffort(wanted Effort) Effort {
-	const mostCompactions = 8
-	if wanted != Reclaim && wanted != Compact {
-		return wanted
-	}
-	g.compactions++
-	if int64(g.compactions) > mostCompactions+max(g.commit.effect.Bytes, 0)/heap.PageSize {
-		return Gather
-	}
-	return wanted
-}
+// RenewBudget begins a call that may compact. Finish does it for the next call.
+func (g *Guard) RenewBudget() { g.spending = Spending{} }
 
 // indexOf returns the index of the allocating intent that names a block, or with zero of one that is free.
 func (g *Guard) indexOf(block Ptr[Block]) int {

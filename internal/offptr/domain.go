@@ -54,7 +54,7 @@ type Env struct {
 	// ReadOnly has guards that belong to no structure and protect blocks in any. They
 	// link and unlink nothing, so inspection and recovery need no memory and leave no trace.
 	ReadOnly *GuardPool
-	Alloc    func(heap.Request, Effort) (shm.Offset, error)
+	Alloc    func(heap.Request, Effort, *Spending) (shm.Offset, error) // the last may be nil with Try
 	// Sweeper recovers the objects that nobody has open.
 	Sweeper Sweeper
 

@@ -52,7 +52,7 @@ type Guard struct {
 	commit       Commit
 	met          commitView    // another's commit, while commitHazard protects it
 	waited       time.Duration // for others' commits, in this call
-	compactions  int           // that this call has asked for
+	spending     Spending      // of this call
 	stamp        Stamp         // the last
 	spares       spares
 	retiredBytes shm.Size     // since the last scan, counting each block as at least minRetiredSize
@@ -105,7 +105,7 @@ func (g *Guard) Finish() {
 	g.ClearHazard(2)
 	g.ClearHazard(Slots - 1)
 	g.RenewPatience()
-	g.compactions = 0
+	g.RenewBudget()
 	g.ScanIfDue()
 }
 

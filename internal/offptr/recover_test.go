@@ -97,7 +97,7 @@ func TestHazardsOfTheDeadLastUntilAfterAdopted(t *testing.T) {
 
 func TestTeardownFreesTheDomainsBlocksAndNoOthers(t *testing.T) {
 	victim, remover := twoPeers(t)
-	loose := env.Must(victim.Alloc(heap.Request{Size: blockSize, State: heap.LooseState}, offptr.Try))
+	loose := env.Must(victim.Alloc(heap.Request{Size: blockSize, State: heap.LooseState}, offptr.Try, nil))
 	g := victim.guard()
 	for _, size := range []shm.Size{16, blockSize, 1000, 3 * heap.PageSize, 200} { // each takes another page
 		env.Must(offptr.Alloc[offptr.Block](g, size, offptr.Try))

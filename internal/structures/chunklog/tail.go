@@ -206,14 +206,16 @@ func (a *Appender) AppendEmpty(at offptr.Ptr[Chunk], allocErr error) error {
 // AllocUpTo allocates a block of about size bytes, or when memory is short a smaller one
 // of at least least, and returns it with its true size.
 func AllocUpTo[T any](g *offptr.Guard, zone heap.Zone, size, least shm.Size, effort offptr.Effort) (offptr.Ptr[T], shm.Size, error) {
+	source := offptr.Source{Zone: zone, IsFixed: true}
 	for ; size > least; size = size / 2 &^ (shm.CacheLine - 1) {
-		at, err := offptr.AllocFixed[T](g, zone, size, offptr.Try)
+		at, err := g.AllocFrom(source, size)
 		if !errors.Is(err, fault.ErrNoSpace) {
-			return at, heap.RoundUp(size), err
+			return offptr.Ptr[T](at), heap.RoundUp(size), err
 		}
 	}
-	at, err := offptr.AllocFixed[T](g, zone, least, effort)
-	return at, heap.RoundUp(least), err
+	source.Effort = effort
+	at, err := g.AllocFrom(source, least)
+	return offptr.Ptr[T](at), heap.RoundUp(least), err
 }
 
 // CloseLog ends the log for all appenders.

@@ -68,6 +68,7 @@ func (c *call) try(f func() error) (err error) {
 			err = fault.Caught(recover())
 		}
 	}()
+	c.guard.RenewBudget()
 	err = f()
 	finished = true
 	return err

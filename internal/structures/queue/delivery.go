@@ -89,7 +89,8 @@ func (d *Delivery) Ack() error {
 	}
 	c := &lent.State.Local.consumer
 	size := c.tally.Clear(l.Ref)
-	if c.release(l, size); size > c.MaxChunk {
+	c.release(l, size)
+	if size > c.MaxChunk {
 		return c.Wrap(run(lent, nothing)) // which frees its block
 	}
 	lent.Release()

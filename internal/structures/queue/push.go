@@ -128,8 +128,13 @@ func (q *Queue) PushAfter(ctx context.Context, wait bool, message []byte, delay 
 		_, err := q.Push(ctx, wait, message, 1)
 		return err
 	}
-	due := dueAfter(delay)
-	return q.produce(ctx, &pushWait{mayWait: wait, size: shm.Size(len(message))}, func(c *call) error {
+	due, size := dueAfter(delay), shm.Size(len(message))
+	return q.produce(ctx, &pushWait{mayWait: wait, size: size}, func(c *call) error {
+		if size > c.MaxInline { // so that a wait for room does not copy it at each look
+			if err := c.producer.admit(need{messages: 1, bytes: size}); err != nil {
+				return err
+			}
+		}
 		ch := c.newChange()
 		if err := ch.addEntry(lease.Envelope{Message: message}, due); err != nil {
 			return err

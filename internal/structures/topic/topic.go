@@ -114,6 +114,7 @@ func (c *call) forgetChunks() {
 
 // try runs a slow path, and turns damage into an error.
 func (c *call) try(f func() error) (err error) {
+	c.guard.RenewBudget()
 	damage := fault.Try(func() { err = f() })
 	if damage == nil {
 		return err
