@@ -19,6 +19,8 @@ type Stats struct {
 	Peers     []PeerStats   `json:"peers"`     // the attachments that are alive, the caller's included
 	// Subscribers are the named positions in topics, by topic and name.
 	Subscribers []SubscriberStats `json:"subscribers,omitempty"`
+	// Holders are the attachments that hold permits, by semaphore and PID.
+	Holders []HolderStats `json:"holders,omitempty"`
 }
 
 // ObjectStats describes a named object.
@@ -34,9 +36,24 @@ type ObjectStats struct {
 	// Added is the number of messages ever pushed or published, for rates. A queue also counts
 	// the pushes that were cut short or had to start again.
 	Added      int64 `json:"added"`
-	SendClosed bool  `json:"send_closed"` // CloseSend has ended the queue or topic
-	Delayed    int   `json:"delayed"`     // the part of Len that is not yet due
-	MaxBytes   int64 `json:"max_bytes"`   // a queue's or a cache's bound, a topic's retention, or zero
+	SendClosed bool  `json:"send_closed"`           // CloseSend has ended the queue or topic
+	Delayed    int   `json:"delayed"`               // the part of Len that is not yet due
+	MaxBytes   int64 `json:"max_bytes"`             // a queue's or a cache's bound, a topic's retention, or zero
+	AutoRemove bool  `json:"auto_remove,omitempty"` // the queue ends with the handle that made it
+
+	// These are a cache's, as in its own Stats.
+	Hits        int64 `json:"hits,omitempty"`
+	Misses      int64 `json:"misses,omitempty"`
+	Evictions   int64 `json:"evictions,omitempty"`
+	Expirations int64 `json:"expirations,omitempty"`
+}
+
+// HolderStats describes what one attachment holds of a semaphore.
+type HolderStats struct {
+	Semaphore string `json:"semaphore"`
+	PID       int    `json:"pid"`     // as in PeerStats
+	Program   string `json:"program"` // likewise
+	Permits   int    `json:"permits"`
 }
 
 // SubscriberStats describes a named position in a topic.
@@ -85,6 +102,12 @@ func (s *Segment) stats(gather func(*object.Attachment) (*inspect.Stats, error))
 	}
 	slices.SortFunc(stats.Subscribers, func(a, b SubscriberStats) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Name, b.Name))
+	})
+	for _, h := range found.Holders {
+		stats.Holders = append(stats.Holders, HolderStats(h))
+	}
+	slices.SortFunc(stats.Holders, func(a, b HolderStats) int {
+		return cmp.Or(cmp.Compare(a.Semaphore, b.Semaphore), cmp.Compare(a.PID, b.PID), cmp.Compare(a.Permits, b.Permits))
 	})
 	for _, p := range found.Peers {
 		slices.Sort(p.Open)

@@ -74,8 +74,6 @@ func TestDump(t *testing.T) {
 	env.OK(t, ranks.Store(job{ID: -1, Due: time.Unix(0, 0)}, 2))
 	for range 2 { // nothing is consumed
 		for object, want := range map[string]string{
-			"todo": `{"attempts":1,"value":{"ID":1,"Path":"a","Due":"1970-01-01T00:00:00Z"}}` + "\n" +
-				`{"attempts":0,"value":{"ID":2,"Path":"b\n","Due":"1970-01-01T00:00:01.000000005Z"}}` + "\n",
 			"scores": `{"key":-1,"value":""}` + "\n" + `{"key":3,"value":"aGk="}` + "\n",
 			"ranks": `{"key":{"ID":-1,"Path":"","Due":"1970-01-01T00:00:00Z"},"value":2}` + "\n" +
 				`{"key":{"ID":1,"Path":"a\u0000","Due":"0001-01-01T00:00:00Z"},"value":1}` + "\n",
@@ -94,7 +92,7 @@ func TestStalledDumpHoldsNothing(t *testing.T) {
 	name, s := newSegment(t, 64<<20)
 	const count = spoolMemory>>20 + 2
 	message := strings.Repeat("x", 1<<20)
-	want := strings.Repeat(`{"attempts":0,"value":"`+message+"\"}\n", count)
+	want := strings.Repeat(`{"attempts":0,"state":"ready","failures":0,"value":"`+message+"\"}\n", count)
 	env.OK(t, newQueue(t, s, "big", slices.Repeat([]string{message}, count)...).Close())
 
 	temp := t.TempDir()

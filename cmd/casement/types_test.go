@@ -37,11 +37,11 @@ func TestQueueOfJSON(t *testing.T) {
 	feed(t, statusOK, "{\n\"c\": 3}\x00", "push", "-z", name, "q")
 	contains(t, feed(t, statusFailed, "{\"d\":4}\nplain text\n{}", "push", name, "q").errors, "line 2 ", "holds JSON")
 	env.OK(t, env.Must(queue.Open[[]byte](s, "q")).TryPush([]byte("{")))
-	equal(t, casement(t, statusOK, "dump", name, "q").out, `{"attempts":0,"value":{"a":1}}
-{"attempts":0,"value":{"b":2}}
-{"attempts":0,"value":{"c":3}}
-{"attempts":0,"value":{"d":4}}
-{"attempts":0,"value":{"base64":"ew=="}}
+	equal(t, casement(t, statusOK, "dump", name, "q").out, `{"attempts":0,"state":"ready","failures":0,"value":{"a":1}}
+{"attempts":0,"state":"ready","failures":0,"value":{"b":2}}
+{"attempts":0,"state":"ready","failures":0,"value":{"c":3}}
+{"attempts":0,"state":"ready","failures":0,"value":{"d":4}}
+{"attempts":0,"state":"ready","failures":0,"value":{"base64":"ew=="}}
 `)
 	equal(t, env.Must(q.TryPop()), map[string]int{"a": 1})
 	equal(t, casement(t, statusOK, "pop", "-n1", name, "q").out, `{"b": 2}`+"\n")

@@ -10,6 +10,7 @@ import (
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/segment"
+	"github.com/casement/casement/internal/shm"
 	isync "github.com/casement/casement/internal/sync"
 )
 
@@ -21,6 +22,7 @@ type Attachment struct {
 	Directory   *Directory
 	Maintenance Maintenance
 	Compactor   Compactor
+	Clock       shm.CoarseClock // each tick updates it
 
 	env     offptr.Env
 	objects openObjects
@@ -40,6 +42,7 @@ func Attach(s *segment.Segment, kinds Kinds) *Attachment {
 func AttachAlone(s *segment.Segment, kinds Kinds) *Attachment {
 	a := &Attachment{Segment: s}
 	a.Local.Init(s)
+	a.Clock.Update()
 	a.env = offptr.Env{Mem: s.Mem, Heap: s.Heap, Peers: s.Peers, Alloc: a.Allocator.alloc}
 	a.env.ReadOnly = offptr.NewGuardPool(s, &a.env, s.Geometry.ReadOnlyGuards, offptr.Hooks{})
 	a.Directory = newDirectory(s, &a.env, kinds)

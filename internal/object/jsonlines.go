@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"io"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/layout"
@@ -14,6 +16,8 @@ import (
 // of fields, which Value ends and writes.
 type JSONLines struct {
 	W io.Writer
+	// OnlyValues makes each line the value alone.
+	OnlyValues bool
 	// Err is W's first error.
 	Err error
 
@@ -36,9 +40,36 @@ func (l *JSONLines) Number(name string, n uint64) {
 	l.line = strconv.AppendUint(l.line, n, 10)
 }
 
+// Text adds a field that is a string.
+func (l *JSONLines) Text(name, text string) {
+	l.beginField(name)
+	l.line = AppendText(l.line, text)
+}
+
+// AppendText appends a JSON string that cannot steer a terminal. Bytes that are not UTF-8 become U+FFFD.
+func AppendText(dst []byte, text string) []byte {
+	return layout.AppendJSONString(dst, []byte(strings.ToValidUTF8(text, "\ufffd")))
+}
+
+// Time adds a field that is a time in UTC, or null for zero.
+func (l *JSONLines) Time(name string, t shm.Instant) {
+	l.beginField(name)
+	if t == 0 {
+		l.line = append(l.line, "null"...)
+		return
+	}
+	l.line = append(l.line, '"')
+	l.line = time.Unix(0, int64(t)).UTC().AppendFormat(l.line, time.RFC3339Nano)
+	l.line = append(l.line, '"')
+}
+
 // Field adds a field whose JSON appendTo appends. Its failure is damage.
 func (l *JSONLines) Field(name string, appendTo func([]byte) ([]byte, error)) {
 	l.beginField(name)
+	l.append(appendTo)
+}
+
+func (l *JSONLines) append(appendTo func([]byte) ([]byte, error)) {
 	line, err := appendTo(l.line)
 	if err != nil {
 		fault.Corrupt("an element: %v", err)
@@ -48,8 +79,13 @@ func (l *JSONLines) Field(name string, appendTo func([]byte) ([]byte, error)) {
 
 // Value adds the field "value", writes the line, and reports whether to go on.
 func (l *JSONLines) Value(t *layout.Type, encoded []byte) bool {
-	l.Field("value", func(b []byte) ([]byte, error) { return t.AppendJSON(b, encoded) })
-	l.line = append(l.line, "}\n"...)
+	end := "}\n"
+	l.beginField("value")
+	if l.OnlyValues {
+		l.line, end = l.line[:0], "\n"
+	}
+	l.append(func(b []byte) ([]byte, error) { return t.AppendJSON(b, encoded) })
+	l.line = append(l.line, end...)
 	_, l.Err = l.W.Write(l.line)
 	l.line = l.line[:0]
 	return l.Err == nil

@@ -52,16 +52,20 @@ func (r Role) prefix() string { return [...]string{Element: "", Key: "key: ", Va
 
 // Counts is what a kind says of an object's contents.
 type Counts struct {
-	Len, Unacked, Limit int
-	Delayed             int // the part of Len that is not yet due
-	MaxBytes            int64
-	Added               int64 // the messages ever pushed, cancelled ones included
-	SendClosed          bool
+	Len, Unacked, Limit                  int
+	Delayed                              int // the part of Len that is not yet due
+	MaxBytes                             int64
+	Added                                int64 // the messages ever pushed, cancelled ones included
+	SendClosed                           bool
+	AutoRemove                           bool
+	Hits, Misses, Evictions, Expirations int64 // of a cache
 	// LenIsLiveBlocks says that Len is the number of the object's live blocks. The caller
 	// counts those, in its one pass over the heap.
 	LenIsLiveBlocks bool
 	// UnackedBy has the deliveries that each peer holds.
-	UnackedBy   map[peer.ID]int
+	UnackedBy map[peer.ID]int
+	// PermitsBy has the permits that each peer holds.
+	PermitsBy   map[peer.ID]int
 	Subscribers []Subscriber
 }
 

@@ -66,6 +66,7 @@ func (m *Maintenance) start() {
 func (m *Maintenance) tickUntilClosed() {
 	for !m.attachment.Segment.Closed() {
 		time.Sleep(isync.UntilTick())
+		m.attachment.Clock.Update()
 		m.attachment.Segment.Watch()
 		m.report(m.Tick())
 		m.report(m.attachment.Segment.Do(m.attachment.Compactor.Tick))

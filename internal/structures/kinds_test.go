@@ -89,7 +89,7 @@ var specimens = map[string]specimen{
 	"queue": {func(s *segment.Segment) error {
 		q := env.Must(queue.Open[int](s, "x"))
 		return errors.Join(q.TryPush(7), q.Close())
-	}, `{"attempts":0,"value":7}`, true},
+	}, `{"attempts":0,"state":"ready","failures":0,"value":7}`, true},
 	"topic": {func(s *segment.Segment) error {
 		t := env.Must(topic.Open[int](s, "x"))
 		return errors.Join(t.Publish(7), env.Err(t.Resume("reader", topic.Oldest)), t.Close())

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -48,15 +49,20 @@ func describe() []byte {
 	return text.Bytes()
 }
 
+// laterFields matches the start of a queue's line, of whose fields the earlier releases have only the first.
+var laterFields = regexp.MustCompile(`^(\{"attempts":\d+),"state":.*?,"value":`)
+
 // lines takes a line at each Write, and keeps a checksum in place of the end of a long one.
 type lines []string
 
 func (l *lines) Write(line []byte) (int, error) {
 	const longest = 100
+	written := len(line)
+	line = laterFields.ReplaceAll(line, []byte(`$1,"value":`))
 	if len(line) > longest {
 		*l = append(*l, fmt.Sprintf("%s... %08x\n", line[:longest], crc32.ChecksumIEEE(line)))
 	} else {
 		*l = append(*l, string(line))
 	}
-	return len(line), nil
+	return written, nil
 }

@@ -11,7 +11,15 @@ import (
 // consumes nothing. While w stalls, a few blocks of the object cannot be freed,
 // and if it is removed none can.
 func Dump(a *object.Attachment, name string, w io.Writer) error {
-	out := object.JSONLines{W: w}
+	return dump(a, name, object.JSONLines{W: w})
+}
+
+// DumpValues is Dump with only the value on each line.
+func DumpValues(a *object.Attachment, name string, w io.Writer) error {
+	return dump(a, name, object.JSONLines{W: w, OnlyValues: true})
+}
+
+func dump(a *object.Attachment, name string, out object.JSONLines) error {
 	err := a.Directory.Use(object.Spec{Name: name}, func(e object.Entry) error {
 		kind, err := e.KnownKind()
 		if err != nil {

@@ -116,7 +116,7 @@ func TestDumpWritesALineAtATimeUntilTheWriterFails(t *testing.T) {
 	a, other := attachTwice(t)
 	q, w := openQueue(t, a, 1, 2, 3), &lineWriter{room: 1}
 	env.Equal(t, "error", inspect.Dump(other, "q", w), errFull)
-	env.Same(t, "writes", w.lines, []string{`{"attempts":0,"value":1}` + "\n", `{"attempts":0,"value":2}` + "\n"})
+	env.Same(t, "writes", w.lines, []string{`{"attempts":0,"state":"ready","failures":0,"value":1}` + "\n", `{"attempts":0,"state":"ready","failures":0,"value":2}` + "\n"})
 	env.Equal(t, "length", env.Must(q.Len()), 3)
 	env.Is(t, inspect.Dump(other, "missing", w), fs.ErrNotExist, `"missing"`)
 }

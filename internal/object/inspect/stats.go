@@ -20,6 +20,7 @@ type Stats struct {
 	Objects                      []*Object
 	Peers                        []*Peer
 	Subscribers                  []Subscriber
+	Holders                      []Holder
 
 	peers   map[peer.ID]*Peer
 	counted []*countedObject
@@ -35,6 +36,9 @@ type Object struct {
 	SendClosed            bool
 	Delayed               int
 	MaxBytes              int64
+	AutoRemove            bool
+
+	Hits, Misses, Evictions, Expirations int64
 }
 
 type countedObject struct {
@@ -58,6 +62,14 @@ type Subscriber struct {
 	Topic, Name string
 	Lag         int64
 	Active      bool
+}
+
+// Holder converts to the public HolderStats.
+type Holder struct {
+	Semaphore string
+	PID       int
+	Program   string
+	Permits   int
 }
 
 // FullStats describes a segment and its objects.
@@ -167,6 +179,13 @@ func (o *Object) describeTypes(e object.Entry, kind object.Kind) {
 func (s *Stats) addCounts(o *countedObject, c object.Counts) {
 	o.Len, o.Unacked, o.Limit, o.lenIsLiveBlocks = c.Len, c.Unacked, c.Limit, c.LenIsLiveBlocks
 	o.Added, o.SendClosed, o.Delayed, o.MaxBytes = c.Added, c.SendClosed, c.Delayed, c.MaxBytes
+	o.AutoRemove = c.AutoRemove
+	o.Hits, o.Misses, o.Evictions, o.Expirations = c.Hits, c.Misses, c.Evictions, c.Expirations
+	for id, n := range c.PermitsBy {
+		if p := s.peers[id]; p != nil {
+			s.Holders = append(s.Holders, Holder{o.Name, p.PID, p.Program, n})
+		}
+	}
 	for _, sub := range c.Subscribers {
 		s.Subscribers = append(s.Subscribers, Subscriber{o.Name, sub.Name, sub.Lag, s.peers[sub.Owner] != nil})
 	}

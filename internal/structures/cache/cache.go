@@ -180,13 +180,7 @@ func (h *Handle) Stats() (s Stats, err error) {
 	err = h.handle.Do(func(*call) error {
 		size, _ := h.sum()
 		s = Stats{Entries: size.Elements, Bytes: size.Bytes + h.ownBytes}
-		for tally := range h.domain.Tallies {
-			events := &tally.Events
-			s.Hits += int64(events[hit].Load())
-			s.Misses += int64(events[miss].Load())
-			s.Evictions += int64(events[eviction].Load())
-			s.Expirations += int64(events[expiration].Load())
-		}
+		s.Hits, s.Misses, s.Evictions, s.Expirations = h.total(hit), h.total(miss), h.total(eviction), h.total(expiration)
 		return nil
 	})
 	return s, err

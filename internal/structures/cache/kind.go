@@ -1,12 +1,9 @@
 package cache
 
 import (
-	"time"
-
-	"github.com/casement/casement/internal/segment/heap"
-
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/structures/keyed"
 	"github.com/casement/casement/internal/structures/leaves"
 )
@@ -56,7 +53,18 @@ func (kind) Estimate(e object.Entry, _ *offptr.Guard) object.Counts {
 
 func (v *view) countsWith(entries int) object.Counts {
 	bound := v.maxBytes()
-	return object.Counts{Len: entries, Limit: int(bound), MaxBytes: bound}
+	return object.Counts{
+		Len: entries, Limit: int(bound), MaxBytes: bound,
+		Hits: v.total(hit), Misses: v.total(miss), Evictions: v.total(eviction), Expirations: v.total(expiration),
+	}
+}
+
+// total returns how often an event has happened, through any guard.
+func (v *view) total(e event) (n int64) {
+	for tally := range v.domain.Tallies {
+		n += int64(tally.Events[e].Load())
+	}
+	return n
 }
 
 func (kind) Mover(e object.Entry) object.Mover { return new(viewOf(e)) }
@@ -92,16 +100,9 @@ func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
 	v := viewOf(e)
 	v.walkCurrent(v.callOn(reader), keyed.Key{}, func(k keyed.Key, it item) bool {
 		out.Field("key", func(b []byte) ([]byte, error) { return v.AppendKeyJSON(b, k) })
-		out.Field("expires", it.expiry.Load().appendJSON)
+		out.Time("expires", it.expiry.Load().instant())
 		return out.Value(v.ValueType, it.payload)
 	})
-}
-
-func (e expiry) appendJSON(b []byte) ([]byte, error) {
-	if e == never {
-		return append(b, "null"...), nil
-	}
-	return time.Unix(0, int64(e.instant())).UTC().AppendFormat(b, `"`+time.RFC3339Nano+`"`), nil
 }
 
 func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (complete bool) {

@@ -45,7 +45,7 @@ type Lease struct {
 	message   shm.Word[Extent]          // within that block
 	History   shm.Word[History]
 	errorText shm.Word[textRef]        // the last error, if the history says so
-	due       shm.Word[shm.Instant]    // of a returned lease: zero, or when its delay ends
+	due       shm.Word[shm.Instant]    // zero, or when the delay ends; while a delivery is out, about when that began
 	table     offptr.Link[tableHeader] // its own; never changes
 }
 
@@ -70,6 +70,9 @@ func (l *Lease) Record(h History, due shm.Instant) {
 	l.due.StoreRelease(due)
 	l.History.StoreRelease(h)
 }
+
+// RecordDeliveryTime is for a lease that is ours, whose history says that a delivery is out.
+func (l *Lease) RecordDeliveryTime(now shm.Instant) { l.due.StoreRelease(now) }
 
 // RecordDeath is for a lease that is ours, whose last holder has died.
 func (l *Lease) RecordDeath() {

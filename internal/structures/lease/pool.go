@@ -259,10 +259,17 @@ func (p *Pool) Holders(g *offptr.Guard, front chunklog.Sequence, yield func(peer
 	}
 }
 
-// Each shows the held leases' messages by age, protected in a slot, until visit returns false. A lease's state never
-// comes back, so one that is the same after the hazard has been set has pinned that block until then.
-func (p *Pool) Each(g *offptr.Guard, slot int, visit func(Envelope) bool) (goOn bool) {
+// Sighting is a message as an onlooker has found it.
+type Sighting struct {
+	Envelope
+	Holder           peer.ID     // zero unless a peer, which may have died, owns its lease
+	Due, DeliveredAt shm.Instant // zero if it has no delay, or no delivery is out
+}
+
+// Each shows the held leases' messages by age, protected in a slot, until visit returns false.
+func (p *Pool) Each(g *offptr.Guard, slot int, visit func(Sighting) bool) (goOn bool) {
 	p.confirmLast(g)
+	defer g.ClearHazard(chunklog.FrontSlot)
 	var found []Snapshot
 	for l := range p.all {
 		if s := offptr.Read(g, &l.state); s&held != 0 {
@@ -271,14 +278,42 @@ func (p *Pool) Each(g *offptr.Guard, slot int, visit func(Envelope) bool) (goOn 
 	}
 	slices.SortFunc(found, Snapshot.Compare)
 	for _, s := range found {
-		l := p.ref(s.At)
-		block, message, h := l.block.Load(), l.message.Load(), l.History.Load()
-		g.SetHazard(slot, block)
-		if offptr.Read(g, &l.state) == s.state && !visit(Envelope{History: h, Message: p.messageAt(block, message)}) {
+		if m, isThere := p.sight(g, slot, p.ref(s.At), s.state); isThere && !visit(m) {
 			return false
 		}
 	}
 	return true
+}
+
+// sight reads a lease, unless that has left a state. A state never comes back, so a lease that has it after
+// the hazards have been set has pinned those blocks until then. It repeats only if the message has failed again.
+func (p *Pool) sight(g *offptr.Guard, slot int, l Ref, s state) (m Sighting, isThere bool) {
+	for {
+		owner, block, message := l.owner.Load(), l.block.Load(), l.message.Load()
+		h, when, text := l.History.Load(), l.due.Load(), l.errorText.Load()
+		g.SetHazard(slot, block)
+		g.SetHazard(chunklog.FrontSlot, text.block())
+		isSameText := l.errorText.Load() == text
+		if offptr.Read(g, &l.state) != s {
+			return m, false
+		}
+		if !isSameText {
+			continue
+		}
+		m.History, m.Message = h, p.messageAt(block, message)
+		if h.Get(Cause) == ErrorWithText {
+			m.ErrorText = text.in(p.mem)
+		}
+		if owner != Returned {
+			m.Holder = owner
+		}
+		if h&IsDelivered != 0 {
+			m.DeliveredAt = when
+		} else {
+			m.Due = when
+		}
+		return m, true
+	}
 }
 
 // Audit claims the tables, and verifies the deliveries.

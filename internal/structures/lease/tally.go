@@ -41,13 +41,14 @@ func plus(w countAndLease, more int64) countAndLease {
 }
 
 // Advance moves a head cursor past one message, in the name of a lease that was spare before the cursor was read.
-func (t *Tally) Advance(l Ref, head *chunklog.OpenChunk, from, to chunklog.Cursor, message Extent) (won bool) {
+func (t *Tally) Advance(l Ref, head *chunklog.OpenChunk, from, to chunklog.Cursor, message Extent, now shm.Instant) (won bool) {
 	seq, size := head.Sequence(from), message.size()
 	messages, units, name := t.messages.Load(), t.units.Load(), pack(0, l.At)
 	l.block.StoreRelease(head.At.Block())
 	l.message.StoreRelease(message)
 	l.History.StoreRelease(FirstDelivery)
 	l.errorText.StoreRelease(0)
+	l.RecordDeliveryTime(now)
 	l.state.StoreRelease(logState(pending, seq))
 	t.set(messages|name, units|name, size)
 	if !head.HeadCursor.CompareAndSwap(from, l.Tag(to)) {

@@ -108,7 +108,7 @@ func (c *consumer) advance(mode Mode, from, to chunklog.Cursor, messages shm.Mem
 		c.root.departures.NotifyOne()
 	case len(c.spares) == 0:
 		return needSlowPath
-	case !c.tally.Advance(c.spare().Ref, &c.head, from, to, lease.MakeExtent(c.mem.OffsetOf(messages.Base()).Minus(c.head.At.Offset()), messages.Size())):
+	case !c.tally.Advance(c.spare().Ref, &c.head, from, to, lease.MakeExtent(c.mem.OffsetOf(messages.Base()).Minus(c.head.At.Offset()), messages.Size()), c.clock.Now()):
 		return lostRace
 	default:
 		c.delivery = c.useSpare(to)
@@ -270,6 +270,7 @@ func (c *consumer) takeRetry(mode Mode, front chunklog.Sequence, isLogEmpty, lac
 	case mode&Lease == 0:
 		c.release(l, c.tally.Clear(l.Ref))
 	default:
+		l.RecordDeliveryTime(seen.now)
 		shm.Step(shm.Plain)
 		c.delivery = Delivery{l, l.ticket.Load(), &past{e.History, e.LastError()}}
 	}

@@ -146,7 +146,7 @@ func (m *meter) report(effort int) object.Counts {
 	s, now := m.count(effort), shm.Now()
 	counts := object.Counts{
 		Len: s.length, Limit: int(m.root.limit.Load()), MaxBytes: int64(m.root.maxBytes.Load()),
-		Added: int64(s.end) + int64(m.root.pushedToMap.Load()), SendClosed: s.isClosed,
+		Added: int64(s.end) + int64(m.root.pushedToMap.Load()), SendClosed: s.isClosed, AutoRemove: m.root.creator.Load() != 0,
 		Delayed: m.delayed.CountNotDue(m.guard, s.inMap, now, effort), Unacked: object.Unknown,
 	}
 	if m.leases.Count()/leasesPerRecord > effort {

@@ -11,7 +11,7 @@ import (
 func (q *Queue) Each(visit func(message []byte, attempts int) bool) error {
 	return q.do(func(c *call) error {
 		c.leaveLog()
-		q.each(c.guard, func(e lease.Envelope) bool { return visit(e.Message, e.History.Get(lease.Attempts)) })
+		q.each(c.guard, func(e lease.Sighting) bool { return visit(e.Message, e.History.Get(lease.Attempts)) })
 		return nil
 	})
 }

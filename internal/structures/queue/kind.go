@@ -63,16 +63,3 @@ func (kind) Estimate(e object.Entry, reader *offptr.Guard) object.Counts {
 }
 
 func (kind) Mover(e object.Entry) object.Mover { return viewOf(e).delayed.Mover() }
-
-func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
-	v := viewOf(e)
-	left := v.meter(reader).count(math.MaxInt).length // or a producer who is quicker than we are would keep us for ever
-	if left == 0 {
-		return
-	}
-	v.each(reader, func(e lease.Envelope) bool {
-		left--
-		out.Number("attempts", uint64(e.History.Get(lease.Attempts)))
-		return out.Value(v.typ, e.Message) && left > 0
-	})
-}

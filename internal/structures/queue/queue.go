@@ -67,6 +67,7 @@ type Queue struct {
 	consumersWait, producersWait atomic.Pointer[isync.WaitQueue] // made when first needed
 	arrived, departed            *isync.EventCount               // taken while they are mapped
 	ackDeadline                  time.Duration                   // zero for none
+	clock                        *shm.CoarseClock                // for the ages of deliveries
 	backoff                      func(failures int) time.Duration
 	isRestoring                  bool // it keeps to no bound
 
@@ -84,7 +85,7 @@ func (q *Queue) open(a *object.Attachment, name string, types []*layout.Type, o 
 	if err := o.valid(name); err != nil {
 		return a.Wrap(Kind, name, err)
 	}
-	q.ackDeadline, q.backoff = o.AckDeadline, o.Backoff
+	q.ackDeadline, q.backoff, q.clock = o.AckDeadline, o.Backoff, &a.Clock
 	q.owned.queue, q.lookout.queue = q, q
 	if q.backoff == nil {
 		q.backoff = DefaultBackoff

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -203,7 +204,10 @@ func TestDumpHasDeliveredMessagesFirst(t *testing.T) {
 	receive(t, r, "\x03", 1)
 	var dump strings.Builder
 	env.OK(t, inspect.Dump(a, "q", &dump))
-	env.Same(t, "lines", strings.Fields(dump.String()), []string{
-		`{"attempts":2,"value":2}`, `{"attempts":1,"value":3}`, `{"attempts":0,"value":4}`,
+	holder := regexp.MustCompile(`"holder":\{"pid":\d+,"program":"[^"]+"\},"age":\d+\.\d,`)
+	env.Same(t, "lines", strings.Fields(holder.ReplaceAllString(dump.String(), "...")), []string{
+		`{"attempts":2,"state":"held",..."failures":1,"value":2}`,
+		`{"attempts":1,"state":"held",..."failures":0,"value":3}`,
+		`{"attempts":0,"state":"ready","failures":0,"value":4}`,
 	})
 }

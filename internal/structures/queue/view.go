@@ -120,15 +120,16 @@ func (v *view) walk(g *offptr.Guard, visit chunklog.Visitor) {
 }
 
 // each shows each message in place, until visit returns false: those on leases, then the map's, and then the log's.
-func (v *view) each(g *offptr.Guard, visit func(lease.Envelope) bool) {
+func (v *view) each(g *offptr.Guard, visit func(lease.Sighting) bool) {
 	goOn := v.leases.Each(g, messageSlot, visit)
-	v.delayed.Walk(g, leaves.Up, func(_ shm.Instant, value []byte) bool {
-		goOn = goOn && visit(lease.OpenEnvelope(value, &v.Log))
+	v.delayed.Walk(g, leaves.Up, func(due shm.Instant, value []byte) bool {
+		goOn = goOn && visit(lease.Sighting{Envelope: lease.OpenEnvelope(value, &v.Log), Due: due})
 		return goOn
 	})
 	v.walk(g, func(o *chunklog.OpenChunk, c chunklog.Cursor, h chunklog.Header) bool {
 		for i := c.Index(); goOn && h.Phase() == chunklog.Published && i < h.EndIndex(); i++ {
-			goOn = visit(lease.Envelope{Message: v.Messages(o, chunklog.MakeCursor(c.Position(), i), h, 1).All()})
+			message := v.Messages(o, chunklog.MakeCursor(c.Position(), i), h, 1).All()
+			goOn = visit(lease.Sighting{Envelope: lease.Envelope{Message: message}})
 		}
 		return goOn
 	})

@@ -1,7 +1,6 @@
 package semaphore
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -45,9 +44,10 @@ func (r *row) holders(l limit) iter.Seq[peer.ID] {
 func (kind) Count(e object.Entry, _ *offptr.Guard) object.Counts {
 	r := rowOf(e)
 	l := r.loadLimit()
-	counts := object.Counts{Limit: l.permits()}
-	for range r.holders(l) {
+	counts := object.Counts{Limit: l.permits(), PermitsBy: map[peer.ID]int{}}
+	for id := range r.holders(l) {
 		counts.Len++
+		counts.PermitsBy[id]++
 	}
 	return counts
 }
@@ -67,10 +67,7 @@ func (kind) Dump(e object.Entry, _ *offptr.Guard, out *object.JSONLines) {
 			continue
 		}
 		out.Number("pid", uint64(info.PID))
-		out.Field("program", func(b []byte) ([]byte, error) {
-			text, err := json.Marshal(info.Program)
-			return append(b, text...), err
-		})
+		out.Text("program", info.Program)
 		if !out.Value(permitType, nil) {
 			return
 		}

@@ -20,8 +20,8 @@ func (c *call) followRetention() {
 	c.appendLog.LimitChunks(c.root.retention.Load() / chunksPerRetention)
 }
 
-// setRetention takes effect at its store. Publishers read the retention whenever they add a chunk.
-func (t *Topic) setRetention(retention shm.Size) error {
+// SetRetention takes effect at its store. Publishers read the retention whenever they add a chunk.
+func (t *Topic) SetRetention(retention shm.Size) error {
 	return t.do(func(c *call) error {
 		if t.root.retention.Swap(retention) > retention {
 			c.followRetention()

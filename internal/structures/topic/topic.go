@@ -77,7 +77,7 @@ func (t *Topic) findOrMake(a *object.Attachment, name string, types []*layout.Ty
 	if mayCreate := types != nil && !o.MustExist; !mayCreate || o.Retention == nil || retention == 0 {
 		return nil
 	}
-	err := t.setRetention(shm.Size(retention))
+	err := t.SetRetention(shm.Size(retention))
 	if err != nil {
 		_ = t.Close()
 	}
