@@ -124,7 +124,7 @@ func scatter(t *testing.T) (p *peer, linked []block) {
 	p = newPeer(t, env.Must(segment.Anonymous(32*env.MiB, segment.Config{})))
 	g := p.guard()
 	linked = append(linked, p.link(g, 0))
-	env.Must(p.Alloc(heap.Request{Size: 24 * env.MiB, State: heap.LooseState}, offptr.Try))
+	env.Must(p.Alloc(heap.Request{Size: 24 * env.MiB, State: heap.LooseState}, offptr.Try, nil))
 	linked = append(linked, env.Must(offptr.Alloc[offptr.Block](g, heap.PageSize*8, offptr.Try)))
 	g.Link(func() bool { return true })
 	g.Release()

@@ -44,7 +44,7 @@ func newPeer(t *testing.T, s *segment.Segment) *peer {
 	// There is no directory, so the root can lie in its buckets.
 	p := &peer{segment: s, root: shm.At[root](s.Mem, s.Geometry.BucketsAt)}
 	e := &offptr.Env{Mem: s.Mem, Heap: s.Heap, Peers: s.Peers}
-	e.Alloc = func(r heap.Request, _ offptr.Effort) (shm.Offset, error) {
+	e.Alloc = func(r heap.Request, _ offptr.Effort, _ *offptr.Spending) (shm.Offset, error) {
 		defer s.Heap.Flush(&p.cache) // so that a death leaves no page to reap
 		return s.Heap.Alloc(&p.cache, r)
 	}

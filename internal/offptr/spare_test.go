@@ -28,9 +28,9 @@ func TestSparesAreUsedAgainUnlessProtected(t *testing.T) {
 	empty := p.blocksInUse()
 	p.replace(g, blockSize)
 	fromHeap, alloc := 0, p.Alloc
-	p.Alloc = func(r heap.Request, e offptr.Effort) (shm.Offset, error) {
+	p.Alloc = func(r heap.Request, e offptr.Effort, spent *offptr.Spending) (shm.Offset, error) {
 		fromHeap++
-		return alloc(r, e)
+		return alloc(r, e, spent)
 	}
 	const changes = 10_000
 	var protected block
