@@ -15,7 +15,7 @@ func Example() {
 		Value int
 		Next  offptr.Ptr[item]
 	}
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 
@@ -38,7 +38,7 @@ func Example() {
 }
 
 func ExampleNamed() {
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 
@@ -56,7 +56,7 @@ func ExampleNamed() {
 }
 
 func ExampleMakeSlice() {
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 
@@ -71,7 +71,7 @@ func ExampleMakeSlice() {
 // Settings that are replaced whole, while other processes may be reading them.
 func ExampleDomain() {
 	type settings struct{ Width, Height int }
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 
@@ -107,7 +107,7 @@ func ExampleDomain() {
 // A node's tail holds what has no fixed size.
 func ExampleGuard_NewWithTail() {
 	type note struct{ Len int }
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 	notes, err := offptr.OpenDomain(s, "note", func(g *offptr.Guard[note], p offptr.Ptr[note]) bool { return g.Root(0).Load() == p })

@@ -73,7 +73,11 @@ func TestOfAndAt(t *testing.T) {
 	env.Equal(t, "At", env.Must(offptr.At[node](s, p.Offset())), p)
 	env.Equal(t, "a field", env.Must(offptr.Of(s, &p.Deref(s).value)).Offset(), p.Offset()+8)
 
-	for _, outside := range []*node{new(node), p.Deref(testseg.Attach(t, s)), (*node)(s.Base())} {
+	other := testseg.Attach(t, s)
+	if env.InMemory { // where all attachments of a segment have one address
+		other = testseg.New(t, env.MiB)
+	}
+	for _, outside := range []*node{new(node), p.Deref(other), (*node)(s.Base())} {
 		env.Is(t, env.Err(offptr.Of(s, outside)), fs.ErrInvalid, "outside")
 	}
 	for _, offset := range []uint64{8, env.MiB - 8, env.MiB, 1 << 63, math.MaxUint64 - 7} {

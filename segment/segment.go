@@ -77,7 +77,7 @@ func attach(name string, mapped *isegment.Segment, err error) (*Segment, error) 
 	a := object.Attach(mapped, structures.Kinds)
 	if err := mapped.CheckIfSuspect(a.Check); err != nil {
 		_ = a.Close()
-		return nil, wrapName(name, err)
+		return nil, mapped.Wrap(err)
 	}
 	s := new(Segment)
 	object.Bind(s, a)
@@ -160,6 +160,34 @@ func Anonymous(size int64, opts ...Option) (*Segment, error) {
 	return attach("", s, nil)
 }
 
+// InMemory makes a segment for this process alone, for tests. It needs no file, so it works on
+// macOS, Windows and Go's other 64-bit systems too. Its size is a ceiling, as for Create, and it is
+// gone when its last attachment closes. Reopen gives more attachments, all at one address.
+// File fails with errors.ErrUnsupported.
+//
+// One that is made in a testing/synctest bubble follows that bubble's clock, and its waits block durably.
+// It must be used and closed in the same bubble. docs/testing.md says more.
+func InMemory(size int64, opts ...Option) (*Segment, error) {
+	s, err := isegment.InMemory(size, configure(opts))
+	if err != nil {
+		return nil, isegment.WrapInMemory(err)
+	}
+	return attach("", s, nil)
+}
+
+// Reopen returns another attachment to the same segment, as another process would have. It shares no
+// handle, lock or option with s, and either may be closed first. A test closes one to stand for a death.
+//
+// It needs no name, and so also works after Remove. A file's second mapping cannot have the first's
+// address, so under RequireSymmetric it fails with ErrNotSymmetric, unless the segment is InMemory.
+func (s *Segment) Reopen(opts ...Option) (*Segment, error) {
+	other, err := s.mapped().Reopen(configure(opts))
+	if err != nil {
+		return nil, s.mapped().Wrap(err)
+	}
+	return attach("", other, nil)
+}
+
 // FromFile attaches to the segment behind a descriptor that was inherited, or
 // received over a Unix socket. It reopens the file through /proc, so the caller
 // still owns f and may close it. It upgrades as Open does.
@@ -190,7 +218,7 @@ func (s *Segment) Base() unsafe.Pointer {
 func (s *Segment) Symmetric() bool { return s.mapped().Symmetric() }
 
 // File returns a new descriptor for the segment, for exec.Cmd.ExtraFiles or
-// SCM_RIGHTS. The caller closes it.
+// SCM_RIGHTS. The caller closes it. A segment from InMemory has none: errors.ErrUnsupported.
 func (s *Segment) File() (*os.File, error) {
 	f, err := s.mapped().File()
 	return f, s.mapped().Wrap(err)

@@ -16,15 +16,12 @@ func ExampleMutex() {
 		Mutex             sync.Mutex
 		Checking, Savings int // they add up to 100
 	}
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 
 	// Another attachment leaves in the middle of a transfer, as if it were killed.
-	f, err := s.File()
-	check(err)
-	defer f.Close()
-	other, err := segment.FromFile(f)
+	other, err := s.Reopen()
 	check(err)
 	p, err := offptr.Named(other, "accounts", func(a *accounts) error {
 		a.Checking = 100
@@ -48,7 +45,7 @@ func ExampleMutex() {
 }
 
 func ExampleMutex_TryLock() {
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 	p, err := offptr.Named[sync.Mutex](s, "cleaner", nil)
@@ -68,7 +65,7 @@ func ExampleMutex_TryLock() {
 }
 
 func ExampleSemaphore() {
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 	gpus, err := sync.OpenSemaphore(s, "gpus", 2) // in each process
@@ -93,7 +90,7 @@ func ExampleEvent() {
 		Changed sync.Event
 		Open    atomic.Bool
 	}
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 	p, err := offptr.Named[gate](s, "gate", nil)

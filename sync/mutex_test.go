@@ -43,10 +43,12 @@ func TestTryLock(t *testing.T) {
 	env.OK(t, a.mutex.Unlock(a.s))
 	env.Equal(t, "an unlocked one", b.try(), taken)
 
-	_, _, err := b.mutex.TryLock(a.s)
-	env.Is(t, err, fs.ErrInvalid)
+	if !env.InMemory { // where all attachments have one address
+		_, _, err := b.mutex.TryLock(a.s)
+		env.Is(t, err, fs.ErrInvalid)
+	}
 	env.OK(t, b.s.Close())
-	_, _, err = b.mutex.TryLock(b.s)
+	_, _, err := b.mutex.TryLock(b.s)
 	env.Is(t, err, segment.ErrClosed)
 	env.Equal(t, "a closed attachment's", a.try(), takenOver)
 }

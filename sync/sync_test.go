@@ -137,6 +137,9 @@ func TestSuccessorInTheOwnersPlaceIsNotTheOwner(t *testing.T) {
 
 func TestOutsideTheSegmentIsRefused(t *testing.T) {
 	a, b := views(t)
+	if env.InMemory { // where all attachments of a segment have one address
+		b, _ = views(t)
+	}
 	for _, stray := range []*state{new(state), b.state} {
 		env.Is(t, env.Err(stray.mutex.Lock(t.Context(), a.s)), fs.ErrInvalid, "mapping")
 		env.Is(t, stray.mutex.Unlock(a.s), fs.ErrInvalid)
@@ -274,8 +277,7 @@ func storeThenLoad(t *testing.T, barriers [2]func()) (reordered [2]int) {
 		set, saw uint64
 		_        [14]uint64 // cache lines of its own
 	}
-	s := env.Must(segment.Anonymous(env.MiB)) // which the race detector does not watch
-	defer s.Close()
+	s := testseg.New(t, env.MiB) // which the race detector does not watch
 	rounds := env.Must(offptr.MakeSlice[[2]flag](s, 2000)).Deref(s)
 	var arrived atomic.Int64
 	env.OK(t, env.Together(2, func(me int) error {

@@ -15,7 +15,7 @@ import (
 // An order is counted, passed on and acknowledged in one step. So each counts once, whoever is killed.
 func Example() {
 	ctx := context.Background()
-	s := must(segment.Anonymous(1 << 20))
+	s := must(segment.InMemory(1 << 20))
 	defer s.Close()
 	orders, invoices := must(queue.Open[int](s, "orders")), must(queue.Open[int](s, "invoices"))
 	totals := must(hashmap.Open[string, int](s, "totals"))

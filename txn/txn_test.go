@@ -29,7 +29,7 @@ type world struct {
 
 // newWorld checks the segment when the test ends.
 func newWorld(t testing.TB, size int64) world {
-	s := env.Must(segment.Anonymous(size))
+	s := testseg.New(t, size)
 	t.Cleanup(func() {
 		env.Check(s.Check())
 		env.Check(s.Close())

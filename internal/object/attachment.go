@@ -67,6 +67,7 @@ func (a *Attachment) Close() error {
 		h.shutDown()
 	}
 	a.Local.Calls.Close()
+	a.Maintenance.awaitLastTick()
 	return nil
 }
 

@@ -113,6 +113,7 @@ func (m *Maintenance) noteAwake(h openHandle) {
 
 // noteUsed is told of a call on a quiet handle. It does not wait for maintenance.
 func (m *Maintenance) noteUsed(h openHandle) {
+	m.attachment.Segment.Pace.NoteUse()
 	m.justUsedMu.Lock()
 	defer m.justUsedMu.Unlock()
 	m.justUsed = append(m.justUsed, h)
@@ -157,6 +158,7 @@ func (m *Maintenance) remove(h openHandle) bool {
 	if !m.handles.has(h, inAll) {
 		return false
 	}
+	m.attachment.Segment.Pace.NoteUse()
 	m.handles.remove(h, inAll)
 	m.used.remove(h, inUsed)
 	h.opened().forget(h)

@@ -19,6 +19,7 @@ import (
 // removed objects down, and gives free memory back. It needs no memory, so an allocation may run it.
 type Maintenance struct {
 	attachment *Attachment
+	stopped    chan struct{} // nil, or closed when its goroutine ends
 
 	mu            sync.Mutex // held while it runs, and guards the rest
 	handles, used handleList
@@ -59,18 +60,19 @@ func (m *Maintenance) start() {
 	m.report(m.run(first)) // damage in one object must not keep the others, or Check, out of reach
 	m.report(m.sweep(false))
 	if !shm.Simulated {
+		m.stopped = make(chan struct{})
 		go m.tickUntilClosed()
 	}
 }
 
 func (m *Maintenance) tickUntilClosed() {
-	for !m.attachment.Segment.Closed() {
-		time.Sleep(isync.UntilTick())
+	defer close(m.stopped)
+	for m.awaitTick() {
 		m.attachment.Clock.Update()
 		m.attachment.Segment.Watch()
 		m.report(m.Tick())
 		m.report(m.attachment.Segment.Do(m.attachment.Compactor.Tick))
-		time.Sleep(time.Duration(m.ticksToSkip()) * isync.MaxSleep)
+		m.skipTicks()
 	}
 }
 

@@ -12,6 +12,9 @@ import (
 // muchRoom is the least room in slabs, in pages, that is worth a compaction which nobody has asked for.
 const muchRoom = 16 << 20 / heap.PageSize
 
+// Merging begins when two looks in a row have found the slabs sparse.
+const ticksPerLook, ticksToMerge = 128, 2 * 128
+
 // backgroundMerge is the ticks' merging of slabs.
 type backgroundMerge struct {
 	ticks     int
@@ -22,7 +25,7 @@ type backgroundMerge struct {
 // Tick merges some slabs, once a quarter of the memory in use has stayed free in them for about ten seconds.
 // It has the form that Segment.Do takes.
 func (c *Compactor) Tick() error {
-	const ticksPerLook, workPerTick = 128, workPerAllocation / 4
+	const workPerTick = workPerAllocation / 4
 	if !c.mu.TryLock() { // an allocation is compacting
 		return nil
 	}

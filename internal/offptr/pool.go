@@ -53,14 +53,14 @@ func (p *GuardPool) with(patience time.Duration, f func(*Guard) error) error {
 }
 
 func (p *GuardPool) await(patience time.Duration) (*Guard, error) {
-	for start := time.Now(); ; time.Sleep(time.Millisecond) { // maintenance takes back the guards of the dead
+	for watch := shm.StartStopwatch(); ; watch.Sleep(time.Millisecond) { // maintenance takes back the guards of the dead
 		if g := p.tryTake(); g != nil {
 			return g, nil
 		}
 		if p.segment.Closed() {
 			return nil, fault.ErrClosed
 		}
-		if time.Since(start) >= patience {
+		if watch.Elapsed() >= patience {
 			return nil, fmt.Errorf("%w: %d other calls are stuck in the directory", fault.ErrBusy, segment.PoolGuards)
 		}
 	}

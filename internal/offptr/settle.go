@@ -129,14 +129,14 @@ func waitUntil(patience time.Duration, isDone func() bool) (waited time.Duration
 	if shm.Simulated {
 		return 0
 	}
-	for start := time.Now(); waited < patience && !isDone(); waited = time.Since(start) {
+	for watch := shm.StartStopwatch(); waited < patience && !isDone(); waited = watch.Elapsed() {
 		switch {
 		case waited < firstPatience:
 			shm.Pause(4)
 		case waited < 2*nap:
 			runtime.Gosched()
 		default:
-			time.Sleep(nap)
+			watch.Sleep(nap)
 		}
 	}
 	return waited

@@ -23,6 +23,8 @@ type Config struct {
 	Program string
 	// Logger is nil for slog.Default.
 	Logger *slog.Logger
+
+	activity *activity // of a segment in memory
 }
 
 func (c Config) program() string {
@@ -116,16 +118,24 @@ func Anonymous(size int64, c Config) (*Segment, error) {
 	return build("", file, size, NewGeometry(uint64(size)), c)
 }
 
+// build makes a segment in an empty file. After a failure the file is closed.
 func build(name string, file *sys.File, size int64, g Geometry, c Config) (s *Segment, err error) {
-	defer closeOnError(file, &err)
 	if c.HasMode {
-		if err := file.Chmod(c.Mode); err != nil {
-			return nil, err
-		}
+		err = file.Chmod(c.Mode)
 	}
-	if err := file.Truncate(size); err != nil {
+	if err == nil {
+		err = file.Truncate(size)
+	}
+	if err != nil {
+		_ = file.Close()
 		return nil, err
 	}
+	return buildOn(name, file, size, g, c)
+}
+
+// buildOn is build for a file that has its length.
+func buildOn(name string, file sys.Backing, size int64, g Geometry, c Config) (s *Segment, err error) {
+	defer closeOnError(file, &err)
 	if err := commitFixed(file, g); err != nil {
 		return nil, err
 	}
@@ -142,7 +152,7 @@ func build(name string, file *sys.File, size int64, g Geometry, c Config) (s *Se
 }
 
 // commitFixed commits the parts before the heap.
-func commitFixed(file *sys.File, g Geometry) error {
+func commitFixed(file sys.Backing, g Geometry) error {
 	size := g.fixedEnd().Minus(0)
 	if err := file.Commit(0, size); err != nil {
 		return fmt.Errorf("committing the first %d bytes: %w", size, err)
@@ -151,7 +161,7 @@ func commitFixed(file *sys.File, g Geometry) error {
 }
 
 // format makes a segment of a mapped file that holds zeros, and joins it.
-func format(name string, file *sys.File, mem shm.Memory, h header, c Config) (*Segment, error) {
+func format(name string, file sys.Backing, mem shm.Memory, h header, c Config) (*Segment, error) {
 	shm.Copy(mem.Bytes(0, headerSize), h.encode())
 	return join(name, file, mem, h, c, func(s *Segment, _ uint64) error {
 		if err := s.Heap.Format(); err != nil {
@@ -163,7 +173,7 @@ func format(name string, file *sys.File, mem shm.Memory, h header, c Config) (*S
 
 // mapNew chooses the address of a new segment. For a symmetric one it tries addresses
 // that are likely to be free in other processes too, before it lets the kernel choose.
-func mapNew(file *sys.File, size shm.Size, p Placement) (shm.Memory, error) {
+func mapNew(file sys.Backing, size shm.Size, p Placement) (shm.Memory, error) {
 	const tries = 16
 	for i := 0; p != Anywhere && i < tries; i++ {
 		if mem, err := file.Map(sys.QuietAddress(), size); err == nil {
@@ -173,7 +183,7 @@ func mapNew(file *sys.File, size shm.Size, p Placement) (shm.Memory, error) {
 	return file.Map(0, size)
 }
 
-func closeOnError(file *sys.File, err *error) {
+func closeOnError(file sys.Backing, err *error) {
 	if *err != nil {
 		_ = file.Close()
 	}
@@ -202,7 +212,7 @@ func FromFile(f *os.File, c Config) (*Segment, error) {
 }
 
 // Load attaches to the segment in a file, which it takes over. After a failure the file is closed.
-func Load(name string, file *sys.File, c Config) (s *Segment, err error) {
+func Load(name string, file sys.Backing, c Config) (s *Segment, err error) {
 	defer closeOnError(file, &err)
 	if err := c.valid(); err != nil {
 		return nil, err

@@ -80,9 +80,9 @@ func (h header) encode() []byte {
 }
 
 // readHeader verifies all that must be right before the file is mapped.
-func readHeader(f *sys.File) (h header, err error) {
+func readHeader(f sys.Backing) (h header, err error) {
 	b := make([]byte, headerSize)
-	n, err := f.ReadStart(b)
+	n, err := f.ReadAt(b, 0)
 	if err != nil {
 		return h, err
 	}

@@ -23,6 +23,7 @@ type Segment struct {
 	Peers    *peer.Registry
 	Geometry Geometry
 	Log      *Log
+	Pace     *Pace // nil unless it is in memory
 	// Life ends when the segment is closed.
 	Life context.Context
 
@@ -30,22 +31,22 @@ type Segment struct {
 	endLife  context.CancelFunc
 	refs     atomic.Int64 // the mapping lasts until this is zero
 	name     string       // empty if it is anonymous
-	file     *sys.File
+	file     sys.Backing
 	header   header
 
 	isTrusted      bool // see usage.go
 	watch          watch
 	expectsRemoval atomic.Bool
 
-	beforeClose func(descriptor int) // nil, or as KeepFromForks has set it
+	beforeClose func() // nil, or as KeepFromForks has set it
 }
 
 // join makes the caller a peer of a mapped file, and runs prepare on the new segment,
 // with the touched bits of the dead peer whose slot it took, if any. After a failure the file is unmapped.
-func join(name string, file *sys.File, mem shm.Memory, h header, c Config, prepare func(*Segment, uint64) error) (_ *Segment, err error) {
+func join(name string, file sys.Backing, mem shm.Memory, h header, c Config, prepare func(*Segment, uint64) error) (_ *Segment, err error) {
 	defer func() {
 		if err != nil {
-			_ = sys.Unmap(mem) // to the others, a death
+			_ = file.Unmap(mem) // to the others, a death
 		}
 	}()
 	defer fault.Catch(&err)
@@ -63,6 +64,9 @@ func join(name string, file *sys.File, mem shm.Memory, h header, c Config, prepa
 	s.Heap = heap.Attach(mem, &r.heap, g.Heap, g.fixedEnd().Minus(0), file, peers)
 	if err := prepare(s, inherited); err != nil {
 		return nil, err
+	}
+	if c.activity != nil {
+		s.Pace = c.activity.join()
 	}
 	s.refs.Store(1)
 	s.Life, s.endLife = context.WithCancel(context.Background())
@@ -91,11 +95,15 @@ func (s *Segment) Release() {
 	if s.refs.Add(-1) == 0 {
 		s.Peers.Leave()
 		s.noteLeft()
+		if s.Pace != nil {
+			s.Peers.RequestRecovery() // so that every waiter looks, and not only some at each tick
+			s.Pace.leave()
+		}
 		if s.beforeClose != nil {
-			s.beforeClose(s.file.Descriptor())
+			s.beforeClose()
 		}
 		s.unmapped.Store(true)
-		_ = sys.Unmap(s.Mem)
+		_ = s.file.Unmap(s.Mem)
 		_ = s.file.Close()
 	}
 }
@@ -106,15 +114,25 @@ func (s *Segment) Release() {
 // The mapping is left out of children from now on. The descriptor, which is returned, is for each
 // child to close, until beforeClose is called with it. The caller must hold a reference.
 func (s *Segment) KeepFromForks(beforeClose func(descriptor int)) (descriptor int, err error) {
+	file, err := s.realFile()
+	if err != nil {
+		return 0, err
+	}
 	if err := sys.DontFork(s.Mem); err != nil {
 		return 0, err
 	}
-	s.beforeClose = beforeClose
-	return s.file.Descriptor(), nil
+	s.beforeClose = func() { beforeClose(file.Descriptor()) }
+	return file.Descriptor(), nil
 }
 
 // MapReadOnly returns a second mapping, in which a write faults. The caller must hold a reference, and may keep the mapping for longer.
-func (s *Segment) MapReadOnly() (shm.Memory, error) { return s.file.MapReadOnly(s.Mem.Size()) }
+func (s *Segment) MapReadOnly() (shm.Memory, error) {
+	file, err := s.realFile()
+	if err != nil {
+		return shm.Memory{}, err
+	}
+	return file.MapReadOnly(s.Mem.Size())
+}
 
 // Do runs f with a reference, and turns damage into an error.
 func (s *Segment) Do(f func() error) (err error) {
@@ -123,6 +141,7 @@ func (s *Segment) Do(f func() error) (err error) {
 	}
 	defer s.Release()
 	defer fault.Catch(&err)
+	s.Pace.NoteUse()
 	return f()
 }
 
@@ -144,7 +163,10 @@ func (s *Segment) Symmetric() bool { return uint64(uintptr(s.Mem.Base())) == s.h
 // File returns a new descriptor for the segment.
 func (s *Segment) File() (f *os.File, err error) {
 	err = s.Do(func() error {
-		f, err = s.file.Share(s.name)
+		file, err := s.realFile()
+		if err == nil {
+			f, err = file.Share(s.name)
+		}
 		return err
 	})
 	return f, err
@@ -158,19 +180,26 @@ func (s *Segment) Committed() (int64, error) {
 
 // Wrap adds the segment's name to an error, unless callers compare it with ==.
 func (s *Segment) Wrap(err error) error {
-	if err == nil {
-		return nil
+	if fault.IsBare(err) {
+		return err
+	}
+	if s.Pace != nil {
+		return WrapInMemory(err)
 	}
 	return WrapName(s.name, err)
 }
 
 // WrapName is Wrap for a segment that need not be open. An empty name is an anonymous one's.
 func WrapName(name string, err error) error {
-	switch {
-	case fault.IsBare(err):
-		return err
-	case name == "":
-		return fmt.Errorf("anonymous segment: %w", err)
+	if name == "" {
+		return wrapAs("anonymous segment", err)
 	}
-	return fmt.Errorf("segment %.300q: %w", name, err)
+	return wrapAs(fmt.Sprintf("segment %.300q", name), err)
+}
+
+func wrapAs(subject string, err error) error {
+	if fault.IsBare(err) {
+		return err
+	}
+	return fmt.Errorf("%s: %w", subject, err)
 }

@@ -1,6 +1,9 @@
 package shm
 
-import "time"
+import (
+	"sync/atomic"
+	"time"
+)
 
 // Instant is a time on the wall clock, in nanoseconds since 1970. That is the only clock
 // that processes share across containers and restarts. It may be set back.
@@ -12,6 +15,16 @@ const latest Instant = 1<<63 - 1
 // Now returns the time for expiry and delays. Under the build tag sim it is a step, and
 // only the test moves the clock.
 func Now() Instant { return now() }
+
+// mayBeFake says that some goroutine's clock may not be the system's.
+var mayBeFake atomic.Bool
+
+// AllowFakeClocks makes all times come from package time from now on, which a testing/synctest bubble fakes.
+func AllowFakeClocks() {
+	if !mayBeFake.Load() {
+		mayBeFake.Store(true)
+	}
+}
 
 // Add returns the time d after t. It does not wrap: the result lies between 1970 and 2262.
 func (t Instant) Add(d time.Duration) Instant {

@@ -11,7 +11,7 @@ import (
 // in half of the time that time.Now takes. That settles it for a t which is still some way off.
 func (t Instant) HasCome() bool {
 	var coarse syscall.Timeval
-	if syscall.Gettimeofday(&coarse) == nil && int64(t)-coarse.Nano() > int64(time.Microsecond) {
+	if !mayBeFake.Load() && syscall.Gettimeofday(&coarse) == nil && int64(t)-coarse.Nano() > int64(time.Microsecond) {
 		return false
 	}
 	return t <= Now()

@@ -51,9 +51,11 @@ func (e *EventCount) wake(all bool) {
 	if v&mayHaveSleepers == 0 || !e.word.CompareAndSwap(v, v+1) {
 		return // another notifier was first
 	}
-	if all {
+	switch {
+	case ringBell(e):
+	case all:
 		sys.FutexWake(e.word.Futex())
-	} else {
+	default:
 		sys.FutexWakeOne(e.word.Futex())
 	}
 }

@@ -8,12 +8,15 @@ import (
 	"time"
 	"unsafe"
 	"weak"
+
+	"github.com/casement/casement/internal/segment"
 )
 
 // A line is the waiters that one mapping has on one eventcount, through however many handles.
 type line struct {
 	count *EventCount
 	host  Host
+	pace  *segment.Pace // nil unless the host is in memory: see inprocess.go
 
 	lead      chan struct{} // holds a token while there is a leader
 	inLine    atomic.Int32  // how many wait for nothing but the lead
@@ -48,7 +51,7 @@ func lineOf(host Host, count *EventCount) *line {
 	defer lines.Unlock()
 	l := lines.byKey[key].Value()
 	if l == nil {
-		l = &line{count: count, host: host, lead: make(chan struct{}, 1), lastSleep: MaxSleep}
+		l = &line{count: count, host: host, pace: paceOf(host), lead: make(chan struct{}, 1), lastSleep: MaxSleep}
 		lines.byKey[key] = weak.Make(l)
 		runtime.AddCleanup(l, forgetLine, key)
 	}

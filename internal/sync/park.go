@@ -48,6 +48,10 @@ func (w *Waiter) sleep(ctx context.Context) {
 		}
 		return
 	}
+	if q.pace != nil {
+		w.sleepInProcess(ctx)
+		return
+	}
 	began, limit := now(), min(cmp.Or(w.Limit, MaxSleep), MaxSleep)
 	switch {
 	case w.skippedYields && w.Limit == 0 && q.lastSleep < briefSleep && !runQueue.isInUse(began):

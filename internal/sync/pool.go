@@ -338,11 +338,16 @@ func (p *Pool[T]) Close() {
 		return
 	}
 	// Release has no barrier, so it and Close can miss each other.
-	go func() {
-		for pause := 50 * time.Microsecond; !p.drain(); pause = min(2*pause, time.Second) {
-			time.Sleep(pause)
+	p.drainAfter(50 * time.Microsecond)
+}
+
+// drainAfter tries again and again. It uses a timer, since a goroutine that slept would outlive a testing/synctest bubble.
+func (p *Pool[T]) drainAfter(pause time.Duration) {
+	time.AfterFunc(pause, func() {
+		if !p.drain() {
+			p.drainAfter(min(2*pause, time.Minute))
 		}
-	}()
+	})
 }
 
 // drain withdraws the idle contexts of a closed pool, finishes if that was all of

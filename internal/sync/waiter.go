@@ -42,13 +42,14 @@ import (
 	"context"
 	"time"
 
+	"github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/internal/shm"
 )
 
 const (
 	// MaxSleep is how long a lost wake-up can delay a waiter. It is no shorter because
 	// waking an idle Go process can cost a quarter of a millisecond.
-	MaxSleep = 75 * time.Millisecond
+	MaxSleep = segment.TickPeriod
 
 	maxSpins = 64 // polls: a few microseconds, enough for a reply from another core
 	yields   = 24 // then some tens of microseconds, or the other side's chance to run on this core
@@ -97,12 +98,21 @@ type Waiter struct {
 	timedOut    bool   // its last sleep did
 	wasWoken    bool   // its last sleep did not
 	watch       *watch // nil, or what stands in for its futex wait
+
+	nextLook <-chan struct{} // in memory, the Pace's, from before the last look
 }
 
 // Arm must precede each look at the condition, while the eventcount's memory is mapped.
 func (w *Waiter) Arm() {
 	if w.aboutToPark {
-		w.armed = w.Queue.count.arm()
+		w.arm()
+	}
+}
+
+func (w *Waiter) arm() {
+	w.armed = w.Queue.count.arm()
+	if w.Queue.pace != nil {
+		w.nextLook = w.Queue.pace.NextLook()
 	}
 }
 
@@ -168,6 +178,9 @@ func (w *Waiter) Done() {
 	}
 	if w.wasShortOfThreads {
 		w.Queue.yielding.record(!w.aboutToPark)
+	}
+	if w.nextLook != nil {
+		w.Queue.pace.NoteWaitOver()
 	}
 	w.resign()
 }

@@ -34,6 +34,9 @@ var (
 func (w *Waiter) yield(nth int) bool {
 	const timeOneIn = 8 // the clock would add a tenth to a round trip on one core
 	const coreEvery = 4 // the other goroutines may be waiting too, for a process that needs this core
+	if w.Queue.pace != nil {
+		return yieldInProcess(nth)
+	}
 	if w.turns >= maxTurns {
 		return false
 	}

@@ -169,6 +169,18 @@ func reopen(fd uintptr) (*File, error) {
 	return Open(procPath(int(fd)), true)
 }
 
+// Reopen returns another description of f, which holds none of its locks.
+func (f *File) Reopen() (Backing, error) {
+	if err := f.Verify(); err != nil {
+		return nil, err
+	}
+	other, err := Open(procPath(f.fd), true)
+	if err != nil {
+		return nil, err
+	}
+	return other, nil
+}
+
 // Share returns a fresh description of f, which holds none of its locks.
 func (f *File) Share(name string) (*os.File, error) {
 	if err := f.Verify(); err != nil {

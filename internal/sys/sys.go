@@ -1,5 +1,5 @@
 // Package sys holds the library's system calls. It compiles everywhere, but makes
-// and opens files only where CheckPlatform allows.
+// and opens files only where CheckPlatform allows. A MemoryFile stands in for one elsewhere too.
 package sys
 
 import (
@@ -30,10 +30,10 @@ type Futex struct {
 // MostFutexes is how many words one thread can sleep on.
 const MostFutexes = 128
 
-var errPlatform = fmt.Errorf("%w: Casement needs Linux on amd64, arm64, riscv64 or ppc64le, and this is %s/%s",
+var errPlatform = fmt.Errorf("%w: Casement needs Linux on amd64, arm64, riscv64 or ppc64le, and this is %s/%s (for tests, see segment.InMemory)",
 	errors.ErrUnsupported, runtime.GOOS, runtime.GOARCH)
 
-// CheckPlatform returns an errors.ErrUnsupported unless segments work here. The format
+// CheckPlatform returns an errors.ErrUnsupported unless segments in files work here. The format
 // needs 64-bit addresses and little-endian words, and liveness needs Linux's file locks.
 func CheckPlatform() error {
 	switch runtime.GOOS + "/" + runtime.GOARCH {

@@ -7,6 +7,7 @@ package sys
 import (
 	"io/fs"
 	"os"
+	"runtime"
 	"time"
 
 	"github.com/casement/casement/internal/shm"
@@ -29,6 +30,7 @@ func Boot() uint64                                 { return 0 }
 func ReserveStandardDescriptors() (release func()) { return func() {} }
 func addressBits() int                             { return 0 }
 
+func (*File) Reopen() (Backing, error)                     { return nil, errPlatform }
 func (*File) Share(string) (*os.File, error)               { return nil, errPlatform }
 func (*File) ShareLocked(string, uint64) (*os.File, error) { return nil, errPlatform }
 func (*File) Link(string) error                            { return errPlatform }
@@ -79,4 +81,4 @@ func CanWaitForAny() bool                                      { return false }
 func FutexWaitAny([]Futex)                                     {}
 func FutexWake(*uint32)                                        {}
 func FutexWakeOne(*uint32)                                     {}
-func Yield()                                                   {}
+func Yield()                                                   { runtime.Gosched() }

@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -94,15 +95,19 @@ func (tx *Tx) backOff() {
 	if shm.Simulated {
 		return
 	}
-	now, took := time.Now(), least
+	watch, took := shm.StartStopwatch(), least
 	if !tx.retriedAt.IsZero() {
-		took = min(max(now.Sub(tx.retriedAt), least), most)
+		took = cmp.Or(time.Since(tx.retriedAt), least<<min(tx.failures, 16)) // a fake clock does not tell
 	}
-	pause := rand.N(took * time.Duration(min(tx.failures, 4)))
-	if pause > longestSpin {
+	pause := rand.N(min(max(took, least), most) * time.Duration(min(tx.failures, 4)))
+	switch {
+	case pause <= longestSpin:
+	case tx.shortSince.IsZero():
+		watch.Sleep(pause)
+	default: // those who have the per-call contexts may be waiting for the clock
 		time.Sleep(pause)
 	}
-	for time.Since(now) < pause {
+	for watch.Elapsed() < pause {
 		shm.Pause(4)
 	}
 	tx.retriedAt = time.Now()

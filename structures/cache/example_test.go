@@ -12,7 +12,7 @@ import (
 )
 
 func ExampleCache_LoadOrCompute() {
-	s, err := segment.Anonymous(64 << 20)
+	s, err := segment.InMemory(64 << 20)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -39,7 +39,7 @@ func ExampleCache_LoadOrCompute() {
 
 // A counter that expires: a page's first view begins a minute, in which the others are counted.
 func ExampleCache_Update() {
-	s, err := segment.Anonymous(4 << 20)
+	s, err := segment.InMemory(4 << 20)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -68,7 +68,7 @@ func ExampleCache_Update() {
 
 // When a user's data changes, all the pages that were made from it must go.
 func ExampleCache_DeleteFunc() {
-	s, err := segment.Anonymous(4 << 20)
+	s, err := segment.InMemory(4 << 20)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -97,7 +97,7 @@ func ExampleCache_DeleteFunc() {
 }
 
 func ExampleCache_SetMaxBytes() {
-	s, err := segment.Anonymous(16 << 20)
+	s, err := segment.InMemory(16 << 20)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -13,7 +13,7 @@ import (
 // Of the processes that claim a tile, the first gets it.
 func Example() {
 	type tile struct{ X, Y int }
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 	owners, err := hashmap.Open[tile, string](s, "owners")
@@ -31,7 +31,7 @@ func Example() {
 }
 
 func ExampleMap_Update() {
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 	counts, err := hashmap.Open[string, int](s, "words")
@@ -48,7 +48,7 @@ func ExampleMap_Update() {
 
 // A table is replaced in one step, and a reader keeps the one that it began with.
 func ExampleStoreInPlace() {
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 	tables, err := hashmap.Open[string, []byte](s, "tables")

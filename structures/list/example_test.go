@@ -9,7 +9,7 @@ import (
 )
 
 func Example() {
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 	floors, err := list.Open[int, string](s, "floors")
@@ -30,7 +30,7 @@ func Example() {
 
 // Update takes one item from the stock, and drops the entry with the last.
 func ExampleList_Update() {
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 	stock, err := list.Open[string, int](s, "stock")

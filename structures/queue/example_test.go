@@ -18,7 +18,7 @@ func Example() {
 		Width int
 	}
 	ctx := context.Background()
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 	jobs, err := queue.Open[job](s, "jobs")
@@ -41,7 +41,7 @@ func Example() {
 // A message stays in the queue until it is acknowledged.
 func ExampleQueue_Receive() {
 	ctx := context.Background()
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 	jobs, err := queue.Open[string](s, "jobs")
@@ -61,7 +61,7 @@ func ExampleQueue_Receive() {
 }
 
 func ExampleWithLimit() {
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 	q, err := queue.Open[int](s, "numbers", queue.WithLimit(1))
@@ -77,7 +77,7 @@ func ExampleWithLimit() {
 
 func ExampleQueue_PopBatch() {
 	ctx := context.Background()
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 	q, err := queue.Open[int](s, "numbers")
@@ -95,7 +95,7 @@ func ExampleQueue_PopBatch() {
 
 func ExamplePushInPlace() {
 	ctx := context.Background()
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 	frames, err := queue.Open[[]byte](s, "frames")
@@ -115,7 +115,7 @@ func ExamplePushInPlace() {
 
 // With Lookup, a mistyped name is an error, and not a wait on a new queue.
 func ExampleLookup() {
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 	_, err = queue.Lookup[string](s, "jbos")

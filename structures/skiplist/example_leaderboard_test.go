@@ -51,7 +51,7 @@ func openBoard(s *segment.Segment) (board, error) {
 // A score is part of a key, so a transaction changes it: by deleting one key and storing another.
 func Example_leaderboard() {
 	ctx := context.Background()
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 	b, err := openBoard(s)

@@ -15,7 +15,7 @@ func Example() {
 		Price  float64
 		Placed time.Time
 	}
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 	book, err := skiplist.Open[offer, string](s, "offers")
@@ -42,7 +42,7 @@ func Example() {
 
 // A runner's place is one more than the number of quicker times.
 func ExampleMap_Rank() {
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 	finishers, err := skiplist.Open[time.Duration, string](s, "finishers")

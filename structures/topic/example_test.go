@@ -13,7 +13,7 @@ import (
 
 // The publisher and each subscriber could be different programs.
 func Example() {
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 	news, err := topic.Open[string](s, "news")
@@ -35,7 +35,7 @@ func Example() {
 
 // A message is done when the next is asked for, so a restart repeats the one in hand.
 func ExampleTopic_Resume() {
-	s, err := segment.Anonymous(1 << 20)
+	s, err := segment.InMemory(1 << 20)
 	check(err)
 	defer s.Close()
 	orders, err := topic.Open[int](s, "orders")
@@ -71,7 +71,7 @@ func check(err error) {
 
 func ExampleSubscription_CommitIn() {
 	ctx := context.Background()
-	s, err := segment.Anonymous(16 << 20)
+	s, err := segment.InMemory(16 << 20)
 	check(err)
 	defer s.Close()
 	prices, err := topic.Open[int](s, "prices")

@@ -55,7 +55,7 @@ type Heap struct {
 	header    *Header
 	summaries []summary
 	groups    []group
-	file      *sys.File
+	file      sys.Backing
 	peers     *peer.Registry
 	fixed     shm.Size      // the storage that the rest of the segment takes
 	touched   atomic.Uint64 // a local copy of the bits that we have set in our peer slot
@@ -65,7 +65,7 @@ type Heap struct {
 }
 
 // Attach returns a view of the heap that lies in mem as g says. The segment's other parts take fixed bytes.
-func Attach(mem shm.Memory, header *Header, g Geometry, fixed shm.Size, file *sys.File, peers *peer.Registry) *Heap {
+func Attach(mem shm.Memory, header *Header, g Geometry, fixed shm.Size, file sys.Backing, peers *peer.Registry) *Heap {
 	return &Heap{
 		Geometry: g, mem: mem, header: header, fixed: fixed, file: file, peers: peers,
 		errFull:   fmt.Errorf("%w below its ceiling of %d bytes", fault.ErrNoSpace, mem.Size()),

@@ -126,8 +126,8 @@ func (h *Heap) YieldToTrimmer(retry func() bool) {
 		return
 	}
 	h.header.shortages.Add(1)
-	for start := time.Now(); time.Since(start) < punchTime; {
-		time.Sleep(time.Millisecond)
+	for watch := shm.StartStopwatch(); watch.Elapsed() < punchTime; {
+		watch.Sleep(time.Millisecond)
 		if retry() {
 			return
 		}

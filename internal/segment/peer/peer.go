@@ -79,13 +79,13 @@ type Slot struct {
 type Registry struct {
 	header *Header
 	slots  []Slot
-	file   *sys.File
+	file   sys.Backing
 	self   ID
 }
 
 // Join takes a slot, an empty one if it can. If the slot was a dead peer's, inherited
 // is that peer's record of touched memory, and the caller must release its pages there.
-func Join(header *Header, slots []Slot, file *sys.File, program string) (r *Registry, inherited uint64, err error) {
+func Join(header *Header, slots []Slot, file sys.Backing, program string) (r *Registry, inherited uint64, err error) {
 	r = &Registry{header: header, slots: slots, file: file}
 	if err := file.RefuseOtherMachines(); err != nil {
 		return nil, 0, err

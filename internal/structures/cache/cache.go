@@ -151,6 +151,7 @@ func (h *Handle) finishAdopted(g *offptr.Guard) {
 // tick sweeps and evicts for a moment, unless another handle, in any process, has just done so.
 func (h *Handle) tick(c *call) {
 	const interval = isync.MaxSleep * 2 / 3 * time.Duration(shm.Normal)
+	defer h.expectWork()
 	now := shm.Now()
 	_, isSweepDue := h.nextDue(h.root.sweep.Load(), now)
 	if !isSweepDue && h.root.overdrawn.Load() == 0 {
@@ -162,6 +163,17 @@ func (h *Handle) tick(c *call) {
 	}
 	h.sweep(c, workPerTick, now)
 	h.evictOverdraft(c)
+}
+
+// expectWork tells a segment in memory, which may skip ticks, when the next has something to sweep.
+func (h *Handle) expectWork() {
+	pace := h.handle.Attachment().Segment.Pace
+	if pace == nil {
+		return
+	}
+	if due := h.firstDue(); due != nothingDue {
+		pace.Expect(due)
+	}
 }
 
 // giveBack frees a slice of what the cache can spare, when memory is wanted for something else.

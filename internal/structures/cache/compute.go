@@ -123,6 +123,7 @@ func (h *Handle) tryJoin(c *call, job *computation, read func([]byte) error) (ou
 		}
 		job.observe(old)
 		if it.isClaim() && job.failures < failuresWaitedFor && h.isAwaited(it, shm.Now()) {
+			h.expectEnd(it)
 			return mustWait, nil
 		}
 		done, err := h.join(c, job, old)
@@ -135,6 +136,13 @@ func (h *Handle) tryJoin(c *call, job *computation, read func([]byte) error) (ou
 		case done:
 			return joined, nil
 		}
+	}
+}
+
+// expectEnd is for a waiter on a claim: nobody is notified when its time is up.
+func (h *Handle) expectEnd(claim item) {
+	if pace := h.handle.Attachment().Segment.Pace; pace != nil {
+		pace.Expect(claim.expiry.Load().instant())
 	}
 }
 

@@ -72,6 +72,19 @@ func (v *view) nextDue(cursor uint64, now shm.Instant) (from uint64, found bool)
 	return 0, false
 }
 
+// firstDue returns when a sweep will next find something, or nothingDue.
+func (v *view) firstDue() (first shm.Instant) {
+	if v.root.sweep.Load()%stretchWidth != 0 {
+		return dueAtOnce
+	}
+	for stretch := range v.root.due {
+		if due := v.root.due[stretch].Load(); due != nothingDue && (first == nothingDue || due < first) {
+			first = due
+		}
+	}
+	return first
+}
+
 // strides returns how many there are in a round, a power of two.
 func (v *view) strides() uint64 {
 	return max(uint64(1)<<bits.Len64(v.index.CellsInPages()-1)/cellsPerStride, stretches)

@@ -58,7 +58,15 @@ func (d *Delivery) refusal(err error) error {
 // time after that, so its message must have been read.
 func (d *Delivery) StartDeadline() {
 	if d.owned.queue.ackDeadline != 0 {
-		d.ticket |= hasDeadline
+		d.startDeadline()
+	}
+}
+
+func (d *Delivery) startDeadline() {
+	d.ticket |= hasDeadline
+	if o := &d.owned.queue.owned; o.isExact {
+		o.startExactly(d.owned, d.ticket)
+	} else {
 		d.owned.ticket.Store(d.ticket)
 	}
 }

@@ -6,6 +6,9 @@ package queue
 // Reading the clock would take a third of a Receive's time. So a receiver only marks its ticket, and
 // a timer, which runs while the handle owns leases, starts the deadline when it first sees that ticket.
 // A deadline is thus never early, and is late by two of the timer's periods at most.
+//
+// In a segment in memory, whose clock may be fake, such a timer would make a long sleep slow. There
+// the receiver reads the clock, and the timer runs only until the next deadline.
 
 import (
 	"cmp"
@@ -94,6 +97,7 @@ func (l *ownedLease) isLarge() bool { return l.MessageSize() > l.queue.MaxChunk 
 // ownedSet is the leases that a handle owns. The segment records only their peer, which may have other handles.
 type ownedSet struct {
 	queue           *Queue
+	isExact         bool       // receivers start the deadlines
 	mu              sync.Mutex // guards the next three
 	all             []*ownedLease
 	timer           *time.Timer // of the deadlines; nil unless it is running
@@ -171,7 +175,37 @@ func (o *ownedSet) startTimer() {
 		return
 	}
 	period := max(min(o.queue.ackDeadline/8, longest), shortest, time.Duration(len(o.all))*perLease)
+	if o.isExact {
+		next, found := o.nextDeadline()
+		if !found {
+			return
+		}
+		period = next - monotonicNow()
+		if period <= 0 { // a transaction has its ticket, or it is being failed
+			period = shortest
+		}
+	}
 	o.timer = time.AfterFunc(period, o.failOverdue)
+}
+
+// nextDeadline returns the first deadline of a delivery that is still out. The caller holds the mutex.
+func (o *ownedSet) nextDeadline() (next time.Duration, found bool) {
+	for _, l := range o.all {
+		isOut := l.timed&ticketFlags == hasDeadline && l.ticket.Load()&^isCommitting == l.timed
+		if isOut && (!found || l.deadline < next) {
+			next, found = l.deadline, true
+		}
+	}
+	return next, found
+}
+
+// startExactly gives a delivery its ticket and its deadline at once. Earlier deliveries have earlier deadlines, so a timer that runs will do.
+func (o *ownedSet) startExactly(l *ownedLease, ticket uint64) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	l.ticket.Store(ticket)
+	l.timed, l.deadline = ticket, o.deadlineFrom(monotonicNow())
+	o.startTimer()
 }
 
 // startDeadlines sets the deadlines of the deliveries that have none yet, and returns the time. The caller holds the mutex.
@@ -189,7 +223,7 @@ func (o *ownedSet) startDeadlines() (now time.Duration) {
 }
 
 func (o *ownedSet) deadlineFrom(now time.Duration) time.Duration {
-	return now + min(o.queue.ackDeadline, math.MaxInt64-now)
+	return now + min(o.queue.ackDeadline, math.MaxInt64-max(now, 0)) // a fake clock begins before the process
 }
 
 // failOverdue takes the overdue deliveries from their receivers, and fails them.

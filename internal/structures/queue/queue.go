@@ -87,6 +87,7 @@ func (q *Queue) open(a *object.Attachment, name string, types []*layout.Type, o 
 	}
 	q.ackDeadline, q.backoff, q.clock = o.AckDeadline, o.Backoff, &a.Clock
 	q.owned.queue, q.lookout.queue = q, q
+	q.owned.isExact = a.Segment.Pace != nil
 	if q.backoff == nil {
 		q.backoff = DefaultBackoff
 	}

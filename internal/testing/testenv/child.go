@@ -9,11 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 const roleVariable = "CASEMENT_TEST_ROLE"
@@ -63,7 +60,7 @@ type Child struct {
 // Program prepares a child that runs another executable.
 func Program(t testing.TB, path string, args ...string) *Child {
 	c := &Child{Cmd: exec.Command(path, args...), t: t}
-	c.Cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	c.Cmd.SysProcAttr = diesWithParent()
 	c.Cmd.Stderr = &c.stderr
 	return c
 }
@@ -73,6 +70,9 @@ type Shared interface{ File() (*os.File, error) }
 
 // Command prepares a child, which inherits the segments given.
 func (r Role) Command(t testing.TB, segments []Shared, args ...string) *Child {
+	if InMemory {
+		t.Skip("another process cannot reach a segment in memory")
+	}
 	c := Program(t, "/proc/self/exe", args...)
 	c.Cmd.Args[0] = string(r)
 	c.Cmd.Env = r.environment()
@@ -105,13 +105,7 @@ func (c *Child) Start() *Child {
 	}
 	c.Cmd.Env = nil // a soak keeps thousands of these until it ends
 	c.t.Cleanup(c.reap)
-	attr := c.Cmd.SysProcAttr
-	switch privileged := attr.Cloneflags|attr.Unshareflags != 0 || attr.Credential != nil; {
-	case errors.Is(err, syscall.ENOEXEC), privileged && (errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EACCES)):
-		c.t.Skipf("the child cannot start here, as under an emulator: %v", err)
-	case privileged && errors.Is(err, syscall.EPERM):
-		Lacks(c.t, "root, to give a child a namespace or another user", err)
-	}
+	c.skipIfRefused(err)
 	OK(c.t, err)
 	return c
 }
@@ -134,7 +128,7 @@ func (c *Child) read() (string, error) {
 	Check(c.stdout.SetReadDeadline(time.Now().Add(Patience)))
 	line, err := c.lines.ReadString('\n')
 	if errors.Is(err, os.ErrDeadlineExceeded) { // have it say where it is
-		_ = c.Cmd.Process.Signal(syscall.SIGQUIT)
+		_ = c.Cmd.Process.Signal(dumpStacks)
 		time.Sleep(time.Second)
 	}
 	line = strings.TrimSuffix(line, "\n")
@@ -175,16 +169,6 @@ func (c *Child) Tell(words ...any) *Child {
 	return c
 }
 
-// DiesAtWake fails unless the child, which calls futex.DieAtWake, is killed as it sends a wake-up.
-func (c *Child) DiesAtWake() {
-	c.t.Helper()
-	line, err := c.read()
-	c.reap()
-	if !errors.Is(err, io.EOF) || c.Cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGSYS {
-		c.fail("it sent no wake-up: got %q, %v", line, err)
-	}
-}
-
 // Wait fails unless the child exits successfully, with no more to say.
 func (c *Child) Wait() {
 	c.t.Helper()
@@ -193,35 +177,6 @@ func (c *Child) Wait() {
 	}
 	if err := c.Cmd.Wait(); err != nil {
 		c.fail("it failed")
-	}
-}
-
-// Kill kills and reaps the child, and fails if it had ended in any other way.
-func (c *Child) Kill() {
-	c.t.Helper()
-	c.reap()
-	if c.Cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL || c.stderr.Len() != 0 {
-		c.fail("it had failed before it was killed")
-	}
-}
-
-// Zombify kills the child and waits for its end, but does not reap it.
-func (c *Child) Zombify() { c.signal(syscall.SIGKILL, unix.WEXITED) }
-
-// Stop stops the child, and waits until all its threads have stopped.
-func (c *Child) Stop() { c.signal(syscall.SIGSTOP, unix.WSTOPPED) }
-
-// Continue undoes Stop.
-func (c *Child) Continue() { Check(c.Cmd.Process.Signal(syscall.SIGCONT)) }
-
-func (c *Child) signal(sig syscall.Signal, state int) {
-	Check(c.Cmd.Process.Signal(sig))
-	for {
-		err := unix.Waitid(unix.P_PID, c.Cmd.Process.Pid, new(unix.Siginfo), state|unix.WEXITED|unix.WNOWAIT, nil)
-		if !errors.Is(err, unix.EINTR) {
-			Check(err)
-			return
-		}
 	}
 }
 

@@ -24,6 +24,10 @@ func Scale(normal, small int) int {
 	return normal
 }
 
+// InMemory reports whether testseg's segments come from segment.InMemory: where no others work, and
+// wherever CASEMENT_TEST_IN_MEMORY is set. Tests that need a second process are then skipped.
+var InMemory = runtime.GOOS != "linux" || os.Getenv("CASEMENT_TEST_IN_MEMORY") != ""
+
 // InCI reports whether the tests run on a machine that is meant to have all that they need.
 func InCI() bool { return os.Getenv("CI") == "true" }
 
@@ -156,7 +160,8 @@ func AwaitSleepers(t Reporter, n int) {
 	t.Helper()
 	Eventually(t, "the waiters sleep", func() bool {
 		all := stacks()
-		hasLeader := strings.Contains(all, "sync.(*WaitQueue).futexWait(") || strings.Contains(all, "sync.(*Waiter).sleepWatched(")
+		hasLeader := strings.Contains(all, "sync.(*WaitQueue).futexWait(") || strings.Contains(all, "sync.(*Waiter).sleepWatched(") ||
+			strings.Contains(all, "sync.(*Waiter).sleepInProcess(")
 		return hasLeader && strings.Count(all, "sync.(*Waiter).Pause(") >= n
 	})
 }

@@ -6,9 +6,9 @@ import (
 	"crypto/rand"
 	"errors"
 	"os"
-	"syscall"
 	"testing"
 
+	"github.com/casement/casement/internal/object"
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
@@ -26,15 +26,16 @@ func Keep(t Owner, s *segment.Segment) *segment.Segment {
 	return s
 }
 
-// New returns an anonymous segment.
-func New(t Owner, size int64) *segment.Segment { return Keep(t, env.Must(segment.Anonymous(size))) }
-
-// Attach returns another attachment to s, at another address.
-func Attach(t Owner, s *segment.Segment) *segment.Segment {
-	f := env.Must(s.File())
-	defer f.Close()
-	return Keep(t, env.Must(segment.FromFile(f)))
+// New returns an anonymous segment, or under env.InMemory one in memory.
+func New(t Owner, size int64) *segment.Segment {
+	if env.InMemory {
+		return Keep(t, env.Must(segment.InMemory(size)))
+	}
+	return Keep(t, env.Must(segment.Anonymous(size)))
 }
+
+// Attach returns another attachment to s. It is at another address, unless s is in memory.
+func Attach(t Owner, s *segment.Segment) *segment.Segment { return Keep(t, env.Must(s.Reopen())) }
 
 // Name returns an unused name in /dev/shm, which is removed when the test ends.
 func Name(t testing.TB) string {
@@ -56,12 +57,8 @@ func Rest(t env.Reporter, attachments ...*segment.Segment) segment.Stats {
 	return env.Must(attachments[0].Stats())
 }
 
-// Committed returns how much storage the kernel says that a segment takes.
-func Committed(s *segment.Segment) int64 {
-	f := env.Must(s.File())
-	defer f.Close()
-	return 512 * env.Must(f.Stat()).Sys().(*syscall.Stat_t).Blocks
-}
+// Committed returns how much storage a segment takes. For a file, that is the kernel's figure.
+func Committed(s *segment.Segment) int64 { return env.Must(object.Of(s).Segment.Committed()) }
 
 // Fill allocates until not even the smallest block of any class is left. The
 // function returned frees it all.

@@ -1,0 +1,49 @@
+package object
+
+// When an attachment's goroutine ticks.
+
+import (
+	"time"
+
+	isync "github.com/casement/casement/internal/sync"
+)
+
+// awaitTick waits until the next tick, and reports false if the segment has been closed.
+func (m *Maintenance) awaitTick() bool {
+	a, s := m.attachment, m.attachment.Segment
+	if s.Pace == nil {
+		time.Sleep(isync.UntilTick())
+		return !s.Closed()
+	}
+	periods := s.Pace.AwaitTick(s.Life, m.makeAllQuiet)
+	for range min(periods-1, ticksToMerge) { // the compactor tells the time by counting
+		m.report(s.Do(a.Compactor.Tick))
+	}
+	return periods > 0
+}
+
+// skipTicks follows a tick. In a crowd of processes, each sleeps through some.
+func (m *Maintenance) skipTicks() {
+	if m.attachment.Segment.Pace == nil {
+		time.Sleep(time.Duration(m.ticksToSkip()) * isync.MaxSleep)
+	}
+}
+
+// makeAllQuiet makes the next call on any handle, or on none, note a use. It reports false if a call has a context now.
+func (m *Maintenance) makeAllQuiet() (isQuiet bool) {
+	calls, onUse := &m.attachment.Local.Calls, m.attachment.Segment.Pace.NoteUse
+	calls.MakeQuiet(onUse)
+	isQuiet = calls.MakeQuiet(onUse) // which tells how the first has left them
+	for _, h := range m.all() {
+		h.makeQuiet()
+		isQuiet = h.makeQuiet() && isQuiet
+	}
+	return isQuiet
+}
+
+// awaitLastTick follows the closing of a segment in memory, so that a test finds nothing of it still running.
+func (m *Maintenance) awaitLastTick() {
+	if m.attachment.Segment.Pace != nil && m.stopped != nil {
+		<-m.stopped
+	}
+}

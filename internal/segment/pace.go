@@ -1,0 +1,229 @@
+package segment
+
+// When the attachments of a segment in memory tick, and when its waiters look without having been notified.
+//
+// On a real clock that is at every tick, as for a file. But a testing/synctest bubble's clock jumps from one
+// timer to the next, and a month has 35 million ticks. A tick has work to do only for a while after a call, or when something
+// falls due. So on such a clock the ticks thin out after the last use, and then stop until the next use or due time.
+//
+// Calls do not read the clock. After each tick the attachment makes its per-call contexts quiet, and the next call on one of
+// them notes a use. The tick's own calls, and the looks that it prompts, must not count. On a fake clock they all happen
+// at one instant, so the tick lasts for a nanosecond, during which uses are ignored. Ticks fall on odd instants, where no test's timer does.
+//
+// Nothing here decides what a call finds: a tick that comes late only delays maintenance, and wake-ups that nobody sends.
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/casement/casement/internal/shm"
+)
+
+// TickPeriod is the time between an attachment's ticks.
+const TickPeriod = 75 * time.Millisecond
+
+const (
+	oddInstant  = 7 * time.Nanosecond // after each multiple of TickPeriod
+	steadyFor   = 4 * TickPeriod      // after a use; then each gap is half of the time since
+	longestGap  = time.Minute
+	restsAfter  = 2 * time.Minute // by when free pages have been merged and given back
+	longestRest = 100 * 365 * 24 * time.Hour
+)
+
+// Pace is one attachment's. That of a segment in a file is nil, on which NoteUse and Expect do nothing.
+type Pace struct {
+	*activity
+	stirred chan struct{} // has room for one: the next tick may have to be sooner
+	timer   *time.Timer   // AwaitTick's
+
+	// The activity's mutex guards these.
+	nextLook  chan struct{} // nil until a waiter asks for it
+	isTicking bool
+	isDozing  bool // it means to skip ticks
+}
+
+// activity is what the attachments of one segment share.
+type activity struct {
+	epoch time.Time // the times below are since then
+
+	mu      sync.Mutex
+	paces   []*Pace
+	ticking int // how many of them are
+	lastUse time.Duration
+	dues    []time.Duration // the ticks that are expected, in order
+}
+
+func newActivity() *activity { return &activity{epoch: time.Now()} }
+
+func (a *activity) now() time.Duration { return time.Since(a.epoch) }
+
+func (a *activity) join() *Pace {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	p := &Pace{activity: a, stirred: make(chan struct{}, 1), timer: time.NewTimer(longestRest)}
+	p.timer.Stop()
+	a.paces = append(a.paces, p)
+	a.noteUse()
+	return p
+}
+
+// leave follows the peer's leaving. It makes every waiter look at once, for what the peer has held.
+func (p *Pace) leave() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.paces = slices.DeleteFunc(p.paces, func(other *Pace) bool { return other == p })
+	p.noteUse()
+	for _, other := range p.paces {
+		other.promptLook()
+	}
+}
+
+// NoteUse says that a call has been made, unless a tick has made or prompted it.
+func (p *Pace) NoteUse() {
+	if p == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ticking == 0 {
+		p.noteUse()
+	}
+}
+
+// NoteWaitOver says that a call has stopped waiting. That is a use even if a tick has prompted it.
+func (p *Pace) NoteWaitOver() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.noteUse()
+}
+
+func (a *activity) noteUse() {
+	a.lastUse = a.now()
+	a.stir()
+}
+
+func (a *activity) stir() {
+	for _, p := range a.paces {
+		if p.isDozing {
+			p.isDozing = false
+			select {
+			case p.stirred <- struct{}{}:
+			default:
+			}
+		}
+	}
+}
+
+// Expect asks for a tick when something falls due of which nobody will be notified.
+func (p *Pace) Expect(due shm.Instant) {
+	if p == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	tick := tickAfter(p.now() + min(max(due.Sub(shm.Now()), 0), longestRest))
+	if i, found := slices.BinarySearch(p.dues, tick); !found {
+		p.dues = slices.Insert(p.dues, i, tick)
+		p.stir()
+	}
+}
+
+func tickAfter(t time.Duration) time.Duration {
+	return (t+TickPeriod-oddInstant)/TickPeriod*TickPeriod + oddInstant
+}
+
+// NextLook returns a channel that is closed after the next tick, or when another attachment has left.
+func (p *Pace) NextLook() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.nextLook == nil {
+		p.nextLook = make(chan struct{})
+	}
+	return p.nextLook
+}
+
+func (p *Pace) promptLook() {
+	if p.nextLook != nil {
+		close(p.nextLook)
+		p.nextLook = nil
+	}
+}
+
+// AwaitTick ends a tick, and waits for the next. It returns how many periods that stands for, or zero once life has ended.
+// makeQuiet must see to it that the next call runs NoteUse, and reports false if some call may not.
+func (p *Pace) AwaitTick(life context.Context, makeQuiet func() bool) (periods int) {
+	ended, isClockFake := p.endTick(life)
+	isQuiet := isClockFake && makeQuiet()
+	defer p.timer.Stop()
+	var planned time.Duration
+	for {
+		next, isNeeded := p.nextTick(isClockFake, isQuiet)
+		if isNeeded && (planned == 0 || next < planned) { // with no timer, a bubble in which all are stuck reports its deadlock
+			planned = next
+			p.timer.Reset(next - p.now())
+		}
+		select {
+		case <-life.Done():
+			return 0
+		case <-p.stirred:
+		case <-p.timer.C:
+			p.beginTick()
+			return max(int(planned/TickPeriod-ended/TickPeriod), 1)
+		}
+	}
+}
+
+func (p *Pace) beginTick() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.isTicking, p.isDozing = true, false
+	p.ticking++
+	if passed, _ := slices.BinarySearch(p.dues, p.now()+1); passed > 0 {
+		p.dues = p.dues[passed:]
+		p.noteUse()
+	}
+}
+
+// endTick prompts the waiters, and lets a nanosecond pass. Only on a fake clock does that take no longer.
+func (p *Pace) endTick(life context.Context) (at time.Duration, isClockFake bool) {
+	p.mu.Lock()
+	if p.isTicking {
+		p.promptLook()
+	}
+	p.mu.Unlock()
+
+	at = p.now()
+	p.timer.Reset(time.Nanosecond)
+	select {
+	case <-p.timer.C:
+	case <-life.Done():
+	}
+	isClockFake = p.now()-at == time.Nanosecond
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.isTicking {
+		p.isTicking = false
+		p.ticking--
+	}
+	return at, isClockFake
+}
+
+// nextTick returns the time of the next tick, if one is needed.
+func (p *Pace) nextTick(mayDoze, isQuiet bool) (at time.Duration, isNeeded bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := p.now()
+	idle := now - p.lastUse
+	p.isDozing = mayDoze && idle > steadyFor
+	if !p.isDozing {
+		return tickAfter(now), true
+	}
+	at, isNeeded = tickAfter(now+min((idle-steadyFor)/2, longestGap)), idle < restsAfter || !isQuiet
+	if len(p.dues) > 0 && (p.dues[0] < at || !isNeeded) {
+		return p.dues[0], true
+	}
+	return at, isNeeded
+}

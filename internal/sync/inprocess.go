@@ -1,0 +1,112 @@
+package sync
+
+// How a waiter on a segment in memory yields and sleeps. All of its notifiers are in this process, so it needs no futex, which
+// few systems have. And it may be in a testing/synctest bubble, where it must block on nothing but the bubble's own channels and
+// timers. So it uses none of the process's watchers, ticks and breakers: its attachment's Pace stands in for those.
+//
+// A notifier knows only the eventcount. So the sleepers are listed by its address, which lies in one segment, and so in one bubble.
+// A sleeper lists itself and then reads the word, and a notifier changes the word and then reads the list, so no wake-up is lost.
+// Each notification wakes all sleepers: there is one for each attachment at most.
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/casement/casement/internal/segment"
+)
+
+// paceOf returns nil unless the host is a segment in memory.
+func paceOf(host Host) *segment.Pace {
+	if s, ok := host.(*segment.Segment); ok {
+		return s.Pace
+	}
+	return nil
+}
+
+// A bell is what those who sleep on one eventcount share.
+type bell struct {
+	rung     chan struct{}
+	sleepers int
+}
+
+var bells struct {
+	sleepers atomic.Int64 // on all of them. While it is zero, a notifier needs no lock
+	sync.Mutex
+	byCount map[*EventCount]*bell
+}
+
+// listen must be followed by stopListening.
+func listen(count *EventCount) *bell {
+	bells.sleepers.Add(1)
+	bells.Lock()
+	defer bells.Unlock()
+	if bells.byCount == nil {
+		bells.byCount = map[*EventCount]*bell{}
+	}
+	b := bells.byCount[count]
+	if b == nil {
+		b = &bell{rung: make(chan struct{})}
+		bells.byCount[count] = b
+	}
+	b.sleepers++
+	return b
+}
+
+func (b *bell) stopListening(count *EventCount) {
+	defer bells.sleepers.Add(-1)
+	bells.Lock()
+	defer bells.Unlock()
+	b.sleepers--
+	if b.sleepers == 0 && bells.byCount[count] == b {
+		delete(bells.byCount, count)
+	}
+}
+
+// ringBell wakes those who sleep on an eventcount in memory, and reports whether there were any.
+func ringBell(count *EventCount) bool {
+	if bells.sleepers.Load() == 0 {
+		return false
+	}
+	bells.Lock()
+	defer bells.Unlock()
+	b := bells.byCount[count]
+	if b != nil {
+		delete(bells.byCount, count)
+		close(b.rung)
+	}
+	return b != nil
+}
+
+// yieldInProcess is the nth yield of a wait. It reports false if it is better to sleep, which costs little more.
+func yieldInProcess(nth int) bool {
+	const few = 2
+	if nth <= few {
+		runtime.Gosched()
+	}
+	return nth <= few
+}
+
+// sleepInProcess is the leader's sleep.
+func (w *Waiter) sleepInProcess(ctx context.Context) {
+	q := w.Queue
+	b := listen(q.count)
+	defer b.stopListening(q.count)
+	isNotified := func() bool { return uint32(q.count.word.Load()) != uint32(w.armed) }
+	if !isNotified() {
+		var timeUp <-chan time.Time
+		if w.Limit != 0 {
+			timeUp = time.After(w.Limit)
+		}
+		select {
+		case <-b.rung:
+		case <-w.nextLook:
+		case <-timeUp:
+		case <-ctx.Done():
+		case <-q.life.Done():
+		}
+	}
+	w.timedOut = !isNotified()
+}
