@@ -134,7 +134,7 @@ func (a *Allocator) allocSlow(r heap.Request, effort offptr.Effort, spent *offpt
 }
 
 func (a *Allocator) try(r heap.Request) (shm.Offset, error) {
-	call, err := a.calls.Acquire()
+	call, err := a.calls.AcquireWithin()
 	if err != nil {
 		return 0, err
 	}

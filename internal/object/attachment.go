@@ -58,6 +58,8 @@ func (a *Attachment) Env() *offptr.Env { return &a.env }
 
 // Close closes the open objects and ends the attachment, without waiting for calls.
 func (a *Attachment) Close() error {
+	a.Segment.Gate.Enter()
+	defer a.Segment.Gate.Leave()
 	a.Maintenance.abandonAll()
 	handles, err := a.Maintenance.end()
 	if err != nil {
@@ -68,6 +70,7 @@ func (a *Attachment) Close() error {
 	}
 	a.Local.Calls.Close()
 	a.Maintenance.awaitLastTick()
+	a.Segment.Linger()
 	return nil
 }
 

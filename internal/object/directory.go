@@ -38,6 +38,7 @@ var errInUse = fmt.Errorf("%w: a live process has it open", fault.ErrBusy)
 // guards of the objects.
 type Directory struct {
 	env     *offptr.Env
+	gate    *segment.Gate
 	guards  *offptr.GuardPool
 	kinds   Kinds
 	chain   chain.Chain
@@ -51,7 +52,7 @@ type Directory struct {
 }
 
 func newDirectory(s *segment.Segment, env *offptr.Env, kinds Kinds) *Directory {
-	d := &Directory{env: env, kinds: kinds}
+	d := &Directory{env: env, gate: &s.Gate, kinds: kinds}
 	d.buckets = shm.Array[chain.Link](s.Mem, s.Geometry.BucketsAt, s.Geometry.Buckets)
 	d.sweeps = shm.At[sweepCounts](s.Mem, segment.SweepsAt)
 	d.chain = chain.Chain{Mem: s.Mem, Heap: s.Heap, Zone: heap.PreferLow, Start: d.bucket}

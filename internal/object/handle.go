@@ -19,6 +19,8 @@ import (
 type Call[S any] struct {
 	Guard *offptr.Guard
 	Local S
+	// Lending is for stepping out to run a user's callback.
+	Lending *isync.Lending
 }
 
 // Hooks is what a handle must know about its structure. All are optional but Linked.
@@ -104,7 +106,7 @@ func (h *Handle[S]) register(directoryGuard *offptr.Guard) (bool, error) {
 	deaths := s.Deaths()
 	h.recoverDead()
 	first := &h.firstCall
-	if err := h.initCall(&first.State, directoryGuard); err != nil {
+	if err := h.initCall(first, directoryGuard); err != nil {
 		return false, err
 	}
 	if !h.entry.register() {
@@ -113,7 +115,7 @@ func (h *Handle[S]) register(directoryGuard *offptr.Guard) (bool, error) {
 	}
 	s.RetainAgain()
 	h.object = h.attachment.objects.join(h.entry)
-	h.Calls.Init(first, h.addCall, h.finish)
+	h.Calls.Init(&s.Gate, first, h.addCall, h.finish)
 	return true, h.attachment.Maintenance.add(h, deaths)
 }
 
@@ -121,7 +123,7 @@ func (h *Handle[S]) register(directoryGuard *offptr.Guard) (bool, error) {
 // calls made in callbacks. In a full segment, more goroutines than that must share.
 const guardsFromReserve = 3
 
-func (h *Handle[S]) initCall(c *Call[S], directoryGuard *offptr.Guard) error {
+func (h *Handle[S]) initCall(lent *isync.Call[Call[S]], directoryGuard *offptr.Guard) error {
 	effort := offptr.Gather
 	if h.guards.Load() < guardsFromReserve {
 		effort = offptr.Reserve
@@ -130,7 +132,8 @@ func (h *Handle[S]) initCall(c *Call[S], directoryGuard *offptr.Guard) error {
 	if err != nil {
 		return err
 	}
-	c.Guard = g
+	c := &lent.State
+	c.Guard, c.Lending = g, &lent.Lending
 	h.guards.Add(1)
 	if h.hooks.InitCall != nil {
 		h.hooks.InitCall(c)
@@ -138,7 +141,7 @@ func (h *Handle[S]) initCall(c *Call[S], directoryGuard *offptr.Guard) error {
 	return nil
 }
 
-func (h *Handle[S]) addCall(c *Call[S]) error {
+func (h *Handle[S]) addCall(c *isync.Call[Call[S]]) error {
 	err := h.attachment.Directory.guards.With(func(directoryGuard *offptr.Guard) error {
 		// Should we die, whoever adopts that guard will read the entry.
 		directoryGuard.SetHazard(chain.TargetSlot, h.entry.At.Block())
@@ -222,6 +225,10 @@ func (h *Handle[S]) Wrap(err error) error {
 
 // Close closes the handle. Its guards are released when the last call has left.
 func (h *Handle[S]) Close() error {
+	gate := &h.attachment.Segment.Gate
+	gate.GiveWay()
+	gate.Enter()
+	defer gate.Leave()
 	h.abandon()
 	if !h.attachment.Maintenance.remove(h) {
 		return h.Wrap(fault.ErrClosed)

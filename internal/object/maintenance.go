@@ -97,6 +97,7 @@ func (m *Maintenance) Tick() error { return cmp.Or(m.run(periodic), m.sweep(fals
 
 // Recover does now all that the ticks would.
 func (m *Maintenance) Recover() error {
+	m.attachment.Segment.Gate.GiveWay()
 	return cmp.Or(m.run(full), m.sweep(true), m.attachment.Directory.finishTeardowns())
 }
 
@@ -105,9 +106,11 @@ func (m *Maintenance) sweep(always bool) error {
 }
 
 func (m *Maintenance) run(l level) error {
+	a, s := m.attachment, m.attachment.Segment
+	s.Gate.Enter()
+	defer s.Gate.Leave()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	a, s := m.attachment, m.attachment.Segment
 	if s.Closed() { // otherwise Close has yet to get the lock, so nothing is unmapped
 		return fault.ErrClosed
 	}

@@ -64,6 +64,7 @@ func (d *Directory) Use(spec Spec, f func(Entry) error) error {
 // use is Use in which f also gets the directory's guard that protects the entry. If f
 // reports false, the object has been removed, and use starts again.
 func (d *Directory) use(spec *Spec, f func(*offptr.Guard, Entry) (done bool, err error)) error {
+	d.gate.GiveWay()
 	if err := spec.valid(); err != nil {
 		return err
 	}

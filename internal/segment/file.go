@@ -77,8 +77,16 @@ type NodeSizeKey struct{}
 
 // Create builds a segment and only then gives it its name.
 func Create(name string, size int64, c Config) (*Segment, error) {
+	return createNamed(name, c, ValidSize(size), func(file *sys.File, c Config) (*Segment, error) {
+		return build(name, file, size, NewGeometry(uint64(size)), c)
+	})
+}
+
+// createNamed has fill make a segment of an unnamed file, which it takes over, and then names that. invalid is nil, or
+// what is wrong with the caller's other arguments.
+func createNamed(name string, c Config, invalid error, fill func(*sys.File, Config) (*Segment, error)) (*Segment, error) {
 	path, err := Path(name)
-	err = errors.Join(sys.CheckPlatform(), err, ValidSize(size), c.valid())
+	err = errors.Join(sys.CheckPlatform(), err, invalid, c.valid())
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +101,7 @@ func Create(name string, size int64, c Config) (*Segment, error) {
 	if !c.HasMode {
 		c.Mode, c.HasMode = 0o600, true
 	}
-	s, err := build(name, file, size, NewGeometry(uint64(size)), c)
+	s, err := fill(file, c)
 	if err != nil {
 		return nil, err
 	}

@@ -90,12 +90,21 @@ func readHeader(f sys.Backing) (h header, err error) {
 	if err != nil {
 		return h, err
 	}
+	h, err = parseHeader(b[:n])
+	if err == nil && uint64(length) < h.Size {
+		err = fault.Damage(fmt.Sprintf("the file is cut short, at %d of %d bytes", length, h.Size))
+	}
+	return h, err
+}
+
+// parseHeader takes the first bytes of a segment, up to headerSize.
+func parseHeader(b []byte) (h header, err error) {
 	_, _ = binary.Decode(b, binary.LittleEndian, &h)
 	switch {
 	case !bytes.HasPrefix(b, magic[:]):
 		return h, ErrNotSegment
-	case n < headerSize:
-		return h, fault.Damage(fmt.Sprintf("the file is cut short, at %d bytes", n))
+	case len(b) < headerSize:
+		return h, fault.Damage(fmt.Sprintf("the file is cut short, at %d bytes", len(b)))
 	case h.Version != Version:
 		return h, fmt.Errorf("%w: it has version %d, and this release knows version %d", fault.ErrVersion, h.Version, Version)
 	case h.Checksum != crc32.ChecksumIEEE(b[:checksumAt]):
@@ -106,8 +115,6 @@ func readHeader(f sys.Backing) (h header, err error) {
 		return h, fault.Damage("the header holds impossible values")
 	case !h.geometry().fits(h.Size):
 		return h, fault.Damage("the header holds an impossible geometry")
-	case uint64(length) < h.Size:
-		return h, fault.Damage(fmt.Sprintf("the file is cut short, at %d of %d bytes", length, h.Size))
 	}
 	return h, nil
 }

@@ -26,6 +26,8 @@ type Segment struct {
 	Pace     *Pace // nil unless it is in memory
 	// Life ends when the segment is closed.
 	Life context.Context
+	// Gate keeps this peer from writing during a backup.
+	Gate Gate
 
 	unmapped atomic.Bool
 	endLife  context.CancelFunc
@@ -36,6 +38,7 @@ type Segment struct {
 
 	isTrusted      bool // see usage.go
 	watch          watch
+	follower       follower // see pause.go
 	expectsRemoval atomic.Bool
 
 	beforeClose func() // nil, or as KeepFromForks has set it
@@ -58,6 +61,7 @@ func join(name string, file sys.Backing, mem shm.Memory, h header, c Config, pre
 		return nil, err
 	}
 	s := &Segment{Mem: mem, Peers: peers, Geometry: g, Log: c.NewLog(name), name: name, file: file, header: h}
+	s.joinFollowers()
 	names, _ := file.Names()
 	s.watch.hasName = names > 0
 	s.noteJoined()
@@ -70,6 +74,7 @@ func join(name string, file sys.Backing, mem shm.Memory, h header, c Config, pre
 	}
 	s.refs.Store(1)
 	s.Life, s.endLife = context.WithCancel(context.Background())
+	s.follower.notice()
 	return s, nil
 }
 
@@ -93,6 +98,7 @@ func (s *Segment) RetainAgain() { s.refs.Add(1) }
 // comes with. The last leaves the peers and unmaps the file.
 func (s *Segment) Release() {
 	if s.refs.Add(-1) == 0 {
+		s.follower.dismiss()
 		s.Peers.Leave()
 		s.noteLeft()
 		if s.Pace != nil {
@@ -134,12 +140,14 @@ func (s *Segment) MapReadOnly() (shm.Memory, error) {
 	return file.MapReadOnly(s.Mem.Size())
 }
 
-// Do runs f with a reference, and turns damage into an error.
+// Do runs f with a reference and in a section of the gate, and turns damage into an error.
 func (s *Segment) Do(f func() error) (err error) {
 	if !s.Retain() {
 		return fault.ErrClosed
 	}
 	defer s.Release()
+	s.Gate.Enter()
+	defer s.Gate.Leave()
 	defer fault.Catch(&err)
 	s.Pace.NoteUse()
 	return f()

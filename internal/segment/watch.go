@@ -14,7 +14,7 @@ type watch struct {
 // ExpectRemoval keeps the removal of the segment's name out of the log.
 func (s *Segment) ExpectRemoval() { s.expectsRemoval.Store(true) }
 
-// Watch is for each tick. It shows that this peer is running, and logs what has been done to its file.
+// Watch is for each tick. It shows that this peer is running, looks for a backup's request, and logs what has been done to its file.
 func (s *Segment) Watch() {
 	const lookEvery = 500 * time.Millisecond
 	if !s.Retain() {
@@ -22,6 +22,7 @@ func (s *Segment) Watch() {
 	}
 	defer s.Release()
 	s.Peers.Pulse()
+	s.follower.notice()
 	if time.Since(s.watch.lookedAt) < lookEvery {
 		return
 	}

@@ -3,6 +3,7 @@ package sync
 import (
 	"sync/atomic"
 
+	"github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/internal/shm"
 )
 
@@ -15,23 +16,32 @@ const (
 	dormant     // it has given up what it held, and must be prepared again
 	quiet       // it is idle, and the call that takes it must tell maintenance
 	withdrawn   // the pool is closed
+	away        // a call has it, and is running a callback: that call will not write before it has passed the gate
 
-	stateMask = 7
+	frozen    = 8 // is added while the gate is sealed, so that no CAS from the state succeeds
+	stateMask = 15
+)
+
+// The flags that keep a context from the fast paths.
+const (
+	isClosing = 1 << iota // the pool is closed
+	isBarred              // the segment's gate is shut
 )
 
 // Lending is the part of a Call that says who has it. It has no type parameter, so that
 // Release is inlined.
 type Lending struct {
 	state   uint64
-	closing uint32 // 1 once the pool is closed
-	drain   func()
+	flags   uint32
+	drain   func() // does nothing unless the pool is closed
+	gate    *segment.Gate
 	tickets uint64 // the last ticket; whoever has the context writes it
 }
 
 // Release gives the context back.
 func (l *Lending) Release() {
 	shm.StoreRelease(&l.state, idle)
-	if atomic.LoadUint32(&l.closing) != 0 {
+	if atomic.LoadUint32(&l.flags) != 0 {
 		l.drain()
 	}
 }
@@ -39,8 +49,66 @@ func (l *Lending) Release() {
 // releaseAs is Release into another state in which no call has it.
 func (l *Lending) releaseAs(state uint64) {
 	atomic.StoreUint64(&l.state, state)
-	if atomic.LoadUint32(&l.closing) != 0 {
+	if atomic.LoadUint32(&l.flags) != 0 {
 		l.drain()
+	}
+}
+
+// StepOut precedes a user's callback that may take long, which then holds up no backup. Until StepIn, which
+// must precede Release, the call must not write to the segment, but for a payload that recovery would discard.
+func (l *Lending) StepOut() { shm.StoreRelease(&l.state, away) }
+
+// StepIn undoes StepOut, and waits if a backup has paused the segment. It has no barrier: the gate makes one in every
+// goroutine after it has barred the context. So either this call sees the flag, or the gate sees that the context is busy.
+func (l *Lending) StepIn() {
+	shm.StoreRelease(&l.state, busy)
+	if atomic.LoadUint32(&l.flags) != 0 {
+		l.stepInAtGate(true)
+	}
+}
+
+// StepInWithin is StepIn for a call that is in with another context, and that a backup may be waiting for.
+func (l *Lending) StepInWithin() {
+	shm.StoreRelease(&l.state, busy)
+	if atomic.LoadUint32(&l.flags) != 0 {
+		l.stepInAtGate(false)
+	}
+}
+
+func (l *Lending) stepInAtGate(givesWay bool) {
+	atomic.StoreUint64(&l.state, away)
+	if givesWay {
+		l.gate.GiveWay()
+	}
+	l.gate.Enter()
+	defer l.gate.Leave()
+	atomic.StoreUint64(&l.state, busy)
+}
+
+// Outside runs a user's callback between StepOut and StepIn.
+func Outside[R any](l *Lending, callback func([]byte) R, argument []byte) R {
+	l.StepOut()
+	defer l.StepIn()
+	return callback(argument)
+}
+
+// freeze reports whether the context cannot be used to write until it is thawed, or its call has passed the gate.
+func (l *Lending) freeze() bool {
+	if atomic.LoadUint32(&l.flags)&isBarred == 0 {
+		return false
+	}
+	switch state := atomic.LoadUint64(&l.state); state & stateMask {
+	case away, withdrawn:
+		return true
+	case idle, quiet, dormant, paused:
+		return atomic.CompareAndSwapUint64(&l.state, state, state|frozen)
+	}
+	return false
+}
+
+func (l *Lending) thaw() {
+	if state := atomic.LoadUint64(&l.state); state&frozen != 0 {
+		atomic.StoreUint64(&l.state, state&^frozen)
 	}
 }
 
@@ -61,8 +129,21 @@ func (l *Lending) NewPause() Pause {
 // Begin offers the context, which the caller must leave alone until Resume.
 func (p Pause) Begin() { shm.StoreRelease(&p.lending.state, p.ticket|paused) }
 
+// BeginAndKeep is Begin for a caller that could not go on without the context. Only a backup gains by it.
+func (p Pause) BeginAndKeep() { shm.StoreRelease(&p.lending.state, p.ticket|away) }
+
 // Resume reports whether the caller still has the context. It may be called at any time, and again.
 func (p Pause) Resume() (kept bool) {
 	state := &p.lending.state
-	return atomic.LoadUint64(state) == p.ticket|busy || atomic.CompareAndSwapUint64(state, p.ticket|paused, p.ticket|busy)
+	return atomic.LoadUint64(state) == p.ticket|busy ||
+		atomic.LoadUint32(&p.lending.flags) == 0 && atomic.CompareAndSwapUint64(state, p.ticket|paused, p.ticket|busy) ||
+		p.resumeAtGate()
+}
+
+func (p Pause) resumeAtGate() (kept bool) {
+	state, gate := &p.lending.state, p.lending.gate
+	gate.GiveWay()
+	gate.Enter()
+	defer gate.Leave()
+	return atomic.CompareAndSwapUint64(state, p.ticket|paused, p.ticket|busy) || atomic.CompareAndSwapUint64(state, p.ticket|away, p.ticket|busy)
 }

@@ -35,7 +35,7 @@ type LocalCall = Call[heap.Cache]
 func (l *Local) Init(s *segment.Segment) {
 	l.segment, l.mem, l.self = s, s.Mem, s.Peers.Self()
 	l.waitQueues = map[*EventCount]*sharedWaitQueue{}
-	l.Calls.Init(new(LocalCall), func(*heap.Cache) error { return nil }, l.finish)
+	l.Calls.Init(&s.Gate, new(LocalCall), func(*LocalCall) error { return nil }, l.finish)
 }
 
 func (l *Local) finish(calls []*LocalCall) {

@@ -9,6 +9,8 @@ package sync
 // Release has no barrier, so a context may become idle unseen by Close, and be withdrawn
 // only later. But Close marks every context before it returns, and a marked one is not
 // lent. So a call that begins after Close has returned gets none.
+//
+// A backup stops the lending for a while, through the segment's gate: see gate.go in package segment.
 
 import (
 	"errors"
@@ -20,6 +22,7 @@ import (
 	"unsafe"
 
 	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/internal/shm"
 )
 
@@ -42,7 +45,8 @@ type Pool[T any] struct {
 	onlyFirst []*Call[T]
 	first     [1]*Call[T]
 
-	prepare   func(*T) error
+	gate      *segment.Gate
+	prepare   func(*Call[T]) error
 	finish    func(all []*Call[T])
 	handovers atomic.Uint64          // how many searches have ended with a context
 	onUse     atomic.Pointer[func()] // of a quiet context
@@ -68,7 +72,8 @@ const (
 
 // Init gives the pool its first context. prepare fills in each further one. finish runs
 // once, when the pool is closed and the last context has come back.
-func (p *Pool[T]) Init(first *Call[T], prepare func(*T) error, finish func([]*Call[T])) {
+func (p *Pool[T]) Init(gate *segment.Gate, first *Call[T], prepare func(*Call[T]) error, finish func([]*Call[T])) {
+	p.gate = gate
 	first.Lending = p.lending(idle)
 	p.first[0], p.onlyFirst = first, p.first[:]
 	p.all.Store(&p.onlyFirst)
@@ -76,16 +81,43 @@ func (p *Pool[T]) Init(first *Call[T], prepare func(*T) error, finish func([]*Ca
 		p.byStack[i].Store(first)
 	}
 	p.prepare, p.finish = prepare, finish
+	gate.Add((*lender[T])(p))
 }
 
 func (p *Pool[T]) lending(state uint64) Lending {
-	return Lending{state: state, drain: func() { p.drain() }}
+	return Lending{state: state, gate: p.gate, drain: p.drainIfClosed}
+}
+
+// lender is a Pool as a segment.Lender.
+type lender[T any] Pool[T]
+
+func (p *lender[T]) Bar() (isNew bool) {
+	for _, c := range *p.all.Load() {
+		isNew = atomic.OrUint32(&c.flags, isBarred)&isBarred == 0 || isNew
+	}
+	return isNew
+}
+
+func (p *lender[T]) Unbar() {
+	for _, c := range *p.all.Load() {
+		atomic.AndUint32(&c.flags, ^uint32(isBarred))
+	}
+}
+
+func (p *lender[T]) Freeze() bool {
+	return !slices.ContainsFunc(*p.all.Load(), func(c *Call[T]) bool { return !c.freeze() })
+}
+
+func (p *lender[T]) Thaw() {
+	for _, c := range *p.all.Load() {
+		c.thaw()
+	}
 }
 
 // TryAcquire is the fast path of Acquire. It returns nil unless a context is at hand.
 func (p *Pool[T]) TryAcquire() *Call[T] {
 	c := p.byStack[stackHash(0)].Load()
-	if atomic.LoadUint32(&c.closing) == 0 && atomic.CompareAndSwapUint64(&c.state, idle, busy) {
+	if atomic.LoadUint32(&c.flags) == 0 && atomic.CompareAndSwapUint64(&c.state, idle, busy) {
 		return c
 	}
 	return nil
@@ -102,6 +134,15 @@ func stackHash(above uintptr) uintptr {
 // Acquire returns a context, or fault.ErrClosed. If all are lent and the segment has no
 // room for another, it waits a while for one, and then gives prepare's error.
 func (p *Pool[T]) Acquire() (*Call[T], error) {
+	if c := p.TryAcquire(); c != nil {
+		return c, nil
+	}
+	p.gate.GiveWay()
+	return p.acquireSlow(ContextPatience)
+}
+
+// AcquireWithin is Acquire for a step of another call, which a backup may be waiting for.
+func (p *Pool[T]) AcquireWithin() (*Call[T], error) {
 	if c := p.TryAcquire(); c != nil {
 		return c, nil
 	}
@@ -126,29 +167,45 @@ func (p *Pool[T]) search(patience time.Duration) (*Call[T], error) {
 	var deadline time.Time
 	var handovers uint64
 	for !p.closed.Load() {
-		if c := p.takeIdle(); c != nil {
-			return c, nil
-		}
-		if p.has(maintaining) {
+		c, err := p.searchOnce()
+		if c == nil && err == nil {
 			runtime.Gosched()
 			continue
 		}
-		c, err := p.growUnlessFutile()
 		if !IsShortage(err) {
 			return c, err
 		}
-		if c := p.take(paused); c != nil {
-			return c, nil
-		}
 		if latest := p.handovers.Load(); deadline.IsZero() || latest != handovers { // others get their turns, and so shall we
-			deadline, handovers = time.Now().Add(patience), latest
+			deadline, handovers = p.now().Add(patience), latest
 		}
-		if shm.Simulated || !time.Now().Before(deadline) {
+		if shm.Simulated || !p.now().Before(deadline) {
 			return nil, err
 		}
 		time.Sleep(100 * time.Microsecond)
 	}
 	return nil, fault.ErrClosed
+}
+
+// now is a clock that stands still during a backup's pause.
+func (p *Pool[T]) now() time.Time { return time.Now().Add(-p.gate.TimeShut()) }
+
+// searchOnce returns neither a context nor an error if maintenance is about to give one back.
+func (p *Pool[T]) searchOnce() (*Call[T], error) {
+	if c := p.takeIdle(); c != nil {
+		return c, nil
+	}
+	p.gate.Enter()
+	defer p.gate.Leave()
+	if p.has(maintaining) {
+		return nil, nil
+	}
+	c, err := p.growUnlessFutile()
+	if IsShortage(err) {
+		if c := p.take(paused); c != nil {
+			return c, nil
+		}
+	}
+	return c, err
 }
 
 // IsShortage reports whether an error of Acquire means that no context can be added now.
@@ -205,6 +262,8 @@ func (p *Pool[T]) MakeQuiet(onUse func()) (wasQuiet bool) {
 
 // HasSpare reports whether a context is idle, or can be added. It never waits for one to come back.
 func (p *Pool[T]) HasSpare() bool {
+	p.gate.Enter()
+	defer p.gate.Leave()
 	c, err := p.growUnlessFutile()
 	if err == nil {
 		c.Release()
@@ -254,14 +313,12 @@ func (p *Pool[T]) wake() (*Call[T], error) {
 	if c == nil { // only Close takes them without growMu
 		return nil, fault.ErrClosed
 	}
-	err := p.prepare(&c.State)
+	err := p.prepare(c)
 	if err == nil {
 		return c, nil
 	}
 	atomic.StoreUint64(&c.state, dormant)
-	if p.closed.Load() {
-		p.drain()
-	}
+	p.drainIfClosed()
 	return nil, err
 }
 
@@ -276,7 +333,7 @@ func (p *Pool[T]) grow() (*Call[T], error) {
 	p.mu.Unlock()
 
 	c := &Call[T]{Lending: p.lending(busy)}
-	err := p.prepare(&c.State)
+	err := p.prepare(c)
 
 	p.mu.Lock()
 	p.growing--
@@ -285,9 +342,7 @@ func (p *Pool[T]) grow() (*Call[T], error) {
 		p.all.Store(&all)
 	}
 	p.mu.Unlock()
-	if p.closed.Load() {
-		p.drain()
-	}
+	p.drainIfClosed()
 	if err != nil {
 		return nil, err
 	}
@@ -350,15 +405,23 @@ func (p *Pool[T]) drainAfter(pause time.Duration) {
 	})
 }
 
+func (p *Pool[T]) drainIfClosed() {
+	if p.closed.Load() {
+		p.drain()
+	}
+}
+
 // drain withdraws the idle contexts of a closed pool, finishes if that was all of
 // them, and reports whether it was.
 func (p *Pool[T]) drain() bool {
+	p.gate.Enter()
+	defer p.gate.Leave()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	all := *p.all.Load()
 	done := p.growing == 0
 	for _, c := range all {
-		atomic.StoreUint32(&c.closing, 1)
+		atomic.OrUint32(&c.flags, isClosing)
 		atomic.CompareAndSwapUint64(&c.state, idle, withdrawn)
 		atomic.CompareAndSwapUint64(&c.state, quiet, withdrawn)
 		atomic.CompareAndSwapUint64(&c.state, dormant, withdrawn)
@@ -366,6 +429,7 @@ func (p *Pool[T]) drain() bool {
 	}
 	if done && !p.finished {
 		p.finished = true
+		p.gate.Remove((*lender[T])(p))
 		p.finish(all)
 	}
 	return done

@@ -7,13 +7,14 @@ import (
 	"testing"
 
 	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/internal/shm"
 )
 
 // A Release and a Close that miss each other leave the context idle in a closed pool.
 func TestClosedPoolLendsNoIdleContext(t *testing.T) {
 	var p Pool[int]
-	p.Init(new(Call[int]), nil, func([]*Call[int]) {})
+	p.Init(new(segment.Gate), new(Call[int]), nil, func([]*Call[int]) {})
 	c := p.TryAcquire()
 	p.closed.Store(true)
 	p.drain()

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/segment"
 	isync "github.com/casement/casement/internal/sync"
 	env "github.com/casement/casement/internal/testing/testenv"
 )
@@ -20,7 +21,7 @@ type pool struct {
 func newPool(most int64) *pool {
 	p := new(pool)
 	p.made.Store(1)
-	p.Init(new(isync.Call[int]), func(*int) error {
+	p.Init(new(segment.Gate), new(isync.Call[int]), func(*isync.Call[int]) error {
 		if p.made.Add(1) > most {
 			p.made.Add(-1)
 			return fault.ErrNoSpace
@@ -68,7 +69,7 @@ func TestCallsShareWhenNoMoreCanBeMade(t *testing.T) {
 
 func TestOtherFailuresToGrowAreReported(t *testing.T) {
 	var p isync.Pool[int]
-	p.Init(new(isync.Call[int]), func(*int) error { return fault.ErrCorrupt }, nil)
+	p.Init(new(segment.Gate), new(isync.Call[int]), func(*isync.Call[int]) error { return fault.ErrCorrupt }, nil)
 	env.Must(p.Acquire())
 	env.Is(t, env.Err(p.Acquire()), fault.ErrCorrupt)
 }

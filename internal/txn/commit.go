@@ -8,6 +8,7 @@ import (
 
 // commit makes attempts until one takes effect, or fails for a reason that another would meet too.
 func (tx *Tx) commit() error {
+	tx.stepIn()
 	if !tx.hasChanges() {
 		return nil
 	}

@@ -115,6 +115,7 @@ func (tx *Tx) backOff() {
 
 // release ends a run.
 func (tx *Tx) release() {
+	tx.stepIn()
 	tx.endCommit(false)
 	for i := range tx.members {
 		m := &tx.members[i]

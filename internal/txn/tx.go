@@ -71,6 +71,7 @@ type Tx struct {
 	joint      offptr.Joint
 	joined     int // the members that have a commit
 	onFailure  []func()
+	contexts   // see contexts.go
 
 	failures   int       // runs and commits that have come to nothing
 	retriedAt  time.Time // when the latest attempt began, unless it is the first
@@ -128,6 +129,14 @@ func (tx *Tx) Find(e object.Entry) Part {
 // Acquire takes a per-call context for a part. A full segment has few. A run that has one and waited for
 // another could wait for a transaction that waits for it, so it ends instead: pass the error to Fail.
 func Acquire[T any](tx *Tx, pool *isync.Pool[T]) (*isync.Call[T], error) {
+	lent, err := acquire(tx, pool)
+	if err == nil {
+		tx.keep(&lent.Lending)
+	}
+	return lent, err
+}
+
+func acquire[T any](tx *Tx, pool *isync.Pool[T]) (*isync.Call[T], error) {
 	if lent := pool.TryAcquire(); lent != nil {
 		return lent, nil
 	}

@@ -31,6 +31,8 @@ func PopInPlace(ctx context.Context, q *Queue[[]byte], read func([]byte) error) 
 		return err
 	}
 	defer taken.Done()
+	taken.StepOut()
+	defer taken.StepIn()
 	return read(taken.Bytes())
 }
 

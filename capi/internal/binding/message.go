@@ -99,6 +99,8 @@ const (
 // taken is a message of a queue or a topic, in shared memory until Done.
 type taken interface {
 	Bytes() []byte
+	StepOut()
+	StepIn()
 	Done()
 }
 
@@ -113,7 +115,9 @@ func read[T taken](r *reader, m T, buffer []byte) (contents, error) {
 		return readCopy(r, m, buffer)
 	}
 	r.inPlace.Add(1)
+	m.StepOut()
 	return contents{data, true, func() {
+		m.StepIn()
 		m.Done()
 		r.frames.giveBack()
 		r.inPlace.Add(-1)

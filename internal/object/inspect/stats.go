@@ -109,6 +109,7 @@ func gather(a *object.Attachment, addContents func(*Stats) error) (*Stats, error
 		Size:  int64(s.Mem.Size()),
 		peers: map[peer.ID]*Peer{}, byGuard: map[offptr.Ptr[offptr.Record]]*countedObject{},
 	}
+	s.Gate.GiveWay()
 	return stats, s.Do(func() (err error) {
 		stats.Committed, err = s.Committed()
 		if err != nil {

@@ -6,19 +6,22 @@ import "github.com/casement/casement/internal/sys"
 type status uint64
 
 const (
-	pidMask    status = 1<<23 - 1 // in its own PID namespace, for people to read
+	pidMask    status = 1<<22 - 1 // in its own PID namespace, for people to read
+	isReady    status = 1 << 22   // see answer.go
 	trusts     status = 1 << 23   // see Trust
-	pulseShift        = 24        // eight bits: see hidden.go
-	scopeShift        = 32        // its sys.LockScope
+	pulseShift        = 24        // see hidden.go
+	pulseMask         = 1<<7 - 1
+	isPaused   status = 1 << 31 // see answer.go
+	scopeShift        = 32      // its sys.LockScope
 )
 
 func (s status) pid() int             { return int(s & pidMask) }
-func (s status) pulse() uint8         { return uint8(s >> pulseShift) }
+func (s status) pulse() uint8         { return uint8(s>>pulseShift) & pulseMask }
 func (s status) scope() sys.LockScope { return sys.LockScope(s >> scopeShift) }
 
 // nextPulse skips zero, which a slot that is being emptied has.
 func (s status) nextPulse() status {
-	return s&^(0xff<<pulseShift) | status(s.pulse()%0xff+1)<<pulseShift
+	return s&^(pulseMask<<pulseShift) | status(s.pulse()%pulseMask+1)<<pulseShift
 }
 
 // changeStatus does nothing unless this peer has a slot.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/keyed"
+	isync "github.com/casement/casement/internal/sync"
 )
 
 // StoreInPlace sets a key's value to size bytes, which fill writes over zeroes. Any bytes must be a V.
@@ -43,7 +44,7 @@ func storeInPlace(h *keyed.Handle, c *keyed.Call, k keyed.Key, size shm.Size, fi
 		c.Guard.KeepOnly(0)
 	}
 	shm.Clear(value)
-	if err := fill(value); err != nil {
+	if err := isync.Outside(c.Lending, fill, value); err != nil {
 		return err
 	}
 	shm.RaceRelease(h.Root)
@@ -70,7 +71,7 @@ func (t *Typed[K, V]) LoadInPlace(k K, read func([]byte) error) (found bool, err
 			return nil
 		}
 		c.Guard.KeepOnly(cursor.Block())
-		return read(value)
+		return isync.Outside(c.Lending, read, value)
 	})
 	return found, err
 }

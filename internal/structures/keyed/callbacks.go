@@ -79,6 +79,8 @@ func (u *updater[V]) decide(
 	if len(value) <= maxRemembered {
 		b.Bytes = append(b.Bytes, value...)
 		pause.Begin()
+	} else {
+		pause.BeginAndKeep()
 	}
 	u.shownLen, u.wasFound = len(b.Bytes), found
 	u.result, u.op = f(old, found)

@@ -69,6 +69,8 @@ func (p *part) Release() {
 
 // inTx runs a call of a transaction. Damage makes the whole transaction fail.
 func (h *Handle) inTx(tx *txn.Tx, call func(*part) error) (err error) {
+	tx.BeginCall()
+	defer tx.EndCall()
 	defer func() {
 		if recovered := recover(); recovered != nil {
 			err = tx.Fail(h.Wrap(fault.Caught(recovered)))
@@ -148,10 +150,17 @@ func (t *Typed[K, V]) RangeIn(tx *txn.Tx, from *K, isReverse bool, f func(K, V) 
 				r.refusal = cmp.Or(r.refusal, refusal)
 				return true
 			}
-			goOn := f(t.Keys.MustDecode(Key{Bytes: key}), v)
+			goOn := callOutside(tx, f, t.Keys.MustDecode(Key{Bytes: key}), v)
 			stopped = tx.Check(t.handle.Attachment())
 			return goOn && stopped == nil
 		})
 		return cmp.Or(err, stopped, r.refusal)
 	})
+}
+
+// callOutside runs a user's callback in the middle of a transaction's call.
+func callOutside[K, V any](tx *txn.Tx, f func(K, V) bool, k K, v V) bool {
+	tx.EndCall()
+	defer tx.BeginCall()
+	return f(k, v)
 }

@@ -31,6 +31,7 @@ import (
 type call struct {
 	*Queue
 	guard    *offptr.Guard
+	lending  *isync.Lending
 	producer producer
 	consumer consumer
 	change   *change           // made when first needed
@@ -40,8 +41,8 @@ type call struct {
 // lentCall is a per-call context that the caller has, and must release.
 type lentCall = isync.Call[object.Call[call]]
 
-func (c *call) init(q *Queue, g *offptr.Guard) {
-	*c = call{Queue: q, guard: g}
+func (c *call) init(q *Queue, g *offptr.Guard, l *isync.Lending) {
+	*c = call{Queue: q, guard: g, lending: l}
 	c.consumer = consumer{Queue: q, guard: g, call: c, tally: q.leases.TallyOf(g)}
 	c.producer = producer{Queue: q, guard: g, consumer: &c.consumer, Appender: q.NewAppender(g, &c.producer)}
 }

@@ -80,7 +80,7 @@ func (d *Delivery) Extend() error {
 	if l.ticket.Load()&^isCommitting != d.ticket || closed != nil {
 		return d.refusal(closed)
 	}
-	l.timed, l.deadline = d.ticket, o.deadlineFrom(monotonicNow())
+	l.timed, l.deadline = d.ticket, o.deadlineFrom(o.now())
 	return nil
 }
 

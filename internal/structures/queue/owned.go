@@ -21,6 +21,7 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/lease"
 )
@@ -180,7 +181,7 @@ func (o *ownedSet) startTimer() {
 		if !found {
 			return
 		}
-		period = next - monotonicNow()
+		period = next - o.now()
 		if period <= 0 { // a transaction has its ticket, or it is being failed
 			period = shortest
 		}
@@ -204,7 +205,7 @@ func (o *ownedSet) startExactly(l *ownedLease, ticket uint64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	l.ticket.Store(ticket)
-	l.timed, l.deadline = ticket, o.deadlineFrom(monotonicNow())
+	l.timed, l.deadline = ticket, o.deadlineFrom(o.now())
 	o.startTimer()
 }
 
@@ -215,12 +216,19 @@ func (o *ownedSet) startDeadlines() (now time.Duration) {
 			l.timed, l.deadline = ticket, 0
 		}
 	}
-	now = monotonicNow() // only now, so that each of those deliveries has begun
+	now = o.now() // only now, so that each of those deliveries has begun
 	for _, l := range o.all {
 		l.deadline = cmp.Or(l.deadline, o.deadlineFrom(now))
 	}
 	return now
 }
+
+// now is the deadlines' clock, which stands still during a backup's pause.
+func (o *ownedSet) now() time.Duration {
+	return monotonicNow() - o.gate().TimeShut()
+}
+
+func (o *ownedSet) gate() *segment.Gate { return &o.queue.handle.Attachment().Segment.Gate }
 
 func (o *ownedSet) deadlineFrom(now time.Duration) time.Duration {
 	return now + min(o.queue.ackDeadline, math.MaxInt64-max(now, 0)) // a fake clock begins before the process
@@ -260,6 +268,8 @@ func (o *ownedSet) endOverdue(l *ownedLease, n lease.Nack) {
 		})
 		return
 	}
+	o.gate().Enter()
+	defer o.gate().Leave()
 	o.finishing.Lock()
 	defer o.finishing.Unlock()
 	if !o.isFinished {

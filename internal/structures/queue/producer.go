@@ -17,6 +17,7 @@ import (
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
 	"github.com/casement/casement/internal/structures/lease"
+	isync "github.com/casement/casement/internal/sync"
 )
 
 // producer is what a per-call context remembers of the end at which messages are pushed. It is its log's chunklog.Policy.
@@ -277,7 +278,7 @@ func (p *producer) fill(r chunklog.Record, write func([]byte) bool) (cancelled [
 			p.noteAbort()
 		}
 	}()
-	if isWritten = write(r.Payload().All()); isWritten && !p.publish(r) {
+	if isWritten = isync.Outside(p.consumer.call.lending, write, r.Payload().All()); isWritten && !p.publish(r) {
 		return append([]byte{}, r.Payload().All()...)
 	}
 	return nil
@@ -286,7 +287,7 @@ func (p *producer) fill(r chunklog.Record, write func([]byte) bool) (cancelled [
 // pushSolo is fill for a message in a chunk of its own, which nobody can cancel.
 func (p *producer) pushSolo(size shm.Size, write func([]byte) bool) error {
 	defer p.root.arrivals.NotifyOne()
-	return p.AppendSolo(size, write)
+	return p.AppendSolo(size, func(room []byte) bool { return isync.Outside(p.consumer.call.lending, write, room) })
 }
 
 // noteAbort follows the cancelling of its own records.

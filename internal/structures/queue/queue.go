@@ -143,7 +143,7 @@ func (q *Queue) bind(e object.Entry) object.Hooks[call] {
 	q.arrived, q.departed = &q.root.arrivals, &q.root.departures
 	return object.Hooks[call]{
 		Hooks:    q.hooks(),
-		InitCall: func(c *object.Call[call]) { c.Local.init(q, c.Guard) },
+		InitCall: func(c *object.Call[call]) { c.Local.init(q, c.Guard, c.Lending) },
 		Idle:     func(c *object.Call[call]) { c.Local.idle() },
 		Shrink: func(c *object.Call[call]) (more bool) {
 			c.Local.quietly(c.Local.shrink)

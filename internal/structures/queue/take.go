@@ -55,6 +55,12 @@ func (t Taken) Deliver(d *Delivery) {
 	d.owned, d.ticket, d.past = made.owned, made.ticket, made.past // a copy of the whole would stall on the stores
 }
 
+// StepOut is for a caller that keeps the messages while a user's code runs. That then holds up no backup.
+func (t Taken) StepOut() { t.lent.StepOut() }
+
+// StepIn must follow StepOut, before Done.
+func (t Taken) StepIn() { t.lent.StepIn() }
+
 // Done must follow each Take that succeeds.
 func (t Taken) Done() {
 	if c := &t.lent.State.Local; c.consumer.usedSlowPath {
@@ -257,6 +263,6 @@ func (q *Queue) ReceiveInPlace(ctx context.Context, d *Delivery, handle func(mes
 		}
 	}()
 	d.StartDeadline()
-	failure = handle(taken.Bytes())
+	failure = isync.Outside(&taken.lent.Lending, handle, taken.Bytes())
 	return failure
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/casement/casement/internal/shm"
+	isync "github.com/casement/casement/internal/sync"
 )
 
 // Mark is how far a subscription has read.
@@ -32,7 +33,9 @@ func (t *Topic) AwaitMessage(ctx context.Context, after Mark) error {
 // PublishFilled publishes a message in a block of its own, unless fill, which must write all of it, returns false.
 // Any bytes must be a message of the topic's type.
 func (t *Topic) PublishFilled(size int, fill func(room []byte) bool) error {
-	return t.Wrap(t.publishSlow(shm.Size(size), func(c *call) error { return c.AppendSolo(shm.Size(size), fill) }))
+	return t.Wrap(t.publishSlow(shm.Size(size), func(c *call) error {
+		return c.AppendSolo(shm.Size(size), func(room []byte) bool { return isync.Outside(c.lending, fill, room) })
+	}))
 }
 
 // ArmArrivals precedes a Next, after which the caller may sleep on the futex while that has the value.

@@ -20,6 +20,12 @@ type Message struct {
 // Bytes returns the message.
 func (m Message) Bytes() []byte { return m.payload.All() }
 
+// StepOut is for a caller that keeps the message while a user's code runs. That then holds up no backup.
+func (m Message) StepOut() { m.lent.StepOut() }
+
+// StepIn must follow StepOut, before Done.
+func (m Message) StepIn() { m.lent.StepIn() }
+
 // Done must follow each Next that succeeds.
 func (m Message) Done() { m.lent.Release() }
 

@@ -29,7 +29,8 @@ type Topic struct {
 // call is the topic's part of a per-call context. Its guard keeps two chunks protected between calls.
 type call struct {
 	*Topic
-	guard *offptr.Guard
+	guard   *offptr.Guard
+	lending *isync.Lending
 
 	chunklog.Appender
 	appendLog  chunklog.Log // the appender's copy of the log, whose chunks suit the retention
@@ -97,7 +98,7 @@ func (t *Topic) bind(e object.Entry) object.Hooks[call] {
 }
 
 func (t *Topic) initCall(c *object.Call[call]) {
-	c.Local = call{Topic: t, guard: c.Guard}
+	c.Local = call{Topic: t, guard: c.Guard, lending: c.Lending}
 	c.Local.followRetention()
 	c.Local.Appender = c.Local.appendLog.NewAppender(c.Guard, &c.Local)
 }

@@ -1,0 +1,16 @@
+package peer
+
+import "github.com/casement/casement/internal/sys"
+
+// Restore prepares the peers of a copy that nobody has joined yet. They hold no lock on its file, and so are dead.
+// Giving them that file's scope spares the first joiner a second of watching them.
+func Restore(header *Header, slots []Slot, scope sys.LockScope) {
+	const mostLost = 1 << 20 // a joiner may have taken a slot during the copy, after the count was copied
+	header.SkipMoreSerials(mostLost)
+	for i := range slots {
+		if slot := &slots[i]; !slot.id.Load().isEmpty() {
+			slot.status.Store(slot.status.Load()&pidMask | status(scope)<<scopeShift)
+			header.used.Raise(uint64(i) + 1)
+		}
+	}
+}

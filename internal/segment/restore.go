@@ -1,0 +1,111 @@
+package segment
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/segment/heap"
+	"github.com/casement/casement/internal/segment/peer"
+	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/sys"
+)
+
+// Restore builds a segment from a backup, and only then gives it its name. Its peers are dead, and yet to be reaped.
+func Restore(name string, size int64, from io.Reader, c Config) (*Segment, error) {
+	var invalid error
+	if size != 0 {
+		invalid = ValidSize(size)
+	}
+	if from == nil {
+		invalid = fmt.Errorf("%w: the reader is nil", fs.ErrInvalid)
+	}
+	return createNamed(name, c, invalid, func(file *sys.File, c Config) (*Segment, error) {
+		if err := restoreFile(file, uint64(size), from, c.Mode); err != nil {
+			_ = file.Close()
+			return nil, err
+		}
+		return Load(name, file, c)
+	})
+}
+
+// restoreFile makes an empty file hold a backup's segment, under a ceiling of size unless that is zero.
+func restoreFile(file *sys.File, size uint64, from io.Reader, mode fs.FileMode) (err error) {
+	r, err := newBackupReader(from)
+	if err != nil {
+		return err
+	}
+	start := make([]byte, headerSize)
+	if err := r.fill(start); err != nil {
+		return err
+	}
+	old, err := parseHeader(start)
+	if err != nil {
+		return fmt.Errorf("the segment in the backup: %w", err)
+	}
+	h, err := old.withCeiling(cmp.Or(size, old.Size))
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(file.Chmod(mode), file.Truncate(int64(h.Size))); err != nil {
+		return err
+	}
+	mem, err := file.Map(0, shm.Size(h.Size))
+	if err != nil {
+		return fmt.Errorf("mapping %d bytes: %w", h.Size, err)
+	}
+	defer func() { _ = sys.Unmap(mem) }()
+	defer fault.Catch(&err)
+	if err := fillSegment(file, mem, h, old.Heap.PageCount, r); err != nil {
+		return err
+	}
+	return file.Sync() // or a power failure could leave the name without the contents
+}
+
+// withCeiling returns the header of the same contents under a ceiling that is no lower.
+func (h header) withCeiling(size uint64) (header, error) {
+	if size < h.Size {
+		return h, fmt.Errorf("%w: size %d is below the backup's ceiling of %d bytes, and a segment cannot shrink", fs.ErrInvalid, size, h.Size)
+	}
+	if size == h.Size {
+		return h, nil
+	}
+	g, err := h.geometry().WithPagesAt(size, h.Heap.PagesAt)
+	if err == nil && g.Heap.PageCount < h.Heap.PageCount {
+		err = badBackup("the backup is damaged: its segment has more pages than fit")
+	}
+	h.Size, h.Heap = size, g.Heap
+	return h, err
+}
+
+// fillSegment writes h and the rest of a backup's contents to a mapped file. The backup's heap had so many pages.
+func fillSegment(file *sys.File, mem shm.Memory, h header, pages heap.Page, r *backupReader) error {
+	g, root := h.geometry(), shm.At[root](mem, 0)
+	if err := commitFixed(file, g); err != nil {
+		return err
+	}
+	shm.Copy(mem.Bytes(0, headerSize), h.encode())
+	if err := r.fill(mem.Bytes(headerSize, g.fixedEnd().Minus(headerSize))); err != nil {
+		return err
+	}
+	restored := heap.Attach(mem, &root.heap, g.Heap, g.fixedEnd().Minus(0), file, nil)
+	restored.RequireWithin(pages)
+	for piece := range pieces(restored.Contents()) {
+		if err := file.Commit(piece.At, piece.Size); err != nil {
+			return fmt.Errorf("restoring %d MiB: %w", r.header.Length>>20+1, err)
+		}
+		if err := r.fill(mem.Bytes(piece.At, piece.Size)); err != nil {
+			return err
+		}
+	}
+	if err := r.finish(); err != nil {
+		return err
+	}
+	requestIn(mem).Store(0)
+	shm.At[usage](mem, usageAt).state.Store(closed)
+	peer.Restore(&root.peers, shm.Array[peer.Slot](mem, g.SlotsAt, g.Slots), file.LockScope())
+	return restored.FinishRestore()
+}
