@@ -113,7 +113,10 @@ func (m *Maintenance) noteAwake(h openHandle) {
 
 // noteUsed is told of a call on a quiet handle. It does not wait for maintenance.
 func (m *Maintenance) noteUsed(h openHandle) {
-	m.attachment.Segment.Pace.NoteUse()
+	if pace := m.attachment.Segment.Pace; pace != nil {
+		pace.NoteUse()
+		m.attachment.Clock.Update() // the last tick may be long ago
+	}
 	m.justUsedMu.Lock()
 	defer m.justUsedMu.Unlock()
 	m.justUsed = append(m.justUsed, h)

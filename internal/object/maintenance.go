@@ -122,7 +122,7 @@ func (m *Maintenance) run(l level) error {
 	switch {
 	case l == lowMemory:
 		m.try(func() { m.hints.Step(s.Heap) })
-	case l == periodic && !shm.Simulated:
+	case l == periodic && !shm.Simulated && s.Pace.MayTrim():
 		m.try(func() { m.trimmer.Tick(s.Heap, time.Now()) })
 	}
 	return m.damage

@@ -32,7 +32,7 @@ const (
 	longestRest = 100 * 365 * 24 * time.Hour
 )
 
-// Pace is one attachment's. That of a segment in a file is nil, on which NoteUse and Expect do nothing.
+// Pace is one attachment's. That of a segment in a file is nil, and has only NoteUse, Expect and MayTrim.
 type Pace struct {
 	*activity
 	stirred chan struct{} // has room for one: the next tick may have to be sooner
@@ -132,6 +132,17 @@ func (p *Pace) Expect(due shm.Instant) {
 
 func tickAfter(t time.Duration) time.Duration {
 	return (t+TickPeriod-oddInstant)/TickPeriod*TickPeriod + oddInstant
+}
+
+// MayTrim reports false for all but the oldest attachment of a segment in memory. Otherwise each would take a
+// trimmer whose ticks have thinned out for a stopped one, and begin its work again.
+func (p *Pace) MayTrim() bool {
+	if p == nil {
+		return true
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.paces) > 0 && p.paces[0] == p
 }
 
 // NextLook returns a channel that is closed after the next tick, or when another attachment has left.

@@ -22,9 +22,11 @@ import (
 	"io/fs"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/delayed"
 	isync "github.com/casement/casement/internal/sync"
 )
 
@@ -93,7 +95,7 @@ func ReceiveAny(ctx context.Context, queues []*Queue, take func(index int, mode 
 			_ = last.awaitWakeUp(ctx, standIn)
 		} else {
 			eachOpen(func(q *Queue) { q.lookout.start() })
-			l.await(ctx)
+			l.await(ctx, whenDue(open))
 		}
 		if err := ctx.Err(); err != nil {
 			return -1, err
@@ -117,11 +119,27 @@ func (l listener) signal() {
 	}
 }
 
-func (l listener) await(ctx context.Context) {
+func (l listener) await(ctx context.Context, due <-chan time.Time) {
 	select {
 	case <-l:
+	case <-due:
 	case <-ctx.Done():
 	}
+}
+
+// whenDue returns nil, or a timer for the first delayed message that the last pass has found. A lookout may go to
+// sleep before its listener has looked, and so learn of that time a tick late. A test on a fake clock would see that.
+func whenDue(queues []*Queue) <-chan time.Time {
+	first := delayed.Never
+	for _, q := range queues {
+		if q != nil && q.isInMemory {
+			first = min(first, cmp.Or(shm.Instant(q.returns.nextDue.Load()), first))
+		}
+	}
+	if first == delayed.Never {
+		return nil
+	}
+	return time.After(max(first.Sub(shm.Now()), time.Microsecond))
 }
 
 func (l listener) join(q *Queue) {

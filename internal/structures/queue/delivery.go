@@ -64,8 +64,8 @@ func (d *Delivery) StartDeadline() {
 
 func (d *Delivery) startDeadline() {
 	d.ticket |= hasDeadline
-	if o := &d.owned.queue.owned; o.isExact {
-		o.startExactly(d.owned, d.ticket)
+	if q := d.owned.queue; q.isInMemory {
+		q.owned.startExactly(d.owned, d.ticket)
 	} else {
 		d.owned.ticket.Store(d.ticket)
 	}

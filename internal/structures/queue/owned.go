@@ -98,7 +98,6 @@ func (l *ownedLease) isLarge() bool { return l.MessageSize() > l.queue.MaxChunk 
 // ownedSet is the leases that a handle owns. The segment records only their peer, which may have other handles.
 type ownedSet struct {
 	queue           *Queue
-	isExact         bool       // receivers start the deadlines
 	mu              sync.Mutex // guards the next three
 	all             []*ownedLease
 	timer           *time.Timer // of the deadlines; nil unless it is running
@@ -176,7 +175,7 @@ func (o *ownedSet) startTimer() {
 		return
 	}
 	period := max(min(o.queue.ackDeadline/8, longest), shortest, time.Duration(len(o.all))*perLease)
-	if o.isExact {
+	if o.queue.isInMemory {
 		next, found := o.nextDeadline()
 		if !found {
 			return

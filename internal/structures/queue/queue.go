@@ -78,6 +78,8 @@ type Queue struct {
 
 	owned   ownedSet
 	lookout lookout
+
+	isInMemory bool // its segment is, and so the clock may be fake
 }
 
 // open finds or makes a queue. With nil types it must exist, and may have any type.
@@ -87,7 +89,7 @@ func (q *Queue) open(a *object.Attachment, name string, types []*layout.Type, o 
 	}
 	q.ackDeadline, q.backoff, q.clock = o.AckDeadline, o.Backoff, &a.Clock
 	q.owned.queue, q.lookout.queue = q, q
-	q.owned.isExact = a.Segment.Pace != nil
+	q.isInMemory = a.Segment.Pace != nil
 	if q.backoff == nil {
 		q.backoff = DefaultBackoff
 	}
