@@ -21,9 +21,11 @@ const inspector = "casement (inspector)"
 // access is a way to run f with a segment open under a program name.
 type access func(name, program string, f func(*segment.Segment) error) error
 
-// configFor logs nothing, since a command's output is read by programs, and its errors are returned.
+// discard is the logger, since a command's output is read by programs, and its errors are returned.
+var discard = slog.New(slog.DiscardHandler)
+
 func configFor(program string) isegment.Config {
-	return isegment.Config{Program: program, Logger: slog.New(slog.DiscardHandler)}
+	return isegment.Config{Program: program, Logger: discard}
 }
 
 // attach is the access of a command that may change the segment. It first upgrades one that awaits that.

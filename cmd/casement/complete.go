@@ -57,9 +57,12 @@ func completeObjects(takes kindFilter) cobra.CompletionFunc {
 }
 
 // completeObject completes a segment, and then one of its objects.
-func completeObject(takes kindFilter) cobra.CompletionFunc {
+func completeObject(takes kindFilter) cobra.CompletionFunc { return completeUpTo(1, takes) }
+
+// completeUpTo completes a segment, and then so many of its objects.
+func completeUpTo(objects int, takes kindFilter) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		if len(args) > 1 {
+		if len(args) > objects {
 			return offer(nil)
 		}
 		return completeObjects(takes)(cmd, args, typed)

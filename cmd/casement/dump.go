@@ -16,36 +16,52 @@ import (
 )
 
 func newDump() *cobra.Command {
-	return &cobra.Command{
+	var onlyValues bool
+	cmd := &cobra.Command{
 		Use:   "dump NAME OBJECT",
 		Short: "Print an object's contents as JSON Lines, consuming nothing",
 		Long: `Print an object's contents as JSON Lines, consuming nothing:
 
-  queue      {"attempts":0,"value":...}  oldest first, unacknowledged ones too
+  queue      {"attempts":0,"state":"ready","failures":0,"value":...}
   list, map  {"key":...,"value":...}     a list in the order of its keys
   skiplist   as a list
   cache      {"key":...,"expires":...,"value":...}
   topic      {"value":...}               what is kept, oldest first
+  semaphore  {"pid":...,"program":...,"value":{}}  each permit that is held
   value      {"value":...}
   domain     {"offset":...,"value":...}  each node
+
+A message's state is "ready"; or "held", with its "holder" and the "age" of the
+delivery in seconds; or "delayed", with the time when it is "due". One that has
+failed may have a "last_error".
+
+With --values each line is only the value, which is what "push --json" takes. To
+save a segment use backup, and to move messages use move.
 
 It reads all of the object before it prints, so that a slow reader holds nothing
 in the segment. A large dump waits in $TMPDIR, unless the output is a file.`,
 		Example: `  casement dump jobs todo | less
-  casement dump jobs todo | jq 'select(.attempts > 3).value'`,
+  casement dump jobs todo | jq -Rr 'select(fromjson.age > 60)'
+  casement dump --values jobs todo | casement push --json test todo`,
 		Args:              arguments(cobra.ExactArgs(2)),
 		ValidArgsFunction: completeObject(anyKind),
-		RunE:              func(_ *cobra.Command, args []string) error { return dump(args[0], args[1]) },
+		RunE:              func(_ *cobra.Command, args []string) error { return dump(args[0], args[1], onlyValues) },
 	}
+	cmd.Flags().BoolVar(&onlyValues, "values", false, "print only the values, as push --json takes them")
+	return cmd
 }
 
-func dump(name, objectName string) error {
+func dump(name, objectName string, onlyValues bool) error {
+	write := inspect.Dump
+	if onlyValues {
+		write = inspect.DumpValues
+	}
 	var held spool
 	w := bufio.NewWriterSize(&held, 64<<10)
-	if info, err := os.Stdout.Stat(); err == nil && info.Mode().IsRegular() {
+	if isRegular(os.Stdout) {
 		w.Reset(os.Stdout) // a file does not stall
 	}
-	err := look(name, func(s *segment.Segment) error { return inspect.Dump(object.Of(s), objectName, w) })
+	err := look(name, func(s *segment.Segment) error { return write(object.Of(s), objectName, w) })
 	if err := w.Flush(); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/casement/casement/codec"
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
@@ -253,8 +255,73 @@ func TestCompletion(t *testing.T) {
 	equal(t, complete("set", name, "grid", ""), ":4\n")
 	equal(t, complete("clear", name, ""), "grid\nnews\nscores\ntodo\n:4\n")
 	equal(t, complete("drop", name, "scores", "s"), "stack\n:4\n")
+	equal(t, complete("move", name, "s", ""), "todo\n:4\n")
+	equal(t, complete("create", name, "t"), "queue\ntopic\nmap\ncache\nskiplist\nlist\nsemaphore\n:4\n")
 	equal(t, complete("tail", name, ""), "news\n:4\n")
 	equal(t, complete("tail", "--from", ""), "latest\noldest\nupcoming\n:4\n")
 	equal(t, complete("stat", "./"), ":0\n")
 	contains(t, casement(t, statusOK, "completion", "bash").out, "__start_casement")
+}
+
+func TestDumpTellsJobsApart(t *testing.T) {
+	const nasty = "bad\x1b[2J\u009b\u202e\xff"
+	name, s := newSegment(t, 1<<20)
+	q := env.Must(queue.Open[string](s, "q", queue.WithBackoff(func(n int) time.Duration { return time.Duration(n-1) * time.Hour })))
+	env.OK(t, q.TryPush("delayed"))
+	for range 2 {
+		env.OK(t, env.Must(q.TryReceive()).Fail(errors.New("twice")))
+	}
+	env.OK(t, q.TryPush("retried"))
+	env.OK(t, env.Must(q.TryReceive()).Fail(errors.New(nasty)))
+	env.Must(q.TryReceive())
+	env.Must(q.PushBatch(t.Context(), []string{"held", "ready"}))
+	env.Must(q.TryReceive())
+
+	equal(t, isHarmless(strings.ReplaceAll(casement(t, statusOK, "dump", name, "q").out, "\n", "")), true)
+	got := dumpOf[string](t, name, "q")
+	equal(t, time.Until(got[2].Due).Round(time.Hour), time.Hour)
+	want := []dumped[string]{
+		{Attempts: 2, State: "held", Age: got[0].Age, Failures: 1, LastError: strings.ToValidUTF8(nasty, "\ufffd"), Value: "retried"},
+		{Attempts: 1, State: "held", Age: got[1].Age, Value: "held"},
+		{Attempts: 2, State: "delayed", Due: got[2].Due, Failures: 2, LastError: "twice", Value: "delayed"},
+		{State: "ready", Value: "ready"},
+	}
+	for i := range 2 {
+		want[i].Holder.PID, want[i].Holder.Program = os.Getpid(), filepath.Base(self)
+	}
+	equal(t, got, want)
+	env.Eventually(t, "older deliveries", func() bool {
+		later := dumpOf[string](t, name, "q")
+		return *later[0].Age > *got[0].Age && *later[1].Age > *got[1].Age
+	})
+	env.Eventually(t, "a younger delivery", func() bool { // once a tick has moved the clock on
+		d := env.Must(q.TryReceive())
+		now := dumpOf[string](t, name, "q")
+		env.OK(t, errors.Join(d.Ack(), q.TryPush("ready")))
+		return *now[2].Age < *now[1].Age
+	})
+}
+
+func TestDumpShowsTheJobOfADeadWorkerAsReady(t *testing.T) {
+	name, s := newSegment(t, 1<<20)
+	env.OK(t, newQueue(t, s, "q", "a").Close()) // so nobody recovers it
+	pop := start(t, command(t, "pop", name, "q"))
+	env.Eventually(t, "the delivery", func() bool { return dumpOf[string](t, name, "q")[0].Holder.PID == pop.Process.Pid })
+	pop.endBy(t, syscall.SIGKILL)
+	equal(t, dumpOf[string](t, name, "q"), []dumped[string]{{Attempts: 1, State: "ready", LastError: "the process that held the message died", Value: "a"}})
+}
+
+func TestPushTakesTheValuesOfADump(t *testing.T) {
+	name, s := newSegment(t, 1<<20)
+	numbers, texts := []uint64{1<<64 - 1, 0}, []string{"a\n", "\xff", ""}
+	from, to := env.Must(queue.Open[uint64](s, "json", queue.WithCodec(codec.JSON))), env.Must(queue.Open[uint64](s, "json2", queue.WithCodec(codec.JSON)))
+	env.Must(from.PushBatch(t.Context(), numbers))
+	newQueue(t, s, "texts", texts...)
+	copied := newQueue[string](t, s, "texts2")
+	for _, q := range []string{"json", "texts"} {
+		equal(t, feed(t, statusOK, casement(t, statusOK, "dump", "--values", name, q).out, "push", "--json", name, q+"2").errors, "")
+	}
+	equal(t, drain(to), numbers)
+	equal(t, drain(copied), texts)
+	contains(t, feed(t, statusOK, casement(t, statusOK, "dump", name, "json").out, "push", "--json", name, "json2").errors, "dump --values")
 }

@@ -42,7 +42,7 @@ makes it a file path, as in "./jobs".
 ` + statusHelp,
 		Example: `  casement ls
   casement stat jobs --watch
-  casement dump jobs todo | jq .value`,
+  casement dump jobs todo | less`,
 		Args:                       unknownCommand,
 		RunE:                       func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 		SuggestionsMinimumDistance: 2,
@@ -55,7 +55,7 @@ makes it a file path, as in "./jobs".
 	var out output
 	root.PersistentFlags().BoolVar(&out.json, "json", false, "use JSON Lines instead of text")
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
-	root.AddCommand(newLs(&out), newStat(&out), newDump(), newPush(&out), newPop(&out), newTail(&out),
+	root.AddCommand(newLs(&out), newStat(&out), newDump(), newCreate(), newLimit(), newPush(&out), newPop(&out), newMove(&out), newTail(&out),
 		newGet(&out), newSet(&out), newDel(&out), newClear(), newDrop(), newTrim(&out), newCheck(&out), newRm(), newPrune(&out), newRun())
 	return root
 }

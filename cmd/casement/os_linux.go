@@ -21,6 +21,21 @@ func isTerminal(f *os.File) bool {
 	return err == nil
 }
 
+// requireOutput fails if the command was started with its standard output closed. Go's runtime has then
+// opened /dev/null in its place, for reading and writing, which a shell's "> /dev/null" does not.
+func requireOutput() error {
+	output, err := os.Stdout.Stat()
+	if err != nil {
+		return err
+	}
+	null, err := os.Stat(os.DevNull)
+	flags, _ := unix.FcntlInt(os.Stdout.Fd(), unix.F_GETFL, 0) // the descriptor is open
+	if err == nil && os.SameFile(output, null) && flags&unix.O_ACCMODE == unix.O_RDWR {
+		return errors.New(`the standard output is closed, or is /dev/null opened for reading too; to discard the output, use "> /dev/null"`)
+	}
+	return nil
+}
+
 // inOurGroup reports whether a signal to this process's group reaches p.
 func inOurGroup(p *os.Process) bool {
 	group, err := unix.Getpgid(p.Pid)

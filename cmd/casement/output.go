@@ -18,6 +18,11 @@ import (
 // output holds the flag that all commands share.
 type output struct{ json bool }
 
+func isRegular(f *os.File) bool {
+	info, err := f.Stat()
+	return err == nil && info.Mode().IsRegular()
+}
+
 // printJSON prints a line that cannot steer a terminal.
 func printJSON[T any](v T) error {
 	var plain bytes.Buffer
@@ -75,11 +80,11 @@ const (
 	unknown = "?"
 )
 
-func number(n int) string {
+func number[N int | int64](n N) string {
 	if n == object.Unknown {
 		return unknown
 	}
-	return strconv.Itoa(n)
+	return strconv.FormatInt(int64(n), 10)
 }
 
 // size shows bytes as one word, as ls -h does.

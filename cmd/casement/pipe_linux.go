@@ -2,12 +2,13 @@ package main
 
 // A pipe carries an acknowledgement backwards. pop acknowledges a message once its line has left
 // the pipe, and push takes a line out of the pipe only once it has pushed it. So if either fails
-// or is killed between them, the message is in one queue or in both.
+// or is killed between them, the message is in one queue or in both. A Unix socket does the same.
 
 import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -18,20 +19,50 @@ import (
 	"github.com/casement/casement/internal/sys"
 )
 
-// readerGone waits a while for the last reader of a pipe to close it.
-func readerGone(pipe *os.File, patience time.Duration) bool {
+func conduitOf(f *os.File) conduit {
+	if info, err := f.Stat(); err == nil && info.Mode()&fs.ModeNamedPipe != 0 {
+		return pipe
+	}
+	domain, _ := unix.GetsockoptInt(int(f.Fd()), unix.SOL_SOCKET, unix.SO_DOMAIN) // which fails for what is no socket
+	typ, _ := unix.GetsockoptInt(int(f.Fd()), unix.SOL_SOCKET, unix.SO_TYPE)
+	if domain == unix.AF_UNIX && typ == unix.SOCK_STREAM {
+		return socket
+	}
+	return noConduit
+}
+
+// isDrained reports whether all that has been written to a conduit has been read.
+func isDrained(f *os.File, c conduit) (bool, error) {
+	request := uint(unix.TIOCINQ)
+	if c == socket {
+		request = unix.TIOCOUTQ
+	}
+	unread, err := unix.IoctlGetUint32(int(f.Fd()), request)
+	if err != nil || unread > 0 || c == pipe {
+		return unread == 0, err
+	}
+	// A reader that closes a socket discards what it has not read, but first leaves an error at our end.
+	reset, err := unix.GetsockoptInt(int(f.Fd()), unix.SOL_SOCKET, unix.SO_ERROR)
+	if reset != 0 {
+		return false, unix.EPIPE
+	}
+	return true, err
+}
+
+// readerGone waits a while for the last reader of a conduit to close it.
+func readerGone(f *os.File, patience time.Duration) bool {
 	timeout := unix.NsecToTimespec(int64(patience))
-	n, _ := unix.Ppoll([]unix.PollFd{{Fd: int32(pipe.Fd())}}, &timeout, nil)
+	n, _ := unix.Ppoll([]unix.PollFd{{Fd: int32(f.Fd())}}, &timeout, nil)
 	return n > 0
 }
 
-// awaitRead waits until all that is in a pipe has been read. The kernel has no
+// awaitRead waits until all that is in a conduit has been read. The kernel has no
 // event for that, so it polls, eagerly at first.
-func awaitRead(ctx context.Context, pipe *os.File) error {
+func awaitRead(ctx context.Context, f *os.File, c conduit) error {
 	const yields, longest = 200, 10 * time.Millisecond
 	var ended error
 	for looks, pause := 0, 50*time.Microsecond; ; looks++ {
-		if unread, err := unix.IoctlGetUint32(int(pipe.Fd()), unix.TIOCINQ); err != nil || unread == 0 {
+		if drained, err := isDrained(f, c); err != nil || drained {
 			return err
 		}
 		switch {
@@ -39,7 +70,7 @@ func awaitRead(ctx context.Context, pipe *os.File) error {
 			return ended
 		case looks < yields:
 			sys.Yield()
-		case readerGone(pipe, pause):
+		case readerGone(f, pause):
 			ended = unix.EPIPE
 		default:
 			ended, pause = ctx.Err(), min(pause+pause/2, longest)
@@ -47,38 +78,49 @@ func awaitRead(ctx context.Context, pipe *os.File) error {
 	}
 }
 
-// peekIfPipe returns a reader of f. If that is a pipe, what each Read returns stays in it until the next.
+// peekIfPipe returns a reader of f. If that is a conduit, what each Read returns stays in it until the next.
 func peekIfPipe(f *os.File) (io.Reader, error) {
-	info, err := f.Stat()
-	if err != nil || info.Mode()&fs.ModeNamedPipe == 0 {
-		return f, err
+	from := int(f.Fd())
+	switch conduitOf(f) {
+	case socket:
+		return &peeker{pipe: f, peek: func(b []byte) (int, error) {
+			n, _, err := unix.Recvfrom(from, b, unix.MSG_PEEK)
+			return n, err
+		}}, nil
+	case pipe:
+		copyOut, copyIn, err := os.Pipe()
+		return &peeker{pipe: f, peek: func(b []byte) (int, error) {
+			n, err := unix.Tee(from, int(copyIn.Fd()), len(b), 0) // which copies to the second pipe
+			if err != nil {
+				return 0, err
+			}
+			return io.ReadFull(copyOut, b[:n])
+		}}, err
+	default:
+		return f, nil
 	}
-	p := &peeker{pipe: f}
-	p.copyOut, p.copyIn, err = os.Pipe()
-	return p, err
 }
 
-// peeker reads a pipe through tee(2), which copies to a second pipe and consumes nothing.
+// peeker reads a conduit, and consumes only what it is asked to read past.
 type peeker struct {
-	pipe            *os.File
-	copyIn, copyOut *os.File
-	peeked          []byte // what the last Read returned
+	pipe   *os.File
+	peek   func([]byte) (int, error) // as read(2), but it consumes nothing
+	peeked []byte                    // what the last Read returned
 }
 
 func (p *peeker) Read(b []byte) (int, error) {
 	if err := p.consume(b); err != nil {
 		return 0, err
 	}
-	n, err := p.tee(len(b))
+	n, err := p.awaitAndPeek(b)
 	if err != nil {
-		return 0, os.NewSyscallError("tee", err)
+		return 0, fmt.Errorf("reading the input: %w", err)
 	}
 	if n == 0 {
 		return 0, io.EOF
 	}
-	n, err = io.ReadFull(p.copyOut, b[:n])
 	p.peeked = append(p.peeked, b[:n]...)
-	return n, err
+	return n, nil
 }
 
 // consume takes what was peeked out of the pipe, by way of scratch.
@@ -97,19 +139,18 @@ func (p *peeker) consume(scratch []byte) error {
 	return nil
 }
 
-// tee waits for the pipe to have something or to end, and copies up to most bytes of it.
-func (p *peeker) tee(most int) (int, error) {
-	from := p.pipe.Fd()
+// awaitAndPeek waits for the conduit to have something, or to end.
+func (p *peeker) awaitAndPeek(b []byte) (int, error) {
 	for {
-		n, err := unix.Tee(int(from), int(p.copyIn.Fd()), most, 0)
+		n, err := p.peek(b)
 		if errors.Is(err, unix.EAGAIN) { // whoever made the pipe has made it non-blocking
-			_, err = unix.Poll([]unix.PollFd{{Fd: int32(from), Events: unix.POLLIN}}, -1)
+			_, err = unix.Poll([]unix.PollFd{{Fd: int32(p.pipe.Fd()), Events: unix.POLLIN}}, -1)
 			if err == nil {
 				continue
 			}
 		}
 		if !errors.Is(err, unix.EINTR) {
-			return int(n), err
+			return n, err
 		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"math"
 	"os"
 	"syscall"
@@ -21,22 +20,28 @@ import (
 
 // printer turns the messages of a queue or a topic into lines of the standard output.
 type printer struct {
-	typ            *layout.Type
-	framing        framing
-	terminal, pipe bool // whether the standard output is one
+	typ      *layout.Type
+	framing  framing
+	terminal bool    // whether the standard output is one
+	conduit  conduit // likewise
 }
 
-func newPrinter(typ *layout.Type, framing framing) (printer, error) {
-	info, err := os.Stdout.Stat()
-	if err != nil {
-		return printer{}, err
-	}
-	return printer{typ, framing, isTerminal(os.Stdout), info.Mode()&fs.ModeNamedPipe != 0}, nil
+func newPrinter(typ *layout.Type, framing framing) printer {
+	return printer{typ, framing, isTerminal(os.Stdout), conduitOf(os.Stdout)}
 }
+
+// conduit says whether a file is one of those that show how much their reader has read.
+type conduit uint8
+
+const (
+	noConduit conduit = iota
+	pipe
+	socket // a stream in the Unix domain, of which ksh93 and Node make their pipes
+)
 
 // cancelWithoutReader lets a command that is waiting, and so writes nothing, end with its reader.
 func (p printer) cancelWithoutReader(cancel context.CancelCauseFunc) {
-	if !p.pipe {
+	if p.conduit == noConduit {
 		return
 	}
 	go func() {
@@ -85,15 +90,23 @@ type printFlags struct {
 }
 
 func (f *printFlags) parse(cmd *cobra.Command, out *output) (_ framing, count int, err error) {
-	count = all
-	if cmd.Flags().Changed("count") {
-		count = f.count
-	}
-	if count < 0 {
-		return 0, 0, usagef("--count %d: it must not be negative", count)
+	count, err = countOf(cmd, f.count)
+	if err != nil {
+		return 0, 0, err
 	}
 	framing, err := f.framing(out)
 	return framing, count, err
+}
+
+// countOf returns the value of --count, or all if that was not given.
+func countOf(cmd *cobra.Command, count int) (int, error) {
+	switch {
+	case !cmd.Flags().Changed("count"):
+		return all, nil
+	case count < 0:
+		return 0, usagef("--count %d: it must not be negative", count)
+	}
+	return count, nil
 }
 
 // source is a queue or a topic.
@@ -111,7 +124,7 @@ func printEach(ctx context.Context, from source, count int, printNext func(conte
 			return from.Wrap(fmt.Errorf("%w, and empty after %d of %d messages", fault.ErrSendClosed, printed, count))
 		case empty:
 			return from.Wrap(fmt.Errorf("%w after %d of %d messages", err, printed, count))
-		case errors.Is(err, syscall.EPIPE):
+		case errors.Is(err, syscall.EPIPE), errors.Is(err, syscall.ECONNRESET):
 			return signalled(syscall.SIGPIPE)
 		case errors.Is(err, context.Canceled):
 			return context.Cause(ctx)

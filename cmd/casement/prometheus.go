@@ -18,27 +18,59 @@ var objectMetrics = []struct {
 	name, help string
 	of         func(segment.ObjectStats) (value int64, applies bool)
 }{
-	{"object_length", "Messages, keys or nodes.",
+	{"object_length", "Messages, keys, nodes, or permits that are held.",
 		func(o segment.ObjectStats) (int64, bool) { return int64(o.Len), isKnown(o) }},
 	{"object_bytes", "Bytes in the object's blocks.",
 		func(o segment.ObjectStats) (int64, bool) { return o.Bytes, true }},
 	{"object_added_total", "Messages ever pushed or published.",
-		func(o segment.ObjectStats) (int64, bool) { return o.Added, hasTotals(o) }},
+		func(o segment.ObjectStats) (int64, bool) { return o.Added, hasTotals(o) && !o.AutoRemove }},
 	{"object_send_closed", "1 if the queue or topic is closed for sending.",
-		func(o segment.ObjectStats) (int64, bool) { return oneIf(o.SendClosed), hasTotals(o) }},
+		func(o segment.ObjectStats) (int64, bool) { return oneIf(o.SendClosed), hasTotals(o) && !o.AutoRemove }},
+	{"object_ready", "Messages that are waiting for a receiver.",
+		func(o segment.ObjectStats) (int64, bool) { return int64(ready(o)), isOf(o, iqueue.Kind) }},
 	{"object_unacked", "Messages that receivers hold.",
 		func(o segment.ObjectStats) (int64, bool) { return int64(o.Unacked), isOf(o, iqueue.Kind) }},
 	{"object_delayed", "Messages that are not yet due.",
 		func(o segment.ObjectStats) (int64, bool) { return int64(o.Delayed), isOf(o, iqueue.Kind) }},
-	{"object_limit", "The most messages that the queue takes.",
-		func(o segment.ObjectStats) (int64, bool) { return int64(o.Limit), isOf(o, iqueue.Kind) && o.Limit > 0 }},
-	{"object_limit_bytes", "The cache's maxBytes, or the queue's.",
-		func(o segment.ObjectStats) (int64, bool) {
-			if isOf(o, icache.Kind) {
-				return int64(o.Limit), true
-			}
-			return o.MaxBytes, isOf(o, iqueue.Kind) && o.MaxBytes > 0
-		}},
+	{"object_limit", "The most messages that the queue takes, or the semaphore's permits.",
+		func(o segment.ObjectStats) (int64, bool) { return int64(o.Limit), o.Limit > 0 && !isOf(o, icache.Kind) }},
+	{"object_limit_bytes", "The cache's or the queue's bound, or the topic's retention.",
+		func(o segment.ObjectStats) (int64, bool) { return o.MaxBytes, o.MaxBytes > 0 }},
+	{"cache_hits_total", "Lookups that found an entry.",
+		func(o segment.ObjectStats) (int64, bool) { return o.Hits, isOf(o, icache.Kind) }},
+	{"cache_misses_total", "Lookups that found none.",
+		func(o segment.ObjectStats) (int64, bool) { return o.Misses, isOf(o, icache.Kind) }},
+	{"cache_evictions_total", "Entries that were deleted to make room.",
+		func(o segment.ObjectStats) (int64, bool) { return o.Evictions, isOf(o, icache.Kind) }},
+	{"cache_expirations_total", "Entries that were deleted because they had expired.",
+		func(o segment.ObjectStats) (int64, bool) { return o.Expirations, isOf(o, icache.Kind) }},
+}
+
+// sumAutoRemoved replaces the queues that end with their creators by one that has no name. Each reply queue
+// has a new name, and its series would stay in the monitor's database long after it has gone.
+func sumAutoRemoved(objects []segment.ObjectStats) (_ []segment.ObjectStats, queues int64) {
+	sum := segment.ObjectStats{Kind: iqueue.Kind.Name(), Type: "any", AutoRemove: true}
+	var lasting []segment.ObjectStats
+	for _, o := range objects {
+		if !o.AutoRemove {
+			lasting = append(lasting, o)
+			continue
+		}
+		queues++
+		sum.Len, sum.Bytes = sum.Len+o.Len, sum.Bytes+o.Bytes
+		sum.Unacked, sum.Delayed = addKnown(sum.Unacked, o.Unacked), addKnown(sum.Delayed, o.Delayed)
+	}
+	if queues == 0 {
+		return lasting, 0
+	}
+	return append(lasting, sum), queues
+}
+
+func addKnown(a, b int) int {
+	if a == object.Unknown || b == object.Unknown {
+		return object.Unknown
+	}
+	return a + b
 }
 
 func isOf(o segment.ObjectStats, kind object.Kind) bool { return isKnown(o) && o.Kind == kind.Name() }
@@ -58,10 +90,16 @@ func formatPrometheus(r report) string {
 	e.sample("segment_used_bytes", "Bytes in allocated blocks.", r.Used)
 	e.sample("segment_loose_bytes", "Used bytes that are in no object.", r.Loose)
 	e.sample("segment_attachments", "Live attachments.", int64(len(r.Peers)))
+	objects, autoRemoved := sumAutoRemoved(r.Objects)
+	e.sample("segment_auto_remove_queues", "Queues that end with their creators, and are summed under no name.", autoRemoved)
+	labels := make([]string, len(objects))
+	for i, o := range objects {
+		labels[i] = label("object", o.Name) + "," + label("kind", o.Kind)
+	}
 	for _, m := range objectMetrics {
-		for _, o := range r.Objects {
+		for i, o := range objects {
 			if value, applies := m.of(o); applies {
-				e.sample(m.name, m.help, value, label("object", o.Name), label("kind", o.Kind))
+				e.sample(m.name, m.help, value, labels[i])
 			}
 		}
 	}
@@ -73,13 +111,16 @@ func formatPrometheus(r report) string {
 		e.sample("subscriber_active", "1 if a live process has the subscription.", oneIf(s.Active),
 			label("object", s.Topic), label("subscriber", s.Name))
 	}
-	attachments := map[string]int64{} // by program, since a PID is neither unique nor lasting
+	// The rest go by program, since a PID is neither unique nor lasting.
+	permits, attachments := map[string]int64{}, map[string]int64{}
+	for _, h := range r.Holders {
+		permits[label("object", h.Semaphore)+","+label("program", h.Program)] += int64(h.Permits)
+	}
 	for _, p := range r.Peers {
-		attachments[p.Program]++
+		attachments[label("program", p.Program)]++
 	}
-	for _, program := range slices.Sorted(maps.Keys(attachments)) {
-		e.sample("program_attachments", "Live attachments of one program.", attachments[program], label("program", program))
-	}
+	e.samples("program_permits", "Permits of a semaphore that one program holds.", permits)
+	e.samples("program_attachments", "Live attachments of one program.", attachments)
 	return e.String()
 }
 
@@ -103,6 +144,13 @@ func (e *exposition) sample(metric, help string, value int64, labels ...string) 
 		fmt.Fprintf(e, "# HELP casement_%[1]s %[2]s\n# TYPE casement_%[1]s %[3]s\n", metric, help, typ)
 	}
 	fmt.Fprintf(e, "casement_%s{%s} %d\n", metric, strings.Join(slices.Insert(labels, 0, e.segment), ","), value)
+}
+
+// samples adds a line for each set of labels.
+func (e *exposition) samples(metric, help string, values map[string]int64) {
+	for _, labels := range slices.Sorted(maps.Keys(values)) {
+		e.sample(metric, help, values[labels], labels)
+	}
 }
 
 var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)

@@ -6,13 +6,17 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/casement/casement/codec"
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
+	"github.com/casement/casement/structures/topic"
 )
 
 func TestPushInput(t *testing.T) {
@@ -160,4 +164,50 @@ func TestPushDoesNotWaitForMoreInput(t *testing.T) {
 	push.endBy(t, syscall.SIGTERM)
 	_, err := q.TryPop()
 	equal(t, errors.Is(err, queue.ErrEmpty), true)
+}
+
+func TestPopToAFileAcksWholeLinesOnly(t *testing.T) {
+	name, s := newSegment(t, 1<<20)
+	line := strings.Repeat("x", 99)
+	q := newQueue(t, s, "q", slices.Repeat([]string{line}, 100)...)
+	const limited = `trap '' XFSZ; ulimit -f 4096; "$CASEMENT" pop --no-wait "$0" q >> "$0.out"` // 2 MiB
+	env.OK(t, os.WriteFile(name+".out", make([]byte, 2<<20-7050), 0o600))
+	contains(t, finish(t, statusFailed, process(t, "sh", "-c", limited, name)).errors, "too large")
+	equal(t, env.Must(q.Len()), 30)
+
+	env.OK(t, q.CloseSend()) // it must not wait for what it holds itself
+	finish(t, statusOK, process(t, "sh", "-c", `"$CASEMENT" pop "$0" q > "$0.out"`, name))
+	equal(t, string(env.Must(os.ReadFile(name+".out"))), strings.Repeat(line+"\n", 30))
+}
+
+func TestPushOfABlankLastLine(t *testing.T) {
+	name, s := newSegment(t, 1<<20)
+	q, objects := newQueue[string](t, s, "q"), env.Must(queue.Open[int](s, "json", queue.WithCodec(codec.JSON)))
+	for text, want := range map[string][]string{"a\n\nb\n\n": {"a", "", "b"}, "\ufeffa\r\n\r\n\r\n": {"a"}, "\n": {""}} {
+		env.OK(t, os.WriteFile(name+".txt", []byte(text), 0o600))
+		finish(t, statusOK, process(t, "sh", "-c", `"$CASEMENT" push "$0" q < "$0.txt"`, name))
+		equal(t, drain(q), want)
+	}
+	contains(t, feed(t, statusOK, "a\n\n", "push", name, "q").errors, "pushed as an empty message")
+	equal(t, drain(q), []string{"a", ""})
+	feed(t, statusOK, "\ufeff1\r\n\r\n2\r\n \r\n", "push", name, "json")
+	equal(t, drain(objects), []int{1, 2})
+}
+
+func TestPushWithADelayAndToATopic(t *testing.T) {
+	name, s := newSegment(t, 1<<20)
+	q, news := newQueue[string](t, s, "q"), env.Must(topic.Open[point](s, "news"))
+	before := time.Now()
+	feed(t, statusOK, "a\nb\n", "push", "--delay", "1h", name, "q")
+	equal(t, drain(q), nil)
+	for i, m := range dumpOf[string](t, name, "q") {
+		equal(t, m.Value == "ab"[i:i+1] && m.Due.After(before.Add(time.Hour)) && m.Due.Before(time.Now().Add(time.Hour)), true)
+	}
+	equal(t, env.Must(q.Len()), 2)
+
+	contains(t, feed(t, statusFailed, "{}", "push", "--json", "--delay", "1s", name, "news").errors, "only a queue")
+	feed(t, statusOK, `{"X":1}`+"\n{}", "push", "--json", "--close", name, "news")
+	equal(t, casement(t, statusOK, "tail", "--from", "oldest", name, "news").out, `{"X":1,"Y":0}`+"\n"+`{"X":0,"Y":0}`+"\n")
+	env.Is(t, news.Publish(point{}), topic.ErrSendClosed)
+	feed(t, statusClosed, "{}", "push", "--json", name, "news")
 }

@@ -176,3 +176,25 @@ func TestPeekerLeavesItsLastReadInThePipe(t *testing.T) {
 	equal(t, readAll(r), "cdef")
 	contains(t, env.Err(peeker.Read(b)).Error(), "another process is reading")
 }
+
+func TestTheManualsRecipesKeepLongNumbers(t *testing.T) {
+	for _, program := range []string{"jq", "python3"} {
+		if _, err := exec.LookPath(program); err != nil {
+			env.Lacks(t, program, err)
+		}
+	}
+	type task struct {
+		ID      uint64
+		Retries int
+	}
+	dir := t.TempDir()
+	s := create(t, dir+"/jobs", 1<<20)
+	newQueue(t, s, "failed", task{1<<64 - 1, 2}, task{1<<53 + 1, 7})
+	work := newQueue[task](t, s, "work")
+	_, section, _ := strings.Cut(string(env.Must(os.ReadFile("../../docs/command.md"))), "To choose or edit messages")
+	recipes := strings.ReplaceAll(strings.TrimPrefix(strings.Split(section, "```")[1], "sh"), " jobs ", " ./jobs ")
+	shell := process(t, "sh", "-ec", `casement() { "$CASEMENT" "$@"; }`+recipes)
+	shell.Dir = dir
+	finish(t, statusOK, shell)
+	equal(t, drain(work), []task{{1<<64 - 1, 2}, {1<<64 - 1, 0}, {1<<53 + 1, 0}})
+}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
 	isegment "github.com/casement/casement/internal/segment"
@@ -42,9 +40,9 @@ SIGINT, SIGTERM and SIGHUP reach the ranks once, and they are killed 5 seconds l
 			}
 			ctx := cmd.Context()
 			if cmd.Flags().Changed("segment-size") {
-				size, err := units.RAMInBytes(segmentSize)
-				if err := cmp.Or(err, isegment.ValidSize(size)); err != nil {
-					return usagef("--segment-size: %v", err)
+				size, err := parseCeiling(segmentSize)
+				if err != nil {
+					return err
 				}
 				ctx = context.WithValue(ctx, isegment.NodeSizeKey{}, size)
 			}

@@ -25,8 +25,9 @@ unacknowledged messages, bytes and type, each named subscriber with its lag, and
 each attached process with what it holds. Loose bytes are from
 offptr.New and offptr.MakeSlice, and in no object.
 
-The last table has each queue's and topic's totals, and whether it is closed for
-sending. With --watch it has their rates too.`,
+The next table has each queue's and topic's totals, whether it is closed for
+sending, its ready and its delayed messages, and its bound in bytes. With --watch
+it has their rates too. Caches' hits and semaphores' holders come last.`,
 		Example: `  casement stat jobs
   casement stat jobs --watch
   casement stat jobs --watch=10s --json >> jobs.log
@@ -111,10 +112,10 @@ func (v *viewer) print(prefix string) error {
 	if v.json {
 		return printJSON(r)
 	}
-	_, err = fmt.Printf("%s%s: ceiling %s, committed %s, used %s (loose %s)\n\n%s\n%s%s%s", prefix, shown(r.Name),
+	_, err = fmt.Printf("%s%s: ceiling %s, committed %s, used %s (loose %s)\n\n%s\n%s%s%s%s%s", prefix, shown(r.Name),
 		size(r.Size), size(r.Committed), size(r.Used), size(r.Loose),
 		formatObjects(r.Objects), formatSubscribers(r.Subscribers), formatPeers(r.Peers),
-		formatTotals(r.Objects, r.Rates, v.isWatching))
+		formatTotals(r.Objects, r.Rates, v.isWatching), formatCaches(r.Objects), formatHolders(r.Holders))
 	return err
 }
 
@@ -180,4 +181,30 @@ func formatPeers(peers []segment.PeerStats) string {
 		rows = append(rows, []string{strconv.Itoa(p.PID), p.Program, strconv.Itoa(p.Unacked), size(p.Bytes), open})
 	}
 	return tabulate(rows)
+}
+
+func formatCaches(objects []segment.ObjectStats) string {
+	rows := [][]string{{"HITS", "MISSES", "EVICTIONS", "EXPIRATIONS", "CACHE"}}
+	for _, o := range objects {
+		if isOf(o, icache.Kind) {
+			rows = append(rows, []string{number(o.Hits), number(o.Misses), number(o.Evictions), number(o.Expirations), o.Name})
+		}
+	}
+	return laterTable(rows)
+}
+
+func formatHolders(holders []segment.HolderStats) string {
+	rows := [][]string{{"PERMITS", "SEMAPHORE", "HOLDER", "PROGRAM"}}
+	for _, h := range holders {
+		rows = append(rows, []string{number(h.Permits), h.Semaphore, number(h.PID), h.Program})
+	}
+	return laterTable(rows)
+}
+
+// laterTable returns a table after a blank line, or nothing if it has only its heading.
+func laterTable(rows [][]string) string {
+	if len(rows) == 1 {
+		return ""
+	}
+	return "\n" + tabulate(rows)
 }

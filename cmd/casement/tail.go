@@ -89,10 +89,7 @@ func (f *follower) follow(ctx context.Context, framing framing, from itopic.Star
 	default:
 		framing = jsonLines
 	}
-	f.printer, err = newPrinter(typ, framing)
-	if err != nil {
-		return err
-	}
+	f.printer = newPrinter(typ, framing)
 	f.subscription, err = f.topic.Subscribe(from)
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/structures"
+	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/segment"
 )
 
@@ -18,6 +19,14 @@ func hasTotals(o segment.ObjectStats) bool {
 
 // removed returns how many messages have left a queue, or been dropped from a topic.
 func removed(o segment.ObjectStats) int64 { return max(o.Added-int64(o.Len), 0) }
+
+// ready returns how many of a queue's messages are neither held nor delayed.
+func ready(o segment.ObjectStats) int {
+	if o.Unacked == object.Unknown || o.Delayed == object.Unknown {
+		return object.Unknown
+	}
+	return max(o.Len-o.Unacked-o.Delayed, 0)
+}
 
 // rate is how fast an object's totals grew between two reports.
 type rate struct {
@@ -42,7 +51,7 @@ func ratesBetween(earlier, later []segment.ObjectStats, elapsed time.Duration) (
 }
 
 // formatTotals returns a table that scripts written for the ones above it will pass over: it comes
-// last, and no row begins with a name or a PID, or has a kind in it.
+// after them, and no row begins with a name or a PID, or has a kind in it.
 func formatTotals(objects []segment.ObjectStats, rates []rate, withRates bool) string {
 	rateOf := map[string]rate{}
 	for _, r := range rates {
@@ -52,6 +61,7 @@ func formatTotals(objects []segment.ObjectStats, rates []rate, withRates bool) s
 	if withRates {
 		rows[0] = append(rows[0], "ADDED/S", "REMOVED/S")
 	}
+	rows[0] = append(rows[0], "READY", "DELAYED", "MAX-BYTES")
 	for _, o := range objects {
 		if !hasTotals(o) {
 			continue
@@ -65,10 +75,18 @@ func formatTotals(objects []segment.ObjectStats, rates []rate, withRates bool) s
 		} else if withRates {
 			row = append(row, unknown, unknown)
 		}
-		rows = append(rows, row)
+		rows = append(rows, append(row, backlogCells(o)...))
 	}
-	if len(rows) == 1 {
-		return ""
+	return laterTable(rows)
+}
+
+func backlogCells(o segment.ObjectStats) []string {
+	cells := []string{none, none, none}
+	if isOf(o, iqueue.Kind) {
+		cells[0], cells[1] = number(ready(o)), number(o.Delayed)
 	}
-	return "\n" + tabulate(rows)
+	if o.MaxBytes > 0 {
+		cells[2] = size(o.MaxBytes)
+	}
+	return cells
 }

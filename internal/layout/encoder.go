@@ -43,6 +43,15 @@ func NewEncoder[T any](c codec.Codec, largest int) (*Encoder[T], error) {
 	return e, nil
 }
 
+// MustDescribe returns the type that an object of Ts records, for a T that is known to be allowed. c may be nil.
+func MustDescribe[T any](c codec.Codec) *Type {
+	e, err := NewEncoder[T](c, 0)
+	if err != nil {
+		panic(err)
+	}
+	return e.Type()
+}
+
 // Init is NewEncoder for an encoder that the caller has allocated.
 func (e *Encoder[T]) Init(c codec.Codec, largest int) error {
 	if c != nil {

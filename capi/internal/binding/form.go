@@ -27,22 +27,14 @@ const (
 
 // recorded has what an object that is made with each type records.
 var recorded = map[Type]*layout.Type{
-	Bytes: layoutOf[[]byte](nil), String: layoutOf[string](nil), JSON: layoutOf[[]byte](codec.JSON),
-	Int64: layoutOf[int64](nil), Pickle: layoutOf[[]byte](pickleCodec{}),
+	Bytes: layout.MustDescribe[[]byte](nil), String: layout.MustDescribe[string](nil), JSON: layout.MustDescribe[[]byte](codec.JSON),
+	Int64: layout.MustDescribe[int64](nil), Pickle: layout.MustDescribe[[]byte](pickleCodec{}),
 }
 
 // pickleCodec is only a name.
 type pickleCodec struct{ codec.Codec }
 
 func (pickleCodec) Name() string { return "pickle" }
-
-func layoutOf[T any](c codec.Codec) *layout.Type {
-	encoder, err := layout.NewEncoder[T](c, 0)
-	if err != nil {
-		panic(err)
-	}
-	return encoder.Type()
-}
 
 // layouts returns the types with which to open an object of a kind: nil for Any.
 func (t Type) layouts(kind object.Kind) ([]*layout.Type, error) {

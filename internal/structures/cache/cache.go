@@ -34,8 +34,8 @@ import (
 	isync "github.com/casement/casement/internal/sync"
 )
 
-// leastMaxBytes leaves the history, whose pages have 16 KiB each, a small part of any cache.
-const leastMaxBytes = 1<<20*shm.Normal + 1<<9*shm.Tiny
+// LeastMaxBytes leaves the history, whose pages have 16 KiB each, a small part of any cache.
+const LeastMaxBytes = 1<<20*shm.Normal + 1<<9*shm.Tiny
 
 // view is a cache as any process can read it, without having it open.
 type view struct {
@@ -87,13 +87,13 @@ type Handle struct {
 }
 
 func errTooSmall(maxBytes int64) error {
-	return fmt.Errorf("%w: maxBytes is %d, and must be at least %d", fs.ErrInvalid, maxBytes, leastMaxBytes)
+	return fmt.Errorf("%w: maxBytes is %d, and must be at least %d", fs.ErrInvalid, maxBytes, LeastMaxBytes)
 }
 
 // open finds a cache and raises its bound to opts.Limit, or makes a cache with that bound.
 func open(a *object.Attachment, name string, opts object.Options) (*Handle, error) {
 	mayCreate := opts.Types != nil && !opts.MustExist
-	if mayCreate && opts.Limit < leastMaxBytes {
+	if mayCreate && opts.Limit < LeastMaxBytes {
 		return nil, a.Wrap(Kind, name, errTooSmall(int64(opts.Limit)))
 	}
 	spec := keyed.Spec[root](Kind, name, opts, func(e object.Entry) error {

@@ -39,7 +39,7 @@ const (
 
 func (v *view) maxBytes() int64 {
 	maxBytes := v.root.maxBytes.Load()
-	if maxBytes < leastMaxBytes || maxBytes > math.MaxInt64 {
+	if maxBytes < LeastMaxBytes || maxBytes > math.MaxInt64 {
 		fault.Corrupt("its bound is %d bytes", maxBytes)
 	}
 	return int64(maxBytes)
@@ -47,7 +47,7 @@ func (v *view) maxBytes() int64 {
 
 // SetMaxBytes changes the bound, and evicts down to it, a share in each call on the handle.
 func (h *Handle) SetMaxBytes(maxBytes int64) error {
-	if maxBytes < leastMaxBytes {
+	if maxBytes < LeastMaxBytes {
 		return h.handle.Wrap(errTooSmall(maxBytes))
 	}
 	err := h.handle.Do(func(*call) error {

@@ -84,6 +84,9 @@ const EntrySlot = leaves.EntrySlot
 // Taker is what a caller keeps from one Take to the next. The zero value is ready.
 type Taker struct{ cursor *leaves.Cursor }
 
+// Due is for Take's prepare. It returns the time of the entry that is being shown.
+func (t *Taker) Due() shm.Instant { return dueOf(t.cursor.Key().Bytes) }
+
 // Decide makes a commit take effect, unless that has been aborted. The entry that it takes has a number that no other has.
 type Decide func(commit *offptr.Commit, number uint64) (isCommitted bool)
 

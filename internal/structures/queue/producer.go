@@ -251,7 +251,7 @@ func (p *producer) AllocChunk(message, size, least shm.Size) (_ offptr.Ptr[chunk
 		return 0, 0, err
 	}
 	size = max(min(size, room, shm.Size(p.bound(&p.root.maxBytes))/chunksPerBound)&^(shm.CacheLine-1), least)
-	if zone == heap.PreferHigh && !p.heap.LeavesShare(size) {
+	if zone == heap.PreferHigh && !p.heap.LeavesShare(size) && !p.isMoveTarget {
 		size = least
 	}
 	return chunklog.AllocUpTo[chunklog.Chunk](p.guard, zone, size, least, offptr.Reclaim)

@@ -70,6 +70,7 @@ type Queue struct {
 	clock                        *shm.CoarseClock                // for the ages of deliveries
 	backoff                      func(failures int) time.Duration
 	isRestoring                  bool // it keeps to no bound
+	isMoveTarget                 bool // it takes whole chunks even when memory is short, since the move frees as many
 
 	deadLetters *Queue // nil for none
 	maxFailures int
