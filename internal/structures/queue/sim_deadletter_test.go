@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/casement/casement/internal/object"
+	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/internal/testing/simtest"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/queue"
@@ -27,6 +28,7 @@ type simWorker struct {
 	segment   *segment.Segment
 	held      []*queue.Delivery[int]
 	isClosing bool
+	from, to  *iqueue.Raw // for a move
 }
 
 // hasDied is for a worker whose delivery has gone to another, unsettled.

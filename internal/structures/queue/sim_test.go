@@ -16,7 +16,7 @@ import (
 func TestSim(t *testing.T) {
 	slog.SetDefault(slog.New(slog.DiscardHandler)) // which would report each refused dead letter
 	defer iqueue.UseClock(func() time.Duration { return shm.Now().Sub(0) })()
-	workers := []simtest.Suite{simDelaySubject(), simLargeDelaySubject(), simDeadlineSubject(), simDeadLetterSubject(), simAnySubject(), simAutoRemoveSubject()}
+	workers := []simtest.Suite{simDelaySubject(), simLargeDelaySubject(), simDeadlineSubject(), simDeadLetterSubject(), simMoveSubject(), simAnySubject(), simAutoRemoveSubject()}
 	simtest.Run(t, slices.Concat(simNumberSubjects(), simBytesSubjects(), workers)...)
 }
 
