@@ -496,3 +496,42 @@ func TestOutsideTheBubbles(t *testing.T) {
 		env.OK(t, popped())
 	})
 }
+
+// A pause lasts for some fake time, during which no goroutine may wait for a lock that a paused one holds.
+func TestBackupsAmongWorkers(t *testing.T) {
+	inBubble(t, func(t *testing.T, s, other *segment.Segment) {
+		ctx, stop := context.WithCancel(background)
+		work := func(s *segment.Segment, i int) error {
+			q, c := ints(s, "q", queue.WithAckDeadline(time.Millisecond)), env.Must(cache.Open[int, int](s, "c", env.MiB))
+			permits := env.Must(sync.OpenSemaphore(s, "permits", 2))
+			env.Must(permits.Acquire(background))
+			env.Check(errors.Join(q.TryPush(i), c.Store(i, i, time.Millisecond)))
+			env.Must(q.Receive(background))
+			time.Sleep(time.Duration(i) * 300 * time.Microsecond)
+			return errors.Join(q.Close(), c.Close(), permits.Close())
+		}
+		results := make(chan error)
+		const workers = 8
+		for i := range workers {
+			go func() {
+				var err error
+				for err == nil && ctx.Err() == nil {
+					if i%4 != 0 {
+						err = work([]*segment.Segment{s, other}[i%2], i)
+						continue
+					}
+					mortal := env.Must(s.Reopen())
+					err = errors.Join(work(mortal, i+1), mortal.Close())
+				}
+				results <- err
+			}()
+		}
+		for range 5 {
+			env.OK(t, s.Backup(background, io.Discard))
+		}
+		stop()
+		for range workers {
+			env.OK(t, <-results)
+		}
+	})
+}
