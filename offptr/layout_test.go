@@ -98,7 +98,7 @@ func TestPointersAsJSON(t *testing.T) {
 		A offptr.Atomic[int]
 		S offptr.Slice[int]
 	}](t)
-	memory, _ := binary.Append(nil, binary.LittleEndian, []uint64{8, 1<<63 | 16, 24, 3})
+	memory, _ := binary.Append(nil, binary.NativeEndian, []uint64{8, 1<<63 | 16, 24, 3})
 	got, err := typ.AppendJSON(nil, memory)
 	if string(got) != `{"P":{"offset":8},"A":{"offset":16,"marked":true},"S":{"offset":24,"len":3}}` {
 		t.Errorf("got %s, %v", got, err)

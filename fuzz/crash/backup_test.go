@@ -115,4 +115,6 @@ var restorerWithoutRoom = env.NewRole("restorer-without-room", func(args []strin
 	env.Check(s.Check())
 })
 
-func TestBackupAndRestoreOnAFullDisk(t *testing.T) { startUnshared(t, restorerWithoutRoom, t.TempDir()).Wait() }
+func TestBackupAndRestoreOnAFullDisk(t *testing.T) {
+	startUnshared(t, restorerWithoutRoom, t.TempDir()).Wait()
+}

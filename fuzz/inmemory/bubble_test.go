@@ -14,6 +14,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"golang.org/x/sys/cpu"
+
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
@@ -499,6 +501,10 @@ func TestOutsideTheBubbles(t *testing.T) {
 
 // A pause lasts for some fake time, during which no goroutine may wait for a lock that a paused one holds.
 func TestBackupsAmongWorkers(t *testing.T) {
+	if cpu.IsBigEndian {
+		env.Is(t, inMemory(t, env.MiB).Backup(background, io.Discard), errors.ErrUnsupported, "little-endian")
+		return
+	}
 	inBubble(t, func(t *testing.T, s, other *segment.Segment) {
 		ctx, stop := context.WithCancel(background)
 		work := func(s *segment.Segment, i int) error {

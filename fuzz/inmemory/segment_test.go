@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/casement/casement/internal/sys"
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
@@ -28,7 +29,7 @@ func inMemory(t *testing.T, size int64) *segment.Segment {
 // eachKind runs a test on a segment in memory, and on one in a file where there are such.
 func eachKind(t *testing.T, test func(*testing.T, *segment.Segment)) {
 	t.Run("in memory", func(t *testing.T) { test(t, inMemory(t, 4*env.MiB)) })
-	if runtime.GOOS == "linux" {
+	if sys.CheckPlatform() == nil {
 		t.Run("in a file", func(t *testing.T) {
 			name := t.TempDir() + "/s"
 			s := testseg.Keep(t, env.Must(segment.Create(name, 4*env.MiB, segment.WithLogger(new(env.Log).Logger()))))

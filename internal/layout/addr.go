@@ -19,7 +19,7 @@ func appendAddr(dst []byte, a netip.Addr) []byte {
 }
 
 func appendAddrPort(dst []byte, a netip.AddrPort) []byte {
-	return binary.LittleEndian.AppendUint16(appendAddr(dst, a.Addr()), a.Port())
+	return binary.NativeEndian.AppendUint16(appendAddr(dst, a.Addr()), a.Port())
 }
 
 func cutAddr(src []byte) (a netip.Addr, rest []byte, err error) {
@@ -39,5 +39,5 @@ func cutAddrPort(src []byte) (a netip.AddrPort, rest []byte, err error) {
 	if err != nil {
 		return a, nil, err
 	}
-	return netip.AddrPortFrom(addr, binary.LittleEndian.Uint16(port)), rest, nil
+	return netip.AddrPortFrom(addr, binary.NativeEndian.Uint16(port)), rest, nil
 }

@@ -5,6 +5,8 @@ import (
 	"math"
 	"time"
 	"unsafe"
+
+	"golang.org/x/sys/cpu"
 )
 
 func cut(src []byte, n int) (b, rest []byte, err error) {
@@ -36,11 +38,11 @@ func cutTime(src []byte) (t time.Time, rest []byte, err error) {
 	if err != nil {
 		return t, nil, err
 	}
-	nanos := binary.LittleEndian.Uint32(b[8:])
+	nanos := binary.NativeEndian.Uint32(b[8:])
 	if nanos >= 1e9 {
 		return t, nil, errRange
 	}
-	return time.Unix(int64(binary.LittleEndian.Uint64(b)), int64(nanos)).UTC(), rest, nil
+	return time.Unix(int64(binary.NativeEndian.Uint64(b)), int64(nanos)).UTC(), rest, nil
 }
 
 // cutReference takes the number with which a reference begins, and any filler. It returns how
@@ -100,17 +102,32 @@ func cloneSlice(b []byte, size int) sliceHeader {
 
 func bytesAt(p unsafe.Pointer, n int) []byte { return unsafe.Slice((*byte)(p), n) }
 
-// loadUint reads a number of 1, 2, 4 or 8 bytes.
+// loadUint reads a number of 1, 2, 4 or 8 bytes. Numbers are in the processor's byte order, which in a file is always little-endian.
 func loadUint(b []byte) uint64 {
 	switch len(b) {
 	case 1:
 		return uint64(b[0])
 	case 2:
-		return uint64(binary.LittleEndian.Uint16(b))
+		return uint64(binary.NativeEndian.Uint16(b))
 	case 4:
-		return uint64(binary.LittleEndian.Uint32(b))
+		return uint64(binary.NativeEndian.Uint32(b))
 	}
-	return binary.LittleEndian.Uint64(b)
+	return binary.NativeEndian.Uint64(b)
+}
+
+// putUint is the inverse of loadUint, for a number of so many bytes at the start of b.
+func putUint(b *[8]byte, size int, bits uint64) {
+	if cpu.IsBigEndian {
+		bits <<= 64 - 8*size
+	}
+	binary.NativeEndian.PutUint64(b[:], bits)
+}
+
+// appendUint appends the low bytes of bits.
+func appendUint(dst []byte, size int, bits uint64) []byte {
+	var b [8]byte
+	putUint(&b, size, bits)
+	return append(dst, b[:size]...)
 }
 
 func loadInt(b []byte) int64 {
@@ -120,7 +137,7 @@ func loadInt(b []byte) int64 {
 
 func loadFloat(b []byte) float64 {
 	if len(b) == 4 {
-		return float64(math.Float32frombits(binary.LittleEndian.Uint32(b)))
+		return float64(math.Float32frombits(binary.NativeEndian.Uint32(b)))
 	}
-	return math.Float64frombits(binary.LittleEndian.Uint64(b))
+	return math.Float64frombits(binary.NativeEndian.Uint64(b))
 }

@@ -83,7 +83,7 @@ func (p *jsonParser) leaf(t *Type, first json.Token) (err error) {
 
 // number appends the low bytes of bits.
 func (p *jsonParser) number(size int, bits uint64) {
-	p.out = binary.LittleEndian.AppendUint64(p.out, bits)[:len(p.out)+size]
+	p.out = appendUint(p.out, size, bits)
 }
 
 func (p *jsonParser) boolean(size int, first json.Token) error {
@@ -160,7 +160,7 @@ func nanBits(size int, text string) (bits uint64, ok bool) {
 	digits, hasPrefix := strings.CutPrefix(text, "NaN(0x")
 	digits, hasSuffix := strings.CutSuffix(digits, ")")
 	bits, err := strconv.ParseUint(digits, 16, 8*size)
-	isNaN := math.IsNaN(loadFloat(binary.LittleEndian.AppendUint64(nil, bits)[:size]))
+	isNaN := math.IsNaN(loadFloat(appendUint(nil, size, bits)))
 	return bits, hasPrefix && hasSuffix && err == nil && isNaN
 }
 
@@ -193,7 +193,7 @@ func (p *jsonParser) markedPointer(first json.Token) ([]byte, error) {
 	if offset >= signBit {
 		return nil, within(".offset", invalidf("want less than 2^63, not %d", offset))
 	}
-	return binary.LittleEndian.AppendUint64(nil, offset|mark*signBit), nil
+	return appendUint(nil, 8, offset|mark*signBit), nil
 }
 
 // text is the inverse of appendString.

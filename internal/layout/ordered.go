@@ -103,10 +103,10 @@ func (t *Type) join(order uint64, rest []byte, scratch *[8]byte) ([]byte, error)
 	b, ok := scratch[:min(t.size, len(scratch))], false
 	switch {
 	case t.kind.signed():
-		binary.LittleEndian.PutUint64(scratch[:], order^signBit)
+		putUint(scratch, len(b), order^signBit)
 		ok = uint64(loadInt(b))^signBit == order
 	case t.kind.unsigned():
-		binary.LittleEndian.PutUint64(scratch[:], order)
+		putUint(scratch, len(b), order)
 		ok = loadUint(b) == order
 	case t.kind.float():
 		bits := order ^ signBit
@@ -116,7 +116,7 @@ func (t *Type) join(order uint64, rest []byte, scratch *[8]byte) ([]byte, error)
 		if t.kind == kindFloat32 {
 			bits = uint64(math.Float32bits(float32(math.Float64frombits(bits))))
 		}
-		binary.LittleEndian.PutUint64(scratch[:], bits)
+		putUint(scratch, len(b), bits)
 		f := loadFloat(b)
 		ok = !math.IsNaN(f) && floatOrder(f) == order
 	}

@@ -166,8 +166,8 @@ func (p plan) encode(dst []byte, v unsafe.Pointer, stop int) (_ []byte, err erro
 }
 
 func appendInstant(dst []byte, t *time.Time) []byte {
-	dst = binary.LittleEndian.AppendUint64(dst, uint64(t.Unix()))
-	return binary.LittleEndian.AppendUint32(dst, uint32(t.Nanosecond()))
+	dst = binary.NativeEndian.AppendUint64(dst, uint64(t.Unix()))
+	return binary.NativeEndian.AppendUint32(dst, uint32(t.Nanosecond()))
 }
 
 // decodeAll fills the value at v from the whole of src. If its type omits a field, it must be zero.

@@ -326,7 +326,7 @@ func appendUnsortedNumber(dst, src []byte, k kind) (_, rest []byte, err error) {
 		bits ^= signBit
 	}
 	start := len(dst)
-	dst = binary.LittleEndian.AppendUint64(dst, bits>>(64-8*size))[:start+size]
+	dst = appendUint(dst, size, bits>>(64-8*size))
 	if k.float() && !isKeyFloat(loadFloat(dst[start:])) {
 		return dst, nil, errRange
 	}

@@ -2,10 +2,13 @@ package segment
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"iter"
+
+	"golang.org/x/sys/cpu"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/segment/heap"
@@ -17,6 +20,9 @@ import (
 func (s *Segment) Backup(ctx context.Context, w io.Writer) error {
 	if ctx == nil || w == nil {
 		return fmt.Errorf("%w: the context or the writer is nil", fs.ErrInvalid)
+	}
+	if cpu.IsBigEndian { // where a segment can only be in memory
+		return fmt.Errorf("%w: a backup is little-endian, and this processor is not", errors.ErrUnsupported)
 	}
 	a, err := s.copyAside(ctx)
 	if err != nil {

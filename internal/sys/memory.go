@@ -14,8 +14,6 @@ import (
 	"sync"
 	"unsafe"
 
-	"golang.org/x/sys/cpu"
-
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/shm"
 )
@@ -42,8 +40,8 @@ var pageSize = shm.Size(os.Getpagesize())
 
 // CreateInMemory makes a file that is one hole, and lasts until its last description is closed.
 func CreateInMemory(size int64) (*MemoryFile, error) {
-	if unsafe.Sizeof(uintptr(0)) < 8 || cpu.IsBigEndian {
-		return nil, fmt.Errorf("%w: Casement needs a 64-bit, little-endian processor, and this is %s/%s",
+	if unsafe.Sizeof(uintptr(0)) < 8 {
+		return nil, fmt.Errorf("%w: Casement needs a 64-bit processor, and this is %s/%s",
 			errors.ErrUnsupported, runtime.GOOS, runtime.GOARCH)
 	}
 	pages, err := reservePages(shm.Align(shm.Size(size), pageSize))

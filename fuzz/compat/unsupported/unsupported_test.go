@@ -1,12 +1,13 @@
 //go:build !linux || !(amd64 || arm64 || riscv64 || ppc64le)
 
-// This test runs where Casement compiles and does not work, so it uses no helper that needs Linux.
+// This test runs where Casement compiles and has no segments in files.
 package unsupported_test
 
 import (
 	"errors"
 	"os"
 	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -16,7 +17,7 @@ import (
 
 func errOf[T any](_ T, err error) error { return err }
 
-func TestEveryWayInIsUnsupported(t *testing.T) {
+func TestEveryWayToAFileIsUnsupported(t *testing.T) {
 	dir := t.TempDir()
 	f, err := os.Create(dir + "/taken")
 	if err != nil {
@@ -32,10 +33,21 @@ func TestEveryWayInIsUnsupported(t *testing.T) {
 		"Anonymous":           errOf(segment.Anonymous(1 << 20)),
 		"FromFile":            errOf(segment.FromFile(f)),
 		"Remove":              segment.Remove(f.Name()),
+		"Restore":             errOf(segment.Restore(dir+"/new", 0, strings.NewReader(""))),
 		"Join":                errOf(window.Join(t.Context())),
 	} {
 		if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), runtime.GOOS+"/"+runtime.GOARCH) {
 			t.Errorf("%s: got %v, want errors.ErrUnsupported and the platform's name", call, err)
 		}
+	}
+}
+
+func TestInMemoryNeedsOnly64Bits(t *testing.T) {
+	s, err := segment.InMemory(1 << 20)
+	if err == nil {
+		err = s.Close()
+	}
+	if strconv.IntSize == 64 && err != nil || strconv.IntSize < 64 && !errors.Is(err, errors.ErrUnsupported) {
+		t.Errorf("with %d bits: got %v", strconv.IntSize, err)
 	}
 }

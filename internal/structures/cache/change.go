@@ -122,7 +122,7 @@ func (h *Handle) link(c *call, k keyed.Key, payload []byte, e expiry, allowed co
 		} else if old.isEntry() {
 			u = old.usage.Load()
 		}
-		binary.LittleEndian.PutUint64(value, uint64(u))
+		binary.NativeEndian.PutUint64(value, uint64(u))
 		done, err = cursor.Put(c.Guard)
 		if err != nil {
 			break
@@ -154,7 +154,7 @@ func (h *Handle) newItem(c *call, k keyed.Key, payload []byte, e expiry) (value 
 	if err != nil {
 		return nil, err
 	}
-	binary.LittleEndian.PutUint64(value[shm.WordSize:], uint64(e))
+	binary.NativeEndian.PutUint64(value[shm.WordSize:], uint64(e))
 	shm.Copy(value[headerSize:], payload)
 	return value, nil
 }

@@ -132,11 +132,13 @@ func (l Leaf) key(e extent) []byte   { return l.bytes[e.keyAt():][:e.keySize():e
 
 // link returns the block of a large entry.
 func (l Leaf) link(e extent) offptr.Ptr[offptr.Block] {
-	return offptr.Ptr[offptr.Block](l.word(e.start()))
+	return offptr.Ptr[offptr.Block](binary.NativeEndian.Uint64(l.bytes[e.start():]))
 }
 
 // outsideOrder returns the order of a key that lies only in its large entry.
-func (l Leaf) outsideOrder(e extent) uint64 { return l.word(e.start() + shm.WordSize) }
+func (l Leaf) outsideOrder(e extent) uint64 {
+	return binary.NativeEndian.Uint64(l.bytes[e.start()+shm.WordSize:])
+}
 
 // tagged returns those of some entries that have a tag, and perhaps a few more.
 func (l Leaf) tagged(among Mask, tag byte) (found Mask) {
