@@ -57,6 +57,7 @@ makes it a file path, as in "./jobs".
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	root.AddCommand(newLs(&out), newStat(&out), newDump(), newCreate(), newLimit(), newPush(&out), newPop(&out), newMove(&out), newTail(&out),
 		newGet(&out), newSet(&out), newDel(&out), newClear(), newDrop(), newTrim(&out), newCheck(&out), newRm(), newPrune(&out), newRun())
+	root.AddCommand(newBackup(), newRestore())
 	return root
 }
 

@@ -44,6 +44,11 @@ func (badBackup) Unwrap() error   { return fault.ErrCorrupt }
 
 func badBackupf(format string, args ...any) error { return badBackup(fmt.Sprintf(format, args...)) }
 
+// BeginsBackup reports whether a backup of some version may begin with these bytes.
+func BeginsBackup(start []byte) bool {
+	return bytes.HasPrefix(backupMagic[:], start[:min(len(start), len(backupMagic))])
+}
+
 func parseBackupHeader(b []byte) (h backupHeader, err error) {
 	_, short := binary.Decode(b, binary.LittleEndian, &h)
 	switch {
@@ -51,7 +56,7 @@ func parseBackupHeader(b []byte) (h backupHeader, err error) {
 		return h, badBackup("the backup is empty")
 	case bytes.HasPrefix(b, magic[:]):
 		return h, badBackup("that is a segment's file, and not a backup")
-	case !bytes.HasPrefix(backupMagic[:], b[:min(len(b), len(backupMagic))]):
+	case !BeginsBackup(b):
 		return h, badBackup("that is not a Casement backup, or it has yet to be decompressed")
 	case short != nil:
 		return h, badBackupf("the backup is cut short, at %d bytes", len(b))
