@@ -310,7 +310,7 @@ type stopwatch struct {
 }
 
 func (w *stopwatch) hasReached(limit time.Duration) bool {
-	const simulatedLimit = 4
+	const simulatedLimit = 6
 	w.uses++
 	if shm.Simulated {
 		return w.uses > simulatedLimit

@@ -66,8 +66,8 @@ func simOpenOrCreate(w *sim.World, remove bool) {
 }
 
 func TestSim(t *testing.T) {
-	simtest.Run(t,
+	simtest.Run(t, append(pauseScenarios(),
 		simtest.Custom{Name: "segment/create", Run: func(w *sim.World) { simOpenOrCreate(w, false) }},
 		simtest.Custom{Name: "segment/remove", Run: func(w *sim.World) { simOpenOrCreate(w, true) }},
-	)
+	)...)
 }

@@ -53,7 +53,8 @@ func (w *World) Race() {
 		case Preempt, Delay:
 			from = w.event.To
 		case Stop:
-			p.status = stopped
+			p.setProcess(stopped, ready, asleep)
+			w.hasStopped = true
 		case Kill:
 			p.Kill()
 			recoverer := w.find(0, func(p *Peer) bool { return p.status == notStarted && p.trigger == AfterKill })
@@ -77,6 +78,9 @@ func (w *World) next(from int) *Peer {
 		func(p *Peer) bool { return p.status == stopped },
 	} {
 		if p := w.find(from, eligible); p != nil {
+			if p.status == stopped {
+				p.setProcess(ready, stopped)
+			}
 			p.status = ready
 			return p
 		}
@@ -105,6 +109,9 @@ func (w *World) WatchOthers() func() (haveRun bool) {
 func (w *World) Stopped() bool {
 	return slices.ContainsFunc(w.peers, func(p *Peer) bool { return p.status == stopped })
 }
+
+// HasStopped reports whether any peer has been stopped, now or earlier.
+func (w *World) HasStopped() bool { return w.hasStopped }
 
 func (p *Peer) park() {
 	if !p.yield(struct{}{}) {

@@ -27,11 +27,12 @@ const MaxSteps = 20_000
 
 // World is one run.
 type World struct {
-	peers   []*Peer
-	current *Peer // nil while steps are not counted
-	racing  bool
-	over    bool
-	failure error
+	peers      []*Peer
+	current    *Peer // nil while steps are not counted
+	racing     bool
+	over       bool
+	hasStopped bool
+	failure    error
 
 	pending Schedule // the events that have yet to happen
 	event   Event    // why the current peer has parked, if the schedule said so
@@ -68,6 +69,7 @@ type Peer struct {
 	HaltsAt func(op shm.Op, word *uint64) bool
 
 	world    *World
+	process  *Peer // itself, unless it is a Thread. That has the files and mappings
 	status   status
 	trigger  Trigger
 	steps    int         // since the last Mark
@@ -140,9 +142,30 @@ func (w *World) Failf(format string, args ...any) {
 // Peer adds a peer. There can be 16.
 func (w *World) Peer(name string) *Peer {
 	p := &Peer{Name: name, Index: len(w.peers), world: w}
+	p.process = p
 	w.peers = append(w.peers, p)
 	return p
 }
+
+// Thread adds a peer that stands for another goroutine of p's process. The two are stopped and killed
+// together. Neither may want a Go lock that the other holds across a step.
+func (p *Peer) Thread(name string) *Peer {
+	t := p.world.Peer(name)
+	t.process = p.process
+	return t
+}
+
+// setProcess gives a status to each thread of p's process that has one of some others.
+func (p *Peer) setProcess(to status, from ...status) {
+	for _, t := range p.world.peers {
+		if t.process == p.process && slices.Contains(from, t.status) {
+			t.status = to
+		}
+	}
+}
+
+// Stopped reports whether p is stopped.
+func (p *Peer) Stopped() bool { return p.status == stopped }
 
 // Do runs f as p, outside the race: nothing interrupts it.
 func (p *Peer) Do(f func()) {
@@ -176,10 +199,14 @@ func (p *Peer) Idle() bool { return p.status == idle }
 // Kill ends p as SIGKILL would: it loses its mappings and descriptors, and so its
 // locks. The peer that is running can be killed only by the schedule.
 func (p *Peer) Kill() {
-	p.status = dead
-	p.buffer.restore() // if it is delayed: a killed process's stores land
-	p.buffer.drain()
-	p.world.Untraced(p.detach)
+	for _, t := range p.world.peers {
+		if t.process == p.process {
+			t.status = dead
+			t.buffer.restore() // if it is delayed: a killed process's stores land
+			t.buffer.drain()
+		}
+	}
+	p.world.Untraced(p.process.detach)
 	if p.Killed != nil {
 		p.Killed()
 	}
@@ -207,7 +234,7 @@ func (w *World) Untraced(f func()) {
 
 func (w *World) opened(f *sys.File) {
 	if p := w.current; p != nil {
-		p.files = append(p.files, f)
+		p.process.files = append(p.process.files, f)
 	}
 }
 
@@ -216,6 +243,7 @@ func (w *World) mapped(m shm.Memory, mapped bool) {
 	if p == nil {
 		return
 	}
+	p = p.process
 	if mapped {
 		p.mappings = append(p.mappings, m)
 	} else {
@@ -225,7 +253,7 @@ func (w *World) mapped(m shm.Memory, mapped bool) {
 
 // locate identifies an address in a way that all peers agree on: by its offset, if it is mapped.
 func (p *Peer) locate(address unsafe.Pointer) shm.Offset {
-	for _, m := range p.mappings {
+	for _, m := range p.process.mappings {
 		if off := m.OffsetOf(address); off < m.End() {
 			return off
 		}

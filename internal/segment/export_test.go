@@ -1,0 +1,53 @@
+package segment
+
+import (
+	"context"
+	"slices"
+
+	"github.com/casement/casement/internal/shm"
+)
+
+// Nap is how the pause waits between polls.
+func Nap() { nap(0) }
+
+// WhilePaused runs work during a pause. See whilePaused.
+func (s *Segment) WhilePaused(ctx context.Context, work func(renew func() error) error) error {
+	return s.whilePaused(ctx, work)
+}
+
+// Follow does on the caller's goroutine what a tick starts on another.
+func (s *Segment) Follow() {
+	if s.follower.begin() {
+		s.follower.follow()
+	}
+}
+
+// IsRequested reports whether a backup's request stands.
+func (s *Segment) IsRequested() bool { return requestIn(s.Mem).Load().stage() != none }
+
+// CouldPause reports whether the gate could be sealed at this instant.
+func (s *Segment) CouldPause() bool {
+	s.Gate.shut()
+	defer s.Gate.open()
+	return s.Gate.trySeal()
+}
+
+// MayChangeInPause reports whether an offset lies in the words that a restore sets anew.
+func (s *Segment) MayChangeInPause(at shm.Offset) bool {
+	const serialAt, usedAt = 144, 152
+	return s.Geometry.SlotsAt <= at && at < s.Geometry.slotsEnd() || slices.Contains([]shm.Offset{serialAt, usedAt, usageAt, requestAt}, at&^7)
+}
+
+// Image returns what a backup would hold, without the words that may change in a pause.
+func (s *Segment) Image() (image []byte) {
+	for e := range contents(s.Geometry, s.Heap) {
+		image = append(image, s.Mem.Bytes(e.At, e.Size)...)
+	}
+	clear(image[s.Geometry.SlotsAt:s.Geometry.slotsEnd()])
+	for at := range shm.Offset(rootSize / 8) {
+		if s.MayChangeInPause(at * 8) {
+			clear(image[at*8:][:8])
+		}
+	}
+	return image
+}
