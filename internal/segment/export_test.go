@@ -25,15 +25,8 @@ func (s *Segment) Follow() {
 // IsRequested reports whether a backup's request stands.
 func (s *Segment) IsRequested() bool { return requestIn(s.Mem).Load().stage() != none }
 
-// CouldPause reports whether the gate could be sealed at this instant.
-func (s *Segment) CouldPause() bool {
-	s.Gate.shut()
-	defer s.Gate.open()
-	return s.Gate.trySeal()
-}
-
-// MayChangeInPause reports whether an offset lies in the words that a restore sets anew.
-func (s *Segment) MayChangeInPause(at shm.Offset) bool {
+// mayChangeInPause reports whether an offset lies in the words that a restore sets anew.
+func (s *Segment) mayChangeInPause(at shm.Offset) bool {
 	const serialAt, usedAt = 144, 152
 	return s.Geometry.SlotsAt <= at && at < s.Geometry.slotsEnd() || slices.Contains([]shm.Offset{serialAt, usedAt, usageAt, requestAt}, at&^7)
 }
@@ -45,7 +38,7 @@ func (s *Segment) Image() (image []byte) {
 	}
 	clear(image[s.Geometry.SlotsAt:s.Geometry.slotsEnd()])
 	for at := range shm.Offset(rootSize / 8) {
-		if s.MayChangeInPause(at * 8) {
+		if s.mayChangeInPause(at * 8) {
 			clear(image[at*8:][:8])
 		}
 	}

@@ -152,10 +152,20 @@ func (w *World) step(op shm.Op, word *uint64) {
 	}
 	switch {
 	case op == shm.Write || op == shm.Release:
+		w.checkWrite(p, word)
 		w.written, w.before = word, *word
 		w.noteFreeable(p.locate(unsafe.Pointer(word)))
 	case op == shm.Yield && w.racing:
 		p.park()
+	}
+}
+
+func (w *World) checkWrite(p *Peer, word *uint64) {
+	if p.Forbids == nil || !w.isUndisturbed {
+		return
+	}
+	if wrong := p.Forbids(word); wrong != "" {
+		w.Failf("%s %s, at %s", p.Name, wrong, site())
 	}
 }
 

@@ -27,12 +27,13 @@ const MaxSteps = 20_000
 
 // World is one run.
 type World struct {
-	peers      []*Peer
-	current    *Peer // nil while steps are not counted
-	racing     bool
-	over       bool
-	hasStopped bool
-	failure    error
+	peers         []*Peer
+	current       *Peer // nil while steps are not counted
+	racing        bool
+	over          bool
+	hasStopped    bool
+	isUndisturbed bool // the schedule is empty
+	failure       error
 
 	pending Schedule // the events that have yet to happen
 	event   Event    // why the current peer has parked, if the schedule said so
@@ -65,6 +66,8 @@ type Peer struct {
 	// TimedOut, if not nil, runs in the peer when a sleep ends because nobody else
 	// can run. It stands for what the process does in the background meanwhile.
 	TimedOut func()
+	// Forbids, if not nil, says what is wrong with a write, or nothing. It is slow, so it is asked only in a run with no events.
+	Forbids func(word *uint64) string
 	// HaltsAt, if not nil, picks the step before which [Peer.DoAndDie] kills it.
 	HaltsAt func(op shm.Op, word *uint64) bool
 
@@ -97,7 +100,7 @@ func Replay(s Schedule, scenario func(*World), log func(format string, args ...a
 }
 
 func run(s Schedule, scenario func(*World), trace []Step, log func(string, ...any)) ([]Step, error) {
-	w := &World{pending: s, trace: trace[:0], log: log}
+	w := &World{pending: s, trace: trace[:0], log: log, isUndisturbed: len(s) == 0}
 	shm.Clock = Epoch
 	shm.Hook, sys.Opened, sys.Mapped = w.step, w.opened, w.mapped
 	sys.Slept, sys.Woke, sys.WokeOne = w.sleep, w.wakeAll, func(word *uint32) { w.wakeOne(word) }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/testing/sim"
 	"github.com/casement/casement/segment"
@@ -38,9 +39,17 @@ func (t *trial[H, S]) newClient(name string) *Client[H, S] {
 	p := t.world.Peer(name)
 	c := &Client[H, S]{Index: p.Index, peer: p, trial: t}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	p.Killed, p.TimedOut = c.killed, c.timedOut
+	p.Killed, p.TimedOut, p.Forbids = c.killed, c.timedOut, c.forbids
 	t.clients = append(t.clients, c)
 	return c
+}
+
+// forbids holds every structure to the rule that a backup relies on: see gate.go in internal/segment.
+func (c *Client[H, S]) forbids(word *uint64) string {
+	if c.Segment != nil && object.Of(c.Segment).Segment.IsUngated(word) {
+		return "writes with no per-call context, and in no section of the gate"
+	}
+	return ""
 }
 
 // Context is for a call that can wait. It is cancelled when nothing else will end the wait.
