@@ -22,9 +22,9 @@ func TestBackupAndRestore(t *testing.T) {
 	newQueue(t, s, "todo", "first", "second")
 	dir := t.TempDir()
 	file, link, restored, grown := dir+"/backup", dir+"/link", dir+"/restored", dir+"/grown"
-	equal(t, casement(t, statusOK, "backup", name, file), result{})
+	env.Equal(t, "the output", casement(t, statusOK, "backup", name, file), result{})
 	equal(t, env.Must(os.Stat(file)).Mode(), 0o600)
-	equal(t, casement(t, statusOK, "restore", restored, file), result{})
+	env.Equal(t, "the output", casement(t, statusOK, "restore", restored, file), result{})
 	equal(t, casement(t, statusOK, "pop", restored, "todo", "-n", "2").out, "first\nsecond\n")
 	contains(t, casement(t, statusFailed, "restore", restored, file).errors, "exists", "another name")
 
