@@ -161,7 +161,7 @@ func init() {
 		},
 		{
 			name: "extension-ignored", file: "internal/structures/queue/delivery.go",
-			old: "l.timed, l.deadline = d.ticket, o.deadlineFrom(monotonicNow())",
+			old: "l.timed, l.deadline = d.ticket, o.deadlineFrom(o.now())",
 			new: "",
 			pkg: "internal/structures/queue", test: "Preempt/deadline/extend",
 		},

@@ -78,6 +78,7 @@ type Handle[S any] struct {
 func (h *Handle[S]) Open(a *Attachment, spec Spec, bind func(Entry) Hooks[S]) error {
 	h.attachment, h.name, h.kind = a, spec.Name, spec.Kind
 	h.life, h.endLife = context.WithCancel(a.Segment.Life)
+	a.Segment.Gate.GiveWay()
 	err := a.Directory.use(&spec, func(directoryGuard *offptr.Guard, e Entry) (bool, error) {
 		if e.isAbandoned() && a.Directory.dispose(directoryGuard, e) == nil {
 			return false, nil

@@ -38,7 +38,11 @@ func (h *Handle[S]) makeQuiet() (wasQuiet bool) {
 }
 
 // wake makes a dormant handle take a guard. If it cannot, its next call tries again.
-func (h *Handle[S]) wake() { _ = h.Do(func(*Call[S]) error { return nil }) }
+func (h *Handle[S]) wake() {
+	if call, err := h.Calls.AcquireWithin(); err == nil {
+		call.Release()
+	}
+}
 
 func (h *Handle[S]) makeDormant(takeOver func(*offptr.Guard)) (all bool) {
 	return h.Calls.MakeDormant(func(c *Call[S]) {

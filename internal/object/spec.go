@@ -58,13 +58,13 @@ func (spec *Spec) accept(e Entry) error {
 
 // Use finds or makes an object, and runs f while it cannot be freed.
 func (d *Directory) Use(spec Spec, f func(Entry) error) error {
+	d.gate.GiveWay()
 	return d.use(&spec, func(_ *offptr.Guard, e Entry) (bool, error) { return true, f(e) })
 }
 
 // use is Use in which f also gets the directory's guard that protects the entry. If f
 // reports false, the object has been removed, and use starts again.
 func (d *Directory) use(spec *Spec, f func(*offptr.Guard, Entry) (done bool, err error)) error {
-	d.gate.GiveWay()
 	if err := spec.valid(); err != nil {
 		return err
 	}
@@ -98,6 +98,7 @@ func (d *Directory) findOrCreate(g *offptr.Guard, spec *Spec) (Entry, error) {
 
 // Remove removes the named object of a kind, and frees what it holds.
 func (a *Attachment) Remove(kind Kind, name string) error {
+	a.Segment.Gate.GiveWay()
 	return a.Wrap(kind, name, a.Directory.use(&Spec{Name: name, Kind: kind}, func(g *offptr.Guard, e Entry) (bool, error) {
 		g.IsThorough = true
 		return a.Directory.remove(g, e)

@@ -2,7 +2,7 @@ package segment
 
 // A Gate stops one attachment's writes to the segment, for a backup. pause.go says when.
 //
-// The library writes only while it has a per-call context, or is in a section, from Enter to Leave.
+// The library writes only while it has a per-call context or a GatedMutex, or is in a section, from Enter to Leave.
 // The exceptions are the peer's own slot and the words of usage.go and pause.go, which a restore sets anew.
 //
 // Invariant: while the gate is sealed no section is open, and no call that has a context can write.
@@ -25,7 +25,7 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// Lender is a pool of per-call contexts. None of its methods waits.
+// Lender is a pool of per-call contexts, or what stands in for one. None of its methods waits.
 type Lender interface {
 	// Bar sends each later call to the gate, and reports whether any context was not barred before.
 	Bar() (isNew bool)
@@ -84,10 +84,21 @@ func (g *Gate) Leave() { g.state.Add(-oneSection) }
 
 // GiveWay precedes the Enter of a call that is not known to be inside another. It waits a while if the gate is shut.
 func (g *Gate) GiveWay() {
-	const courtesy = 10 * time.Millisecond
 	if g.state.Load()&isShut != 0 {
-		g.await(isShut, time.After(courtesy))
+		g.await(isShut, time.After(g.untilNextRound()))
 	}
+}
+
+// untilNextRound returns for how long calls give way. They go on together, in rounds that are ever further
+// apart. So between two rounds there comes an instant with no call, however many they are and however long they take.
+func (g *Gate) untilNextRound() time.Duration {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	round, shutFor := 10*time.Millisecond, time.Since(g.shutAt)
+	for round <= shutFor {
+		round *= 2
+	}
+	return round - shutFor
 }
 
 // await waits until the gate opens or the time is up, if a flag is set.

@@ -23,18 +23,19 @@ func InMemory(size int64, c Config) (*Segment, error) {
 }
 
 // Reopen makes another attachment to the same segment.
-func (s *Segment) Reopen(c Config) (other *Segment, err error) {
+func (s *Segment) Reopen(c Config) (_ *Segment, err error) {
 	if s.Pace != nil {
 		c.activity = s.Pace.activity
 	}
-	err = s.Do(func() error {
-		file, err := s.file.Reopen()
-		if err == nil {
-			other, err = Load(s.name, file, c)
-		}
+	var file sys.Backing
+	err = s.Do(func() (err error) {
+		file, err = s.file.Reopen()
 		return err
 	})
-	return other, err
+	if err != nil {
+		return nil, err
+	}
+	return Load(s.name, file, c) // outside Do, since a joiner waits for a backup, which waits for that
 }
 
 var errNoFile = fmt.Errorf("%w: it has no file, and no other process can reach it (Reopen gives another attachment here)", errors.ErrUnsupported)

@@ -78,10 +78,12 @@ func (t *pauseTrial) lead(name string, lead func(*segment.Segment) error) {
 func (t *pauseTrial) watch(public *segment.Segment) error {
 	s := object.Of(public).Segment
 	var before, after []byte
-	err := s.WhilePaused(context.Background(), func(renew func() error) error {
+	err := s.WhilePaused(context.Background(), func(renew func() error) (err error) {
 		t.Untraced(func() { before = s.Image() })
-		err := renew()
-		isegment.Nap()
+		for i := 0; i < 4 && err == nil; i++ { // for longer than a callback lingers
+			err = renew()
+			isegment.Nap()
+		}
 		t.Untraced(func() { after = s.Image() })
 		return err
 	})

@@ -55,7 +55,7 @@ func (l *Lending) releaseAs(state uint64) {
 }
 
 // StepOut precedes a user's callback that may take long, which then holds up no backup. Until StepIn, which
-// must precede Release, the call must not write to the segment, but for a payload that recovery would discard.
+// must precede Release, the call must not write to the segment, but to notify, or to fill a payload that recovery would discard.
 func (l *Lending) StepOut() { shm.StoreRelease(&l.state, away) }
 
 // StepIn undoes StepOut, and waits if a backup has paused the segment. It has no barrier: the gate makes one in every

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"unsafe"
 
+	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/testing/simtest"
 	"github.com/casement/casement/offptr"
@@ -95,7 +96,10 @@ func simUnlock(c *simClient) {
 
 func simNotify(c *simClient) {
 	c.Call("count and Notify", func(s *simShared) simtest.Result {
+		gate := &object.Of(c.Segment).Segment.Gate // the harness would take a user's write for the library's
+		gate.Enter()
 		n := s.count().Add(1)
+		gate.Leave()
 		s.Event.Notify(c.Segment)
 		return simtest.Result{N: int(n)}
 	}, func(r simtest.Result) []simtest.Transition[simModel] {

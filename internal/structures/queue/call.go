@@ -211,7 +211,11 @@ func (c *call) move(l *ownedLease, to *call, e lease.Envelope, due shm.Instant) 
 // once, whatever the clock says, and has only its last error for a history.
 func (c *call) moveToDeadLetters(l *ownedLease, e lease.Envelope) (moved bool) {
 	e.History &= lease.Cause
-	_ = c.deadLetters.do(func(to *call) error { // the calls on that queue report what keeps it from working
+	lent, err := c.deadLetters.handle.Calls.AcquireWithin()
+	if err != nil { // the calls on that queue report what keeps it from working
+		return false
+	}
+	_ = run(lent, func(to *call) error {
 		moved = c.move(l, to, e, 0)
 		return nil
 	})

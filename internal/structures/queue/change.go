@@ -75,6 +75,8 @@ func (q *Queue) changeIn(tx *txn.Tx) (*change, *call, error) {
 
 // addEntry copies a message for the map.
 func (ch *change) addEntry(e lease.Envelope, due shm.Instant) error {
+	ch.tx.BeginCall()
+	defer ch.tx.EndCall()
 	shm.Step(shm.Plain)
 	ch.value = e.AppendTo(ch.value[:0])
 	return ch.entries.Add(&ch.delayed, ch.guard, due, ch.value)

@@ -151,8 +151,6 @@ func (q *Queue) PushIn(tx *txn.Tx, message []byte, delay time.Duration) error {
 		return q.Wrap(err)
 	}
 	if err = chunklog.RequireFit(shm.Size(len(message)), q.heap.Largest()); err == nil && delay > 0 {
-		tx.BeginCall()
-		defer tx.EndCall()
 		err = ch.addEntry(lease.Envelope{Message: message}, dueAfter(delay))
 	} else if err == nil {
 		ch.pushes.Add(message)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"sync"
 	"time"
 
 	"github.com/casement/casement/internal/fault"
@@ -24,7 +23,7 @@ type Semaphore struct {
 	handle   object.Handle[struct{}]
 	released *isync.WaitQueue
 
-	mu       sync.Mutex
+	mu       isync.GatedMutex
 	row      row
 	held     []*Permit // of this handle
 	isClosed bool
@@ -67,6 +66,9 @@ func findOrMake(a *object.Attachment, name string, n int) (*Semaphore, error) {
 	}
 	s := new(Semaphore)
 	err := s.handle.Open(a, spec, s.bind)
+	if err != nil {
+		s.mu.Retire()
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w (%w: n must be at least 1 to make it)", err, fs.ErrInvalid)
 	}
@@ -74,6 +76,7 @@ func findOrMake(a *object.Attachment, name string, n int) (*Semaphore, error) {
 }
 
 func (s *Semaphore) bind(e object.Entry) object.Hooks[struct{}] {
+	s.mu.Init(&s.handle.Attachment().Segment.Gate)
 	s.row = rowOf(e)
 	s.released = s.handle.NewWaitQueue(&s.row.root.released)
 	return object.Hooks[struct{}]{Hooks: offptr.Hooks{Linked: s.row.linked}, Close: s.releaseAll}
@@ -228,6 +231,7 @@ func (s *Semaphore) releaseAll() {
 	for len(s.held) > 0 {
 		s.release(s.held[len(s.held)-1])
 	}
+	s.mu.Retire()
 }
 
 // Close closes the handle, and releases its permits.

@@ -69,9 +69,11 @@ func freeBlock(s *segment.Segment, b Block) error {
 
 // allocWholeHeap allocates the largest block that an empty heap has room for.
 func allocWholeHeap(s *segment.Segment) error {
-	new(heap.HintRebuilder).Step(inside(s).Heap) // as a failing allocation would; that would also zero the block, slowly
-	_, err := inside(s).Heap.Alloc(nil, heap.Request{Size: inside(s).Heap.Largest(), State: heap.LooseState})
-	return err
+	return inside(s).Do(func() error {
+		new(heap.HintRebuilder).Step(inside(s).Heap) // as a failing allocation would; that would also zero the block, slowly
+		_, err := inside(s).Heap.Alloc(nil, heap.Request{Size: inside(s).Heap.Largest(), State: heap.LooseState})
+		return err
+	})
 }
 
 func hollowBytes(s *segment.Segment) int { return int(inside(s).Heap.HollowPages()) * PageSize }
