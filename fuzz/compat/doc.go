@@ -3,7 +3,8 @@
 //
 // testdata/v1.segment.gz was stored by commit 8ce19c8, and testdata/release2.segment.gz by commit
 // a70a88f, as was testdata/small.segment.gz, which is for the scheduler. All have format 1. They are
-// never rewritten, and every release must open them and go on writing to them.
+// never rewritten, and every release must open them and go on writing to them. The same holds for
+// testdata/release3.backup.gz, a backup of version 1 that holds a segment of format 2.
 //
 // The program in helper is built twice: in the tree of a70a88f, which comes from git archive, and in
 // today's. Old processes make segments, and are killed or paused in the middle of their calls. A new

@@ -127,7 +127,8 @@ func openAdded(s *segment.Segment) added {
 	}
 }
 
-func buildAdded(t *testing.T) (image []byte) {
+// buildAdded returns what capture makes of the segment, in the middle of a computation.
+func buildAdded(t *testing.T, capture func(s *segment.Segment, path string) []byte) (image []byte) {
 	path, ctx := filepath.Join(t.TempDir(), "original"), env.Context(t)
 	s := testseg.Keep(t, env.Must(segment.Create(path, 16*env.MiB)))
 	o := openAdded(s)
@@ -144,7 +145,7 @@ func buildAdded(t *testing.T) (image []byte) {
 	env.Check(offptr.FreeSlice(s, env.Must(offptr.MakeSlice[byte](s, 4*env.MiB))))
 	env.Check(s.Trim()) // which leaves hollow runs
 	env.Must(o.pages.LoadOrCompute(ctx, "claimed", func(context.Context) (extended, time.Duration, error) {
-		image = imageOf(s, path)
+		image = capture(s, path)
 		return extended{}, 0, nil
 	}))
 	return image
@@ -278,7 +279,7 @@ func TestSecondSample(t *testing.T) { checkAdded(t, readSample("testdata/release
 
 // If this passes and TestSecondSample fails, the fault is in the upgrade.
 func TestSecondSampleOfThisRelease(t *testing.T) {
-	image := buildAdded(t)
+	image := buildAdded(t, imageOf)
 	checkAdded(t, image)
 	storeSample(t, image)
 }
