@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync/atomic"
+	"time"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
@@ -21,6 +23,24 @@ type Allocator struct {
 	calls       *isync.Pool[heap.Cache]
 	maintenance *Maintenance
 	compactor   *Compactor
+
+	shortTicks atomic.Int32 // for how many more ticks slabs are scarce
+}
+
+// noteShortage follows the failure of a small allocation. Only a slab's owner can allocate there. So where a size has
+// one slab and no page is free, a cache that kept its slabs until the next tick would make all other processes fail.
+// For about a second each allocation therefore gives its slab up at once.
+func (a *Allocator) noteShortage() {
+	if !shm.Simulated { // under the scheduler no time passes
+		a.shortTicks.Store(int32(time.Second / isync.MaxSleep))
+	}
+}
+
+// tick ends a shortage, if no allocation has failed for a while.
+func (a *Allocator) tick() {
+	if left := a.shortTicks.Load(); left > 0 {
+		a.shortTicks.CompareAndSwap(left, left-1)
+	}
 }
 
 // NewLoose allocates a zeroed block that belongs to no object.
@@ -90,7 +110,7 @@ func (a *Allocator) alloc(r heap.Request, effort offptr.Effort, spent *offptr.Sp
 	if largest := a.heap.Largest(); r.Size > largest {
 		return 0, fault.TooLarge(uint64(r.Size), uint64(largest))
 	}
-	if r.Size > heap.PageSize && r.Zone != heap.PreferLow {
+	if r.Size > heap.PageSize && !r.Zone.IsLow() {
 		_ = a.segment.Do(func() error { // damage elsewhere is not this call's error
 			a.compactor.keepSpareRow(r.Size)
 			return nil
@@ -116,7 +136,10 @@ func (a *Allocator) allocSlow(r heap.Request, effort offptr.Effort, spent *offpt
 		block, err = a.try(r)
 		return !errors.Is(err, fault.ErrNoSpace)
 	}
-	a.maintenance.report(a.maintenance.run(lowMemory)) // damage elsewhere is not this call's error
+	if r.Size <= heap.PageSize/2 && r.Zone != heap.Sparing && r.Zone != heap.SparingLow {
+		a.noteShortage()
+	}
+	a.maintenance.report(a.maintenance.runForMemory()) // damage elsewhere is not this call's error
 	if retry() {
 		return block, err
 	}
@@ -139,5 +162,8 @@ func (a *Allocator) try(r heap.Request) (shm.Offset, error) {
 		return 0, err
 	}
 	defer call.Release()
+	if a.shortTicks.Load() > 0 {
+		defer a.heap.Flush(&call.State)
+	}
 	return a.heap.Alloc(&call.State, r)
 }

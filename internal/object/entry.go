@@ -4,6 +4,7 @@ import (
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 )
 
@@ -99,12 +100,12 @@ func (e Entry) Domain() *offptr.Domain {
 
 // takeGuard returns one of the object's guards, which it makes if none is free. The
 // directory's guard must protect the entry.
-func (e Entry) takeGuard(d *offptr.Domain, directoryGuard *offptr.Guard, effort offptr.Effort) (*offptr.Guard, error) {
+func (e Entry) takeGuard(d *offptr.Domain, directoryGuard *offptr.Guard, zone heap.Zone, effort offptr.Effort) (*offptr.Guard, error) {
 	for {
 		if g := d.Take(); g != nil {
 			return g, nil
 		}
-		if err := d.AddGuard(directoryGuard, e.At.Block(), effort); err != nil {
+		if err := d.AddGuard(directoryGuard, e.At.Block(), zone, effort); err != nil {
 			return nil, err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/segment/peer"
 	"github.com/casement/casement/internal/shm"
 	isync "github.com/casement/casement/internal/sync"
@@ -120,16 +121,19 @@ func (h *Handle[S]) register(directoryGuard *offptr.Guard) (bool, error) {
 	return true, h.attachment.Maintenance.add(h, deaths)
 }
 
-// guardsFromReserve is how many guards a handle may take from the reserve: enough for
-// calls made in callbacks. In a full segment, more goroutines than that must share.
-const guardsFromReserve = 3
+// A handle may take so many guards from the reserve, which is enough for calls made in callbacks, and
+// so many from the heap's last free pages. In a full segment, more goroutines than that must share.
+const guardsFromReserve, guardsFromLastPages = 3, 16
 
 func (h *Handle[S]) initCall(lent *isync.Call[Call[S]], directoryGuard *offptr.Guard) error {
-	effort := offptr.Gather
-	if h.guards.Load() < guardsFromReserve {
+	zone, effort := heap.PreferLow, offptr.Gather
+	switch guards := h.guards.Load(); {
+	case guards < guardsFromReserve:
 		effort = offptr.Reserve
+	case guards >= guardsFromLastPages:
+		zone = heap.SparingLow
 	}
-	g, err := h.entry.takeGuard(h.Domain, directoryGuard, effort)
+	g, err := h.entry.takeGuard(h.Domain, directoryGuard, zone, effort)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ package object
 import (
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 )
 
@@ -37,7 +38,7 @@ func (d *Directory) Inherit(h Heirloom) error {
 func (e Entry) inheritBlocks(directoryGuard *offptr.Guard, h Heirloom) error {
 	// tally gives some blocks to a guard, which it returns.
 	tally := func(blocks ...shm.Offset) (*offptr.Guard, error) {
-		g, err := e.takeGuard(e.Domain(), directoryGuard, offptr.Gather)
+		g, err := e.takeGuard(e.Domain(), directoryGuard, heap.PreferLow, offptr.Gather)
 		if err != nil {
 			return nil, err
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/casement/casement/internal/fault"
@@ -32,6 +33,9 @@ type Maintenance struct {
 
 	forTicks, forShrinking, forTidying turn
 	awake, objects                     []openHandle // worthVisiting's results, kept so that a tick makes no garbage
+
+	forMemoryMu   sync.Mutex    // held during a run for memory
+	runsForMemory atomic.Uint64 // that have begun
 
 	justUsedMu sync.Mutex
 	justUsed   []openHandle // those that have yet to join used
@@ -101,6 +105,18 @@ func (m *Maintenance) Recover() error {
 	return cmp.Or(m.run(full), m.sweep(true), m.attachment.Directory.finishTeardowns())
 }
 
+// runForMemory follows an allocation that has failed. One run serves all the goroutines that were waiting when it
+// began. With a run for each, a crowd in a full segment would do little but wait in line.
+func (m *Maintenance) runForMemory() error {
+	begun := m.runsForMemory.Load()
+	m.forMemoryMu.Lock()
+	defer m.forMemoryMu.Unlock()
+	if !m.runsForMemory.CompareAndSwap(begun, begun+1) {
+		return nil
+	}
+	return m.run(lowMemory)
+}
+
 func (m *Maintenance) sweep(always bool) error {
 	return m.attachment.Segment.Do(func() error { return m.attachment.Directory.sweepIfDue(always) })
 }
@@ -119,6 +135,9 @@ func (m *Maintenance) run(l level) error {
 	m.visitHandles(l)
 	m.try(func() { a.Local.Calls.EachIdle(s.Heap.Flush) })
 	m.try(func() { m.freeOrphans(l == full) })
+	if l == periodic {
+		a.Allocator.tick()
+	}
 	switch {
 	case l == lowMemory:
 		m.try(func() { m.hints.Step(s.Heap) })

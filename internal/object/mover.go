@@ -114,7 +114,7 @@ func (o *candidate) withNewGuard(work func(Mover, *offptr.Guard)) {
 		}
 		g := domain.Take()
 		if g == nil {
-			g, err = e.takeGuard(domain, directoryGuard, o.effortForGuard())
+			g, err = e.takeGuard(domain, directoryGuard, heap.PreferLow, o.effortForGuard())
 		}
 		if err != nil {
 			return err

@@ -61,7 +61,7 @@ func AllocIn[T any](g *Guard, zone heap.Zone, size shm.Size, effort Effort) (Ptr
 // AllocFrom is Alloc with a choice of source.
 func (g *Guard) AllocFrom(source Source, size shm.Size) (Ptr[Block], error) {
 	i := g.indexOf(0)
-	if g.spares.listed != 0 && size <= largestSpare && source.Outside == nil && source.Zone != heap.PreferLow && !source.IsFixed {
+	if g.spares.listed != 0 && size <= largestSpare && source.Outside == nil && !source.Zone.IsLow() && !source.IsFixed {
 		if spare := g.takeSpare(size, &g.allocating[i]); spare.block != 0 {
 			g.allocated[i] = spare
 			return spare.block, nil

@@ -128,8 +128,8 @@ func (d *Domain) Take() *Guard {
 
 // AddGuard gives the domain of an object one more guard. That is a block of the
 // directory's, so one of the directory's guards, by, allocates it.
-func (d *Domain) AddGuard(by *Guard, object Ptr[Block], effort Effort) error {
-	at, err := AllocIn[Record](by, heap.PreferLow, ObjectGuardSize, effort)
+func (d *Domain) AddGuard(by *Guard, object Ptr[Block], zone heap.Zone, effort Effort) error {
+	at, err := AllocIn[Record](by, zone, ObjectGuardSize, effort)
 	if err != nil {
 		return err
 	}

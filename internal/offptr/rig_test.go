@@ -74,7 +74,7 @@ func (p *peer) guard() *offptr.Guard {
 	if g := p.Take(); g != nil {
 		return g
 	}
-	env.Check(p.directory.With(func(by *offptr.Guard) error { return p.AddGuard(by, 0, offptr.Try) }))
+	env.Check(p.directory.With(func(by *offptr.Guard) error { return p.AddGuard(by, 0, heap.PreferLow, offptr.Try) }))
 	return p.Take()
 }
 

@@ -49,11 +49,11 @@ type Pool[T any] struct {
 	prepare   func(*Call[T]) error
 	finish    func(all []*Call[T])
 	handovers atomic.Uint64          // how many searches have ended with a context
+	waiters   atomic.Int64           // how many searches are between two looks
 	onUse     atomic.Pointer[func()] // of a quiet context
 
-	growMu    sync.Mutex // held while a context is being added, and guards the next two
-	growErr   error      // why the last could not be
-	growErrAt time.Time
+	growMu   sync.Mutex               // held while a context is being added
+	shortage atomic.Pointer[shortage] // nil, unless the last attempt has failed
 
 	background sync.RWMutex // Close holds it, and InBackground shares it
 
@@ -169,7 +169,7 @@ func (p *Pool[T]) search(patience time.Duration) (*Call[T], error) {
 	for !p.closed.Load() {
 		c, err := p.searchOnce()
 		if c == nil && err == nil {
-			runtime.Gosched()
+			p.awaitMaintenance()
 			continue
 		}
 		if !IsShortage(err) {
@@ -181,7 +181,7 @@ func (p *Pool[T]) search(patience time.Duration) (*Call[T], error) {
 		if shm.Simulated || !p.now().Before(deadline) {
 			return nil, err
 		}
-		time.Sleep(100 * time.Microsecond)
+		p.awaitNextLook()
 	}
 	return nil, fault.ErrClosed
 }
@@ -206,6 +206,26 @@ func (p *Pool[T]) searchOnce() (*Call[T], error) {
 		}
 	}
 	return c, err
+}
+
+// awaitMaintenance only yields, unless many calls are waiting. A crowd that yielded would keep maintenance from its turn.
+func (p *Pool[T]) awaitMaintenance() {
+	const few = 8
+	if p.waiters.Load() >= few {
+		p.awaitNextLook()
+		return
+	}
+	p.waiters.Add(1)
+	runtime.Gosched()
+	p.waiters.Add(-1)
+}
+
+// awaitNextLook sleeps the longer, the more calls are waiting. Their looks must not take the cores from the calls that have the contexts.
+func (p *Pool[T]) awaitNextLook() {
+	const betweenLooks = 100 * time.Microsecond // of all the waiters together
+	waiters := p.waiters.Add(1)
+	time.Sleep(time.Duration(waiters) * betweenLooks)
+	p.waiters.Add(-1)
 }
 
 // IsShortage reports whether an error of Acquire means that no context can be added now.
@@ -264,11 +284,14 @@ func (p *Pool[T]) MakeQuiet(onUse func()) (wasQuiet bool) {
 func (p *Pool[T]) HasSpare() bool {
 	p.gate.Enter()
 	defer p.gate.Leave()
-	c, err := p.growUnlessFutile()
-	if err == nil {
+	c := p.takeIdle()
+	if c == nil {
+		c, _ = p.growUnlessFutile()
+	}
+	if c != nil {
 		c.Release()
 	}
-	return err == nil
+	return c != nil
 }
 
 // take returns a context that was in this state, or nil.
@@ -286,24 +309,48 @@ func (p *Pool[T]) has(state uint64) bool {
 	return slices.ContainsFunc(*p.all.Load(), func(c *Call[T]) bool { return atomic.LoadUint64(&c.state) == state })
 }
 
-// growUnlessFutile returns a context that has become idle, a dormant one, or a new one. A failure
-// is slow, since it looks everywhere for memory, so it stands for a while.
+// shortage is a failure to add a context. That is slow, since it looks everywhere for memory, so it stands for a while.
+type shortage struct {
+	err   error
+	until time.Time
+}
+
+// standingShortage returns nil unless a failure still stands.
+func (p *Pool[T]) standingShortage() error {
+	if last := p.shortage.Load(); last != nil && time.Now().Before(last.until) && !shm.Simulated {
+		return last.err
+	}
+	return nil
+}
+
+// growUnlessFutile returns a context that has become idle, a dormant one, or a new one.
 func (p *Pool[T]) growUnlessFutile() (*Call[T], error) {
-	const failureStands = 10 * time.Millisecond
+	const standsAtLeast, standsPerTaken, longestAttempt = 10 * time.Millisecond, 4, time.Second
+	if err := p.standingShortage(); err != nil {
+		return nil, err
+	}
 	p.growMu.Lock()
 	defer p.growMu.Unlock()
 	if c := p.takeIdle(); c != nil {
 		return c, nil
 	}
-	if IsShortage(p.growErr) && time.Since(p.growErrAt) < failureStands && !shm.Simulated {
-		return nil, p.growErr
+	if err := p.standingShortage(); err != nil {
+		return nil, err
+	}
+	start := time.Now()
+	if last := p.shortage.Load(); last != nil { // the other searches go on looking for idle contexts meanwhile
+		p.shortage.Store(&shortage{last.err, start.Add(longestAttempt)})
 	}
 	grow := p.grow
 	if p.has(dormant) {
 		grow = p.wake
 	}
 	c, err := grow()
-	p.growErr, p.growErrAt = err, time.Now()
+	if IsShortage(err) {
+		p.shortage.Store(&shortage{err, time.Now().Add(max(standsAtLeast, standsPerTaken*time.Since(start)))})
+	} else {
+		p.shortage.Store(nil)
+	}
 	return c, err
 }
 

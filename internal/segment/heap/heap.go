@@ -104,7 +104,7 @@ type Request struct {
 	Intent *shm.Word[Intent]
 }
 
-func (r *Request) isFixed() bool { return r.IsFixed || r.Zone == PreferLow }
+func (r *Request) isFixed() bool { return r.IsFixed || r.Zone.IsLow() }
 
 func (r *Request) announce(block shm.Offset) {
 	if r.Intent != nil {

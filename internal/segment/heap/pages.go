@@ -89,11 +89,11 @@ func (h *Heap) claim(a area, n Page) (Page, error) {
 	looks := regionPages + 4*n // at slabs that may be empty; a compaction finds any others
 	for {
 		end := h.committed()
-		if a.isSparing && !h.leavesShare(n) {
+		if !h.leavesShare(a.zone, n) {
 			if h.dismantleEmpty(n+groupPages, &looks) {
 				continue
 			}
-			return 0, h.errShare()
+			return 0, h.errShare(a.zone)
 		}
 		if p, ok := h.claimFree(a.part(a.first, min(a.end, end)), n); ok {
 			return p, nil

@@ -2,6 +2,9 @@ package heap
 
 // A queue's producers can take memory faster than anybody frees it. So they leave a share of the room to
 // everything else, their own consumers included. It is counted from hints, and may be off by some pages.
+//
+// Hundreds of consumers could spend all of that on guards and leases, which stay. Then no page would be left for the
+// copies by which they end their deliveries. So beyond the first few, those leave a smaller share.
 
 import (
 	"fmt"
@@ -12,12 +15,21 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-const keptShare = 16 // one page in this many
+// shareOf returns how many of so many pages an allocation in the zone must leave free.
+func (z Zone) shareOf(room Page) Page {
+	if z == Sparing {
+		return room / 16
+	}
+	return min(room/32, 2*Page(Classes))
+}
 
-func (h *Heap) errShare() error {
+func (h *Heap) errShare(z Zone) error {
 	full := h.errFull
 	if h.roomInAll() < h.PageCount {
 		full = fmt.Errorf("%w on its file system, or in the memory behind that", fault.ErrNoSpace)
+	}
+	if z == SparingLow {
+		return fmt.Errorf("%w, but for the pages that are left to the calls in progress", full)
 	}
 	return fmt.Errorf("%w, but for the sixteenth that producers leave", full)
 }
@@ -47,22 +59,25 @@ func (h *Heap) roomInAll() Page {
 	return Page(h.room.pages.Load())
 }
 
-// LeavesShare reports whether the share would still be free after a block of this size had taken new pages.
-func (h *Heap) LeavesShare(size shm.Size) bool { return h.leavesShare(PagesFor(size)) }
+// LeavesShare reports whether the producers' share would still be free after a block of this size had taken new pages.
+func (h *Heap) LeavesShare(size shm.Size) bool { return h.leavesShare(Sparing, PagesFor(size)) }
 
 // leavesShare refuses only on a fresh estimate of the storage.
-func (h *Heap) leavesShare(n Page) bool {
+func (h *Heap) leavesShare(z Zone, n Page) bool {
+	if z != Sparing && z != SparingLow {
+		return true
+	}
 	room := h.roomInAll()
-	if leaves := h.leavesShareOf(room, n); leaves || room == h.PageCount {
+	if leaves := h.leavesShareOf(z, room, n); leaves || room == h.PageCount {
 		return leaves
 	}
 	h.room.validUntil.Store(0)
-	return h.leavesShareOf(h.roomInAll(), n)
+	return h.leavesShareOf(z, h.roomInAll(), n)
 }
 
-func (h *Heap) leavesShareOf(room, n Page) bool {
+func (h *Heap) leavesShareOf(z Zone, room, n Page) bool {
 	end := max(h.committed(), h.lowEnd())
-	most := room - room/keptShare
+	most := room - z.shareOf(room)
 	if end+n <= most {
 		return true
 	}

@@ -12,9 +12,13 @@ type Zone uint8
 const (
 	PreferHigh Zone = iota // in the low zone's first pages only if there is no room above them
 	PreferLow              // for guards, names and the like
+	SparingLow             // PreferLow for what only lets more calls run at once. It leaves some pages to those that are running: see share.go
 	OnlyHigh               // for what makes a structure larger, and must leave room for what its readers need
 	Sparing                // OnlyHigh, and leaves a share of the pages to all else: see share.go
 )
+
+// IsLow reports whether the zone prefers the low pages.
+func (z Zone) IsLow() bool { return z == PreferLow || z == SparingLow }
 
 // lowEnd returns the first page above the low zone.
 func (g *Geometry) lowEnd() Page {
@@ -42,7 +46,7 @@ func (r *Row) Has(p Page) bool { return r != nil && r.First <= p && p < r.End }
 type area struct {
 	first, end Page
 	avoid      [2]Row
-	isSparing  bool
+	zone       Zone // of the request, which may have to leave pages free
 }
 
 func (a area) part(first, end Page) area {
@@ -64,12 +68,14 @@ func (a *area) avoids(p Page) bool { return a.skip(p) != p }
 
 // inZone runs search on the pages that the request prefers, and if that fails on all that it allows.
 func (h *Heap) inZone(r *Request, search func(area) (Page, error)) (Page, error) {
-	high := area{first: h.highStart(r.Zone), end: h.PageCount, isSparing: r.Zone == Sparing}
+	high := area{first: h.highStart(r.Zone), end: h.PageCount, zone: r.Zone}
 	if r.Avoid != nil {
 		high.avoid[0] = *r.Avoid
 	}
-	if r.Zone == PreferLow {
-		if p, err := search(high.part(0, h.lowEnd())); err == nil {
+	if r.Zone.IsLow() {
+		low := high.part(0, h.lowEnd())
+		low.zone = PreferLow
+		if p, err := search(low); err == nil {
 			return p, nil
 		}
 	}

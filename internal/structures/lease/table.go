@@ -108,10 +108,13 @@ func (p *Pool) grow(g *offptr.Guard, have int, effort offptr.Effort) error {
 	case have < heap.PageSize/Size-2:
 		size = mediumTable
 	}
+	zone := heap.PreferLow
 	if have < fromReserve {
 		effort = offptr.Reserve
+	} else {
+		zone = heap.SparingLow
 	}
-	at, size, err := chunklog.AllocUpTo[tableHeader](g, heap.PreferLow, size, heap.ReserveSize, effort)
+	at, size, err := chunklog.AllocUpTo[tableHeader](g, zone, size, heap.ReserveSize, effort)
 	if err != nil {
 		return err
 	}

@@ -52,7 +52,7 @@ func RequireChoice(n int, queueAt func(int) *Queue) (index int, err error) {
 // take must take from the queue of that index in that mode. The index is -1 unless it names the
 // queue that has given a message or an error.
 func ReceiveAny(ctx context.Context, queues []*Queue, take func(index int, mode Mode) error) (index int, err error) {
-	mode, open := Lease|WaitsElsewhere, slices.Clone(queues) // in which a queue that has given io.EOF is nil
+	open := slices.Clone(queues) // in which a queue that has given io.EOF is nil
 	var l listener
 	pass := func() (isDone bool) {
 		hasOpen := false
@@ -60,14 +60,12 @@ func ReceiveAny(ctx context.Context, queues []*Queue, take func(index int, mode 
 			if open[index] == nil {
 				continue
 			}
-			switch err = take(index, mode); {
+			switch err = take(index, Lease|WaitsElsewhere); {
 			case !IsWorthAnotherPass(err):
 				return true
 			case err == io.EOF: //nolint:errorlint // it comes bare
 				l.leave(open[index])
 				open[index] = nil
-			case errors.Is(err, errNoLease):
-				mode |= hasWaited
 			}
 			hasOpen = hasOpen || open[index] != nil
 		}

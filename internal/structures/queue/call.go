@@ -173,19 +173,24 @@ func (c *call) appendResting(effort offptr.Effort) {
 	_ = p.AppendEmpty(at, nil) // it fails only if the log has been closed
 }
 
-// refusedMove is a move that has found no memory.
-type refusedMove struct {
-	size int
+// refusal is a move, or a request for more leases, that has found no memory. That is slow, since it
+// looks everywhere, so it stands for a while.
+type refusal struct {
+	size int // of the message
 	at   time.Duration
+}
+
+// stands is false of nil. Under the scheduler no time passes.
+func (r *refusal) stands() bool {
+	return r != nil && (shm.Simulated || monotonicNow()-r.at < moveAgainAfter/10)
 }
 
 // move moves a held message to the map of the queue of a context, which may be c itself, and reports whether it could.
 //
-// A failure is slow, since it looks everywhere for memory, so it stands for a while for messages that are no shorter.
-// Otherwise thousands would fall due again before a consumer had tried them all, and it would never get past them.
+// A refusal stands for messages that are no shorter. Otherwise thousands would fall due
+// again before a consumer had tried them all, and it would never get past them.
 func (c *call) move(l *ownedLease, to *call, e lease.Envelope, due shm.Instant) bool {
-	const refusalStands = moveAgainAfter / 10
-	if last := c.refused.Load(); last != nil && len(e.Message) >= last.size && monotonicNow()-last.at < refusalStands {
+	if last := c.refusedMove.Load(); last.stands() && len(e.Message) >= last.size {
 		return false
 	}
 	source, target := c.newChange(), to.newChange()
@@ -201,7 +206,7 @@ func (c *call) move(l *ownedLease, to *call, e lease.Envelope, due shm.Instant) 
 		err = txn.Commit(c.handle.Attachment(), source, target)
 	}
 	if lacksRoom(err) && !shm.Simulated { // under the scheduler no time passes, so these would never lapse
-		c.refused.Store(&refusedMove{len(e.Message), monotonicNow()})
+		c.refusedMove.Store(&refusal{len(e.Message), monotonicNow()})
 		c.root.holdOff.postForMove(l.isLarge())
 	}
 	return err == nil

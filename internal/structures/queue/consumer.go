@@ -235,7 +235,8 @@ func (c *consumer) takeRecord(mode Mode, most int, from chunklog.Cursor, h chunk
 // takeRetry takes a returned message, or one that is due if it is their turn, and protects it in messageSlot. The result
 // lostRace means that it must look again: after a dead letter, another's announcement, or the error of getting memory.
 func (c *consumer) takeRetry(mode Mode, front chunklog.Sequence, isLogEmpty, lacksMemory bool) (message []byte, _ takeResult, err error) {
-	seen := look{isLogEmpty: isLogEmpty, isDelayedTurn: isLogEmpty || c.root.turn.Load() != front, lacksMemory: lacksMemory}
+	seen := look{isLogEmpty: isLogEmpty, lacksMemory: lacksMemory}
+	seen.isDelayedTurn = isLogEmpty || c.root.turn.Load() != front || c.root.holdOff.isForMoves()
 	seen.announced, seen.earliest = c.root.leases.Announced.Load(), c.root.delayed.Earliest.Load()
 	if offptr.IsStaged(seen.earliest) {
 		seen.isChanging, seen.earliest = true, offptr.Read(c.guard, &c.root.delayed.Earliest)
@@ -331,13 +332,15 @@ func (c *consumer) findSpare(mode Mode) error {
 	if len(c.spares) > 0 {
 		return nil
 	}
-	effort := offptr.Reclaim
-	if mode&hasWaited != 0 { // a crowd of waiters must not each reclaim at every look
+	effort, waits := offptr.Reclaim, mode&(Wait|WaitsElsewhere) != 0
+	if waits && c.refusedLeases.Load().stands() { // a crowd of waiters must not each reclaim at every look
 		effort = offptr.Try
 	}
-	l, err := c.search.OwnFree(&c.leases, c.guard, effort, mode&(Wait|WaitsElsewhere) != 0)
+	l, err := c.search.OwnFree(&c.leases, c.guard, effort, waits)
 	if err == nil {
 		c.spares = append(c.spares, c.owned.add(l))
+	} else if effort != offptr.Try {
+		c.refusedLeases.Store(&refusal{at: monotonicNow()})
 	}
 	return err
 }

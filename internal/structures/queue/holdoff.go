@@ -57,6 +57,9 @@ func (h *holdOff) inForce() demand {
 	return d
 }
 
+// isForMoves reports whether short messages are waiting for memory to be moved.
+func (h *holdOff) isForMoves() bool { return h.inForce() == pinsChunks }
+
 // post gives way to a greater demand.
 func (h *holdOff) post(d demand, lasts time.Duration) {
 	if h.inForce() <= d {

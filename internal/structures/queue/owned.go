@@ -82,10 +82,13 @@ func (l *ownedLease) end(c *call, n lease.Nack) {
 		q.log().Background(slog.LevelWarn, "the dead-letter queue has refused a message, which stays in its queue", name, "queue", name)
 		due = max(due, dueAfter(moveAgainAfter))
 	}
-	if c != nil && (due != 0 || hasNewText) && !l.isLarge() && c.move(l, c, e, cmp.Or(due, shm.Now())) {
+	// While moves lack memory, none is spent on a message that will soon be taken again.
+	isBrief := q.root.holdOff.isForMoves() && due < dueAfter(moveAgainAfter)
+	if c != nil && (due != 0 || hasNewText) && !isBrief && !l.isLarge() && c.move(l, c, e, cmp.Or(due, shm.Now())) {
 		return
 	}
-	if hasNewText && !q.leases.AttachErrorText(c.guard, l.Ref, n.ErrorText) {
+	keepsText := !isBrief || q.isDeadLetter(e.History)
+	if hasNewText && (!keepsText || !q.leases.AttachErrorText(c.guard, l.Ref, n.ErrorText)) {
 		e.History = e.History.With(lease.Cause, lease.ErrorWithoutRoom)
 	}
 	l.Record(e.History, due)

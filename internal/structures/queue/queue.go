@@ -75,7 +75,8 @@ type Queue struct {
 	deadLetters *Queue // nil for none
 	maxFailures int
 	trials      *trials
-	refused     atomic.Pointer[refusedMove] // the latest
+
+	refusedMove, refusedLeases atomic.Pointer[refusal] // the latest
 
 	owned   ownedSet
 	lookout lookout

@@ -26,7 +26,6 @@ const (
 	Wait           Mode = 1 << iota // for a message, if there is none
 	Lease                           // keep the message in the queue until it is acknowledged
 	WaitsElsewhere                  // the caller will wait, though not in this call
-	hasWaited                       // for a lease, in vain
 )
 
 // WaitIf returns Wait if wait is set.
@@ -115,7 +114,6 @@ func (q *Queue) takeSlow(ctx context.Context, mode Mode, most int) (Taken, error
 		}
 		q.returns.beforeSleep(&waiter)
 		if errors.Is(err, errNoLease) {
-			mode |= hasWaited
 			waiter.SkipSpin()
 			waiter.Requeue()                                                         // a Pop needs no lease
 			waiter.Limit = min(cmp.Or(waiter.Limit, isync.MaxSleep), isync.MaxSleep) // nobody notifies when other objects free memory
