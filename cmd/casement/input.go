@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -57,12 +58,9 @@ func withoutMark(text []byte) ([]byte, error) {
 
 // requireJSON keeps out what no reader could decode.
 func requireJSON(text []byte) error {
-	err := json.Unmarshal(text, new(json.RawMessage))
-	if err == nil && !utf8.Valid(text) {
-		err = errors.New("it is not UTF-8")
+	if json.Valid(text) && utf8.Valid(text) {
+		return nil
 	}
-	if err != nil {
-		return fmt.Errorf("%.40q: the object holds JSON: %w", text, err)
-	}
-	return nil
+	err := json.Unmarshal(text, new(json.RawMessage)) // for the reason
+	return fmt.Errorf("%.40q: the object holds JSON: %w", text, cmp.Or(err, errors.New("it is not UTF-8")))
 }

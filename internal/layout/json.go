@@ -247,7 +247,17 @@ func appendBytesObject(dst, b []byte) []byte {
 // appendText quotes valid UTF-8.
 func appendText(dst, text []byte) []byte {
 	dst = append(dst, '"')
-	for _, r := range string(text) {
+	for {
+		plain := 0
+		for plain < len(text) && isPlain[text[plain]] {
+			plain++
+		}
+		dst = append(dst, text[:plain]...)
+		if plain == len(text) {
+			return append(dst, '"')
+		}
+		r, size := utf8.DecodeRune(text[plain:])
+		text = text[plain+size:]
 		switch r {
 		case '"', '\\':
 			dst = append(dst, '\\', byte(r))
@@ -259,8 +269,15 @@ func appendText(dst, text []byte) []byte {
 			dst = appendRune(dst, r)
 		}
 	}
-	return append(dst, '"')
 }
+
+// isPlain is true of the bytes that stand for themselves in a JSON string.
+var isPlain = func() (plain [256]bool) {
+	for b := ' '; b <= '~'; b++ {
+		plain[b] = b != '"' && b != '\\'
+	}
+	return plain
+}()
 
 // appendRune escapes, beyond what JSON asks, what could steer a terminal or end a line.
 func appendRune(dst []byte, r rune) []byte {

@@ -46,7 +46,7 @@ func (t *Type) parseJSON(text []byte, as encoding, largest int) ([]byte, error) 
 // A jsonParser appends encodings to out. A method that takes a token is given the first of a
 // value, and consumes the rest.
 type jsonParser struct {
-	jsonTokens
+	*jsonTokens
 	out        []byte
 	as         encoding
 	refusesNaN bool // in a key, of a container or of a Go map
@@ -56,7 +56,8 @@ type jsonParser struct {
 
 func (p *jsonParser) whole(t *Type) error {
 	if t.IsJSON() {
-		return p.storedJSON()
+		p.storedJSON()
+		return nil
 	}
 	first, err := p.next()
 	if err != nil {
@@ -70,10 +71,7 @@ func (p *jsonParser) whole(t *Type) error {
 	default:
 		err = p.value(t, first)
 	}
-	if err != nil {
-		return err
-	}
-	return p.requireEnd()
+	return err
 }
 
 func (p *jsonParser) nextValue(t *Type) error {

@@ -267,15 +267,11 @@ func (p *jsonParser) marshaled(t *Type, first json.Token) ([]byte, error) {
 }
 
 // storedJSON is the inverse of appendStoredJSON.
-func (p *jsonParser) storedJSON() error {
-	if err := json.Unmarshal(p.source, new(json.RawMessage)); err != nil {
-		return notJSON(err)
-	}
-	p.out = bytes.Clone(bytes.TrimSpace(p.source))
+func (p *jsonParser) storedJSON() {
+	p.out = bytes.Clone(bytes.TrimSpace(p.rest))
 	if raw, ok := cutNonJSON(p.out); ok {
 		p.out = raw
 	}
-	return nil
 }
 
 // cutNonJSON returns the bytes that are no JSON, if text is how appendStoredJSON shows those.

@@ -95,7 +95,7 @@ func TestParseJSONOfWhatPeopleType(t *testing.T) {
 		{reprint[record](`{"Z":[1,2,3]}`), `field Z[2]: too many for [real,imaginary]`},
 		{reprint[record](`{"When":{"unix":0,"nanos":1000000000}}`), `field When.nanos: want less than a second, not 1000000000`},
 		{reprint[record](`{"When":"2026-01-02"}`), `field When: want an RFC 3339 time, such as "2006-01-02T15:04:05Z", not the string "2026-01-02"`},
-		{reprint[record](`{"Name":"a`), `field Name: not JSON: it ends too soon`},
+		{reprint[record](`{"Name":"a`), `not JSON: it ends too soon`},
 		{reprint[record](`{} {}`), `not JSON: "{}" follows the value`},
 		{reprint[record](`[]`), `want an object, not an array`},
 		{reprint[network](`{"Next":{"Tags":{"k":[1]}}}`), `field Next.Tags["k"][0]: want a string, not 1`},

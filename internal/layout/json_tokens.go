@@ -12,19 +12,23 @@ import (
 	"unicode/utf8"
 )
 
-// jsonTokens is encoding/json's tokenizer, made to refuse the text that it would change in silence.
-type jsonTokens struct {
-	source  []byte
-	decoder *json.Decoder
-}
+// jsonTokens cuts a text that encoding/json has found valid into that package's tokens. Its own tokenizer
+// takes several times as long, and would change some text in silence.
+type jsonTokens struct{ rest []byte }
 
-func newJSONTokens(source []byte) (jsonTokens, error) {
+func newJSONTokens(source []byte) (*jsonTokens, error) {
 	if !utf8.Valid(source) {
-		return jsonTokens{}, invalidf("not JSON: the text is not UTF-8")
+		return nil, invalidf("not JSON: the text is not UTF-8")
+	}
+	if json.Valid(source) {
+		return &jsonTokens{source}, nil
 	}
 	decoder := json.NewDecoder(bytes.NewReader(source))
-	decoder.UseNumber()
-	return jsonTokens{source, decoder}, nil
+	if err := decoder.Decode(new(json.RawMessage)); err != nil {
+		return nil, notJSON(err)
+	}
+	rest := bytes.Trim(source[decoder.InputOffset():], " \t\r\n")
+	return nil, invalidf("not JSON: %s follows the value", quoteShort(string(rest)))
 }
 
 func invalidf(format string, args ...any) error { return badInput(fmt.Sprintf(format, args...)) }
@@ -36,22 +40,62 @@ func notJSON(cause error) error {
 	return invalidf("not JSON: %v", cause)
 }
 
-func (j jsonTokens) next() (json.Token, error) {
-	from := j.decoder.InputOffset()
-	token, err := j.decoder.Token()
-	if err != nil {
+// next must not be called after the value's last token.
+func (j *jsonTokens) next() (json.Token, error) {
+	for j.rest[0] <= ' ' || j.rest[0] == ',' || j.rest[0] == ':' {
+		j.rest = j.rest[1:]
+	}
+	switch j.rest[0] {
+	case '"':
+		return j.nextString()
+	case '{', '}', '[', ']':
+		return json.Delim(j.cut(1)[0]), nil
+	case 't':
+		j.cut(len("true"))
+		return true, nil
+	case 'f':
+		j.cut(len("false"))
+		return false, nil
+	case 'n':
+		j.cut(len("null"))
+		return nil, nil
+	}
+	after := bytes.TrimLeft(j.rest, "0123456789+-.eE")
+	return json.Number(j.cut(len(j.rest) - len(after))), nil
+}
+
+func (j *jsonTokens) cut(n int) []byte {
+	token := j.rest[:n]
+	j.rest = j.rest[n:]
+	return token
+}
+
+func (j *jsonTokens) nextString() (json.Token, error) {
+	end := 1 + bytes.IndexByte(j.rest[1:], '"')
+	escape := bytes.IndexByte(j.rest[:end], '\\')
+	if escape < 0 {
+		return string(j.cut(end + 1)[1:end]), nil
+	}
+	for end = escape; j.rest[end] != '"'; end++ {
+		if j.rest[end] == '\\' {
+			end++
+		}
+	}
+	quoted := j.cut(end + 1)
+	var text string
+	if err := json.Unmarshal(quoted, &text); err != nil {
 		return nil, notJSON(err)
 	}
-	if s, ok := token.(string); ok && strings.ContainsRune(s, utf8.RuneError) {
-		return token, requireNoLoneSurrogate(j.source[from:j.decoder.InputOffset()])
+	if strings.ContainsRune(text, utf8.RuneError) {
+		return text, requireNoLoneSurrogate(quoted)
 	}
-	return token, nil
+	return text, nil
 }
 
 // escapes matches a surrogate pair, or else half of one, which it captures, or else the start of another escape.
 var escapes = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.`)
 
-// requireNoLoneSurrogate refuses an escape that the tokenizer has replaced by U+FFFD.
+// requireNoLoneSurrogate refuses an escape that encoding/json has replaced by U+FFFD.
 func requireNoLoneSurrogate(quoted []byte) error {
 	for _, match := range escapes.FindAllSubmatch(quoted, -1) {
 		if half := match[1]; half != nil {
@@ -61,15 +105,8 @@ func requireNoLoneSurrogate(quoted []byte) error {
 	return nil
 }
 
-func (j jsonTokens) requireEnd() error {
-	if rest := bytes.Trim(j.source[j.decoder.InputOffset():], " \t\r\n"); len(rest) > 0 {
-		return invalidf("not JSON: %s follows the value", quoteShort(string(rest)))
-	}
-	return nil
-}
-
 // elements calls parse with the first token of each element of an array, and counts them.
-func (j jsonTokens) elements(first json.Token, parse func(first json.Token) error) (count int, err error) {
+func (j *jsonTokens) elements(first json.Token, parse func(first json.Token) error) (count int, err error) {
 	if first != json.Delim('[') {
 		return 0, mismatch("an array", first)
 	}
@@ -88,7 +125,7 @@ func (j jsonTokens) elements(first json.Token, parse func(first json.Token) erro
 }
 
 // pair is elements for an array of two, which an error shows as form.
-func (j jsonTokens) pair(first json.Token, form string, parseFirst, parseSecond func(json.Token) error) error {
+func (j *jsonTokens) pair(first json.Token, form string, parseFirst, parseSecond func(json.Token) error) error {
 	if first != json.Delim('[') {
 		return mismatch(form, first)
 	}
@@ -108,7 +145,7 @@ func (j jsonTokens) pair(first json.Token, form string, parseFirst, parseSecond 
 }
 
 // members calls parse with each name in an object. That must consume the member's value.
-func (j jsonTokens) members(first json.Token, parse func(name string) error) error {
+func (j *jsonTokens) members(first json.Token, parse func(name string) error) error {
 	if first != json.Delim('{') {
 		return mismatch("an object", first)
 	}
