@@ -29,6 +29,7 @@ var layers = [][]string{
 	{"internal/sync"},
 	{"internal/offptr"},
 	{"internal/segment"},
+	{"internal/typejson"},
 	{"codec", "internal/layout", "internal/shm", "internal/sys", "internal/fault"},
 }
 

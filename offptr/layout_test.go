@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/typejson"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/sync"
 )
@@ -99,11 +100,11 @@ func TestPointersAsJSON(t *testing.T) {
 		S offptr.Slice[int]
 	}](t)
 	memory, _ := binary.Append(nil, binary.NativeEndian, []uint64{8, 1<<63 | 16, 24, 3})
-	got, err := typ.AppendJSON(nil, memory)
+	got, err := typejson.Append(typ, nil, memory)
 	if string(got) != `{"P":{"offset":8},"A":{"offset":16,"marked":true},"S":{"offset":24,"len":3}}` {
 		t.Errorf("got %s, %v", got, err)
 	}
-	if parsed, err := typ.ParseJSON(got, len(memory)); string(parsed) != string(memory) {
+	if parsed, err := typejson.Parse(typ, got, len(memory)); string(parsed) != string(memory) {
 		t.Errorf("it was parsed as %x, %v", parsed, err)
 	}
 }

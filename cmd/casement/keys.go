@@ -12,6 +12,7 @@ import (
 
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/typejson"
 	"github.com/casement/casement/segment"
 )
 
@@ -128,17 +129,17 @@ func (t table) standsAsItIs(typ *layout.Type) bool { return typ.IsBytes() && !t.
 // asJSON supplies the quotes that a time or an address may go without.
 func asJSON(typ *layout.Type, text []byte) []byte {
 	bare := bytes.TrimSpace(text)
-	if typ.IsBytes() || !typ.IsShownAsText() || bytes.IndexAny(bare, `"{`) == 0 {
+	if typ.IsBytes() || !typejson.IsShownAsText(typ) || bytes.IndexAny(bare, `"{`) == 0 {
 		return text
 	}
-	return layout.AppendJSONString(nil, bare)
+	return typejson.AppendString(nil, bare)
 }
 
 func (t table) parseKey(text string) ([]byte, error) {
 	if t.standsAsItIs(t.keyType) {
 		return []byte(text), nil
 	}
-	key, err := t.keyType.ParseKeyJSON(asJSON(t.keyType, []byte(text)))
+	key, err := typejson.ParseKey(t.keyType, asJSON(t.keyType, []byte(text)))
 	if err != nil {
 		return nil, t.wrap(fmt.Errorf("the key %.60q: %w", text, explain(t.keyType, err)))
 	}
@@ -170,7 +171,7 @@ func (t table) readValue(args []string) (text []byte, err error) {
 	if t.standsAsItIs(t.valueType) {
 		return text, requireJSON(text)
 	}
-	value, err := t.valueType.ParseJSON(asJSON(t.valueType, text), largest(t.attachment))
+	value, err := typejson.Parse(t.valueType, asJSON(t.valueType, text), largest(t.attachment))
 	if err != nil {
 		return nil, explain(t.valueType, err)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/typejson"
 )
 
 // messageReader cuts its input into messages.
@@ -145,7 +146,7 @@ func (r *messageReader) readLine() (line []byte, whole bool, err error) {
 
 // decode parses a line of JSON that is not empty, and explains the common mistakes.
 func (r *messageReader) decode(line []byte) ([]byte, error) {
-	message, err := r.typ.ParseJSON(line, r.largest)
+	message, err := typejson.Parse(r.typ, line, r.largest)
 	switch {
 	case err == nil:
 		return message, nil

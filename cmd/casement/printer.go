@@ -15,6 +15,7 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/typejson"
 	"github.com/casement/casement/segment"
 )
 
@@ -73,7 +74,7 @@ func (p printer) appendLine(dst, message []byte) (_ []byte, err error) {
 
 // appendJSON is layout's, for bytes from a segment.
 func appendJSON(dst []byte, typ *layout.Type, stored []byte) ([]byte, error) {
-	dst, err := typ.AppendJSON(dst, stored)
+	dst, err := typejson.Append(typ, dst, stored)
 	if err != nil {
 		return dst, fmt.Errorf("%w: a stored value: %w", segment.ErrCorrupt, err)
 	}

@@ -12,30 +12,34 @@ const portWidth = 2
 
 func addrSize(a netip.Addr) int { return a.BitLen()/8 + len(a.Zone()) }
 
-func appendAddr(dst []byte, a netip.Addr) []byte {
+// AppendAddr appends the encoding of an address.
+func AppendAddr(dst []byte, a netip.Addr) []byte {
 	dst = binary.AppendUvarint(dst, uint64(addrSize(a)))
 	dst, _ = a.AppendBinary(dst) // it never fails
 	return dst
 }
 
-func appendAddrPort(dst []byte, a netip.AddrPort) []byte {
-	return binary.NativeEndian.AppendUint16(appendAddr(dst, a.Addr()), a.Port())
+// AppendAddrPort appends the encoding of an address and a port.
+func AppendAddrPort(dst []byte, a netip.AddrPort) []byte {
+	return binary.NativeEndian.AppendUint16(AppendAddr(dst, a.Addr()), a.Port())
 }
 
-func cutAddr(src []byte) (a netip.Addr, rest []byte, err error) {
-	b, rest, err := cutText(src)
+// CutAddr takes what AppendAddr has appended.
+func CutAddr(src []byte) (a netip.Addr, rest []byte, err error) {
+	b, rest, err := CutText(src)
 	if err == nil && a.UnmarshalBinary(b) != nil {
-		return a, nil, errRange
+		return a, nil, ErrRange
 	}
 	return a, rest, err
 }
 
-func cutAddrPort(src []byte) (a netip.AddrPort, rest []byte, err error) {
-	addr, rest, err := cutAddr(src)
+// CutAddrPort takes what AppendAddrPort has appended.
+func CutAddrPort(src []byte) (a netip.AddrPort, rest []byte, err error) {
+	addr, rest, err := CutAddr(src)
 	if err != nil {
 		return a, nil, err
 	}
-	port, rest, err := cut(rest, portWidth)
+	port, rest, err := Cut(rest, portWidth)
 	if err != nil {
 		return a, nil, err
 	}

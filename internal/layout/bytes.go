@@ -9,64 +9,66 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-func cut(src []byte, n int) (b, rest []byte, err error) {
+// Cut takes n bytes from the start of src.
+func Cut(src []byte, n int) (b, rest []byte, err error) {
 	if n > len(src) {
-		return nil, nil, errShort
+		return nil, nil, ErrShort
 	}
 	return src[:n], src[n:], nil
 }
 
-// cutCounted takes a count, then that many elements of the given size.
-func cutCounted(src []byte, size int) (b, rest []byte, err error) {
+// CutCounted takes a count, then that many elements of the given size.
+func CutCounted(src []byte, size int) (b, rest []byte, err error) {
 	count, n := binary.Uvarint(src)
 	if n <= 0 || count > uint64((len(src)-n)/size) {
-		return nil, nil, errShort
+		return nil, nil, ErrShort
 	}
-	return cut(src[n:], int(count)*size)
+	return Cut(src[n:], int(count)*size)
 }
 
-// cutText is cutCounted for bytes. It spares a short string the division.
-func cutText(src []byte) (b, rest []byte, err error) {
+// CutText is CutCounted for bytes. It spares a short string the division.
+func CutText(src []byte) (b, rest []byte, err error) {
 	if len(src) > 0 && src[0] < 0x80 {
-		return cut(src[1:], int(src[0]))
+		return Cut(src[1:], int(src[0]))
 	}
-	return cutCounted(src, 1)
+	return CutCounted(src, 1)
 }
 
-func cutTime(src []byte) (t time.Time, rest []byte, err error) {
-	b, rest, err := cut(src, timeWidth)
+// CutTime takes what AppendInstant has appended.
+func CutTime(src []byte) (t time.Time, rest []byte, err error) {
+	b, rest, err := Cut(src, timeWidth)
 	if err != nil {
 		return t, nil, err
 	}
 	nanos := binary.NativeEndian.Uint32(b[8:])
 	if nanos >= 1e9 {
-		return t, nil, errRange
+		return t, nil, ErrRange
 	}
 	return time.Unix(int64(binary.NativeEndian.Uint64(b)), int64(nanos)).UTC(), rest, nil
 }
 
-// cutReference takes the number with which a reference begins, and any filler. It returns how
+// CutReference takes the number with which a reference begins, and any filler. It returns how
 // many elements or entries there are, which is no more than there were bytes.
-func (t *Type) cutReference(src []byte) (count int, isNil bool, rest []byte, err error) {
+func (t *Type) CutReference(src []byte) (count int, isNil bool, rest []byte, err error) {
 	header, n := binary.Uvarint(src)
 	if n <= 0 {
-		return 0, false, nil, errShort
+		return 0, false, nil, ErrShort
 	}
 	rest = src[n:]
 	switch {
 	case header == 0:
 		return 0, true, rest, nil
-	case t.kind == kindGoPointer && header == 1:
+	case t.kind == KindGoPointer && header == 1:
 		return 1, false, rest, nil
-	case t.kind == kindGoPointer:
-		return 0, false, nil, errRange
-	case t.kind == kindMap:
+	case t.kind == KindGoPointer:
+		return 0, false, nil, ErrRange
+	case t.kind == KindMap:
 		header--
 	}
 	if header > uint64(len(rest)) {
-		return 0, false, nil, errShort
+		return 0, false, nil, ErrShort
 	}
-	if t.needsFiller() {
+	if t.NeedsFiller() {
 		rest = rest[header:]
 	}
 	return int(header), false, rest, nil
@@ -102,8 +104,8 @@ func cloneSlice(b []byte, size int) sliceHeader {
 
 func bytesAt(p unsafe.Pointer, n int) []byte { return unsafe.Slice((*byte)(p), n) }
 
-// loadUint reads a number of 1, 2, 4 or 8 bytes. Numbers are in the processor's byte order, which in a file is always little-endian.
-func loadUint(b []byte) uint64 {
+// LoadUint reads a number of 1, 2, 4 or 8 bytes. Numbers are in the processor's byte order, which in a file is always little-endian.
+func LoadUint(b []byte) uint64 {
 	switch len(b) {
 	case 1:
 		return uint64(b[0])
@@ -115,7 +117,7 @@ func loadUint(b []byte) uint64 {
 	return binary.NativeEndian.Uint64(b)
 }
 
-// putUint is the inverse of loadUint, for a number of so many bytes at the start of b.
+// putUint is the inverse of LoadUint, for a number of so many bytes at the start of b.
 func putUint(b *[8]byte, size int, bits uint64) {
 	if cpu.IsBigEndian {
 		bits <<= 64 - 8*size
@@ -123,19 +125,21 @@ func putUint(b *[8]byte, size int, bits uint64) {
 	binary.NativeEndian.PutUint64(b[:], bits)
 }
 
-// appendUint appends the low bytes of bits.
-func appendUint(dst []byte, size int, bits uint64) []byte {
+// AppendUint appends the low bytes of bits.
+func AppendUint(dst []byte, size int, bits uint64) []byte {
 	var b [8]byte
 	putUint(&b, size, bits)
 	return append(dst, b[:size]...)
 }
 
-func loadInt(b []byte) int64 {
+// LoadInt is LoadUint for a signed number.
+func LoadInt(b []byte) int64 {
 	unused := 64 - 8*len(b)
-	return int64(loadUint(b)<<unused) >> unused
+	return int64(LoadUint(b)<<unused) >> unused
 }
 
-func loadFloat(b []byte) float64 {
+// LoadFloat reads a float of 4 or 8 bytes.
+func LoadFloat(b []byte) float64 {
 	if len(b) == 4 {
 		return float64(math.Float32frombits(binary.NativeEndian.Uint32(b)))
 	}

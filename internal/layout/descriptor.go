@@ -36,7 +36,7 @@ func (t *Type) entries() []*Type {
 			add(t.elem)
 		}
 		for _, f := range t.fields {
-			add(f.typ)
+			add(f.Type)
 		}
 		entries = append(entries, t)
 	}
@@ -61,25 +61,25 @@ func (t *Type) Marshal() []byte {
 	for _, e := range entries {
 		b = append(b, byte(e.kind))
 		switch {
-		case e.kind == kindMap:
+		case e.kind == KindMap:
 			b = appendNumbers(b, index[e.key], index[e.elem])
-		case e.kind == kindSlice || e.kind.indirect():
+		case e.kind == KindSlice || e.kind.indirect():
 			b = appendNumbers(b, index[e.elem])
-		case e.kind == kindArray:
+		case e.kind == KindArray:
 			b = appendNumbers(b, e.count, index[e.elem])
-		case e.kind == kindOpaque:
+		case e.kind == KindOpaque:
 			b = append(appendNumbers(b, e.size, len(e.name)), e.name...)
-		case e.kind == kindStruct:
+		case e.kind == KindStruct:
 			b = appendNumbers(b, e.size, len(e.fields))
 			for _, f := range e.fields {
-				b = append(appendNumbers(b, f.offset, index[f.typ], len(f.name)), f.name...)
+				b = append(appendNumbers(b, f.Offset, index[f.Type], len(f.Name)), f.Name...)
 			}
-		case e.kind == kindPackedStruct:
+		case e.kind == KindPackedStruct:
 			b = appendNumbers(b, len(e.fields))
 			for _, f := range e.fields {
-				b = append(appendNumbers(b, index[f.typ], len(f.name)), f.name...)
+				b = append(appendNumbers(b, index[f.Type], len(f.Name)), f.Name...)
 			}
-		case e.kind == kindMarshaler || e.kind == kindCodec:
+		case e.kind == KindMarshaler || e.kind == KindCodec:
 			b = append(appendNumbers(b, len(e.name)), e.name...)
 		}
 	}
@@ -182,38 +182,38 @@ const unrecordedSize = 1
 
 func (p *parser) entry(entries []Type, i int) {
 	t := &entries[i]
-	t.kind = kind(p.number(int(kindEnd) - 1))
+	t.kind = Kind(p.number(int(kindEnd) - 1))
 	switch {
 	case t.kind == 0:
 		p.err = errors.New("unknown kind")
-	case t.kind == kindMap:
+	case t.kind == KindMap:
 		t.key = &entries[p.number(len(entries)-1)]
 		t.elem = &entries[p.number(len(entries)-1)]
 	case t.kind.indirect():
 		t.elem = &entries[p.number(len(entries)-1)]
-	case t.kind == kindSlice:
+	case t.kind == KindSlice:
 		t.elem = &entries[p.number(i-1)]
-	case t.kind == kindArray:
+	case t.kind == KindArray:
 		t.count = p.number(maxSize)
 		t.elem = &entries[p.number(i-1)]
-	case t.kind == kindOpaque:
+	case t.kind == KindOpaque:
 		t.size = p.number(maxSize)
 		t.name = p.name()
-	case t.kind == kindStruct:
+	case t.kind == KindStruct:
 		t.size = p.number(maxSize)
 		for n := p.number(maxWeight); n > 0 && p.err == nil; n-- {
-			t.fields = append(t.fields, field{offset: p.number(maxSize), typ: &entries[p.number(i-1)], name: p.name()})
+			t.fields = append(t.fields, Field{Offset: p.number(maxSize), Type: &entries[p.number(i-1)], Name: p.name()})
 		}
-	case t.kind == kindPackedStruct:
+	case t.kind == KindPackedStruct:
 		t.size = unrecordedSize
 		for n := p.number(maxWeight); n > 0 && p.err == nil; n-- {
-			t.fields = append(t.fields, field{typ: &entries[p.number(i-1)], name: p.name()})
+			t.fields = append(t.fields, Field{Type: &entries[p.number(i-1)], Name: p.name()})
 		}
-	case t.kind == kindMarshaler:
+	case t.kind == KindMarshaler:
 		t.size, t.name = unrecordedSize, p.name()
-	case t.kind == kindCodec && len(entries) > 1:
+	case t.kind == KindCodec && len(entries) > 1:
 		p.err = errors.New("a codec is not alone")
-	case t.kind == kindCodec:
+	case t.kind == KindCodec:
 		t.size, t.name = unrecordedSize, p.text()
 	}
 }

@@ -31,25 +31,25 @@ func (p *printer) print(t *Type) {
 	p.open[t] = true
 	defer delete(p.open, t)
 	switch t.kind {
-	case kindPtr, kindAtomicPtr, kindSlicePtr:
+	case KindPtr, KindAtomicPtr, KindSlicePtr:
 		p.WriteString(kinds[t.kind].name + "[")
 		p.print(t.elem)
 		p.WriteString("]")
-	case kindGoPointer:
+	case KindGoPointer:
 		p.WriteString("*")
 		p.print(t.elem)
-	case kindMap:
+	case KindMap:
 		p.WriteString("map[")
 		p.print(t.key)
 		p.WriteString("]")
 		p.print(t.elem)
-	case kindSlice, kindNestedSlice:
+	case KindSlice, KindNestedSlice:
 		p.WriteString("[]")
 		p.print(t.elem)
-	case kindArray:
+	case KindArray:
 		fmt.Fprintf(p, "[%d]", t.count)
 		p.print(t.elem)
-	case kindStruct, kindPackedStruct:
+	case KindStruct, KindPackedStruct:
 		p.WriteString("struct{")
 		for i, f := range t.fields {
 			if i > 0 {
@@ -59,13 +59,13 @@ func (p *printer) print(t *Type) {
 				p.WriteString("...")
 				break
 			}
-			p.WriteString(f.name + " ")
-			p.print(f.typ)
+			p.WriteString(f.Name + " ")
+			p.print(f.Type)
 		}
 		p.WriteString("}")
-	case kindOpaque, kindMarshaler:
+	case KindOpaque, KindMarshaler:
 		p.WriteString(t.name)
-	case kindCodec:
+	case KindCodec:
 		fmt.Fprintf(p, "codec %q", t.name)
 	default:
 		p.WriteString(kinds[t.kind].name)
@@ -82,18 +82,18 @@ func (t *Type) Diff(recorded *Type) string {
 }
 
 // IsRawFormOf reports whether t is a []byte and recorded stands for a codec, whose bytes t may have as they are.
-func (t *Type) IsRawFormOf(recorded *Type) bool { return t.isByteSlice() && recorded.kind == kindCodec }
+func (t *Type) IsRawFormOf(recorded *Type) bool { return t.IsByteSlice() && recorded.kind == KindCodec }
 
 // A differ holds the pairs met so far. Meeting one again shows nothing new, which ends the walk round a cycle.
 type differ map[[2]*Type]bool
 
 // goKind is the same for two kinds that differ only because their parts do.
-func (k kind) goKind() kind {
+func (k Kind) goKind() Kind {
 	switch k {
-	case kindNestedSlice:
-		return kindSlice
-	case kindPackedStruct:
-		return kindStruct
+	case KindNestedSlice:
+		return KindSlice
+	case KindPackedStruct:
+		return KindStruct
 	}
 	return k
 }
@@ -134,7 +134,7 @@ func (d differ) diffParts(t, recorded *Type) (path, what string) {
 	switch {
 	case t.kind.pointer():
 		return "->" + path, what
-	case t.kind == kindGoPointer:
+	case t.kind == KindGoPointer:
 		return path, what
 	}
 	return "[]" + path, what
@@ -142,32 +142,33 @@ func (d differ) diffParts(t, recorded *Type) (path, what string) {
 
 func (d differ) diffFields(t, recorded *Type) (path, what string) {
 	fields, recordedFields := t.fields, recorded.fields
-	haveOffsets := t.kind == kindStruct && recorded.kind == kindStruct
+	haveOffsets := t.kind == KindStruct && recorded.kind == KindStruct
 	if !haveOffsets {
-		fields, recordedFields = mattering(fields), mattering(recordedFields)
+		fields, recordedFields = Mattering(fields), Mattering(recordedFields)
 	}
 	for i, f := range fields {
 		if i == len(recordedFields) {
-			return "." + f.name, "not in the recorded type"
+			return "." + f.Name, "not in the recorded type"
 		}
 		r := recordedFields[i]
-		if f.name != r.name {
-			return "." + f.name, "the recorded type has " + r.name + " in its place"
+		if f.Name != r.Name {
+			return "." + f.Name, "the recorded type has " + r.Name + " in its place"
 		}
-		path, what = d.diff(f.typ, r.typ)
+		path, what = d.diff(f.Type, r.Type)
 		if what != "" {
-			return "." + f.name + path, what
+			return "." + f.Name + path, what
 		}
-		if haveOffsets && f.offset != r.offset {
-			return "." + f.name, fmt.Sprintf("at offset %d here, but recorded at %d", f.offset, r.offset)
+		if haveOffsets && f.Offset != r.Offset {
+			return "." + f.Name, fmt.Sprintf("at offset %d here, but recorded at %d", f.Offset, r.Offset)
 		}
 	}
 	if len(fields) < len(recordedFields) {
-		return "." + recordedFields[len(fields)].name, "recorded, but missing here"
+		return "." + recordedFields[len(fields)].Name, "recorded, but missing here"
 	}
 	return "", ""
 }
 
-func mattering(fields []field) []field {
-	return slices.DeleteFunc(slices.Clone(fields), func(f field) bool { return !f.matters() })
+// Mattering returns the fields that carry a value.
+func Mattering(fields []Field) []Field {
+	return slices.DeleteFunc(slices.Clone(fields), func(f Field) bool { return !f.Matters() })
 }

@@ -179,7 +179,7 @@ func TestAnyValueSurvives(t *testing.T) {
 			t.Fatalf("%v: %s was parsed as %s, %v", rt, text, again, err)
 		}
 		out = reflect.New(rt)
-		mayPointToNil := slices.ContainsFunc(typ.entries(), func(e *Type) bool { return e.kind == kindGoPointer && e.elem.kind.reference() })
+		mayPointToNil := slices.ContainsFunc(typ.entries(), func(e *Type) bool { return e.kind == KindGoPointer && e.elem.kind.reference() })
 		if err := typ.readAll(parsed, out.UnsafePointer()); err != nil || !mayPointToNil && !reflect.DeepEqual(out.Elem().Interface(), want.Interface()) {
 			t.Fatalf("%v: %s was parsed as %v, %v, want %v", rt, text, out, err, want)
 		}
@@ -198,17 +198,20 @@ func TestAnyKeySurvives(t *testing.T) {
 		rt, typ, recorded := drawRecorded(t, keyTypes, func(rt reflect.Type) (*Type, error) { return describeAny(rt, inKey) })
 		in, _ := drawPair(t, rt, 3, true)
 		var texts [][]byte
-		for _, as := range []encoding{asValue, asKey} {
+		for _, as := range []Encoding{AsValue, AsKey} {
 			p, out := plan(nil).add(typ, 0, as), reflect.New(rt)
 			b := must(p.encode(nil, in.Addr().UnsafePointer(), maxSize))
 			if err := p.decodeAll(b, out.UnsafePointer()); err != nil || !reflect.DeepEqual(in.Interface(), out.Elem().Interface()) {
 				t.Fatalf("%v: got %v, %v, want %v", rt, out, err, in)
 			}
-			text, err := recorded.appendJSON(nil, b, as)
+			text, err := recorded.AppendJSON(nil, b)
+			if as == AsKey {
+				text, err = recorded.AppendKeyJSON(nil, b)
+			}
 			if err != nil || !json.Valid(text) {
 				t.Fatalf("%v: %s, %v", rt, text, err)
 			}
-			if parsed, err := recorded.ParseKeyJSON(text); err != nil || as == asKey && !bytes.Equal(parsed, b) {
+			if parsed, err := recorded.ParseKeyJSON(text); err != nil || as == AsKey && !bytes.Equal(parsed, b) {
 				t.Fatalf("%v: %s was parsed as %x, %v, want %x", rt, text, parsed, err, b)
 			}
 			texts = append(texts, bytes.ReplaceAll(text, []byte("-0"), []byte("0")))

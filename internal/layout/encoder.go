@@ -65,7 +65,7 @@ func (e *Encoder[T]) Init(c codec.Codec, largest int) error {
 	}
 	*e = Encoder[T]{typ: t, setsAll: !t.extended && !t.omits, mayRunUserCode: !t.planned, largest: largest}
 	if !t.omits {
-		e.flat, e.unit = t.flat, t.unit()
+		e.flat, e.unit = t.flat, t.Unit()
 	}
 	return nil
 }
@@ -74,7 +74,7 @@ func codecType(name string) (*Type, error) {
 	if name == "" || len(name) > maxName {
 		return nil, fmt.Errorf("%w: a codec's name must have 1 to %d bytes, not %d", fs.ErrInvalid, maxName, len(name))
 	}
-	t := &Type{kind: kindCodec, name: name}
+	t := &Type{kind: KindCodec, name: name}
 	return t, t.finish()
 }
 
@@ -96,7 +96,7 @@ func describeValue(rt reflect.Type) (*Type, error) {
 	}
 	for _, part := range needPlans {
 		if part.planned {
-			part.plan = plan(nil).add(part, 0, asValue)
+			part.plan = plan(nil).add(part, 0, AsValue)
 		}
 	}
 	describedValues.Store(rt, t)
@@ -177,7 +177,7 @@ const unmeasured = 64 << 10
 
 func (t *Type) appendPlanned(b *Buffer, v unsafe.Pointer, limit func() int) error {
 	start := len(b.Bytes)
-	if t.unit() > 0 { // as a whole value it has no count
+	if t.Unit() > 0 { // as a whole value it has no count
 		err := b.appendFitting(t.memory(v), limit)
 		t.clearOmitted(b.Bytes[start:])
 		return err
@@ -185,7 +185,7 @@ func (t *Type) appendPlanned(b *Buffer, v unsafe.Pointer, limit func() int) erro
 	out, err := t.plan.encode(b.Bytes, v, start+unmeasured)
 	if err != nil {
 		size := t.plan.size(v)
-		if err := requireFit(size, limit()); err != nil {
+		if err := RequireFit(size, limit()); err != nil {
 			return err
 		}
 		b.grow(size)
@@ -221,14 +221,14 @@ func (t *Type) appendMeasured(b *Buffer, v unsafe.Pointer, largest int) error {
 	case err == nil:
 		b.Bytes = w.out
 	case errors.Is(err, errOverrun): // a marshaler has given more than when it was measured
-		return requireFit(largest+1, largest)
+		return RequireFit(largest+1, largest)
 	}
 	return err
 }
 
 func (b *Buffer) appendFitting(encoded []byte, limit func() int) error {
 	if len(encoded) > unmeasured {
-		if err := requireFit(len(encoded), limit()); err != nil {
+		if err := RequireFit(len(encoded), limit()); err != nil {
 			return err
 		}
 	}
@@ -283,11 +283,11 @@ func (e *Encoder[T]) decodeIntoZero(src []byte, v *T) error {
 // decode sets the planned t at v. A string or basic slice at the top has no count: it is all of src.
 func decode(t *Type, p plan, src []byte, v unsafe.Pointer) error {
 	switch t.kind {
-	case kindString:
+	case KindString:
 		*(*string)(v) = string(src)
-	case kindSlice:
+	case KindSlice:
 		if len(src)%t.elem.size != 0 {
-			return errShort
+			return ErrShort
 		}
 		*(*sliceHeader)(v) = cloneSlice(src, t.elem.size)
 		if t.omits {

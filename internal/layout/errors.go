@@ -13,30 +13,35 @@ import (
 
 // Errors that callers may want to tell apart. All but ErrMalformed match fs.ErrInvalid.
 var (
-	ErrUnsupported error = badInput("unsupported type")
-	ErrNaN         error = badInput("NaN cannot be a key")
-	ErrKeyTooLong  error = badInput("the key is too long")
+	ErrUnsupported error = BadInput("unsupported type")
+	ErrNaN         error = BadInput("NaN cannot be a key")
+	ErrKeyTooLong  error = BadInput("the key is too long")
 	ErrMalformed         = errors.New("malformed encoding")
 )
 
+// The ways in which an encoding is malformed.
 var (
-	errInPlace error = badInput("a call in place cannot use a handle that has a codec: open one without, for the raw bytes")
-	errCycle   error = badInput("the value is cyclic")
-	errTooDeep error = badInput(fmt.Sprintf("the value is cyclic, or nested more than %d deep", maxNesting))
+	ErrShort = fmt.Errorf("%w: cut short", ErrMalformed)
+	ErrLong  = fmt.Errorf("%w: bytes left over", ErrMalformed)
+	ErrRange = fmt.Errorf("%w: out of range", ErrMalformed)
+)
 
-	errShort   = fmt.Errorf("%w: cut short", ErrMalformed)
-	errLong    = fmt.Errorf("%w: bytes left over", ErrMalformed)
-	errRange   = fmt.Errorf("%w: out of range", ErrMalformed)
-	errNesting = fmt.Errorf("%w: nested more than %d deep", ErrMalformed, maxNesting)
+var (
+	errInPlace error = BadInput("a call in place cannot use a handle that has a codec: open one without, for the raw bytes")
+	errCycle   error = BadInput("the value is cyclic")
+	errTooDeep error = BadInput(fmt.Sprintf("the value is cyclic, or nested more than %d deep", MaxNesting))
+
+	errNesting = fmt.Errorf("%w: nested more than %d deep", ErrMalformed, MaxNesting)
 
 	// errOverrun stops an encoding that has passed the length allowed. It never leaves the package.
 	errOverrun = errors.New("the encoding is longer than allowed")
 )
 
-type badInput string
+// BadInput is an error that matches fs.ErrInvalid.
+type BadInput string
 
-func (e badInput) Error() string { return string(e) }
-func (badInput) Unwrap() error   { return fs.ErrInvalid }
+func (e BadInput) Error() string { return string(e) }
+func (BadInput) Unwrap() error   { return fs.ErrInvalid }
 
 func keyTooLong(size int) error {
 	return fmt.Errorf("%w: %d bytes are over the limit of %d", ErrKeyTooLong, size, MaxKey)
@@ -72,8 +77,8 @@ type partError struct {
 	cause error
 }
 
-// within puts a step such as ".Name" or "[3]" in front of an error's path.
-func within(step string, err error) error {
+// Within puts a step such as ".Name" or "[3]" in front of an error's path.
+func Within(step string, err error) error {
 	e, ok := err.(*partError) //nolint:errorlint // one that a user's method has wrapped is not ours to change
 	if !ok {
 		e = &partError{cause: err}
@@ -82,7 +87,8 @@ func within(step string, err error) error {
 	return e
 }
 
-func withinElement(i int, err error) error { return within(fmt.Sprintf("[%d]", i), err) }
+// WithinElement is Within for an index.
+func WithinElement(i int, err error) error { return Within(fmt.Sprintf("[%d]", i), err) }
 
 func (e *partError) Unwrap() error { return e.cause }
 

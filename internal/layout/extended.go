@@ -105,18 +105,18 @@ func (x *extender) parts(t *Type, u use, path string) (err error) {
 		x.referents = append(x.referents, referent{into, use{rt, at}, path + step})
 	}
 	switch t.kind {
-	case kindGoPointer:
+	case KindGoPointer:
 		later(&t.elem, u.rt.Elem(), position{}, "")
-	case kindNestedSlice:
+	case KindNestedSlice:
 		later(&t.elem, u.rt.Elem(), u.position, "[]")
-	case kindMap:
+	case KindMap:
 		t.spareEntries, t.common = new(sync.Pool), commonMaps[reflect.MapOf(u.rt.Key(), u.rt.Elem())]
 		later(&t.key, u.rt.Key(), position{role: inMapKey}, "[key]")
 		later(&t.elem, u.rt.Elem(), position{}, "[]")
-	case kindArray:
+	case KindArray:
 		t.count = u.rt.Len()
 		t.elem, err = x.describe(use{u.rt.Elem(), u.position}, path+"[]")
-	case kindPackedStruct:
+	case KindPackedStruct:
 		for f := range u.rt.Fields() {
 			if f.Name == "_" || f.Type.Size() == 0 || u.role == inValue && isOmitted(f) {
 				continue
@@ -128,7 +128,7 @@ func (x *extender) parts(t *Type, u use, path string) (err error) {
 			if err != nil {
 				return err
 			}
-			t.fields = append(t.fields, field{name: f.Name, offset: int(f.Offset), typ: ft})
+			t.fields = append(t.fields, Field{Name: f.Name, Offset: int(f.Offset), Type: ft})
 		}
 	}
 	return err
@@ -141,29 +141,29 @@ func classifyExtended(u use) (t *Type, why string) {
 	isReference := rt.Kind() == reflect.Pointer || rt.Kind() == reflect.Map
 	switch name, isStandard := marshalerName(rt); {
 	case rt == reflect.TypeFor[netip.Addr]():
-		return &Type{kind: kindAddr}, ""
+		return &Type{kind: KindAddr}, ""
 	case rt == reflect.TypeFor[netip.AddrPort]():
-		return &Type{kind: kindAddrPort}, ""
+		return &Type{kind: KindAddrPort}, ""
 	case hasOwnMarshalers(rt) && (u.role != inKey || isStandard):
-		return &Type{kind: kindMarshaler, name: name}, ""
+		return &Type{kind: KindMarshaler, name: name}, ""
 	case u.role == inKey && (isReference || rt.Kind() == reflect.Interface || rt.Kind() == reflect.Chan):
 		return nil, fmt.Sprintf("%v cannot be part of a key", rt)
 	case isReference && u.unexported:
 		return nil, fmt.Sprintf("%v is unexported, and only exported pointers and maps are followed%s", rt, advice)
 	case rt.Kind() == reflect.Pointer:
-		return &Type{kind: kindGoPointer}, ""
+		return &Type{kind: KindGoPointer}, ""
 	case rt.Kind() == reflect.Map:
-		return &Type{kind: kindMap}, ""
+		return &Type{kind: KindMap}, ""
 	}
 	t, why = classify(rt)
 	switch {
 	case t == nil && u.role == inValue:
 		why += advice
 	case t == nil:
-	case t.kind == kindSlice:
-		t.kind = kindNestedSlice
-	case t.kind == kindStruct:
-		t.kind = kindPackedStruct
+	case t.kind == KindSlice:
+		t.kind = KindNestedSlice
+	case t.kind == KindStruct:
+		t.kind = KindPackedStruct
 	}
 	return t, why
 }
@@ -196,18 +196,18 @@ func hasOwnMarshalers(rt reflect.Type) bool {
 
 // The marshalers of the standard library whose bytes the format describes.
 const (
-	namePrefix = "netip.Prefix"
-	nameURL    = "url.URL"
+	NamePrefix = "netip.Prefix"
+	NameURL    = "url.URL"
 )
 
 // marshalerName returns the name under which a marshaler is recorded. It leaves out the
 // package, so that two programs may each declare the type, and any type arguments.
 func marshalerName(rt reflect.Type) (name string, isStandard bool) {
 	switch rt.PkgPath() + "." + rt.Name() {
-	case "net/" + namePrefix:
-		return namePrefix, true
-	case "net/" + nameURL:
-		return nameURL, true
+	case "net/" + NamePrefix:
+		return NamePrefix, true
+	case "net/" + NameURL:
+		return NameURL, true
 	}
 	name, _, _ = strings.Cut(rt.Name(), "[")
 	return name, false

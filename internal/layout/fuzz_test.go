@@ -19,7 +19,7 @@ func seeds(add func(descriptor, value []byte)) {
 	trees, tasks := must(newEncoder[tree]()), must(newEncoder[task]())
 	add(trees.Type().Marshal(), encode(trees, new(sampleTree())))
 	add(tasks.Type().Marshal(), encode(tasks, new(sampleTask())))
-	add(typeOf[nest]().Marshal(), bytes.Repeat([]byte{1}, 2*maxNesting))
+	add(typeOf[nest]().Marshal(), bytes.Repeat([]byte{1}, 2*MaxNesting))
 	add(must(codecType("json")).Marshal(), []byte(`{"a": [1, "\u009b"]}`))
 }
 
@@ -87,7 +87,7 @@ func decodeAndCompare[T any](t *testing.T, e *Encoder[T], b []byte) {
 }
 
 func FuzzJSON(f *testing.F) {
-	seeds(func(descriptor, value []byte) { f.Add(descriptor, value, uint64(signBit)) })
+	seeds(func(descriptor, value []byte) { f.Add(descriptor, value, uint64(SignBit)) })
 	f.Fuzz(func(t *testing.T, descriptor, b []byte, order uint64) {
 		typ, err := Parse(descriptor)
 		if err != nil {

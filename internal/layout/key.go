@@ -23,26 +23,26 @@ func NewKey[K comparable]() (*Key[K], error) {
 	if err != nil {
 		return nil, err
 	}
-	if path, part := t.notKey(); part != nil {
+	if path, part := t.NotKey(); part != nil {
 		return nil, refuse(rt, path, fmt.Sprintf("%v cannot be part of a key", part))
 	}
-	p := plan(nil).add(t, 0, asKey)
-	return &Key[K]{dense: p.copies(t), text: t.kind == kindString, plan: p, typ: t}, nil
+	p := plan(nil).add(t, 0, AsKey)
+	return &Key[K]{dense: p.copies(t), text: t.kind == KindString, plan: p, typ: t}, nil
 }
 
-// notKey returns the first part of t that no key may hold, or nil.
-func (t *Type) notKey() (path string, part *Type) {
+// NotKey returns the first part of t that no key may hold, or nil.
+func (t *Type) NotKey() (path string, part *Type) {
 	switch t.kind {
-	case kindSlice, kindAtomicPtr, kindOpaque, kindGoPointer, kindNestedSlice, kindMap, kindMarshaler, kindCodec:
+	case KindSlice, KindAtomicPtr, KindOpaque, KindGoPointer, KindNestedSlice, KindMap, KindMarshaler, KindCodec:
 		return "", t
-	case kindArray:
-		path, part = t.elem.notKey()
+	case KindArray:
+		path, part = t.elem.NotKey()
 		return "[]" + path, part
 	}
 	for _, f := range t.fields {
-		path, part = f.typ.notKey()
-		if part != nil && f.matters() {
-			return "." + f.name + path, part
+		path, part = f.Type.NotKey()
+		if part != nil && f.Matters() {
+			return "." + f.Name + path, part
 		}
 	}
 	return "", nil
@@ -105,23 +105,23 @@ func (c *Key[K]) Decode(b []byte, k *K) error { return decode(c.typ, c.plan, b, 
 func (t *Type) requireNoNaN(v unsafe.Pointer) error {
 	switch {
 	case !t.hasFloat:
-	case t.kind.float() && math.IsNaN(loadFloat(bytesAt(v, t.size))):
+	case t.kind.IsFloat() && math.IsNaN(LoadFloat(bytesAt(v, t.size))):
 		return ErrNaN
-	case t.kind.complex():
+	case t.kind.IsComplex():
 		b, half := bytesAt(v, t.size), t.size/2
-		if math.IsNaN(loadFloat(b[:half])) || math.IsNaN(loadFloat(b[half:])) {
+		if math.IsNaN(LoadFloat(b[:half])) || math.IsNaN(LoadFloat(b[half:])) {
 			return ErrNaN
 		}
-	case t.kind == kindArray:
+	case t.kind == KindArray:
 		for i := range t.count {
 			if err := t.elem.requireNoNaN(unsafe.Add(v, i*t.elem.size)); err != nil {
-				return withinElement(i, err)
+				return WithinElement(i, err)
 			}
 		}
 	default:
 		for _, f := range t.fields {
-			if err := f.typ.requireNoNaN(unsafe.Add(v, f.offset)); err != nil && f.matters() {
-				return within("."+f.name, err)
+			if err := f.Type.requireNoNaN(unsafe.Add(v, f.Offset)); err != nil && f.Matters() {
+				return Within("."+f.Name, err)
 			}
 		}
 	}

@@ -43,18 +43,18 @@ func chain(pointers int) (first link) {
 }
 
 func TestNestingHasALimit(t *testing.T) {
-	survives(t, chain(maxNesting))
-	refused(t, chain(maxNesting+1), maxSize, fs.ErrInvalid, "field Next.Next.Next")
+	survives(t, chain(MaxNesting))
+	refused(t, chain(MaxNesting+1), maxSize, fs.ErrInvalid, "field Next.Next.Next")
 	type labelled struct {
 		Labels map[string]string
 		Next   *labelled
 	}
 	last := labelled{Labels: map[string]string{"one": "too deep"}}
-	for range maxNesting {
+	for range MaxNesting {
 		last = labelled{Next: new(last)}
 	}
 	refused(t, last, maxSize, errTooDeep, "Next.Labels: ")
-	refused(t, chain(100*maxNesting), maxSize, fs.ErrInvalid, "nested more than 1000 deep")
+	refused(t, chain(100*MaxNesting), maxSize, fs.ErrInvalid, "nested more than 1000 deep")
 }
 
 func TestCyclesAreRefused(t *testing.T) {
@@ -154,11 +154,11 @@ func TestDamagedCountsAllocateNothing(t *testing.T) {
 	undecoded[map[struct{}]struct{}](t, huge)
 	undecoded[*[1 << 30]byte](t, []byte{1, 0})
 	undecoded[*int8](t, []byte{2, 0})
-	undecoded[nest](t, append(bytes.Repeat([]byte{1}, maxNesting+1), 0))
+	undecoded[nest](t, append(bytes.Repeat([]byte{1}, MaxNesting+1), 0))
 	undecoded[nest](t, bytes.Repeat([]byte{1}, 16<<20))
 
 	// Each count alone would fit in the bytes that follow it.
-	plausible := bytes.Repeat(binary.AppendUvarint(nil, 1<<20), maxNesting/2)
+	plausible := bytes.Repeat(binary.AppendUvarint(nil, 1<<20), MaxNesting/2)
 	undecoded[nest](t, append(plausible, make([]byte, 1<<20)...))
 }
 

@@ -32,13 +32,13 @@ func (t *Type) eachKeyAndValue(m reflect.Value, visit func(part *Type, v unsafe.
 		e.key.SetIterKey(entries)
 		e.value.SetIterValue(entries)
 		if err := t.key.requireNoNaN(e.keyAt); err != nil {
-			return within("[key]", err)
+			return Within("[key]", err)
 		}
 		if err := visit(t.key, e.keyAt); err != nil {
-			return within("[key]", err)
+			return Within("[key]", err)
 		}
 		if err := visit(t.elem, e.valueAt); err != nil {
-			return within("[]", err)
+			return Within("[]", err)
 		}
 	}
 	e.clear()

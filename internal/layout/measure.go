@@ -45,7 +45,8 @@ func (t *Type) measure(v unsafe.Pointer, largest int) (int, error) {
 	return m.size, err
 }
 
-func requireFit(size, largest int) error {
+// RequireFit returns an error if an encoding is larger than the largest block.
+func RequireFit(size, largest int) error {
 	if size > largest {
 		return fault.TooLarge(uint64(size), uint64(largest))
 	}
@@ -55,7 +56,7 @@ func requireFit(size, largest int) error {
 func (m *measurer) add(size int) error {
 	m.size += size
 	m.work++
-	return requireFit(m.size, m.largest)
+	return RequireFit(m.size, m.largest)
 }
 
 func (m *measurer) value(t *Type, v unsafe.Pointer, from trail) error {
@@ -64,16 +65,16 @@ func (m *measurer) value(t *Type, v unsafe.Pointer, from trail) error {
 	case t.planned:
 		m.work += t.size / word
 		return m.add(t.plan.size(v))
-	case t.kind == kindPackedStruct:
+	case t.kind == KindPackedStruct:
 		for _, f := range t.fields {
-			if err := m.value(f.typ, unsafe.Add(v, f.offset), from); err != nil {
-				return within("."+f.name, err)
+			if err := m.value(f.Type, unsafe.Add(v, f.Offset), from); err != nil {
+				return Within("."+f.Name, err)
 			}
 		}
 		return nil
-	case t.kind == kindArray:
+	case t.kind == KindArray:
 		return m.elements(t.elem, v, t.count, from)
-	case t.kind == kindMarshaler:
+	case t.kind == KindMarshaler:
 		b, err := t.marshal(v)
 		if err != nil {
 			return err
@@ -87,7 +88,7 @@ func (m *measurer) value(t *Type, v unsafe.Pointer, from trail) error {
 func (m *measurer) elements(elem *Type, first unsafe.Pointer, count int, from trail) error {
 	for i := range count {
 		if err := m.value(elem, unsafe.Add(first, i*elem.size), from); err != nil {
-			return withinElement(i, err)
+			return WithinElement(i, err)
 		}
 	}
 	return nil
@@ -98,7 +99,7 @@ func (m *measurer) reference(t *Type, v unsafe.Pointer, from trail) error {
 	if err := m.add(varintSize(header)); err != nil || r.count == 0 {
 		return err
 	}
-	if t.needsFiller() {
+	if t.NeedsFiller() {
 		return m.add(min(r.count, maxSize))
 	}
 	if size, ok := m.sizes[r]; ok {
@@ -111,9 +112,9 @@ func (m *measurer) reference(t *Type, v unsafe.Pointer, from trail) error {
 
 	sizeBefore, workBefore := m.size, m.work
 	switch t.kind {
-	case kindGoPointer:
+	case KindGoPointer:
 		err = m.value(t.elem, r.to, next)
-	case kindNestedSlice:
+	case KindNestedSlice:
 		err = m.elements(t.elem, r.to, r.count, next)
 	default:
 		err = t.eachKeyAndValue(t.valueAt(v), func(part *Type, v unsafe.Pointer) error { return m.value(part, v, next) })
@@ -130,9 +131,9 @@ func (t *Type) referenceAt(v unsafe.Pointer) (r reference, header int) {
 	switch {
 	case to == nil:
 		return reference{}, 0
-	case t.kind == kindGoPointer:
+	case t.kind == KindGoPointer:
 		return reference{t, to, 1}, 1
-	case t.kind == kindNestedSlice:
+	case t.kind == KindNestedSlice:
 		count := (*sliceHeader)(v).len
 		return reference{t, to, count}, count
 	}
@@ -145,7 +146,7 @@ func (t trail) follow(r reference) (trail, error) {
 	switch {
 	case r == t.mark:
 		return t, errCycle
-	case t.depth > maxNesting:
+	case t.depth > MaxNesting:
 		return t, errTooDeep
 	case t.depth&(t.depth-1) == 0:
 		t.mark = r

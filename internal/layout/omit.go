@@ -18,7 +18,7 @@ func (t *Type) memory(v unsafe.Pointer) []byte {
 		return bytesAt(v, t.size)
 	}
 	s := (*span)(v)
-	return unsafe.Slice(s.data, s.len*t.unit())
+	return unsafe.Slice(s.data, s.len*t.Unit())
 }
 
 // clearOmitted zeroes the omitted fields in b, which is t's memory or a copy of it.
@@ -31,30 +31,30 @@ func (t *Type) clearOmitted(b []byte) {
 		b = b[t.elem.size:]
 	}
 	for _, f := range t.fields {
-		part := b[f.offset:][:f.typ.size]
+		part := b[f.Offset:][:f.Type.size]
 		if f.omitted {
 			clear(part)
 		} else {
-			f.typ.clearOmitted(part)
+			f.Type.clearOmitted(part)
 		}
 	}
 }
 
-// appendZero appends the encoding of a basic type's zero value.
-func (t *Type) appendZero(dst []byte) []byte {
+// AppendZero appends the encoding of a basic type's zero value.
+func (t *Type) AppendZero(dst []byte) []byte {
 	switch {
 	case t.flat:
 		return append(dst, make([]byte, t.size)...)
-	case t.kind == kindTime:
-		return appendInstant(dst, &time.Time{})
-	case t.kind == kindArray:
+	case t.kind == KindTime:
+		return AppendInstant(dst, &time.Time{})
+	case t.kind == KindArray:
 		for range t.count {
-			dst = t.elem.appendZero(dst)
+			dst = t.elem.AppendZero(dst)
 		}
-	case t.kind == kindStruct:
+	case t.kind == KindStruct:
 		for _, f := range t.fields {
-			if f.matters() {
-				dst = f.typ.appendZero(dst)
+			if f.Matters() {
+				dst = f.Type.AppendZero(dst)
 			}
 		}
 	default:

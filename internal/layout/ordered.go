@@ -8,12 +8,13 @@ import (
 	"unsafe"
 )
 
-const signBit = 1 << 63
+// SignBit is the top bit of a word.
+const SignBit = 1 << 63
 
 // An Ordered turns list keys into a word and bytes that sort as the keys do, so that a list can be searched without
 // knowing K, and mostly by comparing one word.
 type Ordered[K comparable] struct {
-	kind kind
+	kind Kind
 	typ  *Type
 }
 
@@ -45,14 +46,14 @@ func (o *Ordered[K]) Split(k K) (order uint64, rest []byte, err error) {
 	return order, nil, err
 }
 
-func numberOrder(k kind, b []byte) (uint64, error) {
+func numberOrder(k Kind, b []byte) (uint64, error) {
 	switch {
-	case k.signed():
-		return uint64(loadInt(b)) ^ signBit, nil
-	case k.unsigned():
-		return loadUint(b), nil
+	case k.IsSigned():
+		return uint64(LoadInt(b)) ^ SignBit, nil
+	case k.IsUnsigned():
+		return LoadUint(b), nil
 	}
-	f := loadFloat(b)
+	f := LoadFloat(b)
 	if math.IsNaN(f) {
 		return 0, ErrNaN
 	}
@@ -74,7 +75,7 @@ func floatOrder(f float64) uint64 {
 	if f < 0 {
 		return ^math.Float64bits(f)
 	}
-	return math.Float64bits(f) | signBit // which also merges the two zeros
+	return math.Float64bits(f) | SignBit // which also merges the two zeros
 }
 
 // Join undoes Split. It keeps none of rest.
@@ -84,7 +85,7 @@ func (o *Ordered[K]) Join(order uint64, rest []byte) (k K, err error) {
 	if err != nil {
 		return k, err
 	}
-	if p := unsafe.Pointer(&k); o.kind == kindString {
+	if p := unsafe.Pointer(&k); o.kind == KindString {
 		*(*string)(p) = string(b)
 	} else {
 		copy(bytesAt(p, int(unsafe.Sizeof(k))), b)
@@ -94,34 +95,34 @@ func (o *Ordered[K]) Join(order uint64, rest []byte) (k K, err error) {
 
 // join returns the value encoding of the key that splits into order and rest, if there is one.
 func (t *Type) join(order uint64, rest []byte, scratch *[8]byte) ([]byte, error) {
-	if t.kind == kindString && order == prefix(rest) {
+	if t.kind == KindString && order == prefix(rest) {
 		return rest, nil
 	}
 	if len(rest) > 0 {
-		return nil, errRange
+		return nil, ErrRange
 	}
 	b, ok := scratch[:min(t.size, len(scratch))], false
 	switch {
-	case t.kind.signed():
-		putUint(scratch, len(b), order^signBit)
-		ok = uint64(loadInt(b))^signBit == order
-	case t.kind.unsigned():
+	case t.kind.IsSigned():
+		putUint(scratch, len(b), order^SignBit)
+		ok = uint64(LoadInt(b))^SignBit == order
+	case t.kind.IsUnsigned():
 		putUint(scratch, len(b), order)
-		ok = loadUint(b) == order
-	case t.kind.float():
-		bits := order ^ signBit
-		if order < signBit {
+		ok = LoadUint(b) == order
+	case t.kind.IsFloat():
+		bits := order ^ SignBit
+		if order < SignBit {
 			bits = ^order
 		}
-		if t.kind == kindFloat32 {
+		if t.kind == KindFloat32 {
 			bits = uint64(math.Float32bits(float32(math.Float64frombits(bits))))
 		}
 		putUint(scratch, len(b), bits)
-		f := loadFloat(b)
+		f := LoadFloat(b)
 		ok = !math.IsNaN(f) && floatOrder(f) == order
 	}
 	if !ok {
-		return nil, errRange
+		return nil, ErrRange
 	}
 	return b, nil
 }

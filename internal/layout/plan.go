@@ -37,52 +37,53 @@ const (
 	opZero  // an omitted field of a struct that is not flat
 )
 
-// An encoding is one of the two ways to write a type.
-type encoding uint8
+// An Encoding is one of the two ways to write a type.
+type Encoding uint8
 
+// The encodings.
 const (
-	asValue encoding = iota // pointer-free parts are copied whole
-	asKey                   // canonical: no padding, and one zero
+	AsValue Encoding = iota // pointer-free parts are copied whole
+	AsKey                   // canonical: no padding, and one zero
 )
 
 const timeWidth = 12 // seconds since 1970 and nanoseconds
 
 // add appends the steps for a t that lies at offset.
-func (p plan) add(t *Type, offset int, as encoding) plan {
+func (p plan) add(t *Type, offset int, as Encoding) plan {
 	switch {
 	case t.size == 0 || t.empty:
 		return p
-	case t.flat && as == asValue:
+	case t.flat && as == AsValue:
 		return p.addCopy(offset, t.size).addClear(t, offset)
 	}
 	switch t.kind {
-	case kindFloat32, kindFloat64:
+	case KindFloat32, KindFloat64:
 		return append(p, step{op: opFloat, offset: offset, size: t.size})
-	case kindComplex64, kindComplex128:
+	case KindComplex64, KindComplex128:
 		half := t.size / 2
 		return append(p, step{op: opFloat, offset: offset, size: half}, step{op: opFloat, offset: offset + half, size: half})
-	case kindString:
+	case KindString:
 		return append(p, step{op: opString, offset: offset})
-	case kindSlice:
+	case KindSlice:
 		return append(p, step{op: opSlice, offset: offset, size: t.elem.size}).addClear(t, offset)
-	case kindAddr:
+	case KindAddr:
 		return append(p, step{op: opAddr, offset: offset})
-	case kindAddrPort:
+	case KindAddrPort:
 		return append(p, step{op: opAddrPort, offset: offset})
-	case kindTime:
+	case KindTime:
 		return append(p, step{op: opTime, offset: offset})
-	case kindArray:
+	case KindArray:
 		if each := plan(nil).add(t.elem, 0, as); !each.copies(t.elem) {
 			return append(p, step{op: opRepeat, offset: offset, size: t.elem.size, count: t.count, each: each})
 		}
-	case kindStruct, kindPackedStruct:
+	case KindStruct, KindPackedStruct:
 		for _, f := range t.fields {
 			switch {
-			case !f.matters():
+			case !f.Matters():
 			case f.omitted:
-				p = append(p, step{op: opZero, typ: f.typ, zero: f.typ.appendZero(nil)})
+				p = append(p, step{op: opZero, typ: f.Type, zero: f.Type.AppendZero(nil)})
 			default:
-				p = p.add(f.typ, offset+f.offset, as)
+				p = p.add(f.Type, offset+f.Offset, as)
 			}
 		}
 		return p
@@ -121,7 +122,7 @@ func (p plan) encode(dst []byte, v unsafe.Pointer, stop int) (_ []byte, err erro
 			}
 			dst = append(dst, bytesAt(at, s.size)...)
 		case opFloat:
-			switch f := loadFloat(bytesAt(at, s.size)); {
+			switch f := LoadFloat(bytesAt(at, s.size)); {
 			case math.IsNaN(f):
 				return nil, ErrNaN
 			case f == 0:
@@ -143,7 +144,7 @@ func (p plan) encode(dst []byte, v unsafe.Pointer, stop int) (_ []byte, err erro
 			}
 			dst = append(binary.AppendUvarint(dst, uint64(h.len)), bytesAt(h.data, h.len*s.size)...)
 		case opTime:
-			dst = appendInstant(dst, (*time.Time)(at))
+			dst = AppendInstant(dst, (*time.Time)(at))
 		case opRepeat:
 			for j := range s.count {
 				dst, err = s.each.encode(dst, unsafe.Add(at, j*s.size), stop)
@@ -152,9 +153,9 @@ func (p plan) encode(dst []byte, v unsafe.Pointer, stop int) (_ []byte, err erro
 				}
 			}
 		case opAddr:
-			dst = appendAddr(dst, *(*netip.Addr)(at))
+			dst = AppendAddr(dst, *(*netip.Addr)(at))
 		case opAddrPort:
-			dst = appendAddrPort(dst, *(*netip.AddrPort)(at))
+			dst = AppendAddrPort(dst, *(*netip.AddrPort)(at))
 		case opClear:
 			copied := len(s.typ.memory(at))
 			s.typ.clearOmitted(dst[len(dst)-copied:])
@@ -165,7 +166,8 @@ func (p plan) encode(dst []byte, v unsafe.Pointer, stop int) (_ []byte, err erro
 	return dst, nil
 }
 
-func appendInstant(dst []byte, t *time.Time) []byte {
+// AppendInstant appends the encoding of a time, which has no zone.
+func AppendInstant(dst []byte, t *time.Time) []byte {
 	dst = binary.NativeEndian.AppendUint64(dst, uint64(t.Unix()))
 	return binary.NativeEndian.AppendUint32(dst, uint32(t.Nanosecond()))
 }
@@ -174,7 +176,7 @@ func appendInstant(dst []byte, t *time.Time) []byte {
 func (p plan) decodeAll(src []byte, v unsafe.Pointer) error {
 	rest, err := p.decode(src, v)
 	if err == nil && len(rest) > 0 {
-		return errLong
+		return ErrLong
 	}
 	return err
 }
@@ -186,28 +188,28 @@ func (p plan) decode(src []byte, v unsafe.Pointer) (rest []byte, err error) {
 		var b []byte
 		switch s.op {
 		case opCopy, opFloat:
-			b, src, err = cut(src, s.size)
+			b, src, err = Cut(src, s.size)
 			copy(bytesAt(at, s.size), b)
 		case opString:
-			b, src, err = cutText(src)
+			b, src, err = CutText(src)
 			*(*string)(at) = string(b)
 		case opSlice:
-			b, src, err = cutCounted(src, s.size)
+			b, src, err = CutCounted(src, s.size)
 			*(*sliceHeader)(at) = cloneSlice(b, s.size)
 		case opTime:
-			*(*time.Time)(at), src, err = cutTime(src)
+			*(*time.Time)(at), src, err = CutTime(src)
 		case opRepeat:
 			for j := 0; j < s.count && err == nil; j++ {
 				src, err = s.each.decode(src, unsafe.Add(at, j*s.size))
 			}
 		case opAddr:
-			*(*netip.Addr)(at), src, err = cutAddr(src)
+			*(*netip.Addr)(at), src, err = CutAddr(src)
 		case opAddrPort:
-			*(*netip.AddrPort)(at), src, err = cutAddrPort(src)
+			*(*netip.AddrPort)(at), src, err = CutAddrPort(src)
 		case opClear:
 			s.typ.clearOmitted(s.typ.memory(at))
 		case opZero:
-			src, err = s.typ.skip(src, 0)
+			src, err = s.typ.Skip(src, 0)
 		}
 		if err != nil {
 			return nil, err

@@ -37,31 +37,31 @@ func (r reader) value(t *Type, src []byte, v unsafe.Pointer) (rest []byte, err e
 		return r.planned(t, src, v)
 	}
 	switch t.kind {
-	case kindPackedStruct:
+	case KindPackedStruct:
 		for i := range t.fields {
 			f := &t.fields[i]
-			src, err = r.value(f.typ, src, unsafe.Add(v, f.offset))
+			src, err = r.value(f.Type, src, unsafe.Add(v, f.Offset))
 			if err != nil {
-				return nil, within("."+f.name, err)
+				return nil, Within("."+f.Name, err)
 			}
 		}
 		return src, nil
-	case kindArray:
+	case KindArray:
 		return r.elements(t.elem, src, v, t.count)
-	case kindMarshaler:
+	case KindMarshaler:
 		return t.unmarshal(src, v)
 	}
-	count, isNil, src, err := t.cutReference(src)
+	count, isNil, src, err := t.CutReference(src)
 	switch {
 	case err != nil || isNil:
 		return src, err
-	case t.kind == kindGoPointer:
+	case t.kind == KindGoPointer:
 		to := reflect.New(t.elem.goType).UnsafePointer()
 		*(*unsafe.Pointer)(v) = to
 		return r.value(t.elem, src, to)
 	case t.common != nil:
 		return t.common.read(r, t.elem, src, v, count)
-	case t.kind == kindMap:
+	case t.kind == KindMap:
 		return r.entries(t, src, t.valueAt(v), count)
 	}
 	slice := t.valueAt(v)
@@ -71,7 +71,7 @@ func (r reader) value(t *Type, src []byte, v unsafe.Pointer) (rest []byte, err e
 }
 
 func (r reader) planned(t *Type, src []byte, v unsafe.Pointer) (rest []byte, err error) {
-	if t.kind != kindString {
+	if t.kind != KindString {
 		return t.plan.decode(src, v)
 	}
 	*(*string)(v), rest, err = r.text(src)
@@ -79,7 +79,7 @@ func (r reader) planned(t *Type, src []byte, v unsafe.Pointer) (rest []byte, err
 }
 
 func (r reader) text(src []byte) (text string, rest []byte, err error) {
-	b, rest, err := cutText(src)
+	b, rest, err := CutText(src)
 	if r.ownsBytes && len(b) > 0 {
 		return unsafe.String(&b[0], len(b)), rest, err
 	}
@@ -90,7 +90,7 @@ func (r reader) elements(t *Type, src []byte, first unsafe.Pointer, count int) (
 	for i := range count {
 		src, err = r.value(t, src, unsafe.Add(first, i*t.size))
 		if err != nil {
-			return nil, withinElement(i, err)
+			return nil, WithinElement(i, err)
 		}
 	}
 	return src, nil
@@ -102,11 +102,11 @@ func (r reader) entries(t *Type, src []byte, m reflect.Value, count int) (rest [
 	for range count {
 		src, err = r.value(t.key, src, e.keyAt)
 		if err != nil {
-			return nil, within("[key]", err)
+			return nil, Within("[key]", err)
 		}
 		src, err = r.value(t.elem, src, e.valueAt)
 		if err != nil {
-			return nil, within("[]", err)
+			return nil, Within("[]", err)
 		}
 		m.SetMapIndex(e.key, e.value)
 		e.clear()
@@ -116,7 +116,7 @@ func (r reader) entries(t *Type, src []byte, m reflect.Value, count int) (rest [
 }
 
 func (t *Type) unmarshal(src []byte, v unsafe.Pointer) (rest []byte, err error) {
-	b, rest, err := cutText(src)
+	b, rest, err := CutText(src)
 	if err != nil {
 		return nil, err
 	}

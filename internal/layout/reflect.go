@@ -13,26 +13,26 @@ const (
 	syncPath   = "github.com/casement/casement/sync"
 )
 
-var scalarKinds = map[reflect.Kind]kind{
-	reflect.Bool: kindBool, reflect.Int: kindInt, reflect.Uint: kindUint, reflect.Uintptr: kindUintptr,
-	reflect.Int8: kindInt8, reflect.Int16: kindInt16, reflect.Int32: kindInt32, reflect.Int64: kindInt64,
-	reflect.Uint8: kindUint8, reflect.Uint16: kindUint16, reflect.Uint32: kindUint32, reflect.Uint64: kindUint64,
-	reflect.Float32: kindFloat32, reflect.Float64: kindFloat64,
-	reflect.Complex64: kindComplex64, reflect.Complex128: kindComplex128,
+var scalarKinds = map[reflect.Kind]Kind{
+	reflect.Bool: KindBool, reflect.Int: KindInt, reflect.Uint: KindUint, reflect.Uintptr: KindUintptr,
+	reflect.Int8: KindInt8, reflect.Int16: KindInt16, reflect.Int32: KindInt32, reflect.Int64: KindInt64,
+	reflect.Uint8: KindUint8, reflect.Uint16: KindUint16, reflect.Uint32: KindUint32, reflect.Uint64: KindUint64,
+	reflect.Float32: KindFloat32, reflect.Float64: KindFloat64,
+	reflect.Complex64: KindComplex64, reflect.Complex128: KindComplex128,
 }
 
 // atomics are the types of sync/atomic that work between processes, each with the kind of number that it holds.
 var atomics = []struct {
 	typ   reflect.Type
 	name  string
-	holds kind
+	holds Kind
 }{
-	{reflect.TypeFor[atomic.Int32](), "atomic.Int32", kindInt32},
-	{reflect.TypeFor[atomic.Int64](), "atomic.Int64", kindInt64},
-	{reflect.TypeFor[atomic.Uint32](), "atomic.Uint32", kindUint32},
-	{reflect.TypeFor[atomic.Uint64](), "atomic.Uint64", kindUint64},
-	{reflect.TypeFor[atomic.Uintptr](), "atomic.Uintptr", kindUintptr},
-	{reflect.TypeFor[atomic.Bool](), "atomic.Bool", kindBool},
+	{reflect.TypeFor[atomic.Int32](), "atomic.Int32", KindInt32},
+	{reflect.TypeFor[atomic.Int64](), "atomic.Int64", KindInt64},
+	{reflect.TypeFor[atomic.Uint32](), "atomic.Uint32", KindUint32},
+	{reflect.TypeFor[atomic.Uint64](), "atomic.Uint64", KindUint64},
+	{reflect.TypeFor[atomic.Uintptr](), "atomic.Uintptr", KindUintptr},
+	{reflect.TypeFor[atomic.Bool](), "atomic.Bool", KindBool},
 }
 
 // flats remembers Flat's answers, in chains that only grow. A chain is chosen by the type's size, which the compiler
@@ -133,7 +133,7 @@ func (d *describer) describe(rt reflect.Type, path string, at place) (*Type, err
 	if t == nil {
 		return nil, refuse(d.root, path, why)
 	}
-	if at != anywhere && (t.kind == kindString || t.kind == kindTime || t.kind == kindSlice) {
+	if at != anywhere && (t.kind == KindString || t.kind == KindTime || t.kind == KindSlice) {
 		return nil, refuse(d.root, path, fmt.Sprintf("%v holds a Go pointer, and %s", rt, at))
 	}
 	if err := d.parts(t, rt, path, at); err != nil {
@@ -152,9 +152,9 @@ func (d *describer) parts(t *Type, rt reflect.Type, path string, at place) (err 
 	switch {
 	case t.kind.pointer():
 		d.targets = append(d.targets, target{t, rt.Field(0).Type.Elem().Elem(), path})
-	case t.kind == kindSlice:
+	case t.kind == KindSlice:
 		t.elem, err = d.describe(rt.Elem(), path+"[]", inSlice)
-	case t.kind == kindArray:
+	case t.kind == KindArray:
 		elem := rt.Elem()
 		t.count = rt.Len()
 		if t.count == 0 { // a marker, such as [0]func(), holds nothing
@@ -164,7 +164,7 @@ func (d *describer) parts(t *Type, rt reflect.Type, path string, at place) (err 
 			return refuse(d.root, path, "more than 2^40 elements")
 		}
 		t.elem, err = d.describe(elem, path+"[]", at)
-	case t.kind == kindStruct:
+	case t.kind == KindStruct:
 		for f := range rt.Fields() {
 			if len(f.Name) > maxName {
 				return refuse(d.root, path, longName)
@@ -173,7 +173,7 @@ func (d *describer) parts(t *Type, rt reflect.Type, path string, at place) (err 
 			if err != nil {
 				return err
 			}
-			t.fields = append(t.fields, field{f.Name, int(f.Offset), ft, isOmitted(f) && !d.ignoresTags})
+			t.fields = append(t.fields, Field{f.Name, int(f.Offset), ft, isOmitted(f) && !d.ignoresTags})
 		}
 	}
 	return err
@@ -186,11 +186,11 @@ func classify(rt reflect.Type) (t *Type, why string) {
 	}
 	switch rt.Kind() {
 	case reflect.String:
-		return &Type{kind: kindString}, ""
+		return &Type{kind: KindString}, ""
 	case reflect.Slice:
-		return &Type{kind: kindSlice}, ""
+		return &Type{kind: KindSlice}, ""
 	case reflect.Array:
-		return &Type{kind: kindArray}, ""
+		return &Type{kind: KindArray}, ""
 	case reflect.Struct:
 		return classifyStruct(rt)
 	case reflect.Pointer, reflect.UnsafePointer:
@@ -208,25 +208,25 @@ func classifyStruct(rt reflect.Type) (t *Type, why string) {
 	}
 	switch {
 	case rt.ConvertibleTo(reflect.TypeFor[time.Time]()):
-		return &Type{kind: kindTime}, ""
+		return &Type{kind: KindTime}, ""
 	case declaredIn == "sync" || rt.PkgPath() == "sync":
 		return nil, fmt.Sprintf("%v works within one process only; use the Mutex or Event of %s", rt, syncPath)
 	case declaredIn == "sync/atomic":
 		for _, a := range atomics {
 			// Bool and Uint32 have the same fields, so a redefinition of either counts as Uint32.
 			if rt == a.typ || rt.PkgPath() != declaredIn && rt.ConvertibleTo(a.typ) {
-				return &Type{kind: kindOpaque, name: a.name, size: size}, ""
+				return &Type{kind: KindOpaque, name: a.name, size: size}, ""
 			}
 		}
 		return nil, fmt.Sprintf("%v holds a Go pointer; use an offptr.Atomic", rt)
 	case rt.PkgPath() == syncPath && (rt.Name() == "Event" || rt.Name() == "Mutex"):
-		return &Type{kind: kindOpaque, name: "sync." + rt.Name(), size: size}, ""
+		return &Type{kind: KindOpaque, name: "sync." + rt.Name(), size: size}, ""
 	case declaredIn == syncPath && rt.PkgPath() != syncPath && rt.Name() != "":
 		return nil, fmt.Sprintf("%v redefines a type of %s; embed that type instead", rt, syncPath)
 	case declaredIn == offptrPath && isTargetMarker(rt.Field(0)):
 		return &Type{kind: pointerKind(rt)}, ""
 	}
-	return &Type{kind: kindStruct, size: size}, ""
+	return &Type{kind: KindStruct, size: size}, ""
 }
 
 func isTargetMarker(f reflect.StructField) bool {
@@ -234,12 +234,12 @@ func isTargetMarker(f reflect.StructField) bool {
 }
 
 // pointerKind tells offptr's types apart by shape, since a redefined one has lost its name: only Ptr holds a plain "off".
-func pointerKind(rt reflect.Type) kind {
+func pointerKind(rt reflect.Type) Kind {
 	switch {
 	case rt.Size() == 16:
-		return kindSlicePtr
+		return KindSlicePtr
 	case rt.NumField() == 2 && rt.Field(1).Name == "off" && rt.Field(1).Type.Kind() == reflect.Uint64:
-		return kindPtr
+		return KindPtr
 	}
-	return kindAtomicPtr
+	return KindAtomicPtr
 }

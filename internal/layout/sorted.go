@@ -38,18 +38,18 @@ func NewSorted[K comparable]() (*Sorted[K], error) {
 // unsortable returns the first part of t that has no order, or nil.
 func (t *Type) unsortable() (path string, part *Type) {
 	switch k := t.kind; {
-	case k.signed(), k.unsigned(), k.float(), k == kindString, k == kindTime:
+	case k.IsSigned(), k.IsUnsigned(), k.IsFloat(), k == KindString, k == KindTime:
 		return "", nil
-	case k == kindArray:
+	case k == KindArray:
 		path, part = t.elem.unsortable()
 		return "[]" + path, part
-	case k != kindStruct && k != kindPackedStruct:
+	case k != KindStruct && k != KindPackedStruct:
 		return "", t
 	}
 	for _, f := range t.fields {
-		path, part = f.typ.unsortable()
-		if part != nil && f.matters() {
-			return "." + f.name + path, part
+		path, part = f.Type.unsortable()
+		if part != nil && f.Matters() {
+			return "." + f.Name + path, part
 		}
 	}
 	return "", nil
@@ -61,10 +61,10 @@ func (s *Sorted[K]) Type() *Type { return s.plain.typ }
 // Append appends k's encoding to dst. It fails as Key.Append does, and counts each zero byte of a string twice.
 func (s *Sorted[K]) Append(dst []byte, k *K) ([]byte, error) {
 	t := s.plain.typ
-	if unsafe.Sizeof(*k) == 8 && (t.kind.signed() || t.kind.unsigned()) { // the commonest keys are not worth a call
+	if unsafe.Sizeof(*k) == 8 && (t.kind.IsSigned() || t.kind.IsUnsigned()) { // the commonest keys are not worth a call
 		bits := *(*uint64)(unsafe.Pointer(k))
-		if t.kind.signed() {
-			bits ^= signBit
+		if t.kind.IsSigned() {
+			bits ^= SignBit
 		}
 		return binary.BigEndian.AppendUint64(dst, bits), nil
 	}
@@ -94,7 +94,7 @@ func (t *Type) appendSortedKey(dst, key []byte) ([]byte, error) {
 		}
 		dst = slices.Grow(dst, size+2)
 	}
-	if t.kind == kindString { // which has no count
+	if t.kind == KindString { // which has no count
 		return appendSortedString(dst, key), nil
 	}
 	dst, _ = t.appendSorted(dst, key)
@@ -103,7 +103,7 @@ func (t *Type) appendSortedKey(dst, key []byte) ([]byte, error) {
 
 // zerosInStrings counts the zero bytes in the strings of a whole hash map key.
 func (t *Type) zerosInStrings(key []byte) (zeros int) {
-	if t.kind == kindString {
+	if t.kind == KindString {
 		return bytes.Count(key, []byte{0})
 	}
 	t.addZeros(&zeros, key)
@@ -113,21 +113,21 @@ func (t *Type) zerosInStrings(key []byte) (zeros int) {
 // addZeros is zerosInStrings for the t at the start of a hash map key. It returns what follows that t.
 func (t *Type) addZeros(zeros *int, src []byte) (rest []byte) {
 	switch t.kind {
-	case kindString:
-		text, rest, _ := cutCounted(src, 1)
+	case KindString:
+		text, rest, _ := CutCounted(src, 1)
 		*zeros += bytes.Count(text, []byte{0})
 		return rest
-	case kindTime:
+	case KindTime:
 		return src[timeWidth:]
-	case kindArray:
+	case KindArray:
 		for i := 0; i < t.count && t.size > 0; i++ {
 			src = t.elem.addZeros(zeros, src)
 		}
 		return src
-	case kindStruct, kindPackedStruct:
+	case KindStruct, KindPackedStruct:
 		for _, f := range t.fields {
-			if f.matters() {
-				src = f.typ.addZeros(zeros, src)
+			if f.Matters() {
+				src = f.Type.addZeros(zeros, src)
 			}
 		}
 		return src
@@ -138,24 +138,24 @@ func (t *Type) addZeros(zeros *int, src []byte) (rest []byte) {
 // appendSorted rewrites the t at the start of a hash map key, and returns what follows it.
 func (t *Type) appendSorted(dst, src []byte) (_, rest []byte) {
 	switch t.kind {
-	case kindString:
-		text, rest, _ := cutCounted(src, 1)
+	case KindString:
+		text, rest, _ := CutCounted(src, 1)
 		return appendSortedString(dst, text), rest
-	case kindTime:
-		dst = appendSortedNumber(dst, kindInt64, src[:8])
-		return appendSortedNumber(dst, kindUint32, src[8:timeWidth]), src[timeWidth:]
-	case kindArray:
-		if t.elem.kind == kindUint8 {
+	case KindTime:
+		dst = appendSortedNumber(dst, KindInt64, src[:8])
+		return appendSortedNumber(dst, KindUint32, src[8:timeWidth]), src[timeWidth:]
+	case KindArray:
+		if t.elem.kind == KindUint8 {
 			return append(dst, src[:t.count]...), src[t.count:]
 		}
 		for i := 0; i < t.count && t.size > 0; i++ {
 			dst, src = t.elem.appendSorted(dst, src)
 		}
 		return dst, src
-	case kindStruct, kindPackedStruct:
+	case KindStruct, KindPackedStruct:
 		for _, f := range t.fields {
-			if f.matters() {
-				dst, src = f.typ.appendSorted(dst, src)
+			if f.Matters() {
+				dst, src = f.Type.appendSorted(dst, src)
 			}
 		}
 		return dst, src
@@ -174,13 +174,13 @@ func appendSortedString(dst, text []byte) []byte {
 	}
 }
 
-func appendSortedNumber(dst []byte, k kind, number []byte) []byte {
-	bits := loadUint(number) << (64 - 8*len(number))
+func appendSortedNumber(dst []byte, k Kind, number []byte) []byte {
+	bits := LoadUint(number) << (64 - 8*len(number))
 	switch {
-	case k.float() && bits&signBit != 0:
+	case k.IsFloat() && bits&SignBit != 0:
 		bits = ^bits
-	case !k.unsigned():
-		bits ^= signBit
+	case !k.IsUnsigned():
+		bits ^= SignBit
 	}
 	return binary.BigEndian.AppendUint64(dst, bits)[:len(dst)+len(number)]
 }
@@ -188,10 +188,10 @@ func appendSortedNumber(dst []byte, k kind, number []byte) []byte {
 // Decode sets *k from b, which may be damaged, and keeps none of b.
 func (s *Sorted[K]) Decode(b []byte, k *K) error {
 	t := s.plain.typ
-	if text, isWhole := bytes.CutSuffix(b, []byte{0, stringEnds}); t.kind == kindString && isWhole && bytes.IndexByte(text, 0) < 0 {
+	if text, isWhole := bytes.CutSuffix(b, []byte{0, stringEnds}); t.kind == KindString && isWhole && bytes.IndexByte(text, 0) < 0 {
 		return s.plain.Decode(text, k)
 	}
-	if t.kind.signed() || t.kind.unsigned() {
+	if t.kind.IsSigned() || t.kind.IsUnsigned() {
 		return t.decodeSortedInteger(b, unsafe.Pointer(k))
 	}
 	buffer := NewBuffer()
@@ -209,22 +209,13 @@ func (t *Type) decodeSortedInteger(b []byte, k unsafe.Pointer) error {
 	var room [8]byte
 	plain, unread, err := appendUnsortedNumber(room[:0], b, t.kind)
 	if err == nil && len(unread) > 0 {
-		return errLong
+		return ErrLong
 	}
 	copy(bytesAt(k, t.size), plain)
 	return err
 }
 
-// AppendSortedJSON is AppendJSON for what Sorted.Append gives. It refuses anything else.
-func (t *Type) AppendSortedJSON(dst, sorted []byte) ([]byte, error) {
-	plain, err := t.UnsortKey(sorted)
-	if err != nil {
-		return dst, err
-	}
-	return t.AppendKeyJSON(dst, plain)
-}
-
-// SortKey is Sorted.Append for a hash map key that VerifyKey has passed.
+// SortKey is Sorted.Append for a hash map key that typejson.VerifyKey has passed.
 func (t *Type) SortKey(key []byte) ([]byte, error) {
 	if err := t.requireSortable(); err != nil {
 		return nil, err
@@ -250,13 +241,13 @@ func (t *Type) requireSortable() error {
 // unsort appends the hash map key whose sorted form this is, if there is one.
 func (t *Type) unsort(dst, sorted []byte) (plain []byte, err error) {
 	var unread []byte
-	if t.kind == kindString {
+	if t.kind == KindString {
 		plain, unread, err = appendUnsortedString(dst, sorted)
 	} else {
 		plain, unread, err = t.appendUnsorted(dst, sorted)
 	}
 	if err == nil && len(unread) > 0 {
-		return nil, errLong
+		return nil, ErrLong
 	}
 	return plain, err
 }
@@ -264,18 +255,18 @@ func (t *Type) unsort(dst, sorted []byte) (plain []byte, err error) {
 // appendUnsorted is the inverse of appendSorted.
 func (t *Type) appendUnsorted(dst, src []byte) (_, rest []byte, err error) {
 	switch t.kind {
-	case kindString:
+	case KindString:
 		start := len(dst)
 		dst, src, err = appendUnsortedString(dst, src)
 		count := binary.AppendUvarint(make([]byte, 0, binary.MaxVarintLen64), uint64(len(dst)-start))
 		return slices.Insert(dst, start, count...), src, err
-	case kindTime:
-		dst, src, err = appendUnsortedNumber(dst, src, kindInt64)
+	case KindTime:
+		dst, src, err = appendUnsortedNumber(dst, src, KindInt64)
 		if err != nil {
 			return dst, nil, err
 		}
-		return appendUnsortedNumber(dst, src, kindUint32)
-	case kindArray:
+		return appendUnsortedNumber(dst, src, KindUint32)
+	case KindArray:
 		for i := 0; i < t.count && err == nil; i++ {
 			before := len(src)
 			dst, src, err = t.elem.appendUnsorted(dst, src)
@@ -284,10 +275,10 @@ func (t *Type) appendUnsorted(dst, src []byte) (_, rest []byte, err error) {
 			}
 		}
 		return dst, src, err
-	case kindStruct, kindPackedStruct:
+	case KindStruct, KindPackedStruct:
 		for _, f := range t.fields {
-			if err == nil && f.matters() {
-				dst, src, err = f.typ.appendUnsorted(dst, src)
+			if err == nil && f.Matters() {
+				dst, src, err = f.Type.appendUnsorted(dst, src)
 			}
 		}
 		return dst, src, err
@@ -299,7 +290,7 @@ func appendUnsortedString(dst, src []byte) (_, rest []byte, err error) {
 	for {
 		i := bytes.IndexByte(src, 0)
 		if i < 0 || i+1 == len(src) {
-			return dst, nil, errShort
+			return dst, nil, ErrShort
 		}
 		switch src[i+1] {
 		case stringEnds:
@@ -307,28 +298,28 @@ func appendUnsortedString(dst, src []byte) (_, rest []byte, err error) {
 		case stringGoesOn:
 			dst, src = append(dst, src[:i+1]...), src[i+2:]
 		default:
-			return dst, nil, errRange
+			return dst, nil, ErrRange
 		}
 	}
 }
 
-func appendUnsortedNumber(dst, src []byte, k kind) (_, rest []byte, err error) {
+func appendUnsortedNumber(dst, src []byte, k Kind) (_, rest []byte, err error) {
 	size := kinds[k].size
-	sorted, rest, err := cut(src, size)
+	sorted, rest, err := Cut(src, size)
 	if err != nil {
 		return dst, nil, err
 	}
 	bits := prefix(sorted)
 	switch {
-	case k.float() && bits&signBit == 0:
+	case k.IsFloat() && bits&SignBit == 0:
 		bits = ^bits
-	case !k.unsigned():
-		bits ^= signBit
+	case !k.IsUnsigned():
+		bits ^= SignBit
 	}
 	start := len(dst)
-	dst = appendUint(dst, size, bits>>(64-8*size))
-	if k.float() && !isKeyFloat(loadFloat(dst[start:])) {
-		return dst, nil, errRange
+	dst = AppendUint(dst, size, bits>>(64-8*size))
+	if k.IsFloat() && !isKeyFloat(LoadFloat(dst[start:])) {
+		return dst, nil, ErrRange
 	}
 	return dst, rest, nil
 }

@@ -23,48 +23,48 @@ const (
 	maxSize   = min(1<<40, math.MaxInt) // bytes in a value: the largest segment
 )
 
-// maxNesting is the most references on the way to any part of a value.
-const maxNesting = 1000
+// MaxNesting is the most references on the way to any part of a value.
+const MaxNesting = 1000
 
-// A kind is the first byte of a descriptor's entry. The numbers are part of the format.
-type kind uint8
+// A Kind is the first byte of a descriptor's entry. The numbers are part of the format.
+type Kind uint8
 
+// The kinds. Those from KindGoPointer on need a descriptor of version 2.
 const (
-	kindBool kind = iota + 1
-	kindInt
-	kindInt8
-	kindInt16
-	kindInt32
-	kindInt64
-	kindUint
-	kindUint8
-	kindUint16
-	kindUint32
-	kindUint64
-	kindUintptr
-	kindFloat32
-	kindFloat64
-	kindComplex64
-	kindComplex128
-	kindString
-	kindTime
-	kindSlice
-	kindArray
-	kindStruct
-	kindPtr
-	kindAtomicPtr
-	kindSlicePtr
-	kindOpaque
+	KindBool Kind = iota + 1
+	KindInt
+	KindInt8
+	KindInt16
+	KindInt32
+	KindInt64
+	KindUint
+	KindUint8
+	KindUint16
+	KindUint32
+	KindUint64
+	KindUintptr
+	KindFloat32
+	KindFloat64
+	KindComplex64
+	KindComplex128
+	KindString
+	KindTime
+	KindSlice
+	KindArray
+	KindStruct
+	KindPtr
+	KindAtomicPtr
+	KindSlicePtr
+	KindOpaque
 
-	// The rest need a descriptor of version 2.
-	kindGoPointer
-	kindNestedSlice
-	kindMap
-	kindPackedStruct // one whose offsets are not recorded
-	kindMarshaler
-	kindAddr
-	kindAddrPort
-	kindCodec
+	KindGoPointer
+	KindNestedSlice
+	KindMap
+	KindPackedStruct // one whose offsets are not recorded
+	KindMarshaler
+	KindAddr
+	KindAddrPort
+	KindCodec
 	kindEnd
 )
 
@@ -73,38 +73,52 @@ var kinds = [kindEnd]struct {
 	name string
 	size int
 }{
-	kindBool: {"bool", 1}, kindInt: {"int", 8}, kindUint: {"uint", 8}, kindUintptr: {"uintptr", 8},
-	kindInt8: {"int8", 1}, kindInt16: {"int16", 2}, kindInt32: {"int32", 4}, kindInt64: {"int64", 8},
-	kindUint8: {"uint8", 1}, kindUint16: {"uint16", 2}, kindUint32: {"uint32", 4}, kindUint64: {"uint64", 8},
-	kindFloat32: {"float32", 4}, kindFloat64: {"float64", 8},
-	kindComplex64: {"complex64", 8}, kindComplex128: {"complex128", 16},
-	kindString: {"string", 16}, kindTime: {"time.Time", 24}, kindSlice: {"slice", 24},
-	kindPtr: {"offptr.Ptr", 8}, kindAtomicPtr: {"offptr.Atomic", 8}, kindSlicePtr: {"offptr.Slice", 16},
-	kindGoPointer: {"pointer", 8}, kindNestedSlice: {"slice", 24}, kindMap: {"map", 8},
-	kindAddr: {"netip.Addr", 24}, kindAddrPort: {"netip.AddrPort", 32},
+	KindBool: {"bool", 1}, KindInt: {"int", 8}, KindUint: {"uint", 8}, KindUintptr: {"uintptr", 8},
+	KindInt8: {"int8", 1}, KindInt16: {"int16", 2}, KindInt32: {"int32", 4}, KindInt64: {"int64", 8},
+	KindUint8: {"uint8", 1}, KindUint16: {"uint16", 2}, KindUint32: {"uint32", 4}, KindUint64: {"uint64", 8},
+	KindFloat32: {"float32", 4}, KindFloat64: {"float64", 8},
+	KindComplex64: {"complex64", 8}, KindComplex128: {"complex128", 16},
+	KindString: {"string", 16}, KindTime: {"time.Time", 24}, KindSlice: {"slice", 24},
+	KindPtr: {"offptr.Ptr", 8}, KindAtomicPtr: {"offptr.Atomic", 8}, KindSlicePtr: {"offptr.Slice", 16},
+	KindGoPointer: {"pointer", 8}, KindNestedSlice: {"slice", 24}, KindMap: {"map", 8},
+	KindAddr: {"netip.Addr", 24}, KindAddrPort: {"netip.AddrPort", 32},
 }
 
-func (k kind) signed() bool    { return kindInt <= k && k <= kindInt64 }
-func (k kind) unsigned() bool  { return kindUint <= k && k <= kindUintptr }
-func (k kind) float() bool     { return k == kindFloat32 || k == kindFloat64 }
-func (k kind) complex() bool   { return k == kindComplex64 || k == kindComplex128 }
-func (k kind) pointer() bool   { return kindPtr <= k && k <= kindSlicePtr }
-func (k kind) reference() bool { return kindGoPointer <= k && k <= kindMap }
-func (k kind) extended() bool  { return k > kindOpaque }
+// Name returns a kind's name, as in Go.
+func (k Kind) Name() string { return kinds[k].name }
+
+// Size returns a kind's size in memory, or zero unless the kind alone decides that.
+func (k Kind) Size() int { return kinds[k].size }
+
+// IsSigned reports whether k is a signed integer.
+func (k Kind) IsSigned() bool { return KindInt <= k && k <= KindInt64 }
+
+// IsUnsigned reports whether k is an unsigned integer.
+func (k Kind) IsUnsigned() bool { return KindUint <= k && k <= KindUintptr }
+
+// IsFloat reports whether k is a float.
+func (k Kind) IsFloat() bool { return k == KindFloat32 || k == KindFloat64 }
+
+// IsComplex reports whether k is a complex number.
+func (k Kind) IsComplex() bool { return k == KindComplex64 || k == KindComplex128 }
+
+func (k Kind) pointer() bool   { return KindPtr <= k && k <= KindSlicePtr }
+func (k Kind) reference() bool { return KindGoPointer <= k && k <= KindMap }
+func (k Kind) extended() bool  { return k > KindOpaque }
 
 // indirect reports whether a type's parts lie outside it, so that one of them may contain it.
-func (k kind) indirect() bool { return k.pointer() || k.reference() }
+func (k Kind) indirect() bool { return k.pointer() || k.reference() }
 
 // A Type is a recorded layout: field names, kinds, offsets and sizes, without Go's type names. It never changes.
 // Types form a graph whose only cycles pass through an indirect kind.
 type Type struct {
-	kind   kind
+	kind   Kind
 	size   int     // in memory; a descriptor does not record that of an extended type
 	count  int     // of an array
 	name   string  // of an opaque leaf, a marshaler or a codec
 	key    *Type   // of a map
 	elem   *Type   // of an array, slice or map; what a pointer leads to
-	fields []field // of a struct, by rising offset
+	fields []Field // of a struct, by rising offset
 
 	// Set by finish.
 	flat     bool // holds no Go pointer, so its memory is its encoding
@@ -123,34 +137,35 @@ type Type struct {
 	common       commonMap  // of a map that needs no reflection
 }
 
-type field struct {
-	name    string
-	offset  int
-	typ     *Type
+// A Field is a part of a struct.
+type Field struct {
+	Name    string
+	Offset  int
+	Type    *Type
 	omitted bool // it is not recorded
 }
 
-// matters reports whether the field carries a value, which blank and empty ones do not.
-func (f field) matters() bool { return f.name != "_" && f.typ.size > 0 }
+// Matters reports whether the field carries a value, which blank and empty ones do not.
+func (f Field) Matters() bool { return f.Name != "_" && f.Type.size > 0 }
 
 // finish validates t and fills in what follows from its parts, which are finished.
 // It leaves an indirect kind's parts alone.
 func (t *Type) finish() error {
 	t.extended = t.kind.extended()
-	t.flat = t.kind != kindString && t.kind != kindTime && t.kind != kindSlice && !t.extended
-	t.planned = !t.kind.reference() && t.kind != kindMarshaler
-	t.hasFloat = t.kind.float() || t.kind.complex()
+	t.flat = t.kind != KindString && t.kind != KindTime && t.kind != KindSlice && !t.extended
+	t.planned = !t.kind.reference() && t.kind != KindMarshaler
+	t.hasFloat = t.kind.IsFloat() || t.kind.IsComplex()
 	t.depth, t.weight = 1, 1
 	if size := kinds[t.kind].size; size != 0 {
 		t.size = size
 	}
 	switch t.kind {
-	case kindSlice:
+	case KindSlice:
 		if !t.elem.flat || t.elem.size == 0 {
 			return errors.New("a slice's elements must be pointer-free and at least one byte long")
 		}
 		t.include(t.elem)
-	case kindArray:
+	case KindArray:
 		if t.elem.size > 0 && t.count > maxSize/t.elem.size {
 			return errors.New("larger than 1 TiB")
 		}
@@ -159,19 +174,19 @@ func (t *Type) finish() error {
 		}
 		t.size = t.count * t.elem.size
 		t.include(t.elem)
-	case kindStruct:
+	case KindStruct:
 		end := 0
 		for _, f := range t.fields {
-			if f.offset < end || f.offset+f.typ.size > t.size {
-				return fmt.Errorf("field %s overlaps another or lies outside its struct", f.name)
+			if f.Offset < end || f.Offset+f.Type.size > t.size {
+				return fmt.Errorf("field %s overlaps another or lies outside its struct", f.Name)
 			}
-			end = f.offset + f.typ.size
+			end = f.Offset + f.Type.size
 			t.includeField(f)
 		}
 		if t.extended {
 			return errors.New("a struct with offsets must have basic fields")
 		}
-	case kindPackedStruct:
+	case KindPackedStruct:
 		for _, f := range t.fields {
 			t.includeField(f)
 		}
@@ -198,27 +213,27 @@ func (t *Type) include(part *Type) {
 	t.weight += part.weight
 }
 
-func (t *Type) includeField(f field) {
-	t.include(f.typ)
-	t.omits = t.omits || f.omitted && f.matters()
+func (t *Type) includeField(f Field) {
+	t.include(f.Type)
+	t.omits = t.omits || f.omitted && f.Matters()
 }
 
 func (t *Type) isEmpty() bool {
 	switch {
 	case t.flat:
 		return t.size == 0
-	case t.kind == kindArray:
+	case t.kind == KindArray:
 		return t.elem.empty
-	case t.kind == kindStruct || t.kind == kindPackedStruct:
-		return !slices.ContainsFunc(t.fields, func(f field) bool { return f.matters() && !f.typ.empty })
+	case t.kind == KindStruct || t.kind == KindPackedStruct:
+		return !slices.ContainsFunc(t.fields, func(f Field) bool { return f.Matters() && !f.Type.empty })
 	}
 	return false
 }
 
-// needsFiller reports whether t is a slice or map whose elements would take no bytes. Each
+// NeedsFiller reports whether t is a slice or map whose elements would take no bytes. Each
 // then takes a zero byte, so that no count in an encoding can exceed the bytes that follow it.
-func (t *Type) needsFiller() bool {
-	return t.kind == kindNestedSlice && t.elem.empty || t.kind == kindMap && t.key.empty && t.elem.empty
+func (t *Type) NeedsFiller() bool {
+	return t.kind == KindNestedSlice && t.elem.empty || t.kind == KindMap && t.key.empty && t.elem.empty
 }
 
 // Width returns the encoded size of a pointer-free type, which may be 0, and -1 for any other.
@@ -231,21 +246,32 @@ func (t *Type) Width() int {
 
 // IsBytes reports whether t is a string or a []byte, or stands for a codec. Any bytes are an encoding of those.
 func (t *Type) IsBytes() bool {
-	return t.kind == kindString || t.kind == kindCodec || t.isByteSlice()
+	return t.kind == KindString || t.kind == KindCodec || t.IsByteSlice()
 }
 
-func (t *Type) isByteSlice() bool { return t.kind == kindSlice && t.elem.kind == kindUint8 }
+// IsByteSlice reports whether t is a []byte.
+func (t *Type) IsByteSlice() bool { return t.kind == KindSlice && t.elem.kind == KindUint8 }
 
 // IsJSON reports whether t stands for a codec with the name of codec.JSON.
-func (t *Type) IsJSON() bool { return t.kind == kindCodec && t.name == "json" }
+func (t *Type) IsJSON() bool { return t.kind == KindCodec && t.name == "json" }
 
-// unit returns the element size of a type whose encoding as a whole value is all elements, and 0 for any other.
-func (t *Type) unit() int {
+// Unit returns the element size of a type whose encoding as a whole value is all elements, and 0 for any other.
+func (t *Type) Unit() int {
 	switch t.kind {
-	case kindString, kindCodec:
+	case KindString, KindCodec:
 		return 1
-	case kindSlice:
+	case KindSlice:
 		return t.elem.size
 	}
 	return 0
+}
+
+// LeafKind returns the kind of what t holds, which for an atomic number is that number's.
+func (t *Type) LeafKind() Kind {
+	for _, a := range atomics {
+		if t.name == a.name && t.size == int(a.typ.Size()) {
+			return a.holds
+		}
+	}
+	return t.kind
 }

@@ -183,17 +183,17 @@ func TestFormatIsStable(t *testing.T) {
 
 // doubling describes n structs that each hold the one before twice: 2^n fields in a few bytes.
 func doubling(n int) []byte {
-	b := append(appendNumbers([]byte{basicVersion}, n+1, n), byte(kindStruct), 0, 0)
+	b := append(appendNumbers([]byte{basicVersion}, n+1, n), byte(KindStruct), 0, 0)
 	for i := range n {
-		b = appendNumbers(b, int(kindStruct), 0, 2, 0, i, 1, 'A', 0, i, 1, 'B')
+		b = appendNumbers(b, int(KindStruct), 0, 2, 0, i, 1, 'A', 0, i, 1, 'B')
 	}
 	return b
 }
 
 func TestParseRefusesDamage(t *testing.T) {
-	deep := appendNumbers([]byte{basicVersion}, maxDepth+1, maxDepth, int(kindBool))
+	deep := appendNumbers([]byte{basicVersion}, maxDepth+1, maxDepth, int(KindBool))
 	for i := range maxDepth {
-		deep = appendNumbers(deep, int(kindArray), 1, i)
+		deep = appendNumbers(deep, int(KindArray), 1, i)
 	}
 	for name, b := range map[string][]byte{
 		"newer version":                      unhex("03 01 00 01"),

@@ -3,48 +3,48 @@ package layout
 // Verify returns an error if encoded is not an encoding of a t. It looks into the bytes of no
 // codec or marshaler. It allocates nothing for counts, and its time is bounded by the bytes.
 func (t *Type) Verify(encoded []byte) error {
-	if unit := t.unit(); unit > 0 {
+	if unit := t.Unit(); unit > 0 {
 		if len(encoded)%unit != 0 {
-			return errShort
+			return ErrShort
 		}
 		return nil
 	}
-	rest, err := t.skip(encoded, 0)
+	rest, err := t.Skip(encoded, 0)
 	if err == nil && len(rest) > 0 {
-		return errLong
+		return ErrLong
 	}
 	return err
 }
 
-// skip returns what follows the t at the start of src, which lies behind depth references.
-func (t *Type) skip(src []byte, depth int) (rest []byte, err error) {
+// Skip returns what follows the t at the start of src, which lies behind depth references.
+func (t *Type) Skip(src []byte, depth int) (rest []byte, err error) {
 	rest = src
 	switch {
-	case depth > maxNesting:
+	case depth > MaxNesting:
 		err = errNesting
 	case t.flat:
-		_, rest, err = cut(src, t.size)
-	case t.kind == kindString || t.kind == kindMarshaler:
-		_, rest, err = cutText(src)
-	case t.kind == kindSlice:
-		_, rest, err = cutCounted(src, t.elem.size)
+		_, rest, err = Cut(src, t.size)
+	case t.kind == KindString || t.kind == KindMarshaler:
+		_, rest, err = CutText(src)
+	case t.kind == KindSlice:
+		_, rest, err = CutCounted(src, t.elem.size)
 	case t.kind.reference():
 		return t.skipReference(src, depth)
 	case t.empty:
-	case t.kind == kindArray:
+	case t.kind == KindArray:
 		for i := 0; i < t.count && err == nil; i++ {
-			rest, err = t.elem.skip(rest, depth)
+			rest, err = t.elem.Skip(rest, depth)
 		}
-	case t.kind == kindTime:
-		_, rest, err = cutTime(src)
-	case t.kind == kindAddr:
-		_, rest, err = cutAddr(src)
-	case t.kind == kindAddrPort:
-		_, rest, err = cutAddrPort(src)
+	case t.kind == KindTime:
+		_, rest, err = CutTime(src)
+	case t.kind == KindAddr:
+		_, rest, err = CutAddr(src)
+	case t.kind == KindAddrPort:
+		_, rest, err = CutAddrPort(src)
 	default:
 		for i := 0; i < len(t.fields) && err == nil; i++ {
-			if f := &t.fields[i]; f.matters() {
-				rest, err = f.typ.skip(rest, depth)
+			if f := &t.fields[i]; f.Matters() {
+				rest, err = f.Type.Skip(rest, depth)
 			}
 		}
 	}
@@ -52,16 +52,16 @@ func (t *Type) skip(src []byte, depth int) (rest []byte, err error) {
 }
 
 func (t *Type) skipReference(src []byte, depth int) (rest []byte, err error) {
-	count, _, rest, err := t.cutReference(src)
-	if t.needsFiller() {
+	count, _, rest, err := t.CutReference(src)
+	if t.NeedsFiller() {
 		return rest, err
 	}
 	for i := 0; i < count && err == nil; i++ {
 		if t.key != nil {
-			rest, err = t.key.skip(rest, depth+1)
+			rest, err = t.key.Skip(rest, depth+1)
 		}
 		if err == nil {
-			rest, err = t.elem.skip(rest, depth+1)
+			rest, err = t.elem.Skip(rest, depth+1)
 		}
 	}
 	return rest, err

@@ -16,33 +16,33 @@ type writer struct {
 // value appends the t at v, which lies behind depth references.
 func (w *writer) value(t *Type, v unsafe.Pointer, depth int) (err error) {
 	switch {
-	case depth > maxNesting:
+	case depth > MaxNesting:
 		return errTooDeep
 	case len(w.out) > w.stop:
 		return errOverrun
-	case t.kind == kindString:
+	case t.kind == KindString:
 		return w.text(*(*string)(v))
 	case t.planned:
 		w.out, err = t.plan.encode(w.out, v, w.stop)
 		return err
 	}
 	switch t.kind {
-	case kindPackedStruct:
+	case KindPackedStruct:
 		for i := range t.fields {
 			f := &t.fields[i]
-			if err := w.value(f.typ, unsafe.Add(v, f.offset), depth); err != nil {
-				return within("."+f.name, err)
+			if err := w.value(f.Type, unsafe.Add(v, f.Offset), depth); err != nil {
+				return Within("."+f.Name, err)
 			}
 		}
 		return nil
-	case kindArray:
+	case KindArray:
 		return w.elements(t.elem, v, t.count, depth)
-	case kindNestedSlice:
+	case KindNestedSlice:
 		return w.slice(t, (*sliceHeader)(v), depth)
-	case kindGoPointer:
+	case KindGoPointer:
 		return w.pointer(t, *(*unsafe.Pointer)(v), depth)
-	case kindMap:
-		if t.common != nil && depth < maxNesting {
+	case KindMap:
+		if t.common != nil && depth < MaxNesting {
 			w.out, err = t.common.write(*w, t.elem, v)
 			return err
 		}
@@ -64,7 +64,7 @@ func (w *writer) text(s string) error {
 func (w *writer) elements(elem *Type, first unsafe.Pointer, count, depth int) error {
 	for i := range count {
 		if err := w.value(elem, unsafe.Add(first, i*elem.size), depth); err != nil {
-			return withinElement(i, err)
+			return WithinElement(i, err)
 		}
 	}
 	return nil
@@ -72,7 +72,7 @@ func (w *writer) elements(elem *Type, first unsafe.Pointer, count, depth int) er
 
 func (w *writer) slice(t *Type, h *sliceHeader, depth int) error {
 	w.number(h.len)
-	if t.needsFiller() {
+	if t.NeedsFiller() {
 		return w.filler(h.len)
 	}
 	return w.elements(t.elem, h.data, h.len, depth+1)
@@ -101,7 +101,7 @@ func (w *writer) entries(t *Type, m reflect.Value, depth int) error {
 		return nil
 	}
 	w.number(m.Len() + 1)
-	if t.needsFiller() {
+	if t.NeedsFiller() {
 		return w.filler(m.Len())
 	}
 	return t.eachKeyAndValue(m, func(part *Type, v unsafe.Pointer) error { return w.value(part, v, depth+1) })

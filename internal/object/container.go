@@ -27,7 +27,7 @@ type Container interface {
 }
 
 // Keyed is the Container of each kind whose roles are Key and Value. Whatever the structure, a key
-// is given in a hash map's encoding, as layout.Type.ParseKeyJSON returns it. A malformed key or
+// is given in a hash map's encoding, as typejson.ParseKey returns it. A malformed key or
 // value changes nothing, and gives layout.ErrMalformed.
 type Keyed interface {
 	Container

@@ -10,6 +10,7 @@ import (
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/typejson"
 )
 
 // JSONLines is where a kind dumps an object. Each line is a JSON object of any number
@@ -48,7 +49,7 @@ func (l *JSONLines) Text(name, text string) {
 
 // AppendText appends a JSON string that cannot steer a terminal. Bytes that are not UTF-8 become U+FFFD.
 func AppendText(dst []byte, text string) []byte {
-	return layout.AppendJSONString(dst, []byte(strings.ToValidUTF8(text, "\ufffd")))
+	return typejson.AppendString(dst, []byte(strings.ToValidUTF8(text, "\ufffd")))
 }
 
 // Time adds a field that is a time in UTC, or null for zero.
@@ -84,7 +85,7 @@ func (l *JSONLines) Value(t *layout.Type, encoded []byte) bool {
 	if l.OnlyValues {
 		l.line, end = l.line[:0], "\n"
 	}
-	l.append(func(b []byte) ([]byte, error) { return t.AppendJSON(b, encoded) })
+	l.append(func(b []byte) ([]byte, error) { return typejson.Append(t, b, encoded) })
 	l.line = append(l.line, end...)
 	_, l.Err = l.W.Write(l.line)
 	l.line = l.line[:0]

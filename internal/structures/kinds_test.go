@@ -17,6 +17,7 @@ import (
 	"github.com/casement/casement/internal/structures"
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/internal/testing/testseg"
+	"github.com/casement/casement/internal/typejson"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/cache"
@@ -161,12 +162,12 @@ func TestEveryKindWorksWithoutItsGoTypes(t *testing.T) {
 func useKeys(t *testing.T, c object.Keyed) {
 	keyType, valueType := c.Types()
 	load := func(key []byte) (text string) {
-		env.Must(c.Load(key, func(value []byte) { text = string(env.Must(valueType.AppendJSON(nil, value))) }))
+		env.Must(c.Load(key, func(value []byte) { text = string(env.Must(typejson.Append(valueType, nil, value))) }))
 		return text
 	}
-	env.Equal(t, "the value that Go stored", load(env.Must(keyType.ParseKeyJSON([]byte(`"k"`)))), "7")
+	env.Equal(t, "the value that Go stored", load(env.Must(typejson.ParseKey(keyType, []byte(`"k"`)))), "7")
 	key := []byte("more than\x00eight bytes")
-	env.OK(t, c.Store(key, env.Must(valueType.ParseJSON([]byte("8"), 8)), 0))
+	env.OK(t, c.Store(key, env.Must(typejson.Parse(valueType, []byte("8"), 8)), 0))
 	env.Is(t, c.Store(key, []byte{9}, 0), layout.ErrMalformed)
 	env.Equal(t, "the value stored", load(key), "8")
 	env.Equal(t, "found by Delete", env.Must(c.Delete(key)), true)

@@ -9,6 +9,7 @@ import (
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/typejson"
 )
 
 // Type is casement_type: how messages, values or keys pass to and from the caller.
@@ -82,7 +83,7 @@ const int64Size = 8
 func (f form) encode(given []byte) ([]byte, error) {
 	switch {
 	case f.Type == GoType:
-		return f.layout.ParseJSON(given, f.largest)
+		return typejson.Parse(f.layout, given, f.largest)
 	case f.Type == Int64 && len(given) != int64Size:
 		return nil, fmt.Errorf("%w: %d bytes are not an int64", fs.ErrInvalid, len(given))
 	}
@@ -93,7 +94,7 @@ func (f form) encodeKey(given []byte) ([]byte, error) {
 	if f.Type != GoType {
 		return given, nil
 	}
-	key, err := f.layout.ParseKeyJSON(given)
+	key, err := typejson.ParseKey(f.layout, given)
 	if err != nil {
 		return nil, fmt.Errorf("the key: %w", err)
 	}
@@ -104,7 +105,7 @@ func (f form) encodeKey(given []byte) ([]byte, error) {
 func (f form) decode(stored []byte) ([]byte, error) {
 	switch {
 	case f.Type == GoType:
-		return damaged(f.layout.AppendJSON(nil, stored))
+		return damaged(typejson.Append(f.layout, nil, stored))
 	case f.Type == Int64 && len(stored) != int64Size:
 		return nil, fmt.Errorf("%w: an int64 has %d bytes", fault.ErrCorrupt, len(stored))
 	}
@@ -124,7 +125,7 @@ func (f form) decodeKey(stored []byte) ([]byte, error) {
 	if f.Type != GoType {
 		return stored, nil
 	}
-	return damaged(f.layout.AppendKeyJSON(nil, stored))
+	return damaged(typejson.AppendKey(f.layout, nil, stored))
 }
 
 // damaged takes the results of printing what is stored, which only damage can make fail.

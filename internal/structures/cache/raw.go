@@ -6,6 +6,7 @@ import (
 
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/structures/keyed"
+	"github.com/casement/casement/internal/typejson"
 )
 
 // Raw is a cache for callers without its Go types. It refuses to store bytes that are not a key
@@ -16,7 +17,7 @@ var _ object.Keyed = (*Raw)(nil)
 
 // Load implements object.Keyed. It counts as a hit or a miss.
 func (r *Raw) Load(key []byte, read func(value []byte)) (found bool, err error) {
-	if err := r.KeyType.VerifyKey(key); err != nil {
+	if err := typejson.VerifyKey(r.KeyType, key); err != nil {
 		return false, r.handle.Wrap(err)
 	}
 	if lent, value, found := r.tryLoad(key); lent != nil {
@@ -43,7 +44,7 @@ func (r *Raw) Store(key, value []byte, ttl time.Duration) error {
 		_, err := r.Delete(key)
 		return err
 	}
-	if err := cmp.Or(r.KeyType.VerifyKey(key), r.ValueType.Verify(value)); err != nil {
+	if err := cmp.Or(typejson.VerifyKey(r.KeyType, key), r.ValueType.Verify(value)); err != nil {
 		return r.handle.Wrap(err)
 	}
 	return r.handle.Do(func(c *call) error {
@@ -57,7 +58,7 @@ func (r *Raw) Store(key, value []byte, ttl time.Duration) error {
 
 // Delete implements object.Keyed.
 func (r *Raw) Delete(key []byte) (found bool, err error) {
-	if err := r.KeyType.VerifyKey(key); err != nil {
+	if err := typejson.VerifyKey(r.KeyType, key); err != nil {
 		return false, r.handle.Wrap(err)
 	}
 	err = r.handle.Do(func(c *call) error {

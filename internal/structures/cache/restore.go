@@ -8,12 +8,13 @@ import (
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/keyed"
+	"github.com/casement/casement/internal/typejson"
 )
 
 // Restore gives a new key a value, which expires at an instant unless that is zero. Unlike Store it evicts
 // only if the bound itself is passed: it keeps back no share, and in a full segment it fails.
 func (r *Raw) Restore(key, value []byte, expires shm.Instant) error {
-	if err := cmp.Or(r.KeyType.VerifyKey(key), r.ValueType.Verify(value)); err != nil {
+	if err := cmp.Or(typejson.VerifyKey(r.KeyType, key), r.ValueType.Verify(value)); err != nil {
 		return r.Wrap(err)
 	}
 	return r.handle.Do(func(c *call) error {

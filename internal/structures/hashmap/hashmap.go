@@ -28,6 +28,7 @@ import (
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/keyed"
 	"github.com/casement/casement/internal/structures/leaves"
+	"github.com/casement/casement/internal/typejson"
 )
 
 // Index is the map's leaves.Index: its cells. Other kinds may be built on it.
@@ -52,7 +53,7 @@ func NewIndex(e object.Entry, kind object.Kind) *Index {
 	x := &Index{root: at.Deref(e.Env().Mem), UsualLeaf: 3 * shm.CacheLine}
 	x.Init(e.Domain(), &x.root.table, x)
 	v := keyed.NewTableView(e, kind, at.Offset(), &x.Table)
-	v.AppendKeyJSON = func(dst []byte, k keyed.Key) ([]byte, error) { return v.KeyType.AppendKeyJSON(dst, k.Bytes) }
+	v.AppendKeyJSON = func(dst []byte, k keyed.Key) ([]byte, error) { return typejson.AppendKey(v.KeyType, dst, k.Bytes) }
 	v.TryFind = func(g *offptr.Record, key []byte) ([]byte, leaves.Outcome) { return x.TryFind(g, x.Hash(key), key) }
 	x.View = v
 	return x

@@ -9,6 +9,7 @@ import (
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/leaves"
+	"github.com/casement/casement/internal/typejson"
 )
 
 // Raw is a list, skip list or map for callers without its Go types. It refuses to store bytes that
@@ -30,7 +31,7 @@ func (v *View) Types() (key, value *layout.Type) { return v.KeyType, v.ValueType
 
 // keyOf verifies a key in a hash map's encoding, and returns it in the structure's own.
 func (r *Raw) keyOf(key []byte) (k Key, err error) {
-	k.Bytes, err = key, r.KeyType.VerifyKey(key)
+	k.Bytes, err = key, typejson.VerifyKey(r.KeyType, key)
 	if err == nil && r.SplitKey != nil {
 		k.Order, k.Bytes, err = r.SplitKey(key)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/casement/casement/internal/offptr/chain"
 	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/structures/keyed"
+	"github.com/casement/casement/internal/typejson"
 )
 
 // root is the body of a list object.
@@ -34,7 +35,7 @@ func listOf(e object.Entry) *list {
 	v.NewCursor = func() keyed.Cursor { return &cursor{list: l} }
 	v.Hooks = offptr.Hooks{Linked: l.linked, Adopted: l.chain.UnlinkTarget}
 	v.AppendKeyJSON = func(dst []byte, k keyed.Key) ([]byte, error) {
-		return v.KeyType.AppendOrderedJSON(dst, k.Order, k.Bytes)
+		return typejson.AppendOrdered(v.KeyType, dst, k.Order, k.Bytes)
 	}
 	v.SplitKey = v.KeyType.SplitOrdered
 	return l

@@ -5,6 +5,7 @@ import (
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/structures/keyed"
 	"github.com/casement/casement/internal/structures/leaves"
+	"github.com/casement/casement/internal/typejson"
 )
 
 // index is the ordered map's leaves.Index: its tree.
@@ -37,7 +38,7 @@ func indexOf(e object.Entry) *index {
 		sorted, err = v.KeyType.SortKey(key)
 		return 0, sorted, err
 	}
-	v.AppendKeyJSON = func(dst []byte, k keyed.Key) ([]byte, error) { return v.KeyType.AppendSortedJSON(dst, k.Bytes) }
+	v.AppendKeyJSON = func(dst []byte, k keyed.Key) ([]byte, error) { return typejson.AppendSorted(v.KeyType, dst, k.Bytes) }
 	x.view = v
 	return x
 }

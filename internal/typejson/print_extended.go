@@ -1,4 +1,4 @@
-package layout
+package typejson
 
 import (
 	"bytes"
@@ -8,26 +8,28 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/casement/casement/internal/layout"
 )
 
-func (w *jsonWriter) reference(t *Type, src []byte) (rest []byte, err error) {
-	count, isNil, src, err := t.cutReference(src)
+func (w *printer) reference(t *layout.Type, src []byte) (rest []byte, err error) {
+	count, isNil, src, err := t.CutReference(src)
 	switch {
 	case err != nil:
 		return nil, err
-	case t.kind == kindNestedSlice:
-		return w.elements(t.elem, count, src)
+	case t.Kind() == layout.KindNestedSlice:
+		return w.elements(t.Elem(), count, src)
 	case isNil:
 		w.out = append(w.out, "null"...)
 		return src, nil
-	case t.kind == kindGoPointer:
-		return w.value(t.elem, src)
+	case t.Kind() == layout.KindGoPointer:
+		return w.value(t.Elem(), src)
 	}
 	return w.entries(t, count, src)
 }
 
 // elements is array for a count that the bytes have bounded, so it shows empty elements too.
-func (w *jsonWriter) elements(elem *Type, count int, src []byte) (rest []byte, err error) {
+func (w *printer) elements(elem *layout.Type, count int, src []byte) (rest []byte, err error) {
 	w.out = append(w.out, '[')
 	for i := range count {
 		if i > 0 {
@@ -42,22 +44,22 @@ func (w *jsonWriter) elements(elem *Type, count int, src []byte) (rest []byte, e
 	return src, nil
 }
 
-// A jsonEntry is an entry of a map: its key as JSON, and its value still encoded.
-type jsonEntry struct{ key, value []byte }
+// A entry is an entry of a map: its key as JSON, and its value still encoded.
+type entry struct{ key, value []byte }
 
 // entries writes a map in the order of its keys' JSON, so that equal maps look the same.
-func (w *jsonWriter) entries(t *Type, count int, src []byte) (rest []byte, err error) {
-	entries, rest, err := t.sortedEntries(count, src)
+func (w *printer) entries(t *layout.Type, count int, src []byte) (rest []byte, err error) {
+	entries, rest, err := sortedEntries(t, count, src)
 	if err != nil {
 		return nil, err
 	}
-	isNumber := t.key.kind.signed() || t.key.kind.unsigned()
-	isNotText := func(e jsonEntry) bool { return e.key[0] != '"' }
+	isNumber := t.KeyType().Kind().IsSigned() || t.KeyType().Kind().IsUnsigned()
+	isNotText := func(e entry) bool { return e.key[0] != '"' }
 	open, before, between, after, end := "[", "[", ",", "]", "]"
 	switch {
 	case isNumber:
 		open, before, between, after, end = "{", `"`, `":`, "", "}"
-	case t.key.IsShownAsText() && !slices.ContainsFunc(entries, isNotText):
+	case IsShownAsText(t.KeyType()) && !slices.ContainsFunc(entries, isNotText):
 		open, before, between, after, end = "{", "", ":", "", "}"
 	}
 	w.out = append(w.out, open...)
@@ -66,7 +68,7 @@ func (w *jsonWriter) entries(t *Type, count int, src []byte) (rest []byte, err e
 			w.out = append(w.out, ',')
 		}
 		w.out = append(append(append(w.out, before...), e.key...), between...)
-		if _, err := w.value(t.elem, e.value); err != nil {
+		if _, err := w.value(t.Elem(), e.value); err != nil {
 			return nil, err
 		}
 		w.out = append(w.out, after...)
@@ -75,42 +77,42 @@ func (w *jsonWriter) entries(t *Type, count int, src []byte) (rest []byte, err e
 	return rest, nil
 }
 
-func (t *Type) sortedEntries(count int, src []byte) (entries []jsonEntry, rest []byte, err error) {
+func sortedEntries(t *layout.Type, count int, src []byte) (entries []entry, rest []byte, err error) {
 	for range count {
-		var key jsonWriter
-		value, err := key.value(t.key, src)
+		var key printer
+		value, err := key.value(t.KeyType(), src)
 		if err != nil {
 			return nil, nil, err
 		}
-		src, err = t.elem.skip(value, 0)
+		src, err = t.Elem().Skip(value, 0)
 		if err != nil {
 			return nil, nil, err
 		}
-		entries = append(entries, jsonEntry{key.out, value})
+		entries = append(entries, entry{key.out, value})
 	}
-	slices.SortStableFunc(entries, func(a, b jsonEntry) int { return bytes.Compare(a.key, b.key) })
+	slices.SortStableFunc(entries, func(a, b entry) int { return bytes.Compare(a.key, b.key) })
 	return entries, src, nil
 }
 
 // IsShownAsText reports whether most values of t are JSON strings.
-func (t *Type) IsShownAsText() bool {
-	return t.kind == kindString || t.kind == kindTime || t.kind == kindAddr || t.kind == kindAddrPort || t.kind == kindMarshaler
+func IsShownAsText(t *layout.Type) bool {
+	return t.Kind() == layout.KindString || t.Kind() == layout.KindTime || t.Kind() == layout.KindAddr || t.Kind() == layout.KindAddrPort || t.Kind() == layout.KindMarshaler
 }
 
-func (w *jsonWriter) marshaled(t *Type, src []byte) (rest []byte, err error) {
+func (w *printer) marshaled(t *layout.Type, src []byte) (rest []byte, err error) {
 	var b []byte
-	switch t.kind {
-	case kindAddr:
+	switch t.Kind() {
+	case layout.KindAddr:
 		var a netip.Addr
-		a, rest, err = cutAddr(src)
+		a, rest, err = layout.CutAddr(src)
 		w.out = appendString(w.out, a.AppendTo(nil))
-	case kindAddrPort:
+	case layout.KindAddrPort:
 		var a netip.AddrPort
-		a, rest, err = cutAddrPort(src)
+		a, rest, err = layout.CutAddrPort(src)
 		w.out = appendString(w.out, addrPortText(a))
 	default:
-		b, rest, err = cutText(src)
-		w.out = appendMarshaled(w.out, t.name, b)
+		b, rest, err = layout.CutText(src)
+		w.out = appendMarshaled(w.out, t.Name(), b)
 	}
 	return rest, err
 }
@@ -125,9 +127,9 @@ func addrPortText(a netip.AddrPort) []byte {
 
 func appendMarshaled(dst []byte, name string, b []byte) []byte {
 	switch name {
-	case nameURL:
+	case layout.NameURL:
 		return appendString(dst, b)
-	case namePrefix:
+	case layout.NamePrefix:
 		var p netip.Prefix
 		if p.UnmarshalBinary(b) != nil || !p.IsValid() && p != (netip.Prefix{}) {
 			return appendBytesObject(dst, b)

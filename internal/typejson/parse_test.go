@@ -1,4 +1,4 @@
-package layout
+package typejson
 
 import (
 	"bytes"
@@ -12,19 +12,22 @@ import (
 	"testing"
 	"time"
 
+	"github.com/casement/casement/codec"
 	"github.com/casement/casement/internal/fault"
+
+	"github.com/casement/casement/internal/layout"
 )
 
 // reprint parses text as a T, and returns how that is printed, or else the error.
 func reprint[T any](text string) string { return reprintAs(typeOf[T](), text) }
 
-func reprintAs(typ *Type, text string) string {
-	typ = must(Parse(typ.Marshal()))
-	b, err := typ.ParseJSON([]byte(text), 1<<20)
+func reprintAs(typ *layout.Type, text string) string {
+	typ = must(layout.Parse(typ.Marshal()))
+	b, err := Parse(typ, []byte(text), 1<<20)
 	if errors.Is(err, fs.ErrInvalid) {
 		return err.Error()
 	}
-	return string(must(typ.AppendJSON(nil, must(b, err))))
+	return string(must(Append(typ, nil, must(b, err))))
 }
 
 type network struct {
@@ -44,8 +47,6 @@ func TestParseJSONTakesWhatIsPrinted(t *testing.T) {
 	}
 	for text, reprint := range map[string]func(string) string{
 		jsonOf(sample()):       reprint[record],
-		jsonOf(sampleTree()):   reprint[tree],
-		jsonOf(sampleTask()):   reprint[task],
 		`18446744073709551615`: reprint[uint64],
 		`-9223372036854775808`: reprint[int64],
 		`["NaN","+Inf","-Inf",-0,1e+21,5e-324,"NaN(0x7ff0000000000001)"]`: reprint[[]float64],
@@ -79,7 +80,7 @@ func TestParseJSONOfWhatPeopleType(t *testing.T) {
 		{reprint[int64](`9007199254740993.0`), `9007199254740993`},
 		{reprint[string](`"\ud83d\ude00\ufffd"`), `"😀�"`},
 		{reprint[map[int]bool](`[[2,true]]`), `{"2":true}`},
-		{reprint[chain](deep(maxNesting)), strings.Replace(deep(maxNesting), "{}", `{"Next":null}`, 1)},
+		{reprint[chain](deep(layout.MaxNesting)), strings.Replace(deep(layout.MaxNesting), "{}", `{"Next":null}`, 1)},
 
 		{reprint[record](`{"rows":[{},{"A":128}]}`), `field rows[1].A: want an integer that fits int8, not 128`},
 		{reprint[record](`{"Pairs":[{"N":{"b\u001b":1}}]}`), `field Pairs[0].N: unknown field "b\x1b" (the fields are A, B, C)`},
@@ -107,7 +108,7 @@ func TestParseJSONOfWhatPeopleType(t *testing.T) {
 		{reprint[float32](`"NaN(0x1)"`), `want a number that fits float32, "NaN", "+Inf" or "-Inf", not the string "NaN(0x1)"`},
 		{reprint[string]("\"\xe9\""), `not JSON: the text is not UTF-8`},
 		{reprint[string](`"\udce9"`), `\udce9 is half of a surrogate pair; give bytes that are not UTF-8 as {"base64":"..."}`},
-		{reprint[chain](deep(maxNesting + 1)), `field Next.Next.Next.Next.Next.Next(...).Next.Next.Next.Next.Next.Next: nested more than 1000 deep`},
+		{reprint[chain](deep(layout.MaxNesting + 1)), `field Next.Next.Next.Next.Next.Next(...).Next.Next.Next.Next.Next.Next: nested more than 1000 deep`},
 	} {
 		if got, want := c[0], c[1]; got != want {
 			t.Errorf("got  %.300s\nwant %.300s", got, want)
@@ -118,15 +119,15 @@ func TestParseJSONOfWhatPeopleType(t *testing.T) {
 func TestParseJSONBuildsNothingTooLarge(t *testing.T) {
 	type wide struct{ B [1 << 16]byte }
 	type wordy struct{ S [1 << 24]string }
-	for text, typ := range map[string]*Type{"[" + strings.Repeat("{},", 1<<20) + "{}]": typeOf[[]wide](), "{}": typeOf[wordy]()} {
-		if _, err := typ.ParseJSON([]byte(text), 1<<17); !errors.Is(err, fault.ErrNeverFits) {
+	for text, typ := range map[string]*layout.Type{"[" + strings.Repeat("{},", 1<<20) + "{}]": typeOf[[]wide](), "{}": typeOf[wordy]()} {
+		if _, err := Parse(typ, []byte(text), 1<<17); !errors.Is(err, fault.ErrNeverFits) {
 			t.Errorf("%v: %v", typ, err)
 		}
 	}
 }
 
 func TestWhatAJSONCodecStoredSurvives(t *testing.T) {
-	typ := must(codecType("json"))
+	typ := layout.MustDescribe[[]byte](codec.JSON)
 	for stored, want := range map[string]string{
 		`{"a": [1.0, 1e400]}`: `{"a":[1.0,1e400]}`,
 		"not JSON\xff":        "not JSON\xff",
@@ -134,7 +135,7 @@ func TestWhatAJSONCodecStoredSurvives(t *testing.T) {
 		`{"base64":"aGk="}`:   `{"\u0062ase64":"aGk="}`, // and not "hi"
 		`{"base64":"MQ=="}`:   `{"base64":"MQ=="}`,      // "1" would have been shown as itself
 	} {
-		if got := must(typ.ParseJSON(must(typ.AppendJSON(nil, []byte(stored))), 100)); string(got) != want {
+		if got := must(Parse(typ, must(Append(typ, nil, []byte(stored))), 100)); string(got) != want {
 			t.Errorf("%q came back as %q", stored, got)
 		}
 	}
@@ -145,20 +146,20 @@ func TestKeysFromJSONAreGosOwn(t *testing.T) {
 		F    float32
 		Name string
 	}
-	sorted, k := must(NewSorted[score]()), score{0, "a\x00 long name"}
+	sorted, k := must(layout.NewSorted[score]()), score{0, "a\x00 long name"}
 	typ := sorted.Type()
-	key := must(typ.ParseKeyJSON([]byte(`{"Name":"a\u0000 long name","F":-0}`)))
+	key := must(ParseKey(typ, []byte(`{"Name":"a\u0000 long name","F":-0}`)))
 	got := must(typ.SortKey(key))
-	if !bytes.Equal(key, must(sorted.plain.Append(nil, &k))) || typ.VerifyKey(key) != nil || !bytes.Equal(got, must(sorted.Append(nil, &k))) {
+	if !bytes.Equal(key, must(must(layout.NewKey[score]()).Append(nil, &k))) || VerifyKey(typ, key) != nil || !bytes.Equal(got, must(sorted.Append(nil, &k))) {
 		t.Errorf("got %x, whose sorted form is %x", key, got)
 	}
 	for text, want := range map[string]string{`{"F":1}`: "field Name: missing", `{"F":"NaN","Name":""}`: "field F: NaN cannot be a key"} {
-		if _, err := typ.ParseKeyJSON([]byte(text)); !errors.Is(err, fs.ErrInvalid) || err.Error() != want {
+		if _, err := ParseKey(typ, []byte(text)); !errors.Is(err, fs.ErrInvalid) || err.Error() != want {
 			t.Errorf("%s: got %v, want %s", text, err, want)
 		}
 	}
 	for _, f := range []float64{math.Copysign(0, -1), math.NaN()} {
-		if err := typeOf[float64]().VerifyKey(encode(must(newEncoder[float64]()), &f)); !errors.Is(err, ErrMalformed) {
+		if err := VerifyKey(typeOf[float64](), encode(must(newEncoder[float64]()), &f)); !errors.Is(err, layout.ErrMalformed) {
 			t.Errorf("the key %v: %v", f, err)
 		}
 	}

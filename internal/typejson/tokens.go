@@ -1,4 +1,4 @@
-package layout
+package typejson
 
 import (
 	"bytes"
@@ -10,18 +10,20 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/casement/casement/internal/layout"
 )
 
-// jsonTokens cuts a text that encoding/json has found valid into that package's tokens. Its own tokenizer
+// tokenizer cuts a text that encoding/json has found valid into that package's tokens. Its own tokenizer
 // takes several times as long, and would change some text in silence.
-type jsonTokens struct{ rest []byte }
+type tokenizer struct{ rest []byte }
 
-func newJSONTokens(source []byte) (*jsonTokens, error) {
+func newTokenizer(source []byte) (*tokenizer, error) {
 	if !utf8.Valid(source) {
 		return nil, invalidf("not JSON: the text is not UTF-8")
 	}
 	if json.Valid(source) {
-		return &jsonTokens{source}, nil
+		return &tokenizer{source}, nil
 	}
 	decoder := json.NewDecoder(bytes.NewReader(source))
 	if err := decoder.Decode(new(json.RawMessage)); err != nil {
@@ -31,7 +33,7 @@ func newJSONTokens(source []byte) (*jsonTokens, error) {
 	return nil, invalidf("not JSON: %s follows the value", quoteShort(string(rest)))
 }
 
-func invalidf(format string, args ...any) error { return badInput(fmt.Sprintf(format, args...)) }
+func invalidf(format string, args ...any) error { return layout.BadInput(fmt.Sprintf(format, args...)) }
 
 func notJSON(cause error) error {
 	if errors.Is(cause, io.EOF) || errors.Is(cause, io.ErrUnexpectedEOF) {
@@ -41,7 +43,7 @@ func notJSON(cause error) error {
 }
 
 // next must not be called after the value's last token.
-func (j *jsonTokens) next() (json.Token, error) {
+func (j *tokenizer) next() (json.Token, error) {
 	for j.rest[0] <= ' ' || j.rest[0] == ',' || j.rest[0] == ':' {
 		j.rest = j.rest[1:]
 	}
@@ -64,13 +66,13 @@ func (j *jsonTokens) next() (json.Token, error) {
 	return json.Number(j.cut(len(j.rest) - len(after))), nil
 }
 
-func (j *jsonTokens) cut(n int) []byte {
+func (j *tokenizer) cut(n int) []byte {
 	token := j.rest[:n]
 	j.rest = j.rest[n:]
 	return token
 }
 
-func (j *jsonTokens) nextString() (json.Token, error) {
+func (j *tokenizer) nextString() (json.Token, error) {
 	end := 1 + bytes.IndexByte(j.rest[1:], '"')
 	escape := bytes.IndexByte(j.rest[:end], '\\')
 	if escape < 0 {
@@ -106,7 +108,7 @@ func requireNoLoneSurrogate(quoted []byte) error {
 }
 
 // elements calls parse with the first token of each element of an array, and counts them.
-func (j *jsonTokens) elements(first json.Token, parse func(first json.Token) error) (count int, err error) {
+func (j *tokenizer) elements(first json.Token, parse func(first json.Token) error) (count int, err error) {
 	if first != json.Delim('[') {
 		return 0, mismatch("an array", first)
 	}
@@ -119,13 +121,13 @@ func (j *jsonTokens) elements(first json.Token, parse func(first json.Token) err
 			err = parse(token)
 		}
 		if err != nil {
-			return count, withinElement(count, err)
+			return count, layout.WithinElement(count, err)
 		}
 	}
 }
 
 // pair is elements for an array of two, which an error shows as form.
-func (j *jsonTokens) pair(first json.Token, form string, parseFirst, parseSecond func(json.Token) error) error {
+func (j *tokenizer) pair(first json.Token, form string, parseFirst, parseSecond func(json.Token) error) error {
 	if first != json.Delim('[') {
 		return mismatch(form, first)
 	}
@@ -145,7 +147,7 @@ func (j *jsonTokens) pair(first json.Token, form string, parseFirst, parseSecond
 }
 
 // members calls parse with each name in an object. That must consume the member's value.
-func (j *jsonTokens) members(first json.Token, parse func(name string) error) error {
+func (j *tokenizer) members(first json.Token, parse func(name string) error) error {
 	if first != json.Delim('{') {
 		return mismatch("an object", first)
 	}

@@ -1,4 +1,4 @@
-package layout
+package typejson
 
 import (
 	"encoding/base64"
@@ -8,45 +8,55 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/casement/casement/internal/layout"
 )
 
-// AppendJSON appends an encoded value as one line of JSON. After an error it returns dst as it was.
-func (t *Type) AppendJSON(dst, encoded []byte) ([]byte, error) {
-	if t.extended { // it bounds the recursion
+// Append appends an encoded value as one line of JSON. After an error it returns dst as it was.
+func Append(t *layout.Type, dst, encoded []byte) ([]byte, error) {
+	if t.IsExtended() { // it bounds the recursion
 		if err := t.Verify(encoded); err != nil {
 			return dst, err
 		}
 	}
-	return t.appendJSON(dst, encoded, asValue)
+	return appendAs(t, dst, encoded, layout.AsValue)
 }
 
-// AppendKeyJSON is AppendJSON for what Key.Bytes returns.
-func (t *Type) AppendKeyJSON(dst, b []byte) ([]byte, error) {
-	if _, part := t.notKey(); part != nil {
-		return dst, fmt.Errorf("%w: %v cannot be part of a key", ErrMalformed, part)
+// AppendKey is Append for what Key.Bytes returns.
+func AppendKey(t *layout.Type, dst, b []byte) ([]byte, error) {
+	if _, part := t.NotKey(); part != nil {
+		return dst, fmt.Errorf("%w: %v cannot be part of a key", layout.ErrMalformed, part)
 	}
-	return t.appendJSON(dst, b, asKey)
+	return appendAs(t, dst, b, layout.AsKey)
 }
 
-// AppendOrderedJSON is AppendJSON for what Ordered.Split returns.
-func (t *Type) AppendOrderedJSON(dst []byte, order uint64, rest []byte) ([]byte, error) {
-	var scratch [8]byte
-	b, err := t.join(order, rest, &scratch)
+// AppendOrdered is Append for what Ordered.Split returns.
+func AppendOrdered(t *layout.Type, dst []byte, order uint64, rest []byte) ([]byte, error) {
+	b, err := t.JoinOrdered(order, rest)
 	if err != nil {
 		return dst, err
 	}
-	return t.AppendJSON(dst, b)
+	return Append(t, dst, b)
 }
 
-func (t *Type) appendJSON(dst, src []byte, as encoding) ([]byte, error) {
-	w := jsonWriter{out: dst, as: as}
+// AppendSorted is Append for what Sorted.Append gives. It refuses anything else.
+func AppendSorted(t *layout.Type, dst, sorted []byte) ([]byte, error) {
+	plain, err := t.UnsortKey(sorted)
+	if err != nil {
+		return dst, err
+	}
+	return AppendKey(t, dst, plain)
+}
+
+func appendAs(t *layout.Type, dst, src []byte, as layout.Encoding) ([]byte, error) {
+	w := printer{out: dst, as: as}
 	var err error
-	if t.unit() > 0 {
+	if t.Unit() > 0 {
 		err = w.sequence(t, src)
 	} else {
 		src, err = w.value(t, src)
 		if err == nil && len(src) > 0 {
-			err = errLong
+			err = layout.ErrLong
 		}
 	}
 	if err != nil {
@@ -55,61 +65,61 @@ func (t *Type) appendJSON(dst, src []byte, as encoding) ([]byte, error) {
 	return w.out, nil
 }
 
-type jsonWriter struct {
+type printer struct {
 	out []byte
-	as  encoding
+	as  layout.Encoding
 }
 
 // value writes the t at the start of src and returns what follows it.
-func (w *jsonWriter) value(t *Type, src []byte) (rest []byte, err error) {
+func (w *printer) value(t *layout.Type, src []byte) (rest []byte, err error) {
 	var b []byte
-	switch t.kind {
-	case kindStruct, kindPackedStruct:
+	switch t.Kind() {
+	case layout.KindStruct, layout.KindPackedStruct:
 		return w.object(t, src)
-	case kindArray:
-		if t.size == 0 { // however long it is, it says nothing
-			return w.array(t.elem, 0, src)
+	case layout.KindArray:
+		if t.Size() == 0 { // however long it is, it says nothing
+			return w.array(t.Elem(), 0, src)
 		}
-		return w.array(t.elem, t.count, src)
-	case kindString, kindSlice:
-		b, rest, err = cutCounted(src, t.unit())
+		return w.array(t.Elem(), t.Count(), src)
+	case layout.KindString, layout.KindSlice:
+		b, rest, err = layout.CutCounted(src, t.Unit())
 		if err == nil {
 			err = w.sequence(t, b)
 		}
-	case kindGoPointer, kindNestedSlice, kindMap:
+	case layout.KindGoPointer, layout.KindNestedSlice, layout.KindMap:
 		return w.reference(t, src)
-	case kindAddr, kindAddrPort, kindMarshaler:
+	case layout.KindAddr, layout.KindAddrPort, layout.KindMarshaler:
 		return w.marshaled(t, src)
-	case kindTime:
+	case layout.KindTime:
 		var instant time.Time
-		instant, rest, err = cutTime(src)
+		instant, rest, err = layout.CutTime(src)
 		w.out = appendTime(w.out, instant)
 	default:
-		b, rest, err = cut(src, t.size)
+		b, rest, err = layout.Cut(src, t.Size())
 		if err == nil {
-			w.out = appendLeaf(w.out, t.leafKind(), b)
+			w.out = appendLeaf(w.out, t.LeafKind(), b)
 		}
 	}
 	return rest, err
 }
 
-func (w *jsonWriter) object(t *Type, src []byte) (rest []byte, err error) {
-	padded := t.flat && w.as == asValue
+func (w *printer) object(t *layout.Type, src []byte) (rest []byte, err error) {
+	padded := t.IsFlat() && w.as == layout.AsValue
 	rest = src
-	if padded && t.size > len(src) {
-		return nil, errShort
+	if padded && t.Size() > len(src) {
+		return nil, layout.ErrShort
 	}
 	w.out = append(w.out, '{')
 	comma := ""
-	for _, f := range t.fields {
-		if !f.matters() {
+	for _, f := range t.Fields() {
+		if !f.Matters() {
 			continue
 		}
 		if padded {
-			rest = src[f.offset:]
+			rest = src[f.Offset:]
 		}
-		w.out = append(appendText(append(w.out, comma...), []byte(f.name)), ':')
-		rest, err = w.value(f.typ, rest)
+		w.out = append(appendText(append(w.out, comma...), []byte(f.Name)), ':')
+		rest, err = w.value(f.Type, rest)
 		if err != nil {
 			return nil, err
 		}
@@ -117,12 +127,12 @@ func (w *jsonWriter) object(t *Type, src []byte) (rest []byte, err error) {
 	}
 	w.out = append(w.out, '}')
 	if padded {
-		rest = src[t.size:]
+		rest = src[t.Size():]
 	}
 	return rest, nil
 }
 
-func (w *jsonWriter) array(elem *Type, count int, src []byte) (rest []byte, err error) {
+func (w *printer) array(elem *layout.Type, count int, src []byte) (rest []byte, err error) {
 	w.out = append(w.out, '[')
 	for i := range count {
 		mark, before := len(w.out), len(src)
@@ -143,51 +153,41 @@ func (w *jsonWriter) array(elem *Type, count int, src []byte) (rest []byte, err 
 }
 
 // sequence writes the string or slice whose elements are all of b.
-func (w *jsonWriter) sequence(t *Type, b []byte) (err error) {
+func (w *printer) sequence(t *layout.Type, b []byte) (err error) {
 	switch {
-	case t.kind == kindString:
+	case t.Kind() == layout.KindString:
 		w.out = appendString(w.out, b)
 	case t.IsJSON():
 		w.out = appendStoredJSON(w.out, b)
 	case t.IsBytes():
 		w.out = appendBase64(w.out, b)
-	case len(b)%t.elem.size != 0:
-		err = errShort
+	case len(b)%t.Elem().Size() != 0:
+		err = layout.ErrShort
 	default:
-		_, err = w.array(t.elem, len(b)/t.elem.size, b)
+		_, err = w.array(t.Elem(), len(b)/t.Elem().Size(), b)
 	}
 	return err
 }
 
-// leafKind returns the kind to show t as: an atomic number is shown as its number.
-func (t *Type) leafKind() kind {
-	for _, a := range atomics {
-		if t.name == a.name && t.size == int(a.typ.Size()) {
-			return a.holds
-		}
-	}
-	return t.kind
-}
-
-func appendLeaf(dst []byte, k kind, b []byte) []byte {
+func appendLeaf(dst []byte, k layout.Kind, b []byte) []byte {
 	switch {
-	case k == kindBool:
-		return strconv.AppendBool(dst, loadUint(b) != 0)
-	case k.signed():
-		return strconv.AppendInt(dst, loadInt(b), 10)
-	case k.unsigned():
-		return strconv.AppendUint(dst, loadUint(b), 10)
-	case k.float():
+	case k == layout.KindBool:
+		return strconv.AppendBool(dst, layout.LoadUint(b) != 0)
+	case k.IsSigned():
+		return strconv.AppendInt(dst, layout.LoadInt(b), 10)
+	case k.IsUnsigned():
+		return strconv.AppendUint(dst, layout.LoadUint(b), 10)
+	case k.IsFloat():
 		return appendFloat(dst, b)
-	case k.complex():
+	case k.IsComplex():
 		dst = appendFloat(append(dst, '['), b[:len(b)/2])
 		return append(appendFloat(append(dst, ','), b[len(b)/2:]), ']')
-	case k == kindPtr:
-		return fmt.Appendf(dst, `{"offset":%d}`, loadUint(b))
-	case k == kindAtomicPtr:
-		return fmt.Appendf(dst, `{"offset":%d,"marked":%t}`, loadUint(b)&^signBit, loadInt(b) < 0)
-	case k == kindSlicePtr:
-		return fmt.Appendf(dst, `{"offset":%d,"len":%d}`, loadUint(b[:8]), loadUint(b[8:]))
+	case k == layout.KindPtr:
+		return fmt.Appendf(dst, `{"offset":%d}`, layout.LoadUint(b))
+	case k == layout.KindAtomicPtr:
+		return fmt.Appendf(dst, `{"offset":%d,"marked":%t}`, layout.LoadUint(b)&^layout.SignBit, layout.LoadInt(b) < 0)
+	case k == layout.KindSlicePtr:
+		return fmt.Appendf(dst, `{"offset":%d,"len":%d}`, layout.LoadUint(b[:8]), layout.LoadUint(b[8:]))
 	}
 	return appendBase64(dst, b)
 }
@@ -199,7 +199,7 @@ const (
 )
 
 func appendFloat(dst, b []byte) []byte {
-	f, bits := loadFloat(b), loadUint(b)
+	f, bits := layout.LoadFloat(b), layout.LoadUint(b)
 	switch {
 	case math.IsNaN(f) && bits != plainNaN64 && bits != plainNaN32:
 		return fmt.Appendf(dst, `"NaN(%#x)"`, bits)
@@ -228,8 +228,8 @@ func appendBase64(dst, b []byte) []byte {
 	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), b), '"')
 }
 
-// AppendJSONString appends text as a string is shown.
-func AppendJSONString(dst, text []byte) []byte { return appendString(dst, text) }
+// AppendString appends text as a string is shown.
+func AppendString(dst, text []byte) []byte { return appendString(dst, text) }
 
 // appendString shows bytes as text if they are that.
 func appendString(dst, b []byte) []byte {

@@ -1,4 +1,4 @@
-package layout
+package typejson
 
 import (
 	"bytes"
@@ -8,12 +8,13 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
-	"reflect"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 	"unicode/utf8"
+
+	"github.com/casement/casement/internal/layout"
 )
 
 // The objects that stand for leaves, as structs.
@@ -31,50 +32,47 @@ var (
 	bytesObject = objectType[struct{ base64 []byte }]()
 )
 
-func objectType[T any]() func() *Type {
-	return sync.OnceValue(func() *Type {
-		t, _ := describe(reflect.TypeFor[T](), anywhere) // each is basic
-		return t
-	})
+func objectType[T any]() func() *layout.Type {
+	return sync.OnceValue(func() *layout.Type { return layout.MustDescribe[T](nil) })
 }
 
 // fieldsOf returns the encodings of all the fields of such an object, without padding.
-func (p *jsonParser) fieldsOf(object *Type, first json.Token) ([]byte, error) {
-	inner := jsonParser{jsonTokens: p.jsonTokens, as: asKey}
+func (p *parser) fieldsOf(object *layout.Type, first json.Token) ([]byte, error) {
+	inner := parser{tokenizer: p.tokenizer, as: layout.AsKey}
 	err := inner.object(object, first)
 	return inner.out, err
 }
 
 // leaf appends a value that has no recorded parts.
-func (p *jsonParser) leaf(t *Type, first json.Token) (err error) {
+func (p *parser) leaf(t *layout.Type, first json.Token) (err error) {
 	var b []byte
-	switch k := t.leafKind(); {
-	case t.kind == kindMarshaler:
+	switch k := t.LeafKind(); {
+	case t.Kind() == layout.KindMarshaler:
 		b, err = p.marshaled(t, first)
 		p.out = binary.AppendUvarint(p.out, uint64(len(b)))
-	case k == kindBool:
-		return p.boolean(t.size, first)
-	case k.signed() || k.unsigned():
+	case k == layout.KindBool:
+		return p.boolean(t.Size(), first)
+	case k.IsSigned() || k.IsUnsigned():
 		return p.integer(k, first)
-	case k.float():
-		return p.float(t.size, first)
-	case k.complex():
-		part := func(first json.Token) error { return p.float(t.size/2, first) }
+	case k.IsFloat():
+		return p.float(t.Size(), first)
+	case k.IsComplex():
+		part := func(first json.Token) error { return p.float(t.Size()/2, first) }
 		return p.pair(first, "[real,imaginary]", part, part)
-	case k == kindTime:
+	case k == layout.KindTime:
 		b, err = p.instant(first)
-	case k == kindAddr || k == kindAddrPort:
+	case k == layout.KindAddr || k == layout.KindAddrPort:
 		b, err = p.address(k, first)
-	case k == kindPtr:
+	case k == layout.KindPtr:
 		b, err = p.fieldsOf(ptrObject(), first)
-	case k == kindSlicePtr:
+	case k == layout.KindSlicePtr:
 		b, err = p.fieldsOf(sliceObject(), first)
-	case k == kindAtomicPtr:
+	case k == layout.KindAtomicPtr:
 		b, err = p.markedPointer(first)
 	default:
 		b, err = parseBase64(first)
-		if err == nil && len(b) != t.size {
-			err = invalidf("want %d bytes for a %v, not %d", t.size, t, len(b))
+		if err == nil && len(b) != t.Size() {
+			err = invalidf("want %d bytes for a %v, not %d", t.Size(), t, len(b))
 		}
 	}
 	p.out = append(p.out, b...)
@@ -82,11 +80,11 @@ func (p *jsonParser) leaf(t *Type, first json.Token) (err error) {
 }
 
 // number appends the low bytes of bits.
-func (p *jsonParser) number(size int, bits uint64) {
-	p.out = appendUint(p.out, size, bits)
+func (p *parser) number(size int, bits uint64) {
+	p.out = layout.AppendUint(p.out, size, bits)
 }
 
-func (p *jsonParser) boolean(size int, first json.Token) error {
+func (p *parser) boolean(size int, first json.Token) error {
 	switch first {
 	case true:
 		p.number(size, 1)
@@ -98,12 +96,12 @@ func (p *jsonParser) boolean(size int, first json.Token) error {
 	return nil
 }
 
-func (p *jsonParser) integer(k kind, first json.Token) (err error) {
+func (p *parser) integer(k layout.Kind, first json.Token) (err error) {
 	number, _ := first.(json.Number)
 	digits := strings.TrimSuffix(string(number), ".0") // as from a program that has held it in a float
-	size := kinds[k].size
+	size := k.Size()
 	var bits uint64
-	if k.signed() {
+	if k.IsSigned() {
 		var n int64
 		n, err = strconv.ParseInt(digits, 10, 8*size)
 		bits = uint64(n)
@@ -111,24 +109,24 @@ func (p *jsonParser) integer(k kind, first json.Token) (err error) {
 		bits, err = strconv.ParseUint(digits, 10, 8*size)
 	}
 	if err != nil {
-		return mismatch("an integer that fits "+kinds[k].name, first)
+		return mismatch("an integer that fits "+k.Name(), first)
 	}
 	p.number(size, bits)
 	return nil
 }
 
-func (p *jsonParser) float(size int, first json.Token) error {
+func (p *parser) float(size int, first json.Token) error {
 	bits, ok := floatBits(size, first)
 	if !ok {
 		return mismatch(fmt.Sprintf(`a number that fits float%d, "NaN", "+Inf" or "-Inf"`, 8*size), first)
 	}
 	start := len(p.out)
 	p.number(size, bits)
-	f := loadFloat(p.out[start:])
+	f := layout.LoadFloat(p.out[start:])
 	if math.IsNaN(f) && p.refusesNaN {
-		return ErrNaN
+		return layout.ErrNaN
 	}
-	if f == 0 && p.as == asKey {
+	if f == 0 && p.as == layout.AsKey {
 		clear(p.out[start:])
 	}
 	return nil
@@ -160,44 +158,44 @@ func nanBits(size int, text string) (bits uint64, ok bool) {
 	digits, hasPrefix := strings.CutPrefix(text, "NaN(0x")
 	digits, hasSuffix := strings.CutSuffix(digits, ")")
 	bits, err := strconv.ParseUint(digits, 16, 8*size)
-	isNaN := math.IsNaN(loadFloat(appendUint(nil, size, bits)))
+	isNaN := math.IsNaN(layout.LoadFloat(layout.AppendUint(nil, size, bits)))
 	return bits, hasPrefix && hasSuffix && err == nil && isNaN
 }
 
 // timeLayouts are RFC 3339's, and the same with a space for the T or with an offset as strftime's %z gives it.
 var timeLayouts = []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05Z0700", "2006-01-02 15:04:05Z0700"}
 
-func (p *jsonParser) instant(first json.Token) ([]byte, error) {
+func (p *parser) instant(first json.Token) ([]byte, error) {
 	if first == json.Delim('{') {
 		b, err := p.fieldsOf(timeObject(), first)
-		if err == nil && loadUint(b[8:]) >= 1e9 {
-			err = within(".nanos", invalidf("want less than a second, not %d", loadUint(b[8:])))
+		if err == nil && layout.LoadUint(b[8:]) >= 1e9 {
+			err = layout.Within(".nanos", invalidf("want less than a second, not %d", layout.LoadUint(b[8:])))
 		}
 		return b, err
 	}
 	text, _ := first.(string)
-	for _, layout := range timeLayouts {
-		if t, err := time.Parse(layout, text); err == nil {
-			return appendInstant(nil, &t), nil
+	for _, format := range timeLayouts {
+		if t, err := time.Parse(format, text); err == nil {
+			return layout.AppendInstant(nil, &t), nil
 		}
 	}
 	return nil, mismatch(`an RFC 3339 time, such as "2006-01-02T15:04:05Z"`, first)
 }
 
-func (p *jsonParser) markedPointer(first json.Token) ([]byte, error) {
+func (p *parser) markedPointer(first json.Token) ([]byte, error) {
 	b, err := p.fieldsOf(atomicObject(), first)
 	if err != nil {
 		return nil, err
 	}
-	offset, mark := loadUint(b[:8]), loadUint(b[8:])
-	if offset >= signBit {
-		return nil, within(".offset", invalidf("want less than 2^63, not %d", offset))
+	offset, mark := layout.LoadUint(b[:8]), layout.LoadUint(b[8:])
+	if offset >= layout.SignBit {
+		return nil, layout.Within(".offset", invalidf("want less than 2^63, not %d", offset))
 	}
-	return appendUint(nil, 8, offset|mark*signBit), nil
+	return layout.AppendUint(nil, 8, offset|mark*layout.SignBit), nil
 }
 
 // text is the inverse of appendString.
-func (p *jsonParser) text(first json.Token) ([]byte, error) {
+func (p *parser) text(first json.Token) ([]byte, error) {
 	if s, ok := first.(string); ok {
 		return []byte(s), nil
 	}
@@ -208,7 +206,7 @@ func (p *jsonParser) text(first json.Token) ([]byte, error) {
 	if err != nil {
 		return nil, invalidf(`want a string, or {"base64":"..."}: %v`, err)
 	}
-	b, _, err := cutText(counted)
+	b, _, err := layout.CutText(counted)
 	return b, err
 }
 
@@ -221,23 +219,23 @@ func parseBase64(first json.Token) ([]byte, error) {
 	return b, nil
 }
 
-func (p *jsonParser) address(k kind, first json.Token) ([]byte, error) {
+func (p *parser) address(k layout.Kind, first json.Token) ([]byte, error) {
 	text, err := p.text(first)
 	if err != nil {
 		return nil, err
 	}
-	if k == kindAddr {
+	if k == layout.KindAddr {
 		var a netip.Addr
 		if a.UnmarshalText(text) != nil {
 			return nil, mismatch("an IP address", string(text))
 		}
-		return appendAddr(nil, a), nil
+		return layout.AppendAddr(nil, a), nil
 	}
 	a, err := parseAddrPort(text)
 	if err != nil {
 		return nil, mismatch("an IP address and a port", string(text))
 	}
-	return appendAddrPort(nil, a), nil
+	return layout.AppendAddrPort(nil, a), nil
 }
 
 // parseAddrPort is the inverse of addrPortText.
@@ -251,12 +249,12 @@ func parseAddrPort(text []byte) (a netip.AddrPort, err error) {
 }
 
 // marshaled is the inverse of appendMarshaled.
-func (p *jsonParser) marshaled(t *Type, first json.Token) ([]byte, error) {
-	if t.name != nameURL && t.name != namePrefix {
+func (p *parser) marshaled(t *layout.Type, first json.Token) ([]byte, error) {
+	if t.Name() != layout.NameURL && t.Name() != layout.NamePrefix {
 		return parseBase64(first)
 	}
 	text, isString := first.(string)
-	if t.name == nameURL || !isString {
+	if t.Name() == layout.NameURL || !isString {
 		return p.text(first)
 	}
 	var prefix netip.Prefix
@@ -267,7 +265,7 @@ func (p *jsonParser) marshaled(t *Type, first json.Token) ([]byte, error) {
 }
 
 // storedJSON is the inverse of appendStoredJSON.
-func (p *jsonParser) storedJSON() {
+func (p *parser) storedJSON() {
 	p.out = bytes.Clone(bytes.TrimSpace(p.rest))
 	if raw, ok := cutNonJSON(p.out); ok {
 		p.out = raw
