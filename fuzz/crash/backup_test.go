@@ -16,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/offptr"
@@ -117,4 +119,30 @@ var restorerWithoutRoom = env.NewRole("restorer-without-room", func(args []strin
 
 func TestBackupAndRestoreOnAFullDisk(t *testing.T) {
 	startUnshared(t, restorerWithoutRoom, t.TempDir()).Wait()
+}
+
+// crampedBackup backs up a segment that is too large for a copy in its cgroup.
+var crampedBackup = env.NewRole("cramped-backup", func(args []string) {
+	var t env.Panicking
+	env.OK(t, os.WriteFile(args[0], []byte(strconv.Itoa(os.Getpid())), 0))
+	s := testseg.Inherited(0)
+	env.Check(os.Setenv("TMPDIR", "/dev/shm"))
+	env.Is(t, s.Backup(forever, io.Discard), segment.ErrNoSpace, "TMPDIR", "cgroup")
+	env.Check(os.Setenv("TMPDIR", args[1]))
+	var st unix.Statfs_t
+	env.Check(unix.Statfs(args[1], &st))
+	if st.Type != unix.TMPFS_MAGIC {
+		env.OK(t, s.Backup(forever, io.Discard))
+	}
+	env.Equal(t, "files left", len(env.Must(os.ReadDir(args[1]))), 0)
+})
+
+func TestBackupWithoutMemoryForItsCopy(t *testing.T) {
+	if env.Race {
+		t.Skip("the race detector's own memory grows with what is touched")
+	}
+	cgroup, s := newMemoryCgroup(t, cgroupLimit), testseg.New(t, env.GiB)
+	env.Must(offptr.MakeSlice[byte](s, cgroupLimit*3/4))
+	crampedBackup.Start(t, s, cgroup, t.TempDir()).Wait()
+	testseg.Rest(t, s)
 }
