@@ -21,6 +21,8 @@
 //     is just then giving back to the system, or taking from it again.
 //   - A call on a map, a skip list or a cache that meets another's change of the index waits
 //     for microseconds, or about 10 ms at most, and then aborts that change.
+//
+// Besides, every call waits while a Backup copies the segment aside.
 package segment
 
 import (
