@@ -239,7 +239,7 @@ func TestDelays(t *testing.T) {
 			env.OK(t, producer.PushAfter(background, 1, delay))
 			time.Sleep(delay - 1)
 			env.Is(t, env.Err(q.TryPop()), queue.ErrEmpty)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			env.OK(t, env.Err(q.TryPop()))
 		}
 	})
@@ -305,7 +305,7 @@ func TestExpiry(t *testing.T) {
 			}
 			time.Sleep(ttl - 1)
 			env.Equal(t, "before it expires", has(0), true)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			env.Equal(t, "when it expires", has(0), false)
 
 			env.OK(t, c.Store(0, 0, ttl))

@@ -29,10 +29,9 @@ func placeOf(page shm.Offset) (group, bit uint64) {
 
 // runs returns, in order, the longest parts of e whose pages are all in the set, or all outside it.
 func (s *pageSet) runs(e Extent, inSet bool) (runs []Extent) {
-	for page, step := e.At, pageSize; page < e.End(); page = page.Plus(step) {
+	for page := e.At; page < e.End(); {
 		group, bit := placeOf(page)
-		mask := s.masks[group]
-		step = pageSize
+		mask, step := s.masks[group], pageSize
 		if bit == 1 && (mask == 0 || ^mask == 0) { // the whole group is alike
 			step = min(64*pageSize, e.End().Minus(page))
 		}
@@ -43,6 +42,7 @@ func (s *pageSet) runs(e Extent, inSet bool) (runs []Extent) {
 		default:
 			runs = append(runs, Extent{page, step})
 		}
+		page = page.Plus(step)
 	}
 	return runs
 }
