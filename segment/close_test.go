@@ -3,6 +3,7 @@ package segment_test
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"runtime"
@@ -83,6 +84,7 @@ func TestUseAfterClose(t *testing.T) {
 		queue.Remove(s, "queue"), env.Err(hashmap.Open[int, int](s, "map")),
 	} {
 		env.Is(t, err, segment.ErrClosed, name)
+		env.Is(t, err, fs.ErrClosed)
 	}
 	env.Equal(t, "base", s.Base(), nil)
 	env.Is(t, env.Panics(t, "Deref", func() { p.Deref(s) }).(error), segment.ErrClosed)

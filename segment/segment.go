@@ -41,7 +41,7 @@ import (
 
 // The errors of every package in the module. Test for them with errors.Is.
 var (
-	// ErrClosed means that the segment, or the handle on an object, was closed.
+	// ErrClosed means that the segment, or the handle on an object, was closed. It also matches fs.ErrClosed.
 	ErrClosed = fault.ErrClosed
 	// ErrNoSpace means that the segment has reached its ceiling, or that the file
 	// system under it is full, or the memory that the machine and the process's cgroup allow.

@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 )
 
 // Package segment exports these and documents them.
 var (
-	ErrClosed       = errors.New("closed")
 	ErrNoSpace      = errors.New("no space left")
 	ErrCorrupt      = errors.New("corrupt")
 	ErrVersion      = errors.New("unsupported format")
@@ -30,6 +30,14 @@ var (
 
 // ErrDecode is exported and documented by package codec.
 var ErrDecode = errors.New("cannot decode")
+
+// ErrClosed is exported and documented by package segment.
+var ErrClosed error = closed{}
+
+type closed struct{}
+
+func (closed) Error() string { return "closed" }
+func (closed) Unwrap() error { return fs.ErrClosed }
 
 // ErrNeverFits is exported and documented by package segment.
 var ErrNeverFits error = neverFits{}
