@@ -2,8 +2,6 @@
 
 package shm
 
-import "time"
-
 // Simulated reports whether the build tag sim is set.
 const Simulated = false
 
@@ -16,4 +14,4 @@ const (
 
 func step(Op, *uint64) {}
 
-func now() Instant { return Instant(time.Now().UnixNano()) }
+func now() Instant { return wallClock() }

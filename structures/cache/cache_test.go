@@ -134,7 +134,7 @@ func TestBadKeysAndOpsChangeNothing(t *testing.T) {
 func TestUpdateKeepsAnExpiryExactly(t *testing.T) {
 	c := env.Must(cache.Open[int, int](testseg.New(t, 2*env.MiB), "c", env.MiB))
 	env.OK(t, c.Store(1, 0, time.Hour))
-	latest := time.Now().Add(time.Hour).Round(0) // on the wall clock, as expiry is
+	latest := time.Now().Add(time.Hour + time.Millisecond).Round(0) // on the wall clock, whose steps Windows fills in
 	for range 3 {
 		env.Must(c.Update(1, func(n int, left time.Duration, _ bool) (int, time.Duration, cache.Op) {
 			time.Sleep(2 * time.Millisecond)

@@ -170,8 +170,6 @@ func TestLogsTurnWithNoLease(t *testing.T) {
 	for _, d := range held {
 		env.Check(d.Postpone(time.Nanosecond))
 	}
-	postponed := time.Now().Round(0)
-	env.Eventually(t, "the wall clock moves", func() bool { return time.Since(postponed) > 0 }) // on Windows it does so in steps
 	env.Check(env.Must(q.TryReceive()).Postpone(time.Nanosecond))
 	_, err := q.Receive(env.Context(t))
 	env.OK(t, err)

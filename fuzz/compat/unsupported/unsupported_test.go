@@ -18,7 +18,12 @@ import (
 func errOf[T any](_ T, err error) error { return err }
 
 func TestEveryWayToAFileIsUnsupported(t *testing.T) {
-	dir := t.TempDir()
+	dir, err := os.MkdirTemp("", "casement") // t.TempDir removes files by a call that Wine 8 lacks
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer os.Remove(dir)
+	defer os.Remove(dir + "/taken")
 	f, err := os.Create(dir + "/taken")
 	if err != nil {
 		t.Fatal(err)
