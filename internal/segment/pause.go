@@ -8,7 +8,7 @@ package segment
 //	                  ^                              |
 //	                  '------a peer is too slow------'
 //
-// A notice holds nobody up. At its next tick each peer sees it, says in its slot that it is ready, and sleeps on the
+// A notice holds nobody up. At its next tick each peer sees it, says in its slot that it is ready, and watches the
 // word. So a stopped peer is found before any other has paused, and a pause does not wait for ticks.
 //
 // Invariant: a peer that says in its slot that it is paused does not write until it has taken that back, and
@@ -110,7 +110,7 @@ func (f *follower) follow() {
 		if s == pause {
 			f.pauseCalls()
 		} else {
-			f.sleep()
+			f.sleepBesideCalls()
 		}
 	}
 }
@@ -164,6 +164,17 @@ func (f *follower) sleep() {
 	if !shm.Simulated {
 		f.peers.Pulse() // the ticks may be waiting at the gate
 	}
+}
+
+// sleepBesideCalls uses a timer, whose goroutine runs next. One that returns from a system call waits behind
+// all that can run, which in a busy process takes longer than a leader waits. The more peers, the less often each looks.
+func (f *follower) sleepBesideCalls() {
+	const perPeer = 50 * time.Microsecond
+	if shm.Simulated {
+		f.sleep()
+		return
+	}
+	time.Sleep(min(time.Millisecond+time.Duration(f.peers.Peak())*perPeer, lookEvery))
 }
 
 // dismiss ends the following for good. The peer has no call left that could write.
