@@ -2,9 +2,11 @@ package segment
 
 import (
 	"context"
+	"io"
 	"slices"
 
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/sys"
 )
 
 // Nap is how the pause waits between polls.
@@ -43,4 +45,23 @@ func (s *Segment) Image() (image []byte) {
 		}
 	}
 	return image
+}
+
+// IsRestoredAsInUse reports whether a restored file is marked as in use before anybody has joined it.
+func IsRestoredAsInUse(backup io.Reader) (bool, error) {
+	file, err := sys.CreateAnonymous()
+	if err != nil {
+		return false, err
+	}
+	defer file.Close()
+	if err := restoreFile(file, 0, backup, 0o600); err != nil {
+		return false, err
+	}
+	mem, err := file.Map(0, rootSize)
+	if err != nil {
+		return false, err
+	}
+	u := shm.At[usage](mem, usageAt)
+	isInUse := u.state.Load() == inUse && !u.isFromAnotherBoot()
+	return isInUse, sys.Unmap(mem)
 }

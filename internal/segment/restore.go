@@ -105,7 +105,9 @@ func fillSegment(file *sys.File, mem shm.Memory, h header, pages heap.Page, r *b
 		return err
 	}
 	requestIn(mem).Store(0)
-	shm.At[usage](mem, usageAt).state.Store(closed)
+	u := shm.At[usage](mem, usageAt)
+	u.state.Store(inUse) // now, since the first joiner does not sync a file that has no name
+	u.boot.Store(sys.Boot())
 	peer.Restore(&root.peers, shm.Array[peer.Slot](mem, g.SlotsAt, g.Slots), file.LockScope())
 	return restored.FinishRestore()
 }
