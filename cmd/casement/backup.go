@@ -96,7 +96,7 @@ func saveToFile(path string, save func(io.Writer) error) error {
 	earlier, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return replaceFile(path, 0o600, save)
+		return replaceFile(path, nil, save)
 	case err != nil:
 		return err
 	case !earlier.Mode().IsRegular(): // a FIFO or a device
@@ -113,7 +113,7 @@ func saveToFile(path string, save func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	return replaceFile(path, earlier.Mode(), save)
+	return replaceFile(path, earlier, save)
 }
 
 // requireBackup keeps a slip of the arguments from destroying a file. An empty one has nothing to lose.
@@ -130,8 +130,8 @@ func requireBackup(path string) error {
 	return err
 }
 
-// replaceFile writes a file that has no name, and names it once it is whole and on the disk.
-func replaceFile(path string, mode fs.FileMode, save func(io.Writer) error) error {
+// replaceFile writes a file that has no name, and names it once it is whole and on the disk. earlier is nil if the name is free.
+func replaceFile(path string, earlier fs.FileInfo, save func(io.Writer) error) error {
 	dir, _ := filepath.Split(path)
 	if dir == "" {
 		dir = "./"
@@ -149,7 +149,12 @@ func replaceFile(path string, mode fs.FileMode, save func(io.Writer) error) erro
 	if err := save(f); err != nil {
 		return err
 	}
-	if err := errors.Join(f.Chmod(mode.Perm()), f.Sync()); err != nil {
+	mode := fs.FileMode(0o600)
+	if earlier != nil {
+		mode = earlier.Mode().Perm()
+		copyOwner(f, earlier) // or else root's backup would leave a file that its user cannot restore
+	}
+	if err := errors.Join(f.Chmod(mode), f.Sync()); err != nil {
 		return err
 	}
 	temporary := dir + ".casement-" + rand.Text() // a link cannot replace a name

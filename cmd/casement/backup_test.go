@@ -45,6 +45,21 @@ func TestBackupAndRestore(t *testing.T) {
 	equal(t, files(dir), "backup grown link restored")
 }
 
+func TestABackupKeepsItsFilesOwner(t *testing.T) {
+	name, _ := newSegment(t, 1<<20)
+	file := filepath.Join(t.TempDir(), "backup")
+	casement(t, statusOK, "backup", name, file)
+	owner := func() [2]uint32 {
+		var stat unix.Stat_t
+		env.OK(t, unix.Stat(file, &stat))
+		return [2]uint32{stat.Uid, stat.Gid}
+	}
+	_ = os.Chown(file, 1234, 5678) // which only root may
+	earlier := owner()
+	casement(t, statusOK, "backup", name, file)
+	equal(t, owner(), earlier)
+}
+
 func TestAFailedBackupHarmsNoFile(t *testing.T) {
 	name, s := newSegment(t, 8<<20)
 	file := filepath.Join(t.TempDir(), "backup")

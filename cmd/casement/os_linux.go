@@ -16,6 +16,14 @@ func raise(sig syscall.Signal) { _ = unix.Kill(os.Getpid(), sig) }
 // resume lets a process go on, if it is stopped.
 func resume(p *os.Process) { _ = p.Signal(unix.SIGCONT) }
 
+// copyOwner gives f another file's group and owner, as far as this process may.
+func copyOwner(f *os.File, from os.FileInfo) {
+	if stat, ok := from.Sys().(*syscall.Stat_t); ok {
+		_ = f.Chown(-1, int(stat.Gid))
+		_ = f.Chown(int(stat.Uid), -1)
+	}
+}
+
 func isTerminal(f *os.File) bool {
 	_, err := unix.IoctlGetTermios(int(f.Fd()), unix.TCGETS)
 	return err == nil

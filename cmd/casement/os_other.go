@@ -15,6 +15,7 @@ import (
 
 func raise(syscall.Signal)                               {}
 func resume(*os.Process)                                 {}
+func copyOwner(*os.File, os.FileInfo)                    {}
 func isTerminal(*os.File) bool                           { return false }
 func inOurGroup(*os.Process) bool                        { return false }
 func readerGone(*os.File, time.Duration) bool            { return false }
