@@ -301,12 +301,12 @@ func (l *leader) awaitPeers(wanted peer.Answer, patience time.Duration, otherwis
 			return nil
 		}
 		awaited = awaited[first:]
+		if err := l.renew(); err != nil { // first, since a leader that was stopped is late by its own fault
+			return err
+		}
 		if isLate {
 			p := l.Peers.Describe(awaited[0])
 			return fmt.Errorf("%w: the process %q (pid %d) will not pause for a backup: it %s", fault.ErrBusy, p.Program, p.PID, otherwise)
-		}
-		if err := l.renew(); err != nil {
-			return err
 		}
 		l.Pace.NoteUse() // or else the peers in memory may not tick
 		l.follower.notice()
