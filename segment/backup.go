@@ -17,7 +17,8 @@ import (
 //
 // A callback that runs long does not hold a backup up, and may itself call Backup. But if some process
 // will not pause, Backup gives ErrBusy after about three seconds, and names that process. It may be stopped,
-// or stay in a codec, in a call on an offptr.Domain, or in a long Check, Stats, Trim or dump.
+// or stay in a codec, in a call on an offptr.Domain, in Named's init, in Event.Wait's ready, or in a long
+// Check, Stats, Trim, Len, Remove or dump.
 //
 // Backups of one segment take turns. The caller's death or stop holds others up for under a
 // second. After an error, what w has been given is no backup, and Restore refuses it.
