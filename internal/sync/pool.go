@@ -52,6 +52,8 @@ type Pool[T any] struct {
 	waiters   atomic.Int64           // how many searches are between two looks
 	onUse     atomic.Pointer[func()] // of a quiet context
 
+	closing atomic.Pointer[chan struct{}] // made by the first search that sleeps; Close takes it away and closes it
+
 	growMu   sync.Mutex               // held while a context is being added
 	shortage atomic.Pointer[shortage] // nil, unless the last attempt has failed
 
@@ -211,21 +213,30 @@ func (p *Pool[T]) searchOnce() (*Call[T], error) {
 // awaitMaintenance only yields, unless many calls are waiting. A crowd that yielded would keep maintenance from its turn.
 func (p *Pool[T]) awaitMaintenance() {
 	const few = 8
-	if p.waiters.Load() >= few {
-		p.awaitNextLook()
-		return
-	}
-	p.waiters.Add(1)
+	start, isCrowd := time.Now(), p.waiters.Add(1) > few
 	runtime.Gosched()
 	p.waiters.Add(-1)
+	if isCrowd && time.Since(start) > 0 { // a fake clock would stop for good if another goroutine wanted a lock of the caller's
+		p.awaitNextLook()
+	}
 }
 
 // awaitNextLook sleeps the longer, the more calls are waiting. Their looks must not take the cores from the calls that have the contexts.
 func (p *Pool[T]) awaitNextLook() {
 	const betweenLooks = 100 * time.Microsecond // of all the waiters together
 	waiters := p.waiters.Add(1)
-	time.Sleep(time.Duration(waiters) * betweenLooks)
-	p.waiters.Add(-1)
+	defer p.waiters.Add(-1)
+	if p.closing.Load() == nil {
+		p.closing.CompareAndSwap(nil, new(make(chan struct{})))
+	}
+	closing := p.closing.Load()
+	if p.closed.Load() { // or else Close will find that channel
+		return
+	}
+	select {
+	case <-time.After(time.Duration(waiters) * betweenLooks):
+	case <-*closing: // Close may be waiting for us on a lock, and a fake clock stands still meanwhile
+	}
 }
 
 // IsShortage reports whether an error of Acquire means that no context can be added now.
@@ -338,7 +349,8 @@ func (p *Pool[T]) growUnlessFutile() (*Call[T], error) {
 		return nil, err
 	}
 	start := time.Now()
-	if last := p.shortage.Load(); last != nil { // the other searches go on looking for idle contexts meanwhile
+	// After a recent failure the other searches do not wait for this attempt, and go on looking for idle contexts.
+	if last := p.shortage.Load(); last != nil && start.Sub(last.until) < longestAttempt {
 		p.shortage.Store(&shortage{last.err, start.Add(longestAttempt)})
 	}
 	grow := p.grow
@@ -434,6 +446,9 @@ func (p *Pool[T]) InBackground(f func()) {
 // Close ends the lending. It does not wait for the contexts that users' calls have.
 func (p *Pool[T]) Close() {
 	p.closed.Store(true) // first, since it ends a wait for a context
+	if closing := p.closing.Swap(nil); closing != nil {
+		close(*closing)
+	}
 	p.background.Lock()
 	defer p.background.Unlock()
 	if p.drain() || shm.Simulated {
