@@ -236,7 +236,7 @@ func (c *consumer) takeRecord(mode Mode, most int, from chunklog.Cursor, h chunk
 // lostRace means that it must look again: after a dead letter, another's announcement, or the error of getting memory.
 func (c *consumer) takeRetry(mode Mode, front chunklog.Sequence, isLogEmpty, lacksMemory bool) (message []byte, _ takeResult, err error) {
 	seen := look{isLogEmpty: isLogEmpty, lacksMemory: lacksMemory}
-	seen.isDelayedTurn = isLogEmpty || c.root.turn.Load() != front || c.root.holdOff.isForMoves()
+	seen.isDelayedTurn = isLogEmpty || c.root.turn.Load() != front || c.mayOvertakeLog()
 	seen.announced, seen.earliest = c.root.leases.Announced.Load(), c.root.delayed.Earliest.Load()
 	if offptr.IsStaged(seen.earliest) {
 		seen.isChanging, seen.earliest = true, offptr.Read(c.guard, &c.root.delayed.Earliest)
@@ -259,7 +259,7 @@ func (c *consumer) takeRetry(mode Mode, front chunklog.Sequence, isLogEmpty, lac
 	}
 	c.RaceAcquire()
 	if isDelayed {
-		c.root.turn.StoreRelease(front)
+		c.noteDelayedTurn(front)
 	}
 	switch {
 	case l == nil:
@@ -276,6 +276,23 @@ func (c *consumer) takeRetry(mode Mode, front chunklog.Sequence, isLogEmpty, lac
 		c.delivery = Delivery{l, l.ticket.Load(), &past{e.History, e.LastError()}}
 	}
 	return e.Message, took, nil
+}
+
+// mayOvertakeLog reports whether a message that is due may go out of turn. The log still gets some turns, since
+// retries that keep the consumers busy also keep the hold-off in force, and acks of its messages may be what frees memory.
+func (q *Queue) mayOvertakeLog() bool {
+	const mostInARow = 15
+	return q.root.holdOff.isForMoves() && q.overtakings.Load() < mostInARow
+}
+
+// noteDelayedTurn follows the taking of a delayed message while the log had this front.
+func (q *Queue) noteDelayedTurn(front chunklog.Sequence) {
+	if q.root.turn.Load() == front {
+		q.overtakings.Add(1)
+		return
+	}
+	q.overtakings.Store(0)
+	q.root.turn.StoreRelease(front)
 }
 
 // retiredPerCommit is about what a commit leaves to be freed.

@@ -35,7 +35,7 @@
 // only a commit's record, which may come from the heap's reserve.
 //
 // Consumers take returned messages first, oldest first. After those, the log and the messages that are due take turns.
-// But while moves are being refused, those that are due go first: each message from the log might pin one more chunk.
+// But while moves are being refused, the log gets only a few turns: each message from it might pin one more chunk.
 //
 // A per-call context (call.go) has a producer, a consumer and a change, which is its part of a commit. It keeps
 // its two chunks protected between calls. The fast paths work in those chunks, and recover from no

@@ -77,6 +77,7 @@ type Queue struct {
 	trials      *trials
 
 	refusedMove, refusedLeases atomic.Pointer[refusal] // the latest
+	overtakings                atomic.Uint64           // how many delayed messages it has lately taken out of turn
 
 	owned   ownedSet
 	lookout lookout
