@@ -42,8 +42,13 @@ func isDrained(f *os.File, c conduit) (bool, error) {
 		return unread == 0, err
 	}
 	// A reader that closes a socket discards what it has not read, but first leaves an error at our end.
-	reset, err := unix.GetsockoptInt(int(f.Fd()), unix.SOL_SOCKET, unix.SO_ERROR)
-	if reset != 0 {
+	// Fetching that error would clear it, and so hide it from other writers of the socket.
+	polled := []unix.PollFd{{Fd: int32(f.Fd())}}
+	_, err = unix.Poll(polled, 0)
+	for errors.Is(err, unix.EINTR) {
+		_, err = unix.Poll(polled, 0)
+	}
+	if polled[0].Revents&unix.POLLERR != 0 {
 		return false, unix.EPIPE
 	}
 	return true, err
