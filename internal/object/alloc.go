@@ -136,7 +136,7 @@ func (a *Allocator) allocSlow(r heap.Request, effort offptr.Effort, spent *offpt
 		block, err = a.try(r)
 		return !errors.Is(err, fault.ErrNoSpace)
 	}
-	if r.Size <= heap.PageSize/2 && r.Zone != heap.Sparing && r.Zone != heap.SparingLow {
+	if r.Size <= heap.PageSize/2 && !r.Zone.IsSparing() {
 		a.noteShortage()
 	}
 	a.maintenance.report(a.maintenance.runForMemory()) // damage elsewhere is not this call's error

@@ -107,7 +107,7 @@ func (c *Compactor) makeRoom(r heap.Request, effort offptr.Effort, spent *offptr
 	defer c.mu.Unlock()
 	h, n, start := c.attachment.Segment.Heap, heap.PagesFor(r.Size), time.Now()
 	limit := &c.forRoom
-	if r.Zone == heap.Sparing { // which may fail for long, while others succeed
+	if r.Zone.IsSparing() { // which may fail for long, while others succeed
 		limit = &c.forProducers
 	}
 	if retry() { // another goroutine has made room while we waited

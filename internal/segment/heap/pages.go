@@ -89,11 +89,8 @@ func (h *Heap) claim(a area, n Page) (Page, error) {
 	looks := regionPages + 4*n // at slabs that may be empty; a compaction finds any others
 	for {
 		end := h.committed()
-		if !h.leavesShare(a.zone, n) {
-			if h.dismantleEmpty(n+groupPages, &looks) {
-				continue
-			}
-			return 0, h.errShare(a.zone)
+		if err := h.requireShare(a.zone, n, &looks); err != nil {
+			return 0, err
 		}
 		if p, ok := h.claimFree(a.part(a.first, min(a.end, end)), n); ok {
 			return p, nil

@@ -4,7 +4,8 @@ package heap
 // everything else, their own consumers included. It is counted from hints, and may be off by some pages.
 //
 // Hundreds of consumers could spend all of that on guards and leases, which stay. Then no page would be left for the
-// copies by which they end their deliveries. So beyond the first few, those leave a smaller share.
+// copies by which they end their deliveries. So beyond the first few, those leave a smaller share. So do
+// the copies of retries, where a dead letter may need the room.
 
 import (
 	"fmt"
@@ -17,10 +18,11 @@ import (
 
 // shareOf returns how many of so many pages an allocation in the zone must leave free.
 func (z Zone) shareOf(room Page) Page {
+	least := min(7*shm.Normal, room/8) // what the blocks of one dead letter's move may need
 	if z == Sparing {
-		return room / 16
+		return max(room/16, least)
 	}
-	return min(room/32, 2*Page(Classes))
+	return min(max(room/32, least), 2*Page(Classes))
 }
 
 func (h *Heap) errShare(z Zone) error {
@@ -28,7 +30,7 @@ func (h *Heap) errShare(z Zone) error {
 	if h.roomInAll() < h.PageCount {
 		full = fmt.Errorf("%w on its file system, or in the memory behind that", fault.ErrNoSpace)
 	}
-	if z == SparingLow {
+	if z != Sparing {
 		return fmt.Errorf("%w, but for the pages that are left to the calls in progress", full)
 	}
 	return fmt.Errorf("%w, but for the sixteenth that producers leave", full)
@@ -62,9 +64,22 @@ func (h *Heap) roomInAll() Page {
 // LeavesShare reports whether the producers' share would still be free after a block of this size had taken new pages.
 func (h *Heap) LeavesShare(size shm.Size) bool { return h.leavesShare(Sparing, PagesFor(size)) }
 
+// HasSomeToSpare is LeavesShare for a page, and the smaller share.
+func (h *Heap) HasSomeToSpare() bool { return h.leavesShare(SparingSome, 1) }
+
+// requireShare returns an error unless n more pages leave the zone's share. Before it refuses, it looks at so many slabs that may be empty.
+func (h *Heap) requireShare(z Zone, n Page, looks *Page) error {
+	for !h.leavesShare(z, n) {
+		if !h.dismantleEmpty(n+groupPages, looks) {
+			return h.errShare(z)
+		}
+	}
+	return nil
+}
+
 // leavesShare refuses only on a fresh estimate of the storage.
 func (h *Heap) leavesShare(z Zone, n Page) bool {
-	if z != Sparing && z != SparingLow {
+	if !z.IsSparing() {
 		return true
 	}
 	room := h.roomInAll()

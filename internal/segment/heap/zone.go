@@ -14,11 +14,15 @@ const (
 	PreferLow              // for guards, names and the like
 	SparingLow             // PreferLow for what only lets more calls run at once. It leaves some pages to those that are running: see share.go
 	OnlyHigh               // for what makes a structure larger, and must leave room for what its readers need
+	SparingSome            // OnlyHigh, and leaves as many pages as SparingLow
 	Sparing                // OnlyHigh, and leaves a share of the pages to all else: see share.go
 )
 
 // IsLow reports whether the zone prefers the low pages.
 func (z Zone) IsLow() bool { return z == PreferLow || z == SparingLow }
+
+// IsSparing reports whether the zone leaves some pages free.
+func (z Zone) IsSparing() bool { return z == SparingLow || z >= SparingSome }
 
 // lowEnd returns the first page above the low zone.
 func (g *Geometry) lowEnd() Page {
@@ -77,6 +81,12 @@ func (h *Heap) inZone(r *Request, search func(area) (Page, error)) (Page, error)
 		low.zone = PreferLow
 		if p, err := search(low); err == nil {
 			return p, nil
+		}
+	}
+	if r.Zone == SparingLow || r.Zone == SparingSome { // which must not fill the slabs that others make of the last pages, either
+		looks := Page(regionPages)
+		if err := h.requireShare(r.Zone, 1, &looks); err != nil {
+			return 0, err
 		}
 	}
 	if r.isFixed() {

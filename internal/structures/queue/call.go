@@ -193,23 +193,46 @@ func (c *call) move(l *ownedLease, to *call, e lease.Envelope, due shm.Instant) 
 	if last := c.refusedMove.Load(); last.stands() && len(e.Message) >= last.size {
 		return false
 	}
-	source, target := c.newChange(), to.newChange()
-	err := target.addEntry(e, due)
-	if err != nil {
-		return false
-	}
-	source.cleared = append(source.cleared, clearing{Delivery{owned: l}, c})
-	if to == c {
-		err = txn.Commit(c.handle.Attachment(), source)
-	} else {
-		target.origin = fromOtherQueue
-		err = txn.Commit(c.handle.Attachment(), source, target)
-	}
+	err := c.commitMove(l, to, e, due)
 	if lacksRoom(err) && !shm.Simulated { // under the scheduler no time passes, so these would never lapse
 		c.refusedMove.Store(&refusal{len(e.Message), monotonicNow()})
 		c.root.holdOff.postForMove(l.isLarge())
 	}
 	return err == nil
+}
+
+func (c *call) commitMove(l *ownedLease, to *call, e lease.Envelope, due shm.Instant) error {
+	if to == c {
+		if err := c.leaveRoomForDeadLetters(); err != nil {
+			return err
+		}
+	}
+	source, target := c.newChange(), to.newChange()
+	if err := target.addEntry(e, due); err != nil {
+		return err
+	}
+	source.cleared = append(source.cleared, clearing{Delivery{owned: l}, c})
+	if to == c {
+		return txn.Commit(c.handle.Attachment(), source)
+	}
+	target.origin = fromOtherQueue
+	return txn.Commit(c.handle.Attachment(), source, target)
+}
+
+// hasRoomToSpare reports whether a retry's copy, or an error's text, may take memory. When every job fails, those could take the
+// last pages before any job has failed often enough. None could then leave the queue, since a dead letter is a copy too.
+func (q *Queue) hasRoomToSpare() bool {
+	return q.deadLetters == nil || shm.Simulated || q.heap.HasSomeToSpare()
+}
+
+// leaveRoomForDeadLetters returns an error unless there is room to spare.
+func (c *call) leaveRoomForDeadLetters() error {
+	if c.hasRoomToSpare() {
+		return nil
+	}
+	_, err := c.guard.AllocFrom(offptr.Source{Zone: heap.SparingSome, Effort: offptr.Reclaim}, heap.PageSize/2) // which frees what can be freed
+	c.guard.Discard()
+	return err
 }
 
 // moveToDeadLetters reports whether the dead-letter queue has taken a held message. There that is due at

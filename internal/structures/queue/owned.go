@@ -87,8 +87,7 @@ func (l *ownedLease) end(c *call, n lease.Nack) {
 	if c != nil && (due != 0 || hasNewText) && !isBrief && !l.isLarge() && c.move(l, c, e, cmp.Or(due, shm.Now())) {
 		return
 	}
-	keepsText := !isBrief || q.isDeadLetter(e.History)
-	if hasNewText && (!keepsText || !q.leases.AttachErrorText(c.guard, l.Ref, n.ErrorText)) {
+	if hasNewText && !(q.hasRoomToSpare() && q.leases.AttachErrorText(c.guard, l.Ref, n.ErrorText)) {
 		e.History = e.History.With(lease.Cause, lease.ErrorWithoutRoom)
 	}
 	l.Record(e.History, due)
