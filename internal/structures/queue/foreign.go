@@ -107,9 +107,6 @@ func (r *Raw) PushFilled(ctx context.Context, wait bool, size int, fill func(roo
 		if err := c.producer.admit(need{messages: 1}); err != nil {
 			return err
 		}
-		return c.producer.pushSolo(w.size, func(room []byte) bool {
-			w.StepAside()
-			return fill(room)
-		})
+		return c.producer.pushSolo(&w, fill)
 	})
 }

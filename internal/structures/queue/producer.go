@@ -285,9 +285,12 @@ func (p *producer) fill(r chunklog.Record, write func([]byte) bool) (cancelled [
 }
 
 // pushSolo is fill for a message in a chunk of its own, which nobody can cancel.
-func (p *producer) pushSolo(size shm.Size, write func([]byte) bool) error {
+func (p *producer) pushSolo(w *pushWait, write func([]byte) bool) error {
 	defer p.root.arrivals.NotifyOne()
-	return p.AppendSolo(size, func(room []byte) bool { return isync.Outside(p.consumer.call.lending, write, room) })
+	return p.AppendSolo(w.size, func(room []byte) bool {
+		w.StepAside()
+		return isync.Outside(p.consumer.call.lending, write, room)
+	})
 }
 
 // noteAbort follows the cancelling of its own records.

@@ -103,18 +103,15 @@ func (q *Queue) tryFill(size shm.Size, write func([]byte) bool) (cancelled []byt
 
 func (q *Queue) fillSlow(ctx context.Context, size shm.Size, write func([]byte) bool) (cancelled []byte, err error) {
 	w := pushWait{mayWait: true, size: size}
-	writeAside := func(room []byte) bool {
-		w.StepAside()
-		return write(room)
-	}
 	err = q.produce(ctx, &w, func(c *call) error {
 		r, n, err := c.producer.Reserve(size, 1)
 		if n > 0 {
-			cancelled = c.producer.fill(r, writeAside)
+			w.StepAside()
+			cancelled = c.producer.fill(r, write)
 		} else if err == nil {
-			err = c.producer.pushSolo(size, func(room []byte) bool {
+			err = c.producer.pushSolo(&w, func(room []byte) bool {
 				shm.Clear(room)
-				return writeAside(room)
+				return write(room)
 			})
 		}
 		return err

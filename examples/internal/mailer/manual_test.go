@@ -10,7 +10,7 @@ import (
 )
 
 func TestManualQuotesTheseTests(t *testing.T) {
-	manual, tests := must(os.ReadFile("../../docs/testing.md")), must(os.ReadFile("mailer_test.go"))
+	manual, tests := must(os.ReadFile("../../../docs/testing.md")), must(os.ReadFile("mailer_test.go"))
 	blocks := regexp.MustCompile("(?s)```go\r?\n(.*?)```").FindAllSubmatch(manual, -1)
 	if len(blocks) == 0 {
 		t.Fatal("the manual has no Go blocks")
