@@ -10,12 +10,12 @@ type Zone uint8
 
 // The zones.
 const (
-	PreferHigh Zone = iota // in the low zone's first pages only if there is no room above them
-	PreferLow              // for guards, names and the like
-	SparingLow             // PreferLow for what only lets more calls run at once. It leaves some pages to those that are running: see share.go
-	OnlyHigh               // for what makes a structure larger, and must leave room for what its readers need
-	SparingSome            // OnlyHigh, and leaves as many pages as SparingLow
-	Sparing                // OnlyHigh, and leaves a share of the pages to all else: see share.go
+	PreferHigh  Zone = iota // in the low zone's first pages only if there is no room above them
+	PreferLow               // for guards, names and the like
+	SparingLow              // PreferLow for what only lets more calls run at once. It leaves some pages to those that are running: see share.go
+	OnlyHigh                // for what makes a structure larger, and must leave room for what its readers need
+	SparingSome             // OnlyHigh, and leaves as many pages as SparingLow
+	Sparing                 // OnlyHigh, and leaves a share of the pages to all else: see share.go
 )
 
 // IsLow reports whether the zone prefers the low pages.

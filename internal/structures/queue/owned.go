@@ -87,7 +87,8 @@ func (l *ownedLease) end(c *call, n lease.Nack) {
 	if c != nil && (due != 0 || hasNewText) && !isBrief && !l.isLarge() && c.move(l, c, e, cmp.Or(due, shm.Now())) {
 		return
 	}
-	if hasNewText && !(q.hasRoomToSpare() && q.leases.AttachErrorText(c.guard, l.Ref, n.ErrorText)) {
+	hasAttached := hasNewText && q.hasRoomToSpare() && q.leases.AttachErrorText(c.guard, l.Ref, n.ErrorText)
+	if hasNewText && !hasAttached {
 		e.History = e.History.With(lease.Cause, lease.ErrorWithoutRoom)
 	}
 	l.Record(e.History, due)
