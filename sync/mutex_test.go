@@ -47,8 +47,9 @@ func TestTryLock(t *testing.T) {
 		_, _, err := b.mutex.TryLock(a.s)
 		env.Is(t, err, fs.ErrInvalid)
 	}
+	mutex := &b.mutex // Go reads the struct, to test for nil, and Close unmaps that
 	env.OK(t, b.s.Close())
-	_, _, err := b.mutex.TryLock(b.s)
+	_, _, err := mutex.TryLock(b.s)
 	env.Is(t, err, segment.ErrClosed)
 	env.Equal(t, "a closed attachment's", a.try(), takenOver)
 }
