@@ -1,6 +1,7 @@
 package sync
 
 import (
+	"reflect"
 	"runtime"
 	"slices"
 	"sync"
@@ -34,10 +35,8 @@ type batch struct {
 	size  atomic.Int32  // how many follow now
 }
 
-type lineKey struct {
-	host  Host
-	count uintptr
-}
+// lineKey has addresses. A pointer to the host would keep that alive, and with it the line. The line keeps the address from being reused.
+type lineKey struct{ host, count uintptr }
 
 // lines has those that some WaitQueue uses.
 var lines = struct {
@@ -46,7 +45,7 @@ var lines = struct {
 }{byKey: map[lineKey]weak.Pointer[line]{}}
 
 func lineOf(host Host, count *EventCount) *line {
-	key := lineKey{host, uintptr(unsafe.Pointer(count))}
+	key := lineKey{reflect.ValueOf(host).Pointer(), uintptr(unsafe.Pointer(count))}
 	lines.Lock()
 	defer lines.Unlock()
 	l := lines.byKey[key].Value()

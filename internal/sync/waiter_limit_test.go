@@ -11,7 +11,7 @@ import (
 func TestLimitEndsAWaitInLine(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute) // for a hang
 	defer cancel()
-	q := NewWaitQueue(ctx, nil, new(EventCount))
+	q := NewWaitQueue(ctx, new(plainHost), new(EventCount))
 	q.lead <- struct{}{}
 	w := Waiter{Queue: q, Limit: time.Microsecond}
 	defer w.Done()

@@ -8,7 +8,7 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// Host is the mapping in which an eventcount lies.
+// Host is the mapping in which an eventcount lies. It must be a pointer.
 type Host interface {
 	Retain() bool // keeps it mapped, so that a sleeper can be woken
 	Release()
