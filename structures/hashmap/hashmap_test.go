@@ -157,10 +157,11 @@ func TestMemoryFollowsThePeakNotTheChurn(t *testing.T) {
 func TestEntriesFillASegmentThatHasNoRoomForCells(t *testing.T) {
 	s := testseg.New(t, env.MiB)
 	m, n := env.Must(hashmap.Open[int, int](s, "m")), 0
-	for m.Store(n, n) == nil {
+	refusal := m.Store(n, n)
+	for ; refusal == nil; refusal = m.Store(n, n) {
 		n++
 	}
-	env.Is(t, m.Store(n, n), segment.ErrNoSpace)
+	env.Is(t, refusal, segment.ErrNoSpace)
 	env.Equal(t, "it holds many", n > 3*env.MiB/4/bytesPerEntry, true)
 	for key := range n {
 		v, _, _ := m.Load(key)

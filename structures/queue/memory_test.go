@@ -95,10 +95,11 @@ func TestPushWaitsForRoomOnlyWhileThereAreMessages(t *testing.T) {
 	free()
 
 	n := 0
-	for in.TryPush(n) == nil {
+	refusal := in.TryPush(n)
+	for ; refusal == nil; refusal = in.TryPush(n) {
 		n++
 	}
-	env.Is(t, in.TryPush(n), segment.ErrNoSpace)
+	env.Is(t, refusal, segment.ErrNoSpace)
 	pushed := env.Go(func() error { return in.Push(t.Context(), n) })
 	env.AwaitSleepers(t, 1)
 	ctx := env.Context(t)

@@ -18,10 +18,11 @@ import (
 // fill pushes messages of a size until the segment is full, and returns their number.
 func fill(t *testing.T, q *queue.Queue[[]byte], size int) (n int) {
 	message := make([]byte, size)
-	for q.TryPush(message) == nil {
+	refusal := q.TryPush(message)
+	for ; refusal == nil; refusal = q.TryPush(message) {
 		n++
 	}
-	env.Is(t, q.TryPush(message), segment.ErrNoSpace)
+	env.Is(t, refusal, segment.ErrNoSpace)
 	return n
 }
 
