@@ -128,12 +128,9 @@ func TestBackgroundFreesWhatAnIdleHandleRetired(t *testing.T) {
 }
 
 func TestIdleTickMakesNoGarbage(t *testing.T) {
-	if env.Race {
-		t.Skip("the race detector allocates")
-	}
 	a := newAttachment(t)
 	open(a, "cell")
-	env.Equal(t, "allocations", testing.AllocsPerRun(100, func() { env.Check(a.Maintenance.Tick()) }), 0)
+	env.AllocatesNothing(t, "a tick", func() { env.Check(a.Maintenance.Tick()) })
 }
 
 func TestTicksComeToEveryHandle(t *testing.T) {

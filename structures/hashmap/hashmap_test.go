@@ -80,18 +80,15 @@ func TestKeysStayWhileItGrows(t *testing.T) {
 const bytesPerEntry = 80 // of 16 bytes
 
 func TestPointerFreeEntriesAllocateNothing(t *testing.T) {
-	if env.Race {
-		t.Skip("the race detector allocates")
-	}
 	m := env.Must(hashmap.Open[int, int](testseg.New(t, 16*env.MiB), "m"))
 	// A run goes through many scans, so that an allocation for each would show.
-	env.Equal(t, "allocations", testing.AllocsPerRun(20, func() {
+	env.AllocatesNothing(t, "stores and loads", func() {
 		for k := range 2000 {
 			env.Check(m.Store(k, k))
 			_, _, err := m.Load(k + k%2*2000) // half of them miss
 			env.Check(err)
 		}
-	}), 0)
+	})
 }
 
 // The reader's handle has seen none of the growth, and its values lie on both sides of each limit of the fast path.

@@ -13,9 +13,6 @@ import (
 )
 
 func TestPointerFreeValuesAllocateNothing(t *testing.T) {
-	if env.Race {
-		t.Skip("the race detector allocates")
-	}
 	type point struct{ X, Y, Z float64 }
 	_, in, out := ends[point](t, 16*env.MiB)
 	ctx, batch := t.Context(), make([]point, 16)
@@ -41,11 +38,11 @@ func TestPointerFreeValuesAllocateNothing(t *testing.T) {
 		},
 	} {
 		// A run goes through several chunks, so that an allocation for each would show.
-		env.Equal(t, name, testing.AllocsPerRun(50, func() {
+		env.AllocatesNothing(t, name, func() {
 			for range 5000 {
 				round()
 			}
-		}), 0)
+		})
 	}
 }
 

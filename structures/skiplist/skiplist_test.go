@@ -169,7 +169,7 @@ func TestBytesAndAllocationsPerEntry(t *testing.T) {
 	if env.Race { // which allocates
 		return
 	}
-	env.Equal(t, "allocations", testing.AllocsPerRun(10, func() {
+	env.AllocatesNothing(t, "pops, stores and loads", func() {
 		for range 1000 {
 			k, v, _, err := m.PopMin()
 			env.Check(err)
@@ -178,7 +178,7 @@ func TestBytesAndAllocationsPerEntry(t *testing.T) {
 			env.Check(err)
 			env.Check(failure(m.Max()))
 		}
-	}), 0)
+	})
 }
 
 const players = 4

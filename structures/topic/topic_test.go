@@ -388,17 +388,14 @@ func TestUndecodableMessageIsReportedAndPassed(t *testing.T) {
 }
 
 func TestPointerFreeMessagesAllocateNothing(t *testing.T) {
-	if env.Race {
-		t.Skip("the race detector allocates")
-	}
 	n := numbers(testseg.New(t, 16*env.MiB), topic.WithRetention(64*env.KiB))
 	sub, ctx := env.Must(n.Resume("reader", topic.Upcoming)), t.Context()
 	// A run goes through several chunks, so that an allocation for each would show.
-	env.Equal(t, "allocations", testing.AllocsPerRun(50, func() {
+	env.AllocatesNothing(t, "publishing and reading", func() {
 		for i := range 5000 {
 			env.Check(n.Publish(i))
 			env.Check(errOfNext(sub.Next(ctx)))
 			_ = errOfNext(sub.TryNext())
 		}
-	}), 0)
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -28,13 +29,11 @@ func Scale(normal, small int) int {
 // wherever CASEMENT_TEST_IN_MEMORY is set. Tests that need a second process are then skipped.
 var InMemory = runtime.GOOS != "linux" || os.Getenv("CASEMENT_TEST_IN_MEMORY") != ""
 
-// InCI reports whether the tests run on a machine that is meant to have all that they need.
-func InCI() bool { return os.Getenv("CI") == "true" }
-
-// Lacks skips a test that needs what this machine or user doesn't have. In CI it fails the test.
+// Lacks skips a test that needs what this machine or user doesn't have. In CI, whose machine is meant
+// to have everything, it fails the test.
 func Lacks(t testing.TB, what string, cause error) {
 	t.Helper()
-	if InCI() {
+	if os.Getenv("CI") == "true" {
 		t.Fatalf("needs %s: %v", what, cause)
 	}
 	t.Skipf("needs %s: %v", what, cause)
@@ -107,6 +106,21 @@ func Panics(t Reporter, what string, f func()) (value any) {
 		t.Fatalf("%s did not panic", what)
 	}
 	return value
+}
+
+// AllocatesNothing fails unless the median run of f allocates no Go memory. The mean would not do: Go counts the
+// whole process, in which a segment that grows reads its cgroup's limits now and then, with a hundred allocations.
+func AllocatesNothing(t testing.TB, what string, f func()) {
+	t.Helper()
+	if Race {
+		t.Skip("the race detector allocates")
+	}
+	counts := make([]float64, 15)
+	for i := range counts {
+		counts[i] = testing.AllocsPerRun(1, f)
+	}
+	slices.Sort(counts)
+	Equal(t, "allocations of "+what, counts[len(counts)/2], 0)
 }
 
 // Context returns a context that ends with the test, or after Patience.
