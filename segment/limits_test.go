@@ -2,6 +2,7 @@ package segment_test
 
 import (
 	"errors"
+	"fmt"
 	"strconv"
 	"syscall"
 	"testing"
@@ -56,7 +57,7 @@ func needDescriptors(t *testing.T, n uint64) {
 	var files syscall.Rlimit
 	env.Check(syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files))
 	if files.Cur < n {
-		t.Skipf("needs %d descriptors, and may have %d", n, files.Cur)
+		env.Lacks(t, fmt.Sprint(n, " descriptors"), fmt.Errorf("the limit is %d", files.Cur))
 	}
 }
 

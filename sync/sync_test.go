@@ -3,6 +3,7 @@ package sync_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os/exec"
 	"runtime"
@@ -255,20 +256,19 @@ func noFence() {}
 // sees the other. That proves something only on a machine that would reorder the two, so
 // every other round has no fence, and the test goes on until many of those were reordered.
 func TestFenceOrdersAStoreBeforeALoad(t *testing.T) {
-	const enough, batches = 100, 200
-	if runtime.GOMAXPROCS(0) < 2 {
-		t.Skip("needs two cores")
+	const enough = 100
+	if testing.Short() || env.Race {
+		t.Skip("it needs the processor's own stores, with no emulator or race detector between")
 	}
 	barriers, reordered := [2]func(){sync.Fence, noFence}, 0
-	for range batches {
+	for deadline := time.Now().Add(env.Patience); reordered < enough; {
+		if time.Now().After(deadline) {
+			env.Lacks(t, "two cores that reorder", fmt.Errorf("without a fence, only %d rounds were reordered", reordered))
+		}
 		counts := storeThenLoad(t, barriers)
 		env.Equal(t, "rounds in which both loads passed the fence", counts[0], 0)
 		reordered += counts[1]
-		if reordered >= enough {
-			return
-		}
 	}
-	t.Skipf("proves little here: without a fence, only %d rounds were reordered", reordered)
 }
 
 // storeThenLoad uses the barriers by turns, and counts for each the rounds in which neither side saw the other.

@@ -19,6 +19,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/window"
 	"github.com/casement/casement/window/mpi"
@@ -202,7 +203,7 @@ var cannotStartItself = sync.OnceValue(func() error { return exec.Command(os.Arg
 
 func needToStartItself(t *testing.T) {
 	if err := cannotStartItself(); err != nil {
-		t.Skipf("the test binary cannot start itself, as under an emulator: %v", err)
+		env.Lacks(t, "to start the test binary, which an emulator may refuse", err)
 	}
 }
 

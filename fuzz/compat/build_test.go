@@ -91,13 +91,10 @@ func addHook(tree string) error {
 	)
 }
 
-// needHelpers builds both sides, or skips the test. In CI only an emulator is an excuse.
+// needHelpers builds both sides, or calls Lacks.
 func needHelpers(t *testing.T) {
 	t.Helper()
 	err := buildOld()
-	if errors.Is(err, errEmulated) {
-		t.Skip(err)
-	}
 	if err != nil {
 		env.Lacks(t, "a build of the last release of format 1", err)
 	}

@@ -109,15 +109,12 @@ func newMemoryCgroup(t *testing.T, limit int) string {
 		}
 	}
 	dir, err := os.MkdirTemp(parent, "casement-test-")
-	if errors.Is(err, os.ErrPermission) {
-		env.Lacks(t, "root, to make a cgroup", err)
-	}
 	if err != nil {
-		t.Skip("this machine lets nobody make a cgroup here:", err)
+		env.Lacks(t, "root, to make a cgroup", err)
 	}
 	t.Cleanup(func() { env.Eventually(t, "the cgroup is gone", func() bool { return os.Remove(dir) == nil }) })
 	if err := os.WriteFile(filepath.Join(dir, limitFile), []byte(strconv.Itoa(limit)), 0); err != nil {
-		t.Skip("this process's cgroup does not hand down the memory controller:", err)
+		env.Lacks(t, "a cgroup that hands down the memory controller", err)
 	}
 	return filepath.Join(dir, "cgroup.procs")
 }

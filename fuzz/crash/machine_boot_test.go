@@ -108,18 +108,22 @@ func TestLastToCloseSyncs(t *testing.T) {
 	dirtyPages := func() uint64 {
 		var pages unix.Cachestat_t
 		if err := unix.Cachestat(uint(f.Fd()), &unix.CachestatRange{Off: 64 * env.KiB}, &pages, 0); err != nil {
-			t.Skip("the kernel does not count a file's dirty pages:", err)
+			env.Lacks(t, "a kernel that counts a file's dirty pages", err)
 		}
 		return pages.Dirty
 	}
-	for n := range uint64(10_000) {
-		env.OK(t, numbers(s).TryPush(n))
+	var disk unix.Statfs_t
+	env.OK(t, unix.Fstatfs(int(f.Fd()), &disk))
+	if disk.Type == unix.TMPFS_MAGIC || disk.Type == unix.OVERLAYFS_SUPER_MAGIC {
+		env.Lacks(t, "a temporary directory straight on a disk", errors.ErrUnsupported)
 	}
-	dirty := dirtyPages()
+	env.Eventually(t, "some pages are dirty", func() bool { // the kernel may write them back at any time
+		for n := range uint64(10_000) {
+			env.OK(t, numbers(s).TryPush(n))
+		}
+		return dirtyPages() > 0
+	})
 	env.OK(t, s.Close())
-	if dirty == 0 {
-		t.Skip("the temporary directory is not on a disk")
-	}
 	env.Eventually(t, "it is unmapped", func() bool { return s.Base() == nil })
 	env.Equal(t, "dirty pages", dirtyPages(), 0)
 }

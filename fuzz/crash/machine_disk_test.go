@@ -25,17 +25,11 @@ import (
 	"github.com/casement/casement/structures/queue"
 )
 
-// skip ends a child, and has its test skipped.
-func skip(why ...any) {
-	env.Say(append([]any{"skip"}, why...)...)
-	os.Exit(0)
-}
-
 // mount mounts a file system that needs no device.
 func mount(kind, dir, options string) {
 	err := unix.Mount(kind, dir, kind, 0, options)
 	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENODEV) {
-		skip("cannot mount", kind, "here:", err)
+		env.ChildLacks("to mount "+kind, err)
 	}
 	env.Check(err)
 }
@@ -57,21 +51,21 @@ func mountDisk(kind, scratch string) string {
 	mount("tmpfs", scratch, "")
 	loop, err := os.Open("/dev/loop-control")
 	if err != nil {
-		skip("needs loop devices:", err)
+		env.ChildLacks("loop devices", err)
 	}
 	env.Check(loop.Close())
 	image, dir := filepath.Join(scratch, "image"), filepath.Join(scratch, kind)
 	env.Check(errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(image, nil, 0o600), os.Truncate(image, disks[kind].size)))
 
 	out, err := exec.Command("mkfs."+kind, append(disks[kind].options, "-q", image)...).CombinedOutput()
-	if errors.Is(err, exec.ErrNotFound) && !env.InCI() {
-		skip(err)
+	if errors.Is(err, exec.ErrNotFound) {
+		env.ChildLacks("mkfs."+kind, err)
 	}
 	env.Require(err == nil, "mkfs: %v: %s", err, out)
 
 	out, err = exec.Command("mount", "-n", "-t", kind, "-o", "loop", image, dir).CombinedOutput()
 	if err != nil && !strings.Contains(string(env.Must(os.ReadFile("/proc/filesystems"))), "\t"+kind+"\n") {
-		skip("the kernel has no", kind)
+		env.ChildLacks("a kernel with "+kind, err)
 	}
 	env.Require(err == nil, "mount: %v: %s", err, out)
 	return dir

@@ -80,10 +80,9 @@ var smallTmpfs = env.NewRole("small-tmpfs", func([]string) {
 })
 
 func TestKillWhileCommitting(t *testing.T) {
-	const tries = 20
 	dir := startUnshared(t, smallTmpfs).Line()
 	path := filepath.Join(dir, "segment")
-	for range tries {
+	env.Eventually(t, "a kill comes before the end of the commit", func() bool {
 		s := testseg.Keep(t, env.Must(segment.Create(path, env.GiB)))
 		env.OK(t, segment.Remove(path))
 		c := committer.Start(t, s).Expect("attached")
@@ -93,12 +92,12 @@ func TestKillWhileCommitting(t *testing.T) {
 		if testseg.Committed(s) < 40*env.MiB {
 			env.OK(t, env.Err(offptr.MakeSlice[byte](s, 40*env.MiB)))
 			testseg.Rest(t, s)
-			return
+			return true
 		}
 		env.OK(t, s.Close())
 		env.Eventually(t, "the file is gone", func() bool { return freeBytes(dir) == 64*env.MiB })
-	}
-	t.Skip("every kill came after the commit")
+		return false
+	})
 }
 
 // mayLockAnyAmount reports whether this process has CAP_IPC_LOCK.
@@ -111,7 +110,7 @@ func mayLockAnyAmount() bool {
 var memoryLocker = env.NewRole("memory-locker", func([]string) {
 	var t env.Panicking
 	if !mayLockAnyAmount() {
-		skip("needs CAP_IPC_LOCK")
+		env.ChildLacks("CAP_IPC_LOCK", os.ErrPermission)
 	}
 	env.Check(unix.Mlockall(unix.MCL_FUTURE))
 	for _, s := range []*segment.Segment{testseg.Inherited(0), env.Must(segment.Anonymous(256 * env.MiB))} {

@@ -19,8 +19,7 @@ import (
 // announceSleep says "asleep" once this child sleeps in the kernel.
 func announceSleep() {
 	if _, err := futex.Sleepers(); err != nil {
-		env.Say("skip needs /proc/self/syscall:", err)
-		return
+		env.ChildLacks("/proc/self/syscall", err)
 	}
 	awaitKernelSleep(env.Panicking{})
 	env.Say("asleep")

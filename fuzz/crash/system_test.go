@@ -67,8 +67,7 @@ func TestPeersArePID1AndOneIsAZombie(t *testing.T) {
 // mountShared gives a child that has a mount namespace of its own a /dev/shm of its own.
 func mountShared(size int) {
 	if err := unix.Mount("tmpfs", "/dev/shm", "tmpfs", 0, "size="+strconv.Itoa(size)); err != nil {
-		env.Say("skip needs root, to mount a private /dev/shm:", err)
-		os.Exit(0)
+		env.ChildLacks("root, to mount a private /dev/shm", err)
 	}
 }
 

@@ -3,6 +3,7 @@
 package crash_test
 
 import (
+	"errors"
 	"runtime"
 	"runtime/pprof"
 	"strconv"
@@ -42,7 +43,7 @@ var listener = env.NewRole("listener", func(args []string) {
 
 func TestWaitsOnManyQueuesAndHandlesShareThreads(t *testing.T) {
 	if !sys.CanWaitForAny() {
-		t.Skip("the kernel has no futex_waitv")
+		env.Lacks(t, "futex_waitv", errors.ErrUnsupported)
 	}
 	listener.Start(t, nil, strconv.Itoa(env.Scale(3000, 300))).Wait()
 }

@@ -99,8 +99,7 @@ var waker = env.NewRole("waker", func(args []string) {
 		env.Check(prepare(w))
 	}
 	if err := errors.Join(env.Err(futex.Sleepers()), futex.DieAtWake()); err != nil {
-		env.Say("skip needs seccomp filters, and /proc/self/syscall:", err)
-		return
+		env.ChildLacks("seccomp filters, and /proc/self/syscall", err)
 	}
 	env.Say("ready")
 	env.Await()

@@ -1,6 +1,7 @@
 package shm_test
 
 import (
+	"errors"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/casement/casement/internal/shm"
+	env "github.com/casement/casement/internal/testing/testenv"
 )
 
 // side is one goroutine's part of a round, in cache lines of its own.
@@ -25,7 +27,7 @@ type side struct {
 func TestLoadDoesNotPassStore(t *testing.T) {
 	const batches, rounds = 50, 2000
 	if runtime.GOMAXPROCS(0) < 2 {
-		t.Skip("needs two cores")
+		env.Lacks(t, "two cores", errors.ErrUnsupported)
 	}
 	b, err := unix.Mmap(-1, 0, rounds*int(shm.SizeOf[[2]side]()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_ANONYMOUS)
 	if err != nil {

@@ -4,6 +4,7 @@ package sync
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"sync/atomic"
 	"testing"
@@ -85,7 +86,7 @@ func leaders(t *testing.T, n int) (hosts []mortalHost, ended func() error) {
 func TestLeadersShareThreads(t *testing.T) {
 	const n = 1000
 	if !sys.CanWaitForAny() {
-		t.Skip("the kernel has no futex_waitv")
+		env.Lacks(t, "futex_waitv", errors.ErrUnsupported)
 	}
 	withoutTicks(t)
 	hosts, ended := leaders(t, n)

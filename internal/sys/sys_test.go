@@ -152,8 +152,11 @@ func TestFutexSleepsOnlyAtItsValue(t *testing.T) {
 }
 
 func TestFutexWakesOneOrAllThroughAnotherMapping(t *testing.T) {
-	if _, err := futex.Sleepers(); err != nil || testing.Short() {
-		t.Skip("needs /proc/self/syscall, and no emulator: ", err)
+	if testing.Short() {
+		t.Skip("under an emulator, /proc/self/syscall shows the host's calls")
+	}
+	if _, err := futex.Sleepers(); err != nil {
+		env.Lacks(t, "/proc/self/syscall", err)
 	}
 	f := newFile(t)
 	word := func() *uint32 { return shm.At[shm.Counter](mapRange(t, f, 0, fileSize), 0).Futex() }

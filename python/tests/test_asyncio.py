@@ -186,7 +186,6 @@ def test_wait_goes_on_in_a_forked_child(s, start):
 
 
 def test_gevent(s, start):
-    pytest.importorskip("gevent")
     child = start("""
         import gevent, gevent.monkey
 

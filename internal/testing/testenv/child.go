@@ -43,6 +43,14 @@ func PlayRole() {
 // Say sends, from a child, a line to its parent.
 func Say(words ...any) { fmt.Println(words...) }
 
+const lackPrefix = "lacks "
+
+// ChildLacks ends a child. Its parent calls Lacks when it reads the child's next line.
+func ChildLacks(what string, cause error) {
+	Say(lackPrefix + what + "\t" + cause.Error())
+	os.Exit(0)
+}
+
 // Await waits, in a child, until its parent calls Resume.
 func Await() { Must(os.Stdin.Read(make([]byte, 1))) }
 
@@ -91,8 +99,7 @@ func (r Role) Start(t testing.TB, s Shared, args ...string) *Child {
 	return r.Command(t, []Shared{s}, args...).Start()
 }
 
-// Start starts the child, which is killed when the test ends. It skips the test if
-// the child cannot run here.
+// Start starts the child, which is killed when the test ends. It calls Lacks if the child cannot run here.
 func (c *Child) Start() *Child {
 	c.t.Helper()
 	read, write, err := os.Pipe()
@@ -132,13 +139,14 @@ func (c *Child) read() (string, error) {
 		time.Sleep(time.Second)
 	}
 	line = strings.TrimSuffix(line, "\n")
-	if reason, ok := strings.CutPrefix(line, "skip "); ok {
-		c.t.Skip(reason)
+	if lack, ok := strings.CutPrefix(line, lackPrefix); ok {
+		what, cause, _ := strings.Cut(lack, "\t")
+		Lacks(c.t, what, errors.New(cause))
 	}
 	return line, err
 }
 
-// Line returns the child's next line. One that begins with "skip" skips the test.
+// Line returns the child's next line.
 func (c *Child) Line() string {
 	c.t.Helper()
 	line, err := c.read()

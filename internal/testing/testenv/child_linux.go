@@ -18,7 +18,7 @@ func (c *Child) skipIfRefused(err error) {
 	attr := c.Cmd.SysProcAttr
 	switch privileged := attr.Cloneflags|attr.Unshareflags != 0 || attr.Credential != nil; {
 	case errors.Is(err, syscall.ENOEXEC), privileged && (errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EACCES)):
-		c.t.Skipf("the child cannot start here, as under an emulator: %v", err)
+		Lacks(c.t, "to start a child, which an emulator may refuse", err)
 	case privileged && errors.Is(err, syscall.EPERM):
 		Lacks(c.t, "root, to give a child a namespace or another user", err)
 	}
