@@ -11,8 +11,8 @@ import (
 	"github.com/casement/casement/internal/structures/skiplist"
 )
 
-// Batch is entries that are to enter a map in one commit. The zero value is empty. The methods from Room to
-// Ended are steps of a txn.Part, for a batch that is not.
+// Batch is entries that are to enter a map in one commit. The zero value is empty. The methods from Room to Ended are steps
+// of a txn.Part, for a batch that has entries.
 type Batch struct {
 	Len   int
 	Bytes shm.Size // about as many as the entries will take
@@ -33,7 +33,9 @@ func (b *Batch) Add(m *Map, g *offptr.Guard, due shm.Instant, value []byte) erro
 	binary.BigEndian.PutUint64(key[shm.WordSize:], b.root.serial.Add(1))
 	err := b.entries.Store(key[:], value)
 	if err == nil {
-		b.Len, b.Bytes, b.earliest = b.Len+1, b.Bytes+leaves.StoredSize(keySize, len(value)), min(b.earliest, due)
+		b.Len++
+		b.Bytes += leaves.StoredSize(keySize, len(value))
+		b.earliest = min(b.earliest, due)
 	}
 	return err
 }
@@ -61,7 +63,7 @@ func (b *Batch) Build(commit *offptr.Commit) error {
 	return b.entries.Build(commit)
 }
 
-// Stage also compares the batch's earliest time with the map's: the order is negative if the commit lowers that.
+// Stage also compares the batch's earliest time with the map's: the order is negative if the commit lowers the map's.
 func (b *Batch) Stage(commit *offptr.Commit) (order int, err error) {
 	defer clearHazards(b.guard, offptr.Slots)
 	entered := offptr.Settle(b.guard, &b.root.entered)
@@ -75,7 +77,7 @@ func (b *Batch) Stage(commit *offptr.Commit) (order int, err error) {
 	return cmp.Compare(b.earliest, earliest), b.entries.Stage(commit)
 }
 
-// Ended follows a commit that has taken effect. After insertions that needs no search.
+// Ended follows a commit that has taken effect. A batch only inserts, so this needs no search.
 func (b *Batch) Ended() { b.entries.Ended(true) }
 
 // EntrySlot is the hazard slot in which Take leaves an entry protected.
@@ -84,13 +86,15 @@ const EntrySlot = leaves.EntrySlot
 // Taker is what a caller keeps from one Take to the next. The zero value is ready.
 type Taker struct{ cursor *leaves.Cursor }
 
-// Due is for Take's prepare. It returns the time of the entry that is being shown.
+// Due returns the time of the entry that Take is showing to prepare.
 func (t *Taker) Due() shm.Instant { return dueOf(t.cursor.Key().Bytes) }
 
-// Decide makes a commit take effect, unless that has been aborted. The entry that it takes has a number that no other has.
+// Decide makes a commit take effect, unless the commit has been aborted. number belongs to the entry that is taken, and to
+// no other entry.
 type Decide func(commit *offptr.Commit, number uint64) (isCommitted bool)
 
-// Take takes the first entry if that is due, and reports whether it has. It repeats only when another call has got in its way.
+// Take takes the first entry if that is due, and reports whether it has taken one. It repeats only when another call has got
+// in its way.
 //
 // Before each attempt it shows prepare the value, in place in a block, and afterwards calls decide, which may stage one
 // more word. It needs only a commit's record, which is small enough to come from the heap's reserve.
@@ -105,7 +109,8 @@ func (t *Taker) Take(m *Map, g *offptr.Guard, now shm.Instant, prepare func([]by
 		if hasFirst {
 			a.due = dueOf(t.cursor.Key().Bytes)
 		}
-		if found, err = hasFirst && a.due <= now, nil; found {
+		found, err = hasFirst && a.due <= now, nil
+		if found {
 			a.cursor, err = t.cursor, prepare(value, t.cursor.Block())
 		}
 		if err == nil {
@@ -126,12 +131,12 @@ func (t *Taker) Take(m *Map, g *offptr.Guard, now shm.Instant, prepare func([]by
 	}
 }
 
-// attempt is the counts that a map had before its first entry was found, and when that is due.
+// attempt has the counts that a map had before its first entry was found, and the time at which that entry is due.
 type attempt struct {
 	root          *Root
 	entered, left uint64
 	due           shm.Instant
-	cursor        *leaves.Cursor // at that entry; nil if the commit is only to make its time the earliest
+	cursor        *leaves.Cursor // at that entry; nil if the commit only corrects the root's earliest time
 }
 
 func (a attempt) commit(g *offptr.Guard, losses int, decide Decide) error {
@@ -153,8 +158,13 @@ func (a attempt) commit(g *offptr.Guard, losses int, decide Decide) error {
 	if earliest := offptr.Settle(g, &a.root.Earliest); ok && earliest != due {
 		ok = !offptr.IsStaged(earliest) && offptr.Stage(commit, &a.root.Earliest, earliest, due)
 	}
-	if ok && (a.cursor == nil && commit.Decide() || a.cursor != nil && a.cursor.StageDeletion(commit) && decide(commit, a.left)) {
-		return nil
+	if a.cursor == nil {
+		ok = ok && commit.Decide()
+	} else {
+		ok = ok && a.cursor.StageDeletion(commit) && decide(commit, a.left)
 	}
-	return offptr.ErrAborted
+	if !ok {
+		return offptr.ErrAborted
+	}
+	return nil
 }

@@ -1,10 +1,11 @@
-// Package delayed is an ordered map of byte strings by the times at which they are due. Entries come and
-// go only by commits, in which the structure can change words of its own. Package offptr has the argument for those.
+// Package delayed is an ordered map of byte strings by the times at which they are due. Entries come and go only by commits,
+// in which the structure can change words of its own. Package offptr has the argument for commits.
 //
-// Invariant: the root's counts differ by the number of entries, and none is due before the root's earliest time.
+// Invariant: the root's counts differ by the number of entries, and no entry is due before the root's earliest time.
 //
-// Each commit stages the count of the entries that have entered, before it reads the earliest time. So they take effect
-// one after another, and each can keep the root true. One that finds nothing due corrects an earliest time that is too low.
+// Each commit stages the count of the entries that have entered, before it reads the earliest time. So commits take effect
+// one after another, and each can keep the root true. A commit that finds nothing due corrects an earliest time that is too
+// low.
 package delayed
 
 import (
@@ -23,10 +24,10 @@ import (
 
 // Root lies in a structure's root.
 type Root struct {
-	// Earliest is Never if the map is known to be empty. Commits write it and the next two.
+	// Earliest is Never if the map is known to be empty. Commits write it, and the next two fields.
 	Earliest      shm.Word[shm.Instant]
 	entered, left shm.Counter // the entries ever put into the map, and taken out
-	serial        shm.Counter // makes the keys distinct; each key's maker adds one
+	serial        shm.Counter // makes the keys distinct; each key's maker increments it
 	tree          skiplist.Root
 }
 
@@ -52,7 +53,7 @@ func (r *Root) Init() {
 // Entered returns how many entries there have ever been.
 func (r *Root) Entered(g *offptr.Guard) int { return int(offptr.Read(g, &r.entered)) }
 
-// Left returns how many of them have been taken.
+// Left returns how many entries have been taken.
 func (r *Root) Left(g *offptr.Guard) int { return int(offptr.Read(g, &r.left)) }
 
 // Settle returns when each commit that had staged a batch has been decided.
@@ -73,12 +74,13 @@ func (m *Map) Table() *leaves.Table {
 	return m.table.Load()
 }
 
-// IsBlock tells a map's blocks from those that have an aligned offset or zero where a leaf has its kind.
+// IsBlock reports whether a block is a map's. Where a leaf has its kind, the queue's other blocks have an aligned offset or
+// zero.
 func IsBlock(mem shm.Memory, block offptr.Ptr[offptr.Block]) bool {
 	return leaves.KindOf(mem, block)%16 != 0
 }
 
-// Mover moves the map's blocks, and none of the structure's others.
+// Mover moves the map's blocks, and none of the structure's other blocks.
 func (m *Map) Mover() object.Mover { return mover{m.Table()} }
 
 type mover struct{ *leaves.Table }
@@ -97,7 +99,8 @@ func clearHazards(g *offptr.Guard, below int) {
 	}
 }
 
-// CountNotDue counts a map of so many entries from each end in turn, and gives up if both the due ones and the others are too many.
+// CountNotDue returns how many of a map's entries are not due. It counts from each end in turn, and gives up if it finds
+// effort entries at both ends.
 func (m *Map) CountNotDue(g *offptr.Guard, entries int, now shm.Instant, effort int) int {
 	if entries == 0 {
 		return 0

@@ -1,6 +1,6 @@
-// Package lease records in the segment the messages that have been delivered and not acknowledged, so that
-// they outlive their holders. It knows where a message lies and what has become of it. The structure
-// decides who gets which, and when.
+// Package lease records in the segment the messages that have been delivered and not acknowledged, so that they outlive
+// their holders. A lease says where a message lies and what has become of it. The queue decides which consumer gets which
+// message, and when.
 //
 //	       Own          Advance                  Confirm
 //	free -------> spare ------------> pending ------------> held <---------------.
@@ -8,8 +8,8 @@
 //	 '--GiveUp----' | '--------- FillIn and Decide ---------' | '--- GiveUp ---> returned
 //	                '--------- Clear or StageClearing --------'
 //
-// Invariant: only a lease's owner writes it, but anyone may confirm it. A lease that is not free pins the block in
-// which its message lies, so that block may be unlinked meanwhile.
+// Invariant: only a lease's owner writes it, but anyone may confirm a pending lease. A lease that is not free pins the block
+// in which its message lies, so that block may be unlinked meanwhile.
 //
 // A receiver first marks a spare lease pending, and then puts the lease's number into a log's head cursor, by the CAS
 // that takes the message. Whoever moves the cursor next confirms that lease as held. So a pending lease has its

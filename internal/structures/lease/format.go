@@ -9,11 +9,12 @@ import (
 
 // Root lies in a structure's root, and begins a cache line.
 type Root struct {
-	// Announced is how often consumers have been told to look for messages outside the log. Whoever has returned a lease adds one.
+	// Announced is how often consumers have been told to look for messages outside the log. Whoever has returned a lease
+	// increments it.
 	Announced    shm.Counter
 	tables       offptr.Link[tableHeader]
-	isWanted     shm.Counter // a hint: a receiver that has no lease sets it, and whoever frees one clears it
-	recovered    shm.Counter // the count of deaths at which recovery last made good the announcements
+	isWanted     shm.Counter // a hint: a receiver that has no lease sets it, and whoever frees a lease clears it
+	recovered    shm.Counter // the count of deaths at which recovery last repeated the announcements
 	lastReturned shm.Counter // a hint, and a countAndLease: an announcement, and the one lease that it was for
 	_            [3]uint64
 
@@ -22,15 +23,15 @@ type Root struct {
 	firstLeases [3]Lease
 }
 
-// tableHeader precedes count leases, and takes the room of one. Its maker fills it in before linking it first
-// in the root's list. Tables stay until the structure is removed.
+// tableHeader precedes count leases, and is as large as a lease. Its maker fills the table in, and then links it at the
+// front of the root's list. Tables stay until the structure is removed.
 type tableHeader struct {
 	_       offptr.Block
 	next    offptr.Link[tableHeader]
 	kind    shm.Word[chunklog.BlockKind]
 	count   shm.Counter
 	total   shm.Counter // the leases of this table and of all later in the list
-	returns shm.Counter // whoever has returned one of its leases adds one, before announcing that
+	returns shm.Counter // whoever has returned one of its leases increments it, before the announcement
 	_       [2]uint64
 }
 
@@ -45,8 +46,8 @@ type Lease struct {
 	message   shm.Word[Extent]          // within that block
 	History   shm.Word[History]
 	errorText shm.Word[textRef]        // the last error, if the history says so
-	due       shm.Word[shm.Instant]    // zero, or when the delay ends; while a delivery is out, about when that began
-	table     offptr.Link[tableHeader] // its own; never changes
+	due       shm.Word[shm.Instant]    // zero, or when the delay ends; while a delivery is out, about when the delivery began
+	table     offptr.Link[tableHeader] // the table that has this lease; never changes
 }
 
 // Ref is a lease, with its place.
@@ -56,13 +57,13 @@ type Ref struct {
 }
 
 const (
-	// Size is that of a lease.
+	// Size is the size of a lease.
 	Size = shm.CacheLine
 	// Returned is the owner of a lease whose message is waiting to be delivered again.
 	Returned peer.ID = 1
 )
 
-// MessageSize is for a held lease that is ours.
+// MessageSize returns the size of the message on a held lease that is ours.
 func (l *Lease) MessageSize() shm.Size { return l.message.Load().size() }
 
 // Record notes a history, and when the message is due. That time counts only once the history is stored.
@@ -71,10 +72,10 @@ func (l *Lease) Record(h History, due shm.Instant) {
 	l.History.StoreRelease(h)
 }
 
-// RecordDeliveryTime is for a lease that is ours, whose history says that a delivery is out.
+// RecordDeliveryTime notes when a delivery began. The lease must be ours, and its history must say that a delivery is out.
 func (l *Lease) RecordDeliveryTime(now shm.Instant) { l.due.StoreRelease(now) }
 
-// RecordDeath is for a lease that is ours, whose last holder has died.
+// RecordDeath notes in the history of a lease that is now ours that its last holder has died.
 func (l *Lease) RecordDeath() {
 	if h := l.History.Load(); h&IsDelivered != 0 {
 		l.Record(h.AfterDeath(), 0)
@@ -85,7 +86,7 @@ func (l *Lease) RecordDeath() {
 //
 //	| offptr.Staged (1) | fromLog (1) | the message's number (60) | held (1) | pending (1) |
 //
-// The number is a sequence number of the log's, or one that the structure uses only once.
+// The number is a sequence number of the log's, or another number that the queue uses only once.
 type state uint64
 
 const (
@@ -98,12 +99,12 @@ const (
 
 func logState(phase state, s chunklog.Sequence) state { return fromLog | state(s)<<numberShift | phase }
 
-// Extent is a message's size, above its distance from the start of its block.
+// Extent has a message's size in its high bits, and in its low bits the message's distance from the start of its block.
 type Extent uint64
 
 const distanceBits = 18
 
-// MakeExtent packs those two.
+// MakeExtent packs a distance and a size.
 func MakeExtent(distance, size shm.Size) Extent { return Extent(size<<distanceBits | distance) }
 
 func (e Extent) distance() shm.Size { return shm.Size(e & (1<<distanceBits - 1)) }
@@ -132,7 +133,7 @@ func (t textRef) in(mem shm.Memory) []byte {
 	return mem.Bytes(t.block().Offset().Plus(distance), shm.Size(t&(1<<textSizeBits-1)))
 }
 
-// Of returns the lease by which a receiver has moved a head cursor there, or zero.
+// Of returns the lease by which a receiver has moved a head cursor to c, or zero.
 func Of(c chunklog.Cursor) offptr.Ptr[Lease] { return offptr.Ptr[Lease](c.Tag()) * Size }
 
 // Tag returns a cursor that names the lease.

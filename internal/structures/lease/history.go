@@ -10,14 +10,14 @@ import (
 	"github.com/casement/casement/internal/structures/chunklog"
 )
 
-// History is what has become of a message so far. It goes wherever the message does.
+// History is what has become of a message so far. It is stored with the message, on a lease or in the map.
 type History uint64
 
 // The fields of a history, as masks. Each count stops at its greatest value.
 const (
 	IsDelivered History = 1 << iota // a delivery is out, or its holder has died
-	IsSuspect                       // the latest delivery ended in a death, and not the message's first
-	IsAlone                         // it is its holder's only suspect, so a death is its failure
+	IsSuspect                       // the latest delivery ended in a death, which was not the message's first death
+	IsAlone                         // the message is its holder's only suspect, so a death counts as its failure
 
 	Cause    History = (1<<2 - 1) << 3 // of the last error
 	Deaths   History = (1<<4 - 1) << 5
@@ -59,7 +59,7 @@ type Nack struct {
 	ErrorText []byte
 }
 
-// After returns the history of a message whose delivery has ended so.
+// After returns the history of a message whose delivery has ended with n.
 func (h History) After(n Nack) History {
 	if n.IsFailure {
 		h = h.plusOne(Failures)

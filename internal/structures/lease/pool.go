@@ -33,7 +33,7 @@ func (p *Pool) Init() { p.initTable(p.firstTable(), len(p.root.firstLeases)) }
 // TallyOf returns the tally of a guard that has just become ours, and protects nothing.
 func (p *Pool) TallyOf(g *offptr.Guard) *Tally {
 	t := tallyIn(g.Tally)
-	if at := t.named(); at != 0 { // its last owner has died
+	if at := t.named(); at != 0 { // the guard's last owner has died
 		p.confirmLast(g)
 		t.dropName(p.ref(at))
 	}
@@ -42,8 +42,9 @@ func (p *Pool) TallyOf(g *offptr.Guard) *Tally {
 
 func (p *Pool) ref(at offptr.Ptr[Lease]) Ref { return Ref{at.Deref(p.mem), at} }
 
-// Held returns the number of the messages on leases, and about their size. It leaves out none that was confirmed before
-// the call and is still held. But for each message that is both received and cleared meanwhile, it may count one too few.
+// Held returns the number of the messages on leases, and about their size. It counts every lease that was confirmed before
+// the call and is still held. But for each message that is both received and cleared meanwhile, the count may be one too
+// low.
 func (p *Pool) Held(g *offptr.Guard) (messages int, bytes int64) {
 	if p.root.tables.Load() == 0 {
 		return 0, 0
@@ -79,7 +80,7 @@ func (p *Pool) confirmLast(g *offptr.Guard) {
 	p.log.Walk(g, chunklog.FrontSlot, p.Front, func(*chunklog.OpenChunk, chunklog.Cursor, chunklog.Header) bool { return false })
 }
 
-// Own takes a lease for this peer, if it has that owner.
+// Own takes a lease for this peer, if the lease's owner is from.
 func (p *Pool) Own(at offptr.Ptr[Lease], from peer.ID) (_ Ref, ok bool) {
 	l := p.ref(at)
 	return l, l.owner.Load() == from && l.owner.CompareAndSwap(from, p.domain.Peers.Self())
@@ -136,7 +137,7 @@ func (p *Pool) AttachErrorText(g *offptr.Guard, l Ref, text []byte) bool {
 	g.SetHazard(chunklog.FrontSlot, block)
 	defer g.ClearHazard(chunklog.FrontSlot)
 	commit.Unlink(block)
-	commit.Decide() // which nobody can abort, since it stages nothing
+	commit.Decide() // nobody can abort the commit, since it stages nothing
 	l.errorText.StoreRelease(ref)
 	return true
 }
@@ -144,7 +145,7 @@ func (p *Pool) AttachErrorText(g *offptr.Guard, l Ref, text []byte) bool {
 // IsWanted reports whether a receiver waits for somebody to give up a spare lease.
 func (p *Pool) IsWanted() bool { return p.root.isWanted.Load() != 0 }
 
-// GiveUp lets go of a lease that is ours, and reports whether it has a message. If so, the caller must announce that.
+// GiveUp lets go of a lease that is ours, and reports whether the lease has a message. If so, the caller must call Announce.
 func (p *Pool) GiveUp(l Ref) (isReturned bool) {
 	if l.state.Load()&held != 0 {
 		l.owner.Store(Returned)
@@ -160,20 +161,21 @@ func (p *Pool) GiveUp(l Ref) (isReturned bool) {
 	return false
 }
 
-// Announce has every consumer look at a lease that has been returned, or with zero at all leases.
+// Announce has every consumer look at a lease that has been returned, or at all leases if at is zero.
 func (p *Pool) Announce(at offptr.Ptr[Lease]) {
 	p.log.RaceRelease()
 	p.root.lastReturned.Store(pack(int64(p.root.Announced.Add(1)), at))
 	p.arrivals.NotifyOne()
 }
 
-// Recover takes back the leases of the dead. One of those may also have died before announcing a return. Every
-// consumer then scans the leases, so that is made good only once for each count of deaths, together with afterDeath.
+// Recover takes back the leases of dead peers. A peer may also have died between returning a lease and announcing it, so
+// Recover announces all returned leases again. That makes every consumer scan the leases, so it happens only once for each
+// count of deaths. afterDeath runs just as often.
 func (p *Pool) Recover(afterDeath func()) {
 	deaths := p.domain.Peers.Deaths()
 	isNewDeath, hasReturned := p.root.recovered.Load() != deaths, false
 	gone := map[peer.ID]bool{}
-	var tallies []*Tally // those that name a lease, as of a time when those peers had gone
+	var tallies []*Tally // the tallies that name a lease, read after the peers in gone had gone
 	for l := range p.all {
 		switch owner := l.owner.Load(); {
 		case owner == Returned && isNewDeath:
@@ -204,7 +206,7 @@ func (p *Pool) talliesWithNames() (found []*Tally) {
 	return found
 }
 
-// adopt takes over a dead owner's lease, which one of the tallies may name, and is then GiveUp.
+// adopt takes over a dead owner's lease, which one of the tallies may name, and then gives the lease up.
 func (p *Pool) adopt(l Ref, owner peer.ID, tallies []*Tally) (isReturned bool) {
 	if offptr.IsStaged(l.state.Load()) {
 		err := p.domain.ReadOnly.TryWith(func(reader *offptr.Guard) error {
@@ -230,8 +232,8 @@ func (p *Pool) adopt(l Ref, owner peer.ID, tallies []*Tally) (isReturned bool) {
 	return p.GiveUp(l)
 }
 
-// Pinned is offptr.Hooks.Pinned. A taker protects a lease's block by a hazard before it frees the
-// lease, though the block may be retired by then. So the hazards are read once more, after the leases.
+// Pinned is offptr.Hooks.Pinned. A consumer protects a lease's block by a hazard before it frees the lease, though the block
+// may be retired by then. So the hazards are read once more, after the leases.
 func (p *Pool) Pinned(blocks []offptr.Ptr[offptr.Block]) []offptr.Ptr[offptr.Block] {
 	if p.root.tables.Load() == 0 {
 		return blocks
@@ -250,7 +252,8 @@ func (p *Pool) Pinned(blocks []offptr.Ptr[offptr.Block]) []offptr.Ptr[offptr.Blo
 	return p.domain.AppendHazards(blocks)
 }
 
-// Holders yields the owner and the due time of each held lease, but for the messages that were in the log when that had this front.
+// Holders yields the owner and the due time of each held lease, but leaves out the messages that were still in the log when
+// its front was front.
 func (p *Pool) Holders(g *offptr.Guard, front chunklog.Sequence, yield func(peer.ID, shm.Instant)) {
 	for l := range p.all {
 		if owner, s := l.owner.Load(), offptr.Read(g, &l.state); s&held != 0 && s < logState(0, front) {
@@ -263,7 +266,7 @@ func (p *Pool) Holders(g *offptr.Guard, front chunklog.Sequence, yield func(peer
 type Sighting struct {
 	Envelope
 	Holder           peer.ID     // zero unless a peer, which may have died, owns its lease
-	Due, DeliveredAt shm.Instant // zero if it has no delay, or no delivery is out
+	Due, DeliveredAt shm.Instant // Due is zero if there is no delay, and DeliveredAt if no delivery is out
 }
 
 // Each shows the held leases' messages by age, protected in a slot, until visit returns false.
@@ -285,8 +288,8 @@ func (p *Pool) Each(g *offptr.Guard, slot int, visit func(Sighting) bool) (goOn 
 	return true
 }
 
-// sight reads a lease, unless that has left a state. A state never comes back, so a lease that has it after
-// the hazards have been set has pinned those blocks until then. It repeats only if the message has failed again.
+// sight reads a lease, unless the lease has left the state s. A state never comes back, so a lease that still has s after
+// the hazards have been set has pinned their blocks until then. The loop repeats only if the message has failed again.
 func (p *Pool) sight(g *offptr.Guard, slot int, l Ref, s state) (m Sighting, isThere bool) {
 	for {
 		owner, block, message := l.owner.Load(), l.block.Load(), l.message.Load()

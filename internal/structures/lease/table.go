@@ -1,6 +1,6 @@
 package lease
 
-// How leases are made, and how the free and the returned ones are found.
+// This file makes leases, and finds the free leases and the returned leases.
 
 import (
 	"cmp"
@@ -94,7 +94,8 @@ func (p *Pool) initTable(at offptr.Ptr[tableHeader], count int) {
 	}
 }
 
-// grow adds to so many leases, unless somebody has. The first tables come in only two sizes, since each size takes a page of the low zone.
+// grow adds a table to a pool that has this many leases, unless another caller has added one. The first tables come in only
+// two sizes, since each size takes a page of the low zone.
 func (p *Pool) grow(g *offptr.Guard, have int, effort offptr.Effort) error {
 	const inSmallTables, mediumTable = 12*shm.Normal + 3*shm.Tiny, 4032*shm.Normal + 448*shm.Tiny
 	const fromReserve = 96*shm.Normal + 3*shm.Tiny // draining a full segment may take some of the reserve, but not all
@@ -138,10 +139,10 @@ type Search struct {
 
 // OwnFree takes a free lease. It adds a table if nearly all leases are held, or a whole search is in vain.
 //
-// If that fails, a caller that waits asks for leases, and then searches once more. Whoever
-// frees a lease reads the request afterwards, so one of the two sees the other. A lease that
-// was kept as a spare just before is freed at its owner's next tick. That tick also makes
-// good a death between clearing the request and waking the receiver, whose sleep ends with it.
+// If there is no memory for a table, a caller that waits sets isWanted, and then searches once more. Whoever frees a lease
+// reads isWanted afterwards, so either the search finds the lease or the caller is woken. A lease that was kept as a spare
+// just before is freed at its owner's next tick. If a process dies between clearing isWanted and waking the receiver, the
+// receiver's sleep ends within a tick.
 func (s *Search) OwnFree(p *Pool, g *offptr.Guard, effort offptr.Effort, waits bool) (Ref, error) {
 	const nearby = 64
 	for {
@@ -160,7 +161,8 @@ func (s *Search) OwnFree(p *Pool, g *offptr.Guard, effort offptr.Effort, waits b
 			if waits {
 				p.root.isWanted.Store(1)
 			}
-			if l = s.among(p, p.Count()); l.At == 0 { // even a failure makes idle consumers give up their spares
+			l = s.among(p, p.Count()) // even a failed allocation makes idle consumers give up their spares
+			if l.At == 0 {
 				return l, err
 			}
 			return l, nil
@@ -186,7 +188,8 @@ func (s *Search) among(p *Pool, leases int) Ref {
 	return Ref{}
 }
 
-// Snapshot is a lease as it was seen. A message's history differs each time that it comes back.
+// Snapshot is a lease as it was seen. A message's history differs each time that the message is returned, so two returns
+// never look alike.
 type Snapshot struct {
 	At      offptr.Ptr[Lease]
 	Due     shm.Instant
@@ -200,7 +203,7 @@ func (p *Pool) Snapshot(at offptr.Ptr[Lease]) Snapshot {
 	return Snapshot{at, l.due.Load(), l.state.Load(), l.History.Load()}
 }
 
-// Compare puts the oldest lease first, and the delayed ones after all others.
+// Compare puts the oldest lease first, and the delayed leases after all others.
 func (s Snapshot) Compare(t Snapshot) int {
 	return cmp.Or(cmp.Compare(s.Due, t.Due), cmp.Compare(s.state, t.state))
 }
@@ -211,8 +214,9 @@ type Returns struct {
 	scanned   map[offptr.Ptr[tableHeader]]uint64 // each table's count of returns, when it was last scanned
 }
 
-// Follow shows each lease that is still returned, of those that it has not shown and were announced up to some count. It may
-// show others too. For just one announcement, the root says which. Otherwise it scans the tables in which any has been returned.
+// Follow shows each lease that is still returned, and was announced since the last call and up to the count announced. It
+// may show other returned leases too. After just one announcement, the root names the lease. Otherwise Follow scans each
+// table in which a lease has been returned.
 func (r *Returns) Follow(p *Pool, announced uint64, found func(Snapshot)) {
 	visit := func(l Ref) {
 		if l.owner.Load() == Returned {

@@ -1,14 +1,14 @@
 package lease
 
-// A producer at a bound must know how many messages are on leases, and their size, and a shared count would
-// slow every delivery. So each guard counts the leases that it has filled, less those that it has cleared.
+// A producer at a bound must know how many messages are on leases, and their size, and a shared count would slow every
+// delivery. So each guard counts the leases that it has filled, less the leases that it has cleared.
 //
-// Invariant: the held leases number the sum of the guards' counts, and one more for each held lease that a count names.
+// Invariant: the number of held leases is the sum of the guards' counts, plus one for each held lease that a count names.
 //
-// A guard's owner names a lease, and takes it out of the count, in one store before it changes the lease's state.
-// Another store drops the name afterwards, and counts the lease if it is held. If the owner dies in between, the
-// lease's adopter or the guard's next owner takes that step by CAS, and until then the lease keeps its state.
-// A commit that clears leases stages the counts instead.
+// Before a guard's owner changes a lease's state, it names the lease in its count and takes the lease out of that count, in
+// one store. Another store drops the name afterwards, and counts the lease if it is held. If the owner dies in between, the
+// lease's adopter or the guard's next owner takes that step by CAS, and until then the lease keeps its state. A commit that
+// clears leases stages the counts instead.
 
 import (
 	"unsafe"
@@ -27,7 +27,7 @@ const sizeUnit = 64
 
 func tallyIn(t *offptr.Tally) *Tally { return (*Tally)(unsafe.Pointer(&t.Events)) }
 
-// set stores the counts. The second stays as it is for a message of under a unit.
+// set stores the counts. The count of units stays as it is for a message that is smaller than a unit.
 func (t *Tally) set(messages, units countAndLease, size shm.Size) {
 	t.messages.StoreRelease(messages)
 	if size >= sizeUnit {
@@ -110,7 +110,8 @@ func (t *Tally) weight(word *shm.Counter, l *Lease) int64 {
 	return 1
 }
 
-// read returns at least the count that anybody's word stands for, and just that unless its guard is in use.
+// read returns the count that a word of any guard's tally stands for. While that guard is in use, the result may be too
+// high.
 func (t *Tally) read(g *offptr.Guard, word *shm.Counter) countAndLease {
 	w := offptr.Read(g, word)
 	if leaseIn(w) == 0 {
@@ -127,10 +128,10 @@ func (t *Tally) read(g *offptr.Guard, word *shm.Counter) countAndLease {
 	return plus(again, t.weight(word, leaseIn(again).Deref(g.Env().Mem)))
 }
 
-// named returns the lease that either word names, or zero. While a commit has staged them, that means nothing.
+// named returns the lease that either word names, or zero. While a commit has staged the words, the result means nothing.
 func (t *Tally) named() offptr.Ptr[Lease] { return leaseIn(t.messages.Load() | t.units.Load()) }
 
-// dropName finishes a dead owner's step, if that was for this lease. The lease must have been confirmed.
+// dropName finishes a dead owner's step, if the step was for this lease. The lease must have been confirmed.
 func (t *Tally) dropName(l Ref) {
 	for _, word := range [...]*shm.Counter{&t.messages, &t.units} {
 		w := word.Load()

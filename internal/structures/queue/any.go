@@ -1,13 +1,14 @@
 package queue
 
-// A futex wait is on one word, and ReceiveAny waits for several queues. So each of its handles has
-// a lookout: a goroutine that waits for arrivals as a consumer would, and in place of each look signals
-// the first of the handle's listeners. It ends at the first wake-up that finds none.
+// A futex wait is on one word, and ReceiveAny waits for several queues. So each handle that it waits on has a lookout: a
+// goroutine that waits for arrivals as a consumer would. A listener is a call of ReceiveAny that is waiting. Where a
+// consumer would look at the queue, the lookout signals the handle's first listener. The lookout ends at the first wake-up
+// that finds no listener.
 //
 // Invariant: each wake-up that the lookout takes leads to a look at the queue, or is passed on.
 //
 //   - The lookout arms the eventcount before it signals, so the listener's look follows the arming.
-//   - A listener joins before its last look, so a message that this misses comes with a signal.
+//   - A listener joins before its last look, so a message that the look misses comes with a signal.
 //   - A listener that leaves may not have used a signal, and a lookout that ends has not. Each then looks
 //     whether the queue may have something, and if so signals the next listener or wakes another process.
 //
@@ -41,7 +42,8 @@ func RequireChoice(n int, queueAt func(int) *Queue) (index int, err error) {
 		if q == nil {
 			return i, fmt.Errorf("%w: queue %d is nil", fs.ErrInvalid, i)
 		}
-		if first = cmp.Or(first, q); q.heap != first.heap {
+		first = cmp.Or(first, q)
+		if q.heap != first.heap {
 			return i, q.Wrap(fmt.Errorf("%w: it was opened through another Segment than the first", fs.ErrInvalid))
 		}
 	}
@@ -63,7 +65,7 @@ func ReceiveAny(ctx context.Context, queues []*Queue, take func(index int, mode 
 			switch err = take(index, Lease|WaitsElsewhere); {
 			case !IsWorthAnotherPass(err):
 				return true
-			case err == io.EOF: //nolint:errorlint // it comes bare
+			case err == io.EOF: //nolint:errorlint // io.EOF is never wrapped
 				l.leave(open[index])
 				open[index] = nil
 			}
@@ -104,7 +106,7 @@ func ReceiveAny(ctx context.Context, queues []*Queue, take func(index int, mode 
 
 // IsWorthAnotherPass reports whether ReceiveAny goes on after this error of one queue's.
 func IsWorthAnotherPass(err error) bool {
-	return err == fault.ErrEmpty || err == io.EOF || errors.Is(err, errNoLease) //nolint:errorlint // those come bare, unlike a codec's
+	return err == fault.ErrEmpty || err == io.EOF || errors.Is(err, errNoLease) //nolint:errorlint // the queue never wraps these errors, and always wraps a codec's
 }
 
 // listener is a call that waits. It has room for one signal, and is nil until it joins its queues.
@@ -175,8 +177,8 @@ func (w *lookout) start() {
 	}
 }
 
-// run ends by signalling all listeners: those that have just come, or that must learn of an error. Each
-// looks, and starts the goroutine again if it must wait on.
+// run ends by signalling all listeners, which have either just come or must learn of an error. Each listener looks, and
+// starts the goroutine again if it must go on waiting.
 func (w *lookout) run() {
 	waiter := w.newWaiter()
 	for w.awaitWakeUp(context.Background(), waiter) == nil && w.signalFirst() {
@@ -208,7 +210,7 @@ func (w *lookout) newWaiter() *isync.Waiter {
 	return waiter
 }
 
-// awaitWakeUp returns when the queue is worth a look, and has armed the eventcount for it.
+// awaitWakeUp returns when the queue is worth a look, and has armed the eventcount for that look.
 func (w *lookout) awaitWakeUp(ctx context.Context, waiter *isync.Waiter) (err error) {
 	for isIdle := true; isIdle && err == nil; {
 		w.queue.returns.beforeSleep(waiter)
@@ -217,7 +219,7 @@ func (w *lookout) awaitWakeUp(ctx context.Context, waiter *isync.Waiter) (err er
 		}
 		err = w.do(func(c *call) error {
 			waiter.Arm()
-			// After a time-out it looks for itself, since a listener would look at all of its queues.
+			// After a time-out the lookout looks for itself, since a listener would look at all of its queues.
 			isIdle = waiter.IsIdle() && w.hasListeners() && c.consumer.untilMessage() > 0
 			return nil
 		})
@@ -231,7 +233,8 @@ func (w *lookout) hasListeners() bool {
 	return len(w.listeners) > 0
 }
 
-// passOnWakeUp wakes another consumer, if there may be something for it. After an error the others look when their sleep ends.
+// passOnWakeUp wakes another consumer, if the queue may have a message. After an error the other consumers look when their
+// sleep ends.
 func (w *lookout) passOnWakeUp() {
 	_ = w.do(func(c *call) error {
 		c.consumer.seekFront()

@@ -24,13 +24,13 @@ type change struct {
 	cleared []clearing
 
 	entries delayed.Batch
-	value   []byte // room for making one
-	isFirst bool   // one of them is due no later than anything in the map
+	value   []byte // a buffer in which an entry is encoded
+	isFirst bool   // one of the entries is due no later than anything in the map
 
-	// These are for a user's transaction.
+	// These fields are for a user's transaction.
 	tx     *txn.Tx
-	lent   []*lentCall // its own context, and one of each other handle whose deliveries it acks
-	locked int         // how many of the cleared leases it has taken from their receivers and the timer
+	lent   []*lentCall // the change's own context, and a context of each other handle whose deliveries it acks
+	locked int         // how many of the cleared deliveries' tickets the change has taken
 }
 
 // origin says where a change's messages come from.
@@ -73,6 +73,15 @@ func (q *Queue) changeIn(tx *txn.Tx) (*change, *call, error) {
 	return ch, c, cmp.Or(err, tx.CountChange())
 }
 
+// add copies a new message: for the log if due is zero, and otherwise for the map.
+func (ch *change) add(message []byte, due shm.Instant) error {
+	if due != 0 {
+		return ch.addEntry(lease.Envelope{Message: message}, due)
+	}
+	ch.pushes.Add(message)
+	return nil
+}
+
 // addEntry copies a message for the map.
 func (ch *change) addEntry(e lease.Envelope, due shm.Instant) error {
 	ch.tx.BeginCall()
@@ -82,7 +91,7 @@ func (ch *change) addEntry(e lease.Envelope, due shm.Instant) error {
 	return ch.entries.Add(&ch.delayed, ch.guard, due, ch.value)
 }
 
-// usesMap reports whether there are entries, and if so makes way for their steps.
+// usesMap reports whether there are entries, and if so frees the hazard slots that the map needs.
 func (ch *change) usesMap() bool {
 	if ch.entries.Len > 0 {
 		ch.leaveLog()
@@ -91,7 +100,10 @@ func (ch *change) usesMap() bool {
 }
 
 func (ch *change) need() need {
-	n := need{messages: ch.pushes.Len() + ch.entries.Len, acks: len(ch.cleared), bytes: ch.pushes.Size() + ch.entries.Bytes, mapBytes: ch.entries.Bytes}
+	n := need{
+		messages: ch.pushes.Len() + ch.entries.Len, acks: len(ch.cleared),
+		bytes: ch.pushes.Size() + ch.entries.Bytes, mapBytes: ch.entries.Bytes,
+	}
 	for _, d := range ch.cleared {
 		n.ackedBytes += d.owned.MessageSize()
 	}
@@ -149,7 +161,7 @@ func (ch *change) Stage(commit *offptr.Commit) (err error) {
 	for ; ch.tx != nil && ch.locked < len(ch.cleared); ch.locked++ {
 		d := &ch.cleared[ch.locked]
 		if !d.owned.ticket.CompareAndSwap(d.ticket, d.ticket|isCommitting) {
-			return d.refusal(nil)
+			return d.whyNotSettled(nil)
 		}
 	}
 	if !ch.consumer.tally.StageClearing(commit, len(ch.cleared), func(i int) *lease.Lease { return ch.cleared[i].owned.Lease }) {
@@ -166,11 +178,12 @@ func (ch *change) Stage(commit *offptr.Commit) (err error) {
 
 func (ch *change) stageEntries(commit *offptr.Commit) error {
 	order, err := ch.entries.Stage(commit)
-	if err != nil || ch.isRefusedByClose() { // which the next attempt's Prepare reports
+	if err != nil || ch.isRefusedByClose() { // the next attempt's Prepare reports the close
 		return cmp.Or(err, offptr.ErrAborted)
 	}
 	ch.RaceRelease()
-	if ch.isFirst = order <= 0; order < 0 { // before the decision, since we may be stopped after it; no consumer is quiet meanwhile
+	ch.isFirst = order <= 0
+	if order < 0 { // announce before the decision, since we may be stopped after it; no consumer takes the fast path meanwhile
 		ch.root.leases.Announced.Add(1)
 	}
 	return nil
@@ -248,7 +261,7 @@ func (ch *change) Release() {
 	ch.producer.admitted, ch.producer.mayUseAll = 0, false
 	lent := ch.lent
 	ch.tx, ch.lent = nil, lent[:0]
-	for _, each := range slices.Backward(lent) { // its own last, since the next call on that may use the change
+	for _, each := range slices.Backward(lent) { // the change's own context goes last, since the next call with that context may use the change
 		_ = run(each, func(c *call) error { // the next call that meets the damage reports it
 			c.guard.Discard()
 			return nil

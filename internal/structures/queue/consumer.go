@@ -22,16 +22,16 @@ type consumer struct {
 
 	head   chunklog.OpenChunk
 	streak chunklog.Streak
-	// ownCursor is the head cursor as its last lease left it. That lease needs no confirming.
+	// ownCursor is the head cursor as this consumer's last Receive left it. The lease that it names is confirmed already.
 	ownCursor  chunklog.Cursor
 	contention chunklog.Contention
 	clones     cloneBuffer
-	unscanned  shm.Size // about the bytes that it has let go of since it last scanned
+	unscanned  shm.Size // about how many bytes the consumer has retired since its last scan
 	taker      delayed.Taker
-	spares     []*ownedLease // free leases that it has at hand
+	spares     []*ownedLease // leases that the consumer owns, with no message on them
 	search     lease.Search
 
-	// These are for the methods of the Taken that it has made.
+	// These two fields are for the methods of the consumer's latest Taken.
 	delivery     Delivery
 	usedSlowPath bool
 }
@@ -42,7 +42,7 @@ type takeResult uint8
 const (
 	took         takeResult = iota
 	noMessage               // the queue is empty
-	maybeDue                // the log is, but the clock may say that a delayed message is due
+	maybeDue                // the log is empty, but a delayed message may be due
 	unpublished             // a producer is filling in the first record
 	lostRace                // another consumer was first
 	needSlowPath            // anything else
@@ -70,9 +70,10 @@ func (c *consumer) tryTake(mode Mode, most int) (messages shm.Memory, n int, _ t
 	}
 	to := chunklog.MakeCursor(end, from.Index()+1)
 	messages, n = r.Payload(), 1
-	if c.Width >= 0 || h&^chunklog.SizeMask != chunklog.MakeHeader(chunklog.Published, from.Index(), 1, 0) { // it may have several
+	if c.Width >= 0 || h&^chunklog.SizeMask != chunklog.MakeHeader(chunklog.Published, from.Index(), 1, 0) { // the record may have several messages
 		skipped := from.Index() - h.First()
-		if n = min(most, h.Count()-skipped); skipped < 0 || n <= 0 || c.Width < 0 || !c.Holds(h.Size(), h.Count()) {
+		n = min(most, h.Count()-skipped)
+		if skipped < 0 || n <= 0 || c.Width < 0 || !c.Holds(h.Size(), h.Count()) {
 			return messages, 0, needSlowPath
 		}
 		to, messages = from.PastMessages(h, n), messages.Part(shm.Offset(skipped*c.Width), shm.Size(n*c.Width))
@@ -86,7 +87,7 @@ func (c *consumer) tryTake(mode Mode, most int) (messages shm.Memory, n int, _ t
 	} else if result := c.advance(mode, from, to, messages); result != took {
 		return messages, 0, result
 	}
-	if pos^to.Position() >= chunklog.PrefetchUnit { // the record crosses a multiple of it
+	if pos^to.Position() >= chunklog.PrefetchUnit { // the record crosses a multiple of the unit
 		head.Prefetch(pos, h.Size(), c.streak)
 	}
 	return messages, n, took
@@ -108,9 +109,11 @@ func (c *consumer) advance(mode Mode, from, to chunklog.Cursor, messages shm.Mem
 		c.root.departures.NotifyOne()
 	case len(c.spares) == 0:
 		return needSlowPath
-	case !c.tally.Advance(c.spare().Ref, &c.head, from, to, lease.MakeExtent(c.mem.OffsetOf(messages.Base()).Minus(c.head.At.Offset()), messages.Size()), c.clock.Now()):
-		return lostRace
 	default:
+		distance := c.mem.OffsetOf(messages.Base()).Minus(c.head.At.Offset())
+		if !c.tally.Advance(c.spare().Ref, &c.head, from, to, lease.MakeExtent(distance, messages.Size()), c.clock.Now()) {
+			return lostRace
+		}
 		c.delivery = c.useSpare(to)
 	}
 	c.noteTaken()
@@ -119,7 +122,7 @@ func (c *consumer) advance(mode Mode, from, to chunklog.Cursor, messages shm.Mem
 
 func (c *consumer) spare() *ownedLease { return c.spares[len(c.spares)-1] }
 
-// useSpare follows the move of the head cursor in the name of that lease.
+// useSpare makes a delivery of the spare lease, after the head cursor has moved in that lease's name.
 func (c *consumer) useSpare(to chunklog.Cursor) Delivery {
 	l := c.spare()
 	c.spares, c.ownCursor = c.spares[:len(c.spares)-1], l.Tag(to)
@@ -131,8 +134,8 @@ func (c *consumer) noteTaken() {
 	c.streak++
 }
 
-// missFor says why the record at the head cannot be taken. It reads the end of the log again, so
-// that the log was still empty when nothing else was there either.
+// missFor says why the record at the head cannot be taken. Before it says noMessage it reads the end of the log again, which
+// shows that the log, the leases and the map had nothing at one instant.
 func (c *consumer) missFor(r chunklog.Record) takeResult {
 	switch {
 	case r.Header.Phase() == chunklog.Reserved && !offptr.IsStaged(r.Header):
@@ -150,7 +153,8 @@ func (c *consumer) isAtEnd(h chunklog.Header) bool {
 	return h == chunklog.VacantHeader || h == chunklog.SealHeader && c.head.Next.Load() == chunklog.NoSuccessor
 }
 
-// awaitRetry follows a miss of the fast path. If that may pass within microseconds, it waits for so long and reports true.
+// awaitRetry follows a miss of the fast path. If the cause of the miss may pass within microseconds, it waits that long and
+// reports true.
 func (c *consumer) awaitRetry(mode Mode, miss takeResult) bool {
 	switch {
 	case miss == needSlowPath:
@@ -171,9 +175,9 @@ func (c *consumer) awaitRetry(mode Mode, miss takeResult) bool {
 // take is the slow path. It takes a returned message if there is one, and otherwise from the map or the log.
 // It repeats only when another call has made progress, or after it has looked for memory.
 func (c *consumer) take(mode Mode, most int) (shm.Memory, int, error) {
-	var noMemory error // why it has just failed to get a lease, or a commit's record
+	var noMemory error // why the last round got no lease, or no record for a commit
 	for {
-		hasLease := mode&Lease == 0 || len(c.spares) > 0 // if it needs one; the cursor must be read after that is ours
+		hasLease := mode&Lease == 0 || len(c.spares) > 0 // the cursor must be read after the lease is ours
 		from, h := c.seekFront()
 		chunk, isLogEmpty := c.head.At, h.Phase() != chunklog.Published
 		if noMemory != nil || c.mayHaveRetry() || isLogEmpty && !c.hasOnlyLog() {
@@ -188,7 +192,7 @@ func (c *consumer) take(mode Mode, most int) (shm.Memory, int, error) {
 		}
 		switch {
 		case isLogEmpty:
-			if again, same := c.seekFront(); again == from && same == h && c.head.At == chunk { // all the while that we looked elsewhere
+			if again, same := c.seekFront(); again == from && same == h && c.head.At == chunk { // so the log was empty while we looked elsewhere
 				return shm.Memory{}, 0, c.whyNoMessage(mode, h, noMemory)
 			}
 		case !hasLease && noMemory != nil:
@@ -232,8 +236,9 @@ func (c *consumer) takeRecord(mode Mode, most int, from chunklog.Cursor, h chunk
 	return messages, n
 }
 
-// takeRetry takes a returned message, or one that is due if it is their turn, and protects it in messageSlot. The result
-// lostRace means that it must look again: after a dead letter, another's announcement, or the error of getting memory.
+// takeRetry takes a returned message, or a delayed message that is due and has its turn, and protects it in messageSlot. The
+// result lostRace means that the caller must look again: takeRetry has moved a dead letter, has seen a new announcement, or
+// has got no memory.
 func (c *consumer) takeRetry(mode Mode, front chunklog.Sequence, isLogEmpty, lacksMemory bool) (message []byte, _ takeResult, err error) {
 	seen := look{isLogEmpty: isLogEmpty, lacksMemory: lacksMemory}
 	seen.isDelayedTurn = isLogEmpty || c.root.turn.Load() != front || c.mayOvertakeLog()
@@ -249,7 +254,8 @@ func (c *consumer) takeRetry(mode Mode, front chunklog.Sequence, isLogEmpty, lac
 		c.leases.Protect(c.guard, messageSlot, l.Ref)
 		e = c.leases.Envelope(l.Ref)
 	case seen.isDelayedTurn && seen.earliest <= seen.now && !lacksMemory:
-		if e, l, isDelayed, err = c.takeDue(mode, seen.now); !isDelayed {
+		e, l, isDelayed, err = c.takeDue(mode, seen.now)
+		if !isDelayed {
 			return nil, lostRace, err
 		}
 	case c.root.leases.Announced.Load() != seen.announced:
@@ -278,8 +284,8 @@ func (c *consumer) takeRetry(mode Mode, front chunklog.Sequence, isLogEmpty, lac
 	return e.Message, took, nil
 }
 
-// mayOvertakeLog reports whether a message that is due may go out of turn. The log still gets some turns, since
-// retries that keep the consumers busy also keep the hold-off in force, and acks of its messages may be what frees memory.
+// mayOvertakeLog reports whether a message that is due may go out of turn. The log still gets some turns, since retries that
+// keep the consumers busy also keep the hold-off in force, and acks of the log's messages may be what frees memory.
 func (q *Queue) mayOvertakeLog() bool {
 	const mostInARow = 15
 	return q.root.holdOff.isForMoves() && q.overtakings.Load() < mostInARow
@@ -298,12 +304,12 @@ func (q *Queue) noteDelayedTurn(front chunklog.Sequence) {
 // retiredPerCommit is about what a commit leaves to be freed.
 const retiredPerCommit = 256
 
-// takeDue takes the map's first message, if that is due. It puts it on a lease, which it returns, if the mode asks
-// for that or the message is a dead letter.
+// takeDue takes the map's first message, if that is due. If the mode has Lease, or the message is a dead letter, it puts the
+// message on a lease and returns the lease.
 func (c *consumer) takeDue(mode Mode, now shm.Instant) (e lease.Envelope, l *ownedLease, found bool, err error) {
 	c.call.leaveLog()
 	c.unscanned += retiredPerCommit
-	found, err = c.taker.Take(&c.delayed, c.guard, now, func(value []byte, block offptr.Ptr[offptr.Block]) error {
+	prepare := func(value []byte, block offptr.Ptr[offptr.Block]) error {
 		e, l = lease.OpenEnvelope(value, &c.Log), nil
 		if mode&Lease == 0 && !c.isDeadLetter(e.History) {
 			return nil
@@ -314,17 +320,23 @@ func (c *consumer) takeDue(mode Mode, now shm.Instant) (e lease.Envelope, l *own
 		e.History, l = c.historyWhenTaken(mode, e.History), c.spare()
 		c.leases.FillIn(l.Ref, block, value, e)
 		return nil
-	}, func(commit *offptr.Commit, number uint64) bool {
-		return l == nil && commit.Decide() || l != nil && c.tally.Decide(l.Ref, commit, number)
-	})
+	}
+	decide := func(commit *offptr.Commit, number uint64) bool {
+		if l == nil {
+			return commit.Decide()
+		}
+		return c.tally.Decide(l.Ref, commit, number)
+	}
+	found, err = c.taker.Take(&c.delayed, c.guard, now, prepare, decide)
 	if found && l != nil {
 		c.spares = c.spares[:len(c.spares)-1]
 	}
 	return e, l, found, err
 }
 
-// release follows the end of a message of this size that was outside the log, and has left a lease clear, or had none. It keeps the
-// lease as a spare, unless another consumer lacks one, or the lease must keep its expired ticket for the receiver to find. It cannot meet damage.
+// release follows the removal of a message that was on the lease l, or in the map if l is nil. It keeps the lease as a
+// spare, unless another consumer lacks a lease, or the receiver has yet to find this lease's expired ticket. It cannot meet
+// damage.
 func (c *consumer) release(l *ownedLease, size shm.Size) {
 	const maxSpares = 64*shm.Normal + 1*shm.Tiny
 	if size > c.MaxChunk {
@@ -340,24 +352,24 @@ func (c *consumer) release(l *ownedLease, size shm.Size) {
 	}
 	c.root.departures.NotifyOne()
 	if c.root.closing.Load() != 0 {
-		c.root.arrivals.NotifyOne() // it may have been the last message, for which consumers wait
+		c.root.arrivals.NotifyOne() // if that was the last message, consumers must wake to get io.EOF
 	}
 }
 
-// findSpare sees to it that the consumer has a spare lease.
+// findSpare gets the consumer a spare lease, unless it has one.
 func (c *consumer) findSpare(mode Mode) error {
 	if len(c.spares) > 0 {
 		return nil
 	}
 	effort, waits := offptr.Reclaim, mode&(Wait|WaitsElsewhere) != 0
-	if waits && c.refusedLeases.Load().stands() { // a crowd of waiters must not each reclaim at every look
+	if waits && c.leaseShortage.Load().stands() { // a crowd of waiters must not each reclaim at every look
 		effort = offptr.Try
 	}
 	l, err := c.search.OwnFree(&c.leases, c.guard, effort, waits)
 	if err == nil {
 		c.spares = append(c.spares, c.owned.add(l))
 	} else if effort != offptr.Try {
-		c.refusedLeases.Store(&refusal{at: monotonicNow()})
+		c.leaseShortage.Store(&shortage{at: monotonicNow()})
 	}
 	return err
 }
@@ -371,9 +383,8 @@ func (c *consumer) mayHaveMore() bool {
 	return !c.isAtEnd(c.head.Header(c.head.HeadCursor.Load().Position()).Load())
 }
 
-// seekFront moves the head up to the next message, and returns its cursor and its record's
-// header. If that is not published, the log has no message. It waits for another
-// process only before it cancels a record, and only briefly.
+// seekFront moves the head up to the next message, and returns its cursor and its record's header. If the header is not
+// published, the log has no message. It waits for another process only before it cancels a record, and only briefly.
 func (c *consumer) seekFront() (chunklog.Cursor, chunklog.Header) {
 	head := &c.head
 	if head.At == 0 {
@@ -410,22 +421,24 @@ func (c *consumer) front() chunklog.Sequence {
 	return c.head.Sequence(at)
 }
 
-// outsideLog returns the front, and at least the number of the messages that have left the log before it, or never were in the log, and are still
-// in the queue. A message that leaves the map meanwhile is counted there, and so is one that enters it. Without the tallies it counts every lease.
+// outsideLog returns the log's front, and an upper bound of the number of messages on leases and in the map. A message that
+// enters or leaves the map meanwhile is counted in the map. Unless readsTallies is set, every lease counts as held.
 func (c *consumer) outsideLog(readsTallies bool) (n int, front chunklog.Sequence, h chunklog.Header) {
 	left := c.root.delayed.Left(c.guard)
 	at, h := c.seekFront()
-	if n = c.leases.Count(); readsTallies {
+	n = c.leases.Count()
+	if readsTallies {
 		c.leases.Confirm(&c.head, at)
 		n, _ = c.leases.Held(c.guard)
 	}
 	return n + c.root.delayed.Entered(c.guard) - left, c.head.Sequence(at), h
 }
 
-// remaining returns at least the number of messages outside the log, and one more if the log has any. It is zero only if the queue has been empty.
+// remaining returns an upper bound of the number of messages outside the log, plus one if the log has a message. The result
+// is zero only if the queue was empty at some instant of the call.
 func (c *consumer) remaining() int {
 	n, front, h := c.outsideLog(true)
-	n += int(c.front() - front) // for the tallies may have missed the receiving of those, and seen their acks
+	n += int(c.front() - front) // the tallies may have missed the receiving of these messages, and seen their acks
 	if h.Phase() == chunklog.Published {
 		n++
 	}
@@ -447,7 +460,7 @@ func (c *consumer) scanIfDue() {
 	if c.root.isMemoryShort.Load() != 0 {
 		c.root.isMemoryShort.Store(0)
 	}
-	isLarge := c.unscanned >= c.MaxChunk // it may be a block that was retired long ago
+	isLarge := c.unscanned >= c.MaxChunk // a large message's block may have been retired long ago
 	c.unscanned = 0
 	if isLarge && c.guard.Scan() || c.guard.ScanIfDue() {
 		c.root.departures.NotifyOne() // a producer may be waiting for memory

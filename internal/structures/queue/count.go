@@ -1,13 +1,14 @@
 package queue
 
-// A queue's length is the sequence number at the end of its log, less that at the front, less the holes between
-// them, plus the held leases and the map's entries. A sample reads how many have entered the map, the front, the
-// end, the count of held leases, the front again, how many have left the map, and the end again.
+// A queue's length is the sequence number at the end of its log, less that at the front, less the holes between them, plus
+// the held leases and the map's entries. A sample reads, in this order: the map's counts, the front, the end, the count of
+// held leases, the front again, the map's counts again, and the end again.
 //
-// Both ends only rise. So with the first end and the second front, a sample is at most the length when the
-// leases were counted, and with the other two it is at least that. The greatest of the lower figures is the result.
-// Once it has reached an upper one, it lies between two lengths that the queue had, and so is one too, give or take the
-// calls in flight. If other calls never let that happen, it is short by at most those made during one sample.
+// Both ends only rise. So with the first end and the second front, a sample is at most the length when the leases were
+// counted, and with the other two readings it is at least that length. So each sample gives a lower and an upper bound. The
+// result is the greatest lower bound. Once the result has reached an upper bound, it lies between two lengths that the queue
+// had, and so the queue had that length too, give or take the calls in flight. If other calls never let the bounds meet, the
+// result is short by at most the number of calls made during one sample.
 //
 // Nothing is written but the steps that anybody may take for others: moving the tail on, and confirming a lease.
 
@@ -29,7 +30,7 @@ type hole struct {
 	count int
 }
 
-// sumHoles returns how many sequence numbers the holes take up, from one on.
+// sumHoles returns how many sequence numbers the holes take up, from the sequence number from on.
 func sumHoles(holes []hole, from chunklog.Sequence) (n int) {
 	for _, h := range holes {
 		if h.first >= from {
@@ -56,7 +57,8 @@ type meter struct {
 
 func (v *view) meter(g *offptr.Guard) *meter { return &meter{view: v, guard: g} }
 
-// count is exact if nothing is running, but takes a hole for a message unless that is among so many first records.
+// count is exact if no other call is running. It looks for holes only among the given number of first records, and counts
+// later holes as messages.
 func (m *meter) count(records int) sample {
 	aborts := m.root.aborts.Load()
 	walked, _ := m.readEnd()
@@ -105,7 +107,7 @@ func (m *meter) bestSample(holes []hole) (best sample) {
 	return best
 }
 
-// sample takes holes for messages. It also returns how many messages it may have missed.
+// sample counts holes as messages. It also returns how many messages it may have missed.
 func (m *meter) sample() (s sample, missed int) {
 	inMap := &m.root.delayed
 	left, entered, earlierFront := inMap.Left(m.guard), inMap.Entered(m.guard), m.readFront()
@@ -140,7 +142,7 @@ func (m *meter) readFront() chunklog.Sequence {
 	}
 }
 
-// report is the queue's statistics. It reads about so many records and entries, and some times as many leases.
+// report is the queue's statistics. It reads about effort records and entries, and up to sixteen times as many leases.
 func (m *meter) report(effort int) object.Counts {
 	const leasesPerRecord = 16
 	s, now := m.count(effort), shm.Now()

@@ -24,7 +24,7 @@ type Delivery struct {
 	past   *past // nil the first time, if the message comes from the log
 }
 
-// past is what a delivery tells of the earlier ones.
+// past is what a delivery tells of the message's earlier deliveries.
 type past struct {
 	history   lease.History
 	lastError string
@@ -35,10 +35,10 @@ func (d *Delivery) earlier() *past { return cmp.Or(d.past, &past{history: lease.
 // Attempts returns how often the message has been delivered.
 func (d *Delivery) Attempts() int { return d.earlier().history.Get(lease.Attempts) }
 
-// Failures returns how often it has failed in this queue.
+// Failures returns how often the message has failed in this queue.
 func (d *Delivery) Failures() int { return d.earlier().history.Get(lease.Failures) }
 
-// LastError returns why it last failed.
+// LastError returns why the message last failed.
 func (d *Delivery) LastError() string { return d.earlier().lastError }
 
 // IsSettled reports whether its receiver has ended the delivery.
@@ -46,16 +46,17 @@ func (d *Delivery) IsSettled() bool { return d.owned.ticket.Load()&^hasExpired !
 
 var errSettled = fmt.Errorf("%w: the delivery has already been settled", fs.ErrInvalid)
 
-// refusal returns the error of a call that has not got the delivery's ticket, or has had this error before.
-func (d *Delivery) refusal(err error) error {
+// whyNotSettled returns the error of a call that has not got the delivery's ticket. err is nil, or what kept the call from
+// trying.
+func (d *Delivery) whyNotSettled(err error) error {
 	if d.IsSettled() {
 		err = errSettled
 	}
 	return d.owned.queue.Wrap(cmp.Or(err, fault.ErrExpired))
 }
 
-// StartDeadline starts the ack deadline, if the handle has one. The delivery may be failed at any
-// time after that, so its message must have been read.
+// StartDeadline starts the ack deadline, if the handle has one. The delivery may be failed at any time afterwards, so the
+// caller must have finished reading the message.
 func (d *Delivery) StartDeadline() {
 	if d.owned.queue.ackDeadline != 0 {
 		d.startDeadline()
@@ -78,7 +79,7 @@ func (d *Delivery) Extend() error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if l.ticket.Load()&^isCommitting != d.ticket || closed != nil {
-		return d.refusal(closed)
+		return d.whyNotSettled(closed)
 	}
 	l.timed, l.deadline = d.ticket, o.deadlineFrom(o.now())
 	return nil
@@ -93,13 +94,13 @@ func (d *Delivery) Ack() error {
 	}
 	if !l.ticket.CompareAndSwap(d.ticket, ticketAfter(d.ticket)) {
 		lent.Release()
-		return d.refusal(nil)
+		return d.whyNotSettled(nil)
 	}
 	c := &lent.State.Local.consumer
 	size := c.tally.Clear(l.Ref)
 	c.release(l, size)
 	if size > c.MaxChunk {
-		return c.Wrap(run(lent, nothing)) // which frees its block
+		return c.Wrap(run(lent, nothing)) // run frees the message's block
 	}
 	lent.Release()
 	return nil
@@ -109,13 +110,14 @@ func (d *Delivery) Ack() error {
 func (d *Delivery) settle(f func(*call)) error {
 	l, hasRun := d.owned, false
 	err := l.queue.do(func(c *call) error {
-		if hasRun = l.ticket.CompareAndSwap(d.ticket, ticketAfter(d.ticket)); hasRun {
+		hasRun = l.ticket.CompareAndSwap(d.ticket, ticketAfter(d.ticket))
+		if hasRun {
 			f(c)
 		}
 		return nil
 	})
 	if !hasRun {
-		return d.refusal(err)
+		return d.whyNotSettled(err)
 	}
 	return l.queue.Wrap(err)
 }
@@ -124,14 +126,16 @@ func (d *Delivery) nack(n lease.Nack) error { return d.settle(func(c *call) { d.
 
 // AckIn adds the delivery's ack to a transaction.
 func (d *Delivery) AckIn(tx *txn.Tx) error {
+	const mostSearched = 64 // in a larger transaction, Stage finds a delivery that is acked twice
 	l := d.owned
+	isSame := func(other clearing) bool { return other.owned == l }
 	ch, c, err := l.queue.changeIn(tx)
 	switch {
 	case err != nil:
 		return l.queue.Wrap(err)
 	case l.ticket.Load() != d.ticket:
-		return tx.Fail(d.refusal(nil))
-	case len(ch.cleared) <= 64 && slices.ContainsFunc(ch.cleared, func(other clearing) bool { return other.owned == l }): // among more, Stage finds that
+		return tx.Fail(d.whyNotSettled(nil))
+	case len(ch.cleared) <= mostSearched && slices.ContainsFunc(ch.cleared, isSame):
 		return tx.Fail(l.queue.Wrap(errSettled))
 	}
 	tx.Acks = true
@@ -148,10 +152,11 @@ func (d *Delivery) NackAfter(delay time.Duration) error { return d.failFor(delay
 // Postpone is NackAfter that counts no failure.
 func (d *Delivery) Postpone(delay time.Duration) error { return d.nack(lease.Nack{Delay: delay}) }
 
-// Fail counts a failure, records its cause unless that is nil, and gives the message back for after the back-off.
+// Fail counts a failure, records the cause unless that is nil, and gives the message back, to be delivered after the
+// back-off.
 func (d *Delivery) Fail(cause error) error {
 	if d.IsSettled() {
-		return d.refusal(nil)
+		return d.whyNotSettled(nil)
 	}
 	return d.failFor(d.owned.queue.backoff(d.Failures()+1), cause)
 }
@@ -182,7 +187,8 @@ func DefaultBackoff(failures int) time.Duration {
 	return delay + shm.Tuned(rand.N(delay/4), 0)
 }
 
-// Handle runs one of Consume's handlers, and settles its delivery unless the handler has. Its error is the queue's.
+// Handle runs one of Consume's handlers, and settles its delivery unless the handler has. It returns only errors of the
+// queue, not the handler's.
 func (d *Delivery) Handle(ctx context.Context, handle func(context.Context) error) (err error) {
 	q, handling := d.owned.queue, ctx
 	if q.ackDeadline != 0 {

@@ -61,7 +61,7 @@ func (d *dumper) holderOf(m lease.Sighting) (_ peer.Info, isHeld bool) {
 	if m.Holder == 0 {
 		return peer.Info{}, false
 	}
-	if _, isKnown := d.holders[m.Holder]; !isKnown { // it may have attached since the last listing
+	if _, isKnown := d.holders[m.Holder]; !isKnown { // the holder may have attached since the last listing
 		d.holders[m.Holder] = peer.Info{}
 		for _, info := range d.peers.List() {
 			d.holders[info.ID] = info

@@ -1,7 +1,7 @@
 package queue
 
-// The calls that only the C library makes. Its callers wait in event loops of their own, so it needs waits
-// that take nothing: a try follows each, and may find that another process has been quicker.
+// This file has the calls that only the C library makes. C programs wait in event loops of their own, so they need waits
+// that take nothing: a try follows each wait, and may find that another process has been quicker.
 
 import (
 	"context"
@@ -44,8 +44,8 @@ func (r *Raw) AwaitMessage(ctx context.Context) error {
 	}
 }
 
-// ArmArrivals precedes a Take, after which the caller may sleep on the futex while that has the value, for at most
-// the time until a message is due. If it then leaves with anything but fault.ErrEmpty, it must call PassOn.
+// ArmArrivals precedes a Take, after which the caller may sleep on the futex while the futex has the value, for at most the
+// time until a message is due. If the caller then leaves with anything but fault.ErrEmpty, it must call PassOn.
 func (r *Raw) ArmArrivals() (word *uint32, value uint32, due time.Duration, err error) {
 	err = r.do(func(c *call) error {
 		word, value = r.root.arrivals.Arm()
@@ -57,7 +57,7 @@ func (r *Raw) ArmArrivals() (word *uint32, value uint32, due time.Duration, err 
 
 // PassOn wakes another consumer, if there is anything for it.
 func (r *Raw) PassOn() {
-	_ = r.do(func(c *call) error { // the others look again within a tick
+	_ = r.do(func(c *call) error { // after an error, the other consumers look again within a tick
 		if c.consumer.untilMessage() <= 0 {
 			r.root.arrivals.NotifyOne()
 		}
@@ -65,7 +65,7 @@ func (r *Raw) PassOn() {
 	})
 }
 
-// untilMessage returns how long it will be until a message is due, unless another comes.
+// untilMessage returns how long it will be until a message is due, unless another message is pushed meanwhile.
 func (c *consumer) untilMessage() time.Duration {
 	_, h := c.seekFront()
 	if h.Phase() == chunklog.Published || errors.Is(c.whyNoMessage(0, h, nil), io.EOF) {
@@ -78,8 +78,8 @@ func (c *consumer) untilMessage() time.Duration {
 	return min(earliest, c.returns.waiting.first().Due, c.returns.suspects.first().Due).Sub(shm.Now())
 }
 
-// AwaitRoom waits as a push of size bytes would, and fails as that would, but pushes nothing. Once there is room it
-// calls found. Until that returns, shorter messages that it has been holding off leave the room alone.
+// AwaitRoom waits as a push of size bytes would, and fails as the push would, but pushes nothing. Once there is room it
+// calls found. Until found returns, shorter messages that it has been holding off leave the room alone.
 func (r *Raw) AwaitRoom(ctx context.Context, size int, isDelayed bool, found func()) error {
 	n := need{messages: 1, bytes: shm.Size(size)}
 	if isDelayed {

@@ -1,14 +1,15 @@
 package queue
 
-// At a bound, or in a full segment, small pushes take all room as soon as it is freed, and room for a long message
-// or a transaction never gathers. So a producer that has waited while consumers made progress posts a hold-off with
-// its demand. Those who demand fewer bytes then allocate nothing, for as long as the log has messages to drain, and those who
-// demand fewer messages leave so many free under the limit. A consumer that has no memory to move a message holds off all producers.
+// At a bound, or in a full segment, small pushes take all room as soon as it is freed, and room for a long message or a
+// transaction never gathers. So a producer that has waited while consumers made progress posts a hold-off with its demand.
+// Producers that demand fewer bytes then allocate nothing, for as long as the log has messages to drain. Producers that
+// demand fewer messages leave room under the limit for the posted number. A consumer that has no memory to move a message
+// holds off all producers.
 //
-// Invariant: a hold-off delays pushes and does nothing else, and it lapses by itself. So a poster that is
-// killed or stopped holds the others up for a second or so at most. A live producer posts again at each look. But if
-// consumers stall, they may be waiting to push too, and if draining the log has not made room, something else has
-// it. Then the poster rests before it tries again.
+// Invariant: a hold-off delays pushes and does nothing else, and it lapses by itself. So a poster that is killed or stopped
+// holds the others up for a second or so at most. A live producer posts again at each look. But if consumers stall, they may
+// be waiting to push too, and if draining the log has not made room, other objects have the memory. In both cases the poster
+// rests before it posts again.
 
 import (
 	"math"
@@ -25,7 +26,7 @@ type holdOff struct {
 	until  shm.Word[shm.Instant]
 }
 
-// demand is the room that a push needs all at once: whole KiB, above a number of messages.
+// demand is the room that a push needs all at once: whole KiB in the high bits, and a number of messages in the low bits.
 type demand uint64
 
 const (
@@ -45,7 +46,8 @@ func demandOf(bytes shm.Size, messages int) demand {
 func (d demand) kib() uint64   { return uint64(d >> kibShift) }
 func (d demand) messages() int { return int(d & (1<<kibShift - 1)) }
 
-// inForce returns the demand that is posted, or zero. One that ends too far ahead, after the clock has been set back, has lapsed.
+// inForce returns the demand that is posted, or zero. A hold-off that ends too far ahead, because the clock has been set
+// back, has lapsed.
 func (h *holdOff) inForce() demand {
 	d := h.demand.Load()
 	if d == 0 {
@@ -60,7 +62,7 @@ func (h *holdOff) inForce() demand {
 // isForMoves reports whether short messages are waiting for memory to be moved.
 func (h *holdOff) isForMoves() bool { return h.inForce() == pinsChunks }
 
-// post gives way to a greater demand.
+// post posts a demand, unless a greater demand is in force.
 func (h *holdOff) post(d demand, lasts time.Duration) {
 	if h.inForce() <= d {
 		h.until.Store(shm.Now().Add(lasts))
@@ -68,7 +70,8 @@ func (h *holdOff) post(d demand, lasts time.Duration) {
 	}
 }
 
-// postForMove lasts until the move of a message is tried again. A large one may never find room, and so must not stop an empty log.
+// postForMove posts a hold-off that lasts until the move of a message is tried again. A large message may never find room,
+// and so must not stop an empty log.
 func (h *holdOff) postForMove(isLarge bool) {
 	if isLarge {
 		h.post(pinsChunks-1<<kibShift, consumersHoldOff)
@@ -77,7 +80,7 @@ func (h *holdOff) postForMove(isLarge bool) {
 	}
 }
 
-// withdrawHoldOff ends a push that may have posted this demand.
+// withdrawHoldOff is for the end of a push that may have posted this demand.
 func (r *root) withdrawHoldOff(d demand) {
 	if r.holdOff.demand.CompareAndSwap(d, 0) {
 		r.departures.NotifyOne()
@@ -86,11 +89,11 @@ func (r *root) withdrawHoldOff(d demand) {
 
 // starvation is what a push has seen while it waited for room.
 type starvation struct {
-	postFrom   time.Time // it posts no hold-off before this
+	postFrom   time.Time // the push posts no hold-off before this time
 	front      chunklog.Sequence
-	backlogEnd chunklog.Sequence // the end of the log when it began to post
-	movedAt    time.Time         // when it last saw the front move through that backlog; zero unless it is posting
-	grace      time.Duration     // how long it goes on posting after that, for deliveries to be acked
+	backlogEnd chunklog.Sequence // the end of the log when the push began to post
+	movedAt    time.Time         // when the front last moved through that backlog; zero unless the push is posting
+	grace      time.Duration     // how long the push goes on posting after movedAt, for deliveries to be acked
 }
 
 // isStarving notes a look at the log's two ends, and reports whether to post.
@@ -108,7 +111,8 @@ func (s *starvation) isStarving(now time.Time, front, end chunklog.Sequence) boo
 	if front != s.front && front <= s.backlogEnd {
 		s.movedAt = now
 	}
-	if s.front = front; now.Sub(s.movedAt) <= s.grace {
+	s.front = front
+	if now.Sub(s.movedAt) <= s.grace {
 		return true
 	}
 	s.postFrom, s.movedAt, s.grace = now.Add(restPerGrace*s.grace), time.Time{}, 2*s.grace

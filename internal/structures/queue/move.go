@@ -1,15 +1,16 @@
 package queue
 
-// A move takes some messages on lease, and then one transaction pushes them to the other queue and acks them.
+// MoveTo takes some messages on lease, and then one transaction pushes them to the other queue and acks them.
 //
-// Invariant: each message is in exactly one of the two queues. It changes queues at the decision of that commit.
+// Invariant: each message is in exactly one of the two queues. A message changes queues at the decision of the transaction's
+// commit.
 //
-// Taking a message for a move is no delivery: its lease keeps the history and the due time that the message had.
-// So if the mover dies, survivors return the message as it was, and count nothing against it. Only a message from
-// the log looks delivered, between two adjacent writes.
+// Taking a message for a move is no delivery: its lease keeps the history and the due time that the message had. So if the
+// mover dies, survivors return the message as it was, and count nothing against the message. The exception is a message from
+// the log, which looks delivered between two adjacent writes.
 //
-// A move notes at its start what each part of the queue has, and takes no more from there. So it ends,
-// even if the other queue's workers keep failing the messages back.
+// MoveTo notes at its start how much the leases, the map and the log have, and takes no more from each. So it ends, even if
+// the other queue's workers keep failing the messages back.
 
 import (
 	"context"
@@ -27,15 +28,16 @@ import (
 	"github.com/casement/casement/internal/txn"
 )
 
-// A batch has at most so many messages, and fills such a part of a chunk. A larger one would get chunks of its own, or
-// leave much of a chunk unused. The messages would then take more memory than before, which a full segment lacks.
+// A batch has at most moveBatch messages, and batchesPerChunk batches fit a chunk. A larger batch would get chunks of its
+// own, or leave much of a chunk unused. The messages would then take more memory than before, which a full segment lacks.
 const (
 	moveBatch       = 32*shm.Normal + 2*shm.Tiny
 	batchesPerChunk = 32*shm.Normal + 1*shm.Tiny
 )
 
-// MoveTo moves up to most messages to another queue of the same type and attachment, and returns how many it has moved.
-// There they have no history. Those that are not yet due go last, and keep their times. Deliveries stay with their holders.
+// MoveTo moves up to most messages to another queue of the same type and attachment, and returns how many it has moved. In
+// the target they have no history. Messages that are not yet due go last, and keep their times. Deliveries stay with their
+// holders.
 //
 // Whenever the target has no room, mayWait says whether to wait as a push would. Neither handle may be in other use meanwhile.
 func (r *Raw) MoveTo(ctx context.Context, target *Raw, most int, mayWait func() bool) (moved int, err error) {
@@ -75,9 +77,9 @@ type mover struct {
 	mayWait        func() bool
 
 	returned returnList        // the leases that were returned at the start
-	inMap    int               // how many more entries it may take
+	inMap    int               // how many more entries the mover may take
 	logEnd   chunklog.Sequence // at the start
-	parts    []takeNext        // those that may have more, in order
+	parts    []takeNext        // the parts of the queue that may have more messages, in order
 
 	held      []heldMessage
 	heldBytes shm.Size
@@ -124,7 +126,7 @@ func (m *mover) fill(c *call, size int) error {
 	return nil
 }
 
-// isOverfull reports whether the last message that it has taken has made the batch too large.
+// isOverfull reports whether the last message taken has made the batch too large.
 func (m *mover) isOverfull() bool { return m.heldBytes > m.target.MaxChunk/batchesPerChunk }
 
 func (m *mover) fromReturned(dueBy shm.Instant) takeNext {
@@ -172,7 +174,7 @@ func (m *mover) fromMap(dueBy shm.Instant) takeNext {
 // fromLog repeats only when another consumer has made progress.
 func (m *mover) fromLog(c *call) (*ownedLease, shm.Instant, error) {
 	for consumer := &c.consumer; ; {
-		hasLease := len(consumer.spares) > 0 // the cursor must be read after that is ours
+		hasLease := len(consumer.spares) > 0 // the cursor must be read after the lease is ours
 		front, h := consumer.seekFront()
 		if h.Phase() != chunklog.Published || consumer.head.Sequence(front) >= m.logEnd {
 			return nil, 0, nil
@@ -190,7 +192,7 @@ func (m *mover) fromLog(c *call) (*ownedLease, shm.Instant, error) {
 	}
 }
 
-// commitSome moves the first n messages that it holds, or fewer if the target lacks room, and returns how many.
+// commitSome moves the first n messages that the mover holds, or fewer if the target lacks room, and returns how many.
 func (m *mover) commitSome(ctx context.Context, n int) (moved int, err error) {
 	if n > 1 && n == len(m.held) && m.isOverfull() {
 		n--
@@ -237,18 +239,20 @@ func (m *mover) commit(batch []heldMessage) (err error) {
 
 func (m *mover) push(tx *txn.Tx, h *heldMessage, now shm.Instant) {
 	shm.Step(shm.Plain)
+	due := h.due
+	if due <= now {
+		due = 0
+	}
 	ch, _, err := m.target.changeIn(tx)
-	if err == nil && h.due > now {
-		err = ch.addEntry(lease.Envelope{Message: h.message}, h.due)
-	} else if err == nil {
-		ch.pushes.Add(h.message)
+	if err == nil {
+		err = ch.add(h.message, due)
 	}
 	if err != nil {
 		_ = tx.Fail(err) // Commit returns it
 	}
 }
 
-// giveBack returns the leases that it still holds, as they are.
+// giveBack returns the leases that the mover still holds, as they are.
 func (m *mover) giveBack() {
 	_ = m.source.do(func(*call) error { // or else closing the handle returns them
 		for _, h := range m.held {

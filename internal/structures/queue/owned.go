@@ -7,13 +7,12 @@ package queue
 // a timer, which runs while the handle owns leases, starts the deadline when it first sees that ticket.
 // A deadline is thus never early, and is late by two of the timer's periods at most.
 //
-// In a segment in memory, whose clock may be fake, such a timer would make a long sleep slow. There
-// the receiver reads the clock, and the timer runs only until the next deadline.
+// In a segment in memory, whose clock may be fake, such a timer would make a long sleep slow. In such a segment the receiver
+// reads the clock, and the timer runs only until the next deadline.
 
 import (
 	"cmp"
 	"context"
-	"log/slog"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -32,21 +31,21 @@ type ownedLease struct {
 	lease.Ref
 	queue *Queue
 
-	// ticket is that of the current delivery. Whoever changes it by CAS has the right to end the
-	// delivery: its receiver, a transaction, or the timer of the deadlines.
+	// ticket identifies the current delivery. Whoever changes it by CAS has the right to end the delivery: its receiver, a
+	// transaction, or the timer of the deadlines.
 	ticket atomic.Uint64
 
-	// The taker writes these before it hands the delivery out.
+	// The consumer writes these fields before it hands the delivery out.
 	isOnTrial bool
 	onExpiry  context.CancelCauseFunc
 
-	// The mutex of the handle's set guards these.
+	// The mutex of the handle's ownedSet guards these fields.
 	timed    uint64 // the ticket for which the deadline has been set
 	deadline time.Duration
 	index    int
 }
 
-// A ticket is the number of the lease's delivery, above these flags.
+// A ticket has the number of the lease's delivery in its high bits, and these flags in its low bits.
 const (
 	hasDeadline = 1 << iota
 	isCommitting
@@ -57,43 +56,6 @@ const (
 )
 
 func ticketAfter(ticket uint64) uint64 { return ticket&^ticketFlags + oneDelivery }
-
-// moveAgainAfter is the delay of a message that the dead-letter queue has refused.
-const moveAgainAfter = time.Second
-
-// end ends a delivery that was not acked. The message goes to the dead-letter queue if it has failed too
-// often, or else to the map if it has a delay or a new error. Otherwise, or if that fails, its lease is returned.
-//
-// With no per-call context, c is nil and n has no text. The next consumer then moves a dead letter.
-func (l *ownedLease) end(c *call, n lease.Nack) {
-	q := l.queue
-	q.trials.leave(l)
-	e, due := q.leases.Envelope(l.Ref), dueAfter(n.Delay)
-	e.History = e.History.After(n)
-	hasNewText := len(n.ErrorText) > 0
-	if hasNewText || n.Cause != lease.ErrorWithText {
-		e.ErrorText = n.ErrorText
-	}
-	if c != nil && q.isDeadLetter(e.History) {
-		if c.moveToDeadLetters(l, e) {
-			return
-		}
-		name := q.handle.Name()
-		q.log().Background(slog.LevelWarn, "the dead-letter queue has refused a message, which stays in its queue", name, "queue", name)
-		due = max(due, dueAfter(moveAgainAfter))
-	}
-	// While moves lack memory, none is spent on a message that will soon be taken again.
-	isBrief := q.root.holdOff.isForMoves() && due < dueAfter(moveAgainAfter)
-	if c != nil && (due != 0 || hasNewText) && !isBrief && !l.isLarge() && c.move(l, c, e, cmp.Or(due, shm.Now())) {
-		return
-	}
-	hasAttached := hasNewText && q.hasRoomToSpare() && q.leases.AttachErrorText(c.guard, l.Ref, n.ErrorText)
-	if hasNewText && !hasAttached {
-		e.History = e.History.With(lease.Cause, lease.ErrorWithoutRoom)
-	}
-	l.Record(e.History, due)
-	q.owned.disown(l)
-}
 
 // isLarge reports whether the message is not worth copying, and its block is worth freeing at once.
 func (l *ownedLease) isLarge() bool { return l.MessageSize() > l.queue.MaxChunk }
@@ -154,7 +116,7 @@ func (o *ownedSet) disownAll() {
 	hasReturned := false
 	for _, l := range all {
 		switch {
-		case l.ticket.Load()&hasExpired != 0: // and the timer has not got to it
+		case l.ticket.Load()&hasExpired != 0: // the timer has taken the ticket, but has not ended the delivery
 			l.Record(l.History.Load().After(overdue), 0)
 		case isDeath:
 			l.RecordDeath()
@@ -184,7 +146,7 @@ func (o *ownedSet) startTimer() {
 			return
 		}
 		period = next - o.now()
-		if period <= 0 { // a transaction has its ticket, or it is being failed
+		if period <= 0 { // a transaction has the delivery's ticket, or the delivery is being failed
 			period = shortest
 		}
 	}
@@ -202,7 +164,8 @@ func (o *ownedSet) nextDeadline() (next time.Duration, found bool) {
 	return next, found
 }
 
-// startExactly gives a delivery its ticket and its deadline at once. Earlier deliveries have earlier deadlines, so a timer that runs will do.
+// startExactly gives a delivery its ticket and its deadline at once. Earlier deliveries have earlier deadlines, so a timer
+// that is running need not be set again.
 func (o *ownedSet) startExactly(l *ownedLease, ticket uint64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -211,7 +174,8 @@ func (o *ownedSet) startExactly(l *ownedLease, ticket uint64) {
 	o.startTimer()
 }
 
-// startDeadlines sets the deadlines of the deliveries that have none yet, and returns the time. The caller holds the mutex.
+// startDeadlines sets the deadlines of the deliveries that have no deadline yet, and returns the time. The caller holds the
+// mutex.
 func (o *ownedSet) startDeadlines() (now time.Duration) {
 	for _, l := range o.all {
 		if ticket := l.ticket.Load() &^ isCommitting; ticket != l.timed {
@@ -239,7 +203,7 @@ func (o *ownedSet) deadlineFrom(now time.Duration) time.Duration {
 // failOverdue takes the overdue deliveries from their receivers, and fails them.
 func (o *ownedSet) failOverdue() {
 	var expired []*ownedLease
-	var counts []int // of their failures
+	var counts []int // of each expired delivery's failures
 	o.mu.Lock()
 	now := o.startDeadlines()
 	for _, l := range o.all {
@@ -260,8 +224,8 @@ func (o *ownedSet) failOverdue() {
 	}
 }
 
-// endOverdue waits for no per-call context. Handlers that hang in ReceiveInPlace may have the last of those in a
-// full segment, or keep a closed handle from finishing. The calls that meet the same damage report it.
+// endOverdue waits for no per-call context. Handlers that hang in ReceiveInPlace may have the last contexts of a full
+// segment, or keep a closed handle from finishing. Damage is left for the users' calls to report.
 func (o *ownedSet) endOverdue(l *ownedLease, n lease.Nack) {
 	if lent, err := o.queue.handle.Calls.AcquireAtOnce(); err == nil {
 		_ = run(lent, func(c *call) error {
@@ -283,11 +247,3 @@ var processStart = time.Now()
 
 // monotonicNow is a clock that nobody can set. The scheduler's tests replace it.
 var monotonicNow = func() time.Duration { return time.Since(processStart) }
-
-// dueAfter returns when a delay that begins now will end, or zero if it is none.
-func dueAfter(delay time.Duration) shm.Instant {
-	if delay <= 0 {
-		return 0
-	}
-	return shm.Now().Add(delay)
-}

@@ -1,9 +1,9 @@
 package queue
 
-// The limit needs no shared count of the messages. The queue's length is the difference between the
-// sequence numbers at the log's two ends, plus the held leases and the map's entries. Room only grows
-// at the consumers' end, so a producer works out a budget, and looks at that end again only when the
-// budget is spent, or the root's revision says that somebody has taken room elsewhere.
+// The limit needs no shared count of the messages. The queue's length is the difference between the sequence numbers at the
+// log's two ends, plus the held leases and the map's entries. Room only grows at the consumers' end, so a producer works out
+// a budget, and looks at the consumers' end again only when the budget is spent, or the root's revision says that somebody
+// has taken room elsewhere.
 //
 // The bound on bytes, and the share of the segment that producers leave, are checked when a block is allocated.
 
@@ -20,20 +20,20 @@ import (
 	isync "github.com/casement/casement/internal/sync"
 )
 
-// producer is what a per-call context remembers of the end at which messages are pushed. It is its log's chunklog.Policy.
+// producer is what a per-call context remembers of the end at which messages are pushed. It implements chunklog.Policy.
 type producer struct {
 	*Queue
 	guard    *offptr.Guard
-	consumer *consumer // of the same context: it tells where the queue begins
+	consumer *consumer // of the same context; it finds the front of the log
 	chunklog.Appender
 
-	budget     chunklog.Sequence // the limit admits the messages before this
-	revision   uint64            // the root's, when that was worked out
-	nearlyFull bool              // over half of the limit was in use then
+	budget     chunklog.Sequence // the limit admits the messages before this sequence number
+	revision   uint64            // the root's revision when the budget was worked out
+	nearlyFull bool              // over half of the limit was in use at that time
 	unpaced    int               // how many more times pace is to do nothing
 	holes      []hole
 	holesEpoch uint64   // the sum of deaths and aborts at which holes was made
-	spareBytes shm.Size // what it may put into the map before it asks the heap again
+	spareBytes shm.Size // what the producer may put into the map before it asks the heap again
 
 	mayUseAll bool     // of the segment's memory: there is nothing to drain, or its transaction acks
 	admitted  shm.Size // the bytes of a commit that has been checked against the bounds as a whole, or zero
@@ -65,8 +65,8 @@ func (p *producer) Admit(wanted int) (int, error) {
 	return 0, fault.ErrFull
 }
 
-// room returns how many more messages the limit admits at the end of the log, to a push that needs least
-// of them together and can use most. That is negative if the limit is exceeded.
+// room returns how many more messages the limit admits at the end of the log, for a push that needs room for least messages
+// together, and can use room for most. The result is negative if the limit is exceeded.
 func (p *producer) room(least, most int) int {
 	tail := p.Tail.Sequence(p.End)
 	if p.budgetEnd() >= tail+chunklog.Sequence(most) {
@@ -85,8 +85,8 @@ func (p *producer) room(least, most int) int {
 	return room
 }
 
-// measureRoom first takes every lease for held, which keeps it off the consumers' tallies. It
-// may count twice a message that a consumer moves meanwhile, so before it refuses, it looks again.
+// measureRoom first counts every lease as held, and so need not read the consumers' tallies. A message that a consumer moves
+// meanwhile may be counted twice, so measureRoom looks again before it refuses.
 func (p *producer) measureRoom(limit int, tail chunklog.Sequence, wanted int) (room int) {
 	for look := range 4*shm.Normal + 3*shm.Tiny {
 		outside, front, h := p.consumer.outsideLog(look > 0)
@@ -113,9 +113,9 @@ func (p *producer) holesAfter(front chunklog.Sequence) int {
 	return sumHoles(p.holes, front+1)
 }
 
-// pace keeps a producer that has used up a nearly full queue's room from taking the consumers' cache
-// line after every few messages. The wait is always too short to drain the log. It first makes sure
-// that a stream is running, and if none is, the next ones are left out.
+// pace keeps a producer that has used up a nearly full queue's room from taking the consumers' cache line after every few
+// messages. The wait is always too short to drain the log. pace first makes sure that consumers are taking messages, and if
+// they are not, it leaves out the next waits.
 func (p *producer) pace() {
 	const usual, probe = 512, 16 // units of shm.Pause, each about the time of one message
 	const leftOut = 64
@@ -150,8 +150,8 @@ type need struct {
 
 func (n need) demand() demand { return demandOf(n.bytes, n.messages-n.acks) }
 
-// admit returns an error unless there is room for all of a commit's messages. One that gives back
-// as much as it takes is always admitted, or else a queue that is over its bound could not drain.
+// admit returns an error unless there is room for all of a commit's messages. A commit that gives back as much as it takes
+// is always admitted, or else a queue that is over its bound could not drain.
 func (p *producer) admit(n need) error {
 	if _, err := p.SeekEnd(); err != nil {
 		return err
@@ -180,8 +180,8 @@ func (p *producer) admit(n need) error {
 	return nil
 }
 
-// admitBytes returns how many more bytes the bound admits, which is at least those needed. The tables of
-// leases do not count, since they stay. A queue with no other message than those being acked takes whatever fits its bound.
+// admitBytes returns how many more bytes the bound admits, which is at least the bytes needed. The tables of leases do not
+// count, since they are never freed. If the commit acks all of the queue's messages, it may push whatever fits the bound.
 func (p *producer) admitBytes(n need) (room shm.Size, err error) {
 	bound, needed := int64(p.bound(&p.root.maxBytes)), int64(n.bytes)
 	if bound == unlimited {
@@ -221,14 +221,14 @@ func (p *producer) zoneFor(size shm.Size) (heap.Zone, error) {
 	switch {
 	case h.Phase() != chunklog.Published && (posted != pinsChunks || p.heap.LeavesShare(p.mem.Size()/ample)):
 		return heap.Sparing, nil
-	case p.root.maxBytes.Load() != 0 && p.heap.LeavesShare(size): // so it is the bound that is in the way
+	case p.root.maxBytes.Load() != 0 && p.heap.LeavesShare(size): // the segment has room, so the hold-off is about the bound
 		return 0, fault.ErrFull
 	}
 	return 0, fmt.Errorf("%w: what is free is being kept for another message", fault.ErrNoSpace)
 }
 
-// findMemory returns an error unless a producer may take so many more bytes of the segment. If that
-// is in doubt it allocates them, which frees what can be freed.
+// findMemory returns an error unless a producer may take so many more bytes of the segment. When in doubt it allocates the
+// bytes and discards them, since an allocation frees what can be freed.
 func (p *producer) findMemory(size shm.Size) error {
 	zone, err := p.zoneFor(size)
 	if err == nil && (p.mayUseAll || !p.heap.LeavesShare(size)) {
@@ -278,7 +278,8 @@ func (p *producer) fill(r chunklog.Record, write func([]byte) bool) (cancelled [
 			p.noteAbort()
 		}
 	}()
-	if isWritten = isync.Outside(p.consumer.call.lending, write, r.Payload().All()); isWritten && !p.publish(r) {
+	isWritten = isync.Outside(p.consumer.call.lending, write, r.Payload().All())
+	if isWritten && !p.publish(r) {
 		return append([]byte{}, r.Payload().All()...)
 	}
 	return nil
@@ -293,7 +294,7 @@ func (p *producer) pushSolo(w *pushWait, write func([]byte) bool) error {
 	})
 }
 
-// noteAbort follows the cancelling of its own records.
+// noteAbort follows the producer's cancelling of its own records.
 func (p *producer) noteAbort() {
 	p.root.aborts.Add(1)
 	p.root.departures.NotifyOne()

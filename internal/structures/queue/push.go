@@ -1,6 +1,6 @@
 package queue
 
-// The calls that push messages, and wait for room. producer.go has the steps.
+// This file has the calls that push messages, and wait for room. Their steps are in producer.go.
 
 import (
 	"cmp"
@@ -127,7 +127,7 @@ func (q *Queue) PushAfter(ctx context.Context, wait bool, message []byte, delay 
 	}
 	due, size := dueAfter(delay), shm.Size(len(message))
 	return q.produce(ctx, &pushWait{mayWait: wait, size: size}, func(c *call) error {
-		if size > c.MaxInline { // so that a wait for room does not copy it at each look
+		if size > c.MaxInline { // so that a wait for room does not copy the message at each attempt
 			if err := c.producer.admit(need{messages: 1, bytes: size}); err != nil {
 				return err
 			}
@@ -141,16 +141,15 @@ func (q *Queue) PushAfter(ctx context.Context, wait bool, message []byte, delay 
 	})
 }
 
-// PushIn adds a message to a transaction. A delay of zero or less is none.
+// PushIn adds a message to a transaction. With a delay of zero or less, the message goes to the log.
 func (q *Queue) PushIn(tx *txn.Tx, message []byte, delay time.Duration) error {
 	ch, _, err := q.changeIn(tx)
 	if err != nil {
 		return q.Wrap(err)
 	}
-	if err = chunklog.RequireFit(shm.Size(len(message)), q.heap.Largest()); err == nil && delay > 0 {
-		err = ch.addEntry(lease.Envelope{Message: message}, dueAfter(delay))
-	} else if err == nil {
-		ch.pushes.Add(message)
+	err = chunklog.RequireFit(shm.Size(len(message)), q.heap.Largest())
+	if err == nil {
+		err = ch.add(message, dueAfter(delay))
 	}
 	if err != nil {
 		return tx.Fail(q.Wrap(err))
@@ -183,9 +182,9 @@ func (q *Queue) CloseSend() error {
 
 // produce is the slow path of every push. It runs push until that succeeds, or waiting is of no use.
 func (q *Queue) produce(ctx context.Context, w *pushWait, push func(*call) error) (err error) {
-	// fullGap, in units of shm.Pause, keeps a producer that waits for room off the consumers'
-	// cache line for some microseconds, and gives it a run of pushes when it returns. Under a low
-	// limit the gap is shorter, or the consumers would run dry.
+	// fullGap, in units of shm.Pause, keeps a producer that waits for room off the consumers' cache line for some
+	// microseconds, and gives the producer a run of pushes when it returns. Under a low limit the gap is shorter, or the
+	// consumers would run dry.
 	const fullGap = 128
 	if err := chunklog.RequireFit(w.size, q.heap.Largest()); err != nil {
 		return q.Wrap(err)
@@ -205,8 +204,8 @@ func (q *Queue) produce(ctx context.Context, w *pushWait, push func(*call) error
 			break
 		}
 	}
-	if w.posted != 0 && (w.ofTransaction == 0 || err != nil) { // a transaction withdraws its own when it commits
-		_ = q.do(func(*call) error { // if the handle has been closed, it is left to lapse
+	if w.posted != 0 && (w.ofTransaction == 0 || err != nil) { // a transaction withdraws its hold-off when it commits
+		_ = q.do(func(*call) error { // if the handle has been closed, the hold-off is left to lapse
 			q.root.withdrawHoldOff(w.posted)
 			return nil
 		})
@@ -233,7 +232,7 @@ type pushWait struct {
 	starvation
 }
 
-// attempt runs push, and prepares to wait if that lacks room. It reports whether waiting would be in vain.
+// attempt runs push, and prepares to wait if push lacks room. It reports whether waiting would be in vain.
 func (w *pushWait) attempt(c *call, push func(*call) error) (isHopeless bool, err error) {
 	p := &c.producer
 	if w.mayWait && !w.Begun() {
@@ -255,7 +254,7 @@ func (w *pushWait) attempt(c *call, push func(*call) error) (isHopeless bool, er
 		return true, err
 	}
 	w.Queue, w.limit = c.departures(), p.bound(&c.root.limit)
-	w.Queue.NoteRun(w.limit) // a producer waits only when consumers have so many to get on with
+	w.Queue.NoteRun(w.limit) // a producer waits only when consumers have this many messages to get on with
 	if !w.isSized && w.size > c.MaxInline {
 		w.isSized = true
 		err = cmp.Or(chunklog.RequireFit(w.size, c.heap.Capacity()), err)
@@ -265,9 +264,9 @@ func (w *pushWait) attempt(c *call, push func(*call) error) (isHopeless bool, er
 		c.root.isMemoryShort.Store(1)
 		w.SkipSpin()
 	}
-	sizeMatters := c.Width < 0 && (!isFull || c.root.maxBytes.Load() != 0) // another's shorter message may fit, and take the room
+	sizeMatters := c.Width < 0 && (!isFull || c.root.maxBytes.Load() != 0) // another producer's shorter message may fit, and take the room
 	if sizeMatters && (isFull || w.size > c.MaxInline) {
-		w.OwnCondition = true // in a long line, its hold-off would lapse between its looks
+		w.OwnCondition = true // in a long line of waiters, this push's hold-off would lapse between its attempts
 	} else if sizeMatters {
 		w.Requeue()
 	}

@@ -58,6 +58,17 @@ func (o *Options) valid(name string) error {
 	return nil
 }
 
+// bounds returns the bounds that the options set. Zero leaves a bound as it is, and a lookup changes nothing.
+func (o *Options) bounds() (b Bounds) {
+	if o.Limit != 0 && !o.MustExist {
+		b.Limit = new(int64(o.Limit))
+	}
+	if o.MaxBytes != 0 && !o.MustExist {
+		b.MaxBytes = new(o.MaxBytes)
+	}
+	return b
+}
+
 // Queue is an open queue of byte strings. It trusts that they are encodings of its
 // type; Typed and Raw see to that.
 type Queue struct {
@@ -65,27 +76,27 @@ type Queue struct {
 	view
 	returns                      returnList
 	consumersWait, producersWait atomic.Pointer[isync.WaitQueue] // made when first needed
-	arrived, departed            *isync.EventCount               // taken while they are mapped
+	arrived, departed            *isync.EventCount               // the root's, whose addresses are taken while the segment is mapped
 	ackDeadline                  time.Duration                   // zero for none
 	clock                        *shm.CoarseClock                // for the ages of deliveries
 	backoff                      func(failures int) time.Duration
-	isRestoring                  bool // it keeps to no bound
-	isMoveTarget                 bool // it takes whole chunks even when memory is short, since the move frees as many
+	isRestoring                  bool // the handle ignores the queue's bounds
+	isMoveTarget                 bool // the handle takes whole chunks even when memory is short, since MoveTo frees as many
 
 	deadLetters *Queue // nil for none
 	maxFailures int
 	trials      *trials
 
-	refusedMove, refusedLeases atomic.Pointer[refusal] // the latest
-	overtakings                atomic.Uint64           // how many delayed messages it has lately taken out of turn
+	moveShortage, leaseShortage atomic.Pointer[shortage] // the latest
+	overtakings                 atomic.Uint64            // how many delayed messages in a row have gone ahead of the log's turn
 
 	owned   ownedSet
 	lookout lookout
 
-	isInMemory bool // its segment is, and so the clock may be fake
+	isInMemory bool // the segment comes from InMemory, so the clock may be fake
 }
 
-// open finds or makes a queue. With nil types it must exist, and may have any type.
+// open finds or makes a queue. With nil types the queue must exist, and may have any type.
 func (q *Queue) open(a *object.Attachment, name string, types []*layout.Type, o Options) error {
 	if err := o.valid(name); err != nil {
 		return a.Wrap(Kind, name, err)
@@ -103,9 +114,10 @@ func (q *Queue) open(a *object.Attachment, name string, types []*layout.Type, o 
 		}
 	}
 	spec := object.Spec{Name: name, Kind: Kind, Types: types, MustExist: o.MustExist, BodySize: shm.SizeOf[root]()}
-	if limit, maxBytes := o.Limit, o.MaxBytes; !o.MustExist {
+	bounds := o.bounds()
+	if !o.MustExist {
 		spec.Init = func(e object.Entry) error {
-			viewOf(e).initRoot(limit, maxBytes)
+			viewOf(e).initRoot(bounds)
 			return nil
 		}
 	}
@@ -118,18 +130,19 @@ func (q *Queue) open(a *object.Attachment, name string, types []*layout.Type, o 
 	}
 	if o.DeadLetter != nil {
 		dead := new(Queue)
-		if err = dead.open(a, o.DeadLetter.Name, []*layout.Type{q.typ}, Options{}); err == nil {
+		err = dead.open(a, o.DeadLetter.Name, []*layout.Type{q.typ}, Options{})
+		if err == nil {
 			q.deadLetters = dead
 		}
 	}
-	if err == nil && !o.MustExist && (o.Limit != 0 || o.MaxBytes != 0) {
+	if err == nil && bounds != (Bounds{}) {
 		err = q.Wrap(q.do(func(*call) error {
-			q.setBounds(o.Limit, o.MaxBytes)
+			q.setBounds(bounds)
 			return nil
 		}))
 	}
 	if err != nil {
-		_ = q.Close() // it fails only if the segment has been closed
+		_ = q.Close() // Close fails only if the segment has been closed
 	}
 	return err
 }
@@ -181,7 +194,7 @@ func (q *Queue) do(f func(*call) error) error {
 	return run(lent, f)
 }
 
-// nothing is for do, in a call that only checks that the handle is open.
+// nothing is the argument of do in a call that only checks that the handle is open.
 func nothing(*call) error { return nil }
 
 // mayHaveRetry reports whether a consumer must look for a returned or a due message before it takes from the log.
@@ -225,14 +238,14 @@ func (q *Queue) Len() (n int, err error) {
 
 // Close closes this handle, and gives back its deliveries.
 func (q *Queue) Close() error {
-	if lent := q.handle.Calls.TryAcquire(); lent != nil { // nobody may be left to do it later
+	if lent := q.handle.Calls.TryAcquire(); lent != nil { // there may be no other handle to free the last chunk later
 		c := &lent.State.Local
 		c.quietly(c.shrink)
 		lent.Release()
 	}
 	err := q.handle.Close()
 	if q.deadLetters != nil {
-		_ = q.deadLetters.Close() // it has been closed already only if q has
+		_ = q.deadLetters.Close() // this fails only if q had been closed too
 	}
 	return err
 }

@@ -55,8 +55,19 @@ func (r *Raw) Verify(payload []byte, count int) error {
 	return nil
 }
 
-// Clear pops the messages that are waiting, but no more than there were, so that it ends
-// beside a producer. Deliveries stay with their holders.
+// Bounds are a queue's limit in messages and its bound in bytes. A nil field changes nothing, and zero removes the bound.
+type Bounds struct{ Limit, MaxBytes *int64 }
+
+// SetBounds changes the bounds for every process. Lowering a bound drops no message.
+func (r *Raw) SetBounds(b Bounds) error {
+	return r.Wrap(r.do(func(*call) error {
+		r.setBounds(b)
+		return nil
+	}))
+}
+
+// Clear pops the messages that are waiting. It pops no more than the queue had at the start, so it ends even while a
+// producer is pushing. Deliveries stay with their holders.
 func (r *Raw) Clear() error {
 	left, err := r.Len()
 	for left > 0 && err == nil {
@@ -73,12 +84,12 @@ func (r *Raw) Clear() error {
 // History is what has become of a message. It is zero if the message has never been delivered.
 type History struct {
 	Attempts, Failures int
-	Due                shm.Instant // zero unless it is delayed
-	Deaths             int         // zero unless its latest delivery has ended with one
+	Due                shm.Instant // zero unless the message is delayed
+	Deaths             int         // zero unless the message's latest delivery ended with a death
 }
 
-// OpenToRestore makes a queue, in a segment that nobody else can see yet, that has had so many messages before
-// those that will be restored. The limit is recorded, but this handle keeps to none.
+// OpenToRestore makes a queue in a segment that nobody else can see yet. before is the sequence number of its first message.
+// The limit is recorded, but this handle ignores it.
 func OpenToRestore(a *object.Attachment, name string, t *layout.Type, limit int, before uint64) (*Raw, error) {
 	r, err := OpenRaw(a, name, object.Options{Types: []*layout.Type{t}, Limit: limit})
 	if err != nil {
@@ -104,11 +115,11 @@ func (r *Raw) Restore(payload []byte, count int, from History) error {
 			return err
 		}
 		front, header := c.consumer.seekFront()
-		c.consumer.takeRecord(Lease, 1, front, header) // which has no rival
+		c.consumer.takeRecord(Lease, 1, front, header) // there is no other consumer, so this succeeds
 		l := c.consumer.delivery.owned
 		const few = 1024 // delayed messages, which may as well stay on their leases and so keep their places in a dump
 		mayMove := from.Due != 0 && !l.isLarge() && r.leases.Count() > few
-		if !mayMove || !c.move(l, c, lease.Envelope{History: h, Message: r.leases.Envelope(l.Ref).Message}, from.Due) {
+		if !mayMove || !c.moveToMap(l, c, lease.Envelope{History: h, Message: r.leases.Envelope(l.Ref).Message}, from.Due) {
 			l.Record(h, from.Due)
 			r.owned.disown(l)
 		}

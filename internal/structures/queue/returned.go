@@ -15,24 +15,24 @@ import (
 
 // returnList is what a handle knows of the returned leases, and so whether its consumers may take the fast path.
 //
-// Invariant: the list has each lease that is still returned, of those whose announcements it has followed. It may have
-// others, since the CAS that takes a lease decides. While quietAt is the root's count of announcements, no lease and
-// nothing in the map is due, or the timer is about to say so.
+// Invariant: the list has each lease that is still returned and whose announcement it has followed. It may also have leases
+// that have been taken since, which is harmless: only the CAS of a lease's owner takes the lease. While quietAt is the
+// root's count of announcements, no lease and nothing in the map is due, or the timer is about to say so.
 type returnList struct {
 	quietAt  atomic.Uint64
 	nextDue  atomic.Uint64 // when a consumer that has found nothing is to look again, or zero
-	mu       sync.Mutex    // guards the rest, and writes to those two
+	mu       sync.Mutex    // guards the fields below, and writes to the two above
 	followed lease.Returns
-	listed   map[lease.Snapshot]bool // what the heaps have
+	listed   map[lease.Snapshot]bool // the leases that are in the two heaps
 	waiting  returnHeap
-	suspects returnHeap // only of a handle that has a dead-letter queue
+	suspects returnHeap // empty unless the handle has a dead-letter queue
 	timer    *time.Timer
 }
 
-// notQuiet is no count of announcements.
+// notQuiet is a value of quietAt that equals no count of announcements.
 const notQuiet = math.MaxUint64
 
-// returnHeap has the oldest lease first, and the delayed ones after all others.
+// returnHeap has the oldest lease first, and the delayed leases after all others.
 type returnHeap []lease.Snapshot
 
 func (h *returnHeap) Len() int           { return len(*h) }
@@ -46,7 +46,7 @@ func (h *returnHeap) Pop() any {
 	return nil
 }
 
-// first returns a snapshot that is never due if there is none.
+// first returns a snapshot that is never due if the heap is empty.
 func (h *returnHeap) first() lease.Snapshot {
 	if len(*h) == 0 {
 		return lease.Snapshot{Due: delayed.Never}
@@ -65,8 +65,9 @@ func (r *returnList) update(q *Queue, announced uint64) {
 			r.listed = map[lease.Snapshot]bool{}
 		}
 		if !r.listed[s] {
-			r.listed[s], *h = true, append(*h, s)
-			heap.Fix(h, len(*h)-1)
+			r.listed[s] = true
+			*h = append(*h, s)
+			heap.Fix(h, len(*h)-1) // heap.Push would allocate
 		}
 	})
 }
@@ -75,7 +76,7 @@ func (r *returnList) update(q *Queue, announced uint64) {
 type look struct {
 	isLogEmpty    bool
 	isDelayedTurn bool
-	lacksMemory   bool // then order yields to progress: any returned lease that is due will do, since it needs none
+	lacksMemory   bool // then order yields to progress: any returned lease that is due will do, since taking it needs no memory
 	announced     uint64
 	isChanging    bool // a commit has staged the earliest time
 	earliest, now shm.Instant
@@ -123,7 +124,7 @@ func (r *returnList) takeFirst(q *Queue, mode Mode, from *returnHeap) *ownedLeas
 	s := from.first()
 	heap.Pop(from)
 	delete(r.listed, s)
-	if s != q.leases.Snapshot(s.At) { // if it has come back again, that has its own announcement
+	if s != q.leases.Snapshot(s.At) { // if the lease has been returned again, that return has its own announcement
 		return nil
 	}
 	taken, ok := q.leases.Own(s.At, lease.Returned)
@@ -143,7 +144,7 @@ func (r *returnList) takeFirst(q *Queue, mode Mode, from *returnHeap) *ownedLeas
 func (r *returnList) noteQuiet(seen look) {
 	next := min(seen.earliest, r.waiting.first().Due)
 	switch soon := seen.now.Add(isync.MaxSleep); {
-	case next <= seen.now || len(r.suspects) > 0 && next > soon: // it cannot take those yet, and nobody announces when it can
+	case next <= seen.now || len(r.suspects) > 0 && next > soon: // the handle may not take these messages yet, and nobody announces when it may
 		r.nextDue.Store(uint64(soon))
 	case next == delayed.Never:
 		r.nextDue.Store(0)
@@ -154,7 +155,7 @@ func (r *returnList) noteQuiet(seen look) {
 	case len(r.suspects) > 0 || seen.isChanging || next <= seen.now || next != delayed.Never && shm.Simulated:
 		r.quietAt.Store(notQuiet)
 	case r.quietAt.Swap(seen.announced) == seen.announced || next == delayed.Never:
-	case r.timer == nil: // it runs for a tick at most, since the wall clock may jump
+	case r.timer == nil: // the timer runs for a tick at most, since the wall clock may jump
 		r.timer = time.AfterFunc(min(next.Sub(seen.now), isync.MaxSleep), r.endQuiet)
 	default:
 		r.timer.Reset(min(next.Sub(seen.now), isync.MaxSleep))

@@ -1,6 +1,6 @@
 package queue
 
-// The calls that take messages, and wait for them. consumer.go has the steps.
+// This file has the calls that take messages, and wait for messages. Their steps are in consumer.go.
 
 import (
 	"cmp"
@@ -41,7 +41,7 @@ func WaitIf(wait bool) Mode {
 type Taken struct {
 	lent     *lentCall
 	messages shm.Memory
-	// Count is how many they are: one, unless their width is fixed.
+	// Count is the number of messages, which is one unless their width is fixed.
 	Count int
 }
 
@@ -54,7 +54,7 @@ func (t Taken) Deliver(d *Delivery) {
 	d.owned, d.ticket, d.past = made.owned, made.ticket, made.past // a copy of the whole would stall on the stores
 }
 
-// StepOut is for a caller that keeps the messages while a user's code runs. That then holds up no backup.
+// StepOut is for a caller that keeps the messages while a user's code runs. That code then holds up no backup.
 func (t Taken) StepOut() { t.lent.StepOut() }
 
 // StepIn must follow StepOut, before Done.
@@ -70,8 +70,7 @@ func (t Taken) Done() {
 	t.lent.Release()
 }
 
-// Take takes the oldest message, and with it up to most in all if they are in the same
-// record. On lease, most must be one.
+// Take takes the oldest message, and further messages of the same record, up to most in all. On lease, most must be one.
 func (q *Queue) Take(ctx context.Context, mode Mode, most int) (Taken, error) {
 	if err := ctx.Err(); err != nil {
 		return Taken{}, err
@@ -125,7 +124,7 @@ func (q *Queue) takeSlow(ctx context.Context, mode Mode, most int) (Taken, error
 }
 
 func isWorthWaiting(err error) bool {
-	return err == fault.ErrEmpty || err == errNoLease //nolint:errorlint // they come bare
+	return err == fault.ErrEmpty || err == errNoLease //nolint:errorlint // these errors are never wrapped
 }
 
 // attemptTake keeps its per-call context, in the result, only if it succeeds.
@@ -154,8 +153,8 @@ func (q *Queue) attemptTake(waiter *isync.Waiter, mode Mode, most int) (taken Ta
 	return taken, err
 }
 
-// PopBatch pops up to most messages, and at least one unless it fails. It shows read
-// each run of n of them in place, and returns their number.
+// PopBatch pops up to most messages, and at least one unless it fails. It calls read for each run of n messages, in place,
+// and returns the total.
 func (q *Queue) PopBatch(ctx context.Context, wait bool, most int, read func(messages []byte, n int)) (done int, err error) {
 	if most == 0 {
 		return 0, cmp.Or(ctx.Err(), q.Wrap(q.do(nothing)))
@@ -167,7 +166,7 @@ func (q *Queue) PopBatch(ctx context.Context, wait bool, most int, read func(mes
 	return q.popOn(taken, most, read), nil
 }
 
-// popOn ends a PopBatch that has taken these messages. After any error, the next call meets the same one.
+// popOn does the rest of a PopBatch that has taken its first messages. It drops any error, which the next call meets again.
 func (q *Queue) popOn(taken Taken, most int, read func(messages []byte, n int)) (done int) {
 	defer func() {
 		if taken.lent != nil { // also if read panics
@@ -176,7 +175,8 @@ func (q *Queue) popOn(taken Taken, most int, read func(messages []byte, n int)) 
 	}()
 	for taken.lent != nil {
 		read(taken.Bytes(), taken.Count)
-		if done += taken.Count; done == most {
+		done += taken.Count
+		if done == most {
 			break
 		}
 		last := taken
@@ -206,7 +206,7 @@ func (q *Queue) Consume(ctx context.Context, goroutines int, next func(waiting c
 		var err error
 		defer func() {
 			if err == nil { // a panic in a decoder or a runtime.Goexit in a handler has cut next short
-				_ = q.logPanic(recover()) // its delivery has failed already
+				_ = q.logPanic(recover()) // the delivery has been failed already
 				workers.Go(work)
 			}
 		}()
@@ -223,7 +223,7 @@ func (q *Queue) Consume(ctx context.Context, goroutines int, next func(waiting c
 		workers.Go(work)
 	}
 	workers.Wait()
-	if result == io.EOF { //nolint:errorlint // it comes bare
+	if result == io.EOF { //nolint:errorlint // io.EOF is never wrapped
 		return nil
 	}
 	return result
@@ -257,7 +257,7 @@ func (q *Queue) ReceiveInPlace(ctx context.Context, d *Delivery, handle func(mes
 		case failure == nil:
 			err = d.Ack()
 		default:
-			_ = d.Fail(failure) // it fails if the message has gone back already
+			_ = d.Fail(failure) // an error means that the message has gone back already
 		}
 	}()
 	d.StartDeadline()

@@ -52,9 +52,8 @@ func bytesOf[T any](vs []T) []byte {
 
 // PushValue pushes *v.
 //
-// Its body is Push's fast path for a short, pointer-free T. The record's size is then a
-// constant, and the copy is inlined. A record of two words is written whole, by one CAS, if
-// the processor can do that.
+// Its body is Push's fast path for a short, pointer-free T. The record's size is then a constant, and the copy is inlined. A
+// record of two words is written whole, by one CAS, if the processor has a CAS of two words.
 func (q *Typed[T]) PushValue(ctx context.Context, wait bool, v *T) error {
 	width := shm.Size(unsafe.Sizeof(*v))
 	if !q.isFlat || width >= chunklog.LongMessage || ctx.Err() != nil {
@@ -201,7 +200,7 @@ func (q *Typed[T]) TakeValue(ctx context.Context, mode Mode, v *T, d *Delivery) 
 	return nil
 }
 
-// takeEncoded is TakeValue for any T. It takes over the per-call context, if there is one.
+// takeEncoded is TakeValue for any T. It takes over the per-call context, unless lent is nil.
 func (q *Typed[T]) takeEncoded(ctx context.Context, lent *lentCall, mode Mode, v *T, d *Delivery) error {
 	taken, err := q.takeWith(ctx, lent, mode, 1)
 	if err != nil {
@@ -241,8 +240,8 @@ type cloneBuffer struct {
 	used  int
 }
 
-// clone copies a message to the Go heap. The allocator would take half of a
-// consumer's time over short ones, so it serves sixteen at once.
+// clone copies a message to the Go heap. Go's allocator would take half of a consumer's time over short messages, so one
+// allocation serves sixteen.
 func (b *cloneBuffer) clone(message []byte, streak chunklog.Streak) []byte {
 	const short, together = 256, 16
 	n := len(message)
@@ -258,8 +257,8 @@ func (b *cloneBuffer) clone(message []byte, streak chunklog.Streak) []byte {
 	return clone
 }
 
-// PopValues waits for a message, pops as many as are there and fit, and returns their number.
-// It leaves out those that it cannot decode, and returns their errors too.
+// PopValues waits for a message, pops as many as are there and fit, and returns their number. It leaves out the messages
+// that it cannot decode, and returns their errors too.
 func (q *Typed[T]) PopValues(ctx context.Context, into []T) (int, error) {
 	if q.isFlat && len(into) > 0 {
 		return q.popFlat(ctx, into)

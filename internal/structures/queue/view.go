@@ -16,17 +16,17 @@ import (
 
 // root is the body of a queue object. Its first two cache lines are read by every call and seldom written.
 type root struct {
-	revision        shm.Counter      // whoever takes room under the limit, other than in the log, adds one afterwards
+	revision        shm.Counter      // whoever takes room under the limit, other than in the log, increments it afterwards
 	closing         shm.Counter      // CloseSend sets it before it closes the log
 	arrivals        isync.EventCount // consumers sleep here
 	departures      isync.EventCount // producers sleep here
 	limit, maxBytes shm.Counter      // any opener may set them; zero for none
 	holdOff         holdOff
 
-	leases lease.Root // whose count of announcements also rises when a commit has staged a lower earliest time
+	leases lease.Root // its count of announcements also rises when a commit stages an earlier time for the map's first message
 
 	chunklog.Ends
-	aborts        shm.Counter       // a producer adds one after cancelling its own record
+	aborts        shm.Counter       // a producer increments it after cancelling its own record
 	isMemoryShort shm.Counter       // a hint: a producer sets it, and a consumer clears it and frees retired chunks at once
 	creator       shm.Word[peer.ID] // zero, unless the queue ends with the handle that made it
 	_             [3]uint64
@@ -70,27 +70,26 @@ func (v *view) viewEntry(e object.Entry, domain *offptr.Domain) {
 	v.delayed = delayed.Map{Root: &v.root.delayed, Domain: domain}
 }
 
-func (v *view) initRoot(limit int, maxBytes int64) {
-	v.setBounds(limit, maxBytes)
+func (v *view) initRoot(b Bounds) {
+	v.setBounds(b)
 	v.root.delayed.Init()
 	v.leases.Init()
 	v.Init()
 }
 
-// setBounds records the bounds that are not zero.
-func (v *view) setBounds(limit int, maxBytes int64) {
-	if limit != 0 {
-		v.root.limit.Store(uint64(limit))
+func (v *view) setBounds(b Bounds) {
+	if b.Limit != nil {
+		v.root.limit.Store(uint64(*b.Limit))
 		v.root.revision.Add(1)
 	}
-	if maxBytes != 0 {
-		v.root.maxBytes.Store(uint64(maxBytes))
+	if b.MaxBytes != nil {
+		v.root.maxBytes.Store(uint64(*b.MaxBytes))
 	}
 	v.root.departures.NotifyOne()
 }
 
-// closeSend needs no memory, and may be repeated. A commit reads closing after it has staged its
-// entries, and those are settled here after closing is set. So no new message enters the map of a closed queue.
+// closeSend needs no memory, and may be repeated. A commit reads closing after it has staged its entries, and closeSend
+// settles staged entries after it has set closing. So no new message enters the map of a closed queue.
 func (v *view) closeSend(g *offptr.Guard, a *chunklog.Appender) {
 	v.root.closing.Store(1)
 	v.root.delayed.Settle(g)
@@ -119,7 +118,8 @@ func (v *view) walk(g *offptr.Guard, visit chunklog.Visitor) {
 	v.Walk(g, messageSlot, v.leases.Front, visit)
 }
 
-// each shows each message in place, until visit returns false: those on leases, then the map's, and then the log's.
+// each shows each message in place, until visit returns false: first the messages on leases, then the map's, and then the
+// log's.
 func (v *view) each(g *offptr.Guard, visit func(lease.Sighting) bool) {
 	goOn := v.leases.Each(g, messageSlot, visit)
 	v.delayed.Walk(g, leaves.Up, func(due shm.Instant, value []byte) bool {
