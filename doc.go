@@ -8,7 +8,8 @@
 //   - structures/hashmap, structures/skiplist and structures/list map keys to values, the last two in order.
 //   - structures/cache is a map that stays within a number of bytes.
 //
-// Package codec is for types that change while programs run. Package sync has a mutex
-// and an event, package offptr is for structures of your own, and package window adds
-// ranks and one-sided operations.
+// Package txn changes several of them in one step, so that a message takes effect exactly once.
+// Package codec is for types that change while programs run. Package sync has a mutex, a
+// semaphore and an event, package offptr is for structures of your own, and package window
+// adds ranks and one-sided operations.
 package casement
