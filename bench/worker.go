@@ -114,7 +114,7 @@ func yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 // relax is the C++ drivers' pause between attempts: 256 of PAUSE, then sched_yield.
 func relax(attempts int) {
 	if attempts < 256 {
-		shm.Pause(1)
+		shm.Spin(1)
 	} else {
 		yield()
 	}

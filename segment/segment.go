@@ -77,7 +77,7 @@ func attach(name string, mapped *isegment.Segment, err error) (*Segment, error) 
 		return nil, wrapName(name, err)
 	}
 	a := object.Attach(mapped, structures.Kinds)
-	if err := mapped.CheckIfSuspect(a.Check); err != nil {
+	if err := mapped.CheckIfUnclean(a.Check); err != nil {
 		_ = a.Close()
 		return nil, mapped.Wrap(err)
 	}

@@ -32,7 +32,7 @@ func configFor(program string) isegment.Config {
 func attach(name, program string, f func(*segment.Segment) error) error {
 	return attachUnchecked(name, program, func(s *segment.Segment) error {
 		a := object.Of(s)
-		if err := a.Segment.CheckIfSuspect(a.Check); err != nil {
+		if err := a.Segment.CheckIfUnclean(a.Check); err != nil {
 			return a.Segment.Wrap(err)
 		}
 		return f(s)

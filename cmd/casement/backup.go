@@ -66,7 +66,7 @@ func backup(ctx context.Context, name string, w io.Writer) error {
 	defer p.end()
 	return look(name, func(s *segment.Segment) error {
 		a := object.Of(s)
-		if err := a.Segment.CheckIfSuspect(a.Check); err != nil { // a restored segment is not checked
+		if err := a.Segment.CheckIfUnclean(a.Check); err != nil { // a restored segment is not checked
 			return a.Segment.Wrap(err)
 		}
 		return s.Backup(ctx, io.MultiWriter(detacher{s}, w, p))

@@ -58,7 +58,7 @@ func isSegment(name string) (bool, error) {
 	}
 	defer f.Close()
 	var start [len(magic)]byte
-	_, err = f.ReadStart(start[:])
+	_, err = f.ReadAt(start[:], 0)
 	return string(start[:]) == magic, err
 }
 

@@ -7,14 +7,14 @@ func init() {
 	plantedBugs = append(plantedBugs, []plantedBug{
 		{
 			name: "pause-not-proved", file: pkg + "/pause.go",
-			old: "if ended := l.move(none); err == nil && ended != nil {",
-			new: "if ended := l.move(none); false {",
+			old: "if ended := c.move(none); err == nil && ended != nil {",
+			new: "if ended := c.move(none); false {",
 			pkg: pkg, test: "Stop/pause/update",
 		},
 		{
 			name: "joiner-ignores-pause", file: pkg + "/pause.go",
-			old: "f.request, f.peers, f.gate = requestIn(s.Mem), s.Peers, &s.Gate",
-			new: "f.request, f.peers, f.gate = requestIn(s.Mem), s.Peers, &s.Gate; return",
+			old: "p.request, p.peers, p.gate = requestIn(s.Mem), s.Peers, &s.Gate",
+			new: "p.request, p.peers, p.gate = requestIn(s.Mem), s.Peers, &s.Gate; return",
 			pkg: pkg, test: "Preempt/pause/joiner",
 		},
 		{
@@ -25,7 +25,7 @@ func init() {
 		},
 		{
 			name: "stale-request-stands", file: pkg + "/pause.go",
-			old: "if r.stage() == none || !f.unchanged.hasReached(staleAfter) {",
+			old: "if r.stage() == none || !p.unchanged.hasReached(staleAfter) {",
 			new: "if true {",
 			pkg: pkg, test: "Kill/pause/update",
 		},

@@ -29,7 +29,7 @@ type Audit struct {
 	directoryGuards guardSet
 	guards          guardSet       // those of the domain being audited
 	tallied         *offptr.Domain // that domain, if it is an object's
-	claimed         offptr.Totals  // the weight of its blocks so far
+	linked          offptr.Totals  // the weight of its blocks so far
 	hasUnweighed    bool           // one of those is in flight, if only by another object's intent that is yet to be cleared
 	wrongTally      error          // the first object whose tallies are not its blocks' weight
 	failure         error          // why a structure could not be audited, other than damage
@@ -66,8 +66,8 @@ func (a *Audit) account(block blockPtr) (twice bool) {
 	return twice
 }
 
-// Claim says that the object being audited links a block of at least this size.
-func (a *Audit) Claim(block offptr.Ptr[offptr.Block], size shm.Size) {
+// NoteLinked says that the object being audited links a block of at least this size.
+func (a *Audit) NoteLinked(block offptr.Ptr[offptr.Block], size shm.Size) {
 	if a.isListing {
 		a.listed = append(a.listed, block)
 		return
@@ -84,7 +84,7 @@ func (a *Audit) Claim(block offptr.Ptr[offptr.Block], size shm.Size) {
 	case twice:
 		fault.Corrupt("it links the block at %#x twice", block)
 	case a.tallied != nil:
-		a.claimed = a.claimed.Plus(a.tallied.Weigh(block))
+		a.linked = a.linked.Plus(a.tallied.Weigh(block))
 	}
 }
 
@@ -106,12 +106,12 @@ func (a *Audit) run() error {
 	auditors := a.attachment.Maintenance.auditors()
 	var finding error
 	err := directory.each(func(e Entry, reader *offptr.Guard) {
-		o := a.claimEntry(e)
+		o := a.noteEntry(e)
 		damage := fault.Try(func() { o.complete = a.auditContents(e, reader, auditors[e.At]) })
 		if damage != nil && finding == nil {
 			finding = fmt.Errorf("%s: %w", o.label, damage)
 		}
-	}, func(e Entry) { a.claimEntry(e) })
+	}, func(e Entry) { a.noteEntry(e) })
 	if err := cmp.Or(err, finding, a.failure); err != nil {
 		return err
 	}
@@ -119,7 +119,7 @@ func (a *Audit) run() error {
 	for b := range a.heap.AllBlocks() {
 		block := blockPtr(b.At)
 		if b.State != heap.LooseState && !a.account(block) && !a.inFlight[block] {
-			a.explainUnclaimed(b)
+			a.explainUnlinked(b)
 		}
 	}
 	return a.wrongTally
@@ -137,14 +137,14 @@ func (a *Audit) beginDomain(d *offptr.Domain) {
 	}
 }
 
-// claimEntry claims, for the directory, an object's entry and guards.
-func (a *Audit) claimEntry(e Entry) *auditedObject {
+// noteEntry claims, for the directory, an object's entry and guards.
+func (a *Audit) noteEntry(e Entry) *auditedObject {
 	o := &auditedObject{label: fmt.Sprintf("%s %q", e.KindName(), e.Name())}
 	a.objects[e.At] = o
 	a.guards = a.directoryGuards
-	a.Claim(e.At.Block(), e.size())
+	a.NoteLinked(e.At.Block(), e.size())
 	for guard := range e.header.guards.All(e.Env().Mem) {
-		a.Claim(guard.Block(), offptr.ObjectGuardSize)
+		a.NoteLinked(guard.Block(), offptr.ObjectGuardSize)
 	}
 	return o
 }
@@ -154,7 +154,7 @@ func (a *Audit) claimEntry(e Entry) *auditedObject {
 func (a *Audit) auditContents(e Entry, reader *offptr.Guard, hook func(*Audit, *offptr.Guard)) (complete bool) {
 	d := e.Domain()
 	a.beginDomain(d)
-	a.tallied, a.claimed, a.hasUnweighed = d, offptr.Totals{}, false
+	a.tallied, a.linked, a.hasUnweighed = d, offptr.Totals{}, false
 	defer func() { a.tallied = nil }()
 	if kind := e.Kind(); kind != nil {
 		complete = kind.Audit(a, e, reader)
@@ -175,16 +175,16 @@ func (a *Audit) compareTally(e Entry) {
 	atRest := !a.hasUnweighed
 	a.tallied.Activity(func(blockPtr) { atRest = false })
 	sum, _ := a.tallied.Sum()
-	if atRest && sum != a.claimed && a.wrongTally == nil {
+	if atRest && sum != a.linked && a.wrongTally == nil {
 		a.wrongTally = fmt.Errorf("%s: %w", a.objects[e.At].label, fault.Damage(fmt.Sprintf(
 			"it links %d bytes with %d elements, and its guards have tallied %d with %d",
-			a.claimed.Bytes, a.claimed.Elements, sum.Bytes, sum.Elements)))
+			a.linked.Bytes, a.linked.Elements, sum.Bytes, sum.Elements)))
 	}
 }
 
-// explainUnclaimed accepts a block that nothing has claimed only if it is an orphan, or its object could not
+// explainUnlinked accepts a block that nothing has claimed only if it is an orphan, or its object could not
 // be audited in full, or has been removed and is yet to be torn down.
-func (a *Audit) explainUnclaimed(b heap.Block) {
+func (a *Audit) explainUnlinked(b heap.Block) {
 	// Of the directory's blocks, only a removed object's guard can rightly be unclaimed.
 	isGuard := a.directoryGuards[offptr.GuardOf(b.State)]
 	isOrphan := b.State.Status() == heap.Orphaned

@@ -43,7 +43,7 @@ func (cellKind) Open(*object.Attachment, string, object.Options) (object.Contain
 
 func (cellKind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (complete bool) {
 	if b := offptr.Protect(reader, 0, linkOf(e)); b != 0 {
-		a.Claim(b, cellSize)
+		a.NoteLinked(b, cellSize)
 	}
 	return true
 }

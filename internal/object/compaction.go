@@ -97,26 +97,26 @@ func (c *compaction) isWithinReach(size shm.Size) bool {
 	return size < c.tooLarge && work(size/bytesPerWork) <= c.budget+workPerAllocation
 }
 
-// share is the blocks that one object has in some pages.
-type share struct {
+// objectBlocks is the blocks that one object has in some pages.
+type objectBlocks struct {
 	object *candidate
 	blocks []blockPtr
 	size   shm.Size // of the last
 }
 
-func (c *compaction) sharesIn(r heap.Row) (shares []share) {
+func (c *compaction) blocksByObject(r heap.Row) (groups []objectBlocks) {
 	for b := range c.heap.Blocks(r.First, r.End-1) {
 		o := c.objectOf(b.State)
 		if o == nil {
 			continue
 		}
-		i := slices.IndexFunc(shares, func(s share) bool { return s.object == o })
+		i := slices.IndexFunc(groups, func(s objectBlocks) bool { return s.object == o })
 		if i < 0 {
-			i, shares = len(shares), append(shares, share{object: o})
+			i, groups = len(groups), append(groups, objectBlocks{object: o})
 		}
-		shares[i].blocks, shares[i].size = append(shares[i].blocks, blockPtr(b.At)), b.Size
+		groups[i].blocks, groups[i].size = append(groups[i].blocks, blockPtr(b.At)), b.Size
 	}
-	return shares
+	return groups
 }
 
 // empty moves the blocks of an extent out of a row that has it. It reports whether all have gone, or are the evicter's.
@@ -125,7 +125,7 @@ func (c *compaction) empty(e heap.Extent, outOf heap.Row) bool {
 		return true
 	}
 	c.evacuation.MoveTo(outOf)
-	for _, s := range c.sharesIn(e.Row) {
+	for _, s := range c.blocksByObject(e.Row) {
 		moved := 0
 		if c.isWithinReach(s.size) {
 			s.object.withGuard(func(m Mover, g *offptr.Guard) { moved = m.Evacuate(g, c.evacuation, s.blocks) })
@@ -135,7 +135,7 @@ func (c *compaction) empty(e heap.Extent, outOf heap.Row) bool {
 	if c.heap.Vacate(e) {
 		return true
 	}
-	left := c.sharesIn(e.Row)
+	left := c.blocksByObject(e.Row)
 	return len(left) == 1 && left[0].object == c.evicter
 }
 
@@ -288,7 +288,7 @@ func (c *compaction) evictRow(s *rowSearch, n heap.Page, state heap.State) {
 	if row.End == 0 {
 		return
 	}
-	for _, left := range c.sharesIn(row) {
+	for _, left := range c.blocksByObject(row) {
 		if left.object == c.evicter {
 			left.object.withGuard(func(m Mover, g *offptr.Guard) { m.(Evicter).Evict(g, left.blocks) })
 		}

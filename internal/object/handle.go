@@ -181,16 +181,16 @@ func (h *Handle[S]) Do(f func(*Call[S]) error) (err error) {
 	return err
 }
 
-// DoWithPause is Do for an f that runs a user's callback during a pause. If the context has been
+// DoWithOffer is Do for an f that runs a user's callback during a offer. If the context has been
 // taken away meanwhile, f must return without touching it.
-func (h *Handle[S]) DoWithPause(f func(*Call[S], isync.Pause) error) (err error) {
+func (h *Handle[S]) DoWithOffer(f func(*Call[S], isync.Offer) error) (err error) {
 	call, err := h.Calls.Acquire()
 	if err != nil {
 		return h.Wrap(err)
 	}
-	pause := call.NewPause()
+	offer := call.NewOffer()
 	defer func() {
-		if pause.Resume() {
+		if offer.Resume() {
 			if damage := fault.Try(call.State.Guard.Finish); damage != nil && err == nil {
 				err = h.Wrap(damage)
 			}
@@ -200,7 +200,7 @@ func (h *Handle[S]) DoWithPause(f func(*Call[S], isync.Pause) error) (err error)
 			err = h.Wrap(damage)
 		}
 	}()
-	return f(&call.State, pause)
+	return f(&call.State, offer)
 }
 
 // Attachment returns the attachment through which the handle was opened.

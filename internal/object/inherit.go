@@ -9,8 +9,8 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// Heirloom is an object whose users know its offsets. Its blocks are in their places already, and are loose.
-type Heirloom struct {
+// InheritedObject is an object whose users know its offsets. Its blocks are in their places already, and are loose.
+type InheritedObject struct {
 	Kind Kind
 	// Entry holds the name, the types, the body and their sizes. The body lies at Body.
 	Entry, Body shm.Offset
@@ -20,7 +20,7 @@ type Heirloom struct {
 }
 
 // Inherit adds such an object to the directory.
-func (d *Directory) Inherit(h Heirloom) error {
+func (d *Directory) Inherit(h InheritedObject) error {
 	return d.guards.With(func(g *offptr.Guard) error {
 		e := d.entry(entryPtr(h.Entry))
 		e.header.state.StoreRelease(0)
@@ -35,7 +35,7 @@ func (d *Directory) Inherit(h Heirloom) error {
 	})
 }
 
-func (e Entry) inheritBlocks(directoryGuard *offptr.Guard, h Heirloom) error {
+func (e Entry) inheritBlocks(directoryGuard *offptr.Guard, h InheritedObject) error {
 	// tally gives some blocks to a guard, which it returns.
 	tally := func(blocks ...shm.Offset) (*offptr.Guard, error) {
 		g, err := e.takeGuard(e.Domain(), directoryGuard, heap.PreferLow, offptr.Gather)

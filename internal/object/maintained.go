@@ -74,7 +74,7 @@ func (l *handleList) remove(h openHandle, place placeIn) {
 }
 
 // share returns up to n handles from *next on, and moves that past them.
-func (l handleList) share(next *int, n int) []openHandle {
+func (l handleList) nextBatch(next *int, n int) []openHandle {
 	if *next >= len(l) || len(l) <= n {
 		*next = 0
 	}
@@ -231,7 +231,7 @@ func (m *Maintenance) auditors() map[entryPtr]func(*Audit, *offptr.Guard) {
 func (m *Maintenance) worthShrinking() []openHandle {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	awake, _ := m.worthVisiting(m.nextShares(&m.forShrinking, handlesPerTick))
+	awake, _ := m.worthVisiting(m.nextBatches(&m.forShrinking, handlesPerTick))
 	return slices.Clone(awake)
 }
 
@@ -239,7 +239,7 @@ func (m *Maintenance) worthShrinking() []openHandle {
 func (m *Maintenance) untidy() []*candidate {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	_, objects := m.worthVisiting(m.nextShares(&m.forTidying, handlesPerTick))
+	_, objects := m.worthVisiting(m.nextBatches(&m.forTidying, handlesPerTick))
 	return m.untidyAmong(objects)
 }
 

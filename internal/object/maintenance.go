@@ -73,9 +73,9 @@ func (m *Maintenance) tickUntilClosed() {
 	defer close(m.stopped)
 	for m.awaitTick() {
 		m.attachment.Clock.Update()
-		m.attachment.Segment.Watch()
+		m.attachment.Segment.Tick()
 		m.report(m.Tick())
-		m.report(m.attachment.Segment.Do(m.attachment.Compactor.Tick))
+		m.tickCompactor()
 		m.skipTicks()
 	}
 }
@@ -174,9 +174,9 @@ func (m *Maintenance) visitHandles(l level) {
 	var inTurn, used []openHandle
 	switch l {
 	case periodic:
-		inTurn, used = m.nextShares(&m.forTicks, usedPerTick)
+		inTurn, used = m.nextBatches(&m.forTicks, usedPerTick)
 	case lowMemory:
-		inTurn, used = m.nextShares(&m.forTicks, handlesPerTick)
+		inTurn, used = m.nextBatches(&m.forTicks, handlesPerTick)
 	case full:
 		inTurn = m.handles
 	}
@@ -198,10 +198,10 @@ func (m *Maintenance) visitHandles(l level) {
 	}
 }
 
-// nextShares returns the handles whose turn it is, and up to so many of those that have been used.
-func (m *Maintenance) nextShares(t *turn, mostUsed int) (inTurn, used []openHandle) {
+// nextBatches returns the handles whose turn it is, and up to so many of those that have been used.
+func (m *Maintenance) nextBatches(t *turn, mostUsed int) (inTurn, used []openHandle) {
 	m.listJustUsed()
-	return m.handles.share(&t.inAll, handlesPerTick), m.used.share(&t.inUsed, mostUsed)
+	return m.handles.nextBatch(&t.inAll, handlesPerTick), m.used.nextBatch(&t.inUsed, mostUsed)
 }
 
 // worthVisiting returns those of some handles that are awake, and one on each of their objects.

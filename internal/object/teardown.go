@@ -30,7 +30,7 @@ func (e Entry) linkedBlocks(reader *offptr.Guard) []blockPtr {
 func (d *Directory) freeOrphans(orphans []heap.Block, goOn func() bool) {
 	if len(orphans) > 0 {
 		_ = d.guards.TryWith(func(g *offptr.Guard) error { // if no guard is free, the next tick tries again
-			d.claimOrphans(g, orphans, goOn)
+			d.finishOrphans(g, orphans, goOn)
 			return nil
 		})
 	}
@@ -40,19 +40,19 @@ func (d *Directory) freeOrphans(orphans []heap.Block, goOn func() bool) {
 func (d *Directory) finishTeardowns() error {
 	return d.guards.With(func(g *offptr.Guard) error {
 		g.IsThorough = true
-		d.claimOrphans(g, d.guards.Orphans(), func() bool { return true })
+		d.finishOrphans(g, d.guards.Orphans(), func() bool { return true })
 		return nil
 	})
 }
 
-// claimOrphans scans after each, so that a peer which is stopped here pins only the objects whose entries lie in one page.
-func (d *Directory) claimOrphans(g *offptr.Guard, orphans []heap.Block, goOn func() bool) {
+// finishOrphans scans after each, so that a peer which is stopped here pins only the objects whose entries lie in one page.
+func (d *Directory) finishOrphans(g *offptr.Guard, orphans []heap.Block, goOn func() bool) {
 	guards := d.guards.GuardSet()
 	for _, b := range orphans {
 		if !guards[offptr.GuardOf(b.State)] {
 			continue
 		}
-		g.ClaimOrphan(b)
+		g.RetireOrphan(b)
 		g.OrphanProtected()
 		if !goOn() {
 			return

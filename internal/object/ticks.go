@@ -10,16 +10,23 @@ import (
 
 // awaitTick waits until the next tick, and reports false if the segment has been closed.
 func (m *Maintenance) awaitTick() bool {
-	a, s := m.attachment, m.attachment.Segment
+	s := m.attachment.Segment
 	if s.Pace == nil {
 		time.Sleep(isync.UntilTick())
 		return !s.Closed()
 	}
 	periods := s.Pace.AwaitTick(s.Life, m.makeAllQuiet)
 	for range min(periods-1, ticksToMerge) { // the compactor tells the time by counting
-		m.report(s.Do(a.Compactor.Tick))
+		m.tickCompactor()
 	}
 	return periods > 0
+}
+
+func (m *Maintenance) tickCompactor() {
+	m.report(m.attachment.Segment.Do(func() error {
+		m.attachment.Compactor.Tick()
+		return nil
+	}))
 }
 
 // skipTicks follows a tick. In a crowd of processes, each sleeps through some.

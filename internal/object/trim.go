@@ -23,11 +23,10 @@ type backgroundMerge struct {
 }
 
 // Tick merges some slabs, once a quarter of the memory in use has stayed free in them for about ten seconds.
-// It has the form that Segment.Do takes.
-func (c *Compactor) Tick() error {
+func (c *Compactor) Tick() {
 	const workPerTick = workPerAllocation / 4
 	if !c.mu.TryLock() { // an allocation is compacting
-		return nil
+		return
 	}
 	defer c.mu.Unlock()
 	b, h := &c.background, c.attachment.Segment.Heap
@@ -42,7 +41,6 @@ func (c *Compactor) Tick() error {
 		job.mergeSlabs(&c.slabTop, heap.LastPage)
 		b.isMerging = job.isSpent()
 	}
-	return nil
 }
 
 // Trim compacts the sparse slabs, and gives the free pages back to the system.

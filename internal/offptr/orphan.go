@@ -132,9 +132,9 @@ func (d *Domain) unprotected(reader *Guard, blocks []heap.Block) []heap.Block {
 	return slices.DeleteFunc(blocks, func(b heap.Block) bool { return reader.isHazardous(Ptr[Block](b.At)) })
 }
 
-// ClaimOrphan retires an orphan of the guard's domain again, unless another peer does first. It is for a domain
+// RetireOrphan retires an orphan of the guard's domain again, unless another peer does first. It is for a domain
 // whose Finalize must have a block to itself.
-func (g *Guard) ClaimOrphan(b heap.Block) {
+func (g *Guard) RetireOrphan(b heap.Block) {
 	d, block := g.domain, Ptr[Block](b.At)
 	if !d.Heap.OwnPageOf(b.At) {
 		return

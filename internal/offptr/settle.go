@@ -132,7 +132,7 @@ func waitUntil(patience time.Duration, isDone func() bool) (waited time.Duration
 	for watch := shm.StartStopwatch(); waited < patience && !isDone(); waited = watch.Elapsed() {
 		switch {
 		case waited < firstPatience:
-			shm.Pause(4)
+			shm.Spin(4)
 		case waited < 2*nap:
 			runtime.Gosched()
 		default:

@@ -17,10 +17,10 @@ func (s *Segment) WhilePaused(ctx context.Context, work func(renew func() error)
 	return s.whilePaused(ctx, work)
 }
 
-// Follow does on the caller's goroutine what a tick starts on another.
-func (s *Segment) Follow() {
-	if s.follower.begin() {
-		s.follower.follow()
+// TakePart does on the caller's goroutine what a tick starts on another.
+func (s *Segment) TakePart() {
+	if s.participant.begin() {
+		s.participant.takePart()
 	}
 }
 

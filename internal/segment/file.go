@@ -110,7 +110,7 @@ func createNamed(name string, c Config, invalid error, fill func(*sys.File, Conf
 		s.Release()
 		return nil, err
 	}
-	s.watch.hasName = true
+	s.monitor.hasName = true
 	return s, nil
 }
 

@@ -17,7 +17,7 @@ func TestFormat(t *testing.T) {
 	formattest.Struct[usage](t, 16, "state@0 boot@8")
 	formattest.Number(t, "usageAt", usageAt, 384)
 	formattest.Number(t, "requestAt", requestAt, 448)
-	formattest.Number(t, "a request", request(0).next(notice).next(pause), 2<<2|2)
+	formattest.Number(t, "a request", request(0).next(prepare).next(pause), 2<<2|2)
 	formattest.Number(t, "the last state of usage", inUse, 2)
 	for i, p := range []Placement{Anywhere, PreferSymmetric, RequireSymmetric} {
 		formattest.Number(t, "a placement", p, Placement(i))

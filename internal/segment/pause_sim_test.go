@@ -50,21 +50,23 @@ func (t *pauseTrial) must(err error) {
 	}
 }
 
-// process adds an attached process, and a thread of it that stands for its ticks and its follower.
+// process adds an attached process, and a thread of it that stands for its ticks and its participant.
 func (t *pauseTrial) process(name string) (p *sim.Peer, s *segment.Segment) {
 	p = t.Peer(name)
 	p.Do(func() { s = env.Must(segment.FromFile(t.file)) })
-	isLeading := func(leader *sim.Peer) bool { return !leader.Idle() && !leader.Dead() && !leader.Stopped() }
-	p.Thread(name+"'s follower").Go(sim.AtOnce, func() {
-		for isegment.Nap(); slices.ContainsFunc(t.leaders, isLeading); isegment.Nap() {
-			object.Of(s).Segment.Follow()
+	isCoordinating := func(coordinator *sim.Peer) bool {
+		return !coordinator.Idle() && !coordinator.Dead() && !coordinator.Stopped()
+	}
+	p.Thread(name+"'s participant").Go(sim.AtOnce, func() {
+		for isegment.Nap(); slices.ContainsFunc(t.leaders, isCoordinating); isegment.Nap() {
+			object.Of(s).Segment.TakePart()
 		}
 	})
 	return p, s
 }
 
-// lead adds a leader. It may fail only beside a process that is stopped, or after its own stop.
-func (t *pauseTrial) lead(name string, lead func(*segment.Segment) error) {
+// coordinate adds a coordinator. It may fail only beside a process that is stopped, or after its own stop.
+func (t *pauseTrial) coordinate(name string, lead func(*segment.Segment) error) {
 	p, s := t.process(name)
 	t.leaders = append(t.leaders, p)
 	p.Go(sim.AtOnce, func() {
@@ -162,7 +164,7 @@ func (t *pauseTrial) requireBalance(s *segment.Segment) {
 	}
 }
 
-// verify joins, which a dead leader's request must not prevent.
+// verify joins, which a dead coordinator's request must not prevent.
 func (t *pauseTrial) verify() {
 	t.requireBalance(env.Must(segment.FromFile(t.file)))
 	if t.backup == nil {
@@ -179,7 +181,7 @@ func (t *pauseTrial) verify() {
 func pauseScenarios() []simtest.Suite {
 	watched := func(name string, open func(*segment.Segment) func() error) simtest.Suite {
 		return pauseScenario(name, func(t *pauseTrial) {
-			t.lead("leader", t.watch)
+			t.coordinate("coordinator", t.watch)
 			t.work(open)
 		})
 	}
@@ -188,11 +190,11 @@ func pauseScenarios() []simtest.Suite {
 		watched("in-place", pushInPlace),
 		watched("transfer", transfer),
 		pauseScenario("backup", func(t *pauseTrial) {
-			t.lead("leader", t.backUp)
+			t.coordinate("coordinator", t.backUp)
 			t.work(transfer)
 		}),
 		pauseScenario("joiner", func(t *pauseTrial) {
-			t.lead("leader", t.watch)
+			t.coordinate("coordinator", t.watch)
 			t.Peer("joiner").Go(sim.AtOnce, func() {
 				linger()
 				s := env.Must(segment.FromFile(t.file))
@@ -201,8 +203,8 @@ func pauseScenarios() []simtest.Suite {
 			})
 		}),
 		pauseScenario("two-leaders", func(t *pauseTrial) {
-			t.lead("first", t.watch)
-			t.lead("second", func(s *segment.Segment) error {
+			t.coordinate("first", t.watch)
+			t.coordinate("second", func(s *segment.Segment) error {
 				err := t.watch(s)
 				return errors.Join(err, env.Err(queue.Open[int](s, "receipts")))
 			})

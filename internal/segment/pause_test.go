@@ -205,7 +205,7 @@ func TestAContextEndsAPause(t *testing.T) {
 	})
 }
 
-var stalledLeader = env.NewRole("stalled-leader", func([]string) {
+var stalledCoordinator = env.NewRole("stalled-coordinator", func([]string) {
 	env.Check(object.Of(testseg.Inherited(0)).Segment.WhilePaused(context.Background(), func(renew func() error) error {
 		env.Say("paused")
 		for renew() == nil {
@@ -221,7 +221,7 @@ func TestOthersGoOnAfterTheLeadersDeathOrStop(t *testing.T) {
 			t.Parallel()
 			s := testseg.Keep(t, env.Must(segment.Anonymous(env.MiB)))
 			q := env.Must(queue.Open[int](s, "q"))
-			end(stalledLeader.Start(t, s).Expect("paused"))
+			end(stalledCoordinator.Start(t, s).Expect("paused"))
 			env.OK(t, env.Go(func() error { return q.TryPush(1) })())
 			testseg.Rest(t, s, testseg.Attach(t, s))
 		})

@@ -37,16 +37,16 @@ type Segment struct {
 	header   header
 
 	isTrusted      bool // see usage.go
-	watch          watch
-	follower       follower // see pause.go
+	monitor        monitor
+	participant    participant // see pause.go
 	expectsRemoval atomic.Bool
 
 	beforeClose func() // nil, or as KeepFromForks has set it
 }
 
-// join makes the caller a peer of a mapped file, and runs prepare on the new segment,
+// join makes the caller a peer of a mapped file, and runs setUp on the new segment,
 // with the touched bits of the dead peer whose slot it took, if any. After a failure the file is unmapped.
-func join(name string, file sys.Backing, mem shm.Memory, h header, c Config, prepare func(*Segment, uint64) error) (_ *Segment, err error) {
+func join(name string, file sys.Backing, mem shm.Memory, h header, c Config, setUp func(*Segment, uint64) error) (_ *Segment, err error) {
 	defer func() {
 		if err != nil {
 			_ = file.Unmap(mem) // to the others, a death
@@ -61,12 +61,12 @@ func join(name string, file sys.Backing, mem shm.Memory, h header, c Config, pre
 		return nil, err
 	}
 	s := &Segment{Mem: mem, Peers: peers, Geometry: g, Log: c.NewLog(name), name: name, file: file, header: h}
-	s.joinFollowers()
+	s.joinBackups()
 	names, _ := file.Names()
-	s.watch.hasName = names > 0
+	s.monitor.hasName = names > 0
 	s.noteJoined()
 	s.Heap = heap.Attach(mem, &r.heap, g.Heap, g.fixedEnd().Minus(0), file, peers)
-	if err := prepare(s, inherited); err != nil {
+	if err := setUp(s, inherited); err != nil {
 		return nil, err
 	}
 	if c.activity != nil {
@@ -74,7 +74,7 @@ func join(name string, file sys.Backing, mem shm.Memory, h header, c Config, pre
 	}
 	s.refs.Store(1)
 	s.Life, s.endLife = context.WithCancel(context.Background())
-	s.follower.notice()
+	s.participant.poll()
 	return s, nil
 }
 
@@ -98,7 +98,7 @@ func (s *Segment) RetainAgain() { s.refs.Add(1) }
 // comes with. The last leaves the peers and unmaps the file.
 func (s *Segment) Release() {
 	if s.refs.Add(-1) == 0 {
-		s.follower.dismiss()
+		s.participant.dismiss()
 		s.Peers.Leave()
 		s.noteLeft()
 		if s.Pace != nil {

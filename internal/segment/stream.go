@@ -122,12 +122,12 @@ func writeBackup(w io.Writer, contents io.Reader, length uint64, ended func() er
 
 // backupReader gives a backup's contents, each byte only after its checksum has matched. It reads nothing past the backup's end.
 type backupReader struct {
-	from     io.Reader
-	header   backupHeader
-	position int64  // in the backup
-	sum      uint32 // of the contents so far
-	buffer   []byte
-	unread   []byte // of the latest block
+	from   io.Reader
+	header backupHeader
+	offset int64  // in the backup
+	sum    uint32 // of the contents so far
+	buffer []byte
+	unread []byte // of the latest block
 }
 
 func newBackupReader(from io.Reader) (*backupReader, error) {
@@ -144,7 +144,7 @@ func newBackupReader(from io.Reader) (*backupReader, error) {
 // readUpTo fills b, or as much of it as the backup has left.
 func (r *backupReader) readUpTo(b []byte) ([]byte, error) {
 	n, err := io.ReadFull(r.from, b)
-	r.position += int64(n)
+	r.offset += int64(n)
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, fmt.Errorf("reading the backup: %w", err)
 	}
@@ -152,7 +152,7 @@ func (r *backupReader) readUpTo(b []byte) ([]byte, error) {
 }
 
 func (r *backupReader) nextBlock() error {
-	at, wanted := r.position, min(r.header.size()-r.position, int64(len(r.buffer)))
+	at, wanted := r.offset, min(r.header.size()-r.offset, int64(len(r.buffer)))
 	if wanted == 0 {
 		return badBackup("the backup is damaged: it lacks pages that its segment has in use")
 	}
@@ -161,12 +161,12 @@ func (r *backupReader) nextBlock() error {
 		return err
 	}
 	if int64(len(b)) < wanted {
-		return badBackupf("the backup is cut short, at %d of %d bytes", r.position, r.header.size())
+		return badBackupf("the backup is cut short, at %d of %d bytes", r.offset, r.header.size())
 	}
 	block, stored := b[:len(b)-checksumSize], binary.LittleEndian.Uint32(b[len(b)-checksumSize:])
 	r.sum = checksum(r.sum, block)
 	if r.sum != stored {
-		return badBackupf("the backup is damaged: bytes %d to %d do not match their checksum", at, r.position-1)
+		return badBackupf("the backup is damaged: bytes %d to %d do not match their checksum", at, r.offset-1)
 	}
 	r.unread = block
 	return nil
@@ -188,7 +188,7 @@ func (r *backupReader) fill(b []byte) error {
 
 // finish returns an error unless all the contents have been read.
 func (r *backupReader) finish() error {
-	if len(r.unread) > 0 || r.position < r.header.size() {
+	if len(r.unread) > 0 || r.offset < r.header.size() {
 		return badBackup("the backup is damaged: it has more pages than its segment has in use")
 	}
 	return nil

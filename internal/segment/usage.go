@@ -42,9 +42,9 @@ const usageAt shm.Offset = 384
 
 func (s *Segment) usage() *usage { return shm.At[usage](s.Mem, usageAt) }
 
-// isSuspect reports whether the file was left in use during another boot. A container may have a boot
+// isUnclean reports whether the file was left in use during another boot. A container may have a boot
 // number of its own, so the word of a living peer counts for more.
-func (s *Segment) isSuspect() bool { return s.usage().isFromAnotherBoot() && !s.Peers.AnotherTrusts() }
+func (s *Segment) isUnclean() bool { return s.usage().isFromAnotherBoot() && !s.Peers.AnotherTrusts() }
 
 func (u *usage) isFromAnotherBoot() bool {
 	if shm.Simulated || u.state.Load() == closed {
@@ -65,7 +65,7 @@ func skipLostSerials(mem shm.Memory) {
 
 // noteJoined marks the file as in use, unless it must first be checked.
 func (s *Segment) noteJoined() {
-	if !shm.Simulated && !s.isSuspect() {
+	if !shm.Simulated && !s.isUnclean() {
 		s.trust()
 	}
 }
@@ -107,18 +107,18 @@ func (s *Segment) sync() bool {
 	return err == nil
 }
 
-// CheckIfSuspect runs check if the file may have been in use at a power failure, and returns its finding. Until
+// CheckIfUnclean runs check if the file may have been in use at a power failure, and returns its finding. Until
 // a check passes, every later peer finds the file suspect too. It must precede all other use of s.
-func (s *Segment) CheckIfSuspect(check func() error) error {
+func (s *Segment) CheckIfUnclean(check func() error) error {
 	const attempts = 20 // other processes that start with us disturb a check, until one of them has passed
 	if s.isTrusted || shm.Simulated {
 		return nil
 	}
 	err := fault.ErrBusy
-	for i := 0; i < attempts && errors.Is(err, fault.ErrBusy) && s.isSuspect(); i++ {
+	for i := 0; i < attempts && errors.Is(err, fault.ErrBusy) && s.isUnclean(); i++ {
 		err = check()
 	}
-	if err != nil && s.isSuspect() {
+	if err != nil && s.isUnclean() {
 		return fmt.Errorf("it was in use when the machine last stopped, and fails its check: %w", err)
 	}
 	if err == nil {

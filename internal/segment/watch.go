@@ -6,7 +6,7 @@ import (
 )
 
 // watch is what Watch remembers. Only the goroutine that ticks uses it.
-type watch struct {
+type monitor struct {
 	hasName  bool
 	lookedAt time.Time
 }
@@ -15,26 +15,26 @@ type watch struct {
 func (s *Segment) ExpectRemoval() { s.expectsRemoval.Store(true) }
 
 // Watch is for each tick. It shows that this peer is running, looks for a backup's request, and logs what has been done to its file.
-func (s *Segment) Watch() {
+func (s *Segment) Tick() {
 	const lookEvery = 500 * time.Millisecond
 	if !s.Retain() {
 		return
 	}
 	defer s.Release()
 	s.Peers.Pulse()
-	s.follower.notice()
-	if time.Since(s.watch.lookedAt) < lookEvery {
+	s.participant.poll()
+	if time.Since(s.monitor.lookedAt) < lookEvery {
 		return
 	}
-	s.watch.lookedAt = time.Now()
+	s.monitor.lookedAt = time.Now()
 	if err := s.file.Verify(); err != nil {
 		s.Log.Background(slog.LevelError, "the segment can no longer grow, shrink or notice a death in this process", "descriptor", "error", err)
 	}
 	if s.Peers.Gone(s.Peers.Self()) {
 		s.Log.Background(slog.LevelError, "a process that cannot see this one's file lock has taken it for dead, so the segment may be damaged", "lock")
 	}
-	if names, ok := s.file.Names(); ok && names == 0 && s.watch.hasName && !s.expectsRemoval.Load() {
-		s.watch.hasName = false
+	if names, ok := s.file.Names(); ok && names == 0 && s.monitor.hasName && !s.expectsRemoval.Load() {
+		s.monitor.hasName = false
 		s.Log.Background(slog.LevelWarn, "the segment's name has been removed, so processes that start from now on will not share this segment", "")
 	}
 }

@@ -8,8 +8,8 @@ func Fence() {
 	fence()
 }
 
-// Pause spins for n short units, each some tens of nanoseconds, touching no memory.
-func Pause(n int) {
+// Spin spins for n short units, each some tens of nanoseconds, touching no memory.
+func Spin(n int) {
 	if Simulated {
 		Step(Yield)
 	} else if n > 0 {

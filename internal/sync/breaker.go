@@ -12,9 +12,9 @@ var processStart = time.Now()
 
 func now() uptime { return time.Since(processStart) }
 
-// A breaker suspends one kind of yield after two slow ones close together. One alone may be an accident.
+// A yieldBackoff suspends one kind of yield after two slow ones close together. One alone may be an accident.
 // Goroutines update it without a lock, and a lost update only changes when the next is tried.
-type breaker struct {
+type yieldBackoff struct {
 	slow time.Duration // a yield that takes this long has given away a time slice
 
 	wariness   atomic.Int32 // how many more quick yields it takes to forget a slow one
@@ -25,17 +25,17 @@ type breaker struct {
 // A suspension grows with each slow yield that follows one, until trying again wastes under 1% of the time.
 const (
 	quickToForget     = 32
-	firstSuspension   = 64 // in units of breaker.slow
+	firstSuspension   = 64 // in units of yieldBackoff.slow
 	longestSuspension = 1024
 	suspensionGrowth  = 8
 )
 
-func (b *breaker) allows(t uptime) bool { return t >= uptime(b.resumeAt.Load()) }
+func (b *yieldBackoff) allows(t uptime) bool { return t >= uptime(b.resumeAt.Load()) }
 
-func (b *breaker) isWary() bool { return b.wariness.Load() > 0 }
+func (b *yieldBackoff) isWary() bool { return b.wariness.Load() > 0 }
 
 // record follows a yield that began at t.
-func (b *breaker) record(t uptime, took time.Duration) {
+func (b *yieldBackoff) record(t uptime, took time.Duration) {
 	switch {
 	case took < b.slow:
 		if b.isWary() {

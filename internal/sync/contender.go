@@ -41,7 +41,7 @@ const ContenderGap = 32
 //
 //	defer c.Done()
 //	for {
-//		if c.Pause(ctx, ContenderGap) fails { c.GiveUp(); return }
+//		if c.Wait(ctx, ContenderGap) fails { c.GiveUp(); return }
 //		if c.MayTry(isFree) and the try succeeds { c.Won(); return }
 //	}
 type Contender struct {

@@ -3,7 +3,7 @@
 //
 //	eventcount.go  the shared word on which waiters sleep
 //	waiter.go      how one call waits, with the argument and a diagram of its states
-//	yield.go       yielding the thread or the core, and breaker.go not doing so on a busy machine
+//	yield.go       yielding the thread or the core, and yieldBackoff.go not doing so on a busy machine
 //	waitqueue.go   a handle's waiters, and line.go how all on one eventcount share a leader
 //	park.go        how a leader sleeps, and watch.go how many leaders share a thread
 //	inprocess.go   how a waiter yields and sleeps if the segment is in this process's memory

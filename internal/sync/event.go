@@ -28,7 +28,7 @@ func (l *Local) Wait(ctx context.Context, e *EventCount, ready func() bool) erro
 	defer l.leaveWaitQueue(e)
 	defer w.Done()
 	for {
-		if err := w.Pause(ctx, 1); err != nil {
+		if err := w.Wait(ctx, 1); err != nil {
 			return l.segment.Wrap(err)
 		}
 		if done, err := l.look(e, &w, ready); done || err != nil {

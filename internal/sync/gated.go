@@ -22,8 +22,8 @@ func (m *GatedMutex) Init(gate *segment.Gate) {
 	gate.Add((*gatedLender)(m))
 }
 
-// Retire undoes Init, if that has been called. No later holder may write.
-func (m *GatedMutex) Retire() {
+// Detach undoes Init, if that has been called. No later holder may write.
+func (m *GatedMutex) Detach() {
 	if m.gate != nil {
 		m.gate.Remove((*gatedLender)(m))
 		m.isBarred.Store(false)

@@ -7,16 +7,16 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// The states of a per-call context. A call that has a Pause puts its ticket in the bits above them.
+// The states of a per-call context. A call that has a Offer puts its ticket in the bits above them.
 const (
 	idle        = iota
 	busy        // a call has it
-	paused      // a call has it, and is running a callback: another may take it away
+	offered     // a call has it, and is running a callback: another may take it away
 	maintaining // the pool has it, briefly: it is worth waiting for
 	dormant     // it has given up what it held, and must be prepared again
 	quiet       // it is idle, and the call that takes it must tell maintenance
 	withdrawn   // the pool is closed
-	away        // a call has it, and is running a callback: that call will not write before it has passed the gate
+	steppedOut  // a call has it, and is running a callback: that call will not write before it has passed the gate
 
 	frozen    = 8 // is added while the gate is sealed, so that no CAS from the state succeeds
 	stateMask = 15
@@ -56,7 +56,7 @@ func (l *Lending) releaseAs(state uint64) {
 
 // StepOut precedes a user's callback that may take long, which then holds up no backup. Until StepIn, which
 // must precede Release, the call must not write to the segment, but to notify, or to fill a payload that recovery would discard.
-func (l *Lending) StepOut() { shm.StoreRelease(&l.state, away) }
+func (l *Lending) StepOut() { shm.StoreRelease(&l.state, steppedOut) }
 
 // StepIn undoes StepOut, and waits if a backup has paused the segment. It has no barrier: the gate makes one in every
 // goroutine after it has barred the context. So either this call sees the flag, or the gate sees that the context is busy.
@@ -76,7 +76,7 @@ func (l *Lending) StepInWithin() {
 }
 
 func (l *Lending) stepInAtGate(givesWay bool) {
-	atomic.StoreUint64(&l.state, away)
+	atomic.StoreUint64(&l.state, steppedOut)
 	if givesWay {
 		l.gate.GiveWay()
 	}
@@ -98,9 +98,9 @@ func (l *Lending) freeze() bool {
 		return false
 	}
 	switch state := atomic.LoadUint64(&l.state); state & stateMask {
-	case away, withdrawn:
+	case steppedOut, withdrawn:
 		return true
-	case idle, quiet, dormant, paused:
+	case idle, quiet, dormant, offered:
 		return atomic.CompareAndSwapUint64(&l.state, state, state|frozen)
 	}
 	return false
@@ -112,38 +112,38 @@ func (l *Lending) thaw() {
 	}
 }
 
-// Pause lets a call offer its context to others while it runs a user's callback. If the pool
+// Offer lets a call offer its context to others while it runs a user's callback. If the pool
 // cannot grow, a call made by that callback would otherwise wait for its own caller.
-type Pause struct {
+type Offer struct {
 	lending *Lending
 	ticket  uint64
 }
 
-// NewPause is for the call that has the context. That call must Resume before it releases it.
-func (l *Lending) NewPause() Pause {
+// NewOffer is for the call that has the context. That call must Resume before it releases it.
+func (l *Lending) NewOffer() Offer {
 	l.tickets += stateMask + 1
 	shm.StoreRelease(&l.state, l.tickets|busy)
-	return Pause{l, l.tickets}
+	return Offer{l, l.tickets}
 }
 
 // Begin offers the context, which the caller must leave alone until Resume.
-func (p Pause) Begin() { shm.StoreRelease(&p.lending.state, p.ticket|paused) }
+func (o Offer) Begin() { shm.StoreRelease(&o.lending.state, o.ticket|offered) }
 
 // BeginAndKeep is Begin for a caller that could not go on without the context. Only a backup gains by it.
-func (p Pause) BeginAndKeep() { shm.StoreRelease(&p.lending.state, p.ticket|away) }
+func (o Offer) BeginAndKeep() { shm.StoreRelease(&o.lending.state, o.ticket|steppedOut) }
 
 // Resume reports whether the caller still has the context. It may be called at any time, and again.
-func (p Pause) Resume() (kept bool) {
-	state := &p.lending.state
-	return atomic.LoadUint64(state) == p.ticket|busy ||
-		atomic.LoadUint32(&p.lending.flags) == 0 && atomic.CompareAndSwapUint64(state, p.ticket|paused, p.ticket|busy) ||
-		p.resumeAtGate()
+func (o Offer) Resume() (kept bool) {
+	state := &o.lending.state
+	return atomic.LoadUint64(state) == o.ticket|busy ||
+		atomic.LoadUint32(&o.lending.flags) == 0 && atomic.CompareAndSwapUint64(state, o.ticket|offered, o.ticket|busy) ||
+		o.resumeAtGate()
 }
 
-func (p Pause) resumeAtGate() (kept bool) {
-	state, gate := &p.lending.state, p.lending.gate
+func (o Offer) resumeAtGate() (kept bool) {
+	state, gate := &o.lending.state, o.lending.gate
 	gate.GiveWay()
 	gate.Enter()
 	defer gate.Leave()
-	return atomic.CompareAndSwapUint64(state, p.ticket|paused, p.ticket|busy) || atomic.CompareAndSwapUint64(state, p.ticket|away, p.ticket|busy)
+	return atomic.CompareAndSwapUint64(state, o.ticket|offered, o.ticket|busy) || atomic.CompareAndSwapUint64(state, o.ticket|steppedOut, o.ticket|busy)
 }

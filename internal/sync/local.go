@@ -27,18 +27,18 @@ type Local struct {
 	waitQueues map[*EventCount]*sharedWaitQueue
 }
 
-// LocalCall is a per-call context of a Local.
-type LocalCall = Call[heap.Cache]
+// localCall is a per-call context of a Local.
+type localCall = Call[heap.Cache]
 
 // Init takes over a reference on s, which is released when Calls is closed and the
 // last call has left.
 func (l *Local) Init(s *segment.Segment) {
 	l.segment, l.mem, l.self = s, s.Mem, s.Peers.Self()
 	l.waitQueues = map[*EventCount]*sharedWaitQueue{}
-	l.Calls.Init(&s.Gate, new(LocalCall), func(*LocalCall) error { return nil }, l.finish)
+	l.Calls.Init(&s.Gate, new(localCall), func(*localCall) error { return nil }, l.finish)
 }
 
-func (l *Local) finish(calls []*LocalCall) {
+func (l *Local) finish(calls []*localCall) {
 	defer l.segment.Release()
 	for _, c := range calls {
 		_ = fault.Try(func() { l.segment.Heap.Flush(&c.State) })
@@ -48,7 +48,7 @@ func (l *Local) finish(calls []*LocalCall) {
 // enter begins a call on a user's mutex or event, which must lie in the segment. It
 // does not touch that address, which may be unmapped. If the caller has a context
 // already, it passes it in, and is relieved of it after an error.
-func (l *Local) enter(call *LocalCall, address unsafe.Pointer) (_ *LocalCall, err error) {
+func (l *Local) enter(call *localCall, address unsafe.Pointer) (_ *localCall, err error) {
 	if call == nil {
 		call, err = l.Calls.Acquire()
 	}

@@ -59,7 +59,7 @@ func (l *Local) lockSlow(ctx context.Context, m *Mutex, unlocked *EventCount, hi
 	defer l.leaveWaitQueue(unlocked)
 	defer c.Done()
 	for {
-		if err := c.Pause(ctx, ContenderGap); err != nil {
+		if err := c.Wait(ctx, ContenderGap); err != nil {
 			l.giveUp(&c)
 			return false, l.segment.Wrap(err)
 		}

@@ -203,7 +203,7 @@ func (p *Pool[T]) searchOnce() (*Call[T], error) {
 	}
 	c, err := p.growUnlessFutile()
 	if IsShortage(err) {
-		if c := p.take(paused); c != nil {
+		if c := p.take(offered); c != nil {
 			return c, nil
 		}
 	}
@@ -459,10 +459,10 @@ func (p *Pool[T]) Close() {
 }
 
 // drainAfter tries again and again. It uses a timer, since a goroutine that slept would outlive a testing/synctest bubble.
-func (p *Pool[T]) drainAfter(pause time.Duration) {
-	time.AfterFunc(pause, func() {
+func (p *Pool[T]) drainAfter(delay time.Duration) {
+	time.AfterFunc(delay, func() {
 		if !p.drain() {
-			p.drainAfter(min(2*pause, time.Minute))
+			p.drainAfter(min(2*delay, time.Minute))
 		}
 	})
 }

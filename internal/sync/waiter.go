@@ -70,7 +70,7 @@ func TickNumber() int { return int(now() / MaxSleep) }
 //	for {
 //		w.Arm()
 //		if the condition holds { return }
-//		w.Pause(ctx, gap)
+//		w.Wait(ctx, gap)
 //	}
 type Waiter struct {
 	Queue *WaitQueue
@@ -83,8 +83,8 @@ type Waiter struct {
 	// comes true at a time must set it. It is not for a waiter with its own condition.
 	Limit time.Duration
 
-	pauses int // how many there have been
-	spins  int // how many of them are to be spins
+	steps int // how many there have been
+	spins int // how many of them are to be spins
 
 	wasShortOfThreads bool  // when the usual yields ran out
 	extraYields       int   // how many more it then allowed itself
@@ -116,10 +116,10 @@ func (w *Waiter) arm() {
 	}
 }
 
-// Begun reports whether Pause has been called.
-func (w *Waiter) Begun() bool { return w.pauses != 0 }
+// Begun reports whether Wait has been called.
+func (w *Waiter) Begun() bool { return w.steps != 0 }
 
-// AboutToPark reports whether the next Pause sleeps. If so, the waiter may be the one
+// AboutToPark reports whether the next Wait sleeps. If so, the waiter may be the one
 // that a NotifyOne has woken.
 func (w *Waiter) AboutToPark() bool { return w.aboutToPark }
 
@@ -127,23 +127,23 @@ func (w *Waiter) AboutToPark() bool { return w.aboutToPark }
 func (w *Waiter) IsIdle() bool { return w.timedOut && (w.Limit == 0 || w.Limit > MaxSleep) }
 
 // SkipSpin makes the next look the last before sleeping, when looks are costly.
-func (w *Waiter) SkipSpin() { w.pauses, w.extraYields = maxSpins+yields, 0 }
+func (w *Waiter) SkipSpin() { w.steps, w.extraYields = maxSpins+yields, 0 }
 
-// Pause waits until the condition is worth another look. While it spins, it
-// leaves gap units of shm.Pause between looks.
-func (w *Waiter) Pause(ctx context.Context, gap int) error {
-	if w.pauses == 0 {
+// Wait waits until the condition is worth another look. While it spins, it
+// leaves gap units of shm.Spin between looks.
+func (w *Waiter) Wait(ctx context.Context, gap int) error {
+	if w.steps == 0 {
 		w.begin()
 	}
-	w.pauses++
+	w.steps++
 	switch {
 	case w.aboutToPark:
 		return w.park(ctx)
-	case w.pauses <= w.spins:
-		shm.Pause(gap)
+	case w.steps <= w.spins:
+		shm.Spin(gap)
 		return nil
 	}
-	nth := w.pauses - w.spins
+	nth := w.steps - w.spins
 	w.aboutToPark = nth > yields+w.extraYields || !w.yield(nth)
 	if w.aboutToPark && !w.OwnCondition {
 		w.standInLine(ctx)
@@ -173,8 +173,8 @@ func (w *Waiter) begin() {
 
 // Done ends the wait.
 func (w *Waiter) Done() {
-	if w.pauses != 0 && !w.Spun {
-		w.Queue.spinning.record(w.pauses <= w.spins)
+	if w.steps != 0 && !w.Spun {
+		w.Queue.spinning.record(w.steps <= w.spins)
 	}
 	if w.wasShortOfThreads {
 		w.Queue.yielding.record(!w.aboutToPark)

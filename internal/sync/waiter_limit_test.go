@@ -16,7 +16,7 @@ func TestLimitEndsAWaitInLine(t *testing.T) {
 	w := Waiter{Queue: q, Limit: time.Microsecond}
 	defer w.Done()
 	for range 2 {
-		if err := w.Pause(ctx, 1); err != nil || w.AboutToPark() {
+		if err := w.Wait(ctx, 1); err != nil || w.AboutToPark() {
 			t.Fatalf("behind a leader that stays: error %v, about to park %t", err, w.AboutToPark())
 		}
 	}

@@ -31,7 +31,7 @@ func until(ctx context.Context, g *isync.WaitQueue, own bool, ready func() bool)
 		if w.Arm(); ready() {
 			return nil
 		}
-		if err := w.Pause(ctx, 1); err != nil {
+		if err := w.Wait(ctx, 1); err != nil {
 			return err
 		}
 	}

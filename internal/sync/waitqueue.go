@@ -80,7 +80,7 @@ func (q *WaitQueue) spin(polls int, ready func() bool) (hit bool) {
 		return false
 	}
 	for n := 2 * q.spinning.worth(polls); n > 0 && !hit; n-- {
-		shm.Pause(1)
+		shm.Spin(1)
 		hit = ready()
 	}
 	q.spinning.record(hit)

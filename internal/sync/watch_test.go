@@ -39,7 +39,7 @@ func (h *mortalHost) await(ctx context.Context, w Waiter) error {
 		if isReady {
 			return nil
 		}
-		if err := w.Pause(ctx, 1); err != nil {
+		if err := w.Wait(ctx, 1); err != nil {
 			return err
 		}
 	}

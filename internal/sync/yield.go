@@ -26,8 +26,8 @@ import (
 
 // The time slices of Linux and of Go are longer than these.
 var (
-	coreYields   = breaker{slow: 500 * time.Microsecond}
-	threadYields = breaker{slow: 5 * time.Millisecond}
+	coreYields   = yieldBackoff{slow: 500 * time.Microsecond}
+	threadYields = yieldBackoff{slow: 5 * time.Millisecond}
 )
 
 // yield is the nth of a wait. It reports false if it is better to sleep.
@@ -90,8 +90,8 @@ func (w *Waiter) yieldThread(t uptime) bool {
 	return true
 }
 
-// A runQueueWatch knows whether goroutines are waiting for a thread.
-type runQueueWatch struct {
+// A runQueueMonitor knows whether goroutines are waiting for a thread.
+type runQueueMonitor struct {
 	askedAt atomic.Int64 // the uptime at which it last asked the runtime
 	foundAt atomic.Int64 // and at which there last were some; zero once that is long ago
 
@@ -99,13 +99,13 @@ type runQueueWatch struct {
 	length [1]metrics.Sample
 }
 
-var runQueue = runQueueWatch{length: [...]metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}}
+var runQueue = runQueueMonitor{length: [...]metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}}
 
 // wasInUse is what isInUse last said.
-func (r *runQueueWatch) wasInUse() bool { return r.foundAt.Load() != 0 }
+func (r *runQueueMonitor) wasInUse() bool { return r.foundAt.Load() != 0 }
 
 // isInUse reports whether goroutines have had to wait lately.
-func (r *runQueueWatch) isInUse(t uptime) bool {
+func (r *runQueueMonitor) isInUse(t uptime) bool {
 	const lately = 5 * time.Millisecond
 	found := r.foundAt.Load()
 	if found != 0 && t-uptime(found) > lately {
@@ -115,7 +115,7 @@ func (r *runQueueWatch) isInUse(t uptime) bool {
 }
 
 // hasGoroutines reports whether any wait now. Asking takes as long as a yield, so while the answer is no it seldom asks.
-func (r *runQueueWatch) hasGoroutines(t uptime) bool {
+func (r *runQueueMonitor) hasGoroutines(t uptime) bool {
 	const seldom = 200 * time.Microsecond
 	isInUse := r.isInUse(t)
 	if !isInUse && t-uptime(r.askedAt.Load()) < seldom {

@@ -13,8 +13,8 @@ import (
 
 func TestBreaker(t *testing.T) {
 	const slow, quick = time.Millisecond, time.Microsecond
-	b, clock := breaker{slow: slow}, uptime(0)
-	// yield returns for how long the breaker then suspends yields, and waits that out.
+	b, clock := yieldBackoff{slow: slow}, uptime(0)
+	// yield returns for how long the yieldBackoff then suspends yields, and waits that out.
 	yield := func(took time.Duration) (suspended time.Duration) {
 		b.record(clock, took)
 		for clock += took; !b.allows(clock); clock += slow {
@@ -64,7 +64,7 @@ func (*plainHost) Deaths() uint64 { return 0 }
 
 // busyQueue suspends both kinds of yield until the test ends.
 func busyQueue(t *testing.T) *WaitQueue {
-	for _, b := range []*breaker{&coreYields, &threadYields} {
+	for _, b := range []*yieldBackoff{&coreYields, &threadYields} {
 		b.wariness.Store(quickToForget)
 		b.resumeAt.Store(int64(now() + time.Hour))
 		t.Cleanup(func() { b.resumeAt.Store(0) })
@@ -78,7 +78,7 @@ func pausesBeforeParking(t *testing.T, q *WaitQueue) (n int) {
 	w := Waiter{Queue: q, Spun: true}
 	defer w.Done()
 	for ; !w.AboutToPark(); n++ {
-		if err := w.Pause(t.Context(), 1); err != nil {
+		if err := w.Wait(t.Context(), 1); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -105,7 +105,7 @@ func TestASleepInsteadOfYieldingCanBeCancelled(t *testing.T) {
 	var err error
 	for err == nil {
 		w.Arm()
-		err = w.Pause(ctx, 1)
+		err = w.Wait(ctx, 1)
 	}
 	if !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("the wait ended with %v", err)

@@ -45,13 +45,13 @@ func (f *File) RefuseOtherMachines() error {
 	const lustre = 0x0bd00bd0
 	switch f.fileSystem() {
 	case unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, unix.CEPH_SUPER_MAGIC, lustre:
-		return f.claimFor(Boot())
+		return f.lockForMachine(Boot())
 	}
 	return nil
 }
 
-// claimFor shares the lock on this machine's byte, and only then looks at the others. So of two machines at least one is refused.
-func (f *File) claimFor(boot uint64) error {
+// lockForMachine shares the lock on this machine's byte, and only then looks at the others. So of two machines at least one is refused.
+func (f *File) lockForMachine(boot uint64) error {
 	ours := machineBytes.At + 1 + shm.Offset(boot>>5)
 	lock := unix.Flock_t{Type: unix.F_RDLCK, Whence: io.SeekStart, Start: int64(ours), Len: 1}
 	if err := f.use(func() error { return unix.FcntlFlock(uintptr(f.fd), unix.F_OFD_SETLK, &lock) }); err != nil {

@@ -18,7 +18,7 @@ func TestOneMachineAtATimeClaimsAFile(t *testing.T) {
 	defer file.Close()
 	claim := func(boot uint64) (*File, error) {
 		f := env.Must(OpenInherited(file.Descriptor()))
-		return f, f.claimFor(boot)
+		return f, f.lockForMachine(boot)
 	}
 	first, second := env.Must(claim(here)), env.Must(claim(here))
 	env.OK(t, first.Close())

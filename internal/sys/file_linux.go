@@ -271,10 +271,7 @@ func (f *File) Size() (length, committed int64, err error) {
 	return st.Size, st.Blocks * 512, err
 }
 
-// ReadStart reads the first len(b) bytes, or as many as there are.
-func (f *File) ReadStart(b []byte) (n int, err error) { return f.ReadAt(b, 0) }
-
-// ReadAt is ReadStart for the bytes at an offset. Unlike a mapping, it takes no storage for a hole.
+// ReadAt reads len(b) bytes at off, or as many as there are. Unlike a mapping, it takes no storage for a hole.
 func (f *File) ReadAt(b []byte, off shm.Offset) (n int, err error) {
 	err = f.use(func() error {
 		n, err = unix.Pread(f.fd, b, int64(off))

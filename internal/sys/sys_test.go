@@ -54,7 +54,7 @@ func TestFileHasNoNameUntilItIsLinked(t *testing.T) {
 	env.OK(t, loser.Close())
 
 	opened := keep(t, env.Must(sys.Open(path, false)))
-	env.Equal(t, "bytes read", env.Must(opened.ReadStart(make([]byte, 8))), 3)
+	env.Equal(t, "bytes read", env.Must(opened.ReadAt(make([]byte, 8), 0)), 3)
 	env.OK(t, sys.Unlink(path))
 	env.Equal(t, "files left", len(env.Must(os.ReadDir(dir))), 0)
 }

@@ -45,7 +45,6 @@ func (*File) Close() error                                 { return errPlatform 
 func (*File) Chmod(fs.FileMode) error                      { return errPlatform }
 func (*File) Truncate(int64) error                         { return errPlatform }
 func (*File) Size() (length, committed int64, err error)   { return 0, 0, errPlatform }
-func (*File) ReadStart([]byte) (int, error)                { return 0, errPlatform }
 
 func (*File) FreeStorage(bool) shm.Size         { return 0 }
 func (*File) Capacity() shm.Size                { return 0 }

@@ -108,7 +108,7 @@ func (tx *Tx) backOff() {
 		time.Sleep(pause)
 	}
 	for watch.Elapsed() < pause {
-		shm.Pause(4)
+		shm.Spin(4)
 	}
 	tx.retriedAt = time.Now()
 }

@@ -58,8 +58,8 @@ func (tx *Tx) commitOf(r Reader) *offptr.Commit {
 func (tx *Tx) AfterRead() error {
 	tx.reads++
 	switch {
-	case tx.reads > MaxItems:
-		return tx.Fail(tooLarge(MaxItems, "reads"))
+	case tx.reads > maxItems:
+		return tx.Fail(tooLarge(maxItems, "reads"))
 	case tx.cannotHold != nil && tx.reads > mostWithoutMemory:
 		return tx.Fail(tx.cannotHold)
 	case tx.isHolding && !tx.joint.IsAborted():
@@ -136,7 +136,7 @@ func (tx *Tx) roomToHold(m *member) offptr.Room {
 	now, earlier := m.part.Room(), tx.rooms[m.object]
 	now.Words = max(now.Words, m.held)
 	return offptr.Room{
-		Words:  max(min(growth*now.Words, now.Words+MaxItems), earlier.Words*5/4) + spare,
+		Words:  max(min(growth*now.Words, now.Words+maxItems), earlier.Words*5/4) + spare,
 		Blocks: max(now.Blocks, earlier.Blocks*5/4) + spare,
 	}
 }

@@ -15,8 +15,8 @@ import (
 
 // The limits of a transaction.
 const (
-	MaxItems   = 1 << 16 // keys and messages
-	MaxObjects = 256
+	maxItems   = 1 << 16 // keys and messages
+	maxObjects = 256
 )
 
 // ErrTooLarge is exported and documented by the public package.
@@ -166,8 +166,8 @@ func (tx *Tx) Join(e object.Entry, p Part) error {
 	m := &tx.members[len(tx.members)-1] // filled in where it lies, since a copy would stall on the stores
 	m.object, m.part = e.At.Offset(), p
 	m.reader, _ = p.(Reader)
-	if len(tx.members) > MaxObjects {
-		return tx.Fail(tooLarge(MaxObjects, "objects"))
+	if len(tx.members) > maxObjects {
+		return tx.Fail(tooLarge(maxObjects, "objects"))
 	}
 	return nil
 }
@@ -175,8 +175,8 @@ func (tx *Tx) Join(e object.Entry, p Part) error {
 // CountChange counts a key, a message or an acknowledgement towards the limit.
 func (tx *Tx) CountChange() error {
 	tx.items++
-	if tx.items > MaxItems {
-		return tx.Fail(tooLarge(MaxItems, "keys and messages"))
+	if tx.items > maxItems {
+		return tx.Fail(tooLarge(maxItems, "keys and messages"))
 	}
 	return nil
 }

@@ -57,10 +57,10 @@ func (r *refiller) put(size int, store func() error) {
 }
 
 func (r *refiller) refill(objects []*oldObject) {
-	heirlooms := r.pin(objects)
+	inherited := r.pin(objects)
 	for _, o := range objects {
 		explain(o.String(), func() {
-			if h := heirlooms[o.entry.At]; h != nil {
+			if h := inherited[o.entry.At]; h != nil {
 				r.put(objectOverhead, func() error { return r.target.Directory.Inherit(*h) })
 			} else if !o.isAbandoned() {
 				r.refillContainer(o)
@@ -71,29 +71,29 @@ func (r *refiller) refill(objects []*oldObject) {
 
 // pin copies the blocks that must keep their offsets: loose blocks, named values, and domains with
 // their nodes. It returns those objects, by their entries.
-func (r *refiller) pin(objects []*oldObject) map[shm.Offset]*object.Heirloom {
+func (r *refiller) pin(objects []*oldObject) map[shm.Offset]*object.InheritedObject {
 	kinds := map[oldKind]object.Kind{valueKind: value.Kind, domainKind: domain.Kind}
-	heirlooms, domains := map[shm.Offset]*object.Heirloom{}, map[shm.Offset]*oldObject{} // the domains by their guards
+	inherited, domains := map[shm.Offset]*object.InheritedObject{}, map[shm.Offset]*oldObject{} // the domains by their guards
 	for _, o := range objects {
 		if kind := kinds[o.kind]; kind != nil {
-			heirlooms[o.entry.At] = &object.Heirloom{Kind: kind, Entry: o.entry.At, Body: o.body}
+			inherited[o.entry.At] = &object.InheritedObject{Kind: kind, Entry: o.entry.At, Body: o.body}
 			for guard := range o.guards {
 				domains[guard] = o
 			}
 		}
 	}
 	for b := range r.blocks {
-		if b.state == looseState || heirlooms[b.At] != nil {
+		if b.state == looseState || inherited[b.At] != nil {
 			r.pinBlock(b)
 		} else if o := domains[b.state.guard()]; o != nil && b.state.isLive() {
-			r.pinNode(b, o, heirlooms[o.entry.At])
+			r.pinNode(b, o, inherited[o.entry.At])
 		}
 	}
-	return heirlooms
+	return inherited
 }
 
 // pinNode leaves a node in doubt if a peer died while linking or unlinking it. Only the user's own code can tell more.
-func (r *refiller) pinNode(b block, o *oldObject, h *object.Heirloom) {
+func (r *refiller) pinNode(b block, o *oldObject, h *object.InheritedObject) {
 	switch mayBeLinked, isUnfinished := o.unfinished[b.At]; {
 	case !isUnfinished:
 		h.Linked = append(h.Linked, b.At)
@@ -107,7 +107,7 @@ func (r *refiller) pinNode(b block, o *oldObject, h *object.Heirloom) {
 
 func (r *refiller) pinBlock(b block) {
 	r.put(int(b.Size), func() error {
-		err := r.target.Segment.Heap.Pin(b.At, b.Size)
+		err := r.target.Segment.Heap.AllocAt(b.At, b.Size)
 		if err == nil {
 			r.copyData(r.target.Segment.Mem.Bytes(b.At, b.Size), b.At)
 		}

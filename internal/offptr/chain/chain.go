@@ -65,8 +65,8 @@ func (k Key) Compare(other Key) int {
 // After returns the least key that is greater than k. It appends to k's bytes.
 func (k Key) After() Key { return Key{k.Order, append(k.Bytes, 0)} }
 
-// RequireRising abandons the operation unless a is below b.
-func RequireRising(a, b Key) {
+// requireRising abandons the operation unless a is below b.
+func requireRising(a, b Key) {
 	if a.Compare(b) >= 0 {
 		fault.Corrupt("the keys of a chain are out of order")
 	}

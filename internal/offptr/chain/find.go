@@ -90,9 +90,9 @@ func (c *Chain) Find(g *offptr.Guard, start *Link, k Key) Place {
 		}
 		ties++
 		if order < s.predOrder {
-			RequireRising(Key{Order: s.predOrder}, Key{Order: order})
+			requireRising(Key{Order: s.predOrder}, Key{Order: order})
 		} else if s.pred != 0 && ties > trustedTies {
-			RequireRising(c.Key(c.Node(s.pred)), c.Key(n))
+			requireRising(c.Key(c.Node(s.pred)), c.Key(n))
 		}
 		s = search{&n.next, n.At, order, s.slot ^ 1}
 	}

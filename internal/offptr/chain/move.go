@@ -45,9 +45,9 @@ func (c *Chain) Evacuate(g *offptr.Guard, from *heap.Evacuation) (moved int) {
 func (c *Chain) requireAfter(s *search, n Node) {
 	switch order := n.order.Load(); {
 	case order < s.predOrder:
-		RequireRising(Key{Order: s.predOrder}, Key{Order: order})
+		requireRising(Key{Order: s.predOrder}, Key{Order: order})
 	case order == s.predOrder && s.pred != 0:
-		RequireRising(c.Key(c.Node(s.pred)), c.Key(n))
+		requireRising(c.Key(c.Node(s.pred)), c.Key(n))
 	}
 }
 

@@ -118,7 +118,7 @@ func (w *walk) arrive(n Node, visit func(Node) bool) bool {
 
 func (w *walk) moveAnchor(anchor *Link, k Key) {
 	if w.hasAnchorKey {
-		RequireRising(w.anchorKey, k)
+		requireRising(w.anchorKey, k)
 	}
 	w.anchor, w.anchorKey, w.hasAnchorKey = anchor, k, true
 }

@@ -25,7 +25,7 @@ func (e *Evacuation) Covers(block shm.Offset) bool { return e.Has(e.heap.PageOf(
 
 // Alloc allocates a block outside the row.
 func (e *Evacuation) Alloc(r Request) (shm.Offset, error) {
-	r.Avoid = &e.Row
+	r.avoid = &e.Row
 	return e.heap.Alloc(&e.cache, r)
 }
 
@@ -54,7 +54,7 @@ type Extent struct {
 // Compactable returns the pages in which blocks can lie and move. It includes those that are not
 // committed only if they are few: a longer rest would have served, had it been possible to commit it.
 func (h *Heap) Compactable() Row {
-	if committed := h.committed(); h.PageCount-committed > h.SpareRow() {
+	if committed := h.committed(); h.PageCount-committed > h.spareRowLength() {
 		return Row{reservePages, committed}
 	}
 	return Row{reservePages, h.PageCount}

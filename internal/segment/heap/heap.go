@@ -95,7 +95,7 @@ type Request struct {
 	Size  shm.Size
 	State State
 	Zone  Zone
-	Avoid *Row // pages that are being emptied
+	avoid *Row // pages that are being emptied
 	// IsFixed says that the block cannot move. That goes without saying in PreferLow.
 	IsFixed bool
 	// IsBrief says that the block will soon be freed, so it may be one of the reserve's last.
@@ -176,7 +176,7 @@ func (h *Heap) allocRun(r *Request) (shm.Offset, error) {
 		return 0, h.errFull
 	}
 	n := runPages(r.Size)
-	p, err := h.inZone(r, func(a area) (Page, error) { return h.claim(a, n) })
+	p, err := h.inZone(r, func(a area) (Page, error) { return h.takePages(a, n) })
 	if err != nil {
 		return 0, err
 	}

@@ -85,14 +85,14 @@ func (h *Heap) continuations(first Page) (n Page) {
 
 // claim returns the first of n pages in a row, which is ours and building. It prefers
 // free pages, the lowest first, then empty slabs, then hollow pages, and commits more memory last.
-func (h *Heap) claim(a area, n Page) (Page, error) {
+func (h *Heap) takePages(a area, n Page) (Page, error) {
 	looks := regionPages + 4*n // at slabs that may be empty; a compaction finds any others
 	for {
 		end := h.committed()
 		if err := h.requireShare(a.zone, n, &looks); err != nil {
 			return 0, err
 		}
-		if p, ok := h.claimFree(a.part(a.first, min(a.end, end)), n); ok {
+		if p, ok := h.takeFreeRow(a.part(a.first, min(a.end, end)), n); ok {
 			return p, nil
 		}
 		if h.dismantleEmpty(n+groupPages, &looks) {
@@ -128,7 +128,7 @@ func (h *Heap) freeFrom(p, most Page, a *area) (n Page) {
 	return n
 }
 
-func (h *Heap) claimFree(a area, n Page) (Page, bool) {
+func (h *Heap) takeFreeRow(a area, n Page) (Page, bool) {
 	for p := a.first; ; {
 		p = h.nextHint(freeHint, p, a.end, n)
 		if p+n > a.end {

@@ -8,9 +8,9 @@ import (
 	"github.com/casement/casement/internal/sys"
 )
 
-// Pin allocates the loose block that has this place and this size, which is a class's or a run's. Blocks
+// AllocAt allocates the loose block that has this place and this size, which is a class's or a run's. Blocks
 // must be pinned in rising order, before any is allocated. The pages that it passes over become hollow.
-func (h *Heap) Pin(block shm.Offset, size shm.Size) error {
+func (h *Heap) AllocAt(block shm.Offset, size shm.Size) error {
 	p, n := h.PageOf(block), Page(1)
 	if size > maxSmall {
 		n = runPages(size)
@@ -23,7 +23,7 @@ func (h *Heap) Pin(block shm.Offset, size shm.Size) error {
 			return err
 		}
 		h.header.committed.Store(p + n)
-		h.describePinned(p, n, size)
+		h.describeInherited(p, n, size)
 	}
 	_, d, state := h.locate(block)
 	if state == nil || p < reservePages || d.layout().size != size {
@@ -54,7 +54,7 @@ func (h *Heap) skipTo(end Page) error {
 	return nil
 }
 
-func (h *Heap) describePinned(first, n Page, size shm.Size) {
+func (h *Heap) describeInherited(first, n Page, size shm.Size) {
 	if size <= maxSmall {
 		h.describe(first, slab, uint64(classFor(size)))
 		h.setHint(hint(classFor(size)), first)

@@ -166,7 +166,7 @@ func (h *Heap) nextSlab(s *cachedSlab, c class, r *Request) (Page, error) {
 	}
 	p := s.lastFreed // which is likely to be in our CPU's cache
 	s.lastFreed = 0
-	if p >= h.highStart(r.Zone) && !r.Avoid.Has(p) && h.acquireSlab(p, c) {
+	if p >= h.highStart(r.Zone) && !r.avoid.Has(p) && h.acquireSlab(p, c) {
 		return p, nil
 	}
 	p, err := h.inZone(r, func(a area) (Page, error) { return h.findSlab(a, c, s.searchFrom) })
@@ -176,7 +176,7 @@ func (h *Heap) nextSlab(s *cachedSlab, c class, r *Request) (Page, error) {
 
 // spareSlab makes a slab that is not needed, and so only from memory that is ample: the heap's lower half.
 func (h *Heap) spareSlab(c class, r *Request) (p Page, ok bool) {
-	if r.isFixed() || r.Avoid != nil {
+	if r.isFixed() || r.avoid != nil {
 		return 0, false
 	}
 	p, err := h.newSlab(area{first: h.highStart(r.Zone), end: h.PageCount / 2, avoid: [2]Row{h.fixedZone()}}, c)
@@ -210,7 +210,7 @@ func (h *Heap) findSlab(a area, c class, start Page) (Page, error) {
 }
 
 func (h *Heap) newSlab(a area, c class) (Page, error) {
-	p, err := h.claim(a, 1)
+	p, err := h.takePages(a, 1)
 	if err != nil {
 		return 0, err
 	}

@@ -11,19 +11,19 @@ import (
 // PagesFor returns how many pages in a row a block of this size needs.
 func PagesFor(size shm.Size) Page { return runPages(size) }
 
-// SpareRow is the length of the row of free pages that a fragmented heap tries to keep. A block
+// spareRowLength is the length of the row of free pages that a fragmented heap tries to keep. A block
 // can move only to a gap that holds it whole, so with no such row compaction could not begin.
-func (g *Geometry) SpareRow() Page { return g.PageCount / 16 }
+func (g *Geometry) spareRowLength() Page { return g.PageCount / 16 }
 
 // MissingSpareRow returns the length of a spare row that the free pages would make, and do not, or else zero.
 // As the heap fills, a shorter row must do.
 func (h *Heap) MissingSpareRow() Page {
-	if h.PageCount-h.committed() >= h.SpareRow() { // which is the usual case, and must be quick
+	if h.PageCount-h.committed() >= h.spareRowLength() { // which is the usual case, and must be quick
 		return 0
 	}
 	free, longest := h.FreePages()
-	wanted := min(h.SpareRow(), free/2)
-	if longest >= wanted || wanted < h.SpareRow()/4 {
+	wanted := min(h.spareRowLength(), free/2)
+	if longest >= wanted || wanted < h.spareRowLength()/4 {
 		return 0
 	}
 	return wanted

@@ -61,9 +61,9 @@ type freePage struct {
 }
 
 const (
-	// SampleEvery and idleSamples keep a page for 7.5 to 10 s, so that a load which comes
+	// sampleEvery and idleSamples keep a page for 7.5 to 10 s, so that a load which comes
 	// and goes more often than that is not slowed.
-	SampleEvery = 2500 * time.Millisecond
+	sampleEvery = 2500 * time.Millisecond
 	idleSamples = 4
 	// worthTrimming is the fewest free pages for which the trimmer bothers.
 	worthTrimming = 64*shm.Normal + 1*shm.Tiny
@@ -73,13 +73,13 @@ const (
 
 // Tick does a little of the work, if this peer is the trimmer or can become it.
 func (t *Trimmer) Tick(h *Heap, now time.Time) {
-	if h.file.IsLost() || !h.claimTrimming(now) {
+	if h.file.IsLost() || !h.becomeTrimmer(now) {
 		*t = Trimmer{}
 		return
 	}
 	start := time.Now()
 	inBudget := func() bool { return shm.Simulated || time.Since(start) < tickBudget }
-	if now.Sub(t.sampledAt) >= SampleEvery {
+	if now.Sub(t.sampledAt) >= sampleEvery {
 		t.sampledAt, t.next, t.looks = now, h.lowEnd(), h.committed()
 		t.dismantleSome(h)
 		t.sample(h)
@@ -92,12 +92,12 @@ func (t *Trimmer) Tick(h *Heap, now time.Time) {
 	}
 }
 
-// claimTrimming reports whether this peer is the trimmer. It takes over from one that is gone
+// becomeTrimmer reports whether this peer is the trimmer. It takes over from one that is gone
 // or has not ticked for a while. Two trimmers at once would only waste time.
-func (h *Heap) claimTrimming(now time.Time) bool {
+func (h *Heap) becomeTrimmer(now time.Time) bool {
 	trimmer, self := h.header.trimmer.Load(), h.peers.Self()
-	silence := uint64(now.UnixNano()) - h.header.trimmerSeenAt.Load() + uint64(SampleEvery) // its clock may be ahead
-	isActive := !h.peers.Gone(trimmer) && silence < uint64(2*SampleEvery)
+	silence := uint64(now.UnixNano()) - h.header.trimmerSeenAt.Load() + uint64(sampleEvery) // its clock may be ahead
+	isActive := !h.peers.Gone(trimmer) && silence < uint64(2*sampleEvery)
 	if trimmer != self && (isActive || !h.header.trimmer.CompareAndSwap(trimmer, self)) {
 		return false
 	}

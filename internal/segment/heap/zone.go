@@ -73,8 +73,8 @@ func (a *area) avoids(p Page) bool { return a.skip(p) != p }
 // inZone runs search on the pages that the request prefers, and if that fails on all that it allows.
 func (h *Heap) inZone(r *Request, search func(area) (Page, error)) (Page, error) {
 	high := area{first: h.highStart(r.Zone), end: h.PageCount, zone: r.Zone}
-	if r.Avoid != nil {
-		high.avoid[0] = *r.Avoid
+	if r.avoid != nil {
+		high.avoid[0] = *r.avoid
 	}
 	if r.Zone.IsLow() {
 		low := high.part(0, h.lowEnd())

@@ -39,7 +39,7 @@ func (r *Registry) ScanShare(now time.Time, releasePages func(touched uint64)) {
 	if r.file.IsLost() { // we would find nobody dead, and keep others from looking
 		return
 	}
-	elapsed, due := r.claimShare(now)
+	elapsed, due := r.beginShare(now)
 	if !due {
 		return
 	}
@@ -64,9 +64,9 @@ func (r *Registry) ScanShare(now time.Time, releasePages func(touched uint64)) {
 	}
 }
 
-// claimShare reports whether the caller is to make a share, and the time since the last.
+// beginShare reports whether the caller is to make a share, and the time since the last.
 // A clock that has been set back makes that seem long.
-func (r *Registry) claimShare(now time.Time) (elapsed time.Duration, due bool) {
+func (r *Registry) beginShare(now time.Time) (elapsed time.Duration, due bool) {
 	if shm.Simulated {
 		return longestShare, true
 	}

@@ -167,7 +167,7 @@ func (h *Handle) join(c *call, job *computation, old claim) (done bool, err erro
 func (h *Handle) awaitTurn(ctx context.Context, job *computation, read func([]byte) error) (result outcome, err error) {
 	w := isync.Waiter{OwnCondition: true}
 	defer w.Done()
-	for err = ctx.Err(); err == nil; err = h.handle.Wrap(w.Pause(ctx, 1)) {
+	for err = ctx.Err(); err == nil; err = h.handle.Wrap(w.Wait(ctx, 1)) {
 		err = h.handle.Do(func(c *call) (err error) {
 			w.Arm()
 			result, err = h.tryJoin(c, job, read)

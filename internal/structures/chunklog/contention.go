@@ -14,7 +14,7 @@ type Contention struct {
 // BackOff follows a lost CAS at this place. The loser stays away, so that the winner gets a run on a warm
 // cache line. One that keeps losing offers its core, which a process at the other end would use better.
 func (c *Contention) BackOff(at Sequence) {
-	const away = 64 // units of shm.Pause
+	const away = 64 // units of shm.Spin
 	const soon, lossesPerYield = 512, 8
 	if at-c.lastAt > soon {
 		c.losses = 0
@@ -24,5 +24,5 @@ func (c *Contention) BackOff(at Sequence) {
 	if c.losses%lossesPerYield == 0 && !shm.Simulated {
 		sys.Yield()
 	}
-	shm.Pause(away)
+	shm.Spin(away)
 }

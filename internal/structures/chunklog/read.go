@@ -21,7 +21,7 @@ func (o *OpenChunk) CancelIfInTheWay(c Cursor, h Header) (wasInTheWay bool) {
 func Cancel(word *shm.Word[Header], h Header) {
 	const looks = 64 * shm.Normal
 	for i := 0; i < looks && word.Load() == h; i++ {
-		shm.Pause(4)
+		shm.Spin(4)
 	}
 	word.CompareAndSwap(h, h.In(Cancelled))
 }
@@ -54,7 +54,7 @@ func (o *OpenChunk) Prefetch(pos Position, size shm.Size, s Streak) {
 // under the appender. So it stays away in proportion to its streak; after a
 // single message, as in request and reply, not at all.
 func (s *Streak) StayAway(arrivals *isync.WaitQueue) (paused bool) {
-	const awayPerRecord, maxAway = 4, 512 // units of shm.Pause
+	const awayPerRecord, maxAway = 4, 512 // units of shm.Spin
 	records := int(*s)
 	*s = 0
 	if records > 0 {
@@ -63,6 +63,6 @@ func (s *Streak) StayAway(arrivals *isync.WaitQueue) (paused bool) {
 	if records <= 1 || shm.Simulated {
 		return false
 	}
-	shm.Pause(min(awayPerRecord*records, maxAway))
+	shm.Spin(min(awayPerRecord*records, maxAway))
 	return true
 }

@@ -80,7 +80,7 @@ func (l *Log) Audit(a *object.Audit, walk func(Visitor)) {
 		if h.Phase() == Vacant || h.Phase() == Sealed {
 			passedTail = passedTail || o.At == tail
 			if !l.IsFirst(o.At) {
-				a.Claim(o.At.Block(), o.Size())
+				a.NoteLinked(o.At.Block(), o.Size())
 			}
 		}
 		return true

@@ -126,7 +126,7 @@ func (t *Taker) Take(m *Map, g *offptr.Guard, now shm.Instant, prepare func([]by
 			return false, err
 		}
 		if losses > 0 && !shm.Simulated { // so that of two commits which abort each other, one gets through
-			shm.Pause(rand.N(8 << min(losses, 7)))
+			shm.Spin(rand.N(8 << min(losses, 7)))
 		}
 	}
 }

@@ -69,7 +69,7 @@ func auditNodes(audit *object.Audit, e object.Entry, nodeSize shm.Size, linked f
 	err := e.Env().ReadOnly.With(func(second *offptr.Guard) error {
 		for block := range e.Domain().Live(second) {
 			if linked(block) {
-				audit.Claim(block, nodeAt+nodeSize)
+				audit.NoteLinked(block, nodeAt+nodeSize)
 			}
 		}
 		return nil

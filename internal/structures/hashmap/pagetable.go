@@ -165,7 +165,7 @@ func auditDirectory(mem shm.Memory, a *object.Audit, link *leaves.Cell) *directo
 	if w == 0 {
 		return nil
 	}
-	a.Claim(w.Block(), shm.SizeOf[directory]())
+	a.NoteLinked(w.Block(), shm.SizeOf[directory]())
 	d := shm.At[directory](mem, w.Block().Offset())
 	if d.kind != leaves.DirectoryBlock || d.linkAt != mem.OffsetOf(unsafe.Pointer(link)) {
 		fault.Corrupt("the directory of pages at %#x is in the wrong place", w.Block())
@@ -175,7 +175,7 @@ func auditDirectory(mem shm.Memory, a *object.Audit, link *leaves.Cell) *directo
 
 // AuditPage claims a page, and verifies its header.
 func AuditPage(mem shm.Memory, a *object.Audit, page offptr.Ptr[offptr.Block], size shm.Size, kind leaves.BlockKind, n uint64) {
-	a.Claim(page, size)
+	a.NoteLinked(page, size)
 	if h := shm.At[PageHeader](mem, page.Offset()); h.Kind != kind || uint64(h.Number) != n {
 		fault.Corrupt("the page at %#x is in the wrong place", page)
 	}

@@ -1,7 +1,7 @@
 package keyed
 
 // Update and Range (range.go) run a user's callback, which may make calls of its own. In a full segment
-// there may be no guard for those. So the callback runs during a pause, in which its caller's
+// there may be no guard for those. So the callback runs during an offer, in which its caller's
 // per-call context may be taken away. The caller then gets another, and finds its place again.
 
 import (
@@ -11,7 +11,7 @@ import (
 	isync "github.com/casement/casement/internal/sync"
 )
 
-// maxRemembered is the largest value that Update copies in order to be able to pause.
+// maxRemembered is the largest value that Update copies in order to be able to offer its context.
 const maxRemembered = 4 << 10
 
 // updater is what an Update knows of its callback's last answer.
@@ -32,18 +32,18 @@ func (t *Typed[K, V]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, error)
 	var zero V
 	u := updater[V]{buffer: layout.NewBuffer()}
 	defer u.buffer.Recycle()
-	attempt := func(c *Call, pause isync.Pause) error {
+	attempt := func(c *Call, offer isync.Offer) error {
 		key, err := t.Keys.Encode(&k, &c.Local.key)
 		if err != nil {
 			return t.Wrap(err)
 		}
 		return t.update(c, key, nil, func(value []byte, found bool) ([]byte, Op) {
-			return u.decide(t.Values, pause, f, value, found)
+			return u.decide(t.Values, offer, f, value, found)
 		})
 	}
-	err := t.handle.DoWithPause(attempt)
+	err := t.handle.DoWithOffer(attempt)
 	for err == nil && u.isPending {
-		err = t.handle.DoWithPause(attempt)
+		err = t.handle.DoWithOffer(attempt)
 	}
 	if err == nil && u.failure != nil {
 		err = t.Wrap(u.failure)
@@ -58,7 +58,7 @@ func (t *Typed[K, V]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, error)
 }
 
 func (u *updater[V]) decide(
-	values *layout.Encoder[V], pause isync.Pause, f func(V, bool) (V, Op), value []byte, found bool,
+	values *layout.Encoder[V], offer isync.Offer, f func(V, bool) (V, Op), value []byte, found bool,
 ) ([]byte, Op) {
 	b := u.buffer
 	answerStands := u.isPending && found == u.wasFound && bytes.Equal(value, b.Bytes[:u.shownLen])
@@ -78,13 +78,13 @@ func (u *updater[V]) decide(
 	b.Bytes = b.Bytes[:0]
 	if len(value) <= maxRemembered {
 		b.Bytes = append(b.Bytes, value...)
-		pause.Begin()
+		offer.Begin()
 	} else {
-		pause.BeginAndKeep()
+		offer.BeginAndKeep()
 	}
 	u.shownLen, u.wasFound = len(b.Bytes), found
 	u.result, u.op = f(old, found)
-	kept := pause.Resume()
+	kept := offer.Resume()
 
 	switch u.op {
 	case Set:

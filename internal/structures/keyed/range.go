@@ -39,7 +39,7 @@ func (t *Typed[K, V]) ReverseRange(from *K, f func(K, V) bool) error {
 func (t *Typed[K, V]) visitAll(from *K, isReverse bool, f func(K, V) bool) (err error) {
 	r := newRanger(from, isReverse)
 	for err == nil && r.isPending {
-		err = t.handle.DoWithPause(func(c *Call, pause isync.Pause) error { return t.rangeOn(c, pause, &r, f) })
+		err = t.handle.DoWithOffer(func(c *Call, offer isync.Offer) error { return t.rangeOn(c, offer, &r, f) })
 	}
 	return cmp.Or(err, r.refusal)
 }
@@ -65,7 +65,7 @@ func (r *ranger[K]) bound(keys Keys[K], scratch *[]byte) (b leaves.Bound, err er
 	return b, err
 }
 
-func (t *Typed[K, V]) rangeOn(c *Call, pause isync.Pause, r *ranger[K], f func(K, V) bool) error {
+func (t *Typed[K, V]) rangeOn(c *Call, offer isync.Offer, r *ranger[K], f func(K, V) bool) error {
 	from, err := r.bound(t.Keys, &c.Local.key)
 	if err != nil {
 		return t.Wrap(err)
@@ -79,9 +79,9 @@ func (t *Typed[K, V]) rangeOn(c *Call, pause isync.Pause, r *ranger[K], f func(K
 			return true
 		}
 		k := t.Keys.MustDecode(key)
-		pause.Begin()
+		offer.Begin()
 		goOn := f(k, v)
-		if pause.Resume() {
+		if offer.Resume() {
 			return goOn
 		}
 		r.from, r.hasFrom, r.order, r.visited, r.isPending = k, true, key.Order, true, goOn

@@ -323,7 +323,7 @@ func (p *Pool) sight(g *offptr.Guard, slot int, l Ref, s state) (m Sighting, isT
 func (p *Pool) Audit(a *object.Audit) {
 	for t := range p.tables {
 		if t.at != p.firstTable() {
-			a.Claim(t.at.Block(), Size*(1+shm.Size(len(t.leases))))
+			a.NoteLinked(t.at.Block(), Size*(1+shm.Size(len(t.leases))))
 		}
 		if p.countFrom(t.at) != len(t.leases)+p.countFrom(t.next.Load()) {
 			fault.Corrupt("the table of leases at %#x has the wrong total", t.at)

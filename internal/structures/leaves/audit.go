@@ -26,7 +26,7 @@ func (t *Table) AuditLeaf(a *object.Audit, w Word, verify func(k Key, value []by
 		}
 		next = leaf.extent(i).end()
 	}
-	a.Claim(w.Block(), leaf.size())
+	a.NoteLinked(w.Block(), leaf.size())
 	keys := make([][]byte, 0, liveBits)
 	for rest := w.Live(); rest != 0; rest = rest.Rest() {
 		key, value := t.auditEntry(a, leaf, rest.First())
@@ -47,7 +47,7 @@ func (t *Table) auditEntry(a *object.Audit, leaf Leaf, i int) (key, value []byte
 	if e&isLarge != 0 {
 		inLeaf := key
 		key, value = largeAt(t.Domain.Env, leaf.link(e))
-		a.Claim(leaf.link(e), largeSize(shm.Size(len(key)), shm.Size(len(value))))
+		a.NoteLinked(leaf.link(e), largeSize(shm.Size(len(key)), shm.Size(len(value))))
 		isSound = e&keyOutside != 0 || bytes.Equal(inLeaf, key)
 	}
 	if !isSound || leaf.tag(i) != byte(t.Hash(key)) || t.OrderOf(leaf, i) != t.KeyOf(key).Order {

@@ -285,7 +285,7 @@ func (c *Cursor) exchange(g *offptr.Guard, to Word, newLarge, oldLarge offptr.Pt
 	}
 	g.DiscardBlock(newLeaf)
 	if backoff > 0 {
-		shm.Pause(backoff)
+		shm.Spin(backoff)
 	}
 	offptr.Settle(g, c.Cell)
 	return false

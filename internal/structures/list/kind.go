@@ -23,7 +23,7 @@ func (kind) Open(a *object.Attachment, name string, opts object.Options) (object
 
 func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (complete bool) {
 	nodes := &listOf(e).chain
-	claim := func(n chain.Node) { a.Claim(n.At.Block(), nodes.Size(n)) }
+	claim := func(n chain.Node) { a.NoteLinked(n.At.Block(), nodes.Size(n)) }
 	nodes.Walk(reader, nodes.Start, chain.Key{}, func(n chain.Node) bool {
 		claim(n)
 		return true

@@ -214,7 +214,7 @@ func (w *lookout) newWaiter() *isync.Waiter {
 func (w *lookout) awaitWakeUp(ctx context.Context, waiter *isync.Waiter) (err error) {
 	for isIdle := true; isIdle && err == nil; {
 		w.queue.returns.beforeSleep(waiter)
-		if err := waiter.Pause(ctx, 0); err != nil {
+		if err := waiter.Wait(ctx, 0); err != nil {
 			return err
 		}
 		err = w.do(func(c *call) error {

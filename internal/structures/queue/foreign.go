@@ -38,7 +38,7 @@ func (r *Raw) AwaitMessage(ctx context.Context) error {
 		if left < noTimer && waiter.AboutToPark() {
 			waiter.Limit = left
 		}
-		if err := waiter.Pause(ctx, 1); err != nil {
+		if err := waiter.Wait(ctx, 1); err != nil {
 			return r.Wrap(err)
 		}
 	}

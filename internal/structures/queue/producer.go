@@ -117,7 +117,7 @@ func (p *producer) holesAfter(front chunklog.Sequence) int {
 // messages. The wait is always too short to drain the log. pace first makes sure that consumers are taking messages, and if
 // they are not, it leaves out the next waits.
 func (p *producer) pace() {
-	const usual, probe = 512, 16 // units of shm.Pause, each about the time of one message
+	const usual, probe = 512, 16 // units of shm.Spin, each about the time of one message
 	const leftOut = 64
 	tail := p.Tail.Sequence(p.End)
 	if !p.nearlyFull || shm.Simulated || p.budget > tail+usual/8 {
@@ -133,12 +133,12 @@ func (p *producer) pace() {
 	if pause < probe {
 		return
 	}
-	shm.Pause(probe)
+	shm.Spin(probe)
 	if p.consumer.front() == before {
 		p.unpaced = leftOut
 		return
 	}
-	shm.Pause(pause - probe)
+	shm.Spin(pause - probe)
 }
 
 // need is what a commit asks of the queue's room, and gives back.

@@ -182,7 +182,7 @@ func (q *Queue) CloseSend() error {
 
 // produce is the slow path of every push. It runs push until that succeeds, or waiting is of no use.
 func (q *Queue) produce(ctx context.Context, w *pushWait, push func(*call) error) (err error) {
-	// fullGap, in units of shm.Pause, keeps a producer that waits for room off the consumers' cache line for some
+	// fullGap, in units of shm.Spin, keeps a producer that waits for room off the consumers' cache line for some
 	// microseconds, and gives the producer a run of pushes when it returns. Under a low limit the gap is shorter, or the
 	// consumers would run dry.
 	const fullGap = 128
@@ -200,7 +200,7 @@ func (q *Queue) produce(ctx context.Context, w *pushWait, push func(*call) error
 			break
 		}
 		w.Queue = q.departures()
-		if err = w.Pause(ctx, min(fullGap, 1+w.limit/2)); err != nil {
+		if err = w.Wait(ctx, min(fullGap, 1+w.limit/2)); err != nil {
 			break
 		}
 	}

@@ -117,7 +117,7 @@ func (q *Queue) takeSlow(ctx context.Context, mode Mode, most int) (Taken, error
 			waiter.Requeue()                                                         // a Pop needs no lease
 			waiter.Limit = min(cmp.Or(waiter.Limit, isync.MaxSleep), isync.MaxSleep) // nobody notifies when other objects free memory
 		}
-		if err := waiter.Pause(ctx, 1); err != nil {
+		if err := waiter.Wait(ctx, 1); err != nil {
 			return Taken{}, q.Wrap(err)
 		}
 	}

@@ -23,7 +23,7 @@ func (w *Wait) AwaitVacancy(ctx context.Context) error {
 	defer c.Done()
 	c.SkipSpin()
 	for {
-		if err := c.Pause(ctx, isync.ContenderGap); err != nil {
+		if err := c.Wait(ctx, isync.ContenderGap); err != nil {
 			_ = s.do(c.GiveUp) // a closed handle leaves its hint, as a death does
 			return s.handle.Wrap(err)
 		}

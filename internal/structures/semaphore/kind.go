@@ -80,7 +80,7 @@ func (kind) Audit(a *object.Audit, e object.Entry, _ *offptr.Guard) (complete bo
 	r.loadLimit() // likewise
 	for block, slots := range r.tables() {
 		if block != 0 {
-			a.Claim(block.Block(), tableSize(len(slots)))
+			a.NoteLinked(block.Block(), tableSize(len(slots)))
 		}
 	}
 	return true

@@ -67,7 +67,7 @@ func findOrMake(a *object.Attachment, name string, n int) (*Semaphore, error) {
 	s := new(Semaphore)
 	err := s.handle.Open(a, spec, s.bind)
 	if err != nil {
-		s.mu.Retire()
+		s.mu.Detach()
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w (%w: n must be at least 1 to make it)", err, fs.ErrInvalid)
@@ -140,7 +140,7 @@ func (s *Semaphore) acquireSlow(ctx context.Context, hint isync.Hint) (p *Permit
 	c := isync.NewContender(s.released, hint)
 	defer c.Done()
 	for p == nil && err == nil {
-		if err := c.Pause(ctx, isync.ContenderGap); err != nil {
+		if err := c.Wait(ctx, isync.ContenderGap); err != nil {
 			_ = s.do(c.GiveUp) // a closed handle leaves its hint, as a death does
 			return nil, s.handle.Wrap(err)
 		}
@@ -231,7 +231,7 @@ func (s *Semaphore) releaseAll() {
 	for len(s.held) > 0 {
 		s.release(s.held[len(s.held)-1])
 	}
-	s.mu.Retire()
+	s.mu.Detach()
 }
 
 // Close closes the handle, and releases its permits.

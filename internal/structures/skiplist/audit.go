@@ -35,7 +35,7 @@ func (x *index) auditChild(a *object.Audit, reader *offptr.Guard, w leaves.Word,
 		return
 	}
 	n := x.nodeAt(w.Block())
-	a.Claim(n.block(), x.size(n))
+	a.NoteLinked(n.block(), x.size(n))
 	if w != n.word(height) || !bytes.Equal(x.fence(n, 0), keys.low) {
 		fault.Corrupt("the node at %#x is in the wrong place", n.at)
 	}

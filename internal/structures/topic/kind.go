@@ -111,7 +111,7 @@ func checkingTotals(reader *offptr.Guard, visit chunklog.Visitor) chunklog.Visit
 // auditPositions claims the nodes, and returns the highest number that the topic has stored.
 func (v *view) auditPositions(a *object.Audit, reader *offptr.Guard) (furthest uint64) {
 	furthest = v.root.cleared.Load()
-	claim := func(n chain.Node) { a.Claim(n.At.Block(), v.positions.Size(n)) }
+	claim := func(n chain.Node) { a.NoteLinked(n.At.Block(), v.positions.Size(n)) }
 	v.positions.Walk(reader, v.positions.Start, chain.Key{}, func(n chain.Node) bool {
 		claim(n)
 		if k := v.positions.Key(n); k.Order != keyOf(k.Bytes).Order {

@@ -44,15 +44,15 @@ func (s *Subscription) attempt(ctx context.Context, waiter *isync.Waiter) (m Mes
 	return m, nil
 }
 
-// pause is Waiter.Pause that also ends when s is closed.
+// pause is Waiter.Wait that also ends when s is closed.
 func (s *Subscription) pause(ctx context.Context, waiter *isync.Waiter) error {
 	if !waiter.AboutToPark() {
-		return waiter.Pause(ctx, 1)
+		return waiter.Wait(ctx, 1)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.life, cancel)()
-	err := waiter.Pause(ctx, 1)
+	err := waiter.Wait(ctx, 1)
 	if s.isClosed.Load() {
 		return fault.ErrClosed
 	}

@@ -113,7 +113,7 @@ func TestSpinningAndPanicsFail(t *testing.T) {
 	for want, task := range map[string]func(){
 		"steps in one call": func() {
 			for words[0].Load() == 0 {
-				shm.Pause(1)
+				shm.Spin(1)
 			}
 		},
 		"panic: oops": func() { panic("oops") },

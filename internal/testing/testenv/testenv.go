@@ -176,7 +176,7 @@ func AwaitSleepers(t Reporter, n int) {
 		all := stacks()
 		hasLeader := strings.Contains(all, "sync.(*WaitQueue).futexWait(") || strings.Contains(all, "sync.(*Waiter).sleepWatched(") ||
 			strings.Contains(all, "sync.(*Waiter).sleepInProcess(")
-		return hasLeader && strings.Count(all, "sync.(*Waiter).Pause(") >= n
+		return hasLeader && strings.Count(all, "sync.(*Waiter).Wait(") >= n
 	})
 }
 

@@ -132,7 +132,7 @@ func (a *Arena) awaitFrom(ctx context.Context, next int) (absent int, err error)
 	w := isync.Waiter{Queue: a.waitQueue, Spun: true}
 	defer w.Done()
 	for livenessChecks := 0; ; {
-		if err := w.Pause(ctx, 1); err != nil {
+		if err := w.Wait(ctx, 1); err != nil {
 			return -1, err
 		}
 		w.Arm()

@@ -104,7 +104,7 @@ func Format(file *sys.File, members int, job uint64) (*Arena, error) {
 // Attach maps the arena of a job, and takes over its file.
 func Attach(file *sys.File, job uint64) (*Arena, error) {
 	var h header
-	_, err := file.ReadStart(unsafe.Slice((*byte)(unsafe.Pointer(&h)), unsafe.Sizeof(h)))
+	_, err := file.ReadAt(unsafe.Slice((*byte)(unsafe.Pointer(&h)), unsafe.Sizeof(h)), 0)
 	length, _, _ := file.Size()
 	_, size := layOut(int(h.members))
 	switch {

@@ -153,7 +153,7 @@ func (a *attempt) hintIfStarving() {
 func (r *Region) pauseUnlocked(ctx context.Context, w *isync.Waiter) error {
 	r.mu.Unlock()
 	defer r.mu.Lock()
-	return w.Pause(ctx, 1)
+	return w.Wait(ctx, 1)
 }
 
 func (r *Region) tryLock(a *attempt) bool {

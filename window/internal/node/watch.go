@@ -53,7 +53,7 @@ func (r *Region) Await(ctx, life context.Context, word *atomic.Int64, disp int64
 		if w.AboutToPark() {
 			return r.sleepUntil(ctx, &w, word, disp, v, ready)
 		}
-		if err := w.Pause(ctx, 1); err != nil {
+		if err := w.Wait(ctx, 1); err != nil {
 			return 0, err
 		}
 	}
@@ -70,7 +70,7 @@ func (r *Region) sleepUntil(
 		c.seen.Store(uint64(v))
 		w.Arm()
 		if word.Load() == v || ctx.Err() != nil {
-			if err := w.Pause(ctx, 1); err != nil {
+			if err := w.Wait(ctx, 1); err != nil {
 				return 0, err
 			}
 		}
