@@ -1,9 +1,6 @@
 package segment
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/object/inspect"
 )
@@ -17,10 +14,8 @@ type Stats struct {
 	Loose     int64         `json:"loose"`     // the part of Used that is from offptr.New and MakeSlice
 	Objects   []ObjectStats `json:"objects"`   // by name
 	Peers     []PeerStats   `json:"peers"`     // the attachments that are alive, the caller's included
-	// Subscribers are the named positions in topics, by topic and name.
+	// Subscribers are the named subscriptions of topics, by topic and name.
 	Subscribers []SubscriberStats `json:"subscribers,omitempty"`
-	// Holders are the attachments that hold permits, by semaphore and PID.
-	Holders []HolderStats `json:"holders,omitempty"`
 }
 
 // ObjectStats describes a named object.
@@ -28,39 +23,24 @@ type ObjectStats struct {
 	Name    string `json:"name"`
 	Kind    string `json:"kind"`          // queue, topic, list, skiplist, map, cache, semaphore, value or domain; later releases may add more
 	Key     string `json:"key,omitempty"` // the key's layout, if it has keys, for people to read
-	Type    string `json:"type"`          // likewise the element's
+	Type    string `json:"type"`          // the layout of a message, value or node
 	Len     int    `json:"len"`           // messages, keys, nodes, or permits that are held
 	Unacked int    `json:"unacked"`       // the part of Len that receivers hold
-	Limit   int    `json:"limit"`         // a queue's, a cache's maxBytes, a semaphore's permits, or zero
-	Bytes   int64  `json:"bytes"`         // in its blocks
+	Limit   int    `json:"limit"`         // a queue's limit, a cache's maxBytes, a semaphore's permits, or zero
+	Bytes   int64  `json:"bytes"`         // in the object's blocks
 	// Added is the number of messages ever pushed or published, for rates. A queue also counts
 	// the pushes that were cut short or had to start again.
 	Added      int64 `json:"added"`
-	SendClosed bool  `json:"send_closed"`           // CloseSend has ended the queue or topic
-	Delayed    int   `json:"delayed"`               // the part of Len that is not yet due
-	MaxBytes   int64 `json:"max_bytes"`             // a queue's or a cache's bound, a topic's retention, or zero
-	AutoRemove bool  `json:"auto_remove,omitempty"` // the queue ends with the handle that made it
-
-	// These are a cache's, as in its own Stats.
-	Hits        int64 `json:"hits,omitempty"`
-	Misses      int64 `json:"misses,omitempty"`
-	Evictions   int64 `json:"evictions,omitempty"`
-	Expirations int64 `json:"expirations,omitempty"`
+	SendClosed bool  `json:"send_closed"` // CloseSend has ended the queue or topic
+	Delayed    int   `json:"delayed"`     // the part of Len that is not yet due
+	MaxBytes   int64 `json:"max_bytes"`   // a queue's or a cache's bound, a topic's retention, or zero
 }
 
-// HolderStats describes what one attachment holds of a semaphore.
-type HolderStats struct {
-	Semaphore string `json:"semaphore"`
-	PID       int    `json:"pid"`     // as in PeerStats
-	Program   string `json:"program"` // likewise
-	Permits   int    `json:"permits"`
-}
-
-// SubscriberStats describes a named position in a topic.
+// SubscriberStats describes a named subscription to a topic.
 type SubscriberStats struct {
 	Topic  string `json:"topic"`
 	Name   string `json:"name"`
-	Lag    int64  `json:"lag"`    // the messages from its position on, dropped ones included
+	Lag    int64  `json:"lag"`    // the messages that it has yet to finish, including dropped messages
 	Active bool   `json:"active"` // a live process has a subscription under the name
 }
 
@@ -79,9 +59,10 @@ type PeerStats struct {
 func (s *Segment) Stats() (Stats, error) { return s.stats(inspect.FullStats) }
 
 // QuickStats is Stats without walking the contents, for monitoring. Lengths may be a little
-// off, Used counts whole pages, and an object's Bytes leave out what it has deleted and not yet
-// freed. A figure that has no counter is -1: Loose, the Len of a list or a domain, a queue's
-// Unacked once it has had thousands of deliveries out, and its Delayed while hundreds are due and hundreds are not.
+// off, Used counts whole pages, and an object's Bytes leave out what it has deleted and not
+// yet freed. A figure that has no counter is -1: Loose, the Len of a list or a domain, a
+// queue's Unacked once thousands of deliveries have been out at a time, and its Delayed
+// while hundreds of messages are due and hundreds are not.
 func (s *Segment) QuickStats() (Stats, error) { return s.stats(inspect.QuickStats) }
 
 func (s *Segment) stats(gather func(*object.Attachment) (*inspect.Stats, error)) (Stats, error) {
@@ -94,30 +75,23 @@ func (s *Segment) stats(gather func(*object.Attachment) (*inspect.Stats, error))
 		Objects: []ObjectStats{}, Peers: []PeerStats{},
 	}
 	for _, o := range found.Objects {
-		stats.Objects = append(stats.Objects, ObjectStats(*o))
+		stats.Objects = append(stats.Objects, ObjectStats{
+			Name: o.Name, Kind: o.Kind, Key: o.Key, Type: o.Type,
+			Len: o.Len, Unacked: o.Unacked, Limit: o.Limit, Bytes: o.Bytes,
+			Added: o.Added, SendClosed: o.SendClosed, Delayed: o.Delayed, MaxBytes: o.MaxBytes,
+		})
 	}
-	slices.SortFunc(stats.Objects, func(a, b ObjectStats) int { return cmp.Compare(a.Name, b.Name) })
 	for _, sub := range found.Subscribers {
 		stats.Subscribers = append(stats.Subscribers, SubscriberStats(sub))
 	}
-	slices.SortFunc(stats.Subscribers, func(a, b SubscriberStats) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Name, b.Name))
-	})
-	for _, h := range found.Holders {
-		stats.Holders = append(stats.Holders, HolderStats(h))
-	}
-	slices.SortFunc(stats.Holders, func(a, b HolderStats) int {
-		return cmp.Or(cmp.Compare(a.Semaphore, b.Semaphore), cmp.Compare(a.PID, b.PID), cmp.Compare(a.Permits, b.Permits))
-	})
 	for _, p := range found.Peers {
-		slices.Sort(p.Open)
 		stats.Peers = append(stats.Peers, PeerStats(*p))
 	}
 	return stats, nil
 }
 
-// Check verifies that the heap and the objects account for every block once, and
-// otherwise says with ErrCorrupt what is wrong and where. It covers every container,
-// and the domains that are open here. It begins with a Recover. If the segment changes
-// too much meanwhile, it fails with ErrBusy.
+// Check verifies that the heap and the objects account for every block once. Otherwise it
+// fails with ErrCorrupt, and says what is wrong and where. It covers every container, and
+// the domains that are open here. It begins with a Recover, and holds up no other call. If
+// the segment changes too much meanwhile, it fails with ErrBusy.
 func (s *Segment) Check() error { return s.mapped().Wrap(object.Of(s).Check()) }

@@ -74,8 +74,10 @@ func useMapped(mapped *isegment.Segment, f func(*segment.Segment) error) error {
 func look(name string, f func(*segment.Segment) error) error { return attachToRead(name, inspector, f) }
 
 func withoutInspectors(peers []segment.PeerStats) []segment.PeerStats {
-	return slices.DeleteFunc(peers, func(p segment.PeerStats) bool { return p.Self || p.Program == inspector })
+	return slices.DeleteFunc(peers, isInspector)
 }
+
+func isInspector(p segment.PeerStats) bool { return p.Self || p.Program == inspector }
 
 // useQueue runs f with an existing queue open, whatever its type.
 func useQueue(program, segmentName, queueName string, f func(*segment.Segment, *iqueue.Raw) error) error {

@@ -126,7 +126,7 @@ func TestStatNamesWhatFillsASegment(t *testing.T) {
 	hog := newQueue[string](t, s, "hog")
 	for hog.TryPush(strings.Repeat("x", 500)) == nil {
 	}
-	got := decodeLines[report](casement(t, statusOK, "stat", "--json", name).out)[0]
+	got := decodeLines[segment.Stats](casement(t, statusOK, "stat", "--json", name).out)[0]
 	equal(t, got.Objects, env.Must(s.Stats()).Objects)
 	if hog := got.Objects[2]; hog.Name != "hog" || hog.Bytes < 2<<20 || got.Loose < 1<<20 {
 		t.Errorf("%+v", got)

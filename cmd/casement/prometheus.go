@@ -8,49 +8,49 @@ import (
 	"strings"
 
 	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/object/inspect"
 	icache "github.com/casement/casement/internal/structures/cache"
 	iqueue "github.com/casement/casement/internal/structures/queue"
-	"github.com/casement/casement/segment"
 )
 
 // objectMetrics each have a sample for the objects to which they apply.
 var objectMetrics = []struct {
 	name, help string
-	of         func(segment.ObjectStats) (value int64, applies bool)
+	of         func(*inspect.Object) (value int64, applies bool)
 }{
 	{"object_length", "Messages, keys, nodes, or permits that are held.",
-		func(o segment.ObjectStats) (int64, bool) { return int64(o.Len), isKnown(o) }},
+		func(o *inspect.Object) (int64, bool) { return int64(o.Len), isKnown(o) }},
 	{"object_bytes", "Bytes in the object's blocks.",
-		func(o segment.ObjectStats) (int64, bool) { return o.Bytes, true }},
+		func(o *inspect.Object) (int64, bool) { return o.Bytes, true }},
 	{"object_added_total", "Messages ever pushed or published.",
-		func(o segment.ObjectStats) (int64, bool) { return o.Added, hasTotals(o) && !o.AutoRemove }},
+		func(o *inspect.Object) (int64, bool) { return o.Added, hasTotals(o) && !o.AutoRemove }},
 	{"object_send_closed", "1 if the queue or topic is closed for sending.",
-		func(o segment.ObjectStats) (int64, bool) { return oneIf(o.SendClosed), hasTotals(o) && !o.AutoRemove }},
+		func(o *inspect.Object) (int64, bool) { return oneIf(o.SendClosed), hasTotals(o) && !o.AutoRemove }},
 	{"object_ready", "Messages that are waiting for a receiver.",
-		func(o segment.ObjectStats) (int64, bool) { return int64(ready(o)), isOf(o, iqueue.Kind) }},
+		func(o *inspect.Object) (int64, bool) { return int64(ready(o)), isOf(o, iqueue.Kind) }},
 	{"object_unacked", "Messages that receivers hold.",
-		func(o segment.ObjectStats) (int64, bool) { return int64(o.Unacked), isOf(o, iqueue.Kind) }},
+		func(o *inspect.Object) (int64, bool) { return int64(o.Unacked), isOf(o, iqueue.Kind) }},
 	{"object_delayed", "Messages that are not yet due.",
-		func(o segment.ObjectStats) (int64, bool) { return int64(o.Delayed), isOf(o, iqueue.Kind) }},
+		func(o *inspect.Object) (int64, bool) { return int64(o.Delayed), isOf(o, iqueue.Kind) }},
 	{"object_limit", "The most messages that the queue takes, or the semaphore's permits.",
-		func(o segment.ObjectStats) (int64, bool) { return int64(o.Limit), o.Limit > 0 && !isOf(o, icache.Kind) }},
+		func(o *inspect.Object) (int64, bool) { return int64(o.Limit), o.Limit > 0 && !isOf(o, icache.Kind) }},
 	{"object_limit_bytes", "The cache's or the queue's bound, or the topic's retention.",
-		func(o segment.ObjectStats) (int64, bool) { return o.MaxBytes, o.MaxBytes > 0 }},
+		func(o *inspect.Object) (int64, bool) { return o.MaxBytes, o.MaxBytes > 0 }},
 	{"cache_hits_total", "Lookups that found an entry.",
-		func(o segment.ObjectStats) (int64, bool) { return o.Hits, isOf(o, icache.Kind) }},
+		func(o *inspect.Object) (int64, bool) { return o.Hits, isOf(o, icache.Kind) }},
 	{"cache_misses_total", "Lookups that found none.",
-		func(o segment.ObjectStats) (int64, bool) { return o.Misses, isOf(o, icache.Kind) }},
+		func(o *inspect.Object) (int64, bool) { return o.Misses, isOf(o, icache.Kind) }},
 	{"cache_evictions_total", "Entries that were deleted to make room.",
-		func(o segment.ObjectStats) (int64, bool) { return o.Evictions, isOf(o, icache.Kind) }},
+		func(o *inspect.Object) (int64, bool) { return o.Evictions, isOf(o, icache.Kind) }},
 	{"cache_expirations_total", "Entries that were deleted because they had expired.",
-		func(o segment.ObjectStats) (int64, bool) { return o.Expirations, isOf(o, icache.Kind) }},
+		func(o *inspect.Object) (int64, bool) { return o.Expirations, isOf(o, icache.Kind) }},
 }
 
 // sumAutoRemoved replaces the queues that end with their creators by one that has no name. Each reply queue
 // has a new name, and its series would stay in the monitor's database long after it has gone.
-func sumAutoRemoved(objects []segment.ObjectStats) (_ []segment.ObjectStats, queues int64) {
-	sum := segment.ObjectStats{Kind: iqueue.Kind.Name(), Type: "any", AutoRemove: true}
-	var lasting []segment.ObjectStats
+func sumAutoRemoved(objects []*inspect.Object) (_ []*inspect.Object, queues int64) {
+	sum := &inspect.Object{Kind: iqueue.Kind.Name(), Type: "any", AutoRemove: true}
+	var lasting []*inspect.Object
 	for _, o := range objects {
 		if !o.AutoRemove {
 			lasting = append(lasting, o)
@@ -73,7 +73,7 @@ func addKnown(a, b int) int {
 	return a + b
 }
 
-func isOf(o segment.ObjectStats, kind object.Kind) bool { return isKnown(o) && o.Kind == kind.Name() }
+func isOf(o *inspect.Object, kind object.Kind) bool { return isKnown(o) && o.Kind == kind.Name() }
 
 func oneIf(b bool) int64 {
 	if b {

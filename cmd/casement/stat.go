@@ -3,12 +3,15 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/object/inspect"
 	icache "github.com/casement/casement/internal/structures/cache"
 	iqueue "github.com/casement/casement/internal/structures/queue"
 	"github.com/casement/casement/segment"
@@ -35,9 +38,9 @@ it has their rates too. Caches' hits and semaphores' holders come last.`,
 		Args:              arguments(cobra.ExactArgs(1)),
 		ValidArgsFunction: completeSegment,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			v := viewer{name: args[0], gather: (*segment.Segment).Stats, json: out.json}
+			v := viewer{name: args[0], gather: inspect.FullStats, json: out.json}
 			if quick {
-				v.gather = (*segment.Segment).QuickStats
+				v.gather = inspect.QuickStats
 			}
 			switch isWatching := cmd.Flags().Changed("watch"); {
 			case prometheus && (isWatching || out.json):
@@ -62,7 +65,7 @@ it has their rates too. Caches' hits and semaphores' holders come last.`,
 // viewer makes the reports on one segment.
 type viewer struct {
 	name       string
-	gather     func(*segment.Segment) (segment.Stats, error)
+	gather     func(*object.Attachment) (*inspect.Stats, error)
 	json       bool
 	isWatching bool
 	last       report
@@ -85,7 +88,7 @@ func (v *viewer) watch(period time.Duration) error {
 
 type report struct {
 	Name string `json:"name"`
-	segment.Stats
+	inspect.Stats
 	Rates []rate `json:"rates,omitempty"` // since the report before
 
 	at time.Time
@@ -93,12 +96,16 @@ type report struct {
 
 func (v *viewer) next() (report, error) {
 	r := report{Name: v.name}
-	err := look(v.name, func(s *segment.Segment) (err error) {
+	err := look(v.name, func(s *segment.Segment) error {
 		r.at = time.Now()
-		r.Stats, err = v.gather(s)
-		return err
+		stats, err := v.gather(object.Of(s))
+		if err != nil {
+			return object.Of(s).Segment.Wrap(err)
+		}
+		r.Stats = *stats
+		return nil
 	})
-	r.Peers = withoutInspectors(r.Peers)
+	r.Peers = slices.DeleteFunc(r.Peers, func(p *inspect.Peer) bool { return isInspector(segment.PeerStats(*p)) })
 	r.Rates = ratesBetween(v.last.Objects, r.Objects, r.at.Sub(v.last.at))
 	v.last = r
 	return r, err
@@ -129,9 +136,9 @@ func (v *viewer) printPrometheus() error {
 }
 
 // isKnown is false of an object that a later release made.
-func isKnown(o segment.ObjectStats) bool { return o.Type != "" }
+func isKnown(o *inspect.Object) bool { return o.Type != "" }
 
-func formatObjects(objects []segment.ObjectStats) string {
+func formatObjects(objects []*inspect.Object) string {
 	if len(objects) == 0 {
 		return "It has no objects.\n"
 	}
@@ -157,7 +164,7 @@ func formatObjects(objects []segment.ObjectStats) string {
 	return tabulate(rows)
 }
 
-func formatSubscribers(subscribers []segment.SubscriberStats) string {
+func formatSubscribers(subscribers []inspect.Subscriber) string {
 	if len(subscribers) == 0 {
 		return ""
 	}
@@ -168,7 +175,7 @@ func formatSubscribers(subscribers []segment.SubscriberStats) string {
 	return tabulate(rows) + "\n"
 }
 
-func formatPeers(peers []segment.PeerStats) string {
+func formatPeers(peers []*inspect.Peer) string {
 	if len(peers) == 0 {
 		return "Nobody is attached.\n"
 	}
@@ -183,7 +190,7 @@ func formatPeers(peers []segment.PeerStats) string {
 	return tabulate(rows)
 }
 
-func formatCaches(objects []segment.ObjectStats) string {
+func formatCaches(objects []*inspect.Object) string {
 	rows := [][]string{{"HITS", "MISSES", "EVICTIONS", "EXPIRATIONS", "CACHE"}}
 	for _, o := range objects {
 		if isOf(o, icache.Kind) {
@@ -193,7 +200,7 @@ func formatCaches(objects []segment.ObjectStats) string {
 	return laterTable(rows)
 }
 
-func formatHolders(holders []segment.HolderStats) string {
+func formatHolders(holders []inspect.Holder) string {
 	rows := [][]string{{"PERMITS", "SEMAPHORE", "HOLDER", "PROGRAM"}}
 	for _, h := range holders {
 		rows = append(rows, []string{number(h.Permits), h.Semaphore, number(h.PID), h.Program})

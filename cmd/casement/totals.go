@@ -6,22 +6,22 @@ import (
 	"time"
 
 	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/object/inspect"
 	"github.com/casement/casement/internal/structures"
 	iqueue "github.com/casement/casement/internal/structures/queue"
-	"github.com/casement/casement/segment"
 )
 
 // hasTotals reports whether an object counts what is added to it.
-func hasTotals(o segment.ObjectStats) bool {
+func hasTotals(o *inspect.Object) bool {
 	isItsKind := func(k object.Kind) bool { return k.Name() == o.Kind && hasMessages(k) }
 	return isKnown(o) && slices.ContainsFunc(structures.Kinds, isItsKind)
 }
 
 // removed returns how many messages have left a queue, or been dropped from a topic.
-func removed(o segment.ObjectStats) int64 { return max(o.Added-int64(o.Len), 0) }
+func removed(o *inspect.Object) int64 { return max(o.Added-int64(o.Len), 0) }
 
 // ready returns how many of a queue's messages are neither held nor delayed.
-func ready(o segment.ObjectStats) int {
+func ready(o *inspect.Object) int {
 	if o.Unacked == object.Unknown || o.Delayed == object.Unknown {
 		return object.Unknown
 	}
@@ -36,14 +36,14 @@ type rate struct {
 }
 
 // ratesBetween leaves out an object that is new, or whose total shows that it was made anew.
-func ratesBetween(earlier, later []segment.ObjectStats, elapsed time.Duration) (rates []rate) {
-	before := map[string]segment.ObjectStats{}
+func ratesBetween(earlier, later []*inspect.Object, elapsed time.Duration) (rates []rate) {
+	before := map[string]*inspect.Object{}
 	for _, o := range earlier {
 		before[o.Name] = o
 	}
 	perSecond := func(n int64) float64 { return float64(max(n, 0)) / elapsed.Seconds() } // a busy queue's Len is not exact
 	for _, o := range later {
-		if was := before[o.Name]; hasTotals(o) && was.Kind == o.Kind && was.Added <= o.Added {
+		if was := before[o.Name]; was != nil && hasTotals(o) && was.Kind == o.Kind && was.Added <= o.Added {
 			rates = append(rates, rate{o.Name, perSecond(o.Added - was.Added), perSecond(removed(o) - removed(was))})
 		}
 	}
@@ -52,7 +52,7 @@ func ratesBetween(earlier, later []segment.ObjectStats, elapsed time.Duration) (
 
 // formatTotals returns a table that scripts written for the ones above it will pass over: it comes
 // after them, and no row begins with a name or a PID, or has a kind in it.
-func formatTotals(objects []segment.ObjectStats, rates []rate, withRates bool) string {
+func formatTotals(objects []*inspect.Object, rates []rate, withRates bool) string {
 	rateOf := map[string]rate{}
 	for _, r := range rates {
 		rateOf[r.Object] = r
@@ -80,7 +80,7 @@ func formatTotals(objects []segment.ObjectStats, rates []rate, withRates bool) s
 	return laterTable(rows)
 }
 
-func backlogCells(o segment.ObjectStats) []string {
+func backlogCells(o *inspect.Object) []string {
 	cells := []string{none, none, none}
 	if isOf(o, iqueue.Kind) {
 		cells[0], cells[1] = number(ready(o)), number(o.Delayed)

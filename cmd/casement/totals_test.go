@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/casement/casement/internal/object/inspect"
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/cache"
@@ -39,7 +40,7 @@ open     todo  2      0        1      0        -
 func TestQuickStat(t *testing.T) {
 	name, s := newSegment(t, 1<<20)
 	furnish(t, s)
-	equal(t, decodeLines[report](casement(t, statusOK, "stat", "--quick", "--json", name).out)[0].Objects, env.Must(s.QuickStats()).Objects)
+	equal(t, decodeLines[segment.Stats](casement(t, statusOK, "stat", "--quick", "--json", name).out)[0].Objects, env.Must(s.QuickStats()).Objects)
 	text := strings.Join(strings.Fields(casement(t, statusOK, "stat", "--quick", name).out), " ")
 	contains(t, text, "(loose ?)", "todo queue 2 1 9 1.6KiB ", "scores list ? - - 528B ")
 	metrics := casement(t, statusOK, "stat", "--quick", "--prometheus", name).out
@@ -48,11 +49,11 @@ func TestQuickStat(t *testing.T) {
 }
 
 func TestRates(t *testing.T) {
-	stats := func(name, kind string, added int64, length int) segment.ObjectStats {
-		return segment.ObjectStats{Name: name, Kind: kind, Type: "int", Added: added, Len: length}
+	stats := func(name, kind string, added int64, length int) *inspect.Object {
+		return &inspect.Object{Name: name, Kind: kind, Type: "int", Added: added, Len: length}
 	}
-	earlier := []segment.ObjectStats{stats("m", "map", 0, 1), stats("q", "queue", 10, 10), stats("remade", "queue", 9, 0)}
-	later := []segment.ObjectStats{stats("m", "map", 0, 2), stats("new", "topic", 1, 1), stats("q", "queue", 30, 25), stats("remade", "queue", 1, 0)}
+	earlier := []*inspect.Object{stats("m", "map", 0, 1), stats("q", "queue", 10, 10), stats("remade", "queue", 9, 0)}
+	later := []*inspect.Object{stats("m", "map", 0, 2), stats("new", "topic", 1, 1), stats("q", "queue", 30, 25), stats("remade", "queue", 1, 0)}
 	equal(t, formatTotals(later, ratesBetween(earlier, later, 2*time.Second), true), `
 SENDING  NAME    ADDED  REMOVED  ADDED/S  REMOVED/S  READY  DELAYED  MAX-BYTES
 open     new     1      0        ?        ?          -      -        -

@@ -4,8 +4,10 @@
 package inspect
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/object"
@@ -14,31 +16,45 @@ import (
 	"github.com/casement/casement/internal/segment/peer"
 )
 
-// Stats is what the public Stats is made from. That type documents the fields.
+// Stats is what the command reports, and what the public Stats is made from. That type
+// documents the fields that it shares. The lists are sorted as it says.
 type Stats struct {
-	Size, Committed, Used, Loose int64
-	Objects                      []*Object
-	Peers                        []*Peer
-	Subscribers                  []Subscriber
-	Holders                      []Holder
+	Size        int64        `json:"size"`
+	Committed   int64        `json:"committed"`
+	Used        int64        `json:"used"`
+	Loose       int64        `json:"loose"`
+	Objects     []*Object    `json:"objects"`
+	Peers       []*Peer      `json:"peers"`
+	Subscribers []Subscriber `json:"subscribers,omitempty"`
+	Holders     []Holder     `json:"holders,omitempty"` // by semaphore and PID
 
 	peers   map[peer.ID]*Peer
 	counted []*countedObject
 	byGuard map[offptr.Ptr[offptr.Record]]*countedObject
 }
 
-// Object converts to the public ObjectStats.
+// Object is the public ObjectStats, and some figures that only the command shows.
 type Object struct {
-	Name, Kind, Key, Type string
-	Len, Unacked, Limit   int
-	Bytes                 int64
-	Added                 int64
-	SendClosed            bool
-	Delayed               int
-	MaxBytes              int64
-	AutoRemove            bool
+	Name       string `json:"name"`
+	Kind       string `json:"kind"`
+	Key        string `json:"key,omitempty"`
+	Type       string `json:"type"`
+	Len        int    `json:"len"`
+	Unacked    int    `json:"unacked"`
+	Limit      int    `json:"limit"`
+	Bytes      int64  `json:"bytes"`
+	Added      int64  `json:"added"`
+	SendClosed bool   `json:"send_closed"`
+	Delayed    int    `json:"delayed"`
+	MaxBytes   int64  `json:"max_bytes"`
 
-	Hits, Misses, Evictions, Expirations int64
+	AutoRemove bool `json:"auto_remove,omitempty"` // the queue ends with the handle that made it
+
+	// These are a cache's, as in its own Stats.
+	Hits        int64 `json:"hits,omitempty"`
+	Misses      int64 `json:"misses,omitempty"`
+	Evictions   int64 `json:"evictions,omitempty"`
+	Expirations int64 `json:"expirations,omitempty"`
 }
 
 type countedObject struct {
@@ -49,27 +65,28 @@ type countedObject struct {
 
 // Peer converts to the public PeerStats.
 type Peer struct {
-	PID     int
-	Program string
-	Self    bool
-	Open    []string
-	Unacked int
-	Bytes   int64
+	PID     int      `json:"pid"`
+	Program string   `json:"program"`
+	Self    bool     `json:"self"`
+	Open    []string `json:"open"`
+	Unacked int      `json:"unacked"`
+	Bytes   int64    `json:"bytes"`
 }
 
 // Subscriber converts to the public SubscriberStats.
 type Subscriber struct {
-	Topic, Name string
-	Lag         int64
-	Active      bool
+	Topic  string `json:"topic"`
+	Name   string `json:"name"`
+	Lag    int64  `json:"lag"`
+	Active bool   `json:"active"`
 }
 
-// Holder converts to the public HolderStats.
+// Holder is what one attachment holds of a semaphore.
 type Holder struct {
-	Semaphore string
-	PID       int
-	Program   string
-	Permits   int
+	Semaphore string `json:"semaphore"`
+	PID       int    `json:"pid"`
+	Program   string `json:"program"`
+	Permits   int    `json:"permits"`
 }
 
 // FullStats describes a segment and its objects.
@@ -106,11 +123,11 @@ func QuickStats(a *object.Attachment) (*Stats, error) {
 func gather(a *object.Attachment, addContents func(*Stats) error) (*Stats, error) {
 	s := a.Segment
 	stats := &Stats{
-		Size:  int64(s.Mem.Size()),
+		Size: int64(s.Mem.Size()), Objects: []*Object{}, Peers: []*Peer{},
 		peers: map[peer.ID]*Peer{}, byGuard: map[offptr.Ptr[offptr.Record]]*countedObject{},
 	}
 	s.Gate.GiveWay()
-	return stats, s.Do(func() (err error) {
+	err := s.Do(func() (err error) {
 		stats.Committed, err = s.Committed()
 		if err != nil {
 			return err
@@ -118,6 +135,21 @@ func gather(a *object.Attachment, addContents func(*Stats) error) (*Stats, error
 		stats.addPeers(s.Peers, s.Heap.Owners())
 		return addContents(stats)
 	})
+	stats.sort()
+	return stats, err
+}
+
+func (s *Stats) sort() {
+	slices.SortFunc(s.Objects, func(a, b *Object) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(s.Subscribers, func(a, b Subscriber) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Name, b.Name))
+	})
+	slices.SortFunc(s.Holders, func(a, b Holder) int {
+		return cmp.Or(cmp.Compare(a.Semaphore, b.Semaphore), cmp.Compare(a.PID, b.PID), cmp.Compare(a.Permits, b.Permits))
+	})
+	for _, p := range s.Peers {
+		slices.Sort(p.Open)
+	}
 }
 
 // counter is object.Kind's Count or Estimate.
