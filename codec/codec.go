@@ -1,11 +1,13 @@
-// Package codec lets a container store values in an encoding of your choice. Use one for
-// types that change while programs run, or that programs in other languages read.
+// Package codec lets a container store values in an encoding of your choice. Use a codec
+// for types that change while programs run, or that programs in other languages read.
 //
-// Without a codec, a container records the layout of its type, and only the same layout
-// may open it. With one, it records the codec's name. Any Go type may then open it with a
-// codec of that name, and []byte with none, for the raw bytes.
+// Without a codec, a container records the layout of its type, and only a type of the same
+// layout may open it. With a codec, the container records the codec's name. Any Go type may
+// then open it with a codec of that name. A []byte may open it with no codec, for the raw
+// bytes.
 //
-// Pass a codec to the WithCodec option of a container. Keys never go through it.
+// Pass a codec, such as [JSON], to the WithCodec option of a container. Keys never go
+// through the codec.
 package codec
 
 import (
@@ -33,7 +35,10 @@ var JSON Codec = jsonCodec{}
 
 // ErrDecode means that what is stored does not fit this T: a codec's Unmarshal, or a
 // type's UnmarshalBinary, has refused it. The container is not damaged.
-var ErrDecode = fault.ErrDecode
+var ErrDecode = errDecode()
+
+// As in io/fs, this keeps an internal name out of the documentation.
+func errDecode() error { return fault.ErrDecode }
 
 // DecodeError is the error for a message that a call has taken from a queue or a topic and could
 // not decode. It holds the message, which is therefore not lost. It matches ErrDecode.

@@ -10,9 +10,9 @@ import (
 	"github.com/casement/casement/segment"
 )
 
-// New allocates a zeroed T, which outlives its maker until somebody frees it. It
-// is lost if the maker dies before storing the pointer where others can find it;
-// a Domain has no such gap.
+// New allocates a zeroed T, which stays until some process frees it. The T is lost if the
+// caller dies before storing the pointer where others can find it; a Domain has no such
+// gap.
 func New[T any](s *segment.Segment) (Ptr[T], error) {
 	off, err := allocate[T](s, shm.SizeOf[T]())
 	return Ptr[T]{off: off}, err

@@ -33,12 +33,12 @@ var (
 
 // OpenDomain finds or constructs a domain.
 //
-// reachable reports whether the structure leads to a node. After a death it is
-// asked about each node that the dead process was linking or unlinking, and
-// Segment.Check asks about all of them. The node is protected and initialised, and
-// other processes may be changing the structure. It may run in the background or
-// inside any call on s, so it must not block or take a lock. It may call Root,
-// Protect, Deref and Tail, and nothing else in this module.
+// reachable reports whether the structure leads to a node. After a death reachable is asked
+// about each node that the dead process was linking or unlinking, and Segment.Check asks
+// about all nodes. The node is protected and initialised, and other processes may be
+// changing the structure. reachable may run in the background or inside any call on s, so
+// it must not block or take a lock. It may call Root, Protect, Deref and Tail, and nothing
+// else in this module.
 func OpenDomain[N any](s *segment.Segment, name string, reachable func(*Guard[N], Ptr[N]) bool) (*Domain[N], error) {
 	a, d := object.Of(s), new(Domain[N])
 	node, err := layout.Flat[N]()
@@ -67,13 +67,14 @@ func RemoveDomain(s *segment.Segment, name string) error {
 	return object.Of(s).Remove(domain.Kind, name)
 }
 
-// Do runs f with a guard, and returns its error. The guard, and the addresses
-// of the nodes that it protects, are valid until f returns, even through Close.
+// Do runs f with a guard, and returns its error. The guard, and the addresses of the nodes
+// that it protects, are valid until f returns, even through Close. If the caller dies in f,
+// each link, unlink or mark that it made stands, and no node is lost.
 func (d *Domain[N]) Do(f func(*Guard[N]) error) error {
 	return d.handle.Do(func(c *object.Call[Guard[N]]) error { return f(&c.Local) })
 }
 
-// Close closes this handle only.
+// Close closes this handle only. It does not wait for other calls on it.
 func (d *Domain[N]) Close() error { return d.handle.Close() }
 
 // Guard is what one operation on a structure works through. Only one goroutine
@@ -83,20 +84,20 @@ type Guard[N any] struct {
 	roots    *[Roots]Atomic[N]
 	guard    *ioffptr.Guard
 	domain   *Domain[N]
-	readOnly bool // it is the one that reachable is given
+	readOnly bool // this is the guard that reachable is given
 }
 
 func (p Ptr[T]) block() ioffptr.Ptr[ioffptr.Block] { return domain.BlockOf(shm.Offset(p.off)) }
 
-// Root returns one of the links at which the structure begins, all nil at first.
+// Root returns one of the links at which the structure begins. They are all nil at first.
 func (g *Guard[N]) Root(i int) *Atomic[N] { return &g.roots[i] }
 
 // Deref returns the address of a node that is new or protected, or nil for nil.
 func (g *Guard[N]) Deref(p Ptr[N]) *N { return p.Deref(g.segment) }
 
-// Protect loads a link, and keeps the node from being freed until the slot is used
-// again. That holds only if the link itself was still part of the structure:
-// always for a root, and for a link in a node if that node is then seen to be linked.
+// Protect loads a link, and keeps the node from being freed until the slot is used again.
+// The protection holds only if the link itself was still part of the structure. A root
+// always is. A link in a node was, if that node is then seen to be linked.
 func (g *Guard[N]) Protect(slot int, a *Atomic[N]) (p Ptr[N], marked bool) {
 	seen := a.Load()
 	for {
@@ -132,8 +133,8 @@ func (g *Guard[N]) Tail(p Ptr[N]) []byte {
 	return domain.Tail(g.guard.Env(), shm.Offset(p.off), shm.SizeOf[N]())
 }
 
-// Link is a.CompareAndSwap(old, new) for the step that adds the guard's new node
-// to the structure. After it, the node needs protecting like any other.
+// Link is a.CompareAndSwap(old, new) for the step that adds the guard's new node to the
+// structure. Afterwards that node needs protecting like any other node.
 func (g *Guard[N]) Link(a *Atomic[N], old, new Ptr[N]) bool {
 	return g.LinkMarked(a, old, false, new, false)
 }
@@ -146,9 +147,9 @@ func (g *Guard[N]) LinkMarked(a *Atomic[N], old Ptr[N], oldMarked bool, new Ptr[
 	return g.guard.Link(func() bool { return a.CompareAndSwapMarked(old, oldMarked, new, newMarked) })
 }
 
-// Unlink is a.CompareAndSwap(old, new) for the step that takes the protected node
-// old out of the structure for good. It retires old, which stays valid while it is
-// protected. new may be the guard's new node, which then replaces it.
+// Unlink is a.CompareAndSwap(old, new) for the step that takes the protected node old out
+// of the structure for good. It retires old, which stays valid while it is protected. new
+// may be the guard's new node, which then replaces old.
 func (g *Guard[N]) Unlink(a *Atomic[N], old, new Ptr[N]) bool {
 	return g.UnlinkMarked(a, old, false, new, false)
 }

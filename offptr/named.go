@@ -6,12 +6,12 @@ import (
 	"github.com/casement/casement/segment"
 )
 
-// Named finds the T of this name, or constructs it. All the objects of a segment
-// share one set of names, each of 1 to 255 bytes.
+// Named finds the T of this name, or constructs it. All the objects of a segment share one
+// set of names, and a name has 1 to 255 bytes.
 //
-// init, which may be nil, runs on a zeroed copy in the segment that nobody else
-// can see. It may run in several processes at once, and one copy wins. If it fails,
-// or its process dies, the copy is freed; what init itself allocated is not.
+// init, which may be nil, runs on a zeroed copy in the segment that nobody else can see. It
+// may run in several processes at once, and one copy wins. If init fails, or its process
+// dies, the copy is freed; but what init itself allocated is not.
 func Named[T any](s *segment.Segment, name string, init func(*T) error) (Ptr[T], error) {
 	p, err := value.FindOrMake(object.Of(s), name, init)
 	return Ptr[T]{off: uint64(p)}, err

@@ -10,8 +10,8 @@
 // nodes of a lock-free structure, so that none is freed while in use and none is
 // lost when a process dies.
 //
-// No call in this package waits for another process, except in the two cases that
-// package segment describes.
+// No call in this package waits for another process, except in the cases that package
+// segment lists under Waiting.
 package offptr
 
 import (

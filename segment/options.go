@@ -9,9 +9,9 @@ import (
 	isegment "github.com/casement/casement/internal/segment"
 )
 
-// Placement says at which address processes map a segment. The pointers of
-// package offptr work under each; raw addresses mean the same everywhere only in
-// symmetric mappings.
+// Placement says at which address processes map a segment. The pointers of package offptr
+// work under every placement. Raw addresses mean the same everywhere only in symmetric
+// mappings.
 type Placement int
 
 // The placements.
@@ -28,12 +28,12 @@ type options struct {
 	Placement isegment.Placement
 	Mode      fs.FileMode
 	HasMode   bool
-	Logger    *slog.Logger
+	logger    *slog.Logger
 }
 
-// WithPlacement sets the placement. It is recorded at creation, and every later
-// Open follows it. Given to Open, RequireSymmetric makes it fail rather than
-// return a mapping that is not symmetric.
+// WithPlacement sets the placement. It is recorded at creation, and every later Open
+// follows it. Given to Open, RequireSymmetric makes Open fail rather than return a mapping
+// that is not symmetric.
 func WithPlacement(p Placement) Option {
 	return func(o *options) { o.Placement = isegment.Placement(min(uint(p), 1<<31)) }
 }
@@ -44,14 +44,15 @@ func WithMode(m fs.FileMode) Option {
 	return func(o *options) { o.Mode, o.HasMode = m, true }
 }
 
-// WithLogger sets where this attachment reports what has no caller to tell: an upgrade, damage
-// met in the background, a handler's panic, a refused dead letter. The default is slog.Default,
-// and nil is ignored. Each kind of fault gets at most ten lines a minute, with a count of those left out.
+// WithLogger sets where this attachment reports what has no caller to tell: an upgrade,
+// damage met in the background, a handler's panic, a refused dead letter. The default is
+// slog.Default, and nil is ignored. Each kind of fault gets at most ten lines a minute,
+// with a count of the lines left out.
 func WithLogger(l *slog.Logger) Option {
-	return func(o *options) { o.Logger = cmp.Or(l, o.Logger) }
+	return func(o *options) { o.logger = cmp.Or(l, o.logger) }
 }
 
 func configure(opts []Option) isegment.Config {
 	o := object.Configure(opts)
-	return isegment.Config{Placement: o.Placement, Mode: o.Mode, HasMode: o.HasMode, Logger: o.Logger}
+	return isegment.Config{Placement: o.Placement, Mode: o.Mode, HasMode: o.HasMode, Logger: o.logger}
 }

@@ -1,11 +1,16 @@
 // Package segment creates, opens and maps memory that processes share.
 //
-// A segment is a sparse file with a heap and a directory of named objects in it.
-// Packages offptr, sync and structures/... put things there. Any process that
-// has it open may be killed or stopped at any instruction: the others go on, and
-// take back in the background what the dead one held.
+//	s, err := segment.OpenOrCreate("shop", 1<<30) // /dev/shm/shop, of up to 1 GiB
+//	jobs, err := queue.Open[Job](s, "jobs")
 //
-// All calls are safe for any number of goroutines.
+// A segment is a sparse file with a heap and a directory of named objects in it. Packages
+// offptr, sync and structures/... put things there. Any process that has the segment open
+// may be killed or stopped at any instruction. The other processes go on, and take back in
+// the background what a dead process held.
+//
+// Each process calls [OpenOrCreate] with the same name, opens its containers in the
+// segment, and calls [Segment.Close] at the end. The segment and its contents stay until
+// [Remove]. Tests can use [InMemory]. All calls are safe for any number of goroutines.
 //
 // # Waiting
 //
@@ -14,13 +19,15 @@
 //
 //   - Opening a segment waits while another process is upgrading it, and for a second if it
 //     cannot tell at once whether the last users are dead: see Open.
-//   - Opening, removing or inspecting objects needs one of 128 places, and so does making room
-//     in a handle for one more concurrent call. If all are taken the call waits for one,
-//     and after five seconds fails with ErrBusy.
+//   - Opening, removing or inspecting objects needs one of the segment's 128 slots for such
+//     calls. So does making room in a handle for one more concurrent call. If all the slots
+//     are taken the call waits, and after five seconds fails with ErrBusy.
 //   - An allocation that finds no room waits up to 20 ms for memory that another process
 //     is just then giving back to the system, or taking from it again.
-//   - A call on a map, a skip list or a cache that meets another's change of the index waits
-//     for microseconds, or about 10 ms at most, and then aborts that change.
+//   - A write that meets another call's unfinished change of several words waits for
+//     microseconds, or about 10 ms at most, and then aborts that change. Such changes are
+//     transactions, the resizing of a map, a skip list or a cache, and the moving of a
+//     delayed message.
 //
 // Besides, every call waits while a Backup copies the segment aside.
 package segment
@@ -42,29 +49,42 @@ import (
 // The errors of every package in the module. Test for them with errors.Is.
 var (
 	// ErrClosed means that the segment, or the handle on an object, was closed. It also matches fs.ErrClosed.
-	ErrClosed = fault.ErrClosed
+	ErrClosed = errClosed()
 	// ErrNoSpace means that the segment has reached its ceiling, or that the file
 	// system under it is full, or the memory that the machine and the process's cgroup allow.
-	ErrNoSpace = fault.ErrNoSpace
-	// ErrNeverFits means that something is larger than the segment's ceiling allows, or than the
-	// bound of the object that is to hold it, so that waiting for room is no use. It also matches ErrNoSpace.
-	ErrNeverFits = fault.ErrNeverFits
+	ErrNoSpace = errNoSpace()
+	// ErrNeverFits means that something is larger than the segment's ceiling allows, or
+	// than the bound of the object that is to hold it, so waiting for room is no use. It
+	// also matches ErrNoSpace.
+	ErrNeverFits = errNeverFits()
 	// ErrCorrupt means that the file is damaged, or is no segment.
-	ErrCorrupt = fault.ErrCorrupt
+	ErrCorrupt = errCorrupt()
 	// ErrVersion means that a later release wrote the segment or the object, or that
 	// a process which is attached keeps the segment from being upgraded.
-	ErrVersion = fault.ErrVersion
-	// ErrTypeMismatch means that a name belongs to another kind of object, or to
-	// one whose elements have another layout.
-	ErrTypeMismatch = fault.ErrTypeMismatch
+	ErrVersion = errVersion()
+	// ErrTypeMismatch means that a name belongs to another kind of object, or to an object
+	// whose elements have another layout.
+	ErrTypeMismatch = errTypeMismatch()
 	// ErrNotSymmetric means that RequireSymmetric could not be met.
-	ErrNotSymmetric = fault.ErrNotSymmetric
-	// ErrBusy means that others are using what the call needs to itself.
-	ErrBusy = fault.ErrBusy
+	ErrNotSymmetric = errNotSymmetric()
+	// ErrBusy means that another process or handle is in the call's way: for example, it
+	// has the object open that the call would remove. The error's text says what is in the
+	// way.
+	ErrBusy = errBusy()
 )
 
-// Segment is one attachment to shared memory. Two in one process are as separate
-// as two in different processes.
+// As in io/fs, these keep an internal name out of the documentation.
+func errClosed() error       { return fault.ErrClosed }
+func errNoSpace() error      { return fault.ErrNoSpace }
+func errNeverFits() error    { return fault.ErrNeverFits }
+func errCorrupt() error      { return fault.ErrCorrupt }
+func errVersion() error      { return fault.ErrVersion }
+func errTypeMismatch() error { return fault.ErrTypeMismatch }
+func errNotSymmetric() error { return fault.ErrNotSymmetric }
+func errBusy() error         { return fault.ErrBusy }
+
+// Segment is one attachment to shared memory. Two Segments in one process are as separate
+// as Segments in different processes.
 //
 //nolint:unused // object.Of reads it
 type Segment struct{ ref }
@@ -113,27 +133,30 @@ func Create(name string, size int64, opts ...Option) (*Segment, error) {
 // a symbolic link, and a world-writable file of a user other than the caller or
 // root, with fs.ErrPermission.
 //
-// It fails with ErrBusy beside a process that could not share the file: on another machine, in
-// another gVisor sandbox, or on the other side of an overlay mount. If the last users had the file
-// on another file system or during another boot, it takes a second to be sure that they are dead.
+// It fails with ErrBusy if the file is in use by a process that cannot share it with the
+// caller: a process on another machine, in another gVisor sandbox, or on the other side of
+// an overlay mount. If the last users had the file on another file system or during another
+// boot, Open takes a second to be sure that they are dead.
 //
-// A file that was still in use when the machine last stopped must first pass Check, or Open fails with
-// ErrCorrupt. That finds a broken structure, but not a stale payload.
+// A file that was still in use when the machine last stopped must first pass Check, or Open
+// fails with ErrCorrupt. Check finds a broken structure, but not a stale payload.
 //
-// A segment that is stored in an earlier format is first upgraded, once and in the same file,
-// which takes time and storage in proportion to its contents. A death in the middle loses
-// nothing. Open leaves the file as it was, and fails with ErrVersion while a process that
-// uses that format is attached, with ErrNoSpace if the file system cannot hold the contents
-// twice, and with ErrCorrupt if any part is damaged. The upgrade needs address space for
-// twice the ceiling, and may raise the ceiling of a full segment. Beside another process's
-// upgrade Open waits, and fails with ErrBusy if that makes no progress for five seconds.
+// A segment that is stored in an earlier format is first upgraded, once and in the same
+// file, which takes time and storage in proportion to its contents. A death in the middle
+// loses nothing. Open leaves the file as it was, and fails with ErrVersion while a process
+// that uses the earlier format is attached, with ErrNoSpace if the file system cannot hold
+// the contents twice, and with ErrCorrupt if any part is damaged. The upgrade needs address
+// space for twice the ceiling, and may raise the ceiling of a full segment. While another
+// process is upgrading the segment Open waits, and fails with ErrBusy if the upgrade makes
+// no progress for five seconds.
 func Open(name string, opts ...Option) (*Segment, error) {
 	s, err := upgrade.Open(name, configure(opts))
 	return attach(name, s, err)
 }
 
-// OpenOrCreate opens a segment, creating it if need be. Of several processes that
-// do so at once, one creates. An existing segment keeps its size.
+// OpenOrCreate opens a segment as Open does, or makes it as Create does if there is none.
+// If several processes call it at once, exactly one creates the segment. An existing
+// segment keeps its size.
 func OpenOrCreate(name string, size int64, opts ...Option) (*Segment, error) {
 	if err := isegment.ValidSize(size); err != nil {
 		return nil, wrapName(name, err)
@@ -167,8 +190,9 @@ func Anonymous(size int64, opts ...Option) (*Segment, error) {
 // gone when its last attachment closes. Reopen gives more attachments, all at one address.
 // File fails with errors.ErrUnsupported.
 //
-// One that is made in a testing/synctest bubble follows that bubble's clock, and its waits block durably.
-// It must be used and closed in the same bubble. docs/testing.md says more.
+// A segment that is made in a testing/synctest bubble follows that bubble's clock, and its
+// waits block durably. It must be used and closed in the same bubble. docs/testing.md says
+// more.
 func InMemory(size int64, opts ...Option) (*Segment, error) {
 	s, err := isegment.InMemory(size, configure(opts))
 	if err != nil {
@@ -177,11 +201,13 @@ func InMemory(size int64, opts ...Option) (*Segment, error) {
 	return attach("", s, nil)
 }
 
-// Reopen returns another attachment to the same segment, as another process would have. It shares no
-// handle, lock or option with s, and either may be closed first. A test closes one to stand for a death.
+// Reopen returns another attachment to the same segment, as another process would have. It
+// shares no handle, lock or option with s, and either may be closed first. A test closes an
+// attachment to stand for a death.
 //
-// It needs no name, and so also works after Remove. A file's second mapping cannot have the first's
-// address, so under RequireSymmetric it fails with ErrNotSymmetric, unless the segment is InMemory.
+// Reopen needs no name, and so also works after Remove. A file's second mapping cannot have
+// the address of its first mapping, so under RequireSymmetric Reopen fails with
+// ErrNotSymmetric, unless the segment is InMemory.
 func (s *Segment) Reopen(opts ...Option) (*Segment, error) {
 	other, err := s.mapped().Reopen(configure(opts))
 	if err != nil {
@@ -201,8 +227,9 @@ func FromFile(f *os.File, opts ...Option) (*Segment, error) {
 	return attach(f.Name(), s, err)
 }
 
-// Remove removes a segment's name. Those attached go on, and the memory is freed
-// when the last has left. Each of them logs the removal. It refuses a file that is no segment.
+// Remove removes a segment's name, and does not wait. The processes that are attached go
+// on, and each logs the removal. The memory is freed when the last of them has left. Remove
+// refuses a file that is no segment.
 func Remove(name string) error {
 	return wrapName(name, isegment.Remove(name))
 }
@@ -226,9 +253,9 @@ func (s *Segment) File() (*os.File, error) {
 	return f, s.mapped().Wrap(err)
 }
 
-// Recover does now what otherwise happens in the background: it finds the dead,
-// and takes back what they held in the heap and in the objects open here. If the
-// caller dies, another process finishes the job.
+// Recover does now what otherwise happens in the background: it finds the dead processes,
+// and takes back what they held in the heap and in the objects open here. If the caller
+// dies, another process finishes the job.
 func (s *Segment) Recover() error { return s.mapped().Wrap(object.Of(s).Maintenance.Recover()) }
 
 // Trim compacts the lists, skip lists, maps and caches that are open here, frees the room of
@@ -237,12 +264,11 @@ func (s *Segment) Recover() error { return s.mapped().Wrap(object.Of(s).Maintena
 // meanwhile, and a death in it harms nothing.
 func (s *Segment) Trim() error { return s.mapped().Wrap(object.Of(s).Trim()) }
 
-// Close closes the objects opened through s and detaches. It never removes the
-// name. To the others it is like a death: the next holder of a mutex that was
-// locked is told so. But the deliveries that it gives back come no nearer to a
-// dead-letter queue.
+// Close closes the objects opened through s and detaches. It never removes the name. To
+// other processes it is like a death: the next holder of a mutex that was locked is told
+// so. But the deliveries that Close gives back do not count towards a dead letter.
 //
-// It does not wait for other calls: they return ErrClosed, and the last one out
-// detaches and unmaps. Addresses from Base and Deref become invalid. The last
-// attachment to leave a file on a disk waits until that is synced.
+// Close does not wait for other calls: they return ErrClosed, and the last call to return
+// detaches and unmaps. Addresses from Base and Deref become invalid. The last attachment to
+// leave a file on a disk waits until the file is synced.
 func (s *Segment) Close() error { return s.mapped().Wrap(object.Of(s).Close()) }

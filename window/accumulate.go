@@ -14,10 +14,13 @@ type Op int
 
 // The ways to combine. Min and Max treat NaN and signed zeros as Go's min and max do.
 const (
-	Sum = Op(rma.Sum)
-	Min = Op(rma.Min)
-	Max = Op(rma.Max)
+	Sum Op = iota
+	Min
+	Max
 )
+
+// These fail to compile unless package rma numbers the operations alike.
+var _, _, _ [0]struct{} = [Sum - Op(rma.Sum)]struct{}{}, [Min - Op(rma.Min)]struct{}{}, [Max - Op(rma.Max)]struct{}{}
 
 // Accumulate combines src into the numbers at disp in a rank's part. Each number
 // is changed atomically, as by [Window.FetchAdd], but not all of them at once. It
@@ -57,7 +60,8 @@ func (p patch) checkWords() error {
 	return nil
 }
 
-// scaled multiplies pieces that are made of Ts. What it yields is valid until the next.
+// scaled multiplies pieces that are made of Ts. What it yields is valid until the next
+// yield.
 func scaled[T int64 | float64](all pieces, scale T) pieces {
 	const most = 4096 // numbers at a time
 	if scale == 1 {

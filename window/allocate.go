@@ -20,7 +20,7 @@ import (
 
 const (
 	maxPart = 1<<dispBits - 1 // so that a Ptr can point anywhere in it
-	// symmetricTries is how many random addresses are tried. One nearly always does.
+	// symmetricTries is how many random addresses are tried. The first nearly always works.
 	symmetricTries = 4
 )
 
@@ -40,9 +40,9 @@ func Allocate(ctx context.Context, g *Group, size int64, opts ...Option) (*Windo
 // Create makes a window in which this rank's part is mem, any memory at all, with
 // no copy. It is collective, as [Allocate] is.
 //
-// Other ranks cannot load from mem or store to it. A goroutine of this process
-// carries out their operations, so these take microseconds, wait while the
-// process is stopped, and return [ErrRankDied] once it is dead.
+// Other ranks cannot load from mem or store to it. A goroutine of this process carries out
+// their operations, which therefore take microseconds, wait while the process is stopped,
+// and return [ErrRankDied] once it is dead.
 func Create(ctx context.Context, g *Group, mem []byte, opts ...Option) (*Window, error) {
 	if mem == nil {
 		mem = []byte{}
@@ -64,7 +64,7 @@ type builder struct {
 	// These are known after the first step.
 	id             int64
 	sizes          []int64 // by rank
-	maybeUnaligned bool    // some rank has reported so
+	maybeUnaligned bool    // some rank has reported that
 }
 
 // report is what a rank says in one step.
@@ -117,7 +117,8 @@ func (b *builder) check() error {
 	return validate(b.options)
 }
 
-// gatherReports returns every rank's report, or the failure of the lowest that has one.
+// gatherReports returns every rank's report, or the failure of the lowest rank that has
+// failed.
 func (b *builder) gatherReports(call collective.Call, mine report, failure error) ([]report, error) {
 	w := message.Writer(nil).Error(failure).Int(mine.size).Int(mine.available)
 	all, err := b.g.job.Team.AllGather(call, w.Int(int64(sys.QuietAddress())).Bool(mine.maybeUnaligned).Bool(mine.mapFailed))
@@ -133,7 +134,7 @@ func (b *builder) gatherReports(call collective.Call, mine report, failure error
 	return reports, err
 }
 
-// plan lays out this node's parts, and commits our own.
+// plan lays out this node's parts, and commits this rank's part.
 func (b *builder) plan(reports []report) (*node.Plan, error) {
 	var (
 		j                = b.g.job
@@ -166,8 +167,8 @@ func (b *builder) plan(reports []report) (*node.Plan, error) {
 	return plan, err
 }
 
-// place maps the window. It is served from before the last step, after which a
-// faster rank's first request may come.
+// place maps the window. The window is served before the last step, because a faster rank
+// may send its first request right after that step.
 func (b *builder) place(plan *node.Plan, address uintptr, failure error) (*Window, error) {
 	j := b.g.job
 	for try := 0; ; try++ {
@@ -191,8 +192,8 @@ func (b *builder) place(plan *node.Plan, address uintptr, failure error) (*Windo
 	}
 }
 
-// tryMap maps and serves the window at an address, or anywhere if that is zero.
-// A failure after which another try follows is reported as retry, and not as err.
+// tryMap maps and serves the window at an address, or anywhere if the address is zero. A
+// failure after which another try follows is reported as retry, and not as err.
 func (b *builder) tryMap(plan *node.Plan, address uintptr, try int) (region *node.Region, retry bool, err error) {
 	region, err = b.g.job.Arena.Map(plan, address, b.private)
 	switch {

@@ -17,12 +17,13 @@ func (w *Window) FetchAdd(ctx context.Context, rank int, disp, delta int64) (old
 	return w.atomic(ctx, rma.FetchAdd, rank, disp, delta, 0)
 }
 
-// Swap stores new in the int64 at disp in a rank's part, and returns what it was.
+// Swap stores new in the int64 at disp in a rank's part, and returns what it was. It waits
+// as [Window.FetchAdd] does.
 func (w *Window) Swap(ctx context.Context, rank int, disp, new int64) (old int64, err error) {
 	return w.atomic(ctx, rma.Swap, rank, disp, new, 0)
 }
 
-// CompareAndSwap stores new in the int64 at disp in a rank's part if that is old.
+// CompareAndSwap stores new in the int64 at disp in a rank's part if that int64 equals old.
 // It returns what it found there, which is old exactly if it swapped.
 func (w *Window) CompareAndSwap(ctx context.Context, rank int, disp, old, new int64) (found int64, err error) {
 	return w.atomic(ctx, rma.CompareAndSwap, rank, disp, new, old)

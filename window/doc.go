@@ -7,7 +7,10 @@
 // instructions on shared memory. Between nodes they are messages to an agent, a
 // goroutine in the lowest rank of the other node, which does the same there.
 //
-// There are no epochs: any operation may be made at any time, from any goroutine.
+// There are no epochs: any operation may be made at any time, from any goroutine. The ranks
+// make a window together with [Allocate], use [Window.Put], [Window.Get] and
+// [Window.FetchAdd] on it, and order those operations with [Window.Flush] or
+// [Window.Fence].
 //
 // # Collective calls
 //
@@ -20,8 +23,8 @@
 // containers go on working, the dead rank's part of an allocated window included.
 // (MPI's launchers, though, end the whole job when one rank dies.)
 //
-// A rank cannot take back its arrival. If the context ends while a collective call
-// waits, the call returns that error but still counts. Repeating it next, with the
-// same arguments, goes on waiting for the same one. Any other collective call
-// first waits for it, and discards its result.
+// A rank cannot take back its arrival. If the context ends while a collective call waits,
+// the call returns that error but still counts. If the rank next repeats the call, with the
+// same arguments, it goes on waiting for the unfinished call. Any other collective call
+// first waits for the unfinished call, and discards its result.
 package window

@@ -10,7 +10,7 @@ import (
 	"github.com/casement/casement/window/internal/job"
 )
 
-// Group is the ranks of a job, or those of one node, as one of them sees it.
+// Group is the ranks of a job, or the ranks of one node, as one rank sees them.
 type Group struct {
 	job      *job.Job
 	rank     int
@@ -20,9 +20,9 @@ type Group struct {
 	windows  int64 // how many have been made; counted inside collective calls
 }
 
-// Join makes this process a rank of the job that [Launch] started, without
-// waiting for the others. A launched process can join once. One that was not
-// launched gets a group of one.
+// Join makes this process a rank of the job that [Launch] started, without waiting for the
+// others. A launched process can join once. A process that was not launched gets a group of
+// one.
 func Join(ctx context.Context, opts ...Option) (*Group, error) {
 	o := configure(job.Options{}, opts)
 	if err := validate(o); err != nil {
@@ -32,7 +32,7 @@ func Join(ctx context.Context, opts ...Option) (*Group, error) {
 	if err != nil {
 		return nil, wrap("Join", err)
 	}
-	o.SegmentSize = 0 // the others are defaults for windows
+	o.SegmentSize = 0 // the other options are defaults for windows
 	node := &Group{job: j, rank: j.Places[j.Rank].Index, defaults: o}
 	for _, rank := range j.Members {
 		node.places = append(node.places, j.Places[rank])
@@ -47,9 +47,8 @@ func (g *Group) Rank() int { return g.rank }
 // Size returns the number of ranks, dead ones included.
 func (g *Group) Size() int { return len(g.places) }
 
-// Node returns the group of the ranks that share memory with this one, numbered
-// in the same order. Those ranks must interleave their collective calls on the
-// two groups alike.
+// Node returns the group of the ranks that share memory with this rank, numbered in the
+// same order. Those ranks must interleave their collective calls on the two groups alike.
 func (g *Group) Node() *Group { return g.node }
 
 // Segment returns the node's segment, for containers. It is closed with the group.
@@ -86,8 +85,8 @@ func (g *Group) call(kind collective.Kind, a, b int64) collective.Call {
 	return collective.Call{Kind: kind, Node: g == g.node, A: a, B: b}
 }
 
-// afterFlush makes a collective call once this rank's puts are complete. One that
-// has failed is reported afterwards, since the other ranks are waiting.
+// afterFlush makes a collective call once this rank's puts are complete. A put that has
+// failed is reported afterwards, since the other ranks are waiting.
 func (g *Group) afterFlush(ctx context.Context, call func() error) error {
 	failure := g.job.Client.FlushAll(ctx)
 	if err := call(); err != nil {
@@ -115,9 +114,9 @@ func (g *Group) Barrier(ctx context.Context) error {
 	return wrap("Barrier", g.synchronize(ctx, g.call(collective.Barrier, 0, 0)))
 }
 
-// Broadcast copies root's buf into that of every other rank, which must have the
-// same length. It is collective, and includes a barrier. After [ErrRankDied], part
-// of it may have been copied.
+// Broadcast copies root's buf into the buf of every other rank, which must have the same
+// length. It is collective, and includes a barrier. After [ErrRankDied], part of it may
+// have been copied.
 func (g *Group) Broadcast(ctx context.Context, root int, buf []byte) error {
 	var given []byte
 	if g.rank == root {

@@ -18,10 +18,10 @@ import (
 // namesake there. The set of methods is frozen, so a fake may implement it; a
 // method that [list.List] gains is not added here.
 //
-// On another node each call waits for one round trip, with these exceptions. Update
-// takes one to read and one for each attempt to write, and so does LoadAndDelete if V
-// has marshalers. Range takes one for each 64 KiB, and shows entries as they were when
-// their page was fetched.
+// On another node each call waits for one round trip, with these exceptions. Update takes a
+// round trip to read and another for each attempt to write, and so does LoadAndDelete if V
+// has marshalers. Range takes a round trip for each 64 KiB, and shows entries as they were
+// when their page was fetched.
 type List[K cmp.Ordered, V any] interface {
 	Load(k K) (v V, ok bool, err error)
 	Store(k K, v V) error
@@ -58,13 +58,13 @@ func OpenList[K cmp.Ordered, V any](ctx context.Context, g *Group, rank int, nam
 		l, err := list.Open[K, V](g.Segment(), name, opts...)
 		return orNil[List[K, V]](l, err)
 	}
-	t := new(agent.Keyed[K, V, list.Op])
+	t := new(agent.Keyed[K, V])
 	var err error
 	t.Keys, err = keyed.OrderedKeys[K]()
 	if err != nil {
 		return nil, wrap("OpenList", err)
 	}
-	return orNil[List[K, V]](t, openKeyed(ctx, g, rank, ilist.Kind, name, t))
+	return orNil[List[K, V]](remoteKeyed[K, V]{t}, openKeyed(ctx, g, rank, ilist.Kind, name, t))
 }
 
 // OpenMap is [hashmap.Open] on the segment of a rank's node. See [OpenQueue].
@@ -78,17 +78,20 @@ func OpenMap[K comparable, V any](ctx context.Context, g *Group, rank int, name 
 		m, err := hashmap.Open[K, V](g.Segment(), name, opts...)
 		return orNil[Map[K, V]](m, err)
 	}
-	t := new(agent.Keyed[K, V, hashmap.Op])
+	t := new(agent.Keyed[K, V])
 	var err error
 	t.Keys, err = keyed.UnorderedKeys[K]()
 	if err != nil {
 		return nil, wrap("OpenMap", err)
 	}
-	return orNil[Map[K, V]](t, openKeyed(ctx, g, rank, ihashmap.Kind, name, t))
+	return orNil[Map[K, V]](remoteKeyed[K, V]{t}, openKeyed(ctx, g, rank, ihashmap.Kind, name, t))
 }
 
-func openKeyed[K comparable, V any, Op ~int](
-	ctx context.Context, g *Group, rank int, kind object.Kind, name string, t *agent.Keyed[K, V, Op],
+// remoteKeyed is a list or a map on another node.
+type remoteKeyed[K comparable, V any] struct{ *agent.Keyed[K, V] }
+
+func openKeyed[K comparable, V any](
+	ctx context.Context, g *Group, rank int, kind object.Kind, name string, t *agent.Keyed[K, V],
 ) (err error) {
 	t.Values, err = remoteEncoder[V]()
 	if err != nil {

@@ -20,9 +20,9 @@ import (
 // namesake there. The set of methods is frozen, so a fake may implement it; a
 // method that [queue.Queue] gains is not added here.
 //
-// On another node each call, a batch included, is one round trip. A call that
-// waits there holds up no other. If its context ends, it waits to hear whether it
-// took effect, so no message is lost.
+// On another node each call, a batch included, is one round trip. A call that waits there
+// holds up no other call. If its context ends, the call still waits to hear whether it took
+// effect, so no message is lost.
 type Queue[T any] interface {
 	Push(ctx context.Context, v T) error
 	TryPush(v T) error
@@ -69,7 +69,8 @@ func OpenQueue[T any](ctx context.Context, g *Group, rank int, name string, opts
 	return orNil[Queue[T]](remoteQueue[T]{&agent.Queue[T]{Handle: h, Encoder: encoder}}, err)
 }
 
-// unsupportedQueueOption names an option that a queue on another node could not keep to, if there is one.
+// unsupportedQueueOption names an option that a queue on another node could not honour, or
+// returns the empty string.
 func unsupportedQueueOption(o iqueue.Options) string {
 	switch {
 	case o.Codec != nil:
@@ -118,6 +119,7 @@ func orNil[I any](v I, err error) (I, error) {
 	return v, nil
 }
 
+// nodeQueue is a queue on this node.
 type nodeQueue[T any] struct{ *queue.Queue[T] }
 
 func (q nodeQueue[T]) Receive(ctx context.Context) (Delivery[T], error) {
@@ -130,6 +132,7 @@ func (q nodeQueue[T]) TryReceive() (Delivery[T], error) {
 	return orNil[Delivery[T]](d, err)
 }
 
+// remoteQueue is a queue on another node.
 type remoteQueue[T any] struct{ *agent.Queue[T] }
 
 func (q remoteQueue[T]) Push(ctx context.Context, v T) error {
@@ -162,12 +165,12 @@ func (q remoteQueue[T]) PopBatch(ctx context.Context, into []T) (int, error) {
 
 func (q remoteQueue[T]) Receive(ctx context.Context) (Delivery[T], error) {
 	d, err := q.Lease(ctx, true)
-	return orNil[Delivery[T]](d, err)
+	return orNil[Delivery[T]](remoteDelivery[T]{d}, err)
 }
 
 func (q remoteQueue[T]) TryReceive() (Delivery[T], error) {
 	d, err := q.Lease(context.Background(), false)
-	return orNil[Delivery[T]](d, err)
+	return orNil[Delivery[T]](remoteDelivery[T]{d}, err)
 }
 
 func (q remoteQueue[T]) All(ctx context.Context) iter.Seq2[T, error] {
@@ -183,3 +186,6 @@ func (q remoteQueue[T]) All(ctx context.Context) iter.Seq2[T, error] {
 		}
 	}
 }
+
+// remoteDelivery is a delivery from a remoteQueue.
+type remoteDelivery[T any] struct{ *agent.Delivery[T] }

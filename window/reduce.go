@@ -7,9 +7,10 @@ import (
 	"github.com/casement/casement/window/internal/rma"
 )
 
-// AllReduce replaces each of values by what op makes of that element of every rank's. All
-// ranks get the same bits, and the same again from the same values on the same nodes.
-// Only a NaN's bits may differ, between nodes with different processors.
+// AllReduce combines each element of values with the same element of every other rank's
+// values, by op, and stores the result there. All ranks get the same bits, and get them
+// again from the same values on the same nodes. Only a NaN's bits may differ, between nodes
+// with different processors.
 //
 // It is collective, and includes a barrier. The ranks must give the same type, length and
 // op. If ctx ends, values are unchanged; after [ErrRankDied] they may be partly combined.

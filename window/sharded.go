@@ -21,14 +21,16 @@ import (
 	"github.com/casement/casement/window/internal/agent"
 )
 
-// ShardedMap is one map whose keys are spread over all the nodes of a group by their hash, so
-// that it can outgrow any one. Each node's share is a hashmap.Map of the same name in its segment.
+// ShardedMap is one map whose keys are spread over all the nodes of a group by their hash,
+// so that it can outgrow any one node. Each node's share is a hashmap.Map of the same name
+// in its segment.
 //
-// It is used in batches, of at most 1,048,576 keys and 256 MiB. A batch makes one round trip to
-// each node that has some of its keys, all at once. Each key's change is atomic, and those of
-// one key happen in the batch's order. A batch that is refused as invalid changes nothing.
-// After any other error, or if ctx ends, some of its changes may have been made, or may yet be.
-// The handle's next batch waits for those, so they never undo it.
+// The map is used in batches, of at most 1,048,576 keys and 256 MiB. A batch makes one
+// round trip to each node that has some of its keys, all at once. Each key's change is
+// atomic, and the changes of one key happen in the batch's order. A batch that is refused
+// as invalid changes nothing. After any other error, or if ctx ends, some of its changes
+// may have been made, or may yet be. The handle's next batch waits for those changes, so
+// they never undo its own.
 type ShardedMap[K comparable, V any] struct {
 	g      *Group
 	name   string
@@ -39,7 +41,7 @@ type ShardedMap[K comparable, V any] struct {
 	remote   []*agent.Handle // by node; nil for this one
 	late     agent.LateBatches
 	isClosed atomic.Bool
-	spares   sync.Pool // of *[]agent.Batch, with one for each node
+	spares   sync.Pool // of *[]agent.Batch, with a batch for each node
 }
 
 const (
@@ -109,7 +111,7 @@ func AddBatch[K comparable, V int64 | float64](ctx context.Context, m *ShardedMa
 	return m.wrap("AddBatch", m.change(ctx, action, keys, deltas))
 }
 
-// DeleteBatch deletes those of the keys that are there.
+// DeleteBatch deletes each of the keys that is there.
 func (m *ShardedMap[K, V]) DeleteBatch(ctx context.Context, keys []K) error {
 	return m.wrap("DeleteBatch", m.run(ctx, agent.Delete, keys, nil, nil))
 }
@@ -144,8 +146,9 @@ func (m *ShardedMap[K, V]) load(ctx context.Context, keys []K, values []V, found
 	})
 }
 
-// run sends each other node its part of a batch, and carries out this node's while those are under way.
-// If all succeed, it shows them to readReplies, unless that is nil.
+// run sends each other node its part of a batch, and carries out this node's part while the
+// others are under way. If all parts succeed, run shows them to readReplies, unless
+// readReplies is nil.
 func (m *ShardedMap[K, V]) run(ctx context.Context, action agent.Action, keys []K, values []V, readReplies func([]agent.Batch) error) error {
 	if err := cmp.Or(m.checkOpen(), ctx.Err()); err != nil {
 		return err
@@ -182,7 +185,8 @@ func (m *ShardedMap[K, V]) checkOpen() error {
 	return context.Cause(m.g.job.Life)
 }
 
-// split encodes a batch, as one for each node. values is nil if the action has none.
+// split encodes a batch, as a part for each node. values is nil if the action takes no
+// values.
 func (m *ShardedMap[K, V]) split(batches []agent.Batch, action agent.Action, keys []K, values []V) error {
 	if len(keys) > maxBatchKeys {
 		return fmt.Errorf("%w: a batch has at most %d keys, not %d", fs.ErrInvalid, maxBatchKeys, len(keys))
@@ -213,11 +217,11 @@ func (m *ShardedMap[K, V]) split(batches []agent.Batch, action agent.Action, key
 	return nil
 }
 
-// RangeLocal calls f for this rank's share of the keys, which lie on its own node, until it
-// returns false. If all ranks call it, each key that is there throughout is seen exactly once.
-// It waits for nobody, and f may use the map.
+// RangeLocal calls f for this rank's share of the keys, which lie on its own node, until f
+// returns false. If all ranks call it, each key that is there throughout is seen exactly
+// once. RangeLocal waits for nobody, and f may use the map.
 func (m *ShardedMap[K, V]) RangeLocal(f func(K, V) bool) error {
-	// A map keeps its keys in the order of a hash, so a share is one stretch of that.
+	// A map keeps its keys in the order of a hash, so a share is one stretch of the hashes.
 	node := m.g.Node()
 	stretch := math.MaxUint64 / uint64(node.Size())
 	first, last := stretch*uint64(node.Rank()), stretch*uint64(node.Rank()+1)-1

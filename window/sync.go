@@ -48,7 +48,7 @@ func (w *Window) FlushAll(ctx context.Context) error {
 	return w.wrap("FlushAll", w.g.job.Client.FlushAll(ctx))
 }
 
-// publish makes plain stores visible, and wakes those who wait for them.
+// publish makes plain stores visible, and wakes the ranks that wait for them.
 func (w *Window) publish() error {
 	rma.Fence()
 	node.RaceSync()
@@ -67,11 +67,11 @@ func (w *Window) Fence(ctx context.Context) error {
 	return w.wrap("Fence", w.g.synchronize(ctx, w.g.call(collective.Fence, w.id, 0)))
 }
 
-// WaitUntil waits until ready accepts the int64 at disp in this rank's own part,
-// and returns that value. What its writer had completed before is then visible.
-// A put, an atomic operation or a flush wakes it at once; a bare store is noticed
-// within about 100 ms. It cannot know whose write it awaits, so only ctx, Free
-// or Close ends a wait for a rank that has died.
+// WaitUntil waits until ready accepts the int64 at disp in this rank's own part, and
+// returns that value. What the value's writer had completed before is then visible. A put,
+// an atomic operation or a flush wakes the call at once; a bare store is noticed within
+// about 100 ms. WaitUntil cannot know whose write it awaits, so only ctx, Free or Close
+// ends a wait for a rank that has died.
 func (w *Window) WaitUntil(ctx context.Context, disp int64, ready func(int64) bool) (int64, error) {
 	rma.Fence()
 	mem, _, _ := w.mapped(w.g.rank)
@@ -93,9 +93,9 @@ func (w *Window) WaitUntil(ctx context.Context, disp int64, ready func(int64) bo
 // is nil. It excludes other holders, on any node or in this process, and nothing
 // else: operations need no lock. It works also when that rank has died.
 //
-// A lock whose holder dies or closes its group passes on. If the holder had it
-// exclusively, ownerDied is true for all who take it until the next Unlock, as
-// the data may be half changed. The lock of a stopped process is never taken away.
+// A lock whose holder dies or closes its group passes on. If the holder had it exclusively,
+// ownerDied is true for everyone who takes the lock until the next Unlock, as the data may
+// be half changed. The lock of a stopped process is never taken away.
 func (w *Window) Lock(ctx context.Context, rank int) (ownerDied bool, err error) {
 	ownerDied, err = w.lock(ctx, rank, false)
 	return ownerDied, w.fail("Lock", rank, err)
@@ -125,9 +125,9 @@ func (w *Window) lock(ctx context.Context, rank int, shared bool) (ownerDied boo
 	return ownerDied, cmp.Or(context.Cause(w.life), err)
 }
 
-// Unlock completes this rank's puts, as FlushAll does, and then releases the lock
-// that any of its goroutines took. It waits for a round trip for each of the two
-// that involves another process. It takes no context, so that it can be deferred.
+// Unlock completes this rank's puts, as FlushAll does, and then releases the lock that any
+// of its goroutines took. It waits for a round trip for each of the two steps that involves
+// another process. It takes no context, so that it can be deferred.
 func (w *Window) Unlock(rank int) error { return w.fail("Unlock", rank, w.unlock(rank, false)) }
 
 // RUnlock is Unlock for RLock.

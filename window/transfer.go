@@ -95,8 +95,8 @@ type Block struct {
 	Data []byte
 }
 
-// PutVector is [Window.Put] for each block in order, in as few messages as they
-// fit in. If one is out of range, nothing is written.
+// PutVector is [Window.Put] for each block in order, in as few messages as they fit in. If
+// any block is out of range, nothing is written.
 func (w *Window) PutVector(ctx context.Context, rank int, blocks []Block) error {
 	return w.fail("PutVector", rank, w.putPieces(ctx, rank, vector(blocks), w.checkVector(rank, blocks)))
 }
@@ -131,8 +131,8 @@ func (w *Window) checkVector(rank int, blocks []Block) error {
 	return nil
 }
 
-// Stride is one dimension of a patch: Count items, each Local bytes after the
-// last in the caller's memory, and Remote bytes after it in the window.
+// Stride is one dimension of a patch: Count items, which lie Local bytes apart in the
+// caller's memory, and Remote bytes apart in the window.
 type Stride struct {
 	Count         int
 	Local, Remote int64

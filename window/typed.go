@@ -8,8 +8,8 @@ import (
 	"github.com/casement/casement/internal/layout"
 )
 
-// View returns mem as a slice of T, with no copy. T must hold no Go pointers, and
-// mem must be aligned for it and be a whole number of them.
+// View returns mem as a slice of T, with no copy. T must hold no Go pointers, and mem must
+// be aligned for it and be a whole number of Ts long.
 func View[T any](mem []byte) ([]T, error) {
 	if _, err := layout.Flat[T](); err != nil || len(mem) == 0 {
 		return nil, wrap("View", err)
@@ -108,7 +108,7 @@ func Field[F, T any](p Ptr[T], offset uintptr) Ptr[F] {
 	return Ptr[F](p) + Ptr[F](offset)
 }
 
-// LoadPtr reads the pointer at link atomically.
+// LoadPtr reads the pointer at link atomically. It waits as [Window.CompareAndSwap] does.
 func LoadPtr[T any](ctx context.Context, w *Window, link Ptr[Ptr[T]]) (Ptr[T], error) {
 	return CompareAndSwapPtr(ctx, w, link, 0, 0)
 }

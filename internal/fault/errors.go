@@ -31,21 +31,15 @@ var (
 // ErrDecode is exported and documented by package codec.
 var ErrDecode = errors.New("cannot decode")
 
-// ErrClosed is exported and documented by package segment.
-var ErrClosed error = closed{}
+// Package segment exports these too. Each also matches a more general error.
+var (
+	ErrClosed    = caseOf(fs.ErrClosed, "closed")
+	ErrNeverFits = caseOf(ErrNoSpace, "can never fit")
+)
 
-type closed struct{}
-
-func (closed) Error() string { return "closed" }
-func (closed) Unwrap() error { return fs.ErrClosed }
-
-// ErrNeverFits is exported and documented by package segment.
-var ErrNeverFits error = neverFits{}
-
-type neverFits struct{}
-
-func (neverFits) Error() string { return "can never fit" }
-func (neverFits) Unwrap() error { return ErrNoSpace }
+// caseOf returns an error that has just this text, and wraps general. The precision of zero
+// prints nothing of general.
+func caseOf(general error, text string) error { return fmt.Errorf("%s%.0w", text, general) }
 
 // TooLarge returns the error for a request that an empty segment could not meet.
 func TooLarge(size, largest uint64) error {

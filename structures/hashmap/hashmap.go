@@ -1,16 +1,21 @@
 // Package hashmap is a hash map in shared memory.
 //
-// It takes no locks: a process that is killed or stopped holds up writers only if it was
-// resizing the map or in a transaction, and then for about 10 ms at most. A change of a key that is cut short
-// happened whole or not at all. The map starts empty, and grows and shrinks without a pause.
+//	stock, err := hashmap.Open[string, int](s, "stock") // s is a *segment.Segment
+//	err = stock.Store("pears", 3)
+//	n, ok, err := stock.Load("pears") // in any process
 //
-// Keys and values are copied in and out. Values may have the types that a queue's
-// messages may. Keys are numbers, bools, strings, times, offptr pointers,
-// netip.Addr, netip.AddrPort, and arrays and structs of those, of under 16 MiB. In
-// keys, -0 equals 0, NaN is refused, and times are equal if they are the same instant.
+// It takes no locks, and its calls wait only as package segment says under Waiting. A
+// process that is killed or stopped holds up writers only if it was resizing the map or in
+// a transaction, and then for about 10 ms at most. A change of a key that is cut short
+// happened whole or not at all. The map starts empty, and grows and shrinks in small steps.
 //
-// A call that meets a value which it cannot decode fails with codec.ErrDecode, and
-// changes nothing. Range goes on to the other keys first. Store and Delete decode none.
+// Keys and values are copied in and out. Values may have the types that package queue
+// allows for messages. Keys are numbers, bools, strings, times, offptr pointers,
+// netip.Addr, netip.AddrPort, and arrays and structs of those, of under 16 MiB. In keys, -0
+// equals 0, NaN is refused, and times are equal if they are the same instant.
+//
+// A call that meets a value which it cannot decode fails with codec.ErrDecode, and changes
+// nothing. Range goes on to the other keys first. Store and Delete decode no value.
 package hashmap
 
 import (
@@ -21,7 +26,7 @@ import (
 	"github.com/casement/casement/segment"
 )
 
-// Map is a handle on a map from Ks to Vs.
+// Map is a handle on a map from Ks to Vs. Any number of goroutines may use it.
 type Map[K comparable, V any] struct {
 	typed *ihashmap.Typed[K, V]
 }
@@ -31,11 +36,12 @@ type Option func(*options)
 
 type options keyed.Options
 
-// WithCodec makes values go through c, and not keys. The map then records c's name in place of a
-// layout, so any type may open it with a codec of that name, and []byte with none. A nil c is no codec.
+// WithCodec makes values, but not keys, go through c. The map then records c's name in
+// place of a layout, so any type may open it with a codec of that name, and []byte may open
+// it with no codec. A nil c is no codec.
 func WithCodec(c codec.Codec) Option { return func(o *options) { o.Codec = c } }
 
-// Op tells Update what to do.
+// Op tells Update what to do. Packages list, skiplist and cache use the same type.
 type Op int
 
 // The operations of Update.
@@ -82,8 +88,7 @@ func (m *Map[K, V]) Store(k K, v V) error {
 	return m.typed.Store(k, v)
 }
 
-// LoadOrStore returns the value of k if there is one, and otherwise stores v and
-// returns that.
+// LoadOrStore returns the value of k if there is one, and otherwise stores v and returns v.
 func (m *Map[K, V]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
 	return m.typed.LoadOrStore(k, v)
 }
@@ -93,27 +98,26 @@ func (m *Map[K, V]) LoadAndDelete(k K) (v V, loaded bool, err error) {
 	return m.typed.LoadAndDelete(k)
 }
 
-// Delete deletes k, if it is there. It works in a full segment. A small entry shares a block
-// with others, so its room may come back only when more of those have gone.
+// Delete deletes k, if it is there. It works in a full segment. A small entry shares a
+// block with other entries, so its room may come back only when more of them have been
+// deleted.
 func (m *Map[K, V]) Delete(k K) error { return m.typed.Delete(k) }
 
-// Clear deletes each key that was there when it began, and may delete some that come
-// meanwhile. It is not one atomic step: a death leaves some keys. It works in a full segment.
+// Clear deletes each key that was there when it began, and may delete keys that come
+// meanwhile. It is not one atomic step: a death leaves some keys. It works in a full
+// segment.
 func (m *Map[K, V]) Clear() error { return m.typed.Clear() }
 
 // Update shows f the value of k and does what f says, in one atomic step. If k
 // changes meanwhile, f runs again. It returns the value that k then has, or the
 // zero value if it has none.
 func (m *Map[K, V]) Update(k K, f func(old V, loaded bool) (V, Op)) (v V, err error) {
-	return m.typed.Update(k, func(old V, loaded bool) (V, keyed.Op) {
-		v, op := f(old, loaded)
-		return v, keyed.Op(op)
-	})
+	return keyed.Update(m.typed.Typed, k, f)
 }
 
-// Range calls f for each key, in no useful order, until f returns false. It sees
-// once each key that stays, and may or may not see those that come or go
-// meanwhile. f may change the map.
+// Range calls f for each key, in no useful order, until f returns false. It sees once each
+// key that stays, and may or may not see the keys that come or go meanwhile. f may change
+// the map.
 func (m *Map[K, V]) Range(f func(K, V) bool) error { return m.typed.Range(nil, f) }
 
 // Len counts the keys. It takes linear time, but reads no entries. It is exact whenever

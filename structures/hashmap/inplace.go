@@ -14,9 +14,9 @@ func StoreInPlace[K comparable](m *Map[K, []byte], k K, n int, fill func([]byte)
 	return m.typed.StoreInPlace(k, n, fill)
 }
 
-// LoadInPlace is Load without the copy. If k has a value, read is shown it in shared
-// memory, aligned to 8 bytes, and must neither change nor keep the slice. Its error comes
-// back as it is.
+// LoadInPlace is Load without the copy. If k has a value, read is shown the value in shared
+// memory, aligned to 8 bytes, and must neither change nor keep the slice. read's error
+// comes back as it is.
 //
 // The value stays as it is until read returns, even if k is changed or deleted, or the map
 // or the segment is closed. A slow read holds up nobody, but keeps that value's memory in use.

@@ -6,8 +6,8 @@ import (
 	"github.com/casement/casement/txn"
 )
 
-// TxMap is a map as a transaction sees it, with that transaction's changes on top. Others see
-// those only when it commits.
+// TxMap is a map as a transaction sees it, with that transaction's changes on top. Other
+// calls see the changes only when the transaction commits.
 type TxMap[K comparable, V any] struct {
 	typed *keyed.Typed[K, V]
 	tx    *txn.Tx

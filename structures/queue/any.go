@@ -6,9 +6,10 @@ import (
 	iqueue "github.com/casement/casement/internal/structures/queue"
 )
 
-// ReceiveAny is Receive on several queues, which were opened through one Segment. It returns
-// a delivery and the index of its queue. Each pass over the queues prefers the earlier, so their
-// order is a strict priority. It returns io.EOF when all have ended.
+// ReceiveAny is Receive on several queues, which were opened through one Segment. It
+// returns a delivery and the index of its queue. Each pass over the queues prefers the
+// earlier queue, so their order is a strict priority. ReceiveAny returns io.EOF when all
+// the queues have ended.
 //
 // With an error, index names the queue at fault, or is -1.
 func ReceiveAny[T any](ctx context.Context, qs ...*Queue[T]) (index int, d *Delivery[T], err error) {
@@ -17,7 +18,7 @@ func ReceiveAny[T any](ctx context.Context, qs ...*Queue[T]) (index int, d *Deli
 	return
 }
 
-// receiveAny makes the first pass itself, since that usually finds a message.
+// receiveAny makes the first pass itself, since the first pass usually finds a message.
 func (d *Delivery[T]) receiveAny(ctx context.Context, qs []*Queue[T]) (index int, _ *Delivery[T], err error) {
 	index, err = iqueue.RequireChoice(len(qs), func(i int) *iqueue.Queue { return qs[i].inner() })
 	if err != nil {

@@ -19,9 +19,9 @@ func PushInPlace(ctx context.Context, q *Queue[[]byte], n int, fill func([]byte)
 	return q.typed.PushInPlace(ctx, n, fill)
 }
 
-// PopInPlace is Pop without the copy. read is shown the message in shared memory,
-// and must neither change nor keep the slice. The message is taken whatever read
-// returns, and its error comes back as it is.
+// PopInPlace is Pop without the copy. read is shown the message in shared memory, and must
+// neither change nor keep the slice. The message is taken whatever read returns, and read's
+// error comes back as it is.
 func PopInPlace(ctx context.Context, q *Queue[[]byte], read func([]byte) error) error {
 	if err := q.typed.RequireNoCodec(); err != nil {
 		return err
@@ -40,8 +40,8 @@ func PopInPlace(ctx context.Context, q *Queue[[]byte], read func([]byte) error) 
 // neither change nor keep. It is valid until handle returns, also after d has been settled or
 // has expired.
 //
-// Unless handle has settled d, nil acks it, and an error or a panic is d.Fail. The result
-// is handle's error as it is, or else that of the ack.
+// Unless handle has settled d, returning nil acks d, and an error or a panic is d.Fail. The
+// result is handle's error as it is, or else the ack's error.
 func ReceiveInPlace(ctx context.Context, q *Queue[[]byte], handle func(d *Delivery[[]byte]) error) error {
 	if err := q.typed.RequireNoCodec(); err != nil {
 		return err

@@ -8,7 +8,8 @@ import (
 	"github.com/casement/casement/txn"
 )
 
-// TxQueue is a queue as a transaction sees it. Consumers get its messages only when that commits.
+// TxQueue is a queue as a transaction sees it. Consumers get the pushed messages only when
+// the transaction commits.
 type TxQueue[T any] struct {
 	typed *iqueue.Typed[T]
 	tx    *txn.Tx
@@ -18,8 +19,9 @@ type TxQueue[T any] struct {
 // through another Segment, or the transaction's function has returned.
 func (q *Queue[T]) In(tx *txn.Tx) TxQueue[T] { return TxQueue[T]{q.typed, tx} }
 
-// Push adds a message. A transaction's messages follow each other, with no others between them. It does
-// not wait: txn.Do does, if the queue has no room for them all, and it is Do that gives ErrSendClosed.
+// Push adds a message. A transaction's messages follow each other, with no other message
+// between them. Push does not wait: txn.Do waits, if the queue has no room for them all,
+// and it is Do that gives ErrSendClosed.
 func (q TxQueue[T]) Push(v T) error { return q.typed.PushValueIn(itxn.Of(q.tx), &v, 0) }
 
 // PushAfter is Push with a delay, as for [Queue.PushAfter].

@@ -11,13 +11,16 @@ import (
 	iqueue "github.com/casement/casement/internal/structures/queue"
 )
 
-// Consume calls handle for each message, on that many goroutines. Unless handle has settled d, nil acks
-// it, and an error or a panic, which is logged, is d.Fail. An error after ctx has ended gives the
-// message back instead, with no failure. Handle's context ends with ctx, and at the ack deadline, which
-// Extend moves; its context.Cause is then ErrExpired.
+// Consume calls handle for each message, on that many goroutines. Unless handle has settled
+// d, returning nil acks d, and an error or a panic is d.Fail. A panic is also logged. An
+// error after ctx has ended gives the message back instead, with no failure. The context
+// that handle gets ends with ctx. It also ends at the ack deadline, which Extend moves; its
+// context.Cause is then ErrExpired. If the process dies, the messages in its handlers are
+// delivered again.
 //
-// No one message ends Consume, not by codec.ErrDecode or ErrExpired either. It returns when its handlers
-// have: nil after io.EOF, or else ctx's error or the queue's.
+// No single message ends Consume, not by codec.ErrDecode or ErrExpired either. Consume
+// returns after its handlers have returned. The result is nil after io.EOF, or else ctx's
+// error or the queue's error.
 func (q *Queue[T]) Consume(ctx context.Context, goroutines int, handle func(context.Context, *Delivery[T]) error) error {
 	if handle == nil {
 		return q.typed.Wrap(fmt.Errorf("%w: the handler is nil", fs.ErrInvalid))
@@ -31,29 +34,36 @@ func (q *Queue[T]) Consume(ctx context.Context, goroutines int, handle func(cont
 	})
 }
 
-// WithBackoff sets how long this handle delays a message that has now failed so many times, by Fail or by
-// its deadline. By default the first retry is at once, and the second after 100 ms, doubling up to a minute,
-// with jitter. Any goroutine may call delay. A nil one is the default.
+// WithBackoff sets how long this handle delays a message that has now failed so many times,
+// by Fail or by its deadline. By default the first retry is at once, and the second after
+// 100 ms, doubling up to a minute, with jitter. Any goroutine may call delay. A nil delay
+// is the default.
 func WithBackoff(delay func(failures int) time.Duration) Option {
 	return func(o *options) { o.Backoff = delay }
 }
 
-// WithAckDeadline makes this handle fail a delivery that it has held for longer than d, on the
-// monotonic clock. The calls that settle or extend it then give ErrExpired. The holder's own
-// process does that, so it neither stops the handler nor helps if the process is stopped.
-// Zero, the default, is no deadline.
+// WithAckDeadline makes this handle fail a delivery that it has held for longer than d, on
+// the monotonic clock. The calls that settle or extend it then give ErrExpired. The
+// holder's own process enforces the deadline, which therefore neither stops the handler nor
+// helps if the process is stopped. Zero, the default, is no deadline.
 func WithAckDeadline(d time.Duration) Option { return func(o *options) { o.AckDeadline = d } }
 
-// WithDeadLetter makes this handle move a message that has failed this many times, from 1 to
-// 65,535, to the named queue. That is opened or made, also by Lookup, and has the same type and
-// codec. The message goes there exactly once, with its last error, and whatever that queue's limit. If that
-// fails, because the segment is full or that queue is closed, it stays, and is tried again each second.
+// WithDeadLetter makes this handle move a message that has failed this many times, from 1
+// to 65,535, to the named queue. That dead-letter queue has the same type and codec. It is
+// opened or made with this queue, also by Lookup. The message goes there exactly once, with
+// its last error, and whatever the dead-letter queue's limit. If the move fails, because
+// the segment is full or the dead-letter queue is closed, the message stays, and the move
+// is tried again each second.
 //
-// Fail, Nack and NackAfter on any handle are failures, and so is a deadline. Postpone and Close are not.
-// Nor is a death, but a message's second makes it a suspect. The handles of one Segment that have this
-// option take one suspect at a time, across their queues, and another each second if they find nothing else. A death
-// with just one suspect in hand is that message's failure. So a message that kills its taker takes no others along.
-// A deferred Close that a panic runs, of the handle or the Segment, counts as a death.
+// Fail, Nack and NackAfter on any handle are failures, and so is a missed deadline.
+// Postpone and Close are not.
+//
+// A holder's death is no failure either, but a message whose holder has died twice is a
+// suspect. The handles of one Segment that have this option take one suspect at a time,
+// across their queues, and another suspect each second if they find nothing else. A death
+// with just one suspect in hand is that message's failure. So a message that kills its
+// taker takes no other message with it to the dead-letter queue. A deferred Close that a
+// panic runs, of the handle or the Segment, counts as a death.
 func WithDeadLetter(name string, attempts int) Option {
 	return func(o *options) { o.DeadLetter = &iqueue.DeadLetter{Name: name, Attempts: attempts} }
 }

@@ -1,15 +1,20 @@
 // Package skiplist is an ordered map in shared memory, whose operations take
 // O(log n) time. Despite the name it is a B+ tree.
 //
-// It takes no locks: a process that is killed or stopped holds up writers only if it was
-// reshaping the tree or in a transaction, and then for about 10 ms at most. A change of a key that is cut short
+//	stock, err := skiplist.Open[string, int](s, "stock") // s is a *segment.Segment
+//	err = stock.Store("pears", 3)
+//	n, ok, err := stock.Load("pears") // in any process
+//
+// It takes no locks, and its calls wait only as package segment says under Waiting. A
+// process that is killed or stopped holds up writers only if it was reshaping the tree or
+// in a transaction, and then for about 10 ms at most. A change of a key that is cut short
 // happened whole or not at all. The tree shrinks as keys are deleted.
 //
-// Keys and values are copied in and out. Values may have the types that a queue's
-// messages may. Keys are integers, floats, strings, times, and arrays and structs
-// of those, which are ordered field by field. Among keys, -0 equals 0, NaN is
-// refused, and times are compared as instants and come back in UTC. A key must be
-// under 16 MiB, in which a zero byte of a string counts twice.
+// Keys and values are copied in and out. Values may have the types that package queue
+// allows for messages. Keys are integers, floats, strings, times, and arrays and structs of
+// those, which are ordered field by field. Among keys, -0 equals 0, NaN is refused, and
+// times are compared as instants and come back in UTC. A key must be under 16 MiB, where a
+// zero byte of a string counts twice.
 //
 // A call that meets a value which it cannot decode fails with codec.ErrDecode, and
 // changes nothing. Ranges go on to the other keys first. Min, Max and PopMin return
@@ -23,10 +28,10 @@ import (
 	"github.com/casement/casement/internal/structures/leaves"
 	iskiplist "github.com/casement/casement/internal/structures/skiplist"
 	"github.com/casement/casement/segment"
-	"github.com/casement/casement/structures/list"
+	"github.com/casement/casement/structures/hashmap"
 )
 
-// Map is a handle on a skip list of Vs, ordered by K.
+// Map is a handle on a skip list of Vs, ordered by K. Any number of goroutines may use it.
 type Map[K comparable, V any] struct {
 	typed *iskiplist.Typed[K, V]
 }
@@ -36,18 +41,19 @@ type Option func(*options)
 
 type options keyed.Options
 
-// WithCodec makes values go through c, and not keys. The skip list then records c's name in place of a
-// layout, so any type may open it with a codec of that name, and []byte with none. A nil c is no codec.
+// WithCodec makes values, but not keys, go through c. The skip list then records c's name
+// in place of a layout, so any type may open it with a codec of that name, and []byte may
+// open it with no codec. A nil c is no codec.
 func WithCodec(c codec.Codec) Option { return func(o *options) { o.Codec = c } }
 
-// Op tells Update what to do.
-type Op = list.Op
+// Op tells Update what to do. It is the same type as in packages hashmap, list and cache.
+type Op = hashmap.Op
 
 // The operations of Update.
 const (
-	Keep   = list.Keep   // leave the key as it is
-	Set    = list.Set    // give it the value returned
-	Delete = list.Delete // delete it
+	Keep   = hashmap.Keep   // leave the key as it is
+	Set    = hashmap.Set    // give it the value returned
+	Delete = hashmap.Delete // delete it
 )
 
 // Open finds or constructs a skip list. It fails with fs.ErrInvalid if a part of K has
@@ -84,8 +90,7 @@ func (m *Map[K, V]) Load(k K) (v V, ok bool, err error) { return m.typed.Load(k)
 // Store sets the value of k.
 func (m *Map[K, V]) Store(k K, v V) error { return m.typed.Store(k, v) }
 
-// LoadOrStore returns the value of k if there is one, and otherwise stores v and
-// returns that.
+// LoadOrStore returns the value of k if there is one, and otherwise stores v and returns v.
 func (m *Map[K, V]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
 	return m.typed.LoadOrStore(k, v)
 }
@@ -93,22 +98,21 @@ func (m *Map[K, V]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
 // LoadAndDelete deletes k and returns the value that it had. It works in a full segment.
 func (m *Map[K, V]) LoadAndDelete(k K) (v V, loaded bool, err error) { return m.typed.LoadAndDelete(k) }
 
-// Delete deletes k, if it is there. It works in a full segment. A small entry shares a block
-// with others, so its room may come back only when more of those have gone.
+// Delete deletes k, if it is there. It works in a full segment. A small entry shares a
+// block with other entries, so its room may come back only when more of them have been
+// deleted.
 func (m *Map[K, V]) Delete(k K) error { return m.typed.Delete(k) }
 
-// Clear deletes each key that was there when it began, and may delete some that come
-// meanwhile. It is not one atomic step: a death leaves some keys. It works in a full segment.
+// Clear deletes each key that was there when it began, and may delete keys that come
+// meanwhile. It is not one atomic step: a death leaves some keys. It works in a full
+// segment.
 func (m *Map[K, V]) Clear() error { return m.typed.Clear() }
 
 // Update shows f the value of k and does what f says, in one atomic step. If k
 // changes meanwhile, f runs again. It returns the value that k then has, or the
 // zero value if it has none.
 func (m *Map[K, V]) Update(k K, f func(old V, loaded bool) (V, Op)) (v V, err error) {
-	return m.typed.Update(k, func(old V, loaded bool) (V, keyed.Op) {
-		v, op := f(old, loaded)
-		return v, keyed.Op(op)
-	})
+	return keyed.Update(m.typed.Typed, k, f)
 }
 
 // Min returns the least key and its value, and whether there is any key.
@@ -120,17 +124,18 @@ func (m *Map[K, V]) Max() (k K, v V, ok bool, err error) {
 }
 
 // PopMin deletes a key that was the least at some moment of the call, and returns it with
-// its value. It does not wait for one: ok is false if the map is empty. It is at most once:
-// no two calls get the same entry, and an entry dies with its taker. It works in a full segment.
+// its value. It does not wait for a key: ok is false if the map is empty. It is at most
+// once: no two calls get the same entry, and an entry dies with its taker. It works in a
+// full segment.
 func (m *Map[K, V]) PopMin() (k K, v V, ok bool, err error) { return unpack(m.typed.PopMin()) }
 
 func unpack[K comparable, V any](e iskiplist.Entry[K, V], err error) (K, V, bool, error) {
 	return e.Key, e.Value, e.OK && err == nil, err
 }
 
-// Range calls f for each key in rising order, until f returns false. It sees once
-// each key that stays, and may or may not see those that come or go meanwhile. f
-// may change the map.
+// Range calls f for each key in rising order, until f returns false. It sees once each key
+// that stays, and may or may not see the keys that come or go meanwhile. f may change the
+// map.
 func (m *Map[K, V]) Range(f func(K, V) bool) error { return m.typed.Range(nil, f) }
 
 // RangeFrom is Range for the keys that are at least from.

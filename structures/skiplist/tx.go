@@ -6,8 +6,8 @@ import (
 	"github.com/casement/casement/txn"
 )
 
-// TxMap is a map as a transaction sees it, with that transaction's changes on top. Others see
-// those only when it commits.
+// TxMap is a map as a transaction sees it, with that transaction's changes on top. Other
+// calls see the changes only when the transaction commits.
 type TxMap[K comparable, V any] struct {
 	typed *keyed.Typed[K, V]
 	tx    *txn.Tx
@@ -26,9 +26,10 @@ func (m TxMap[K, V]) Store(k K, v V) error { return m.typed.StoreIn(itxn.Of(m.tx
 // Delete deletes k, if it is there.
 func (m TxMap[K, V]) Delete(k K) error { return m.typed.DeleteIn(itxn.Of(m.tx), k) }
 
-// Range calls f for each key in rising order, until f returns false. It misses and repeats none, and
-// the transaction runs again if a key comes or goes in the part that it has visited. f may make calls in
-// the transaction, and then sees what it has changed further on.
+// Range calls f for each key in rising order, until f returns false. It misses and repeats
+// no key, and the transaction runs again if a key comes or goes in the part that Range has
+// visited. f may make calls in the transaction, and Range then sees what f has changed
+// further on.
 func (m TxMap[K, V]) Range(f func(K, V) bool) error {
 	return m.typed.RangeIn(itxn.Of(m.tx), nil, false, f)
 }

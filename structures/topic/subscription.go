@@ -30,12 +30,13 @@ func (t *Topic[T]) Subscribe(from Start) (*Subscription[T], error) {
 }
 
 // Resume is Subscribe with a position that is kept under a name, of 1 to 255 bytes, and
-// outlives its process. from is for the first time. It fails with segment.ErrBusy while
-// another subscription has the name.
+// outlives its process. from applies only when the name is new. Resume fails with
+// segment.ErrBusy while another subscription has the name.
 //
-// A message is done at Commit, or at the start of the next call of Next or TryNext, unless that
-// call's context has ended. So after a death or a Close, Resume repeats at most one, and counts what
-// was missed from the last that was done. A position keeps no message from being dropped.
+// A message is done at Commit, or at the start of the next call of Next or TryNext, unless
+// that call's context has ended. So after a death or a Close, Resume repeats at most one
+// message, and counts what was missed since the last message that was done. A position
+// keeps no message from being dropped.
 func (t *Topic[T]) Resume(name string, from Start) (*Subscription[T], error) {
 	return t.subscription(t.typed.Resume(name, itopic.Start(from)))
 }
@@ -52,11 +53,11 @@ func (t *Topic[T]) subscription(inner *itopic.Subscription, err error) (*Subscri
 func (t *Topic[T]) Forget(name string) error { return t.typed.Forget(name) }
 
 // Next waits for the next message. missed is exactly the number of messages between the
-// last one and v that were dropped unread. It returns io.EOF when the topic is closed for
-// sending and all that is kept has been read.
+// previous message and v that were dropped unread. Next returns io.EOF when the topic is
+// closed for sending and all that is kept has been read.
 //
-// If ctx has ended it fails at once, and changes nothing. Otherwise it first marks the message in
-// hand done, which stands even if ctx then ends during the wait.
+// If ctx has ended it fails at once, and changes nothing. Otherwise it first marks the
+// message in hand done. That message stays done even if ctx then ends during the wait.
 //
 // A message that cannot be decoded gives a *codec.DecodeError with its bytes, along with missed,
 // and the next call goes on with the message after it.
@@ -75,6 +76,6 @@ func (s *Subscription[T]) TryNext() (v T, missed int, err error) {
 // nothing if there is no such message, or if the subscription has no name.
 func (s *Subscription[T]) Commit() error { return s.inner.Commit() }
 
-// Close ends the subscription, and lets another have its name. A Next that is waiting
-// returns segment.ErrClosed.
+// Close ends the subscription, and frees its name for another subscription. A Next that is
+// waiting returns segment.ErrClosed.
 func (s *Subscription[T]) Close() error { return s.inner.Close() }

@@ -6,7 +6,8 @@ import (
 	"github.com/casement/casement/txn"
 )
 
-// TxTopic is a topic in a transaction. Subscribers see its messages only when that commits.
+// TxTopic is a topic in a transaction. Subscribers see the published messages only when the
+// transaction commits.
 type TxTopic[T any] struct {
 	typed *itopic.Typed[T]
 	tx    *txn.Tx
@@ -16,9 +17,10 @@ type TxTopic[T any] struct {
 // through another Segment, or the transaction's function has returned.
 func (t *Topic[T]) In(tx *txn.Tx) TxTopic[T] { return TxTopic[T]{t.typed, tx} }
 
-// Publish adds a message. Those of one transaction follow each other, with no other between them.
-// After CloseSend, Do gives ErrSendClosed. In a full segment Do drops old messages for room,
-// as Topic.Publish does, and those stay dropped even if it then fails.
+// Publish adds a message. The messages of one transaction follow each other, with no other
+// message between them. After CloseSend, Do gives ErrSendClosed. In a full segment Do drops
+// old messages for room, as Topic.Publish does, and they stay dropped even if the
+// transaction then fails.
 func (t TxTopic[T]) Publish(v T) error { return t.typed.PublishValueIn(itxn.Of(t.tx), &v) }
 
 // CommitIn marks the message in hand done in the same step as the transaction's other changes, which
@@ -26,6 +28,7 @@ func (t TxTopic[T]) Publish(v T) error { return t.typed.PublishValueIn(itxn.Of(t
 // gives it again, unless Commit or another transaction marks it done first. So call CommitIn
 // before anything in the function that can fail.
 //
-// It makes the transaction fail with fs.ErrInvalid if the subscription has no name, or no message
-// in hand that is not done; and with segment.ErrClosed if it is closed before the transaction commits.
+// It makes the transaction fail with fs.ErrInvalid if the subscription has no name, or has
+// no unfinished message in hand. It makes the transaction fail with segment.ErrClosed if
+// the subscription is closed before the commit.
 func (s *Subscription[T]) CommitIn(tx *txn.Tx) error { return s.inner.CommitIn(itxn.Of(tx)) }

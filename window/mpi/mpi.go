@@ -22,9 +22,9 @@ import (
 // the ranks, and can be called once. A program that was started by itself gets a
 // group of one.
 //
-// Join initialises MPI, and the group's Close, which every rank must call,
-// finalises it. If the program has initialised MPI itself, it must have asked for
-// MPI_THREAD_MULTIPLE, and finalises it itself too.
+// Join initialises MPI, and the group's Close, which every rank must call, finalises it. If
+// the program has initialised MPI itself, it must have asked for MPI_THREAD_MULTIPLE, and
+// must finalise MPI itself too.
 //
 // Built without the tag mpi or without cgo, Join returns [errors.ErrUnsupported].
 func Join(ctx context.Context, opts ...window.Option) (*window.Group, error) {

@@ -35,7 +35,8 @@ import (
 	"github.com/casement/casement/window/internal/transport"
 )
 
-// network is a job.Network. Its state is in wire.c, once for the process.
+// network is a job.Network. Its state is in wire.c, and there is one such state for the
+// process.
 type network struct {
 	wire   *C.struct_wire
 	finish chan struct{} // closed to have MPI finalised

@@ -15,7 +15,7 @@ import (
 const maxRemembered = 4 << 10
 
 // updater is what an Update knows of its callback's last answer.
-type updater[V any] struct {
+type updater[V any, AnyOp ~int] struct {
 	result V
 	op     Op
 	// buffer has the value that the callback was shown, if that was remembered, and then the new one.
@@ -28,9 +28,9 @@ type updater[V any] struct {
 }
 
 // Update does what f says, and returns the value that the key then has.
-func (t *Typed[K, V]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, error) {
+func Update[K comparable, V any, AnyOp ~int](t *Typed[K, V], k K, f func(old V, loaded bool) (V, AnyOp)) (V, error) {
 	var zero V
-	u := updater[V]{buffer: layout.NewBuffer()}
+	u := updater[V, AnyOp]{buffer: layout.NewBuffer()}
 	defer u.buffer.Recycle()
 	attempt := func(c *Call, offer isync.Offer) error {
 		key, err := t.Keys.Encode(&k, &c.Local.key)
@@ -57,8 +57,8 @@ func (t *Typed[K, V]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, error)
 	return u.result, nil
 }
 
-func (u *updater[V]) decide(
-	values *layout.Encoder[V], offer isync.Offer, f func(V, bool) (V, Op), value []byte, found bool,
+func (u *updater[V, AnyOp]) decide(
+	values *layout.Encoder[V], offer isync.Offer, f func(V, bool) (V, AnyOp), value []byte, found bool,
 ) ([]byte, Op) {
 	b := u.buffer
 	answerStands := u.isPending && found == u.wasFound && bytes.Equal(value, b.Bytes[:u.shownLen])
@@ -83,7 +83,8 @@ func (u *updater[V]) decide(
 		offer.BeginAndKeep()
 	}
 	u.shownLen, u.wasFound = len(b.Bytes), found
-	u.result, u.op = f(old, found)
+	result, op := f(old, found)
+	u.result, u.op = result, Op(op)
 	kept := offer.Resume()
 
 	switch u.op {

@@ -2,23 +2,22 @@ package agent
 
 import (
 	"cmp"
-	"fmt"
-	"io/fs"
 
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/structures/keyed"
+	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/window/internal/message"
 )
 
-// Keyed is a list or a map on another node. Op is that package's type for Update.
-type Keyed[K comparable, V any, Op ~int] struct {
+// Keyed is a list or a map on another node.
+type Keyed[K comparable, V any] struct {
 	*Handle
 	Values *layout.Encoder[V]
 	Keys   keyed.Keys[K]
 }
 
 // callWithKey makes a request about a key. The reply ends with an entry.
-func (t *Keyed[K, V, Op]) callWithKey(o op, k K, rest message.Writer) (done bool, e entry, err error) {
+func (t *Keyed[K, V]) callWithKey(o op, k K, rest message.Writer) (done bool, e entry, err error) {
 	key, err := t.Keys.Encode(&k, new([]byte))
 	if err != nil {
 		return false, e, t.Wrap(err)
@@ -33,7 +32,7 @@ func (t *Keyed[K, V, Op]) callWithKey(o op, k K, rest message.Writer) (done bool
 
 // change gives k the value v, or deletes it if v is nil. If expected is not nil,
 // it does so only if that is what k has.
-func (t *Keyed[K, V, Op]) change(k K, expected *entry, v *V, wantFormer bool) (done bool, former entry, err error) {
+func (t *Keyed[K, V]) change(k K, expected *entry, v *V, wantFormer bool) (done bool, former entry, err error) {
 	w := cmp.Or(expected, new(entry)).write(smallBuffer().Bool(expected != nil)).Bool(v != nil)
 	if v != nil {
 		w, err = appendValue(w, t.Values, v)
@@ -46,7 +45,7 @@ func (t *Keyed[K, V, Op]) change(k K, expected *entry, v *V, wantFormer bool) (d
 	return t.callWithKey(opChange, k, w.Bool(wantFormer))
 }
 
-func (t *Keyed[K, V, Op]) decode(e entry, failure error) (v V, ok bool, err error) {
+func (t *Keyed[K, V]) decode(e entry, failure error) (v V, ok bool, err error) {
 	if failure != nil || !e.found {
 		return v, false, failure
 	}
@@ -55,19 +54,19 @@ func (t *Keyed[K, V, Op]) decode(e entry, failure error) (v V, ok bool, err erro
 }
 
 // Load returns the value of k.
-func (t *Keyed[K, V, Op]) Load(k K) (v V, ok bool, err error) {
+func (t *Keyed[K, V]) Load(k K) (v V, ok bool, err error) {
 	_, e, err := t.callWithKey(opLoad, k, nil)
 	return t.decode(e, err)
 }
 
 // Store sets the value of k.
-func (t *Keyed[K, V, Op]) Store(k K, v V) error {
+func (t *Keyed[K, V]) Store(k K, v V) error {
 	_, _, err := t.change(k, nil, &v, false)
 	return err
 }
 
 // LoadOrStore returns the value of k, which it sets if there is none.
-func (t *Keyed[K, V, Op]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
+func (t *Keyed[K, V]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
 	done, former, err := t.change(k, new(entry), &v, false)
 	if done && err == nil {
 		return v, false, nil
@@ -76,7 +75,7 @@ func (t *Keyed[K, V, Op]) LoadOrStore(k K, v V) (actual V, loaded bool, err erro
 }
 
 // LoadAndDelete deletes k and returns its value.
-func (t *Keyed[K, V, Op]) LoadAndDelete(k K) (v V, loaded bool, err error) {
+func (t *Keyed[K, V]) LoadAndDelete(k K) (v V, loaded bool, err error) {
 	if t.Values.MayRunUserCode() {
 		return t.deleteIfDecoded(k)
 	}
@@ -85,10 +84,10 @@ func (t *Keyed[K, V, Op]) LoadAndDelete(k K) (v V, loaded bool, err error) {
 }
 
 // deleteIfDecoded is LoadAndDelete for values that a marshaler may refuse, which must then stay.
-func (t *Keyed[K, V, Op]) deleteIfDecoded(k K) (v V, loaded bool, err error) {
-	_, err = t.Update(k, func(old V, found bool) (V, Op) {
+func (t *Keyed[K, V]) deleteIfDecoded(k K) (v V, loaded bool, err error) {
+	_, err = t.Update(k, func(old V, found bool) (V, hashmap.Op) {
 		v, loaded = old, found
-		return old, Op(keyed.Delete)
+		return old, hashmap.Delete
 	})
 	if err != nil {
 		var zero V
@@ -99,7 +98,7 @@ func (t *Keyed[K, V, Op]) deleteIfDecoded(k K) (v V, loaded bool, err error) {
 
 // Update reads k, and does what f says if k is unchanged. If it has changed,
 // the reply brings the new value for the next attempt.
-func (t *Keyed[K, V, Op]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, error) {
+func (t *Keyed[K, V]) Update(k K, f func(old V, loaded bool) (V, hashmap.Op)) (V, error) {
 	var zero V
 	_, current, err := t.callWithKey(opLoad, k, nil)
 	for {
@@ -119,7 +118,7 @@ func (t *Keyed[K, V, Op]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, er
 			}
 		case keyed.Set:
 		default:
-			return zero, t.Wrap(fmt.Errorf("%w: there is no operation %d", fs.ErrInvalid, action))
+			return zero, t.Wrap(keyed.UnknownOp(keyed.Op(action)))
 		}
 		var done bool
 		done, current, err = t.change(k, new(current), next, false)
@@ -130,10 +129,10 @@ func (t *Keyed[K, V, Op]) Update(k K, f func(old V, loaded bool) (V, Op)) (V, er
 }
 
 // Range calls f for each key, fetching them a page at a time.
-func (t *Keyed[K, V, Op]) Range(f func(K, V) bool) error { return t.scan(keyed.Key{}, f) }
+func (t *Keyed[K, V]) Range(f func(K, V) bool) error { return t.scan(keyed.Key{}, f) }
 
 // RangeFrom is Range for the keys of a list that are at least from.
-func (t *Keyed[K, V, Op]) RangeFrom(from K, f func(K, V) bool) error {
+func (t *Keyed[K, V]) RangeFrom(from K, f func(K, V) bool) error {
 	key, err := t.Keys.Encode(&from, new([]byte))
 	if err != nil {
 		return t.Wrap(err)
@@ -141,7 +140,7 @@ func (t *Keyed[K, V, Op]) RangeFrom(from K, f func(K, V) bool) error {
 	return t.scan(key, f)
 }
 
-func (t *Keyed[K, V, Op]) scan(from keyed.Key, f func(K, V) bool) error {
+func (t *Keyed[K, V]) scan(from keyed.Key, f func(K, V) bool) error {
 	var refusal error // to decode the first value that was passed over
 	for more := true; more; {
 		reply, err := t.callNoWait(writeKey(t.begin(opScan), from))
