@@ -143,7 +143,7 @@ func (a *Allocator) allocSlow(r heap.Request, effort offptr.Effort, spent *offpt
 	if retry() {
 		return block, err
 	}
-	if r.Zone == heap.Sparing && a.heap.PageCount >= largeHeap && a.heap.RoomInSlabs() >= a.heap.PageCount/4 {
+	if r.Zone >= heap.SparingHalf && a.heap.PageCount >= largeHeap && a.heap.RoomInSlabs() >= a.heap.PageCount/4 {
 		r.Zone = heap.OnlyHigh // the others' share is there, and it would take too long to gather
 	}
 	if effort == offptr.Reserve {

@@ -2,6 +2,7 @@ package heap
 
 // A queue's producers can take memory faster than anybody frees it. So they leave a share of the room to
 // everything else, their own consumers included. It is counted from hints, and may be off by some pages.
+// A stage of a pipeline, which acks in one queue and pushes to another, leaves half of that share to the stages after it.
 //
 // Hundreds of consumers could spend all of that on guards and leases, which stay. Then no page would be left for the
 // copies by which they end their deliveries. So beyond the first few, those leave a smaller share. So do
@@ -19,8 +20,11 @@ import (
 // shareOf returns how many of so many pages an allocation in the zone must leave free.
 func (z Zone) shareOf(room Page) Page {
 	least := min(7*shm.Normal, room/8) // what the blocks of one dead letter's move may need
-	if z == Sparing {
+	switch z {
+	case Sparing:
 		return max(room/16, least)
+	case SparingHalf:
+		return max(room/32, least)
 	}
 	return min(max(room/32, least), 2*Page(Classes))
 }

@@ -15,6 +15,7 @@ const (
 	SparingLow              // PreferLow for what only lets more calls run at once. It leaves some pages to those that are running: see share.go
 	OnlyHigh                // for what makes a structure larger, and must leave room for what its readers need
 	SparingSome             // OnlyHigh, and leaves as many pages as SparingLow
+	SparingHalf             // OnlyHigh, and leaves half of Sparing's share
 	Sparing                 // OnlyHigh, and leaves a share of the pages to all else: see share.go
 )
 

@@ -59,7 +59,7 @@ func (c *call) try(f func() error) (err error) {
 	defer func() {
 		if !finished {
 			c.producer.Tail, c.consumer.head = chunklog.OpenChunk{}, chunklog.OpenChunk{}
-			c.producer.mayUseAll = false
+			c.producer.allowance = leavesShare
 			c.change = nil
 			_ = fault.Try(c.guard.Finish)
 			err = fault.Caught(recover())

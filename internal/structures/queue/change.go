@@ -110,6 +110,18 @@ func (ch *change) need() need {
 	return n
 }
 
+// allowance lets a transaction that acks go on when producers must wait. But a stage of a pipeline must not take all
+// memory for the next stage's queue, or that stage would have none for its own pushes, and nothing could drain.
+func (ch *change) allowance() allowance {
+	switch {
+	case ch.tx == nil || !ch.tx.Acks:
+		return leavesShare
+	case len(ch.cleared) == 0 && !ch.isMoveTarget:
+		return leavesHalf
+	}
+	return usesAll
+}
+
 func (ch *change) Guard() *offptr.Guard { return ch.guard }
 
 func (ch *change) Room() (room offptr.Room) {
@@ -133,7 +145,7 @@ func (ch *change) Prepare() (err error) {
 		err = fault.ErrSendClosed
 	case ch.origin == fromProducer && ch.pushes.Len()+ch.entries.Len > 0:
 		n := ch.need()
-		p.admitted, p.mayUseAll = n.bytes, p.mayUseAll || ch.tx != nil && ch.tx.Acks
+		p.admitted, p.allowance = n.bytes, max(p.allowance, ch.allowance())
 		err = p.admit(n)
 	}
 	if err == nil && ch.usesMap() {
@@ -199,12 +211,12 @@ func (ch *change) outcomeOf(err error) error {
 	if errors.Is(err, fault.ErrNoSpace) {
 		err = cmp.Or(chunklog.RequireFit(n.bytes, q.heap.Capacity()), err)
 	}
-	switch isFull, acks := errors.Is(err, fault.ErrFull), ch.tx.Acks; {
+	switch isFull, allowed := errors.Is(err, fault.ErrFull), ch.allowance(); {
 	case !lacksRoom(err):
 	case isFull || ch.consumer.remaining() > n.acks:
-		return txn.Wait(func(ctx context.Context) error { return q.awaitRoom(ctx, n, !isFull, acks) })
-	case !p.mayUseAll: // there is nothing to drain
-		p.mayUseAll = true
+		return txn.Wait(func(ctx context.Context) error { return q.awaitRoom(ctx, n, !isFull, allowed) })
+	case p.allowance != usesAll: // there is nothing to drain
+		p.allowance = usesAll
 		return offptr.ErrAborted
 	}
 	return q.Wrap(err)
@@ -258,7 +270,7 @@ func (ch *change) Release() {
 	ch.entries.Reset()
 	clear(ch.cleared)
 	ch.cleared, ch.origin = ch.cleared[:0], fromLease
-	ch.producer.admitted, ch.producer.mayUseAll = 0, false
+	ch.producer.admitted, ch.producer.allowance = 0, leavesShare
 	lent := ch.lent
 	ch.tx, ch.lent = nil, lent[:0]
 	for _, each := range slices.Backward(lent) { // the change's own context goes last, since the next call with that context may use the change

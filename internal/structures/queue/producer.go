@@ -35,9 +35,18 @@ type producer struct {
 	holesEpoch uint64   // the sum of deaths and aborts at which holes was made
 	spareBytes shm.Size // what the producer may put into the map before it asks the heap again
 
-	mayUseAll bool     // of the segment's memory: there is nothing to drain, or its transaction acks
+	allowance allowance
 	admitted  shm.Size // the bytes of a commit that has been checked against the bounds as a whole, or zero
 }
+
+// allowance says how much a push may take of the memory that producers leave.
+type allowance uint8
+
+const (
+	leavesShare allowance = iota
+	leavesHalf            // its transaction acks, but only in other queues
+	usesAll               // its transaction acks in this queue or is a move, or the queue has nothing to drain
+)
 
 // unlimited stands for no bound.
 const unlimited = math.MaxInt / 4
@@ -167,7 +176,7 @@ func (p *producer) admit(n need) error {
 			return err
 		}
 	}
-	if n.mapBytes == 0 || p.mayUseAll {
+	if n.mapBytes == 0 || p.allowance == usesAll {
 		return nil
 	}
 	if n.mapBytes > p.spareBytes {
@@ -210,8 +219,10 @@ func (p *producer) zoneFor(size shm.Size) (heap.Zone, error) {
 	switch {
 	case p.isRestoring:
 		return heap.OnlyHigh, nil
-	case p.mayUseAll:
+	case p.allowance == usesAll:
 		return heap.PreferHigh, nil
+	case p.allowance == leavesHalf:
+		return heap.SparingHalf, nil
 	}
 	posted := p.root.holdOff.inForce()
 	if posted.kib() <= demandOf(size, 0).kib() {
@@ -231,7 +242,7 @@ func (p *producer) zoneFor(size shm.Size) (heap.Zone, error) {
 // bytes and discards them, since an allocation frees what can be freed.
 func (p *producer) findMemory(size shm.Size) error {
 	zone, err := p.zoneFor(size)
-	if err == nil && (p.mayUseAll || !p.heap.LeavesShare(size)) {
+	if err == nil && (p.allowance == usesAll || !p.heap.LeavesShare(size)) {
 		_, err = p.guard.AllocFrom(offptr.Source{Zone: zone, Effort: offptr.Reclaim}, max(size, heap.PageSize/2))
 		p.guard.Discard()
 	}

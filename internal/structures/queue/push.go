@@ -158,11 +158,11 @@ func (q *Queue) PushIn(tx *txn.Tx, message []byte, delay time.Duration) error {
 }
 
 // awaitRoom returns when a transaction is worth another run.
-func (q *Queue) awaitRoom(ctx context.Context, n need, lacksMemory, mayUseAll bool) error {
+func (q *Queue) awaitRoom(ctx context.Context, n need, lacksMemory bool, allowed allowance) error {
 	const slack = 2 * heap.PageSize // for the chunks' and leaves' own needs
 	w := pushWait{Waiter: isync.Waiter{OwnCondition: true}, mayWait: true, ofTransaction: n.demand()}
 	return q.produce(ctx, &w, func(c *call) error {
-		c.producer.mayUseAll = c.producer.mayUseAll || mayUseAll
+		c.producer.allowance = max(c.producer.allowance, allowed)
 		err := c.producer.admit(n)
 		if err == nil && lacksMemory && c.consumer.remaining() > n.acks {
 			return c.producer.findMemory(n.bytes + slack)
@@ -243,10 +243,10 @@ func (w *pushWait) attempt(c *call, push func(*call) error) (isHopeless bool, er
 	isDrained := lacksRoom(err) && !errors.Is(err, fault.ErrFull) && c.consumer.remaining() == 0
 	if isDrained {
 		c.shrink()
-		p.mayUseAll = true
+		p.allowance = usesAll
 		err = push(c)
 	}
-	p.mayUseAll = false
+	p.allowance = leavesShare
 	if w.AboutToPark() && (err == nil && (p.Tail.At == 0 || p.room(1, 1) > 0) || errors.Is(err, fault.ErrSendClosed)) {
 		c.root.departures.NotifyOne() // pass on the wake-up that we may have had
 	}
