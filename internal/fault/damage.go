@@ -17,8 +17,8 @@ func Corrupt(format string, args ...any) {
 	panic(Damage(fmt.Sprintf(format, args...)))
 }
 
-// Caught returns the error for a recovered value, and resumes any other panic. That
-// includes an error that merely wraps Damage, which only a user's callback can throw.
+// Caught returns the error for a recovered Damage, and resumes any other panic. It also resumes an error that merely
+// wraps Damage, since only a user's callback can throw such an error.
 func Caught(recovered any) error {
 	if recovered == nil {
 		return nil

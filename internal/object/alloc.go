@@ -74,7 +74,7 @@ func (a *Allocator) newLooseSlow(size shm.Size) (shm.Offset, error) {
 	return block, nil
 }
 
-// FreeLoose frees a block from NewLoose. Zero is no block, and no error.
+// FreeLoose frees a block from NewLoose. It ignores zero.
 func (a *Allocator) FreeLoose(block shm.Offset) error {
 	if call := a.calls.TryAcquire(); call != nil {
 		freed := a.heap.TryFreeLoose(&call.State, block)

@@ -26,7 +26,7 @@ type Attachment struct {
 
 	env     offptr.Env
 	objects openObjects
-	shared  sync.Map // by a nil pointer to the type: see Shared
+	shared  sync.Map // keyed by a nil pointer to the type: see Shared
 }
 
 // Attach takes over a segment that has just been created or opened, recovers what the
@@ -74,8 +74,8 @@ func (a *Attachment) Close() error {
 	return nil
 }
 
-// Shared returns the attachment's one T, which is zero at first. A structure keeps there
-// what its handles on different objects have in common.
+// Shared returns the attachment's single T, which is zero at first. A structure keeps in its T what its handles on
+// different objects have in common.
 func Shared[T any](a *Attachment) *T {
 	v, _ := a.shared.LoadOrStore((*T)(nil), new(T))
 	return v.(*T)

@@ -27,14 +27,14 @@ type Audit struct {
 	objects   map[entryPtr]*auditedObject
 
 	directoryGuards guardSet
-	guards          guardSet       // those of the domain being audited
+	guards          guardSet       // the guards of the domain being audited
 	tallied         *offptr.Domain // that domain, if it is an object's
-	linked          offptr.Totals  // the weight of its blocks so far
-	hasUnweighed    bool           // one of those is in flight, if only by another object's intent that is yet to be cleared
+	linked          offptr.Totals  // the weight of its linked blocks so far
+	hasUnweighed    bool           // a linked block is in flight, if only by another object's intent that is yet to be cleared
 	wrongTally      error          // the first object whose tallies are not its blocks' weight
 	failure         error          // why a structure could not be audited, other than damage
 
-	isListing bool // it verifies nothing of the heap, and only lists the blocks that are claimed
+	isListing bool // the audit verifies nothing of the heap, and only lists the linked blocks
 	listed    []blockPtr
 }
 
@@ -43,7 +43,7 @@ type pageBits [heap.PageSize / 16 / 64]uint64
 
 type auditedObject struct {
 	label    string
-	complete bool // all its blocks have been claimed
+	complete bool // the audit has seen all the blocks that it links
 }
 
 func newAudit(a *Attachment) *Audit {
@@ -53,7 +53,7 @@ func newAudit(a *Attachment) *Audit {
 	}
 }
 
-// account notes a block, and reports whether that had been done already.
+// account notes a block, and reports whether the block had been noted already.
 func (a *Audit) account(block blockPtr) (twice bool) {
 	page := a.heap.PageOf(block.Offset())
 	if a.accounted[page] == nil {
@@ -94,7 +94,7 @@ func (a *Audit) InUse(block offptr.Ptr[offptr.Block]) bool {
 	return a.guards[offptr.GuardOf(state)]
 }
 
-// Fail ends the audit with an error, after the other objects have had theirs.
+// Fail makes the audit end with an error, once the other objects have been audited.
 func (a *Audit) Fail(err error) { a.failure = cmp.Or(a.failure, err) }
 
 func (a *Audit) run() error {
@@ -137,7 +137,7 @@ func (a *Audit) beginDomain(d *offptr.Domain) {
 	}
 }
 
-// noteEntry claims, for the directory, an object's entry and guards.
+// noteEntry notes an object's entry and guards as linked by the directory.
 func (a *Audit) noteEntry(e Entry) *auditedObject {
 	o := &auditedObject{label: fmt.Sprintf("%s %q", e.KindName(), e.Name())}
 	a.objects[e.At] = o
@@ -149,8 +149,8 @@ func (a *Audit) noteEntry(e Entry) *auditedObject {
 	return o
 }
 
-// auditContents has an object's blocks claimed: by its kind, and by the hook of a handle
-// that has it open here, if there is one.
+// auditContents has an object's linked blocks noted: by its kind, and by the hook of any handle that
+// has the object open here.
 func (a *Audit) auditContents(e Entry, reader *offptr.Guard, hook func(*Audit, *offptr.Guard)) (complete bool) {
 	d := e.Domain()
 	a.beginDomain(d)
@@ -169,8 +169,8 @@ func (a *Audit) auditContents(e Entry, reader *offptr.Guard, hook func(*Audit, *
 	return complete
 }
 
-// compareTally compares the tallies with the blocks claimed, unless some guard is in the middle of a
-// step. A difference is reported last, since a lost block would explain it.
+// compareTally compares the tallies with the linked blocks, unless some guard is in the middle of a step. A difference
+// is reported last, since a lost block would explain it.
 func (a *Audit) compareTally(e Entry) {
 	atRest := !a.hasUnweighed
 	a.tallied.Activity(func(blockPtr) { atRest = false })
@@ -182,10 +182,10 @@ func (a *Audit) compareTally(e Entry) {
 	}
 }
 
-// explainUnlinked accepts a block that nothing has claimed only if it is an orphan, or its object could not
-// be audited in full, or has been removed and is yet to be torn down.
+// explainUnlinked accepts a block that nothing links only if the block is an orphan, or its object could not be audited
+// in full, or its object has been removed and is yet to be torn down.
 func (a *Audit) explainUnlinked(b heap.Block) {
-	// Of the directory's blocks, only a removed object's guard can rightly be unclaimed.
+	// Of the directory's blocks, only a removed object's guard can rightly be unlinked.
 	isGuard := a.directoryGuards[offptr.GuardOf(b.State)]
 	isOrphan := b.State.Status() == heap.Orphaned
 	if isGuard && isOrphan {

@@ -12,9 +12,8 @@ import (
 // Check verifies the heap, the directory and every object of a known kind, and that
 // every block is accounted for once.
 //
-// It reads a moving segment, so it believes an audit only if no block was linked,
-// unlinked or freed meanwhile and no page got a new role; and it believes a finding
-// only if two such audits in a row make it.
+// Check reads a changing segment, so it believes an audit only if no block was linked, unlinked or freed meanwhile and
+// no page got a new role. It believes a finding only if two such audits in a row make that finding.
 func (a *Attachment) Check() error {
 	const attempts = 6 // the ticks of other peers can spoil a few
 	if err := a.Maintenance.Recover(); errors.Is(err, fault.ErrClosed) {
@@ -26,7 +25,7 @@ func (a *Attachment) Check() error {
 			audit := newAudit(a)
 			before := a.activity(func(block blockPtr) { audit.inFlight[block] = true })
 			var finding error
-			completed := shm.Speculate(func() { finding = a.Segment.Do(audit.run) }) // it reads blocks that it does not protect
+			completed := shm.Speculate(func() { finding = a.Segment.Do(audit.run) }) // the audit reads blocks that it does not protect
 			after := a.activity(func(blockPtr) {})
 			switch {
 			case after != before || !completed:

@@ -1,7 +1,7 @@
 package object
 
-// One compaction. It goes down the heap and empties one slab or run at a time, into the lowest room
-// that the allocator finds elsewhere. So what stays gathers low. It can end after any page.
+// One compaction. It goes down the heap and empties one slab or run at a time, into the lowest room that the allocator
+// finds elsewhere. So the blocks gather at the low end. A compaction can end after any page.
 //
 //	merging slabs    |##..|#...|.#.#|..#.|      becomes   |####|###.|    |    |
 //	clearing a row   |####|    |####|    |####|  becomes   |####|####|####|         |
@@ -17,8 +17,8 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// work is about a nanosecond of it. Work is counted and not timed, so that a process which
-// has had to wait for a core does not fail for that.
+// work is an amount of work, in units of about a nanosecond. Work is counted and not timed, so that a compaction does
+// not fail merely because its process has had to wait for a core.
 type work int64
 
 const (
@@ -30,7 +30,7 @@ const (
 	bytesPerWork      = 2       // that a move copies
 )
 
-// compaction is one call's, or one slice of a longer one. The caller holds the Compactor's lock.
+// compaction is the compaction of one call, or one slice of a longer compaction. The caller holds the Compactor's lock.
 type compaction struct {
 	attachment *Attachment
 	heap       *heap.Heap
@@ -38,10 +38,10 @@ type compaction struct {
 	evacuation *heap.Evacuation
 	candidates map[offptr.Ptr[offptr.Record]]*candidate // nil for a guard whose blocks cannot move
 	tooLarge   shm.Size                                 // a run of this size has no gap to go to
-	evicter    *candidate                               // its blocks may stay in a row, to be evicted
+	evicter    *candidate                               // the object whose blocks may stay in a row, to be evicted
 }
 
-// newCompaction begins one. end must follow.
+// newCompaction begins a compaction. end must follow.
 func newCompaction(a *Attachment, budget work) *compaction {
 	h := a.Segment.Heap
 	return &compaction{
@@ -54,7 +54,7 @@ func (c *compaction) end() { c.evacuation.End() }
 
 func (c *compaction) isSpent() bool { return c.budget <= 0 }
 
-// objectOf returns the open object that has a block in this state, or nil unless it can move.
+// objectOf returns the open object that has a block in this state, or nil unless that object's blocks can move.
 func (c *compaction) objectOf(state heap.State) *candidate {
 	guard := offptr.GuardOf(state)
 	o, isKnown := c.candidates[guard]
@@ -101,7 +101,7 @@ func (c *compaction) isWithinReach(size shm.Size) bool {
 type objectBlocks struct {
 	object *candidate
 	blocks []blockPtr
-	size   shm.Size // of the last
+	size   shm.Size // of the last block
 }
 
 func (c *compaction) blocksByObject(r heap.Row) (groups []objectBlocks) {
@@ -119,7 +119,8 @@ func (c *compaction) blocksByObject(r heap.Row) (groups []objectBlocks) {
 	return groups
 }
 
-// empty moves the blocks of an extent out of a row that has it. It reports whether all have gone, or are the evicter's.
+// empty moves the blocks of an extent out of a row that contains the extent. It reports whether every block has
+// gone, or is the evicter's.
 func (c *compaction) empty(e heap.Extent, outOf heap.Row) bool {
 	if e.IsVacant {
 		return true
@@ -139,14 +140,14 @@ func (c *compaction) empty(e heap.Extent, outOf heap.Row) bool {
 	return len(left) == 1 && left[0].object == c.evicter
 }
 
-// mergeSlabs empties up to so many slabs into the others of their classes, and returns their number. It goes
-// down from the page before *top, round the heap once at most, and leaves there where the next is to go on.
+// mergeSlabs empties up to wanted slabs into the other slabs of their classes, and returns how many it has emptied. It
+// goes down from the page before *top, round the heap once at most, and leaves in *top where the next call is to go on.
 func (c *compaction) mergeSlabs(top *heap.Page, wanted heap.Page) (gain heap.Page) {
 	pages := c.heap.Compactable()
 	var isTight [heap.Classes]bool // the class has no slab to spare
 	looseClasses := 0
 	canSpare := func(class int) bool {
-		c.evacuation.End() // so that the free blocks of its slabs count
+		c.evacuation.End() // so that the free blocks of the evacuation's slabs count
 		can, looks := c.heap.CanSpareSlab(class)
 		c.budget -= work(looks) * perSlabLook
 		return can
@@ -178,7 +179,8 @@ func (c *compaction) mergeSlabs(top *heap.Page, wanted heap.Page) (gain heap.Pag
 	return gain
 }
 
-// rowSearch is the search for a row of pages that can be emptied, and its emptying. It can go on in another compaction.
+// rowSearch is the search for a row of pages that can be emptied, and the emptying of that row. A later compaction
+// can go on with the search.
 //
 //	... | to be examined | examined | emptied |
 //	top - length      examined   emptied     top
@@ -195,7 +197,7 @@ func (s *rowSearch) begin(h *heap.Heap, length, leastVacant heap.Page) {
 	s.passTo(s.top, pages)
 }
 
-// passTo gives up the pages from one on. Below the lowest row it goes on at the highest.
+// passTo gives up on the pages from top on. Below the lowest row, the search goes on at the highest row.
 func (s *rowSearch) passTo(top heap.Page, pages heap.Row) {
 	s.left -= min(s.top-top, s.left)
 	if top < pages.First+s.length || top > pages.End {
@@ -208,7 +210,7 @@ func (s *rowSearch) passTo(top heap.Page, pages heap.Row) {
 	s.top, s.examined, s.emptied = top, top, top
 }
 
-// clearRow goes on with a search. It returns the row that it has emptied, or else one with no pages.
+// clearRow goes on with a search. It returns the row that it has emptied, or else an empty row.
 func (c *compaction) clearRow(s *rowSearch) heap.Row {
 	defer c.evacuation.End()
 	pages := c.heap.Compactable()
@@ -242,8 +244,8 @@ func (c *compaction) clearRow(s *rowSearch) heap.Row {
 	return heap.Row{}
 }
 
-// slide goes up the heap from *at, and empties each extent that follows a gap. Its blocks go to that gap or a lower
-// one, so the gap moves up and joins the next. It reports whether a gap has reached the length wanted.
+// slide goes up the heap from *at, and empties each extent that follows a gap. The extent's blocks go to that gap or a
+// lower gap, so the gap moves up and joins the next. slide reports whether a gap has reached the length wanted.
 func (c *compaction) slide(at *heap.Page, length heap.Page) bool {
 	const mostMovedPerGain = 64
 	defer c.evacuation.End()
@@ -274,7 +276,8 @@ func (c *compaction) measureGaps() {
 	c.budget -= work(c.heap.Compactable().End)
 }
 
-// evictRow makes a row of n pages, by evicting what an object has no room to move from there.
+// evictRow makes a row of n free pages. The object whose guard is named by state evicts the blocks there
+// that it has no room to move.
 func (c *compaction) evictRow(s *rowSearch, n heap.Page, state heap.State) {
 	c.evicter = c.objectOf(state)
 	if c.evicter == nil {
@@ -298,7 +301,7 @@ func (c *compaction) evictRow(s *rowSearch, n heap.Page, state heap.State) {
 	}
 }
 
-// tidy has some objects do a slice each, in turn, for up to so much work. It returns those that have more to do.
+// tidy has the objects do a slice each, in turn, for up to most work. It returns the objects that have more to do.
 func (c *compaction) tidy(objects []*candidate, most work) []*candidate {
 	for until := max(c.budget-most, 0); len(objects) > 0 && c.budget > until; {
 		o, more := objects[0], false
@@ -313,7 +316,7 @@ func (c *compaction) tidy(objects []*candidate, most work) []*candidate {
 	return objects
 }
 
-// shrink runs the Shrink hooks of some handles in turn, for up to so much work.
+// shrink runs the handles' Shrink hooks in turn, for up to most work.
 func (c *compaction) shrink(handles []openHandle, most work) {
 	for until := max(c.budget-most, 0); len(handles) > 0 && c.budget > until; handles = handles[1:] {
 		if handles[0].shrink() {

@@ -13,7 +13,7 @@ type Options struct {
 	Types []*layout.Type
 	// MustExist keeps a missing object from being made, though there are types.
 	MustExist bool
-	// Limit is that of a queue which has to be made, or the bytes of such a topic or cache.
+	// Limit is the limit of a queue that has to be made, or the most bytes of such a topic or cache.
 	Limit int
 }
 
@@ -21,7 +21,7 @@ type Options struct {
 // byte-level API, which checks all that it is given against the recorded types.
 type Container interface {
 	Len() (int, error)
-	// Clear takes out what was there, in many steps. It works in a full segment.
+	// Clear takes out what the object held when Clear began, in many steps. It works in a full segment.
 	Clear() error
 	Close() error
 }
@@ -33,9 +33,9 @@ type Keyed interface {
 	Container
 	// Types returns the recorded types.
 	Types() (key, value *layout.Type)
-	// Load shows read the value of a key, in place, if there is one.
+	// Load calls read with the value of a key, in place, if the key has a value.
 	Load(key []byte, read func(value []byte)) (found bool, err error)
-	// Store takes a cache's ttl. A kind whose entries never expire refuses any but 0.
+	// Store takes a cache's ttl. A kind whose entries never expire refuses any ttl but 0.
 	Store(key, value []byte, ttl time.Duration) error
 	// Delete reports whether this call deleted the key's value.
 	Delete(key []byte) (found bool, err error)

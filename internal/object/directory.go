@@ -5,10 +5,9 @@ package object
 // Creation takes effect when the finished node is linked. Removal takes effect at
 // the CAS that sets the entry's state to removed.
 //
-// Invariant: no live peer has a removed object open. An opener takes one of the
-// object's guards and then adds one to the state by CAS. A remover reads the state,
-// finds no guard with a live owner, and only then swaps that state. So one of the
-// two sees the other.
+// Invariant: no live peer has a removed object open. An opener takes one of the object's guards and then adds one to
+// the state by CAS. A remover reads the state, finds no guard with a live owner, and only then swaps that state. So
+// either the remover sees the opener, or the opener sees the remover.
 //
 // A remover that dies after its CAS has the entry in its target slot, and whoever
 // adopts the guard, or next looks up the name, deletes the node. The object's
@@ -46,8 +45,8 @@ type Directory struct {
 	sweeps  *sweepCounts
 	types   typeCache
 
-	// eachMu lets one goroutine list the objects at a time. That takes two read-only
-	// guards, and if many goroutines had one each, none could get its second.
+	// eachMu lets one goroutine list the objects at a time. Listing takes two read-only guards, and if many goroutines
+	// had one guard each, none could get its second.
 	eachMu sync.Mutex
 }
 
@@ -61,7 +60,7 @@ func newDirectory(s *segment.Segment, env *offptr.Env, kinds Kinds) *Directory {
 	return d
 }
 
-// keyOf makes the order odd, for objectOfGuard. The bytes are only to be read.
+// keyOf returns a name's key. The order is odd, for objectOfGuard. The bytes are only to be read.
 func keyOf(name string) chain.Key {
 	return chain.Key{Order: xxhash.Sum64String(name) | 1, Bytes: unsafe.Slice(unsafe.StringData(name), len(name))}
 }
@@ -70,9 +69,8 @@ func (d *Directory) bucket(order uint64) *chain.Link {
 	return &d.buckets[order>>1%uint64(len(d.buckets))]
 }
 
-// objectOfGuard tells the directory's two sorts of block apart. For an object's guard it
-// returns the object's entry, whose offset is even. An entry has its order in the same
-// place, which is odd, and for an entry it returns nil.
+// objectOfGuard tells the directory's two sorts of block apart. For an object's guard it returns the object's entry,
+// whose offset is even. In the same word an entry has its order, which is odd, so for an entry it returns nil.
 func (d *Directory) objectOfGuard(block offptr.Ptr[offptr.Block]) offptr.Ptr[chain.Header] {
 	if object := offptr.Ptr[offptr.Record](block).Deref(d.env.Mem).Object(); object%2 == 0 {
 		return offptr.Ptr[chain.Header](object)
@@ -124,7 +122,7 @@ func (d *Directory) find(g *offptr.Guard, name string) (Entry, bool) {
 	return d.entry(p.At), true
 }
 
-// create adds an object, unless one of that name gets there first.
+// create adds an object, unless another object of that name gets there first.
 func (d *Directory) create(g *offptr.Guard, spec *Spec) error {
 	k := keyOf(spec.Name)
 	n, err := d.build(g, k, spec)
@@ -171,7 +169,7 @@ func (d *Directory) build(g *offptr.Guard, k chain.Key, spec *Spec) (chain.Node,
 	return n, err
 }
 
-// remove removes an object that g has found. It reports false if another call did first.
+// remove removes an object that g has found. It reports false if another call removed it first.
 func (d *Directory) remove(g *offptr.Guard, e Entry) (bool, error) {
 	for {
 		state := e.header.state.Load()

@@ -21,7 +21,7 @@ type entryHeader struct {
 	guards    offptr.GuardList
 }
 
-// entryState is how often an object has been opened, or removed.
+// entryState is how often an object has been opened, or else the constant removed.
 type entryState uint64
 
 const removed = ^entryState(0)
@@ -98,8 +98,8 @@ func (e Entry) Domain() *offptr.Domain {
 	return &offptr.Domain{Env: e.dir.env, Guards: &e.header.guards, Counter: counter}
 }
 
-// takeGuard returns one of the object's guards, which it makes if none is free. The
-// directory's guard must protect the entry.
+// takeGuard returns one of the object's guards, and makes a new guard if none is free. The directory's
+// guard must protect the entry.
 func (e Entry) takeGuard(d *offptr.Domain, directoryGuard *offptr.Guard, zone heap.Zone, effort offptr.Effort) (*offptr.Guard, error) {
 	for {
 		if g := d.Take(); g != nil {

@@ -1,15 +1,15 @@
 package object
 
-// An ephemeral object names its creator's peer, from before it is linked. It is abandoned once that
-// peer is gone, or has stored that the creating handle is closed. Neither is ever undone.
+// An ephemeral object names its creator's peer, from before the object is linked. The object is abandoned once that
+// peer is gone, or has recorded that the creating handle is closed. Neither event is ever undone.
 //
 // Whoever finds an abandoned object disposes of it: removes it, or if somebody has it open, winds
 // it up. Both are ordinary steps that can be repeated, so anybody may die in them.
 //
 // Invariant: somebody has yet to try to dispose of each abandoned object that nobody has open.
 //
-//   - Each handle on it tries after releasing its guards, so the last of them succeeds.
-//   - One that cannot try, because its segment is closed, or that fails, asks for a sweep.
+//   - Each handle on the object tries after releasing its guards, so the last handle succeeds.
+//   - A handle that cannot try, because its segment is closed, or whose try fails, asks for a sweep.
 //     So does an opener that fails, since a guard that it held may have kept a sweep from succeeding.
 //   - After a death or a request, the next tick of any peer sweeps the directory (sweep.go).
 
@@ -26,9 +26,9 @@ import (
 
 // Ephemeral is a Kind whose objects can be made to end with the handle that creates them.
 type Ephemeral interface {
-	// Creator returns the word in an object that names its creator, and is zero if the object lasts.
+	// Creator returns the word in an object that names its creator. The word is zero unless the object is ephemeral.
 	Creator(e Entry) *shm.Word[peer.ID]
-	// WindUp tells those who have an abandoned object open that it has ended. It must not allocate.
+	// WindUp tells the peers that have an abandoned object open that the object has ended. It must not allocate.
 	WindUp(e Entry, reader *offptr.Guard)
 }
 
@@ -58,7 +58,7 @@ func (e Entry) makeEphemeral(kind Ephemeral) {
 	kind.Creator(e).StoreRelease(e.Env().Peers.Self())
 }
 
-// windUp is for an ephemeral object that the caller keeps from being freed.
+// windUp runs the kind's WindUp on an ephemeral object that the caller keeps from being freed.
 func (e Entry) windUp() error {
 	kind, ok := e.Kind().(Ephemeral)
 	if !ok {
@@ -79,7 +79,8 @@ func (d *Directory) dispose(g *offptr.Guard, e Entry) error {
 	return nil
 }
 
-// disposeIfAbandoned returns nil unless it leaves an abandoned object of this name, or may have.
+// disposeIfAbandoned disposes of the object with this name, if it is abandoned. An error means that an
+// abandoned object may be left.
 func (d *Directory) disposeIfAbandoned(name string) error {
 	err := d.use(&Spec{Name: name}, func(g *offptr.Guard, e Entry) (bool, error) {
 		if !e.isAbandoned() {
@@ -102,7 +103,7 @@ func (h *Handle[S]) abandon() {
 	h.abandoned.Do(func() {
 		_ = fault.Try(func() {
 			h.creator.Store(creatorLeft)
-			_ = h.entry.windUp() // or else a sweep does that
+			_ = h.entry.windUp() // if this fails, a sweep winds the object up
 		})
 	})
 }

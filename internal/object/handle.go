@@ -35,9 +35,9 @@ type Hooks[S any] struct {
 	Idle func(*Call[S])
 	// Recover takes back what the dead held, other than guards.
 	Recover func()
-	// Shrink lets go of blocks that cannot move and are not needed, when an allocation in any
-	// object has failed. It does a slice of that, and reports whether another follows. It must not wait,
-	// and may allocate only in heap.PreferLow, with offptr.Try or offptr.Reserve.
+	// Shrink lets go of blocks that cannot move and are not needed, when an allocation in any object has failed. It
+	// does a slice of that work, and reports whether another slice follows. It must not wait, and may allocate only in
+	// heap.PreferLow, with offptr.Try or offptr.Reserve.
 	Shrink func(*Call[S]) (more bool)
 	// Tick is the structure's own share of maintenance, for each awake handle that has an idle context.
 	// Close waits for it, so it must be brief. It may allocate only as Idle may.
@@ -46,7 +46,7 @@ type Hooks[S any] struct {
 	Closing func()
 	// Close gives up what the handle holds, other than guards.
 	Close func()
-	// Audit claims the blocks of a structure that only those who open it understand.
+	// Audit notes the linked blocks of a structure whose layout only its openers know.
 	Audit func(a *Audit, reader *offptr.Guard)
 }
 
@@ -65,17 +65,17 @@ type Handle[S any] struct {
 	hooks      Hooks[S]
 	life       context.Context // ends when the handle or its segment is closed
 	endLife    context.CancelFunc
-	guards     atomic.Int32 // how many it owns
+	guards     atomic.Int32 // how many guards the handle owns
 	listing    listing
 	firstCall  isync.Call[Call[S]] // here, to save an allocation
 
 	creator   *shm.Word[peer.ID] // nil unless the object is ephemeral
-	isCreator bool               // of such an object
+	isCreator bool               // the handle has created an ephemeral object
 	abandoned sync.Once
 }
 
-// Open finds or makes an object, and opens it. bind builds the structure's view
-// of it; it runs again if the object is removed meanwhile.
+// Open finds or makes an object, and opens it. bind builds the structure's view of the object, and runs again if the
+// object is removed meanwhile.
 func (h *Handle[S]) Open(a *Attachment, spec Spec, bind func(Entry) Hooks[S]) error {
 	h.attachment, h.name, h.kind = a, spec.Name, spec.Kind
 	h.life, h.endLife = context.WithCancel(a.Segment.Life)
@@ -102,7 +102,7 @@ func (h *Handle[S]) Open(a *Attachment, spec Spec, bind func(Entry) Hooks[S]) er
 	return h.Wrap(err)
 }
 
-// register opens the entry that has been found. It reports false if that has been removed.
+// register opens the entry that has been found. It reports false if the object has been removed.
 func (h *Handle[S]) register(directoryGuard *offptr.Guard) (bool, error) {
 	s := h.attachment.Segment
 	deaths := s.Deaths()
@@ -121,8 +121,9 @@ func (h *Handle[S]) register(directoryGuard *offptr.Guard) (bool, error) {
 	return true, h.attachment.Maintenance.add(h, deaths)
 }
 
-// A handle may take so many guards from the reserve, which is enough for calls made in callbacks, and
-// so many from the heap's last free pages. In a full segment, more goroutines than that must share.
+// A handle may take guardsFromReserve guards from the reserve, which is enough for calls made in callbacks.
+// It may take up to guardsFromLastPages from the heap's last free pages. In a full segment, any further
+// goroutines must share those guards.
 const guardsFromReserve, guardsFromLastPages = 3, 16
 
 func (h *Handle[S]) initCall(lent *isync.Call[Call[S]], directoryGuard *offptr.Guard) error {
@@ -158,8 +159,8 @@ func (h *Handle[S]) addCall(c *isync.Call[Call[S]]) error {
 	return err
 }
 
-// Do runs f with a per-call context, whose guard protects nothing afterwards. Errors of
-// the library come back with names on them; those of f come back as they are.
+// Do runs f with a per-call context, whose guard protects nothing afterwards. It adds the names of the segment and the
+// object to its own errors, and returns f's errors unchanged.
 func (h *Handle[S]) Do(f func(*Call[S]) error) (err error) {
 	call, err := h.Calls.Acquire()
 	if err != nil {
@@ -181,8 +182,8 @@ func (h *Handle[S]) Do(f func(*Call[S]) error) (err error) {
 	return err
 }
 
-// DoWithOffer is Do for an f that runs a user's callback during a offer. If the context has been
-// taken away meanwhile, f must return without touching it.
+// DoWithOffer is Do for an f that offers its context to other calls while it runs a user's callback. If the context has
+// been taken away meanwhile, f must return without touching the context.
 func (h *Handle[S]) DoWithOffer(f func(*Call[S], isync.Offer) error) (err error) {
 	call, err := h.Calls.Acquire()
 	if err != nil {
@@ -270,7 +271,7 @@ func (h *Handle[S]) finish(calls []*isync.Call[Call[S]]) {
 	for _, g := range guards {
 		_ = fault.Try(g.Finish)
 	}
-	for _, g := range guards { // now that none protects what another has retired
+	for _, g := range guards { // now that no guard protects what another has retired
 		_ = fault.Try(g.OrphanProtected)
 	}
 	if len(guards) > 0 && h.Domain.MayHaveOrphans() {
@@ -284,8 +285,8 @@ func (h *Handle[S]) finish(calls []*isync.Call[Call[S]]) {
 	}
 }
 
-// freeOrphans is for a handle that is closing, since no tick frees those of an object that nobody has open.
+// freeOrphans is for a handle that is closing, since no tick frees the orphans of an object that nobody has open.
 func (h *Handle[S]) freeOrphans() {
-	h.attachment.Local.Calls.EachIdle(h.attachment.Segment.Heap.Flush) // whose slabs they may lie in
+	h.attachment.Local.Calls.EachIdle(h.attachment.Segment.Heap.Flush) // the orphans may lie in those contexts' slabs
 	h.Domain.FreeOrphans()
 }

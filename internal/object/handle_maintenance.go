@@ -37,7 +37,7 @@ func (h *Handle[S]) makeQuiet() (wasQuiet bool) {
 	return h.Calls.MakeQuiet(func() { h.attachment.Maintenance.noteUsed(h) })
 }
 
-// wake makes a dormant handle take a guard. If it cannot, its next call tries again.
+// wake makes a dormant handle take a guard. If that fails, the handle's next call tries again.
 func (h *Handle[S]) wake() {
 	if call, err := h.Calls.AcquireWithin(); err == nil {
 		call.Release()
@@ -73,7 +73,7 @@ func (h *Handle[S]) shrink() (more bool) {
 
 func (h *Handle[S]) tick() { h.runIfIdle(h.hooks.Tick) }
 
-// runIfIdle runs a hook, if there is one, with a context, if one is idle.
+// runIfIdle runs a hook with an idle context. It reports false if the hook is nil, or no context is idle.
 func (h *Handle[S]) runIfIdle(hook func(*Call[S])) (ran bool) {
 	if hook == nil {
 		return false

@@ -1,6 +1,7 @@
 package object
 
-// What is needed to fill a segment that takes another's place. Nobody else can see such a segment yet.
+// What an upgrade needs in order to fill a segment that replaces an old segment. Nobody else
+// can see the new segment yet.
 
 import (
 	"github.com/casement/casement/internal/fault"
@@ -9,17 +10,18 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// InheritedObject is an object whose users know its offsets. Its blocks are in their places already, and are loose.
+// InheritedObject is an object whose users know its offsets, so that an upgrade must keep them. Its blocks are in their
+// places already, and are loose.
 type InheritedObject struct {
 	Kind Kind
 	// Entry holds the name, the types, the body and their sizes. The body lies at Body.
 	Entry, Body shm.Offset
-	// Linked and InDoubt are its other blocks. Whether the structure leads to one that is in doubt
-	// is asked when the object is first opened.
+	// Linked and InDoubt are the object's other blocks. When the object is first opened, the structure is asked whether
+	// it leads to each block that is in doubt.
 	Linked, InDoubt []shm.Offset
 }
 
-// Inherit adds such an object to the directory.
+// Inherit adds an inherited object to the directory.
 func (d *Directory) Inherit(h InheritedObject) error {
 	return d.guards.With(func(g *offptr.Guard) error {
 		e := d.entry(entryPtr(h.Entry))

@@ -64,7 +64,7 @@ func (l *JSONLines) Time(name string, t shm.Instant) {
 	l.line = append(l.line, '"')
 }
 
-// Field adds a field whose JSON appendTo appends. Its failure is damage.
+// Field adds a field whose JSON appendTo appends. An error from appendTo counts as damage.
 func (l *JSONLines) Field(name string, appendTo func([]byte) ([]byte, error)) {
 	l.beginField(name)
 	l.append(appendTo)

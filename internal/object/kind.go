@@ -5,12 +5,11 @@ import (
 	"github.com/casement/casement/internal/segment/peer"
 )
 
-// Kind is one version of one structure, as tools need it: without Go types. Each
-// structure's package has a value of it, and package structures lists them. It is an
-// interface so that a kind with a part missing does not compile.
+// Kind is one version of one structure, as tools need it: without Go types. Each structure's package has a Kind, and
+// package structures lists them. Kind is an interface so that a kind with a method missing does not compile.
 //
-// The methods that take an entry read the object without opening it, through a
-// read-only guard. They may run while others change it, and report damage by fault.Corrupt.
+// The methods that take an entry read the object without opening it, through a read-only guard. They may run while
+// other peers change the object, and report damage by fault.Corrupt.
 //
 // If a kind is also an offptr.ElementCounter, its objects' tallies count their elements too.
 type Kind interface {
@@ -24,14 +23,14 @@ type Kind interface {
 
 	// Open returns the validated byte-level API of an object.
 	Open(a *Attachment, name string, opts Options) (Container, error)
-	// Audit claims the object's blocks, and reports whether it was able to find them all.
+	// Audit calls NoteLinked for the object's blocks, and reports whether it was able to find them all.
 	Audit(a *Audit, e Entry, reader *offptr.Guard) (complete bool)
 	// Count measures the contents.
 	Count(e Entry, reader *offptr.Guard) Counts
 	// Estimate is Count in a time that does not grow with the contents. A figure for which
 	// the structure has no counter is Unknown.
 	Estimate(e Entry, reader *offptr.Guard) Counts
-	// Mover returns the way to move the blocks, or nil if none can move.
+	// Mover returns the way to move the object's blocks, or nil if no block can move.
 	Mover(e Entry) Mover
 	// Dump writes the contents, a line for each element.
 	Dump(e Entry, reader *offptr.Guard, out *JSONLines)
@@ -59,8 +58,8 @@ type Counts struct {
 	SendClosed                           bool
 	AutoRemove                           bool
 	Hits, Misses, Evictions, Expirations int64 // of a cache
-	// LenIsLiveBlocks says that Len is the number of the object's live blocks. The caller
-	// counts those, in its one pass over the heap.
+	// LenIsLiveBlocks says that Len is the number of the object's live blocks. The caller counts those blocks, in
+	// its one pass over the heap.
 	LenIsLiveBlocks bool
 	// UnackedBy has the deliveries that each peer holds.
 	UnackedBy map[peer.ID]int

@@ -2,8 +2,8 @@ package object
 
 // Maintenance's lists of the open handles.
 //
-// A tick visits a share of them in turn. So that a handle which has been used need not wait for its turn
-// among thousands, the others are made quiet: the next call on one of those puts it on the list of the used.
+// A tick visits a batch of the handles, in turn. A handle that has been used should not wait for its turn among
+// thousands. So the unused handles are made quiet: the next call on a quiet handle puts it on the list of used handles.
 
 import (
 	"slices"
@@ -34,16 +34,16 @@ type openHandle interface {
 
 // listing is what Maintenance notes in a handle.
 type listing struct {
-	inAll, inUsed, inObject int    // its places in the lists
-	isAwake                 bool   // it is in its object's list of those
-	visitsLeft              uint8  // before it leaves the list of the used, unless it is used again
+	inAll, inUsed, inObject int    // the handle's index in each list
+	isAwake                 bool   // the handle is in its object's list of awake handles
+	visitsLeft              uint8  // before it leaves the list of used handles, unless it is used again
 	visitedIn               uint64 // the last run of maintenance that has chosen it
 }
 
-// handleList is a set of handles, each of which knows its place.
+// handleList is a set of handles, each of which knows its index in the list.
 type handleList []openHandle
 
-// placeIn finds the field of a listing that has the place in one list.
+// placeIn finds the field of a listing that has the handle's index in one list.
 type placeIn func(*listing) *int
 
 func inAll(l *listing) *int    { return &l.inAll }
@@ -73,7 +73,7 @@ func (l *handleList) remove(h openHandle, place placeIn) {
 	*l = list[:last]
 }
 
-// share returns up to n handles from *next on, and moves that past them.
+// nextBatch returns up to n handles from *next on, and moves *next past them.
 func (l handleList) nextBatch(next *int, n int) []openHandle {
 	if *next >= len(l) || len(l) <= n {
 		*next = 0
@@ -83,7 +83,7 @@ func (l handleList) nextBatch(next *int, n int) []openHandle {
 	return l[first:*next]
 }
 
-// add begins to maintain a handle, which has recovered from the deaths up to that count.
+// add begins to maintain a handle. deaths is the count of deaths from which the handle has recovered.
 func (m *Maintenance) add(h openHandle, deaths uint64) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -142,7 +142,8 @@ func (m *Maintenance) listJustUsed() {
 	}
 }
 
-// makeQuiet follows a tick's visit.
+// makeQuiet follows a tick's visit. It makes the handle quiet, and after visitsAfterUse visits with no call takes it
+// off the list of used handles.
 func (m *Maintenance) makeQuiet(h openHandle) {
 	switch l := h.listed(); {
 	case len(m.handles) <= handlesPerTick || !m.used.has(h, inUsed):
@@ -168,8 +169,8 @@ func (m *Maintenance) remove(h openHandle) bool {
 	return true
 }
 
-// keepOneAwake follows the closing of a handle. Only those that are awake run their hooks, so an
-// object would otherwise get no more ticks once all that are left are dormant.
+// keepOneAwake follows the closing of a handle. Only awake handles run their hooks, so an object would otherwise get no
+// more ticks once all of its remaining handles are dormant.
 func (m *Maintenance) keepOneAwake(o *openObject) {
 	if h := m.handleToWake(o); h != nil {
 		h.wake() // which takes the lock
@@ -216,7 +217,7 @@ func (m *Maintenance) end() ([]openHandle, error) {
 	return handles, nil
 }
 
-// auditors returns the Audit hooks of the open objects that have one.
+// auditors returns the Audit hook of each open object that has such a hook.
 func (m *Maintenance) auditors() map[entryPtr]func(*Audit, *offptr.Guard) {
 	hooks := map[entryPtr]func(*Audit, *offptr.Guard){}
 	for _, h := range m.all() {
@@ -227,7 +228,7 @@ func (m *Maintenance) auditors() map[entryPtr]func(*Audit, *offptr.Guard) {
 	return hooks
 }
 
-// worthShrinking returns the awake handles whose turn it is, and those that have lately been used.
+// worthShrinking returns the awake handles whose turn it is, and the awake handles that have lately been used.
 func (m *Maintenance) worthShrinking() []openHandle {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -235,7 +236,7 @@ func (m *Maintenance) worthShrinking() []openHandle {
 	return slices.Clone(awake)
 }
 
-// untidy returns the untidy objects among those of such handles.
+// untidy chooses handles as worthShrinking does, and returns their objects that are untidy.
 func (m *Maintenance) untidy() []*candidate {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -264,7 +265,7 @@ func (m *Maintenance) untidyAmong(objects []openHandle) (untidy []*candidate) {
 	return untidy
 }
 
-// candidateWith returns the open object that seems to have a guard, or nil unless it can move.
+// candidateWith returns the open object that seems to have a guard, or nil unless that object's blocks can move.
 func (m *Maintenance) candidateWith(guard offptr.Ptr[offptr.Record]) (o *candidate) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -15,17 +15,17 @@ import (
 	isync "github.com/casement/casement/internal/sync"
 )
 
-// Maintenance is an attachment's background work. On each tick it reaps the dead and adopts what they held.
-// Then it does a slice of all else: it lets go of what idle per-call contexts hold, frees orphans, tears
-// removed objects down, and gives free memory back. It needs no memory, so an allocation may run it.
+// Maintenance is an attachment's background work. On each tick it reaps the dead peers and adopts what they held. Then
+// it does a slice of all its other work: it lets go of what idle per-call contexts hold, frees orphans, tears removed
+// objects down, and gives free memory back. It needs no memory, so an allocation may run it.
 type Maintenance struct {
 	attachment *Attachment
 	stopped    chan struct{} // nil, or closed when its goroutine ends
 
-	mu            sync.Mutex // held while it runs, and guards the rest
+	mu            sync.Mutex // held during a run, and guards the rest
 	handles, used handleList
 	runs          uint64
-	deaths        uint64 // the peers' count of deaths when it last ran
+	deaths        uint64 // the peers' count of deaths at the last run
 	trimmer       heap.Trimmer
 	hints         heap.HintRebuilder
 	nextOrphans   heap.Page
@@ -35,10 +35,10 @@ type Maintenance struct {
 	awake, objects                     []openHandle // worthVisiting's results, kept so that a tick makes no garbage
 
 	forMemoryMu   sync.Mutex    // held during a run for memory
-	runsForMemory atomic.Uint64 // that have begun
+	runsForMemory atomic.Uint64 // how many runs for memory have begun
 
 	justUsedMu sync.Mutex
-	justUsed   []openHandle // those that have yet to join used
+	justUsed   []openHandle // the handles that have yet to join used
 }
 
 // turn says where a series of visits goes on, in each list.
@@ -53,7 +53,8 @@ const (
 	full                   // look for the dead now, and visit every open object
 )
 
-// A tick visits so many handles in turn, and so many of those that have been used. After a death it visits every object.
+// A tick visits handlesPerTick handles in turn, and up to usedPerTick of the used handles. After a
+// death it visits every object.
 const handlesPerTick, usedPerTick = 256, 4096
 
 func (m *Maintenance) start() {
@@ -61,7 +62,7 @@ func (m *Maintenance) start() {
 	if m.attachment.Segment.Peers.Peak() > 64 { // with n peers, a liveness scan at each join would cost O(n³) in all
 		first = periodic
 	}
-	m.report(m.run(first)) // damage in one object must not keep the others, or Check, out of reach
+	m.report(m.run(first)) // damage in one object must not keep the other objects, or Check, out of reach
 	m.report(m.sweep(false))
 	if !shm.Simulated {
 		m.stopped = make(chan struct{})
@@ -96,7 +97,7 @@ func (m *Maintenance) ticksToSkip() int {
 	return m.attachment.Segment.Peers.TicksToSkip(isync.TickNumber())
 }
 
-// Tick runs one round of periodic maintenance, for tests that have no background goroutine.
+// Tick runs one round of periodic maintenance. Tests that have no background goroutine call it themselves.
 func (m *Maintenance) Tick() error { return cmp.Or(m.run(periodic), m.sweep(false)) }
 
 // Recover does now all that the ticks would.
@@ -106,7 +107,7 @@ func (m *Maintenance) Recover() error {
 }
 
 // runForMemory follows an allocation that has failed. One run serves all the goroutines that were waiting when it
-// began. With a run for each, a crowd in a full segment would do little but wait in line.
+// began. With a run for each goroutine, a crowd in a full segment would do little but wait in line.
 func (m *Maintenance) runForMemory() error {
 	begun := m.runsForMemory.Load()
 	m.forMemoryMu.Lock()
@@ -127,7 +128,7 @@ func (m *Maintenance) run(l level) error {
 	defer s.Gate.Leave()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if s.Closed() { // otherwise Close has yet to get the lock, so nothing is unmapped
+	if s.Closed() { // if the segment is open, Close has yet to get the lock, so nothing is unmapped
 		return fault.ErrClosed
 	}
 	m.damage = nil
@@ -192,20 +193,20 @@ func (m *Maintenance) visitHandles(l level) {
 		m.try(h.freeRetired)
 	}
 	if l == periodic {
-		for i := len(used) - 1; i >= 0; i-- { // from the end, since it may take the handle off that list
+		for i := len(used) - 1; i >= 0; i-- { // from the end, since makeQuiet may take the handle off that list
 			m.makeQuiet(used[i])
 		}
 	}
 }
 
-// nextBatches returns the handles whose turn it is, and up to so many of those that have been used.
+// nextBatches returns the handles whose turn it is, and up to mostUsed of the used handles.
 func (m *Maintenance) nextBatches(t *turn, mostUsed int) (inTurn, used []openHandle) {
 	m.listJustUsed()
 	return m.handles.nextBatch(&t.inAll, handlesPerTick), m.used.nextBatch(&t.inUsed, mostUsed)
 }
 
-// worthVisiting returns those of some handles that are awake, and one on each of their objects.
-// The next call overwrites both.
+// worthVisiting returns the awake handles among some and more, and one handle for each object that those lists have.
+// The next call overwrites both results.
 func (m *Maintenance) worthVisiting(some, more []openHandle) (awake, objects []openHandle) {
 	m.runs++
 	clear(m.awake)
@@ -227,7 +228,8 @@ func (m *Maintenance) worthVisiting(some, more []openHandle) (awake, objects []o
 	return awake, objects
 }
 
-// freeOrphans frees the orphans of the directory and of the open objects: all, or those of some pages in turn.
+// freeOrphans frees the orphans of the directory and of the open objects: all of them, or the orphans of
+// the pages whose turn it is.
 func (m *Maintenance) freeOrphans(all bool) {
 	const pagesPerTick, tickBudget = 4096, 10 * time.Millisecond
 	h, start := m.attachment.Segment.Heap, time.Now()

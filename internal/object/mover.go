@@ -15,8 +15,8 @@ type Mover interface {
 	// CanMove reports whether a live block is of a sort that Evacuate moves. The block is not
 	// protected, and the object may be gone, so the answer is a guess.
 	CanMove(b heap.Block) bool
-	// Evacuate moves the object's blocks off the evacuation's pages, and returns their number. It is
-	// told which lay there a moment ago. Those are not protected.
+	// Evacuate moves the object's blocks off the evacuation's pages, and returns how many it has moved. blocks lay on
+	// those pages a moment ago, and are not protected.
 	Evacuate(g *offptr.Guard, from *heap.Evacuation, blocks []offptr.Ptr[offptr.Block]) (moved int)
 }
 
@@ -24,12 +24,12 @@ type Mover interface {
 type Tidier interface {
 	// IsUntidy is a hint that Tidy has work. The object may be gone.
 	IsUntidy() bool
-	// Tidy gets back the room in one slice of the object, as far as there is memory for copies. It reports
-	// whether another slice follows. One goroutine calls it at a time.
+	// Tidy gets back the room in one slice of the object, as far as there is memory for copies. It reports whether
+	// another slice follows. One goroutine calls it at a time.
 	Tidy(g *offptr.Guard) (more bool)
 }
 
-// Evicter is a Mover that may delete what it has no room to move, for an allocation of its own.
+// Evicter is a Mover that may delete the blocks that it has no room to move, when its own object needs an allocation.
 type Evicter interface {
 	// Evict deletes the entries in some blocks, which are not protected.
 	Evict(g *offptr.Guard, blocks []offptr.Ptr[offptr.Block]) (evicted int)
@@ -49,10 +49,10 @@ type candidate struct {
 	object     *openObject
 	awake      []openHandle
 	guards     guardSet
-	protected  map[blockPtr]bool // these would move, but could not be freed
+	protected  map[blockPtr]bool // these blocks could be copied, but could not be freed
 }
 
-// candidateFor returns nil unless the object is open and can move. The caller holds Maintenance.mu.
+// candidateFor returns nil unless the object is open and its blocks can move. The caller holds Maintenance.mu.
 func candidateFor(a *Attachment, o *openObject) *candidate {
 	if o == nil || len(o.maintained) == 0 {
 		return nil
@@ -79,14 +79,14 @@ func (o *candidate) readGuards() {
 	}
 }
 
-// canMove takes a retired block for movable, since it is about to go.
+// canMove reports whether a block seems able to move. A retired block counts as movable, since it is about to be freed.
 func (o *candidate) canMove(b heap.Block) bool {
 	return b.State.Status() != heap.Orphaned && !o.protected[blockPtr(b.At)] && o.mover.CanMove(b)
 }
 
-// withGuard borrows the guard of an idle context, if there is one: a new guard for each of many
-// objects would use up the reserve. Whatever goes wrong, damage included, is not the allocating
-// call's error.
+// withGuard runs work with the guard of an idle context, or failing that with a new guard. It prefers to borrow,
+// since a new guard for each of many objects would use up the reserve. Whatever goes wrong, damage included, is not
+// the allocating call's error.
 func (o *candidate) withGuard(work func(Mover, *offptr.Guard)) {
 	o.object.whileOpen(func() {
 		move := func(g *offptr.Guard) { work(o.mover, g) }
@@ -99,8 +99,8 @@ func (o *candidate) withGuard(work func(Mover, *offptr.Guard)) {
 	})
 }
 
-// withNewGuard opens an object once more, for another guard. It does not wait for one of
-// the directory's, since the calls that have those may be waiting for this compaction.
+// withNewGuard opens an object once more, for another guard. It does not wait for a guard of the directory, since the
+// calls that have those guards may be waiting for this compaction.
 func (o *candidate) withNewGuard(work func(Mover, *offptr.Guard)) {
 	d := o.attachment.Directory
 	_ = d.guards.TryWith(func(directoryGuard *offptr.Guard) error {

@@ -1,9 +1,8 @@
 package object
 
-// Each open handle needs a guard, and every scan reads every guard. So that thousands of handles
-// on one object cost no more than a few, only the most recently woken keep theirs. The others
-// are dormant, and take a guard again at their next call. One shared guard, which belongs to no
-// handle, keeps the object open for them.
+// Each open handle needs a guard, and every scan reads every guard. So that thousands of handles on one object cost no
+// more than a few, only the most recently woken handles keep their guards. The other handles are dormant, and take a
+// guard again at their next call. One shared guard, which belongs to no handle, keeps the object open for them.
 
 import (
 	"slices"
@@ -19,13 +18,13 @@ const maxAwake = 128
 // openObject is what an attachment's handles on one object share.
 type openObject struct {
 	entry   Entry
-	handles int // that have not finished; openObjects.mu guards it
+	handles int // how many handles have not finished; openObjects.mu guards it
 
 	unclosed   atomic.Int32 // how many handles have not been closed
 	compacting sync.Mutex   // held while a compaction uses the object, and to lower unclosed
 
 	// Maintenance.mu guards the rest, for as long as there are handles.
-	maintained  handleList   // while it has any, the object is open
+	maintained  handleList   // while the list has any handle, the object is open
 	awake       []openHandle // the longest awake first
 	sharedGuard *offptr.Guard
 	visitedIn   uint64   // the last run of maintenance that has seen it
@@ -38,7 +37,7 @@ type openObjects struct {
 	byEntry map[entryPtr]*openObject
 }
 
-// join counts one more handle, which owns a guard of the entry's.
+// join counts one more handle, which owns one of the object's guards.
 func (os *openObjects) join(e Entry) *openObject {
 	os.mu.Lock()
 	defer os.mu.Unlock()
@@ -60,8 +59,8 @@ func (os *openObjects) find(entry entryPtr) *openObject {
 	return os.byEntry[entry]
 }
 
-// leave undoes join, before the handle releases its guards. It returns the shared guard, if the
-// caller must release that too.
+// leave undoes join, before the handle releases its guards. For the last handle it returns the shared guard, which
+// the caller must release too.
 func (os *openObjects) leave(o *openObject) (sharedGuard *offptr.Guard) {
 	os.mu.Lock()
 	defer os.mu.Unlock()
@@ -82,22 +81,22 @@ func (o *openObject) whileOpen(work func()) {
 	}
 }
 
-// noteClosed waits for such work, which has a guard. So once the last handle's Close has
-// returned, no compaction keeps the object from being removed.
+// noteClosed counts a closed handle. It waits for any work in whileOpen, which has a guard. So once the last handle's
+// Close has returned, no compaction keeps the object from being removed.
 func (o *openObject) noteClosed() {
 	o.compacting.Lock()
 	defer o.compacting.Unlock()
 	o.unclosed.Add(-1)
 }
 
-// noteAwake adds a handle that has just taken a guard, and makes another dormant if that is one too many.
+// noteAwake adds a handle that has just taken a guard. If too many handles are then awake, it makes the oldest dormant.
 func (o *openObject) noteAwake(h openHandle) {
 	if h.listed().isAwake {
 		return
 	}
 	h.listed().isAwake = true
 	o.awake = append(o.awake, h)
-	const tries = 2 // so that those which were busy are caught up on
+	const tries = 2 // more than one, to catch up on handles that were busy at their turn
 	for i := 0; i < tries && len(o.awake) > maxAwake; i++ {
 		oldest := o.awake[0]
 		o.awake = o.awake[1:]

@@ -1,8 +1,9 @@
 package object
 
-// A block can move only to a gap that holds it whole, so a heap with no long gap could not be compacted. The
-// allocations of runs use that spare row up, and so each does its share of making another. They first look for a
-// row that is cheap to empty. Emptying a fuller one would only move the last long gap elsewhere, so then they slide.
+// A block can move only to a gap that holds it whole, so a heap with no long gap could not be compacted. The heap
+// therefore keeps a spare row of free pages. Allocations of runs use that row up, and so each does a part of the work
+// of making another. They first look for a row that is cheap to empty. Emptying a fuller row would only move the last
+// long gap elsewhere, so if no row is cheap they slide blocks down.
 
 import (
 	"sync/atomic"
@@ -12,7 +13,7 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// spareRow is the making of one. The Compactor's lock guards all but the first two.
+// spareRow is the progress in making a spare row. The Compactor's lock guards all fields but the first two.
 type spareRow struct {
 	sinceCheck atomic.Uint64 // the pages allocated in runs since the last look
 	isWanted   atomic.Bool
@@ -40,7 +41,8 @@ func (c *Compactor) keepSpareRow(size shm.Size) {
 	}
 }
 
-// look begins the making of a row if the heap lacks one while much else is free, and otherwise ends it.
+// look begins to make a row if the heap lacks a spare row while many pages are free. If no row is
+// missing, it ends the work.
 func (s *spareRow) look(h *heap.Heap) {
 	s.sinceCheck.Store(0)
 	switch length := h.MissingSpareRow(); {
@@ -53,7 +55,7 @@ func (s *spareRow) look(h *heap.Heap) {
 	}
 }
 
-// goOn does a share, and reports whether more is to do.
+// goOn does a part of the work, and reports whether more is left.
 func (s *spareRow) goOn(job *compaction) (more bool) {
 	start := time.Now()
 	if s.search.left > 0 && job.clearRow(&s.search).End != 0 {

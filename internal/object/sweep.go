@@ -1,7 +1,7 @@
 package object
 
-// A sweep visits every object, for what a death may have left where no survivor would look: an abandoned
-// ephemeral object, or a transaction's part in an object that nobody has open.
+// A sweep visits every object, to find what a death may have left where no survivor would look: an abandoned ephemeral
+// object, or a transaction's part in an object that nobody has open.
 //
 // After a death or a request, the next tick of any peer sweeps. Each step can be repeated, and the sweep
 // is recorded only when it is complete, so a sweeper may die too. A segment that has never had an
@@ -39,7 +39,7 @@ func (d *Directory) WantSweeps() {
 
 func (d *Directory) askForSweep() { d.sweeps.asked.Add(1) }
 
-// sweepIfDue is maintenance's part. It takes guards, and so must not run under that lock.
+// sweepIfDue is maintenance's call for a sweep. It takes guards, and so must not run under Maintenance.mu.
 func (d *Directory) sweepIfDue(always bool) error {
 	asked := d.sweeps.asked.Load()
 	if asked == 0 {
@@ -70,8 +70,8 @@ func (d *Directory) sweepIfDue(always bool) error {
 // Sweep implements offptr.Sweeper.
 func (d *Directory) Sweep() error { return d.sweep(func(Entry) {}) }
 
-// sweep visits each object, and frees the statuses of the joint commits that had been decided. Damage in
-// one object does not keep it from the others.
+// sweep visits each object, and frees the statuses of the joint commits that had been decided. Damage in one object
+// does not keep the sweep from the other objects.
 func (d *Directory) sweep(visit func(Entry)) error {
 	return d.env.ReadOnly.With(func(lister *offptr.Guard) (damage error) {
 		try := func(step func()) { damage = errors.Join(damage, fault.Try(step)) }
@@ -93,7 +93,7 @@ func (d *Directory) sweep(visit func(Entry)) error {
 	})
 }
 
-// adoptDead finishes what the dead were doing in an object, and frees what they have retired.
+// adoptDead finishes what dead peers were doing in an object, and frees what they have retired.
 func (e Entry) adoptDead() {
 	kind, isAdoptable := e.Kind().(Adoptable)
 	domain := e.Domain()

@@ -15,7 +15,7 @@ func TagOf(k Kind) Tag { return Tag(k.Version())<<32 | Tag(k.ID()) }
 func (t Tag) id() uint32      { return uint32(t) }
 func (t Tag) version() uint32 { return uint32(t >> 32) }
 
-// Kinds is the kinds that a release knows. It leaves objects of any other alone.
+// Kinds is the kinds that a release knows. The release leaves objects of any other kind alone.
 type Kinds []Kind
 
 // Find returns the kind with a tag, or nil.
@@ -38,7 +38,7 @@ func (ks Kinds) name(t Tag) string {
 	return fmt.Sprintf("object of kind %d", t.id())
 }
 
-// KnownKind is Kind, with an error for nil.
+// KnownKind is Kind that returns an error in place of nil.
 func (e Entry) KnownKind() (Kind, error) {
 	kind := e.Kind()
 	if kind == nil {

@@ -1,7 +1,8 @@
 package object
 
-// A removed object's entry is retired like any block, and is torn down just before it is freed. Remove does
-// that at once if it can. Any other scan does one slice, and leaves the entry as an orphan for the next tick.
+// A removed object's entry is retired like any block, and the object is torn down just before the entry is
+// freed. Remove tears it down at once if it can. Any other scan does one slice, and leaves the entry as an
+// orphan for the next tick.
 
 import (
 	"github.com/casement/casement/internal/offptr"
@@ -26,7 +27,8 @@ func (e Entry) linkedBlocks(reader *offptr.Guard) []blockPtr {
 	return a.listed
 }
 
-// freeOrphans goes on with those of some orphans that are the directory's, for as long as goOn says. It does not wait.
+// freeOrphans goes on with the teardown of each orphan that is the directory's, for as long as
+// goOn says. It does not wait.
 func (d *Directory) freeOrphans(orphans []heap.Block, goOn func() bool) {
 	if len(orphans) > 0 {
 		_ = d.guards.TryWith(func(g *offptr.Guard) error { // if no guard is free, the next tick tries again
@@ -36,7 +38,7 @@ func (d *Directory) freeOrphans(orphans []heap.Block, goOn func() bool) {
 	}
 }
 
-// finishTeardowns is freeOrphans for all, however long that takes.
+// finishTeardowns is freeOrphans for all of the directory's orphans, however long that takes.
 func (d *Directory) finishTeardowns() error {
 	return d.guards.With(func(g *offptr.Guard) error {
 		g.IsThorough = true
@@ -45,7 +47,8 @@ func (d *Directory) finishTeardowns() error {
 	})
 }
 
-// finishOrphans scans after each, so that a peer which is stopped here pins only the objects whose entries lie in one page.
+// finishOrphans retires each of the directory's orphans again, and scans, which runs its teardown. It scans after each
+// orphan, so that a peer which is stopped here holds up only the objects whose entries lie in one page.
 func (d *Directory) finishOrphans(g *offptr.Guard, orphans []heap.Block, goOn func() bool) {
 	guards := d.guards.GuardSet()
 	for _, b := range orphans {

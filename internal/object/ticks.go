@@ -16,7 +16,7 @@ func (m *Maintenance) awaitTick() bool {
 		return !s.Closed()
 	}
 	periods := s.Pace.AwaitTick(s.Life, m.makeAllQuiet)
-	for range min(periods-1, ticksToMerge) { // the compactor tells the time by counting
+	for range min(periods-1, ticksToMerge) { // the compactor tells the time by counting ticks
 		m.tickCompactor()
 	}
 	return periods > 0
@@ -29,18 +29,19 @@ func (m *Maintenance) tickCompactor() {
 	}))
 }
 
-// skipTicks follows a tick. In a crowd of processes, each sleeps through some.
+// skipTicks follows a tick. In a crowd of processes, each process sleeps through some ticks.
 func (m *Maintenance) skipTicks() {
 	if m.attachment.Segment.Pace == nil {
 		time.Sleep(time.Duration(m.ticksToSkip()) * isync.MaxSleep)
 	}
 }
 
-// makeAllQuiet makes the next call on any handle, or on none, note a use. It reports false if a call has a context now.
+// makeAllQuiet makes the next call note a use, whether or not the call is on a handle. It reports false if
+// a call has a context now.
 func (m *Maintenance) makeAllQuiet() (isQuiet bool) {
 	calls, onUse := &m.attachment.Local.Calls, m.attachment.Segment.Pace.NoteUse
 	calls.MakeQuiet(onUse)
-	isQuiet = calls.MakeQuiet(onUse) // which tells how the first has left them
+	isQuiet = calls.MakeQuiet(onUse) // the second MakeQuiet tells whether the first has left every context quiet
 	for _, h := range m.all() {
 		h.makeQuiet()
 		isQuiet = h.makeQuiet() && isQuiet

@@ -49,7 +49,7 @@ func (a *Attachment) Trim() error {
 		return err
 	}
 	return a.Segment.Do(func() error {
-		const rounds = 4 // a move may need two blocks, and so fail until others have freed a page
+		const rounds = 4 // a move may need two blocks, and so fail until other moves have freed a page
 		c := &a.Compactor
 		handles, untidy := a.Maintenance.everythingToTrim()
 		for _, h := range handles {
@@ -57,7 +57,7 @@ func (a *Attachment) Trim() error {
 				c.slice(func(*compaction) { more = h.shrink() })
 			}
 		}
-		for range 2 { // the first pass may be the rest of one that an allocation has begun
+		for range 2 { // the first pass may only finish a pass that an allocation has begun
 			for len(untidy) > 0 {
 				c.slice(func(job *compaction) { untidy = job.tidy(untidy, job.budget) })
 			}

@@ -31,8 +31,8 @@ func (e Entry) Types(k Kind) []*layout.Type {
 	return e.dir.types.parse(e.descriptors(), len(k.Roles()))
 }
 
-// typeCache remembers the recorded types that an attachment has met, and which of the program's they match. That
-// would take most of the time of opening an object, which a server does for each reply.
+// typeCache remembers the recorded types that an attachment has met, and which of the program's types they match.
+// Parsing and comparing would take most of the time of opening an object, which a server does for each reply.
 type typeCache struct {
 	mu       sync.Mutex
 	parsed   map[string][]*layout.Type // by their descriptors
@@ -57,7 +57,8 @@ func (c *typeCache) parse(descriptors []byte, n int) []*layout.Type {
 	return types
 }
 
-// diff names the first difference that keeps a wanted type from opening a recorded one, if there is any.
+// diff names the first difference that keeps a wanted type from opening a recorded type, or
+// returns "" if there is none.
 func (c *typeCache) diff(wanted, recorded *layout.Type) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()

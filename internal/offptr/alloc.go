@@ -16,7 +16,7 @@ const (
 	Try     Effort = iota
 	Gather         // reap the dead and free what has been retired, before giving up
 	Reclaim        // Gather, and then compact
-	Compact        // Reclaim, however lately it was done, and then evict the object's own blocks
+	Compact        // Reclaim, however lately a compaction has failed, and then evict the object's own blocks
 	Reserve        // Gather, and then use the reserve: for what opening and draining need
 )
 
@@ -37,7 +37,7 @@ type Source struct {
 type Spending struct {
 	Compactions int
 	Work        int64
-	Linked      shm.Size // by the call's commit, which earns it a larger budget
+	Linked      shm.Size // the bytes that the call's commit links, which earn the call a larger budget
 }
 
 // allocation is a block that a guard has allocated, and has yet to link or discard.
@@ -100,13 +100,13 @@ func (g *Guard) AllocInShortage(source Source, size, largest shm.Size, err error
 	if err == nil || !errors.Is(err, fault.ErrNoSpace) {
 		return block, err
 	}
-	if block := g.allocLarger(source, size, largest); block != 0 { // which that effort may have freed
+	if block := g.allocLarger(source, size, largest); block != 0 { // the effort may have freed a larger block
 		return block, nil
 	}
 	return 0, err
 }
 
-// allocLarger returns a block of the next size that has one free, up to largest, or else zero.
+// allocLarger returns a block of the next larger size class that has a free block, up to largest, or else zero.
 func (g *Guard) allocLarger(source Source, size, largest shm.Size) Ptr[Block] {
 	source.Effort = Try
 	for size = heap.RoundUp(size) + 1; size <= largest; size = heap.RoundUp(size) + 1 {
@@ -130,16 +130,17 @@ func (g *Guard) request(r heap.Request, source Source) (shm.Offset, error) {
 	g.spending.Linked = shm.Size(max(g.commit.effect.Bytes, 0))
 	block, err = d.Alloc(r, source.Effort, &g.spending)
 	if err != nil && g.retired.Load() != 0 {
-		g.Scan() // the dead and the idle have just lost their hazards
+		g.Scan() // the guards of dead peers and idle contexts have just lost their hazards
 		block, err = d.Alloc(r, Try, nil)
 	}
 	return block, err
 }
 
-// RenewBudget begins a call that may compact. Finish does it for the next call.
+// RenewBudget begins a call that may compact. Finish renews the budget for the next call.
 func (g *Guard) RenewBudget() { g.spending = Spending{} }
 
-// indexOf returns the index of the allocating intent that names a block, or with zero of one that is free.
+// indexOf returns the index of the allocating intent that names a block. For zero it returns
+// the index of a free intent.
 func (g *Guard) indexOf(block Ptr[Block]) int {
 	if g.allocated[0].block == block {
 		return 0
@@ -166,7 +167,7 @@ func (g *Guard) Discard() {
 	g.DiscardBlock(g.allocated[1].block)
 }
 
-// DiscardBlock frees one of those blocks. Zero is none.
+// DiscardBlock frees one block that the guard has allocated and not linked. It ignores zero.
 func (g *Guard) DiscardBlock(block Ptr[Block]) {
 	if block == 0 {
 		return

@@ -1,36 +1,35 @@
 package offptr
 
-// A commit changes several words in one step: a multi-word CAS (Harris, Fraser and Pratt) in which
-// only the owner stages, so that nobody else needs the right to finish its work.
+// A commit changes several words in one step. It is a multi-word CAS (Harris, Fraser and Pratt) in which only the owner
+// stages words, so that no other peer needs the right to finish the owner's work.
 //
-// The owner lists in a record the words, the blocks that the commit links (fresh), and those that it
-// unlinks (stale). It stages each word by a CAS, from its old value to one that names the record. It
-// stages the words that it only depends on too, with no change. The commit takes effect at the CAS of the
-// status from undecided to committed. Then the owner resolves each word: to its new value, or after
-// an abort to its old.
+// The owner lists in a record the words, the blocks that the commit links (fresh), and the blocks that it unlinks
+// (stale). It stages each word by a CAS, from its old value to a value that names the record. It also stages, with no
+// change, the words that it only depends on. The commit takes effect at the CAS of the status from undecided to
+// committed. Then the owner resolves each word: to its new value, or after an abort to its old value.
 //
 //	          stage                 committed
 //	old -----------------> staged --------------> new
 //	 ^                       |
 //	 '-----------------------' aborted
 //
-// Invariant: a staged word stands for its new value if the status is committed, and for its old
-// value otherwise. So a reader takes that value, and never waits. A writer waits a moment for the decision,
-// aborts the commit if there is none, and resolves the word (settle.go). A stage is thus a lock that anybody
-// can break: a commit is obstruction-free, and a stopped owner holds writers up for longestPatience at most.
+// Invariant: a staged word stands for its new value if the status is committed, and for its old value otherwise. So a
+// reader takes that value, and never waits. A writer waits a moment for the decision, aborts the commit if no decision
+// comes, and resolves the word (settle.go). A stage is thus a lock that anybody can break: a commit is
+// obstruction-free, and a stopped owner holds writers up for longestPatience at most.
 //
-// A record is a block, so a hazard keeps its staged values from being used again. It is retired only
-// when every word has been resolved. Until its next scan the owner uses a retired record again, where it
-// lies, unless another call has marked it as met. The owner's hazards, or the record's pins, keep the blocks in
-// which the words lie. A commit of several objects has a record in each, and one status: see joint.go.
+// A record is a block, so a hazard on it keeps its staged values from recurring. The record is retired only when every
+// word has been resolved. Until its next scan the owner uses a retired record again, where it lies, unless another call
+// has marked the record as met. The owner's hazards, or the record's pins, protect the blocks in which the words lie. A
+// commit of several objects has a record in each object, and one status: see joint.go.
 //
-// Only the owner, or its adopter, frees the fresh blocks and retires the stale. What the adopter
-// finds if the owner dies after:
+// Only the owner, or its adopter, frees the fresh blocks and retires the stale blocks. What the adopter
+// does if the owner dies after:
 //
-//	listing the record or a block   It aborts, and frees the fresh blocks. Nobody has seen those.
+//	listing the record or a block   It aborts, and frees the fresh blocks, which nobody has seen.
 //	staging a word                  The same, once it has resolved each word.
 //	the CAS of the status           It resolves the words, sets the tally, and retires the stale blocks.
-//	any later write                 The same, since each can be repeated.
+//	any later write                 The same, since each write can be repeated.
 
 import (
 	"errors"
@@ -52,7 +51,7 @@ var (
 // MustBeginAgain reports whether an error only asks for another attempt at the commit.
 func MustBeginAgain(err error) bool { return errors.Is(err, ErrAborted) || errors.Is(err, ErrOutgrown) }
 
-// Room is how much a commit's record can list. It can also pin a block for each word.
+// Room is how many words and blocks a commit's record can list. The record can also pin a block for each word.
 type Room struct{ Words, Blocks int }
 
 // Plus returns the sum.
@@ -68,14 +67,14 @@ type Commit struct {
 	commitView
 	guard                 *Guard
 	staged, pinned, named int    // how many places, pins and changes are in use
-	effect                Totals // on the tally, but for the fresh blocks' elements
-	keys                  int64  // likewise
+	effect                Totals // on the tally, except for the fresh blocks' elements
+	keys                  int64  // the effect on the tally's count of keys
 	isPinned              map[Ptr[Block]]bool
 	size                  shm.Size // of the record's block
 	isRetired             bool     // the record is on the guard's retired list, and no scan has given it away
 }
 
-// BeginCommit begins a commit, after so many failed attempts.
+// BeginCommit begins a commit. failures is the number of earlier attempts that have failed.
 func (g *Guard) BeginCommit(source Source, room Room, failures int) (*Commit, error) {
 	c := &g.commit
 	c.guard = g
@@ -98,7 +97,7 @@ func (c *Commit) allocRecord(source Source, room Room) error {
 	g, size := c.guard, room.RecordSize()
 	c.isRetired = false
 	source.isBrief = true
-	block, err := g.AllocAtLeast(source, size, heap.PageSize/2) // a record is soon freed, and a full segment seldom has a page for one
+	block, err := g.AllocAtLeast(source, size, heap.PageSize/2) // a record is soon freed, and a full segment seldom has a free page for a new slab
 	if err != nil {
 		return err
 	}
@@ -108,7 +107,8 @@ func (c *Commit) allocRecord(source Source, room Room) error {
 	return nil
 }
 
-// reuseRecord takes the last commit's record. Whoever marks that from now on then finds that no word names it, or that this commit's does.
+// reuseRecord takes the last commit's record, unless another call has met it. A call that marks the record from now on
+// then finds that no word names the record, or that a word of this commit does.
 func (c *Commit) reuseRecord(room Room) (ok bool) {
 	const kept = shm.Size(unsafe.Offsetof(commitRecord{}.status))
 	size := room.RecordSize()
@@ -127,7 +127,7 @@ func (c *Commit) reuseRecord(room Room) (ok bool) {
 	return true
 }
 
-// patienceFor returns how long others are to wait for a commit. It doubles with each failed attempt.
+// patienceFor returns how long other writers are to wait for a commit. The time doubles with each failed attempt.
 func patienceFor(room Room, failures int) time.Duration {
 	const perWord = time.Microsecond
 	return min((firstPatience+time.Duration(room.Words)*perWord)<<min(failures, 16), longestPatience)
@@ -172,7 +172,7 @@ func (c *Commit) name(change blockChange) {
 	c.named++
 }
 
-// AddKeys is the tally's, should the commit take effect.
+// AddKeys changes the tally's count of keys, should the commit take effect.
 func (c *Commit) AddKeys(delta int) { c.keys += int64(delta) }
 
 // Pin keeps a block that the caller protects from being freed, until the commit ends.
@@ -191,14 +191,14 @@ func (c *Commit) Pin(block Ptr[Block]) {
 	c.pinned++
 }
 
-// Stage stages a word that is to change from old to new. It fails if the word has another value, or
-// if this commit is aborted while it waits for another. The block that holds the word must stay protected
-// or pinned until the commit ends. A word that is to stay may be staged twice.
+// Stage stages a word that is to change from old to new. It fails if the word has another value, or if this commit is
+// aborted while it waits for another commit. The block that holds the word must stay protected or pinned until the
+// commit ends. A word whose value is to stay may be staged twice.
 func Stage[T ~uint64](c *Commit, word *shm.Word[T], old, new T) bool {
 	return c.stage(asCounter(word), uint64(old), uint64(old), uint64(new))
 }
 
-// StageForGood is Stage for a word that cannot go back to its old value: an abort gives it another.
+// StageForGood is Stage for a word that cannot go back to its old value: an abort gives it the value ifAborted.
 func StageForGood[T ~uint64](c *Commit, word *shm.Word[T], old, ifAborted, new T) bool {
 	return c.stage(asCounter(word), uint64(old), uint64(ifAborted), uint64(new))
 }
@@ -238,7 +238,8 @@ func Restage[T ~uint64](c *Commit, word *shm.Word[T], new T) bool {
 // names reports whether a staged value is the commit's own.
 func (c *Commit) names(staged uint64) bool { return c.record != nil && recordOf(staged) == c.at }
 
-// IsAborted reports whether another call has aborted the commit. If not, each word that it has staged still has its old value.
+// IsAborted reports whether another call has aborted the commit. If not, each word that the commit has staged still
+// stands for its old value.
 func (c *Commit) IsAborted() bool { return c.outcome() == aborted }
 
 // Decide makes the commit take effect, unless another call has aborted it, and ends it. The fresh
@@ -298,7 +299,7 @@ func (c *Commit) forget() {
 	c.staged, c.pinned, c.named, c.effect, c.keys = 0, 0, 0, Totals{}, 0
 }
 
-// carryOut frees a fresh block after an abort, or retires a stale one after a commit.
+// carryOut frees a fresh block after an abort, or retires a stale block after a commit.
 func (g *Guard) carryOut(word *shm.Word[blockChange], outcome status) {
 	change := word.Load()
 	if change == 0 {
@@ -324,7 +325,7 @@ func (g *Guard) retireAlone(block Ptr[Block]) {
 	}
 }
 
-// adoptCommit ends the commit of an adopted guard, if it has one.
+// adoptCommit ends the commit of an adopted guard, if the guard was making a commit.
 func (g *Guard) adoptCommit() {
 	if g.ofObject == nil {
 		return
@@ -338,7 +339,8 @@ func (g *Guard) adoptCommit() {
 	g.commit.End()
 }
 
-// beforeScan protects the record of a commit that is being made, or else gives the last one up.
+// beforeScan adds the record of a commit in progress to the protected blocks. With no commit in progress it gives up
+// the last record, which the scan may free.
 func (c *Commit) beforeScan(hazardous []Ptr[Block]) []Ptr[Block] {
 	if c.record == nil {
 		c.isRetired = false
@@ -351,8 +353,8 @@ func (g *Guard) isCommitRecord(block Ptr[Block]) bool {
 	return g.ofObject != nil && g.ofObject.commit.Load().Block() == block
 }
 
-// commits yields the commits that the guards of an object are making. reader protects each record.
-// One that begins meanwhile may be left out.
+// commits yields the commits that the guards of an object are making. reader protects each record. A commit that begins
+// meanwhile may be left out.
 func (d *Domain) commits(reader *Guard, yield func(*commitView)) {
 	if d.isPool {
 		return
@@ -370,8 +372,8 @@ func (d *Domain) commits(reader *Guard, yield func(*commitView)) {
 	}
 }
 
-// isLeftToCommit reports whether a block that the structure no longer leads to was unlinked by a
-// commit, whose owner has yet to retire it. Nobody else may.
+// isLeftToCommit reports whether a block that the structure no longer leads to was unlinked by a commit, whose owner
+// has yet to retire it. No other guard may retire such a block.
 func (d *Domain) isLeftToCommit(reader *Guard, block Ptr[Block]) (isLeft bool) {
 	d.commits(reader, func(v *commitView) {
 		for i := range v.changes {
@@ -381,8 +383,8 @@ func (d *Domain) isLeftToCommit(reader *Guard, block Ptr[Block]) (isLeft bool) {
 	return isLeft
 }
 
-// peekAtCommit calls visit with each block of a guard's commit, and returns its status. It protects
-// nothing, so the answer counts only if the guard's activity stays the same.
+// peekAtCommit calls visit with each block of a guard's commit, and returns the commit's status. It protects nothing,
+// so the answer counts only if the guard's activity stays the same.
 func (d *Domain) peekAtCommit(guard Ptr[Record], visit func(Ptr[Block])) (found status) {
 	at := d.objectRecordAt(guard).commit.Load()
 	if at == 0 {

@@ -1,24 +1,24 @@
 package offptr
 
-// A commit's record, as its owner and all others read it. commit.go has the argument.
+// A commit's record, as its owner and other calls read it. commit.go has the argument.
 
 import (
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/shm"
 )
 
-// commitRecord precedes a commit's places, its pins, and its changes of blocks. Its owner writes all
-// but the status and isMet, and a place before it stages that word.
+// commitRecord precedes a commit's places, its pins, and its changes of blocks. The owner writes all fields but status
+// and isMet. It writes each place before it stages the place's word.
 type commitRecord struct {
 	_        Block
 	_        uint64           // zero, where a structure's own blocks may have their kind
-	isMet    shm.Counter      // set by whoever else is about to read the record, and never cleared
+	isMet    shm.Counter      // set by any other call that is about to read the record, and never cleared
 	status   shm.Word[status] // the owner and anyone who meets a staged word decide it, by CAS
 	patience shm.Word[nanoseconds]
 	room     shm.Word[packedRoom]
 	// The guard's totals once the commit has taken effect.
 	bytes, elements, keys shm.Counter
-	joint                 shm.Word[jointStatus] // zero, or the shared status that decides, as it is while undecided
+	joint                 shm.Word[jointStatus] // zero, or the shared status that decides the commit, with its undecided value
 }
 
 type nanoseconds uint64
@@ -43,7 +43,7 @@ type place struct {
 	old, new shm.Counter
 }
 
-// blockChange is a block's offset, with the flag fresh if the commit links it. It is zero if it is
+// blockChange is a block's offset, with the flag fresh if the commit links the block. It is zero if it is
 // unused or has been carried out.
 type blockChange uint64
 
@@ -55,8 +55,8 @@ func (c blockChange) block() Ptr[Block] { return Ptr[Block](c &^ fresh) }
 //
 //	| Staged (1) | the index of its place (27) | the record's offset / 16 (36) |
 const (
-	// Staged is the flag of a staged value. A word that commits change has it in no other value,
-	// but for the flag alone, which names no record.
+	// Staged is the flag of a staged value. In a word that commits change, no other value has the flag, except for the
+	// flag alone, which names no record.
 	Staged = 1 << 63
 
 	recordBits = 36
@@ -82,7 +82,7 @@ type commitView struct {
 	at      Ptr[commitRecord]
 	record  *commitRecord
 	places  []place
-	pins    []Link[Block] // zero from the first that is unused
+	pins    []Link[Block] // zero from the first unused pin on
 	changes []shm.Word[blockChange]
 }
 
@@ -110,7 +110,7 @@ func (v *commitView) placeOf(staged uint64) *place {
 	return &v.places[index]
 }
 
-// outcome returns the status. It first copies that of a joint commit into the record, once it is decided.
+// outcome returns the status. Once a joint commit is decided, it first copies the decision into the record.
 func (v *commitView) outcome() status {
 	outcome := v.record.status.Load()
 	if outcome == undecided {

@@ -14,7 +14,7 @@ import (
 type GuardList struct {
 	first Link[Record] // new guards are added here, by CAS
 	// orphans is at least the number of the domain's orphans, and more only after a death or during a change.
-	// Whoever makes or frees one adds to it.
+	// Whoever makes an orphan adds one, and whoever frees an orphan subtracts one.
 	orphans shm.Counter
 }
 
@@ -51,10 +51,10 @@ type Env struct {
 	Mem   shm.Memory
 	Heap  *heap.Heap
 	Peers *peer.Registry
-	// ReadOnly has guards that belong to no structure and protect blocks in any. They
-	// link and unlink nothing, so inspection and recovery need no memory and leave no trace.
+	// ReadOnly has guards that belong to no structure and protect blocks in any structure. They link and unlink
+	// nothing, so inspection and recovery need no memory and leave no trace.
 	ReadOnly *GuardPool
-	Alloc    func(heap.Request, Effort, *Spending) (shm.Offset, error) // the last may be nil with Try
+	Alloc    func(heap.Request, Effort, *Spending) (shm.Offset, error) // the Spending may be nil if the effort is Try
 	// Sweeper recovers the objects that nobody has open.
 	Sweeper Sweeper
 
@@ -63,16 +63,16 @@ type Env struct {
 
 // Hooks is what a domain must know about its structure. Only Linked is required.
 type Hooks struct {
-	// Linked reports whether the structure leads to a block that a dead peer was about
-	// to link (isNew) or unlink. It may say yes for a new block that has left again,
-	// since whoever unlinked it retires it.
+	// Linked reports whether the structure leads to a block that a dead peer was about to link (isNew) or unlink. It
+	// may say yes for a new block that has been unlinked since, because whoever unlinked the block retires it.
 	Linked func(reader *Guard, block Ptr[Block], isNew bool) bool
 	// Pinned appends the blocks that the structure itself keeps from being freed. It
 	// runs after the guards are read.
 	Pinned func([]Ptr[Block]) []Ptr[Block]
 	// Adopted finishes a dead owner's operation, whose hazards g still has.
 	Adopted func(g *Guard)
-	// Finalize runs, perhaps more than once, before a retired block is freed. If it is not done, the block becomes an orphan.
+	// Finalize runs, perhaps more than once, before a retired block is freed. If it reports that it is not done,
+	// the block becomes an orphan.
 	Finalize func(g *Guard, block Ptr[Block]) (isDone bool)
 	// Recycles lets a guard use its retired blocks again: see spare.go. There must be no Finalize.
 	Recycles bool
@@ -84,7 +84,8 @@ type Domain struct {
 	Hooks
 	Guards  *GuardList
 	Counter ElementCounter // nil unless the tallies count elements
-	// IsVisit says that this attachment does not have the object open, so its guards keep nobody from removing it.
+	// IsVisit says that this attachment does not have the object open, so its guards keep nobody
+	// from removing the object.
 	IsVisit bool
 	isPool  bool
 }
@@ -113,7 +114,7 @@ func (d *Domain) objectRecordAt(guard Ptr[Record]) *objectRecord {
 	return Ptr[objectRecord](guard).Deref(d.Mem)
 }
 
-// Take returns a guard that nobody had, or nil.
+// Take takes a guard that has no owner, or returns nil.
 func (d *Domain) Take() *Guard {
 	for at, r := range d.Guards.All(d.Mem) {
 		if r.owner.Load() != 0 {
@@ -126,8 +127,8 @@ func (d *Domain) Take() *Guard {
 	return nil
 }
 
-// AddGuard gives the domain of an object one more guard. That is a block of the
-// directory's, so one of the directory's guards, by, allocates it.
+// AddGuard gives the domain of an object one more guard. An object's guard is a block of the directory, so by, which
+// allocates it, must be one of the directory's guards.
 func (d *Domain) AddGuard(by *Guard, object Ptr[Block], zone heap.Zone, effort Effort) error {
 	at, err := AllocIn[Record](by, zone, ObjectGuardSize, effort)
 	if err != nil {

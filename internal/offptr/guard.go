@@ -2,20 +2,19 @@ package offptr
 
 // Guards are hazard pointers (Michael) that survive their owner.
 //
-// Each structure is a Domain with a list of guard records. A guard has one owner
-// at a time, and only that owner writes it, or moves a block into a state that
-// names it. So no state needs a generation: a stopped owner finds its own as it
-// left them, and a dead one never acts again.
+// Each structure is a Domain with a list of guard records. A guard has one owner at a time, and only that owner writes
+// the guard, or moves a block into a state that names the guard. So no state needs a generation: a stopped owner finds
+// its blocks' states as it left them, and a dead owner never acts again.
 //
 //	        Alloc             Link            Unlink            Scan
 //	Free ---------> Live ----------> Live ----------> Retired --------> Free
 //	              (private)        (linked)
 //	intent: |<----- allocating ----->|   |<- unlinking ->|   |<- freeing ->|
 //
-// Invariant: each block of a domain is linked into the structure, or on the
-// retired list of the guard that its state names, or an orphan, or named by an intent word or the
-// commit of some guard. An intent is written before the step that it announces, and cleared
-// after the last. Survivors adopt a dead owner's guard by CAS, and read the intents:
+// Invariant: each block of a domain is linked into the structure, or is on the retired list of the guard that
+// its state names, or is an orphan, or is named by an intent word or the commit of some guard. An intent is
+// written before the step that it announces, and cleared after the last step. Survivors adopt a dead owner's
+// guard by CAS, and read the intents:
 //
 //	allocating  If the block is not Live in this guard's name, it was never allocated
 //	            or has been dealt with. Without the linking flag it was never linked,
@@ -24,13 +23,12 @@ package offptr
 //	any         If the block is Retired in this guard's name, put it on the retired
 //	            list unless it is there. If it is an orphan, set its hint.
 //
-// One CAS may link two blocks and unlink two. The adopter asks about each block by itself.
-// A block that the structure does not lead to is retired, never freed, since others
-// may have seen it. Each of these steps can be repeated by the next adopter. Hazards
-// are cleared last, so the blocks in question cannot be reused meanwhile.
+// One CAS may link two blocks and unlink two. The adopter asks about each block separately. A block that the structure
+// does not lead to is retired, never freed, since other calls may have seen it. Each of these steps can be repeated by
+// the next adopter. Hazards are cleared last, so the blocks in question cannot be reused meanwhile.
 //
-// step.go has the CAS and its tally, commit.go the change of several words, spare.go the way from
-// Retired straight to Live, and orphan.go the way by which others free what a guard has retired.
+// step.go has the CAS and its tally, and commit.go the change of several words. spare.go has the way from Retired
+// straight to Live, and orphan.go the way by which other peers free what a guard has retired.
 
 import (
 	"time"
@@ -50,14 +48,14 @@ type Guard struct {
 	domain       *Domain
 	allocated    [blocksPerStep]allocation // what the allocating intents name
 	commit       Commit
-	met          commitView    // another's commit, while commitHazard protects it
-	waited       time.Duration // for others' commits, in this call
+	met          commitView    // another guard's commit, while commitHazard protects it
+	waited       time.Duration // for other guards' commits, in this call
 	spending     Spending      // of this call
-	stamp        Stamp         // the last
+	stamp        Stamp         // the last stamp that it has given out
 	spares       spares
 	retiredBytes shm.Size     // since the last scan, counting each block as at least minRetiredSize
-	scanAfter    shm.Size     // how many retired bytes make a scan due, if that is over scanBytes
-	orphans      []Ptr[Block] // those that it has made, unless a scan has since found them unprotected
+	scanAfter    shm.Size     // how many retired bytes make a scan due, if that is more than scanBytes
+	orphans      []Ptr[Block] // the orphans that it has made, until a scan finds them unprotected
 	hazardous    []Ptr[Block] // what the last scan found protected, in order
 }
 
@@ -69,7 +67,7 @@ func (g *Guard) state(status heap.Status) heap.State { return heap.GuardedState(
 // CopyHazard protects, in a higher slot, a block that is protected already.
 func (g *Guard) CopyHazard(slot int, block Ptr[Block]) { g.hazards[slot].StoreRelease(block) }
 
-// Protects reports whether a slot holds block, which is not zero.
+// Protects reports whether any slot holds block. It is false for zero.
 func (g *Guard) Protects(block Ptr[Block]) bool {
 	for slot := range g.hazards {
 		if block != 0 && g.Hazard(slot) == block {
@@ -109,8 +107,8 @@ func (g *Guard) Finish() {
 	g.ScanIfDue()
 }
 
-// KeepOnly prepares for a long callback. It protects just one block, in the last slot, and frees what
-// is due, since maintenance cannot meanwhile. The block is zero, or is protected already.
+// KeepOnly prepares for a long callback. It protects just one block, in the last slot, and scans if a scan is due,
+// since maintenance cannot use the guard during the callback. The block is zero, or is protected already.
 func (g *Guard) KeepOnly(block Ptr[Block]) {
 	g.CopyHazard(Slots-1, block)
 	for slot := range Slots - 1 {

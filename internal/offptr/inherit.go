@@ -1,6 +1,6 @@
 package offptr
 
-// How a domain takes over blocks that must keep their places, in a segment that nobody else can see yet.
+// How an upgrade hands a domain the blocks that must keep their offsets, in a segment that nobody else can see yet.
 
 import (
 	"github.com/casement/casement/internal/fault"
@@ -8,7 +8,7 @@ import (
 	"github.com/casement/casement/internal/segment/peer"
 )
 
-// Inherit makes a loose block the guard's new one, as if Alloc had returned it.
+// Inherit makes a loose block the guard's newly allocated block, as if Alloc had returned it.
 func (g *Guard) Inherit(block Ptr[Block]) {
 	h := g.domain.Heap
 	_, size := h.Lookup(block.Offset())
@@ -20,8 +20,8 @@ func (g *Guard) Inherit(block Ptr[Block]) {
 	g.widenSpan(block.Offset())
 }
 
-// LeaveInDoubt gives up an object's guard as a peer would that died in the middle of unlinking a block.
-// So the adopter asks the structure about the block, and retires it unless it is linked.
+// LeaveInDoubt leaves an object's guard as if its owner had died in the middle of unlinking a block. So the adopter
+// asks the structure about the block, and retires the block unless it is linked.
 func (g *Guard) LeaveInDoubt(block Ptr[Block]) {
 	g.SetHazard(0, block)
 	g.Tally.copyAside()

@@ -7,7 +7,7 @@ import (
 	"github.com/casement/casement/internal/segment/heap"
 )
 
-// GuardOf returns the guard that the state of a block names, unless that is loose.
+// GuardOf returns the guard that a block's state names. The result means nothing for a loose block.
 func GuardOf(state heap.State) Ptr[Record] { return Ptr[Record](state.Guard()) }
 
 // GuardSet returns the places of the domain's guards.
@@ -72,9 +72,8 @@ func (d *Domain) Retired() iter.Seq2[Ptr[Block], Ptr[Record]] {
 	}
 }
 
-// Live yields the domain's live blocks, each protected in slot 0 of reader, and none
-// that its maker is still filling in. It goes by the heap, so it needs no knowledge
-// of how they are linked.
+// Live yields the domain's live blocks, each protected in slot 0 of reader. It leaves out the blocks that their makers
+// are still filling in. It goes by the heap, so it needs no knowledge of how the blocks are linked.
 func (d *Domain) Live(reader *Guard) iter.Seq[Ptr[Block]] {
 	return func(yield func(Ptr[Block]) bool) {
 		guards := d.GuardSet()

@@ -1,8 +1,8 @@
 package offptr
 
-// A joint commit changes several objects in one step. It has a part in each, which is a commit as commit.go
-// describes, with a record and a guard of that object. So each part is recovered by itself. The parts name one
-// of the segment's shared statuses, and the whole takes effect at the CAS of that from undecided to committed.
+// A joint commit changes several objects in one step. It has a part in each object, which is a commit as commit.go
+// describes, with a record and a guard of that object. So each part is recovered separately. The parts name one of the
+// segment's shared statuses, and the joint commit takes effect at the CAS of that status from undecided to committed.
 //
 //	        Begin, with the next serial number               Decide
 //	free ------------------------------------> undecided -----------> committed
@@ -10,12 +10,12 @@ package offptr
 //	 '---------------------------------------------' abort                |
 //	 '--------------------------------------------------------------------' once every part has the decision
 //
-// Invariant: a status leaves committed only after that has been copied into each of its parts' records.
-// So a part that is undecided, and whose status has moved on, was aborted (presumed abort).
+// Invariant: a status leaves committed only after the decision has been copied into each part's record. So a part that
+// is undecided, and whose status has moved on, was aborted (presumed abort).
 //
-// A status is one word that is never freed, and its serial number is never used again, so nobody need
-// protect it. Nor has it an owner. One that a stopped peer leaves undecided is taken by whoever finds no
-// other. One that a dead peer leaves is freed by the sweep that follows the death, which visits every object.
+// A status is one word whose memory is never freed, and whose serial number is never used again, so nobody need protect
+// it. Nor has it an owner. If a stopped peer leaves a status undecided, any call that finds no free status takes it. If
+// a dead peer leaves a status taken, the sweep that follows the death visits every object, and then frees the status.
 
 import (
 	"fmt"
@@ -43,7 +43,7 @@ func (s jointStatus) phase() jointStatus               { return s & (1<<phaseBit
 func (s jointStatus) in(phase jointStatus) jointStatus { return s - s.phase() + phase }
 func (s jointStatus) index() int                       { return int(uint8(s >> phaseBits)) }
 
-// next returns what the status of this index is when another commit has taken it.
+// next returns the value of the status with this index, once another commit has taken it.
 func (s jointStatus) next(index int) jointStatus {
 	return (s>>serialShift+1)<<serialShift | jointStatus(index)<<phaseBits | jointUndecided
 }
@@ -55,7 +55,7 @@ func (e *Env) status(index int) *shm.Word[jointStatus] {
 	return shm.At[shm.Word[jointStatus]](e.Mem, segment.StatusesAt+shm.Offset(index*shm.CacheLine))
 }
 
-// outcomeOf returns the outcome of a joint commit, for a part that does not have it yet.
+// outcomeOf returns the outcome of a joint commit, for a part whose record does not have the outcome yet.
 func (e *Env) outcomeOf(joint jointStatus) status {
 	if joint.phase() != jointUndecided {
 		fault.Corrupt("a commit names the impossible status %#x", uint64(joint))
@@ -77,12 +77,13 @@ func (e *Env) abort(joint jointStatus) {
 type Sweeper interface {
 	// WantSweeps sees to it that a sweep follows each death from now on.
 	WantSweeps()
-	// Sweep makes one now. It runs inside FreeStatuses, and calls each object's SpreadDecisions.
+	// Sweep makes a sweep now. The sweep runs inside FreeStatuses, and calls each object's SpreadDecisions.
 	Sweep() error
 }
 
-// FreeStatuses frees the statuses that stay as they are during a sweep: the committed if that has given every part
-// its decision, and the undecided, since no part need lead to one that is a dead peer's. A living owner begins again.
+// FreeStatuses runs a sweep, and frees the statuses that have not changed during it. It frees a committed status only
+// if the sweep was complete, and so has given every part its decision. It always frees an undecided status, since a
+// dead peer may have left no part that leads to it. If the status's owner is alive, its commit begins again.
 func (e *Env) FreeStatuses(sweep func() (isComplete bool)) {
 	var before [segment.Statuses]jointStatus
 	for i := range before {
@@ -96,20 +97,21 @@ func (e *Env) FreeStatuses(sweep func() (isComplete bool)) {
 	}
 }
 
-// SpreadDecisions copies the decisions of joint commits into the object's parts of them.
+// SpreadDecisions copies the decision of each joint commit into the commit's part in this object.
 func (d *Domain) SpreadDecisions(reader *Guard) {
 	d.commits(reader, func(v *commitView) { v.outcome() })
 }
 
-// Joint is a joint commit. It can be used again after End. Without Begin it can have one part, which then decides.
+// Joint is a joint commit. It can be used again after End. Without Begin it can have only one part,
+// whose own status then decides.
 type Joint struct {
 	env    *Env
-	status jointStatus // zero unless it has begun
-	index  int         // of the status that it had last, whose cache line this core may still have
+	status jointStatus // zero unless the commit has begun
+	index  int         // of the last status that it had, whose cache line this core may still have
 	parts  []*Commit
 }
 
-// Begin takes a status. It waits only if all are taken, and then as a writer does.
+// Begin takes a status. It waits only if all statuses are taken, and then for as long as a writer waits for a commit.
 func (j *Joint) Begin(env *Env) error {
 	env.Sweeper.WantSweeps()
 	j.env = env
@@ -117,7 +119,7 @@ func (j *Joint) Begin(env *Env) error {
 		return nil
 	}
 	waitUntil(longestPatience, func() bool { return j.take(jointFree) })
-	for range 4 { // a sweep frees them all, so only others who take them first make it repeat
+	for range 4 { // a sweep frees all statuses, so the loop repeats only if other calls take them first
 		if j.status != 0 || j.take(jointFree) || j.take(jointUndecided) {
 			return nil
 		}
@@ -151,10 +153,10 @@ func (j *Joint) Add(c *Commit) {
 	j.parts = append(j.parts, c)
 }
 
-// IsOpen reports whether it has yet to end.
+// IsOpen reports whether the commit has begun and has yet to end.
 func (j *Joint) IsOpen() bool { return j.status != 0 || len(j.parts) > 0 }
 
-// IsAborted is Commit's.
+// IsAborted is Commit.IsAborted for all the parts.
 func (j *Joint) IsAborted() bool {
 	if j.status == 0 {
 		return j.parts[0].IsAborted()
@@ -162,7 +164,7 @@ func (j *Joint) IsAborted() bool {
 	return j.env.status(j.index).Load() != j.status
 }
 
-// Decide is Commit's.
+// Decide is Commit.Decide for all the parts.
 func (j *Joint) Decide() (isCommitted bool) {
 	isCommitted = j.TakeEffect()
 	j.End()
@@ -189,7 +191,7 @@ func (j *Joint) TakeEffect() (isCommitted bool) {
 	return isCommitted
 }
 
-// End is Commit's.
+// End is Commit.End for all the parts.
 func (j *Joint) End() {
 	if j.status != 0 {
 		j.env.abort(j.status)

@@ -5,12 +5,12 @@ package offptr
 //
 //	Retired --(unlist, CAS, hint)--> Orphaned --(own the page, read the hazards, CAS)--> Free
 //
-// Invariant: an orphan is freed only by a peer that has read the hazards since the block was last unlinked.
-// The guard that its state names knows that of its own scans, since nobody else writes that state.
-// Any other peer first owns the block's page, so the block cannot be freed and retired again meanwhile.
+// Invariant: an orphan is freed only by a peer that has read the hazards since the block was last unlinked. The guard
+// that the orphan's state names can rely on its own scans, since no other guard writes that state. Any other peer first
+// owns the block's page, so the block cannot be freed and retired again meanwhile.
 //
-// The freeing intent covers the first step. The second takes effect at its CAS, and a peer that dies in
-// it leaves only pages for its reaper. One that stops there pins those pages: orphanBatch, or one block.
+// The freeing intent covers the first step. The second step takes effect at its CAS, and a peer that dies in it leaves
+// only pages for its reaper. A peer that stops in it holds those pages: orphanBatch bytes, or one block.
 
 import (
 	"slices"
@@ -35,7 +35,8 @@ func (g *Guard) orphan(block Ptr[Block]) (wasRetired bool) {
 	return true
 }
 
-// freeOwnOrphans follows a reading of the hazards. It spares a stream of large blocks the wait for a tick.
+// freeOwnOrphans frees the guard's own orphans that the hazards just read do not protect. It spares a stream of large
+// blocks the wait for a tick.
 func (g *Guard) freeOwnOrphans() (freedAny bool) {
 	if len(g.orphans) == 0 {
 		return false
@@ -65,10 +66,10 @@ func (d *Domain) takeOrphan(block Ptr[Block], from, to heap.State) (taken bool) 
 	return taken
 }
 
-// MayHaveOrphans is false only if the domain has none.
+// MayHaveOrphans is false only if the domain has no orphans.
 func (d *Domain) MayHaveOrphans() bool { return d.Guards.orphans.Load() != 0 }
 
-// Orphans returns the domain's orphans. If it may have any, that takes a look at those of the whole segment.
+// Orphans returns the domain's orphans. If the domain may have any, Orphans looks at every orphan of the segment.
 func (d *Domain) Orphans() []heap.Block {
 	if !d.MayHaveOrphans() {
 		return nil
@@ -78,11 +79,12 @@ func (d *Domain) Orphans() []heap.Block {
 	return slices.DeleteFunc(all, func(b heap.Block) bool { return !guards[GuardOf(b.State)] })
 }
 
-// FreeOrphans is FreeOrphansAmong for all of them.
+// FreeOrphans is FreeOrphansAmong for all of the domain's orphans.
 func (d *Domain) FreeOrphans() { d.FreeOrphansAmong(d.Orphans(), func() bool { return true }) }
 
-// FreeOrphansAmong frees those of some blocks that are the domain's orphans and that nobody protects, for as long as
-// goOn says. The blocks are in order, and are not protected. The domain must have no Finalize. It needs no memory.
+// FreeOrphansAmong frees each of the blocks that is an orphan of the domain and that nobody protects, for as long as
+// goOn says. The blocks are in order, and the caller need not protect them. The domain must have no Finalize.
+// FreeOrphansAmong needs no memory.
 func (d *Domain) FreeOrphansAmong(blocks []heap.Block, goOn func() bool) {
 	if len(blocks) == 0 {
 		return
@@ -108,7 +110,7 @@ func (d *Domain) FreeOrphansAmong(blocks []heap.Block, goOn func() bool) {
 }
 
 func (d *Domain) freeBatch(reader *Guard, blocks []heap.Block) {
-	var owned []heap.Block // those whose pages are ours, and which were orphans since
+	var owned []heap.Block // the blocks whose pages are ours, and which were still orphans once we owned the page
 	page, isOurs := heap.LastPage, false
 	for _, b := range blocks {
 		if d.Heap.PageOf(b.At) != page {
@@ -132,8 +134,8 @@ func (d *Domain) unprotected(reader *Guard, blocks []heap.Block) []heap.Block {
 	return slices.DeleteFunc(blocks, func(b heap.Block) bool { return reader.isHazardous(Ptr[Block](b.At)) })
 }
 
-// RetireOrphan retires an orphan of the guard's domain again, unless another peer does first. It is for a domain
-// whose Finalize must have a block to itself.
+// RetireOrphan moves an orphan of the guard's domain to the guard's retired list, unless another peer takes it first.
+// It is for a domain whose Finalize must have a block to itself.
 func (g *Guard) RetireOrphan(b heap.Block) {
 	d, block := g.domain, Ptr[Block](b.At)
 	if !d.Heap.OwnPageOf(b.At) {

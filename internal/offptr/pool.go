@@ -9,9 +9,8 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// GuardPool is a domain whose guards lie in a fixed array outside the heap, so that
-// they can be had in a full segment. They join the list one by one, as they are
-// needed, which keeps scans short. Each is lent for one call.
+// GuardPool is a domain whose guards lie in a fixed array outside the heap, so that they are available in a full
+// segment. They join the list one by one, as they are needed, which keeps scans short. Each guard is lent for one call.
 type GuardPool struct {
 	Domain
 	segment *segment.Segment
@@ -27,14 +26,14 @@ func NewGuardPool(s *segment.Segment, env *Env, place segment.PoolPlace, hooks H
 	}
 }
 
-// With runs f with a guard and a reference on the segment, and turns damage into an
-// error. If every guard is lent it waits a while, for other peers too.
+// With runs f with a guard and a reference on the segment, and turns damage into an error. If every guard is lent it
+// waits a while, even for guards that other peers have.
 func (p *GuardPool) With(f func(*Guard) error) error {
 	const patience = 5 * time.Second
 	return p.with(patience, f)
 }
 
-// TryWith is With for a caller that those who have the guards may be waiting for. It does not wait.
+// TryWith is With that does not wait, for a caller that the guards' owners may be waiting for.
 func (p *GuardPool) TryWith(f func(*Guard) error) error { return p.with(0, f) }
 
 func (p *GuardPool) with(patience time.Duration, f func(*Guard) error) error {
@@ -45,7 +44,7 @@ func (p *GuardPool) with(patience time.Duration, f func(*Guard) error) error {
 		}
 		defer func() {
 			g.Release()
-			*g = Guard{} // so that it keeps no segment alive
+			*g = Guard{} // so that the Guard keeps no segment alive
 			unusedGuards.Put(g)
 		}()
 		return f(g)
@@ -75,8 +74,8 @@ func (p *GuardPool) tryTake() *Guard {
 	}
 }
 
-// extend lists the array's next guard, and reports whether there was one. Peers
-// that do so at once write the same values.
+// extend lists the array's next guard, and reports whether the array had another guard. Peers that extend the list at
+// once write the same values.
 func (p *GuardPool) extend() bool {
 	first := p.Guards.first.Load()
 	next := p.array

@@ -16,8 +16,8 @@ type Link[T any] = shm.Word[Ptr[T]]
 // Block is the first word of every block that guards look after, and a Ptr[Block]
 // points to such a block of any type.
 type Block struct {
-	// nextRetired links a guard's retired list, which therefore needs no memory and has
-	// no limit. That guard's owner writes it. Until the block is retired it may hold a stamp.
+	// nextRetired links a guard's retired list, which therefore needs no memory and has no limit. That guard's owner
+	// writes it. Until the block is retired, the word may hold a stamp.
 	nextRetired Link[Block]
 }
 

@@ -7,18 +7,17 @@ import (
 )
 
 // Slots is the number of blocks that a guard can protect. Scans read them in
-// rising order, so a protected block may be copied to a higher slot, not a lower.
+// rising order, so a protected block may be copied to a higher slot, but not to a lower slot.
 const Slots = 4
 
 // blocksPerStep is how many blocks one CAS can link, and how many it can unlink.
 const blocksPerStep = 2
 
-// Record is a guard in the segment. Its maker writes next and object before listing
-// it. Anyone may take owner by CAS, from zero or from a peer that is gone, and only
-// the owner writes the rest.
+// Record is a guard in the segment. Its maker writes next and object before listing it. Anyone may take owner by CAS,
+// from zero or from a peer that is gone, and only the owner writes the other fields.
 type Record struct {
-	// commitHazard protects a commit's record. It takes the place of the Block, which a guard needs
-	// only when its object has been removed.
+	// commitHazard protects a commit's record. It lies where other blocks have their Block, which a guard needs only
+	// when its object has been removed.
 	commitHazard Link[Block]
 
 	next     Link[Record]      // in the domain's list
@@ -26,18 +25,18 @@ type Record struct {
 	owner    shm.Word[peer.ID] // zero if nobody has it
 	retired  Link[Block]       // the first of the blocks that it has unlinked and not yet freed
 	_        uint64
-	freeing  intent             // a block being taken off the retired list, or claimed for it
+	freeing  intent             // a block being taken off the retired list, or an orphan being put on it
 	activity shm.Word[activity] // see step.go
 
 	hazards    [Slots]Link[Block]
-	allocating [blocksPerStep]intent // blocks being filled in and linked; it protects those too
+	allocating [blocksPerStep]intent // blocks being filled in and linked; these intents also protect their blocks
 	unlinking  [blocksPerStep]intent // blocks being unlinked and retired
 }
 
 // objectRecord is a guard of an object. A pool's guard is only the Record.
 type objectRecord struct {
 	Record
-	span   shm.Word[pageSpan] // the pages in which it has ever allocated
+	span   shm.Word[pageSpan] // the pages in which the guard has ever allocated
 	commit Link[commitRecord] // the commit that its owner is making, if any
 	tally  Tally
 	_      [5]uint64
@@ -96,7 +95,7 @@ func (r *Record) Hazard(slot int) Ptr[Block] { return r.hazards[slot].Load() }
 // ClearHazard clears a slot.
 func (r *Record) ClearHazard(slot int) { r.hazards[slot].StoreRelease(0) }
 
-// Allocated returns the block that Alloc gave first, until it is linked or discarded.
+// Allocated returns the block of the first allocating intent, until the block is linked or discarded.
 func (r *Record) Allocated() Ptr[Block] { return blockOf(r.allocating[0].Load()) }
 
 func (r *Record) isAllocating(block Ptr[Block]) bool {

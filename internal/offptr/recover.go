@@ -4,8 +4,8 @@ import (
 	"github.com/casement/casement/internal/segment/heap"
 )
 
-// AdoptDead takes over the guards of peers that are gone, finishes what those were
-// doing, and releases the guards. It needs no memory, and waits only as Settle does.
+// AdoptDead takes over the guards of peers that are gone, finishes what those peers were doing, and releases the
+// guards. It needs no memory, and waits only as Settle does.
 func (d *Domain) AdoptDead() {
 	if d.Linked == nil { // read-only guards have no intents to ask about
 		d.adoptDead(nil)
@@ -71,8 +71,8 @@ func (g *Guard) resolveIntents(reader *Guard) {
 	}
 }
 
-// finishStep closes a step whose CAS may or may not have happened. A block with the linking
-// flag counts as added even if it never was linked, since it has then been retired.
+// finishStep closes a step whose CAS may or may not have happened. A block with the linking flag counts as added even
+// if it never was linked, since such a block is retired, and so subtracted again.
 func (g *Guard) finishStep(reader *Guard) {
 	var effect Totals
 	for i := range blocksPerStep {
@@ -91,7 +91,8 @@ func (g *Guard) finishStep(reader *Guard) {
 	g.activity.StoreRelease(g.activity.Load() + 1)
 }
 
-// retireIfUnlinked returns the weight of a block if this guard has retired it, now or before.
+// retireIfUnlinked retires a block that the structure does not lead to. It returns the block's weight if this guard has
+// retired it, now or before.
 func (g *Guard) retireIfUnlinked(reader *Guard, block Ptr[Block], isNew bool) Totals {
 	d := g.domain
 	state, _ := d.Heap.LookupUnprotected(block.Offset())
@@ -104,7 +105,8 @@ func (g *Guard) retireIfUnlinked(reader *Guard, block Ptr[Block], isNew bool) To
 	return d.Weigh(block)
 }
 
-// freeOrRelist frees an intent's block if it was never linked, and lists one that is retired and on no list.
+// freeOrRelist frees an intent's block if the block was never linked. If the block is retired and on no
+// list, it lists the block.
 func (g *Guard) freeOrRelist(i *intent) {
 	value := i.Load()
 	if value == 0 {
@@ -123,7 +125,7 @@ func (g *Guard) freeOrRelist(i *intent) {
 	}
 }
 
-// relist puts a block that this guard has retired on its list, unless it is there.
+// relist puts a block that this guard has retired on the guard's retired list, unless the block is there.
 func (g *Guard) relist(block Ptr[Block]) {
 	if !g.hasRetired(block) {
 		g.spares.forget()

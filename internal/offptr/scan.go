@@ -16,7 +16,7 @@ const (
 	minRetiredSize = scanBytes / 64
 )
 
-// ScanIfDue scans if enough has been retired to pay for it.
+// ScanIfDue scans if enough has been retired to pay for a scan.
 func (g *Guard) ScanIfDue() (freedAny bool) {
 	return g.retiredBytes >= shm.Tuned(max(scanBytes, g.scanAfter), 1) && g.scanOrRenewSpares()
 }
@@ -28,7 +28,7 @@ func (g *Guard) scanOrRenewSpares() (freedAny bool) {
 	return g.Scan()
 }
 
-// keptBytes is how much a scan leaves on the retired list. Whatever else is protected becomes orphans.
+// keptBytes is how much a scan leaves on the retired list. Any further protected blocks become orphans.
 const keptBytes = scanBytes * shm.Normal
 
 // Scan frees the guard's retired blocks that nobody protects. They were all
@@ -63,7 +63,8 @@ func (g *Guard) readHazards() {
 	g.scanAfter = minRetiredSize * shm.Size(read)
 }
 
-// protected adds all that is protected in the domain to some blocks, and sorts them. It also returns how many guards and commits' pins it has read.
+// protected appends all that is protected in the domain to blocks, and sorts them. It also returns how many guards and
+// commits' pins it has read.
 func (d *Domain) protected(reader *Guard, blocks []Ptr[Block]) (_ []Ptr[Block], read int) {
 	blocks, guards := d.appendHazards(blocks)
 	beforePins := len(blocks)
@@ -76,8 +77,8 @@ func (d *Domain) protected(reader *Guard, blocks []Ptr[Block]) (_ []Ptr[Block], 
 	return blocks, read
 }
 
-// AppendHazards appends what the domain's guards and the read-only ones protect just now. It is for a
-// Pinned hook whose pins can become hazards.
+// AppendHazards appends what the domain's guards and the read-only guards protect just now. It is for a Pinned hook
+// whose pins can become hazards.
 func (d *Domain) AppendHazards(blocks []Ptr[Block]) []Ptr[Block] {
 	blocks, _ = d.appendHazards(blocks)
 	return blocks
@@ -98,7 +99,8 @@ func (g *Guard) isHazardous(block Ptr[Block]) bool {
 	return found
 }
 
-// finalizeUnprotected treats a block whose finalizing is not done as protected.
+// finalizeUnprotected runs Finalize on the unprotected blocks of the retired list. A block that is not done
+// then counts as protected.
 func (g *Guard) finalizeUnprotected(first Ptr[Block]) {
 	for block := range g.domain.retiredFrom(first) {
 		place, isProtected := slices.BinarySearch(g.hazardous, block)
@@ -117,7 +119,7 @@ func (g *Guard) freeUnprotected(prev *Link[Block], mostKept shm.Size) (freedAny 
 		isProtected := g.isHazardous(block)
 		if isProtected {
 			_, size := d.Heap.Lookup(block.Offset())
-			if kept+size <= mostKept || g.isCommitRecord(block) { // which only this guard knows to be in use
+			if kept+size <= mostKept || g.isCommitRecord(block) { // only this guard knows that its record is in use
 				kept, prev = kept+size, next
 				continue
 			}

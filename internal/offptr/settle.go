@@ -1,7 +1,7 @@
 package offptr
 
-// What a call does that meets a staged word. commit.go has the argument. Any guard will do, a
-// read-only one too: each has a hazard for a commit's record, besides its slots.
+// What a call does when it meets a staged word. commit.go has the argument. Any guard will do, even a read-only guard:
+// each has a hazard for a commit's record, besides its slots.
 
 import (
 	"runtime"
@@ -12,7 +12,7 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// A writer waits at least the first for a commit's decision. In all, one call waits for about the longest.
+// A writer waits at least firstPatience for a commit's decision. In all, one call waits for about longestPatience.
 const (
 	firstPatience   = 20 * time.Microsecond
 	longestPatience = 5 * time.Millisecond
@@ -37,7 +37,7 @@ func ReadUnlessStaged[T ~uint64](g *Guard, word *shm.Word[T]) (_ T, ok bool) {
 	return T(value), !isUndecided
 }
 
-// readThrough repeats only when a commit has been decided.
+// readThrough returns the value that a staged word stands for. It repeats only when a commit has been decided.
 func (g *Guard) readThrough(word *shm.Counter, seen uint64) (value uint64, isUndecided bool) {
 	for ; IsStaged(seen); seen = word.Load() {
 		v := g.meet(word, seen)
@@ -54,13 +54,13 @@ func (g *Guard) readThrough(word *shm.Counter, seen uint64) (value uint64, isUnd
 	return seen, false
 }
 
-// meet protects the record that a word names, and returns it. It returns nil if the word has changed.
+// meet protects the record that a word names, and returns the record. It returns nil if the word has changed.
 func (g *Guard) meet(word *shm.Counter, seen uint64) *commitView {
 	return g.meetRecord(recordOf(seen), word, seen)
 }
 
-// meetRecord is meet for any word that names a record. The hazard keeps the record from being freed,
-// which makes it safe to mark, and the mark keeps its owner from using it for another commit.
+// meetRecord is meet for any word that names a record. The hazard keeps the record from being freed, which makes it
+// safe to mark. The mark keeps the record's owner from using it for another commit.
 func (g *Guard) meetRecord(at Ptr[commitRecord], word *shm.Counter, seen uint64) *commitView {
 	g.commitHazard.Store(at.Block())
 	if word.Load() == seen {
@@ -84,8 +84,8 @@ func (g *Guard) resolveMet(word *shm.Counter, seen uint64, outcome status) {
 	g.commitHazard.StoreRelease(0)
 }
 
-// Settle is Read for a writer: it returns a value that the word has had, with no stage. It returns
-// a staged one only if the guard is making a commit, and that has staged the word or has been aborted.
+// Settle is Read for a writer: it returns a value that the word has had, and that is not staged. It returns a staged
+// value only if the guard is making a commit that has staged the word itself, or has been aborted.
 func Settle[T ~uint64](g *Guard, word *shm.Word[T]) T {
 	for {
 		seen := word.Load()
@@ -95,8 +95,8 @@ func Settle[T ~uint64](g *Guard, word *shm.Word[T]) T {
 	}
 }
 
-// settleOnce sees to it that a word no longer has the staged value in which it was seen. It gives up if
-// the guard's own commit is aborted meanwhile, so that of two which wait for each other one goes on.
+// settleOnce sees to it that a word no longer has the staged value seen. It gives up if the guard's own commit is
+// aborted meanwhile, so that of two commits which wait for each other, one goes on.
 func (g *Guard) settleOnce(word *shm.Counter, seen uint64) (settled bool) {
 	v := g.meet(word, seen)
 	if v == nil {
@@ -113,7 +113,7 @@ func (g *Guard) settleOnce(word *shm.Counter, seen uint64) (settled bool) {
 
 func (g *Guard) isAborted() bool { return g.commit.record != nil && g.commit.IsAborted() }
 
-// RenewPatience begins a call that may wait for commits. Finish does it for the next call.
+// RenewPatience begins a call that may wait for commits. Finish renews the patience for the next call.
 func (g *Guard) RenewPatience() { g.waited = 0 }
 
 // awaitDecision waits for as long as the commit's owner has asked, or the call's patience lasts.
@@ -125,7 +125,7 @@ func (g *Guard) awaitDecision(v *commitView) {
 
 // waitUntil polls a condition for some time at most, and returns how long that took.
 func waitUntil(patience time.Duration, isDone func() bool) (waited time.Duration) {
-	const nap = 50 * time.Microsecond // the owner may need this core
+	const nap = 50 * time.Microsecond // the commit's owner may need this core
 	if shm.Simulated {
 		return 0
 	}

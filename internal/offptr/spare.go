@@ -7,15 +7,15 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// A structure that replaces a block at each change soon needs one like the last it retired, and that one
-// is still in the processor's cache. So where the domain Recycles, a scan that has come due leaves the latest
-// blocks on the retired list as spares, and an allocation takes one of its size. The next scan frees the rest.
+// A structure that replaces a block at each change soon needs a block like the last that it retired, and the retired
+// block is still in the processor's cache. So where the domain Recycles, a scan that has come due leaves the latest
+// blocks on the retired list as spares, and an allocation takes a spare of its size. The next scan frees the rest.
 //
 // Invariant: a spare is on its guard's retired list, and a scan has found that nobody protects it.
 //
-// Only the owner knows the spares from other retired blocks. Taking one is announcing it as an allocation,
-// unlisting it, and making it Live. An owner that dies before that last step leaves a Retired block which
-// an intent names, and after it a Live one that was never linked. guard.go says what becomes of both.
+// Only the owner can tell the spares from other retired blocks. To take a spare, it announces the block as an
+// allocation, unlists it, and makes it Live. An owner that dies before the last step leaves a Retired block which an
+// intent names. After that step it leaves a Live block that was never linked. guard.go says what becomes of both.
 
 const (
 	largestSpare = scanBytes / 2
@@ -34,8 +34,8 @@ type spares struct {
 
 	// The row that the last scan has left, oldest first. Bit i of a set stands for row[i].
 	row     []retiree
-	link    *Link[Block] // to the row
-	listed  uint64       // those that have not been taken
+	link    *Link[Block] // the link that points to the row
+	listed  uint64       // the blocks that have not been taken
 	byClass [heap.Classes]uint64
 }
 
@@ -46,8 +46,8 @@ func (s *spares) forget() {
 	s.latest, s.link = s.latest[:0], nil
 }
 
-// canRenewSpares is false where memory is short, since a spare is of no use to other sizes or other guards.
-// A block of the reserve must go back there.
+// canRenewSpares is false where memory is short, since a spare is of no use to other sizes or other guards. It is also
+// false if a block is of the reserve, which must get its blocks back.
 func (g *Guard) canRenewSpares() bool {
 	for i := range g.spares.latest {
 		if r := &g.spares.latest[i]; r.Size > largestSpare || g.domain.Heap.IsOfReserve(r.block.Offset()) {
@@ -57,7 +57,7 @@ func (g *Guard) canRenewSpares() bool {
 	return len(g.spares.latest) > 0 && !g.domain.Heap.IsNearCeiling()
 }
 
-// renewSpares is Scan, but for the latest blocks, which become the spares.
+// renewSpares is Scan, except that the latest blocks become the spares.
 func (g *Guard) renewSpares() (freedAny bool) {
 	s := &g.spares
 	s.row = append(s.row[:0], s.latest[max(len(s.latest)-mostSpares, 0):]...)
@@ -74,7 +74,8 @@ func (g *Guard) renewSpares() (freedAny bool) {
 	return g.freeUnprotected(&s.row[0].block.Deref(g.domain.Mem).nextRetired, keptBytes)
 }
 
-// takeSpare makes a spare for so many bytes the block of an allocating intent. It returns no block if there is none.
+// takeSpare allocates a spare that holds size bytes, and names it in an allocating intent. It returns no block
+// if there is no such spare.
 func (g *Guard) takeSpare(size shm.Size, announcement *intent) allocation {
 	s, mem := &g.spares, g.domain.Mem
 	ofClass := &s.byClass[heap.ClassOf(size)]

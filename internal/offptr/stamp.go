@@ -6,9 +6,9 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// Stamp tells a block from the others that have had its place, for a reader that has not kept it protected.
-// It is odd. Each owner of a guard counts its stamps from a random start, so two stamps agree in n of their
-// other bits only by a chance of one in 2^n.
+// Stamp tells a block from the other blocks that have had its offset, for a reader that has not kept the block
+// protected. A stamp is odd. Each owner of a guard counts its stamps from a random start, so two stamps agree in n of
+// their other bits only by a chance of one in 2^n.
 type Stamp uint64
 
 func (e *Env) firstStamp() Stamp {
@@ -30,7 +30,7 @@ func (g *Guard) StampBlock(block Ptr[Block]) {
 	block.Deref(g.domain.Mem).nextRetired.StoreRelease(Ptr[Block](g.NewStamp()))
 }
 
-// StampOf returns the stamp of a protected block. It reports false if the block has lost that, by being retired.
+// StampOf returns the stamp of a protected block. It reports false if the block has lost its stamp, by being retired.
 func StampOf(mem shm.Memory, block Ptr[Block]) (_ Stamp, ok bool) {
 	stamp := Stamp(block.Deref(mem).nextRetired.Load())
 	return stamp, stamp&1 != 0

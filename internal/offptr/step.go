@@ -25,7 +25,7 @@ func (a activity) isInStep() bool { return a&1 != 0 }
 
 func (g *Guard) noteActivity() { g.activity.StoreRelease(g.activity.Load() + 2) }
 
-// Blocks is the blocks that one step links, or unlinks. Zero is none.
+// Blocks is the blocks that one step links, or unlinks. A zero stands for no block.
 type Blocks [blocksPerStep]Ptr[Block]
 
 // Link makes the CAS by which the allocated block joins the structure.
@@ -80,7 +80,7 @@ func (g *Guard) Exchange(linked, unlinked Blocks, cas func() bool) bool {
 	return true
 }
 
-// requireFailure makes the CAS that would unlink a block which has been retired already.
+// requireFailure makes the CAS that would unlink a block which has been retired already. That CAS must fail.
 func requireFailure(block Ptr[Block], cas func() bool) bool {
 	if cas() {
 		fault.Corrupt("the block at %#x was linked but not in use", block)
@@ -131,7 +131,7 @@ func (g *Guard) clearIntents(linked, unlinked Blocks) {
 	}
 }
 
-// retire may lose to an adopter who has also found the block unlinked.
+// retire retires an unlinked block. It may lose to an adopter who has also found the block unlinked.
 func (g *Guard) retire(block Ptr[Block], found heap.InUse) (won bool) {
 	live := found.State.Load()
 	won = live.Status() == heap.Live && found.State.CompareAndSwap(live, g.state(heap.Retired))

@@ -2,11 +2,11 @@ package offptr
 
 import "github.com/casement/casement/internal/shm"
 
-// Tally is the counts of one guard of an object, by all of its owners. Only the owner writes
-// it, and only the sums over the guards mean anything. step.go says why the totals are exact.
+// Tally is the counts of one guard of an object, by all the owners that the guard has had. Only the owner writes it,
+// and only the sums over the guards mean anything. step.go says why the totals are exact.
 type Tally struct {
 	bytes, elements             shm.Counter // linked, less retired
-	bytesBefore, elementsBefore shm.Counter // those, before the step that is open
+	bytesBefore, elementsBefore shm.Counter // bytes and elements before the step that is open
 	keys                        shm.Counter // a hint: insertions less deletions
 	// Events are for the structure to count with.
 	Events [4]shm.Counter
@@ -64,7 +64,7 @@ func (d *Domain) Sum() (sum Totals, guards int64) {
 	return sum, guards
 }
 
-// SumKeys is Sum for the counts of keys. A death puts that sum out by one at most.
+// SumKeys is Sum for the counts of keys. A death makes the sum wrong by one at most.
 func (d *Domain) SumKeys() (keys, guards int64) {
 	for t := range d.Tallies {
 		keys += int64(t.keys.Load())
@@ -75,8 +75,8 @@ func (d *Domain) SumKeys() (keys, guards int64) {
 
 // ElementCounter is a structure whose tallies count its elements, besides its bytes.
 type ElementCounter interface {
-	// Elements returns how many a block holds, which is filled in and protected. The answer for a
-	// block must never change.
+	// Elements returns how many elements a block holds. The block is filled in and protected. The answer
+	// for a block must never change.
 	Elements(env *Env, block Ptr[Block]) int64
 }
 

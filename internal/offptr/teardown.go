@@ -1,14 +1,15 @@
 package offptr
 
-// A teardown frees the blocks of an object that nobody can reach any more, and then retires its guards.
-// Only the guard that has retired the object's entry makes it, so it has the object to itself.
+// A teardown frees the blocks of an object that nobody can reach any more, and then retires the object's guards. Only
+// the guard that has retired the object's entry makes the teardown, so it has the object to itself.
 //
 // Invariant: each block that is left lies in the span of one of the guards, or is named by an intent.
 //
-// It goes through those pages and frees the blocks whose states name the guards. It narrows the span as it goes,
-// so it can end after any slice, and another guard can go on. A small object's blocks may lie far apart among
-// others', and it is quicker to have the structure list them. That works only while the structure is whole,
-// so the teardown first counts an orphan that does not exist. After a death the next one then goes by the pages.
+// The teardown goes through those pages and frees the blocks whose states name the guards. It narrows the span as
+// it goes, so it can end after any slice, and another guard can go on. A small object's blocks may lie far apart
+// among other objects' blocks, and it is quicker to have the structure list them. Listing works only while the
+// structure is whole, so the teardown first counts an orphan that does not exist. After a death, that count makes
+// the next teardown go by the pages.
 
 import (
 	"github.com/casement/casement/internal/fault"
@@ -24,7 +25,7 @@ const (
 )
 
 // Teardown does a slice of the teardown, or all of it if by is thorough. by is one of the directory's guards. list
-// returns the blocks that the structure links, or some of them.
+// returns all or some of the blocks that the structure links.
 func (d *Domain) Teardown(by *Guard, list func(reader *Guard) []Ptr[Block]) (isDone bool) {
 	if d.Guards.first.Load() == 0 {
 		return true
@@ -58,7 +59,7 @@ func (d *Domain) isAtRest() bool {
 	return !d.MayHaveOrphans()
 }
 
-// gatherSpans moves all spans into the first guard's, which it returns, and marks the structure as not whole.
+// gatherSpans merges all spans into the first guard's span, which it returns, and marks the structure as not whole.
 func (d *Domain) gatherSpans() *shm.Word[pageSpan] {
 	d.Guards.orphans.Store(1)
 	first := d.objectRecordAt(d.Guards.first.Load())
@@ -86,7 +87,7 @@ func (d *Domain) isWorthListing(span pageSpan, isThorough bool) bool {
 	return span != 0 && linked.Bytes <= max(int64(pages)*listedPerPage, heap.PageSize*slicePages/16)
 }
 
-// freeListed frees the listed blocks if they are all, which the tallies tell.
+// freeListed frees the listed blocks, and reports whether the tallies show that the object has no other blocks.
 func (d *Domain) freeListed(list func(reader *Guard) []Ptr[Block]) (areAll bool) {
 	reader := d.ReadOnly.tryTake()
 	if reader == nil {

@@ -11,21 +11,23 @@ import (
 	"github.com/casement/casement/internal/sys"
 )
 
-// aside is where a backup's contents lie between the pause and the writing. Its file has no name, so a death leaves nothing.
+// aside is the temporary copy that holds a backup's contents from the pause until they are written. Its file has no
+// name, so a death leaves nothing behind.
 type aside struct {
-	file  *sys.File // nil on a system where Casement has no files: the parts are then Go's
-	parts [][]byte  // each of them a mapping
+	file  *sys.File // nil on a system where Casement has no files: the parts are then on Go's heap
+	parts [][]byte  // each is a mapping
 	size  shm.Size  // of all the parts
 
 	length shm.Size // of the contents
-	next   int      // the first part that has none of them
-	room   []byte   // the rest of the part before that
+	next   int      // the first part that holds no contents
+	room   []byte   // the unused rest of the part before next
 }
 
 // asideUnit is a multiple of every page size.
 const asideUnit = 64 << 10
 
-// newAside finds room for so many bytes. It prefers memory, unless that would take over half of what is left to the segment.
+// newAside finds room for size bytes. It prefers memory, unless the copy would take over half of the memory
+// that is left to the segment.
 func newAside(size shm.Size) (*aside, error) {
 	if sys.CheckPlatform() != nil {
 		a := new(aside)
@@ -49,7 +51,7 @@ func newAside(size shm.Size) (*aside, error) {
 		size>>20+1, inMemoryErr, dir, inDirErr)
 }
 
-// asideIn makes an aside in a new file, if that leaves some bytes to spare.
+// asideIn makes an aside in a new file, if at least spare bytes then stay free.
 func asideIn(create func() (*sys.File, error), size, spare shm.Size) (*aside, error) {
 	file, err := create()
 	if err != nil {
@@ -92,7 +94,7 @@ func (a *aside) empty() { a.length, a.next, a.room = 0, 0, nil }
 
 // add appends shared memory to the contents.
 func (a *aside) add(b []byte) error {
-	const growth = 4 << 20 // brief, since peers may be waiting
+	const growth = 4 << 20 // little enough to be quick, since peers may be waiting
 	for len(b) > 0 {
 		if len(a.room) == 0 && a.next == len(a.parts) {
 			if err := a.grow(growth); err != nil {

@@ -16,7 +16,8 @@ import (
 	"github.com/casement/casement/internal/sys"
 )
 
-// Backup is the public package's. It copies the contents aside during a pause (pause.go), and then writes them (stream.go).
+// Backup implements the public Segment.Backup. It copies the contents aside during a pause (pause.go), and
+// then writes them (stream.go).
 func (s *Segment) Backup(ctx context.Context, w io.Writer) error {
 	if ctx == nil || w == nil {
 		return fmt.Errorf("%w: the context or the writer is nil", fs.ErrInvalid)
@@ -42,7 +43,7 @@ func (s *Segment) copyAside(ctx context.Context) (_ *aside, err error) {
 		for part := range s.Heap.Contents() {
 			size += part.Size
 		}
-		s.RetainAgain() // and not Do for the rest, which would keep this peer from pausing
+		s.RetainAgain() // the rest must run outside Do, which would keep this peer from pausing
 		return nil
 	})
 	if err != nil {
@@ -59,13 +60,13 @@ func (s *Segment) copyAside(ctx context.Context) (_ *aside, err error) {
 		}
 	}()
 	defer fault.Catch(&err)
-	if !shm.Simulated { // a rehearsal takes the page faults, which cost far more than the copy. Its errors would come again
+	if !shm.Simulated { // a rehearsal takes the page faults, which cost far more than the copy. Its errors would recur in the pause
 		_ = s.copyTo(a, ctx.Err)
 	}
 	return a, s.whilePaused(ctx, func(renew func() error) error { return s.copyTo(a, renew) })
 }
 
-// copyTo replaces an aside's contents. It calls step between pieces, and ends early with its error.
+// copyTo replaces an aside's contents by the segment's. It calls step between pieces, and ends early if step fails.
 func (s *Segment) copyTo(a *aside, step func() error) (err error) {
 	a.empty()
 	isWhole := shm.Speculate(func() { // peers that are not paused may punch pages out

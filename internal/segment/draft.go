@@ -7,14 +7,14 @@ import (
 	"github.com/casement/casement/internal/sys"
 )
 
-// Draft describes a segment that is to take another's place.
+// Draft describes a segment that is to replace an old segment, in an upgrade.
 type Draft struct {
 	Size      uint64
 	Geometry  Geometry
 	Placement Placement
 	Address   uint64
-	// LastSerial is the last serial number that the other has given to a peer. The IDs that its
-	// users have stored, as in a mutex, must stay those of peers that are gone.
+	// LastSerial is the last serial number that the old segment has given to a peer. The peer IDs that its users have
+	// stored, as in a mutex, must not be given to new peers.
 	LastSerial uint64
 }
 
@@ -34,8 +34,8 @@ func (d Draft) Build(file *sys.File) (*Segment, error) {
 	return format("", file, mem, h, Config{})
 }
 
-// Backed returns the parts of a segment at rest that must have storage. The rest is of no account, but
-// for the heap's descriptors, which are zeros.
+// Backed returns the parts of a segment at rest that must have storage. The rest may hold anything, except for the
+// heap's other descriptors, which must be zeros.
 func (s *Segment) Backed() []sys.Extent {
 	return append(s.Heap.Backed(), sys.Between(0, s.Geometry.fixedEnd()))
 }

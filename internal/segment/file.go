@@ -19,7 +19,7 @@ type Config struct {
 	Placement Placement
 	Mode      fs.FileMode
 	HasMode   bool
-	// Program is the name that others see this peer by. The default is the executable's.
+	// Program is the name by which other peers see this peer. The default is the executable's name.
 	Program string
 	// Logger is nil for slog.Default.
 	Logger *slog.Logger
@@ -82,8 +82,8 @@ func Create(name string, size int64, c Config) (*Segment, error) {
 	})
 }
 
-// createNamed has fill make a segment of an unnamed file, which it takes over, and then names that. invalid is nil, or
-// what is wrong with the caller's other arguments.
+// createNamed makes an unnamed file, has fill make a segment of it, and then gives the file its name. fill takes the
+// file over. invalid is nil, or says what is wrong with the caller's other arguments.
 func createNamed(name string, c Config, invalid error, fill func(*sys.File, Config) (*Segment, error)) (*Segment, error) {
 	path, err := Path(name)
 	err = errors.Join(sys.CheckPlatform(), err, invalid, c.valid())
@@ -141,7 +141,7 @@ func build(name string, file *sys.File, size int64, g Geometry, c Config) (s *Se
 	return buildOn(name, file, size, g, c)
 }
 
-// buildOn is build for a file that has its length.
+// buildOn is build for a file that has its full length already.
 func buildOn(name string, file sys.Backing, size int64, g Geometry, c Config) (s *Segment, err error) {
 	defer closeOnError(file, &err)
 	if err := commitFixed(file, g); err != nil {
@@ -179,8 +179,8 @@ func format(name string, file sys.Backing, mem shm.Memory, h header, c Config) (
 	})
 }
 
-// mapNew chooses the address of a new segment. For a symmetric one it tries addresses
-// that are likely to be free in other processes too, before it lets the kernel choose.
+// mapNew chooses the address of a new segment. For a symmetric segment it tries addresses that are likely to be free in
+// other processes too, before it lets the kernel choose.
 func mapNew(file sys.Backing, size shm.Size, p Placement) (shm.Memory, error) {
 	const tries = 16
 	for i := 0; p != Anywhere && i < tries; i++ {
@@ -249,7 +249,7 @@ func Load(name string, file sys.Backing, c Config) (s *Segment, err error) {
 	})
 }
 
-// Remove removes a segment's name, whatever its version or state, but no other file's.
+// Remove removes a segment's name, whatever the segment's version or state. It refuses a file that is not a segment.
 func Remove(name string) error {
 	path, err := Path(name)
 	if err != nil {

@@ -2,19 +2,20 @@ package segment
 
 // A Gate stops one attachment's writes to the segment, for a backup. pause.go says when.
 //
-// The library writes only while it has a per-call context or a GatedMutex, or is in a section, from Enter to Leave.
-// The exceptions are the peer's own slot and the words of usage.go and pause.go, which a restore sets anew.
+// The library writes only while it has a per-call context or a GatedMutex, or is in a section, which lasts from Enter
+// to Leave. The exceptions are the peer's own slot and the words of usage.go and pause.go, which a restore sets anew.
 //
 // Invariant: while the gate is sealed no section is open, and no call that has a context can write.
 //
 //	open --shut--> shut: calls drain --trySeal--> sealed --open--> open
 //
-// Sealing takes one CAS that finds no open section, and so keeps new ones out. Then it freezes each
-// context by a CAS, so that none can be taken. If a call has one, it undoes all that, and is tried again.
+// Sealing begins with one CAS that finds no open section, and keeps new sections out. Then the gate
+// freezes each context by a CAS, so that no call can take it. If a call has a context, the gate undoes
+// the seal, and tries again later.
 //
-// Calls nest: a call that has a context may need a second one, or a section. So Enter waits only at a sealed
-// gate, at which nobody is in a call. Calls drain because new ones first give way at a gate that is shut. That is
-// only a courtesy, and it is bounded, since a call made by a user's codec looks like a new one.
+// Calls nest: a call that has a context may need a second context, or a section. So Enter waits only at a sealed gate,
+// where no call is in progress. Calls drain because new calls first give way at a gate that is shut. Giving way is only
+// a courtesy, and lasts for a bounded time, since a nested call made by a user's codec looks like a new call.
 
 import (
 	"runtime"
@@ -25,13 +26,13 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// Lender is a pool of per-call contexts, or what stands in for one. None of its methods waits.
+// Lender is a pool of per-call contexts, or a lock that acts like a pool. None of its methods waits.
 type Lender interface {
 	// Bar sends each later call to the gate, and reports whether any context was not barred before.
 	Bar() (isNew bool)
-	// Freeze keeps the contexts from being taken, and reports false if one is not barred, or its call may write.
+	// Freeze keeps the contexts from being taken. It reports false if a context is not barred, or its call may write.
 	Freeze() bool
-	// Thaw undoes Freeze, also one that has failed.
+	// Thaw undoes Freeze, even a Freeze that has failed.
 	Thaw()
 	// Unbar undoes Bar.
 	Unbar()
@@ -45,7 +46,7 @@ type Gate struct {
 	lenders  map[Lender]struct{}
 	opened   chan struct{} // closed when the gate opens
 	shutAt   time.Time
-	timeShut time.Duration // before that
+	timeShut time.Duration // in all, before shutAt
 }
 
 const (
@@ -82,15 +83,17 @@ func (g *Gate) Enter() {
 // Leave ends a section.
 func (g *Gate) Leave() { g.state.Add(-oneSection) }
 
-// GiveWay precedes the Enter of a call that is not known to be inside another. It waits a while if the gate is shut.
+// GiveWay waits a while if the gate is shut. It precedes the Enter of a call that is not known
+// to be inside another call.
 func (g *Gate) GiveWay() {
 	if g.state.Load()&isShut != 0 {
 		g.await(isShut, time.After(g.untilNextRound()))
 	}
 }
 
-// untilNextRound returns for how long calls give way. They go on together, in rounds that are ever further
-// apart. So between two rounds there comes an instant with no call, however many they are and however long they take.
+// untilNextRound returns for how long calls give way. The waiting calls go on together, in rounds that are
+// ever further apart. So between two rounds there comes an instant with no call, however many calls there
+// are and however long they take.
 func (g *Gate) untilNextRound() time.Duration {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -103,7 +106,7 @@ func (g *Gate) untilNextRound() time.Duration {
 
 // await waits until the gate opens or the time is up, if a flag is set.
 func (g *Gate) await(flag int64, timeUp <-chan time.Time) {
-	g.mu.Lock() // so a seal that is about to be undone has been
+	g.mu.Lock() // waits out a seal that trySeal is about to undo
 	isSet, opened := g.state.Load()&flag != 0, g.opened
 	g.mu.Unlock()
 	switch {
@@ -158,7 +161,8 @@ func (g *Gate) trySeal() bool {
 	return true
 }
 
-// fenceAllThreads is a full barrier in each goroutine, which saves the fast paths their own. Reading the statistics stops the world.
+// fenceAllThreads is a full barrier in each goroutine, so that the fast paths need no barrier. It works because reading
+// the memory statistics stops the world.
 func fenceAllThreads() { runtime.ReadMemStats(new(runtime.MemStats)) }
 
 func (g *Gate) unseal() {

@@ -18,8 +18,7 @@ type root struct {
 
 const rootSize = 4096 // what no header uses is reserved, and zero
 
-// The room that the file keeps for the layers above this one, which need it in a
-// segment whose heap is full.
+// The room that the file keeps for the layers above this package, which need that room even when the heap is full.
 const (
 	// GuardListSize is the size of the header of a list of guards.
 	GuardListSize = 16
@@ -76,8 +75,8 @@ func NewGeometry(size uint64) Geometry {
 	return g
 }
 
-// WithPagesAt returns g with another heap: the one for a ceiling of size, whose pages begin at
-// pagesAt. Blocks thus keep their offsets under another ceiling, though the descriptors may move.
+// WithPagesAt returns g with the heap that fits a ceiling of size, and whose pages begin at pagesAt. Blocks thus keep
+// their offsets under another ceiling, though the descriptors may move.
 func (g Geometry) WithPagesAt(size uint64, pagesAt shm.Offset) (Geometry, error) {
 	if size <= MaxSize && g.fixedEnd() <= pagesAt && pagesAt <= shm.Offset(size) {
 		g.Heap = heap.GeometryWithPagesAt(g.fixedEnd(), pagesAt, shm.Offset(size))

@@ -26,7 +26,7 @@ var magic = [8]byte{'C', 'A', 'S', 'E', 'M', 'E', 'N', 'T'}
 // ErrNotSegment is what a file without the magic number gives. It is an ErrCorrupt.
 var ErrNotSegment = fmt.Errorf("not a Casement segment, or %w", fault.ErrCorrupt)
 
-// Placement is the public package's, which documents it.
+// Placement says where a segment may be mapped. The public package documents it.
 type Placement uint32
 
 // The placements.
@@ -42,9 +42,9 @@ type header struct {
 	Version   uint32
 	Placement Placement
 	Required  uint64 // features that a reader must know; there are none yet
-	Optional  uint64 // features that it may ignore
+	Optional  uint64 // features that a reader may ignore
 	Size      uint64 // the ceiling
-	Address   uint64 // at which to map a symmetric segment; zero in any other
+	Address   uint64 // at which to map a symmetric segment; otherwise zero
 	SlotsAt   shm.Offset
 	Slots     uint64
 	BucketsAt shm.Offset

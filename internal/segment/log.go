@@ -9,8 +9,9 @@ import (
 	"time"
 )
 
-// Log reports what has no caller to tell. A fault may recur at every call or tick, so in one period a
-// message is logged once for each subject, and for a few subjects only. Its next line counts those that were left out.
+// Log reports faults that have no caller to be returned to. A fault may recur at every call or tick, so in one
+// period a message is logged once for each subject, and for a few subjects only. The message's next line counts the
+// lines that were left out.
 type Log struct {
 	logger  *slog.Logger // nil stands for whatever slog.Default is at the time
 	segment string
@@ -33,7 +34,7 @@ const (
 	mostWriters  = 64
 )
 
-// NewLog returns the log of a segment that need not be open. An empty name is an anonymous one's.
+// NewLog returns the log of a segment that need not be open. An anonymous segment has an empty name.
 func (c Config) NewLog(name string) *Log { return &Log{logger: c.Logger, segment: name} }
 
 // Report logs a constant message, with args as slog takes them. The subject, such as an object's name, tells
@@ -45,8 +46,8 @@ func (l *Log) Report(level slog.Level, message, subject string, args ...any) {
 	}
 }
 
-// Background is Report for a caller that holds a lock, or that others depend on. The user's
-// handler may block, or use the segment, so it runs on another goroutine. No arg may point into the segment.
+// Background is Report for a caller that holds a lock, or that other goroutines depend on. The user's handler may
+// block, or use the segment, so the handler runs on another goroutine. No arg may point into the segment.
 func (l *Log) Background(level slog.Level, message, subject string, args ...any) {
 	leftOut, ok := l.admit(message, subject)
 	if !ok || l.writers.Load() >= mostWriters { // the handler is stuck

@@ -35,7 +35,7 @@ func (s *Segment) Reopen(c Config) (_ *Segment, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return Load(s.name, file, c) // outside Do, since a joiner waits for a backup, which waits for that
+	return Load(s.name, file, c) // outside Do, since a joiner waits for a backup, and a backup waits for Do
 }
 
 var errNoFile = fmt.Errorf("%w: it has no file, and no other process can reach it (Reopen gives another attachment here)", errors.ErrUnsupported)

@@ -1,14 +1,17 @@
 package segment
 
-// When the attachments of a segment in memory tick, and when its waiters look without having been notified.
+// When the attachments of a segment in memory tick, and when its waiters recheck their conditions
+// without having been notified.
 //
-// On a real clock that is at every tick, as for a file. But a testing/synctest bubble's clock jumps from one
-// timer to the next, and a month has 35 million ticks. A tick has work to do only for a while after a call, or when something
-// falls due. So on such a clock the ticks thin out after the last use, and then stop until the next use or due time.
+// On a real clock both happen every TickPeriod, as for a file. But a testing/synctest bubble's clock jumps from
+// one timer to the next, and a month has 35 million ticks. A tick has work to do only for a while after a call,
+// or when something falls due. So on a fake clock the ticks thin out after the last use, and then stop until
+// the next use or due time.
 //
-// Calls do not read the clock. After each tick the attachment makes its per-call contexts quiet, and the next call on one of
-// them notes a use. The tick's own calls, and the looks that it prompts, must not count. On a fake clock they all happen
-// at one instant, so the tick lasts for a nanosecond, during which uses are ignored. Ticks fall on odd instants, where no test's timer does.
+// Calls do not read the clock. After each tick the attachment makes its per-call contexts quiet, and the next call that
+// takes a quiet context notes a use. The tick's own calls, and the waiters' looks that it prompts, must not count as
+// uses. On a fake clock they all happen at one instant, so the tick lasts for a nanosecond, during which uses are
+// ignored. Ticks fall on odd instants, on which no test's timer falls.
 //
 // Nothing here decides what a call finds: a tick that comes late only delays maintenance, and wake-ups that nobody sends.
 
@@ -26,31 +29,32 @@ const TickPeriod = 75 * time.Millisecond
 
 const (
 	oddInstant  = 7 * time.Nanosecond // after each multiple of TickPeriod
-	steadyFor   = 4 * TickPeriod      // after a use; then each gap is half of the time since
+	steadyFor   = 4 * TickPeriod      // after a use; later, each gap is half of the time since steadyFor ended
 	longestGap  = time.Minute
 	restsAfter  = 2 * time.Minute // by when free pages have been merged and given back
 	longestRest = 100 * 365 * 24 * time.Hour
 )
 
-// Pace is one attachment's. That of a segment in a file is nil, and has only NoteUse, Expect and MayTrim.
+// Pace times the ticks of one attachment. A segment in a file has a nil Pace, on which only NoteUse, Expect
+// and MayTrim may be called.
 type Pace struct {
 	*activity
-	stirred chan struct{} // has room for one: the next tick may have to be sooner
+	stirred chan struct{} // holds one signal, which says that the next tick may have to be sooner
 	timer   *time.Timer   // AwaitTick's
 
 	// The activity's mutex guards these.
-	nextLook  chan struct{} // nil until a waiter asks for it
+	nextLook  chan struct{} // nil until a waiter calls NextLook
 	isTicking bool
-	isDozing  bool // it means to skip ticks
+	isDozing  bool // the attachment means to skip ticks
 }
 
 // activity is what the attachments of one segment share.
 type activity struct {
-	epoch time.Time // the times below are since then
+	epoch time.Time // the times below count from the epoch
 
 	mu      sync.Mutex
 	paces   []*Pace
-	ticking int // how many of them are
+	ticking int // how many of the paces are in a tick
 	lastUse time.Duration
 	dues    []time.Duration // the ticks that are expected, in order
 }
@@ -69,7 +73,7 @@ func (a *activity) join() *Pace {
 	return p
 }
 
-// leave follows the peer's leaving. It makes every waiter look at once, for what the peer has held.
+// leave runs after the peer has left. It makes every waiter look at once, since what the peer held may now be free.
 func (p *Pace) leave() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -80,7 +84,7 @@ func (p *Pace) leave() {
 	}
 }
 
-// NoteUse says that a call has been made, unless a tick has made or prompted it.
+// NoteUse says that a call has been made. It ignores a call that a tick has made or prompted.
 func (p *Pace) NoteUse() {
 	if p == nil {
 		return
@@ -92,7 +96,7 @@ func (p *Pace) NoteUse() {
 	}
 }
 
-// NoteWaitOver says that a call has stopped waiting. That is a use even if a tick has prompted it.
+// NoteWaitOver says that a call has stopped waiting. That counts as a use even if a tick has ended the wait.
 func (p *Pace) NoteWaitOver() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -116,7 +120,7 @@ func (a *activity) stir() {
 	}
 }
 
-// Expect asks for a tick when something falls due of which nobody will be notified.
+// Expect asks for a tick at a time when something falls due, and no notification will say so.
 func (p *Pace) Expect(due shm.Instant) {
 	if p == nil {
 		return
@@ -134,8 +138,8 @@ func tickAfter(t time.Duration) time.Duration {
 	return (t+TickPeriod-oddInstant)/TickPeriod*TickPeriod + oddInstant
 }
 
-// MayTrim reports false for all but the oldest attachment of a segment in memory. Otherwise each would take a
-// trimmer whose ticks have thinned out for a stopped one, and begin its work again.
+// MayTrim reports false for all but the oldest attachment of a segment in memory. Otherwise each attachment would take
+// a trimmer whose ticks have thinned out for a stopped trimmer, and would begin the trimmer's work again.
 func (p *Pace) MayTrim() bool {
 	if p == nil {
 		return true
@@ -162,8 +166,8 @@ func (p *Pace) promptLook() {
 	}
 }
 
-// AwaitTick ends a tick, and waits for the next. It returns how many periods that stands for, or zero once life has ended.
-// makeQuiet must see to it that the next call runs NoteUse, and reports false if some call may not.
+// AwaitTick ends a tick, and waits for the next. It returns how many periods have passed, or zero once life has ended.
+// makeQuiet must see to it that the next call runs NoteUse, and must report false if some call may not run it.
 func (p *Pace) AwaitTick(life context.Context, makeQuiet func() bool) (periods int) {
 	ended, isClockFake := p.endTick(life)
 	isQuiet := isClockFake && makeQuiet()
@@ -171,7 +175,7 @@ func (p *Pace) AwaitTick(life context.Context, makeQuiet func() bool) (periods i
 	var planned time.Duration
 	for {
 		next, isNeeded := p.nextTick(isClockFake, isQuiet)
-		if isNeeded && (planned == 0 || next < planned) { // with no timer, a bubble in which all are stuck reports its deadlock
+		if isNeeded && (planned == 0 || next < planned) { // with no timer set, a bubble whose goroutines are all stuck reports its deadlock
 			planned = next
 			p.timer.Reset(next - p.now())
 		}
@@ -197,7 +201,7 @@ func (p *Pace) beginTick() {
 	}
 }
 
-// endTick prompts the waiters, and lets a nanosecond pass. Only on a fake clock does that take no longer.
+// endTick prompts the waiters, and sleeps for a nanosecond. Only on a fake clock does the sleep last exactly that long.
 func (p *Pace) endTick(life context.Context) (at time.Duration, isClockFake bool) {
 	p.mu.Lock()
 	if p.isTicking {

@@ -1,26 +1,28 @@
 package segment
 
 // Any instant of a segment is a state that recovery accepts, since all its processes might be killed then. So a backup
-// needs only a time in which nobody writes. One word of the root, the request, asks for that. It holds a stage and a
-// count. Each change is a CAS that raises the count, so no value returns.
+// needs only a time in which nobody writes: a pause. The peer that makes the backup is the coordinator, and every peer
+// is a participant. The coordinator asks for the pause through one word of the root, the request, which holds a stage
+// and a count. Each change is a CAS that raises the count, so no value returns.
 //
-//	none --post--> notice --every peer is ready--> pause --the copy is made--> none
-//	                  ^                              |
-//	                  '------a peer is too slow------'
+//	none --post--> prepare --every peer is ready--> pause --the copy is made--> none
+//	                  ^                               |
+//	                  '------a peer is too slow-------'
 //
-// A notice holds nobody up. At its next tick each peer sees it, says in its slot that it is ready, and watches the
-// word. So a stopped peer is found before any other has paused, and a pause does not wait for ticks.
+// The prepare stage holds nobody up. At its next tick each peer sees that stage, says in its slot that it is ready, and
+// polls the request. So a stopped peer is found before any other peer has paused, and a pause does not wait for ticks.
 //
-// Invariant: a peer that says in its slot that it is paused does not write until it has taken that back, and
-// has then found the stage not to be pause. The coordinator sets that stage, and then reads the slots. So each peer that it finds paused,
-// even for an earlier request, stays so. A dead peer writes nothing. A joiner takes its slot and then reads the stage,
-// so either the coordinator waits for it, or it waits for the coordinator.
+// Invariant: a peer that says in its slot that it is paused does not write until it has cleared that answer, and has
+// then found the stage not to be pause. The coordinator sets the stage to pause, and then reads the slots. So each peer
+// that it finds paused, even for an earlier request, stays paused. A dead peer writes nothing. A joiner takes its slot
+// and then reads the stage, so either the coordinator waits for the joiner, or the joiner waits for the coordinator.
 //
-// The backup takes effect at the coordinator's last CAS, from the value that it last wrote. That proves that the stage
-// was pause throughout the copy.
+// The backup takes effect at the coordinator's last CAS, from the value that it last wrote. That CAS proves that the
+// stage was pause throughout the copy.
 //
-// The coordinator renews the request as it works. A peer that sees no change for half a second revokes it, by a CAS to none. So
-// after the coordinator's death or stop at any step the peers go on, and if it resumes, its next CAS fails and it begins again.
+// The coordinator renews the request as it works. A peer that sees no change for half a second revokes the request,
+// by a CAS to none. So the peers go on if the coordinator dies or stops at any step. If it resumes, its next CAS
+// fails and it begins again.
 
 import (
 	"context"
@@ -65,17 +67,17 @@ const (
 	lookEvery = 50 * time.Millisecond
 )
 
-// participant is a peer's part in every backup, those that it leads included.
+// participant is a peer's part in every backup, including the backups that the peer coordinates.
 type participant struct {
 	request  *shm.Word[request]
 	peers    *peer.Registry
 	gate     *Gate
 	hasFutex bool // a segment in memory has none
 
-	seen      request // only the goroutine that follows uses these two
+	seen      request // only the goroutine that takes part uses seen and unchanged
 	unchanged timeout
 
-	mu           sync.Mutex  // held while following begins or ends
+	mu           sync.Mutex  // held while taking part begins or ends
 	isTakingPart atomic.Bool // in a goroutine, which holds no reference on the segment
 	isDismissed  atomic.Bool // the segment is about to be unmapped
 }
@@ -88,7 +90,7 @@ func (s *Segment) joinBackups() {
 	p.standStill()
 }
 
-// notice begins to follow, if there is a request. It needs no reference on the segment.
+// poll begins to take part in a backup, if there is a request. It needs no reference on the segment.
 func (p *participant) poll() {
 	if !shm.Simulated && p.begin() {
 		go p.takePart()
@@ -101,7 +103,7 @@ func (p *participant) begin() bool {
 	return !p.isDismissed.Load() && (shm.Simulated || p.request.Load().stage() != none) && p.isTakingPart.CompareAndSwap(false, true)
 }
 
-// follow does as the requests say, until there is none.
+// takePart does as the request says, until its stage is none.
 func (p *participant) takePart() {
 	defer p.isTakingPart.Store(false)
 	p.peers.Say(peer.Ready, true)
@@ -166,8 +168,9 @@ func (p *participant) sleep() {
 	}
 }
 
-// sleepBesideCalls uses a timer, whose goroutine runs next. One that returns from a system call waits behind
-// all that can run, which in a busy process takes longer than a coordinator waits. The more peers, the less often each looks.
+// sleepBesideCalls sleeps on a timer, whose goroutine runs next when it fires. A goroutine that returned from a futex
+// wait would queue behind all runnable goroutines, which in a busy process takes longer than a coordinator waits. The
+// more peers there are, the less often each looks.
 func (p *participant) sleepBesideCalls() {
 	const perPeer = 50 * time.Microsecond
 	if shm.Simulated {
@@ -177,7 +180,7 @@ func (p *participant) sleepBesideCalls() {
 	time.Sleep(min(time.Millisecond+time.Duration(p.peers.Peak())*perPeer, lookEvery))
 }
 
-// dismiss ends the following for good. The peer has no call left that could write.
+// dismiss ends the peer's part in backups for good. The peer has no call left that could write.
 func (p *participant) dismiss() {
 	p.mu.Lock()
 	p.isDismissed.Store(true)
@@ -209,7 +212,7 @@ var errRevoked = fmt.Errorf("%w: this process kept being held up during the copy
 func (s *Segment) whilePaused(ctx context.Context, work func(renew func() error) error) (err error) {
 	const attempts = 4*shm.Normal + 2*shm.Tiny
 	c := coordinator{Segment: s, ctx: ctx}
-	patience := 100 * time.Millisecond // others wait meanwhile, so it begins low
+	patience := 100 * time.Millisecond // the other peers wait meanwhile, so it begins low
 	for attempt := 1; ; attempt++ {
 		var mayPass bool
 		mayPass, err = c.attempt(patience, work)
@@ -223,7 +226,7 @@ func (s *Segment) whilePaused(ctx context.Context, work func(renew func() error)
 	}
 }
 
-// attempt reports whether it has failed for a reason that may pass.
+// attempt tries once to run work in a pause. mayPass says that it has failed for a reason that may pass.
 func (c *coordinator) attempt(patience time.Duration, work func(renew func() error) error) (mayPass bool, err error) {
 	if err := c.post(); err != nil {
 		return false, err
@@ -248,7 +251,7 @@ func (c *coordinator) attempt(patience time.Duration, work func(renew func() err
 	return errors.Is(err, fault.ErrBusy), err
 }
 
-// post waits for other backups, and posts a notice.
+// post waits for other backups to end, and sets the stage to prepare.
 func (c *coordinator) post() error {
 	word := c.participant.request
 	for polls := 0; ; polls++ {
@@ -314,7 +317,8 @@ func (c *coordinator) awaitPeers(wanted peer.Answer, patience time.Duration, oth
 	}
 }
 
-// timeout starts at its first use. No time passes under the scheduler, so there it counts its uses.
+// timeout tells when a wait has lasted too long. It starts at its first use. No time passes under the scheduler, so
+// there it counts its uses. The waits that use it sleep with no lock held, and so need no shm.Stopwatch.
 type timeout struct {
 	start time.Time
 	uses  int

@@ -14,7 +14,8 @@ import (
 	"github.com/casement/casement/internal/sys"
 )
 
-// Restore builds a segment from a backup, and only then gives it its name. Its peers are dead, and yet to be reaped.
+// Restore builds a segment from a backup, and only then gives it its name. The peers in the backup are dead,
+// and have yet to be reaped.
 func Restore(name string, size int64, from io.Reader, c Config) (*Segment, error) {
 	var invalid error
 	if size != 0 {
@@ -32,7 +33,7 @@ func Restore(name string, size int64, from io.Reader, c Config) (*Segment, error
 	})
 }
 
-// restoreFile makes an empty file hold a backup's segment, under a ceiling of size unless that is zero.
+// restoreFile fills an empty file with a backup's segment. size is the new ceiling, or zero to keep the backup's.
 func restoreFile(file *sys.File, size uint64, from io.Reader, mode fs.FileMode) (err error) {
 	r, err := newBackupReader(from)
 	if err != nil {
@@ -81,7 +82,7 @@ func (h header) withCeiling(size uint64) (header, error) {
 	return h, err
 }
 
-// fillSegment writes h and the rest of a backup's contents to a mapped file. The backup's heap had so many pages.
+// fillSegment writes h and the rest of a backup's contents to a mapped file. pages is the length of the backup's heap.
 func fillSegment(file *sys.File, mem shm.Memory, h header, pages heap.Page, r *backupReader) error {
 	g, root := h.geometry(), shm.At[root](mem, 0)
 	if err := commitFixed(file, g); err != nil {

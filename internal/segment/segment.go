@@ -15,15 +15,15 @@ import (
 	"github.com/casement/casement/internal/sys"
 )
 
-// Segment is one mapping of the file, and one peer. Its exported fields never change.
-// The memory behind them may be used only by a caller that holds a reference.
+// Segment is one mapping of the file, and one peer. Its exported fields never change. The memory behind them may be
+// used only by a caller that holds a reference.
 type Segment struct {
 	Mem      shm.Memory
 	Heap     *heap.Heap
 	Peers    *peer.Registry
 	Geometry Geometry
 	Log      *Log
-	Pace     *Pace // nil unless it is in memory
+	Pace     *Pace // nil unless the segment is in memory
 	// Life ends when the segment is closed.
 	Life context.Context
 	// Gate keeps this peer from writing during a backup.
@@ -32,7 +32,7 @@ type Segment struct {
 	unmapped atomic.Bool
 	endLife  context.CancelFunc
 	refs     atomic.Int64 // the mapping lasts until this is zero
-	name     string       // empty if it is anonymous
+	name     string       // empty if the segment is anonymous
 	file     sys.Backing
 	header   header
 
@@ -44,12 +44,12 @@ type Segment struct {
 	beforeClose func() // nil, or as KeepFromForks has set it
 }
 
-// join makes the caller a peer of a mapped file, and runs setUp on the new segment,
-// with the touched bits of the dead peer whose slot it took, if any. After a failure the file is unmapped.
+// join makes the caller a peer of a mapped file, and runs setUp on the new segment. If the caller has taken a dead
+// peer's slot, setUp gets that peer's touched bits. After a failure the file is unmapped.
 func join(name string, file sys.Backing, mem shm.Memory, h header, c Config, setUp func(*Segment, uint64) error) (_ *Segment, err error) {
 	defer func() {
 		if err != nil {
-			_ = file.Unmap(mem) // to the others, a death
+			_ = file.Unmap(mem) // to the other peers, this is a death
 		}
 	}()
 	defer fault.Catch(&err)
@@ -91,11 +91,11 @@ func (s *Segment) Retain() bool {
 	}
 }
 
-// RetainAgain takes a second reference for a caller that holds one. It cannot fail.
+// RetainAgain takes a second reference for a caller that holds a reference. It cannot fail.
 func (s *Segment) RetainAgain() { s.refs.Add(1) }
 
-// Release gives back a reference: one that was retained, or the one that a new Segment
-// comes with. The last leaves the peers and unmaps the file.
+// Release gives back a retained reference, or the reference with which a new Segment comes. The last Release gives up
+// the peer's slot and unmaps the file.
 func (s *Segment) Release() {
 	if s.refs.Add(-1) == 0 {
 		s.participant.dismiss()
@@ -117,8 +117,8 @@ func (s *Segment) Release() {
 // KeepFromForks is for a process whose C code may fork. A child that had the mapping or the
 // descriptor would keep this peer's lock, and so make it look alive after its death.
 //
-// The mapping is left out of children from now on. The descriptor, which is returned, is for each
-// child to close, until beforeClose is called with it. The caller must hold a reference.
+// The mapping is left out of children from now on. Each child must close the descriptor that is returned, until
+// beforeClose is called with it. The caller must hold a reference.
 func (s *Segment) KeepFromForks(beforeClose func(descriptor int)) (descriptor int, err error) {
 	file, err := s.realFile()
 	if err != nil {
@@ -131,7 +131,8 @@ func (s *Segment) KeepFromForks(beforeClose func(descriptor int)) (descriptor in
 	return file.Descriptor(), nil
 }
 
-// MapReadOnly returns a second mapping, in which a write faults. The caller must hold a reference, and may keep the mapping for longer.
+// MapReadOnly returns a second mapping, in which a write faults. The caller must hold a reference, and may keep the
+// mapping after releasing it.
 func (s *Segment) MapReadOnly() (shm.Memory, error) {
 	file, err := s.realFile()
 	if err != nil {
@@ -153,7 +154,7 @@ func (s *Segment) Do(f func() error) (err error) {
 	return f()
 }
 
-// Close ends Life, after which no new reference can be taken. Those that are held stay good.
+// Close ends Life, after which no new reference can be taken. References that are held stay valid.
 func (s *Segment) Close() { s.endLife() }
 
 // Closed reports whether Close has been called.
@@ -197,7 +198,7 @@ func (s *Segment) Wrap(err error) error {
 	return WrapName(s.name, err)
 }
 
-// WrapName is Wrap for a segment that need not be open. An empty name is an anonymous one's.
+// WrapName is Wrap for a segment that need not be open. An anonymous segment has an empty name.
 func WrapName(name string, err error) error {
 	if name == "" {
 		return wrapAs("anonymous segment", err)

@@ -1,7 +1,7 @@
 package segment
 
-// A backup is a header and then its contents, in blocks. Each is followed by the CRC-32C of the contents
-// so far, so blocks that have changed places are found too. docs/format-backup.md gives the bytes.
+// A backup is a header and then its contents, in blocks. Each block is followed by the CRC-32C of the contents so far,
+// so blocks that have changed places are detected too. docs/format-backup.md gives the bytes.
 
 import (
 	"bytes"
@@ -14,7 +14,7 @@ import (
 	"github.com/casement/casement/internal/fault"
 )
 
-// backupHeader keeps its layout in later versions, so that those can be told from damage.
+// backupHeader keeps its layout in later versions, so that a later version can be told from damage.
 type backupHeader struct {
 	Magic    [8]byte
 	Version  uint32
@@ -36,7 +36,7 @@ func checksum(before uint32, b []byte) uint32 {
 	return crc32.Update(before, crc32.MakeTable(crc32.Castagnoli), b)
 }
 
-// badBackup is the error for a stream that is no whole backup. It is an ErrCorrupt.
+// badBackup is the error for a stream that is not a whole backup. It is an ErrCorrupt.
 type badBackup string
 
 func (b badBackup) Error() string { return string(b) }
@@ -76,7 +76,7 @@ func (h backupHeader) size() int64 {
 	return int64(BackupHeaderSize + h.Length + blocks*checksumSize)
 }
 
-// BackupSize returns the length of the backup that begins with these bytes, or zero if none does.
+// BackupSize returns the length of the backup that begins with these bytes, or zero if they begin no backup.
 func BackupSize(start []byte) int64 {
 	h, err := parseBackupHeader(start)
 	if err != nil {
@@ -85,7 +85,7 @@ func BackupSize(start []byte) int64 {
 	return h.size()
 }
 
-// writeBackup writes a backup whose contents have this length. It ends early with the error of ended.
+// writeBackup writes a backup whose contents have this length. It stops early if ended returns an error.
 func writeBackup(w io.Writer, contents io.Reader, length uint64, ended func() error) error {
 	write := func(b []byte) error {
 		n, err := w.Write(b)

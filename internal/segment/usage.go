@@ -3,8 +3,8 @@ package segment
 // The kernel writes a file's pages back in any order, so after a power failure a file that was in use may
 // mix old pages and new. The root therefore records whether the file is in use, and since which boot.
 //
-// Invariant: if the disk has the state "closed", it has all that was written before. So the first peer syncs the
-// state "in use" before it goes on, and the last peer syncs the file before it stores "closed".
+// Invariant: if the disk has the state "closed", it also has all that was written before that state. So the first peer
+// syncs the state "in use" before it goes on, and the last peer syncs the file before it stores "closed".
 //
 //	closed --a peer joins--> opening --it has synced--> in use --a peer leaves--> that peer's ID
 //	   ^                        ^                                                  |      |
@@ -28,7 +28,7 @@ import (
 
 // usage lies in the file's first sector, which a disk writes whole.
 type usage struct {
-	state shm.Word[peer.ID] // one of those below, or the peer that is closing the file; changed by CAS
+	state shm.Word[peer.ID] // closed, opening, inUse, or the peer that is closing the file; changed by CAS
 	boot  shm.Counter       // the sys.Boot of the last peer to find the file closed or sound
 }
 
@@ -42,8 +42,8 @@ const usageAt shm.Offset = 384
 
 func (s *Segment) usage() *usage { return shm.At[usage](s.Mem, usageAt) }
 
-// isUnclean reports whether the file was left in use during another boot. A container may have a boot
-// number of its own, so the word of a living peer counts for more.
+// isUnclean reports whether the file was left in use during another boot. A container may have a boot number of its
+// own, so a living peer that trusts the file overrules the number.
 func (s *Segment) isUnclean() bool { return s.usage().isFromAnotherBoot() && !s.Peers.AnotherTrusts() }
 
 func (u *usage) isFromAnotherBoot() bool {
@@ -54,8 +54,8 @@ func (u *usage) isFromAnotherBoot() bool {
 	return theirs != ours && theirs != 0 && ours != 0
 }
 
-// skipLostSerials precedes joining. The disk may have an old count of peers, and a newer page that names a later
-// peer, as in a mutex. That ID must not be given again.
+// skipLostSerials precedes joining. After a power failure the disk may have an old count of peers, and a newer page
+// that names a later peer, as in a mutex. That peer's ID must not be given out again.
 func skipLostSerials(mem shm.Memory) {
 	const mostLost = 1 << 20
 	if shm.At[usage](mem, usageAt).isFromAnotherBoot() {
@@ -83,7 +83,7 @@ func (s *Segment) trust() {
 	}
 }
 
-// noteLeft follows leaving the peers, and marks the file as closed if this peer was the last.
+// noteLeft runs after this peer has left its slot, and marks the file as closed if no other peer is alive.
 func (s *Segment) noteLeft() {
 	if !s.isTrusted || !s.Peers.IsAlone() {
 		return
@@ -95,9 +95,10 @@ func (s *Segment) noteLeft() {
 	}
 }
 
-// sync reports whether it has succeeded. A failure must not keep a full disk's segment from being drained.
+// sync writes the file to its disk, and reports whether that has succeeded. It only logs a failure, which must not keep
+// a full disk's segment from being drained.
 func (s *Segment) sync() bool {
-	if names, ok := s.file.Names(); ok && names == 0 { // no boot will find it
+	if names, ok := s.file.Names(); ok && names == 0 { // the file has no name, so no later boot will find it
 		return true
 	}
 	err := s.file.Sync()
@@ -107,8 +108,8 @@ func (s *Segment) sync() bool {
 	return err == nil
 }
 
-// CheckIfUnclean runs check if the file may have been in use at a power failure, and returns its finding. Until
-// a check passes, every later peer finds the file suspect too. It must precede all other use of s.
+// CheckIfUnclean runs check if the file may have been in use at a power failure, and returns check's finding. Until a
+// check passes, every later peer finds the file unclean too. CheckIfUnclean must precede all other use of s.
 func (s *Segment) CheckIfUnclean(check func() error) error {
 	const attempts = 20 // other processes that start with us disturb a check, until one of them has passed
 	if s.isTrusted || shm.Simulated {

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// watch is what Watch remembers. Only the goroutine that ticks uses it.
+// monitor is what Tick remembers of the file. Only the goroutine that ticks uses it.
 type monitor struct {
 	hasName  bool
 	lookedAt time.Time
@@ -14,7 +14,8 @@ type monitor struct {
 // ExpectRemoval keeps the removal of the segment's name out of the log.
 func (s *Segment) ExpectRemoval() { s.expectsRemoval.Store(true) }
 
-// Watch is for each tick. It shows that this peer is running, looks for a backup's request, and logs what has been done to its file.
+// Tick is the segment's part of each tick. It shows that this peer is running, looks for a backup's request, and logs
+// any harm that has been done to the file.
 func (s *Segment) Tick() {
 	const lookEvery = 500 * time.Millisecond
 	if !s.Retain() {

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// Instant is a time on the wall clock, in nanoseconds since 1970. That is the only clock
-// that processes share across containers and restarts. It may be set back.
+// Instant is a time on the wall clock, in nanoseconds since 1970. The wall clock is the only clock that processes share
+// across containers and restarts. It may be set back.
 type Instant uint64
 
 // latest is the last Instant, in the year 2262.
@@ -19,7 +19,8 @@ func Now() Instant { return now() }
 // mayBeFake says that some goroutine's clock may not be the system's.
 var mayBeFake atomic.Bool
 
-// AllowFakeClocks makes all times come from package time from now on, which a testing/synctest bubble fakes.
+// AllowFakeClocks makes this process read all later times from package time, whose clock a
+// testing/synctest bubble fakes.
 func AllowFakeClocks() {
 	if !mayBeFake.Load() {
 		mayBeFake.Store(true)

@@ -17,7 +17,7 @@ func Spin(n int) {
 	}
 }
 
-// Prefetch asks for the cache lines of n bytes at off, if m has them, in order to read them.
+// Prefetch asks for the cache lines of n bytes at off, in order to read them. It ignores a range outside m.
 func (m Memory) Prefetch(off Offset, n Size) {
 	if Size(off)+n <= m.size {
 		prefetch(unsafe.Add(m.base, off), n)

@@ -9,8 +9,8 @@ import (
 
 func fence() {
 	var own atomic.Uint32
-	own.Swap(0) // on riscv64 this is the barrier: AMOSWAP.AQRL
-	own.Load()  // on ppc64le this is: it begins with SYNC, and a swap only with LWSYNC
+	own.Swap(0) // the barrier on riscv64: AMOSWAP.AQRL
+	own.Load()  // the barrier on ppc64le: a load begins with SYNC, and a swap only with LWSYNC
 }
 
 func pause(n int) {

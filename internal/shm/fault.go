@@ -2,8 +2,8 @@ package shm
 
 import "runtime/debug"
 
-// Speculate runs read, which may look at memory whose storage has just been given back. In a
-// full file system that is a SIGBUS, which ends read early and makes Speculate report false.
+// Speculate runs read, which may look at memory whose storage has just been given back. In a full file system such a
+// read raises SIGBUS, which ends read early and makes Speculate report false.
 func Speculate(read func()) (completed bool) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {

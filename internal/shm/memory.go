@@ -34,7 +34,7 @@ func SizeOf[T any]() Size { return Size(unsafe.Sizeof(*(*T)(nil))) }
 // Align rounds n up to a multiple of unit, which is a power of two.
 func Align[T Offset | Size](n, unit T) T { return (n + unit - 1) &^ (unit - 1) }
 
-// Memory is a mapping, or a part of one. The zero value is empty.
+// Memory is a mapping, or a part of a mapping. The zero value is empty.
 type Memory struct {
 	base unsafe.Pointer
 	size Size
@@ -63,7 +63,7 @@ func (m Memory) Contains(off Offset, n Size) bool {
 // HasWords reports whether At would accept n bytes at off.
 func (m Memory) HasWords(off Offset, n Size) bool { return off%WordSize == 0 && m.Contains(off, n) }
 
-// OffsetOf is the inverse of At. The result lies outside m if p does.
+// OffsetOf is the inverse of At. If p lies outside m, so does the result.
 func (m Memory) OffsetOf(p unsafe.Pointer) Offset { return Offset(uintptr(p) - uintptr(m.base)) }
 
 // Part returns the n bytes at off. Every address in the library comes from here, or from TryAt.
@@ -90,7 +90,7 @@ func At[T any](m Memory, off Offset) *T {
 
 // TryAt is At that returns nil in place of a panic.
 func TryAt[T any](m Memory, off Offset) *T {
-	const impossible = 1 << 62 // for most offsets the compiler can tell, which leaves one comparison
+	const impossible = 1 << 62 // the compiler can prove most offsets smaller, which leaves one comparison
 	if off%WordSize != 0 || off > impossible || Size(off)+Size(unsafe.Sizeof(*(*T)(nil))) > m.size {
 		return nil
 	}

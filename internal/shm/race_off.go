@@ -7,5 +7,5 @@ const raceDetector = false
 // RaceRelease tells the race detector that the caller is handing something over.
 func RaceRelease(Offset) {}
 
-// RaceAcquire tells it that the caller has received what was handed over.
+// RaceAcquire tells the race detector that the caller has received what was handed over.
 func RaceAcquire(Offset) {}

@@ -14,5 +14,5 @@ var edges [1021]atomic.Uint32
 // RaceRelease tells the race detector that the caller is handing something over.
 func RaceRelease(key Offset) { edges[key%Offset(len(edges))].Add(1) }
 
-// RaceAcquire tells it that the caller has received what was handed over.
+// RaceAcquire tells the race detector that the caller has received what was handed over.
 func RaceAcquire(key Offset) { edges[key%Offset(len(edges))].Load() }

@@ -4,8 +4,8 @@ package shm
 
 import "sync/atomic"
 
-// AtomicsAreFences reports whether any read-modify-write is a full barrier for
-// plain accesses, with no race detector to tell.
+// AtomicsAreFences reports whether every read-modify-write is a full barrier for plain accesses too, and no race
+// detector is there to object.
 const AtomicsAreFences = false
 
 // StoreRelease stores v after all earlier accesses.

@@ -13,7 +13,7 @@ const (
 	Tiny   = 1
 )
 
-// Hook is nil, or is called before each step, with the word if there is one.
+// Hook is nil, or is called before each step. word is nil unless the step accesses a Word.
 var Hook func(op Op, word *uint64)
 
 func step(op Op, word *uint64) {

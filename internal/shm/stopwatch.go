@@ -7,9 +7,9 @@ import (
 
 // Stopwatch times a short wait for another goroutine that is running, during which the caller may hold a lock.
 //
-// In a testing/synctest bubble the clock stands still until every goroutine is blocked. A spin on the clock would
-// never end there, nor would a sleep while another goroutine wants the lock. So while the clock has not
-// moved, a Stopwatch yields in place of sleeping, and counts its own steps as time.
+// In a testing/synctest bubble the clock stands still until every goroutine is blocked. A spin on the clock would never
+// end there, nor would a sleep while another goroutine wants the lock. So while the clock has not moved, a Stopwatch
+// yields in place of sleeping, and counts each poll and yield as stepTime.
 type Stopwatch struct {
 	start   time.Time
 	counted time.Duration
@@ -18,7 +18,7 @@ type Stopwatch struct {
 // stepTime is roughly how long a poll or a yield takes.
 const stepTime = 100 * time.Nanosecond
 
-// StartStopwatch starts one.
+// StartStopwatch returns a running Stopwatch.
 func StartStopwatch() Stopwatch { return Stopwatch{start: time.Now()} }
 
 // Elapsed returns the time since the start.

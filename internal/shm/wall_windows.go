@@ -9,8 +9,9 @@ import (
 
 var lastReading atomic.Int64
 
-// wallClock fills in the steps of Windows's clock, which last for up to 16 ms, by a nanosecond for each reading. So the
-// shortest delay has passed by the next call, as elsewhere. A fake clock, whose times have no monotonic part, is left as it is.
+// wallClock adds a nanosecond for each reading within one step of Windows's clock, which lasts for up to 16 ms. So the
+// shortest delay has passed by the next call, as on other systems. The times of a fake clock, which have no monotonic
+// part, are returned unchanged.
 func wallClock() Instant {
 	t := time.Now()
 	wall := t.UnixNano()

@@ -26,15 +26,15 @@ func (w *Word[T]) Load() T {
 // Store sets the value. It is a full barrier: later loads do not pass it.
 func (w *Word[T]) Store(v T) {
 	step(Write, &w.v)
-	if raceDetector { // outside Go's heap its store is only a release, but its swap is a barrier
+	if raceDetector { // outside Go's heap the detector's store is only a release, but its swap is a barrier
 		atomic.SwapUint64(&w.v, uint64(v))
 		return
 	}
 	atomic.StoreUint64(&w.v, uint64(v))
 }
 
-// StoreRelease sets the value after all earlier accesses. Later loads may pass
-// it, so it is wrong wherever the writer next looks for another process's write.
+// StoreRelease sets the value after all earlier accesses. Later loads may pass the store, so StoreRelease is wrong
+// wherever the writer next looks for another process's write.
 func (w *Word[T]) StoreRelease(v T) {
 	step(Release, &w.v)
 	StoreRelease(&w.v, uint64(v))
@@ -48,7 +48,7 @@ func (w *Word[T]) CompareAndSwap(from, to T) bool {
 
 // StartsPair reports whether the processor can change w and the word after it in one step.
 func (w *Word[T]) StartsPair() bool {
-	const alignment = 2*WordSize*Normal + 4*WordSize*Tiny // the scheduler sees words that do, and words that do not
+	const alignment = 2*WordSize*Normal + 4*WordSize*Tiny // so the scheduler sees both words that start a pair and words that do not
 	return hasPairs && uintptr(unsafe.Pointer(w))%alignment == 0
 }
 
@@ -116,8 +116,8 @@ func Copy(dst, src []byte) {
 // Clear zeroes shared memory that nobody else can reach yet.
 func Clear(b []byte) {
 	Step(Plain)
-	// A queue's new chunk was last read by another core. A fast string store takes its
-	// cache lines back without reading them. Failing that, prefetching for a write takes them sooner.
+	// A queue's new chunk was last read by another core. A fast string store (ERMS) takes the chunk's cache lines back
+	// without reading them. Without ERMS, prefetching for a write gets the lines sooner.
 	const piece, chunk = 1 << 10, 128 << 10
 	for ; !cpu.X86.HasERMS && len(b) > 3*piece && len(b) <= chunk; b = b[piece:] {
 		prefetchToWrite(unsafe.Pointer(&b[2*piece]), piece)

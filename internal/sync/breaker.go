@@ -12,17 +12,17 @@ var processStart = time.Now()
 
 func now() uptime { return time.Since(processStart) }
 
-// A yieldBackoff suspends one kind of yield after two slow ones close together. One alone may be an accident.
-// Goroutines update it without a lock, and a lost update only changes when the next is tried.
+// A yieldBackoff suspends one kind of yield after two slow yields close together. A single slow yield may be an
+// accident. Goroutines update it without a lock, and a lost update only changes when the next yield is tried.
 type yieldBackoff struct {
 	slow time.Duration // a yield that takes this long has given away a time slice
 
-	wariness   atomic.Int32 // how many more quick yields it takes to forget a slow one
-	suspension atomic.Int64 // the last, as a time.Duration; zero if that is forgotten
+	wariness   atomic.Int32 // how many more quick yields it takes to forget a slow yield
+	suspension atomic.Int64 // the last suspension, as a time.Duration; zero once it is forgotten
 	resumeAt   atomic.Int64 // an uptime
 }
 
-// A suspension grows with each slow yield that follows one, until trying again wastes under 1% of the time.
+// A suspension grows with each slow yield that follows a suspension, until trying again wastes under 1% of the time.
 const (
 	quickToForget     = 32
 	firstSuspension   = 64 // in units of yieldBackoff.slow
@@ -34,7 +34,7 @@ func (b *yieldBackoff) allows(t uptime) bool { return t >= uptime(b.resumeAt.Loa
 
 func (b *yieldBackoff) isWary() bool { return b.wariness.Load() > 0 }
 
-// record follows a yield that began at t.
+// record notes how long a yield that began at t has taken.
 func (b *yieldBackoff) record(t uptime, took time.Duration) {
 	switch {
 	case took < b.slow:

@@ -1,18 +1,17 @@
 package sync
 
-// How those who wait for a lock are kept from starving. A lock is a mutex, or any permit of a semaphore.
+// How waiters for a lock are kept from starving. A lock is a mutex, or any permit of a semaphore.
 //
-// A holder that releases the lock and takes it again at once always beats a waiter who must first wake
-// up. So a contender that has waited for StarvationTime is starving, and sets the hint in the
-// lock's eventcount. While a hint stands, only those who are starving take the lock.
+// A holder that releases the lock and takes it again at once always beats a waiter who must first wake up. So a
+// contender that has waited for StarvationTime is starving, and sets the hint in the lock's eventcount. While a hint
+// stands, only starving contenders take the lock.
 //
 // The hint decides who tries, never who holds: so exclusion does not depend on it.
 //
-// Nobody waits for the hint's setter. A contender defers only until it is starving itself, and
-// sleeps no longer than that. When it ends, it clears the hint that it set or that it found
-// at its start. So a hint left by a dead or stopped waiter costs StarvationTime once, and so
-// does one made by a carry from the low half. Hints differ, so that a contender clears no later
-// hint, whose setter would have to start again.
+// Nobody waits for the hint's setter. A contender defers only until it is starving itself, and sleeps no longer than
+// that. When its wait ends, it clears the hint that it set or that it found at its start. So a hint left by a dead or
+// stopped waiter costs StarvationTime once, and so does a hint made by a carry from the eventcount's low half. Each
+// hint has its own value, so that a contender clears no later hint, whose setter would have to start again.
 //
 // Changing the hint can make a releaser's notifying CAS fail. The sleepers' bit then stays
 // set, and no wake-up is lost, since whoever changed the hint does one of these:
@@ -21,7 +20,8 @@ package sync
 //   - It holds the lock, and will notify when it releases. If a semaphore has another permit free, it notifies now.
 //   - It gives up, and notifies.
 //
-// If it dies first, the sleepers are delayed by one bounded sleep, as by a dead releaser.
+// If whoever changed the hint dies first, the sleepers are delayed by one bounded sleep, as
+// they are by a dead releaser.
 
 import (
 	"time"
@@ -30,10 +30,10 @@ import (
 	"github.com/casement/casement/internal/sys"
 )
 
-// StarvationTime is long beside a wake-up, so that a lock seldom lies idle for one.
+// StarvationTime is much longer than a wake-up, so that a lock seldom lies idle while a starving waiter wakes.
 const StarvationTime = time.Millisecond
 
-// ContenderGap is the gap of a contender's pauses. It keeps a spinning waiter off the holder's cache
+// ContenderGap is the gap that a contender passes to Wait. It keeps a spinning waiter off the holder's cache
 // line for about a microsecond.
 const ContenderGap = 32
 
@@ -47,7 +47,7 @@ const ContenderGap = 32
 type Contender struct {
 	Waiter
 	began time.Time
-	hint  Hint // the one to clear at the end, or zero
+	hint  Hint // the hint to clear at the end, or zero
 }
 
 // NewContender begins the wait of a call that has found this hint in the queue's eventcount.
@@ -59,7 +59,7 @@ func NewContender(queue *WaitQueue, found Hint) Contender {
 	return c
 }
 
-// MayTry prepares the next pause, and reports whether the caller may first try to take the lock.
+// MayTry prepares the next Wait, and reports whether the caller may first try to take the lock.
 func (c *Contender) MayTry(isFree func() bool) bool {
 	untilStarving := StarvationTime - c.waited()
 	c.Limit = 0
@@ -85,17 +85,18 @@ func (c *Contender) waited() time.Duration {
 	return 0
 }
 
-// standBack leaves the lock to those who are starving, for at most limit.
+// standBack leaves the lock to the starving contenders, for at most limit.
 func (c *Contender) standBack(limit time.Duration, isFree func() bool) {
 	c.SkipSpin()
 	c.Limit = limit
 	c.Arm()
 	if c.sleptAsLead && isFree() {
-		sys.FutexWakeOne(c.Queue.count.word.Futex()) // we may have been woken in their place
+		sys.FutexWakeOne(c.Queue.count.word.Futex()) // we may have been woken in place of a starving contender
 	}
 }
 
-// setHint sets a hint, unless one stands or the lock is free. The count makes it differ from the last.
+// setHint sets a hint, unless a hint stands or the lock is free. The eventcount's count makes the hint
+// differ from the last hint.
 func (c *Contender) setHint(isFree func() bool) {
 	count := c.Queue.count
 	if isFree() {

@@ -3,11 +3,21 @@
 //
 //	eventcount.go  the shared word on which waiters sleep
 //	waiter.go      how one call waits, with the argument and a diagram of its states
-//	yield.go       yielding the thread or the core, and yieldBackoff.go not doing so on a busy machine
-//	waitqueue.go   a handle's waiters, and line.go how all on one eventcount share a leader
-//	park.go        how a leader sleeps, and watch.go how many leaders share a thread
-//	inprocess.go   how a waiter yields and sleeps if the segment is in this process's memory
-//	pool.go        per-call contexts
-//	mutex.go       the public Mutex, and event.go the public Event
+//	yield.go       yielding the thread or the core
+//	backoff.go     suspending yields on a busy machine
+//	waitqueue.go   a handle's waiters
+//	line.go        how all of an attachment's waiters on one eventcount share a leader
+//	park.go        how a leader sleeps
+//	watch.go       how many leaders share a thread
+//	inprocess.go   what stands in for futexes if the segment is in this process's memory
 //	contender.go   waiting for a mutex or a semaphore without starving
+//
+//	pool.go        the pool of per-call contexts
+//	lending.go     who has one context
+//	shortage.go    how a call waits when the pool has no context for it
+//	gated.go       a process-local lock that a backup can stop, as it stops a pool
+//
+//	local.go       an attachment's state for the calls that use no named object
+//	mutex.go       the public Mutex
+//	event.go       the public Event
 package sync

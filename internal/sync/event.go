@@ -9,7 +9,7 @@ import (
 
 // Notify implements the public Event.Notify.
 func (l *Local) Notify(e *EventCount) {
-	call, err := l.enter(l.Calls.TryAcquire(), unsafe.Pointer(e)) // whose CAS orders plain stores before the look
+	call, err := l.enter(l.Calls.TryAcquire(), unsafe.Pointer(e)) // TryAcquire's CAS orders the caller's plain stores before Notify's load
 	if err != nil {
 		return
 	}

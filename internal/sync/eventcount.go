@@ -37,9 +37,9 @@ func (e *EventCount) Notify() {
 	}
 }
 
-// NotifyOne wakes one process, for when waking hundreds would be in vain. The
-// others sleep on with the bit clear, until the one woken arms it again. If that
-// one leaves while the condition still holds, it must call NotifyOne in turn.
+// NotifyOne wakes one process, for when waking hundreds would be in vain. The other processes sleep on with the bit
+// clear, until the woken waiter arms the eventcount again. If that waiter leaves while the condition still holds, it
+// must call NotifyOne in turn.
 func (e *EventCount) NotifyOne() {
 	if e.word.Load()&mayHaveSleepers != 0 {
 		e.wake(false)
@@ -68,15 +68,15 @@ type Hint uint32
 // Hint returns the hint.
 func (e *EventCount) Hint() Hint { return Hint(e.word.Load() >> hintShift) }
 
-// DropHint clears a hint, if that one still stands, for a caller that may not go on to take the lock.
+// DropHint clears a hint, if the same hint still stands, for a caller that may not go on to take the lock.
 func (e *EventCount) DropHint(h Hint) {
 	if h != 0 && e.changeHint(h, 0) {
 		e.NotifyOne()
 	}
 }
 
-// changeHint sets the hint to to if it is from, and reports whether it did. A notifier whose
-// CAS fails because of this wakes nobody, so the caller must make up for that.
+// changeHint sets the hint to to if it is from, and reports whether it did. A notifier whose CAS fails because of this
+// change wakes nobody, so the caller must make up for the lost wake-up.
 func (e *EventCount) changeHint(from, to Hint) bool {
 	for {
 		v := e.word.Load()

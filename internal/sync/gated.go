@@ -13,7 +13,7 @@ type GatedMutex struct {
 	gate        *segment.Gate
 	isBarred    atomic.Bool
 	mu          sync.Mutex
-	isInSection bool // its holder is
+	isInSection bool // the mutex's holder is in a section of the gate
 }
 
 // Init puts the mutex behind a gate. The caller must be in a section.
@@ -22,7 +22,7 @@ func (m *GatedMutex) Init(gate *segment.Gate) {
 	gate.Add((*gatedLender)(m))
 }
 
-// Detach undoes Init, if that has been called. No later holder may write.
+// Detach undoes Init, if Init has been called. No later holder may write to the segment.
 func (m *GatedMutex) Detach() {
 	if m.gate != nil {
 		m.gate.Remove((*gatedLender)(m))
@@ -55,7 +55,8 @@ func (m *GatedMutex) Unlock() {
 	m.mu.Unlock()
 }
 
-// gatedLender is a GatedMutex as a segment.Lender. Once it is barred and has been seen free, each later holder has passed the gate.
+// gatedLender is a GatedMutex as a segment.Lender. Once the mutex is barred and has been seen free, each later
+// holder has passed the gate.
 type gatedLender GatedMutex
 
 func (m *gatedLender) Bar() (isNew bool) { return !m.isBarred.Swap(true) }

@@ -1,12 +1,14 @@
 package sync
 
-// How a waiter on a segment in memory yields and sleeps. All of its notifiers are in this process, so it needs no futex, which
-// few systems have. And it may be in a testing/synctest bubble, where it must block on nothing but the bubble's own channels and
-// timers. So it uses none of the process's watchers, ticks and breakers: its attachment's Pace stands in for those.
+// How a waiter on a segment in memory yields and sleeps. All of its notifiers are in this process, so the waiter needs
+// no futex, which few systems have. And it may be in a testing/synctest bubble, where it must block on nothing but the
+// bubble's own channels and timers. So it uses none of the process's watchers, ticks and yield back-offs: its
+// attachment's Pace stands in for them.
 //
-// A notifier knows only the eventcount. So the sleepers are listed by its address, which lies in one segment, and so in one bubble.
-// A sleeper lists itself and then reads the word, and a notifier changes the word and then reads the list, so no wake-up is lost.
-// Each notification wakes all sleepers: there is one for each attachment at most.
+// A notifier knows only the eventcount. So the sleepers are listed by the eventcount's address, which lies in
+// one segment, and so in one bubble. A sleeper lists itself and then reads the word, and a notifier changes the
+// word and then reads the list, so no wake-up is lost. Each notification wakes all sleepers, of which each
+// attachment has at most one.
 
 import (
 	"context"
@@ -26,19 +28,19 @@ func paceOf(host Host) *segment.Pace {
 	return nil
 }
 
-// A bell is what those who sleep on one eventcount share.
+// A bell is what the sleepers on one eventcount share.
 type bell struct {
 	rung     chan struct{}
 	sleepers int
 }
 
 var bells struct {
-	sleepers atomic.Int64 // on all of them. While it is zero, a notifier needs no lock
+	sleepers atomic.Int64 // on all the bells. While it is zero, a notifier needs no lock
 	sync.Mutex
 	byCount map[*EventCount]*bell
 }
 
-// listen must be followed by stopListening.
+// listen adds the caller to the sleepers on an eventcount. stopListening must follow.
 func listen(count *EventCount) *bell {
 	bells.sleepers.Add(1)
 	bells.Lock()
@@ -65,7 +67,7 @@ func (b *bell) stopListening(count *EventCount) {
 	}
 }
 
-// ringBell wakes those who sleep on an eventcount in memory, and reports whether there were any.
+// ringBell wakes the sleepers on an eventcount in memory, and reports whether there were any.
 func ringBell(count *EventCount) bool {
 	if bells.sleepers.Load() == 0 {
 		return false
@@ -89,7 +91,7 @@ func yieldInProcess(nth int) bool {
 	return nth <= few
 }
 
-// sleepInProcess is the leader's sleep.
+// sleepInProcess is the leader's sleep on a segment in memory.
 func (w *Waiter) sleepInProcess(ctx context.Context) {
 	q := w.Queue
 	b := listen(q.count)

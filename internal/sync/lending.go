@@ -7,12 +7,12 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// The states of a per-call context. A call that has a Offer puts its ticket in the bits above them.
+// The states of a per-call context. A call that has an Offer puts its ticket in the bits above the state.
 const (
 	idle        = iota
 	busy        // a call has it
-	offered     // a call has it, and is running a callback: another may take it away
-	maintaining // the pool has it, briefly: it is worth waiting for
+	offered     // a call has it, and is running a callback: another call may take it away
+	maintaining // the pool has it, so briefly that it is worth waiting for
 	dormant     // it has given up what it held, and must be prepared again
 	quiet       // it is idle, and the call that takes it must tell maintenance
 	withdrawn   // the pool is closed
@@ -28,8 +28,7 @@ const (
 	isBarred              // the segment's gate is shut
 )
 
-// Lending is the part of a Call that says who has it. It has no type parameter, so that
-// Release is inlined.
+// Lending is the part of a Call that says who has the context. It has no type parameter, so that Release is inlined.
 type Lending struct {
 	state   uint64
 	flags   uint32
@@ -46,7 +45,7 @@ func (l *Lending) Release() {
 	}
 }
 
-// releaseAs is Release into another state in which no call has it.
+// releaseAs is Release into some other state in which no call has the context.
 func (l *Lending) releaseAs(state uint64) {
 	atomic.StoreUint64(&l.state, state)
 	if atomic.LoadUint32(&l.flags) != 0 {
@@ -54,12 +53,13 @@ func (l *Lending) releaseAs(state uint64) {
 	}
 }
 
-// StepOut precedes a user's callback that may take long, which then holds up no backup. Until StepIn, which
-// must precede Release, the call must not write to the segment, but to notify, or to fill a payload that recovery would discard.
+// StepOut precedes a user's callback that may take long, which then holds up no backup. Until StepIn, which must
+// precede Release, the call may write to the segment only to notify, or to fill a payload that recovery would discard.
 func (l *Lending) StepOut() { shm.StoreRelease(&l.state, steppedOut) }
 
-// StepIn undoes StepOut, and waits if a backup has paused the segment. It has no barrier: the gate makes one in every
-// goroutine after it has barred the context. So either this call sees the flag, or the gate sees that the context is busy.
+// StepIn undoes StepOut, and waits if a backup has paused the segment. It has no barrier: the gate makes a
+// barrier in every goroutine after it has barred the context. So either this call sees the flag, or the gate
+// sees that the context is busy.
 func (l *Lending) StepIn() {
 	shm.StoreRelease(&l.state, busy)
 	if atomic.LoadUint32(&l.flags) != 0 {
@@ -67,7 +67,8 @@ func (l *Lending) StepIn() {
 	}
 }
 
-// StepInWithin is StepIn for a call that is in with another context, and that a backup may be waiting for.
+// StepInWithin is StepIn for a call that has already stepped in with another context. A backup may be waiting for that
+// call, so it does not give way.
 func (l *Lending) StepInWithin() {
 	shm.StoreRelease(&l.state, busy)
 	if atomic.LoadUint32(&l.flags) != 0 {
@@ -92,7 +93,8 @@ func Outside[R any](l *Lending, callback func([]byte) R, argument []byte) R {
 	return callback(argument)
 }
 
-// freeze reports whether the context cannot be used to write until it is thawed, or its call has passed the gate.
+// freeze makes sure that nobody writes with the context until it is thawed, or its call has passed the gate. It
+// reports false if it cannot.
 func (l *Lending) freeze() bool {
 	if atomic.LoadUint32(&l.flags)&isBarred == 0 {
 		return false
@@ -112,14 +114,14 @@ func (l *Lending) thaw() {
 	}
 }
 
-// Offer lets a call offer its context to others while it runs a user's callback. If the pool
-// cannot grow, a call made by that callback would otherwise wait for its own caller.
+// Offer lets a call offer its context to other calls while it runs a user's callback. If the pool cannot grow, a call
+// made by that callback would otherwise wait for its own caller.
 type Offer struct {
 	lending *Lending
 	ticket  uint64
 }
 
-// NewOffer is for the call that has the context. That call must Resume before it releases it.
+// NewOffer is for the call that has the context. That call must Resume before it releases the context.
 func (l *Lending) NewOffer() Offer {
 	l.tickets += stateMask + 1
 	shm.StoreRelease(&l.state, l.tickets|busy)
@@ -129,10 +131,12 @@ func (l *Lending) NewOffer() Offer {
 // Begin offers the context, which the caller must leave alone until Resume.
 func (o Offer) Begin() { shm.StoreRelease(&o.lending.state, o.ticket|offered) }
 
-// BeginAndKeep is Begin for a caller that could not go on without the context. Only a backup gains by it.
+// BeginAndKeep is Begin for a caller that could not go on without the context. No other call can take the context, but
+// a backup need not wait for it.
 func (o Offer) BeginAndKeep() { shm.StoreRelease(&o.lending.state, o.ticket|steppedOut) }
 
-// Resume reports whether the caller still has the context. It may be called at any time, and again.
+// Resume ends the offer, and reports whether the caller still has the context. It may be called at any
+// time, and more than once.
 func (o Offer) Resume() (kept bool) {
 	state := &o.lending.state
 	return atomic.LoadUint64(state) == o.ticket|busy ||

@@ -20,25 +20,26 @@ type line struct {
 	pace  *segment.Pace // nil unless the host is in memory: see inprocess.go
 
 	lead      chan struct{} // holds a token while there is a leader
-	inLine    atomic.Int32  // how many wait for nothing but the lead
-	lastSleep time.Duration // how long a leader's took, or MaxSleep if it timed out; only the leader uses it
+	inLine    atomic.Int32  // how many waiters wait for nothing but the lead
+	lastSleep time.Duration // how long the last leader slept, or MaxSleep if it timed out; only the leader uses it
 
 	mu      sync.Mutex
 	batches []*batch // the followers, oldest first
-	armed   uint64   // the value at which they all armed the eventcount
-	deaths  uint64   // the host's count when the first of them came
+	armed   uint64   // the value at which all the followers armed the eventcount
+	deaths  uint64   // the host's count of deaths when the first follower came
 }
 
 // A batch is up to looksPerTick followers.
 type batch struct {
-	ended chan struct{} // closed when they should look again
-	size  atomic.Int32  // how many follow now
+	ended chan struct{} // closed when the followers should look again
+	size  atomic.Int32  // how many followers are still in the batch
 }
 
-// lineKey has addresses. A pointer to the host would keep that alive, and with it the line. The line keeps the address from being reused.
+// lineKey holds bare addresses. A pointer to the host would keep the host alive, and with it the line. The line keeps
+// the addresses from being reused.
 type lineKey struct{ host, count uintptr }
 
-// lines has those that some WaitQueue uses.
+// lines has the lines that some WaitQueue uses.
 var lines = struct {
 	sync.Mutex
 	byKey map[lineKey]weak.Pointer[line]
@@ -60,14 +61,14 @@ func lineOf(host Host, count *EventCount) *line {
 func forgetLine(key lineKey) {
 	lines.Lock()
 	defer lines.Unlock()
-	if lines.byKey[key].Value() == nil { // or else another has taken its place
+	if lines.byKey[key].Value() == nil { // or else a new line has taken the key
 		delete(lines.byKey, key)
 	}
 }
 
 func (l *line) hasLeader() bool { return len(l.lead) != 0 }
 
-// joinBatch counts the caller in a batch, or returns nil if the eventcount has changed since it armed.
+// joinBatch counts the caller in a batch, or returns nil if the eventcount has changed since the caller armed it.
 func (l *line) joinBatch(armed uint64) *batch {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -89,7 +90,7 @@ func (l *line) joinBatch(armed uint64) *batch {
 	return b
 }
 
-// endStaleBatches wakes all followers if there has been a notification, or a death that may have lost one.
+// endStaleBatches wakes all followers if there has been a notification, or a death that may have lost a notification.
 func (l *line) endStaleBatches() {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -20,7 +20,7 @@ type Local struct {
 	Calls Pool[heap.Cache]
 
 	segment *segment.Segment
-	mem     shm.Memory // the segment's, and self its peer, at hand for the fast paths
+	mem     shm.Memory // mem and self are copied from the segment, for the fast paths
 	self    peer.ID
 
 	mu         sync.Mutex
@@ -45,9 +45,8 @@ func (l *Local) finish(calls []*localCall) {
 	}
 }
 
-// enter begins a call on a user's mutex or event, which must lie in the segment. It
-// does not touch that address, which may be unmapped. If the caller has a context
-// already, it passes it in, and is relieved of it after an error.
+// enter begins a call on a user's mutex or event, which must lie in the segment. It does not touch that address, which
+// may be unmapped. A caller that already has a context passes it in. After an error the context has been released.
 func (l *Local) enter(call *localCall, address unsafe.Pointer) (_ *localCall, err error) {
 	if call == nil {
 		call, err = l.Calls.Acquire()
@@ -67,8 +66,7 @@ type sharedWaitQueue struct {
 	users int
 }
 
-// joinWaitQueue returns the queue of all who wait here for an eventcount. Each call
-// needs a leaveWaitQueue.
+// joinWaitQueue returns the queue of this attachment's waiters for an eventcount. leaveWaitQueue must follow each call.
 func (l *Local) joinWaitQueue(count *EventCount) *WaitQueue {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -1,13 +1,12 @@
 package sync
 
-// A mutex's owner word is the truth: zero, or the ID of the attachment that holds it.
-// Lock, TryLock and Unlock each take effect at one CAS on it. A TryLock that fails takes
-// effect at its load of an owner whom it then finds alive.
+// A mutex's owner word is the truth: zero, or the ID of the attachment that holds the mutex. Lock, TryLock and
+// Unlock each take effect at one CAS on that word. A TryLock that fails takes effect at its load of an owner
+// whom it then finds alive.
 //
-// An owner that dies leaves its ID there. IDs are never reused, so a waiter that finds
-// it dead takes over by a CAS from that ID, and reports so. If that waiter dies in turn,
-// the next is told the same. An owner that dies after unlocking, before waking anyone,
-// delays the sleepers by one bounded sleep.
+// An owner that dies leaves its ID in the word. IDs are never reused, so a waiter that finds the owner dead takes over
+// by a CAS from that ID, and reports ownerDied. If that waiter dies in turn, the next waiter reports the same. An owner
+// that dies after unlocking, before waking anyone, delays the sleepers by one bounded sleep.
 //
 // The mutex is never handed to a waiter, who may be stopped. contender.go says how
 // waiters are kept from starving all the same.
@@ -21,7 +20,7 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// ErrNotOwner is the public package's, which documents it.
+// ErrNotOwner is exported and documented by the public package.
 var ErrNotOwner = errors.New("the mutex is not held by this attachment")
 
 // Mutex is the memory of the public Mutex.
@@ -75,7 +74,7 @@ func (l *Local) lockSlow(ctx context.Context, m *Mutex, unlocked *EventCount, hi
 	}
 }
 
-// contend takes the mutex if it can and may, and otherwise prepares the next pause.
+// contend takes the mutex if it can and may, and otherwise prepares the next Wait.
 func (l *Local) contend(c *Contender, m *Mutex) (locked, ownerDied bool) {
 	if !c.MayTry(func() bool { return m.owner.Load() == 0 }) {
 		return false, false
@@ -111,8 +110,8 @@ func (l *Local) TryLock(m *Mutex) (locked, ownerDied bool, err error) {
 	return locked, ownerDied, nil
 }
 
-// tryLock takes a mutex that is free or whose owner is dead. Asking the kernel about
-// the owner is a system call, so it does that only if told to.
+// tryLock takes a mutex that is free or whose owner is dead. Asking the kernel about the owner is a system call, so
+// tryLock asks only if askKernel is set.
 func (l *Local) tryLock(m *Mutex, askKernel bool) (locked, ownerDied bool) {
 	peers := l.segment.Peers
 	for {

@@ -34,12 +34,12 @@ func (w *Waiter) park(ctx context.Context) error {
 	}
 	err := q.ended(ctx)
 	if err != nil && !w.timedOut {
-		sys.FutexWakeOne(q.count.word.Futex()) // we may have been the one woken, and will not look
+		sys.FutexWakeOne(q.count.word.Futex()) // we may have taken NotifyOne's wake-up, and will not look
 	}
 	return err
 }
 
-// sleep is the leader's.
+// sleep is the leader's sleep. It chooses among a futex wait, a watch and a channel.
 func (w *Waiter) sleep(ctx context.Context) {
 	q := w.Queue
 	if shm.Simulated {
@@ -57,7 +57,7 @@ func (w *Waiter) sleep(ctx context.Context) {
 	case w.skippedYields && w.Limit == 0 && q.lastSleep < briefSleep && !runQueue.isInUse(began):
 		w.sleepHidden()
 	case (!w.timedOut || limit < MaxSleep) && takeThread(q.lastSleep < MaxSleep):
-		w.withdrawWatch() // which would take a wake-up that is meant for us
+		w.withdrawWatch() // the watch would take a wake-up that is meant for us
 		w.timedOut = q.futexWait(ctx, uint32(w.armed), limit) && limit == MaxSleep
 		threadsAsleep.Add(-1)
 	default:
@@ -71,10 +71,10 @@ func (w *Waiter) sleep(ctx context.Context) {
 
 const briefSleep = 100 * time.Microsecond
 
-// sleepHidden is a waiter's first sleep on a busy machine, while such sleeps are brief, as in request
-// and reply. It is hidden from the runtime as a yield is. Otherwise the runtime's monitor
-// thread would take a sixth of the process's time. The price is that a cancellation, and goroutines that
-// need this thread, may wait for as long as a yield would have taken.
+// sleepHidden is a waiter's first sleep on a busy machine, while such sleeps are brief, as in request and reply.
+// The sleep is hidden from the Go runtime, as a yield is. Otherwise the runtime's monitor thread would take a sixth
+// of the process's time. The price is that a cancellation, and goroutines that need this thread, may wait for as
+// long as a yield would have taken.
 func (w *Waiter) sleepHidden() {
 	const longest = 5 * time.Millisecond // a timer that ends before the kernel's next tick is costly to set
 	w.withdrawWatch()
@@ -85,8 +85,8 @@ func (w *Waiter) sleepHidden() {
 // threadsAsleep is how many leaders are in futex waits of their own.
 var threadsAsleep atomic.Int32
 
-// takeThread reports whether a leader may make a futex wait of its own, which ends sooner than a
-// watch does. Go never ends a thread, so only a queue that is in steady use gets one beside many others.
+// takeThread reports whether a leader may make a futex wait of its own, which ends sooner than a watch does. Go never
+// ends a thread, so when many threads are asleep, only a queue that is in steady use gets another.
 func takeThread(isInSteadyUse bool) bool {
 	most := int32(4)
 	if isInSteadyUse {
@@ -99,7 +99,7 @@ func takeThread(isInSteadyUse bool) bool {
 	return false
 }
 
-// sleepWatched keeps its watch from one sleep to the next, until that ends.
+// sleepWatched sleeps on a watch. It keeps the watch from one sleep to the next, until the watch ends.
 func (w *Waiter) sleepWatched(ctx context.Context) {
 	if w.watch == nil {
 		w.watch = w.Queue.postWatch(uint32(w.armed))
@@ -108,7 +108,7 @@ func (w *Waiter) sleepWatched(ctx context.Context) {
 		return
 	}
 	limit := w.Limit
-	if w.Queue.Polls || w.wasWoken { // what has woken it may yet give it a limit
+	if w.Queue.Polls || w.wasWoken { // the change that woke the waiter may yet give it a limit
 		limit = min(cmp.Or(limit, MaxSleep), MaxSleep)
 	}
 	var timeUp <-chan time.Time
@@ -128,7 +128,7 @@ func (w *Waiter) sleepWatched(ctx context.Context) {
 	}
 }
 
-// withdrawWatch passes on a wake-up that has come since the waiter's last sleep.
+// withdrawWatch drops the waiter's watch, and passes on any wake-up that the watch has taken since the last sleep.
 func (w *Waiter) withdrawWatch() {
 	if w.watch != nil && w.watch.withdraw() {
 		sys.FutexWakeOne(w.watch.word.Word)
@@ -138,7 +138,7 @@ func (w *Waiter) withdrawWatch() {
 
 // futexWait sleeps in the kernel while the word is value, until ctx or the queue's life ends.
 func (q *WaitQueue) futexWait(ctx context.Context, value uint32, limit time.Duration) (timedOut bool) {
-	word := q.count.word.Futex() // taken now: interrupt may outlive the mapping, when even this would fault
+	word := q.count.word.Futex() // taken now: interrupt may outlive the mapping, and then even taking the address would fault
 	var awake atomic.Bool
 	defer awake.Store(true)
 	interrupt := func() {

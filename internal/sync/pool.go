@@ -3,12 +3,12 @@ package sync
 // A Pool lends a per-call context for the length of a call, at the price of one CAS
 // on process-local memory. The same CAS keeps Close from unmapping under the call.
 //
-// Invariant: finish runs once, when every context is withdrawn, and a context is
-// withdrawn only by a CAS from idle, quiet or dormant. So no call has one then, and none can get one.
+// Invariant: finish runs once, when every context is withdrawn, and a context is withdrawn only by a CAS from idle,
+// quiet or dormant. So when finish runs, no call has a context, and no call can get a context.
 //
-// Release has no barrier, so a context may become idle unseen by Close, and be withdrawn
-// only later. But Close marks every context before it returns, and a marked one is not
-// lent. So a call that begins after Close has returned gets none.
+// Release has no barrier, so a context may become idle unseen by Close, and be withdrawn only later. But Close
+// marks every context before it returns, and a marked context is not lent. So a call that begins after Close has
+// returned gets no context.
 //
 // A backup stops the lending for a while, through the segment's gate: see gate.go in package segment.
 
@@ -35,13 +35,13 @@ type Call[T any] struct {
 
 // Pool is a set of per-call contexts that grows with the number of calls in flight.
 type Pool[T any] struct {
-	// byStack has the context that last worked for goroutines with similar stack
-	// addresses, so that those on different cores keep to different contexts.
+	// byStack has the context that last worked for goroutines with similar stack addresses, so that goroutines on
+	// different cores keep to different contexts.
 	byStack [1 << stackHashBits]atomic.Pointer[Call[T]]
 	closed  atomic.Bool
 	all     atomic.Pointer[[]*Call[T]]
 
-	// all points to these until the pool grows, which saves two allocations.
+	// all points to onlyFirst until the pool grows, which saves two allocations.
 	onlyFirst []*Call[T]
 	first     [1]*Call[T]
 
@@ -50,7 +50,7 @@ type Pool[T any] struct {
 	finish    func(all []*Call[T])
 	handovers atomic.Uint64          // how many searches have ended with a context
 	waiters   atomic.Int64           // how many searches are between two looks
-	onUse     atomic.Pointer[func()] // of a quiet context
+	onUse     atomic.Pointer[func()] // runs when a call takes a quiet context
 
 	closing atomic.Pointer[chan struct{}] // made by the first search that sleeps; Close takes it away and closes it
 
@@ -72,8 +72,8 @@ const (
 	ContextPatience = 5 * time.Second
 )
 
-// Init gives the pool its first context. prepare fills in each further one. finish runs
-// once, when the pool is closed and the last context has come back.
+// Init gives the pool its first context. prepare fills in each further context. finish runs once, when the pool is
+// closed and the last context has come back.
 func (p *Pool[T]) Init(gate *segment.Gate, first *Call[T], prepare func(*Call[T]) error, finish func([]*Call[T])) {
 	p.gate = gate
 	first.Lending = p.lending(idle)
@@ -125,16 +125,16 @@ func (p *Pool[T]) TryAcquire() *Call[T] {
 	return nil
 }
 
-// stackHash hashes the caller's stack address, or one that many 2 KiB higher. A goroutine's
-// calls from different depths may hash differently, and then still share one context.
+// stackHash hashes the caller's stack address, plus 2 KiB times above. A goroutine's calls from different depths may
+// hash differently, and then still share one context.
 func stackHash(above uintptr) uintptr {
 	const multiplier = 0x9e3779b97f4a7c15 * shm.Normal // the scheduler's runs must not depend on addresses
 	var onStack byte
 	return uintptr(uint64(uintptr(unsafe.Pointer(&onStack))>>minStackBits+above) * multiplier >> (64 - stackHashBits))
 }
 
-// Acquire returns a context, or fault.ErrClosed. If all are lent and the segment has no
-// room for another, it waits a while for one, and then gives prepare's error.
+// Acquire returns a context, or fault.ErrClosed. If all contexts are lent and the segment has no room for another, it
+// waits a while for a context to come back, and then returns prepare's error.
 func (p *Pool[T]) Acquire() (*Call[T], error) {
 	if c := p.TryAcquire(); c != nil {
 		return c, nil
@@ -143,7 +143,7 @@ func (p *Pool[T]) Acquire() (*Call[T], error) {
 	return p.acquireSlow(ContextPatience)
 }
 
-// AcquireWithin is Acquire for a step of another call, which a backup may be waiting for.
+// AcquireWithin is Acquire for a step of another call. A backup may be waiting for that call, so it does not give way.
 func (p *Pool[T]) AcquireWithin() (*Call[T], error) {
 	if c := p.TryAcquire(); c != nil {
 		return c, nil
@@ -151,7 +151,8 @@ func (p *Pool[T]) AcquireWithin() (*Call[T], error) {
 	return p.acquireSlow(ContextPatience)
 }
 
-// AcquireAtOnce follows a TryAcquire, for a caller that has contexts for which others may be waiting. It does not wait.
+// AcquireAtOnce is Acquire that does not wait, for a caller that has contexts for which other calls may be waiting. It
+// follows a failed TryAcquire.
 func (p *Pool[T]) AcquireAtOnce() (*Call[T], error) { return p.acquireSlow(0) }
 
 func (p *Pool[T]) acquireSlow(patience time.Duration) (*Call[T], error) {
@@ -164,7 +165,7 @@ func (p *Pool[T]) acquireSlow(patience time.Duration) (*Call[T], error) {
 	return c, err
 }
 
-// search waits, if it must, only for other calls of this process.
+// search finds a context, or adds one. It waits, if it must, only for other calls of this process.
 func (p *Pool[T]) search(patience time.Duration) (*Call[T], error) {
 	var deadline time.Time
 	var handovers uint64
@@ -177,7 +178,7 @@ func (p *Pool[T]) search(patience time.Duration) (*Call[T], error) {
 		if !IsShortage(err) {
 			return c, err
 		}
-		if latest := p.handovers.Load(); deadline.IsZero() || latest != handovers { // others get their turns, and so shall we
+		if latest := p.handovers.Load(); deadline.IsZero() || latest != handovers { // other calls are getting their turns, so ours will come
 			deadline, handovers = p.now().Add(patience), latest
 		}
 		if shm.Simulated || !p.now().Before(deadline) {
@@ -191,7 +192,7 @@ func (p *Pool[T]) search(patience time.Duration) (*Call[T], error) {
 // now is a clock that stands still during a backup's pause.
 func (p *Pool[T]) now() time.Time { return time.Now().Add(-p.gate.TimeShut()) }
 
-// searchOnce returns neither a context nor an error if maintenance is about to give one back.
+// searchOnce returns neither a context nor an error if maintenance is about to give a context back.
 func (p *Pool[T]) searchOnce() (*Call[T], error) {
 	if c := p.takeIdle(); c != nil {
 		return c, nil
@@ -263,7 +264,8 @@ func (p *Pool[T]) takeIdle() *Call[T] {
 	return c
 }
 
-// Borrow runs f with a context, if any is idle, and reports whether it has. That counts as no use of a quiet one.
+// Borrow runs f with an idle or quiet context, and reports whether it found such a context. A
+// quiet context stays quiet.
 func (p *Pool[T]) Borrow(f func(*T)) (ran bool) {
 	for _, state := range [...]uint64{idle, quiet} {
 		if p.closed.Load() {
@@ -278,8 +280,8 @@ func (p *Pool[T]) Borrow(f func(*T)) (ran bool) {
 	return false
 }
 
-// MakeQuiet sees to it that the next call which takes an idle context runs onUse, which must always do the
-// same. It reports whether no context has been used since the last time.
+// MakeQuiet sees to it that the next call which takes an idle context runs onUse. The pool keeps the first onUse that
+// it is given. MakeQuiet reports whether no context has been used since it was last called.
 func (p *Pool[T]) MakeQuiet(onUse func()) (wasQuiet bool) {
 	p.onUse.CompareAndSwap(nil, &onUse)
 	wasQuiet = true
@@ -291,7 +293,7 @@ func (p *Pool[T]) MakeQuiet(onUse func()) (wasQuiet bool) {
 	return wasQuiet
 }
 
-// HasSpare reports whether a context is idle, or can be added. It never waits for one to come back.
+// HasSpare reports whether a context is idle, or can be added. It never waits for a context to come back.
 func (p *Pool[T]) HasSpare() bool {
 	p.gate.Enter()
 	defer p.gate.Leave()
@@ -334,7 +336,7 @@ func (p *Pool[T]) standingShortage() error {
 	return nil
 }
 
-// growUnlessFutile returns a context that has become idle, a dormant one, or a new one.
+// growUnlessFutile returns a context that has become idle, a dormant context, or a new context.
 func (p *Pool[T]) growUnlessFutile() (*Call[T], error) {
 	const standsAtLeast, standsPerTaken, longestAttempt = 10 * time.Millisecond, 4, time.Second
 	if err := p.standingShortage(); err != nil {
@@ -369,7 +371,7 @@ func (p *Pool[T]) growUnlessFutile() (*Call[T], error) {
 // wake prepares a dormant context again, which the caller then has.
 func (p *Pool[T]) wake() (*Call[T], error) {
 	c := p.take(dormant)
-	if c == nil { // only Close takes them without growMu
+	if c == nil { // only Close takes dormant contexts without growMu
 		return nil, fault.ErrClosed
 	}
 	err := p.prepare(c)
@@ -381,7 +383,7 @@ func (p *Pool[T]) wake() (*Call[T], error) {
 	return nil, err
 }
 
-// grow adds a context, which the caller has.
+// grow adds a context, which the caller then has.
 func (p *Pool[T]) grow() (*Call[T], error) {
 	p.mu.Lock()
 	if p.closed.Load() {
@@ -408,12 +410,11 @@ func (p *Pool[T]) grow() (*Call[T], error) {
 	return c, nil
 }
 
-// EachIdle calls f for each context that no call has. The caller must keep Close away.
+// EachIdle calls f for each context that no call has. The caller must keep Close from running meanwhile.
 func (p *Pool[T]) EachIdle(f func(*T)) { p.eachIdle(f, false) }
 
-// MakeDormant is EachIdle for an f that gives up all that the context holds. Such a context is
-// prepared again before it is lent, and is among those that finish gets. MakeDormant reports
-// whether all are dormant now.
+// MakeDormant is EachIdle for an f that gives up all that the context holds. A dormant context is prepared again before
+// it is lent, and is among the contexts that finish gets. MakeDormant reports whether all contexts are dormant now.
 func (p *Pool[T]) MakeDormant(f func(*T)) (all bool) {
 	p.eachIdle(f, true)
 	return !slices.ContainsFunc(*p.all.Load(), func(c *Call[T]) bool { return atomic.LoadUint64(&c.state) != dormant })
@@ -435,8 +436,8 @@ func (p *Pool[T]) eachIdle(f func(*T), makesDormant bool) {
 	}
 }
 
-// InBackground runs f, which may borrow a context, for one of the library's own goroutines. A user
-// cannot know of those, so Close waits for f. It must be brief, and run none of the user's code.
+// InBackground runs f, which may borrow a context, for one of the library's own goroutines. A user cannot know of those
+// goroutines, so Close waits for f. f must be brief, and run none of the user's code.
 func (p *Pool[T]) InBackground(f func()) {
 	p.background.RLock()
 	defer p.background.RUnlock()
@@ -445,7 +446,7 @@ func (p *Pool[T]) InBackground(f func()) {
 
 // Close ends the lending. It does not wait for the contexts that users' calls have.
 func (p *Pool[T]) Close() {
-	p.closed.Store(true) // first, since it ends a wait for a context
+	p.closed.Store(true) // first, since this ends any wait for a context
 	if closing := p.closing.Swap(nil); closing != nil {
 		close(*closing)
 	}
@@ -454,11 +455,12 @@ func (p *Pool[T]) Close() {
 	if p.drain() || shm.Simulated {
 		return
 	}
-	// Release has no barrier, so it and Close can miss each other.
+	// Release has no barrier, so Release and Close can miss each other.
 	p.drainAfter(50 * time.Microsecond)
 }
 
-// drainAfter tries again and again. It uses a timer, since a goroutine that slept would outlive a testing/synctest bubble.
+// drainAfter repeats drain, ever less often, until it succeeds. It uses a timer, since a goroutine that slept would
+// outlive a testing/synctest bubble.
 func (p *Pool[T]) drainAfter(delay time.Duration) {
 	time.AfterFunc(delay, func() {
 		if !p.drain() {
@@ -473,8 +475,8 @@ func (p *Pool[T]) drainIfClosed() {
 	}
 }
 
-// drain withdraws the idle contexts of a closed pool, finishes if that was all of
-// them, and reports whether it was.
+// drain withdraws the idle contexts of a closed pool. If all contexts are then withdrawn, it
+// runs finish and reports true.
 func (p *Pool[T]) drain() bool {
 	p.gate.Enter()
 	defer p.gate.Leave()

@@ -14,26 +14,26 @@ package sync
 //	        another leads       '--> follower: on its batch's channel ----'  the leader has
 //	                                                                         ended the batch
 //
-// Of the waiters that an attachment has on one eventcount, only the leader
-// sleeps on the word. What the others do depends on what they wait for:
+// Of the waiters that an attachment has on one eventcount, only the leader sleeps on the word. What the other waiters
+// do depends on what they wait for:
 //
 //   - If they want the same thing (a message, the mutex), they stand in line for the
 //     lead before their first armed look. Only the leader looks, and when it leaves
 //     the next in line leads, arms and looks.
 //   - If each has a condition of its own, each arms and looks for itself, and then follows.
-//     Followers wait in batches. The leader ends them all when the word has moved on or a
-//     peer has died, and the oldest after each of its own sleeps.
+//     Followers wait in batches. The leader ends all batches when the word has moved on or a
+//     peer has died, and the oldest batch after each of its own sleeps.
 //
-// Invariant: while any of those waiters is parked, one of them leads or is about to.
+// Invariant: while any waiter on the eventcount is parked, one of the waiters leads or is about to lead.
 //
-// No wake-up is lost, then, unless a notifier dies or stops. That delays a waiter by MaxSleep. Among
-// more than looksPerTick idle leaders or followers, it delays a waiter until the death is noticed, or its turn comes.
+// No wake-up is lost, then, unless a notifier dies or stops. Such a loss delays a waiter by MaxSleep. Among more than
+// looksPerTick idle leaders or followers, it delays a waiter until the death is noticed, or the waiter's turn comes.
 //
 //   - A leader sleeps only at the value that it armed before its last look.
 //   - A follower rereads the word as it joins a batch. So either it sees the change,
 //     or the leader, who checks the batches before and after each sleep, sees the batch.
 //   - A follower waits for the lead as well as for its batch, so the lead is never left vacant.
-//   - A waiter that NotifyOne may have woken, and that leaves without looking, wakes another.
+//   - A waiter that NotifyOne may have woken, and that leaves without looking, wakes another waiter.
 //
 // The only shared write is the arming, for which see eventcount.go. So the death of a
 // waiter harms nobody, except that it may take with it a wake-up from NotifyOne.
@@ -57,8 +57,8 @@ const (
 	maxExtraYields = 256
 )
 
-// UntilTick returns the time to the process's next multiple of MaxSleep. All that
-// recurs in an idle process happens on these ticks, so that it wakes once for all of it.
+// UntilTick returns the time to the process's next multiple of MaxSleep. All periodic work in an idle process happens
+// on these ticks, so that the process wakes once for all of it.
 func UntilTick() time.Duration { return MaxSleep - now()%MaxSleep }
 
 // TickNumber returns how many ticks the process has had.
@@ -74,32 +74,32 @@ func TickNumber() int { return int(now() / MaxSleep) }
 //	}
 type Waiter struct {
 	Queue *WaitQueue
-	// OwnCondition says that the queue's waiters want different things, so that each must
-	// look for itself. Otherwise they stand in line, and only the leader looks.
+	// OwnCondition says that the queue's waiters want different things, so that each waiter must look for itself.
+	// Otherwise they stand in line, and only the leader looks.
 	OwnCondition bool
 	// Spun says that the caller has been through WaitQueue.Spin, and need not spin again.
 	Spun bool
-	// Limit, unless zero, bounds the next pause, be it a sleep or a wait in line. A waiter whose condition
-	// comes true at a time must set it. It is not for a waiter with its own condition.
+	// Limit, unless zero, bounds the next Wait, be it a sleep or a wait in line. A waiter whose condition comes true at
+	// a set time must set Limit. A waiter with its own condition must not.
 	Limit time.Duration
 
-	steps int // how many there have been
-	spins int // how many of them are to be spins
+	steps int // how many calls of Wait there have been
+	spins int // how many of the steps are to be spins
 
 	wasShortOfThreads bool  // when the usual yields ran out
-	extraYields       int   // how many more it then allowed itself
-	turns             int64 // how many yields of the thread the process has made during its own
-	skippedYields     bool  // the machine is busy, and it has not slept since
+	extraYields       int   // how many more yields the waiter then allowed itself
+	turns             int64 // how many yields of the thread the process has made during this waiter's yields
+	skippedYields     bool  // the machine is busy, and the waiter has not slept since it found that
 
-	aboutToPark bool   // the next pause is a sleep
+	aboutToPark bool   // the next Wait is a sleep
 	armed       uint64 // the eventcount's value before the last look
 	leading     bool
 	sleptAsLead bool   // it has slept since it became the leader
-	timedOut    bool   // its last sleep did
-	wasWoken    bool   // its last sleep did not
+	timedOut    bool   // its last sleep has timed out
+	wasWoken    bool   // its last sleep has ended with a wake-up
 	watch       *watch // nil, or what stands in for its futex wait
 
-	nextLook <-chan struct{} // in memory, the Pace's, from before the last look
+	nextLook <-chan struct{} // for a segment in memory: Pace.NextLook, from before the last look
 }
 
 // Arm must precede each look at the condition, while the eventcount's memory is mapped.
@@ -119,8 +119,7 @@ func (w *Waiter) arm() {
 // Begun reports whether Wait has been called.
 func (w *Waiter) Begun() bool { return w.steps != 0 }
 
-// AboutToPark reports whether the next Wait sleeps. If so, the waiter may be the one
-// that a NotifyOne has woken.
+// AboutToPark reports whether the next Wait sleeps. If so, the waiter may have taken the wake-up of a NotifyOne.
 func (w *Waiter) AboutToPark() bool { return w.aboutToPark }
 
 // IsIdle reports whether the last sleep has ended with no notification, and no limit is near.
@@ -129,8 +128,7 @@ func (w *Waiter) IsIdle() bool { return w.timedOut && (w.Limit == 0 || w.Limit >
 // SkipSpin makes the next look the last before sleeping, when looks are costly.
 func (w *Waiter) SkipSpin() { w.steps, w.extraYields = maxSpins+yields, 0 }
 
-// Wait waits until the condition is worth another look. While it spins, it
-// leaves gap units of shm.Spin between looks.
+// Wait waits until the condition is worth another look. While it spins, it leaves gap units of shm.Spin between looks.
 func (w *Waiter) Wait(ctx context.Context, gap int) error {
 	if w.steps == 0 {
 		w.begin()
@@ -159,7 +157,7 @@ func (w *Waiter) standInLine(ctx context.Context) {
 	limited, cancel := context.WithTimeout(ctx, w.Limit)
 	defer cancel()
 	w.leading = w.Queue.awaitLead(limited)
-	w.aboutToPark = w.leading // otherwise the next pause is in line again
+	w.aboutToPark = w.leading // otherwise the next Wait stands in line again
 }
 
 func (w *Waiter) begin() {
@@ -193,8 +191,8 @@ func (w *Waiter) resign() {
 	}
 }
 
-// StepAside lets others look, before a waiter that has what it wanted runs a
-// user's callback. The eventcount's memory must be mapped.
+// StepAside lets other waiters look, before a waiter that has what it wanted runs a user's callback. The
+// eventcount's memory must be mapped.
 func (w *Waiter) StepAside() {
 	if w.leading {
 		w.resign()
@@ -202,7 +200,7 @@ func (w *Waiter) StepAside() {
 	}
 }
 
-// Requeue sends a leader that has slept in vain to the back of the line, if there is one.
+// Requeue sends a leader that has slept in vain to the back of the line, if other waiters are in line.
 func (w *Waiter) Requeue() {
 	if w.sleptAsLead && w.Queue.inLine.Load() > 0 {
 		w.resign()

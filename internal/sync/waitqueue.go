@@ -10,7 +10,7 @@ import (
 
 // Host is the mapping in which an eventcount lies. It must be a pointer.
 type Host interface {
-	Retain() bool // keeps it mapped, so that a sleeper can be woken
+	Retain() bool // keeps the host mapped, so that a sleeper can be woken
 	Release()
 	Deaths() uint64 // changes after a peer has died
 }
@@ -20,8 +20,8 @@ type WaitQueue struct {
 	*line
 	life context.Context // ends when the queue's owner is closed
 
-	// Polls makes the leader look at least once in each MaxSleep, however many others are idle. It is
-	// for conditions that come true with no notification and no death, and is set before the first wait.
+	// Polls makes the leader look at least once in each MaxSleep, however many other leaders are idle. It is for
+	// conditions that come true with no notification and no death, and is set before the first wait.
 	Polls bool
 
 	spinning, yielding missCount
@@ -40,11 +40,11 @@ func (q *WaitQueue) ended(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// A missCount is how many waits in a row one way of polling has not ended.
+// A missCount is how many waits in a row one way of polling has failed to end.
 type missCount struct{ atomic.Uint32 }
 
-// worth halves a number of polls for every two misses. Polling is in vain when the other
-// side needs this core, or is slow; but that may change, so each 64th wait tries in full.
+// worth returns how many of so many polls are worth making: half as many for every two misses. Polling is in vain when
+// the other side needs this core, or is slow; but that may change, so each 64th wait tries in full.
 func (m *missCount) worth(polls int) int {
 	if misses := m.Load(); misses%64 != 0 {
 		return polls >> min(misses/2, 16)
@@ -69,10 +69,10 @@ func (q *WaitQueue) NoteRun(messages int) {
 	}
 }
 
-// Spin is the first stage of a wait by itself, for a condition that is cheap to look at.
+// Spin is only the first stage of a wait, for a condition that is cheap to look at. It reports whether ready came true.
 func (q *WaitQueue) Spin(ready func() bool) bool { return q.spin(maxSpins, ready) }
 
-// SpinLong is Spin for a wait on others that do the same work as the caller, and so are seldom far behind.
+// SpinLong is Spin for a wait on goroutines that do the same work as the caller, and so are seldom far behind.
 func (q *WaitQueue) SpinLong(ready func() bool) bool { return q.spin(4*maxSpins, ready) }
 
 func (q *WaitQueue) spin(polls int, ready func() bool) (hit bool) {

@@ -1,17 +1,17 @@
 package sync
 
-// A futex wait takes a thread, and a time-out takes some microseconds. A process may have thousands of
-// leaders, so most of them make neither. Such a leader posts a watch, and sleeps on a channel.
+// A futex wait takes a thread, and a time-out takes some microseconds. A process may have thousands of leaders, so most
+// leaders use neither. Such a leader posts a watch, and sleeps on a channel.
 //
-// A watcher is a thread that sleeps on the words of up to 127 watches at once. When it wakes, for whatever
-// reason, it ends each watch whose word has changed. That misses no notification, since a leader
-// looks after it has armed the word, and a notifier changes the word before it wakes anybody.
+// A watcher is a thread that sleeps on the words of up to 127 watches at once. When it wakes, for whatever reason, it
+// ends each watch whose word has changed. The watcher misses no notification, since a leader looks after it has armed
+// the word, and a notifier changes the word before it wakes anybody.
 //
 // A watch that is withdrawn stays in the kernel for a moment, where it may take the one wake-up of a
 // NotifyOne. So the watcher then wakes another sleeper on that word.
 //
-// One goroutine stands in for the time-outs. At each tick it ends the watches whose words have changed. It
-// makes every leader look after a death, and otherwise looksPerTick of them, in turn.
+// One goroutine stands in for the time-outs. At each tick it ends the watches whose words have changed. After a death
+// it makes every leader look. Otherwise it makes looksPerTick leaders look, in turn.
 
 import (
 	"runtime"
@@ -35,12 +35,12 @@ const maxWatchers = 1000
 type watch struct {
 	line   *line
 	word   sys.Futex
-	signal chan struct{} // has room for one: the leader should look
+	signal chan struct{} // holds one signal, which says that the leader should look
 
 	hasEnded atomic.Bool // the word has changed
 
-	// The mutex of watches guards these.
-	deaths     uint64 // the host's count when the leader was last signalled
+	// The mutex of watches guards the rest.
+	deaths     uint64 // the host's count of deaths when the leader was last signalled
 	index      int    // in watches.all
 	watcher    *watcher
 	isInKernel bool
@@ -53,16 +53,16 @@ type watcher struct {
 	withdrawn []*uint32 // the words of watches that have gone during this sleep
 }
 
-// watches is the process's.
+// watches has all of the process's watches and watchers.
 var watches struct {
 	sync.Mutex
 	all       []*watch
-	next      int // the index of the next to look in turn
+	next      int // the index of the next watch whose leader is to look
 	watchers  []*watcher
 	isTicking bool
 }
 
-// postWatch returns nil if the host is closed.
+// postWatch posts a watch on the line's eventcount. It returns nil if the host is closed.
 func (l *line) postWatch(armed uint32) *watch {
 	if !l.host.Retain() {
 		return nil
@@ -83,7 +83,7 @@ func (l *line) postWatch(armed uint32) *watch {
 	return w
 }
 
-// watcherWithRoom returns nil if there can be no more threads.
+// watcherWithRoom returns a watcher that can take another watch, or nil if that would need too many threads.
 func watcherWithRoom() *watcher {
 	if sys.CanWaitForAny() {
 		for _, t := range watches.watchers {
@@ -140,9 +140,9 @@ func (w *watch) askToLook() {
 	}
 }
 
-// endChanged ends those of some watches whose words have changed, and reports whether there were any.
+// endChanged ends each watch in the list whose word has changed, and reports whether there were any.
 func endChanged(list []*watch) (found bool) {
-	for _, w := range slices.Backward(list) { // since unlisting a watch moves only later ones
+	for _, w := range slices.Backward(list) { // backwards, since unlisting a watch moves only later watches
 		if uint32(w.line.count.word.Load()) != w.word.Value {
 			w.unlist()
 			w.hasEnded.Store(true)
@@ -166,7 +166,7 @@ func (t *watcher) ring() {
 	}
 }
 
-// run ends when the watcher has no watches.
+// run is the watcher's thread. It ends when the watcher has no watches.
 func (t *watcher) run() {
 	const lateRing = time.Second // without a doorbell, a ring may come before the sleep has begun
 	for words := t.beginSleep(nil); len(words) > 0; words = t.beginSleep(words[:0]) {
@@ -176,12 +176,13 @@ func (t *watcher) run() {
 			sys.FutexWait(words[1].Word, words[1].Value, lateRing)
 		}
 		if t.endSleep() {
-			runtime.Gosched() // or those woken would wait until the runtime notices that this thread is in the kernel
+			runtime.Gosched() // or else the woken leaders would wait until the runtime notices that this thread is in the kernel
 		}
 	}
 }
 
-// beginSleep appends the doorbell and the words to sleep on, or else retires the watcher.
+// beginSleep appends the doorbell and the words to sleep on. If there are no watches, it drops
+// the watcher and returns nil.
 func (t *watcher) beginSleep(words []sys.Futex) []sys.Futex {
 	watches.Lock()
 	defer watches.Unlock()
@@ -198,7 +199,7 @@ func (t *watcher) beginSleep(words []sys.Futex) []sys.Futex {
 	return words
 }
 
-// endSleep reports whether it has woken a leader.
+// endSleep ends the watches whose words have changed, and reports whether it has woken a leader.
 func (t *watcher) endSleep() bool {
 	watches.Lock()
 	defer watches.Unlock()

@@ -4,14 +4,14 @@ package sync
 // other processes.
 //
 //   - The thread. A goroutine in a futex wait counts against GOMAXPROCS until the runtime's monitor
-//     notices, which takes tens of microseconds or more. runtime.Gosched lets others run at once. But
-//     if there are none it wakes an idle thread to look for some, so the waiter asks the runtime first.
+//     notices, which takes tens of microseconds or more. runtime.Gosched lets other goroutines run at once.
+//     But if none is runnable it wakes an idle thread to look for work, so the waiter asks the runtime first.
 //   - The core. sched_yield takes under a microsecond on an idle core, and is the quickest way to
-//     the other side if that shares the core.
+//     the other side if that side shares the core.
 //
-// Whoever is yielded to may be busy, and keep the thread or the core for a whole time slice, whereas a
-// sleeper that is woken runs at once. So yields are timed, and suspended while they are slow. That
-// state is one for the process, since it is the machine that is busy. No wake-up depends on any of it.
+// Whoever is yielded to may be busy, and keep the thread or the core for a whole time slice, whereas a sleeper that is
+// woken runs at once. So yields are timed, and suspended while they are slow. The whole process shares these timings,
+// since it is the machine that is busy. No wake-up depends on them.
 
 import (
 	"math/rand/v2"
@@ -24,13 +24,13 @@ import (
 	"github.com/casement/casement/internal/sys"
 )
 
-// The time slices of Linux and of Go are longer than these.
+// The time slices of Linux and of Go are longer than these limits.
 var (
 	coreYields   = yieldBackoff{slow: 500 * time.Microsecond}
 	threadYields = yieldBackoff{slow: 5 * time.Millisecond}
 )
 
-// yield is the nth of a wait. It reports false if it is better to sleep.
+// yield makes the nth yield of a wait. It reports false if it is better to sleep.
 func (w *Waiter) yield(nth int) bool {
 	const timeOneIn = 8 // the clock would add a tenth to a round trip on one core
 	const coreEvery = 4 // the other goroutines may be waiting too, for a process that needs this core
@@ -56,7 +56,7 @@ func (w *Waiter) yield(nth int) bool {
 	return !w.skippedYields
 }
 
-// yieldCore reports false if such yields are suspended.
+// yieldCore yields the core. It reports false if such yields are suspended.
 func (w *Waiter) yieldCore(t uptime) bool {
 	if w.Queue.streaming.Load() {
 		sys.Yield()
@@ -74,10 +74,10 @@ func (w *Waiter) yieldCore(t uptime) bool {
 // Thousands of waiters that start together would otherwise yield only to each other, hundreds of times each.
 const maxTurns = 16384
 
-// threadYieldCount is how many the process has made.
+// threadYieldCount is how many yields of the thread the process has made.
 var threadYieldCount atomic.Int64
 
-// yieldThread reports false if nobody wants the thread, or such yields are suspended.
+// yieldThread yields the thread. It reports false if nobody wants the thread, or such yields are suspended.
 func (w *Waiter) yieldThread(t uptime) bool {
 	if !threadYields.allows(t) || !runQueue.hasGoroutines(t) {
 		return false
@@ -93,7 +93,7 @@ func (w *Waiter) yieldThread(t uptime) bool {
 // A runQueueMonitor knows whether goroutines are waiting for a thread.
 type runQueueMonitor struct {
 	askedAt atomic.Int64 // the uptime at which it last asked the runtime
-	foundAt atomic.Int64 // and at which there last were some; zero once that is long ago
+	foundAt atomic.Int64 // the uptime at which goroutines were last found waiting; zero once that is long ago
 
 	asking sync.Mutex // guards length
 	length [1]metrics.Sample
@@ -114,7 +114,8 @@ func (r *runQueueMonitor) isInUse(t uptime) bool {
 	return r.wasInUse()
 }
 
-// hasGoroutines reports whether any wait now. Asking takes as long as a yield, so while the answer is no it seldom asks.
+// hasGoroutines reports whether any goroutines are waiting now. Asking the runtime takes as long as a yield, so while
+// the answer is no it seldom asks.
 func (r *runQueueMonitor) hasGoroutines(t uptime) bool {
 	const seldom = 200 * time.Microsecond
 	isInUse := r.isInUse(t)

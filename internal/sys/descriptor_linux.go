@@ -1,9 +1,9 @@
 package sys
 
-// A descriptor is a number in a table that the whole program shares, and two accidents can make a
-// number mean the wrong file. If 0, 1 or 2 is closed, the next file gets that number, and then the
-// program's output. And if the program closes our descriptor, as one that turns itself into a daemon
-// does, its next file gets our system calls.
+// A descriptor is a number in a table that the whole program shares, and two accidents can make a number mean the wrong
+// file. If descriptor 0, 1 or 2 is closed, the next file to be opened gets that number, and with it the program's
+// output. And if the program closes our descriptor, as a daemon does when it starts, the next file that the program
+// opens gets our system calls.
 
 import (
 	"errors"
@@ -17,15 +17,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// placeholders occupy those of the descriptors 0, 1 and 2 that are closed, while anybody opens a file.
+// placeholders occupy whichever of the descriptors 0, 1 and 2 are closed, while any goroutine opens a file.
 var placeholders struct {
 	sync.Mutex
 	users int
 	fds   []int
 }
 
-// ReserveStandardDescriptors keeps new descriptors from being 0, 1 or 2, until the function returned
-// is called. To reads and writes, those that were closed still seem so.
+// ReserveStandardDescriptors keeps new descriptors from being 0, 1 or 2, until release is called. A standard descriptor
+// that was closed still seems closed to reads and writes.
 func ReserveStandardDescriptors() (release func()) {
 	p := &placeholders
 	p.Lock()
@@ -70,7 +70,7 @@ func releasePlaceholders() {
 	p.fds = nil
 }
 
-// newDescriptor returns the result of a call that opens a file, which is never 0, 1 or 2.
+// newDescriptor runs a call that opens a file, and returns a descriptor that is never 0, 1 or 2.
 func newDescriptor(call func() (int, error)) (int, error) {
 	defer ReserveStandardDescriptors()()
 	fd, err := call()
@@ -83,8 +83,8 @@ func newDescriptor(call func() (int, error)) (int, error) {
 
 var errLost = fmt.Errorf("other code in this process has closed the file's descriptor; close the segment and open it again: %w", unix.EBADF)
 
-// descriptor knows its open file description by the position, which it sets at random and no read
-// or write uses. Unlike an inode number, that also tells two descriptions of one file apart.
+// descriptor recognizes its open file description by the file position. It sets the position at random, and no read or
+// write uses it. Unlike an inode number, the position also tells two descriptions of one file apart.
 type descriptor struct {
 	fd       int
 	position int64
@@ -101,7 +101,7 @@ func mark(fd int) *descriptor {
 	return d
 }
 
-// Verify returns an error if the descriptor has been closed behind our back, and from then on.
+// Verify returns an error if other code has closed the descriptor. After one failure it always fails.
 func (d *descriptor) Verify() error {
 	d.seeking.RLock()
 	defer d.seeking.RUnlock()
@@ -121,7 +121,7 @@ func (d *descriptor) verify() error {
 // IsLost reports whether Verify has failed. It makes no system call.
 func (d *descriptor) IsLost() bool { return d.isLost.Load() }
 
-// use runs a system call on the descriptor, unless that is lost.
+// use runs a system call on the descriptor, unless the descriptor is lost.
 func (d *descriptor) use(call func() error) error {
 	return retry(func() error {
 		if err := d.Verify(); err != nil {

@@ -1,6 +1,6 @@
 package sys
 
-// Users of a file whose locks or memory are not this process's.
+// How to detect users of a file that do not share this process's locks, or its memory.
 
 import (
 	"errors"
@@ -16,8 +16,8 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// LocksOnAnyLayer returns the bytes at which the kernel lists a lock on a file with this one's inode number. An overlay
-// and its upper directory give a file the same number, but so may two file systems that have nothing to do with each other.
+// LocksOnAnyLayer returns the offsets at which the kernel lists a lock on any file with f's inode number. An overlay
+// and its upper directory give a file the same number, but so may two unrelated file systems.
 func (f *File) LocksOnAnyLayer() map[uint64]bool {
 	defer ReserveStandardDescriptors()()
 	var st unix.Stat_t
@@ -36,11 +36,11 @@ func (f *File) LocksOnAnyLayer() map[uint64]bool {
 	return locked
 }
 
-// machineBytes is the bytes on which the users of a file on a network say which machine they are on.
+// machineBytes is the range in which each user of a file on a network locks a byte that stands for its machine.
 var machineBytes = Extent{At: 3 << 61, Size: 1 << 60}
 
-// RefuseOtherMachines returns an error if another machine is using a file on a network, and otherwise keeps
-// other machines out. They would see each other's locks, but each would have its own copy of the memory.
+// RefuseOtherMachines returns an error if the file is on a network and another machine is using it. Otherwise it keeps
+// other machines out. Two machines would see each other's locks, but each would have its own copy of the memory.
 func (f *File) RefuseOtherMachines() error {
 	const lustre = 0x0bd00bd0
 	switch f.fileSystem() {
@@ -50,7 +50,8 @@ func (f *File) RefuseOtherMachines() error {
 	return nil
 }
 
-// lockForMachine shares the lock on this machine's byte, and only then looks at the others. So of two machines at least one is refused.
+// lockForMachine takes a shared lock on this machine's byte, and only then looks for locks on the other bytes. So of
+// two machines, at least one is refused.
 func (f *File) lockForMachine(boot uint64) error {
 	ours := machineBytes.At + 1 + shm.Offset(boot>>5)
 	lock := unix.Flock_t{Type: unix.F_RDLCK, Whence: io.SeekStart, Start: int64(ours), Len: 1}

@@ -69,7 +69,7 @@ func nameMissingDir(err error, path string) error {
 	return fmt.Errorf("the directory %.300q does not exist: %w", dir, err)
 }
 
-// CreateUnnamed makes a file in dir that has no name until Link gives it one.
+// CreateUnnamed makes a file in dir, which has no name until Link is called.
 func CreateUnnamed(dir string) (*File, error) {
 	if err := CheckPlatform(); err != nil {
 		return nil, err
@@ -221,10 +221,10 @@ func Exists(path string) bool {
 // Unlink removes a name.
 func Unlink(path string) error { return retry(func() error { return unix.Unlink(path) }) }
 
-// Descriptor returns the descriptor, which stays the File's.
+// Descriptor returns the descriptor, which the File still owns.
 func (f *File) Descriptor() int { return f.fd }
 
-// Close closes the descriptor. Its locks last until its mapping is gone too.
+// Close closes the descriptor. The file's locks last until its mapping is gone too.
 func (f *File) Close() error {
 	if f.isPart {
 		return nil

@@ -1,7 +1,7 @@
 package sys
 
-// What a process needs whose C code may fork. A child that had any mapping through an attachment's
-// description would keep its lock, and so make the parent look alive after its death.
+// What a process needs if its C code may fork. A child that inherited any mapping made through an attachment's
+// description would keep that description's lock, and so make the parent look alive after its death.
 
 import (
 	"golang.org/x/sys/unix"
@@ -29,7 +29,8 @@ func (f *File) mmapUnforked(off shm.Offset, size shm.Size) (shm.Memory, error) {
 	return m, nil
 }
 
-// MapReadOnly maps the file again, so that a write faults. It goes through a description that has no lock, so a child may have it.
+// MapReadOnly maps the file again, so that a write faults. The mapping is made through a description that holds no
+// lock, so a child may inherit it.
 func (f *File) MapReadOnly(size shm.Size) (shm.Memory, error) {
 	if err := f.Verify(); err != nil {
 		return shm.Memory{}, err

@@ -36,8 +36,8 @@ func FutexWait(word *uint32, value uint32, limit time.Duration) (timedOut bool) 
 	return errno == unix.ETIMEDOUT
 }
 
-// FutexWaitRaw is FutexWait during which the Go runtime takes the goroutine to be running. The signal
-// with which the runtime preempts a goroutine ends it.
+// FutexWaitRaw is FutexWait during which the Go runtime takes the goroutine to be running. The runtime's
+// preemption signal ends the sleep.
 func FutexWaitRaw(word *uint32, value uint32, limit time.Duration) {
 	timeout := unix.NsecToTimespec(int64(limit))
 	_, _, _ = unix.RawSyscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWait, uintptr(value),
@@ -72,7 +72,7 @@ func waitForAny(words []Futex) error {
 	return errno
 }
 
-// FutexWake wakes all who sleep on word. It does not access it.
+// FutexWake wakes all threads that sleep on word. It does not access the word.
 func FutexWake(word *uint32) {
 	shm.Step(shm.Syscall)
 	if shm.Simulated && Woke != nil {

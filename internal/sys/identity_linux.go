@@ -13,8 +13,8 @@ import (
 
 var knownBoot atomic.Uint64
 
-// Boot returns a number that differs after each start of the kernel, or zero if there is no telling. Some
-// containers have a number of their own.
+// Boot returns a number that differs after each start of the kernel, or zero if the number cannot be read. Some
+// containers have a boot number of their own.
 func Boot() uint64 {
 	if boot := knownBoot.Load(); boot != 0 {
 		return boot
@@ -46,14 +46,14 @@ func (f *File) LockScope() LockScope {
 	return scope
 }
 
-// fileSystem returns the magic number of its kind, or zero.
+// fileSystem returns the magic number of the file system's type, or zero.
 func (f *File) fileSystem() uint32 {
 	var st unix.Statfs_t
 	_ = unix.Fstatfs(f.fd, &st)
 	return uint32(st.Type)
 }
 
-// Names returns how many names the file has, and false if there is no telling.
+// Names returns how many names the file has. ok is false if the kernel does not say.
 func (f *File) Names() (n int, ok bool) {
 	var st unix.Statx_t
 	var emptyPath byte

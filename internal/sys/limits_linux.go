@@ -1,6 +1,6 @@
 package sys
 
-// What the machine, the process's cgroups and its resource limits leave to it.
+// The memory that the machine, the cgroups and the resource limits leave to this process.
 
 import (
 	"fmt"
@@ -17,7 +17,7 @@ import (
 // AddressLimit returns how many bytes this process may map: ulimit -v.
 func AddressLimit() int64 { return resourceLimit(unix.RLIMIT_AS) }
 
-// FileLimit returns how long a file of this process may be, also one in memory: ulimit -f.
+// FileLimit returns how long a file this process may make, even in memory: ulimit -f.
 func FileLimit() int64 { return resourceLimit(unix.RLIMIT_FSIZE) }
 
 func resourceLimit(resource int) int64 {
@@ -30,10 +30,10 @@ func resourceLimit(resource int) int64 {
 // that no directory holds has no other limit, short of the out-of-memory killer.
 func AvailableMemory() int64 { return leastLeft(memoryLimits(), func(int64) int64 { return 0 }) }
 
-// memoryLimit is the machine's or a cgroup's.
+// memoryLimit is the memory limit of the machine, or of a cgroup.
 type memoryLimit struct{ size, left int64 }
 
-// leastLeft returns the least that any limit has left, beyond what is to be kept free of a limit of its size.
+// leastLeft returns the fewest bytes that any of the limits has left, after setting aside kept(size) of each.
 func leastLeft(limits []memoryLimit, kept func(size int64) int64) int64 {
 	least := int64(math.MaxInt64)
 	for _, l := range limits {
@@ -79,10 +79,10 @@ var (
 	cgroupV2 = cgroupNames{"sys/fs/cgroup", "memory.max", "memory.current", [...]string{"active_file", "inactive_file"}}
 )
 
-// limits returns those of a cgroup and of all above it. A container may have only
-// its own mounted, which is then found as the root.
+// limits returns the limits of a cgroup and of all its ancestors. A container may have only its own cgroup mounted,
+// which is then found as the root.
 func (c cgroupNames) limits(root fs.FS, group string) (limits []memoryLimit) {
-	const unlimited = 1 << 62 // version 1 gives a huge number for none
+	const unlimited = 1 << 62 // version 1 gives a huge number for no limit
 	for group = path.Clean("/" + group); ; group = path.Dir(group) {
 		dir := path.Join(c.mount, group)
 		if size, ok := readText(root, path.Join(dir, c.limit)).number(""); ok && size < unlimited {

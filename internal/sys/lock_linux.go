@@ -49,12 +49,12 @@ func (f *File) FindLock(bytes Extent) (held Extent, found bool, err error) {
 	return Extent{shm.Offset(lock.Start), shm.Size(lock.Len)}, err == nil && lock.Type != unix.F_UNLCK, err
 }
 
-// Locked reports whether another description holds the byte. In doubt it says
-// yes, since taking the living for dead is the worse mistake.
+// Locked reports whether another description holds the lock on a byte. In doubt it says yes, since taking a living peer
+// for dead is the worse mistake.
 func (f *File) Locked(at uint64) bool {
 	lock := writeLock(Extent{shm.Offset(at), 1})
 	shm.Step(shm.Syscall)
-	// Raw, because it never blocks, and telling the runtime would wake its monitor thread.
+	// The call is raw because it never blocks, and telling the runtime would wake its monitor thread.
 	_, _, errno := unix.RawSyscall(unix.SYS_FCNTL, uintptr(f.fd), unix.F_OFD_GETLK, uintptr(unsafe.Pointer(&lock)))
 	return errno != 0 || lock.Type != unix.F_UNLCK || f.Verify() != nil
 }

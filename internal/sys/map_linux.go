@@ -13,8 +13,8 @@ import (
 // Mapped is nil, or sees each mapping come and go under the build tag sim.
 var Mapped func(m shm.Memory, mapped bool)
 
-// Map maps the first size bytes of f: at the given address and nowhere else, or
-// anywhere if that is zero. It never replaces another mapping.
+// Map maps the first size bytes of f: at the given address and nowhere else, or anywhere if the address is zero. It
+// never replaces another mapping.
 func (f *File) Map(address uintptr, size shm.Size) (shm.Memory, error) {
 	return f.MapRange(address, 0, size)
 }
@@ -60,8 +60,8 @@ func (f *File) mmap(address uintptr, off shm.Offset, size shm.Size) (shm.Memory,
 	// A core dump would read, and so commit, every hole.
 	_ = unix.Madvise(m.All(), unix.MADV_DONTDUMP)
 	if f.medium == disk {
-		// Read-ahead makes large folios, and a store to one needs storage for all of it,
-		// holes included. On a full disk that is SIGBUS.
+		// Read-ahead makes large folios, and a store to a folio needs storage for all of it, holes included. On a full
+		// disk such a store raises SIGBUS.
 		_ = unix.Madvise(m.All(), unix.MADV_RANDOM)
 	}
 	return m, nil

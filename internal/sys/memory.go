@@ -1,7 +1,8 @@
 package sys
 
-// A file that only this process has needs no kernel's help. Its contents are a range of reserved addresses, whose
-// pages get memory as they are committed, and its locks are a table. The files pages_*.go have each system's calls.
+// A file that only this process uses needs no help from the kernel. Its contents are a range of reserved
+// addresses, whose pages get memory as they are committed, and its locks are a table. The files pages_*.go
+// have each system's calls.
 
 import (
 	"errors"
@@ -18,8 +19,8 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// MemoryFile stands in for an open description of a file that no other process can reach. Every mapping
-// of it has the same address. Unlike a hole in a File, a page that has never been committed cannot be read there.
+// MemoryFile stands in for an open description of a file that no other process can reach. Every mapping of it has the
+// same address. A page that has never been committed cannot be read through the mapping, unlike a hole in a File.
 type MemoryFile struct {
 	*contents
 	isClosed bool // the mutex guards it
@@ -85,7 +86,7 @@ func (f *MemoryFile) Close() error {
 	})
 }
 
-// Map returns the first size bytes, at the one address that they have. They are valid until f is closed.
+// Map returns the first size bytes, at the only address that they can have. They are valid until f is closed.
 func (f *MemoryFile) Map(address uintptr, size shm.Size) (shm.Memory, error) {
 	if size > f.length || address != 0 && address != uintptr(f.pages.Base()) {
 		return shm.Memory{}, fmt.Errorf("%w: the memory has another size or address", fs.ErrInvalid)
@@ -102,7 +103,7 @@ func (f *MemoryFile) Size() (length, committed int64, err error) {
 	return int64(f.length), committed, err
 }
 
-// Commit gives memory to the pages that n bytes at off lie on. It leaves alone those that have some.
+// Commit gives memory to the pages on which n bytes at off lie. It leaves alone the pages that have memory already.
 func (f *MemoryFile) Commit(off shm.Offset, n shm.Size) error {
 	if n == 0 {
 		return nil
@@ -118,7 +119,7 @@ func (f *MemoryFile) Commit(off shm.Offset, n shm.Size) error {
 	})
 }
 
-// Punch gives back the memory of the pages that lie within n bytes at off. They can still be read.
+// Punch gives back the memory of the pages that lie within n bytes at off. The pages can still be read.
 func (f *MemoryFile) Punch(off shm.Offset, n shm.Size) error {
 	return f.use(func() error {
 		for _, run := range f.committed.runs(pagesWithin(Extent{off, n}), true) {
@@ -188,15 +189,15 @@ func (f *MemoryFile) Locked(at uint64) bool {
 	return f.locks[at] != nil && f.locks[at] != f
 }
 
-// The rest of Backing is about descriptors, names, file systems and other processes, of which there are none.
+// The rest of Backing is about descriptors, names, file systems and other processes. A MemoryFile has none of those.
 
-// LockScope returns the same for all descriptions, which see each other's locks.
+// LockScope returns the same scope for all descriptions, since they see each other's locks.
 func (*MemoryFile) LockScope() LockScope { return onOverlay << 1 }
 
-// LocksOnAnyLayer finds none.
+// LocksOnAnyLayer finds no locks.
 func (*MemoryFile) LocksOnAnyLayer() map[uint64]bool { return nil }
 
-// RefuseOtherMachines has none to refuse.
+// RefuseOtherMachines never fails.
 func (*MemoryFile) RefuseOtherMachines() error { return nil }
 
 // Unmap leaves the memory to Close.
@@ -211,10 +212,10 @@ func (*MemoryFile) IsLost() bool { return false }
 // Names returns zero.
 func (*MemoryFile) Names() (n int, ok bool) { return 0, true }
 
-// Capacity returns the largest size.
+// Capacity returns the largest Size.
 func (*MemoryFile) Capacity() shm.Size { return math.MaxInt64 }
 
-// FreeStorage returns the largest size: as with Go's heap, only the system's refusal tells.
+// FreeStorage returns the largest Size. As with Go's heap, a shortage shows only when the system refuses memory.
 func (*MemoryFile) FreeStorage(bool) shm.Size { return math.MaxInt64 }
 
 // Sync does nothing.

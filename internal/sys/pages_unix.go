@@ -14,7 +14,7 @@ import (
 func reservePages(size shm.Size) (shm.Memory, error) {
 	flags := unix.MAP_PRIVATE | unix.MAP_ANON
 	if runtime.GOOS == "solaris" || runtime.GOOS == "illumos" {
-		const noReserve = 0x40 // MAP_NORESERVE, which not every system defines. Without it they set swap aside
+		const noReserve = 0x40 // MAP_NORESERVE, which not every system defines. Without it these two set swap aside
 		flags |= noReserve
 	}
 	base, err := unix.MmapPtr(-1, 0, nil, uintptr(size), unix.PROT_NONE, flags)
@@ -31,8 +31,8 @@ func commitPages(m shm.Memory) error {
 	return err
 }
 
-// discardPages frees the memory of committed pages, which stay readable. Mapping fresh pages over them does
-// that at once, whereas each system's madvise means something else.
+// discardPages frees the memory of committed pages, which stay readable. Mapping fresh pages over them frees it at
+// once, whereas madvise means something else on each system.
 func discardPages(m shm.Memory) error {
 	if runtime.GOOS == "aix" {
 		return unix.Madvise(m.All(), unix.MADV_DONTNEED)

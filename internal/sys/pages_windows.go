@@ -21,8 +21,8 @@ func commitPages(m shm.Memory) error {
 	return err
 }
 
-// discardPages commits the pages again, which takes no memory until they are touched. A read
-// in between faults, as it may in a full file system, and shm.Speculate allows for that.
+// discardPages decommits the pages and commits them again, which takes no memory until they are touched. A read between
+// the two steps faults, as a read may in a full file system, and shm.Speculate allows for that.
 func discardPages(m shm.Memory) error {
 	if err := windows.VirtualFree(uintptr(m.Base()), uintptr(m.Size()), windows.MEM_DECOMMIT); err != nil {
 		return err

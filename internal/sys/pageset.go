@@ -2,8 +2,8 @@ package sys
 
 import "github.com/casement/casement/internal/shm"
 
-// pageSet is a set of the system's pages, whose own size follows theirs and not the file's. The zero value is empty.
-// Its methods take extents of whole pages.
+// pageSet is a set of the system's pages. Its memory grows with the pages in the set, and not with the file. The zero
+// value is empty. Its methods take extents of whole pages.
 type pageSet struct {
 	masks map[uint64]uint64 // by group of 64 pages
 	count int64
@@ -47,7 +47,7 @@ func (s *pageSet) runs(e Extent, inSet bool) (runs []Extent) {
 	return runs
 }
 
-// set adds a run that is outside the set, or removes one that is in it.
+// set adds a run of pages that are all outside the set, or removes a run of pages that are all in it.
 func (s *pageSet) set(run Extent, inSet bool) {
 	if s.masks == nil {
 		s.masks = map[uint64]uint64{}

@@ -2,7 +2,7 @@ package sys
 
 import "github.com/casement/casement/internal/shm"
 
-// part is what makes a File stand for the rest of another, from an offset on.
+// part holds what a File needs in order to stand for the rest of another file, from an offset on.
 type part struct {
 	isPart  bool
 	base    shm.Offset
@@ -15,5 +15,5 @@ func (f *File) Part(base shm.Offset) *File {
 	return &File{descriptor: f.descriptor, medium: f.medium, part: part{isPart: true, base: base}}
 }
 
-// Refusal returns the error of a part's last Commit that has failed, or nil.
+// Refusal returns the error of the part's last failed Commit, or nil.
 func (f *File) Refusal() error { return f.refusal }

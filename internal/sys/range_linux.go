@@ -12,8 +12,8 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// Blank puts zeroes in the place of a mapping, so that it holds no file and a late access
-// does no harm. They are shared, though with nobody: private ones would count against ulimit -d.
+// Blank replaces a mapping by zeroes, so that it keeps no file open and a late access does no harm. The zeroes are
+// mapped as shared, though with nobody, since private pages would count against ulimit -d.
 func Blank(m shm.Memory) error {
 	_, err := unix.MmapPtr(-1, 0, m.Base(), uintptr(m.Size()), unix.PROT_READ|unix.PROT_WRITE,
 		unix.MAP_SHARED|unix.MAP_ANONYMOUS|unix.MAP_FIXED|unix.MAP_NORESERVE)
@@ -45,6 +45,6 @@ func (f *File) ShareLocked(name string, at uint64) (*os.File, error) {
 	return shared, nil
 }
 
-// OpenInherited opens afresh the file behind a descriptor that this process is
-// said to have inherited, and leaves the descriptor alone: it may be something else.
+// OpenInherited opens afresh the file behind a descriptor that this process is said to have inherited. It leaves the
+// descriptor alone, since the number may belong to some other file.
 func OpenInherited(fd int) (*File, error) { return Open(procPath(fd), true) }

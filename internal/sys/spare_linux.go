@@ -1,8 +1,8 @@
 package sys
 
-// A file in memory counts against the cgroup of the process that commits it. At that limit, as at the
-// machine's, the kernel gives no error: it kills a process, and the file's pages stay. So a commit first asks what is
-// left, and leaves some of that to the processes themselves.
+// A file in memory counts against the cgroup of the process that commits it. At the cgroup's limit, as at the
+// machine's, the kernel gives no error: it kills a process, and the file's pages stay. So Commit first asks how much
+// memory is left, and leaves some of it to the processes themselves.
 
 import (
 	"fmt"
@@ -15,7 +15,7 @@ import (
 
 var errNoMemory = fmt.Errorf("%w in the memory that the machine and this process's cgroup allow, less some that is left to processes", fault.ErrNoSpace)
 
-// headroom returns how much of a limit a file that takes so much storage leaves free. A small
+// headroom returns how many bytes of a memory limit a file must leave free, given how many it has committed. A small
 // file leaves less, so that it can be used in a cgroup that is nearly full of other things.
 func headroom(limit, committed int64) int64 {
 	const least, most = 32 << 20, 256 << 20
@@ -29,13 +29,13 @@ func (f *File) spareMemory() shm.Size {
 	return shm.Size(leastLeft(memoryLimits(), func(limit int64) int64 { return headroom(limit, committed) }))
 }
 
-// allowance is what the process may commit without asking again. It is a small part of what was
-// spare, since other processes draw on that too.
+// allowance is the memory that the process may commit without asking again. It is a small part of the memory that was
+// spare, since other processes draw on the same memory.
 var allowance struct {
 	sync.Mutex
 	left    shm.Size
 	expires time.Time
-	// A failing allocation tries many places. So the last answer, if it was no, stands for a moment.
+	// A failing allocation tries many places. So a refusal stands for a moment.
 	refused      shm.Size
 	refusedUntil time.Time
 }
@@ -64,7 +64,7 @@ func (f *File) takeMemory(n shm.Size) bool {
 	return n <= spare
 }
 
-// forgetRefusal follows giving memory back.
+// forgetRefusal ends a standing refusal, after memory has been given back.
 func forgetRefusal() {
 	allowance.Lock()
 	defer allowance.Unlock()

@@ -31,20 +31,19 @@ func mediumOf(fileSystem uint32) medium {
 	return disk
 }
 
-// overwriteInPlace turns off copy-on-write for an empty file, as chattr +C does. With it,
-// btrfs needs new storage whenever a page is dirtied again. Other file systems refuse or ignore it.
+// overwriteInPlace turns off copy-on-write for an empty file, as chattr +C does. With copy-on-write, btrfs needs new
+// storage whenever a page is dirtied again. Other file systems refuse or ignore the flag.
 func (f *File) overwriteInPlace() {
 	const noCopyOnWrite = 0x00800000 // FS_NOCOW_FL
-	const compress = 0x00000004      // FS_COMPR_FL, which a directory may hand down, and which excludes it
+	const compress = 0x00000004      // FS_COMPR_FL, which a directory may hand down, and which excludes FS_NOCOW_FL
 	flags, err := unix.IoctlGetUint32(f.fd, unix.FS_IOC_GETFLAGS)
 	if err == nil {
 		_ = unix.IoctlSetPointerInt(f.fd, unix.FS_IOC_SETFLAGS, int(flags&^compress|noCopyOnWrite))
 	}
 }
 
-// dropCacheIfNearlyFull gets rid of the large folios that another program's read has left.
-// A store to one needs storage for any hole in it, and without that is SIGBUS. Where there
-// is room, the cache is worth more.
+// dropCacheIfNearlyFull gets rid of the large folios that another program's read has left. A store to a folio needs
+// storage for any hole in it, and raises SIGBUS if there is none. While the disk has room, the cache is worth keeping.
 func (f *File) dropCacheIfNearlyFull() {
 	const ample = 256 << 20
 	if f.medium != disk {
@@ -55,8 +54,7 @@ func (f *File) dropCacheIfNearlyFull() {
 	}
 }
 
-// Capacity returns the size of the file system that holds the file, or the largest size
-// if that is unknown.
+// Capacity returns the size of the file system that holds the file, or the largest Size if the size is unknown.
 func (f *File) Capacity() shm.Size {
 	capacity, _ := f.space()
 	return capacity
@@ -72,7 +70,7 @@ func (f *File) FreeStorage(asksMemory bool) shm.Size {
 	return free
 }
 
-// space returns the file system's size and its free bytes, or the largest size for both.
+// space returns the file system's size and its free bytes. If they are unknown, both are the largest Size.
 func (f *File) space() (capacity, free shm.Size) {
 	var st unix.Statfs_t
 	if f.IsLost() || unix.Fstatfs(f.fd, &st) != nil || st.Blocks == 0 {
@@ -81,9 +79,8 @@ func (f *File) space() (capacity, free shm.Size) {
 	return shm.Size(st.Blocks) * shm.Size(st.Bsize), shm.Size(st.Bfree) * shm.Size(st.Bsize)
 }
 
-// Commit backs n bytes at off with storage, so that touching them cannot fault. It never
-// changes their contents, so others may be using or committing any of them. A failure
-// or a death may leave some of them backed.
+// Commit backs n bytes at off with storage, so that touching them cannot fault. It never changes their contents, so
+// other processes may be using or committing any of the bytes. A failure or a death may leave some of the bytes backed.
 func (f *File) Commit(off shm.Offset, n shm.Size) error {
 	// A signal undoes a whole call, and the Go runtime sends many.
 	const piece = 1 << 20
@@ -118,9 +115,9 @@ func (f *File) commitPiece(off shm.Offset, n shm.Size) error {
 	return f.populate(off, n)
 }
 
-// populate takes the write fault of each page in a range, without writing, so that what
-// would be SIGBUS is an error. That finds storage where there is no fallocate, and for
-// the rest of any large folio that another program's read has left in the page cache.
+// populate takes the write fault of each page in a range, without writing, so that a lack of storage is an error and
+// not a later SIGBUS. The faults get storage where there is no fallocate. They also get it for the rest of any large
+// folio that another program's read has left in the page cache.
 func (f *File) populate(off shm.Offset, n shm.Size) error {
 	start := off - off%shm.Offset(os.Getpagesize())
 	m, err := f.mmapUnforked(start, off.Plus(n).Minus(start))
@@ -146,17 +143,17 @@ func (f *File) mayFit(off shm.Offset, n shm.Size, freeSpace func() shm.Size) boo
 		return true
 	}
 	backed := f.mostBacked(off, n)
-	return backed > 0 && n <= freeSpace()+backed // which is asked again, since that took time
+	return backed > 0 && n <= freeSpace()+backed // the free space is read again, since mostBacked took time
 }
 
-// mostBacked returns at least as many bytes as have storage among n at off.
+// mostBacked returns an upper bound on how many of the n bytes at off have storage.
 func (f *File) mostBacked(off shm.Offset, n shm.Size) shm.Size {
 	var pages unix.Cachestat_t
 	if f.medium == memory && unix.Cachestat(uint(f.fd), &unix.CachestatRange{Off: uint64(off), Len: uint64(n)}, &pages, 0) == nil {
 		return shm.Size(pages.Cache+pages.Evicted) * shm.Size(os.Getpagesize())
 	}
-	// On a disk, and before Linux 6.5, no call tells: to lseek, storage that has never been touched is a
-	// hole. So all of the file's storage counts, but for the data that lseek finds outside the range.
+	// On a disk, and before Linux 6.5, no call gives the answer: to lseek, storage that has never been touched is a
+	// hole. So all of the file's storage counts, except for the data that lseek finds outside the range.
 	outside := f.dataBetween(0, off) + f.dataBetween(off.Plus(n), math.MaxInt64)
 	_, committed, err := f.Size()
 	if err != nil {
@@ -174,7 +171,7 @@ func (f *File) dataBetween(from, to shm.Offset) (sum int64) {
 	return sum
 }
 
-// Data returns the parts of an extent that are no holes, in order. The rest reads as zeros.
+// Data returns the parts of an extent that are not holes, in order. The rest reads as zeros.
 func (f *File) Data(within Extent) (data []Extent, err error) {
 	for from, to := int64(within.At), int64(within.End()); from < to; {
 		start, err := f.seek(from, unix.SEEK_DATA)

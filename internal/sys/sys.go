@@ -1,5 +1,5 @@
-// Package sys holds the library's system calls. It compiles everywhere, but makes
-// and opens files only where CheckPlatform allows. A MemoryFile stands in for one elsewhere too.
+// Package sys holds the library's system calls. It compiles everywhere, but makes and opens files only where
+// CheckPlatform allows. A MemoryFile stands in for a file on any platform.
 package sys
 
 import (
@@ -12,8 +12,8 @@ import (
 // SharedDir is where POSIX shared-memory objects live.
 const SharedDir = "/dev/shm"
 
-// LockScope stands for the kernel and the file system that keep a description's locks. It is zero if there is
-// no telling. Two descriptions of a file that have the same scope see each other's locks.
+// LockScope stands for the kernel and the file system that keep a description's locks. It is zero if they are unknown.
+// Two descriptions of a file that have the same scope see each other's locks.
 type LockScope uint32
 
 const onOverlay LockScope = 1

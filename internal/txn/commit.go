@@ -6,7 +6,7 @@ import (
 	"github.com/casement/casement/internal/segment/heap"
 )
 
-// commit makes attempts until one takes effect, or fails for a reason that another would meet too.
+// commit repeats its attempt until an attempt takes effect, or fails for a reason that the next attempt would meet too.
 func (tx *Tx) commit() error {
 	tx.stepIn()
 	if !tx.hasChanges() {
@@ -35,8 +35,8 @@ func (tx *Tx) hasChanges() bool {
 	return false
 }
 
-// sortMembers puts the parts in the order in which all transactions stage, so that two seldom wait for
-// each other. Logs come last, since a stage there holds up every producer.
+// sortMembers puts the parts in the order in which all transactions stage, so that two transactions seldom wait for
+// each other. Logs come last, since a stage in a log holds up every producer.
 func (tx *Tx) sortMembers() {
 	precedes := func(a, b *member) bool {
 		if (a.reader == nil) != (b.reader == nil) {
@@ -51,7 +51,7 @@ func (tx *Tx) sortMembers() {
 	}
 }
 
-// tryCommit goes on with the commit that holds the reads, if there is one.
+// tryCommit makes one attempt. If a commit already holds the reads, it goes on with that commit.
 func (tx *Tx) tryCommit() (err error) {
 	defer tx.catch(&err)
 	for i := range tx.members {
@@ -106,7 +106,7 @@ func (tx *Tx) joinCommit(m *member, room offptr.Room) (err error) {
 	return nil
 }
 
-// endCommit ends the commit, if there is one. Damage cannot change its outcome, and is left for later calls to meet.
+// endCommit ends the commit, if one has begun. Damage cannot change the outcome, and is left for later calls to meet.
 func (tx *Tx) endCommit(committed bool) {
 	tx.isHolding = false
 	for tx.joint.IsOpen() || tx.joined > 0 {
@@ -114,7 +114,8 @@ func (tx *Tx) endCommit(committed bool) {
 	}
 }
 
-// endParts forgets each part before it ends that. So after damage it can be called again, for the rest.
+// endParts forgets each part's commit before it ends that commit. So after damage it can be called
+// again, for the other parts.
 func (tx *Tx) endParts(committed bool) {
 	tx.joint.End()
 	for i := range tx.members {
@@ -122,7 +123,7 @@ func (tx *Tx) endParts(committed bool) {
 		if commit := m.commit; commit != nil {
 			m.commit = nil
 			tx.joined--
-			commit.End() // which damage in another part may have kept from ending
+			commit.End() // damage in another part may have kept joint.End from ending this commit
 			m.part.Ended(committed)
 		}
 	}

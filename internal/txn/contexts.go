@@ -1,15 +1,15 @@
 package txn
 
-// A transaction keeps per-call contexts while its function runs, which may take long. So that this holds up no
-// backup, they are stepped out between the function's calls. One context that is in keeps a backup away, so a call
-// steps in with only the first.
+// A transaction keeps per-call contexts while its function runs, which may take long. So that the function holds up no
+// backup, the contexts are stepped out between the function's calls. One context that has stepped in is enough to keep
+// a backup away, so a call steps in with only the first context.
 
 import isync "github.com/casement/casement/internal/sync"
 
-// contexts is those that a run has taken, until it ends.
+// contexts is the per-call contexts that a run has taken, until the run ends.
 type contexts struct {
 	lent  []*isync.Lending
-	calls int // that are in progress
+	calls int // how many calls are in progress
 }
 
 func (c *contexts) keep(l *isync.Lending) {
@@ -19,7 +19,7 @@ func (c *contexts) keep(l *isync.Lending) {
 	}
 }
 
-// BeginCall precedes each call of the function's that may write to the segment. tx may be nil.
+// BeginCall precedes each call that the function makes and that may write to the segment. tx may be nil.
 func (tx *Tx) BeginCall() {
 	if tx == nil {
 		return
@@ -41,7 +41,8 @@ func (tx *Tx) EndCall() {
 	}
 }
 
-// stepIn follows the function, since the parts release their contexts in any order.
+// stepIn steps in with every context after the function has returned, since the parts release
+// their contexts in any order.
 func (c *contexts) stepIn() {
 	for i, l := range c.lent {
 		if i == 0 {

@@ -17,13 +17,13 @@ import (
 var idle = sync.Pool{New: func() any { return new(Tx) }}
 
 func newTx() *Tx {
-	if shm.Simulated { // whose runs must not depend on earlier ones
+	if shm.Simulated { // the scheduler's runs must not depend on earlier runs
 		return new(Tx)
 	}
 	return idle.Get().(*Tx)
 }
 
-// Do is the public package's.
+// Do implements the public txn.Do.
 func Do(ctx context.Context, a *object.Attachment, f func(*Ref) error) (err error) {
 	tx := newTx()
 	tx.ctx, tx.attachment = ctx, a
@@ -56,7 +56,7 @@ func Do(ctx context.Context, a *object.Attachment, f func(*Ref) error) (err erro
 	}
 }
 
-// call runs the function. A panic is no error if the run is doomed.
+// call runs the function. If the run is doomed, a panic in the function is swallowed.
 func (tx *Tx) call(f func(*Ref) error) error {
 	ref := tx.newRef()
 	defer func() {
@@ -68,7 +68,8 @@ func (tx *Tx) call(f func(*Ref) error) error {
 	return f(ref)
 }
 
-// prepareToRunAgain follows a run that was doomed, or whose commit has failed. It returns the error for Do, if there is one.
+// prepareToRunAgain follows a run that was doomed, or whose commit has failed. It returns nil if the function is to run
+// again, and otherwise the error for Do.
 func (tx *Tx) prepareToRunAgain(err error) error {
 	const lossesBeforeHolding = 3
 	if tx.isDoomed || errors.Is(err, offptr.ErrChanged) {
@@ -87,8 +88,8 @@ func (tx *Tx) prepareToRunAgain(err error) error {
 	return wait(tx.ctx)
 }
 
-// backOff pauses for a random time, in proportion to the attempt that has failed. So of
-// transactions that keep aborting each other, one soon has that long to itself.
+// backOff waits for a random time, in proportion to the length of the attempt that has failed. So among transactions
+// that keep aborting each other, one transaction soon has that much time to itself.
 func (tx *Tx) backOff() {
 	const least, most, longestSpin = 200 * time.Nanosecond, 10 * time.Millisecond, 50 * time.Microsecond
 	tx.failures++
@@ -97,14 +98,14 @@ func (tx *Tx) backOff() {
 	}
 	watch, took := shm.StartStopwatch(), least
 	if !tx.retriedAt.IsZero() {
-		took = cmp.Or(time.Since(tx.retriedAt), least<<min(tx.failures, 16)) // a fake clock does not tell
+		took = cmp.Or(time.Since(tx.retriedAt), least<<min(tx.failures, 16)) // on a fake clock no time has passed
 	}
 	pause := rand.N(min(max(took, least), most) * time.Duration(min(tx.failures, 4)))
 	switch {
 	case pause <= longestSpin:
 	case tx.shortSince.IsZero():
 		watch.Sleep(pause)
-	default: // those who have the per-call contexts may be waiting for the clock
+	default: // the calls that have the per-call contexts may be waiting for the clock
 		time.Sleep(pause)
 	}
 	for watch.Elapsed() < pause {

@@ -4,7 +4,8 @@ package txn
 
 import "unsafe"
 
-// Ref is what the public Tx embeds. Each run of a function gets a new one, so that one which is kept stays invalid.
+// Ref is what the public Tx embeds. Each run of a function gets a new Ref, so that a Tx which the
+// user keeps stays invalid.
 type Ref struct{ tx *Tx }
 
 func (r *Ref) ref() *Ref { return r }
@@ -15,7 +16,7 @@ type Public[T any] interface {
 	ref() *Ref
 }
 
-// Of returns the transaction behind a public Tx. That is nil if the Tx is, or its function has returned.
+// Of returns the transaction behind a public Tx. It returns nil if the Tx is nil, or its function has returned.
 func Of[T any, P Public[T]](p P) *Tx {
 	if p == nil {
 		return nil
@@ -23,7 +24,7 @@ func Of[T any, P Public[T]](p P) *Tx {
 	return (*Ref)(unsafe.Pointer(p)).tx
 }
 
-// newRef allocates many at once, since an allocation for each would take a tenth of a short transaction.
+// newRef allocates many Refs at once, since an allocation for each would take a tenth of a short transaction.
 func (tx *Tx) newRef() *Ref {
 	const together = 64
 	if len(tx.refs) == 0 {

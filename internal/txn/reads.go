@@ -13,7 +13,7 @@ import (
 const (
 	// mostVerified is how many reads a transaction verifies, before it begins to hold them.
 	mostVerified = 16*shm.Normal + 2*shm.Tiny
-	// mostWithoutMemory is how many it verifies if it has no memory to hold them.
+	// mostWithoutMemory is how many reads a transaction verifies if it has no memory to hold them.
 	mostWithoutMemory = 1024
 )
 
@@ -34,7 +34,8 @@ func (tx *Tx) BeforeRead(r Reader) (*offptr.Commit, error) {
 	}
 }
 
-// noteHeld notes the records that are full. A range that has been split takes more words than its part knows of.
+// noteHeld notes the size of each record that is full. A range that has been split takes more
+// words than its part knows of.
 func (tx *Tx) noteHeld() {
 	for i := range tx.members {
 		if m := &tx.members[i]; m.commit != nil && !m.commit.HasRoom(offptr.Room{Words: 1}) {
@@ -43,7 +44,8 @@ func (tx *Tx) noteHeld() {
 	}
 }
 
-// commitOf returns nil unless the transaction is holding. A reader that is new to it joins if there is memory.
+// commitOf returns a reader's commit, or nil unless the transaction is holding. A reader that has no commit yet
+// gets one, if there is memory.
 func (tx *Tx) commitOf(r Reader) *offptr.Commit {
 	for i := 0; i < len(tx.members) && tx.isHolding; i++ {
 		m := &tx.members[i]
@@ -79,8 +81,8 @@ func (tx *Tx) verify(skipLatest bool) bool {
 	return true
 }
 
-// holdOrVerify begins to hold the reads afresh, with room for those of next, unless that is nil. If it
-// has no memory for that, it verifies them.
+// holdOrVerify begins to hold the reads afresh, with room for the reads of next, unless next is nil. If there is no
+// memory to hold the reads, it verifies them.
 func (tx *Tx) holdOrVerify(next Reader) error {
 	for tx.cannotHold == nil {
 		tx.endCommit(false)
@@ -130,7 +132,8 @@ func (tx *Tx) tryHold(next Reader) error {
 	return nil
 }
 
-// roomToHold leaves room to grow, and for all that an earlier run needed. Writers can slip in whenever a record is replaced.
+// roomToHold returns the room for a member's record: enough to grow, and for all that an earlier run needed. It is
+// generous because writers can slip in whenever a record is replaced.
 func (tx *Tx) roomToHold(m *member) offptr.Room {
 	const growth, spare = 4*shm.Normal + 1*shm.Tiny, 16*shm.Normal + 1*shm.Tiny
 	now, earlier := m.part.Room(), tx.rooms[m.object]

@@ -1,6 +1,6 @@
 package txn
 
-// Do turned inside out, for the C library, whose caller runs the function and the loop around it.
+// Do in separate steps, for the C library, whose caller runs the function and the loop around it.
 
 import (
 	"cmp"
@@ -21,7 +21,8 @@ func Begin(a *object.Attachment) *Tx {
 	return tx
 }
 
-// Commit ends a run. Another may follow ErrRunAgain, or a Wait that the caller has called. All other results are final.
+// Commit ends a run. Another run may follow ErrRunAgain, or a Wait that the caller has called.
+// All other results are final.
 func (tx *Tx) Commit() error {
 	err := tx.failure
 	if err == nil && !tx.isDoomed {

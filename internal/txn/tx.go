@@ -28,9 +28,9 @@ var (
 	errConflict = errors.New("what the transaction has read has changed, and its function will run again")
 )
 
-// Part is what one run of a transaction's function does in one object. It keeps a per-call context until
-// Release. The methods from Prepare to Ended make one attempt to commit, and may be repeated. Their errors
-// have the object's name on them, and may be those of package offptr's commits.
+// Part is what one run of a transaction's function does in one object. It keeps a per-call context until Release. The
+// methods from Prepare to Ended make one attempt to commit, and may be repeated. Their errors carry the object's name,
+// and may be offptr.ErrAborted, ErrOutgrown or ErrChanged.
 type Part interface {
 	// Guard returns the guard that makes the part's commit.
 	Guard() *offptr.Guard
@@ -52,12 +52,13 @@ type Part interface {
 type Reader interface {
 	Part
 	HasChanges() bool
-	// Verify and Hold are those of a leaves.Batch.
+	// Verify and Hold are as in a leaves.Batch.
 	Verify(skipLatest bool) bool
 	Hold(*offptr.Commit) error
 }
 
-// Wait is the error of a part that has no room for its changes yet. Do calls it once it holds nothing.
+// Wait is the error of a part that has no room for its changes yet. Do calls the Wait once the
+// transaction holds nothing.
 type Wait func(context.Context) error
 
 func (Wait) Error() string { return "the transaction must wait" }
@@ -69,14 +70,14 @@ type Tx struct {
 	attachment *object.Attachment
 	members    []member
 	joint      offptr.Joint
-	joined     int // the members that have a commit
+	joined     int // how many members have a commit
 	onFailure  []func()
 	contexts   // see contexts.go
 
 	failures   int       // runs and commits that have come to nothing
 	retriedAt  time.Time // when the latest attempt began, unless it is the first
 	shortSince time.Time // when a run first found no per-call context
-	holdsFirst bool      // the next run holds its reads from the first
+	holdsFirst bool      // the next run holds its reads from its first read on
 	rooms      map[shm.Offset]offptr.Room
 
 	refs []Ref // not yet handed out
@@ -89,18 +90,18 @@ type run struct {
 
 	items, reads int
 	isHolding    bool
-	cannotHold   error // why there was no memory for that
-	isDoomed     bool  // what it has read has changed
-	failure      error // which Do gives even if the function does not
+	cannotHold   error // why there was no memory to hold the reads
+	isDoomed     bool  // something that the run has read has changed
+	failure      error // Do returns this error even if the function does not
 }
 
 // member is a part, with its place in the commit.
 type member struct {
-	object shm.Offset // the entry's
+	object shm.Offset // the offset of the object's entry
 	part   Part
-	reader Reader         // the same, or nil
-	commit *offptr.Commit // nil unless it has joined one
-	held   int            // how many words the last record that it has filled had
+	reader Reader         // the part, if it can read, or nil
+	commit *offptr.Commit // nil unless the member has joined a commit
+	held   int            // the room for words in the last record that the member has filled
 }
 
 // Check precedes each call in a transaction, on a handle of some attachment. tx may be nil.
@@ -126,8 +127,8 @@ func (tx *Tx) Find(e object.Entry) Part {
 	return nil
 }
 
-// Acquire takes a per-call context for a part. A full segment has few. A run that has one and waited for
-// another could wait for a transaction that waits for it, so it ends instead: pass the error to Fail.
+// Acquire takes a per-call context for a part. A full segment has few contexts. If a run that has a context waited for
+// another, it could deadlock with a second transaction. So such a run ends instead: pass the error to Fail.
 func Acquire[T any](tx *Tx, pool *isync.Pool[T]) (*isync.Call[T], error) {
 	lent, err := acquire(tx, pool)
 	if err == nil {
@@ -160,7 +161,7 @@ func (tx *Tx) mayRunAgainAfter(err error) bool {
 	return time.Since(tx.shortSince) < isync.ContextPatience
 }
 
-// Join adds the part of an object that has none. The transaction releases it, also after an error.
+// Join adds the part of an object that has no part yet. The transaction releases the part, even if Join fails.
 func (tx *Tx) Join(e object.Entry, p Part) error {
 	tx.members = append(tx.members, member{})
 	m := &tx.members[len(tx.members)-1] // filled in where it lies, since a copy would stall on the stores
@@ -185,8 +186,8 @@ func tooLarge(limit int, what string) error {
 	return fmt.Errorf("%w: %w: it may have %d %s", fs.ErrInvalid, ErrTooLarge, limit, what)
 }
 
-// Fail makes the transaction fail, whatever its function does with the error, which it returns. For
-// offptr.ErrChanged it makes the function run again instead.
+// Fail makes the transaction fail, whatever its function does with the error that Fail returns. For offptr.ErrChanged
+// it makes the function run again instead.
 func (tx *Tx) Fail(err error) error {
 	if errors.Is(err, offptr.ErrChanged) || errors.Is(err, errConflict) {
 		tx.isDoomed = true

@@ -7,9 +7,8 @@ import (
 	"github.com/casement/casement/internal/offptr"
 )
 
-// Dump writes an object's contents as JSON Lines, a line to each Write, and
-// consumes nothing. While w stalls, a few blocks of the object cannot be freed,
-// and if it is removed none can.
+// Dump writes an object's contents as JSON Lines, a line to each Write, and consumes nothing. While w stalls, a few
+// blocks of the object cannot be freed. If the object is removed meanwhile, none of its blocks can be freed.
 func Dump(a *object.Attachment, name string, w io.Writer) error {
 	return dump(a, name, object.JSONLines{W: w})
 }

@@ -13,9 +13,9 @@
 // A lookup takes effect when it reads the unmarked link of the node that it
 // finds, or else the link that passes over the key.
 //
-// A writer that dies before its CAS leaves an allocated block, which its guard names.
-// One that dies after it leaves a marked node, which the next Find to pass unlinks.
-// Its guard keeps that node in TargetSlot, so that an adopter can call UnlinkTarget.
+// A writer that dies before its CAS leaves an allocated block, which its guard names. A writer that dies after its CAS
+// leaves a marked node, which the next Find to pass unlinks. The writer's guard keeps that node in TargetSlot, so that
+// an adopter can call UnlinkTarget.
 package chain
 
 import (
@@ -81,7 +81,7 @@ type Header struct {
 	sizes shm.Word[sizes]
 }
 
-// sizes is the size of a node's key, above that of its value.
+// sizes has the size of a node's key in its high bits, and the size of the value in its low bits.
 type sizes uint64
 
 func (s sizes) key() shm.Size   { return shm.Size(s >> valueBits) }

@@ -1,7 +1,7 @@
 package chain
 
-// A search protects two nodes, in slots 0 and 1 by turns: the one that it looks at,
-// and the predecessor that holds the link to it.
+// A search protects two nodes, in slots 0 and 1 by turns: the node that it looks at, and the predecessor that
+// holds the link to that node.
 //
 //	pred: [ prev ] ---> cur: [ next ] ---> succ
 //
@@ -31,9 +31,9 @@ const trustedTies = 1 << 8
 // search is how far a Find has come.
 type search struct {
 	prev      *Link
-	pred      offptr.Ptr[Header] // the node that holds prev; nil if that is a start
+	pred      offptr.Ptr[Header] // the node that holds prev; nil if prev is a start
 	predOrder uint64
-	slot      int // the one of 0 and 1 that does not protect pred
+	slot      int // whichever of slots 0 and 1 does not protect pred
 }
 
 // skipLower passes the unmarked nodes whose orders rise and are below order, which is

@@ -16,7 +16,7 @@ import (
 func (c *Chain) Evacuate(g *offptr.Guard, from *heap.Evacuation) (moved int) {
 	s := search{prev: c.Start(0)}
 	for {
-		cur := s.skipLower(c.Mem, g.Record, 0) // which skips none, and protects the next
+		cur := s.skipLower(c.Mem, g.Record, 0) // it skips no node, and protects the next node
 		switch {
 		case cur == 0:
 			return moved
@@ -35,7 +35,7 @@ func (c *Chain) Evacuate(g *offptr.Guard, from *heap.Evacuation) (moved int) {
 		}
 		if from.Covers(n.At.Offset()) && c.replaceByCopy(g, n, from) {
 			moved++
-			continue // to unlink it
+			continue // to unlink the original
 		}
 		c.requireAfter(&s, n)
 		s = search{&n.next, n.At, n.order.Load(), s.slot ^ 1}

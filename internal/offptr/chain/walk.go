@@ -1,9 +1,8 @@
 package chain
 
-// A walk writes nothing, so it passes marked nodes instead of unlinking them. That is
-// safe because a row of marked nodes is frozen: while the last unmarked link, the
-// anchor, still points to the first of them, all of them are linked, and so is their
-// successor. So after protecting a node, the walk rereads the anchor.
+// A walk writes nothing, so it passes marked nodes instead of unlinking them. That is safe because a row of marked
+// nodes is frozen. While the last unmarked link, the anchor, still points to the first marked node, the whole row is
+// linked, and so is its successor. So after protecting a node, the walk rereads the anchor.
 //
 //	[ anchor ] ---> [ first ] -*-> [     ] -*-> [ current ] ---> ...
 //	anchorSlot      firstSlot                   currentSlot
@@ -18,9 +17,9 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// Walk calls visit, in order, for the nodes whose keys are at least from, until
-// it returns false. It visits once each key that stays, and visit may change the chain
-// through another guard. If passed is not nil, it is told of marked nodes.
+// Walk calls visit, in order, for the nodes whose keys are at least from, until visit returns false. It visits once
+// each key that stays in the chain, and visit may change the chain through another guard. If passed is not nil, it is
+// called for each marked node.
 func (c *Chain) Walk(g *offptr.Guard, start func(order uint64) *Link, from Key, visit func(Node) bool, passed func(Node)) {
 	w := walk{Chain: c, guard: g, anchorSlot: 0, firstSlot: 1, currentSlot: 2, from: from}
 	w.restart(start)
@@ -56,11 +55,11 @@ type walk struct {
 
 	anchor       *Link
 	anchorKey    Key  // of the node that holds the anchor
-	hasAnchorKey bool // false at a start, which has none
+	hasAnchorKey bool // false at a start, which has no key
 
 	from        Key    // keys below this are not due a visit
-	visitedFrom bool   // nor is from itself, which has had one
-	fromBytes   []byte // from's, copied since its node may be freed
+	visitedFrom bool   // nor is from itself, which has had its visit
+	fromBytes   []byte // a copy of from's bytes, since its node may be freed
 }
 
 // restart finds an anchor before from.
@@ -98,8 +97,8 @@ func (w *walk) skipMarked(first Ref, passed func(Node)) (next Ref, n Node, ok bo
 	}
 }
 
-// arrive visits an unmarked node if that is due, and makes its link the anchor. It
-// reports whether the walk goes on.
+// arrive visits an unmarked node if a visit is due, and makes the node's link the anchor. It reports
+// whether the walk goes on.
 func (w *walk) arrive(n Node, visit func(Node) bool) bool {
 	k := w.Key(n)
 	if w.isDue(k) {

@@ -1,6 +1,7 @@
 package heap
 
-// What a backup holds of the heap. A restored heap may have a higher ceiling, and so its descriptors in another place.
+// What a backup holds of the heap. A restored heap may have a higher ceiling, and so may keep its
+// descriptors in another place.
 
 import (
 	"iter"
@@ -9,8 +10,8 @@ import (
 	"github.com/casement/casement/internal/sys"
 )
 
-// Contents yields the summaries and groups of the committed pages, and then the rows of pages that are in use.
-// Where a part lies follows from the heap's header and the earlier parts, so a restore can fill each in as it comes.
+// Contents yields the summaries and groups of the committed pages, and then the rows of pages that are in use. Where a
+// part lies follows from the heap's header and the earlier parts, so a restore can fill in each part as it is yielded.
 func (h *Heap) Contents() iter.Seq[sys.Extent] {
 	return func(yield func(sys.Extent) bool) {
 		end := h.committed()
@@ -38,15 +39,15 @@ func (h *Heap) hasContents(p Page) bool {
 	return !d.isVacant() && d.role() != punching
 }
 
-// RequireWithin abandons the operation unless the committed pages are those of a heap of at most n.
+// RequireWithin abandons the operation unless the count of committed pages is possible in a heap of n pages.
 func (h *Heap) RequireWithin(n Page) {
 	if end := h.header.committed.Load(); end < reservePages || end > n {
 		fault.Corrupt("the heap claims to have committed %d of its %d pages", end, n)
 	}
 }
 
-// FinishRestore follows filling in the Contents, which leave the free pages without storage. It makes
-// them hollow, but for those of the low zone, which a trim would leave too.
+// FinishRestore runs after the Contents have been filled in, which leaves the free pages without storage. It makes the
+// free pages hollow, except in the low zone, where a trim would leave their storage too.
 func (h *Heap) FinishRestore() error {
 	for p := range h.committed() {
 		d := h.descriptorOf(p).Load()

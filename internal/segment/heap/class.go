@@ -13,7 +13,7 @@ const (
 // class is a size class: an index into classSizes.
 type class uint8
 
-// Above 1 KiB, each size is the largest that gives some number of blocks a page.
+// Above 1 KiB, each size is the largest with which a page holds some number of blocks.
 var classSizes = [...]shm.Size{
 	16, 32, 48, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384, 448, 512, 640, 768, 896, 1024,
 	1152, 1344, 1600, 1984, 2304, 2688, 3264, 4032, 5440, maxSmall, ReserveSize,

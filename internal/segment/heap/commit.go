@@ -2,8 +2,8 @@ package heap
 
 import "github.com/casement/casement/internal/shm"
 
-// Capacity returns the size of the largest block that could ever be had: less than Largest
-// if the file system is smaller than the ceiling. It makes a system call.
+// Capacity returns the size of the largest block that could ever be allocated. It is less than Largest if the file
+// system is smaller than the ceiling. Capacity makes a system call.
 func (h *Heap) Capacity() shm.Size { return h.capacityFrom(reservePages) }
 
 // HighCapacity is Capacity for a request with OnlyHigh.
@@ -19,7 +19,7 @@ func (h *Heap) grow(end, n Page) error {
 	if end+n > h.PageCount {
 		return h.errFull
 	}
-	// A system call for each page would be slow, so it takes up to a sixteenth more.
+	// A system call for each page would be slow, so the heap grows by up to a sixteenth.
 	extent := min(max(n, min(end/16, groupPages)), h.PageCount-end)
 	err := h.commit(end, extent)
 	if err != nil && extent > n {
@@ -42,7 +42,8 @@ func (h *Heap) commit(from, n Page) error {
 	return h.commitDescriptors(from, from+n)
 }
 
-// commitDescriptors gives storage to the groups and summaries that the pages before to need, and those before from do not.
+// commitDescriptors gives storage to the groups and summaries that the heap needs in order to grow
+// from one length to another.
 func (h *Heap) commitDescriptors(from, to Page) error {
 	extendArray := func(at shm.Offset, each shm.Size, have, want int) error {
 		return h.file.Commit(at.Plus(each*shm.Size(have)), each*shm.Size(want-have))

@@ -1,7 +1,7 @@
 package heap
 
-// What a compaction needs of the heap. All that it learns here is a hint: if that
-// is stale it moves blocks in vain, and does no harm.
+// What a compaction needs of the heap. All that a compaction learns here is a hint. With a stale hint it moves blocks
+// in vain, and does no harm.
 
 import (
 	"math/rand/v2"
@@ -29,7 +29,7 @@ func (e *Evacuation) Alloc(r Request) (shm.Offset, error) {
 	return e.heap.Alloc(&e.cache, r)
 }
 
-// MoveTo makes it the evacuation of another row.
+// MoveTo turns e into the evacuation of another row.
 func (e *Evacuation) MoveTo(r Row) {
 	e.Row = r
 	for i := range e.cache.slabs {
@@ -42,7 +42,7 @@ func (e *Evacuation) MoveTo(r Row) {
 // End releases the slabs that Alloc has kept.
 func (e *Evacuation) End() { e.heap.Flush(&e.cache) }
 
-// Extent is a slab, a run, or one page that is neither.
+// Extent is a slab, a run, or a single page that belongs to neither.
 type Extent struct {
 	Row
 	IsVacant bool
@@ -51,8 +51,8 @@ type Extent struct {
 	Class    int // of a slab
 }
 
-// Compactable returns the pages in which blocks can lie and move. It includes those that are not
-// committed only if they are few: a longer rest would have served, had it been possible to commit it.
+// Compactable returns the pages in which blocks can lie and move. It includes the uncommitted pages only if they are
+// few. If there are many, the failed allocation would have used them, had it been able to commit them.
 func (h *Heap) Compactable() Row {
 	if committed := h.committed(); h.PageCount-committed > h.spareRowLength() {
 		return Row{reservePages, committed}
@@ -86,8 +86,8 @@ func (h *Heap) Vacate(e Extent) bool {
 	return h.ExtentAt(e.First).IsVacant || h.dismantleIfEmpty(e.First)
 }
 
-// CanSpareSlab reports whether the slabs of a class have a slab's worth of free blocks, so that
-// any one's blocks fit into the others. It returns at how many slabs it has looked.
+// CanSpareSlab reports whether the slabs of a class have a slab's worth of free blocks, so that the blocks of any one
+// slab fit into the other slabs. It also returns how many slabs it has looked at.
 func (h *Heap) CanSpareSlab(c int) (can bool, looks int) {
 	end, count := h.committed(), slabLayouts[c].count
 	free := 0

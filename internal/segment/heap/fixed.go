@@ -1,8 +1,8 @@
 package heap
 
-// Blocks that cannot move, such as a queue's chunks, would split the free memory for good if each lay where the
-// heap happened to end when it was made. So they come from one row of pages, the fixed zone, which other blocks
-// take only when there is no other room. Once it is full another is chosen, of twice the length.
+// Blocks that cannot move, such as a queue's chunks, would split the free memory for good if each lay where the heap
+// happened to end when the block was made. So they come from one row of pages, the fixed zone, which other blocks take
+// only when there is no other room. Once the fixed zone is full, a new zone of twice the length is chosen.
 //
 //	| low zone | movable ... | an old fixed zone | movable ... | the fixed zone | movable ...
 //
@@ -10,7 +10,7 @@ package heap
 
 import "github.com/casement/casement/internal/shm"
 
-// longestFixedZone is committed in a few milliseconds.
+// longestFixedZone is few enough pages to be committed in a few milliseconds.
 const longestFixedZone = 2048
 
 // packedRow has the first page of a row in its high half, and the end in the low.
@@ -23,7 +23,7 @@ func (h *Heap) fixedZone() Row {
 	packed := h.header.fixedZone.Load()
 	end := min(Page(uint32(packed)), h.PageCount)
 	first := min(Page(packed>>32), end)
-	if end-first > longestFixedZone || first > max(h.committed(), h.lowEnd()) { // damage, which would have it all committed
+	if end-first > longestFixedZone || first > max(h.committed(), h.lowEnd()) { // damage, which would have the whole zone committed
 		return Row{}
 	}
 	return Row{first, end}
@@ -31,8 +31,8 @@ func (h *Heap) fixedZone() Row {
 
 func (h *Heap) setFixedZone(r Row) { h.header.fixedZone.Store(packedRow(r.First<<32 | r.End)) }
 
-// outsideFixedZone runs a search beside the fixed zone, if there is one. While that fails it takes
-// pages off the fixed zone's end, which is the last to be used.
+// outsideFixedZone runs a search that avoids the fixed zone, if the heap has such a zone. While the search fails, it
+// takes pages off the zone's end, which is the last part to be used.
 func (h *Heap) outsideFixedZone(a area, search func(area) (Page, error)) (_ Page, found bool) {
 	const part = 4
 	for zone := h.fixedZone(); zone.End > zone.First; h.setFixedZone(zone) {
@@ -45,8 +45,8 @@ func (h *Heap) outsideFixedZone(a area, search func(area) (Page, error)) (_ Page
 	return 0, false
 }
 
-// inFixedZone runs a search for n pages in the fixed zone, and if that fails in a new one. It commits
-// more of the zone only if there is no row for a new one further down.
+// inFixedZone runs a search for n pages in the fixed zone, and if that fails in a new fixed zone. It commits more of
+// the present zone only if there is no row for a new zone further down.
 func (h *Heap) inFixedZone(a area, n Page, search func(area) (Page, error)) (_ Page, found bool) {
 	zone := h.fixedZone()
 	if end := min(zone.End, h.committed()); zone.First >= a.first && end >= zone.First+n {
@@ -66,7 +66,7 @@ func (h *Heap) inFixedZone(a area, n Page, search func(area) (Page, error)) (_ P
 	return p, err == nil
 }
 
-// nextFixedZone returns the lowest vacant row that is long enough to be worth it, or one with no pages.
+// nextFixedZone returns the lowest vacant row that is long enough for a fixed zone, or else an empty row.
 func (h *Heap) nextFixedZone(old Row, n Page) Row {
 	const shortest = 32
 	least := min(h.PageCount/256, shortest)

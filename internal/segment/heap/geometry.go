@@ -29,7 +29,7 @@ func (n Page) regions() int { return int((n + regionPages - 1) / regionPages) }
 // group describes 64 pages. Descriptors are read on every free, so they lie apart
 // from the owners, which change more often.
 type group struct {
-	descriptors [groupPages]shm.Word[descriptor] // a vacant page's is changed by CAS, any other's by its owner
+	descriptors [groupPages]shm.Word[descriptor] // a vacant page's descriptor is changed by CAS, and any other by the page's owner
 	owners      [groupPages]shm.Word[peer.ID]    // taken by CAS from zero, or from a peer that is gone
 	hints       [64]shm.Counter                  // for each hint, a bit for each page; anyone writes them
 }
@@ -58,9 +58,8 @@ func NewGeometry(from, to shm.Offset) Geometry {
 	return g
 }
 
-// GeometryWithPagesAt fits a heap between two offsets, with its pages beginning at a third that
-// lies between them. The descriptors lie before the pages, unless more pages fit with the
-// descriptors after the last page. So a higher end never gives fewer pages.
+// GeometryWithPagesAt fits a heap between from and to, with its pages beginning at pagesAt. The descriptors lie before
+// the pages, unless more pages fit with the descriptors after the last page. So a higher end never gives fewer pages.
 func GeometryWithPagesAt(from, pagesAt, to shm.Offset) Geometry {
 	most := Page(to.Minus(pagesAt) / PageSize)
 	mostThatFit := func(fits func(Page) bool) Page {
@@ -96,7 +95,7 @@ func (g *Geometry) Fits(from, to shm.Offset) bool {
 // Largest returns the size of the largest block that an empty heap could give.
 func (g *Geometry) Largest() shm.Size { return runSize(g.PageCount - reservePages) }
 
-// PageOf returns the page in which off lies; outside the heap, one that does not exist.
+// PageOf returns the page in which off lies. For an offset outside the heap, that is a page which does not exist.
 func (g *Geometry) PageOf(off shm.Offset) Page { return Page((off - g.PagesAt) / PageSize) }
 
 // Covers reports whether off lies in one of the heap's pages.
@@ -110,20 +109,20 @@ func runPages(size shm.Size) Page { return Page((size + runHeader + PageSize - 1
 // runSize returns the size of the block in a run of n pages.
 func runSize(n Page) shm.Size { return shm.Size(n)*PageSize - runHeader }
 
-// descriptor is a page's role (3 bits), an argument (26) and a generation (35), to
-// which every change adds one.
+// descriptor is a page's role (3 bits), an argument (26 bits) and a generation (35 bits). Every change
+// adds one to the generation.
 type descriptor uint64
 
 type role uint8
 
 const (
 	free         role = iota
-	building          // being claimed or dismantled by its owner
+	building          // being taken or dismantled by its owner
 	slab              // the argument is the size class
 	run               // the argument is the number of pages
 	continuation      // the argument is the first page of its run
 	hollow            // vacant, and perhaps without storage
-	punching          // the first of a row whose owner is making it hollow
+	punching          // the first page of a row whose owner is making the row hollow
 )
 
 const argShift, generationShift = 3, 29
@@ -140,7 +139,7 @@ func (d descriptor) next(r role, arg uint64) descriptor {
 	return descriptor((d.generation()+1)<<generationShift | arg<<argShift | uint64(r))
 }
 
-// layout returns how blocks lie in the page. Only a slab or a run has any.
+// layout returns how blocks lie in the page. Only a slab or a run has blocks.
 func (d descriptor) layout() blockLayout {
 	switch {
 	case d.role() == slab && d.arg() < uint64(len(slabLayouts)):

@@ -12,16 +12,15 @@
 //   - A page's owner word names the one peer that may allocate from it, or change it
 //     from a slab or run into anything else. A continuation goes with its first page.
 //   - A block is in use exactly when its state is not Free. Outside the reserve, only
-//     the page's owner makes it so. Whoever has the block frees it, by CAS, without
-//     owning the page.
+//     the page's owner puts a block to use. Whoever has the block frees it, by CAS,
+//     without owning the page.
 //   - A page keeps its descriptor while any of its blocks is in use. So whoever has
 //     a block, however long it was stopped, never mistakes payload for a state word.
-//   - The bitmaps are hints. Losing a bit hides memory until they are rebuilt.
+//   - The bitmaps are hints. Losing a bit hides memory until the bitmaps are rebuilt.
 //
-// Allocation takes effect at the store of the state, and freeing at its CAS.
-// Whatever else a dead peer was doing, it owned the page concerned. Its reaper
-// takes over the owner word and releases the page as the peer would have: a run half
-// built or half dismantled is dismantled, and so is an empty slab.
+// Allocation takes effect at the store of the state, and freeing at the CAS of the state. Whatever else a dead peer was
+// doing, it owned the page concerned. Its reaper takes over the owner word and releases the page as the peer would
+// have: a run half built or half dismantled is dismantled, and so is an empty slab.
 package heap
 
 import (
@@ -40,7 +39,7 @@ type Header struct {
 	rebuilt   shm.Counter    // a hint: the peers' count of deaths at the last full rebuild of the hints
 
 	// These are hints too. The times are Unix nanoseconds.
-	trimmer       shm.Word[peer.ID]   // the peer that trims in the background; another takes over by CAS
+	trimmer       shm.Word[peer.ID]   // the peer that trims in the background; another peer takes over by CAS
 	trimmerSeenAt shm.Counter         // the trimmer writes it at each tick
 	punchedAt     shm.Counter         // when any peer last began to make pages hollow
 	shortages     shm.Counter         // a failing allocation adds one, which ends any trimming
@@ -64,7 +63,8 @@ type Heap struct {
 	errFull   error // made once, since a search that fails in one area goes on in another
 }
 
-// Attach returns a view of the heap that lies in mem as g says. The segment's other parts take fixed bytes.
+// Attach returns a view of the heap that lies in mem as g says. fixed is the storage that the
+// segment's other parts take.
 func Attach(mem shm.Memory, header *Header, g Geometry, fixed shm.Size, file sys.Backing, peers *peer.Registry) *Heap {
 	return &Heap{
 		Geometry: g, mem: mem, header: header, fixed: fixed, file: file, peers: peers,
@@ -96,9 +96,9 @@ type Request struct {
 	State State
 	Zone  Zone
 	avoid *Row // pages that are being emptied
-	// IsFixed says that the block cannot move. That goes without saying in PreferLow.
+	// IsFixed says that the block cannot move. A low zone implies IsFixed.
 	IsFixed bool
-	// IsBrief says that the block will soon be freed, so it may be one of the reserve's last.
+	// IsBrief says that the block will soon be freed, so it may be one of the reserve's last blocks.
 	IsBrief bool
 	// Intent, if not nil, is given the block's offset before the block is taken.
 	Intent *shm.Word[Intent]
@@ -119,9 +119,8 @@ func (r *Request) take(state *shm.Word[State], block shm.Offset) shm.Offset {
 	return block
 }
 
-// Alloc returns a block that is not zeroed. It is aligned to 16 bytes, and to a
-// cache line if its size is a multiple of one. With a nil cache the caller owns no
-// page once it returns.
+// Alloc returns a block that is not zeroed. The block is aligned to 16 bytes, and to a cache line if its size is a
+// multiple of a cache line. With a nil cache, the caller owns no page once Alloc returns.
 func (h *Heap) Alloc(c *Cache, r Request) (shm.Offset, error) {
 	if r.Size > maxSmall {
 		return h.allocRun(&r)
@@ -137,8 +136,8 @@ func (h *Heap) Alloc(c *Cache, r Request) (shm.Offset, error) {
 // full segment. The size is at most ReserveSize. Those pages are slabs for good, so
 // a block is taken by CAS, and there is no owner to wait for.
 //
-// Guards and leases stay for as long as their objects. If they could take every block, none
-// would be left for the record of a commit, and a segment full of delayed messages could never drain.
+// Guards and leases stay for as long as their objects. If they could take every block, no block would be left for the
+// record of a commit, and a segment full of delayed messages could never drain.
 func (h *Heap) AllocReserve(r Request) (shm.Offset, error) {
 	const onlyForBrief = 8
 	blocks := &slabLayouts[reserveClass]
@@ -186,7 +185,7 @@ func (h *Heap) allocRun(r *Request) (shm.Offset, error) {
 	return block, nil
 }
 
-// ExplainShortage adds to the error of a request what tells fullness from fragmentation.
+// ExplainShortage adds to a request's error the figures that tell a full heap from a fragmented heap.
 func (h *Heap) ExplainShortage(size shm.Size, err error) error {
 	free, longest := h.FreePages()
 	if longest >= runPages(size) || free == 0 && size <= maxCached {

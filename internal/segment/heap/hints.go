@@ -6,9 +6,9 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// hint selects a bitmap of pages. The first ones are the size classes: slabs that may
-// have a free block. A bit is set after its condition becomes true. It is cleared
-// by the page's owner, or else before the condition is looked at again.
+// hint selects a bitmap of pages. The first hints are the size classes, whose bitmaps show the slabs that may have a
+// free block. A bit is set after its condition becomes true. It is cleared by the page's owner, or by a peer that then
+// looks at the condition again.
 type hint uint8
 
 const (
@@ -18,8 +18,7 @@ const (
 	emptyHint  hint = 63 // slabs and runs that may have become empty
 )
 
-// pageMask returns the bits for those of the n pages from p that lie in p's group,
-// and how many they are.
+// pageMask takes the n pages from p, and returns the bits and the number of the pages among them that lie in p's group.
 func pageMask(p, n Page) (mask uint64, covered Page) {
 	covered = min(n, groupPages-p%groupPages)
 	return ^uint64(0) >> (64 - covered) << (p % groupPages), covered
@@ -56,14 +55,14 @@ func (h *Heap) clearHints(k hint, p, n Page) {
 	}
 }
 
-// dropHint clears a hint of a page that we do not own. The caller must then look at
-// the page, and if it dies first its reaper sets the hint again.
+// dropHint clears a hint of a page that we do not own. The caller must then look at the page. If the caller dies first,
+// its reaper sets the hint again.
 func (h *Heap) dropHint(k hint, p Page) {
 	h.touch(p)
 	h.clearHints(k, p, 1)
 }
 
-// correctHint drops a hint that seems stale, and then sets those that the page deserves.
+// correctHint drops a hint that seems stale, and then sets the hints that the page deserves.
 func (h *Heap) correctHint(k hint, p Page) {
 	h.dropHint(k, p)
 	h.refreshHints(p, false)
@@ -91,7 +90,7 @@ func (h *Heap) nextHint(k hint, from, end, n Page) Page {
 	return end
 }
 
-// hintedPages returns the bitmap of p's group. If that is empty, it corrects the summary.
+// hintedPages returns the bitmap of p's group. If the bitmap is empty, it corrects the summary.
 func (h *Heap) hintedPages(k hint, p Page) uint64 {
 	word := &h.groups[p/groupPages].hints[k]
 	if pages := word.Load(); pages != 0 {
@@ -107,8 +106,8 @@ func (h *Heap) hintedPages(k hint, p Page) uint64 {
 	return pages
 }
 
-// rowStarts keeps the bits of a group's bitmap at which n set bits in a row begin,
-// or a shorter row that may go on in the next group.
+// rowStarts keeps the bits of a group's bitmap at which n set bits in a row begin, or at which a shorter row begins
+// that may go on in the next group.
 func rowStarts(pages uint64, n Page) uint64 {
 	for i := Page(1); i < min(n, groupPages) && pages != 0; i++ {
 		pages &= pages>>1 | 1<<63

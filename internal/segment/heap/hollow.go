@@ -1,9 +1,9 @@
 package heap
 
 // Free memory goes back to the system page by page. A page whose storage has been punched out is
-// hollow, and must be refilled before it is used: in a full file system a store to it is SIGBUS.
+// hollow, and must be refilled before it is used: in a full file system a store to it raises SIGBUS.
 //
-//	free --claim--> building --> punching --punch, release--> hollow --commit, CAS--> free
+//	free --take--> building --> punching --punch, release--> hollow --commit, CAS--> free
 //
 // Invariants:
 //   - A committed page has storage unless it is hollow, or lies in a row that is punching.
@@ -17,9 +17,9 @@ package heap
 //
 // What survivors find if the writer dies after each step:
 //
-//	hollowing  row claimed       It is building, and the reaper frees it.
+//	hollowing  row taken         The row is building, and the reaper frees it.
 //	           row punching      The reaper makes its pages hollow, punched or not.
-//	           some made hollow  The last go first, so the reaper finds the rest in a row.
+//	           some made hollow  The last pages go first, so the reaper finds the rest in a row.
 //	refilling  committed         Hollow pages that have storage.
 //	           some made free    The reaper sets their hints.
 //
@@ -33,7 +33,7 @@ import (
 )
 
 // storageBatch is the most pages that are punched at once, or refilled for a smaller
-// request. It bounds what a stopped puncher holds, and what a small allocation commits.
+// request. It bounds the pages that a stopped puncher holds, and that a small allocation commits.
 const storageBatch = groupPages*shm.Normal + 2*shm.Tiny
 
 func (h *Heap) isHollow(p Page) bool { return h.descriptorOf(p).Load().role() == hollow }
@@ -71,8 +71,8 @@ func (h *Heap) refill(first, end Page) error {
 	return nil
 }
 
-// refillRow refills the lowest row of n pages that has a hollow page, and whose other pages
-// are vacant or yet to be committed. It reports whether it has.
+// refillRow refills the lowest row of n pages that has a hollow page, and whose other pages are vacant or yet to be
+// committed. It reports whether it has refilled a row.
 func (h *Heap) refillRow(a area, n, committed Page) bool {
 	end := min(a.end, committed)
 	for p := h.nextHint(hollowHint, a.first, end, 1); p < end; p = h.nextHint(hollowHint, p+1, end, 1) {
@@ -117,9 +117,9 @@ func (h *Heap) notePunch() {
 	}
 }
 
-// YieldToTrimmer is for an allocation that has failed. Pages that another peer is making hollow
-// are out of reach meanwhile. If there may be such pages, it asks for the trimming to end,
-// and repeats retry for at most punchTime, until that reports success.
+// YieldToTrimmer is for an allocation that has failed. Pages are out of reach while another peer is making them
+// hollow. If there may be such pages, YieldToTrimmer asks for the trimming to end, and calls retry until retry
+// reports success, or punchTime has passed.
 func (h *Heap) YieldToTrimmer(retry func() bool) {
 	since := h.header.punchedAt.Load()
 	if shm.Simulated || uint64(time.Now().UnixNano())-since >= uint64(punchTime) {

@@ -18,8 +18,8 @@ type Block struct {
 // LastPage is at least the last page of any heap.
 const LastPage Page = 1 << 26
 
-// Blocks yields the blocks in use that start in pages first to last. It sees
-// each one that stays in use, and never one that did not exist.
+// Blocks yields the blocks in use that start in pages first to last. It yields each block that stays in use, and never
+// a block that did not exist.
 func (h *Heap) Blocks(first, last Page) iter.Seq[Block] {
 	return func(yield func(Block) bool) {
 		for p, end := first, min(last+1, h.committed()); p < end; p++ {
@@ -71,7 +71,7 @@ func (h *Heap) Owners() map[peer.ID]int {
 	return pages
 }
 
-// HollowPages returns how many pages are hollow, or are being made so. It trusts no hint.
+// HollowPages returns how many pages are hollow, or are being made hollow. It trusts no hint.
 func (h *Heap) HollowPages() (n Page) {
 	for p := range h.committed() {
 		if r := h.descriptorOf(p).Load().role(); r == hollow {

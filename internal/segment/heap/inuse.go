@@ -2,7 +2,7 @@ package heap
 
 import "github.com/casement/casement/internal/shm"
 
-// InUse is a block that cannot be freed for the time being, so its state word stays one.
+// InUse is a block that cannot be freed for the time being, so its state word cannot turn into payload.
 type InUse struct {
 	State *shm.Word[State]
 	Size  shm.Size
@@ -15,7 +15,7 @@ func (h *Heap) Find(off shm.Offset) InUse {
 	if state == nil {
 		return InUse{}
 	}
-	state.PrefetchToWrite() // a load alone would get the line only to share
+	state.PrefetchToWrite() // a load alone would get the cache line only in the shared state
 	if state.Load().Status() < Live {
 		return InUse{}
 	}

@@ -1,11 +1,11 @@
 package heap
 
-// These are the fast paths of Alloc and Free, for a small block in LooseState. Each takes the steps that
-// its slow path would, in the same order, so a death leaves the same. When one fails it has written nothing.
+// These are the fast paths of Alloc and Free, for a small block in LooseState. Each takes the steps that its slow path
+// would, in the same order, so a death leaves the same state. A fast path that fails has written nothing.
 
 import "github.com/casement/casement/internal/shm"
 
-// TryAllocLoose returns a zeroed block, or zero unless the cache has seen one of that size free.
+// TryAllocLoose returns a zeroed block, or zero if the cache knows of no free block of that size.
 func (h *Heap) TryAllocLoose(c *Cache, size shm.Size) shm.Offset {
 	if size > maxCached {
 		return 0
@@ -21,8 +21,8 @@ func (h *Heap) TryAllocLoose(c *Cache, size shm.Size) shm.Offset {
 	return block
 }
 
-// TryFreeLoose frees a block in a slab, unless our reaper has yet to be told of its group. It steers
-// the cache back to that slab.
+// TryFreeLoose frees a block in a slab. It fails if this peer has not yet touched the slab's group (recover.go). It
+// steers the cache back to that slab.
 func (h *Heap) TryFreeLoose(c *Cache, off shm.Offset) bool {
 	p := h.PageOf(off)
 	if p >= h.committed() || !h.hasTouched(p) {
@@ -41,7 +41,7 @@ func (h *Heap) TryFreeLoose(c *Cache, off shm.Offset) bool {
 	inGroup := (g.hints[k].Load() & g.hints[emptyHint].Load()) >> (p % groupPages)
 	summary := &h.summaries[p/regionPages]
 	inSummary := (summary[k].Load() & summary[emptyHint].Load()) >> (p / groupPages % 64)
-	if inGroup&inSummary&1 == 0 { // they are nearly always set already
+	if inGroup&inSummary&1 == 0 { // the hints are nearly always set already
 		h.hintFreed(class(k), p)
 	}
 	if s := &c.slabs[k]; s.page != p {

@@ -1,21 +1,21 @@
 package heap
 
-// An orphan is an unlinked block that was still protected when its guard would have freed it. It is on no
-// list, and a hint leads to its page, so any peer can free it. A stopped peer thus keeps no other's memory.
+// An orphan is an unlinked block that was still protected when its guard would have freed it. It is on no list, and a
+// hint leads to its page, so any peer can free it. A stopped peer thus holds back no memory of other peers.
 //
 // Invariant: an orphan's state changes only while its page is owned. So whoever owns the page can tell the
 // state word from payload, and knows that the block is not freed and used again meanwhile.
 //
-// The hint is set after the state, by a guard whose intent names the block, and is cleared by the page's owner.
-// If either dies half-way, the guard's adopter or the page's reaper sets it again.
+// The hint is set after the state, by a guard whose intent names the block, and is cleared by the page's owner. If
+// either dies half-way, the guard's adopter or the page's reaper sets the hint again.
 
 import "github.com/casement/casement/internal/shm"
 
-// HintOrphan tells others of a block that has become an orphan.
+// HintOrphan tells other peers of a block that has become an orphan.
 func (h *Heap) HintOrphan(block shm.Offset) { h.setHint(orphanHint, h.PageOf(block)) }
 
-// Orphans returns the orphans of up to most pages, from one on, and the page at which to go on. That is
-// zero after the last. The blocks are not protected.
+// Orphans returns the orphans of up to most hinted pages, beginning at page from. next is the page at which to go on,
+// or zero after the last page. The blocks are not protected.
 func (h *Heap) Orphans(from, most Page) (orphans []Block, next Page) {
 	end := h.committed()
 	for next = from; most > 0; next, most = next+1, most-1 {
@@ -55,10 +55,11 @@ func (h *Heap) hintIfOrphans(p Page) {
 	}
 }
 
-// OwnPageOf makes this peer the owner of a block's page, unless that has one. DisownPageOf must follow.
+// OwnPageOf makes this peer the owner of a block's page, unless the page has an owner.
+// DisownPageOf must follow a success.
 func (h *Heap) OwnPageOf(block shm.Offset) bool {
 	return h.PageOf(block) < h.committed() && h.acquire(h.PageOf(block))
 }
 
-// DisownPageOf gives the page up. It takes note of the blocks that have been freed there.
+// DisownPageOf gives the page up, and sets its hints for the blocks that have been freed there.
 func (h *Heap) DisownPageOf(block shm.Offset) { h.release(h.PageOf(block)) }

@@ -31,7 +31,7 @@ func (h *Heap) takeFree(p Page, r role, arg uint64) bool {
 	return d.role() == free && word.CompareAndSwap(d, d.next(r, arg))
 }
 
-// acquire makes us the owner of a page that has none.
+// acquire makes us the owner of a page that has no owner.
 func (h *Heap) acquire(p Page) bool {
 	h.touch(p)
 	return h.ownerOf(p).CompareAndSwap(0, h.peers.Self())
@@ -47,7 +47,7 @@ func (h *Heap) release(p Page) {
 		h.dismantle(p, free, freeHint)
 	}
 	h.ownerOf(p).Store(0)
-	h.refreshHints(p, true) // others dropped its hints while we owned it
+	h.refreshHints(p, true) // other peers dropped the page's hints while we owned it
 }
 
 // isEmpty reports whether p is a run, or a slab outside the reserve, with no block in use.
@@ -61,8 +61,8 @@ func (h *Heap) isEmpty(p Page, d descriptor) bool {
 	return count > 0 && p >= reservePages
 }
 
-// dismantle makes a page and its continuations free or hollow, and sets that hint. It begins
-// with the last, so that if we die our reaper finds the rest in a row.
+// dismantle makes a page and its continuations free or hollow, and sets the hint k. It begins with the last page, so
+// that if we die our reaper finds the rest in a row.
 func (h *Heap) dismantle(p Page, r role, k hint) {
 	n := 1 + h.continuations(p)
 	h.touchRow(p, n)
@@ -83,10 +83,11 @@ func (h *Heap) continuations(first Page) (n Page) {
 	return n
 }
 
-// claim returns the first of n pages in a row, which is ours and building. It prefers
-// free pages, the lowest first, then empty slabs, then hollow pages, and commits more memory last.
+// takePages takes n pages in a row, and returns the first, which is ours and building. It prefers free pages, the
+// lowest first, then empty slabs, then hollow pages, and commits more memory last. It waits for nobody: it repeats only
+// after it has gained pages, or another peer has grown the heap.
 func (h *Heap) takePages(a area, n Page) (Page, error) {
-	looks := regionPages + 4*n // at slabs that may be empty; a compaction finds any others
+	looks := regionPages + 4*n // at slabs that may be empty; a compaction finds any other empty slabs
 	for {
 		end := h.committed()
 		if err := h.requireShare(a.zone, n, &looks); err != nil {
@@ -153,7 +154,7 @@ func (h *Heap) takeFreeRow(a area, n Page) (Page, bool) {
 		if h.takeRow(p, n) {
 			return p, true
 		}
-		h.release(p) // another peer took one of them, which is progress
+		h.release(p) // another peer took one of the pages, which is progress
 	}
 }
 
@@ -171,9 +172,9 @@ func (h *Heap) takeRow(first, n Page) bool {
 	return true
 }
 
-// dismantleEmpty turns up to so many empty slabs and runs back into free pages, and reports whether it
-// found any. It looks only at pages in which a block has been freed since the last look, and counts
-// each off the looks that are left. The next call goes on from where those ran out.
+// dismantleEmpty turns up to wanted empty slabs and runs back into free pages, and reports whether it found any. It
+// looks only at pages in which a block has been freed since the last look, and takes one from *looks for each. If the
+// looks run out, the next call goes on from that page.
 func (h *Heap) dismantleEmpty(wanted Page, looks *Page) bool {
 	end := h.committed()
 	start, found := min(Page(h.nextEmpty.Load()), end), Page(0)

@@ -1,6 +1,6 @@
 package heap
 
-// What is needed to build a heap that takes another's place. Nobody else can see such a heap yet.
+// What an upgrade needs in order to build a heap that replaces an old heap. Nobody else can see the new heap yet.
 
 import (
 	"github.com/casement/casement/internal/fault"
@@ -8,8 +8,8 @@ import (
 	"github.com/casement/casement/internal/sys"
 )
 
-// AllocAt allocates the loose block that has this place and this size, which is a class's or a run's. Blocks
-// must be pinned in rising order, before any is allocated. The pages that it passes over become hollow.
+// AllocAt allocates a loose block at a given offset. The size must be that of a class or of a run. Calls must come in
+// rising order of offsets, and before any other allocation. The pages that AllocAt passes over become hollow.
 func (h *Heap) AllocAt(block shm.Offset, size shm.Size) error {
 	p, n := h.PageOf(block), Page(1)
 	if size > maxSmall {
@@ -33,7 +33,7 @@ func (h *Heap) AllocAt(block shm.Offset, size shm.Size) error {
 	return nil
 }
 
-// skipTo extends the heap up to a page. Only the low zone gets storage, since that is never trimmed.
+// skipTo extends the heap up to a page. Only the low zone gets storage, since the low zone is never trimmed.
 func (h *Heap) skipTo(end Page) error {
 	if from, to := h.committed(), min(end, h.lowEnd()); from < to {
 		if err := h.commit(from, to-from); err != nil {

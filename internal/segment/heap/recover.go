@@ -21,8 +21,7 @@ func (h *Heap) touchRow(p, n Page) {
 	}
 }
 
-// ReleaseDead releases the pages that peers which are gone still own, in the groups
-// that one of them had touched.
+// ReleaseDead releases the pages whose owners are gone, in the groups that a dead peer had touched.
 func (h *Heap) ReleaseDead(touched uint64) {
 	end := h.committed()
 	for first := Page(0); first < end; first += groupPages {
@@ -53,10 +52,10 @@ func (h *Heap) releaseIfOwnerGone(p Page) {
 // HintRebuilder restores the hints that a dead or stopped peer was about to set. One goroutine uses it at a time.
 type HintRebuilder struct {
 	next   Page
-	deaths uint64 // the peers' count, when it was last at the first page
+	deaths uint64 // the peers' count of deaths, when the pass began
 }
 
-// Step goes on through some pages. It looks into the slabs in only one pass for each death.
+// Step goes on through some pages. It looks into the slabs in only one pass over the heap for each death.
 func (r *HintRebuilder) Step(h *Heap) {
 	const pagesPerStep = regionPages
 	if r.next == 0 {
@@ -76,7 +75,7 @@ func (r *HintRebuilder) Step(h *Heap) {
 	}
 }
 
-// summarize sets the summary's bit for each size class that p's group has a hint of, and for its orphans.
+// summarize sets the summary's bits for p's group: for each size class, and for orphans, if the group has such a hint.
 func (h *Heap) summarize(p Page) {
 	for k := range orphanHint + 1 {
 		if h.groups[p/groupPages].hints[k].Load() != 0 {

@@ -12,8 +12,8 @@ type Cache struct {
 	slabs [len(classSizes)]cachedSlab
 }
 
-// cachedSlab goes through a slab once, a section of up to 64 blocks at a time. Only a page's owner
-// allocates there, so a block that it has seen free stays so.
+// cachedSlab goes through a slab once, a section of up to 64 blocks at a time. Only a page's owner allocates there, so
+// a block that the owner has seen free stays free.
 type cachedSlab struct {
 	owned   bool
 	page    Page // the slab
@@ -21,7 +21,7 @@ type cachedSlab struct {
 
 	free      uint64            // a bit for each block of the section that is free and not yet taken
 	states    []shm.Word[State] // the section's
-	first     shm.Offset        // where its first block lies
+	first     shm.Offset        // where the section's first block lies
 	blockSize shm.Size
 
 	searchFrom Page // the slabs passed longest ago have gathered the most free blocks
@@ -59,8 +59,8 @@ func (h *Heap) isWorthCaching(size shm.Size) bool {
 	return h.hasPagesToCache()
 }
 
-// hasPagesToCache reports whether every peer can keep a few slabs without starving the others.
-// Leaves come in every size, so in a small heap that is nearly full a few peers would be too many.
+// hasPagesToCache reports whether every peer can keep a few slabs without starving the other peers. Leaves come in
+// every size, so in a small heap that is nearly full even a few peers' caches would hold too many pages.
 func (h *Heap) hasPagesToCache() bool {
 	const perPeer, small = 16, 256
 	if h.PageCount < small && h.IsNearCeiling() {
@@ -74,7 +74,7 @@ func (h *Heap) Flush(c *Cache) {
 	for i := range c.slabs {
 		s := &c.slabs[i]
 		if s.owned {
-			s.searchFrom = s.page // it may still have room
+			s.searchFrom = s.page // the slab may still have room
 		}
 		h.releaseCached(s)
 	}
@@ -126,7 +126,7 @@ func (h *Heap) allocSmall(s *cachedSlab, c class, r *Request) (shm.Offset, error
 	return r.take(s.next()), nil
 }
 
-// nextSection moves on to the slab's next section, or else to another slab's first.
+// nextSection moves on to the slab's next section, or else to the first section of another slab.
 func (h *Heap) nextSection(s *cachedSlab, c class, r *Request) error {
 	count := slabLayouts[c].count
 	s.section += sectionBlocks
@@ -146,16 +146,16 @@ func (h *Heap) nextSection(s *cachedSlab, c class, r *Request) error {
 }
 
 const (
-	// A visit to a slab reads all of its states, and is worthwhile if one in so many is free.
+	// A visit to a slab reads all of its states, and is worthwhile if one block in worthwhileShare is free.
 	worthwhileShare = 16
-	// Good visits make up for later ones, by this many slabs' worth of blocks at most.
+	// Good visits make up for later poor visits, by at most mostCredit slabs' worth of blocks.
 	mostCredit = 8
 )
 
-// nextSlab acquires another slab, in place of the full one that s may have.
+// nextSlab acquires another slab, in place of the full slab that s may have.
 //
-// Where blocks are replaced at random, the few that are free lie one to a slab, and each would cost
-// a visit. So once the visits have fallen short by a slab's worth of blocks, it adds a slab.
+// Where blocks are replaced at random, the few free blocks lie one to a slab, and each would cost a visit. So once the
+// visits have fallen short by a slab's worth of blocks, nextSlab adds a new slab.
 func (h *Heap) nextSlab(s *cachedSlab, c class, r *Request) (Page, error) {
 	h.releaseCached(s)
 	if s.shortfall >= slabLayouts[c].count {
@@ -174,7 +174,7 @@ func (h *Heap) nextSlab(s *cachedSlab, c class, r *Request) (Page, error) {
 	return p, err
 }
 
-// spareSlab makes a slab that is not needed, and so only from memory that is ample: the heap's lower half.
+// spareSlab makes a slab that only saves time, and so takes only memory that is ample: the heap's lower half.
 func (h *Heap) spareSlab(c class, r *Request) (p Page, ok bool) {
 	if r.isFixed() || r.avoid != nil {
 		return 0, false

@@ -1,6 +1,6 @@
 package heap
 
-// How much is free. These read only hints, a word for each group of pages.
+// How much of the heap is free. These functions read only hints, a word for each group of pages.
 
 import (
 	"math/bits"
@@ -11,12 +11,12 @@ import (
 // PagesFor returns how many pages in a row a block of this size needs.
 func PagesFor(size shm.Size) Page { return runPages(size) }
 
-// spareRowLength is the length of the row of free pages that a fragmented heap tries to keep. A block
-// can move only to a gap that holds it whole, so with no such row compaction could not begin.
+// spareRowLength is the length of the row of free pages that a fragmented heap tries to keep. A block can move only to
+// a gap that holds it whole, so with no such row compaction could not begin.
 func (g *Geometry) spareRowLength() Page { return g.PageCount / 16 }
 
-// MissingSpareRow returns the length of a spare row that the free pages would make, and do not, or else zero.
-// As the heap fills, a shorter row must do.
+// MissingSpareRow returns the length of a spare row for which there are enough free pages, but too scattered. It
+// returns zero if no row is missing. As the heap fills, a shorter row must do.
 func (h *Heap) MissingSpareRow() Page {
 	if h.PageCount-h.committed() >= h.spareRowLength() { // which is the usual case, and must be quick
 		return 0
@@ -38,7 +38,7 @@ func (h *Heap) FreePages() (all, longest Page) {
 	return all, longest
 }
 
-// vacantRows yields the rows of such pages, the lowest first.
+// vacantRows yields the rows of free, hollow or uncommitted pages, the lowest first.
 func (h *Heap) vacantRows(yield func(Row) bool) {
 	end, row := h.committed(), Row{}
 	lowest := min(h.nextHint(freeHint, 0, end, 1), h.nextHint(hollowHint, 0, end, 1))

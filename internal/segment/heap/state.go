@@ -17,7 +17,7 @@ const (
 	Loose           // the user's, until the user frees it
 	Live            // part of an object; the state names the guard that allocated it
 	Retired         // unlinked; the state names the guard that will free it
-	Orphaned        // unlinked, and anybody's to free: see orphan.go. The state names the guard that retired it
+	Orphaned        // unlinked, and any peer may free it: see orphan.go. The state names the guard that retired it
 )
 
 const (
@@ -41,7 +41,7 @@ func (h *Heap) stateOf(p Page, i int) *shm.Word[State] {
 	return shm.At[shm.Word[State]](h.mem, h.start(p)+shm.WordSize*shm.Offset(i))
 }
 
-// locate finds the state word of the block at off. That is nil if no block starts there.
+// locate finds the state word of the block at off. The word is nil if no block starts there.
 func (h *Heap) locate(off shm.Offset) (p Page, d descriptor, state *shm.Word[State]) {
 	p = h.PageOf(off)
 	if p >= h.committed() {
@@ -82,8 +82,8 @@ func (h *Heap) LookupUnprotected(off shm.Offset) (state State, size shm.Size) {
 	return state, size
 }
 
-// RequireSize abandons the operation if a block in use is shorter than its contents
-// claim. It believes small sizes, which can do no harm.
+// RequireSize abandons the operation if a block in use is shorter than its contents say. It does not check small
+// sizes, which can do no harm.
 func (h *Heap) RequireSize(block shm.Offset, size shm.Size) {
 	if size > PageSize {
 		h.requireSize(block, size)

@@ -1,6 +1,6 @@
 package heap
 
-// When memory goes back. hollow.go has how.
+// When memory goes back to the system. hollow.go says how.
 
 import (
 	"errors"
@@ -21,8 +21,8 @@ func (h *Heap) Trim() error {
 	return err
 }
 
-// trimFrom hollows out the free pages from p on that are wanted, for as long as goOn says.
-// It returns where to go on, or the largest page if there is no more to do.
+// trimFrom hollows out the free pages from p on that are wanted, for as long as goOn says. It returns the page at which
+// to go on, or the largest Page if there is no more to do.
 func (h *Heap) trimFrom(p Page, wanted func(Page) bool, goOn func() bool) (Page, error) {
 	end, shortages := h.committed(), h.header.shortages.Load()
 	for goOn() {
@@ -36,7 +36,7 @@ func (h *Heap) trimFrom(p Page, wanted func(Page) bool, goOn func() bool) (Page,
 		}
 		if n > 0 {
 			if err := h.hollowOut(p, n); err != nil {
-				_ = h.refill(p, p+n) // or else they stay hollow, which is safe
+				_ = h.refill(p, p+n) // if this fails the pages stay hollow, which is safe
 				return math.MaxUint64, err
 			}
 		}
@@ -45,19 +45,19 @@ func (h *Heap) trimFrom(p Page, wanted func(Page) bool, goOn func() bool) (Page,
 	return p, nil
 }
 
-// Trimmer gives back, in the background, the pages that have stayed free for a while. Of all
-// the peers, one does this at a time. It knows a page has stayed free by its generation.
+// Trimmer gives back, in the background, the pages that have stayed free for a while. One peer trims at a time. A
+// page's generation shows whether the page has stayed free.
 type Trimmer struct {
 	sampledAt time.Time
-	pages     []freePage // by page; nil while too few are free to be worth it
+	pages     []freePage // by page; nil while too few pages are free to be worth trimming
 	next      Page       // where trimming goes on, until the next sample
-	looks     Page       // at how many more slabs that may be empty it may look, until then
+	looks     Page       // how many more slabs that may be empty it may look at, until the next sample
 	failed    bool       // the file system cannot punch holes
 }
 
 type freePage struct {
 	generation uint32
-	samples    uint8 // in how many samples in a row it has been free, with that generation
+	samples    uint8 // in how many samples in a row the page has been free, with that generation
 }
 
 const (
@@ -71,7 +71,7 @@ const (
 	tickBudget = 10 * time.Millisecond
 )
 
-// Tick does a little of the work, if this peer is the trimmer or can become it.
+// Tick does a little trimming, if this peer is the trimmer or can become the trimmer.
 func (t *Trimmer) Tick(h *Heap, now time.Time) {
 	if h.file.IsLost() || !h.becomeTrimmer(now) {
 		*t = Trimmer{}
@@ -92,11 +92,11 @@ func (t *Trimmer) Tick(h *Heap, now time.Time) {
 	}
 }
 
-// becomeTrimmer reports whether this peer is the trimmer. It takes over from one that is gone
-// or has not ticked for a while. Two trimmers at once would only waste time.
+// becomeTrimmer reports whether this peer is the trimmer. It takes over from a trimmer that is gone or has not ticked
+// for a while. Two trimmers at once would only waste time.
 func (h *Heap) becomeTrimmer(now time.Time) bool {
 	trimmer, self := h.header.trimmer.Load(), h.peers.Self()
-	silence := uint64(now.UnixNano()) - h.header.trimmerSeenAt.Load() + uint64(sampleEvery) // its clock may be ahead
+	silence := uint64(now.UnixNano()) - h.header.trimmerSeenAt.Load() + uint64(sampleEvery) // the trimmer's clock may be ahead
 	isActive := !h.peers.Gone(trimmer) && silence < uint64(2*sampleEvery)
 	if trimmer != self && (isActive || !h.header.trimmer.CompareAndSwap(trimmer, self)) {
 		return false
@@ -110,7 +110,7 @@ func (t *Trimmer) dismantleSome(h *Heap) {
 	left := min(t.looks, perTick)
 	t.looks -= left
 	h.dismantleEmpty(left, &left)
-	if left > 0 { // it has seen them all
+	if left > 0 { // it has seen all the slabs that may be empty
 		t.looks = 0
 	}
 }

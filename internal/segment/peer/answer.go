@@ -9,8 +9,8 @@ type Answer status
 
 // The flags of an Answer.
 const (
-	Ready  = Answer(isReady)  // it is watching the request
-	Paused = Answer(isPaused) // it does not write
+	Ready  = Answer(isReady)  // the peer is polling the request
+	Paused = Answer(isPaused) // the peer does not write
 )
 
 // Say sets or clears a flag of this peer's answer.
@@ -24,7 +24,7 @@ func (r *Registry) Say(flag Answer, isSet bool) {
 	}
 }
 
-// AnswerOf returns Paused, Ready or zero, from a peer's slot, which may by now be another's.
+// AnswerOf returns Paused, Ready or zero, from a peer's slot. The slot may by now be another peer's.
 func (r *Registry) AnswerOf(id ID) Answer {
 	answer := Answer(r.slots[id%MaxSlots].status.Load())
 	if answer&Paused != 0 {
@@ -47,7 +47,7 @@ func (r *Registry) Occupants() (ids []ID) {
 // Describe returns what an occupant's slot says of it.
 func (r *Registry) Describe(id ID) Info { return r.slots[id%MaxSlots].info(id) }
 
-// TimeBetweenTicks returns at least the time for which TicksToSkip lets a peer sleep.
+// TimeBetweenTicks returns an upper bound on the time for which TicksToSkip lets a peer sleep.
 func (r *Registry) TimeBetweenTicks() time.Duration {
 	return time.Duration(r.population()/peersPerTick) * longestShare
 }

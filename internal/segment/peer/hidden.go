@@ -1,16 +1,16 @@
 package peer
 
-// Processes can share a file's memory and not its locks: through an overlay and through its upper
-// directory, or from two gVisor sandboxes. Each would take the other for dead. So a joiner refuses if it finds
-// a hidden peer: one that is running, and whose lock it cannot see.
+// Processes can share a file's memory and not its locks: through an overlay and through its upper directory, or from
+// two gVisor sandboxes. Each process would take the other for dead. So a joiner refuses to join if it finds a hidden
+// peer: a peer that is running, and whose lock the joiner cannot see.
 //
-// A slot records the scope of its peer's locks. A peer of the joiner's own scope that holds no lock is dead. One of
+// A slot records the scope of its peer's locks. A peer of the joiner's own scope that holds no lock is dead. A peer of
 // another scope may be dead too, since the file may be a copy or have outlasted a reboot. So the joiner watches that
-// peer's pulse, which changes at each tick. A stopped peer has no pulse. Behind an overlay, its lock is
-// still in the kernel's list; in another sandbox, it passes for dead.
+// peer's pulse, which changes at each tick. A stopped peer has no pulse. Behind an overlay, its lock is still in the
+// kernel's list; in another sandbox, the stopped peer passes for dead.
 //
-// The joiner looks before it takes a slot, so that a refusal writes nothing. It looks again afterwards, so
-// of two that join at once, at least one sees the other.
+// The joiner looks before it takes a slot, so that a refusal writes nothing. It looks again afterwards, so of two peers
+// that join at once, at least one sees the other.
 
 import (
 	"fmt"
@@ -22,14 +22,15 @@ import (
 	"github.com/casement/casement/internal/sys"
 )
 
-// A joiner watches for a second, which is over a dozen ticks. It counts its polls, so that a pause of the whole machine is no silence.
+// A joiner watches for a second, which is over a dozen ticks. It counts its polls instead of reading the clock, so that
+// a halt of the whole machine does not make a peer seem silent.
 const pollEvery, polls = 5 * time.Millisecond, 200
 
 // Pulse shows joiners that this peer is running.
 func (r *Registry) Pulse() { r.changeStatus(status.nextPulse) }
 
-// refuseHidden returns an error if a hidden peer is running. It passes over the peers in
-// silent, and adds those that it has watched in vain.
+// refuseHidden returns an error if a hidden peer is running. It passes over the peers in silent, and adds to silent the
+// peers in which it has found no pulse.
 func (r *Registry) refuseHidden(scope sys.LockScope, silent map[ID]bool) error {
 	if shm.Simulated {
 		return nil
@@ -72,7 +73,7 @@ func (r *Registry) unlockedStrangers(scope sys.LockScope, silent map[ID]bool) ma
 	return found
 }
 
-// behindOverlay returns one of some peers whose lock is on another layer of the file, or zero.
+// behindOverlay returns a peer among these whose lock is on another layer of the file, or zero.
 func (r *Registry) behindOverlay(scope sys.LockScope, peers map[ID]status) ID {
 	locks := sync.OnceValue(r.file.LocksOnAnyLayer)
 	for id, s := range peers {

@@ -13,8 +13,8 @@ type Info struct {
 	Program string
 }
 
-// List returns the peers that are alive, this one included. In a crowd it may also return
-// one that has died and that the liveness scan has yet to reach.
+// List returns the peers that are alive, including this peer. In a crowd it may also return a dead peer that the
+// liveness scan has yet to reach.
 func (r *Registry) List() []Info {
 	var peers []Info
 	slots := r.usedSlots()
@@ -30,8 +30,8 @@ func (r *Registry) List() []Info {
 	return slices.DeleteFunc(peers, func(p Info) bool { return !r.Alive(p.ID) })
 }
 
-// sampleIsAlive asks the kernel about a few of many peers. That shows whether most have
-// died, in which case nobody may have been left to scan.
+// sampleIsAlive asks the kernel about a few of many peers. The sample shows whether most peers have died, in which case
+// nobody may have been left to make the liveness scan.
 func (r *Registry) sampleIsAlive(peers []Info) bool {
 	const sample = 32
 	for i := range sample {

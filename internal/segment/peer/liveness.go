@@ -6,7 +6,7 @@ func (r *Registry) Gone(id ID) bool {
 	return i >= len(r.slots) || id < MaxSlots || id > maxID || r.slots[i].id.Load() != id
 }
 
-// Alive asks the kernel whether id is still attached. A stopped peer is.
+// Alive asks the kernel whether id is still attached. A stopped peer is alive.
 func (r *Registry) Alive(id ID) bool { return id == r.self || !r.Gone(id) && r.locked(id) }
 
 // locked asks the kernel about the peer that a slot names, as occupant or as reaper.
@@ -18,8 +18,8 @@ func (r *Registry) Deaths() uint64 { return r.header.deaths.Load() }
 // RequestRecovery changes Deaths, so that every peer looks again for what the dead have left.
 func (r *Registry) RequestRecovery() { r.header.deaths.Add(1) }
 
-// ReapDead is a whole liveness scan. It asks the kernel about every peer, and for each
-// dead one calls releasePages with the memory that it had touched.
+// ReapDead is a whole liveness scan. It asks the kernel about every peer, and for each dead peer calls releasePages
+// with the memory that the peer had touched.
 func (r *Registry) ReapDead(releasePages func(touched uint64)) {
 	slots := r.usedSlots()
 	for i := range slots {
@@ -41,7 +41,7 @@ func (r *Registry) reapIfDead(slot *Slot, releasePages func(touched uint64)) (al
 		return false
 	}
 	if slot.id.Load() != id || id&reaping != 0 {
-		r.RequestRecovery() // another reaper may be stopped between its CAS and its own request
+		r.RequestRecovery() // another reaper may be stopped between its CAS and its own RequestRecovery
 	}
 	return !dead
 }

@@ -5,10 +5,9 @@
 // when the owner can no longer write, and not before. So an ID that has left its
 // slot is gone for good, and most callers need not ask the kernel.
 //
-// Joining takes effect at the CAS on the slot; a death before it leaves nothing.
-// Reaping a dead peer takes effect at the CAS that replaces its ID by the reaper's,
-// with the reaping flag. If the reaper dies, the slot again names a dead peer, still
-// with its record of touched memory, and is reaped again. Emptying the slot comes last.
+// Joining takes effect at the CAS on the slot; a death before that CAS leaves nothing. Reaping a dead peer takes effect
+// at the CAS that replaces its ID by the reaper's, with the reaping flag. If the reaper dies, the slot again names a
+// dead peer, still with its record of touched memory, and is reaped again. Emptying the slot comes last.
 package peer
 
 import (
@@ -35,9 +34,9 @@ const (
 	// releasing what the last occupant held.
 	reaping ID = 1 << 63
 
-	// Vacant is in a slot whose last occupant has left or been reaped, and zero in one that has
-	// had none. A slot never returns to zero, so a CAS from zero can take only an unused slot,
-	// however long ago its process read that zero.
+	// Vacant is in a slot whose last occupant has left or been reaped. A slot that has never had an occupant
+	// holds zero. A slot never returns to zero, so a CAS from zero can take only an unused slot, however long
+	// ago its process read that zero.
 	Vacant ID = 1
 )
 
@@ -50,10 +49,10 @@ type Header struct {
 	serial shm.Counter // the last serial number given out; each joiner adds one
 	used   shm.Counter // no slot from this index on has ever been taken; joiners raise it
 
-	// Hints, which the peer that claims a share of the liveness scan writes. See scan.go.
-	lastShare  shm.Counter // the Unix time, in nanoseconds, of the last claim
+	// Hints, written by the peer that begins a share of the liveness scan. See scan.go.
+	lastShare  shm.Counter // the Unix time, in nanoseconds, at which the last share began
 	nextSlot   shm.Counter // where the next share begins
-	population shm.Counter // how many slots were occupied at the last claim
+	population shm.Counter // how many slots were occupied when the last share began
 	_          uint64
 
 	deaths shm.Counter // changes whenever there may be something to recover; anyone adds one
@@ -70,9 +69,9 @@ func (h *Header) SkipMoreSerials(n uint64) { h.serial.Add(n) }
 // peer that id names writes the rest.
 type Slot struct {
 	id      shm.Word[ID]     // zero or Vacant if the slot is empty
-	touched shm.Counter      // the parts of the heap in which it may own pages; set before it owns them
+	touched shm.Counter      // the parts of the heap in which the peer may own pages; set before it owns them
 	status  shm.Word[status] // zeroed when the slot is emptied
-	program [3]shm.Counter   // for people to read: the start of its name, padded with zeros
+	program [3]shm.Counter   // for people to read: the start of the program's name, padded with zeros
 }
 
 // Registry is one attachment's view of the peers.
@@ -83,8 +82,8 @@ type Registry struct {
 	self   ID
 }
 
-// Join takes a slot, an empty one if it can. If the slot was a dead peer's, inherited
-// is that peer's record of touched memory, and the caller must release its pages there.
+// Join takes a slot, and prefers an empty slot. If the slot was a dead peer's, inherited is that peer's record of
+// touched memory, and the caller must release the dead peer's pages there.
 func Join(header *Header, slots []Slot, file sys.Backing, program string) (r *Registry, inherited uint64, err error) {
 	r = &Registry{header: header, slots: slots, file: file}
 	if err := file.RefuseOtherMachines(); err != nil {
@@ -99,7 +98,7 @@ func Join(header *Header, slots []Slot, file sys.Backing, program string) (r *Re
 	}
 	r.ownSlot().describe(program, scope)
 	if err := r.refuseHidden(scope, silent); err != nil {
-		return nil, 0, err // to the others, a death
+		return nil, 0, err // to the other peers, this is a death
 	}
 	if r.Gone(r.self) {
 		return nil, 0, fmt.Errorf("%w: a process that cannot see this one's file lock has taken it for dead", fault.ErrBusy)

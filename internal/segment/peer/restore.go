@@ -2,8 +2,8 @@ package peer
 
 import "github.com/casement/casement/internal/sys"
 
-// Restore prepares the peers of a copy that nobody has joined yet. They hold no lock on its file, and so are dead.
-// Giving them that file's scope spares the first joiner a second of watching them.
+// Restore prepares the peers of a restored file that nobody has joined yet. They hold no lock on that file, and so are
+// dead. Giving them the file's scope spares the first joiner a second of watching their pulses.
 func Restore(header *Header, slots []Slot, scope sys.LockScope) {
 	const mostLost = 1 << 20 // a joiner may have taken a slot during the copy, after the count was copied
 	header.SkipMoreSerials(mostLost)

@@ -2,7 +2,8 @@ package peer
 
 import "github.com/casement/casement/internal/sys"
 
-// status is what a peer tells others of itself, in one word of its slot. It is zero until the peer has written it.
+// status is what a peer tells the other peers about itself, in one word of its slot. It is zero
+// until the peer has written it.
 type status uint64
 
 const (
@@ -19,7 +20,7 @@ func (s status) pid() int             { return int(s & pidMask) }
 func (s status) pulse() uint8         { return uint8(s>>pulseShift) & pulseMask }
 func (s status) scope() sys.LockScope { return sys.LockScope(s >> scopeShift) }
 
-// nextPulse skips zero, which a slot that is being emptied has.
+// nextPulse skips zero, which is the pulse of a slot that is being emptied.
 func (s status) nextPulse() status {
 	return s&^(pulseMask<<pulseShift) | status(s.pulse()%pulseMask+1)<<pulseShift
 }
@@ -32,7 +33,7 @@ func (r *Registry) changeStatus(change func(status) status) {
 	}
 }
 
-// Trust tells others that this peer takes the segment to be sound.
+// Trust tells the other peers that this peer takes the segment to be sound.
 func (r *Registry) Trust() { r.ownSlot().status.SetBits(trusts) }
 
 // AnotherTrusts reports whether a living peer has called Trust.
