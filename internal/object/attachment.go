@@ -74,6 +74,27 @@ func (a *Attachment) Close() error {
 	return nil
 }
 
+// KindOf returns the kind of the object with a name.
+func (a *Attachment) KindOf(name string) (kind Kind, err error) {
+	err = a.Directory.Use(Spec{Name: name}, func(e Entry) (err error) {
+		kind, err = e.KnownKind()
+		return err
+	})
+	if err != nil {
+		return nil, a.WrapUnknown(name, err)
+	}
+	return kind, nil
+}
+
+// Remove removes the named object of a kind, and frees what it holds.
+func (a *Attachment) Remove(kind Kind, name string) error {
+	a.Segment.Gate.GiveWay()
+	return a.Wrap(kind, name, a.Directory.use(&Spec{Name: name, Kind: kind}, func(g *offptr.Guard, e Entry) (bool, error) {
+		g.IsThorough = true
+		return a.Directory.remove(g, e)
+	}))
+}
+
 // Shared returns the attachment's single T, which is zero at first. A structure keeps in its T what its handles on
 // different objects have in common.
 func Shared[T any](a *Attachment) *T {

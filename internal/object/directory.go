@@ -15,6 +15,7 @@ package object
 
 import (
 	"fmt"
+	"io/fs"
 	"sync"
 	"unsafe"
 
@@ -120,6 +121,46 @@ func (d *Directory) find(g *offptr.Guard, name string) (Entry, bool) {
 	}
 	g.CopyHazard(chain.TargetSlot, p.At.Block())
 	return d.entry(p.At), true
+}
+
+// Use finds or makes an object, and runs f while it cannot be freed.
+func (d *Directory) Use(spec Spec, f func(Entry) error) error {
+	d.gate.GiveWay()
+	return d.use(&spec, func(_ *offptr.Guard, e Entry) (bool, error) { return true, f(e) })
+}
+
+// use is Use in which f also gets the directory's guard that protects the entry. If f
+// reports false, the object has been removed, and use starts again.
+func (d *Directory) use(spec *Spec, f func(*offptr.Guard, Entry) (done bool, err error)) error {
+	if err := spec.valid(); err != nil {
+		return err
+	}
+	return d.guards.With(func(g *offptr.Guard) error {
+		for {
+			e, err := d.findOrCreate(g, spec)
+			if err != nil {
+				return err
+			}
+			if done, err := f(g, e); done || err != nil {
+				return err
+			}
+		}
+	})
+}
+
+func (d *Directory) findOrCreate(g *offptr.Guard, spec *Spec) (Entry, error) {
+	spec.made = 0
+	for {
+		if e, found := d.find(g, spec.Name); found {
+			return e, spec.accept(e)
+		}
+		if spec.MustExist || spec.Types == nil {
+			return Entry{}, fs.ErrNotExist
+		}
+		if err := d.create(g, spec); err != nil {
+			return Entry{}, err
+		}
+	}
 }
 
 // create adds an object, unless another object of that name gets there first.

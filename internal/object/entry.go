@@ -1,7 +1,10 @@
 package object
 
 import (
+	"fmt"
+
 	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/offptr/chain"
 	"github.com/casement/casement/internal/segment/heap"
@@ -62,6 +65,26 @@ func (e Entry) Kind() Kind { return e.dir.kinds.Find(e.tag()) }
 // KindName names the object's kind, known or not.
 func (e Entry) KindName() string { return e.dir.kinds.name(e.tag()) }
 
+// KnownKind is Kind that returns an error in place of nil.
+func (e Entry) KnownKind() (Kind, error) {
+	kind := e.Kind()
+	if kind == nil {
+		return nil, fmt.Errorf("%w: a later release made this %s", fault.ErrVersion, e.KindName())
+	}
+	return kind, nil
+}
+
+// requireKind returns an error unless the object is of kind k.
+func (e Entry) requireKind(k Kind) error {
+	switch found := e.tag(); {
+	case found.id() != k.ID():
+		return fmt.Errorf("%w: that name belongs to a %s", fault.ErrTypeMismatch, e.KindName())
+	case found != TagOf(k):
+		return fmt.Errorf("%w: it has version %d, and this release knows version %d", fault.ErrVersion, found.version(), k.Version())
+	}
+	return nil
+}
+
 func (e Entry) typesAt() shm.Offset { return e.headerAt.Plus(shm.SizeOf[entryHeader]()) }
 
 // descriptors returns the record of the object's types, in place.
@@ -70,6 +93,21 @@ func (e Entry) descriptors() []byte {
 	b := e.Env().Mem.Bytes(e.typesAt(), size)
 	e.Env().Heap.RequireSize(e.At.Offset(), e.typesAt().Minus(e.At.Offset())+size)
 	return b
+}
+
+// Types returns the recorded types of an object of kind k, one for each of k's roles. The caller must not change the slice.
+func (e Entry) Types(k Kind) []*layout.Type {
+	return e.dir.types.parse(e.descriptors(), len(k.Roles()))
+}
+
+// requireTypes returns an error that names the first difference from the recorded types.
+func (e Entry) requireTypes(k Kind, wanted []*layout.Type) error {
+	for i, recorded := range e.Types(k) {
+		if diff := e.dir.types.diff(wanted[i], recorded); diff != "" {
+			return fmt.Errorf("%w: %s%s", fault.ErrTypeMismatch, k.Roles()[i].prefix(), diff)
+		}
+	}
+	return nil
 }
 
 // Body returns the place of the body, which must have at least size bytes.

@@ -32,8 +32,8 @@ type Ephemeral interface {
 	WindUp(e Entry, reader *offptr.Guard)
 }
 
-// creatorLeft is no peer's id, and so is gone.
-const creatorLeft peer.ID = 1
+// creatorLeft says that the creating handle is closed. It is no peer's ID, and so is gone.
+const creatorLeft = peer.Vacant
 
 // creator returns nil unless the object is ephemeral.
 func (e Entry) creator() *shm.Word[peer.ID] {
@@ -92,18 +92,4 @@ func (d *Directory) disposeIfAbandoned(name string) error {
 		return nil
 	}
 	return err
-}
-
-// abandon ends the object, if this handle has created it. It runs before the handle's guards are
-// released, and a second call waits for the first.
-func (h *Handle[S]) abandon() {
-	if !h.isCreator {
-		return
-	}
-	h.abandoned.Do(func() {
-		_ = fault.Try(func() {
-			h.creator.Store(creatorLeft)
-			_ = h.entry.windUp() // if this fails, a sweep winds the object up
-		})
-	})
 }

@@ -27,7 +27,7 @@ type Adoptable interface {
 // sweepCounts lies in the segment's root.
 type sweepCounts struct {
 	asked shm.Counter // WantSweeps raises it to 1, and each request adds one
-	done  shm.Counter // the sum of asked and the deaths, as read before the last complete sweep
+	done  shm.Counter // after a complete sweep, the sweeper stores the sum of asked and the deaths, as it read them before
 }
 
 // WantSweeps implements offptr.Sweeper.

@@ -3,7 +3,6 @@ package object
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
 	"sync"
 
 	"github.com/casement/casement/codec"
@@ -24,11 +23,6 @@ func marshalTypes(types []*layout.Type) (b []byte) {
 		b = append(b, descriptor...)
 	}
 	return b
-}
-
-// Types returns the recorded types of an object of kind k, one for each of k's roles. The caller must not change the slice.
-func (e Entry) Types(k Kind) []*layout.Type {
-	return e.dir.types.parse(e.descriptors(), len(k.Roles()))
 }
 
 // typeCache remembers the recorded types that an attachment has met, and which of the program's types they match.
@@ -90,14 +84,4 @@ func parseTypes(b []byte, n int) []*layout.Type {
 		types[i], b = t, b[end:]
 	}
 	return types
-}
-
-// requireTypes returns an error that names the first difference from the recorded types.
-func (e Entry) requireTypes(k Kind, wanted []*layout.Type) error {
-	for i, recorded := range e.Types(k) {
-		if diff := e.dir.types.diff(wanted[i], recorded); diff != "" {
-			return fmt.Errorf("%w: %s%s", fault.ErrTypeMismatch, k.Roles()[i].prefix(), diff)
-		}
-	}
-	return nil
 }

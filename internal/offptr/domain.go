@@ -36,16 +36,6 @@ func (l *GuardList) All(mem shm.Memory) iter.Seq2[Ptr[Record], *Record] {
 	}
 }
 
-// CountOwnedGuards returns how many guards of g's domain have an owner.
-func (g *Guard) CountOwnedGuards() (n int) {
-	for _, r := range g.domain.Guards.All(g.domain.Mem) {
-		if r.owner.Load() != 0 {
-			n++
-		}
-	}
-	return n
-}
-
 // Env is what all the domains of an attachment share.
 type Env struct {
 	Mem   shm.Memory

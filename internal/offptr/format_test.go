@@ -11,6 +11,7 @@ import (
 
 func TestFormat(t *testing.T) {
 	formattest.Struct[GuardList](t, segment.GuardListSize, "first@0 orphans@8")
+	formattest.Struct[Block](t, 8, "nextRetired@0")
 	formattest.Struct[Record](t, 128, "commitHazard@0 next@8 object@16 owner@24 retired@32 freeing@48 activity@56 "+
 		"hazards@64 allocating@96 unlinking@112")
 	formattest.Struct[objectRecord](t, ObjectGuardSize, "Record@0 span@128 commit@136 tally@144")

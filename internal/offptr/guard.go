@@ -64,6 +64,16 @@ func (g *Guard) Env() *Env { return g.domain.Env }
 
 func (g *Guard) state(status heap.Status) heap.State { return heap.GuardedState(status, g.at.Offset()) }
 
+// CountOwnedGuards returns how many guards of g's domain have an owner.
+func (g *Guard) CountOwnedGuards() (n int) {
+	for _, r := range g.domain.Guards.All(g.domain.Mem) {
+		if r.owner.Load() != 0 {
+			n++
+		}
+	}
+	return n
+}
+
 // CopyHazard protects, in a higher slot, a block that is protected already.
 func (g *Guard) CopyHazard(slot int, block Ptr[Block]) { g.hazards[slot].StoreRelease(block) }
 
@@ -78,7 +88,7 @@ func (g *Guard) Protects(block Ptr[Block]) bool {
 }
 
 // Protect returns the block that link points to, protected in a slot. The link
-// must lie in a root, and point only to linked blocks.
+// must lie in a root, and point only to linked blocks. Protect repeats only when the link has changed.
 func Protect[T any](g *Guard, slot int, link *Link[T]) Ptr[T] {
 	for {
 		p := link.Load()

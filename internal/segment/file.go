@@ -126,6 +126,20 @@ func Anonymous(size int64, c Config) (*Segment, error) {
 	return build("", file, size, NewGeometry(uint64(size)), c)
 }
 
+// InMemory builds a segment that only this process can reach.
+func InMemory(size int64, c Config) (*Segment, error) {
+	if err := errors.Join(ValidSize(size), c.valid()); err != nil {
+		return nil, err
+	}
+	file, err := sys.CreateInMemory(size)
+	if err != nil {
+		return nil, err
+	}
+	shm.AllowFakeClocks()
+	c.activity = newActivity()
+	return buildOn("", file, size, NewGeometry(uint64(size)), c)
+}
+
 // build makes a segment in an empty file. After a failure the file is closed.
 func build(name string, file *sys.File, size int64, g Geometry, c Config) (s *Segment, err error) {
 	if c.HasMode {
@@ -217,6 +231,22 @@ func FromFile(f *os.File, c Config) (*Segment, error) {
 		return nil, err
 	}
 	return Load(f.Name(), file, c)
+}
+
+// Reopen makes another attachment to the same segment.
+func (s *Segment) Reopen(c Config) (_ *Segment, err error) {
+	if s.Pace != nil {
+		c.activity = s.Pace.activity
+	}
+	var file sys.Backing
+	err = s.Do(func() (err error) {
+		file, err = s.file.Reopen()
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return Load(s.name, file, c) // outside Do, since a joiner waits for a backup, and a backup waits for Do
 }
 
 // Load attaches to the segment in a file, which it takes over. After a failure the file is closed.

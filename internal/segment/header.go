@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"io/fs"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/segment/heap"
@@ -72,6 +73,22 @@ func (h header) geometry() Geometry {
 	g.BucketsAt, g.Buckets = h.BucketsAt, int(h.Buckets)
 	g.Heap = h.Heap
 	return g
+}
+
+// withCeiling returns the header of the same contents under a ceiling that is no lower.
+func (h header) withCeiling(size uint64) (header, error) {
+	if size < h.Size {
+		return h, fmt.Errorf("%w: size %d is below the backup's ceiling of %d bytes, and a segment cannot shrink", fs.ErrInvalid, size, h.Size)
+	}
+	if size == h.Size {
+		return h, nil
+	}
+	g, err := h.geometry().WithPagesAt(size, h.Heap.PagesAt)
+	if err == nil && g.Heap.PageCount < h.Heap.PageCount {
+		err = badBackup("the backup is damaged: its segment has more pages than fit")
+	}
+	h.Size, h.Heap = size, g.Heap
+	return h, err
 }
 
 func (h header) encode() []byte {

@@ -66,22 +66,6 @@ func restoreFile(file *sys.File, size uint64, from io.Reader, mode fs.FileMode) 
 	return file.Sync() // or a power failure could leave the name without the contents
 }
 
-// withCeiling returns the header of the same contents under a ceiling that is no lower.
-func (h header) withCeiling(size uint64) (header, error) {
-	if size < h.Size {
-		return h, fmt.Errorf("%w: size %d is below the backup's ceiling of %d bytes, and a segment cannot shrink", fs.ErrInvalid, size, h.Size)
-	}
-	if size == h.Size {
-		return h, nil
-	}
-	g, err := h.geometry().WithPagesAt(size, h.Heap.PagesAt)
-	if err == nil && g.Heap.PageCount < h.Heap.PageCount {
-		err = badBackup("the backup is damaged: its segment has more pages than fit")
-	}
-	h.Size, h.Heap = size, g.Heap
-	return h, err
-}
-
 // fillSegment writes h and the rest of a backup's contents to a mapped file. pages is the length of the backup's heap.
 func fillSegment(file *sys.File, mem shm.Memory, h header, pages heap.Page, r *backupReader) error {
 	g, root := h.geometry(), shm.At[root](mem, 0)

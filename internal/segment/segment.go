@@ -4,6 +4,7 @@ package segment
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"sync/atomic"
@@ -169,6 +170,17 @@ func (s *Segment) Deaths() uint64 { return s.Peers.Deaths() }
 // Symmetric reports whether the mapping is at the address agreed at creation.
 func (s *Segment) Symmetric() bool { return uint64(uintptr(s.Mem.Base())) == s.header.Address }
 
+var errNoFile = fmt.Errorf("%w: it has no file, and no other process can reach it (Reopen gives another attachment here)", errors.ErrUnsupported)
+
+// realFile returns the file, for a call that a segment in memory cannot serve.
+func (s *Segment) realFile() (*sys.File, error) {
+	file, ok := s.file.(*sys.File)
+	if !ok {
+		return nil, errNoFile
+	}
+	return file, nil
+}
+
 // File returns a new descriptor for the segment.
 func (s *Segment) File() (f *os.File, err error) {
 	err = s.Do(func() error {
@@ -205,6 +217,9 @@ func WrapName(name string, err error) error {
 	}
 	return wrapAs(fmt.Sprintf("segment %.300q", name), err)
 }
+
+// WrapInMemory is WrapName for a segment in memory.
+func WrapInMemory(err error) error { return wrapAs("in-memory segment", err) }
 
 func wrapAs(subject string, err error) error {
 	if fault.IsBare(err) {

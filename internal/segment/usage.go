@@ -29,7 +29,7 @@ import (
 // usage lies in the file's first sector, which a disk writes whole.
 type usage struct {
 	state shm.Word[peer.ID] // closed, opening, inUse, or the peer that is closing the file; changed by CAS
-	boot  shm.Counter       // the sys.Boot of the last peer to find the file closed or sound
+	boot  shm.Counter       // each peer that finds the file closed or sound stores its sys.Boot
 }
 
 const (
@@ -57,9 +57,8 @@ func (u *usage) isFromAnotherBoot() bool {
 // skipLostSerials precedes joining. After a power failure the disk may have an old count of peers, and a newer page
 // that names a later peer, as in a mutex. That peer's ID must not be given out again.
 func skipLostSerials(mem shm.Memory) {
-	const mostLost = 1 << 20
 	if shm.At[usage](mem, usageAt).isFromAnotherBoot() {
-		shm.At[root](mem, 0).peers.SkipMoreSerials(mostLost)
+		shm.At[root](mem, 0).peers.SkipLostSerials()
 	}
 }
 

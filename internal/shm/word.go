@@ -84,7 +84,7 @@ func (w *Word[T]) ClearBits(mask T) {
 	atomic.AndUint64(&w.v, ^uint64(mask))
 }
 
-// Raise makes the value at least v.
+// Raise makes the value at least v. It repeats only when another writer has changed the word.
 func (w *Word[T]) Raise(v T) {
 	for {
 		old := w.Load()

@@ -11,11 +11,9 @@ package sync
 // attachment has at most one.
 
 import (
-	"context"
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/casement/casement/internal/segment"
 )
@@ -89,26 +87,4 @@ func yieldInProcess(nth int) bool {
 		runtime.Gosched()
 	}
 	return nth <= few
-}
-
-// sleepInProcess is the leader's sleep on a segment in memory.
-func (w *Waiter) sleepInProcess(ctx context.Context) {
-	q := w.Queue
-	b := listen(q.count)
-	defer b.stopListening(q.count)
-	isNotified := func() bool { return uint32(q.count.word.Load()) != uint32(w.armed) }
-	if !isNotified() {
-		var timeUp <-chan time.Time
-		if w.Limit != 0 {
-			timeUp = time.After(w.Limit)
-		}
-		select {
-		case <-b.rung:
-		case <-w.nextLook:
-		case <-timeUp:
-		case <-ctx.Done():
-		case <-q.life.Done():
-		}
-	}
-	w.timedOut = !isNotified()
 }

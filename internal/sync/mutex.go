@@ -25,8 +25,8 @@ var ErrNotOwner = errors.New("the mutex is not held by this attachment")
 
 // Mutex is the memory of the public Mutex.
 type Mutex struct {
-	owner    shm.Word[peer.ID]
-	unlocked EventCount
+	owner    shm.Word[peer.ID] // changed only by CAS
+	unlocked EventCount        // Unlock notifies it
 }
 
 // Lock implements the public Mutex.Lock.

@@ -69,6 +69,28 @@ func (w *Waiter) sleep(ctx context.Context) {
 	}
 }
 
+// sleepInProcess is the leader's sleep on a segment in memory.
+func (w *Waiter) sleepInProcess(ctx context.Context) {
+	q := w.Queue
+	b := listen(q.count)
+	defer b.stopListening(q.count)
+	isNotified := func() bool { return uint32(q.count.word.Load()) != uint32(w.armed) }
+	if !isNotified() {
+		var timeUp <-chan time.Time
+		if w.Limit != 0 {
+			timeUp = time.After(w.Limit)
+		}
+		select {
+		case <-b.rung:
+		case <-w.nextLook:
+		case <-timeUp:
+		case <-ctx.Done():
+		case <-q.life.Done():
+		}
+	}
+	w.timedOut = !isNotified()
+}
+
 const briefSleep = 100 * time.Microsecond
 
 // sleepHidden is a waiter's first sleep on a busy machine, while such sleeps are brief, as in request and reply.
@@ -134,24 +156,4 @@ func (w *Waiter) withdrawWatch() {
 		sys.FutexWakeOne(w.watch.word.Word)
 	}
 	w.watch = nil
-}
-
-// futexWait sleeps in the kernel while the word is value, until ctx or the queue's life ends.
-func (q *WaitQueue) futexWait(ctx context.Context, value uint32, limit time.Duration) (timedOut bool) {
-	word := q.count.word.Futex() // taken now: interrupt may outlive the mapping, and then even taking the address would fault
-	var awake atomic.Bool
-	defer awake.Store(true)
-	interrupt := func() {
-		for !awake.Load() { // the first wake-up may come before the sleep has begun
-			sys.FutexWake(word)
-			time.Sleep(200 * time.Microsecond)
-		}
-	}
-	if !shm.Simulated {
-		defer context.AfterFunc(q.life, interrupt)()
-		if ctx.Done() != nil {
-			defer context.AfterFunc(ctx, interrupt)()
-		}
-	}
-	return sys.FutexWait(word, value, limit)
 }

@@ -11,10 +11,9 @@ package sync
 // returned gets no context.
 //
 // A backup stops the lending for a while, through the segment's gate: see gate.go in package segment.
+// shortage.go says how a call waits when the pool has no context for it.
 
 import (
-	"errors"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -45,17 +44,13 @@ type Pool[T any] struct {
 	onlyFirst []*Call[T]
 	first     [1]*Call[T]
 
-	gate      *segment.Gate
-	prepare   func(*Call[T]) error
-	finish    func(all []*Call[T])
-	handovers atomic.Uint64          // how many searches have ended with a context
-	waiters   atomic.Int64           // how many searches are between two looks
-	onUse     atomic.Pointer[func()] // runs when a call takes a quiet context
+	gate    *segment.Gate
+	prepare func(*Call[T]) error
+	finish  func(all []*Call[T])
+	onUse   atomic.Pointer[func()] // runs when a call takes a quiet context
 
-	closing atomic.Pointer[chan struct{}] // made by the first search that sleeps; Close takes it away and closes it
-
-	growMu   sync.Mutex               // held while a context is being added
-	shortage atomic.Pointer[shortage] // nil, unless the last attempt has failed
+	growMu   sync.Mutex // held while a context is being added
+	shortage shortage
 
 	background sync.RWMutex // Close holds it, and InBackground shares it
 
@@ -67,9 +62,6 @@ type Pool[T any] struct {
 const (
 	stackHashBits = 5
 	minStackBits  = 11 // no goroutine's stack is under 2 KiB
-	// ContextPatience bounds the wait for a context when no more can be made and none changes hands: those that have
-	// them may be the caller's own callers.
-	ContextPatience = 5 * time.Second
 )
 
 // Init gives the pool its first context. prepare fills in each further context. finish runs once, when the pool is
@@ -158,7 +150,7 @@ func (p *Pool[T]) AcquireAtOnce() (*Call[T], error) { return p.acquireSlow(0) }
 func (p *Pool[T]) acquireSlow(patience time.Duration) (*Call[T], error) {
 	c, err := p.search(patience)
 	if err == nil {
-		p.handovers.Add(1)
+		p.shortage.handovers.Add(1)
 		p.byStack[stackHash(0)].Store(c)
 		p.byStack[stackHash(1)].Store(c) // the caller's own TryAcquire was higher on the stack
 	}
@@ -172,19 +164,19 @@ func (p *Pool[T]) search(patience time.Duration) (*Call[T], error) {
 	for !p.closed.Load() {
 		c, err := p.searchOnce()
 		if c == nil && err == nil {
-			p.awaitMaintenance()
+			p.shortage.awaitMaintenance(&p.closed)
 			continue
 		}
 		if !IsShortage(err) {
 			return c, err
 		}
-		if latest := p.handovers.Load(); deadline.IsZero() || latest != handovers { // other calls are getting their turns, so ours will come
+		if latest := p.shortage.handovers.Load(); deadline.IsZero() || latest != handovers { // other calls are getting their turns, so ours will come
 			deadline, handovers = p.now().Add(patience), latest
 		}
 		if shm.Simulated || !p.now().Before(deadline) {
 			return nil, err
 		}
-		p.awaitNextLook()
+		p.shortage.awaitNextLook(&p.closed)
 	}
 	return nil, fault.ErrClosed
 }
@@ -209,40 +201,6 @@ func (p *Pool[T]) searchOnce() (*Call[T], error) {
 		}
 	}
 	return c, err
-}
-
-// awaitMaintenance only yields, unless many calls are waiting. A crowd that yielded would keep maintenance from its turn.
-func (p *Pool[T]) awaitMaintenance() {
-	const few = 8
-	start, isCrowd := time.Now(), p.waiters.Add(1) > few
-	runtime.Gosched()
-	p.waiters.Add(-1)
-	if isCrowd && time.Since(start) > 0 { // a fake clock would stop for good if another goroutine wanted a lock of the caller's
-		p.awaitNextLook()
-	}
-}
-
-// awaitNextLook sleeps the longer, the more calls are waiting. Their looks must not take the cores from the calls that have the contexts.
-func (p *Pool[T]) awaitNextLook() {
-	const betweenLooks = 100 * time.Microsecond // of all the waiters together
-	waiters := p.waiters.Add(1)
-	defer p.waiters.Add(-1)
-	if p.closing.Load() == nil {
-		p.closing.CompareAndSwap(nil, new(make(chan struct{})))
-	}
-	closing := p.closing.Load()
-	if p.closed.Load() { // or else Close will find that channel
-		return
-	}
-	select {
-	case <-time.After(time.Duration(waiters) * betweenLooks):
-	case <-*closing: // Close may be waiting for us on a lock, and a fake clock stands still meanwhile
-	}
-}
-
-// IsShortage reports whether an error of Acquire means that no context can be added now.
-func IsShortage(err error) bool {
-	return errors.Is(err, fault.ErrNoSpace) || errors.Is(err, fault.ErrBusy)
 }
 
 // TryAcquireAny returns a context if any is idle, and otherwise nil.
@@ -322,24 +280,9 @@ func (p *Pool[T]) has(state uint64) bool {
 	return slices.ContainsFunc(*p.all.Load(), func(c *Call[T]) bool { return atomic.LoadUint64(&c.state) == state })
 }
 
-// shortage is a failure to add a context. That is slow, since it looks everywhere for memory, so it stands for a while.
-type shortage struct {
-	err   error
-	until time.Time
-}
-
-// standingShortage returns nil unless a failure still stands.
-func (p *Pool[T]) standingShortage() error {
-	if last := p.shortage.Load(); last != nil && time.Now().Before(last.until) && !shm.Simulated {
-		return last.err
-	}
-	return nil
-}
-
 // growUnlessFutile returns a context that has become idle, a dormant context, or a new context.
 func (p *Pool[T]) growUnlessFutile() (*Call[T], error) {
-	const standsAtLeast, standsPerTaken, longestAttempt = 10 * time.Millisecond, 4, time.Second
-	if err := p.standingShortage(); err != nil {
+	if err := p.shortage.standingError(); err != nil {
 		return nil, err
 	}
 	p.growMu.Lock()
@@ -347,24 +290,16 @@ func (p *Pool[T]) growUnlessFutile() (*Call[T], error) {
 	if c := p.takeIdle(); c != nil {
 		return c, nil
 	}
-	if err := p.standingShortage(); err != nil {
+	if err := p.shortage.standingError(); err != nil {
 		return nil, err
 	}
-	start := time.Now()
-	// After a recent failure the other searches do not wait for this attempt, and go on looking for idle contexts.
-	if last := p.shortage.Load(); last != nil && start.Sub(last.until) < longestAttempt {
-		p.shortage.Store(&shortage{last.err, start.Add(longestAttempt)})
-	}
+	start := p.shortage.beginAttempt()
 	grow := p.grow
 	if p.has(dormant) {
 		grow = p.wake
 	}
 	c, err := grow()
-	if IsShortage(err) {
-		p.shortage.Store(&shortage{err, time.Now().Add(max(standsAtLeast, standsPerTaken*time.Since(start)))})
-	} else {
-		p.shortage.Store(nil)
-	}
+	p.shortage.endAttempt(start, err)
 	return c, err
 }
 
@@ -447,9 +382,7 @@ func (p *Pool[T]) InBackground(f func()) {
 // Close ends the lending. It does not wait for the contexts that users' calls have.
 func (p *Pool[T]) Close() {
 	p.closed.Store(true) // first, since this ends any wait for a context
-	if closing := p.closing.Swap(nil); closing != nil {
-		close(*closing)
-	}
+	p.shortage.wakeWaiters()
 	p.background.Lock()
 	defer p.background.Unlock()
 	if p.drain() || shm.Simulated {

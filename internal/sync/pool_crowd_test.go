@@ -16,7 +16,7 @@ func TestCrowdAwaitsMaintenanceWithoutAFakeClock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var p Pool[int]
 		p.Init(new(segment.Gate), new(Call[int]), nil, nil)
-		p.waiters.Store(100)
+		p.shortage.waiters.Store(100)
 		start, result := time.Now(), make(chan error)
 		p.EachIdle(func(*int) {
 			go func() {

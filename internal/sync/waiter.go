@@ -57,6 +57,13 @@ const (
 	maxExtraYields = 256
 )
 
+// uptime is the time since the process started.
+type uptime = time.Duration
+
+var processStart = time.Now()
+
+func now() uptime { return time.Since(processStart) }
+
 // UntilTick returns the time to the process's next multiple of MaxSleep. All periodic work in an idle process happens
 // on these ticks, so that the process wakes once for all of it.
 func UntilTick() time.Duration { return MaxSleep - now()%MaxSleep }

@@ -3,9 +3,11 @@ package sync
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/sys"
 )
 
 // Host is the mapping in which an eventcount lies. It must be a pointer.
@@ -121,4 +123,24 @@ func (q *WaitQueue) follow(ctx context.Context, armed uint64) (leading bool) {
 	case <-q.life.Done():
 	}
 	return false
+}
+
+// futexWait sleeps in the kernel while the word is value, until ctx or the queue's life ends.
+func (q *WaitQueue) futexWait(ctx context.Context, value uint32, limit time.Duration) (timedOut bool) {
+	word := q.count.word.Futex() // taken now: interrupt may outlive the mapping, and then even taking the address would fault
+	var awake atomic.Bool
+	defer awake.Store(true)
+	interrupt := func() {
+		for !awake.Load() { // the first wake-up may come before the sleep has begun
+			sys.FutexWake(word)
+			time.Sleep(200 * time.Microsecond)
+		}
+	}
+	if !shm.Simulated {
+		defer context.AfterFunc(q.life, interrupt)()
+		if ctx.Done() != nil {
+			defer context.AfterFunc(ctx, interrupt)()
+		}
+	}
+	return sys.FutexWait(word, value, limit)
 }

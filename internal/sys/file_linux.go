@@ -142,6 +142,10 @@ const procDir = "/proc/self/fd/"
 
 func procPath(fd int) string { return procDir + strconv.Itoa(fd) }
 
+// OpenInherited opens afresh the file behind a descriptor that this process is said to have inherited. It leaves the
+// descriptor alone, since the number may belong to some other file.
+func OpenInherited(fd int) (*File, error) { return Open(procPath(fd), true) }
+
 // Reopen opens the file behind f afresh, so that the two share no locks.
 func Reopen(f *os.File) (file *File, err error) {
 	if err := CheckPlatform(); err != nil {

@@ -3,6 +3,7 @@ package sys
 import (
 	"errors"
 	"io"
+	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -57,4 +58,18 @@ func (f *File) Locked(at uint64) bool {
 	// The call is raw because it never blocks, and telling the runtime would wake its monitor thread.
 	_, _, errno := unix.RawSyscall(unix.SYS_FCNTL, uintptr(f.fd), unix.F_OFD_GETLK, uintptr(unsafe.Pointer(&lock)))
 	return errno != 0 || lock.Type != unix.F_UNLCK || f.Verify() != nil
+}
+
+// ShareLocked is Share for a description that holds the lock on one byte.
+func (f *File) ShareLocked(name string, at uint64) (*os.File, error) {
+	shared, err := f.Share(name)
+	if err != nil {
+		return nil, err
+	}
+	lock := writeLock(Extent{shm.Offset(at), 1})
+	if err := retry(func() error { return unix.FcntlFlock(shared.Fd(), unix.F_OFD_SETLK, &lock) }); err != nil {
+		_ = shared.Close()
+		return nil, err
+	}
+	return shared, nil
 }

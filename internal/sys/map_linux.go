@@ -3,6 +3,8 @@ package sys
 import (
 	"errors"
 	"fmt"
+	"math/bits"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -80,3 +82,22 @@ func Unmap(m shm.Memory) error {
 	}
 	return munmap(m)
 }
+
+// Blank replaces a mapping by zeroes, so that it keeps no file open and a late access does no harm. The zeroes are
+// mapped as shared, though with nobody, since private pages would count against ulimit -d.
+func Blank(m shm.Memory) error {
+	_, err := unix.MmapPtr(-1, 0, m.Base(), uintptr(m.Size()), unix.PROT_READ|unix.PROT_WRITE,
+		unix.MAP_SHARED|unix.MAP_ANONYMOUS|unix.MAP_FIXED|unix.MAP_NORESERVE)
+	_ = unix.Madvise(m.All(), unix.MADV_DONTDUMP)
+	return err
+}
+
+// addressBits is the width of the addresses that the kernel hands out.
+var addressBits = sync.OnceValue(func() int {
+	probe, err := unix.Mmap(-1, 0, 1, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil {
+		return 47
+	}
+	defer func() { _ = unix.Munmap(probe) }()
+	return bits.Len(uint(uintptr(unsafe.Pointer(unsafe.SliceData(probe)))))
+})

@@ -1,10 +1,24 @@
 package txn
 
 import (
+	"context"
+
 	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/segment/heap"
 )
+
+// Commit commits parts that a structure has made by itself, outside Do, and then releases them. They
+// stage in the order given, and may not read. After an error nothing has changed.
+func Commit(a *object.Attachment, parts ...Part) error {
+	tx := newTx(context.Background(), a)
+	defer tx.finish(false)
+	for _, p := range parts {
+		tx.members = append(tx.members, member{part: p})
+	}
+	return tx.commit()
+}
 
 // commit repeats its attempt until an attempt takes effect, or fails for a reason that the next attempt would meet too.
 func (tx *Tx) commit() error {

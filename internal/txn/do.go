@@ -14,19 +14,22 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
+// idle has the Tx values that no transaction is using. finish resets each before it comes back.
 var idle = sync.Pool{New: func() any { return new(Tx) }}
 
-func newTx() *Tx {
+func newTx(ctx context.Context, a *object.Attachment) (tx *Tx) {
 	if shm.Simulated { // the scheduler's runs must not depend on earlier runs
-		return new(Tx)
+		tx = new(Tx)
+	} else {
+		tx = idle.Get().(*Tx)
 	}
-	return idle.Get().(*Tx)
+	tx.ctx, tx.attachment = ctx, a
+	return tx
 }
 
 // Do implements the public txn.Do.
 func Do(ctx context.Context, a *object.Attachment, f func(*Ref) error) (err error) {
-	tx := newTx()
-	tx.ctx, tx.attachment = ctx, a
+	tx := newTx(ctx, a)
 	isCommitted := false
 	defer func() { tx.finish(isCommitted) }()
 	for {

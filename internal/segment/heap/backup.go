@@ -6,13 +6,15 @@ package heap
 import (
 	"iter"
 
-	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/sys"
 )
 
 // Contents yields the summaries and groups of the committed pages, and then the rows of pages that are in use. Where a
 // part lies follows from the heap's header and the earlier parts, so a restore can fill in each part as it is yielded.
-func (h *Heap) Contents() iter.Seq[sys.Extent] {
+func (h *Heap) Contents() iter.Seq[sys.Extent] { return h.partsWith(h.hasContents) }
+
+// partsWith yields the summaries and groups of the committed pages, and then the rows of pages that are wanted.
+func (h *Heap) partsWith(isWanted func(Page) bool) iter.Seq[sys.Extent] {
 	return func(yield func(sys.Extent) bool) {
 		end := h.committed()
 		if !yield(sys.Extent{At: h.SummariesAt, Size: end.summariesSize()}) || !yield(sys.Extent{At: h.GroupsAt, Size: end.groupsSize()}) {
@@ -20,7 +22,7 @@ func (h *Heap) Contents() iter.Seq[sys.Extent] {
 		}
 		for p := Page(0); p < end; p++ {
 			first := p
-			for p < end && h.hasContents(p) {
+			for p < end && isWanted(p) {
 				p++
 			}
 			if p > first && !yield(sys.Between(h.start(first), h.start(p))) {
@@ -37,13 +39,6 @@ func (h *Heap) hasContents(p Page) bool {
 		return h.descriptorOf(Page(d.arg())).Load().role() != punching
 	}
 	return !d.isVacant() && d.role() != punching
-}
-
-// RequireWithin abandons the operation unless the count of committed pages is possible in a heap of n pages.
-func (h *Heap) RequireWithin(n Page) {
-	if end := h.header.committed.Load(); end < reservePages || end > n {
-		fault.Corrupt("the heap claims to have committed %d of its %d pages", end, n)
-	}
 }
 
 // FinishRestore runs after the Contents have been filled in, which leaves the free pages without storage. It makes the

@@ -90,5 +90,5 @@ func RoundUp(size shm.Size) shm.Size {
 	if size <= maxSmall {
 		return classSizes[classFor(size)]
 	}
-	return runSize(runPages(size))
+	return runSize(PagesFor(size))
 }

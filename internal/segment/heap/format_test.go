@@ -20,6 +20,8 @@ func TestFormat(t *testing.T) {
 	formattest.Number(t, "a loose block's state", LooseState, 0xb10cca5e7a3e0001)
 	formattest.Number(t, "a live block's state", GuardedState(Live, 0x1000), 0x1002)
 	formattest.Number(t, "a retired block's state", GuardedState(Retired, 0x1000), 0x1003)
+	formattest.Number(t, "an orphan's state", GuardedState(Orphaned, 0x1000), 0x1004)
+	formattest.Number(t, "the hint of orphans", orphanHint, 60)
 	formattest.Number(t, "the hint of hollow pages", hollowHint, 61)
 	formattest.Number(t, "the hint of free pages", freeHint, 62)
 	formattest.Number(t, "the hint of empty pages", emptyHint, 63)

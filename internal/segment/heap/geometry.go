@@ -34,7 +34,7 @@ type group struct {
 	hints       [64]shm.Counter                  // for each hint, a bit for each page; anyone writes them
 }
 
-// summary has, for each hint, a bit for each of a region's groups in which that hint may be set.
+// summary has, for each hint, a bit for each of a region's groups in which that hint may be set. Anyone writes it.
 type summary [64]shm.Counter
 
 // Geometry says where the parts of a heap lie. The summaries and groups may lie before the pages or after them.
@@ -103,8 +103,8 @@ func (g *Geometry) Covers(off shm.Offset) bool { return g.PageOf(off) < g.PageCo
 
 func (g *Geometry) start(p Page) shm.Offset { return g.PagesAt + shm.Offset(p)*PageSize }
 
-// runPages returns the length of the run that holds a block of this size.
-func runPages(size shm.Size) Page { return Page((size + runHeader + PageSize - 1) / PageSize) }
+// PagesFor returns the length of the run that holds a block of this size.
+func PagesFor(size shm.Size) Page { return Page((size + runHeader + PageSize - 1) / PageSize) }
 
 // runSize returns the size of the block in a run of n pages.
 func runSize(n Page) shm.Size { return shm.Size(n)*PageSize - runHeader }

@@ -36,14 +36,14 @@ import (
 // Header is the heap's part of the segment's root.
 type Header struct {
 	committed shm.Word[Page] // the pages below this have storage, unless hollow; whoever commits more raises it
-	rebuilt   shm.Counter    // a hint: the peers' count of deaths at the last full rebuild of the hints
+	rebuilt   shm.Counter    // a hint: the peers' count of deaths, which a peer stores after a full rebuild of the hints
 
 	// These are hints too. The times are Unix nanoseconds.
 	trimmer       shm.Word[peer.ID]   // the peer that trims in the background; another peer takes over by CAS
 	trimmerSeenAt shm.Counter         // the trimmer writes it at each tick
-	punchedAt     shm.Counter         // when any peer last began to make pages hollow
+	punchedAt     shm.Counter         // any peer writes it when it begins to make pages hollow
 	shortages     shm.Counter         // a failing allocation adds one, which ends any trimming
-	fixedZone     shm.Word[packedRow] // where blocks that cannot move are to lie
+	fixedZone     shm.Word[packedRow] // where blocks that cannot move are to lie; any allocation may move it
 	_             uint64
 }
 
@@ -174,7 +174,7 @@ func (h *Heap) allocRun(r *Request) (shm.Offset, error) {
 	if r.Size > h.Largest() {
 		return 0, h.errFull
 	}
-	n := runPages(r.Size)
+	n := PagesFor(r.Size)
 	p, err := h.inZone(r, func(a area) (Page, error) { return h.takePages(a, n) })
 	if err != nil {
 		return 0, err
@@ -188,7 +188,7 @@ func (h *Heap) allocRun(r *Request) (shm.Offset, error) {
 // ExplainShortage adds to a request's error the figures that tell a full heap from a fragmented heap.
 func (h *Heap) ExplainShortage(size shm.Size, err error) error {
 	free, longest := h.FreePages()
-	if longest >= runPages(size) || free == 0 && size <= maxCached {
+	if longest >= PagesFor(size) || free == 0 && size <= maxCached {
 		return fmt.Errorf("%d bytes needed: %w", size, err)
 	}
 	return fmt.Errorf("%d bytes needed: %w (they take a block of %d; free pages have %d bytes, at most %d in a row)",

@@ -91,14 +91,18 @@ func (h *Heap) Generation() (sum uint64) {
 	return sum
 }
 
+// RequireWithin abandons the operation unless the count of committed pages is possible in a heap of n pages.
+func (h *Heap) RequireWithin(n Page) {
+	if end := h.header.committed.Load(); end < reservePages || end > n {
+		fault.Corrupt("the heap claims to have committed %d of its %d pages", end, n)
+	}
+}
+
 // Check verifies the pages of a heap at rest.
 func (h *Heap) Check() {
-	end := h.header.committed.Load()
-	if end < reservePages || end > h.PageCount {
-		fault.Corrupt("the heap claims to have committed %d of its %d pages", end, h.PageCount)
-	}
+	h.RequireWithin(h.PageCount)
 	var runEnd Page // the pages below this continue the last run seen
-	for p := range end {
+	for p := range h.committed() {
 		d := h.descriptorOf(p).Load()
 		owner := h.ownerOf(p).Load()
 		problem := ""

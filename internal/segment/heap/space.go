@@ -4,12 +4,7 @@ package heap
 
 import (
 	"math/bits"
-
-	"github.com/casement/casement/internal/shm"
 )
-
-// PagesFor returns how many pages in a row a block of this size needs.
-func PagesFor(size shm.Size) Page { return runPages(size) }
 
 // spareRowLength is the length of the row of free pages that a fragmented heap tries to keep. A block can move only to
 // a gap that holds it whole, so with no such row compaction could not begin.
@@ -28,6 +23,9 @@ func (h *Heap) MissingSpareRow() Page {
 	}
 	return wanted
 }
+
+// IsNearCeiling reports whether the heap has ever been seven eighths full.
+func (h *Heap) IsNearCeiling() bool { return h.committed() >= h.PageCount-h.PageCount/8 }
 
 // FreePages returns how many pages are free, hollow or uncommitted, and the most in a row.
 func (h *Heap) FreePages() (all, longest Page) {

@@ -82,6 +82,26 @@ func (h *Heap) LookupUnprotected(off shm.Offset) (state State, size shm.Size) {
 	return state, size
 }
 
+// InUse is a block that cannot be freed for the time being, so its state word cannot turn into payload.
+type InUse struct {
+	State *shm.Word[State]
+	Size  shm.Size
+}
+
+// Find returns the block at off, which the caller keeps from being freed. The size is zero if no
+// guard looks after a block there.
+func (h *Heap) Find(off shm.Offset) InUse {
+	_, d, state := h.locate(off)
+	if state == nil {
+		return InUse{}
+	}
+	state.PrefetchToWrite() // a load alone would get the cache line only in the shared state
+	if state.Load().Status() < Live {
+		return InUse{}
+	}
+	return InUse{state, d.layout().size}
+}
+
 // RequireSize abandons the operation if a block in use is shorter than its contents say. It does not check small
 // sizes, which can do no harm.
 func (h *Heap) RequireSize(block shm.Offset, size shm.Size) {

@@ -91,7 +91,7 @@ func (h *Heap) inZone(r *Request, search func(area) (Page, error)) (Page, error)
 		}
 	}
 	if r.isFixed() {
-		if p, found := h.inFixedZone(high, runPages(r.Size), search); found {
+		if p, found := h.inFixedZone(high, PagesFor(r.Size), search); found {
 			return p, nil
 		}
 	} else if p, found := h.outsideFixedZone(high, search); found {

@@ -62,8 +62,12 @@ type Header struct {
 // SkipSerials keeps the serial numbers up to last from being given out.
 func (h *Header) SkipSerials(last uint64) { h.serial.Raise(last) }
 
-// SkipMoreSerials keeps the next n from being given out.
-func (h *Header) SkipMoreSerials(n uint64) { h.serial.Add(n) }
+// SkipLostSerials is for a header whose count may be older than the rest of the segment. It skips more serial
+// numbers than can have been given out since.
+func (h *Header) SkipLostSerials() {
+	const mostLost = 1 << 20
+	h.serial.Add(mostLost)
+}
 
 // Slot is one attachment's record. Joiners and reapers change id by CAS. Only the
 // peer that id names writes the rest.

@@ -5,13 +5,6 @@ import (
 	"time"
 )
 
-// uptime is the time since the process started.
-type uptime = time.Duration
-
-var processStart = time.Now()
-
-func now() uptime { return time.Since(processStart) }
-
 // A yieldBackoff suspends one kind of yield after two slow yields close together. A single slow yield may be an
 // accident. Goroutines update it without a lock, and a lost update only changes when the next yield is tried.
 type yieldBackoff struct {

@@ -15,11 +15,7 @@ import (
 var ErrRunAgain = errConflict
 
 // Begin begins a transaction, and its first run. End must follow.
-func Begin(a *object.Attachment) *Tx {
-	tx := newTx()
-	tx.ctx, tx.attachment = context.Background(), a
-	return tx
-}
+func Begin(a *object.Attachment) *Tx { return newTx(context.Background(), a) }
 
 // Commit ends a run. Another run may follow ErrRunAgain, or a Wait that the caller has called.
 // All other results are final.

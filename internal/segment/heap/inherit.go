@@ -3,6 +3,8 @@ package heap
 // What an upgrade needs in order to build a heap that replaces an old heap. Nobody else can see the new heap yet.
 
 import (
+	"slices"
+
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/sys"
@@ -13,7 +15,7 @@ import (
 func (h *Heap) AllocAt(block shm.Offset, size shm.Size) error {
 	p, n := h.PageOf(block), Page(1)
 	if size > maxSmall {
-		n = runPages(size)
+		n = PagesFor(size)
 	}
 	if p >= h.committed() && p+n <= h.PageCount {
 		if err := h.skipTo(p); err != nil {
@@ -68,16 +70,5 @@ func (h *Heap) describeInherited(first, n Page, size shm.Size) {
 
 // Backed returns the parts of a heap at rest that must have storage.
 func (h *Heap) Backed() []sys.Extent {
-	end := h.committed()
-	parts := []sys.Extent{{At: h.SummariesAt, Size: end.summariesSize()}, {At: h.GroupsAt, Size: end.groupsSize()}}
-	for p := Page(0); p < end; p++ {
-		first := p
-		for p < end && !h.isHollow(p) {
-			p++
-		}
-		if p > first {
-			parts = append(parts, sys.Between(h.start(first), h.start(p)))
-		}
-	}
-	return parts
+	return slices.Collect(h.partsWith(func(p Page) bool { return !h.isHollow(p) }))
 }
