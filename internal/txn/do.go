@@ -140,8 +140,8 @@ func (tx *Tx) finish(isCommitted bool) {
 	tx.ctx, tx.attachment, tx.onFailure = nil, nil, tx.onFailure[:0]
 	if tx.failures > 0 {
 		tx.failures, tx.retriedAt, tx.holdsFirst, tx.rooms = 0, time.Time{}, false, nil
-		tx.shortSince = time.Time{}
 	}
+	tx.shortSince = time.Time{} // a run that is aborted after a shortage has counted no failure
 	if !shm.Simulated {
 		idle.Put(tx)
 	}
