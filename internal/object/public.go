@@ -24,7 +24,7 @@ func Of[S any, P Public[S]](s P) *Attachment { return (*Ref)(unsafe.Pointer(s)).
 // Bind makes a new public Segment stand for an attachment.
 func Bind[S any, P Public[S]](s P, a *Attachment) { s.ref().attachment = a }
 
-// Configure returns what a public package's options set. It ignores those that are nil.
+// Configure returns what a public package's options set. It ignores nil options.
 func Configure[Option ~func(*O), O any](opts []Option) (none O) {
 	if len(opts) == 0 {
 		return none // without allocating

@@ -27,7 +27,7 @@ type Spec struct {
 	made entryPtr // the entry that the latest search has created, if any
 }
 
-// ValidName returns an error unless an object, or a part of one, may have this name.
+// ValidName returns an error unless an object, or a part of an object, may have this name.
 func ValidName(name string) error {
 	if name == "" || len(name) > MaxName {
 		return fmt.Errorf("%w: a name must have 1 to %d bytes, not %d", fs.ErrInvalid, MaxName, len(name))

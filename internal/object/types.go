@@ -30,7 +30,7 @@ func marshalTypes(types []*layout.Type) (b []byte) {
 type typeCache struct {
 	mu       sync.Mutex
 	parsed   map[string][]*layout.Type // by their descriptors
-	matching map[[2]*layout.Type]bool  // the wanted type, and the recorded one
+	matching map[[2]*layout.Type]bool  // the wanted type, and the recorded type
 }
 
 // mostCached is how many results of each sort are kept, before all are forgotten.

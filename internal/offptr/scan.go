@@ -31,7 +31,7 @@ func (g *Guard) scanOrRenewSpares() (freedAny bool) {
 // keptBytes is how much a scan leaves on the retired list. Any further protected blocks become orphans.
 const keptBytes = scanBytes * shm.Normal
 
-// Scan frees the guard's retired blocks that nobody protects. They were all
+// Scan frees the guard's retired blocks that nobody protects. The blocks were all
 // unlinked before the hazards are read, so nobody can begin to protect them.
 func (g *Guard) Scan() (freedAny bool) { return g.scan(keptBytes) }
 

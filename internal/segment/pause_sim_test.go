@@ -66,11 +66,11 @@ func (t *pauseTrial) process(name string) (p *sim.Peer, s *segment.Segment) {
 }
 
 // coordinate adds a coordinator. It may fail only beside a process that is stopped, or after its own stop.
-func (t *pauseTrial) coordinate(name string, lead func(*segment.Segment) error) {
+func (t *pauseTrial) coordinate(name string, backUp func(*segment.Segment) error) {
 	p, s := t.process(name)
 	t.leaders = append(t.leaders, p)
 	p.Go(sim.AtOnce, func() {
-		if err := lead(s); !errors.Is(err, segment.ErrBusy) || !t.HasStopped() {
+		if err := backUp(s); !errors.Is(err, segment.ErrBusy) || !t.HasStopped() {
 			t.must(err)
 		}
 	})

@@ -13,7 +13,7 @@ func Spin(n int) {
 	if Simulated {
 		Step(Yield)
 	} else if n > 0 {
-		pause(n)
+		spin(n)
 	}
 }
 

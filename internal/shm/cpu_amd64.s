@@ -4,7 +4,7 @@ TEXT ·fence(SB), NOSPLIT, $0-0
 	MFENCE
 	RET
 
-TEXT ·pause(SB), NOSPLIT, $0-8
+TEXT ·spin(SB), NOSPLIT, $0-8
 	MOVQ n+0(FP), AX
 again:
 	PAUSE

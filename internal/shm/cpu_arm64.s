@@ -5,7 +5,7 @@ TEXT ·fence(SB), NOSPLIT, $0-0
 	RET
 
 // YIELD takes no time on most cores; ISB does.
-TEXT ·pause(SB), NOSPLIT, $0-8
+TEXT ·spin(SB), NOSPLIT, $0-8
 	MOVD n+0(FP), R0
 again:
 	ISB  $15

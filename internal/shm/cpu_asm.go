@@ -6,7 +6,7 @@ import "unsafe"
 
 func fence()
 
-func pause(n int)
+func spin(n int)
 
 //go:noescape
 func prefetch(p unsafe.Pointer, n Size)

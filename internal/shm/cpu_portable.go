@@ -13,7 +13,7 @@ func fence() {
 	own.Load()  // the barrier on ppc64le: a load begins with SYNC, and a swap only with LWSYNC
 }
 
-func pause(n int) {
+func spin(n int) {
 	const turnsPerUnit = 32
 	for range n * turnsPerUnit { // the compiler keeps an empty loop
 	}

@@ -30,7 +30,7 @@ type EventCount struct {
 const mayHaveSleepers = 1
 
 // Notify wakes the waiters. The condition must have been made true by a
-// sequentially consistent write, or be followed by one.
+// sequentially consistent write, or such a write must have come since.
 func (e *EventCount) Notify() {
 	if e.word.Load()&mayHaveSleepers != 0 {
 		e.wake(true)

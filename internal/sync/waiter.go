@@ -96,7 +96,7 @@ type Waiter struct {
 	wasShortOfThreads bool  // when the usual yields ran out
 	extraYields       int   // how many more yields the waiter then allowed itself
 	turns             int64 // how many yields of the thread the process has made during this waiter's yields
-	skippedYields     bool  // the machine is busy, and the waiter has not slept since it found that
+	skippedYields     bool  // the waiter has found the machine busy, and has not slept since
 
 	aboutToPark bool   // the next Wait is a sleep
 	armed       uint64 // the eventcount's value before the last look

@@ -62,7 +62,7 @@ func (m *missCount) record(hit bool) {
 	}
 }
 
-// NoteRun says how many messages pass between two waits. If they are many, a time slice that
+// NoteRun says how many messages pass between two waits. If the messages are many, a time slice that
 // a yield gives away is well spent by the other side, and a wake-up for each message would be a waste.
 func (q *WaitQueue) NoteRun(messages int) {
 	const many = 1024

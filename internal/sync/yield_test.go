@@ -90,7 +90,7 @@ func TestOnABusyMachineOnlyAStreamYields(t *testing.T) {
 	for run, want := range map[int]int{1: 1, 100_000: yields + 1} {
 		q.NoteRun(run)
 		if got := pausesBeforeParking(t, q); got != want {
-			t.Errorf("after a run of %d a waiter pauses %d times before it parks, want %d", run, got, want)
+			t.Errorf("after a run of %d a waiter waits %d times before it parks, want %d", run, got, want)
 		}
 	}
 }

@@ -16,19 +16,19 @@ func TestOneMachineAtATimeClaimsAFile(t *testing.T) {
 	const here = 1 << 40
 	file := env.Must(CreateAnonymous())
 	defer file.Close()
-	claim := func(boot uint64) (*File, error) {
+	lockFor := func(boot uint64) (*File, error) {
 		f := env.Must(OpenInherited(file.Descriptor()))
 		return f, f.lockForMachine(boot)
 	}
-	first, second := env.Must(claim(here)), env.Must(claim(here))
+	first, second := env.Must(lockFor(here)), env.Must(lockFor(here))
 	env.OK(t, first.Close())
 	for _, elsewhere := range []uint64{1, math.MaxUint64} {
-		f, err := claim(elsewhere)
+		f, err := lockFor(elsewhere)
 		env.Is(t, err, fault.ErrBusy, "another machine")
 		env.OK(t, f.Close())
 	}
 	env.OK(t, second.Close())
-	env.OK(t, env.Must(claim(1)).Close())
+	env.OK(t, env.Must(lockFor(1)).Close())
 }
 
 func TestAnotherDescriptionOfTheSameFileIsNotOurs(t *testing.T) {

@@ -25,7 +25,7 @@ type File struct {
 }
 
 // Opened is nil, or sees each new File under the build tag sim, so that a
-// scheduler can close those of a peer that it kills.
+// scheduler can close the files of a peer that it kills.
 var Opened func(*File)
 
 func newFile(fd int, temp string) *File {

@@ -103,15 +103,15 @@ func (tx *Tx) backOff() {
 	if !tx.retriedAt.IsZero() {
 		took = cmp.Or(time.Since(tx.retriedAt), least<<min(tx.failures, 16)) // on a fake clock no time has passed
 	}
-	pause := rand.N(min(max(took, least), most) * time.Duration(min(tx.failures, 4)))
+	delay := rand.N(min(max(took, least), most) * time.Duration(min(tx.failures, 4)))
 	switch {
-	case pause <= longestSpin:
+	case delay <= longestSpin:
 	case tx.shortSince.IsZero():
-		watch.Sleep(pause)
+		watch.Sleep(delay)
 	default: // the calls that have the per-call contexts may be waiting for the clock
-		time.Sleep(pause)
+		time.Sleep(delay)
 	}
-	for watch.Elapsed() < pause {
+	for watch.Elapsed() < delay {
 		shm.Spin(4)
 	}
 	tx.retriedAt = time.Now()

@@ -9,7 +9,7 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// Evacuation is a row of pages to be emptied. They are not locked: whatever another
+// Evacuation is a row of pages to be emptied. The pages are not locked: whatever another
 // call allocates there meanwhile just keeps its page in use.
 type Evacuation struct {
 	Row

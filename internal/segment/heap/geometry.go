@@ -18,7 +18,7 @@ const (
 	regionPages = 64 * groupPages
 
 	reservePages Page = 2
-	fewestPages  Page = 8 // the reserve, the low zone, and some above that
+	fewestPages  Page = 8 // the reserve, the low zone, and some pages above both
 
 	runHeader = shm.CacheLine // holds the run's one state word
 )

@@ -98,7 +98,7 @@ func TestSharesKeepTheirPaceAndGoRound(t *testing.T) {
 	c.scanAfter(20*time.Millisecond, c.b)
 	c.want("slots after 20 ms", c.nextSlot(), 850)
 	c.scanAfter(-time.Millisecond, c.a)
-	c.want("slots after a claim with a stale time", c.nextSlot(), 850)
+	c.want("slots after a share with a stale time", c.nextSlot(), 850)
 	c.scanAfter(-time.Hour, c.a)
 	c.want("slots after the clock is set back", c.nextSlot(), 1600)
 	c.want("reaped so far", c.reaped, 0)
