@@ -1,4 +1,4 @@
-// Package model tests the heap, the queue, the list, the skip list and the map against plain Go models.
+// Package model tests the heap, each structure, the semaphore and transactions against plain Go models.
 //
 // Package rapid draws a program of calls, which runs on one goroutine through two
 // mappings of a segment. Each result must be the model's, and at the end no byte may be
