@@ -143,8 +143,8 @@ func (a *Allocator) allocSlow(r heap.Request, effort offptr.Effort, spent *offpt
 	if retry() {
 		return block, err
 	}
-	if r.Zone >= heap.SparingHalf && a.heap.PageCount >= largeHeap && a.heap.RoomInSlabs() >= a.heap.PageCount/4 {
-		r.Zone = heap.OnlyHigh // the others' share is there, and it would take too long to gather
+	if r.Zone.IsProducing() && a.isShareInSlabs() {
+		r.Zone = heap.OnlyHigh
 	}
 	if effort == offptr.Reserve {
 		return a.heap.AllocReserve(r)
@@ -154,6 +154,12 @@ func (a *Allocator) allocSlow(r heap.Request, effort offptr.Effort, spent *offpt
 		a.compactor.makeRoom(r, effort, spent, retry)
 	}
 	return block, err
+}
+
+// isShareInSlabs reports whether a large heap has ample room in sparse slabs. That room then stands in for the
+// free pages that producers must leave, since compacting it into free pages would take too long.
+func (a *Allocator) isShareInSlabs() bool {
+	return a.heap.PageCount >= largeHeap && a.heap.RoomInSlabs() >= a.heap.PageCount/4
 }
 
 func (a *Allocator) try(r heap.Request) (shm.Offset, error) {

@@ -1,12 +1,14 @@
 package heap
 
-// A queue's producers can take memory faster than anybody frees it. So they leave a share of the room to
-// everything else, their own consumers included. It is counted from hints, and may be off by some pages.
-// A stage of a pipeline, which acks in one queue and pushes to another, leaves half of that share to the stages after it.
+// A queue's producers can take memory faster than anybody frees it. So they leave a share of the pages free
+// for everything else, their own consumers included. The free pages are counted from hints, and the count
+// may be off by some pages.
 //
-// Hundreds of consumers could spend all of that on guards and leases, which stay. Then no page would be left for the
-// copies by which they end their deliveries. So beyond the first few, those leave a smaller share. So do
-// the copies of retries, where a dead letter may need the room.
+// A stage of a pipeline, which acks in one queue and pushes to another, leaves half of that share to the later stages.
+//
+// Hundreds of consumers could spend that whole share on guards and leases, which are not freed. Then no page would be
+// left for the copies by which the consumers end their deliveries. So guards and leases, beyond the first few, must
+// leave a small share free. So must the copies that retries make, where a dead letter may need the room.
 
 import (
 	"fmt"
@@ -17,13 +19,13 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// shareOf returns how many of so many pages an allocation in the zone must leave free.
+// shareOf returns how many pages an allocation in the zone must leave free, in a heap that can have room pages in all.
 func (z Zone) shareOf(room Page) Page {
 	least := min(7*shm.Normal, room/8) // what the blocks of one dead letter's move may need
-	switch z {
-	case Sparing:
+	switch z.share() {
+	case wholeShare:
 		return max(room/16, least)
-	case SparingHalf:
+	case halfShare:
 		return max(room/32, least)
 	}
 	return min(max(room/32, least), 2*Page(Classes))
@@ -34,7 +36,7 @@ func (h *Heap) errShare(z Zone) error {
 	if h.roomInAll() < h.PageCount {
 		full = fmt.Errorf("%w on its file system, or in the memory behind that", fault.ErrNoSpace)
 	}
-	if z != Sparing {
+	if z.share() != wholeShare {
 		return fmt.Errorf("%w, but for the pages that are left to the calls in progress", full)
 	}
 	return fmt.Errorf("%w, but for the sixteenth that producers leave", full)
@@ -44,7 +46,7 @@ func (h *Heap) errShare(z Zone) error {
 type roomEstimate struct {
 	pages      atomic.Uint64
 	validUntil atomic.Int64  // a time.Duration since the process began
-	validBelow atomic.Uint64 // and until so many pages are committed
+	validBelow atomic.Uint64 // the estimate also ends once this many pages are committed
 }
 
 var processStart = time.Now()
@@ -68,10 +70,11 @@ func (h *Heap) roomInAll() Page {
 // LeavesShare reports whether the producers' share would still be free after a block of this size had taken new pages.
 func (h *Heap) LeavesShare(size shm.Size) bool { return h.leavesShare(Sparing, PagesFor(size)) }
 
-// HasSomeToSpare is LeavesShare for a page, and the smaller share.
+// HasSomeToSpare reports whether the small share would still be free after one more page had been taken.
 func (h *Heap) HasSomeToSpare() bool { return h.leavesShare(SparingSome, 1) }
 
-// requireShare returns an error unless n more pages leave the zone's share. Before it refuses, it looks at so many slabs that may be empty.
+// requireShare returns an error unless taking n more pages leaves the zone's share free. Before it refuses, it looks at
+// up to *looks slabs that may be empty.
 func (h *Heap) requireShare(z Zone, n Page, looks *Page) error {
 	for !h.leavesShare(z, n) {
 		if !h.dismantleEmpty(n+groupPages, looks) {
@@ -81,7 +84,8 @@ func (h *Heap) requireShare(z Zone, n Page, looks *Page) error {
 	return nil
 }
 
-// leavesShare refuses only on a fresh estimate of the storage.
+// leavesShare reports whether taking n more pages leaves the zone's share free. It says no only on a
+// fresh estimate of the storage.
 func (h *Heap) leavesShare(z Zone, n Page) bool {
 	if !z.IsSparing() {
 		return true

@@ -5,25 +5,44 @@ package heap
 //
 //	| reserve | low zone | all else, lowest first ...
 
-// Zone says where a block should lie.
+// Zone says two things of a request: where its block should lie, and what share of the pages it must leave free.
 type Zone uint8
+
+// The parts of a Zone. share.go explains the shares.
+const (
+	prefersLow Zone = 1 << 0
+	staysHigh  Zone = 1 << 1 // the block never lies in the low zone
+
+	smallShare Zone = 1 << 2
+	halfShare  Zone = 2 << 2
+	wholeShare Zone = 3 << 2
+	shareMask  Zone = 3 << 2
+)
 
 // The zones.
 const (
-	PreferHigh  Zone = iota // in the low zone's first pages only if there is no room above them
-	PreferLow               // for guards, names and the like
-	SparingLow              // PreferLow for what only lets more calls run at once. It leaves some pages to those that are running: see share.go
-	OnlyHigh                // for what makes a structure larger, and must leave room for what its readers need
-	SparingSome             // OnlyHigh, and leaves as many pages as SparingLow
-	SparingHalf             // OnlyHigh, and leaves half of Sparing's share
-	Sparing                 // OnlyHigh, and leaves a share of the pages to all else: see share.go
+	PreferHigh Zone = 0          // in the low zone's first pages only if there is no room above them
+	PreferLow       = prefersLow // for guards, names and the like
+	OnlyHigh        = staysHigh  // for a block that makes a structure larger, and must leave room for the structure's readers
+
+	SparingLow  = prefersLow | smallShare // for further guards and leases, which only let more calls run at once
+	SparingSome = staysHigh | smallShare  // for a retry's copy
+	SparingHalf = staysHigh | halfShare   // for a stage of a pipeline
+	Sparing     = staysHigh | wholeShare  // for a producer
 )
 
 // IsLow reports whether the zone prefers the low pages.
-func (z Zone) IsLow() bool { return z == PreferLow || z == SparingLow }
+func (z Zone) IsLow() bool { return z&prefersLow != 0 }
+
+func (z Zone) isOnlyHigh() bool { return z&staysHigh != 0 }
+
+func (z Zone) share() Zone { return z & shareMask }
 
 // IsSparing reports whether the zone leaves some pages free.
-func (z Zone) IsSparing() bool { return z == SparingLow || z >= SparingSome }
+func (z Zone) IsSparing() bool { return z.share() != 0 }
+
+// IsProducing reports whether the zone leaves the producers' share, or half of that share.
+func (z Zone) IsProducing() bool { return z.share() == wholeShare || z.share() == halfShare }
 
 // lowEnd returns the first page above the low zone.
 func (g *Geometry) lowEnd() Page {
@@ -31,11 +50,11 @@ func (g *Geometry) lowEnd() Page {
 	return reservePages + min(max(g.PageCount/64, least), most)
 }
 
-// highStart returns the first page that a request of this zone prefers. Only producers keep out
-// of the whole low zone, since what is left free there is committed all the same.
+// highStart returns the first page that a request of this zone prefers. Only a request that must lie high keeps out of
+// the whole low zone, since the pages left free there are committed all the same.
 func (g *Geometry) highStart(z Zone) Page {
 	const kept = 6
-	if z >= OnlyHigh {
+	if z.isOnlyHigh() {
 		return g.lowEnd()
 	}
 	return min(g.lowEnd(), reservePages+kept)
@@ -71,7 +90,7 @@ func (a *area) skip(p Page) Page {
 
 func (a *area) avoids(p Page) bool { return a.skip(p) != p }
 
-// inZone runs search on the pages that the request prefers, and if that fails on all that it allows.
+// inZone runs search on the pages that the request prefers, and if that fails on all the pages that the request allows.
 func (h *Heap) inZone(r *Request, search func(area) (Page, error)) (Page, error) {
 	high := area{first: h.highStart(r.Zone), end: h.PageCount, zone: r.Zone}
 	if r.avoid != nil {
@@ -84,7 +103,9 @@ func (h *Heap) inZone(r *Request, search func(area) (Page, error)) (Page, error)
 			return p, nil
 		}
 	}
-	if r.Zone == SparingLow || r.Zone == SparingSome { // which must not fill the slabs that others make of the last pages, either
+	// takePages tests the share too, but only for new pages. A request that leaves the small share must
+	// also keep out of the existing slabs, which other requests have made of the last pages.
+	if r.Zone.share() == smallShare {
 		looks := Page(regionPages)
 		if err := h.requireShare(r.Zone, 1, &looks); err != nil {
 			return 0, err
@@ -98,7 +119,7 @@ func (h *Heap) inZone(r *Request, search func(area) (Page, error)) (Page, error)
 		return p, nil
 	}
 	p, err := search(high)
-	if err == nil || r.Zone >= OnlyHigh {
+	if err == nil || r.Zone.isOnlyHigh() {
 		return p, err
 	}
 	return search(high.part(0, h.PageCount))
