@@ -8,7 +8,7 @@ import (
 	"github.com/casement/casement/structures/hashmap"
 )
 
-// limiter counts each client's requests. The counts are in a map, since a cache could evict one, and so let its
+// limiter counts each client's requests. The counts are in a map, since a cache could evict a count, and so let its
 // client start again. If the segment has no room for a count, the request is refused.
 type limiter struct {
 	clients *hashmap.Map[string, minute]

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -52,7 +53,7 @@ func tree(t *testing.T, names ...string) string {
 
 func sha256sum(t *testing.T, dir, prefix string, names ...string) string {
 	if _, err := exec.LookPath("sha256sum"); err != nil {
-		t.Skip("nothing to compare with:", err)
+		env.Lacks(t, "sha256sum", err)
 	}
 	cmd := exec.Command("sha256sum", "--")
 	for _, name := range names {
@@ -71,7 +72,7 @@ func TestOddNames(t *testing.T) {
 	env.OK(t, syscall.Mkfifo(filepath.Join(dir, "fifo"), 0o644))
 	want := sha256sum(t, dir, "./", names...)
 	if strings.Contains(want, "\r") {
-		t.Skip("this sha256sum is older than coreutils 9, which escapes a carriage return")
+		env.Lacks(t, "the sha256sum of coreutils 9", errors.New("it does not escape a carriage return"))
 	}
 	got, _ := finish(t, command(t, dir), 0)
 	if diff := cmp.Diff(want, got); diff != "" {

@@ -59,7 +59,7 @@ func run(dir string, workers, kills int) error {
 	return p.summarize(p.kills.Load(), p.board.Redeliveries.Load())
 }
 
-// supervise runs one worker, and another whenever that one is killed.
+// supervise runs a worker, and starts it again whenever it is killed.
 func (p *parent) supervise(ctx context.Context) error {
 	file, err := p.seg.File()
 	if err != nil {

@@ -1,5 +1,5 @@
 // Fanout publishes a feed of numbers to two processes: a slow reader, which is told what it
-// misses, and one that keeps being killed, and goes on from where it was.
+// misses, and a reader that keeps being killed, and goes on from where it was.
 //
 //	go run ./examples/fanout | less
 package main
@@ -62,7 +62,7 @@ func read(name string) {
 	feed := must(topic.Lookup[int](seg, "feed"))
 	sub := must(feed.Resume(name, topic.Oldest))
 	for {
-		n, missed, err := sub.Next(context.Background()) // this marks the last one done
+		n, missed, err := sub.Next(context.Background()) // this marks the last message done
 		if errors.Is(err, io.EOF) {
 			return
 		}

@@ -91,7 +91,7 @@ func (p plate) row(ctx context.Context, step, y int) (cells []float64, copied bo
 	return cells, !direct, err
 }
 
-// rows returns the rows from one up to another, and how many are copies.
+// rows returns a range of rows, and how many of them are copies.
 func (p plate) rows(ctx context.Context, step, from, to int) (rows [][]float64, copies int, err error) {
 	for y := from; y < to; y++ {
 		row, copied, err := p.row(ctx, step, y)

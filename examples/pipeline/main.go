@@ -1,4 +1,4 @@
-// Pipeline passes orders through three processes, which it keeps killing. Each takes a message, adds
+// Pipeline passes orders through three processes, which it keeps killing. Each process takes a message, adds
 // to a total and passes the message on in one transaction. So the totals come out exact.
 //
 //	go run ./examples/pipeline -orders 100000 -kills 100

@@ -1,5 +1,5 @@
 // Ranklist builds one linked list out of the memory of all its ranks. Each looks
-// for primes, and appends those that it finds by compare-and-swap on a global
+// for primes, and appends its finds by compare-and-swap on a global
 // pointer. Rank 0 then walks the list, and checks it against a serial search.
 //
 //	go run ./examples/ranklist -n 4
@@ -76,7 +76,7 @@ func run(ctx context.Context, g *window.Group, below int64) error {
 	rank, size := int64(g.Rank()), int64(g.Size())
 	mine := primes(below*rank/size, below*(rank+1)/size)
 
-	// Each part holds its rank's elements, after one that on rank 0 is the head.
+	// Each part holds a spare element, which on rank 0 is the head, and then its rank's elements.
 	w, err := window.Allocate(ctx, g, int64(1+len(mine))*elementSize)
 	if err != nil {
 		return err
