@@ -24,7 +24,7 @@ func TestThePageHasOnlyCodeThatIsTested(t *testing.T) {
 	read := func(path string) string { return string(env.Must(os.ReadFile(path))) }
 	tested := read("recipes_test.go") + read("../structures/skiplist/example_leaderboard_test.go")
 	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read("../docs/transactions.md"), -1)
-	env.Equal(t, "recipes", len(blocks), 5)
+	env.Equal(t, "recipes", len(blocks), 6)
 	for _, block := range blocks {
 		if !strings.Contains(tested, block[1]) {
 			t.Errorf("no test has this code:\n%s", block[1])
@@ -179,4 +179,88 @@ func TestRecipePeriodicJob(t *testing.T) {
 		}
 		last = next
 	}
+}
+
+type task struct{ Tenant, Work string }
+
+type tenantCounts struct{ Submitted, Admitted, Finished int }
+
+type turn struct {
+	Tenant string
+	Number int
+}
+
+type limitedJobs struct {
+	limit   int
+	ready   *queue.Queue[task] // what the workers consume
+	waiting *hashmap.Map[turn, task]
+	counts  *hashmap.Map[string, tenantCounts]
+}
+
+func (l limitedJobs) submit(tx *txn.Tx, job task) error {
+	n, _, err := l.counts.In(tx).Load(job.Tenant)
+	last := turn{job.Tenant, n.Submitted}
+	n.Submitted++
+	return errors.Join(err, l.waiting.In(tx).Store(last, job), l.admit(tx, job.Tenant, n))
+}
+
+func (l limitedJobs) finish(tx *txn.Tx, d *queue.Delivery[task]) error {
+	tenant := d.Value().Tenant
+	n, _, err := l.counts.In(tx).Load(tenant)
+	n.Finished++
+	return errors.Join(err, d.AckIn(tx), l.admit(tx, tenant, n))
+}
+
+// admit moves waiting jobs to the queue, as far as the limit allows, and stores the counts.
+func (l limitedJobs) admit(tx *txn.Tx, tenant string, n tenantCounts) error {
+	for ; n.Admitted < min(n.Submitted, n.Finished+l.limit); n.Admitted++ {
+		next := turn{tenant, n.Admitted}
+		job, _, err := l.waiting.In(tx).Load(next)
+		err = errors.Join(err, l.waiting.In(tx).Delete(next), l.ready.In(tx).Push(job))
+		if err != nil {
+			return err
+		}
+	}
+	if n.Finished == n.Submitted {
+		return l.counts.In(tx).Delete(tenant)
+	}
+	return l.counts.In(tx).Store(tenant, n)
+}
+
+func TestRecipeTenantLimit(t *testing.T) {
+	const limit, flood = 2, 500
+	s, ctx := newWorld(t, 4*env.MiB).Segment, env.Context(t)
+	l := limitedJobs{
+		limit:   limit,
+		ready:   env.Must(queue.Open[task](s, "ready")),
+		waiting: env.Must(hashmap.Open[turn, task](s, "waiting")),
+		counts:  env.Must(hashmap.Open[string, tenantCounts](s, "counts")),
+	}
+	submit := func(job task) error {
+		return txn.Do(ctx, s, func(tx *txn.Tx) error { return l.submit(tx, job) })
+	}
+	finish := func(d *queue.Delivery[task]) error {
+		return txn.Do(ctx, s, func(tx *txn.Tx) error { return l.finish(tx, d) })
+	}
+	env.OK(t, env.Together(flood, func(i int) error { return submit(task{"loud", strconv.Itoa(i)}) })())
+	env.OK(t, submit(task{"quiet", "only"}))
+
+	// The quiet tenant's job has overtaken all but the first of the flood.
+	held := []*queue.Delivery[task]{env.Must(l.ready.TryReceive()), env.Must(l.ready.TryReceive())}
+	quiet := env.Must(l.ready.TryReceive())
+	env.Equal(t, "third job", quiet.Value(), task{"quiet", "only"})
+	env.OK(t, finish(quiet))
+
+	done := map[task]bool{}
+	for len(held) > 0 {
+		env.Is(t, env.Err(l.ready.TryReceive()), queue.ErrEmpty)
+		done[held[0].Value()] = true
+		env.OK(t, finish(held[0]))
+		held = held[1:]
+		if len(done)+len(held) < flood {
+			held = append(held, env.Must(l.ready.TryReceive()))
+		}
+	}
+	env.Equal(t, "jobs done", len(done), flood)
+	env.Equal(t, "entries left", env.Must(l.ready.Len())+env.Must(l.waiting.Len())+env.Must(l.counts.Len()), 0)
 }

@@ -12,7 +12,7 @@ import (
 )
 
 type standing struct {
-	Score  int // first, so that standings sort by it
+	Minus  int // the negative of the score, so that the best player has the least key
 	Player string
 }
 
@@ -27,19 +27,40 @@ func (b board) add(ctx context.Context, player string, points int) error {
 		scores, ranked := b.scores.In(tx), b.ranked.In(tx)
 		score, _, err := scores.Load(player)
 		return errors.Join(err, scores.Store(player, score+points),
-			ranked.Delete(standing{score, player}), ranked.Store(standing{score + points, player}, struct{}{}))
+			ranked.Delete(standing{-score, player}), ranked.Store(standing{-score - points, player}, struct{}{}))
 	})
 }
 
 func (b board) top(ctx context.Context, n int) (best []standing, err error) {
 	err = txn.Do(ctx, b.s, func(tx *txn.Tx) error {
-		best = nil // an earlier run may have filled it
-		return b.ranked.In(tx).ReverseRange(func(s standing, _ struct{}) bool {
-			best = append(best, s)
-			return len(best) < n
-		})
+		return b.ranked.In(tx).Range(collect(&best, n))
 	})
 	return best, err
+}
+
+// around returns up to n neighbours on each side of a player who has a score. Both lists begin with that player.
+func (b board) around(ctx context.Context, player string, n int) (above, below []standing, err error) {
+	err = txn.Do(ctx, b.s, func(tx *txn.Tx) error {
+		score, _, err := b.scores.In(tx).Load(player)
+		ranked, from := b.ranked.In(tx), standing{-score, player}
+		return errors.Join(err, ranked.ReverseRangeFrom(from, collect(&above, n+1)), ranked.RangeFrom(from, collect(&below, n+1)))
+	})
+	return above, below, err
+}
+
+// collect makes a range put its first n keys in a list.
+func collect(list *[]standing, n int) func(standing, struct{}) bool {
+	*list = nil // an earlier run of the transaction may have filled it
+	return func(s standing, _ struct{}) bool {
+		*list = append(*list, s)
+		return len(*list) < n
+	}
+}
+
+// place is one more than the number of higher scores.
+func (b board) place(score int) (int, error) {
+	higher, err := b.ranked.Rank(standing{Minus: -score})
+	return higher + 1, err
 }
 
 func openBoard(s *segment.Segment) (board, error) {
@@ -64,9 +85,15 @@ func Example_leaderboard() {
 	best, err := b.top(ctx, 2)
 	check(err)
 	for _, s := range best {
-		fmt.Println(s.Player, s.Score)
+		fmt.Println(s.Player, -s.Minus)
 	}
+	above, below, err := b.around(ctx, "Ben", 1)
+	check(err)
+	place, err := b.place(-above[0].Minus)
+	check(err)
+	fmt.Println("Ben is number", place, "between", above[1].Player, "and", below[1].Player)
 	// Output:
 	// Ada 55
 	// Ben 50
+	// Ben is number 2 between Ada and Cy
 }

@@ -203,7 +203,7 @@ func TestTheLeaderboardSurvivesRivalsAndKills(t *testing.T) {
 		return err
 	})())
 	for _, standing := range env.Must(b.top(t.Context(), players)) {
-		env.Equal(t, "score", standing.Score, 12*1000/players)
+		env.Equal(t, "score", -standing.Minus, 12*1000/players)
 	}
 	for range env.Scale(10, 3) {
 		first, second := scorer.Start(t, s), scorer.Start(t, s)
