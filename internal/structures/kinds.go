@@ -1,5 +1,5 @@
-// Package structures lists the kinds of object that this release knows. Each is a
-// folder below it.
+// Package structures lists the kinds of object that this release knows. Each kind is a package
+// below this one.
 package structures
 
 import (
@@ -15,7 +15,7 @@ import (
 	"github.com/casement/casement/internal/structures/value"
 )
 
-// Kinds is the one list of them.
+// Kinds is the only list of the kinds.
 var Kinds = object.Kinds{
 	value.Kind,
 	domain.Kind,

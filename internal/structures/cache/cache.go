@@ -1,21 +1,23 @@
 // Package cache is a hash map that stays within a number of bytes, by forgetting.
 //
-// Its table is package hashmap's. The value of a key there is an item: an entry, or a claim that holds
-// the key's place while its value is computed (claim.go).
+// Its table is package hashmap's. The value of a key there is an item: an entry, or a claim, which
+// is a placeholder while the key's value is computed (claim.go).
 //
 //	| usage | expiry | payload |
 //
-// Invariant: a key has the value of its item, if that is an entry. Only an item's usage ever changes in
-// place. A copy of its leaf may lose such a change, but nothing but the choice of victims depends on it.
+// Invariant: a key has the value of its item, if the item is an entry. Only an item's usage ever
+// changes in place. A copy of the item's leaf may lose such a change, but only the choice of
+// victims depends on the usage.
 //
-// Storing, deleting, evicting and expiring each take effect at one CAS of a cell, so
-// package leaves has the argument, and says what a death leaves. A lookup that finds an
-// expired entry deletes it before reporting a miss. Otherwise an update that had read the
-// entry in time could bring its value back afterwards.
+// Storing, deleting, evicting and expiring each take effect at one CAS of a cell, so package leaves
+// argues that they are correct, and says what a death leaves. A lookup that finds an expired entry
+// deletes it before reporting a miss. Otherwise an update that had read the entry in time could
+// bring its value back afterwards.
 //
-// The size is the sum of the guards' tallies, which no death puts out (offptr/step.go), and
-// room.go keeps it within the bound. The rest is hints: those for choosing a victim in evict.go
-// and history.go, and those for finding what has expired in expiry.go.
+// The cache's size is the sum of the guards' tallies, which stay exact through any death
+// (offptr/step.go). room.go keeps the size within the bound. Everything else is hints: evict.go and
+// history.go have the hints for choosing a victim, and expiry.go the hints for finding what has
+// expired.
 package cache
 
 import (
@@ -34,7 +36,8 @@ import (
 	isync "github.com/casement/casement/internal/sync"
 )
 
-// LeastMaxBytes leaves the history, whose pages have 16 KiB each, a small part of any cache.
+// LeastMaxBytes is the smallest bound. It is large enough that the history, whose pages have 16 KiB
+// each, is a small part of any cache.
 const LeastMaxBytes = 1<<20*shm.Normal + 1<<9*shm.Tiny
 
 // view is a cache as any process can read it, without having it open.
@@ -58,13 +61,13 @@ type state struct {
 	cursor *leaves.Cursor
 	key    []byte // room for an encoded key
 
-	size      offptr.Totals  // of the cache, when it last summed the tallies
-	allowance int64          // the bytes that it may link before it sums them again
-	terms     allowanceTerms // on which it got that
+	size      offptr.Totals  // of the cache, when the context last summed the tallies
+	allowance int64          // the bytes that the context may link before it sums the tallies again
+	terms     allowanceTerms // what the allowance was computed from
 
 	// isFarFromFull says that a new entry's probation would end long before the first eviction, and so can be skipped.
 	isFarFromFull bool
-	work          work // of the evictions that it is making
+	work          work // what the current call has done to make room
 }
 
 // call is a per-call context.
@@ -77,7 +80,7 @@ func count(c *call, e event) {
 }
 
 // Handle is an open cache. It trusts that the bytes it is given are encodings of the recorded
-// types; Typed and Raw see to that.
+// types; Typed and Raw make sure that they are.
 type Handle struct {
 	handle object.Handle[state]
 	view
@@ -125,7 +128,8 @@ func open(a *object.Attachment, name string, opts object.Options) (*Handle, erro
 	return h, nil
 }
 
-// raiseBound never lowers the bound, since an opener must name one even if it only wants what exists.
+// raiseBound applies an opener's bound if that is the larger. It never lowers the bound, since an
+// opener must name a bound even if it only wants the cache as it exists.
 func (h *Handle) raiseBound(name string, asked int64) error {
 	var bound int64
 	err := h.handle.Do(func(*call) error {
@@ -140,7 +144,8 @@ func (h *Handle) raiseBound(name string, asked int64) error {
 	return err
 }
 
-// finishAdopted does what a dead peer may have owed: a hint of an expiry, spare pages of the history, and evictions.
+// finishAdopted does what a dead peer may have left undone: noting an expiry, freeing spare pages
+// of the history, and evicting.
 func (h *Handle) finishAdopted(g *offptr.Guard) {
 	h.makeAllDue()
 	c := h.callOn(g)
@@ -165,7 +170,8 @@ func (h *Handle) tick(c *call) {
 	h.evictOverdraft(c)
 }
 
-// expectWork tells a segment in memory, which may skip ticks, when the next has something to sweep.
+// expectWork tells a segment in memory, which may skip ticks, when the next tick has something to
+// sweep.
 func (h *Handle) expectWork() {
 	pace := h.handle.Attachment().Segment.Pace
 	if pace == nil {

@@ -13,22 +13,24 @@ import (
 	"github.com/casement/casement/internal/structures/keyed"
 )
 
-// ErrTooLarge is the public package's, which documents it.
+// ErrTooLarge is exported and documented by the public package.
 var ErrTooLarge = errors.New("entry too large")
 
-// entriesAtLeast is how many of the largest entries make up the bound.
+// entriesAtLeast is how many entries of the largest size fit in the bound.
 const entriesAtLeast = 8
 
 // largestEntry returns the most bytes that a key and its value may have.
 func (v *view) largestEntry() int64 { return v.maxBytes() / entriesAtLeast }
 
-// errTooLarge takes what says how large the key and the value are.
+// errTooLarge returns the error for a key and a value that are too large. size describes how many
+// bytes they have.
 func (v *view) errTooLarge(size string) error {
 	return fmt.Errorf("%w: %w: a key and value of %s bytes %w, since a cache of %d takes at most %d",
 		fs.ErrInvalid, ErrTooLarge, size, fault.ErrNeverFits, v.maxBytes(), v.largestEntry())
 }
 
-// encodingLimit is layout.Encoder.Limit. If the handle cannot be used it is no limit, and the store says why.
+// encodingLimit is layout.Encoder.Limit. If the handle cannot be used it returns no limit, and the
+// store then reports why.
 func (h *Handle) encodingLimit() int {
 	limit := math.MaxInt
 	_ = h.handle.Do(func(*call) error {
@@ -38,7 +40,8 @@ func (h *Handle) encodingLimit() int {
 	return limit
 }
 
-// explainOverLimit takes the error for an encoding of over limit bytes. If the bound forbids that too, it blames the bound.
+// explainOverLimit takes the error for an encoding of over limit bytes. If the cache's bound
+// forbids that size too, it returns ErrTooLarge instead.
 func (v *view) explainOverLimit(err error, limit int64) error {
 	if largest := v.largestEntry(); largest <= limit {
 		return v.errTooLarge(fmt.Sprint("over ", largest))
@@ -66,7 +69,8 @@ func (h *Handle) deleteItem(c *call, it item) bool {
 	return true
 }
 
-// delete deletes a key's item, if it has one, and reports whether the condition allowed that.
+// delete deletes a key's item, if there is one, and reports whether the condition allowed the
+// deletion.
 func (h *Handle) delete(c *call, k keyed.Key, allowed condition) bool {
 	for {
 		it := h.find(c, k)
@@ -95,7 +99,7 @@ func (h *Handle) put(c *call, k keyed.Key, payload []byte, e expiry, allowed con
 		c.Local.cursor.Effort = effort
 		done, err = h.link(c, k, payload, e, allowed)
 		c.Guard.Discard()
-		linked += max(c.Guard.Tally.Totals().Bytes-tallied, 0) // with what the index has grown by
+		linked += max(c.Guard.Tally.Totals().Bytes-tallied, 0) // including the growth of the index
 		return err
 	}
 	if mayFitAfterEviction(attempt(offptr.Try)) {
@@ -142,8 +146,8 @@ func (h *Handle) link(c *call, k keyed.Key, payload []byte, e expiry, allowed co
 	return done, err
 }
 
-// newItem returns the cursor's new value, filled in but for its usage. A claim has a block of its
-// own, so that the small items of a leaf are all entries.
+// newItem returns the cursor's new value, filled in except for its usage. A claim has a block of
+// its own, so that the small items of a leaf are all entries.
 func (h *Handle) newItem(c *call, k keyed.Key, payload []byte, e expiry) (value []byte, err error) {
 	size := shm.Size(headerSize + len(payload))
 	if e.isClaim() {

@@ -1,9 +1,10 @@
 package cache
 
-// Of those who miss a key, the one that links a claim in its place computes the value. That begins a round,
-// which lasts until the key has no claim. The others wait while the claim's holder is at work. One of them
-// joins the round, and becomes the holder, if that has failed, has died or has passed its deadline. Once
-// two computations in a row have stored nothing, all of them join.
+// Of the calls that miss a key, the call that links a claim in the key's place computes the value.
+// Linking the claim begins a round, which lasts until the key has no claim. The other calls wait
+// while the claim's holder is at work. If the holder has failed, has died or has passed its
+// deadline, one of the waiters joins the round and becomes the holder. Once two computations in a
+// row have stored nothing, all the waiters join.
 //
 //	                .--- replaced by a claim of the same round: by a computation that joins or leaves
 //	missing ---> claim --- replaced by the first result, or deleted by the last computation to leave
@@ -14,9 +15,11 @@ package cache
 // round that has ended never begins again. So the key has not changed since the computation began, and nothing
 // stale can follow a deletion.
 //
-// Each step is one CAS of a cell. A holder that dies leaves its claim, which names it. Any other computation
-// that dies stays counted, so the last to leave cannot delete the claim, which is abandoned at its deadline.
-// Whoever replaces or deletes a claim notifies the waiters; they also look at each tick, for what nobody notifies them of.
+// Each step is one CAS of a cell. A holder that dies leaves its claim, which names the dead holder.
+// Any other computation that dies stays counted, so the last computation to leave cannot delete the
+// claim, and the claim is abandoned at its deadline. Whoever replaces or deletes a claim notifies
+// the waiters. The waiters also look at each tick, since nobody notifies them of a death or a
+// deadline.
 
 import (
 	"unsafe"

@@ -5,7 +5,8 @@ import (
 	"github.com/casement/casement/internal/structures/keyed"
 )
 
-// Clear deletes each item that was there when it began. Its place only rises.
+// Clear deletes each item that was there when it began. It moves through the keys in one direction,
+// so it ends however fast other calls write.
 func (h *Handle) Clear() (err error) {
 	var from keyed.Key
 	for more := true; more && err == nil; {

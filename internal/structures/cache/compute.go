@@ -1,6 +1,6 @@
 package cache
 
-// How a call waits for a round, joins it and leaves it. claim.go has the argument.
+// How a call waits for a round, joins it and leaves it. claim.go argues that this is correct.
 
 import (
 	"context"
@@ -22,15 +22,16 @@ type computation struct {
 	ticket  ticket
 	timeout time.Duration
 
-	round    ticket // that it has last waited for, or has joined
+	round    ticket // the round that it has last waited for, or has joined
 	failures uint32 // of the computations that it has waited for
-	// isRunning says that it has joined the round. Whoever clears it, the call or Close, leaves the round.
+	// isRunning says that the computation has joined the round. Whoever clears the flag, the call
+	// or Close, takes the computation out of the round.
 	isRunning atomic.Bool
 }
 
 var lastSerial atomic.Uint64
 
-// newComputation keeps key.
+// newComputation keeps key without copying it.
 func (h *Handle) newComputation(key []byte, timeout time.Duration) *computation {
 	return &computation{key: h.index.KeyOf(key), ticket: ticket{h.domain.Peers.Self(), lastSerial.Add(1)}, timeout: timeout}
 }
@@ -52,7 +53,7 @@ func (job *computation) observe(cl claim) {
 type computations struct {
 	mu      sync.Mutex
 	closed  bool
-	pending map[*computation]bool // each is added before it joins a round
+	pending map[*computation]bool // a computation is added before it joins a round
 	waiters map[uint64]*isync.WaitQueue
 }
 
@@ -71,7 +72,8 @@ func (cs *computations) remove(job *computation) {
 	delete(cs.pending, job)
 }
 
-// close returns the computations that may have joined a round. Whoever joins one later sees isClosed.
+// close returns the computations that may have joined a round. A computation that joins a round
+// later sees isClosed.
 func (cs *computations) close() []*computation {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
@@ -85,7 +87,7 @@ func (cs *computations) isClosed() bool {
 	return cs.closed
 }
 
-// waitQueue needs the segment to be mapped.
+// waitQueue returns the handle's queue of waiters for a stretch. The segment must be mapped.
 func (h *Handle) waitQueue(stretch uint64) *isync.WaitQueue {
 	cs := &h.computations
 	cs.mu.Lock()
@@ -108,8 +110,9 @@ const (
 	joined
 )
 
-// tryJoin joins the key's round or begins one, unless it must wait, or the key has a value, which it shows to read.
-// It tries again only when another call has changed the key.
+// tryJoin joins the key's round, or begins a round. It does neither if the computation must wait,
+// or if the key has a value, which it then shows to read. It tries again only when another call has
+// changed the key.
 func (h *Handle) tryJoin(c *call, job *computation, read func([]byte) error) (outcome, error) {
 	for {
 		it, _ := h.lookup(c, job.key)
@@ -139,14 +142,16 @@ func (h *Handle) tryJoin(c *call, job *computation, read func([]byte) error) (ou
 	}
 }
 
-// expectEnd is for a waiter on a claim: nobody is notified when its time is up.
+// expectEnd tells a segment in memory to tick at the deadline of a claim that a call waits for,
+// since nobody is notified when that deadline passes.
 func (h *Handle) expectEnd(claim item) {
 	if pace := h.handle.Attachment().Segment.Pace; pace != nil {
 		pace.Expect(claim.expiry.Load().instant())
 	}
 }
 
-// join makes the computation the holder, unless the key's claim is no longer old, which is zero for none.
+// join makes the computation the holder, provided that the key's claim is still old. A zero old
+// means that the key must have no claim.
 func (h *Handle) join(c *call, job *computation, old claim) (done bool, err error) {
 	next := claim{round: old.round, holder: job.ticket, running: old.running + 1, failures: job.failures}
 	isUnchanged := old.stands
@@ -184,7 +189,8 @@ func (h *Handle) awaitTurn(ctx context.Context, job *computation, read func([]by
 	return result, err
 }
 
-// finish ends a computation that has stored nothing. Should that fail, the others wait until its deadline.
+// finish ends a computation that has stored nothing. If it cannot leave the round, the other calls
+// wait until its deadline.
 func (h *Handle) finish(job *computation) {
 	_ = h.handle.Do(func(c *call) error {
 		h.leave(c, job)
@@ -192,7 +198,8 @@ func (h *Handle) finish(job *computation) {
 	})
 }
 
-// leave takes a computation out of its round, if that stands. It then makes the evictions that claims may have held up (room.go).
+// leave takes a computation out of its round, if the round has not ended. It then makes the
+// evictions that claims may have held up (room.go).
 func (h *Handle) leave(c *call, job *computation) {
 	if !job.isRunning.Swap(false) {
 		return
@@ -204,7 +211,8 @@ func (h *Handle) leave(c *call, job *computation) {
 	h.makeRoom(c, 0, 0)
 }
 
-// tryLeave fails if the claim has changed. With no room for another claim it ends the round.
+// tryLeave replaces or deletes the claim, and fails if the claim has changed. If there is no room
+// for a new claim, it ends the round.
 func (h *Handle) tryLeave(c *call, job *computation, it item) (done bool) {
 	old, deadline := it.claim(), it.expiry.Load()
 	if next := old.without(job.ticket); next.running > 0 {

@@ -12,9 +12,10 @@ package cache
 // Probation lasts while a tenth of the cache's bytes are inserted after the entry. So keys that
 // are used once, as a scan's are, push out only one another.
 //
-// An eviction is an ordinary deletion, and all that leads to it is hints. The ring (history.go)
-// lists the entries on probation, and the hand walks the table itself. So an entry whose slot in
-// the ring is lost falls to the hand, and no death or stop can make one immortal.
+// An eviction is an ordinary deletion, and everything that chooses its victim is a hint. The ring
+// (history.go) lists the entries on probation, and the hand walks the table itself. So an entry
+// whose slot in the ring is lost is left to the hand, and no death or stop can make an entry
+// immortal.
 
 import (
 	"github.com/casement/casement/internal/shm"
@@ -22,26 +23,28 @@ import (
 )
 
 const (
-	probationShare = 10 // the reciprocal of its part of the bytes
+	probationShare = 10 // probation has one part in so many of the cache's bytes
 
-	// maxPassed is how many items the ring, and then the hand, pass over for one victim. It bounds a
-	// call's time when all the entries are popular.
+	// maxPassed is how many items the ring, and then the hand, pass over in search of one victim.
+	// It bounds a call's time when all the entries are popular.
 	maxPassed = 128*shm.Normal + 4*shm.Tiny
 
-	// crowd is how many live claims a search passes before it gives up. The last resort passes one more
-	// for each bytesPerClaim that are to come, so claims let the entries exceed the bound by no more than that each.
+	// crowd is how many live claims a search for a victim passes before it gives up. evictAny
+	// passes one more claim for each bytesPerClaim bytes of the incoming item. So each claim lets
+	// the entries exceed the bound by bytesPerClaim at most.
 	crowd, bytesPerClaim = 8, 16
 )
 
 // work is what a call has done to make room.
 type work struct {
-	seen    int // the items and the slots of the ring that it has come to
+	seen    int // how many items and slots of the ring the call has looked at
 	victims int
 	bytes   int64 // of the victims
 }
 
-// mostSpared is how many items a call spares before it takes whatever it comes to: some milliseconds' work.
-// Otherwise a large value would cost maxPassed for each of the thousands of small entries that it displaces.
+// mostSpared is how many items a call spares before it takes whichever item comes next: some
+// milliseconds' work. Otherwise a large value would cost maxPassed for each of the thousands of
+// small entries that it displaces.
 const mostSpared = 1 << 14
 
 // admit returns the usage of a new key whose item has this size.
@@ -52,23 +55,25 @@ func (h *Handle) admit(c *call, order uint64, size int64) usage {
 	return usage(h.root.inserted.Add(position(size) &^ position(maxUses)))
 }
 
-// probation says which entries are still on it. The zero value has none.
+// probation says which entries are still on probation. The zero value covers no entry.
 type probation struct {
-	inserted position // so far
+	inserted position // the bytes inserted on probation so far
 	incoming position // the size of the entry for which room is being made
 	length   position
 }
 
 func (p probation) covers(at position) bool { return at != 0 && p.inserted+p.incoming-at < p.length }
 
-// endedLongAgo is true of an entry whose probation ended while the cache had room. That one is in main:
-// otherwise probation would have all of a new cache, which would hit nothing in a loop that is longer.
+// endedLongAgo is true of an entry whose probation ended while the cache had room. Such an entry
+// counts as being in main. Otherwise probation would take up all of a new cache, and a loop over
+// more keys than fit would never hit.
 func (p probation) endedLongAgo(at position) bool {
 	return p.length > 0 && p.inserted-at > 2*p.length
 }
 
-// evict deletes items of about so many bytes in all, to make room for incoming more. It returns
-// how many it has deleted, which is zero only if nothing is left, or it has met a crowd of live claims.
+// evict deletes items of about wanted bytes in all, to make room for an item of incoming bytes. It
+// returns how many bytes it has freed. The result is zero only if nothing is left, or if evict has
+// met a crowd of live claims.
 func (h *Handle) evict(c *call, wanted, incoming int64) (freed int64) {
 	now := shm.Now()
 	freed = h.sweepWhileProductive(c, wanted, now)
@@ -89,7 +94,8 @@ func (h *Handle) evict(c *call, wanted, incoming int64) (freed int64) {
 	return freed
 }
 
-// evictByPolicy returns the size of its victim, or zero, as the other ways do.
+// evictByPolicy evicts one item and returns its size, or returns zero. So do the evict functions
+// below.
 func (h *Handle) evictByPolicy(c *call, p probation, now shm.Instant) int64 {
 	if size := h.evictFromRing(c, p, now); size > 0 {
 		return size
@@ -100,7 +106,8 @@ func (h *Handle) evictByPolicy(c *call, p probation, now shm.Instant) int64 {
 	return h.evictFromRing(c, probation{}, now)
 }
 
-// evictFromRing ends the probation of the oldest entries, until it comes to one that was not used.
+// evictFromRing ends the probation of the oldest entries, until it comes to an entry that was not
+// used, which it evicts.
 func (h *Handle) evictFromRing(c *call, p probation, now shm.Instant) int64 {
 	for range maxPassed {
 		order, at, ok := h.popRing(c, p)
@@ -159,7 +166,8 @@ func (h *Handle) evictByHand(c *call, p probation, now shm.Instant) int64 {
 	return 0
 }
 
-// judge reports whether the hand evicts an item. If it spares an entry for its uses, it takes one off.
+// judge reports whether the hand evicts an item. If it spares an entry for its uses, it takes one
+// use off.
 func (v *view) judge(it item, p probation, overlooked usage, now shm.Instant) (isVictim bool) {
 	switch u := it.usage.Load(); {
 	case v.isLiveClaim(it, now):
@@ -175,8 +183,9 @@ func (v *view) judge(it item, p probation, overlooked usage, now shm.Instant) (i
 	return true
 }
 
-// evictAny is the last resort. It walks by itself, from the hand on and then from the start, so it
-// fails only if it has seen that there is no victim, or has passed so many live claims. It leaves the hand where it stops.
+// evictAny is the last resort. It walks the table without sharing the hand, from the hand's place
+// on and then from the start, so it fails only if it has seen that there is no victim, or has
+// passed so many live claims. It leaves the hand where it stops.
 func (h *Handle) evictAny(c *call, claims int64, now shm.Instant) int64 {
 	for _, from := range [...]uint64{h.root.hand.Load(), 0} {
 		for {

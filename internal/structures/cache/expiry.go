@@ -1,19 +1,21 @@
 package cache
 
 // The sweep deletes the expired entries that nobody asks for. It goes round the table a stride at a
-// time, and skips each stretch whose due time has not come. So it costs nothing until something expires.
+// time, and skips each stretch whose due time has not come. So the sweep costs nothing until
+// something expires.
 //
-// Invariant: an entry's expiry is no earlier than its stretch's due time, unless a call in flight
-// or the rest of the sweep through that stretch is yet to say so.
+// Invariant: an entry's expiry is no earlier than its stretch's due time, unless a call in flight,
+// or the rest of the sweep through that stretch, has yet to lower the due time.
 //
-//   - Whoever links an entry then lowers the due time.
-//   - A sweeper that enters a stretch clears its due time, and only then takes the first stride,
-//     by a CAS of the cursor. If that fails it makes the stretch due at once.
+//   - Whoever links an entry lowers the due time afterwards.
+//   - A sweeper that enters a stretch clears its due time, and only then takes the first stride, by
+//     a CAS of the cursor. If the CAS fails, the sweeper makes the stretch due at once.
 //   - Whoever has taken a stride walks it, and lowers the due time for what is left there.
 //
-// So an entry was either linked before the clearing, and some walk will see it, or lowers the due time
-// after it. A peer that dies may owe any of these steps, so its adopter makes every stretch due. One
-// that stops delays its stretch, where lookups and the hand still delete what has expired.
+// So either an entry was linked before the clearing, and some walk will see it, or its writer
+// lowers the due time after the clearing. A peer that dies may leave any of these steps undone, so
+// its adopter makes every stretch due. A peer that stops delays the sweep of its stretch, where
+// lookups and the hand still delete what has expired.
 
 import (
 	"math"
@@ -29,10 +31,11 @@ const (
 
 	cellsPerStride = 2*shm.Normal + 1*shm.Tiny
 
-	// A stride costs less work if it has several expired entries, so that the sweep hurries where it gains much.
+	// A stride counts as less work if it has several expired entries, so that the sweep hurries
+	// where it gains much.
 	strideWork, productiveStrideWork = 4, 1
-	productive                       = 4                // entries
-	workPerTick                      = 512 * strideWork // a few milliseconds'
+	productive                       = 4                // the expired entries that make a stride productive
+	workPerTick                      = 512 * strideWork // a few milliseconds of work
 )
 
 // noteExpiry follows the linking of an item.
@@ -58,7 +61,8 @@ func (v *view) makeAllDue() {
 	}
 }
 
-// nextDue returns the first order, from the cursor on and round, that needs sweeping.
+// nextDue returns the first order that needs sweeping. It looks from the cursor on, and wraps
+// around.
 func (v *view) nextDue(cursor uint64, now shm.Instant) (from uint64, found bool) {
 	if cursor%stretchWidth != 0 {
 		return cursor, true
@@ -85,15 +89,15 @@ func (v *view) firstDue() (first shm.Instant) {
 	return first
 }
 
-// strides returns how many there are in a round, a power of two.
+// strides returns the number of strides in one lap of the table, a power of two.
 func (v *view) strides() uint64 {
 	return max(uint64(1)<<bits.Len64(v.index.CellsInPages()-1)/cellsPerStride, stretches)
 }
 
 // takeStride returns the first and the last order of the next stride that needs sweeping. It tries
-// again only when another call has taken one.
+// again only when another call has taken a stride.
 func (h *Handle) takeStride(now shm.Instant) (first, last uint64, found bool) {
-	within := math.MaxUint64 / h.strides() // the bits that vary within one
+	within := math.MaxUint64 / h.strides() // the bits that vary within a stride
 	for {
 		cursor := h.root.sweep.Load()
 		first, found = h.nextDue(cursor, now)
@@ -143,7 +147,8 @@ func (h *Handle) sweepStride(c *call, now shm.Instant) (s swept, found bool) {
 	return s, found
 }
 
-// sweepWhileProductive lets expired entries go before any other, as far as they are quickly found.
+// sweepWhileProductive lets expired entries go before any other entry, as far as they are quickly
+// found.
 func (h *Handle) sweepWhileProductive(c *call, wanted int64, now shm.Instant) (freed int64) {
 	const emptyStrides = 4 // in a row
 	for empty := 0; empty < emptyStrides && freed < wanted; {
@@ -160,7 +165,9 @@ func (h *Handle) sweepWhileProductive(c *call, wanted int64, now shm.Instant) (f
 	return freed
 }
 
-// sweepSlice goes on with a pass that finishes this round and makes another, or begins one. It reports whether more is to do.
+// sweepSlice does one slice of a pass, and begins a pass if none is under way. A pass finishes the
+// sweep's current lap of the table, and then makes a whole lap. sweepSlice reports whether more is
+// to do.
 func (h *Handle) sweepSlice(c *call) (more bool) {
 	const stridesPerSlice = 64
 	h.slicesLeft.CompareAndSwap(0, int64(2*h.strides()/stridesPerSlice+1))
@@ -171,7 +178,7 @@ func (h *Handle) sweepSlice(c *call) (more bool) {
 	return false
 }
 
-// sweep does so much work at most, and reports whether it has ended for that.
+// sweep does so much work at most, and reports whether it has stopped for that limit.
 func (h *Handle) sweep(c *call, work int, now shm.Instant) (more bool) {
 	for work > 0 {
 		s, found := h.sweepStride(c, now)

@@ -8,26 +8,28 @@ import (
 	isync "github.com/casement/casement/internal/sync"
 )
 
-// root is the body of a cache object. All but index, maxBytes, history and resolved are hints.
+// root is the body of a cache object. All fields but index, maxBytes, history and resolved are
+// hints.
 type root struct {
 	index hashmap.Root
 
-	maxBytes shm.Counter       // the creator's, until an opener raises it or SetMaxBytes stores another
+	maxBytes shm.Counter       // the bound; an opener may raise it, and SetMaxBytes may store any other
 	rows     shm.Counter       // how many rows of the history are in use; whoever adds pages raises it, and whoever frees them lowers it first
 	history  hashmap.PageTable // pages of rows
 	_        [8]uint64
 
-	// Whoever inserts a key on probation adds to these.
+	// Whoever inserts a key on probation adds to these two fields.
 	ringTail shm.Counter
 	inserted shm.Word[position]
 	_        [6]uint64
 
-	// Whoever evicts or sweeps moves these on, by CAS.
+	// Whoever evicts or sweeps moves these fields on, by CAS.
 	ringHead shm.Counter
 	hand     shm.Counter           // the order at which the clock hand stands
 	sweep    shm.Counter           // the order at which the sweep goes on
 	sweptAt  shm.Word[shm.Instant] // when a tick last swept
-	// overdrawn is 1 if a call has left evictions to the ticks. Whoever does so sets it, and a tick clears it before it evicts.
+	// overdrawn is 1 if a call has left evictions to the ticks. That call sets it, and a tick
+	// clears it before it evicts.
 	overdrawn shm.Counter
 	_         [3]uint64
 
@@ -55,7 +57,7 @@ type header struct {
 const headerSize = 16
 
 // expiry is the shm.Instant at which an entry expires, or never. With claimFlag the item is a
-// claim, and the rest is its deadline.
+// claim, and the other bits are the claim's deadline.
 type expiry uint64
 
 const (
@@ -69,10 +71,13 @@ func (e expiry) instant() shm.Instant { return shm.Instant(e &^ claimFlag) }
 // passedBy reports whether an expiry or a deadline has come.
 func (e expiry) passedBy(now shm.Instant) bool { return e != never && e.instant() <= now }
 
-// position is how many bytes had been inserted on probation once an entry was. It wraps, and is a multiple of 4.
+// byteCount counts the bytes that have been inserted on probation, and is the measure of how long a
+// probation has lasted. An entry's probationStart is the count just after its own insertion. The
+// count wraps, and is a multiple of 4.
 type position uint64
 
-// usage is an entry's position, or zero if it is not on probation, plus its count of uses.
+// usage is an entry's probationStart, or zero if the entry is not on probation, plus its count of
+// uses.
 type usage uint64
 
 const maxUses usage = 3
@@ -80,7 +85,7 @@ const maxUses usage = 3
 func (u usage) uses() usage        { return u & maxUses }
 func (u usage) position() position { return position(u &^ maxUses) }
 
-// row is a slot of the ring and two words of ghosts. Anyone writes them. See history.go.
+// row is a slot of the ring and two words of ghosts. Any process may write them. See history.go.
 type row struct {
 	order    shm.Counter
 	position shm.Word[position]
@@ -102,9 +107,9 @@ const (
 // claim is the payload of an item that holds a key's place. It never changes: a new item replaces it. See claim.go.
 type claim struct {
 	round    ticket // of the computation that found the key missing
-	holder   ticket // of the computation for which others wait, or zero if that has ended
+	holder   ticket // of the computation that others wait for, or zero if that computation has ended
 	running  uint32 // how many computations have joined the round, and have yet to leave it
-	failures uint32 // how many in a row have stored nothing, up to failuresWaitedFor
+	failures uint32 // how many computations in a row have stored nothing, up to failuresWaitedFor
 }
 
 const claimSize = 40
@@ -112,7 +117,7 @@ const claimSize = 40
 // ticket names a computation.
 type ticket struct {
 	peer   peer.ID
-	serial uint64 // which that peer never uses again
+	serial uint64 // the peer never uses a serial number twice
 }
 
 // event is an index into the Events of a guard's tally.

@@ -3,14 +3,16 @@ package cache
 // The history is what the policy remembers beside the entries. It is an array of rows, in pages
 // that come and go with the number of entries. Each row has a slot of the ring, and some ghosts.
 //
-// The ring lists the entries on probation, oldest first, by their orders and positions. Nobody
-// waits at it: a slot that has yet to be written, or has been written over, names no entry with that
-// position, and is passed by. A ghost is a fingerprint of a key that left probation unused.
+// The ring lists the entries on probation, oldest first, by their orders and the starts of their
+// probations. Nobody waits at the ring. A slot that has yet to be written, or has been overwritten,
+// matches no entry's probationStart, and is skipped. A ghost is a fingerprint of a key that left
+// probation unused.
 //
-// All of it is hints. When the rows double or halve, some slots and ghosts are looked for in the wrong place,
-// and are lost. A page is linked, moved or unlinked by one CAS of its link, and whoever uses a row protects
-// its page. A write to a page that has been unlinked is lost too. A death or a race may leave pages beyond
-// the rows, which could fill a lower bound. So an adopter and SetMaxBytes free those.
+// The whole history is hints. When the rows double or halve, some slots and ghosts are looked for
+// in the wrong place, and are lost. A page is linked, moved or unlinked by one CAS of its link, and
+// whoever uses a row protects its page. A write to a page that has been unlinked is lost too. A
+// death or a race may leave pages beyond the rows, and such pages could take up all of a bound that
+// is later lowered. So an adopter and SetMaxBytes free those pages.
 
 import (
 	"math/bits"
@@ -29,7 +31,8 @@ const entriesPerRow = 7*shm.Normal + 1*shm.Tiny
 
 func (v *view) rows() uint64 { return min(v.root.rows.Load(), maxRows) }
 
-// historySlot is the hazard slot for a page. The hash map has no use for it between a search and a change.
+// historySlot is the hazard slot for a page. The hash map has no use for this slot between a search
+// and a change.
 const historySlot = leaves.EntrySlot - 1
 
 // protectPage returns the link to page n and its word, which is zero if there is no such page.
@@ -41,7 +44,8 @@ func (v *view) protectPage(g *offptr.Guard, n uint64) (*leaves.Cell, leaves.Word
 	return link, leaves.FollowAgain(g, historySlot, link)
 }
 
-// row returns row i, or nil if its page has been freed. That has the rows begin to grow again.
+// row returns row i. If the row's page has been freed, it returns nil and resets the number of
+// rows, so that the history grows again.
 func (v *view) row(c *call, i uint64) *row {
 	_, page := v.protectPage(c.Guard, i/rowsPerPage)
 	if page.Live() == 0 {
@@ -51,7 +55,8 @@ func (v *view) row(c *call, i uint64) *row {
 	return shm.At[row](v.domain.Mem, page.Block().Offset()+hashmap.PageHeaderSize+shm.Offset(i%rowsPerPage*rowSize))
 }
 
-// growHistory doubles the rows if they are too few, by some pages at a time, as far as there is memory.
+// growHistory doubles the rows if they are too few. It adds some pages at a time, as far as there
+// is memory.
 func (h *Handle) growHistory(c *call) {
 	const pagesAtATime = 16
 	rows := h.rows()
@@ -79,7 +84,8 @@ func (h *Handle) growHistory(c *call) {
 	h.root.rows.Raise(wanted)
 }
 
-// shrinkHistory follows a measure. It halves the rows for as long as they are four times too many, and reports whether it has.
+// shrinkHistory is called after measure. It halves the rows for as long as they are four times too
+// many, and reports whether it has shrunk them.
 func (h *Handle) shrinkHistory(c *call) (hasShrunk bool) {
 	rows := h.rows()
 	wanted := rows
@@ -144,13 +150,13 @@ func (h *Handle) pushRing(c *call, order uint64, at position) {
 	}
 }
 
-// popRing takes the oldest slot, if its probation is over or the ring is nearly full. It tries again
-// only when another call has taken one.
+// popRing takes the oldest slot, if its probation is over or the ring is nearly full. It tries
+// again only when another call has taken a slot.
 func (h *Handle) popRing(c *call, p probation) (order uint64, at position, ok bool) {
 	for rows := h.rows(); rows > 0; {
 		head := h.root.ringHead.Load()
 		tail := h.root.ringTail.Load()
-		length := min(tail-head, rows) // the slots before that have been written over
+		length := min(tail-head, rows) // older slots have been overwritten
 		slot := h.row(c, (tail-length)%rows)
 		if length == 0 || slot == nil {
 			break
@@ -167,8 +173,9 @@ func (h *Handle) popRing(c *call, p probation) (order uint64, at position, ok bo
 	return 0, 0, false
 }
 
-// prefetchVictims follows the taking of a slot. Now and then it asks for the leaves and the ghosts of the next
-// few slots, and for the cells of the few after those, so that their cache misses overlap.
+// prefetchVictims follows the taking of a slot. Now and then it fetches the leaves and the ghosts
+// of the next few slots, and the cells of the few slots after those, so that their cache misses
+// overlap.
 func (h *Handle) prefetchVictims(c *call, taken, tail uint64) {
 	const few, worthwhileRows = 8, 8 * rowsPerPage
 	rows := h.rows()
@@ -190,9 +197,9 @@ func (h *Handle) prefetchVictims(c *call, taken, tail uint64) {
 	}
 }
 
-// ghostWord returns the word for a key's ghost, or nil. Only so many words are used as hold a ghost
-// for each entry, so that a ghost lasts about as long as an entry would. Their number changes by linear
-// hashing, which leaves most keys in their words.
+// ghostWord returns the word for a key's ghost, or nil. Only enough words are in use to hold one
+// ghost for each entry, so that a ghost lasts about as long as an entry would. Their number changes
+// by linear hashing, which leaves most keys in their words.
 func (h *Handle) ghostWord(c *call, order uint64) *shm.Word[ghosts] {
 	words := min(uint64(c.Local.size.Elements)/ghostsPerWord+1, h.rows()*ghostWordsPerRow)
 	if words == 0 {

@@ -31,7 +31,8 @@ func (kind) Open(a *object.Attachment, name string, opts object.Options) (object
 	return &Raw{h}, nil
 }
 
-// Elements counts entries, and not claims. One that a full segment has left dead in its leaf counts until that is copied.
+// Elements counts entries, and not claims. A dead entry that a full segment has left in its leaf
+// counts until the leaf is copied.
 func (kind) Elements(env *offptr.Env, block offptr.Ptr[offptr.Block]) int64 {
 	small, value, isLarge := leaves.Contents(env, block)
 	if isLarge && itemIn(value).isEntry() {
@@ -107,10 +108,10 @@ func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
 
 func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (complete bool) {
 	v := viewOf(e)
-	v.maxBytes() // which verifies the bound
+	v.maxBytes() // this verifies the bound
 	v.index.Audit(a, reader, func(value []byte) {
 		if it := itemIn(value); it.isClaim() {
-			it.claim() // which verifies the claim
+			it.claim() // this verifies the claim
 		}
 	})
 	v.auditHistory(a)

@@ -7,8 +7,8 @@ import (
 	"github.com/casement/casement/internal/structures/keyed"
 )
 
-// lookup returns a key's item, and if that is an entry its time to live, or zero for no expiry.
-// It deletes an entry that has expired.
+// lookup returns a key's item. For an entry it also returns the time left to live, or zero for no
+// expiry. It deletes an entry that has expired.
 func (h *Handle) lookup(c *call, k keyed.Key) (_ item, left time.Duration) {
 	for {
 		it := h.find(c, k)

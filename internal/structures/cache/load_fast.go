@@ -1,8 +1,8 @@
 package cache
 
-// This is the fast path of Load. It is the hash map's, which has the argument (hashmap/load_fast.go), and
-// then a look at the item's expiry. It leaves a claim and an expired entry to the slow path, so it
-// writes nothing but its own guard and the entry's usage, which is a hint.
+// This is the fast path of Load. It is the hash map's fast path (hashmap/load_fast.go has the
+// argument), followed by a look at the item's expiry. It leaves a claim and an expired entry to the
+// slow path. So it writes nothing but its own guard and the entry's usage, which is a hint.
 
 import (
 	"github.com/casement/casement/internal/layout"
@@ -11,11 +11,12 @@ import (
 	isync "github.com/casement/casement/internal/sync"
 )
 
-// tryLoad is load, unless it returns no context. The caller passes that to endTryLoad, once it has read the value.
+// tryLoad is the fast path of load. If it returns no context, the caller must take the slow path.
+// Otherwise the caller reads the value, and then passes the context to endTryLoad.
 func (h *Handle) tryLoad(key []byte) (lent *isync.Call[call], value []byte, found bool) {
 	var hash uint64
 	if leaves.IsShort(key) {
-		hash = h.index.HashShort(leaves.Shorten(key)) // which is inlined
+		hash = h.index.HashShort(leaves.Shorten(key)) // unlike Hash, this is inlined
 	} else if len(key) <= layout.MaxKey {
 		hash = h.index.Hash(key)
 	} else {

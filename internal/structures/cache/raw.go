@@ -9,8 +9,8 @@ import (
 	"github.com/casement/casement/internal/typejson"
 )
 
-// Raw is a cache for callers without its Go types. It refuses to store bytes that are not a key
-// and a value of the recorded types, which would look like damage to a reader.
+// Raw is a cache for callers without its Go types. It refuses to store bytes that are not a key and
+// a value of the recorded types, since such bytes would look like damage to a reader.
 type Raw struct{ *Handle }
 
 var _ object.Keyed = (*Raw)(nil)
@@ -71,7 +71,7 @@ func (r *Raw) Delete(key []byte) (found bool, err error) {
 	return found, err
 }
 
-// Range is keyed.Raw's, for the entries that have not expired. It counts as no use of them.
+// Range is keyed.Raw.Range for the entries that have not expired. It counts as no use of them.
 func (r *Raw) Range(from keyed.Key, visit func(k keyed.Key, value []byte) bool) error {
 	return r.handle.Do(func(c *call) error {
 		r.walkCurrent(c, from, func(k keyed.Key, it item) bool { return visit(k, it.payload) })

@@ -1,7 +1,5 @@
 package cache
 
-// How a cache is made from the contents of another, in a segment that nobody else can see yet.
-
 import (
 	"cmp"
 
@@ -11,8 +9,10 @@ import (
 	"github.com/casement/casement/internal/typejson"
 )
 
-// Restore gives a new key a value, which expires at an instant unless that is zero. Unlike Store it evicts
-// only if the bound itself is passed: it keeps back no share, and in a full segment it fails.
+// Restore copies an entry of another cache into this cache, in a segment that nobody else can see
+// yet. The key must be new. The value expires at the given instant, or never if that is zero.
+// Unlike Store, Restore evicts only if the bound itself is passed: it keeps back no share, and in a
+// full segment it fails.
 func (r *Raw) Restore(key, value []byte, expires shm.Instant) error {
 	if err := cmp.Or(typejson.VerifyKey(r.KeyType, key), r.ValueType.Verify(value)); err != nil {
 		return r.Wrap(err)

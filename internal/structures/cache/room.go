@@ -1,23 +1,28 @@
 package cache
 
-// Summing the tallies reads every guard, so a context does it only now and then. Part of the bound
-// is kept back and shared out: a context that has seen the sum within the rest, the limit, may link
-// its share without looking again.
+// Summing the tallies reads every guard, so a per-call context does it only now and then. Part of
+// the bound is kept back, and is divided into a share for each guard. The rest of the bound is the
+// limit. A context that has seen the sum within the limit gets its share as an allowance: it may
+// link that many bytes without summing again.
 //
-// Invariant: while no call is in flight, no death awaits recovery and it is not overdrawn, the cache is within its bound.
-// Take the sum that began last among those that gave an allowance. It was within the limit, and
-// whatever it missed was linked within an allowance: a context that exceeds its own sums again
-// after linking, and evicts. If it dies first, its adopter does so.
+// Invariant: while no call is in flight, no death awaits recovery and the cache is not overdrawn,
+// the cache is within its bound. To see why, take the sum that began last among the sums that gave
+// an allowance. That sum was within the limit, and whatever it missed was linked within an
+// allowance. For a context that exceeds its allowance sums again after linking, and evicts. If its
+// process dies first, the adopter does so.
 //
 // A context also evicts before it links an item that exceeds its allowance. So the bound is passed
 // only by items that overlapping calls have each found room for, by the rounding of leaves, or by new pages.
 //
 // SetMaxBytes stores the bound and then sums. A context that has linked anything reads the bound
-// afterwards, and its allowance lapses if that has changed. So one of the two sees the other. The excess may
-// be gigabytes, so any other call or an adopter evicts only some of it, and marks the cache overdrawn for the ticks.
+// afterwards, and its allowance lapses if the bound has changed. So either SetMaxBytes sees what
+// the context has linked, or the context sees the new bound. The excess may be gigabytes, so any
+// other call or an adopter evicts only some of it, and marks the cache overdrawn so that the ticks
+// evict the rest.
 //
-// A search for a victim gives up among a crowd of live claims. That too marks the cache overdrawn, and leaves the
-// context no allowance. So the computations evict as they end, and the ticks do what they leave.
+// A search for a victim gives up among a crowd of live claims. Giving up also marks the cache
+// overdrawn, and leaves the context no allowance. So the computations evict as they end, and the
+// ticks evict whatever the computations leave.
 
 import (
 	"math"
@@ -29,9 +34,10 @@ import (
 )
 
 const (
-	// maxShare is about what one call evicts, at most, for others: some tens of microseconds' work.
+	// maxShare is the largest share. It is about the most that one call evicts on behalf of other
+	// calls: some tens of microseconds' work.
 	maxShare = 16<<10*shm.Normal + 1<<9*shm.Tiny
-	// keptBack is the reciprocal of the most of the bound that all the shares take.
+	// All the shares together take at most one part in keptBack of the bound.
 	keptBack = 32*shm.Normal + 1<<20*shm.Tiny
 	// victimsAtATime is how many items a call or a tick evicts for a bound that has been lowered: some milliseconds' work.
 	victimsAtATime = 4096
@@ -45,7 +51,8 @@ func (v *view) maxBytes() int64 {
 	return int64(maxBytes)
 }
 
-// SetMaxBytes changes the bound, and evicts down to it, a share in each call on the handle.
+// SetMaxBytes changes the bound, and evicts down to it. It evicts one share with each per-call
+// context that it borrows.
 func (h *Handle) SetMaxBytes(maxBytes int64) error {
 	if maxBytes < LeastMaxBytes {
 		return h.handle.Wrap(errTooSmall(maxBytes))
@@ -67,7 +74,8 @@ func (h *Handle) SetMaxBytes(maxBytes int64) error {
 	return err
 }
 
-// shareOf returns the bytes kept back for each of so many guards, the guard's own included.
+// shareOf returns the bytes kept back for each of so many guards, including the bytes of the guard
+// itself.
 func (v *view) shareOf(guards int64) int64 {
 	return min(maxShare, v.maxBytes()/keptBack/max(guards, 1))
 }
@@ -84,15 +92,17 @@ func (h *Handle) measure(c *call) (guards int64) {
 	return guards
 }
 
-// entriesToRemember returns the number of entries for which the history should grow, after a measure.
-// A call that stops between two tallies may count all the entries that came meanwhile, and none that
-// went. So this takes the lesser of two sums, and should both be wrong, no more than the bound could hold.
+// entriesToRemember is called after measure, and returns the number of entries for which the
+// history should grow. A call that is stopped between two tallies may count all the entries that
+// came meanwhile, and none that went. So entriesToRemember takes the lesser of two sums. In case
+// both are wrong, it returns no more entries than the bound could hold.
 func (h *Handle) entriesToRemember(c *call) int64 {
 	again, _ := h.sum()
 	return min(c.Local.size.Elements, again.Elements, h.maxBytes()/storedSize(nil, nil))
 }
 
-// allowanceTerms is what the size of a share depends on.
+// allowanceBasis is what the size of a share depends on. An allowance lapses when its basis
+// changes.
 type allowanceTerms struct {
 	newestGuard offptr.Ptr[offptr.Record]
 	maxBytes    uint64
@@ -106,7 +116,8 @@ func (h *Handle) hasAllowance(c *call, size int64) bool {
 	return size <= c.Local.allowance && h.terms() == c.Local.terms
 }
 
-// prepareFor makes room for an item that will replace the key's, and returns how many bytes it has evicted.
+// prepareFor makes room for an item that will replace the key's item, and returns how many bytes it
+// has evicted.
 func (h *Handle) prepareFor(c *call, k keyed.Key, size int64) (evicted int64) {
 	c.Local.allowance = 0
 	h.growHistory(c)
@@ -118,13 +129,14 @@ func (h *Handle) prepareFor(c *call, k keyed.Key, size int64) (evicted int64) {
 	return c.Local.work.bytes
 }
 
-// spend takes what a call has linked from its allowance, and gets a new one if that was too little.
+// spend takes what a call has linked from its allowance, and gets a new allowance if the old
+// allowance is used up.
 func (h *Handle) spend(c *call, size int64) {
 	c.Local.allowance -= size
 	if size == 0 && c.Local.allowance > 0 {
 		return
 	}
-	shm.Fence() // between our tally and the others', or the bound
+	shm.Fence() // between writing our tally and reading the other tallies or the bound
 	if h.hasAllowance(c, 1) {
 		return
 	}
@@ -138,9 +150,9 @@ func freeRetired(g *offptr.Guard) {
 	g.Scan()
 }
 
-// makeRoom evicts until so many more bytes are within the limit, or no entry is left. If it finds no victim, or has evicted the
-// bytes that its call owes and some thousands of items, it leaves the rest to the ticks. It returns a guard's share, or
-// zero if there is still no room.
+// makeRoom evicts until incoming more bytes would be within the limit, or no entry is left. If it
+// finds no victim, or has evicted the bytes that its call owes and some thousands of items, it
+// leaves the rest to the ticks. It returns a guard's share, or zero if there is still no room.
 func (h *Handle) makeRoom(c *call, incoming, owed int64) (share int64) {
 	c.Local.work = work{}
 	for owed > 0 || c.Local.work.victims < victimsAtATime {
@@ -160,7 +172,7 @@ func (h *Handle) makeRoom(c *call, incoming, owed int64) (share int64) {
 	return 0
 }
 
-// evictOverdraft goes on with the evictions that a call has left.
+// evictOverdraft goes on with the evictions that a call has left to the ticks.
 func (h *Handle) evictOverdraft(c *call) {
 	if h.root.overdrawn.Load() != 0 {
 		h.root.overdrawn.Store(0)
@@ -169,7 +181,8 @@ func (h *Handle) evictOverdraft(c *call) {
 	}
 }
 
-// evictShare is one round of makeRoom. Others may be evicting for the same excess, so that is measured in each.
+// evictShare is one step of makeRoom. Other calls may be evicting for the same excess, so each step
+// measures the excess anew.
 func (h *Handle) evictShare(c *call, incoming int64) (share, evicted int64, hasRoom bool) {
 	for {
 		guards := h.measure(c)
@@ -185,7 +198,7 @@ func (h *Handle) evictShare(c *call, incoming int64) (share, evicted int64, hasR
 			continue
 		}
 		wanted := min(excess, max(share, 1))
-		if c.Local.size.Elements == 0 { // it has only claims, and the sweep finds those of the dead
+		if c.Local.size.Elements == 0 { // the cache has only claims, and the sweep finds the claims of dead peers
 			return share, h.sweepWhileProductive(c, wanted, shm.Now()), false
 		}
 		return share, h.evict(c, wanted, max(incoming, 0)), false

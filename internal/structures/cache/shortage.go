@@ -1,10 +1,12 @@
 package cache
 
-// In a full segment a cache evicts until its allocation succeeds. But the policy's victims lie anywhere, so they
-// may leave no room for a block of another size, or no row of pages for a large one. So after some victims it has the
-// heap compacted. Where that is not enough, the compaction chooses one row, and has the cache evict what lies there.
+// In a full segment a cache evicts until its allocation succeeds. But the policy's victims lie
+// anywhere, so they may leave no room for a block of another size, or no run of pages for a large
+// block. So after some victims the cache has the heap compacted. Where compaction is not enough, it
+// chooses one run of pages, and has the cache evict what lies there.
 //
-// Blocks that cannot move may leave no such row. Evicting all else would be no cure, so the store then fails.
+// Blocks that cannot move may leave no such run. Evicting everything else would be no cure, so the
+// store then fails.
 
 import (
 	"errors"
@@ -15,17 +17,18 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// For a small item, the policy evicts so many bytes before the first compaction, and before the last. The last
-// leaves each size of leaf a slab to spare.
+// For a small item, the policy evicts so many bytes before the first compaction, and before the
+// last compaction. The larger figure leaves each size of leaf a slab to spare.
 const (
 	beforeFirstCompaction = 32<<10*shm.Normal + 1*shm.Tiny
 	beforeLastCompaction  = 512 << 10
 )
 
-// extraCompactions is how many more a store makes while others take the room that it frees.
+// extraCompactions is how many more compactions a store makes while other calls take the room that
+// it frees.
 const extraCompactions = 8
 
-// mayFitAfterEviction reports whether an error may go away once other entries have.
+// mayFitAfterEviction reports whether an error may go away once other entries have been evicted.
 func mayFitAfterEviction(err error) bool {
 	return err != nil && errors.Is(err, fault.ErrNoSpace) && !errors.Is(err, fault.ErrNeverFits)
 }
@@ -33,11 +36,12 @@ func mayFitAfterEviction(err error) bool {
 // shortage is what a handle has seen of a full segment.
 type shortage struct {
 	hasMet  atomic.Bool
-	evicted atomic.Int64 // since a compaction that came before any eviction last failed
+	evicted atomic.Int64 // the bytes evicted since a compaction without eviction last failed to make room
 }
 
-// evictUntilItFits repeats an attempt to store an item of this size, for which the call has evicted so much already.
-// For a large item the policy evicts little more than its size, and a compaction the entries that reach into one row.
+// evictUntilItFits repeats an attempt to store an item of this size, for which the call has evicted
+// so much already. For a large item the policy evicts little more than its size, and a compaction
+// evicts the entries that reach into one run of pages.
 func (h *Handle) evictUntilItFits(c *call, size, evicted int64, attempt func(offptr.Effort) error) {
 	ends := func(effort offptr.Effort) bool {
 		freeRetired(c.Guard)
@@ -88,8 +92,9 @@ func (h *Handle) evictStep(c *call, size, most int64) (freed int64) {
 	return freed
 }
 
-// mayHaveScatteredRoom reports whether to compact before evicting. Victims of one size can keep freeing just enough for
-// items of another, while the cache shrinks. So it compacts now and then, and goes on doing so for as long as that makes room.
+// mayHaveScatteredRoom reports whether to compact before evicting. Victims of one size can keep
+// freeing just enough for items of another, while the cache shrinks. So a store compacts first now
+// and then, and stores go on doing so for as long as compaction makes room.
 func (h *Handle) mayHaveScatteredRoom(c *call) bool {
 	const often, share = 1 << 20, 16
 	return h.shortage.evicted.Load() > min(often, c.Local.size.Bytes/share)

@@ -17,8 +17,8 @@ type snapshot struct {
 	value  *layout.Buffer
 }
 
-// stands is the condition that the key is as it was. That it has changed back does not matter,
-// since the callback would be shown the same.
+// stands is the condition that the key is as it was. It does not matter if the key has changed and
+// changed back, since the callback would be shown the same value.
 func (s *snapshot) stands(it item) bool {
 	if !s.loaded {
 		return !it.isEntry()

@@ -14,7 +14,7 @@ type Appender struct {
 	policy Policy
 
 	contention Contention
-	extensions int // how often it has asked for the usual size of a chunk
+	extensions int // how often usualChunk has been called
 	isCrowded  bool
 }
 
@@ -25,7 +25,7 @@ type Policy interface {
 	// AllocChunk allocates, for a message, a block of about size bytes and at least least.
 	// It returns the true size.
 	AllocChunk(message, size, least shm.Size) (offptr.Ptr[Chunk], shm.Size, error)
-	// BeforeLink completes a new chunk, which is to follow a sealed one.
+	// BeforeLink completes a new chunk, which is to follow a sealed chunk.
 	BeforeLink(sealed *OpenChunk, next *Chunk)
 }
 
@@ -39,12 +39,12 @@ const (
 	// seldom enough to keep the hint's cache line quiet, and often enough to catch up
 	// in a few hops.
 	hintEvery = 512*shm.Normal + 16*shm.Tiny
-	// NoLimit is TryReserve's limit for a log that has none.
+	// NoLimit is TryReserve's limit for a log that has no limit.
 	NoLimit = ^Sequence(0)
 )
 
-// TryReserve is the fast path. It reserves a record where the log last ended, if that fits
-// the chunk, its messages come before limit, and nobody has got there first.
+// TryReserve is the fast path. It reserves a record where the log last ended, if the record fits
+// the chunk, its messages come before limit, and no other appender has got there first.
 func (a *Appender) TryReserve(size shm.Size, count int, limit Sequence) (Record, bool) {
 	pos, first := a.End.Position(), a.End.Index()
 	end, endIndex := pos.After(size), first+count
@@ -64,7 +64,7 @@ func (a *Appender) TryReserve(size shm.Size, count int, limit Sequence) (Record,
 
 // MoveEnd moves a.End past a record that a has reserved.
 func (a *Appender) MoveEnd(to Cursor) {
-	if a.End^to >= MakeCursor(hintEvery, 0) { // the record crosses a multiple of it
+	if a.End^to >= MakeCursor(hintEvery, 0) { // the record crosses a multiple of hintEvery
 		a.Tail.TailHint.StoreRelease(to)
 	}
 	a.End = to
@@ -76,9 +76,10 @@ func (a *Appender) Publish(r Record) bool {
 	return r.Word.CompareAndSwap(r.Header, r.Header.In(Published))
 }
 
-// AppendSome appends up to count messages of each bytes, and at least one unless it fails.
+// AppendSome appends up to count messages, of each bytes apiece. Unless it fails, it appends at
+// least one message.
 func (a *Appender) AppendSome(payload []byte, each shm.Size, count int) (int, error) {
-	const cancellations = 3*shm.Normal + 1*shm.Tiny // after this many it links a solo chunk, which cannot be cancelled
+	const cancellations = 3*shm.Normal + 1*shm.Tiny // after so many, it links a solo chunk, which cannot be cancelled
 	for range cancellations {
 		r, n, err := a.Reserve(each, count)
 		if err != nil {
@@ -102,9 +103,9 @@ func (a *Appender) AppendSome(payload []byte, each shm.Size, count int) (int, er
 	return 1, nil
 }
 
-// Reserve reserves a record for up to count messages of each bytes, and returns their
-// number. That is zero, with no error, if one should go in a chunk of its own. It
-// repeats only when another appender has made progress.
+// Reserve reserves a record for up to count messages, of each bytes apiece, and returns their
+// number. The number is zero, with no error, if a message of that size should go in a chunk of its
+// own. Reserve repeats only when another appender has made progress.
 func (a *Appender) Reserve(each shm.Size, count int) (Record, int, error) {
 	for {
 		isOpen, err := a.SeekEnd()

@@ -1,14 +1,17 @@
 package chunklog
 
-// How messages are appended in an offptr.Commit, all or none. They take effect at the CAS of its status.
+// How messages are appended in an offptr.Commit, all or none. They take effect at the CAS of the
+// commit's status.
 //
-// Few and short messages get records in the last chunk, whose headers are staged from vacant. An abort
-// cancels those, since their appender may yet write their payloads. Any other batch is first put in
-// chunks that nobody else can see. Then the last chunk is sealed, and its link to those is staged.
+// Few and short messages get records in the last chunk, whose headers are staged from vacant. An
+// abort cancels those records rather than vacating them, since their appender may yet write their
+// payloads. Any other batch is first put in chunks that nobody else can see. Then the last chunk is
+// sealed, and its link to the new chunks is staged.
 //
-// Invariant: nothing follows a staged word of the log while its commit is undecided, but that commit's
-// own records. An appender settles such a word before it passes, and so a reader may take it for the end.
-// Otherwise a push that has returned could be overtaken by one that takes effect later.
+// Invariant: while a commit is undecided, nothing follows its staged word in the log except that
+// commit's own records. An appender settles such a word before it passes, and so a reader may take
+// the word for the end of the log. Otherwise a push that has returned could be overtaken by a push
+// that takes effect later.
 
 import (
 	"github.com/casement/casement/internal/offptr"
@@ -22,10 +25,10 @@ type Batch struct {
 	size  shm.Size
 
 	// These are for one attempt to commit.
-	chunks   []offptr.Ptr[Chunk] // that nobody else can see, in order
-	staged   int                 // records
-	stagedIn uint64              // the serial number of their chunk
-	end      Cursor              // after the last of them
+	chunks   []offptr.Ptr[Chunk] // new chunks that nobody else can see, in order
+	staged   int                 // how many records are staged
+	stagedIn uint64              // the serial number of those records' chunk
+	end      Cursor              // after the last staged record
 }
 
 // Add copies a message.
@@ -40,7 +43,7 @@ func recordSize(message int) shm.Size { return shm.Size(Position(0).After(shm.Si
 // Len returns the number of messages.
 func (b *Batch) Len() int { return len(b.ends) }
 
-// Size returns how many bytes their records take.
+// Size returns how many bytes the messages' records take.
 func (b *Batch) Size() shm.Size { return b.size }
 
 func (b *Batch) message(i int) []byte {
@@ -95,8 +98,9 @@ func (a *Appender) Build(c *offptr.Commit, b *Batch) error {
 	return nil
 }
 
-// buildChunk makes a chunk with the messages from one on, whose records take so many bytes. It returns
-// how many it has taken, which is at least one. The last chunk is not sealed.
+// buildChunk makes a chunk with the messages from the index first on. The records of all those
+// messages take left bytes. It returns how many messages the chunk holds, which is at least one. It
+// seals the chunk unless that holds the batch's last message.
 func (a *Appender) buildChunk(b *Batch, first int, left shm.Size) (at offptr.Ptr[Chunk], filled int, err error) {
 	message := b.message(first)
 	if size := shm.Size(len(message)); size > a.log.MaxInline {
@@ -143,7 +147,7 @@ func (a *Appender) Stage(c *offptr.Commit, b *Batch) error {
 		switch {
 		case err != nil:
 			return err
-		case !c.HasRoom(offptr.Room{Words: b.words()}): // each chunk that it has tried has taken a pin
+		case !c.HasRoom(offptr.Room{Words: b.words()}): // each chunk that Stage has tried has taken a pin
 			return offptr.ErrAborted
 		case len(b.chunks) > 0:
 			if a.stageChunks(c, b, isOpen) {
@@ -153,7 +157,7 @@ func (a *Appender) Stage(c *offptr.Commit, b *Batch) error {
 			if a.stageRecords(c, b) {
 				return nil
 			}
-			if b.staged > 0 { // whoever has passed those has aborted the commit
+			if b.staged > 0 { // whoever has passed the staged records has aborted the commit
 				return offptr.ErrAborted
 			}
 		default:
@@ -202,7 +206,8 @@ func (a *Appender) stageChunks(c *offptr.Commit, b *Batch, isOpen bool) (ok bool
 	return offptr.Stage(c, &a.Tail.Next, NoSuccessor, Successor(b.chunks[0]))
 }
 
-// Ended follows the end of each commit that the batch has joined. It reports whether that has left cancelled records.
+// Ended follows the end of each commit that the batch has joined. It reports whether the commit has
+// left cancelled records.
 func (a *Appender) Ended(b *Batch, committed bool) (hasCancelled bool) {
 	staged := b.staged
 	b.staged, b.chunks = 0, b.chunks[:0]

@@ -14,8 +14,8 @@ const (
 	FrontSlot = 2
 )
 
-// OpenChunk is a protected chunk, with local copies of what never changes in it. The
-// zero value stands for none.
+// OpenChunk is a protected chunk, with local copies of what never changes in it. The zero value
+// stands for no chunk.
 type OpenChunk struct {
 	*Chunk
 	At       offptr.Ptr[Chunk]
@@ -44,13 +44,14 @@ func (l *Log) OpenChunk(at offptr.Ptr[Chunk]) OpenChunk {
 	return o
 }
 
-// Follow makes o the chunk that one of the root's links points to, which must be a later one.
+// Follow makes o the chunk that one of the root's links points to. That chunk must come later in
+// the log than o's old chunk.
 func (l *Log) Follow(o *OpenChunk, g *offptr.Guard, slot int, link *offptr.Link[Chunk]) {
 	var leastSerial uint64
 	if o.At != 0 {
 		leastSerial = o.Serial.Load() + 1
 	}
-	*o = OpenChunk{} // it loses its hazard now, whatever comes of the rest
+	*o = OpenChunk{} // the old chunk loses its hazard now, even if the next line meets damage
 	*o = l.OpenChunk(offptr.Protect(g, slot, link))
 	if o.Serial.Load() < leastSerial {
 		fault.Corrupt("the chunk at %#x is out of order", o.At)
@@ -62,7 +63,8 @@ func (o *OpenChunk) Header(pos Position) *shm.Word[Header] {
 	return shm.At[shm.Word[Header]](o.Records, shm.Offset(pos))
 }
 
-// ReadHeader returns the header at pos. That is vacant while a commit that has staged it is undecided.
+// ReadHeader returns the header at pos. The header reads as vacant while an undecided commit has it
+// staged.
 func (o *OpenChunk) ReadHeader(g *offptr.Guard, pos Position) Header {
 	word := o.Header(pos)
 	h, ok := word.Load(), true

@@ -7,12 +7,13 @@ import (
 
 // Contention is what a caller remembers of the races that it has lost at one end of a log.
 type Contention struct {
-	losses int // in a row, each soon after the last
+	losses int // in a row, each soon after the loss before
 	lastAt Sequence
 }
 
-// BackOff follows a lost CAS at this place. The loser stays away, so that the winner gets a run on a warm
-// cache line. One that keeps losing offers its core, which a process at the other end would use better.
+// BackOff follows a lost CAS at this place in the log. The loser stays away, so that the winner
+// gets a run on a warm cache line. A caller that keeps losing yields its core, which a process at
+// the log's other end would use better.
 func (c *Contention) BackOff(at Sequence) {
 	const away = 64 // units of shm.Spin
 	const soon, lossesPerYield = 512, 8

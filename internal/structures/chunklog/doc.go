@@ -8,14 +8,14 @@
 //	                                                                                   ^
 //	                                                                 appenders reserve here
 //
-// A record is a header word and the payload of one message, or of several of
-// fixed width. A chunk starts out zeroed and each of its words is used once. A
-// header goes from vacant to reserved and then to published or cancelled, or from
-// vacant to sealed, which ends the chunk. Each change is a CAS. One CAS of a header
-// together with a payload of one word goes straight from vacant to published.
+// A record is a header word and the payload of one message, or of several messages of fixed width.
+// A chunk starts out zeroed and each of its words is used once. A header goes from vacant to
+// reserved and then to published or cancelled, or from vacant to sealed, which ends the chunk. Each
+// change is a CAS. One CAS of a header together with a payload of one word goes straight from
+// vacant to published.
 //
-// Invariant: the log holds the messages of the published records of the chunks from Head
-// on, in that order. No reader passes a reserved record, so all readers see the same.
+// Invariant: the log holds the messages of the published records of the chunks from Head on, in
+// that order. No reader passes a reserved record, so all readers see the same messages.
 //
 //	Appending  takes effect at the CAS to published, or just before a later record's.
 //	           In a commit it takes effect with that: see batch.go.
@@ -34,6 +34,6 @@
 //	             its maker's guard.
 //	unlinked     The guard names the chunk, and its adopter retires it.
 //
-// The tail is moved past a chunk before that is unlinked, so neither end ever points to a
-// retired one. The structure decides who reads what, when chunks are unlinked, and whom to wake.
+// The tail is moved past a chunk before the chunk is unlinked, so neither end ever points to a
+// retired chunk. The structure decides who reads what, when chunks are unlinked, and whom to wake.
 package chunklog

@@ -24,8 +24,8 @@ type BlockKind uint64
 // ChunkBlock is the kind of a chunk.
 const ChunkBlock BlockKind = 0
 
-// Chunk precedes its records. Its maker fills in the first cache line before linking it,
-// and of that line only next changes afterwards.
+// Chunk precedes its records. Its maker fills in the first cache line before linking it, and of
+// that line only Next changes afterwards.
 type Chunk struct {
 	_           offptr.Block
 	prev        offptr.Link[Chunk] // tells an adopter where to look for the link to this chunk
@@ -34,13 +34,14 @@ type Chunk struct {
 	Serial      shm.Counter         // one more than the previous chunk's
 	Base        shm.Word[Sequence]  // of its first message
 	RecordsSize shm.Word[shm.Size]
-	// SoloSize is zero, unless the chunk was made for one message. That then follows
-	// the records, and has this size.
+	// SoloSize is zero, unless the chunk was made for one message. That message then follows the
+	// records, and has this size.
 	SoloSize shm.Word[shm.Size]
 
 	TailHint shm.Word[Cursor] // appenders write it: a record at or before the first vacant header
-	Resting  shm.Counter      // in a queue, a hint from its maker: 1 if it is small and lies low
-	// In a topic, its maker writes the totals of the published records of all earlier chunks.
+	Resting  shm.Counter      // in a queue, a hint from the chunk's maker: 1 if the chunk is small and lies in the heap's low zone
+	// In a topic, the chunk's maker writes the totals of the published records of all earlier
+	// chunks.
 	MessagesBefore, BytesBefore shm.Counter
 	_                           [4]uint64
 
@@ -51,8 +52,8 @@ type Chunk struct {
 const (
 	// ChunkHeaderSize is where the records begin.
 	ChunkHeaderSize = 3 * shm.CacheLine
-	// SoloRecordsSize is the records of a chunk made for one message: a header and a seal, and padding
-	// that aligns the message. Readers go by the size that the chunk records.
+	// SoloRecordsSize is the size of the records in a chunk made for one message: a header and a
+	// seal, and padding that aligns the message. Readers go by the size that the chunk records.
 	SoloRecordsSize = shm.CacheLine*shm.Normal + 2*shm.WordSize*shm.Tiny
 
 	// MaxRecordsSize is the most that a cursor can address.
@@ -68,7 +69,7 @@ type Successor uint64
 // The successors that are no chunk.
 const (
 	NoSuccessor Successor = 0
-	Closed      Successor = 1 // there will never be one
+	Closed      Successor = 1 // there will never be a successor
 )
 
 // IsChunk reports whether s is a chunk.
@@ -77,7 +78,7 @@ func (s Successor) IsChunk() bool { return s > Closed && s < offptr.Staged }
 // Chunk returns the chunk that s is.
 func (s Successor) Chunk() offptr.Ptr[Chunk] { return offptr.Ptr[Chunk](s) }
 
-// Sequence numbers a log's messages, cancelled ones included.
+// Sequence numbers a log's messages, including cancelled messages.
 type Sequence uint64
 
 // Position is a record's distance in bytes from its chunk's first record.
@@ -95,7 +96,7 @@ func (p Position) After(size shm.Size) Position {
 //
 //	| the payload's size in bytes (33) | the first message's index in the chunk (14) | messages (14) | phase (3) |
 //
-// A commit may stage it (batch.go). A fast path then sees a size that fits no chunk.
+// A commit may stage a header (batch.go). A fast path then sees a size that fits no chunk.
 type Header uint64
 
 const (
@@ -133,10 +134,10 @@ func MakeHeader(p Phase, first, count int, size shm.Size) Header {
 // Phase returns the record's phase.
 func (h Header) Phase() Phase { return Phase(h & (1<<phaseBits - 1)) }
 
-// Count returns the number of its messages.
+// Count returns the number of the record's messages.
 func (h Header) Count() int { return int(h >> phaseBits & MaxIndex) }
 
-// First returns the index of the first.
+// First returns the index of the record's first message.
 func (h Header) First() int { return int(h >> firstShift & MaxIndex) }
 
 // Size returns the payload's size.
@@ -145,7 +146,7 @@ func (h Header) Size() shm.Size { return shm.Size(h >> sizeShift) }
 // In returns h in another phase.
 func (h Header) In(p Phase) Header { return h&^(1<<phaseBits-1) | Header(p) }
 
-// EndIndex returns the index after that of the record's last message.
+// EndIndex returns one more than the index of the record's last message.
 func (h Header) EndIndex() int { return h.First() + h.Count() }
 
 // Cursor is a message's place in its chunk. From the high bits to the low:

@@ -17,15 +17,15 @@ type Log struct {
 	ends  *Ends
 	first offptr.Ptr[Chunk]
 
-	Width     int      // of a message, or -1 if that varies
+	Width     int      // of a message, or -1 if messages vary in size
 	MaxChunk  shm.Size // a power of two
 	MaxInline shm.Size // a larger message that does not fit the last chunk gets a chunk of its own
 }
 
 const (
 	minChunk = 512*shm.Normal + 320*shm.Tiny // tiny chunks hold three words, and then seven
-	// A chunk costs about a microsecond to allocate and free, and an idle context
-	// may protect two, so they are large only in a large segment.
+	// A chunk costs about a microsecond to allocate and free, and an idle context may protect two
+	// chunks, so chunks are large only in a large segment.
 	largestChunk     = 128 << 10
 	chunksPerSegment = 256
 )
@@ -38,7 +38,8 @@ func New(env *offptr.Env, ends *Ends, first *First, width int) Log {
 	return l
 }
 
-// LimitChunks keeps the chunks that this process adds to a size, if they can be so small.
+// LimitChunks keeps the chunks that this process adds within a size, as far as chunks can be that
+// small.
 func (l *Log) LimitChunks(size shm.Size) {
 	size = min(max(size, minChunk), l.MaxChunk)
 	l.MaxChunk = shm.Tuned(shm.Size(1)<<(bits.Len64(uint64(size))-1), minChunk+shm.CacheLine)
@@ -54,13 +55,13 @@ func (l *Log) Init() {
 	l.ends.Tail.StoreRelease(l.first)
 }
 
-// IsFirst reports whether a chunk is the one in the root, which is no block.
+// IsFirst reports whether a chunk is the chunk in the root, which is not a block of its own.
 func (l *Log) IsFirst(at offptr.Ptr[Chunk]) bool { return at == l.first }
 
 // RaceRelease tells the race detector that the caller hands something over through the log.
 func (l *Log) RaceRelease() { shm.RaceRelease(l.first.Offset()) }
 
-// RaceAcquire tells it that the caller has been handed something.
+// RaceAcquire tells the race detector that the caller has been handed something.
 func (l *Log) RaceAcquire() { shm.RaceAcquire(l.first.Offset()) }
 
 // RequireFit returns an error unless a block of this size can hold the message.
@@ -71,8 +72,8 @@ func RequireFit(message, block shm.Size) error {
 	return nil
 }
 
-// UnlinkHead unlinks a protected chunk whose successor is next, if it is the head. It reports
-// whether it has retired a block.
+// UnlinkHead unlinks a protected chunk whose successor is next, if that chunk is the head. It
+// reports whether it has retired a block.
 func (l *Log) UnlinkHead(g *offptr.Guard, at, next offptr.Ptr[Chunk]) (retired bool) {
 	if l.ends.Head.Load() != at {
 		return false
@@ -86,7 +87,7 @@ func (l *Log) UnlinkHead(g *offptr.Guard, at, next offptr.Ptr[Chunk]) (retired b
 	return g.Unlink(at.Block(), unlink)
 }
 
-// IsChunk tells a chunk from the other blocks of its structure, which must be filled in.
+// IsChunk tells a chunk from the other blocks of its structure. The block must be filled in.
 func (l *Log) IsChunk(block offptr.Ptr[offptr.Block]) bool {
 	const kindAt = 2 * shm.WordSize
 	return shm.At[shm.Word[BlockKind]](l.mem, block.Offset()+kindAt).Load() == ChunkBlock

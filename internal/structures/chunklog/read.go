@@ -7,8 +7,9 @@ import (
 	isync "github.com/casement/casement/internal/sync"
 )
 
-// CancelIfInTheWay deals with the reserved record at c. If nothing follows it, it is in
-// nobody's way, and the result is false. Otherwise it is published or cancelled afterwards.
+// CancelIfInTheWay deals with the reserved record at c. If nothing follows the record, it is in
+// nobody's way, and the result is false. Otherwise the record is published or cancelled by the time
+// that the call returns.
 func (o *OpenChunk) CancelIfInTheWay(c Cursor, h Header) (wasInTheWay bool) {
 	if o.Header(c.PastRecord(h).Position()).Load() == VacantHeader {
 		return false
@@ -29,8 +30,8 @@ func Cancel(word *shm.Word[Header], h Header) {
 // Streak is the number of records that a reader has read since it last found none.
 type Streak int
 
-// A locked instruction hides no cache miss. So a reader whose streak is over StreamingAfter
-// fetches the records that lie PrefetchAhead bytes on, a unit at a time.
+// A locked instruction does not overlap with a cache miss. So a reader whose streak is over
+// StreamingAfter prefetches the records that lie PrefetchAhead bytes on, a PrefetchUnit at a time.
 const (
 	StreamingAfter = 16
 	PrefetchAhead  = 1024
@@ -38,8 +39,8 @@ const (
 	LongMessage    = PrefetchAhead / 2
 )
 
-// Prefetch follows the reading of the record at pos, whose payload has this size. If that is
-// large, it is what gets fetched.
+// Prefetch follows the reading of the record at pos, whose payload has this size. For a long
+// message it fetches that payload, and otherwise the records ahead.
 func (o *OpenChunk) Prefetch(pos Position, size shm.Size, s Streak) {
 	if size >= LongMessage {
 		o.Records.Prefetch(shm.Offset(pos.Payload()), min(size, 4*PrefetchAhead))
@@ -48,7 +49,8 @@ func (o *OpenChunk) Prefetch(pos Position, size shm.Size, s Streak) {
 	}
 }
 
-// StayAway ends a streak, tells those who wait for arrivals of it, and reports whether it has paused.
+// StayAway ends a streak, tells the waiters for arrivals how long the streak was, and reports
+// whether it has spun.
 //
 // A reader that has caught up with a stream would take each cache line from
 // under the appender. So it stays away in proportion to its streak; after a

@@ -15,7 +15,7 @@ import (
 // LogEnd is where the log ended, when last seen.
 type LogEnd struct {
 	Tail OpenChunk
-	End  Cursor // in tail
+	End  Cursor // in Tail
 }
 
 // Seek moves e to the end of the log, and reports whether the header there is vacant rather
@@ -79,7 +79,8 @@ func (a *Appender) ForgetTail() {
 	a.guard.ClearHazard(TailSlot)
 }
 
-// seal ends the last chunk at a.End, and reports false if somebody has reserved a record there.
+// seal ends the last chunk at a.End, and reports false if another appender has reserved a record
+// there.
 func (a *Appender) seal(isOpen bool) bool {
 	word := a.Tail.Header(a.End.Position())
 	return !isOpen || word.CompareAndSwap(VacantHeader, SealHeader) || word.Load() == SealHeader
@@ -98,7 +99,7 @@ func (a *Appender) link(at offptr.Ptr[Chunk], isOpen bool) bool {
 	return true
 }
 
-// follow completes a new chunk that is to follow a sealed one.
+// placeAfter completes a new chunk that is to follow a sealed chunk.
 func (a *Appender) follow(sealed *LogEnd, at offptr.Ptr[Chunk]) {
 	c := at.Deref(a.log.mem)
 	c.prev.StoreRelease(sealed.Tail.At)
@@ -150,8 +151,8 @@ func (a *Appender) AppendSolo(size shm.Size, fill func(room []byte) bool) error 
 	}
 }
 
-// extend appends an empty chunk with room for a message of this size. Each is four times
-// the size of the last, up to the usual, so that a quiet log takes little memory.
+// extend appends an empty chunk with room for a message of this size. Each new chunk is four times
+// the size of the last chunk, up to the usual size, so that a quiet log takes little memory.
 func (a *Appender) extend(message shm.Size) error {
 	const growth, messagesPerChunk = 4, 4
 	const overhead = ChunkHeaderSize + shm.CacheLine // the heap's own header takes a line of a run
@@ -171,8 +172,9 @@ func (a *Appender) extend(message shm.Size) error {
 	return a.AppendEmpty(at, err)
 }
 
-// usualChunk returns the size to which chunks grow. Each guard may hold on to two, so in a crowd
-// they are smaller, or every process would have tens of megabytes to fault in and to keep in the cache.
+// usualChunk returns the size to which chunks grow. Each guard may protect two chunks, so chunks
+// are smaller when there are many guards. Otherwise every process would have tens of megabytes to
+// fault in and to keep in the processor's cache.
 func (a *Appender) usualChunk() shm.Size {
 	const crowd, crowdedChunk, recountEvery = 16, 32 << 10, 64
 	if a.log.MaxChunk <= crowdedChunk {
@@ -188,8 +190,8 @@ func (a *Appender) usualChunk() shm.Size {
 	return a.log.MaxChunk
 }
 
-// AppendEmpty appends the guard's new chunk to a.Tail, or returns the error of allocating
-// it, unless another appender appends one first.
+// AppendEmpty appends the guard's new chunk to a.Tail. If allocErr says that there is no new chunk,
+// it returns that error. It does neither if another appender appends a chunk first.
 func (a *Appender) AppendEmpty(at offptr.Ptr[Chunk], allocErr error) error {
 	lastSerial := a.Tail.Serial.Load()
 	for {
@@ -203,8 +205,8 @@ func (a *Appender) AppendEmpty(at offptr.Ptr[Chunk], allocErr error) error {
 	}
 }
 
-// AllocUpTo allocates a block of about size bytes, or when memory is short a smaller one
-// of at least least, and returns it with its true size.
+// AllocUpTo allocates a block of about size bytes. When memory is short it allocates a smaller
+// block, of least bytes or more. It returns the block and its true size.
 func AllocUpTo[T any](g *offptr.Guard, zone heap.Zone, size, least shm.Size, effort offptr.Effort) (offptr.Ptr[T], shm.Size, error) {
 	source := offptr.Source{Zone: zone, IsFixed: true}
 	for ; size > least; size = size / 2 &^ (shm.CacheLine - 1) {

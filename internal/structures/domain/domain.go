@@ -1,5 +1,5 @@
-// Package domain is a user's own structure: some root links, and nodes that guards look
-// after. The algorithm is the user's, and so is the answer to whether a node is linked.
+// Package domain is a user's own structure: some root links, and nodes that guards look after. The
+// algorithm is the user's, and the user also says whether a node is linked.
 //
 //	block: | offptr.Block | the user's node | padding to a word | its tail, to the end of the block |
 package domain
@@ -37,7 +37,7 @@ func BlockOf(node shm.Offset) offptr.Ptr[offptr.Block] {
 // Structure is what a user's structure says of itself. S is its per-call state.
 type Structure[S any] struct {
 	Node *layout.Type // pointer-free
-	// NewState returns the state for a guard, which may be a read-only one.
+	// NewState returns the state for a guard, which may be a read-only guard.
 	NewState func(g *offptr.Guard, roots shm.Offset, readOnly bool) S
 	// Reachable reports whether the structure leads to a node.
 	Reachable func(state *S, node shm.Offset) bool
@@ -63,8 +63,8 @@ func Open[S any](h *object.Handle[S], a *object.Attachment, name string, s Struc
 	})
 }
 
-// auditNodes claims the live blocks that are linked. A second read-only guard protects each,
-// since linked may use every slot of the first.
+// auditNodes accounts for the live blocks that are linked. A second read-only guard protects each
+// block, since linked may use every slot of the first guard.
 func auditNodes(audit *object.Audit, e object.Entry, nodeSize shm.Size, linked func(offptr.Ptr[offptr.Block]) bool) {
 	err := e.Env().ReadOnly.With(func(second *offptr.Guard) error {
 		for block := range e.Domain().Live(second) {

@@ -1,7 +1,5 @@
 package hashmap
 
-// How a key's cell is found.
-
 import (
 	"math"
 	"math/bits"
@@ -21,10 +19,12 @@ const (
 // cellNumber returns the number of the cell that has an order, if that cell has this depth.
 func cellNumber(order uint64, depth int) uint64 { return numberOf(prefixOf(order, depth)) }
 
-// prefixOf returns the first bits of an order, after a 1.
+// prefixOf returns a 1 followed by the first depth bits of an order.
 func prefixOf(order uint64, depth int) uint64 { return (order>>1 | 1<<63) >> ((63 - depth) & 63) }
 
-// numberOf returns the cell whose range begins with a prefix. That is also the prefix of its parent, as it was split.
+// numberOf returns the number of the cell whose range begins with a prefix. Read as a prefix, a
+// cell's number names the range of its parent just before the split, so numberOf also maps a cell's
+// number to its parent's.
 func numberOf(prefix uint64) uint64 { return prefix >> (bits.TrailingZeros64(prefix | 1<<63)) >> 1 }
 
 // firstOrder returns the order at which the range of a cell other than 0 begins.
@@ -36,10 +36,11 @@ func lastBits(depth int) uint64 { return math.MaxUint64 >> depth }
 // Cells returns about how many cells there are.
 func (x *Index) Cells() uint64 { return min(max(x.root.cells.Load(), leastCells), 1<<maxDepth) }
 
-// likelyCell returns the number and the depth of an order's cell, if just so many cells are in use.
+// likelyCell returns the number and the depth of an order's cell, on the assumption that exactly
+// the first so many cells are in use.
 func likelyCell(order, cells uint64) (number uint64, depth int) {
-	depth = bits.Len64(cells%(1<<leaves.MaxDepth) | leastCells) // that of the cells which have been split
-	_, isSplit := bits.Sub64(order, cells<<((65-depth)&63), 0)  // no branch, since it could not be predicted
+	depth = bits.Len64(cells%(1<<leaves.MaxDepth) | leastCells) // the depth of the cells that have been split
+	_, isSplit := bits.Sub64(order, cells<<((65-depth)&63), 0)  // without a branch, which could not be predicted
 	return numberOf(prefixOf(order, depth) & (-isSplit | ^uint64(1))), depth - 1 + int(isSplit)
 }
 
@@ -83,7 +84,8 @@ func (x *Index) locate(g *offptr.Guard, pageSlot, leafSlot int, order uint64, p 
 	}
 }
 
-// tryAt protects the leaf of a cell, and makes p its place. It fails if the cell has changed.
+// tryAt protects the leaf of a cell, and makes p the cell's place. It fails if the cell has
+// changed.
 func (x *Index) tryAt(g *offptr.Guard, leafSlot int, cell *leaves.Cell, w leaves.Word, p *leaves.Place) bool {
 	if w.Live() != 0 {
 		g.SetHazard(leafSlot, w.Block())
@@ -111,7 +113,8 @@ func (x *Index) Seek(g *offptr.Guard, from *leaves.Bound, p *leaves.Place, beyon
 	return next != 0
 }
 
-// Count implements leaves.Index. It reads no leaf, unless a merge has put counted keys there.
+// Count implements leaves.Index. It reads no leaf, unless a merge has mixed keys that are already
+// counted with keys that are not.
 func (x *Index) Count(c *leaves.Cursor, g *offptr.Guard) (keys int) {
 	for from := uint64(0); ; {
 		_, w := x.cellOf(g, pageSlot, from)

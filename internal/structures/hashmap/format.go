@@ -11,7 +11,7 @@ import (
 // Root is the body of a map object.
 type Root struct {
 	table leaves.Root
-	cells shm.Counter // a hint: the cells below this number are in use; whoever splits or merges the last changes it, by CAS
+	cells shm.Counter // a hint: the cells below this number are in use; whoever splits or merges the last cell changes it, by CAS
 
 	// first is page 0 until the map outgrows it, so that a small map needs no block for its cells.
 	first struct {

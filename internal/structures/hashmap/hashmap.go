@@ -1,20 +1,22 @@
 // Package hashmap is a hash table of copy-on-write leaves, which grows and shrinks a cell at a time
-// (linear hashing: Litwin). Package leaves has the argument for the keys.
+// (linear hashing: Litwin). Package leaves argues that the operations on keys are correct.
 //
-// A key's order is its hash. A cell of depth d has the orders that begin with the same d bits.
-// Splitting it leaves it the lower half, and gives the upper half to a cell that was vacant: its child.
+// A key's order is its hash. A cell of depth d has the orders that begin with the same d bits. A
+// split leaves the cell the lower half of its orders, and gives the upper half to a cell that was
+// vacant: its child.
 //
 //	orders     000...    001...    010...    011...    100...    101...    110...    111...
 //	depth 1  | cell 0                                | cell 1                                |
 //	depth 2  | cell 0            | cell 2            | cell 1            | cell 3            |
 //	depth 3  | cell 0  | cell 4  | cell 2  | cell 5  | cell 1  | cell 6  | cell 3  | cell 7  |
 //
-// Invariant: the ranges of the cells that are not vacant divide the orders. So one cell's word proves
-// whether a key belongs there. A search that finds a cell vacant goes to its parent, and one that
-// finds it deeper than it expected goes to a child.
+// Invariant: the ranges of the cells that are not vacant divide the orders. So one cell's word
+// proves whether a key belongs there. A search that finds a cell vacant goes to that cell's parent.
+// A search that finds a cell deeper than it expected goes to a child.
 //
-// The root's count of cells is only a hint of where to begin. The cells are split in the order of their
-// children's numbers, so that the hint is nearly always right, and out of turn if a leaf is full.
+// The root's count of cells is only a hint of where to begin. The cells are split in the order of
+// their children's numbers, so that the hint is nearly always right. A cell whose leaf is full is
+// split out of turn.
 //
 // A split and a merge each take effect in one offptr.Commit of the two cells. A page of cells is
 // moved or freed in a commit of its link and all its cells, which become leaves.Gone. So nobody can
@@ -35,7 +37,7 @@ import (
 type Index struct {
 	leaves.Table
 	View *keyed.View
-	// UsualLeaf is how many bytes of a leaf a search asks for at once.
+	// UsualLeaf is how many bytes of a leaf a search prefetches.
 	UsualLeaf shm.Size
 	root      *Root
 }

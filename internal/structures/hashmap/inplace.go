@@ -1,9 +1,10 @@
 package hashmap
 
-// A value that is stored in place is a large entry, whatever its size. It is filled in while its block is one that
-// the guard has allocated, which nobody else can reach, and which is freed if the call ends or dies before linking it.
-// It is read while a hazard keeps its block, which never changes. Either callback may take long, so the guard
-// protects no other large value meanwhile.
+// A value that is stored in place is a large entry, whatever its size. The user fills it in while
+// the guard holds the block as newly allocated. Nobody else can reach such a block, and it is freed
+// if the call ends or dies before linking it. The user reads a value while a hazard protects its
+// block, which never changes. Either callback may take long, so the guard protects no other large
+// value meanwhile.
 
 import (
 	"fmt"
@@ -14,7 +15,8 @@ import (
 	isync "github.com/casement/casement/internal/sync"
 )
 
-// StoreInPlace sets a key's value to size bytes, which fill writes over zeroes. Any bytes must be a V.
+// StoreInPlace sets a key's value to size bytes, which fill writes over zeroes. V must be a type
+// for which any bytes are a valid encoding.
 func (t *Typed[K, V]) StoreInPlace(k K, size int, fill func([]byte) error) error {
 	if err := t.Values.RequireNoCodec(); err != nil {
 		return t.Wrap(err)
@@ -25,7 +27,8 @@ func (t *Typed[K, V]) StoreInPlace(k K, size int, fill func([]byte) error) error
 	return t.WithKey(&k, func(c *keyed.Call, key keyed.Key) error { return storeInPlace(t.Handle, c, key, shm.Size(size), fill) })
 }
 
-// worthASearch is the size of value above which a store lets go of the key's place while it fills, and finds it again.
+// worthASearch is the size of value above which a store lets go of the key's place while the value
+// is filled in, and afterwards searches for the key again.
 const worthASearch = 1<<10*shm.Normal + 8*shm.Tiny
 
 func storeInPlace(h *keyed.Handle, c *keyed.Call, k keyed.Key, size shm.Size, fill func([]byte) error) error {

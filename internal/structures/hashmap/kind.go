@@ -42,7 +42,7 @@ func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (comple
 	return true
 }
 
-// Audit claims the leaves and the pages, and shows verify the value of each key.
+// Audit accounts for the leaves and the pages, and calls verify with the value of each key.
 func (x *Index) Audit(a *object.Audit, reader *offptr.Guard, verify func(value []byte)) {
 	inUse := x.auditPages(a, reader)
 	for from, more := uint64(0), true; more; more = from != 0 {

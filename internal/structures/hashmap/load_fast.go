@@ -1,11 +1,11 @@
 package hashmap
 
 // This is the fast path of Load, for keys whose memory is their encoding and values that no user's
-// code decodes. It is safe because it takes the slow path's steps, and leaves to that whatever could
-// go wrong. It touches the segment only while it has a per-call context, which keeps that mapped. It
-// uses a cell only if that has the depth which proves that the key belongs there, and leaves.TryFind has
-// the argument from there on. The value is copied before the hazards are cleared. Nothing panics, so
-// nothing is deferred.
+// code decodes. It is safe because it takes the same steps as the slow path, and falls back to the
+// slow path whenever something could go wrong. It touches the segment only while it has a per-call
+// context, which keeps the segment mapped. It uses a cell only if the cell's depth proves that the
+// key belongs there. From there on, the argument at leaves.TryFind applies. The value is copied
+// before the hazards are cleared. Nothing panics, so nothing is deferred.
 //
 // The page of cells stays protected afterwards, until the context's next call or maintenance. That
 // saves the next lookup a barrier, if it needs the same page.
@@ -27,11 +27,11 @@ func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 	x, key := t.index, t.keys.View(&k)
 	var hash uint64
 	if leaves.IsShort(key) {
-		hash = x.HashShort(leaves.Shorten(key)) // which is inlined
+		hash = x.HashShort(leaves.Shorten(key)) // unlike Hash, this is inlined
 	} else if len(key) <= layout.MaxKey {
 		hash = x.Hash(key)
 	} else {
-		return t.Typed.Load(k) // which refuses it
+		return t.Typed.Load(k) // the slow path refuses the key
 	}
 	call := t.calls.TryAcquire()
 	if call == nil {
@@ -74,7 +74,8 @@ func (x *Index) TryFind(g *offptr.Record, hash uint64, key []byte) ([]byte, leav
 	return x.Table.TryFind(g, cell, w, hash, key)
 }
 
-// tryCell is cellOf for an order that is in its likely cell. It returns nil in place of any slow step.
+// tryCell is cellOf for an order that is in its likely cell. It returns nil wherever cellOf would
+// take a slow step.
 func (x *Index) tryCell(g *offptr.Record, order uint64) (*leaves.Cell, leaves.Word) {
 	number, depth := likelyCell(order, x.root.cells.Load())
 	link := x.root.pages.Link(x.Mem, number/cellsPerPage)

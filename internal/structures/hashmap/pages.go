@@ -19,7 +19,7 @@ func cellOffset(page leaves.Word, number uint64) shm.Offset {
 	return page.Block().Offset() + PageHeaderSize + shm.Offset(number%cellsPerPage*shm.WordSize)
 }
 
-// hasCell reports whether a page is large enough for a cell, as the one in the root may not be.
+// hasCell reports whether a page is large enough for a cell. The page in the root may be too small.
 func hasCell(page leaves.Word, number uint64) bool { return number%cellsPerPage>>page.Depth() == 0 }
 
 // cellAt returns a cell, whose page it protects in a slot, or nil if there is none yet.
@@ -35,7 +35,8 @@ func (x *Index) cellAt(g *offptr.Guard, slot int, number uint64) *leaves.Cell {
 	return shm.At[leaves.Cell](x.Mem, cellOffset(page, number))
 }
 
-// CellsInPages is Cells, but whatever damage says it is no more than the pages can hold.
+// CellsInPages is Cells, but never more than the linked pages can hold, even if the count is
+// damaged.
 func (x *Index) CellsInPages() uint64 {
 	cells := x.Cells()
 	for ; cells > cellsPerPage; cells /= 2 {
@@ -46,7 +47,8 @@ func (x *Index) CellsInPages() uint64 {
 	return cells
 }
 
-// addCell makes an attempt at the page for a cell, after so many others.
+// addCell makes an attempt to add the page for a cell. failures is the number of attempts before
+// this attempt.
 func (x *Index) addCell(g *offptr.Guard, number uint64, effort offptr.Effort, failures int) error {
 	n := number / cellsPerPage
 	if n == 0 {
@@ -66,7 +68,7 @@ func (x *Index) addCell(g *offptr.Guard, number uint64, effort offptr.Effort, fa
 	return nil
 }
 
-// protectPage protects page n, and returns its cells. It returns none if there is no such page.
+// protectPage protects page n, and returns its cells. It returns no cells if there is no such page.
 func (x *Index) protectPage(g *offptr.Guard, n uint64) (link *leaves.Cell, page leaves.Word, cells []leaves.Cell) {
 	link = x.root.pages.Link(x.Mem, n)
 	if link == nil {
@@ -79,7 +81,8 @@ func (x *Index) protectPage(g *offptr.Guard, n uint64) (link *leaves.Cell, page 
 	return link, page, x.cellsOf(page)
 }
 
-// replacePage makes an attempt to replace page n, if it is that block, by a whole page with the same cells.
+// replacePage makes an attempt to replace page n by a full-sized page with the same cells. It does
+// nothing unless page n is the block old.
 func (x *Index) replacePage(g *offptr.Guard, n uint64, old offptr.Ptr[offptr.Block], source offptr.Source, failures int) (done bool, err error) {
 	link, page, cells := x.protectPage(g, n)
 	if cells == nil || page.Block() != old {

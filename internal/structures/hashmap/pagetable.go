@@ -11,9 +11,10 @@ import (
 	"github.com/casement/casement/internal/structures/leaves"
 )
 
-// PageTable has a link for each of some numbered pages. It finds those as a Unix inode does its blocks:
-// the first few directly, more through one directory, and the rest through two. A directory is linked
-// by one CAS and stays until the object is removed, so nobody need protect it.
+// PageTable has a link for each of some numbered pages. It finds the pages as a Unix inode finds
+// its blocks: the first few directly, more through one directory, and the rest through two
+// directories. A directory is linked by one CAS and stays until the object is removed, so nobody
+// need protect it.
 type PageTable struct {
 	direct         [directPages]leaves.Cell
 	single, double leaves.Cell
@@ -23,7 +24,7 @@ type PageTable struct {
 type directory struct {
 	_      offptr.Block
 	kind   leaves.BlockKind
-	linkAt shm.Offset // where the link to it lies; its maker writes that and the kind before linking it
+	linkAt shm.Offset // where the link to this directory lies; its maker writes linkAt and kind before linking it
 	links  [linksPerDirectory]leaves.Cell
 }
 
@@ -96,7 +97,7 @@ func descendOrAdd(g *offptr.Guard, link *leaves.Cell, i uint64, effort offptr.Ef
 	return below, nil
 }
 
-// addDirectory sees to it that link is not empty.
+// addDirectory makes sure that link points to a directory.
 func addDirectory(g *offptr.Guard, link *leaves.Cell, effort offptr.Effort) error {
 	mem := g.Env().Mem
 	block, err := g.AllocFrom(offptr.Source{Zone: heap.PreferLow, Effort: effort}, shm.SizeOf[directory]())
@@ -110,8 +111,9 @@ func addDirectory(g *offptr.Guard, link *leaves.Cell, effort offptr.Effort) erro
 	return nil
 }
 
-// LinkPage changes a link from one word to another, unless it has changed. The guard protects the
-// block of the first, if any, and has allocated that of the second, which it otherwise discards.
+// LinkPage changes a link from the word from to the word to, unless another call has changed the
+// link. The guard must protect the block of from, if any, and must have allocated the block of to.
+// If the change fails, LinkPage discards that new block.
 func LinkPage(g *offptr.Guard, link *leaves.Cell, from, to leaves.Word) (done bool) {
 	done = g.Exchange(offptr.Blocks{to.Block()}, offptr.Blocks{from.Block()}, func() bool { return link.CompareAndSwap(from, to) })
 	if !done {
@@ -120,7 +122,8 @@ func LinkPage(g *offptr.Guard, link *leaves.Cell, from, to leaves.Word) (done bo
 	return done
 }
 
-// Links yields the link of each page from a number on, as far as the directories exist, with that number.
+// Links yields the number and the link of each page from a number on, as far as the directories
+// exist.
 func (t *PageTable) Links(mem shm.Memory, from uint64) func(yield func(uint64, *leaves.Cell) bool) {
 	return func(yield func(uint64, *leaves.Cell) bool) {
 		for n := from; n < MaxPages; n++ {

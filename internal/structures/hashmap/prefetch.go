@@ -10,15 +10,16 @@ import (
 // PrefetchGroup is how many keys Prefetch takes: about as many cache misses as a core can have under way.
 const PrefetchGroup = 16
 
-// Prefetch asks for the cells of some keys, and then for their leaves. One call waits for
-// its misses one after another, so a batch in a large map is quicker if it has them overlap first.
-// It is only a hint, and does nothing unless h is a hash map's.
+// Prefetch fetches the cells of some keys into the processor's cache, and then their leaves. A
+// single lookup waits for its cache misses one after another, so a batch of lookups in a large map
+// is quicker if the misses overlap first. Prefetch is only a hint, and does nothing unless h is a
+// hash map's handle.
 func Prefetch(h *keyed.Handle, keys [][]byte) {
 	x := indexBehind(h)
 	if x == nil {
 		return
 	}
-	call := h.Calls().TryAcquireAny() // which keeps the segment mapped
+	call := h.Calls().TryAcquireAny() // the context keeps the segment mapped
 	if call == nil {
 		return
 	}
@@ -35,7 +36,8 @@ func Prefetch(h *keyed.Handle, keys [][]byte) {
 	call.Release()
 }
 
-// prefetchLeaf asks for a leaf's first lines at once, in a map that is too large for the processor's own cache.
+// prefetchLeaf fetches a leaf's first cache lines at once, in a map that is too large for the
+// processor's own cache.
 func (x *Index) prefetchLeaf(w leaves.Word) {
 	const largeDepth = 12
 	if w.Depth() > largeDepth {
@@ -43,10 +45,11 @@ func (x *Index) prefetchLeaf(w leaves.Word) {
 	}
 }
 
-// PrefetchLeafOf asks for the leaf of an order, whose cell should be at hand. It may change what the guard protects.
+// PrefetchLeafOf fetches the leaf of an order, whose cell should be in the processor's cache
+// already. It may change what the guard protects.
 func (x *Index) PrefetchLeafOf(g *offptr.Guard, order uint64) { x.tryCell(g.Record, order) }
 
-// PrefetchCell asks for the cell of an order.
+// PrefetchCell fetches the cell of an order.
 func (x *Index) PrefetchCell(order uint64) {
 	number, _ := likelyCell(order, x.Cells())
 	if link := x.root.pages.Link(x.Mem, number/cellsPerPage); link != nil {

@@ -13,17 +13,18 @@ import (
 )
 
 const (
-	// keysPerCell is the average above which the map grows. A cell that is about to be split has twice
-	// as many, and a leaf of up to eight is searched by one comparison.
+	// keysPerCell is the average above which the map grows. A cell that is about to be split has
+	// twice as many keys, and a leaf of up to eight keys is searched by one comparison.
 	keysPerCell = 4*shm.Normal + 1*shm.Tiny
-	// bytesPerCell gives larger entries more cells, since a store copies the key's neighbours. Entries
-	// of more than that have blocks of their own, and are not copied.
+	// bytesPerCell gives larger entries more cells, since a store copies the key's neighbours.
+	// Entries of more than bytesPerCell bytes have blocks of their own, and are not copied.
 	bytesPerCell = 256
-	// The map shrinks while it would need no more than one cell in so many.
+	// The map shrinks while it would need no more than one cell in sparseness.
 	sparseness = 4*shm.Normal + 2*shm.Tiny
 	// mostMerged is the most entries that a merge puts in one leaf.
 	mostMerged = leaves.Capacity * 3 / 4
-	// resizeEvery is how many insertions or deletions pay for adding up the guards' counts.
+	// resizeEvery is the least number of insertions or deletions between two sums of the guards'
+	// counts.
 	resizeEvery = 16*shm.Normal + 1*shm.Tiny
 )
 
@@ -52,7 +53,8 @@ func (x *Index) SplitBefore(g *offptr.Guard, k leaves.Key, _ []byte, effort offp
 	return err
 }
 
-// split makes an attempt to split the cell of an order, which is at p, or else to add the page for its child.
+// split makes an attempt to split the cell of an order, which is at p, or to add the page for the
+// cell's child if that page is missing.
 func (x *Index) split(g *offptr.Guard, order uint64, p *leaves.Place, effort offptr.Effort, failures int) (progress bool, err error) {
 	depth := p.Word.Depth() + 1
 	if depth > maxDepth {
@@ -82,8 +84,10 @@ func (x *Index) split(g *offptr.Guard, order uint64, p *leaves.Place, effort off
 	return err == nil && offptr.Stage(c, p.Cell, p.Word, lower) && offptr.Stage(c, child, leaves.Vacant, upper) && c.Decide(), err
 }
 
-// requireChanged is for a child that is not vacant. Unless a commit has it, its parent has been split.
-// The two may be merged and split again between any two loads, so only a commit can prove that they overlap.
+// requireChanged is called when a split finds that the child is not vacant. Unless a commit has the
+// child staged, another call must have split the parent, or else the table is damaged. The two
+// cells may be merged and split again between any two loads, so only a commit can prove that their
+// ranges overlap.
 func (x *Index) requireChanged(g *offptr.Guard, parent *leaves.Place, child *leaves.Cell, effort offptr.Effort) error {
 	w := offptr.Settle(g, child)
 	if w == leaves.Vacant || w == leaves.Gone || parent.Cell.Load() != parent.Word {
@@ -114,12 +118,13 @@ func (x *Index) Deleted(c *leaves.Cursor, g *offptr.Guard, _ leaves.Key, deleted
 	if !isDue {
 		return
 	}
-	// Deleters that overlap merge the same cells, and fall behind.
+	// Concurrent deleters try to merge the same cells, and so the shrinking falls behind.
 	behind := int(x.Cells()) - int(keys*sparseness/keysPerCell)
 	x.shrink(g, keys, changes*2+min(max(behind, 0), mostCaughtUp))
 }
 
-// countIfDue returns the number of keys, once the cursor has made enough changes, and the number of those.
+// countIfDue reports whether the cursor has made enough changes for a count. If so it returns the
+// number of keys, and the number of changes since the last count.
 func (x *Index) countIfDue(c *leaves.Cursor, changed int) (keys uint64, changes int, isDue bool) {
 	c.Countdown -= changed
 	if c.Countdown > 0 {
@@ -136,7 +141,7 @@ func (x *Index) wantedCells(keys uint64) uint64 {
 	wanted := (keys + keysPerCell - 1) / keysPerCell
 	size, _ := x.Domain.Sum()
 	if byBytes := uint64(size.Bytes) / bytesPerCell; byBytes <= keys {
-		return max(wanted, min(byBytes, keys*2/3)) // which is well short of where the map shrinks
+		return max(wanted, min(byBytes, keys*2/3)) // the map shrinks only at far more cells than this
 	}
 	return wanted
 }
@@ -147,11 +152,12 @@ func (x *Index) grow(g *offptr.Guard, keys uint64, most int) {
 	if x.wantedCells(keys) <= first {
 		return
 	}
-	// A call that stops between two guards may count the keys that came meanwhile, and none that went.
+	// A call that is stopped between two guards' counts may see the keys that came meanwhile, and
+	// none of the keys that went. So it takes the lesser of two sums.
 	again, _ := x.Domain.SumKeys()
 	keys = min(keys, uint64(max(again, 0)))
 	effort := offptr.Try
-	if keys > first*keysPerCell*3/2 && !shm.Simulated { // it has been failing to grow
+	if keys > first*keysPerCell*3/2 && !shm.Simulated { // the map has been failing to grow
 		effort = offptr.Reclaim
 	}
 	end := min(x.wantedCells(keys), first+uint64(most), 1<<maxDepth)
@@ -163,7 +169,8 @@ func (x *Index) grow(g *offptr.Guard, keys uint64, most int) {
 	x.root.cells.CompareAndSwap(first, next)
 }
 
-// prefetchParents asks for the leaves that are about to be split, so that their cache misses overlap.
+// prefetchParents fetches the leaves that are about to be split, so that their cache misses
+// overlap.
 func (x *Index) prefetchParents(g *offptr.Guard, first, end uint64) {
 	for number := first; number < end && !shm.Simulated; number++ {
 		if parent := x.cellAt(g, pageSlot, numberOf(number)); parent != nil {
@@ -172,7 +179,8 @@ func (x *Index) prefetchParents(g *offptr.Guard, first, end uint64) {
 	}
 }
 
-// bringIntoUse splits a cell's ancestors until it is not vacant. It gives up at the first failure.
+// bringIntoUse splits a cell's ancestors until the cell is not vacant. It gives up at the first
+// failure.
 func (x *Index) bringIntoUse(g *offptr.Guard, number uint64, effort offptr.Effort) (isInUse bool) {
 	order := firstOrder(number)
 	for range 2 * maxDepth {
@@ -227,8 +235,9 @@ func (x *Index) Shrink(g *offptr.Guard, from *leaves.Bound, cells int) (more boo
 	return false
 }
 
-// mergeSurplus merges the cells beyond the count, which were split for keys that have gone or never came. It goes
-// through the ranges of up to most cells from an order, which it moves on, and reports whether any follows.
+// mergeSurplus merges the cells beyond the root's count, which were split for keys that have gone
+// or never came. It goes through the ranges of up to most cells, beginning at *order. It moves
+// *order on, and reports whether any cell follows.
 func (x *Index) mergeSurplus(g *offptr.Guard, order *uint64, most int) (more bool) {
 	cells := x.Cells()
 	for more = true; more && most > 0; most-- {
@@ -249,11 +258,12 @@ type mergeOutcome uint8
 
 const (
 	merged  mergeOutcome = iota
-	crowded              // they have too many keys, and may stay as they are
-	failed               // for lack of memory, or since another call has changed one
+	crowded              // the cells have too many keys, and may stay as they are
+	failed               // for lack of memory, or because another call has changed one of the cells
 )
 
-// mergeUpTo makes one cell of those in the range of this depth that has an order.
+// mergeUpTo merges all the cells in one range into a single cell. The range has this depth, and
+// contains order.
 func (x *Index) mergeUpTo(g *offptr.Guard, order uint64, depth int) mergeOutcome {
 	order &^= lastBits(depth)
 	for range maxDepth {

@@ -12,7 +12,7 @@ import (
 type Typed[K comparable, V any] struct {
 	*keyed.Typed[K, V]
 
-	// These are that one's parts, at hand for the fast path.
+	// These are copied from the embedded Typed, to be at hand for the fast path.
 	index               *Index
 	calls               *isync.Pool[keyed.Call]
 	root                shm.Offset
@@ -33,6 +33,7 @@ func Open[K comparable, V any](a *object.Attachment, name string, o keyed.Option
 	}, nil
 }
 
-// Generic code is compiled in the user's package. That can inline a function of a package which it does
-// not import only if each package in between has inlined it too. So this one and the public one do.
+// Generic code is compiled in the user's package. That package can inline a function from a package
+// that it does not import only if each package in between has inlined the function too. So this
+// package and the public package instantiate their types.
 var _ *Typed[int, int]

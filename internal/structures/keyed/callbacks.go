@@ -18,16 +18,18 @@ const maxRemembered = 4 << 10
 type updater[V any, AnyOp ~int] struct {
 	result V
 	op     Op
-	// buffer has the value that the callback was shown, if that was remembered, and then the new one.
+	// buffer has the value that the callback was shown, if that value was small enough to remember,
+	// and then the new value.
 	buffer   *layout.Buffer
 	shownLen int
 	wasFound bool
 	// isPending says that the context was taken away before the answer could be carried out.
 	isPending bool
-	failure   error // to decode the old value, or to encode the new
+	failure   error // of decoding the old value, or of encoding the new value
 }
 
-// Update does what f says, and returns the value that the key then has.
+// Update does what f says, and returns the value that the key then has. It is a function, so that f
+// can return the public packages' Op.
 func Update[K comparable, V any, AnyOp ~int](t *Typed[K, V], k K, f func(old V, loaded bool) (V, AnyOp)) (V, error) {
 	var zero V
 	u := updater[V, AnyOp]{buffer: layout.NewBuffer()}

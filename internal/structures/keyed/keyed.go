@@ -1,5 +1,6 @@
-// Package keyed is the calls that the list, the ordered map and the hash map have in common. Each
-// structure supplies a Cursor, which takes the steps: packages chain and leaves have the arguments.
+// Package keyed has the calls that the list, the ordered map and the hash map share. Each structure
+// supplies a Cursor, which takes the steps. Packages chain and leaves argue that those steps are
+// correct.
 package keyed
 
 import (
@@ -26,7 +27,7 @@ const (
 	Delete
 )
 
-// UnknownOp is the error for a callback that has returned none of those.
+// UnknownOp is the error for a callback that has returned something other than Keep, Set or Delete.
 func UnknownOp(op Op) error {
 	return fmt.Errorf("%w: %d is not Keep, Set or Delete", fs.ErrInvalid, op)
 }
@@ -57,14 +58,15 @@ type Call = object.Call[State]
 // LeafCursor returns the cursor of a call on a structure of leaves.
 func LeafCursor(c *Call) *leaves.Cursor { return c.Local.cursor.(*leaves.Cursor) }
 
-// Handle is an open list, ordered map or hash map. It trusts that the bytes it is given are encodings of
-// the recorded types; Typed and Raw see to that.
+// Handle is an open list, ordered map or hash map. It trusts that the bytes it is given are
+// encodings of the recorded types; Typed and Raw make sure that they are.
 type Handle struct {
 	handle object.Handle[State]
 	*View
 }
 
-// Spec returns the Spec of an object whose body is a Root, which init prepares unless it is nil.
+// Spec returns the Spec of an object whose body is a Root. If init is not nil, it prepares that
+// Root.
 func Spec[Root any](kind object.Kind, name string, opts object.Options, init func(object.Entry) error) object.Spec {
 	return object.Spec{Name: name, Kind: kind, Types: opts.Types, MustExist: opts.MustExist, BodySize: shm.SizeOf[Root](), Init: init}
 }
@@ -88,7 +90,7 @@ func Open(a *object.Attachment, spec object.Spec, bind func(object.Entry) *View)
 // Calls returns the per-call contexts, for a structure's own fast path.
 func (h *Handle) Calls() *isync.Pool[Call] { return &h.handle.Calls }
 
-// Do is object.Handle's, for a structure's own calls.
+// Do is object.Handle.Do, for a structure's own calls.
 func (h *Handle) Do(f func(*Call) error) error { return h.handle.Do(f) }
 
 // load returns the value of a key, in place.
@@ -98,7 +100,7 @@ func (h *Handle) load(c *Call, k Key) (value []byte, found bool) {
 	return value, found
 }
 
-// peek is load that need not move the cursor.
+// peek is load for a caller that only reads, so it may leave the cursor where it is.
 func (h *Handle) peek(c *Call, k Key) (value []byte, found bool) {
 	if h.TryFind != nil {
 		if value, outcome := h.TryFind(c.Guard.Record, k.Bytes); outcome != leaves.Unknown {
@@ -109,14 +111,14 @@ func (h *Handle) peek(c *Call, k Key) (value []byte, found bool) {
 	return h.load(c, k)
 }
 
-// Decision is shown the value of a key, in place, and says what to do. It is asked again
+// Decision is shown the value of a key, in place, and says what to do. The Decision is asked again
 // if the key changes meanwhile.
 type Decision func(old []byte, found bool) (value []byte, op Op)
 
 func alwaysDelete([]byte, bool) ([]byte, Op) { return nil, Delete }
 
-// update does what decide says, in one atomic step. If that sets a nil value, it sets
-// the one given, which can thus stay on the caller's stack.
+// update does what decide says, in one atomic step. If decide returns Set with a nil value, update
+// stores given instead. Passed that way, a value can stay on the caller's stack.
 func (h *Handle) update(c *Call, k Key, given []byte, decide Decision) error {
 	cursor := c.Local.cursor
 	for old, found := h.load(c, k); ; old, found = cursor.Current() {
@@ -143,7 +145,7 @@ func (h *Handle) update(c *Call, k Key, given []byte, decide Decision) error {
 	}
 }
 
-// store is update for a value that does not depend on the old one.
+// store is update for a value that does not depend on the old value.
 func (h *Handle) store(c *Call, k Key, value []byte) error {
 	h.load(c, k)
 	for {
@@ -156,7 +158,7 @@ func (h *Handle) store(c *Call, k Key, value []byte) error {
 	}
 }
 
-// put gives the key that the cursor is at a value, unless another call has changed it.
+// put gives the key that the cursor is at a value, unless another call has changed the key.
 func (h *Handle) put(c *Call, k Key, value []byte) (done bool, err error) {
 	room, err := c.Local.cursor.NewValue(c.Guard, k, shm.Size(len(value)))
 	if err != nil {
@@ -175,7 +177,8 @@ func (h *Handle) Len() (n int, err error) {
 	return n, err
 }
 
-// Clear deletes each key that was there when it began. Its place only rises, so it ends beside any writer.
+// Clear deletes each key that was there when it began. It moves through the keys in one direction,
+// so it ends however fast other calls write.
 func (h *Handle) Clear() (err error) {
 	var from Key
 	for more := true; more && err == nil; {
@@ -188,7 +191,8 @@ func (h *Handle) Clear() (err error) {
 	return err
 }
 
-// ClearSlice is the part of a Clear that one call makes, so that Close need not wait for all. It reports whether any is left.
+// ClearSlice is the part of a Clear that is done with one per-call context, so that Close need not
+// wait for the whole Clear. It reports whether any keys are left.
 func ClearSlice(cursor Cursor, g *offptr.Guard, from *Key) (more bool) {
 	const steps = 64*shm.Normal + 2*shm.Tiny
 	more = true

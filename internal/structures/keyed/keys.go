@@ -6,8 +6,8 @@ import (
 	"github.com/casement/casement/internal/layout"
 )
 
-// Keys is a structure's way of encoding Ks. It is no interface, since a call through one
-// would move the caller's strings to the Go heap.
+// Keys is a structure's way of encoding Ks. It is not an interface, since a call through an
+// interface would move the caller's strings to the Go heap.
 type Keys[K comparable] struct {
 	// Just one of these is set.
 	ordered   *layout.Ordered[K]
@@ -27,7 +27,8 @@ func SortedKeys[K comparable]() (Keys[K], error) {
 	return Keys[K]{sorted: encoder}, err
 }
 
-// UnorderedKeys returns an encoding that is equal exactly when the Ks are. It gives them no order.
+// UnorderedKeys returns an encoding that is equal exactly when the Ks are. The encoding has no
+// useful order.
 func UnorderedKeys[K comparable]() (Keys[K], error) {
 	encoder, err := layout.NewKey[K]()
 	return Keys[K]{unordered: encoder}, err
@@ -47,7 +48,8 @@ func (c Keys[K]) Type() *layout.Type {
 // Unordered returns the encoder behind UnorderedKeys.
 func (c Keys[K]) Unordered() *layout.Key[K] { return c.unordered }
 
-// Encode returns a key whose bytes lie in *scratch, which it grows up to a limit, or else are new.
+// Encode returns a key whose bytes lie in *scratch if they fit, and are otherwise newly allocated.
+// It grows *scratch up to a limit.
 func (c Keys[K]) Encode(k *K, scratch *[]byte) (key Key, err error) {
 	const limit = 64 << 10
 	switch {

@@ -12,11 +12,11 @@ import (
 type ranger[K comparable] struct {
 	from      K
 	hasFrom   bool
-	order     uint64 // from's, if it has been visited
+	order     uint64 // the Order of from, once from has been visited
 	visited   bool
 	isReverse bool
 	isPending bool  // the context was taken away, and there may be more to visit
-	refusal   error // to decode the first value that was passed over
+	refusal   error // the error of the first value that could not be decoded
 }
 
 func newRanger[K comparable](from *K, isReverse bool) ranger[K] {
@@ -27,8 +27,8 @@ func newRanger[K comparable](from *K, isReverse bool) ranger[K] {
 	return r
 }
 
-// Range calls f for each key in the structure's order, from *from on unless that is nil. It passes
-// over the values that it cannot decode, and reports the first of them at the end.
+// Range calls f for each key in the structure's order, starting at *from unless from is nil. It
+// skips the values that it cannot decode, and returns the first such error at the end.
 func (t *Typed[K, V]) Range(from *K, f func(K, V) bool) error { return t.visitAll(from, false, f) }
 
 // ReverseRange is Range downwards, in an ordered map.
@@ -59,7 +59,7 @@ func (r *ranger[K]) bound(keys Keys[K], scratch *[]byte) (b leaves.Bound, err er
 	if r.isReverse {
 		b.Direction = leaves.Down
 	}
-	if r.visited != r.isReverse { // a bound has its own key on the way up, and not on the way down
+	if r.visited != r.isReverse { // an upward bound includes its own key, and a downward bound does not
 		b.Key = b.After()
 	}
 	return b, err

@@ -1,6 +1,6 @@
 package keyed
 
-// The calls that a structure of leaves takes in a transaction.
+// The calls that a map or an ordered map offers in a transaction.
 
 import (
 	"cmp"
@@ -13,7 +13,8 @@ import (
 	"github.com/casement/casement/internal/txn"
 )
 
-// part is a txn.Reader, and its batch's leaves.Observer. A per-call context keeps one for the buffers.
+// part is one object's share of a transaction. It implements txn.Reader, and is its batch's
+// leaves.Observer. A per-call context keeps its part between transactions, to reuse the buffers.
 type part struct {
 	*leaves.Batch
 	handle *Handle
@@ -21,7 +22,8 @@ type part struct {
 	tx     *txn.Tx
 }
 
-// partIn returns the object's part in a transaction, which another handle may have added. Its errors have names on them.
+// partIn returns the object's part in a transaction, which another handle may have added. Its
+// errors name the segment and the object.
 func (h *Handle) partIn(tx *txn.Tx) (*part, error) {
 	if err := tx.Check(h.handle.Attachment()); err != nil {
 		return nil, h.Wrap(err)
@@ -97,7 +99,8 @@ func (t *Typed[K, V]) withKeyIn(tx *txn.Tx, k *K, call func(p *part, key []byte)
 	})
 }
 
-// decode returns only the refusal of a codec or a marshaler.
+// decode returns an error only if a codec or a marshaler refuses the value. Any other failure is
+// damage.
 func (t *Typed[K, V]) decode(value []byte, v *V) error {
 	shm.RaceAcquire(t.Root)
 	err := t.Values.Decode(value, v)
@@ -143,7 +146,7 @@ func (t *Typed[K, V]) RangeIn(tx *txn.Tx, from *K, isReverse bool, f func(K, V) 
 		if err != nil {
 			return err
 		}
-		var stopped error // f may have doomed the transaction, and not said so
+		var stopped error // a call that f made may have failed the transaction, though f returned true
 		err = p.Walk(bound, func(key, value []byte) bool {
 			var v V
 			if refusal := t.decode(value, &v); refusal != nil {

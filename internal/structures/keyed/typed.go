@@ -50,8 +50,9 @@ func requireDecoded(err error) {
 	}
 }
 
-// CheckDecoded takes the result of decoding a value. It returns the refusal of a codec or a
-// marshaler, with names on it. Any other failure is damage.
+// CheckDecoded takes the result of decoding a value. If a codec or a marshaler has refused the
+// value, it returns that error with the names of the segment and the object. Any other failure is
+// damage.
 func (h *Handle) CheckDecoded(err error) error {
 	if err == nil {
 		return nil
@@ -71,7 +72,7 @@ func RequireNoDamage(decodeErr error) {
 	}
 }
 
-// WithKey runs f with a per-call context, and a key whose bytes lie in that.
+// WithKey runs f with a per-call context, and with the key encoded in that context's buffer.
 func (t *Typed[K, V]) WithKey(k *K, f func(*Call, Key) error) error {
 	return t.handle.Do(func(c *Call) error {
 		key, err := t.Keys.Encode(k, &c.Local.key)
@@ -115,7 +116,7 @@ func (t *Typed[K, V]) Store(k K, v V) error {
 	})
 }
 
-// LoadOrStore returns the value of a key, which it sets if there is none.
+// LoadOrStore returns the value of a key, and stores v if the key has no value.
 func (t *Typed[K, V]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
 	value, buffer, err := t.Values.Encode(&v)
 	if err != nil {
@@ -138,7 +139,7 @@ func (t *Typed[K, V]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
 	return actual, loaded && err == nil, err
 }
 
-// LoadAndDelete deletes a key and returns its value. It keeps one that it cannot decode.
+// LoadAndDelete deletes a key and returns its value. It keeps a key whose value it cannot decode.
 func (t *Typed[K, V]) LoadAndDelete(k K) (v V, loaded bool, err error) {
 	var refusal error
 	err = t.updateKey(k, nil, func(old []byte, found bool) ([]byte, Op) {

@@ -17,13 +17,14 @@ type View struct {
 	KeyType, ValueType *layout.Type
 	NewCursor          func() Cursor
 	Hooks              offptr.Hooks
-	Table              *leaves.Table // nil unless it is made of leaves
+	Table              *leaves.Table // nil unless the structure is made of leaves
 
-	// TryFind, unless it is nil, is the fast path of a cursor's Find that is only to read.
+	// TryFind is nil, or the fast path of a cursor's Find for a caller that only reads.
 	TryFind func(g *offptr.Record, key []byte) ([]byte, leaves.Outcome)
 	// AppendKeyJSON appends a key as JSON, and fails if it is malformed.
 	AppendKeyJSON func(dst []byte, k Key) ([]byte, error)
-	// SplitKey turns a sound key in a hash map's encoding into the structure's own. It is nil if those are the same.
+	// SplitKey turns a valid key in a hash map's encoding into the structure's own encoding. It is
+	// nil if the two encodings are the same.
 	SplitKey func(key []byte) (order uint64, rest []byte, err error)
 }
 
@@ -33,7 +34,7 @@ func NewView(e object.Entry, kind object.Kind, root shm.Offset) *View {
 	return &View{Root: root, KeyType: types[0], ValueType: types[1]}
 }
 
-// NewTableView returns a view of leaves that lacks only AppendKeyJSON and SplitKey.
+// NewTableView returns a view of a table of leaves. The caller sets AppendKeyJSON and SplitKey.
 func NewTableView(e object.Entry, kind object.Kind, root shm.Offset, t *leaves.Table) *View {
 	v := NewView(e, kind, root)
 	v.Table, v.Hooks = t, offptr.Hooks{Linked: t.Linked, Recycles: leaves.Recycles}
@@ -41,18 +42,19 @@ func NewTableView(e object.Entry, kind object.Kind, root shm.Offset, t *leaves.T
 	return v
 }
 
-// Count is object.Kind's.
+// Count does the work of object.Kind.Count.
 func (v *View) Count(g *offptr.Guard) object.Counts {
 	return object.Counts{Len: v.NewCursor().Count(g)}
 }
 
-// Estimate is object.Kind's, for a structure that counts its keys in its guards.
+// Estimate does the work of object.Kind.Estimate, for a structure that counts its keys in its
+// guards.
 func Estimate(e object.Entry) object.Counts {
 	keys, _ := e.Domain().SumKeys()
 	return object.Counts{Len: int(max(keys, 0))}
 }
 
-// Dump is object.Kind's.
+// Dump does the work of object.Kind.Dump.
 func (v *View) Dump(g *offptr.Guard, out *object.JSONLines) {
 	v.NewCursor().Walk(g, leaves.Bound{}, func(k Key, value []byte) bool {
 		shm.RaceAcquire(v.Root)

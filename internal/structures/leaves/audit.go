@@ -10,7 +10,8 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// AuditLeaf claims the leaf that a word links, if any, and its large entries. It verifies them, and shows verify each live entry.
+// AuditLeaf accounts for the leaf that a word links, if any, and for the leaf's large entries. It
+// checks their layout, and calls verify with each live entry.
 func (t *Table) AuditLeaf(a *object.Audit, w Word, verify func(k Key, value []byte)) {
 	if w.Live() == 0 {
 		return
@@ -57,7 +58,7 @@ func (t *Table) auditEntry(a *object.Audit, leaf Leaf, i int) (key, value []byte
 }
 
 // Contents returns what a protected block holds by itself: the number of small entries in a leaf,
-// dead ones included, or the value of a large entry.
+// including dead entries, or the value of a large entry.
 func Contents(env *offptr.Env, block offptr.Ptr[offptr.Block]) (small int, largeValue []byte, isLargeEntry bool) {
 	switch KindOf(env.Mem, block) {
 	case leafBlock:

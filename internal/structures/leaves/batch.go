@@ -1,18 +1,22 @@
 package leaves
 
-// A Batch is reads and changes of one table that take effect together, in an offptr.Commit. Until then
-// it keeps them in its own process, and protects nothing between its calls.
+// A Batch is a set of reads and changes of one table that take effect together, in an
+// offptr.Commit. Until the commit the batch keeps them in its own process, and it protects no block
+// between its calls.
 //
-// Invariant: when the commit is decided, it has staged the cell of each key that the batch has read or changes,
-// and of each range that it has read. The batch has since compared what it read with what those cells hold.
-// So all its reads are true, and all its changes are made, at the CAS of the status.
+// Invariant: when the commit is decided, it has staged the cell of each key that the batch has read
+// or changes, and each cell of each range that the batch has read. After staging a cell, the batch
+// has compared what it read with what the cell holds. So all its reads are true, and all its
+// changes are made, at the CAS of the commit's status.
 //
-// Staging is a lock that writers wait for, so before the commit a batch may do without. It notes the version of each
-// cell that it reads: its word, and its leaf's stamp. No cell has a version twice, so if a search finds the
-// same one later, the keys of that cell have stayed as they were all along.
+// A staged cell is like a lock, in that writers wait for it. So before the commit a batch may read
+// without staging. It then notes the version of each cell that it reads: the cell's word, and its
+// leaf's stamp. No cell has a version twice, so if a later search finds the same version, the keys
+// of that cell have not changed in between.
 //
-// A leaf cannot be split while it is staged. So a batch first splits those that its new keys would overfill,
-// in commits of their own. A death or a failure after that leaves sparse cells, and Tidy merges them.
+// A leaf cannot be split while its cell is staged. So a batch first splits the leaves that its new
+// keys would overfill, each in a commit of its own. A death or a failure after those splits leaves
+// sparse cells, and Tidy merges them.
 
 import (
 	"bytes"
@@ -31,24 +35,25 @@ type Batch struct {
 
 	cursor *Cursor
 	guard  *offptr.Guard
-	at     Bound // what a seek is given; it does not own the key
+	at     Bound // the argument of a seek; its key's bytes belong to an access
 
 	accesses []access
-	inOrder  []ranked         // the first accesses, by their keys
-	byHash   map[uint64]int32 // one more than the last access with each hash; nil while they are few
+	inOrder  []ranked         // the accesses that have been sorted so far, by key
+	byHash   map[uint64]int32 // for each hash, 1 + the index of its last access; nil while the accesses are few
 	ranges   []rangeRead
 	inRanges []seenEntry
-	arena    []byte // the newest piece of the memory for copies
+	arena    []byte // the newest piece of the memory that holds copied keys and values
 
 	changes, largeStores int
 	staging
 }
 
-// Observer keeps a batch's reads consistent with those of other batches.
+// Observer keeps a batch's reads consistent with the reads of other batches.
 type Observer interface {
 	// CountKey precedes the first use of each key.
 	CountKey() error
-	// BeforeRead returns a commit with room for a word, if the read is to stage its cell. That commit holds all earlier reads.
+	// BeforeRead returns nil, or a commit in which the read is to stage its cell. Such a commit has
+	// room for one more word, and has staged the cells of all earlier reads.
 	BeforeRead() (*offptr.Commit, error)
 	// AfterRead may use the batch's Verify or Hold.
 	AfterRead() error
@@ -56,20 +61,20 @@ type Observer interface {
 
 // access is all that a batch does with one key.
 type access struct {
-	seenEntry // but for the key, only if it is read
+	seenEntry // only the key is set, until isRead
 	hash      uint64
-	sameHash  int32 // as in byHash, of those before it
+	sameHash  int32 // 1 + the index of the previous access with this hash, or zero
 
 	isRead, wasFound bool
 	change           change
 	version          version
 	stored           []byte
 
-	// Staging notes these.
+	// These fields are set while the commit is staged.
 	large             offptr.Ptr[offptr.Block]
 	before            Mask // the entries that precede it in its leaf
 	isInserted        bool
-	deleted, leftOver int8 // in the first access of each cell: how many keys it loses, and keeps
+	deleted, leftOver int8 // in the first access of each cell: how many keys the cell loses, and how many it keeps
 }
 
 // ranked is an access, with as much of its key as most comparisons need.
@@ -86,7 +91,8 @@ const (
 	deleting
 )
 
-// seenEntry is a copy of an entry. A large value is known by the stamp of its block.
+// seenEntry is a copy of an entry that was read. A large value is not copied, but is identified by
+// the stamp of its block.
 type seenEntry struct {
 	key        []byte
 	value      []byte
@@ -107,7 +113,7 @@ func (b *Batch) Guard() *offptr.Guard { return b.guard }
 
 // Reset empties the batch, whose commit must have ended.
 func (b *Batch) Reset() {
-	const kept = 1024 // accesses, whose memory is worth keeping
+	const kept = 1024 // the most accesses whose memory is worth keeping
 	b.endStaging()
 	if max(cap(b.accesses), cap(b.inRanges), cap(b.ranges)) > kept {
 		b.accesses, b.inOrder, b.ranges, b.inRanges = nil, nil, nil, nil
@@ -137,9 +143,10 @@ func (b *Batch) keep(data []byte) []byte {
 	return kept
 }
 
-// accessOf returns the access to a key, which it adds if there is none. That stays in place until the next is added.
+// accessOf returns the access to a key, and adds an access if there is none. The pointer is valid
+// until the next access is added.
 func (b *Batch) accessOf(key []byte) (*access, error) {
-	const few = 8 // which are searched one by one
+	const few = 8 // so many accesses are searched one by one
 	hash := b.cursor.Hash(key)
 	if a := b.findAccess(hash, key); a != nil {
 		return a, nil
@@ -277,7 +284,8 @@ func (a *access) storesLarge() bool {
 	return a.change == storing && len(a.key)+len(a.stored) > maxSmall
 }
 
-// Load returns the value of a key, with the batch's changes on top. That is valid until the batch's next call.
+// Load returns the value of a key, with the batch's changes on top. The value is valid until the
+// batch's next call.
 func (b *Batch) Load(key []byte) (value []byte, found bool, err error) {
 	a, err := b.accessOf(key)
 	switch {
@@ -295,7 +303,7 @@ func (b *Batch) Load(key []byte) (value []byte, found bool, err error) {
 	return value, err == nil, err
 }
 
-// read repeats only when another call has changed the key's cell.
+// read reads the key of an access. It repeats only when another call has changed the key's cell.
 func (b *Batch) read(a *access) error {
 	c := b.cursor
 	for isSeen := false; !isSeen; {
@@ -325,8 +333,9 @@ func (b *Batch) beforeRead() (*offptr.Commit, error) {
 	return commit, err
 }
 
-// requireMayChange precedes offptr.ErrChanged. Reads that have been held all along seem to change only through
-// damage, which would make the caller repeat them for ever.
+// requireMayChange is called before returning offptr.ErrChanged. If a live commit has had all the
+// reads staged, only damage can make them seem to change. The caller would then repeat them for
+// ever, so this reports the damage instead.
 func (b *Batch) requireMayChange() {
 	if b.heldIn != nil && !b.heldIn.IsAborted() {
 		fault.Corrupt("two searches disagree about a key that cannot have changed")
@@ -344,7 +353,8 @@ func (b *Batch) afterRead() (err error) {
 // aimAt gives the cursor the key of an access to search for.
 func (b *Batch) aimAt(a *access) { b.cursor.key, b.cursor.tag = b.keyOf(a), byte(a.hash) }
 
-// version returns that of the cell at the cursor's place. It reports false if the cell has changed.
+// version returns the version of the cell at the cursor's place. It reports false if the cell has
+// changed.
 func (b *Batch) version() (v version, ok bool) {
 	c := b.cursor
 	v.word, ok = c.Word, true
@@ -388,7 +398,8 @@ func (b *Batch) isAtValue(e *seenEntry) bool {
 	return ok && stamp == e.largeStamp
 }
 
-// valueOf returns a value that was seen. It searches for a large one again, and returns it in place.
+// valueOf returns a value that was seen. It searches for a large value again, and returns it in
+// place.
 func (b *Batch) valueOf(e *seenEntry) ([]byte, error) {
 	if e.largeStamp == 0 {
 		return e.value, nil
@@ -402,7 +413,7 @@ func (b *Batch) valueOf(e *seenEntry) ([]byte, error) {
 }
 
 // Verify reports whether each cell that the batch has read has stayed the same. With skipLatest it
-// leaves out a read that has only just been made.
+// skips the read that the observer is being told of.
 func (b *Batch) Verify(skipLatest bool) bool {
 	isSame := func(k Key, seen *version) bool {
 		if skipLatest && seen == b.latest {

@@ -1,6 +1,6 @@
 package leaves
 
-// How a batch joins a commit. batch.go has the argument.
+// How a batch joins a commit. batch.go argues that this is correct.
 
 import (
 	"slices"
@@ -12,15 +12,15 @@ import (
 
 // staging is what a batch remembers from one attempt to commit to the next.
 type staging struct {
-	latest      *version       // of the read that its observer is being told of
-	heldIn      *offptr.Commit // nil, or an open commit that has staged all its reads
+	latest      *version       // the version of the read that the observer is being told of
+	heldIn      *offptr.Commit // nil, or an open commit that has staged all the batch's reads
 	extraWords  int            // for ranges that have been split, and searches that have had to start again
 	needsSplits bool
-	prepares    int         // how often it has looked for leaves to split
-	noMergeTill shm.Instant // the hint that it has posted, or zero
+	prepares    int         // how often the batch has looked for leaves to split
+	noMergeTill shm.Instant // what the batch has stored in Root.noMergeBefore, or zero
 }
 
-// keepSplitsFor is how long a batch's hint keeps others from merging cells.
+// keepSplitsFor is how long a batch's hint keeps other calls from merging cells.
 const keepSplitsFor = 100 * time.Millisecond
 
 func (b *Batch) endStaging() {
@@ -36,14 +36,16 @@ func (b *Batch) Room() offptr.Room {
 	return offptr.Room{Words: len(b.accesses) + len(b.ranges) + b.extraWords, Blocks: perChange*b.changes + b.largeStores}
 }
 
-// overfill finds the first key of a cell's that does not fit in its leaf.
+// overfill adds up the insertions into one cell, to find the first key that does not fit in the
+// cell's leaf.
 type overfill struct {
 	entries int
 	bytes   shm.Size
 	last    *access // the last insertion that fits
 }
 
-// fits adds an insertion to those into the leaf at the cursor's place. Like Put, it ignores what else changes.
+// fits counts one more insertion into the leaf at the cursor's place, unless the leaf would be too
+// full. Like Put, it ignores the batch's deletions and replacements.
 func (o *overfill) fits(c *Cursor, a *access) bool {
 	if o.last == nil {
 		o.entries, o.bytes = c.Entries.Count(), c.Bytes()
@@ -63,8 +65,9 @@ func (a *access) shape() extent {
 	return smallShape(a.key, shm.Size(len(a.stored)))
 }
 
-// Prepare splits the leaves that the batch's keys would overfill. The guard must not be making a commit.
-// Few keys seldom need a split, and so wait for Stage to ask for one.
+// Prepare splits the leaves that the batch's keys would overfill. The guard must not be making a
+// commit. A batch of few keys seldom needs a split, so for such a batch Prepare does nothing until
+// Stage has met a full leaf.
 func (b *Batch) Prepare() error {
 	const few = Capacity / 2
 	if !b.needsSplits && (b.changes <= few || !slices.ContainsFunc(b.sorted(), b.mayInsert)) {
@@ -92,7 +95,8 @@ func (b *Batch) mayInsert(r ranked) bool {
 	return a.change == storing && !a.wasFound
 }
 
-// splitIfOverfilled looks at the cell of the first access. It returns how many accesses that has, or zero after an attempt to split it.
+// splitIfOverfilled looks at the cell of the first access in rest. It returns how many accesses
+// fall in that cell, or zero after an attempt to split the cell.
 func (b *Batch) splitIfOverfilled(rest []ranked, failures int) (done int, err error) {
 	c, g := b.cursor, b.guard
 	b.at = Bound{Key: b.keyOf(&b.accesses[rest[0].index])}
@@ -114,18 +118,20 @@ func (b *Batch) splitIfOverfilled(rest []ranked, failures int) (done int, err er
 	return done, nil
 }
 
-// isInCell reports whether an access, which is not before the cell that a seek has found, lies in it.
+// isInCell reports whether an access lies in the cell that a seek has just found. The access must
+// not come before that cell.
 func (b *Batch) isInCell(r ranked, more bool) bool {
 	return !more || b.keyOf(&b.accesses[r.index]).Compare(b.cursor.beyond.Key) < 0
 }
 
-// split makes an attempt to split a leaf for an access, and to part it from a lesser one unless that is nil.
+// split makes an attempt to split a leaf for the access a. Unless lesser is nil, the split is to
+// fall between lesser and a.
 func (b *Batch) split(a, lesser *access, failures int) error {
 	c := b.cursor
 	c.requireSplitsEnd(failures)
 	defer b.guard.ScanIfDue()
-	c.MarkUntidy()      // the keys may never come
-	if b.prepares > 1 { // others may have merged the empty cells that it made before
+	c.MarkUntidy()      // the batch may never commit the keys that the split is for
+	if b.prepares > 1 { // other calls may have merged the empty cells that the batch made before
 		b.noMergeTill = shm.Now().Add(keepSplitsFor)
 		c.root.noMergeBefore.Store(b.noMergeTill)
 	}
@@ -135,7 +141,7 @@ func (b *Batch) split(a, lesser *access, failures int) error {
 	return c.Index.SplitBefore(b.guard, b.keyOf(a), lesser.key, c.Effort, failures)
 }
 
-// Build makes the large entries, which take long enough to be worth making before anything is staged.
+// Build makes the large entries. Copying them takes long, so it is done before anything is staged.
 func (b *Batch) Build(commit *offptr.Commit) error {
 	if !commit.HasRoom(offptr.Room{Blocks: b.Room().Blocks}) {
 		return offptr.ErrOutgrown
@@ -158,7 +164,8 @@ func (b *Batch) Build(commit *offptr.Commit) error {
 	return nil
 }
 
-// Hold stages what the batch has read, with no change. It fails with offptr.ErrChanged unless all of that is still true.
+// Hold stages the cells that the batch has read, without changing them. It fails with
+// offptr.ErrChanged unless all the reads are still true.
 func (b *Batch) Hold(commit *offptr.Commit) error { return b.stageAll(commit, false) }
 
 // Stage follows Build. It is Hold, and also stages the changes.
@@ -193,8 +200,8 @@ func (b *Batch) stageAll(commit *offptr.Commit, withChanges bool) error {
 	return nil
 }
 
-// seekAndStage moves the cursor to the cell of a bound's key, and stages that with no change. If it
-// is to look beyond, its result and the cursor's beyond are Index.Seek's.
+// seekAndStage moves the cursor to the cell of a bound's key, and stages that cell without changing
+// it. With looksBeyond, it sets its result and the cursor's beyond as Index.Seek does.
 func (b *Batch) seekAndStage(commit *offptr.Commit, from *Bound, looksBeyond bool) (more bool, err error) {
 	c := b.cursor
 	for {
@@ -232,7 +239,8 @@ type cellChange struct {
 	fill              overfill
 }
 
-// compareAndChange checks the reads of a cell that is staged, and then restages it with its changes, if asked.
+// compareAndChange checks the batch's reads of a cell that is staged. With withChanges, it then
+// restages the cell with the batch's changes.
 func (b *Batch) compareAndChange(commit *offptr.Commit, inCell []ranked, withChanges bool) error {
 	c := b.cursor
 	change := cellChange{kept: c.Entries}
@@ -274,7 +282,8 @@ func (b *Batch) compareAndChange(commit *offptr.Commit, inCell []ranked, withCha
 	return nil
 }
 
-// addChange adds that of the key which the cursor is at. It fails if the cell has changed, or must be split.
+// addChange adds to change what the batch does to the key that the cursor is at. It fails if the
+// cell has changed, or must be split.
 func (b *Batch) addChange(commit *offptr.Commit, change *cellChange, a *access) (ok bool) {
 	c := b.cursor
 	if c.found {
@@ -303,7 +312,8 @@ func (b *Batch) addChange(commit *offptr.Commit, change *cellChange, a *access) 
 	return ok
 }
 
-// changedLeaf returns the word for the cell at the cursor's place. If that links a new leaf, the guard has allocated it.
+// changedLeaf returns the word for the cell at the cursor's place. If the word links a new leaf,
+// the guard has allocated that leaf.
 func (b *Batch) changedLeaf(inCell []ranked, change *cellChange) (Word, error) {
 	c, g := b.cursor, b.guard
 	if change.stores == 0 {
@@ -336,7 +346,7 @@ func (b *Batch) changedLeaf(inCell []ranked, change *cellChange) (Word, error) {
 	return w.word(c.Word.Depth(), block), nil
 }
 
-// setNext makes what an access stores the cursor's next entry.
+// setNext makes the value that an access stores the cursor's next entry.
 func (b *Batch) setNext(a *access) {
 	c := b.cursor
 	if a.storesLarge() {
@@ -347,7 +357,8 @@ func (b *Batch) setNext(a *access) {
 	copy(c.next.value(), a.stored)
 }
 
-// Ended follows each commit that the batch has joined. After one that has taken effect, it lets the index grow or shrink.
+// Ended follows each commit that the batch has joined. After a commit that has taken effect, it
+// lets the index grow or shrink.
 func (b *Batch) Ended(committed bool) {
 	b.heldIn = nil
 	if !committed {

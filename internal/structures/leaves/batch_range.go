@@ -13,11 +13,11 @@ import (
 // rangeRead is what a batch has seen in one cell.
 type rangeRead struct {
 	keyRange
-	first, end int // its entries, with their keys rising, in the batch's inRanges
+	first, end int // its entries are inRanges[first:end] of the batch, in rising order
 	version    version
 }
 
-// keyRange is the keys from low on, and below high unless it is endless.
+// keyRange is the keys from low on, and below high unless isEndless.
 type keyRange struct {
 	low, high []byte
 	isEndless bool
@@ -27,7 +27,8 @@ func (r *keyRange) isAbove(key []byte) bool { return r.isEndless || bytes.Compar
 
 func (r *keyRange) has(key []byte) bool { return bytes.Compare(key, r.low) >= 0 && r.isAbove(key) }
 
-// pass leaves a key behind, in a direction. It needs that key to stay as it is.
+// pass takes out of the range a key, and all keys that a walk in this direction meets earlier. The
+// range may keep the key's bytes, so they must not change.
 func (r *keyRange) pass(key []byte, isUp bool) {
 	if isUp {
 		r.low = append(slices.Clip(key), 0)
@@ -36,8 +37,9 @@ func (r *keyRange) pass(key []byte, isUp bool) {
 	}
 }
 
-// Walk visits the keys within a bound, in its direction, with the batch's changes on top. visit may use
-// the batch, and then sees the changes that it makes further on. Its value is valid until it does so.
+// Walk visits the keys within a bound, in its direction, with the batch's changes on top. visit may
+// use the batch, and the walk then sees the changes that visit makes further on. The value that
+// visit is shown is valid until visit uses the batch.
 func (b *Batch) Walk(from Bound, visit func(key, value []byte) bool) error {
 	from.Bytes = b.keep(from.Bytes)
 	for {
@@ -53,7 +55,8 @@ func (b *Batch) Walk(from Bound, visit func(key, value []byte) bool) error {
 	}
 }
 
-// readRange adds the read of the cell in which the keys within a bound begin. Its results are Index.Seek's.
+// readRange reads the cell in which the keys within a bound begin, and adds that read to the batch.
+// beyond and more are as for Index.Seek.
 func (b *Batch) readRange(from Bound) (beyond Bound, more bool, err error) {
 	c := b.cursor
 	r := rangeRead{first: len(b.inRanges)}
@@ -133,7 +136,7 @@ func withoutFirst(entries []seenEntry, isUp bool) []seenEntry {
 	return entries[:len(entries)-1]
 }
 
-// visitEntry visits the batch's own change, or if that is nil a stored entry, and returns its key.
+// visitEntry visits the batch's own change, or the stored entry if own is nil, and returns the key.
 func (b *Batch) visitEntry(own *access, stored *seenEntry, visit func(key, value []byte) bool) (key []byte, goOn bool, err error) {
 	if own != nil {
 		key = own.key
@@ -149,7 +152,8 @@ func (b *Batch) visitEntry(own *access, stored *seenEntry, visit func(key, value
 	return stored.key, err == nil && visit(stored.key, value), err
 }
 
-// firstChangeIn returns the first access in a range that changes its key, unless a stored entry comes before that.
+// firstChangeIn returns the first access in a range that changes its key, or nil if the stored
+// entry comes before that access.
 func (b *Batch) firstChangeIn(r *keyRange, isUp bool, stored *seenEntry) *access {
 	if b.changes == 0 {
 		return nil
@@ -177,7 +181,8 @@ func (b *Batch) firstChangeIn(r *keyRange, isUp bool, stored *seenEntry) *access
 	return nil
 }
 
-// narrow takes out of a read the rest of its range, which a walk has not come to, with so many entries.
+// narrow takes out of a read the part of its range that a walk has not reached. That part is rest,
+// and has so many entries.
 func (b *Batch) narrow(r *rangeRead, rest *keyRange, entries int, isUp bool) {
 	if isUp {
 		r.high, r.isEndless, r.end = rest.low, false, r.end-entries
@@ -186,7 +191,8 @@ func (b *Batch) narrow(r *rangeRead, rest *keyRange, entries int, isUp bool) {
 	}
 }
 
-// holdRange stages the cells of a read's range, which may have been split since, and compares their entries.
+// holdRange stages the cells of a read's range, and compares their entries with the entries that
+// were read. The read's cell may have been split since.
 func (b *Batch) holdRange(commit *offptr.Commit, r *rangeRead) error {
 	c, expected := b.cursor, b.inRanges[r.first:r.end]
 	c.from.set(Key{Bytes: r.low}, Up)
@@ -203,7 +209,7 @@ func (b *Batch) holdRange(commit *offptr.Commit, r *rangeRead) error {
 		})
 		isLast := !more || !r.isAbove(c.beyond.Bytes)
 		switch {
-		case !isRead && isSame || commit.IsAborted(): // so the cells may have been merged under us
+		case !isRead && isSame || commit.IsAborted(): // after an abort the cells may have been merged meanwhile
 			return offptr.ErrAborted
 		case !isSame || isLast && len(expected) > 0:
 			b.requireMayChange()

@@ -7,7 +7,7 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// Cell is a shared word from which a leaf hangs, or a block of an index. Anyone may change it, by
+// Cell is a shared word that links a leaf, or a block of an index. Any process may change it, by
 // CAS or in a commit.
 type Cell = shm.Word[Word]
 
@@ -15,8 +15,8 @@ type Cell = shm.Word[Word]
 //
 //	| offptr.Staged (1) | depth (5) | live entries (22) | the block's offset / 16 (36) |
 //
-// The depth is the index's to use, and is not zero. With no live entry there is no block, and the
-// low bits are those of a stamp. A block of an index counts as one live entry.
+// The index gives the depth its meaning, and it is never zero. With no live entry there is no
+// block, and the low bits come from a stamp. A block of an index counts as one live entry.
 type Word uint64
 
 const (
@@ -39,7 +39,7 @@ func MakeWord(depth int, live Mask, block offptr.Ptr[offptr.Block]) Word {
 	return Word(depth)<<depthShift | Word(live)<<linkBits | Word(block/blockUnit)
 }
 
-// Depth returns the depth. That of a staged word is over MaxDepth.
+// Depth returns the depth. The depth of a staged word is over MaxDepth.
 func (w Word) Depth() int { return int(w >> depthShift) }
 
 // Live returns the entries that have not been deleted.
@@ -56,12 +56,13 @@ func (w Word) IsStaged() bool { return w&offptr.Staged != 0 }
 // AtDepth returns w with another depth.
 func (w Word) AtDepth(depth int) Word { return w&(1<<depthShift-1) | Word(depth)<<depthShift }
 
-// emptyWord returns a word for a cell that has a range and no entries. No such word comes twice.
+// emptyWord returns a word for a cell that has a range and no entries. It never returns the same
+// word twice.
 func emptyWord(g *offptr.Guard, depth int) Word {
 	return Word(g.NewStamp() / 2 % (1 << linkBits)).AtDepth(depth)
 }
 
-// Follow returns the word of a cell, and protects in a slot what that links.
+// Follow returns the word of a cell, and protects in a slot the block that the word links.
 func Follow(g *offptr.Guard, slot int, cell *Cell) Word {
 	for {
 		w := cell.Load()
@@ -78,7 +79,8 @@ func Follow(g *offptr.Guard, slot int, cell *Cell) Word {
 	}
 }
 
-// FollowAgain is Follow for a slot that may well protect that block already, which saves a barrier.
+// FollowAgain is Follow for a slot that probably protects the block already. If the slot does, that
+// saves a barrier.
 func FollowAgain(g *offptr.Guard, slot int, cell *Cell) Word {
 	if w := cell.Load(); !w.IsStaged() && g.Hazard(slot) == w.Block() {
 		return w
@@ -86,8 +88,9 @@ func FollowAgain(g *offptr.Guard, slot int, cell *Cell) Word {
 	return Follow(g, slot, cell)
 }
 
-// MoveCells stages some cells to be Gone, whatever they hold, and stores that in the first cells of a
-// block that nobody else can see yet. It fails if one is gone already, or the commit is aborted.
+// MoveCells stages each cell of from to become Gone, whatever word it holds, and copies that word
+// to the cell of to with the same index. to lies in a block that nobody else can see yet. MoveCells
+// fails if a cell is Gone already, or the commit is aborted.
 func MoveCells(c *offptr.Commit, to, from []Cell) (ok bool) {
 	for i := 0; i < len(from); {
 		w := offptr.Settle(c.Guard(), &from[i])
@@ -111,7 +114,7 @@ func (m Mask) Count() int { return bits.OnesCount32(uint32(m)) }
 // First returns the lowest entry of a set that is not empty.
 func (m Mask) First() int { return bits.TrailingZeros32(uint32(m)) }
 
-// Last returns the highest.
+// Last returns the highest entry of a set that is not empty.
 func (m Mask) Last() int { return bits.Len32(uint32(m)) - 1 }
 
 // Rest returns the set without its lowest entry.
@@ -120,7 +123,7 @@ func (m Mask) Rest() Mask { return m & (m - 1) }
 // Below returns the entries that come before entry i.
 func (m Mask) Below(i int) Mask { return m & (1<<(i&31) - 1) }
 
-// firstRun returns the lowest row of consecutive entries: from first to before end.
+// firstRun returns the lowest run of consecutive entries: from first to before end.
 func (m Mask) firstRun() (first, end int) {
 	return m.First(), (m + m&-m).First()
 }

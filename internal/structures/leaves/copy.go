@@ -1,6 +1,6 @@
 package leaves
 
-// How a new leaf is made from parts of old ones.
+// How a new leaf is made from the entries of old leaves.
 
 import (
 	"encoding/binary"
@@ -13,11 +13,11 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// leafWriter fills in a leaf that nobody else can see yet, an entry after another.
+// leafWriter fills in a leaf that nobody else can see yet, one entry after another.
 type leafWriter struct {
 	Leaf
 	written uint8      // how many entries
-	next    shm.Offset // where the next begins
+	next    shm.Offset // where the next entry begins
 }
 
 // blankLeaf returns a new block of so many bytes, as a leaf to fill in.
@@ -35,7 +35,7 @@ func (t *Table) beginLeaf(block offptr.Ptr[offptr.Block], count int, size shm.Si
 	return leafWriter{Leaf: l, next: shm.Offset(headerSize(count))}
 }
 
-// copyPart copies the entries of a part, a row of them at a time.
+// copyPart copies the entries of a subset, a run of consecutive entries at a time.
 func (w *leafWriter) copyPart(p Part) {
 	for rest := p.Entries; rest != 0; {
 		first, end := rest.firstRun()
@@ -76,11 +76,13 @@ func (w *leafWriter) word(depth int, block offptr.Ptr[offptr.Block]) Word {
 	return MakeWord(depth, 1<<w.written-1, block)
 }
 
-// Roomy is the largest block that a small leaf or node takes when there is no other. Tidy gets the difference back.
+// Roomy is the largest block that a small leaf or node takes when no block of its own size is free.
+// Tidy later gets the wasted room back.
 const Roomy = 2 << 10
 
-// AllocAtLeast allocates the block of a leaf or a node. Each change of one frees a block of another size, so
-// in a full segment it takes a larger block, of up to largest bytes, before it makes any effort.
+// AllocAtLeast allocates the block of a leaf or a node. Changing a leaf or a node frees a block of
+// another size than it needs. So in a full segment AllocAtLeast takes a larger block, of up to
+// largest bytes, before it makes any effort to free memory.
 func (t *Table) AllocAtLeast(g *offptr.Guard, source offptr.Source, size, largest shm.Size) (offptr.Ptr[offptr.Block], error) {
 	size = max(size, shm.Size(leastSize))
 	try := source
@@ -97,7 +99,7 @@ func (t *Table) AllocAtLeast(g *offptr.Guard, source offptr.Source, size, larges
 	return block, err
 }
 
-// markIfRoomy leaves work for Tidy if a new block, or zero, is larger than it need be.
+// markIfRoomy leaves work for Tidy if a new block is larger than it need be. It ignores block zero.
 func (t *Table) markIfRoomy(block offptr.Ptr[offptr.Block], size shm.Size) {
 	if block == 0 {
 		return
@@ -107,7 +109,9 @@ func (t *Table) markIfRoomy(block offptr.Ptr[offptr.Block], size shm.Size) {
 	}
 }
 
-// largestCopy returns the largest block for what replaces a leaf, in a merge or a move. Nobody pays for those from a cache's bound.
+// largestCopy returns the size of the largest block that may replace a leaf in a merge or a move.
+// In a cache that is the leaf's own size, since merges and moves make no room within the bound for
+// what they add.
 func (t *Table) largestCopy(l Leaf) shm.Size {
 	_, size := t.Heap.Lookup(t.Mem.OffsetOf(unsafe.Pointer(l.bytes)))
 	if t.LeavesNoDead {
@@ -116,8 +120,10 @@ func (t *Table) largestCopy(l Leaf) shm.Size {
 	return max(size, Roomy)
 }
 
-// copyLeaf returns the word that links a new leaf with the entries of two parts, of which the first has some. A block
-// that it takes in place of the right one is no larger than the first, unless it replaces two or empties a page.
+// copyLeaf returns the word that links a new leaf with the entries of two subsets. The first subset
+// must not be empty. If no block of the right size is free, copyLeaf takes a larger block. That
+// block is no larger than the first subset's leaf, unless the copy replaces two leaves or helps to
+// empty a page.
 func (t *Table) copyLeaf(g *offptr.Guard, source offptr.Source, depth int, first, second Part) (Word, error) {
 	count := first.Entries.Count() + second.Entries.Count()
 	size := headerSize(count) + first.Bytes() + second.Bytes()
@@ -140,7 +146,8 @@ func (c *Cursor) copyOwnLeaf(g *offptr.Guard, source offptr.Source, entries Mask
 	return c.copyLeaf(g, source, c.Word.Depth(), c.With(entries), Part{})
 }
 
-// copyInCommit is copyLeaf for a leaf that a commit links. The first part may be empty, and then the cell is.
+// copyInCommit is copyLeaf for a leaf that a commit links. If the first subset is empty, it returns
+// the word of an empty cell.
 func (t *Table) copyInCommit(c *offptr.Commit, source offptr.Source, depth int, first, second Part) (Word, error) {
 	if first.Entries == 0 {
 		return emptyWord(c.Guard(), depth), nil
@@ -152,9 +159,10 @@ func (t *Table) copyInCommit(c *offptr.Commit, source offptr.Source, depth int, 
 	return w, err
 }
 
-// Divide returns, for a commit, the words of two cells of this depth that share the live entries
-// at a place: the lower has those given, and the upper has the rest. It copies the leaf even if one gets
-// all of it. Otherwise a merge could bring the old word back, though the other cell had had keys meanwhile.
+// Divide returns, for a commit, the words of two cells of this depth that share the live entries at
+// a place. The lower cell gets the given entries, and the upper cell the rest. Divide copies the
+// leaf even if one cell gets all its entries. Otherwise a merge could bring the old word back,
+// though the other cell had held keys meanwhile.
 func (t *Table) Divide(c *offptr.Commit, source offptr.Source, p *Place, entries Mask, depth int) (lower, upper Word, err error) {
 	if p.Entries != 0 {
 		c.Unlink(p.Word.Block())

@@ -7,16 +7,18 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// Cursor is one call's place in a table: a key, and its entry if it has one. The hazards of the
-// call's guard keep that, until the cursor is moved. A per-call context keeps its cursor for the buffers.
+// Cursor is one call's place in a table: a key, and the key's entry if there is one. The hazards of
+// the call's guard protect that entry until the cursor is moved. A per-call context keeps its
+// cursor between calls, to reuse the buffers.
 type Cursor struct {
 	*Table
 	Place
-	// Effort is that of the allocations which a store cannot do without.
+	// Effort is how hard a store tries to get the memory that it cannot do without.
 	Effort offptr.Effort
 	// IsDraining says that the leaf's other keys are next to go, so that copying or merging it would be wasted.
 	IsDraining bool
-	// Countdown is for the index to count with.
+	// Countdown is for the index, which counts in it the changes or calls until some periodic work
+	// is due.
 	Countdown int
 
 	key   Key
@@ -24,10 +26,10 @@ type Cursor struct {
 	found bool
 	entry int                      // in the leaf, if found
 	value []byte                   // in place
-	large offptr.Ptr[offptr.Block] // the entry's block, if it has one
+	large offptr.Ptr[offptr.Block] // the block of a large entry, or zero
 
 	next     newEntry
-	outside  offptr.Source // has the evacuation, while the cursor moves an entry
+	outside  offptr.Source // names the pages to keep off, while the cursor moves an entry
 	keyCopy  []byte
 	oldValue []byte // a copy of a small value that a change is to replace
 	walk
@@ -36,7 +38,8 @@ type Cursor struct {
 // NewCursor returns a cursor that is nowhere yet.
 func (t *Table) NewCursor() *Cursor { return &Cursor{Table: t, Effort: offptr.Reclaim} }
 
-// Find moves to a key, whose order it ignores and whose bytes it keeps. It returns the value, in place.
+// Find moves to a key, and returns its value, in place. It ignores k.Order, and keeps k.Bytes
+// without copying them.
 func (c *Cursor) Find(g *offptr.Guard, k Key) (value []byte, found bool) {
 	hash := c.Hash(k.Bytes)
 	c.key, c.tag = Key{Bytes: k.Bytes}, byte(hash)
@@ -72,7 +75,8 @@ func (c *Cursor) search(g *offptr.Guard) {
 	}
 }
 
-// searchLeaf fails if the cell has changed.
+// searchLeaf looks for the cursor's key in the leaf at the cursor's place. It fails if the cell has
+// changed.
 func (c *Cursor) searchLeaf(g *offptr.Guard) (ok bool) {
 	for candidates := c.Leaf.tagged(c.Entries, c.tag); candidates != 0; candidates = candidates.Rest() {
 		i := candidates.First()
@@ -108,7 +112,8 @@ func (c *Cursor) keepEntry(g *offptr.Guard) {
 	}
 }
 
-// searchAgain follows a failed CAS. It reports whether the key has the value that it had, so that only its neighbours have changed.
+// searchAgain follows a failed CAS. It reports whether the key still has the same value, in which
+// case only its neighbours have changed.
 func (c *Cursor) searchAgain(g *offptr.Guard) (isSame bool) {
 	wasFound, oldValue, oldLarge := c.found, c.value, c.large
 	if wasFound && oldLarge == 0 {
@@ -143,14 +148,15 @@ search:
 	}
 }
 
-// Hold lets a cursor that a walk has stopped at an entry delete that.
+// KeepCurrent prepares a cursor that a walk has stopped at an entry for deleting that entry. It
+// copies the key, and protects a large entry.
 func (c *Cursor) Hold(g *offptr.Guard) {
 	c.keyCopy = reuse(c.keyCopy, c.key.Bytes)
 	c.key.Bytes, c.tag = c.keyCopy, c.Leaf.tag(c.entry)
 	c.keepEntry(g)
 }
 
-// reuse copies b into a buffer, which it drops if an earlier use has made it very large.
+// reuse copies b into a buffer. It drops the buffer first if an earlier use has made it very large.
 func reuse(buffer, b []byte) []byte {
 	const kept = 64 << 10
 	if cap(buffer) > kept && len(b) <= kept {

@@ -22,7 +22,7 @@ func (c *Cursor) noteDeleted(g *offptr.Guard, k Key, deleted int, left Mask) {
 	c.Index.Deleted(c, g, k, deleted, left.Count())
 }
 
-// wordFor returns a word for the cell with only these of its entries, which may link a new leaf.
+// wordFor returns a word for the cell with only the entries in left. The word may link a new leaf.
 func (c *Cursor) wordFor(g *offptr.Guard, left Mask) Word {
 	depth := c.Word.Depth()
 	if left == 0 {
@@ -38,14 +38,17 @@ func (c *Cursor) wordFor(g *offptr.Guard, left Mask) Word {
 	return MakeWord(depth, left, c.Word.Block())
 }
 
-// isWorthCopying lets most of a leaf be dead only while memory is ample.
+// isWorthCopying reports whether a deletion should copy the entries that are left into a new leaf.
+// Dead entries may stay in a leaf only while memory is ample, and only a few of them unless the
+// leaf is small or being drained.
 func (c *Cursor) isWorthCopying(left Mask) bool {
-	const fewBytes = 96 // which a smaller block would hardly save
+	const fewBytes = 96 // a leaf of this size gains little from a smaller block
 	isMostlyDead := 2*left.Count() < c.Leaf.count() && c.Leaf.size() > fewBytes
 	return isMostlyDead && !c.IsDraining || c.LeavesNoDead && c.large == 0 || c.hasMetShortage.Load() || c.Heap.IsNearCeiling()
 }
 
-// ClearSome deletes the keys of one cell: that of from, which it moves on. It reports whether any cell follows.
+// ClearSome deletes the keys of the cell in which from lies, and moves from on to the next cell. It
+// reports whether any cell follows.
 func (c *Cursor) ClearSome(g *offptr.Guard, from *Key) (more bool) {
 	c.from.set(*from, Up)
 	for {

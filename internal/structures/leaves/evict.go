@@ -1,12 +1,14 @@
 package leaves
 
-// How a cache frees a given block. Each step is an ordinary deletion, so the package's argument covers it.
-
 import "github.com/casement/casement/internal/offptr"
 
-// DeleteBlock deletes the entries whose values lie in a block, which is not protected, and returns their number.
-// It deletes a large entry only if agree does. It leaves a leaf that names a large entry, since that could cost far more
-// than the leaf. It gives up if another call replaces the block.
+// DeleteBlock is how a cache frees a given block, which need not be protected. It deletes the
+// entries whose values lie in the block, and returns their number. Each step is an ordinary
+// deletion, so the package's argument covers it.
+//
+// It deletes a large entry only if agree returns true. It spares a leaf that names a large entry,
+// since losing that entry could cost far more than the leaf. It gives up if another call replaces
+// the block.
 func (c *Cursor) DeleteBlock(g *offptr.Guard, block offptr.Ptr[offptr.Block], agree func(value []byte) bool) (deleted int) {
 	var kind BlockKind
 	Peek(func() { kind = KindOf(c.Mem, block) })

@@ -1,11 +1,12 @@
 package leaves
 
-// TryFind is the fast path of a Find that is only to read a value. It is safe for Find's reasons: it
-// protects the leaf, and then a large entry, and reads the cell again before it looks at either. It
-// takes effect as any lookup does.
+// TryFind is the fast path of a Find that only reads a value. It is safe for the same reasons as
+// Find: it protects the leaf, and then a large entry, and reads the cell again before it looks at
+// either. It takes effect as any lookup does.
 //
-// It writes only those two hazards. Whatever would need more it leaves to Find: a cell that has
-// changed, a long key or value, and all damage. So it never panics, and its caller need defer nothing.
+// TryFind writes only those two hazards. It leaves everything harder to Find: a cell that has
+// changed, a long key or value, and all damage. So it never panics, and its caller need defer
+// nothing.
 
 import (
 	"math/bits"
@@ -28,8 +29,8 @@ const (
 // FastLeafSlot is the hazard slot in which TryFind protects the leaf.
 const FastLeafSlot = 1
 
-// TryFind looks in a cell that had the word w, which is not staged, for a key with this hash. It
-// returns the value, in place and protected until EndTryFind.
+// TryFind looks for a key with this hash, in a cell that had the word w, which must not be staged.
+// It returns the value, in place and protected until EndTryFind.
 func (t *Table) TryFind(g *offptr.Record, cell *Cell, w Word, hash uint64, key []byte) ([]byte, Outcome) {
 	if w.Live() == 0 {
 		return nil, Absent
@@ -57,7 +58,8 @@ func (t *Table) TryFind(g *offptr.Record, cell *Cell, w Word, hash uint64, key [
 	return t.tryCandidates(g, cell, w, leaf, byte(hash), key)
 }
 
-// tryCandidates is the rest of TryFind, unless the key is short and is that of the first entry with its tag.
+// tryCandidates is the rest of TryFind. It is needed unless the key is short, and belongs to the
+// first entry that has its tag.
 func (t *Table) tryCandidates(g *offptr.Record, cell *Cell, w Word, leaf Leaf, tag byte, key []byte) ([]byte, Outcome) {
 	for candidates := leaf.tagged(w.Live(), tag); candidates != 0; candidates = candidates.Rest() {
 		switch e := leaf.extent(candidates.First()); {
@@ -73,7 +75,8 @@ func (t *Table) tryCandidates(g *offptr.Record, cell *Cell, w Word, leaf Leaf, t
 	return nil, Absent
 }
 
-// tryOpen is open for an entry of up to a page, which size Heap.RequireSize believes too.
+// tryOpen is open for an entry of up to a page. It need not ask the heap for the block's size,
+// since Heap.RequireSize also accepts any size up to a page.
 func (t *Table) tryOpen(g *offptr.Record, cell *Cell, w Word, block offptr.Ptr[offptr.Block]) ([]byte, Outcome) {
 	if !t.Mem.HasWords(block.Offset(), heap.PageSize) {
 		return nil, Unknown

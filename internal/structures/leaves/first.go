@@ -1,11 +1,11 @@
 package leaves
 
-// How a structure that embeds an ordered map takes its first entry, in a commit of its own.
-
 import "github.com/casement/casement/internal/offptr"
 
-// StageDeletion stages the deletion of the entry that the cursor is at, with one word and up to two blocks. It
-// allocates nothing, and fails if the cell has changed. The cursor's hazards must stay until the commit has ended.
+// StageDeletion is how a structure that embeds an ordered map takes an entry out, in a commit of
+// its own. It stages the deletion of the entry that the cursor is at, which takes one word and up
+// to two blocks of the commit's room. It allocates nothing, and fails if the cell has changed. The
+// cursor's hazards must stay until the commit has ended.
 func (c *Cursor) StageDeletion(commit *offptr.Commit) (ok bool) {
 	left, depth := c.Entries&^(1<<c.entry), c.Word.Depth()
 	to := MakeWord(depth, left, c.Word.Block())
@@ -25,7 +25,7 @@ func (c *Cursor) StageDeletion(commit *offptr.Commit) (ok bool) {
 	return true
 }
 
-// NextKeyInLeaf returns, in place, the short key that follows the cursor's in its leaf, or nil.
+// NextKeyInLeaf returns, in place, the short key that follows the cursor's key in its leaf, or nil.
 func (c *Cursor) NextKeyInLeaf() []byte {
 	later := c.Entries &^ c.Entries.Below(c.entry+1)
 	if later == 0 {

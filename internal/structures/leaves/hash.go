@@ -15,7 +15,8 @@ func (t *Table) Hash(key []byte) uint64 {
 	return xxh3.HashSeed(key, t.seed)
 }
 
-// ShortKey is a key of 8 to 16 bytes, the commonest sizes, as two words that may overlap. It is hashed and compared with no call.
+// ShortKey is a key of 8 to 16 bytes, the commonest sizes, as two words that may overlap. It is
+// hashed and compared without a function call.
 type ShortKey struct {
 	first, last uint64
 	size        uint64
@@ -24,7 +25,7 @@ type ShortKey struct {
 // IsShort reports whether a key can be a ShortKey.
 func IsShort(key []byte) bool { return len(key) >= 8 && len(key) <= 16 }
 
-// Shorten returns such a key as one.
+// Shorten returns the ShortKey of a key for which IsShort is true.
 func Shorten(key []byte) ShortKey {
 	return ShortKey{binary.LittleEndian.Uint64(key), binary.LittleEndian.Uint64(key[len(key)-8:]), uint64(len(key))}
 }
@@ -37,7 +38,7 @@ func (t *Table) HashShort(k ShortKey) uint64 {
 	return high ^ low
 }
 
-// SetSeed sets the seed, and from that the one for a short key's last word.
+// SetSeed sets the seed, and derives from it a second seed for a short key's last word.
 func (t *Table) SetSeed(seed uint64) { t.seed, t.otherSeed = seed, (seed+1)*0xbf58476d1ce4e5b9 }
 
 // HeadOf returns the first eight bytes of b as a big-endian number, padded with zeros.

@@ -6,8 +6,8 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// largeHeader begins the block of a large entry. The key follows, and from the next word the value.
-// Its maker writes it all before linking it.
+// largeHeader begins the block of a large entry. The key follows, and the value begins at the next
+// whole word. The entry's maker writes the whole block before linking it.
 type largeHeader struct {
 	_         offptr.Block
 	kind      BlockKind
@@ -54,7 +54,8 @@ func (t *Table) newLarge(g *offptr.Guard, source offptr.Source, key []byte, valu
 	return block, entry.Bytes(shm.Offset(size-valueSize), valueSize), nil
 }
 
-// open protects in a slot the large entry with the extent e, which is live at a place, and is then largeAt. It fails if the cell has changed.
+// open protects in a slot the large entry with the extent e, which is live at a place, and returns
+// what largeAt does. It fails if the cell has changed.
 func (t *Table) open(g *offptr.Guard, slot int, p *Place, e extent) (key, value []byte, ok bool) {
 	block := p.Leaf.link(e)
 	g.SetHazard(slot, block)

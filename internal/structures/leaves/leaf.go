@@ -11,7 +11,7 @@ import (
 // BlockKind tells a table's blocks apart. It is the first byte after the offptr.Block.
 type BlockKind uint8
 
-// The kinds. A commit's record has zero there.
+// The kinds. A commit's record has zero in that byte.
 const (
 	leafBlock BlockKind = 1 + iota
 	largeBlock
@@ -28,7 +28,7 @@ func KindOf(mem shm.Memory, block offptr.Ptr[offptr.Block]) BlockKind {
 	return BlockKind(*shm.At[uint8](mem, block.Offset()+kindAt))
 }
 
-// Leaf is the start of a leaf, and whatever follows that in the segment. With n entries it is:
+// Leaf points to the start of a leaf. A leaf with n entries is:
 //
 //	| offptr.Stamp | kind | n | n tags | padding to 4 | n extents | padding to 8 | the entries |
 //
@@ -36,7 +36,8 @@ func KindOf(mem shm.Memory, block offptr.Ptr[offptr.Block]) BlockKind {
 // padded to a word. The entries lie end to end, and in an ordered map they are in order.
 type Leaf struct{ bytes *window }
 
-// window has all that any extent can name, so reading a leaf takes no further bounds check.
+// leafBytes reaches as far as any extent can point, which may be beyond the leaf's block. So
+// reading a leaf takes no further bounds check.
 type window [1<<startBits + 2<<8]byte
 
 const (
@@ -47,7 +48,8 @@ const (
 	Capacity = liveBits*shm.Normal + 3*shm.Tiny
 	// maxSmall is the most bytes of an entry that lies in its leaf.
 	maxSmall = 160*shm.Normal + 40*shm.Tiny
-	// leastSize has the eight tags that a search reads first.
+	// leastSize is the size of the smallest leaf. It covers the eight tags that a search reads
+	// first.
 	leastSize = tagsAt + 8
 )
 
@@ -55,7 +57,8 @@ const (
 //
 //	| keyOutside (1) | isLarge (1) | its offset in the leaf (12) | the key's size (8) | the value's size (8) |
 //
-// The value of a large entry is the link to its block. If the key too is only there, the key's order follows the link.
+// For a large entry, the value in the leaf is the link to the entry's block. With keyOutside the
+// key too lies only in that block, and the key's order follows the link.
 type extent uint32
 
 const (
@@ -87,7 +90,8 @@ func headerSize(count int) shm.Size {
 	return shm.Align(shm.Size(extentsAt(count))+extentSize*shm.Size(count), shm.WordSize)
 }
 
-// leafAt returns a leaf, for reading the entries that it counts and any others that are live.
+// leafAt returns a leaf. The caller may read the entries below the leaf's count, and any other
+// entries in live.
 func leafAt(mem shm.Memory, block offptr.Ptr[offptr.Block], live Mask) Leaf {
 	if bytes := shm.TryAt[window](mem, block.Offset()); bytes != nil {
 		return Leaf{bytes}
@@ -95,7 +99,8 @@ func leafAt(mem shm.Memory, block offptr.Ptr[offptr.Block], live Mask) Leaf {
 	return lastLeafAt(mem, block.Offset(), live)
 }
 
-// lastLeafAt is for a leaf whose window reaches beyond the segment. It checks each extent instead.
+// lastLeafAt is for a leaf whose leafBytes would reach beyond the segment. It checks each extent
+// instead.
 func lastLeafAt(mem shm.Memory, at shm.Offset, live Mask) Leaf {
 	l := Leaf{(*window)(mem.Part(at, shm.Size(leastSize)).Base())}
 	n := max(l.count(), live.Last()+1)
@@ -118,7 +123,8 @@ func (l Leaf) tag(i int) byte { return l.bytes[tagsAt+shm.Offset(uint8(i))] }
 
 func (l Leaf) word(at shm.Offset) uint64 { return binary.LittleEndian.Uint64(l.bytes[at:]) }
 
-// extentAt returns where the extent of entry i lies. It has extentsAt written out, so that its callers are inlined.
+// extentAt returns where the extent of entry i lies. It repeats the arithmetic of extentsAt, so
+// that its callers stay small enough to inline.
 func (l Leaf) extentAt(i uint8) uint {
 	return (uint(l.bytes[countAt])+uint(tagsAt)+extentSize-1)&^(extentSize-1) + extentSize*uint(i)
 }
@@ -140,7 +146,7 @@ func (l Leaf) outsideOrder(e extent) uint64 {
 	return binary.NativeEndian.Uint64(l.bytes[e.start()+shm.WordSize:])
 }
 
-// tagged returns those of some entries that have a tag, and perhaps a few more.
+// tagged returns the entries in among that have this tag, and perhaps a few more.
 func (l Leaf) tagged(among Mask, tag byte) (found Mask) {
 	if among == 0 {
 		return 0
@@ -152,7 +158,8 @@ func (l Leaf) tagged(among Mask, tag byte) (found Mask) {
 	return found & among
 }
 
-// equalBytes compares eight tags at once, and sets the top bit of each that matches. A byte after one that matches may seem to match too.
+// equalBytes compares eight tags at once, and sets the top bit of each tag that matches. The byte
+// after a match may seem to match too.
 func equalBytes(tags uint64, tag byte) uint64 {
 	const lowBits, highBits = 0x0101010101010101, 0x8080808080808080
 	differences := tags ^ lowBits*uint64(tag)
@@ -165,7 +172,7 @@ func matchEight(tags uint64, tag byte) Mask {
 	return Mask(equalBytes(tags, tag) * gather >> 56)
 }
 
-// Part is some entries of a protected leaf. With no entries there need be no leaf.
+// Subset is some entries of a protected leaf. If it has no entries, there need be no leaf.
 type Part struct {
 	Leaf    Leaf
 	Entries Mask
@@ -181,7 +188,7 @@ func (p Part) Bytes() (size shm.Size) {
 	return size
 }
 
-// With returns the part of the same leaf that has these entries.
+// With returns the subset of the same leaf that has these entries.
 func (p Part) With(entries Mask) Part { return Part{p.Leaf, entries} }
 
 // span returns the entries from first to before end.
@@ -193,7 +200,7 @@ func (l Leaf) span(first, end int) []byte {
 	return l.bytes[start:stop]
 }
 
-// hasDead reports whether the leaf has entries that are not in the part.
+// hasDead reports whether the leaf has entries that are not in the subset.
 func (p Part) hasDead() bool { return p.Entries != 0 && p.Entries.Count() < p.Leaf.count() }
 
 // size returns how many bytes of its block the leaf uses.

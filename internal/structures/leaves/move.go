@@ -1,7 +1,7 @@
 package leaves
 
-// Moving a leaf or a large entry is replacing it by a copy. That takes effect at the same CAS as any
-// store and changes no key's value, so the package's argument covers it.
+// Moving a leaf or a large entry is replacing it by a copy. The move takes effect at the same CAS
+// as any store and changes no key's value, so the package's argument covers it.
 
 import (
 	"github.com/casement/casement/internal/offptr"
@@ -21,7 +21,7 @@ func (t *Table) Evacuate(g *offptr.Guard, from *heap.Evacuation, blocks []offptr
 	for _, block := range blocks {
 		done := c.move(g, block)
 		g.Finish()
-		if !done && g.Scan() { // the copy may fit where the last ones were
+		if !done && g.Scan() { // the copy may fit in the blocks that earlier moves have retired
 			done = c.move(g, block)
 			g.Finish()
 		}
@@ -32,7 +32,8 @@ func (t *Table) Evacuate(g *offptr.Guard, from *heap.Evacuation, blocks []offptr
 	return moved
 }
 
-// move gives up if there is no room for the copy, or if another call replaces the block.
+// move replaces a block by a copy. It gives up if there is no room for the copy, or if another call
+// replaces the block.
 func (c *Cursor) move(g *offptr.Guard, block offptr.Ptr[offptr.Block]) (moved bool) {
 	var kind BlockKind
 	Peek(func() { kind = KindOf(c.Mem, block) })

@@ -1,10 +1,11 @@
 package leaves
 
-// A block says which key leads to it: a large entry has its key, and a leaf has those of its entries.
-// So an adopter or a compaction finds a block's cell by one search, whatever the size of the table.
+// A block says which key leads to it: a large entry has its key, and a leaf has the keys of its
+// entries. So an adopter or a compaction finds a block's cell by one search, whatever the size of
+// the table.
 //
-// Such a key is only a hint, which is copied from memory that may have been freed. But if a leaf stays
-// linked, one of its entries stays live, and the copy of that entry's key is right.
+// Such a key is only a hint, since it is copied from memory that may have been freed. But if a leaf
+// stays linked, one of its entries stays live, and the copy of that entry's key is right.
 
 import (
 	"iter"
@@ -14,14 +15,16 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// Peek runs read on memory that may have been freed, and reports whether it has come to its end.
+// Peek runs read on memory that may have been freed, and reports whether read ran to its end
+// without a fault or damage.
 func Peek(read func()) (completed bool) {
 	var damage error
 	completed = shm.Speculate(func() { damage = fault.Try(read) })
 	return completed && damage == nil
 }
 
-// keysTo yields keys among which is one that leads to a leaf or a large entry, if that is linked.
+// keysTo yields candidate keys for a leaf or a large entry. If the block is linked, one of those
+// keys leads to it.
 func (c *Cursor) keysTo(block offptr.Ptr[offptr.Block], kind BlockKind) iter.Seq[Key] {
 	return func(yield func(Key) bool) {
 		for i := 0; i < liveBits && (i == 0 || kind == leafBlock); i++ {
@@ -34,7 +37,8 @@ func (c *Cursor) keysTo(block offptr.Ptr[offptr.Block], kind BlockKind) iter.Seq
 	}
 }
 
-// copyKey copies the key of a large entry, or of entry i of a leaf if it has so many.
+// copyKey copies the key of a large entry, or of entry i of a leaf if the leaf has that many
+// entries.
 func (c *Cursor) copyKey(block offptr.Ptr[offptr.Block], kind BlockKind, i int) (exists bool) {
 	shm.Step(shm.Plain)
 	if kind == leafBlock {

@@ -27,7 +27,8 @@ func (e *newEntry) value() []byte {
 	return (*[maxSmall]byte)(unsafe.Pointer(&e.words))[:e.extent.valueSize()]
 }
 
-// MaxKey returns the most bytes that a key may have. An ordered map's has a word to spare for the end marks of its strings.
+// MaxKey returns the most bytes that a key may have. An ordered map's keys may have one more word,
+// for the end marks of its strings.
 func (t *Table) MaxKey() int {
 	if t.IsOrdered {
 		return chain.MaxKey + shm.WordSize
@@ -66,13 +67,13 @@ func (t *Table) requireKeyFits(key []byte) error {
 
 func (c *Cursor) sourceOfLarge(size shm.Size) offptr.Source {
 	source := c.source(true)
-	if size > c.Mem.Size()/4 { // which may need all of the heap
+	if size > c.Mem.Size()/4 { // such a value may need all of the heap
 		source.Zone = heap.PreferHigh
 	}
 	return source
 }
 
-// setNextLarge makes a large entry the next.
+// setNextLarge makes a large entry the cursor's next entry.
 func (c *Cursor) setNextLarge(block offptr.Ptr[offptr.Block], key []byte) {
 	next := &c.next
 	next.extent, next.large, next.reserved, next.words[0] = largeShape(key), block, 0, uint64(block)
@@ -115,7 +116,8 @@ func (c *Cursor) source(grows bool) offptr.Source {
 }
 
 // Put gives the cursor's key the new value, in one step. It tries again for as long as only the
-// key's neighbours change. If its value does, Put reports false, and the cursor has the new one.
+// key's neighbours change. If the key's own value changes, Put reports false, and Current then
+// returns the changed value.
 func (c *Cursor) Put(g *offptr.Guard) (done bool, err error) {
 	for splits := 0; ; {
 		if c.canOverwrite() {
@@ -132,18 +134,20 @@ func (c *Cursor) Put(g *offptr.Guard) (done bool, err error) {
 	}
 }
 
-// canOverwrite reports whether the new leaf would differ from the old only in the bytes of one value.
+// canOverwrite reports whether the new leaf would differ from the old leaf only in the bytes of one
+// value.
 func (c *Cursor) canOverwrite() bool {
 	return c.found && c.Entries == 1<<c.Leaf.count()-1 && c.Leaf.extent(c.entry).shape() == c.next.extent
 }
 
-// tryOverwrite is tryPut for that case.
+// tryOverwrite is tryPut for when canOverwrite is true.
 func (c *Cursor) tryOverwrite(g *offptr.Guard) (done bool, err error) {
 	w, err := c.overwrittenLeaf(g)
 	return err == nil && c.exchange(g, w, c.next.large, c.large), err
 }
 
-// overwrittenLeaf returns the word that links such a leaf, which it copies in one piece.
+// overwrittenLeaf copies the leaf in one piece, replaces the one value, and returns the word that
+// links the copy. canOverwrite must be true.
 func (c *Cursor) overwrittenLeaf(g *offptr.Guard) (Word, error) {
 	size, e := c.Leaf.size(), c.Leaf.extent(c.entry)
 	if shm.Size(e.end()) > size || size < shm.Size(tagsAt) {
@@ -180,7 +184,7 @@ func (c *Cursor) split(g *offptr.Guard, failures int) error {
 }
 
 // requireSplitsEnd keeps a damaged index from declining a split for ever. Other calls cannot make
-// nearly so many attempts fail, since each asks them to wait for longer.
+// nearly so many attempts fail, since each attempt makes them wait longer for it.
 func (c *Cursor) requireSplitsEnd(failures int) {
 	const most = 1 << 20
 	if failures > most {
@@ -188,8 +192,9 @@ func (c *Cursor) requireSplitsEnd(failures int) {
 	}
 }
 
-// Reserve follows NewValue. It allocates what Put will need unless the leaf grows meanwhile, for
-// a caller that would rather fail before it fills the value in. It moves the cursor to the key.
+// Reserve follows NewValue, for a caller that would rather fail before it fills the value in. It
+// allocates the leaf that Put will need, which is enough unless the leaf grows meanwhile. It moves
+// the cursor to the key.
 func (c *Cursor) Reserve(g *offptr.Guard, k Key) (err error) {
 	for splits := 0; err == nil; splits++ {
 		c.Find(g, k)
@@ -209,7 +214,8 @@ func (c *Cursor) sizeWithNext(kept Mask, bytes shm.Size) shm.Size {
 	return headerSize(kept.Count()+1) + bytes + c.next.extent.size()
 }
 
-// grows reports whether a new leaf of this size makes the table larger. A large entry has paid for that already.
+// grows reports whether a new leaf of this size makes the table larger. For a large entry it
+// reports false, since the entry's own block has counted as the growth.
 func (c *Cursor) grows(size shm.Size) bool {
 	return c.next.large == 0 && (c.Entries == 0 || size > c.Leaf.size())
 }
@@ -230,7 +236,8 @@ func (c *Cursor) allocWithNext(g *offptr.Guard, size shm.Size, grows bool) (offp
 	return c.AllocAtLeast(g, c.source(grows), size, largest)
 }
 
-// tryPut fails if the cell has changed.
+// tryPut makes one attempt to link a leaf with the kept entries and the new entry. It fails if the
+// cell has changed.
 func (c *Cursor) tryPut(g *offptr.Guard, kept Mask, bytes shm.Size) (done bool, err error) {
 	before, ok := c.entriesBefore(g, kept)
 	if !ok {
@@ -255,7 +262,8 @@ func (c *Cursor) tryPut(g *offptr.Guard, kept Mask, bytes shm.Size) (done bool, 
 	return true, nil
 }
 
-// entriesBefore returns those of the kept entries that come before the new one. It fails if the cell has changed.
+// entriesBefore returns the kept entries that come before the new entry. It fails if the cell has
+// changed.
 func (c *Cursor) entriesBefore(g *offptr.Guard, kept Mask) (_ Mask, ok bool) {
 	switch {
 	case c.found:
@@ -266,18 +274,20 @@ func (c *Cursor) entriesBefore(g *offptr.Guard, kept Mask) (_ Mask, ok bool) {
 	return kept, true
 }
 
-// backoff is how many pauses the loser of a CAS makes, about a microsecond's worth. The winner's next changes then find the cell in its own cache.
+// backoff is for how many units of shm.Spin the loser of a CAS stays away: about a microsecond. The
+// winner's next changes then find the cell in its own processor's cache.
 const backoff = 64 * shm.Normal
 
-// exchange makes the CAS that gives the cell another word, and with it links and unlinks a large
-// entry, unless those are zero. If it fails, it discards the word's new leaf, and settles the cell.
+// exchange makes the CAS that gives the cell another word. The same CAS links newLarge and unlinks
+// oldLarge, unless they are zero. If the CAS fails, exchange discards the word's new leaf, and
+// settles the cell.
 func (c *Cursor) exchange(g *offptr.Guard, to Word, newLarge, oldLarge offptr.Ptr[offptr.Block]) (done bool) {
 	newLeaf, oldLeaf := c.leafChange(to)
 	cas := func() bool { return c.Cell.CompareAndSwap(c.Word, to) }
 	if newLeaf|oldLeaf|oldLarge == 0 {
 		done = cas()
 	} else {
-		c.Cell.PrefetchToWrite() // so that this miss overlaps the guard's own
+		c.Cell.PrefetchToWrite() // so that this cache miss overlaps the misses on the guard
 		done = g.Exchange(offptr.Blocks{newLeaf, newLarge}, offptr.Blocks{oldLeaf, oldLarge}, cas)
 	}
 	if done {

@@ -15,7 +15,7 @@ type Key = chain.Key
 
 // Root begins the body of an object that is made of leaves.
 type Root struct {
-	seed     shm.Counter // of the hash; the creator's
+	seed     shm.Counter // of the hash; the object's creator chooses it
 	tidiness shm.Word[tidiness]
 	// noMergeBefore is a hint: zero, or a time until which a batch needs the empty cells that it has made.
 	noMergeBefore shm.Word[shm.Instant]
@@ -28,28 +28,32 @@ func (r *Root) Init() { r.seed.StoreRelease(shm.Tuned(rand.Uint64(), 0)) }
 type Index interface {
 	// Locate finds the cell of a key. It leaves EntrySlot alone.
 	Locate(g *offptr.Guard, k Key, p *Place)
-	// Seek is Locate for the cell in which the keys within a bound begin. It reports whether further
-	// cells lie in that direction, and if so makes beyond the bound at which those begin.
+	// Seek is Locate for the cell in which the keys within a bound begin. It reports whether
+	// further cells lie in that direction, and if so sets beyond to the bound at which the next
+	// cell begins.
 	Seek(g *offptr.Guard, from *Bound, p *Place, beyond *Bound) (more bool)
 	// Count returns the number of keys.
 	Count(c *Cursor, g *offptr.Guard) int
 
 	// IsFull reports whether a leaf with so many entries, of so many bytes, must be split before it takes another.
 	IsFull(entries int, bytes shm.Size) bool
-	// Split makes an attempt to split the leaf of a key, after so many others. Only a lack of memory is an error.
+	// Split makes an attempt to split the leaf of a key. failures is the number of attempts before
+	// this attempt. Only a lack of memory is an error.
 	Split(g *offptr.Guard, k Key, effort offptr.Effort, failures int) error
-	// SplitBefore is Split for a leaf that need not be full, and is to take a lesser key too.
+	// SplitBefore is Split for a leaf that need not be full. The leaf is to take a lesser key too,
+	// and the split should fall between the two keys.
 	SplitBefore(g *offptr.Guard, k Key, lesser []byte, effort offptr.Effort, failures int) error
 	// Inserted follows the insertion of the cursor's key.
 	Inserted(c *Cursor, g *offptr.Guard)
-	// Deleted follows the deletion of some keys from the cell of k, which has so many left.
+	// Deleted follows the deletion of some keys from the cell of k. left is the number of keys that
+	// the cell still has.
 	Deleted(c *Cursor, g *offptr.Guard, k Key, deleted, left int)
-	// Shrink merges those of about so many cells that are sparse, as far as there is memory. It begins at a
-	// bound, which it moves on, and reports whether any cell follows.
+	// Shrink looks at about so many cells, and merges the sparse cells among them as far as there
+	// is memory. It begins at a bound, moves that bound on, and reports whether any cell follows.
 	Shrink(g *offptr.Guard, from *Bound, cells int) (more bool)
 
-	// HasBlock is offptr.Hooks.Linked, and MoveBlock moves a block off the evacuation's pages if it can.
-	// Both are for the index's own blocks. MoveBlock's is not protected.
+	// HasBlock is offptr.Hooks.Linked, and MoveBlock moves a block off the evacuation's pages if it
+	// can. Both are for the index's own blocks. The block that MoveBlock is given is not protected.
 	HasBlock(reader *offptr.Guard, block offptr.Ptr[offptr.Block]) bool
 	MoveBlock(g *offptr.Guard, block offptr.Ptr[offptr.Block], from *heap.Evacuation) (moved bool)
 }
@@ -80,7 +84,7 @@ func (t *Table) Init(domain *offptr.Domain, root *Root, index Index) {
 	t.SetSeed(root.seed.Load())
 }
 
-// KeyOf gives the bytes of a key their order.
+// KeyOf returns the Key with these bytes and their order.
 func (t *Table) KeyOf(key []byte) Key {
 	if t.IsOrdered {
 		return Key{Bytes: key}
@@ -88,13 +92,14 @@ func (t *Table) KeyOf(key []byte) Key {
 	return Key{Order: t.Hash(key), Bytes: key}
 }
 
-// MayMerge reports false while a batch has asked for sparse cells to be left alone. That work is then left to Tidy.
+// MayMerge reports false while a batch has asked for sparse cells to be left alone. The merging is
+// then left to Tidy.
 func (t *Table) MayMerge() bool {
 	until := t.root.noMergeBefore.Load()
 	if until == 0 {
 		return true
 	}
-	if left := until.Sub(shm.Now()); left > 0 && left <= keepSplitsFor { // or else the clock has been set back
+	if left := until.Sub(shm.Now()); left > 0 && left <= keepSplitsFor { // a time further ahead means that the clock has been set back
 		t.MarkUntidy()
 		return false
 	}
@@ -105,38 +110,45 @@ func (t *Table) MayMerge() bool {
 // HasMetShortage reports whether an allocation through this view has ever found no room.
 func (t *Table) HasMetShortage() bool { return t.hasMetShortage.Load() }
 
-// Growth is the source of what makes a table larger. It keeps out of the heap's low zone, which is
-// thus left for the copies by which a full segment gets back the room of deleted entries.
+// Growth is the source of the blocks that make a table larger. It keeps out of the heap's low zone.
+// That zone is thus left for copies of leaves, by which a full segment gets back the room of
+// deleted entries.
 func Growth(effort offptr.Effort) offptr.Source {
 	return offptr.Source{Zone: heap.OnlyHigh, Effort: effort}
 }
 
-// ForRecord returns the source of the record of a commit whose blocks come from another. A record is soon freed, so it may lie anywhere.
+// ForRecord takes the source of a commit's blocks, and returns the source for the commit's record.
+// A record is soon freed, so it may lie anywhere.
 func ForRecord(source offptr.Source) offptr.Source {
 	source.Zone = heap.PreferHigh
 	return source
 }
 
-// Recycles is offptr.Hooks.Recycles for a table. The scheduler sees the use of a freed block but not
-// that of a spare, so there only the scenarios about spares set it.
+// Recycles is offptr.Hooks.Recycles for a table. The simulator notices the use of a freed block,
+// but not the use of a block that a guard keeps as a spare. So under the simulator only the
+// scenarios about spares set Recycles.
 var Recycles = !shm.Simulated
 
-// EntrySlot is the hazard slot for the large entry that a cursor is at. An index has the others.
+// EntrySlot is the hazard slot for the large entry that a cursor is at. The other slots are the
+// index's.
 const EntrySlot = offptr.Slots - 1
 
-// Place is a cell, as it was when the block that holds it and its leaf were protected.
+// Place is a cell, with the word that the cell had when its leaf and the block that holds the cell
+// were protected.
 type Place struct {
 	Cell *Cell
 	Word Word
 	Part // the live entries
-	// SpareSlot protects neither that block nor the leaf, and is below EntrySlot. Of those slots, taken
-	// in a circle, the next protects that block.
+	// SpareSlot is a slot below EntrySlot that protects neither the cell's block nor the leaf.
+	// Counting the slots below EntrySlot in a circle, the slot after SpareSlot protects the cell's
+	// block.
 	SpareSlot int
 }
 
 func (p *Place) hasChanged(g *offptr.Guard) bool { return offptr.Read(g, p.Cell) != p.Word }
 
-// holder returns the block that holds the cell. If the cell lies in a root, it may be any block.
+// holder returns the block that holds the cell. If the cell lies in a root, the result is
+// arbitrary.
 func (p *Place) holder(g *offptr.Guard) offptr.Ptr[offptr.Block] {
 	return g.Hazard((p.SpareSlot + 1) % EntrySlot)
 }
@@ -155,7 +167,7 @@ func (p *Place) leafChange(to Word) (linked, unlinked offptr.Ptr[offptr.Block]) 
 	return linked, unlinked
 }
 
-// At makes p a cell whose word Follow has returned.
+// At makes p the place of a cell whose word Follow has returned.
 func (t *Table) At(p *Place, cell *Cell, w Word, spareSlot int) {
 	p.Cell, p.Word, p.Entries, p.SpareSlot = cell, w, w.Live(), spareSlot
 	if p.Entries != 0 {
@@ -176,8 +188,8 @@ func (t *Table) OrderOf(l Leaf, i int) uint64 {
 	}
 }
 
-// KeyAt returns the bytes of the key of a live entry, in place. If those lie in a large entry, it
-// protects that in a slot, and fails if the cell has changed.
+// KeyAt returns the bytes of the key of a live entry, in place. If the bytes lie in a large entry,
+// KeyAt protects that entry in a slot, and fails if the cell has changed.
 func (t *Table) KeyAt(g *offptr.Guard, slot int, p *Place, i int) (key []byte, ok bool) {
 	e := p.Leaf.extent(i)
 	if e&keyOutside == 0 {

@@ -9,8 +9,9 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// tidiness is a hint. Deleters store untidy. A pass begins by storing a stamp of its own, and changes that
-// to tidy at its end. So one that is cut short leaves its work to another, and none ends another's.
+// tidiness is a hint. Deleters store untidy. A pass begins by storing a stamp of its own, and at
+// its end changes that stamp to tidy by CAS. So a pass that is cut short leaves its work to a later
+// pass, and no pass can declare another pass finished.
 type tidiness uint64
 
 const (
@@ -21,7 +22,7 @@ const (
 // cellsPerSlice is how many cells one call of Tidy visits.
 const cellsPerSlice = 256*shm.Normal + 4*shm.Tiny
 
-// tidyPass is where a view's pass goes on.
+// tidyPass is how far this view's pass has come.
 type tidyPass struct {
 	isUnderWay, isShrinking bool
 	from                    Bound
@@ -58,13 +59,14 @@ func (t *Table) Tidy(g *offptr.Guard) (more bool) {
 	return pass.isUnderWay
 }
 
-// rewriteWasteful goes through a slice of cells from a bound, which it moves on. It reports whether any cell follows.
+// rewriteWasteful copies the wasteful leaves in one slice of cells. It begins at a bound, moves
+// that bound on, and reports whether any cell follows.
 func (c *Cursor) rewriteWasteful(g *offptr.Guard, from *Bound) (more bool) {
 	for range cellsPerSlice {
 		more = c.Index.Seek(g, from, &c.Place, &c.beyond)
 		if c.wastesRoom() && !c.rewrite(g, offptr.Source{}) {
 			c.MarkUntidy()
-			g.Scan() // the next copy may fit where the last ones were
+			g.Scan() // the next copy may fit in the blocks that earlier copies have retired
 		}
 		g.ScanIfDue()
 		*from, c.beyond = c.beyond, *from

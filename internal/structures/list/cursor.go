@@ -56,10 +56,10 @@ func (c *cursor) Delete(g *offptr.Guard) (done bool) {
 	return true
 }
 
-// searchAgain follows a failed CAS. It reports whether the key has the value that it had, in the same
-// node or in the copy to which compaction has moved that.
+// searchAgain follows a failed CAS. It reports whether the key still has the same value, in the
+// same node or in a copy that compaction has made.
 func (c *cursor) searchAgain(g *offptr.Guard) (isSame bool) {
-	was := c.place // chain.TargetSlot protects its node, so that cannot be reused
+	was := c.place // chain.TargetSlot protects its node, so the node cannot be reused
 	c.place = c.chain.Find(g, c.head, c.key)
 	if !was.Found || !c.place.Found {
 		return was.Found == c.place.Found
@@ -81,7 +81,7 @@ func (c *cursor) Count(g *offptr.Guard) (keys int) {
 	return keys
 }
 
-// ClearSome deletes the first key.
+// ClearSome deletes the first key that is at least from, and moves from past that key.
 func (c *cursor) ClearSome(g *offptr.Guard, from *keyed.Key) (more bool) {
 	c.chain.Walk(g, c.chain.Start, *from, func(n chain.Node) bool {
 		k := c.chain.Key(n)

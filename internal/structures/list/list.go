@@ -1,5 +1,5 @@
-// Package list is a chain in the order of its keys, with every search starting at its
-// head. Package chain has the argument.
+// Package list is a chain in the order of its keys, with every search starting at its head. Package
+// chain argues that it is correct.
 //
 //	root.head ---> [ key | value ] ---> [ key | value ] ---> 0
 package list
@@ -47,7 +47,7 @@ func (l *list) linked(reader *offptr.Guard, block offptr.Ptr[offptr.Block], _ bo
 
 func (l *list) CanMove(heap.Block) bool { return true }
 
-// Evacuate walks the list once, which is less than a search for each block.
+// Evacuate walks the list once, which costs less than a search for each block.
 func (l *list) Evacuate(g *offptr.Guard, from *heap.Evacuation, _ []offptr.Ptr[offptr.Block]) int {
 	return l.chain.Evacuate(g, from)
 }

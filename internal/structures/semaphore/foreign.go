@@ -8,7 +8,8 @@ import (
 	isync "github.com/casement/casement/internal/sync"
 )
 
-// Wait is one caller's wait for a permit, over any number of tries. The older it is, the sooner it starves.
+// Wait is one caller's wait for a permit, over any number of tries. All the tries count towards the
+// time after which the caller is starving.
 type Wait struct {
 	semaphore *Semaphore
 	contender isync.Contender // as it was at the start
@@ -42,7 +43,8 @@ func (w *Wait) AwaitVacancy(ctx context.Context) error {
 	}
 }
 
-// Try is TryAcquire after AwaitVacancy. It gives way to no hint, since that may be the caller's own.
+// Try is TryAcquire after AwaitVacancy. It gives way to no hint, since the hint may be the caller's
+// own.
 func (w *Wait) Try() (p *Permit, err error) {
 	s := w.semaphore
 	err = s.do(func() {

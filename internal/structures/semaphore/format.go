@@ -26,10 +26,12 @@ type table struct {
 	size shm.Counter        // the number of its slots; its maker writes it
 }
 
-// slot is zero, or the ID of a peer. Anyone may take it by CAS from zero or from the dead, and only its holder clears it.
+// slot is zero, or the ID of a peer. Anyone may take it by CAS from zero or from a dead peer's ID,
+// and only its holder clears it.
 type slot = shm.Word[peer.ID]
 
-// limit is, from the low bits up, the number of permits, the span, and how often the number has changed.
+// limit is, from the low bits up, the number of permits, the span, and how often the number of
+// permits has changed.
 type limit uint64
 
 const (

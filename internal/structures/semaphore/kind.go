@@ -26,7 +26,8 @@ func (kind) Open(a *object.Attachment, name string, _ object.Options) (object.Co
 	return nil, a.Wrap(Kind, name, fmt.Errorf("%w: it has no contents, and only a holder can release a permit", errors.ErrUnsupported))
 }
 
-// permitType is the recorded type. A permit carries nothing, but the tools take an object with no type for a later release's.
+// permitType is the recorded type. A permit carries nothing, but the tools take an object with no
+// type for an object of a later release.
 var permitType, _ = layout.Flat[struct{}]()
 
 // holders yields the holder of each permit.
@@ -76,8 +77,8 @@ func (kind) Dump(e object.Entry, _ *offptr.Guard, out *object.JSONLines) {
 
 func (kind) Audit(a *object.Audit, e object.Entry, _ *offptr.Guard) (complete bool) {
 	r := rowOf(e)
-	e.Types(Kind) // which verifies them
-	r.loadLimit() // likewise
+	e.Types(Kind) // this verifies the types
+	r.loadLimit() // this verifies the limit
 	for block, slots := range r.tables() {
 		if block != 0 {
 			a.NoteLinked(block.Block(), tableSize(len(slots)))

@@ -15,8 +15,8 @@ type row struct {
 	entry object.Entry
 	root  *root
 
-	parts  [][]slot // of the tables that it has seen so far
-	length int      // of all the parts
+	parts  [][]slot // the slots of each table that the row has seen so far
+	length int      // the number of slots in parts
 }
 
 func rowOf(e object.Entry) row {
@@ -59,7 +59,7 @@ func (r *row) slotsOf(block offptr.Ptr[table], size int) []slot {
 	return shm.Array[slot](env.Mem, first, size)
 }
 
-// loadLimit returns the limit, each slot of whose span the row then has.
+// loadLimit returns the limit, and makes sure that the row knows each slot of the limit's span.
 func (r *row) loadLimit() limit {
 	l := r.root.limit.Load()
 	if l.span() > r.length {
@@ -71,7 +71,8 @@ func (r *row) loadLimit() limit {
 	return l
 }
 
-// loadParts adds the tables that are new. It keeps those that it has, so that no damage makes an index invalid.
+// loadParts adds the tables that are new. It keeps the tables that it has, so that no damage makes
+// an index invalid.
 func (r *row) loadParts() {
 	seen := 0
 	for _, slots := range r.tables() {

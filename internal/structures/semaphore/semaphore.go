@@ -17,15 +17,16 @@ import (
 
 // Semaphore is an open semaphore.
 //
-// Its calls take no per-call context, since they need no guard: so a full segment never holds them up.
-// They hold mu instead. The handle's hook takes mu to set isClosed before the segment can be unmapped.
+// Its calls take no per-call context, since they need no guard. So a full segment never holds them
+// up. They hold mu instead. The handle's hook takes mu to set isClosed before the segment can be
+// unmapped.
 type Semaphore struct {
 	handle   object.Handle[struct{}]
 	released *isync.WaitQueue
 
 	mu       isync.GatedMutex
 	row      row
-	held     []*Permit // of this handle
+	held     []*Permit // the permits that this handle holds
 	isClosed bool
 }
 
@@ -82,7 +83,8 @@ func (s *Semaphore) bind(e object.Entry) object.Hooks[struct{}] {
 	return object.Hooks[struct{}]{Hooks: offptr.Hooks{Linked: s.row.linked}, Close: s.releaseAll}
 }
 
-// resize is for a handle that no other goroutine has yet.
+// resize gives the semaphore n permits, unless n is zero. No other goroutine may have the handle
+// yet.
 func (s *Semaphore) resize(n int) error {
 	if n == 0 {
 		return nil
@@ -149,9 +151,9 @@ func (s *Semaphore) acquireSlow(ctx context.Context, hint isync.Hint) (p *Permit
 	return p, err
 }
 
-// contend takes a permit if it can and may, and otherwise prepares the next pause.
+// contend takes a permit if it can and may, and otherwise prepares the next wait.
 func (s *Semaphore) contend(c *isync.Contender) *Permit {
-	const longRow = 256 // slots, which take too long to search for a waiter to spin on them
+	const longRow = 256 // so many slots take too long to search for a waiter to spin on them
 	if s.row.length > longRow {
 		c.SkipSpin()
 	}
@@ -237,6 +239,6 @@ func (s *Semaphore) releaseAll() {
 // Close closes the handle, and releases its permits.
 func (s *Semaphore) Close() error {
 	err := s.handle.Close()
-	s.releaseAll() // now, though maintenance may be delaying the hook by its use of a per-call context
+	s.releaseAll() // at once, since maintenance may hold a per-call context, and so delay the hook
 	return err
 }

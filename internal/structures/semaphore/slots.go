@@ -11,10 +11,10 @@ import (
 // holderCheck tells, during one search, whether the ID in a slot is a holder's.
 type holderCheck struct {
 	peers     *peer.Registry
-	last      peer.ID // the last that was, since neighbouring slots often have one holder
+	last      peer.ID // the last ID that was a holder's, since neighbouring slots often have one holder
 	askKernel bool    // whether to look for deaths that nobody has noticed yet
-	// alive has those about which the kernel has been asked. Each costs a system call, so the
-	// deaths of any further holders are left for the next tick to notice.
+	// alive has the peers that the kernel has reported alive. Each question costs a system call, so
+	// the deaths of any further holders are left for the next tick to notice.
 	alive [16]peer.ID
 }
 
@@ -48,7 +48,8 @@ type vacancy struct {
 	under limit
 }
 
-// findVacancy reports false if all permits are taken. It searches again only when another call has made progress.
+// findVacancy returns a vacant slot that is usable, or false if all permits are taken. It searches
+// again only when another call has made progress.
 func (r *row) findVacancy(askKernel bool) (vacancy, bool) {
 	peers := r.entry.Env().Peers
 	for {
@@ -93,7 +94,7 @@ func (r *row) hasVacancy() bool {
 	return found
 }
 
-// take returns the index of a slot that it has taken, unless all permits are taken.
+// take takes a slot and returns its index, unless all permits are taken.
 func (r *row) take(askKernel bool) (index int, ok bool) {
 	for {
 		v, found := r.findVacancy(false)

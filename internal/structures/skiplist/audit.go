@@ -9,7 +9,7 @@ import (
 	"github.com/casement/casement/internal/structures/leaves"
 )
 
-// keyRange is the keys from low on, and below high unless that is nil.
+// keyRange is the keys from low on, and below high unless high is nil.
 type keyRange struct{ low, high []byte }
 
 func (r keyRange) has(key []byte) bool {
@@ -21,7 +21,8 @@ func (x *index) audit(a *object.Audit, reader *offptr.Guard) {
 	x.auditChild(a, reader, w, w.Depth(), keyRange{})
 }
 
-// auditChild claims what hangs from a cell that has the word w, and verifies its height and its keys.
+// auditChild accounts for the subtree under a cell that has the word w, and verifies the subtree's
+// height and keys.
 func (x *index) auditChild(a *object.Audit, reader *offptr.Guard, w leaves.Word, height int, keys keyRange) {
 	if w.Depth() != height || height < leafHeight || height > leaves.MaxDepth {
 		fault.Corrupt("a cell of height %d has the word %#x", height, uint64(w))
@@ -52,7 +53,7 @@ func (x *index) auditChild(a *object.Audit, reader *offptr.Guard, w leaves.Word,
 }
 
 // peekAtCell reads a cell of a node that is not protected. Resolving a word of a freed node could
-// write anywhere, so it leaves that to a search.
+// write anywhere, so for a staged cell it makes a search, which protects the node.
 func (x *index) peekAtCell(reader *offptr.Guard, n node, i, height int) leaves.Word {
 	if w := x.cell(n, i).Load(); !w.IsStaged() {
 		return w

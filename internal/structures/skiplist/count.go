@@ -1,7 +1,8 @@
 package skiplist
 
 // A count goes through the lowest nodes and adds up the live bits in their cells. It reads a leaf
-// only where it begins or ends inside one, or where a split or a merge may have moved the fences.
+// only where it begins or ends inside that leaf, or where a split or a merge may have moved the
+// fences.
 
 import (
 	"bytes"
@@ -51,8 +52,9 @@ func (x *index) countInLeaf(c *leaves.Cursor, g *offptr.Guard, from []byte, limi
 	return (within &^ counted).Count(), ok
 }
 
-// countSiblings counts the leaves that follow a path's in its parent. It returns the position at which it
-// has ended: at a cell that is staged, or that may have keys beyond the limit, or else after the last.
+// countSiblings counts the keys of the leaves that follow a path's leaf in its parent. It returns
+// the index of the child at which it has stopped. That child's cell is staged, or may have keys
+// beyond the limit. Otherwise the index is one past the last child.
 func (x *index) countSiblings(p *path, limit *leaves.Bound) (keys, next int) {
 	end := p.parent.count
 	if end > 0 && limit.Direction == leaves.Down {

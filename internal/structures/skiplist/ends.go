@@ -1,9 +1,10 @@
 package skiplist
 
-// The least key is the first of the first leaf, and the cell's one word says so. But empty cells may lie
-// before that leaf: a drain merges them several at a time, and a full segment not at all. Those are read one
-// by one. So a search that has passed any makes a second pass. A cell never has the same empty word twice,
-// and the leaf stays protected: if both passes read the same words, they all held in between.
+// The least key is the first key of the first leaf, and one load of that leaf's cell proves it. But
+// empty cells may lie before that leaf: a drain merges them only several at a time, and in a full
+// segment not at all. A search reads those cells one by one, so a search that has passed any makes
+// a second pass. A cell never has the same empty word twice, and the leaf stays protected. So if
+// both passes read the same words, all the cells held those words between the passes.
 
 import (
 	"math/bits"
@@ -63,7 +64,8 @@ func (x *index) passEmptyCells(g *offptr.Guard, d leaves.Direction, p *path) (pa
 	}
 }
 
-// passSiblings moves a path on to the first leaf that has entries, or else its parent's last. It fails if the parent has been replaced.
+// passSiblings moves a path on to the first leaf that has entries, or else to the parent's last
+// leaf. It fails if the parent has been replaced.
 func (x *index) passSiblings(g *offptr.Guard, d leaves.Direction, p *path, s *pass) (ok bool) {
 	step, last := 1, p.parent.count-1
 	if d != leaves.Up {
@@ -101,7 +103,8 @@ func (x *index) passNodes(g *offptr.Guard, d leaves.Direction, p *path) (s pass)
 	}
 }
 
-// mergeEnd merges the empty cells at one end, of some nodes at most. It reports false if it lacks memory.
+// mergeEnd merges the empty cells at one end, in a limited number of nodes. It reports false if it
+// lacks memory.
 func (x *index) mergeEnd(g *offptr.Guard, d leaves.Direction, effort offptr.Effort) (hasMemory bool) {
 	const nodes = 64
 	from, beyond := leaves.Bound{Direction: d}, leaves.Bound{}
@@ -115,7 +118,7 @@ func (x *index) mergeEnd(g *offptr.Guard, d leaves.Direction, effort offptr.Effo
 		if p.word.Live() != 0 || !fence.found {
 			break
 		}
-		from, beyond = beyond, from // the node's last cell stays while its neighbour has too many to merge with
+		from, beyond = beyond, from // a node's last cell stays if the neighbouring node has too many children for a merge
 	}
 	return true
 }

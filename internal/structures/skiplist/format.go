@@ -6,10 +6,10 @@ import (
 	"github.com/casement/casement/internal/structures/leaves"
 )
 
-// Root is the body of an ordered map. Another kind may embed one.
+// Root is the body of an ordered map. Another kind may embed a Root.
 type Root struct {
 	table leaves.Root
-	top   leaves.Cell // from which the tree hangs
+	top   leaves.Cell // links the top node, or the only leaf
 }
 
 // Init prepares a zeroed root that nobody else can see yet.
@@ -18,13 +18,14 @@ func (r *Root) Init() {
 	r.top.StoreRelease(leaves.MakeWord(leafHeight, 0, 0))
 }
 
-// nodeHeader begins a node. With n children that is:
+// nodeHeader begins a node. A node with n children is:
 //
 //	| nodeHeader | the prefix, padded to a word | n heads | n cells | n ends, of 32 bits | the fences |
 //
-// All fences but the first begin with the prefix. A head is the next eight bytes of a fence as a big-endian
-// number, padded with zeros, so that a search mostly compares words. The fences lie end to end, whole, and
-// the ends say where. The node's maker writes it all before linking it. Then only the cells change.
+// All fences but the first begin with the prefix. A head is the next eight bytes of a fence as a
+// big-endian number, padded with zeros, so that a search mostly compares words. The whole fences
+// lie back to back, and the ends say where each fence stops. The node's maker writes the whole node
+// before linking it. Afterwards only the cells change.
 type nodeHeader struct {
 	_          offptr.Block
 	kind       leaves.BlockKind

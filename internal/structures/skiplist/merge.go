@@ -7,7 +7,8 @@ import (
 	"github.com/casement/casement/internal/structures/leaves"
 )
 
-// A child that is a quarter full is sparse. It is merged with a neighbour if the two would fill no more than three quarters.
+// A child that is a quarter full is sparse. It is merged with a neighbour if the two would fill no
+// more than three quarters of a leaf or node.
 const (
 	sparseEntries, mergedEntries   = leafEntries/4 + shm.Tiny, leafEntries*3/4 + shm.Tiny
 	sparseChildren, mergedChildren = fanout / 4, fanout * 3 / 4
@@ -28,15 +29,16 @@ func (x *index) Deleted(c *leaves.Cursor, g *offptr.Guard, k leaves.Key, deleted
 	}
 }
 
-// hasDrainedEnough follows the emptying of a key's leaf by a drain, which has emptied those before it too.
+// hasDrainedEnough is called when a drain has emptied a key's leaf, and so all the leaves before it
+// too. It reports whether enough leaves are empty to merge them.
 func (x *index) hasDrainedEnough(g *offptr.Guard, k leaves.Key) bool {
 	var p path
 	x.descend(g, &leaves.Bound{Key: k}, leafHeight, &p, nil)
 	return p.position+1 >= min(drainedAtOnce, p.parent.count)
 }
 
-// mergeAround merges the sparse children on the way to a bound, from the leaf up. It leaves the rest of a long row of
-// them to Shrink. It reports false if it lacks memory.
+// mergeAround merges the sparse children on the way to a bound, from the leaf up. It leaves the
+// rest of a long run of sparse children to Shrink. It reports false if it lacks memory.
 func (x *index) mergeAround(g *offptr.Guard, at *leaves.Bound, effort offptr.Effort) (hasMemory bool) {
 	const mostMerges = 64
 	for height, merges := leafHeight, 0; x.MayMerge(); {
@@ -102,7 +104,8 @@ func (x *index) mergeIfSparse(g *offptr.Guard, p *path, source offptr.Source) (d
 
 func isEmptyLeaf(w leaves.Word) bool { return w.Depth() == leafHeight && w.Live() == 0 }
 
-// mergeEmptyLeaves makes an attempt to merge the row of empty leaves in which a path ends into one neighbour.
+// mergeEmptyLeaves makes an attempt to merge a run of empty leaves, at the end of a path, into one
+// neighbour.
 func (x *index) mergeEmptyLeaves(g *offptr.Guard, p *path, source offptr.Source) (done bool, err error) {
 	isEmpty := func(i int) bool { return isEmptyLeaf(offptr.Read(g, x.cell(p.parent, i))) }
 	first, last := p.position, p.position
@@ -160,7 +163,8 @@ func (x *index) mergeNodes(g *offptr.Guard, r *reshaping) (done bool, err error)
 	return x.finishMerge(x.replaceNodes(g, r, false, 0))
 }
 
-// finishMerge leaves a merge that another call has got in the way of to Shrink.
+// finishMerge passes on the outcome of a merge. If another call has got in the merge's way, it
+// leaves the merge to Shrink.
 func (x *index) finishMerge(done bool, err error) (bool, error) {
 	if !done {
 		x.MarkUntidy()
@@ -185,8 +189,9 @@ func (x *index) Shrink(g *offptr.Guard, from *leaves.Bound, cells int) (more boo
 	return more
 }
 
-// packLeaf merges the leaf at a bound with the one before, if that is not then full. That frees a
-// block even where there is no page for smaller ones. A full leaf might have been split for the very store that is short of memory.
+// packLeaf merges the leaf at a bound with the leaf before it, unless the result would be full. The
+// merge frees a block even when there is no page for smaller blocks. A full result is avoided
+// because a full leaf might have been split for the very store that is short of memory.
 func (x *index) packLeaf(g *offptr.Guard, at *leaves.Bound) {
 	var p path
 	x.descend(g, at, leafHeight, &p, nil)
@@ -200,6 +205,6 @@ func (x *index) packLeaf(g *offptr.Guard, at *leaves.Bound) {
 	r := reshaping{path: p, first: p.position - 1, old: two(before, p.word)}
 	if done, _ := x.mergeLeaves(g, &r, leafEntries-shm.Normal); done {
 		g.Finish()
-		g.Scan() // the next merge may need what this one has freed
+		g.Scan() // the next merge may need the blocks that this merge has freed
 	}
 }

@@ -7,7 +7,8 @@ import (
 	"github.com/casement/casement/internal/structures/leaves"
 )
 
-// HasBlock implements leaves.Index. Only commits link and unlink nodes, and those need not ask.
+// HasBlock implements leaves.Index. Only commits link and unlink nodes, and recovering a commit
+// needs no search.
 func (x *index) HasBlock(_ *offptr.Guard, block offptr.Ptr[offptr.Block]) bool {
 	fault.Corrupt("an intent names the block at %#x, which is neither a leaf nor an entry", block)
 	return true

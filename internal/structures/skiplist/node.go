@@ -16,7 +16,7 @@ type node struct {
 	at      shm.Offset
 	headsAt shm.Offset
 	count   int
-	prefix  int // its size
+	prefix  int // the prefix's size
 }
 
 func nodeSize(count, prefix, fenceBytes int) shm.Size {
@@ -80,8 +80,8 @@ func (x *index) appendFences(fences [][]byte, n node, first, end int) [][]byte {
 // size returns how many bytes of its block a node uses.
 func (x *index) size(n node) shm.Size { return n.fencesAt().Minus(n.at) + x.end(n, n.count) }
 
-// childFor returns the last child whose fence is at most key, or if isBelow is set less than key.
-// The first child's fence counts as that.
+// childFor returns the last child whose fence is at most key, or with isBelow less than key. The
+// first child's fence counts as less than any key.
 func (x *index) childFor(n node, key []byte, isBelow bool) int {
 	rest := key
 	if n.prefix > 0 {
@@ -95,7 +95,7 @@ func (x *index) childFor(n node, key []byte, isBelow bool) int {
 	}
 	head, heads := leaves.HeadOf(rest), (*[fanout]uint64)(x.Mem.Part(n.headsAt, shm.Size(n.count)*shm.WordSize).Base())
 	var child uint
-	for unknown := uint(n.count); unknown > 1; { // with no branch on the heads, which could not be predicted
+	for unknown := uint(n.count); unknown > 1; { // without a branch on the heads, which could not be predicted
 		half := unknown / 2
 		_, isLess := bits.Sub64(heads[(child+half)%fanout], head, 0)
 		child += half & -uint(isLess)
@@ -107,7 +107,8 @@ func (x *index) childFor(n node, key []byte, isBelow bool) int {
 	return int(child)
 }
 
-// breakTie is childFor among the children from one on, by their whole fences.
+// breakTie is childFor among child and the following children with equal heads, by their whole
+// fences.
 func (x *index) breakTie(n node, child int, key []byte, isBelow bool) int {
 	heads := x.heads(n)
 	end := child + 2
@@ -141,7 +142,7 @@ func (x *index) newNode(c *offptr.Commit, source offptr.Source, fences [][]byte)
 		longest = max(longest, len(fence))
 	}
 	var prefix []byte
-	if count > 1 && longest > 8 { // or else the heads have all of each fence
+	if count > 1 && longest > 8 { // otherwise the heads hold all of each fence
 		prefix = fences[1][:commonPrefix(fences[1], fences[count-1])]
 	}
 	size := nodeSize(count, len(prefix), fenceBytes)

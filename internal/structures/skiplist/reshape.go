@@ -1,28 +1,29 @@
 package skiplist
 
-// The one commit that splits, merges and moves are made of.
+// Splits, merges and moves all use the commit in this file.
 
 import (
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/structures/leaves"
 )
 
-// reshaping replaces one child or two neighbours by one child or two.
+// reshaping replaces one child, or two neighbouring children, by one child or two.
 type reshaping struct {
 	commit *offptr.Commit
 	source offptr.Source
 	path   path
-	first  int // the position of the first old child
+	first  int // the index of the first old child in its parent
 
 	old, new children[leaves.Word]
 	fence    []byte // of the second new child, if there is one
-	// emptyBetween is how many empty leaves lie between the two old ones, and go too.
+	// emptyBetween is how many empty leaves lie between the two old children, and are removed with
+	// them.
 	emptyBetween int
 
-	oldNodes, newNodes children[node] // those children, unless they are leaves
+	oldNodes, newNodes children[node] // the old and new children as nodes, unless they are leaves
 }
 
-// children is up to two of them. Unlike a slice it stays off the Go heap.
+// children holds up to two children. Unlike a slice it stays off the Go heap.
 type children[T any] struct {
 	at    [2]T
 	count int
@@ -38,7 +39,7 @@ func (c *children[T]) add(child T) {
 	c.count++
 }
 
-// beginReshaping begins the commit for replacing children from a position on, in the parent of a path.
+// beginReshaping begins the commit, with room for the cells of the parent and of the old nodes.
 func (x *index) beginReshaping(g *offptr.Guard, r *reshaping, failures int) (err error) {
 	const blocks = 5 // two parents, and three children
 	words := 1 + r.path.parent.count
@@ -78,7 +79,8 @@ func (x *index) stageNewRoot(r *reshaping) (ok bool, err error) {
 	return offptr.Stage(r.commit, r.path.cell, r.old.at[0], n.word(r.old.at[0].Depth()+1)), nil
 }
 
-// stageNewParent replaces the parent. If that is the root and would have one child, it makes the tree lower instead.
+// stageNewParent replaces the parent. If the parent is the root and would have one child,
+// stageNewParent makes the tree lower instead.
 func (x *index) stageNewParent(r *reshaping) (ok bool, err error) {
 	c, p := r.commit, &r.path
 	afterOld := r.first + r.old.count + r.emptyBetween
@@ -128,7 +130,7 @@ func (r *reshaping) stageOld(cells []leaves.Cell) (ok bool) {
 	return true
 }
 
-// moveGrandchildren moves the cells of the old children, in order, to the new.
+// moveGrandchildren moves the cells of the old children, in order, to the new children.
 func (x *index) moveGrandchildren(r *reshaping) (ok bool) {
 	var to []leaves.Cell
 	unfilled := r.newNodes.all()
@@ -147,7 +149,8 @@ func (x *index) moveGrandchildren(r *reshaping) (ok bool) {
 	return true
 }
 
-// replaceNodes makes an attempt to replace old nodes by one, or if they are to be divided by two of the same size.
+// replaceNodes makes an attempt to replace the old nodes by one node, or with isDivided by two
+// nodes of the same size.
 func (x *index) replaceNodes(g *offptr.Guard, r *reshaping, isDivided bool, failures int) (done bool, err error) {
 	if err := x.beginReshaping(g, r, failures); err != nil {
 		return false, err

@@ -11,9 +11,9 @@ import (
 
 // path is the end of a search. It protects the child, its parent and its grandparent, in slots 0 to 2 by turns.
 type path struct {
-	cell *leaves.Cell // from which the child hangs
+	cell *leaves.Cell // links the child
 	word leaves.Word
-	slot int // the child's
+	slot int // the slot that protects the child
 
 	parent     node // none if the cell is the root's
 	position   int  // of the child in its parent
@@ -35,8 +35,9 @@ type fenceSearch struct {
 	found  bool
 }
 
-// descend searches for the child of this height in which the keys within a bound begin, or ends
-// at the root's if the tree is lower. It starts again only when another call has replaced a node.
+// descend searches for the child of this height in which the keys within a bound begin, or stops at
+// the root's cell if the tree is lower than that. It starts again only when another call has
+// replaced a node.
 func (x *index) descend(g *offptr.Guard, from *leaves.Bound, height int, p *path, fence *fenceSearch) {
 	for !x.tryDescend(g, from, height, p, fence) {
 		if p.parentCell == nil || p.parentCell.Load() == p.parentWord {
@@ -78,7 +79,8 @@ func (x *index) tryDescend(g *offptr.Guard, from *leaves.Bound, height int, p *p
 	return p.word != leaves.Gone
 }
 
-// noteFence notes the fence that a walk meets when it leaves a child, unless that is its node's too.
+// noteFence notes the fence that a walk meets when it leaves a child, unless the walk then leaves
+// the whole node, whose parent has that fence.
 func (x *index) noteFence(f *fenceSearch, n node, position int, from *leaves.Bound) {
 	if from.Direction == leaves.Up {
 		position++
@@ -92,7 +94,7 @@ func (x *index) noteFence(f *fenceSearch, n node, position int, from *leaves.Bou
 	f.found = true
 }
 
-// requireProgress sees to it that damage cannot lead a walk round for ever.
+// requireProgress makes sure that damage cannot lead a walk round for ever.
 func requireProgress(from *leaves.Bound, fence []byte, n node) {
 	sign := bytes.Compare(fence, from.Bytes)
 	if from.Direction == leaves.Up && sign <= 0 || from.Direction == leaves.Down && sign >= 0 {
@@ -100,7 +102,8 @@ func requireProgress(from *leaves.Bound, fence []byte, n node) {
 	}
 }
 
-// placeOf makes p the place of the leaf at the end of a path. The grandparent's slot is spare.
+// placeOf makes p the place of the leaf at the end of a path. The grandparent's slot becomes the
+// spare slot.
 func (x *index) placeOf(path *path, p *leaves.Place) {
 	if path.word.Depth() != leafHeight {
 		fault.Corrupt("the tree has no height")
@@ -128,7 +131,7 @@ func (x *index) Seek(g *offptr.Guard, from *leaves.Bound, p *leaves.Place, beyon
 	return fence.found
 }
 
-// prefetchSibling asks for the leaf that a walk visits next.
+// prefetchSibling fetches the leaf that a walk visits next.
 func (x *index) prefetchSibling(p *path, d leaves.Direction) {
 	next := p.position + 1
 	if d != leaves.Up {

@@ -12,9 +12,10 @@ import (
 const (
 	// leafEntries is the most entries in a leaf.
 	leafEntries = leaves.Capacity*shm.Normal + 2*shm.Tiny
-	// A leaf is also full with so many bytes of entries, since each store copies those.
+	// A leaf is also full with so many bytes of entries, since each store copies them.
 	leafBytes = 768
-	// A node with long fences is full with so many bytes, once it can be divided into two that branch.
+	// A node with long fences is full with so many bytes, once it can be divided into two nodes of
+	// at least two children each.
 	nodeBytes = 6 << 10
 )
 
@@ -40,8 +41,8 @@ func (x *index) SplitBefore(g *offptr.Guard, k leaves.Key, lesser []byte, effort
 	return x.split(g, k, shortestAbove(lesser, k.Bytes), effort, failures)
 }
 
-// split makes an attempt to split the leaf of a key at a fence, or if that is nil where it sees fit. If the
-// parent is full it splits that instead, and so on upwards.
+// split makes an attempt to split the leaf of a key at a fence, or where chooseFence says if fence
+// is nil. If the parent is full it splits the parent instead, and so on upwards.
 func (x *index) split(g *offptr.Guard, k leaves.Key, fence []byte, effort offptr.Effort, failures int) error {
 	var p path
 	height := leafHeight
@@ -97,9 +98,9 @@ func (x *index) splitLeaf(g *offptr.Guard, r *reshaping, key, fence []byte, fail
 	return err
 }
 
-// chooseFence returns the entries that stay in a leaf, and the shortest key that parts them from the rest.
-// Half of them stay, unless the key comes after all that its node has: keys that rise then fill their leaves.
-// It fails if the cell has changed.
+// chooseFence returns the entries that stay in a leaf, and the shortest key that separates them
+// from the rest. Half of the entries stay. But all of them stay if the key comes after every key in
+// the node, so that rising keys fill their leaves. It fails if the cell has changed.
 func (x *index) chooseFence(g *offptr.Guard, p *leaves.Place, key []byte, isLastLeaf bool) (staying leaves.Mask, fence []byte, ok bool) {
 	last, ok := x.KeyAt(g, leaves.EntrySlot, p, p.Entries.Last())
 	if !ok {
@@ -120,7 +121,7 @@ func (x *index) chooseFence(g *offptr.Guard, p *leaves.Place, key []byte, isLast
 	if !ok {
 		return 0, nil, false
 	}
-	below = bytes.Clone(below) // whose slot is about to be used again
+	below = bytes.Clone(below) // the slot that protects the key is about to be reused
 	above, ok := x.KeyAt(g, leaves.EntrySlot, p, moving.First())
 	if !ok {
 		return 0, nil, false
@@ -128,7 +129,7 @@ func (x *index) chooseFence(g *offptr.Guard, p *leaves.Place, key []byte, isLast
 	return staying, shortestAbove(below, above), true
 }
 
-// shortestAbove returns the shortest start of a key that is greater than a lesser key.
+// shortestAbove returns the shortest prefix of key that is greater than lesser.
 func shortestAbove(lesser, key []byte) []byte {
 	if bytes.Compare(lesser, key) >= 0 {
 		fault.Corrupt("the keys of a leaf are out of order")

@@ -23,7 +23,8 @@ func Open[K comparable, V any](a *object.Attachment, name string, o keyed.Option
 	return &Typed[K, V]{t, t.Table.Index.(*index)}, nil
 }
 
-// Entry is a key and its value, if OK. If the value could not be decoded, it has only the key.
+// Entry is a key and its value, if OK. If the value could not be decoded, the Entry has only the
+// key.
 type Entry[K comparable, V any] struct {
 	Key   K
 	Value V
@@ -45,11 +46,12 @@ func (t *Typed[K, V]) entryAtEnd(c *keyed.Call, d leaves.Direction) (e Entry[K, 
 	return e, nil
 }
 
-// moveToEnd is leaves.Cursor.End. More empty cells at that end than a drain leaves would slow every such call, so it merges them first.
+// moveToEnd is leaves.Cursor.End. If that end has more empty cells than a drain leaves, every such
+// call would be slow, so moveToEnd merges the cells first.
 func (x *index) moveToEnd(c *leaves.Cursor, g *offptr.Guard, d leaves.Direction) (value []byte, found bool) {
 	const (
-		worthCompacting = drainedAtOnce + 3 // cells, which are left only where there was no memory for a merge
-		callsPerAttempt = 128               // since one that fails is slow
+		worthCompacting = drainedAtOnce + 3 // so many empty cells are left only where there was no memory for a merge
+		callsPerAttempt = 128               // an attempt that fails is slow
 	)
 	value, found, passed := c.End(g, d)
 	if passed == 0 || found && passed < drainedAtOnce {
@@ -79,7 +81,8 @@ func (t *Typed[K, V]) End(d leaves.Direction) (e Entry[K, V], err error) {
 	return e, err
 }
 
-// PopMin deletes a key that was the least when it was found. It keeps one whose value it cannot decode.
+// PopMin deletes a key that was the least when it was found. It keeps a key whose value it cannot
+// decode.
 func (t *Typed[K, V]) PopMin() (popped Entry[K, V], err error) {
 	err = t.Do(func(c *keyed.Call) error {
 		cursor := keyed.LeafCursor(c)

@@ -1,5 +1,5 @@
-// Package topic is a chunklog that every subscriber reads for itself. That package has the
-// argument for the records, for publishing and for closing.
+// Package topic is a chunklog that every subscriber reads for itself. Package chunklog argues that
+// the records, publishing and closing are correct.
 //
 //	          root.Head                            root.Tail
 //	             |                                    |
@@ -8,9 +8,9 @@
 //	    ^                                ^                            ^
 //	    a subscriber that will miss 2    a slow one                   one that has caught up
 //
-// A message's number is how many were published before it in the log. Records do not carry
-// it, since a publisher cannot know which of the reserved records before its own will be
-// cancelled. Readers count as they go, and each chunk has the count at its start.
+// A message's number is how many messages were published before it in the log. Records do not carry
+// the number, since a publisher cannot know which of the reserved records before its own record
+// will be cancelled. Readers count as they go, and each chunk has the count at its start.
 //
 // Invariant: a linked chunk's MessagesBefore and BytesBefore are the totals of the published
 // records of all earlier chunks. Whoever links a chunk has first seen each record of its
@@ -23,12 +23,12 @@
 //	Subscribe  takes effect when it has counted up to the end, or at its load of the head.
 //	Dropping   takes effect at the CAS that moves the head (retain.go).
 //
-// A subscriber writes nothing that a publisher waits for. Its place is in its own process, and
-// its guard protects one chunk, so that is all that a stopped one pins. Its only shared writes
-// are to cancel a record in its way, and to store a named position (position.go). tx.go has
-// the topic's part in a transaction.
+// A subscriber writes nothing that a publisher waits for. Its place is kept in its own process, and
+// its guard protects one chunk, so a stopped subscriber keeps only that chunk from being freed. Its
+// only shared writes are to cancel a record in its way, and to store a named position
+// (position.go). tx.go has the topic's part in a transaction.
 //
-// A publisher that dies while it counts has cancelled some records, whose publishers try again,
-// and leaves a sealed chunk for the next to count. One that dies after linking a chunk leaves the
-// dropping to whoever links the next.
+// A publisher that dies while it counts has cancelled some records, whose publishers try again, and
+// leaves a sealed chunk for the next publisher to count. A publisher that dies after linking a
+// chunk leaves the dropping to whoever links the next chunk.
 package topic

@@ -18,7 +18,8 @@ type Mark struct {
 // Mark returns how far s has read.
 func (s *Subscription) Mark() Mark { return Mark{s.wanted, s.place} }
 
-// AwaitMessage returns when there is a message after the mark. It takes none, and may run beside a subscription's calls.
+// AwaitMessage returns when there is a message after the mark. It takes no message, and may run
+// concurrently with a subscription's calls.
 func (t *Topic) AwaitMessage(ctx context.Context, after Mark) error {
 	reader := t.newSubscription(after.wanted)
 	defer reader.endLife()
@@ -30,15 +31,16 @@ func (t *Topic) AwaitMessage(ctx context.Context, after Mark) error {
 	return err
 }
 
-// PublishFilled publishes a message in a block of its own, unless fill, which must write all of it, returns false.
-// Any bytes must be a message of the topic's type.
+// PublishFilled publishes a message in a block of its own, unless fill returns false. fill must
+// write the whole message. The topic's type must be one for which any bytes are a valid encoding.
 func (t *Topic) PublishFilled(size int, fill func(room []byte) bool) error {
 	return t.Wrap(t.publishSlow(shm.Size(size), func(c *call) error {
 		return c.AppendSolo(shm.Size(size), func(room []byte) bool { return isync.Outside(c.lending, fill, room) })
 	}))
 }
 
-// ArmArrivals precedes a Next, after which the caller may sleep on the futex while that has the value.
+// ArmArrivals precedes a Next. If that Next finds no message, the caller may sleep on the futex
+// word for as long as it has this value.
 func (t *Topic) ArmArrivals() (word *uint32, value uint32, err error) {
 	err = t.do(func(*call) error {
 		word, value = t.root.arrivals.Arm()

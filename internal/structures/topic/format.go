@@ -10,7 +10,7 @@ import (
 
 // root is the body of a topic object.
 type root struct {
-	retention shm.Word[shm.Size] // the creator's, until an opener stores another
+	retention shm.Word[shm.Size] // the creator stores it, and any opener may replace it
 	arrivals  isync.EventCount   // subscribers sleep here
 	positions chain.Link         // the named positions
 	cleared   shm.Counter        // Clear raises it: the messages before this number count as dropped
@@ -22,7 +22,7 @@ type root struct {
 	chunklog.First
 }
 
-// position is the value of a node whose key is a subscriber's name.
+// namedPosition is the value of a node whose key is a subscriber's name.
 type position struct {
 	owner shm.Word[peer.ID] // zero, a peer, or forgotten; anyone may take it by CAS from zero or from the dead
 	next  shm.Counter       // the number of the first message that is not done; only the owner writes or stages it
@@ -31,5 +31,6 @@ type position struct {
 // forgotten is the owner of a position that is being deleted. It is final.
 const forgotten peer.ID = 1
 
-// leastCharge is what a shorter message counts for, so that retention bounds the memory.
+// leastCharge is the fewest bytes that a message counts for, so that the retention also bounds the
+// memory of short messages.
 const leastCharge = shm.WordSize

@@ -8,7 +8,8 @@ import (
 	"github.com/casement/casement/internal/structures/chunklog"
 )
 
-// Kind describes topics to the tools. Its Open returns a *Raw, and takes a retention as the limit, unless that is zero.
+// Kind describes topics to the tools. Its Open returns a *Raw, and takes a retention as the limit.
+// A limit of zero sets no retention.
 var Kind object.Kind = kind{}
 
 type kind struct{}
@@ -40,8 +41,8 @@ func (kind) Open(a *object.Attachment, name string, opts object.Options) (object
 // HasSpareContext reports whether another call could begin now.
 func (r *Raw) HasSpareContext() bool { return r.handle.Calls.HasSpare() }
 
-// Publish refuses bytes that are not a message of the recorded type, which would look like
-// damage to a subscriber.
+// Publish refuses bytes that are not a message of the recorded type, since such bytes would look
+// like damage to a subscriber.
 func (r *Raw) Publish(message []byte) error {
 	if err := r.typ.Verify(message); err != nil {
 		return r.Wrap(err)
@@ -69,7 +70,7 @@ func (k kind) Estimate(e object.Entry, reader *offptr.Guard) object.Counts { ret
 
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
 	v := viewOf(e)
-	oldest, end, _ := v.extent(reader) // without an end, a quick publisher would keep us for ever
+	oldest, end, _ := v.extent(reader) // without an end, a quick publisher would keep the dump going for ever
 	var number uint64
 	v.walk(reader, func(o *chunklog.OpenChunk, c chunklog.Cursor, h chunklog.Header) bool {
 		if c == 0 {
@@ -93,22 +94,24 @@ func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (comple
 	return true
 }
 
-// checkingTotals adds to a visitor the check that each chunk's totals follow from its predecessor's.
+// checkingTotals adds to a visitor the check that each chunk's totals follow from its predecessor's
+// totals.
 func checkingTotals(reader *offptr.Guard, visit chunklog.Visitor) chunklog.Visitor {
 	var expected totals
-	var expectedIn uint64 // a serial number; zero is the first chunk's, whose totals are zero
+	var expectedIn uint64 // a serial number; the first chunk has number zero, and totals of zero
 	return func(o *chunklog.OpenChunk, c chunklog.Cursor, h chunklog.Header) bool {
 		if c == 0 && o.Serial.Load() == expectedIn && totalsBefore(o) != expected {
 			fault.Corrupt("the chunk at %#x has the wrong totals", o.At)
 		}
-		if h == chunklog.SealHeader && o.Successor(reader).IsChunk() { // so its records are settled
+		if h == chunklog.SealHeader && o.Successor(reader).IsChunk() { // so each of its records is published or cancelled
 			expected, expectedIn = totalsThrough(reader, o, pass), o.Serial.Load()+1
 		}
 		return visit(o, c, h)
 	}
 }
 
-// auditPositions claims the nodes, and returns the highest number that the topic has stored.
+// auditPositions accounts for the nodes of the named positions, and returns the highest message
+// number that the topic has stored.
 func (v *view) auditPositions(a *object.Audit, reader *offptr.Guard) (furthest uint64) {
 	furthest = v.root.cleared.Load()
 	claim := func(n chain.Node) { a.NoteLinked(n.At.Block(), v.positions.Size(n)) }

@@ -1,7 +1,5 @@
 package topic
 
-// How a subscription finds its chunk, and goes on to the next.
-
 import (
 	"io"
 
@@ -10,15 +8,16 @@ import (
 	"github.com/casement/casement/internal/structures/chunklog"
 )
 
-// reach opens the chunk that had this place and serial number, or if that has been dropped
-// the head. It reports which.
+// reach opens the chunk that had this place and serial number, or the head if that chunk has been
+// dropped. It reports whether the chunk was kept.
 func (c *call) reach(at offptr.Ptr[chunklog.Chunk], serial uint64) (isKept bool) {
 	isKept = c.Reach(&c.reading, c.guard, readSlot, at, serial)
 	c.readingSerial = c.reading.Serial.Load()
 	return isKept
 }
 
-// openPlace opens the chunk of s's place in c, or if that has been dropped moves s to the head.
+// openPlace opens the chunk of s's place in c, or moves s to the head if that chunk has been
+// dropped.
 func (s *Subscription) openPlace(c *call) {
 	p := &s.place
 	if p.chunk == 0 {
@@ -30,8 +29,8 @@ func (s *Subscription) openPlace(c *call) {
 	}
 }
 
-// findChunkOf returns the start of the chunk that has or will have a message, or else of the
-// head. It leaves no chunk open.
+// findChunkOf returns the start of the chunk that has or will have the message with this number, or
+// the start of the head if that message has been dropped. It leaves no chunk open.
 func (c *call) findChunkOf(number uint64) place {
 	c.forgetReading()
 	defer c.forgetReading()

@@ -11,9 +11,9 @@ package topic
 //	Close   takes effect at the store of zero to the owner word.
 //	Forget  takes effect at the CAS of the owner word to forgotten.
 //
-// An owner that dies leaves its ID, which the next Resume or Forget takes over once the kernel
-// says that it is dead. A Forget that dies after its CAS has the node in its guard's
-// chain.TargetSlot, so the adopter deletes it. So does anyone who meets it first.
+// An owner that dies leaves its ID, which the next Resume or Forget takes over once the kernel says
+// that the owner is dead. A Forget that dies after its CAS has the node in its guard's
+// chain.TargetSlot, so the adopter deletes the node. So does any call that meets the node first.
 
 import (
 	"fmt"
@@ -79,7 +79,8 @@ func (t *Topic) Resume(name string, from Start) (s *Subscription, err error) {
 	return s, err
 }
 
-// takeOrAdd returns the node of a position that is ours. It repeats only when another call has made progress.
+// takeOrAdd makes this peer the owner of a position, adding the position if need be, and returns
+// its node. It repeats only when another call has made progress.
 func (c *call) takeOrAdd(k chain.Key, start uint64) (chain.Node, error) {
 	for {
 		place, err := c.take(k, c.peers.Self())
@@ -103,8 +104,8 @@ func (c *call) takeOrAdd(k chain.Key, start uint64) (chain.Node, error) {
 	}
 }
 
-// take gives a position a new owner, and leaves its node in chain.TargetSlot. If there is none,
-// it returns the place where one belongs.
+// take gives a position a new owner, and leaves its node in chain.TargetSlot. If there is no such
+// position, it returns the place where its node belongs.
 func (c *call) take(k chain.Key, newOwner peer.ID) (chain.Place, error) {
 	for {
 		place := c.positions.Find(c.guard, &c.root.positions, k)
@@ -170,7 +171,7 @@ func (s *Subscription) Commit() error {
 	return s.Wrap(err)
 }
 
-// storePosition stores nothing if s is closed.
+// storePosition marks the message in hand done. It stores nothing if s is closed.
 func (s *Subscription) storePosition() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -187,13 +188,15 @@ func (s *Subscription) storePosition() error {
 
 func (s *Subscription) noteDone() { s.done, s.mustRepeat = s.wanted, false }
 
-// rewind makes the message in hand the next again. It lies in the chunk of s's place.
+// rewind makes the message in hand the next message again. That message lies in the chunk of s's
+// place.
 func (s *Subscription) rewind() {
 	s.wanted = s.done
 	s.place.cursor, s.place.number = 0, s.place.first
 }
 
-// disown frees the name first, so that endNamed passes over no subscription that still has one.
+// disown gives up the name of s. It frees the name before it forgets s, so that endNamed misses no
+// subscription that still has a name.
 func (t *Topic) disown(s *Subscription) {
 	t.RaceRelease()
 	s.position.owner.Store(0)
@@ -202,8 +205,9 @@ func (t *Topic) disown(s *Subscription) {
 	t.mu.Unlock()
 }
 
-// endNamed ends the subscriptions that own a position. It needs no per-call context: the handle
-// runs it too, before it lets go of the topic, and that run waits for each end that has begun.
+// endNamed ends the subscriptions that own a position. It needs no per-call context: the handle's
+// hook runs endNamed too, before the handle lets go of the topic, and that run waits for each call
+// of end that has begun.
 func (t *Topic) endNamed() {
 	t.mu.Lock()
 	named := slices.Collect(maps.Keys(t.named))

@@ -50,7 +50,7 @@ func (t *Topic) publishSlow(size shm.Size, appendMessage func(*call) error) erro
 	})
 }
 
-// appendOrDrop appends a message. While there is no room it drops old ones.
+// appendOrDrop appends a message. While there is no room it drops old messages.
 func (c *call) appendOrDrop(size shm.Size, appendMessage func(*call) error) error {
 	c.followRetention()
 	if err := chunklog.RequireFit(size, c.handle.Domain.Heap.Largest()); err != nil {
@@ -70,14 +70,14 @@ func (c *call) appendOrDrop(size shm.Size, appendMessage func(*call) error) erro
 
 // shortage is what a call that has found no room has done about it.
 type shortage struct {
-	wanted shm.Size // how many bytes it last tried to drop
+	wanted shm.Size // how many bytes the call last tried to drop
 	// isFinal says that there was nothing to drop. Another publisher may have just dropped the last
-	// that could go, so one more attempt follows.
+	// chunk that could go, so one more attempt follows.
 	isFinal bool
 }
 
-// relieve drops old messages, for new ones of this size. It drops twice as many bytes each
-// time, since a failing allocation is slow.
+// dropForShortage drops old messages, to make room for new messages of this size. It drops twice as
+// many bytes each time, since a failing allocation is slow.
 func (c *call) relieve(s *shortage, size shm.Size) error {
 	h := c.handle.Domain.Heap
 	if err := chunklog.RequireFit(size, h.HighCapacity()); err != nil { // dropping would be in vain

@@ -20,7 +20,8 @@ type Message struct {
 // Bytes returns the message.
 func (m Message) Bytes() []byte { return m.payload.All() }
 
-// StepOut is for a caller that keeps the message while a user's code runs. That then holds up no backup.
+// StepOut is for a caller that keeps the message while a user's code runs. The user's code then
+// holds up no backup.
 func (m Message) StepOut() { m.lent.StepOut() }
 
 // StepIn must follow StepOut, before Done.
@@ -49,8 +50,9 @@ func (s *Subscription) Next(ctx context.Context, wait bool) (Message, error) {
 	return s.nextSlow(ctx, wait)
 }
 
-// begin marks the message in hand done, unless ctx has ended: that may have cut its handling short.
-// If a transaction has failed to commit that message, it becomes the next again. The caller must have a per-call context.
+// begin marks the message in hand done, unless ctx has ended, since an ended context may have cut
+// the message's handling short. If a transaction has failed to commit the message, it becomes the
+// next message again. The caller must have a per-call context.
 func (s *Subscription) begin(ctx context.Context) error {
 	if s.isClosed.Load() {
 		return fault.ErrClosed
@@ -68,7 +70,8 @@ func (s *Subscription) begin(ctx context.Context) error {
 	return s.storePosition()
 }
 
-// fastHeader returns the header at s's place, or nil if that is not in the chunk that c has open.
+// fastHeader returns the header at s's place, or nil if that place is not in the chunk that c has
+// open.
 func (s *Subscription) fastHeader(c *call) *shm.Word[chunklog.Header] {
 	pos := s.place.cursor.Position()
 	if pos >= c.reading.FastEnd || c.readingSerial != s.place.serial {
@@ -96,7 +99,7 @@ func (s *Subscription) tryRead(c *call) (shm.Memory, bool) {
 	s.wanted++
 	s.streak++
 	c.RaceAcquire()
-	if pos^end >= chunklog.PrefetchUnit { // the record crosses a multiple of it
+	if pos^end >= chunklog.PrefetchUnit { // the record crosses a multiple of PrefetchUnit
 		c.reading.Prefetch(pos, r.Header.Size(), s.streak)
 	}
 	return r.Payload(), true

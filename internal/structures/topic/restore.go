@@ -1,6 +1,7 @@
 package topic
 
-// How a topic is made from the contents of another, in a segment that nobody else can see yet.
+// How a topic is made from the contents of another topic, in a segment that nobody else can see
+// yet.
 
 import (
 	"github.com/casement/casement/internal/layout"
@@ -17,7 +18,7 @@ func OpenToRestore(a *object.Attachment, name string, t *layout.Type, retention 
 	}
 	head := r.root.Head.Load().Deref(a.Segment.Mem)
 	head.MessagesBefore.Store(first)
-	head.Serial.Store(1) // chunk zero has no messages before it
+	head.Serial.Store(1) // Check expects no messages before a chunk with the serial number zero
 	return r, nil
 }
 
@@ -38,7 +39,8 @@ func (r *Raw) Restore(message []byte) error {
 	}))
 }
 
-// RestorePosition adds a named position that nobody has. next is the number of its first message that is not done.
+// RestorePosition adds a named position that has no owner. next is the number of its first message
+// that is not done.
 func (r *Raw) RestorePosition(name string, next uint64) error {
 	return r.withName(name, func(c *call, k chain.Key) error {
 		n, err := c.takeOrAdd(k, next)

@@ -1,9 +1,10 @@
 package topic
 
-// Messages are dropped a chunk at a time, from the head. A chunk may go when enough lies
-// after it. That is judged by totals which never change, against an end of the log which only
-// moves on, so it stays true however long the dropper is stopped before its CAS. But it goes by the
-// retention that it has read, so it may drop once more by a retention that has since been raised.
+// Messages are dropped a chunk at a time, from the head. A chunk may go when enough bytes lie after
+// it. The dropper judges that by totals which never change, against an end of the log which only
+// moves on. So its judgement stays true however long it is stopped before its CAS. But it goes by
+// the retention that it has read, so it may drop one more chunk by a retention that has since been
+// raised.
 
 import (
 	"github.com/casement/casement/internal/fault"
@@ -32,8 +33,8 @@ func (t *Topic) SetRetention(retention shm.Size) error {
 	})
 }
 
-// endOversizedChunk follows the last chunk with a new one, if it has more room than the retention now allows.
-// Without memory for that, the last chunk just fills.
+// endOversizedChunk appends a new chunk, if the last chunk has more room than the retention now
+// allows. If there is no memory for a new chunk, the last chunk just fills.
 func (c *call) endOversizedChunk() {
 	isOpen, _ := c.SeekEnd()
 	if !isOpen || c.Tail.Records.Size() <= c.appendLog.MaxChunk {
@@ -48,7 +49,8 @@ func (c *call) endOversizedChunk() {
 	}
 }
 
-// dropIfExtended is dropUnretained, once for each last chunk.
+// dropIfExtended calls dropUnretained, unless the log's last chunk is the same as at the previous
+// call.
 func (c *call) dropIfExtended() {
 	_, _ = c.SeekEnd() // a closed log has an end too
 	if c.Tail.Serial.Load() != c.droppedFor {
@@ -61,7 +63,7 @@ func (c *call) dropUnretained() {
 	_, _ = c.SeekEnd()
 	c.droppedFor = c.Tail.Serial.Load()
 	end := c.Tail.BytesBefore.Load() + uint64(c.Tail.Solo)
-	retention := max(uint64(c.root.retention.Load()), 1) // so the latest stays
+	retention := max(uint64(c.root.retention.Load()), 1) // so that the latest message stays
 	c.dropWhile(func(next totals, _ shm.Size) bool { return end >= next.bytes+retention })
 	c.guard.ScanIfDue()
 }
@@ -75,7 +77,8 @@ func (c *call) dropForRoom(wanted shm.Size) shm.Size {
 	return dropped
 }
 
-// Clear drops every message. A subscriber that is reading the last chunk may still get the rest of that.
+// Clear drops every message. A subscriber that is reading the last chunk may still get the rest of
+// that chunk.
 func (t *Topic) Clear() error {
 	return t.do(func(c *call) error {
 		end, _ := t.end(c.guard, settle)
@@ -86,9 +89,9 @@ func (t *Topic) Clear() error {
 	})
 }
 
-// dropWhile unlinks the head for as long as it has a successor, and either has no message or
-// mayGo agrees. That is told the totals before the successor, and the bytes of the chunks
-// dropped so far, which dropWhile returns.
+// dropWhile unlinks the head for as long as the head has a successor, and either the head has no
+// message or mayGo agrees. mayGo is given the totals before the successor, and the bytes of the
+// chunks dropped so far. dropWhile returns those bytes.
 func (c *call) dropWhile(mayGo func(next totals, dropped shm.Size) bool) (dropped shm.Size) {
 	c.forgetReading()
 	defer c.guard.ClearHazard(readSlot)
@@ -101,7 +104,7 @@ func (c *call) dropWhile(mayGo func(next totals, dropped shm.Size) bool) (droppe
 			return dropped
 		}
 		c.guard.SetHazard(readSlot, successor.Chunk().Block())
-		if c.root.Head.Load() != head.At { // another has dropped it, and perhaps the successor too
+		if c.root.Head.Load() != head.At { // another call has dropped the head, and perhaps the successor too
 			continue
 		}
 		next := c.OpenChunk(successor.Chunk())

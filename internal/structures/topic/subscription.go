@@ -23,27 +23,27 @@ const (
 	Oldest
 )
 
-// Subscription is one reader of a topic. Only Close may run beside another of its calls.
+// Subscription is one reader of a topic. Only Close may run concurrently with another of its calls.
 type Subscription struct {
 	topic  *Topic
-	wanted uint64 // the number of the message after the last one that it has returned
+	wanted uint64 // one more than the number of the last message that Next has returned
 	place  place
 	streak chunklog.Streak
 
 	isClosed atomic.Bool
-	life     context.Context // ends when it is closed, and so wakes it
+	life     context.Context // ends when the subscription is closed, and so wakes a waiting Next
 	endLife  context.CancelFunc
 
-	position   *position                // nil unless it has a name, and then the rest is unused
+	position   *position                // nil unless it has a name; without a name the fields below are unused
 	node       offptr.Ptr[chain.Header] // in which the position lies
-	mu         sync.Mutex               // keeps Close from giving up the position while that is being stored or staged
+	mu         sync.Mutex               // keeps Close from giving up the position while the position is being stored or staged
 	done       uint64                   // the position's number; it is below wanted while a message is in hand
 	committer  *part                    // of the transaction that is to mark that message done, if there is one
 	mustRepeat bool                     // such a transaction has failed
 }
 
-// place is where a subscription will read next. Nothing protects the chunk, so it is known by
-// its serial number too. The zero value stands for none yet.
+// place is where a subscription will read next. Nothing protects the chunk, so it is known by its
+// serial number too. The zero value stands for no place yet.
 type place struct {
 	chunk  offptr.Ptr[chunklog.Chunk]
 	serial uint64

@@ -15,8 +15,8 @@ import (
 	isync "github.com/casement/casement/internal/sync"
 )
 
-// Topic is an open topic of byte strings. It trusts that they are encodings of its
-// type; Typed and Raw see to that.
+// Topic is an open topic of byte strings. It trusts that they are encodings of its type; Typed and
+// Raw make sure that they are.
 type Topic struct {
 	handle object.Handle[call]
 	view
@@ -33,8 +33,8 @@ type call struct {
 	lending *isync.Lending
 
 	chunklog.Appender
-	appendLog  chunklog.Log // the appender's copy of the log, whose chunks suit the retention
-	droppedFor uint64       // the serial number of the last chunk, when it last dropped what is not retained
+	appendLog  chunklog.Log // the appender's copy of the log, whose chunk sizes suit the retention
+	droppedFor uint64       // the serial number of the last chunk, at the latest dropUnretained
 
 	reading       chunklog.OpenChunk // in readSlot
 	readingSerial uint64
@@ -54,7 +54,7 @@ type Options struct {
 
 const defaultRetention = 16 << 20
 
-// findOrMake opens a topic. With nil types it must exist, and may have any type.
+// findOrMake opens a topic. With nil types the topic must exist, and may have any type.
 func (t *Topic) findOrMake(a *object.Attachment, name string, types []*layout.Type, o Options) error {
 	retention := min(defaultRetention, int64(a.Segment.Mem.Size()/8))
 	if o.Retention != nil {

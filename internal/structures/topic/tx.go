@@ -3,9 +3,10 @@ package topic
 // A transaction's part in a topic stages the named positions that it moves, and then its messages
 // (chunklog/batch.go). All take effect at the CAS of the commit's status.
 //
-// Only a position's owner stages it, while it holds the lock that Close needs to give the name up. The
-// commit pins the node, which Forget may delete once the name is free. Whoever takes the name next settles the
-// word (position.go), so no commit moves a position after its next owner has read it.
+// Only a position's owner stages the position, and does so while it holds the lock that Close needs
+// to give the name up. The commit pins the node, which Forget may delete once the name is free.
+// Whoever takes the name next settles the word (position.go), so no commit moves a position after
+// its next owner has read that position.
 //
 // If the owner of a commit dies after the CAS, sleeping subscribers find its messages after one bounded sleep,
 // and the dropping is left to whoever links the next chunk.
@@ -30,11 +31,12 @@ var (
 	errInTransaction = fmt.Errorf("%w: a transaction is committing the subscription's message", fs.ErrInvalid)
 )
 
-// part is a txn.Part. A per-call context keeps one for the buffers.
+// part is a topic's share of a transaction, and implements txn.Part. A per-call context keeps its
+// part between transactions, to reuse the buffers.
 type part struct {
 	partRun
 	batch         chunklog.Batch
-	subscriptions []*Subscription // whose messages in hand it marks done
+	subscriptions []*Subscription // the transaction marks their messages in hand done
 }
 
 // partRun is what a part knows of one run of the transaction's function.
@@ -46,7 +48,8 @@ type partRun struct {
 	isCommitted bool
 }
 
-// partIn returns the topic's part in a transaction, which another handle may have added. Its errors have names on them.
+// partIn returns the topic's part in a transaction, which another handle may have added. Its errors
+// name the segment and the topic.
 func (t *Topic) partIn(tx *txn.Tx) (*part, error) {
 	if err := tx.Check(t.handle.Attachment()); err != nil {
 		return nil, t.Wrap(err)
@@ -84,7 +87,8 @@ func (t *Topic) PublishIn(tx *txn.Tx, message []byte) error {
 	return nil
 }
 
-// CommitIn is Commit in a transaction. Its errors make that fail, since it would otherwise repeat its effects.
+// CommitIn is Commit in a transaction. Its errors make the transaction fail. Otherwise the
+// transaction could commit and leave the message undone, and its effects would be repeated.
 func (s *Subscription) CommitIn(tx *txn.Tx) error {
 	t := s.topic
 	if tx != nil && s.position != nil && s.done != s.wanted { // also if the transaction has failed already
@@ -131,7 +135,8 @@ func (p *part) Prepare() error {
 	return nil
 }
 
-// hasRoomForRecord tries the allocation that the transaction is about to make, and whose failure would end it.
+// hasRoomForRecord tries the allocation that the transaction is about to makefor its commit's
+// record. A failure of that allocation would end the transaction.
 func (p *part) hasRoomForRecord() bool {
 	size, g := p.Room().RecordSize(), p.call.guard
 	if size <= heap.ReserveSize {

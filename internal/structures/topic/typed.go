@@ -56,7 +56,8 @@ func (t *Typed[T]) PublishValueIn(tx *txn.Tx, v *T) error {
 	return t.PublishIn(tx, encoded)
 }
 
-// NextValue reads a subscription's next message into *v. It passes one that it cannot decode.
+// NextValue reads a subscription's next message into *v. It moves past a message that it cannot
+// decode, too.
 func (t *Typed[T]) NextValue(ctx context.Context, s *Subscription, wait bool, v *T) (missed int, err error) {
 	m, err := s.Next(ctx, wait)
 	if err != nil {

@@ -44,7 +44,7 @@ type onReserved bool
 
 const (
 	pass   onReserved = false // the count may then fall short by the calls in flight
-	settle onReserved = true  // cancel it if it is in the way, so that the count is final
+	settle onReserved = true  // cancel the record if it is in the way, so that the count is final
 )
 
 // totalsThrough counts to the end of a chunk.

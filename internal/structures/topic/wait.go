@@ -22,7 +22,8 @@ func (s *Subscription) nextSlow(ctx context.Context, wait bool) (Message, error)
 	}
 }
 
-// attempt keeps its per-call context, in the result, only if it succeeds.
+// attempt makes one attempt to read a message. If it succeeds, the Message keeps the per-call
+// context until Done.
 func (s *Subscription) attempt(ctx context.Context, waiter *isync.Waiter) (m Message, err error) {
 	m.lent, err = s.topic.handle.Calls.Acquire()
 	if err != nil {

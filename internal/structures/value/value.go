@@ -17,8 +17,8 @@ func Find[T any](a *object.Attachment, name string) (offptr.Ptr[T], error) {
 	return use[T](a, object.Spec{Name: name, MustExist: true})
 }
 
-// FindOrMake returns the T of this name. If there is none it makes one, on which init, unless
-// it is nil, runs before others can see it.
+// FindOrMake returns the T of this name. If there is none it makes a T. Unless init is nil, init
+// runs on that T before other calls can see it.
 func FindOrMake[T any](a *object.Attachment, name string, init func(*T) error) (offptr.Ptr[T], error) {
 	spec := object.Spec{Name: name, BodySize: shm.SizeOf[T]()}
 	if init != nil {
@@ -55,7 +55,7 @@ func (kind) Open(a *object.Attachment, name string, _ object.Options) (object.Co
 }
 
 func (kind) Audit(_ *object.Audit, e object.Entry, _ *offptr.Guard) (complete bool) {
-	e.Types(Kind) // which verifies them
+	e.Types(Kind) // this verifies the types
 	return true
 }
 
