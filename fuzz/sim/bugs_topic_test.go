@@ -7,8 +7,8 @@ func init() {
 	plantedBugs = append(plantedBugs, []plantedBug{
 		{
 			name: "counted-before-settled", file: pkg + "/publish.go",
-			old: "totalsThrough(c.guard, sealed, settle)",
-			new: "totalsThrough(c.guard, sealed, pass)",
+			old: "totalsThrough(c.guard, sealed, cancelReserved)",
+			new: "totalsThrough(c.guard, sealed, skipReserved)",
 			pkg: pkg, test: "Preempt/topic/count",
 		},
 		{
@@ -19,8 +19,8 @@ func init() {
 		},
 		{
 			name: "start-counts-unsettled", file: pkg + "/subscription.go",
-			old: "c.end(c.guard, settle)\n\t\treturn end, nil",
-			new: "c.end(c.guard, pass)\n\t\treturn end, nil",
+			old: "c.end(c.guard, cancelReserved)\n\t\treturn end, nil",
+			new: "c.end(c.guard, skipReserved)\n\t\treturn end, nil",
 			pkg: pkg, test: "Preempt/topic/start",
 		},
 		{

@@ -30,7 +30,6 @@ import (
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
-	"github.com/casement/casement/internal/structures/hashmap"
 	"github.com/casement/casement/internal/structures/keyed"
 	"github.com/casement/casement/internal/structures/leaves"
 	isync "github.com/casement/casement/internal/sync"
@@ -40,22 +39,6 @@ import (
 // each, is a small part of any cache.
 const LeastMaxBytes = 1<<20*shm.Normal + 1<<9*shm.Tiny
 
-// view is a cache as any process can read it, without having it open.
-type view struct {
-	*keyed.View
-	index    *hashmap.Index
-	domain   *offptr.Domain
-	root     *root
-	ownBytes int64 // of the directory's entry, which holds the root
-}
-
-func viewOf(e object.Entry) view {
-	index, r := hashmap.NewIndex(e, Kind), object.BodyOf[root](e).Deref(e.Env().Mem)
-	_, ownBytes := e.Env().Heap.Lookup(e.At.Offset())
-	index.LeavesNoDead, index.UsualLeaf = true, 6*shm.CacheLine
-	return view{index.View, index, index.Domain, r, int64(ownBytes)}
-}
-
 // state is what a per-call context keeps from one call to the next.
 type state struct {
 	cursor *leaves.Cursor
@@ -63,7 +46,7 @@ type state struct {
 
 	size      offptr.Totals  // of the cache, when the context last summed the tallies
 	allowance int64          // the bytes that the context may link before it sums the tallies again
-	terms     allowanceTerms // what the allowance was computed from
+	basis     allowanceBasis // what the allowance was computed from
 
 	// isFarFromFull says that a new entry's probation would end long before the first eviction, and so can be skipped.
 	isFarFromFull bool

@@ -138,8 +138,8 @@ func (h *Handle) link(c *call, k keyed.Key, payload []byte, e expiry, allowed co
 			h.noteResolved(order)
 		}
 		h.noteExpiry(order, e)
-		if isNewKey && u.position() != 0 {
-			h.pushRing(c, order, u.position())
+		if isNewKey && u.probationStart() != 0 {
+			h.pushRing(c, order, u.probationStart())
 		}
 		break
 	}
@@ -161,4 +161,26 @@ func (h *Handle) newItem(c *call, k keyed.Key, payload []byte, e expiry) (value 
 	binary.NativeEndian.PutUint64(value[shm.WordSize:], uint64(e))
 	shm.Copy(value[headerSize:], payload)
 	return value, nil
+}
+
+// Clear deletes each item that was there when it began. It moves through the keys in one direction,
+// so it ends however fast other calls write.
+func (h *Handle) Clear() (err error) {
+	var from keyed.Key
+	for more := true; more && err == nil; {
+		err = h.handle.Do(func(c *call) error {
+			shm.RaceRelease(h.Root)
+			first := stretchOf(from.Order)
+			more = keyed.ClearSlice(c.Local.cursor, c.Guard, &from)
+			for stretch := first; stretch <= stretchOf(from.Order-1); stretch++ { // any claim there may have gone
+				h.root.resolved[stretch].Notify()
+			}
+			if !more {
+				h.measure(c)
+				h.shrinkHistory(c)
+			}
+			return nil
+		})
+	}
+	return err
 }

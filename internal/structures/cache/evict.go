@@ -52,22 +52,22 @@ func (h *Handle) admit(c *call, order uint64, size int64) usage {
 	if c.Local.isFarFromFull || h.hasGhost(c, order) {
 		return 0
 	}
-	return usage(h.root.inserted.Add(position(size) &^ position(maxUses)))
+	return usage(h.root.inserted.Add(byteCount(size) &^ byteCount(maxUses)))
 }
 
 // probation says which entries are still on probation. The zero value covers no entry.
 type probation struct {
-	inserted position // the bytes inserted on probation so far
-	incoming position // the size of the entry for which room is being made
-	length   position
+	inserted byteCount // the bytes inserted on probation so far
+	incoming byteCount // the size of the entry for which room is being made
+	length   byteCount
 }
 
-func (p probation) covers(at position) bool { return at != 0 && p.inserted+p.incoming-at < p.length }
+func (p probation) covers(at byteCount) bool { return at != 0 && p.inserted+p.incoming-at < p.length }
 
 // endedLongAgo is true of an entry whose probation ended while the cache had room. Such an entry
 // counts as being in main. Otherwise probation would take up all of a new cache, and a loop over
 // more keys than fit would never hit.
-func (p probation) endedLongAgo(at position) bool {
+func (p probation) endedLongAgo(at byteCount) bool {
 	return p.length > 0 && p.inserted-at > 2*p.length
 }
 
@@ -78,7 +78,7 @@ func (h *Handle) evict(c *call, wanted, incoming int64) (freed int64) {
 	now := shm.Now()
 	freed = h.sweepWhileProductive(c, wanted, now)
 	for freed < wanted {
-		p := probation{h.root.inserted.Load(), position(incoming), position(c.Local.size.Bytes / probationShare)}
+		p := probation{h.root.inserted.Load(), byteCount(incoming), byteCount(c.Local.size.Bytes / probationShare)}
 		var size int64
 		if c.Local.work.seen-c.Local.work.victims < mostSpared {
 			size = h.evictByPolicy(c, p, now)
@@ -123,7 +123,7 @@ func (h *Handle) evictFromRing(c *call, p probation, now shm.Instant) int64 {
 			continue
 		}
 		switch u := it.usage.Load(); {
-		case u.position() != at: // the key has gone and come again, or the slot was torn
+		case u.probationStart() != at: // the key has gone and come again, or the slot was torn
 		case u.uses() > 0 && it.isCurrent(now):
 			it.usage.StoreRelease(0)
 		default:
@@ -174,7 +174,7 @@ func (v *view) judge(it item, p probation, overlooked usage, now shm.Instant) (i
 		return false
 	case !it.isCurrent(now):
 		return true
-	case p.covers(u.position()):
+	case p.covers(u.probationStart()):
 		return false
 	case u.uses() > overlooked:
 		it.usage.StoreRelease(u - 1)

@@ -3,9 +3,6 @@ package cache
 // The calls that only the C library makes.
 
 import (
-	"context"
-	"time"
-
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/structures/keyed"
 )
@@ -29,9 +26,4 @@ func (r *Raw) DeleteIf(key []byte, agree func(value []byte) bool) (deleted bool,
 		return nil
 	})
 	return deleted, err
-}
-
-// AwaitOrCompute is LoadOrCompute for a caller that has just missed the key.
-func (t *Typed[K, V]) AwaitOrCompute(ctx context.Context, k K, compute func(context.Context) (V, time.Duration, error)) (V, error) {
-	return t.awaitOrCompute(ctx, k, compute)
 }

@@ -20,7 +20,7 @@ type root struct {
 
 	// Whoever inserts a key on probation adds to these two fields.
 	ringTail shm.Counter
-	inserted shm.Word[position]
+	inserted shm.Word[byteCount]
 	_        [6]uint64
 
 	// Whoever evicts or sweeps moves these fields on, by CAS.
@@ -74,7 +74,7 @@ func (e expiry) passedBy(now shm.Instant) bool { return e != never && e.instant(
 // byteCount counts the bytes that have been inserted on probation, and is the measure of how long a
 // probation has lasted. An entry's probationStart is the count just after its own insertion. The
 // count wraps, and is a multiple of 4.
-type position uint64
+type byteCount uint64
 
 // usage is an entry's probationStart, or zero if the entry is not on probation, plus its count of
 // uses.
@@ -82,14 +82,14 @@ type usage uint64
 
 const maxUses usage = 3
 
-func (u usage) uses() usage        { return u & maxUses }
-func (u usage) position() position { return position(u &^ maxUses) }
+func (u usage) uses() usage               { return u & maxUses }
+func (u usage) probationStart() byteCount { return byteCount(u &^ maxUses) }
 
 // row is a slot of the ring and two words of ghosts. Any process may write them. See history.go.
 type row struct {
-	order    shm.Counter
-	position shm.Word[position]
-	ghosts   [ghostWordsPerRow]shm.Word[ghosts]
+	order          shm.Counter
+	probationStart shm.Word[byteCount]
+	ghosts         [ghostWordsPerRow]shm.Word[ghosts]
 }
 
 // ghosts is four fingerprints of 16 bits, the newest lowest.

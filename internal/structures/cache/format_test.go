@@ -14,7 +14,7 @@ func TestFormat(t *testing.T) {
 	formattest.Struct[header](t, headerSize, "usage@0 expiry@8")
 	formattest.Struct[claim](t, claimSize, "round@0 holder@16 running@32 failures@36")
 	formattest.Struct[ticket](t, 16, "peer@0 serial@8")
-	formattest.Struct[row](t, rowSize, "order@0 position@8 ghosts@16")
+	formattest.Struct[row](t, rowSize, "order@0 probationStart@8 ghosts@16")
 	formattest.Number(t, "a header's size", headerSize, 16)
 	formattest.Number(t, "the rows in a page", rowsPerPage, 509)
 	formattest.Number(t, "the flag of a claim", claimFlag, 1<<63)

@@ -139,20 +139,20 @@ func (v *view) auditHistory(a *object.Audit) {
 	}
 }
 
-func (h *Handle) pushRing(c *call, order uint64, at position) {
+func (h *Handle) pushRing(c *call, order uint64, at byteCount) {
 	rows := h.rows()
 	if rows == 0 {
 		return
 	}
 	if slot := h.row(c, (h.root.ringTail.Add(1)-1)%rows); slot != nil {
 		slot.order.StoreRelease(order)
-		slot.position.StoreRelease(at)
+		slot.probationStart.StoreRelease(at)
 	}
 }
 
 // popRing takes the oldest slot, if its probation is over or the ring is nearly full. It tries
 // again only when another call has taken a slot.
-func (h *Handle) popRing(c *call, p probation) (order uint64, at position, ok bool) {
+func (h *Handle) popRing(c *call, p probation) (order uint64, at byteCount, ok bool) {
 	for rows := h.rows(); rows > 0; {
 		head := h.root.ringHead.Load()
 		tail := h.root.ringTail.Load()
@@ -161,7 +161,7 @@ func (h *Handle) popRing(c *call, p probation) (order uint64, at position, ok bo
 		if length == 0 || slot == nil {
 			break
 		}
-		order, at = slot.order.Load(), slot.position.Load()
+		order, at = slot.order.Load(), slot.probationStart.Load()
 		if p.covers(at) && length <= rows-rows/4 {
 			break
 		}

@@ -3,7 +3,6 @@ package cache
 import (
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
-	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/structures/keyed"
 	"github.com/casement/casement/internal/structures/leaves"
 )
@@ -52,50 +51,7 @@ func (kind) Estimate(e object.Entry, _ *offptr.Guard) object.Counts {
 	return v.countsWith(int(size.Elements))
 }
 
-func (v *view) countsWith(entries int) object.Counts {
-	bound := v.maxBytes()
-	return object.Counts{
-		Len: entries, Limit: int(bound), MaxBytes: bound,
-		Hits: v.total(hit), Misses: v.total(miss), Evictions: v.total(eviction), Expirations: v.total(expiration),
-	}
-}
-
-// total returns how often an event has happened, through any guard.
-func (v *view) total(e event) (n int64) {
-	for tally := range v.domain.Tallies {
-		n += int64(tally.Events[e].Load())
-	}
-	return n
-}
-
 func (kind) Mover(e object.Entry) object.Mover { return new(viewOf(e)) }
-
-// CanMove implements object.Mover.
-func (v *view) CanMove(b heap.Block) bool { return v.index.CanMove(b) }
-
-// Evacuate implements object.Mover.
-func (v *view) Evacuate(g *offptr.Guard, from *heap.Evacuation, blocks []offptr.Ptr[offptr.Block]) (moved int) {
-	for _, block := range blocks {
-		if v.movePage(g, block, from) {
-			moved++
-		}
-	}
-	return moved + v.index.Evacuate(g, from, blocks)
-}
-
-// IsUntidy implements object.Tidier.
-func (v *view) IsUntidy() bool { return v.index.IsUntidy() }
-
-// Tidy implements object.Tidier.
-func (v *view) Tidy(g *offptr.Guard) (more bool) { return v.index.Tidy(g) }
-
-// linked is offptr.Hooks.Linked.
-func (v *view) linked(reader *offptr.Guard, block offptr.Ptr[offptr.Block], isNew bool) bool {
-	if leaves.KindOf(v.domain.Mem, block) == leaves.HistoryBlock {
-		return v.root.history.Has(reader, block)
-	}
-	return v.index.Linked(reader, block, isNew)
-}
 
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
 	v := viewOf(e)
@@ -116,4 +72,12 @@ func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (comple
 	})
 	v.auditHistory(a)
 	return true
+}
+
+// linked is offptr.Hooks.Linked.
+func (v *view) linked(reader *offptr.Guard, block offptr.Ptr[offptr.Block], isNew bool) bool {
+	if leaves.KindOf(v.domain.Mem, block) == leaves.HistoryBlock {
+		return v.root.history.Has(reader, block)
+	}
+	return v.index.Linked(reader, block, isNew)
 }

@@ -103,17 +103,17 @@ func (h *Handle) entriesToRemember(c *call) int64 {
 
 // allowanceBasis is what the size of a share depends on. An allowance lapses when its basis
 // changes.
-type allowanceTerms struct {
+type allowanceBasis struct {
 	newestGuard offptr.Ptr[offptr.Record]
 	maxBytes    uint64
 }
 
-func (v *view) terms() allowanceTerms {
-	return allowanceTerms{v.domain.Guards.Newest(), v.root.maxBytes.Load()}
+func (v *view) basis() allowanceBasis {
+	return allowanceBasis{v.domain.Guards.Newest(), v.root.maxBytes.Load()}
 }
 
 func (h *Handle) hasAllowance(c *call, size int64) bool {
-	return size <= c.Local.allowance && h.terms() == c.Local.terms
+	return size <= c.Local.allowance && h.basis() == c.Local.basis
 }
 
 // prepareFor makes room for an item that will replace the key's item, and returns how many bytes it
@@ -140,7 +140,7 @@ func (h *Handle) spend(c *call, size int64) {
 	if h.hasAllowance(c, 1) {
 		return
 	}
-	c.Local.terms = h.terms()
+	c.Local.basis = h.basis()
 	c.Local.allowance = h.makeRoom(c, 0, size) - offptr.ObjectGuardSize
 	freeRetired(c.Guard)
 }

@@ -11,10 +11,11 @@ func (t *Typed[K, V]) LoadOrCompute(ctx context.Context, k K, compute func(conte
 	if ok || err != nil {
 		return v, err
 	}
-	return t.awaitOrCompute(ctx, k, compute)
+	return t.AwaitOrCompute(ctx, k, compute)
 }
 
-func (t *Typed[K, V]) awaitOrCompute(ctx context.Context, k K, compute func(context.Context) (V, time.Duration, error)) (V, error) {
+// AwaitOrCompute is LoadOrCompute for a caller that has just missed the key.
+func (t *Typed[K, V]) AwaitOrCompute(ctx context.Context, k K, compute func(context.Context) (V, time.Duration, error)) (V, error) {
 	var v, zero V
 	key, err := t.keys.Encode(&k, new([]byte))
 	if err != nil {

@@ -192,7 +192,7 @@ func (a *Appender) stageChunks(c *offptr.Commit, b *Batch, isOpen bool) (ok bool
 	}
 	last := LogEnd{a.Tail, a.End}
 	for i, at := range b.chunks {
-		a.follow(&last, at)
+		a.placeAfter(&last, at)
 		if i > 0 {
 			last.Tail.Next.StoreRelease(Successor(at))
 		}

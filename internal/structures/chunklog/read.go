@@ -55,7 +55,7 @@ func (o *OpenChunk) Prefetch(pos Position, size shm.Size, s Streak) {
 // A reader that has caught up with a stream would take each cache line from
 // under the appender. So it stays away in proportion to its streak; after a
 // single message, as in request and reply, not at all.
-func (s *Streak) StayAway(arrivals *isync.WaitQueue) (paused bool) {
+func (s *Streak) StayAway(arrivals *isync.WaitQueue) (hasSpun bool) {
 	const awayPerRecord, maxAway = 4, 512 // units of shm.Spin
 	records := int(*s)
 	*s = 0

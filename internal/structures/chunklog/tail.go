@@ -91,7 +91,7 @@ func (a *Appender) link(at offptr.Ptr[Chunk], isOpen bool) bool {
 	if !a.seal(isOpen) {
 		return false
 	}
-	a.follow(&a.LogEnd, at)
+	a.placeAfter(&a.LogEnd, at)
 	if !a.guard.Link(func() bool { return a.Tail.Next.CompareAndSwap(NoSuccessor, Successor(at)) }) {
 		return false
 	}
@@ -100,7 +100,7 @@ func (a *Appender) link(at offptr.Ptr[Chunk], isOpen bool) bool {
 }
 
 // placeAfter completes a new chunk that is to follow a sealed chunk.
-func (a *Appender) follow(sealed *LogEnd, at offptr.Ptr[Chunk]) {
+func (a *Appender) placeAfter(sealed *LogEnd, at offptr.Ptr[Chunk]) {
 	c := at.Deref(a.log.mem)
 	c.prev.StoreRelease(sealed.Tail.At)
 	c.Serial.StoreRelease(sealed.Tail.Serial.Load() + 1)

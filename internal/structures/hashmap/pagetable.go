@@ -152,7 +152,7 @@ func hasDirectory(mem shm.Memory, block offptr.Ptr[offptr.Block]) bool {
 	return shm.At[leaves.Cell](mem, shm.At[directory](mem, block.Offset()).linkAt).Load().Block() == block
 }
 
-// AuditDirectories claims the directories.
+// AuditDirectories accounts for the directories.
 func (t *PageTable) AuditDirectories(mem shm.Memory, a *object.Audit) {
 	auditDirectory(mem, a, &t.single)
 	if d := auditDirectory(mem, a, &t.double); d != nil {
@@ -162,7 +162,7 @@ func (t *PageTable) AuditDirectories(mem shm.Memory, a *object.Audit) {
 	}
 }
 
-// auditDirectory claims and returns the directory that link points to, if any.
+// auditDirectory accounts for and returns the directory that link points to, if any.
 func auditDirectory(mem shm.Memory, a *object.Audit, link *leaves.Cell) *directory {
 	w := link.Load()
 	if w == 0 {
@@ -176,7 +176,7 @@ func auditDirectory(mem shm.Memory, a *object.Audit, link *leaves.Cell) *directo
 	return d
 }
 
-// AuditPage claims a page, and verifies its header.
+// AuditPage accounts for a page, and verifies its header.
 func AuditPage(mem shm.Memory, a *object.Audit, page offptr.Ptr[offptr.Block], size shm.Size, kind leaves.BlockKind, n uint64) {
 	a.NoteLinked(page, size)
 	if h := shm.At[PageHeader](mem, page.Offset()); h.Kind != kind || uint64(h.Number) != n {

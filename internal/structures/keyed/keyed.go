@@ -208,3 +208,18 @@ func (h *Handle) Wrap(err error) error { return h.handle.Wrap(err) }
 
 // Close closes this handle.
 func (h *Handle) Close() error { return h.handle.Close() }
+
+// CheckDecoded takes the result of decoding a value. If a codec or a marshaler has refused the
+// value, it returns that error with the names of the segment and the object. Any other failure is
+// damage.
+func (h *Handle) CheckDecoded(err error) error {
+	if err == nil {
+		return nil
+	}
+	return h.refusal(err)
+}
+
+func (h *Handle) refusal(err error) error {
+	RequireNoDamage(err)
+	return h.Wrap(err)
+}

@@ -50,21 +50,6 @@ func requireDecoded(err error) {
 	}
 }
 
-// CheckDecoded takes the result of decoding a value. If a codec or a marshaler has refused the
-// value, it returns that error with the names of the segment and the object. Any other failure is
-// damage.
-func (h *Handle) CheckDecoded(err error) error {
-	if err == nil {
-		return nil
-	}
-	return h.refusal(err)
-}
-
-func (h *Handle) refusal(err error) error {
-	RequireNoDamage(err)
-	return h.Wrap(err)
-}
-
 // RequireNoDamage abandons the operation unless a failure to decode is the refusal of a codec or a marshaler.
 func RequireNoDamage(decodeErr error) {
 	if !layout.IsUndecodable(decodeErr) {

@@ -337,12 +337,12 @@ func (b *Batch) changedLeaf(inCell []ranked, change *cellChange) (Word, error) {
 		if a.change != storing {
 			continue
 		}
-		w.copyPart(c.With(rest & a.before))
+		w.copySubset(c.With(rest & a.before))
 		rest &^= a.before
 		b.setNext(a)
 		w.add(byte(a.hash), c.next.extent, c.next.value(), a.key)
 	}
-	w.copyPart(c.With(rest))
+	w.copySubset(c.With(rest))
 	return w.word(c.Word.Depth(), block), nil
 }
 

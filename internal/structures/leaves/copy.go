@@ -26,7 +26,7 @@ func (t *Table) blankLeaf(block offptr.Ptr[offptr.Block], size shm.Size) Leaf {
 	if size > 1<<startBits {
 		fault.Corrupt("the entries of a leaf claim %d bytes", size)
 	}
-	return Leaf{(*window)(t.Mem.Part(block.Offset(), size).Base())}
+	return Leaf{(*leafBytes)(t.Mem.Part(block.Offset(), size).Base())}
 }
 
 func (t *Table) beginLeaf(block offptr.Ptr[offptr.Block], count int, size shm.Size) leafWriter {
@@ -35,8 +35,8 @@ func (t *Table) beginLeaf(block offptr.Ptr[offptr.Block], count int, size shm.Si
 	return leafWriter{Leaf: l, next: shm.Offset(headerSize(count))}
 }
 
-// copyPart copies the entries of a subset, a run of consecutive entries at a time.
-func (w *leafWriter) copyPart(p Part) {
+// copySubset copies the entries of a subset, a run of consecutive entries at a time.
+func (w *leafWriter) copySubset(p Subset) {
 	for rest := p.Entries; rest != 0; {
 		first, end := rest.firstRun()
 		w.copyRun(p.Leaf, first, end)
@@ -124,7 +124,7 @@ func (t *Table) largestCopy(l Leaf) shm.Size {
 // must not be empty. If no block of the right size is free, copyLeaf takes a larger block. That
 // block is no larger than the first subset's leaf, unless the copy replaces two leaves or helps to
 // empty a page.
-func (t *Table) copyLeaf(g *offptr.Guard, source offptr.Source, depth int, first, second Part) (Word, error) {
+func (t *Table) copyLeaf(g *offptr.Guard, source offptr.Source, depth int, first, second Subset) (Word, error) {
 	count := first.Entries.Count() + second.Entries.Count()
 	size := headerSize(count) + first.Bytes() + second.Bytes()
 	largest := first.Leaf.size()
@@ -136,19 +136,19 @@ func (t *Table) copyLeaf(g *offptr.Guard, source offptr.Source, depth int, first
 		return 0, err
 	}
 	w := t.beginLeaf(block, count, size)
-	w.copyPart(first)
-	w.copyPart(second)
+	w.copySubset(first)
+	w.copySubset(second)
 	return w.word(depth, block), nil
 }
 
 // copyOwnLeaf is copyLeaf for some of the entries at the cursor's place.
 func (c *Cursor) copyOwnLeaf(g *offptr.Guard, source offptr.Source, entries Mask) (Word, error) {
-	return c.copyLeaf(g, source, c.Word.Depth(), c.With(entries), Part{})
+	return c.copyLeaf(g, source, c.Word.Depth(), c.With(entries), Subset{})
 }
 
 // copyInCommit is copyLeaf for a leaf that a commit links. If the first subset is empty, it returns
 // the word of an empty cell.
-func (t *Table) copyInCommit(c *offptr.Commit, source offptr.Source, depth int, first, second Part) (Word, error) {
+func (t *Table) copyInCommit(c *offptr.Commit, source offptr.Source, depth int, first, second Subset) (Word, error) {
 	if first.Entries == 0 {
 		return emptyWord(c.Guard(), depth), nil
 	}
@@ -167,11 +167,11 @@ func (t *Table) Divide(c *offptr.Commit, source offptr.Source, p *Place, entries
 	if p.Entries != 0 {
 		c.Unlink(p.Word.Block())
 	}
-	lower, err = t.copyInCommit(c, source, depth, p.With(entries), Part{})
+	lower, err = t.copyInCommit(c, source, depth, p.With(entries), Subset{})
 	if err != nil {
 		return 0, 0, err
 	}
-	upper, err = t.copyInCommit(c, source, depth, p.With(p.Entries&^entries), Part{})
+	upper, err = t.copyInCommit(c, source, depth, p.With(p.Entries&^entries), Subset{})
 	return lower, upper, err
 }
 
@@ -187,5 +187,5 @@ func (t *Table) Unite(c *offptr.Commit, source offptr.Source, lower, upper *Plac
 	}
 	c.Unlink(lower.Word.Block())
 	c.Unlink(upper.Word.Block())
-	return t.copyInCommit(c, source, depth, lower.Part, upper.Part)
+	return t.copyInCommit(c, source, depth, lower.Subset, upper.Subset)
 }

@@ -148,7 +148,7 @@ search:
 	}
 }
 
-// KeepCurrent prepares a cursor that a walk has stopped at an entry for deleting that entry. It
+// Hold prepares a cursor that a walk has stopped at an entry for deleting that entry. It
 // copies the key, and protects a large entry.
 func (c *Cursor) Hold(g *offptr.Guard) {
 	c.keyCopy = reuse(c.keyCopy, c.key.Bytes)
@@ -163,4 +163,35 @@ func reuse(buffer, b []byte) []byte {
 		buffer = nil
 	}
 	return append(buffer[:0], b...)
+}
+
+// NextKeyInLeaf returns, in place, the short key that follows the cursor's key in its leaf, or nil.
+func (c *Cursor) NextKeyInLeaf() []byte {
+	later := c.Entries &^ c.Entries.Below(c.entry+1)
+	if later == 0 {
+		return nil
+	}
+	return c.Leaf.key(c.Leaf.extent(later.First()))
+}
+
+// End moves to the least key of an ordered map, with Up, or to the greatest, with DownFromEnd. It
+// returns that key's value, in place, and how many empty cells it has passed.
+func (c *Cursor) End(g *offptr.Guard, d Direction) (value []byte, found bool, passed int) {
+	for {
+		passed = c.Ordered.FindEnd(g, d, &c.Place)
+		if c.Entries == 0 {
+			return nil, false, passed
+		}
+		i := c.Entries.First()
+		if d != Up {
+			i = c.Entries.Last()
+		}
+		key, ok := c.moveTo(g, i)
+		if ok {
+			c.key = Key{Bytes: key}
+			shm.Step(shm.Plain)
+			c.Hold(g)
+			return c.value, true, passed
+		}
+	}
 }

@@ -73,10 +73,7 @@ func (c *Cursor) clearLeaf(g *offptr.Guard) (deleted int, isEmpty bool) {
 			continue
 		}
 		left := c.Entries &^ (1 << rest.First())
-		to := MakeWord(c.Word.Depth(), left, c.Word.Block())
-		if left == 0 {
-			to = emptyWord(g, c.Word.Depth())
-		}
+		to := c.wordWithOnly(g, left)
 		_, _, ok := c.open(g, EntrySlot, &c.Place, e)
 		if !ok || !c.exchange(g, to, 0, c.Leaf.link(e)) {
 			return deleted, false
@@ -90,4 +87,58 @@ func (c *Cursor) clearLeaf(g *offptr.Guard) (deleted int, isEmpty bool) {
 	deleted += c.Entries.Count()
 	c.Entries = 0
 	return deleted, true
+}
+
+// StageDeletion is how a structure that embeds an ordered map takes an entry out, in a commit of
+// its own. It stages the deletion of the entry that the cursor is at, which takes one word and up
+// to two blocks of the commit's room. It allocates nothing, and fails if the cell has changed. The
+// cursor's hazards must stay until the commit has ended.
+func (c *Cursor) StageDeletion(commit *offptr.Commit) (ok bool) {
+	left := c.Entries &^ (1 << c.entry)
+	to := c.wordWithOnly(commit.Guard(), left)
+	if !offptr.Stage(commit, c.Cell, c.Word, to) {
+		return false
+	}
+	if left == 0 {
+		commit.Unlink(c.Word.Block())
+	}
+	if c.large != 0 {
+		commit.Unlink(c.large)
+	}
+	commit.AddKeys(-1)
+	return true
+}
+
+// DeleteBlock is how a cache frees a given block, which need not be protected. It deletes the
+// entries whose values lie in the block, and returns their number. Each step is an ordinary
+// deletion, so the package's argument covers it.
+//
+// It deletes a large entry only if agree returns true. It spares a leaf that names a large entry,
+// since losing that entry could cost far more than the leaf. It gives up if another call replaces
+// the block.
+func (c *Cursor) DeleteBlock(g *offptr.Guard, block offptr.Ptr[offptr.Block], agree func(value []byte) bool) (deleted int) {
+	var kind BlockKind
+	Peek(func() { kind = KindOf(c.Mem, block) })
+	switch {
+	case kind != leafBlock && kind != largeBlock, !c.moveToBlock(g, block, kind):
+	case kind == leafBlock:
+		return c.deleteSmallLeaf(g)
+	case agree(c.value) && c.Delete(g):
+		return 1
+	}
+	return 0
+}
+
+// deleteSmallLeaf empties the cell at the cursor's place, unless its leaf names a large entry.
+func (c *Cursor) deleteSmallLeaf(g *offptr.Guard) (deleted int) {
+	for rest := c.Entries; rest != 0; rest = rest.Rest() {
+		if c.Leaf.extent(rest.First())&isLarge != 0 {
+			return 0
+		}
+	}
+	deleted, _ = c.clearLeaf(g)
+	if deleted > 0 {
+		c.noteDeleted(g, c.KeyOf(c.keyCopy), deleted, 0)
+	}
+	return deleted
 }

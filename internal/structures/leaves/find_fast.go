@@ -35,7 +35,7 @@ func (t *Table) TryFind(g *offptr.Record, cell *Cell, w Word, hash uint64, key [
 	if w.Live() == 0 {
 		return nil, Absent
 	}
-	leaf := Leaf{shm.TryAt[window](t.Mem, w.Block().Offset())}
+	leaf := Leaf{shm.TryAt[leafBytes](t.Mem, w.Block().Offset())}
 	g.SetHazard(FastLeafSlot, w.Block())
 	if cell.Load() != w || leaf.bytes == nil {
 		return nil, Unknown

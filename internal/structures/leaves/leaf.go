@@ -34,11 +34,11 @@ func KindOf(mem shm.Memory, block offptr.Ptr[offptr.Block]) BlockKind {
 //
 // A tag is the low byte of the hash of the entry's key. An entry is its value and then its key,
 // padded to a word. The entries lie end to end, and in an ordered map they are in order.
-type Leaf struct{ bytes *window }
+type Leaf struct{ bytes *leafBytes }
 
 // leafBytes reaches as far as any extent can point, which may be beyond the leaf's block. So
 // reading a leaf takes no further bounds check.
-type window [1<<startBits + 2<<8]byte
+type leafBytes [1<<startBits + 2<<8]byte
 
 const (
 	countAt = kindAt + 1
@@ -93,7 +93,7 @@ func headerSize(count int) shm.Size {
 // leafAt returns a leaf. The caller may read the entries below the leaf's count, and any other
 // entries in live.
 func leafAt(mem shm.Memory, block offptr.Ptr[offptr.Block], live Mask) Leaf {
-	if bytes := shm.TryAt[window](mem, block.Offset()); bytes != nil {
+	if bytes := shm.TryAt[leafBytes](mem, block.Offset()); bytes != nil {
 		return Leaf{bytes}
 	}
 	return lastLeafAt(mem, block.Offset(), live)
@@ -102,7 +102,7 @@ func leafAt(mem shm.Memory, block offptr.Ptr[offptr.Block], live Mask) Leaf {
 // lastLeafAt is for a leaf whose leafBytes would reach beyond the segment. It checks each extent
 // instead.
 func lastLeafAt(mem shm.Memory, at shm.Offset, live Mask) Leaf {
-	l := Leaf{(*window)(mem.Part(at, shm.Size(leastSize)).Base())}
+	l := Leaf{(*leafBytes)(mem.Part(at, shm.Size(leastSize)).Base())}
 	n := max(l.count(), live.Last()+1)
 	if l.count() == 0 {
 		fault.Corrupt("the leaf at %#x has no entries", at)
@@ -173,13 +173,13 @@ func matchEight(tags uint64, tag byte) Mask {
 }
 
 // Subset is some entries of a protected leaf. If it has no entries, there need be no leaf.
-type Part struct {
+type Subset struct {
 	Leaf    Leaf
 	Entries Mask
 }
 
 // Bytes returns the size of the entries, without their tags and extents.
-func (p Part) Bytes() (size shm.Size) {
+func (p Subset) Bytes() (size shm.Size) {
 	for rest := p.Entries; rest != 0; {
 		first, end := rest.firstRun()
 		size += shm.Size(len(p.Leaf.span(first, end)))
@@ -189,7 +189,7 @@ func (p Part) Bytes() (size shm.Size) {
 }
 
 // With returns the subset of the same leaf that has these entries.
-func (p Part) With(entries Mask) Part { return Part{p.Leaf, entries} }
+func (p Subset) With(entries Mask) Subset { return Subset{p.Leaf, entries} }
 
 // span returns the entries from first to before end.
 func (l Leaf) span(first, end int) []byte {
@@ -201,7 +201,7 @@ func (l Leaf) span(first, end int) []byte {
 }
 
 // hasDead reports whether the leaf has entries that are not in the subset.
-func (p Part) hasDead() bool { return p.Entries != 0 && p.Entries.Count() < p.Leaf.count() }
+func (p Subset) hasDead() bool { return p.Entries != 0 && p.Entries.Count() < p.Leaf.count() }
 
 // size returns how many bytes of its block the leaf uses.
 func (l Leaf) size() shm.Size { return shm.Size(l.extent(l.count() - 1).end()) }

@@ -249,9 +249,9 @@ func (c *Cursor) tryPut(g *offptr.Guard, kept Mask, bytes shm.Size) (done bool, 
 		return false, err
 	}
 	w := c.beginLeaf(block, kept.Count()+1, size)
-	w.copyPart(c.With(before))
+	w.copySubset(c.With(before))
 	w.add(c.tag, c.next.extent, c.next.value(), c.key.Bytes)
-	w.copyPart(c.With(kept &^ before))
+	w.copySubset(c.With(kept &^ before))
 	if !c.exchange(g, w.word(c.Word.Depth(), block), c.next.large, c.large) {
 		return false, nil
 	}

@@ -133,49 +133,6 @@ var Recycles = !shm.Simulated
 // index's.
 const EntrySlot = offptr.Slots - 1
 
-// Place is a cell, with the word that the cell had when its leaf and the block that holds the cell
-// were protected.
-type Place struct {
-	Cell *Cell
-	Word Word
-	Part // the live entries
-	// SpareSlot is a slot below EntrySlot that protects neither the cell's block nor the leaf.
-	// Counting the slots below EntrySlot in a circle, the slot after SpareSlot protects the cell's
-	// block.
-	SpareSlot int
-}
-
-func (p *Place) hasChanged(g *offptr.Guard) bool { return offptr.Read(g, p.Cell) != p.Word }
-
-// holder returns the block that holds the cell. If the cell lies in a root, the result is
-// arbitrary.
-func (p *Place) holder(g *offptr.Guard) offptr.Ptr[offptr.Block] {
-	return g.Hazard((p.SpareSlot + 1) % EntrySlot)
-}
-
-// leafChange returns the leaves that the cell would link and unlink, if it got another word. Zero is none.
-func (p *Place) leafChange(to Word) (linked, unlinked offptr.Ptr[offptr.Block]) {
-	if to.Live() != 0 {
-		linked = to.Block()
-	}
-	if p.Entries != 0 {
-		unlinked = p.Word.Block()
-	}
-	if linked == unlinked {
-		return 0, 0
-	}
-	return linked, unlinked
-}
-
-// At makes p the place of a cell whose word Follow has returned.
-func (t *Table) At(p *Place, cell *Cell, w Word, spareSlot int) {
-	p.Cell, p.Word, p.Entries, p.SpareSlot = cell, w, w.Live(), spareSlot
-	if p.Entries != 0 {
-		shm.Step(shm.Plain)
-		p.Leaf = leafAt(t.Mem, w.Block(), p.Entries)
-	}
-}
-
 // OrderOf returns the order of the key of entry i.
 func (t *Table) OrderOf(l Leaf, i int) uint64 {
 	switch e := l.extent(i); {
@@ -197,4 +154,12 @@ func (t *Table) KeyAt(g *offptr.Guard, slot int, p *Place, i int) (key []byte, o
 	}
 	key, _, ok = t.open(g, slot, p, e)
 	return key, ok
+}
+
+// OrderedIndex is what the Index of an ordered map offers in addition.
+type OrderedIndex interface {
+	// FindEnd finds the first cell in a direction that has entries, or an empty cell if no cell has
+	// any. At some instant of the call, that cell had the word in p and all cells before it were
+	// empty. FindEnd returns the number of those empty cells.
+	FindEnd(g *offptr.Guard, d Direction, p *Place) (passed int)
 }

@@ -23,11 +23,11 @@ func (kind) Open(a *object.Attachment, name string, opts object.Options) (object
 
 func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (complete bool) {
 	nodes := &listOf(e).chain
-	claim := func(n chain.Node) { a.NoteLinked(n.At.Block(), nodes.Size(n)) }
+	noteLinked := func(n chain.Node) { a.NoteLinked(n.At.Block(), nodes.Size(n)) }
 	nodes.Walk(reader, nodes.Start, chain.Key{}, func(n chain.Node) bool {
-		claim(n)
+		noteLinked(n)
 		return true
-	}, claim)
+	}, noteLinked)
 	return true
 }
 

@@ -3,7 +3,6 @@ package semaphore
 import (
 	"errors"
 	"fmt"
-	"iter"
 
 	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
@@ -29,18 +28,6 @@ func (kind) Open(a *object.Attachment, name string, _ object.Options) (object.Co
 // permitType is the recorded type. A permit carries nothing, but the tools take an object with no
 // type for an object of a later release.
 var permitType, _ = layout.Flat[struct{}]()
-
-// holders yields the holder of each permit.
-func (r *row) holders(l limit) iter.Seq[peer.ID] {
-	return func(yield func(peer.ID) bool) {
-		check := holderCheck{peers: r.entry.Env().Peers}
-		for index := range l.span() {
-			if id := r.at(index).Load(); check.holds(id) && !yield(id) {
-				return
-			}
-		}
-	}
-}
 
 func (kind) Count(e object.Entry, _ *offptr.Guard) object.Counts {
 	r := rowOf(e)

@@ -34,7 +34,7 @@ type Semaphore struct {
 type Permit struct {
 	semaphore *Semaphore
 	index     int32 // in the row
-	place     int32 // in the handle's list, or notHeld
+	heldAt    int32 // in the handle's list, or notHeld
 }
 
 const notHeld = -1
@@ -115,7 +115,7 @@ func (s *Semaphore) take(askKernel bool) *Permit {
 		return nil
 	}
 	shm.RaceAcquire(s.row.entry.At.Offset())
-	p := &Permit{semaphore: s, index: int32(index), place: int32(len(s.held))}
+	p := &Permit{semaphore: s, index: int32(index), heldAt: int32(len(s.held))}
 	s.held = append(s.held, p)
 	return p
 }
@@ -203,7 +203,7 @@ func (p *Permit) Release() error {
 	}
 	s, wasHeld := p.semaphore, false
 	err := s.do(func() {
-		wasHeld = p.place != notHeld
+		wasHeld = p.heldAt != notHeld
 		if wasHeld {
 			s.release(p)
 		}
@@ -216,11 +216,11 @@ func (p *Permit) Release() error {
 
 func (s *Semaphore) release(p *Permit) {
 	last := len(s.held) - 1
-	s.held[p.place] = s.held[last]
-	s.held[p.place].place = p.place
+	s.held[p.heldAt] = s.held[last]
+	s.held[p.heldAt].heldAt = p.heldAt
 	s.held[last] = nil
 	s.held = s.held[:last]
-	p.place = notHeld
+	p.heldAt = notHeld
 	shm.RaceRelease(s.row.entry.At.Offset())
 	s.row.release(int(p.index))
 }

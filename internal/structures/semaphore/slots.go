@@ -3,6 +3,7 @@ package semaphore
 // The steps of doc.go's argument: finding, taking and clearing a slot, and changing the limit.
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/casement/casement/internal/segment/peer"
@@ -133,6 +134,18 @@ func (r *row) setPermits(n int) {
 		if r.root.limit.CompareAndSwap(l, makeLimit(n, max(n, l.span()), l.generation()+1)) {
 			r.root.released.Notify()
 			return
+		}
+	}
+}
+
+// holders yields the holder of each permit.
+func (r *row) holders(l limit) iter.Seq[peer.ID] {
+	return func(yield func(peer.ID) bool) {
+		check := holderCheck{peers: r.entry.Env().Peers}
+		for index := range l.span() {
+			if id := r.at(index).Load(); check.holds(id) && !yield(id) {
+				return
+			}
 		}
 	}
 }

@@ -60,7 +60,7 @@ func (x *index) countSiblings(p *path, limit *leaves.Bound) (keys, next int) {
 	if end > 0 && limit.Direction == leaves.Down {
 		end = x.childFor(p.parent, limit.Bytes, true)
 	}
-	for next = p.position + 1; next < end; next++ {
+	for next = p.childIndex + 1; next < end; next++ {
 		w := x.cell(p.parent, next).Load()
 		if w.IsStaged() {
 			break

@@ -13,13 +13,13 @@ import (
 	"github.com/casement/casement/internal/structures/leaves"
 )
 
-// pass sums up the cells from one end to the first leaf.
-type pass struct {
+// passSummary sums up one pass over the cells, from one end to the first leaf.
+type passSummary struct {
 	empty  int
 	digest uint64 // of the words, whose stamps are random
 }
 
-func (s *pass) add(w leaves.Word) {
+func (s *passSummary) add(w leaves.Word) {
 	high, low := bits.Mul64(s.digest^uint64(w), 0x9e3779b97f4a7c15)
 	s.digest = high ^ low
 	if w.Live() == 0 {
@@ -40,9 +40,9 @@ func (x *index) FindEnd(g *offptr.Guard, d leaves.Direction, place *leaves.Place
 
 // passEmptyCells moves a path on from the empty cell at one end. It repeats only when another call has changed a cell.
 func (x *index) passEmptyCells(g *offptr.Guard, d leaves.Direction, p *path) (passed int) {
-	start := p.position
-	inFirstNode := func() (s pass, ok bool) {
-		p.position = start
+	start := p.childIndex
+	inFirstNode := func() (s passSummary, ok bool) {
+		p.childIndex = start
 		ok = x.passSiblings(g, d, p, &s) && p.word.Live() != 0
 		return s, ok
 	}
@@ -66,26 +66,26 @@ func (x *index) passEmptyCells(g *offptr.Guard, d leaves.Direction, p *path) (pa
 
 // passSiblings moves a path on to the first leaf that has entries, or else to the parent's last
 // leaf. It fails if the parent has been replaced.
-func (x *index) passSiblings(g *offptr.Guard, d leaves.Direction, p *path, s *pass) (ok bool) {
+func (x *index) passSiblings(g *offptr.Guard, d leaves.Direction, p *path, s *passSummary) (ok bool) {
 	step, last := 1, p.parent.count-1
 	if d != leaves.Up {
 		step, last = -1, 0
 	}
-	for ; ; p.position += step {
-		p.cell = x.cell(p.parent, p.position)
+	for ; ; p.childIndex += step {
+		p.cell = x.cell(p.parent, p.childIndex)
 		p.word = leaves.FollowAgain(g, p.slot, p.cell)
 		if p.word == leaves.Gone {
 			return false
 		}
 		s.add(p.word)
-		if p.word.Live() != 0 || p.position == last {
+		if p.word.Live() != 0 || p.childIndex == last {
 			return true
 		}
 	}
 }
 
 // passNodes makes one pass from an end, through as many nodes as it takes.
-func (x *index) passNodes(g *offptr.Guard, d leaves.Direction, p *path) (s pass) {
+func (x *index) passNodes(g *offptr.Guard, d leaves.Direction, p *path) (s passSummary) {
 	from, beyond := leaves.Bound{Direction: d}, leaves.Bound{}
 	for {
 		fence := fenceSearch{beyond: &beyond, height: leafHeight + 1}
@@ -121,4 +121,31 @@ func (x *index) mergeEnd(g *offptr.Guard, d leaves.Direction, effort offptr.Effo
 		from, beyond = beyond, from // a node's last cell stays if the neighbouring node has too many children for a merge
 	}
 	return true
+}
+
+// moveToEnd is leaves.Cursor.End. If that end has more empty cells than a drain leaves, every such
+// call would be slow, so moveToEnd merges the cells first.
+func (x *index) moveToEnd(c *leaves.Cursor, g *offptr.Guard, d leaves.Direction) (value []byte, found bool) {
+	const (
+		worthCompacting = drainedAtOnce + 3 // so many empty cells are left only where there was no memory for a merge
+		callsPerAttempt = 128               // an attempt that fails is slow
+	)
+	value, found, passed := c.End(g, d)
+	if passed == 0 || found && passed < drainedAtOnce {
+		c.Countdown = 0
+		return value, found
+	}
+	c.Countdown--
+	if c.Countdown > 0 {
+		return value, found
+	}
+	effort := offptr.Try
+	if passed >= worthCompacting {
+		effort = offptr.Reclaim
+	}
+	if !x.mergeEnd(g, d, effort) {
+		c.Countdown = callsPerAttempt
+	}
+	value, found, _ = c.End(g, d)
+	return value, found
 }

@@ -34,7 +34,7 @@ func (x *index) Deleted(c *leaves.Cursor, g *offptr.Guard, k leaves.Key, deleted
 func (x *index) hasDrainedEnough(g *offptr.Guard, k leaves.Key) bool {
 	var p path
 	x.descend(g, &leaves.Bound{Key: k}, leafHeight, &p, nil)
-	return p.position+1 >= min(drainedAtOnce, p.parent.count)
+	return p.childIndex+1 >= min(drainedAtOnce, p.parent.count)
 }
 
 // mergeAround merges the sparse children on the way to a bound, from the leaf up. It leaves the
@@ -78,20 +78,20 @@ func (x *index) mergeIfSparse(g *offptr.Guard, p *path, source offptr.Source) (d
 	if isLeaf && p.word.Live().Count() > sparseEntries || !isLeaf && x.nodeAt(p.word.Block()).count > sparseChildren {
 		return false, nil
 	}
-	for _, position := range [...]int{p.position - 1, p.position + 1} {
-		if position < 0 || position == p.parent.count || done || err != nil {
+	for _, child := range [...]int{p.childIndex - 1, p.childIndex + 1} {
+		if child < 0 || child == p.parent.count || done || err != nil {
 			continue
 		}
-		neighbour := leaves.Follow(g, leaves.EntrySlot, x.cell(p.parent, position))
+		neighbour := leaves.Follow(g, leaves.EntrySlot, x.cell(p.parent, child))
 		if neighbour == leaves.Gone {
 			break
 		}
 		if neighbour.Depth() != p.word.Depth() {
 			fault.Corrupt("the node at %#x has a child of the wrong height", p.parent.at)
 		}
-		r := reshaping{source: source, path: *p, first: p.position, old: two(p.word, neighbour)}
-		if position < p.position {
-			r.first, r.old.at[0], r.old.at[1] = position, neighbour, p.word
+		r := reshaping{source: source, path: *p, first: p.childIndex, old: two(p.word, neighbour)}
+		if child < p.childIndex {
+			r.first, r.old.at[0], r.old.at[1] = child, neighbour, p.word
 		}
 		if isLeaf {
 			done, err = x.mergeLeaves(g, &r, mergedEntries)
@@ -108,7 +108,7 @@ func isEmptyLeaf(w leaves.Word) bool { return w.Depth() == leafHeight && w.Live(
 // neighbour.
 func (x *index) mergeEmptyLeaves(g *offptr.Guard, p *path, source offptr.Source) (done bool, err error) {
 	isEmpty := func(i int) bool { return isEmptyLeaf(offptr.Read(g, x.cell(p.parent, i))) }
-	first, last := p.position, p.position
+	first, last := p.childIndex, p.childIndex
 	for first > 0 && isEmpty(first-1) {
 		first--
 	}
@@ -195,14 +195,14 @@ func (x *index) Shrink(g *offptr.Guard, from *leaves.Bound, cells int) (more boo
 func (x *index) packLeaf(g *offptr.Guard, at *leaves.Bound) {
 	var p path
 	x.descend(g, at, leafHeight, &p, nil)
-	if p.position == 0 {
+	if p.childIndex == 0 {
 		return
 	}
-	before := leaves.Follow(g, leaves.EntrySlot, x.cell(p.parent, p.position-1))
+	before := leaves.Follow(g, leaves.EntrySlot, x.cell(p.parent, p.childIndex-1))
 	if before.Depth() != leafHeight {
 		return
 	}
-	r := reshaping{path: p, first: p.position - 1, old: two(before, p.word)}
+	r := reshaping{path: p, first: p.childIndex - 1, old: two(before, p.word)}
 	if done, _ := x.mergeLeaves(g, &r, leafEntries-shm.Normal); done {
 		g.Finish()
 		g.Scan() // the next merge may need the blocks that this merge has freed

@@ -16,7 +16,7 @@ type path struct {
 	slot int // the slot that protects the child
 
 	parent     node // none if the cell is the root's
-	position   int  // of the child in its parent
+	childIndex int  // of the child in its parent
 	parentCell *leaves.Cell
 	parentWord leaves.Word
 }
@@ -60,17 +60,17 @@ func (x *index) tryDescend(g *offptr.Guard, from *leaves.Bound, height int, p *p
 			x.Mem.Prefetch(w.Block().Offset(), nodeHeaderSize+2*fanout*shm.WordSize)
 		}
 		n := x.nodeAt(w.Block())
-		position := 0
+		child := 0
 		if from.Direction == leaves.DownFromEnd {
-			position = n.count - 1
+			child = n.count - 1
 		} else if len(from.Bytes) > 0 {
-			position = x.childFor(n, from.Bytes, from.Direction == leaves.Down)
+			child = x.childFor(n, from.Bytes, from.Direction == leaves.Down)
 		}
 		if fence != nil && w.Depth() > fence.height {
-			x.noteFence(fence, n, position, from)
+			x.noteFence(fence, n, child, from)
 		}
-		p.parent, p.position, p.parentCell, p.parentWord = n, position, p.cell, w
-		p.cell, p.slot = x.cell(n, position), nextSlot(p.slot)
+		p.parent, p.childIndex, p.parentCell, p.parentWord = n, child, p.cell, w
+		p.cell, p.slot = x.cell(n, child), nextSlot(p.slot)
 		p.word = leaves.Follow(g, p.slot, p.cell)
 		if p.word != leaves.Gone && p.word.Depth() != w.Depth()-1 {
 			fault.Corrupt("the node at %#x has a child of the wrong height", n.at)
@@ -81,14 +81,14 @@ func (x *index) tryDescend(g *offptr.Guard, from *leaves.Bound, height int, p *p
 
 // noteFence notes the fence that a walk meets when it leaves a child, unless the walk then leaves
 // the whole node, whose parent has that fence.
-func (x *index) noteFence(f *fenceSearch, n node, position int, from *leaves.Bound) {
+func (x *index) noteFence(f *fenceSearch, n node, child int, from *leaves.Bound) {
 	if from.Direction == leaves.Up {
-		position++
+		child++
 	}
-	if position == 0 || position == n.count {
+	if child == 0 || child == n.count {
 		return
 	}
-	fence := x.fence(n, position)
+	fence := x.fence(n, child)
 	requireProgress(from, fence, n)
 	f.beyond.SetFence(leaves.Key{Bytes: fence}, from.Direction)
 	f.found = true
@@ -133,9 +133,9 @@ func (x *index) Seek(g *offptr.Guard, from *leaves.Bound, p *leaves.Place, beyon
 
 // prefetchSibling fetches the leaf that a walk visits next.
 func (x *index) prefetchSibling(p *path, d leaves.Direction) {
-	next := p.position + 1
+	next := p.childIndex + 1
 	if d != leaves.Up {
-		next = p.position - 1
+		next = p.childIndex - 1
 	}
 	if next >= 0 && next < p.parent.count && !shm.Simulated {
 		x.Mem.Prefetch(x.cell(p.parent, next).Load().Block().Offset(), 7*shm.CacheLine)

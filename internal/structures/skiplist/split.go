@@ -57,7 +57,7 @@ func (x *index) split(g *offptr.Guard, k leaves.Key, fence []byte, effort offptr
 	if height == leaves.MaxDepth {
 		fault.Corrupt("the tree is impossibly high")
 	}
-	r := reshaping{source: leaves.Growth(effort), path: p, first: p.position, old: one(p.word)}
+	r := reshaping{source: leaves.Growth(effort), path: p, first: p.childIndex, old: one(p.word)}
 	if height == leafHeight {
 		return x.splitLeaf(g, &r, k.Bytes, fence, failures)
 	}
@@ -78,8 +78,8 @@ func (x *index) splitLeaf(g *offptr.Guard, r *reshaping, key, fence []byte, fail
 	var ok bool
 	switch parent := r.path.parent; {
 	case fence == nil && x.IsFull(p.Entries.Count(), p.Bytes()):
-		staying, fence, ok = x.chooseFence(g, &p, key, r.path.position >= parent.count-1)
-	case fence != nil && (parent.count == 0 || bytes.Compare(x.fence(parent, r.path.position), fence) < 0):
+		staying, fence, ok = x.chooseFence(g, &p, key, r.path.childIndex >= parent.count-1)
+	case fence != nil && (parent.count == 0 || bytes.Compare(x.fence(parent, r.path.childIndex), fence) < 0):
 		staying, ok = x.EntriesBelow(g, leaves.EntrySlot, &p, fence)
 	}
 	if !ok {

@@ -2,7 +2,6 @@ package skiplist
 
 import (
 	"github.com/casement/casement/internal/object"
-	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/keyed"
 	"github.com/casement/casement/internal/structures/leaves"
@@ -44,32 +43,6 @@ func (t *Typed[K, V]) entryAtEnd(c *keyed.Call, d leaves.Direction) (e Entry[K, 
 	}
 	e.Key, e.OK = k, true
 	return e, nil
-}
-
-// moveToEnd is leaves.Cursor.End. If that end has more empty cells than a drain leaves, every such
-// call would be slow, so moveToEnd merges the cells first.
-func (x *index) moveToEnd(c *leaves.Cursor, g *offptr.Guard, d leaves.Direction) (value []byte, found bool) {
-	const (
-		worthCompacting = drainedAtOnce + 3 // so many empty cells are left only where there was no memory for a merge
-		callsPerAttempt = 128               // an attempt that fails is slow
-	)
-	value, found, passed := c.End(g, d)
-	if passed == 0 || found && passed < drainedAtOnce {
-		c.Countdown = 0
-		return value, found
-	}
-	if c.Countdown--; c.Countdown > 0 {
-		return value, found
-	}
-	effort := offptr.Try
-	if passed >= worthCompacting {
-		effort = offptr.Reclaim
-	}
-	if !x.mergeEnd(g, d, effort) {
-		c.Countdown = callsPerAttempt
-	}
-	value, found, _ = c.End(g, d)
-	return value, found
 }
 
 // End returns the least key, with leaves.Up, or the greatest, with leaves.DownFromEnd.

@@ -23,7 +23,7 @@ type root struct {
 }
 
 // namedPosition is the value of a node whose key is a subscriber's name.
-type position struct {
+type namedPosition struct {
 	owner shm.Word[peer.ID] // zero, a peer, or forgotten; anyone may take it by CAS from zero or from the dead
 	next  shm.Counter       // the number of the first message that is not done; only the owner writes or stages it
 }

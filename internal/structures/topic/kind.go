@@ -88,7 +88,7 @@ func (kind) Audit(a *object.Audit, e object.Entry, reader *offptr.Guard) (comple
 	v := viewOf(e)
 	v.Audit(a, func(visit chunklog.Visitor) { v.walk(reader, checkingTotals(reader, visit)) })
 	furthest := v.auditPositions(a, reader)
-	if end, _ := v.end(reader, pass); furthest > end {
+	if end, _ := v.end(reader, skipReserved); furthest > end {
 		fault.Corrupt("it has a position at message %d, and only %d have been published", furthest, end)
 	}
 	return true
@@ -104,7 +104,7 @@ func checkingTotals(reader *offptr.Guard, visit chunklog.Visitor) chunklog.Visit
 			fault.Corrupt("the chunk at %#x has the wrong totals", o.At)
 		}
 		if h == chunklog.SealHeader && o.Successor(reader).IsChunk() { // so each of its records is published or cancelled
-			expected, expectedIn = totalsThrough(reader, o, pass), o.Serial.Load()+1
+			expected, expectedIn = totalsThrough(reader, o, skipReserved), o.Serial.Load()+1
 		}
 		return visit(o, c, h)
 	}
@@ -114,14 +114,14 @@ func checkingTotals(reader *offptr.Guard, visit chunklog.Visitor) chunklog.Visit
 // number that the topic has stored.
 func (v *view) auditPositions(a *object.Audit, reader *offptr.Guard) (furthest uint64) {
 	furthest = v.root.cleared.Load()
-	claim := func(n chain.Node) { a.NoteLinked(n.At.Block(), v.positions.Size(n)) }
+	noteLinked := func(n chain.Node) { a.NoteLinked(n.At.Block(), v.positions.Size(n)) }
 	v.positions.Walk(reader, v.positions.Start, chain.Key{}, func(n chain.Node) bool {
-		claim(n)
+		noteLinked(n)
 		if k := v.positions.Key(n); k.Order != keyOf(k.Bytes).Order {
 			fault.Corrupt("the name at %#x does not match its hash", n.At)
 		}
 		furthest = max(furthest, offptr.Read(reader, &v.positionOf(n).next))
 		return true
-	}, claim)
+	}, noteLinked)
 	return furthest
 }

@@ -34,12 +34,12 @@ import (
 // keyOf returns a key whose order is odd, which tells the node from a chunk.
 func keyOf(name []byte) chain.Key { return chain.Key{Order: xxhash.Sum64(name) | 1, Bytes: name} }
 
-func (v *view) positionOf(n chain.Node) *position {
+func (v *view) positionOf(n chain.Node) *namedPosition {
 	at, size := v.positions.ValueExtent(n)
-	if size != shm.SizeOf[position]() {
+	if size != shm.SizeOf[namedPosition]() {
 		fault.Corrupt("the position at %#x has %d bytes", n.At, size)
 	}
-	return shm.At[position](v.positions.Mem, at)
+	return shm.At[namedPosition](v.positions.Mem, at)
 }
 
 // withName runs f on the key of a subscriber's name, and adds the name to its error.
@@ -90,7 +90,7 @@ func (c *call) takeOrAdd(k chain.Key, start uint64) (chain.Node, error) {
 		if place.Found {
 			return place.Node, nil
 		}
-		n, err := c.positions.New(c.guard, k, shm.SizeOf[position]())
+		n, err := c.positions.New(c.guard, k, shm.SizeOf[namedPosition]())
 		if err != nil {
 			return chain.Node{}, err
 		}

@@ -62,7 +62,7 @@ func (c *call) appendOrDrop(size shm.Size, appendMessage func(*call) error) erro
 		if s.isFinal || !errors.Is(err, fault.ErrNoSpace) {
 			return err
 		}
-		if err := c.relieve(&s, size); err != nil {
+		if err := c.dropForShortage(&s, size); err != nil {
 			return err
 		}
 	}
@@ -78,7 +78,7 @@ type shortage struct {
 
 // dropForShortage drops old messages, to make room for new messages of this size. It drops twice as
 // many bytes each time, since a failing allocation is slow.
-func (c *call) relieve(s *shortage, size shm.Size) error {
+func (c *call) dropForShortage(s *shortage, size shm.Size) error {
 	h := c.handle.Domain.Heap
 	if err := chunklog.RequireFit(size, h.HighCapacity()); err != nil { // dropping would be in vain
 		return err
@@ -98,7 +98,7 @@ func (c *call) AllocChunk(_, size, least shm.Size) (offptr.Ptr[chunklog.Chunk], 
 
 // BeforeLink implements chunklog.Policy.
 func (c *call) BeforeLink(sealed *chunklog.OpenChunk, next *chunklog.Chunk) {
-	t := totalsThrough(c.guard, sealed, settle)
+	t := totalsThrough(c.guard, sealed, cancelReserved)
 	next.MessagesBefore.StoreRelease(t.messages)
 	next.BytesBefore.StoreRelease(t.bytes)
 }

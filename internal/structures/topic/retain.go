@@ -71,7 +71,7 @@ func (c *call) dropUnretained() {
 // dropForRoom drops the wanted bytes, but not the latest message, and returns how many it has dropped.
 func (c *call) dropForRoom(wanted shm.Size) shm.Size {
 	c.forgetChunks()
-	end, _ := c.end(c.guard, pass)
+	end, _ := c.end(c.guard, skipReserved)
 	dropped := c.dropWhile(func(next totals, dropped shm.Size) bool { return dropped < wanted && next.messages < end })
 	c.guard.Scan()
 	return dropped
@@ -81,7 +81,7 @@ func (c *call) dropForRoom(wanted shm.Size) shm.Size {
 // that chunk.
 func (t *Topic) Clear() error {
 	return t.do(func(c *call) error {
-		end, _ := t.end(c.guard, settle)
+		end, _ := t.end(c.guard, cancelReserved)
 		t.root.cleared.Raise(end)
 		c.dropWhile(func(next totals, _ shm.Size) bool { return next.messages <= end })
 		c.guard.Scan()

@@ -34,7 +34,7 @@ type Subscription struct {
 	life     context.Context // ends when the subscription is closed, and so wakes a waiting Next
 	endLife  context.CancelFunc
 
-	position   *position                // nil unless it has a name; without a name the fields below are unused
+	position   *namedPosition           // nil unless it has a name; without a name the fields below are unused
 	node       offptr.Ptr[chain.Header] // in which the position lies
 	mu         sync.Mutex               // keeps Close from giving up the position while the position is being stored or staged
 	done       uint64                   // the position's number; it is below wanted while a message is in hand
@@ -78,10 +78,10 @@ func (t *Topic) Subscribe(from Start) (s *Subscription, err error) {
 func (c *call) numberAt(from Start) (uint64, error) {
 	switch from {
 	case Upcoming:
-		end, _ := c.end(c.guard, settle)
+		end, _ := c.end(c.guard, cancelReserved)
 		return end, nil
 	case Latest:
-		end, _ := c.end(c.guard, settle)
+		end, _ := c.end(c.guard, cancelReserved)
 		return max(end-min(end, 1), c.oldest(c.guard)), nil
 	case Oldest:
 		return c.oldest(c.guard), nil

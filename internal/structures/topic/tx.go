@@ -128,7 +128,7 @@ func (p *part) Prepare() error {
 	c.followRetention()
 	for p.batch.Len() > 0 && !p.shortage.isFinal && (p.mustDrop || !p.hasRoomForRecord()) {
 		p.mustDrop = false
-		if err := c.relieve(&p.shortage, p.batch.Size()-shm.WordSize); err != nil {
+		if err := c.dropForShortage(&p.shortage, p.batch.Size()-shm.WordSize); err != nil {
 			return c.Wrap(err)
 		}
 	}

@@ -43,8 +43,8 @@ func totalsBefore(o *chunklog.OpenChunk) totals {
 type onReserved bool
 
 const (
-	pass   onReserved = false // the count may then fall short by the calls in flight
-	settle onReserved = true  // cancel the record if it is in the way, so that the count is final
+	skipReserved   onReserved = false // the count may then fall short by the calls in flight
+	cancelReserved onReserved = true  // cancel the record if it is in the way, so that the count is final
 )
 
 // totalsThrough counts to the end of a chunk.
@@ -58,7 +58,7 @@ func totalsThrough(g *offptr.Guard, o *chunklog.OpenChunk, reserved onReserved) 
 			t.bytes += uint64(max(h.Size()+o.Solo, leastCharge))
 		case h == chunklog.VacantHeader || h == chunklog.SealHeader:
 			return t
-		case h.Phase() == chunklog.Reserved && reserved == settle:
+		case h.Phase() == chunklog.Reserved && reserved == cancelReserved:
 			if !o.CancelIfInTheWay(c, h) {
 				return t
 			}
@@ -87,7 +87,7 @@ func (v *view) oldest(g *offptr.Guard) uint64 {
 // extent returns the numbers between which the messages are kept.
 func (v *view) extent(g *offptr.Guard) (oldest, end uint64, isClosed bool) {
 	oldest = v.oldest(g)
-	end, isClosed = v.end(g, pass)
+	end, isClosed = v.end(g, skipReserved)
 	return min(oldest, end), end, isClosed
 }
 

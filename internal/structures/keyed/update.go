@@ -1,8 +1,8 @@
 package keyed
 
 // Update and Range (range.go) run a user's callback, which may make calls of its own. In a full segment
-// there may be no guard for those. So the callback runs during an offer, in which its caller's
-// per-call context may be taken away. The caller then gets another, and finds its place again.
+// there may be no guard for those calls. So the callback runs during an offer, in which its caller's
+// per-call context may be taken away. The caller then gets another context, and finds its place again.
 
 import (
 	"bytes"
