@@ -66,6 +66,8 @@ var typeScenarios = []scenario{
 		batch := make([]word, 2)
 		n, err := q.PopBatch(r.ctx, batch)
 		is(err, codec.ErrDecode)
+		undecoded, _ := errors.AsType[*codec.DecodeError](err)
+		equal(undecoded != nil && string(undecoded.Data) == "\x00", true) // the length of the empty word
 		equal([]any{n, *batch[0].text}, []any{1, "good"})
 		is(failure(q.Receive(r.ctx)), codec.ErrDecode)
 		equal(must(q.Len()), 2)

@@ -60,7 +60,8 @@ func (q *Queue[T]) Add(ctx context.Context, wait bool, vs []T) (int, error) {
 	return n, q.Wrap(cmp.Or(r.End(), err, refusal))
 }
 
-// appendMessages appends vs up to the first that cannot be encoded, and returns how many.
+// appendMessages appends vs up to the first message that cannot be encoded, and returns how many it
+// has appended.
 func (q *Queue[T]) appendMessages(w message.Writer, vs []T) (_ message.Writer, n int, err error) {
 	if q.Encoder.IsFlat() {
 		width := q.Encoder.Type().Width()
@@ -79,14 +80,15 @@ func (q *Queue[T]) appendMessages(w message.Writer, vs []T) (_ message.Writer, n
 	return w, len(vs), nil
 }
 
-// Take pops at least one message, unless it fails. It leaves out those that it cannot decode.
+// Take pops at least one message, unless it fails. It leaves out each message that it cannot
+// decode, and returns a *codec.DecodeError for that message.
 func (q *Queue[T]) Take(ctx context.Context, wait bool, into []T) (n int, err error) {
 	reply, err := q.call(ctx, q.begin(opPop).Bool(wait).Int(int64(len(into))))
 	if err != nil {
 		return 0, err
 	}
 	r := message.Read(reply)
-	var failure error
+	var failures []error
 	for r.More() {
 		next := readBatch(r)
 		if next.count > len(into)-n {
@@ -94,14 +96,15 @@ func (q *Queue[T]) Take(ctx context.Context, wait bool, into []T) (n int, err er
 		}
 		for i := range next.count {
 			each := len(next.data) / next.count
-			if err := q.Encoder.Decode(next.data[i*each:][:each], &into[n]); err != nil {
-				failure = cmp.Or(failure, DecodeFailure(err))
+			encoded := next.data[i*each:][:each]
+			if err := q.Encoder.Decode(encoded, &into[n]); err != nil {
+				failures = append(failures, layout.MessageError(encoded, err))
 				continue
 			}
 			n++
 		}
 	}
-	return n, q.Wrap(cmp.Or(r.End(), failure))
+	return n, q.Wrap(cmp.Or(r.End(), errors.Join(failures...)))
 }
 
 // Delivery is a message that the agent holds for this rank.
@@ -137,13 +140,13 @@ func (q *Queue[T]) CloseSend() error {
 // Value returns the message.
 func (d *Delivery[T]) Value() T { return d.value }
 
-// Attempts returns how often it has been delivered.
+// Attempts returns how often the message has been delivered.
 func (d *Delivery[T]) Attempts() int { return d.attempts }
 
-// Ack removes it from the queue.
+// Ack removes the message from the queue.
 func (d *Delivery[T]) Ack() error { return d.settle(true) }
 
-// Nack gives it back.
+// Nack gives the message back.
 func (d *Delivery[T]) Nack() error { return d.settle(false) }
 
 func (d *Delivery[T]) settle(ack bool) error {
