@@ -58,6 +58,15 @@ func (w *Window) err() error {
 	return context.Cause(w.life)
 }
 
+// wrap adds the window and the call to an error.
+func (w *Window) wrap(call string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("window %d: %s: %w", w.id, call, err)
+}
+
+// fail is wrap for a call on one rank.
 func (w *Window) fail(call string, rank int, err error) error {
 	if err == nil {
 		return nil
@@ -150,11 +159,4 @@ func (w *Window) Free(ctx context.Context) error {
 		return struct{}{}, err
 	})
 	return w.wrap("Free", err)
-}
-
-func (w *Window) wrap(call string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("window %d: %s: %w", w.id, call, err)
 }

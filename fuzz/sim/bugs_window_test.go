@@ -25,7 +25,7 @@ func init() {
 		},
 		{
 			name: "reader-does-not-look-again", file: pkg + "/lock.go",
-			old: "if c.writer.Load()&claimant != 0 {\n\t\t\tc.dropReader",
+			old: "if c.writer.Load()&ownerBits != 0 {\n\t\t\tc.dropReader",
 			new: "if false {\n\t\t\tc.dropReader",
 			pkg: pkg, test: "Preempt/lock/w-r",
 		},

@@ -14,8 +14,8 @@ import (
 	"github.com/casement/casement/window/internal/transport"
 )
 
-// A rank flushes of its own accord at this much data in flight, so that a server
-// that lags is not swamped. Each request counts for at least requestCost.
+// A rank flushes of its own accord once it has maxInFlight bytes in flight to a server, so that a
+// server that lags is not swamped. Each request counts for at least requestCost.
 const maxInFlight, requestCost = 8 << 20, 4 << 10
 
 // Client makes one rank's requests.
@@ -28,8 +28,8 @@ type Client struct {
 	holding  map[int]bool      // the servers at which we may hold a lock or a handle
 }
 
-// inFlight counts the bytes of one-way requests to a server: those sent, and those
-// that a flush has confirmed.
+// inFlight counts the bytes of one-way requests to a server: the bytes sent, and the bytes that a
+// flush has confirmed.
 type inFlight struct{ sent, flushed int64 }
 
 // NewClient returns a client that uses e.

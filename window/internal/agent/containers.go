@@ -121,9 +121,9 @@ func (h *Handle) call(ctx context.Context, w message.Writer) ([]byte, error) {
 // callNoWait is call for a request that cannot wait.
 func (h *Handle) callNoWait(w message.Writer) ([]byte, error) { return h.call(context.Background(), w) }
 
-// Wrap says where an error arose, unless it is one that comes bare.
+// Wrap says where an error arose, unless callers compare the error with ==.
 func (h *Handle) Wrap(err error) error {
-	if errors.Is(err, context.Canceled) && h.life.Err() != nil { // by our own Disconnect
+	if errors.Is(err, context.Canceled) && h.life.Err() != nil { // our own Disconnect has cancelled the request
 		err = fault.ErrClosed
 	}
 	if fault.IsBare(err) {

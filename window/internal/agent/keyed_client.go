@@ -30,8 +30,8 @@ func (t *Keyed[K, V]) callWithKey(o op, k K, rest message.Writer) (done bool, e 
 	return o == opChange && r.Bool(), readEntry(r), t.Wrap(r.End())
 }
 
-// change gives k the value v, or deletes it if v is nil. If expected is not nil,
-// it does so only if that is what k has.
+// change gives k the value v, or deletes it if v is nil. If expected is not nil, it does so only if
+// k has the expected entry.
 func (t *Keyed[K, V]) change(k K, expected *entry, v *V, wantFormer bool) (done bool, former entry, err error) {
 	w := cmp.Or(expected, new(entry)).write(smallBuffer().Bool(expected != nil)).Bool(v != nil)
 	if v != nil {
@@ -65,7 +65,7 @@ func (t *Keyed[K, V]) Store(k K, v V) error {
 	return err
 }
 
-// LoadOrStore returns the value of k, which it sets if there is none.
+// LoadOrStore returns the value of k, and stores v if k has no value.
 func (t *Keyed[K, V]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
 	done, former, err := t.change(k, new(entry), &v, false)
 	if done && err == nil {
@@ -83,7 +83,8 @@ func (t *Keyed[K, V]) LoadAndDelete(k K) (v V, loaded bool, err error) {
 	return t.decode(former, err)
 }
 
-// deleteIfDecoded is LoadAndDelete for values that a marshaler may refuse, which must then stay.
+// deleteIfDecoded is LoadAndDelete for values that a marshaler may refuse. A refused value must
+// stay in the container.
 func (t *Keyed[K, V]) deleteIfDecoded(k K) (v V, loaded bool, err error) {
 	_, err = t.Update(k, func(old V, found bool) (V, hashmap.Op) {
 		v, loaded = old, found
@@ -96,8 +97,8 @@ func (t *Keyed[K, V]) deleteIfDecoded(k K) (v V, loaded bool, err error) {
 	return v, loaded, nil
 }
 
-// Update reads k, and does what f says if k is unchanged. If it has changed,
-// the reply brings the new value for the next attempt.
+// Update reads k, and does what f says if k is unchanged. If k has changed, the reply brings the
+// new value for the next attempt.
 func (t *Keyed[K, V]) Update(k K, f func(old V, loaded bool) (V, hashmap.Op)) (V, error) {
 	var zero V
 	_, current, err := t.callWithKey(opLoad, k, nil)
@@ -141,7 +142,7 @@ func (t *Keyed[K, V]) RangeFrom(from K, f func(K, V) bool) error {
 }
 
 func (t *Keyed[K, V]) scan(from keyed.Key, f func(K, V) bool) error {
-	var refusal error // to decode the first value that was passed over
+	var refusal error // the error of the first value that could not be decoded
 	for more := true; more; {
 		reply, err := t.callNoWait(writeKey(t.begin(opScan), from))
 		if err != nil {

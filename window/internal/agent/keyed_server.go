@@ -13,7 +13,7 @@ const scanBytes = 64 << 10
 
 type servedKeyed struct{ *keyed.Raw }
 
-// entry is a key's value, or the lack of one.
+// entry is a key's value, or says that the key has none.
 type entry struct {
 	found bool
 	value []byte
@@ -51,7 +51,7 @@ func (t servedKeyed) serve(req transport.Request, c *caller, o op, r *message.Re
 	return nil, message.ErrMalformed
 }
 
-// change gives a key a new entry, if it has the expected one or none is expected.
+// change gives a key a new entry, if the key has the expected entry or the change is unconditional.
 func (t servedKeyed) change(key keyed.Key, r *message.Reader) ([]byte, error) {
 	conditional, expected, next, wantFormer := r.Bool(), readEntry(r), readEntry(r), r.Bool()
 	if err := r.End(); err != nil {

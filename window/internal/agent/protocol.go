@@ -1,8 +1,8 @@
 // Package agent serves windows and containers to ranks that cannot reach them,
 // and makes the requests of such a rank.
 //
-// Every rank has a Server. That of a node's lowest rank is the node's agent; the
-// others serve only the private memory of their own process.
+// Every rank has a Server. The Server of a node's lowest rank is the node's agent. The other
+// Servers serve only the private memory of their own process.
 package agent
 
 import "github.com/casement/casement/window/internal/message"
@@ -14,7 +14,7 @@ const (
 	opFlush      op = iota // → the first failure, since the last flush, of a request without a reply
 	opDisconnect           // lets go of all that the sender holds
 
-	// These go on with a window and the index of a part.
+	// These requests go on with a window and the index of a part.
 	opPut        // (displacement, bytes)...; no reply
 	opGet        // (displacement, length)... → the bytes
 	opAccumulate // operation, float, (displacement, bytes)...; no reply
@@ -24,8 +24,9 @@ const (
 
 	opOpen // kind, name, limit, type... → handle
 
-	// These go on with a handle. A batch is a count and that many messages, end to
-	// end; a key is an order and bytes; an entry is whether there is a value, and it.
+	// These requests go on with a handle. A batch is a count and that many messages, end to end. A
+	// key is an order and bytes. An entry is a flag that says whether there is a value, and the
+	// value.
 	opClose
 	opLen         // → length
 	opPush        // wait, batch... → count, error

@@ -23,7 +23,7 @@ type servedQueue struct {
 	reply   [16]byte
 
 	mu         sync.Mutex
-	deliveries map[int64]*iqueue.Delivery // they stay here, so that a caller cannot forge one
+	deliveries map[int64]*iqueue.Delivery // they stay here, so that a caller cannot forge a delivery
 	lastID     int64
 }
 
@@ -37,7 +37,7 @@ func (b batch) write(w message.Writer) message.Writer { return w.Int(int64(b.cou
 
 func readBatch(r *message.Reader) batch { return batch{r.Upto(math.MaxInt32), r.Bytes()} }
 
-// serve tries each call at once, and hands it to a goroutine only if it must wait.
+// serve tries each call at once, and hands it to a goroutine only if the call must wait.
 func (q *servedQueue) serve(req transport.Request, c *caller, o op, r *message.Reader) ([]byte, error) {
 	switch o {
 	case opPush:

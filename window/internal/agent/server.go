@@ -27,7 +27,7 @@ type Server struct {
 
 // caller is what a server keeps for one other rank.
 type caller struct {
-	life    context.Context // ends when it disconnects
+	life    context.Context // ends when the rank disconnects
 	end     context.CancelFunc
 	waiting sync.WaitGroup // its requests that goroutines are answering
 	failure error          // the first failure of a one-way request since the last flush
@@ -93,7 +93,7 @@ func (s *Server) serve(req transport.Request, c *caller) ([]byte, error) {
 	return nil, errLater
 }
 
-// replyLater answers from a goroutine, so that a request which waits holds up no other.
+// replyLater answers from a goroutine, so that a request which waits holds up no other request.
 func (c *caller) replyLater(req transport.Request, f func(context.Context) ([]byte, error)) ([]byte, error) {
 	c.waiting.Add(1)
 	req.Go(c.life, func(ctx context.Context) ([]byte, error) {

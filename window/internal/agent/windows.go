@@ -18,8 +18,9 @@ func (s *Server) Expose(id int64, r *node.Region) {
 	s.windows[id] = r
 }
 
-// Withdraw undoes Expose. Once it returns, no request touches the window's data. If a death
-// has cut the window's Free short, other ranks may still be using it, and get that error.
+// Withdraw undoes Expose. Once it returns, no request touches the window's data. If a death has cut
+// the window's Free short, other ranks may still be using the window, and their requests get the
+// error death.
 func (s *Server) Withdraw(id int64, death error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -1,19 +1,20 @@
 package collective
 
-// For each step of a call, the leaders combine their nodes' shares by recursive doubling. In
-// round k, each swaps what it has so far with the leader whose index differs in bit k, and both
-// merge the two alike, the lower first. So all end with the same bits, or the same error. Leaders
-// beyond the last power of two hand their share to a partner first, and get the result from it.
+// For each step of a call, the leaders combine their nodes' shares by recursive doubling. In round
+// k, each leader swaps what it has so far with the leader whose index differs in bit k. Both merge
+// the two shares alike, the lower leader's share first. So all leaders end with the same bits, or
+// the same error. Leaders beyond the last power of two hand their share to a partner first, and get
+// the result from that partner.
 //
 //	0 --- 1      0     1       4 ---> 0 before, and 0 ---> 4 after
 //	             |     |
 //	2 --- 3      2     3
 //
-// The rounds are the same for every call, so leaders that make different calls still meet.
-// A step that a leader has begun goes on whenever a message comes, whether or not anybody
-// waits for it. So a leader that has begun a step never fails it for another by leaving.
+// The rounds are the same for every call, so leaders that make different calls still meet. A step
+// that a leader has begun goes on whenever a message comes, whether or not anybody waits for it. So
+// a leader that has begun a step does not make that step fail for another leader by leaving.
 //
-// News of a death names the first step that will never be whole. It floods along the same
+// News of a death names the first step that will never complete. The news floods along the same
 // links, and fails that step and the later ones.
 
 import (
@@ -36,9 +37,9 @@ type exchange struct {
 
 	mu        sync.Mutex
 	begun     int64           // the number of the last step that this leader has begun
-	steps     map[int64]*step // those that are under way, here or only at a partner
+	steps     map[int64]*step // the steps that are under way, here or only at a partner
 	death     error
-	firstLost int64 // the first step that fails with it
+	firstLost int64 // the first step that fails with death
 
 	// These are reused, since a reduction would otherwise spend most of its time on fresh memory.
 	buffer      message.Writer // for the heads of messages
@@ -56,9 +57,9 @@ type move struct {
 type action uint8
 
 const (
-	send    action = iota // what it has so far
-	combine               // the partner's share with that
-	adopt                 // the partner's share, which is the result
+	send    action = iota // send the share that the leader has so far
+	combine               // combine the partner's share with that share
+	accept                // take the partner's share as the result
 )
 
 // step is the progress of one step.
@@ -80,7 +81,7 @@ func newExchange(e *transport.Endpoint, leaders []int) *exchange {
 func schedule(leaders []int, i int) (moves []move) {
 	cube := 1 << (bits.Len(uint(len(leaders))) - 1)
 	if i >= cube {
-		return []move{{send, leaders[i-cube]}, {adopt, leaders[i-cube]}}
+		return []move{{send, leaders[i-cube]}, {accept, leaders[i-cube]}}
 	}
 	hasExtra := i+cube < len(leaders)
 	if hasExtra {
@@ -95,7 +96,7 @@ func schedule(leaders []int, i int) (moves []move) {
 	return moves
 }
 
-// run makes the next step, and returns what all the nodes' data come to.
+// run makes the next step, and returns all the nodes' data, combined.
 func (x *exchange) run(life context.Context, call Call, data []byte) ([]byte, error) {
 	s := x.begin(share{call: call, data: data})
 	if err := x.await(life, []*step{s}); err != nil {
@@ -116,7 +117,8 @@ func (x *exchange) end(s *step) share {
 	return result
 }
 
-// await waits for the first of some steps. If it fails, they go on without the caller's memory.
+// await waits for the first of some steps. If the wait fails, the steps go on with copies of the
+// caller's data.
 func (x *exchange) await(life context.Context, steps []*step) error {
 	err := x.endpoint.Await(life, steps[0].done)
 	if err == nil {
@@ -183,14 +185,15 @@ func (x *exchange) advance(number int64, s *step) {
 
 // take makes a move that needs a partner's share.
 func (s *step) take(a action, other share) {
-	if a == adopt {
-		s.share = s.share.adopt(other)
+	if a == accept {
+		s.share = s.share.accept(other)
 	} else {
 		s.share = s.share.merge(other)
 	}
 }
 
-// waitsFor reports whether a step's next move needs this partner's share. It is never a send, which waits for nothing.
+// waitsFor reports whether a step's next move needs this partner's share. The next move is never a
+// send, since a send waits for nothing.
 func (x *exchange) waitsFor(s *step, partner int) bool {
 	return s.isBegun && x.moves[s.moved].partner == partner
 }
@@ -211,7 +214,7 @@ func (x *exchange) receive(f transport.Frame) {
 		x.loseFrom(number, other.err)
 	case number > x.begun || x.steps[number] != nil:
 		s := x.step(number)
-		if other.call.Kind == AllReduce && x.waitsFor(s, f.Peer) && rma.SuitsNumbers(other.data) { // which needs no copy
+		if other.call.Kind == AllReduce && x.waitsFor(s, f.Peer) && rma.SuitsNumbers(other.data) { // the share is used in place, with no copy
 			s.take(x.moves[s.moved].action, other)
 			s.moved++
 		} else {
@@ -244,7 +247,8 @@ func (x *exchange) announce(death error) {
 	x.loseFrom(x.begun+1, death)
 }
 
-// loseFrom fails the steps from one on, and tells the partners if that is news.
+// loseFrom fails the steps from this number on, and tells the partners unless it has failed those
+// steps already.
 func (x *exchange) loseFrom(number int64, death error) {
 	if number >= x.firstLost || death == nil {
 		return

@@ -1,8 +1,8 @@
 package collective
 
-// The steps of a call among all ranks. Each is the same step on every node, an exchange between
-// the leaders, and a broadcast of the result from each leader. Only a function that was passed
-// to Run may call them.
+// The steps of a call among all ranks. Each step has three stages: the same step on every node, an
+// exchange between the leaders, and a broadcast of the result from each leader to its node. Only a
+// function that was passed to Run may call them.
 
 import (
 	"bytes"
@@ -15,7 +15,7 @@ import (
 
 // AllGather returns what each rank of the call's group has given, in their order.
 func (t *Team) AllGather(call Call, mine []byte) ([][]byte, error) {
-	if err := t.lasting(call); err != nil {
+	if err := t.lastingError(call); err != nil {
 		return nil, err
 	}
 	local, err := t.gatherNode(call, mine)
@@ -40,9 +40,10 @@ func (t *Team) AllGather(call Call, mine []byte) ([][]byte, error) {
 	return all, r.End()
 }
 
-// Broadcast copies the root's buf to the others'. If the call's group has no such rank, it is only a barrier.
+// Broadcast copies the root's buf to the other ranks' bufs. If the call's group has no such root,
+// the call is only a barrier.
 func (t *Team) Broadcast(call Call, buf []byte) error {
-	if err := t.lasting(call); err != nil {
+	if err := t.lastingError(call); err != nil {
 		return err
 	}
 	member, local := t.memberOf(call, int(call.A)), buf
@@ -72,9 +73,9 @@ func (t *Team) memberOf(call Call, rank int) int {
 	return -1
 }
 
-// AllReduce combines the words of values with those of the other ranks, in place.
+// AllReduce combines the words of values with the words of the other ranks, in place.
 func (t *Team) AllReduce(call Call, values []byte) error {
-	if err := t.lasting(call); err != nil {
+	if err := t.lastingError(call); err != nil {
 		return err
 	}
 	local := values
@@ -91,8 +92,8 @@ func (t *Team) AllReduce(call Call, values []byte) error {
 	return err
 }
 
-// lasting returns the error with which such a call fails since Close or a death.
-func (t *Team) lasting(call Call) error {
+// lastingError returns the error with which every such call fails after Close or a death, or nil.
+func (t *Team) lastingError(call Call) error {
 	if t.life.Err() != nil {
 		return fault.ErrClosed
 	}
@@ -102,7 +103,7 @@ func (t *Team) lasting(call Call) error {
 	return t.jobErr
 }
 
-// acrossNodes returns what the leaders' data come to. A reduction overwrites a leader's data.
+// acrossNodes returns the leaders' data, combined. A reduction overwrites a leader's data.
 func (t *Team) acrossNodes(call Call, data []byte) (result []byte, err error) {
 	switch {
 	case !t.isLeader():

@@ -40,10 +40,11 @@ func pieceAt(data []byte, from, n int) []byte {
 	return data[min(from, len(data)):min(from+n, len(data))]
 }
 
-// broadcastNode returns the buf of a member, in this member's if that has room, or nil if root is negative.
+// broadcastNode returns the buf of the member root. The result lies in this member's buf if that
+// has the right length. It is nil if root is negative.
 //
-// Each round makes every member look at every other. So after the first, the root fills
-// all the members' buffers, and the number of rounds falls as the members grow.
+// Each round makes every member look at every other. So after the first round, the root fills all
+// the members' buffers, and the number of rounds falls as the members grow.
 func (t *Team) broadcastNode(call Call, root int, buf []byte) ([]byte, error) {
 	var mine []byte
 	isRoot := root == t.arena.Self()
@@ -103,8 +104,9 @@ func (t *Team) reduceWord(call Call, value []byte) error {
 	return nil
 }
 
-// reducePiece has each of a few members combine all of a piece. Among more, each combines a
-// slice of it, and they gather those in a second round.
+// reducePiece combines one piece of the members' values. Among a few members, each member combines
+// the whole piece. Among more, each member combines a slice of the piece, and they gather the
+// slices in a second round.
 func (t *Team) reducePiece(call Call, piece []byte) error {
 	const few, little = 4, 4 << 10 // members, and bytes read by each
 	n := len(t.members)
@@ -129,11 +131,11 @@ func (t *Team) reducePiece(call Call, piece []byte) error {
 	return nil
 }
 
-// combineBuffers replaces this member's values, dst, by what those at an offset in all the buffers come to.
-// There must be at least two members.
+// combineBuffers replaces this member's values, dst, by the combination of the values at an offset
+// in all the members' buffers. There must be at least two members.
 func (t *Team) combineBuffers(call Call, dst []byte, from int) {
 	valuesOf := func(i int) []byte {
-		if i == t.arena.Self() && i <= 1 { // dst has them still, and no other core is reading that
+		if i == t.arena.Self() && i <= 1 { // dst still has this member's values, and no other core is reading dst
 			return dst
 		}
 		return pieceAt(t.arena.Buffer(i), from, len(dst))
@@ -169,7 +171,7 @@ func (t *Team) mismatch(dissenter int) error {
 	for i := range t.members {
 		acrossNodes = acrossNodes || !t.onNode(callOf(t.arena.Tag(i)))
 	}
-	if acrossNodes && t.isLeader() { // the other nodes wait to hear from this one
+	if acrossNodes && t.isLeader() { // the other nodes wait to hear from this node
 		t.exchange.begin(share{err: err})
 	}
 	return err

@@ -1,11 +1,11 @@
 package collective
 
-// A reduction between nodes takes a step for each piece of its values, with several under way
-// at once. A piece stays in the cache between its copies, one is combined while others travel,
-// and MPI sends each without first asking the receiver.
+// A reduction between nodes takes a step for each piece of its values, with several steps under way
+// at once. So a piece stays in the processor's cache between its copies, one piece is combined
+// while others travel, and MPI sends each piece without first asking the receiver.
 //
-// The first step is made alone, and on a copy. It shows whether all the leaders make the same
-// call: if not, none has changed its values, and none makes another step.
+// The first step is made alone, and on a copy. It shows whether all the leaders make the same call:
+// if not, no leader has changed its values, and no leader makes another step.
 
 import (
 	"cmp"
@@ -39,7 +39,8 @@ func (x *exchange) reduce(life context.Context, call Call, values []byte) error 
 		if err := x.await(life, underWay); err != nil {
 			return err
 		}
-		// It goes on after a failed step, so that all the leaders make the same number.
+		// The loop goes on after a failed step, so that all the leaders make the same number of
+		// steps.
 		err = cmp.Or(err, x.end(underWay[0]).err)
 		underWay = slices.Delete(underWay, 0, 1)
 	}

@@ -9,7 +9,8 @@ import (
 	"github.com/casement/casement/window/internal/rma"
 )
 
-// share is what some nodes bring to a step: their data, or why there is none.
+// share is what some nodes bring to a step: their data, or the error that says why there is no
+// data.
 type share struct {
 	rank int // the lowest of their leaders
 	call Call
@@ -31,7 +32,8 @@ func readShare(r *message.Reader) share {
 	return share{rank, callOf(tag), cmp.Or(r.End(), failure), data}
 }
 
-// merge returns the same whichever of the two is s. A reduction overwrites the data of s.
+// merge combines two shares, with the same result whichever of the two is s. A reduction overwrites
+// the data of s.
 func (s share) merge(received share) share {
 	low, high := s, received
 	if high.rank < low.rank {
@@ -53,8 +55,8 @@ func (s share) merge(received share) share {
 	return merged
 }
 
-// adopt returns result. That of a reduction overwrites the data of s.
-func (s share) adopt(result share) share {
+// accept returns result. The result of a reduction overwrites the data of s.
+func (s share) accept(result share) share {
 	if result.call.Kind == AllReduce {
 		result.data = s.data[:copy(s.data, result.data)]
 	}

@@ -32,7 +32,8 @@ type Team struct {
 	// in the background, and has the use of the fields below until it is done.
 	pending *pending
 
-	// After a death, every call on the node, or across nodes, fails with these.
+	// After a death, every call on the node fails with nodeErr, and every call across nodes with
+	// jobErr.
 	nodeErr, jobErr error
 }
 
@@ -60,9 +61,8 @@ func NewTeam(arena *node.Arena, endpoint *transport.Endpoint, nodes [][]int) *Te
 	return t
 }
 
-// Run makes a collective call, whose steps are f's calls of those in job.go. If ctx ends,
-// f carries on; the next Run waits for it, and takes its result if call and args
-// are the same.
+// Run makes a collective call. f makes the call's steps, with the methods in job.go. If ctx ends, f
+// carries on. The next Run waits for f, and takes f's result if call and args are the same.
 func Run[R any](ctx context.Context, t *Team, call Call, args []byte, f func() (R, error)) (result R, err error) {
 	if err := t.enter(ctx); err != nil {
 		return result, err
@@ -153,7 +153,8 @@ func (t *Team) detach(call Call, args []byte, f func() (any, error)) {
 	}()
 }
 
-// resume waits for the pending call, if any, and returns it if it is this one.
+// resume waits for the pending call, if any, and returns that call if it has the same call and
+// args.
 func (t *Team) resume(ctx context.Context, call Call, args []byte) (*pending, error) {
 	p := t.pending
 	if p == nil {
@@ -171,8 +172,9 @@ func (t *Team) resume(ctx context.Context, call Call, args []byte) (*pending, er
 	return p, nil
 }
 
-// Close ends the call in progress, and fails the other ranks' calls to come. It leaves only
-// when that call has ended: a later arrival would complete a round for some that had failed for others.
+// Close ends the call in progress, and fails the other ranks' later calls. It leaves the arena only
+// when the call in progress has ended. If this rank arrived after leaving, a round could complete
+// for some ranks after it had failed for others.
 func (t *Team) Close() {
 	t.end()
 	t.arena.StopWaiting()

@@ -1,6 +1,6 @@
-// Package job puts a rank together: its node's memory, its end of the wire, its
-// server and its team. A job is one rank alone, the ranks that a launcher has
-// started on one node, or those of a Network.
+// Package job puts a rank together: its node's memory, its end of the wire, its server and its
+// team. A job is one rank alone, the ranks that a launcher has started on one node, or the ranks of
+// a Network.
 package job
 
 import (
@@ -52,8 +52,8 @@ type Job struct {
 	endpoint *transport.Endpoint
 	network  Network    // the wire of a job under MPI, else nil
 	queues   *queueWire // the wire of any other job, else nil
-	// agentSegment is the agent's own attachment to Segment. It stays open while the
-	// rank, having closed its own, still serves other nodes. It is nil in other ranks.
+	// agentSegment is the agent's own attachment to Segment. It stays open while the rank, having
+	// closed its own attachment, still serves other nodes. It is nil in other ranks.
 	agentSegment *segment.Segment
 
 	closing atomic.Bool
@@ -111,8 +111,8 @@ func (j *Job) start(wire transport.Wire, leaders []int) {
 // OnNode reports whether a rank is on this node.
 func (j *Job) OnNode(rank int) bool { return j.Places[rank].Leader == j.Members[0] }
 
-// AddRegion serves a window's region until Disown or Close. If it is private, other
-// ranks will ask this one even if it is no agent.
+// AddRegion serves a window's region until RemoveRegion or Close. If the window is private, other
+// ranks will ask this rank even if it is no agent.
 func (j *Job) AddRegion(id int64, r *node.Region, private bool) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -128,7 +128,8 @@ func (j *Job) AddRegion(id int64, r *node.Region, private bool) error {
 	return nil
 }
 
-// RemoveRegion undoes AddRegion, and calls dispose. Close waits for it. death is agent.Server.Withdraw's.
+// RemoveRegion undoes AddRegion, and calls dispose. Close waits until RemoveRegion has returned.
+// death is as for agent.Server.Withdraw.
 func (j *Job) RemoveRegion(id int64, death error, dispose func(*node.Region)) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -184,7 +185,7 @@ func (j *Job) serveUntilAllLeave() error {
 	}
 }
 
-// closeSegment closes a segment, unless there is none or that has been done.
+// closeSegment closes a segment, unless there is none or it is closed already.
 func closeSegment(s *segment.Segment) error {
 	if s == nil {
 		return nil

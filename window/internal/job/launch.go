@@ -17,8 +17,9 @@ import (
 	"github.com/casement/casement/window/internal/node"
 )
 
-// Variable gives a launched rank the job's number, its own, and the first of three
-// inherited descriptors: the arena, the node's segment and the transport segment.
+// Variable is the environment variable that gives a launched rank the job's number, the rank's own
+// number, and the first of three inherited descriptors: the arena, the node's segment and the
+// transport segment.
 const Variable = "CASEMENT_JOB"
 
 const variableFormat = "%x:%d:%d"
@@ -93,7 +94,7 @@ func (l *Launcher) Start(rank int, cmd *exec.Cmd) error {
 	return cmd.Start()
 }
 
-// Exited tells the other ranks, sooner than they would find out, that one has ended.
+// Exited tells the other ranks, sooner than they would find out, that a rank has ended.
 func (l *Launcher) Exited(rank int) { l.arena.Exited(rank) }
 
 // Close lets go of the files, which last as long as any rank does.

@@ -18,7 +18,7 @@ import (
 	"github.com/casement/casement/window/internal/transport"
 )
 
-// wireVersion is that of the messages between nodes.
+// wireVersion is the version of the messages between nodes.
 const wireVersion = 4
 
 // Network is a wire between nodes, with what it takes to begin and end a job.
@@ -100,7 +100,8 @@ func gatherLeaders(network Network, leader int) (leaders []int, err error) {
 	return leaders, err
 }
 
-// gatherOrFail gathers from every rank, and fails for all if it failed for any.
+// gatherOrFail gathers a message from every rank, and fails for all ranks if any rank gives a
+// failure.
 func gatherOrFail(network Network, mine message.Writer, failure error) ([]*message.Reader, error) {
 	all, err := network.AllGather(append(message.Writer(nil).Error(failure), mine...))
 	readers := make([]*message.Reader, len(all))

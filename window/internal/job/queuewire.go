@@ -11,8 +11,8 @@ import (
 	"github.com/casement/casement/window/internal/transport"
 )
 
-// queueWire is the wire of a job that has no Network: a queue for each rank. They have
-// a segment to themselves, so that users can neither fill it nor see it.
+// queueWire is the wire of a job that has no Network: a queue for each rank. The queues have a
+// segment to themselves, so that users can neither fill it nor see it.
 type queueWire struct {
 	segment *segment.Segment
 	rank    int

@@ -26,8 +26,8 @@ var ErrMalformed = errors.New("malformed message")
 // Died returns ErrRankDied for a rank of the job.
 func Died(rank int) error { return fmt.Errorf("rank %d %w", rank, ErrRankDied) }
 
-// causes are the errors that errors.Is still finds after a journey. Their
-// positions are part of the protocol.
+// causes are the errors that errors.Is still finds in an error that another rank has sent. Their
+// indexes are part of the protocol.
 var causes = [...]error{
 	ErrRankDied, ErrMismatch, ErrRange, ErrMisaligned, ErrFreed, ErrNotLocked, ErrMalformed,
 	fault.ErrClosed, fault.ErrNoSpace, fault.ErrCorrupt, fault.ErrVersion, fault.ErrTypeMismatch,
@@ -51,7 +51,7 @@ func (w Writer) Error(err error) Writer {
 	return w.Int(set).Text(err.Error())
 }
 
-// Failure reads an error. One that was sent bare comes back bare.
+// Failure reads an error. One of the causes that was sent unwrapped comes back as that very error.
 func (r *Reader) Failure() error {
 	if !r.Bool() {
 		return nil

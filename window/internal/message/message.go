@@ -4,7 +4,7 @@ package message
 
 import "encoding/binary"
 
-// Writer is a message being built. Like append, its methods return the longer one.
+// Writer is a message being built. Like append, its methods return the longer message.
 type Writer []byte
 
 // Int appends a number.
@@ -62,7 +62,7 @@ func (r *Reader) Bool() bool { return r.Upto(1) == 1 }
 
 // Bytes reads a byte string.
 func (r *Reader) Bytes() []byte {
-	length, n := binary.Uvarint(r.rest) // zigzag: twice the length, or odd for a negative one
+	length, n := binary.Uvarint(r.rest) // zigzag: twice the length, or odd for a negative length
 	if n <= 0 || length%2 != 0 || length/2 > uint64(len(r.rest)-n) {
 		r.fail()
 		return nil

@@ -10,19 +10,18 @@ import (
 	"github.com/casement/casement/internal/sys"
 )
 
-// An all-gather goes in numbered rounds. In each, a member writes a slot and a
-// buffer of its own and reads everybody's, so nothing is contended and all see
-// the same.
+// An all-gather goes in numbered rounds. In each round, a member writes a slot and a buffer of its
+// own, and reads every member's. So no write is contended, and all members see the same data.
 //
 // A member arrives when it stores the round's number in its slot; a death before
 // that is a death before the round. Rounds alternate between two slots. A member
 // enters round r+2 only after all have arrived in r+1, and so have finished reading r.
 // For the same reason the one member that has data for a round may fill the others' buffers too.
 //
-// Waiters sleep on member 0's eventcount. The member whose arrival comes last finds at its
-// first look that all are there, and wakes them, so each sleeps once in a round. If it dies
-// first, they find out when their sleep ends. A member that dies after arriving has
-// completed its part of the round, and fails only the next.
+// Waiters sleep on member 0's eventcount. The member whose arrival comes last finds at its first
+// look that all are there, and wakes them, so each waiter sleeps once in a round. If that member
+// dies first, they find out when their sleep ends. A member that dies after arriving has completed
+// its part of the round, and fails only the next round.
 
 // BufferSize is how many bytes a member can contribute to one round.
 const BufferSize = 16 << 10
@@ -57,13 +56,13 @@ type slot struct {
 // through an arena.
 const raceKey = 0
 
-// maxLivenessChecks is how many absent members a waiter asks the kernel about before
-// each sleep but its first. The rest are checked once these have arrived, and the launcher
-// reports deaths too.
+// maxLivenessChecks is how many absent members a waiter asks the kernel about before each sleep but
+// its first. Further members are checked once these members have arrived, and the launcher reports
+// deaths too.
 const maxLivenessChecks = 8
 
-// Contribute enters the next round. Data beyond BufferSize goes on into the next members'
-// buffers, up to one for each member, and then the others must have none.
+// Contribute enters the next round. Data beyond BufferSize goes on into the next members' buffers,
+// up to one for each member, and then the other members must contribute no data.
 func (a *Arena) Contribute(tag Tag, total int, data []byte) {
 	a.round++
 	for i := a.self; len(data) > 0; i = (i + 1) % len(a.records) {
@@ -99,7 +98,8 @@ func (a *Arena) slot(i int) *slot { return &a.records[i].slots[a.round%2] }
 
 func (a *Arena) hasArrived(i int) bool { return a.slot(i).round.Load() == a.round }
 
-// firstAbsent returns the first member from one on that has not arrived, or the number of members.
+// firstAbsent returns the first member from the index from on that has not arrived, or the number
+// of members.
 func (a *Arena) firstAbsent(from int) int {
 	for from < len(a.records) && a.hasArrived(from) {
 		from++
@@ -107,8 +107,8 @@ func (a *Arena) firstAbsent(from int) int {
 	return from
 }
 
-// Await waits until all have arrived, and returns -1; or returns a member that
-// never will. It can be called again after ctx has ended.
+// Await waits until all members have arrived, and returns -1. If some member never will arrive,
+// Await returns that member instead. It can be called again after ctx has ended.
 func (a *Arena) Await(ctx context.Context) (absent int, err error) {
 	absent = a.firstAbsent(0)
 	if absent == len(a.records) {
@@ -175,7 +175,7 @@ func (a *Arena) findDeparted(from, livenessChecks int) int {
 			continue
 		}
 		asked++
-		// It may have arrived just before it left.
+		// The member may have arrived just before it left.
 		if (a.records[i].state.Load() >= leaving || asked <= livenessChecks && a.Gone(i)) && !a.hasArrived(i) {
 			return i
 		}
@@ -187,7 +187,7 @@ func (a *Arena) findDeparted(from, livenessChecks int) int {
 // Await has succeeded, and until the next Contribute.
 func (a *Arena) Tag(i int) Tag { return a.slot(i).tag.load() }
 
-// Dissenter returns the first member whose tag is not that of member 0, or -1.
+// Dissenter returns the first member whose tag differs from member 0's tag, or -1.
 func (a *Arena) Dissenter() int {
 	first := a.Tag(0)
 	for i := 1; i < len(a.records); i++ {

@@ -1,11 +1,10 @@
 // Package node is what the ranks of one node share: a sparse file, the arena,
 // that holds a record of each member, their all-gather slots, and their windows.
 //
-// Invariant: a member's state only moves forward, and becomes gone only when the
-// member has left or its byte of the file is no longer locked. A launched member
-// inherits the lock on byte 2i, and takes that on byte 2i+1 before it joins. So
-// its death is noticed even before its first instruction, and once it has joined,
-// a shell that outlives it does not make it seem alive.
+// Invariant: a member's state only moves forward, and becomes gone only when the member has left or
+// its byte of the file is no longer locked. A launched member inherits the lock on byte 2i, and
+// takes the lock on byte 2i+1 before it joins. So its death is noticed even before its first
+// instruction, and once it has joined, a shell that outlives it does not make it seem alive.
 package node
 
 import (
@@ -26,7 +25,7 @@ import (
 // MaxMembers is the most ranks that one node can have.
 const MaxMembers = 1024
 
-// Version is that of the arena.
+// Version is the version of the arena's format.
 const Version = 2
 
 const magic = 0x4e49_574d_4553_4143 // "CASEMWIN"
@@ -49,7 +48,7 @@ const (
 // record is the shared state of one member. Each group of fields has a cache line to itself.
 type record struct {
 	state     shm.Word[state]  // advanced by the member, or by whoever finds it dead
-	arrived   isync.EventCount // notified when any member leaves, and member 0's when a round is whole
+	arrived   isync.EventCount // notified when any member leaves; member 0's is also notified when a round is complete
 	lingering shm.Counter      // how many freed regions it may have mapped; only the member writes it: see plan.go
 	_         [5]uint64
 	doorbell  shm.Counter // set by the member's poller before it sleeps, and cleared by a sender
@@ -66,7 +65,7 @@ type Arena struct {
 	life    context.Context // ends with StopWaiting
 	end     context.CancelFunc
 
-	lingering atomic.Int64 // the regions that have been let go of, and that a goroutine still shares
+	lingering atomic.Int64 // how many regions have been released while a goroutine still has them mapped
 
 	mu   sync.RWMutex // read-locked while file is in use, so that Close waits
 	file *sys.File    // nil once closed
@@ -168,7 +167,7 @@ func (a *Arena) MemberFile(i int) (file *os.File, err error) {
 	return file, err
 }
 
-// Join makes this process member i, which only one process can ever be.
+// Join makes this process member i. Only one process can ever be that member.
 func (a *Arena) Join(i int) error {
 	if i < 0 || i >= len(a.records) {
 		return fmt.Errorf("there is no rank %d among %d: %w", i, len(a.records), fs.ErrInvalid)
@@ -207,8 +206,8 @@ func (a *Arena) Exited(i int) {
 	a.Gone(i)
 }
 
-// setState changes member i's state if that is from, and then wakes all who wait
-// in a round, since they may be waiting for it.
+// setState changes member i's state from one state to another, unless it has changed. It then wakes
+// everyone who waits in a round, since they may be waiting for that member.
 func (a *Arena) setState(i int, from, to state) {
 	if a.records[i].state.CompareAndSwap(from, to) {
 		for k := range a.records {
@@ -217,10 +216,10 @@ func (a *Arena) setState(i int, from, to state) {
 	}
 }
 
-// StopWaiting ends this process's wait for a round, and those to come.
+// StopWaiting ends this process's wait for a round, and all its later waits.
 func (a *Arena) StopWaiting() { a.end() }
 
-// Leave withdraws from all rounds to come. This process must enter none afterwards.
+// Leave withdraws from all rounds to come. This process must enter no round afterwards.
 func (a *Arena) Leave() {
 	a.StopWaiting()
 	if a.self >= 0 {

@@ -10,9 +10,9 @@ import (
 // slices takes several times as long as the operation. It covers regions that are
 // not private, on nodes whose ranks are consecutive.
 type FastPath struct {
-	// FastFlushRanks and SlowFlush let a flush be small enough to inline. It adds zero
-	// to *SlowFlush, which is both its memory barrier and a load, and is done if the
-	// result, ORed with the rank, is below FastFlushRanks. Both are accessed atomically.
+	// FastFlushRanks and SlowFlush let a flush be small enough to inline. A flush adds zero to
+	// *SlowFlush, which is both its memory barrier and a load, and is done if the result, ORed with
+	// the rank, is below FastFlushRanks. Both are accessed atomically.
 	FastFlushRanks uint64  // the number of members, or zero if every flush takes the slow path
 	SlowFlush      *uint64 // this member's control.slowFlush
 

@@ -12,31 +12,33 @@ import (
 
 // Each part has a readers-writer lock.
 //
-// A writer claims the writer word by CAS, waits until no reader's bit is set, and
-// then sets held: that is when it has the lock. A reader sets its bit and has the
-// lock if the writer word is unclaimed after that. One of the two sees the other.
+// A writer takes the writer word by CAS, waits until no reader's bit is set, and then sets held:
+// that is when it has the lock. A reader sets its bit, and has the lock if the writer word has no
+// owner after that. So of a writer and a reader that race, at least one sees the other.
 //
-// Claims and bits name their member, so a waiter clears those of the dead. If the
-// claim was held it leaves abandoned, which stays until a writer unlocks. A member
-// stands for all its goroutines, and an agent for the ranks of other nodes too.
+// The writer word and the readers' bits name their members, so a waiter clears what dead members
+// have left. If a dead writer had set held, the waiter leaves the flag abandoned, which stays until
+// a writer unlocks. A member stands for all its goroutines, and an agent stands for the ranks of
+// other nodes too.
 //
-// A holder that unlocks and locks again at once beats any waiter that has to wake up. So one that
-// has waited for starvationTime sets a hint, and newcomers defer to that for as long. The hint
-// decides only who tries. Whoever has seen it clears it on leaving, so one that a dead or
-// stopped waiter has left costs that time once, and the living set it again at their next look.
+// A holder that unlocks and locks again at once beats any waiter that has to wake up. So a waiter
+// that has waited for starvationTime sets a hint, and newcomers defer to the hint for as long. The
+// hint decides only who tries. Whoever has seen the hint clears it on leaving. So a hint that a
+// dead or stopped waiter has left costs starvationTime once, and living waiters set it again at
+// their next look.
 
-const starvationTime = time.Millisecond
+const starvationTime = isync.StarvationTime
 
-// writer is a claimant's index plus one, and two flags.
+// writer is the index plus one of the member that owns the word, or zero, and two flags.
 type writer uint64
 
 const (
-	claimant  writer = 1<<32 - 1
+	ownerBits writer = 1<<32 - 1
 	held      writer = 1 << 32
 	abandoned writer = 1 << 33
 )
 
-// afterDeath returns what is left of w when its claimant goes without unlocking.
+// afterDeath returns what is left of w when its owner goes without unlocking.
 func (w writer) afterDeath() writer {
 	if w&(held|abandoned) != 0 {
 		return abandoned
@@ -63,8 +65,8 @@ type attempt struct {
 	control      *control
 	lock         *lock
 	shared       bool
-	claimed      bool // it has claimed the writer word, and waits for the readers to leave
-	looks        int  // how many times it has looked at the lock since it began to sleep
+	ownsWord     bool // the call owns the writer word, and waits for the readers to leave
+	looks        int  // how many times the call has looked at the lock since it began to sleep
 	waitingSince time.Time
 	sawHint      bool
 }
@@ -80,8 +82,8 @@ func (r *Region) Lock(ctx, life context.Context, i int, h Hold) (ownerDied bool,
 		c.starving.Store(0)
 	}
 	if err != nil {
-		if a.claimed {
-			c.writer.ClearBits(claimant)
+		if a.ownsWord {
+			c.writer.ClearBits(ownerBits)
 			c.unlocked.Notify()
 		}
 		r.dropUser(i, l)
@@ -102,7 +104,7 @@ func (r *Region) acquire(ctx, life context.Context, a *attempt) error {
 		if r.tryLock(a) {
 			return nil
 		}
-		if err := r.pauseUnlocked(ctx, &w); err != nil {
+		if err := r.waitUnlocked(ctx, &w); err != nil {
 			return err
 		}
 	}
@@ -117,7 +119,7 @@ func (r *Region) acquire(ctx, life context.Context, a *attempt) error {
 		if r.tryLock(a) {
 			return nil
 		}
-		if err := r.pauseUnlocked(ctx, &w); err != nil {
+		if err := r.waitUnlocked(ctx, &w); err != nil {
 			return err
 		}
 	}
@@ -149,8 +151,8 @@ func (a *attempt) hintIfStarving() {
 	}
 }
 
-// pauseUnlocked lets go of r.mu while it pauses.
-func (r *Region) pauseUnlocked(ctx context.Context, w *isync.Waiter) error {
+// waitUnlocked lets go of r.mu while it waits.
+func (r *Region) waitUnlocked(ctx context.Context, w *isync.Waiter) error {
 	r.mu.Unlock()
 	defer r.mu.Lock()
 	return w.Wait(ctx, 1)
@@ -160,7 +162,7 @@ func (r *Region) tryLock(a *attempt) bool {
 	if a.shared {
 		return r.tryRead(a.control, a.lock)
 	}
-	return r.tryWrite(a.control, &a.claimed)
+	return r.tryWrite(a.control, &a.ownsWord)
 }
 
 func (r *Region) unlessFreed(err error) error {
@@ -170,13 +172,13 @@ func (r *Region) unlessFreed(err error) error {
 	return err
 }
 
-func (r *Region) tryWrite(c *control, claimed *bool) bool {
-	if !*claimed {
+func (r *Region) tryWrite(c *control, ownsWord *bool) bool {
+	if !*ownsWord {
 		w := c.writer.Load()
-		if w&claimant != 0 || !c.writer.CompareAndSwap(w, w|writer(r.arena.self+1)) {
+		if w&ownerBits != 0 || !c.writer.CompareAndSwap(w, w|writer(r.arena.self+1)) {
 			return false
 		}
-		*claimed = true
+		*ownsWord = true
 	}
 	for k := 0; 64*k < len(r.controls); k++ {
 		if c.readers[k].Load() != 0 {
@@ -188,12 +190,12 @@ func (r *Region) tryWrite(c *control, claimed *bool) bool {
 }
 
 func (r *Region) tryRead(c *control, l *lock) bool {
-	if c.writer.Load()&claimant != 0 {
+	if c.writer.Load()&ownerBits != 0 {
 		return false
 	}
 	if l.readers == 0 {
 		c.readers[r.arena.self/64].SetBits(1 << (r.arena.self % 64))
-		if c.writer.Load()&claimant != 0 {
+		if c.writer.Load()&ownerBits != 0 {
 			c.dropReader(r.arena.self)
 			return false
 		}
@@ -207,10 +209,10 @@ func (c *control) dropReader(member int) {
 	c.unlocked.Notify()
 }
 
-// reapDead clears the claim and the readers' bits of members that are gone.
+// reapDead clears the writer word and the readers' bits of members that are gone.
 func (r *Region) reapDead(c *control) {
 	dead := func(member int) bool { return member >= len(r.controls) || r.arena.Gone(member) }
-	if w := c.writer.Load(); w&claimant != 0 && dead(int(w&claimant)-1) {
+	if w := c.writer.Load(); w&ownerBits != 0 && dead(int(w&ownerBits)-1) {
 		if c.writer.CompareAndSwap(w, w.afterDeath()) {
 			c.unlocked.Notify()
 		}
@@ -249,14 +251,14 @@ func (r *Region) Abandon(rank int) {
 	}
 }
 
-// unlock gives up a hold. After an exclusive one, the writer word becomes next.
+// unlock gives up a hold. After an exclusive hold, the writer word becomes next.
 func (r *Region) unlock(i int, l *lock, h Hold, next writer) {
 	RaceSync()
 	c := &r.controls[i]
 	l.holds[h]--
 	if !h.Shared {
-		// Not a store: once this member has closed, the lock may be another's.
-		if w := c.writer.Load(); w&claimant == writer(r.arena.self+1) && c.writer.CompareAndSwap(w, next) {
+		// A CAS and not a store: once this member has closed, another member may have the lock.
+		if w := c.writer.Load(); w&ownerBits == writer(r.arena.self+1) && c.writer.CompareAndSwap(w, next) {
 			c.unlocked.Notify()
 		}
 	} else {

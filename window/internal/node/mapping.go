@@ -12,14 +12,14 @@ import (
 // granule is what ranges of the arena are aligned to: a multiple of any page size.
 const granule = 64 << 10
 
-// mapping is a range of the arena. Its addresses stay valid for as long as it is
-// reachable: the last Release only swaps them for zeroes, and the garbage
-// collector unmaps those. So an operation needs no reference to be safe from
-// Free and Close. It checks afterwards whether the window was freed meanwhile.
+// mapping is a range of the arena. Its addresses stay valid for as long as it is reachable: the
+// last Release only replaces the memory at those addresses by private zeroes, and the garbage
+// collector later unmaps the zeroes. So an operation needs no reference to be safe from Free and
+// Close. It checks afterwards whether the window was freed meanwhile.
 type mapping struct {
 	shm.Memory
 	refs      atomic.Int64  // one for the owner, and one for each goroutine asleep on a word in it
-	lingering *atomic.Int64 // counts it from when its owner lets go until the last Release
+	lingering *atomic.Int64 // counts the mapping from when its owner lets go until the last Release
 }
 
 func mapRange(file *sys.File, address uintptr, at shm.Offset, size shm.Size, lingering *atomic.Int64) (*mapping, error) {
@@ -61,7 +61,8 @@ func (m *mapping) Release() {
 	}
 }
 
-// Deaths never changes: a waiter that finds somebody dead notifies the others.
+// Deaths returns a count that never changes, since a waiter that finds a member dead notifies the
+// others.
 func (m *mapping) Deaths() uint64 { return 0 }
 
 // newWaitQueue returns a queue whose leader polls, since only its looks find a dead rank or a bare store.

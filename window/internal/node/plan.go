@@ -11,15 +11,15 @@ import (
 // Every member works out for itself where each window lies, so all must make and retire the same
 // plans in the same order.
 //
-// The arena's length counts against ulimit -f, so the range of a freed window is used again. But
-// a goroutine may still have that range mapped, and write to it. So before the round that
-// precedes a plan, each member says whether any of its own may, and a range is reused only
-// if none may.
+// The arena's length counts against ulimit -f, so the range of a freed window is used again. But a
+// goroutine may still have that range mapped, and write to it. So before the round that precedes a
+// plan, each member says whether any of its goroutines may still have a freed range mapped. A range
+// is reused only if no member says so.
 
 // extent is a range of the arena.
 type extent struct{ at, end shm.Offset }
 
-// PrepareToPlan must precede that round.
+// PrepareToPlan must be called before the round that precedes a plan.
 func (a *Arena) PrepareToPlan() { a.records[a.self].lingering.Store(uint64(a.lingering.Load())) }
 
 func (a *Arena) allHaveLetGo() bool {

@@ -12,14 +12,14 @@ import (
 
 // control is the shared record of one member's part of a window.
 type control struct {
-	// For Region.Await. Only the part's owner writes watched and seen.
+	// These fields are for Region.Await. Only the part's owner writes watched and seen.
 	changed isync.EventCount // notified when the watched word may have changed
 	watched shm.Word[watch]  // which word of the part the owner sleeps on
 	seen    shm.Counter      // that word's value when the owner last looked
 	_       [5]uint64
 
-	writer   shm.Word[writer] // who claims or holds the exclusive lock
-	unlocked isync.EventCount // notified when a claim or a reader's bit is cleared
+	writer   shm.Word[writer] // who holds the exclusive lock, or waits for the readers to leave
+	unlocked isync.EventCount // notified when the writer word or a reader's bit is cleared
 	released shm.Counter      // set by the owner when it has freed the window or closed
 	// slowFlush is zero until some member is about to sleep on a word of the window.
 	// That member sets it to all ones in every control, for good, so that flushes
@@ -51,7 +51,7 @@ type Region struct {
 	waitQueue    *isync.WaitQueue // for Await; made on first use
 }
 
-// Map maps a plan at an address, or anywhere if that is zero.
+// Map maps a plan at an address, or anywhere if the address is zero.
 func (a *Arena) Map(p *Plan, address uintptr, private []byte) (*Region, error) {
 	r := &Region{plan: *p, arena: a, private: private}
 	err := a.withFile(func(f *sys.File) (err error) {
@@ -101,8 +101,8 @@ func (r *Region) Unmap() {
 	r.mapping.disown()
 }
 
-// Release lets go of the region. The last member to do so gives the memory back:
-// each sets its flag and then reads the others', so one of them sees all.
+// Release lets go of the region. The last member to do so gives the memory back: each member sets
+// its flag and then reads the others' flags, so at least one member sees all the flags set.
 func (r *Region) Release() {
 	r.Disable()
 	r.end()

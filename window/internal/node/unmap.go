@@ -1,8 +1,8 @@
 package node
 
 // The garbage collector unmaps a released range, but knows nothing of its size. With a large Go
-// heap, collections are so rare that the process would run out of mappings or of addresses
-// first. So one is forced when many are waiting.
+// heap, collections are so rare that the process would run out of mappings or of addresses first.
+// So a collection is forced when many ranges are waiting to be unmapped.
 
 import (
 	"errors"
@@ -36,9 +36,10 @@ const mappingsPerBudget = 4096
 
 func blankedBudget() int64 { return min(sys.AddressLimit()/8, 1<<40) }
 
-// mapMakingRoom maps a range. It collects first if that is due, and again if addresses are short.
+// mapMakingRoom maps a range. It forces a garbage collection first if a collection is due, and
+// again if addresses are short.
 func mapMakingRoom(file *sys.File, address uintptr, at shm.Offset, size shm.Size) (shm.Memory, error) {
-	const collections = 5 // cleanups run in the background, some time after each
+	const collections = 5 // cleanups run in the background, some time after each collection
 	if blanked.sinceForce.Load() > blankedBudget() {
 		blanked.sinceForce.Store(0)
 		runtime.GC()

@@ -9,10 +9,10 @@ import (
 	"github.com/casement/casement/window/internal/rma"
 )
 
-// A member that is about to sleep on a word of its part says which, and what it
-// last saw there; then it looks once more. A writer writes, and then wakes it if
-// that word is no longer the same. One of the two sees the other, and writes to
-// other words make no system call.
+// A member that is about to sleep on a word of its part says which word, and what value it last saw
+// there. Then it looks once more. A writer writes, and then wakes the member if the watched word no
+// longer has that value. So either the member sees the write, or the writer sees the watch. Writes
+// to other words make no system call.
 
 // watch says which word of a part has waiters: zero for none, else its displacement
 // plus one, or several if there is more than one waiter.
@@ -20,7 +20,7 @@ type watch uint64
 
 const several = ^watch(0)
 
-// NotifyChange wakes those who wait for a change in part i.
+// NotifyChange wakes the goroutines that wait for a change in part i.
 func (r *Region) NotifyChange(i int) {
 	c := &r.controls[i]
 	if c.watched.Load() == 0 {

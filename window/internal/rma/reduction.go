@@ -95,8 +95,8 @@ func Numbers[T int64 | float64](b []byte) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/WordSize)
 }
 
-// Combine sets each number of dst from those of a and b, which are no shorter, and
-// may be dst itself. It is not atomic.
+// Combine sets each number of dst from the corresponding numbers of a and b, which must be no
+// shorter, and may be dst itself. It is not atomic.
 func (r Reduction) Combine(dst, a, b []byte) {
 	if r.Op == Sum {
 		done := addVectors(r.Float, dst, a, b)

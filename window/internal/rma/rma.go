@@ -1,6 +1,6 @@
-// Package rma carries out one-sided operations on a rank's memory. A caller on
-// the same node and the agent of a remote one run this same code, which is why
-// their atomic operations are atomic against each other.
+// Package rma carries out one-sided operations on a rank's memory. A caller on the same node and
+// the agent that serves a remote caller run this same code, which is why their atomic operations
+// are atomic against each other.
 package rma
 
 import (
@@ -61,8 +61,8 @@ func Words(mem []byte, disp, n int64) ([]atomic.Int64, error) {
 	return unsafe.Slice(first, n/WordSize), nil
 }
 
-// From 1 MiB on, Go's copy goes round the cache. That pays only for data too large
-// to stay there, so up to cached bytes are copied in pieces.
+// From 1 MiB on, Go's copy bypasses the processor's cache. That pays only for data too large to
+// stay in the cache, so a copy of up to cached bytes is made in pieces.
 const piece, cached = 256 << 10, 8 << 20
 
 // Copy is copy for two slices of one length.
@@ -95,8 +95,8 @@ func Fence() {
 	own.Swap(0)
 }
 
-// KeepOrder follows a put or a get by plain accesses, so that the next operation does not pass
-// it. An amd64 processor sees to that by itself.
+// KeepOrder follows a put or a get by plain accesses, so that the next operation does not pass it.
+// An amd64 processor keeps that order by itself.
 func KeepOrder() {
 	if runtime.GOARCH != "amd64" {
 		shm.Fence()

@@ -1,6 +1,6 @@
 package transport
 
-// The caller's side of a request and its reply. request.go has the other.
+// The caller's side of a request and its reply. request.go has the other side.
 
 import (
 	"bytes"
@@ -52,8 +52,8 @@ func (p Pending) Await(ctx context.Context) ([]byte, error) {
 	return p.e.endCall(p.call, p.awaitReply(ctx))
 }
 
-// AwaitOrDetach is Await for a caller whose next request must not overtake this one. If ctx ends
-// first, it also returns a channel that is closed once the request can no longer take effect.
+// AwaitOrDetach is Await for a caller whose next request must not overtake this request. If ctx
+// ends first, it also returns a channel that is closed once the request can no longer take effect.
 func (p Pending) AwaitOrDetach(ctx context.Context) (reply []byte, over <-chan struct{}, err error) {
 	err = p.awaitReply(ctx)
 	if err == nil || p.err != nil || ctx.Err() == nil {
@@ -97,8 +97,8 @@ func (e *Endpoint) newCall(to int) *call {
 	return c
 }
 
-// tooLateToCancel asks the other rank to give up a call, and waits for the reply.
-// It reports whether that is the request's own outcome, and not a cancellation.
+// tooLateToCancel asks the other rank to give up a call, and waits for the reply. It reports
+// whether the reply is the request's own outcome, and not a cancellation.
 func (e *Endpoint) tooLateToCancel(c *call) bool {
 	if err := e.transmit(c.to, kindCancel, c.id, nil, nil); err != nil {
 		return false
@@ -132,7 +132,8 @@ func (e *Endpoint) complete(from int, id uint64, body []byte, err error) {
 	}
 }
 
-// failCallsToDead fails the calls to ranks that are gone, except those that they had answered.
+// failCallsToDead fails the calls to ranks that are gone, except the calls that those ranks had
+// answered.
 func (e *Endpoint) failCallsToDead() {
 	e.mu.Lock()
 	open := map[int][]uint64{}

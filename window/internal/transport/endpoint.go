@@ -51,10 +51,10 @@ type kind uint64
 const (
 	kindRequest kind = iota // its call number is zero if it wants no reply
 	kindReply
-	kindError       // a reply that holds an error
-	kindCancel      // the caller of a request has given up
-	kindMessage     // goes to the listener
-	kindLargeNotice // precedes a large message, so that the receiver keeps polling while it is on its way
+	kindError      // a reply that holds an error
+	kindCancel     // the caller of a request has given up
+	kindMessage    // goes to the listener
+	kindLargeAhead // precedes a large message, so that the receiver keeps polling while it is on its way
 
 	kindMask  = 7
 	continued = 8
@@ -148,7 +148,7 @@ func (e *Endpoint) transmit(to int, k kind, id uint64, body, rest []byte) error 
 	var unfinished bool
 	err := e.WithWire(func() error {
 		if len(body)+len(rest) > largeMessage && !e.OneNode {
-			if err := e.Wire.Send(Frame{Peer: to, Head: uint64(kindLargeNotice)}); err != nil {
+			if err := e.Wire.Send(Frame{Peer: to, Head: uint64(kindLargeAhead)}); err != nil {
 				return err
 			}
 		}
@@ -260,7 +260,7 @@ func (e *Endpoint) dispatch(f Frame) {
 			err = message.ErrMalformed
 		}
 		e.complete(f.Peer, id, nil, err)
-	case kindLargeNotice:
+	case kindLargeAhead:
 		e.markActive()
 	case kindCancel:
 		e.cancelRequest(callID{f.Peer, id})

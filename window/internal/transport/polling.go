@@ -14,8 +14,8 @@ const (
 	// Polling goes on without a break for this long after any activity: long
 	// enough for the largest frame to cross TCP, whose progress cannot be seen.
 	busyPollTime = time.Millisecond
-	// After that each sleep is the idle time so far divided by this, which bounds
-	// the delay that it adds. At maxBackoff an idle rank costs little.
+	// After that, each sleep is the idle time so far divided by backoffDivisor, which bounds the
+	// delay that sleeping adds. At maxBackoff an idle rank costs little.
 	backoffDivisor = 8
 	minBackoff     = 50 * time.Microsecond
 	maxBackoff     = 10 * time.Millisecond
@@ -24,15 +24,16 @@ const (
 	// then wakes thousands of times a second. A poller avoids that by yielding sooner.
 	timeSlice = 8 * time.Millisecond
 
-	// Ranks may outnumber cores, so a poller calls sched_yield once in yieldSeldom
-	// polls. If the last call took more than slowYield, another thread must have
-	// wanted the core, and it does so once in yieldOften.
+	// Ranks may outnumber cores, so a poller calls sched_yield once in yieldSeldom polls. If the
+	// last call took more than slowYield, another thread must have wanted the core, and the poller
+	// then yields once in yieldOften polls.
 	yieldSeldom, yieldOften = 64, 4
 	slowYield               = 8 * time.Microsecond
 
-	// A yield that takes over lostSlice has given a time slice to a process that computes. After two
-	// such within lossGap, the poller does not yield for napSpell. Instead it naps, since a sleeper
-	// preempts that process, but only once it has waited for longer than the other side's nap.
+	// A yield that takes over lostSlice has given a time slice to a process that computes. After
+	// two such yields within lossGap, the poller does not yield for napSpell. Instead it naps,
+	// since a sleeper preempts that process, but only once it has waited for longer than the other
+	// side's nap.
 	lostSlice = 500 * time.Microsecond
 	lossGap   = 5 * time.Millisecond
 	napSpell  = 100 * time.Millisecond
@@ -52,7 +53,7 @@ type polling struct {
 	lastLoss      atomic.Int64  // the clock when a sched_yield last lost a time slice
 	napUntil      atomic.Int64  // the clock until which naps replace sched_yield
 	lastYield     atomic.Int64  // the clock when yieldIfDue last yielded
-	wakeUp        chan struct{} // ends a sleep on a Go timer, as the doorbell ends one on the futex
+	wakeUp        chan struct{} // ends a sleep on a Go timer, as the doorbell ends a sleep on the futex
 	serving       atomic.Bool   // requests may come at any time
 	spinning      atomic.Bool   // a caller is polling
 	coreContended atomic.Bool   // the last sched_yield let another thread run
@@ -76,7 +77,8 @@ func (e *Endpoint) markActive() {
 	e.wakePoller()
 }
 
-// wakePoller ends either kind of sleep. Another rank may have cleared the doorbell during one on a timer.
+// wakePoller ends either kind of sleep. Another rank may have cleared the doorbell during a sleep
+// on a timer.
 func (e *Endpoint) wakePoller() {
 	e.ring(e.Rank)
 	select {
@@ -92,8 +94,8 @@ func (e *Endpoint) ring(rank int) {
 	}
 }
 
-// relax is the step between two polls. It keeps the thread unless a goroutine may
-// need it, since one that computes would not give it back for 10 ms.
+// relax is the step between two polls. It keeps the thread unless a goroutine may need it, since a
+// goroutine that computes would not give it back for 10 ms.
 func (e *Endpoint) relax(polls int) {
 	if e.needsYield.Load() && e.needsYield.Swap(false) || polls%yieldSeldom == 0 && e.answering.Load() > 0 {
 		runtime.Gosched()
@@ -102,7 +104,7 @@ func (e *Endpoint) relax(polls int) {
 	}
 }
 
-// offerCore lets another thread run on this core, if one wants to.
+// offerCore lets another thread run on this core, if any thread wants to.
 func (e *Endpoint) offerCore() {
 	before := clock()
 	if before < time.Duration(e.napUntil.Load()) {
@@ -136,8 +138,8 @@ func (e *Endpoint) yieldIfDue(now time.Duration) {
 	}
 }
 
-// Await takes a token from done. One caller at a time polls for it, briefly;
-// after that, callers park and leave the polling to run.
+// Await takes a token from done. One caller at a time polls for it, briefly; after that, callers
+// park and leave the polling to the goroutine in run.
 func (e *Endpoint) Await(ctx context.Context, done chan struct{}) error {
 	now := clock()
 	e.yieldIfDue(now)
@@ -208,8 +210,9 @@ func (e *Endpoint) sending() (unfinished bool) {
 	return unfinished
 }
 
-// backOff sleeps unless there is work. It sets the doorbell and then looks, so each frame is seen or rings.
-// It leaves the look to a caller that is polling, and then sleeps only briefly, since that one stops at its own reply.
+// backOff sleeps unless there is work. It sets the doorbell and then polls, so each frame is either
+// seen or rings the doorbell. If a caller is polling, backOff leaves the poll to that caller. It
+// then sleeps only briefly, since the caller stops at its own reply.
 func (e *Endpoint) backOff() {
 	doorbell := e.Doorbell(e.Rank)
 	doorbell.Store(asleep)
@@ -222,8 +225,9 @@ func (e *Endpoint) backOff() {
 	if idle < busyPollTime || e.life.Err() != nil {
 		return
 	}
-	// After each system call that blocks, sysmon wakes about a hundred times. That would disturb callers
-	// that poll, and hundreds of idle ranks would fill a core with it. So these sleep on a Go timer.
+	// After each system call that blocks, sysmon wakes about a hundred times. That would disturb
+	// callers that poll, and hundreds of idle ranks would fill a core with it. So such ranks sleep
+	// on a Go timer.
 	isCalling := leftToCaller || e.spinning.Load() || clock()-time.Duration(e.lastCall.Load()) < callGap
 	length := min(idle/backoffDivisor, maxBackoff)
 	switch {
