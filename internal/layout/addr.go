@@ -1,7 +1,7 @@
 package layout
 
-// netip.Addr and netip.AddrPort have kinds of their own, since they may be keys: the bytes
-// of an address's MarshalBinary are equal exactly when the addresses are.
+// netip.Addr and netip.AddrPort have kinds of their own, since they may be keys. They can be keys
+// because the bytes of an address's MarshalBinary are equal exactly when the addresses are.
 
 import (
 	"encoding/binary"
@@ -24,7 +24,7 @@ func AppendAddrPort(dst []byte, a netip.AddrPort) []byte {
 	return binary.NativeEndian.AppendUint16(AppendAddr(dst, a.Addr()), a.Port())
 }
 
-// CutAddr takes what AppendAddr has appended.
+// CutAddr reads from the start of src what AppendAddr has appended.
 func CutAddr(src []byte) (a netip.Addr, rest []byte, err error) {
 	b, rest, err := CutText(src)
 	if err == nil && a.UnmarshalBinary(b) != nil {
@@ -33,7 +33,7 @@ func CutAddr(src []byte) (a netip.Addr, rest []byte, err error) {
 	return a, rest, err
 }
 
-// CutAddrPort takes what AppendAddrPort has appended.
+// CutAddrPort reads from the start of src what AppendAddrPort has appended.
 func CutAddrPort(src []byte) (a netip.AddrPort, rest []byte, err error) {
 	addr, rest, err := CutAddr(src)
 	if err != nil {

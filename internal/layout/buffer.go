@@ -5,9 +5,9 @@ import (
 	"sync"
 )
 
-// Room of up to maxSmall stays with its buffer. Larger room goes to a pool that only large values
-// use, so that a run of them reuses it, and a run of small ones lets the collector free it.
-// Room of over maxPooled is not kept at all.
+// An array of up to maxSmall bytes stays with its buffer. A larger array goes to a pool that only
+// large values use. So a run of large values reuses the array, and a run of small values lets the
+// collector free it. An array of over maxPooled bytes is not kept at all.
 const (
 	maxSmall  = 256 << 10
 	maxPooled = 16 << 20
@@ -51,4 +51,15 @@ func (b *Buffer) grow(n int) {
 		}
 	}
 	b.Bytes = slices.Grow(b.Bytes, n)
+}
+
+func (b *Buffer) appendFitting(encoded []byte, limit func() int) error {
+	if len(encoded) > unmeasured {
+		if err := RequireFit(len(encoded), limit()); err != nil {
+			return err
+		}
+	}
+	b.grow(len(encoded))
+	b.Bytes = append(b.Bytes, encoded...)
+	return nil
 }

@@ -26,7 +26,7 @@ func CutCounted(src []byte, size int) (b, rest []byte, err error) {
 	return Cut(src[n:], int(count)*size)
 }
 
-// CutText is CutCounted for bytes. It spares a short string the division.
+// CutText is CutCounted for bytes. For a short string it avoids CutCounted's division.
 func CutText(src []byte) (b, rest []byte, err error) {
 	if len(src) > 0 && src[0] < 0x80 {
 		return Cut(src[1:], int(src[0]))
@@ -34,7 +34,7 @@ func CutText(src []byte) (b, rest []byte, err error) {
 	return CutCounted(src, 1)
 }
 
-// CutTime takes what AppendInstant has appended.
+// CutTime reads from the start of src what AppendInstant has appended.
 func CutTime(src []byte) (t time.Time, rest []byte, err error) {
 	b, rest, err := Cut(src, timeWidth)
 	if err != nil {
@@ -47,8 +47,8 @@ func CutTime(src []byte) (t time.Time, rest []byte, err error) {
 	return time.Unix(int64(binary.NativeEndian.Uint64(b)), int64(nanos)).UTC(), rest, nil
 }
 
-// CutReference takes the number with which a reference begins, and any filler. It returns how
-// many elements or entries there are, which is no more than there were bytes.
+// CutReference reads the number with which a reference's encoding begins, and skips any filler. It
+// returns the number of elements or entries, which is never more than the number of bytes in src.
 func (t *Type) CutReference(src []byte) (count int, isNil bool, rest []byte, err error) {
 	header, n := binary.Uvarint(src)
 	if n <= 0 {
@@ -86,13 +86,14 @@ type sliceHeader struct {
 	len, cap int
 }
 
-// cloneSlice copies b into a new slice of pointer-free elements of the given size; nil if there are none.
+// cloneSlice copies b into a new slice of pointer-free elements of the given size. The slice is nil
+// if there are no elements.
 func cloneSlice(b []byte, size int) sliceHeader {
 	if len(b) == 0 {
 		return sliceHeader{}
 	}
 	if size == 1 {
-		clone := make([]byte, len(b)) // followed by copy, it is not cleared first
+		clone := make([]byte, len(b)) // the compiler does not clear a slice that copy fills at once
 		copy(clone, b)
 		return sliceHeader{unsafe.Pointer(&clone[0]), len(b), len(b)}
 	}

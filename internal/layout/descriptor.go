@@ -9,7 +9,7 @@ import (
 	"unicode"
 )
 
-// The versions of a descriptor. A type has the lowest that can record it.
+// The versions of a descriptor. A type has the lowest version that can record it.
 const (
 	basicVersion    = 1
 	extendedVersion = 2
@@ -22,7 +22,8 @@ func (t *Type) version() byte {
 	return basicVersion
 }
 
-// entries lists every type that t reaches, each after those that it contains. An indirect kind's parts may lie anywhere.
+// entries lists every type that t reaches, each type after the types that it contains. The parts of
+// an indirect kind may lie anywhere in the list.
 func (t *Type) entries() []*Type {
 	var entries []*Type
 	seen := map[*Type]bool{}
@@ -177,7 +178,7 @@ func (p *parser) name() string {
 	return name
 }
 
-// unrecordedSize stands for the size of a type whose encoding does not depend on it.
+// unrecordedSize stands for the size of a type whose encoding does not depend on its size.
 const unrecordedSize = 1
 
 func (p *parser) entry(entries []Type, i int) {

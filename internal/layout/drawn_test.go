@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/casement/casement/internal/testing/sampletypes"
 )
 
 // A family is the types that drawType may give. Each includes the ones before it.
@@ -25,7 +27,7 @@ const (
 var leaves = [...][]any{
 	flatTypes:  {false, int8(0), uint16(0), int32(0), 0, float32(0), 0.0, complex64(0)},
 	keyTypes:   {"", time.Time{}, netip.Addr{}, netip.AddrPort{}},
-	valueTypes: {celsius{}, link{}, nest{}},
+	valueTypes: {sampletypes.Celsius{}, link{}, sampletypes.Nest{}},
 }
 
 // drawType makes up a supported Go type. Reflection cannot make a recursive one, so those are among the leaves.
@@ -120,8 +122,8 @@ func drawLeaf(t *rapid.T, rt reflect.Type) reflect.Value {
 		leaf = drawAddr(t)
 	case netip.AddrPort:
 		leaf = netip.AddrPortFrom(drawAddr(t), rapid.Uint16().Draw(t, "port"))
-	case celsius:
-		leaf = celsius{new(rapid.Int8().Draw(t, "degrees"))}
+	case sampletypes.Celsius:
+		leaf = sampletypes.Degrees(rapid.Int8().Draw(t, "degrees"))
 	case string:
 		leaf = string(rapid.SliceOf(rapid.Byte()).Draw(t, "text"))
 	case bool:

@@ -16,8 +16,8 @@ import (
 
 // An Encoder copies values of type T in and out of bytes. Any number of goroutines may use it.
 //
-// Reflection and users' methods get the address of a copy of a T. So the caller's own T can
-// stay on its stack, which matters to the types that need neither.
+// Reflection and users' methods get the address of a copy of a T. So the caller's own T can stay on
+// its stack, which matters to the types that need neither reflection nor such methods.
 type Encoder[T any] struct {
 	// A flat T, a string or a basic slice is its own encoding, unless it omits a field.
 	flat bool
@@ -29,7 +29,8 @@ type Encoder[T any] struct {
 	typ     *Type
 	codec   codec.Codec
 	largest int
-	// Limit, unless it is nil, lowers largest for the time being. It is asked only about a long encoding.
+	// Limit, unless it is nil, lowers largest for the time being. It is called only for a long
+	// encoding.
 	Limit func() int
 }
 
@@ -78,10 +79,10 @@ func codecType(name string) (*Type, error) {
 	return t, t.finish()
 }
 
-// describedValues has describeValue's results, by the Go type. A program has only so many of those.
+// describedValues has describeValue's results, by the Go type. A program has only so many types.
 var describedValues sync.Map
 
-// describeValue returns the Type of rt, with a plan for it and for each part that can have one.
+// describeValue returns the Type of rt, with a plan for it and for each part that can have a plan.
 func describeValue(rt reflect.Type) (*Type, error) {
 	if known, ok := describedValues.Load(rt); ok {
 		return known.(*Type), nil
@@ -128,7 +129,8 @@ func (e *Encoder[T]) RequireNoCodec() error {
 // MayRunUserCode reports whether Decode may call a codec or a marshaler, which can refuse or panic.
 func (e *Encoder[T]) MayRunUserCode() bool { return e.mayRunUserCode }
 
-// View returns v's encoding without copying, if its memory is that. The bytes are read-only.
+// View returns v's encoding without copying, if v's memory is its encoding. The bytes are
+// read-only.
 func (e *Encoder[T]) View(v *T) ([]byte, bool) {
 	if e.flat {
 		return unsafe.Slice((*byte)(unsafe.Pointer(v)), unsafe.Sizeof(*v)), true
@@ -140,7 +142,8 @@ func (e *Encoder[T]) View(v *T) ([]byte, bool) {
 	return unsafe.Slice(s.data, s.len*e.unit), true
 }
 
-// Encode returns v's encoding, and a buffer or nil, to recycle afterwards. It fails as Append does.
+// Encode returns v's encoding, and a buffer that the caller must recycle afterwards. The buffer may
+// be nil. Encode fails as Append does.
 func (e *Encoder[T]) Encode(v *T) ([]byte, *Buffer, error) {
 	if view, ok := e.View(v); ok {
 		return view, nil, nil
@@ -172,12 +175,13 @@ func (e *Encoder[T]) Append(b *Buffer, v *T) error {
 	return e.typ.appendWalked(b, unsafe.Pointer(new(*v)), e.limit)
 }
 
-// unmeasured is how much of an encoding is built on trust. A longer one is measured, and begun again.
+// unmeasured is how many bytes of an encoding are built without measuring the value first. A longer
+// encoding is abandoned, measured, and begun again.
 const unmeasured = 64 << 10
 
 func (t *Type) appendPlanned(b *Buffer, v unsafe.Pointer, limit func() int) error {
 	start := len(b.Bytes)
-	if t.Unit() > 0 { // as a whole value it has no count
+	if t.Unit() > 0 { // a whole string or slice is encoded without a count
 		err := b.appendFitting(t.memory(v), limit)
 		t.clearOmitted(b.Bytes[start:])
 		return err
@@ -226,19 +230,9 @@ func (t *Type) appendMeasured(b *Buffer, v unsafe.Pointer, largest int) error {
 	return err
 }
 
-func (b *Buffer) appendFitting(encoded []byte, limit func() int) error {
-	if len(encoded) > unmeasured {
-		if err := RequireFit(len(encoded), limit()); err != nil {
-			return err
-		}
-	}
-	b.grow(len(encoded))
-	b.Bytes = append(b.Bytes, encoded...)
-	return nil
-}
-
-// Decode sets *v from src, which may be damaged or unaligned, and keeps none of src. An empty slice comes back nil.
-// An error matches ErrMalformed, after which *v may be partly set, or else IsUndecodable.
+// Decode sets *v from src, which may be damaged or unaligned, and keeps none of src. An empty slice
+// comes back nil. An error either matches ErrMalformed, after which *v may be partly set, or
+// satisfies IsUndecodable.
 func (e *Encoder[T]) Decode(src []byte, v *T) error {
 	p := unsafe.Pointer(v)
 	if size := int(unsafe.Sizeof(*v)); e.flat && len(src) == size {
@@ -251,9 +245,9 @@ func (e *Encoder[T]) Decode(src []byte, v *T) error {
 	return decode(e.typ, e.typ.plan, src, p)
 }
 
-// MessageError returns the caller's error for a message on which Decode has failed with err: a
-// *codec.DecodeError with a copy of the message, if a codec or a marshaler has refused it. Any
-// other failure is damage.
+// MessageError returns the caller's error for a message on which Decode has failed with err. If a
+// codec or a marshaler has refused the message, the error is a *codec.DecodeError with a copy of
+// the message. Any other failure is damage.
 func MessageError(message []byte, err error) error {
 	if IsUndecodable(err) {
 		return &codec.DecodeError{Data: bytes.Clone(message), Err: err}
@@ -261,7 +255,7 @@ func MessageError(message []byte, err error) error {
 	return fault.Damage("a message: " + err.Error())
 }
 
-// decodeIntoZero is Decode for a type whose encoding does not set all of it.
+// decodeIntoZero is Decode for a type whose encoding does not set every part of the value.
 func (e *Encoder[T]) decodeIntoZero(src []byte, v *T) error {
 	if !e.mayRunUserCode {
 		clear(unsafe.Slice(v, 1))
@@ -280,7 +274,8 @@ func (e *Encoder[T]) decodeIntoZero(src []byte, v *T) error {
 	return nil
 }
 
-// decode sets the planned t at v. A string or basic slice at the top has no count: it is all of src.
+// decode sets the value at v, whose type t has the plan p. A string or basic slice that is the
+// whole value has no count: its elements are all of src.
 func decode(t *Type, p plan, src []byte, v unsafe.Pointer) error {
 	switch t.kind {
 	case KindString:

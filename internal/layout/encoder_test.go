@@ -13,32 +13,9 @@ import (
 	"unsafe"
 
 	"pgregory.net/rapid"
+
+	"github.com/casement/casement/internal/testing/sampletypes"
 )
-
-type padded struct {
-	A int8
-	B int64
-	C uint16
-}
-
-type record struct {
-	id    int32
-	Name  string
-	Blob  []byte
-	rows  []padded
-	When  time.Time
-	Pairs [2]struct {
-		Key string
-		N   padded
-	}
-	Z complex64
-}
-
-func sample() record {
-	r := record{id: -1, Name: "né", Blob: []byte{0, 255}, rows: []padded{{1, 2, 3}}, When: time.Unix(1, 5).UTC(), Z: 1 - 2i}
-	r.Pairs[1].Key = "k"
-	return r
-}
 
 // roundTrip decodes from an odd address, then overwrites the source to show that nothing was kept.
 func roundTrip[T any](t *testing.T, v T) (got T) {
@@ -67,15 +44,15 @@ func survives[T any](t *testing.T, v T) {
 }
 
 func TestValuesSurvive(t *testing.T) {
-	survives(t, sample())
-	survives(t, record{})
+	survives(t, sampletypes.SomeRecord())
+	survives(t, sampletypes.Record{})
 	survives(t, struct{}{})
-	survives(t, padded{1, 2, 3})
+	survives(t, sampletypes.Padded{A: 1, B: 2, C: 3})
 	survives(t, "")
 	survives(t, "\xff\x00")
 	survives(t, []byte(nil))
 	survives(t, bytes.Repeat([]byte("x"), 1<<20))
-	survives(t, []padded{{1, 2, 3}, {4, 5, 6}})
+	survives(t, []sampletypes.Padded{{A: 1, B: 2, C: 3}, {A: 4, B: 5, C: 6}})
 	survives(t, [][3]byte{{1, 2, 3}})
 	survives(t, stamp(time.Unix(5, 6).UTC()))
 	survives(t, struct{ time.Time }{})
@@ -93,7 +70,7 @@ func TestTimesKeepTheirInstant(t *testing.T) {
 }
 
 func TestDecodeRefusesDamage(t *testing.T) {
-	c, v := must(newEncoder[record]()), sample()
+	c, v := must(newEncoder[sampletypes.Record]()), sampletypes.SomeRecord()
 	whole := encode(c, &v)
 	errs := []error{
 		c.Decode(append(whole, 0), &v),
@@ -114,28 +91,18 @@ func TestDecodeRefusesDamage(t *testing.T) {
 	}
 }
 
-type compound struct {
-	A int8
-	F [2]float32
-	_ int16
-	Z complex128
-	S string
-	U string
-	T time.Time
-}
-
 func TestKeysAreCanonical(t *testing.T) {
-	c := must(NewKey[compound]())
+	c := must(NewKey[sampletypes.Compound]())
 	now, minusZero := time.Now(), math.Copysign(0, -1)
-	clean := compound{A: 1, S: "ab", T: now.UTC()}
-	dirty := compound{A: 1, F: [2]float32{0, float32(minusZero)}, Z: complex(0, minusZero), S: "ab", T: now.In(time.FixedZone("x", 60))}
+	clean := sampletypes.Compound{A: 1, S: "ab", T: now.UTC()}
+	dirty := sampletypes.Compound{A: 1, F: [2]float32{0, float32(minusZero)}, Z: complex(0, minusZero), S: "ab", T: now.In(time.FixedZone("x", 60))}
 	memory := bytesAt(unsafe.Pointer(&dirty), 16)
 	memory[1], memory[12], memory[15] = 7, 7, 7 // padding and the blank field
 	want := must(c.Append(nil, &clean))
 	if got := must(c.Append(nil, &dirty)); !bytes.Equal(got, want) {
 		t.Errorf("got % x, want % x", got, want)
 	}
-	var back compound
+	var back sampletypes.Compound
 	if err := c.Decode(want, &back); err != nil || back != clean {
 		t.Errorf("got %v, %v", back, err)
 	}
@@ -143,7 +110,7 @@ func TestKeysAreCanonical(t *testing.T) {
 	if bytes.Equal(must(c.Append(nil, &clean)), want) {
 		t.Error("the border between two strings is lost")
 	}
-	for want, k := range map[string]compound{
+	for want, k := range map[string]sampletypes.Compound{
 		"field F[1]: NaN cannot be a key": {F: [2]float32{1, float32(math.NaN())}},
 		"field Z: NaN cannot be a key":    {Z: complex(1, math.NaN())},
 	} {
@@ -151,8 +118,8 @@ func TestKeysAreCanonical(t *testing.T) {
 			t.Errorf("%v: %v", k, err)
 		}
 	}
-	gappy := [2]padded{{1, 2, 3}, {4, 5, 6}}
-	if got := must(must(NewKey[[2]padded]()).Append(nil, &gappy)); len(got) != 22 {
+	gappy := [2]sampletypes.Padded{{A: 1, B: 2, C: 3}, {A: 4, B: 5, C: 6}}
+	if got := must(must(NewKey[[2]sampletypes.Padded]()).Append(nil, &gappy)); len(got) != 22 {
 		t.Errorf("padding in % x", got)
 	}
 }
@@ -197,15 +164,15 @@ func TestOrder(t *testing.T) {
 }
 
 func TestNothingEscapes(t *testing.T) {
-	flat, text, mixed := must(newEncoder[padded]()), must(newEncoder[string]()), must(newEncoder[record]())
-	number, composite := must(NewKey[int]()), must(NewKey[compound]())
+	flat, text, mixed := must(newEncoder[sampletypes.Padded]()), must(newEncoder[string]()), must(newEncoder[sampletypes.Record]())
+	number, composite := must(NewKey[int]()), must(NewKey[sampletypes.Compound]())
 	words, floats := must(NewOrdered[string]()), must(NewOrdered[float64]())
 	addrs, buffer := must(NewKey[netip.AddrPort]()), NewBuffer()
 	stored := make([]byte, 256) // as in a container, what is decoded is not on the stack
 	store := func(b []byte) []byte { return stored[:copy(stored, b)] }
 	allocs := testing.AllocsPerRun(10, func() {
 		var scratch [256]byte
-		p, s, r, n, k := padded{}, string(scratch[:9]), record{}, 5, compound{}
+		p, s, r, n, k := sampletypes.Padded{}, string(scratch[:9]), sampletypes.Record{}, 5, sampletypes.Compound{}
 		view, _ := flat.View(&p)
 		_ = flat.Decode(store(view), &p)
 		_, _ = text.View(&s)
@@ -220,7 +187,7 @@ func TestNothingEscapes(t *testing.T) {
 		_, _, _ = words.Split(s)
 		order, rest, _ := floats.Split(1.5)
 		_, _ = floats.Join(order, rest)
-		_, _ = Flat[padded]()
+		_, _ = Flat[sampletypes.Padded]()
 	})
 	if allocs != 0 {
 		t.Errorf("%v allocations", allocs)

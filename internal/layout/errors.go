@@ -49,14 +49,14 @@ func keyTooLong(size int) error {
 
 // userFailure returns an error of the given class for a failure of a user's method.
 func userFailure(class error, method string, cause error) error {
-	if errors.Is(cause, io.EOF) { // a consumer would take it for the end of the queue
+	if errors.Is(cause, io.EOF) { // a consumer would take io.EOF for the end of the queue
 		return fmt.Errorf("%w: %s: %s", class, method, cause.Error())
 	}
 	return fmt.Errorf("%w: %s: %w", class, method, cause)
 }
 
-// IsUndecodable reports whether an error of Encoder.Decode is a refusal by a codec or a
-// marshaler. Any other is damage.
+// IsUndecodable reports whether an error of Encoder.Decode is a refusal by a codec or a marshaler.
+// Any other error is damage.
 func IsUndecodable(err error) bool { return errors.Is(err, fault.ErrDecode) }
 
 // locate puts a path such as ".Items[].Next->.ID" in front of a message.
@@ -79,7 +79,7 @@ type partError struct {
 
 // Within puts a step such as ".Name" or "[3]" in front of an error's path.
 func Within(step string, err error) error {
-	e, ok := err.(*partError) //nolint:errorlint // one that a user's method has wrapped is not ours to change
+	e, ok := err.(*partError) //nolint:errorlint // a partError that a user's method has wrapped is not ours to change
 	if !ok {
 		e = &partError{cause: err}
 	}

@@ -9,7 +9,8 @@ import (
 	"unsafe"
 )
 
-// An extender turns any supported Go type into a Type. At each depth the first rule that fits wins:
+// An extender turns any supported Go type into a Type. For the type and each of its parts, the
+// first rule that fits wins:
 //
 //  1. A basic type is left to a describer.
 //  2. A pointer is followed.
@@ -19,25 +20,25 @@ type extender struct {
 	root         reflect.Type
 	values, keys describer
 	done         map[use]*Type
-	referents    []referent // put off until their holder is done, since it may be one of them
+	referents    []referent // put off until their holder is done, since a referent may be the holder itself
 }
 
-// A use is a Go type in a position, which together decide its Type.
+// A use is a Go type and its surroundings, which together decide its Type.
 type use struct {
 	rt reflect.Type
-	position
+	surroundings
 }
 
-type position struct {
+type surroundings struct {
 	role       role
-	unexported bool // the nearest field around it is
+	unexported bool // the nearest field around the type is unexported
 }
 
 type role uint8
 
 const (
 	inValue role = iota
-	// A Go map's key ignores the tag, or distinct keys would merge.
+	// A Go map's key ignores the tag that omits a field, or else distinct keys would merge.
 	inMapKey
 	// A container's key also ignores marshalers, which need not give equal bytes for equal keys.
 	inKey
@@ -54,7 +55,7 @@ type referent struct {
 func describeAny(rt reflect.Type, as role) (*Type, error) {
 	x := extender{root: rt, values: newDescriber(rt), keys: newDescriber(rt), done: map[use]*Type{}}
 	x.keys.ignoresTags = true
-	t, err := x.describe(use{rt, position{role: as}}, "")
+	t, err := x.describe(use{rt, surroundings{role: as}}, "")
 	for i := 0; err == nil && i < len(x.referents); i++ {
 		next := x.referents[i]
 		*next.into, err = x.describe(next.use, next.path)
@@ -86,7 +87,7 @@ func (x *extender) describeAnew(u use, path string) (*Type, error) {
 	if t == nil {
 		return nil, refuse(x.root, path, why)
 	}
-	if t.kind.pointer() { // its target is at fault
+	if t.kind.pointer() { // an offptr is not basic only if its target is at fault, and this reports why
 		return basic.describeWithTargets(u.rt, path, anywhere)
 	}
 	t.goType, t.size = u.rt, int(u.rt.Size())
@@ -101,21 +102,21 @@ func (x *extender) describeAnew(u use, path string) (*Type, error) {
 
 // parts describes what t is made of.
 func (x *extender) parts(t *Type, u use, path string) (err error) {
-	later := func(into **Type, rt reflect.Type, at position, step string) {
+	later := func(into **Type, rt reflect.Type, at surroundings, step string) {
 		x.referents = append(x.referents, referent{into, use{rt, at}, path + step})
 	}
 	switch t.kind {
 	case KindGoPointer:
-		later(&t.elem, u.rt.Elem(), position{}, "")
+		later(&t.elem, u.rt.Elem(), surroundings{}, "")
 	case KindNestedSlice:
-		later(&t.elem, u.rt.Elem(), u.position, "[]")
+		later(&t.elem, u.rt.Elem(), u.surroundings, "[]")
 	case KindMap:
 		t.spareEntries, t.common = new(sync.Pool), commonMaps[reflect.MapOf(u.rt.Key(), u.rt.Elem())]
-		later(&t.key, u.rt.Key(), position{role: inMapKey}, "[key]")
-		later(&t.elem, u.rt.Elem(), position{}, "[]")
+		later(&t.key, u.rt.Key(), surroundings{role: inMapKey}, "[key]")
+		later(&t.elem, u.rt.Elem(), surroundings{}, "[]")
 	case KindArray:
 		t.count = u.rt.Len()
-		t.elem, err = x.describe(use{u.rt.Elem(), u.position}, path+"[]")
+		t.elem, err = x.describe(use{u.rt.Elem(), u.surroundings}, path+"[]")
 	case KindPackedStruct:
 		for f := range u.rt.Fields() {
 			if f.Name == "_" || f.Type.Size() == 0 || u.role == inValue && isOmitted(f) {
@@ -124,7 +125,7 @@ func (x *extender) parts(t *Type, u use, path string) (err error) {
 			if len(f.Name) > maxName {
 				return refuse(x.root, path, longName)
 			}
-			ft, err := x.describe(use{f.Type, position{u.role, !f.IsExported()}}, path+"."+f.Name)
+			ft, err := x.describe(use{f.Type, surroundings{u.role, !f.IsExported()}}, path+"."+f.Name)
 			if err != nil {
 				return err
 			}
@@ -179,7 +180,8 @@ func hasMarshalers(rt reflect.Type) bool {
 	return rt.Implements(both) || reflect.PointerTo(rt).Implements(both)
 }
 
-// hasOwnMarshalers is false if the methods may come from an embedded field, and so know nothing of the others.
+// hasOwnMarshalers reports whether a type has both methods itself. It is false if the methods may
+// come from an embedded field, since they would then know nothing of the other fields.
 func hasOwnMarshalers(rt reflect.Type) bool {
 	if rt.Kind() == reflect.Pointer || rt.Kind() == reflect.Interface || !hasMarshalers(rt) {
 		return false
@@ -200,8 +202,8 @@ const (
 	NameURL    = "url.URL"
 )
 
-// marshalerName returns the name under which a marshaler is recorded. It leaves out the
-// package, so that two programs may each declare the type, and any type arguments.
+// marshalerName returns the name under which a marshaler is recorded. The name has no package, so
+// that two programs may each declare the type. It has no type arguments either.
 func marshalerName(rt reflect.Type) (name string, isStandard bool) {
 	switch rt.PkgPath() + "." + rt.Name() {
 	case "net/" + NamePrefix:
@@ -213,7 +215,7 @@ func marshalerName(rt reflect.Type) (name string, isStandard bool) {
 	return name, false
 }
 
-// valueAt returns the t at v. It can be set, even in an unexported field.
+// valueAt returns the t at v. The result can be set, even in an unexported field.
 func (t *Type) valueAt(v unsafe.Pointer) reflect.Value { return reflect.NewAt(t.goType, v).Elem() }
 
 // marshalerAt returns the methods of the t at v.

@@ -2,7 +2,6 @@ package layout
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"io"
 	"math/big"
@@ -16,65 +15,12 @@ import (
 
 	"github.com/casement/casement/codec"
 	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/testing/sampletypes"
 )
 
-type (
-	link struct {
-		N    int
-		Next *link
-	}
-	nest []nest
-	tree struct {
-		Name     string
-		Children []tree
-		ByName   map[string]*tree
-	}
-	task struct {
-		Tags    []string
-		Counts  map[string]int
-		Retry   *int
-		Peer    netip.AddrPort
-		Net     netip.Prefix
-		Source  *url.URL
-		Set     map[int8]struct{}
-		Marks   []struct{}
-		Heat    [1]celsius
-		private [][]byte
-		Context context.Context `casement:"-"`
-	}
-)
-
-func sampleTree() tree {
-	return tree{"a", []tree{{Name: "b", ByName: map[string]*tree{}}}, map[string]*tree{"c": {Name: "d"}, "none": nil}}
-}
-
-func sampleTask() task {
-	return task{
-		Tags: []string{"x", ""}, Counts: map[string]int{"b": 2, "a": 1}, Retry: new(0),
-		Peer: netip.MustParseAddrPort("[fe80::1%eth0]:80"), Net: netip.MustParsePrefix("10.0.0.0/8"),
-		Source: must(url.Parse("https://u:p@example.com/a?b")), Set: map[int8]struct{}{-1: {}}, Marks: make([]struct{}, 2),
-		Heat: [1]celsius{{new(int8(5))}}, private: [][]byte{{1}, nil},
-	}
-}
-
-// celsius can be stored only by its marshalers. Its UnmarshalBinary spoils its argument.
-type celsius struct{ degrees *int8 }
-
-var errNoReading = errors.New("no reading")
-
-func (c celsius) MarshalBinary() ([]byte, error) {
-	if c.degrees == nil {
-		return nil, errNoReading
-	}
-	return []byte{byte(*c.degrees)}, nil
-}
-
-func (c *celsius) UnmarshalBinary(b []byte) error {
-	if len(b) != 1 {
-		return errNoReading
-	}
-	c.degrees, b[0] = new(int8(b[0])), 0
-	return nil
+type link struct {
+	N    int
+	Next *link
 }
 
 // level is basic, so its marshalers are never used.
@@ -97,9 +43,9 @@ func TestExtendedValuesSurvive(t *testing.T) {
 		base
 		addr netip.Addr
 	}
-	survives(t, sampleTask())
-	survives(t, sampleTree())
-	survives(t, nest{nil, {nil}})
+	survives(t, sampletypes.SomeTask())
+	survives(t, sampletypes.SomeTree())
+	survives(t, sampletypes.Nest{nil, {nil}})
 	survives(t, stamped{time.Unix(1, 2).UTC(), []string{"kept"}})
 	survives(t, located{&url.URL{Host: "h"}, 3})
 	survives(t, derived{base{new(1)}, netip.IPv6Loopback()})
@@ -149,15 +95,15 @@ func TestExtendedFormatIsStable(t *testing.T) {
 	type leaves struct {
 		A netip.Addr
 		P netip.AddrPort
-		C celsius
+		C sampletypes.Celsius
 		E []struct{}
 	}
 	l, a := must(newEncoder[leaves]()), netip.MustParseAddr("1.2.3.4")
-	const leavesDescriptor = "02 06 04 1f 20 1e0763656c73697573 1b05 1d04 000141 010150 020143 030145 150000"
+	const leavesDescriptor = "02 06 04 1f 20 1e0743656c73697573 1b05 1d04 000141 010150 020143 030145 150000"
 	if got := l.Type().Marshal(); !bytes.Equal(got, unhex(leavesDescriptor)) {
 		t.Errorf("descriptor % x", got)
 	}
-	v := leaves{a, netip.AddrPortFrom(a, 80), celsius{new(int8(9))}, make([]struct{}, 2)}
+	v := leaves{a, netip.AddrPortFrom(a, 80), sampletypes.Degrees(9), make([]struct{}, 2)}
 	if got := encode(l, &v); !bytes.Equal(got, unhex("0401020304 04010203045000 0109 020000")) {
 		t.Errorf("value % x", got)
 	}
@@ -297,37 +243,13 @@ func TestDiffOfExtendedTypes(t *testing.T) {
 		"element []: string here, but recorded as int":                                {typeOf[[]string](), typeOf[[]int]()},
 		"element [key]: int here, but recorded as uint":                               {typeOf[map[int]int](), typeOf[map[uint]int]()},
 		"element []: *int here, but recorded as int":                                  {typeOf[map[int]*int](), typeOf[map[int]int]()},
-		"url.URL here, but recorded as celsius":                                       {typeOf[url.URL](), typeOf[celsius]()},
+		"url.URL here, but recorded as Celsius":                                       {typeOf[url.URL](), typeOf[sampletypes.Celsius]()},
 		`struct{A int} here, but recorded as codec "json"`:                            {typeOf[one](), json},
 		`codec "gob" here, but recorded as codec "json"`:                              {must(codecType("gob")), json},
 		"version 2 here, but recorded as version 1: one has a field that is left out": {typeOf[withFunc](), typeOf[one]()},
 	} {
 		if got := pair[0].Diff(must(Parse(pair[1].Marshal()))); got != want {
 			t.Errorf("got %q, want %q", got, want)
-		}
-	}
-}
-
-func TestExtendedJSON(t *testing.T) {
-	stored := func(name, b string) string { return string(must(must(codecType(name)).AppendJSON(nil, []byte(b)))) }
-	for _, c := range [][2]string{
-		{jsonOf(sampleTask()), `{"Tags":["x",""],"Counts":{"a":1,"b":2},"Retry":0,"Peer":"[fe80::1%eth0]:80","Net":"10.0.0.0/8",` +
-			`"Source":"https://u:p@example.com/a?b","Set":{"-1":{}},"Marks":[{},{}],"Heat":["BQ=="],"private":["AQ==",""]}`},
-		{jsonOf(tree{ByName: map[string]*tree{"\x1b": nil, "a": {ByName: map[string]*tree{}}}}),
-			`{"Name":"","Children":[],"ByName":{"\u001b":null,"a":{"Name":"","Children":[],"ByName":{}}}}`},
-		{jsonOf(map[string]int(nil)), `null`},
-		{jsonOf(map[[2]int]bool{{2, 1}: true, {1, 2}: false}), `[[[1,2],false],[[2,1],true]]`},
-		{jsonOf(map[string]int{"\xff": 1, "a": 2}), `[["a",2],[{"base64":"/w=="},1]]`},
-		{jsonOf(map[netip.Addr]netip.AddrPort{{}: netip.AddrPortFrom(netip.Addr{}, 80)}), `{"":":80"}`},
-		{jsonOf(netip.Prefix{}), `""`},
-		{stored("json", "{\n \"a\": [1e999, \"\u202e\u009b<\"]\n}\n"), `{"a":[1e999,"\u202e\u009b<"]}`},
-		{stored("json", "{"), `{"base64":"ew=="}`},
-		{stored("json", "\"\xff\""), `{"base64":"Iv8i"}`},
-		{stored("json", ""), `{"base64":""}`},
-		{stored("other", "{}"), `"e30="`},
-	} {
-		if got, want := c[0], c[1]; got != want {
-			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}
 }
@@ -350,14 +272,14 @@ func TestUsersMethodsCannotChangeWhatIsStored(t *testing.T) {
 		t.Errorf("got %v, %v from what is now %q", v, err, stored)
 	}
 	stored = []byte{1, 9}
-	if err := must(newEncoder[celsius]()).Decode(stored, new(celsius)); err != nil || stored[1] != 9 {
+	if err := must(newEncoder[sampletypes.Celsius]()).Decode(stored, new(sampletypes.Celsius)); err != nil || stored[1] != 9 {
 		t.Errorf("got %v from what is now %v", err, stored)
 	}
 }
 
 func TestRefusalsToDecodeAreNotDamage(t *testing.T) {
-	err := must(newEncoder[struct{ Heat []celsius }]()).Decode(unhex("02 0109 00"), nil)
-	if !errors.Is(err, fault.ErrDecode) || !errors.Is(err, errNoReading) || errors.Is(err, ErrMalformed) ||
+	err := must(newEncoder[struct{ Heat []sampletypes.Celsius }]()).Decode(unhex("02 0109 00"), nil)
+	if !errors.Is(err, fault.ErrDecode) || !errors.Is(err, sampletypes.ErrNoReading) || errors.Is(err, ErrMalformed) ||
 		!strings.HasPrefix(err.Error(), "field Heat[1]: ") {
 		t.Errorf("a marshaler's refusal: %v", err)
 	}

@@ -7,6 +7,6 @@ import (
 
 func init() {
 	j := &layout.JSON
-	j.Append, j.AppendKey, j.AppendSorted, j.AppendOrdered = typejson.Append, typejson.AppendKey, typejson.AppendSorted, typejson.AppendOrdered
-	j.Parse, j.ParseKey, j.VerifyKey = typejson.Parse, typejson.ParseKey, typejson.VerifyKey
+	j.Append, j.AppendKey, j.AppendSorted = typejson.Append, typejson.AppendKey, typejson.AppendSorted
+	j.Parse, j.ParseKey = typejson.Parse, typejson.ParseKey
 }

@@ -8,7 +8,8 @@ import (
 	"unsafe"
 )
 
-// A Key turns hash map keys into bytes that are equal exactly when the keys are, a time standing for its instant.
+// A Key turns hash map keys into bytes that are equal exactly when the keys are. Two times are
+// equal if they are the same instant.
 type Key[K comparable] struct {
 	dense bool // K's memory is its encoding
 	text  bool // K is a string
@@ -32,17 +33,32 @@ func NewKey[K comparable]() (*Key[K], error) {
 
 // NotKey returns the first part of t that no key may hold, or nil.
 func (t *Type) NotKey() (path string, part *Type) {
+	return t.firstLeaf(func(k Kind) bool {
+		switch k {
+		case KindSlice, KindAtomicPtr, KindOpaque, KindGoPointer, KindNestedSlice, KindMap, KindMarshaler, KindCodec:
+			return true
+		}
+		return false
+	})
+}
+
+// firstLeaf looks through the arrays and structs of t, and returns the first other part whose kind
+// matches, or nil. It skips the fields that carry no value.
+func (t *Type) firstLeaf(matches func(Kind) bool) (path string, part *Type) {
 	switch t.kind {
-	case KindSlice, KindAtomicPtr, KindOpaque, KindGoPointer, KindNestedSlice, KindMap, KindMarshaler, KindCodec:
-		return "", t
 	case KindArray:
-		path, part = t.elem.NotKey()
+		path, part = t.elem.firstLeaf(matches)
 		return "[]" + path, part
-	}
-	for _, f := range t.fields {
-		path, part = f.Type.NotKey()
-		if part != nil && f.Matters() {
-			return "." + f.Name + path, part
+	case KindStruct, KindPackedStruct:
+		for _, f := range t.fields {
+			path, part = f.Type.firstLeaf(matches)
+			if part != nil && f.Matters() {
+				return "." + f.Name + path, part
+			}
+		}
+	default:
+		if matches(t.kind) {
+			return "", t
 		}
 	}
 	return "", nil
@@ -66,7 +82,7 @@ func (c *Key[K]) View(k *K) []byte {
 // MaxKey is the most bytes in the encoding of a key.
 const MaxKey = 1<<24 - 1
 
-// RequireKeyFits refuses a key whose encoding has this size, if that is over MaxKey.
+// RequireKeyFits refuses a key whose encoding has this size, if the size is over MaxKey.
 func RequireKeyFits(size int) error {
 	if size > MaxKey {
 		return keyTooLong(size)

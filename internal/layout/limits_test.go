@@ -13,6 +13,7 @@ import (
 
 	"github.com/casement/casement/codec"
 	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/testing/sampletypes"
 )
 
 // allocated returns the bytes that f allocates.
@@ -62,7 +63,7 @@ func TestCyclesAreRefused(t *testing.T) {
 	ring.Next.Next.Next = ring
 	refused(t, struct{ Ring *link }{ring}, maxSize, errCycle, "field Ring.Next")
 
-	slice := nest{nil, nil}
+	slice := sampletypes.Nest{nil, nil}
 	slice[1] = slice
 	refused(t, slice, maxSize, errCycle, "element [1]")
 
@@ -71,7 +72,7 @@ func TestCyclesAreRefused(t *testing.T) {
 	m["self"] = m
 	refused(t, struct{ Table table }{m}, maxSize, fs.ErrInvalid, "field Table[]: the value is cyclic")
 
-	heavy := &tree{Name: strings.Repeat("x", 1<<20), ByName: map[string]*tree{}}
+	heavy := &sampletypes.Tree{Name: strings.Repeat("x", 1<<20), ByName: map[string]*sampletypes.Tree{}}
 	heavy.ByName["self"] = heavy
 	refused(t, heavy, 64<<20, errCycle, "field ByName[]")
 }
@@ -83,8 +84,8 @@ func TestNaNIsNoKeyOfAGoMap(t *testing.T) {
 }
 
 func TestMarshalersErrorsComeBack(t *testing.T) {
-	refused(t, struct{ Heat []celsius }{make([]celsius, 1)}, maxSize, errNoReading, "field Heat[0]: ")
-	refused(t, celsius{}, maxSize, fs.ErrInvalid, "MarshalBinary: no reading")
+	refused(t, struct{ Heat []sampletypes.Celsius }{make([]sampletypes.Celsius, 1)}, maxSize, sampletypes.ErrNoReading, "field Heat[0]: ")
+	refused(t, sampletypes.Celsius{}, maxSize, fs.ErrInvalid, "MarshalBinary: no reading")
 	if _, _, err := must(NewEncoder[func()](codec.JSON, 9)).Encode(new(func())); !errors.Is(err, fs.ErrInvalid) {
 		t.Errorf("a codec's error: %v", err)
 	}
@@ -113,21 +114,21 @@ func TestExponentialValuesAreRefusedUnwalked(t *testing.T) {
 	type table map[bool]table
 	var (
 		pointers *fork
-		slices   nest
+		slices   sampletypes.Nest
 		maps     table
 	)
 	for range 200 {
-		pointers, slices, maps = &fork{pointers, pointers}, nest{slices, slices}, table{false: maps, true: maps}
+		pointers, slices, maps = &fork{pointers, pointers}, sampletypes.Nest{slices, slices}, table{false: maps, true: maps}
 	}
 	refused(t, pointers, maxSize, fault.ErrNeverFits, "field Left.Left")
 	refused(t, slices, maxSize, fault.ErrNeverFits, "element [0][0]")
 	refused(t, maps, maxSize, fault.ErrNeverFits, "element [][]")
 
-	var fitting nest
+	var fitting sampletypes.Nest
 	for range 16 {
-		fitting = nest{fitting, fitting}
+		fitting = sampletypes.Nest{fitting, fitting}
 	}
-	e := must(NewEncoder[nest](nil, 1<<17-1))
+	e := must(NewEncoder[sampletypes.Nest](nil, 1<<17-1))
 	if got := len(encode(e, &fitting)); got != e.largest {
 		t.Errorf("one that just fits has %d bytes", got)
 	}
@@ -154,12 +155,12 @@ func TestDamagedCountsAllocateNothing(t *testing.T) {
 	undecoded[map[struct{}]struct{}](t, huge)
 	undecoded[*[1 << 30]byte](t, []byte{1, 0})
 	undecoded[*int8](t, []byte{2, 0})
-	undecoded[nest](t, append(bytes.Repeat([]byte{1}, MaxNesting+1), 0))
-	undecoded[nest](t, bytes.Repeat([]byte{1}, 16<<20))
+	undecoded[sampletypes.Nest](t, append(bytes.Repeat([]byte{1}, MaxNesting+1), 0))
+	undecoded[sampletypes.Nest](t, bytes.Repeat([]byte{1}, 16<<20))
 
 	// Each count alone would fit in the bytes that follow it.
 	plausible := bytes.Repeat(binary.AppendUvarint(nil, 1<<20), MaxNesting/2)
-	undecoded[nest](t, append(plausible, make([]byte, 1<<20)...))
+	undecoded[sampletypes.Nest](t, append(plausible, make([]byte, 1<<20)...))
 }
 
 func TestBuffersKeepNothingLargeAlive(t *testing.T) {

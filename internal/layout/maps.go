@@ -5,13 +5,15 @@ import (
 	"unsafe"
 )
 
-// A mapEntry is room for a key and a value. Those inside a Go map have no address, so each passes through one.
+// A mapEntry is room for a key and a value. The keys and values inside a Go map have no address, so
+// each is copied through a mapEntry.
 type mapEntry struct {
 	key, value     reflect.Value
 	keyAt, valueAt unsafe.Pointer
 }
 
-// borrowEntry returns a zeroed entry of a map. If the caller clears it, it may go back to t.spareEntries.
+// borrowEntry returns a zeroed entry for the map type t. After clearing the entry, the caller may
+// put it back in t.spareEntries.
 func (t *Type) borrowEntry() *mapEntry {
 	if e, ok := t.spareEntries.Get().(*mapEntry); ok {
 		return e

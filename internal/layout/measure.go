@@ -1,19 +1,18 @@
 package layout
 
-// A value's encoding can be far larger than its memory, since each reference to a shared part
-// gets a copy: sixty nodes that each point twice to the next make 2^60. So a long encoding is
+// A value's encoding can be far larger than its memory, since each reference to a shared part gets
+// a copy: sixty nodes that each point twice to the next make 2^60 copies. So a long encoding is
 // measured before it is built. The measurer remembers the size of each part that was costly to
 // walk, which bounds its time by a multiple of the value's memory.
 
 import (
 	"math/bits"
-	"net/netip"
 	"unsafe"
 
 	"github.com/casement/casement/internal/fault"
 )
 
-// worthRemembering is the work after which a part's size is remembered. Remembering each
+// worthRemembering is the work after which a part's size is remembered. Remembering every part
 // would make the table the greater cost for a large value that shares nothing.
 const worthRemembering = 64
 
@@ -33,12 +32,13 @@ type reference struct {
 // A trail is the way from the top of a value to one of its parts.
 type trail struct {
 	depth int
-	// mark is the reference at the last depth that was a power of two. In a cycle it comes
+	// mark is the reference at the last depth that was a power of two. In a cycle the mark comes
 	// again (Brent's method), long before the depth reaches its limit.
 	mark reference
 }
 
-// measure returns the size of the encoding of the t at v. It fails as soon as that passes largest.
+// measure returns the size of the encoding of the t at v. It fails as soon as the size passes
+// largest.
 func (t *Type) measure(v unsafe.Pointer, largest int) (int, error) {
 	m := measurer{largest: largest, sizes: map[reference]int{}}
 	err := m.value(t, v, trail{})
@@ -127,7 +127,7 @@ func (m *measurer) reference(t *Type, v unsafe.Pointer, from trail) error {
 
 // referenceAt returns the reference at v, and the number with which its encoding begins.
 func (t *Type) referenceAt(v unsafe.Pointer) (r reference, header int) {
-	to := *(*unsafe.Pointer)(v) // all three begin with their pointer
+	to := *(*unsafe.Pointer)(v) // pointers, slices and maps all begin with a pointer
 	switch {
 	case to == nil:
 		return reference{}, 0
@@ -152,35 +152,6 @@ func (t trail) follow(r reference) (trail, error) {
 		t.mark = r
 	}
 	return t, nil
-}
-
-// size returns the length that encode would append.
-func (p plan) size(v unsafe.Pointer) (total int) {
-	for i := range p {
-		s := &p[i]
-		at := unsafe.Add(v, s.offset)
-		switch s.op {
-		case opCopy:
-			total += s.size
-		case opString:
-			total += countedSize(len(*(*string)(at)), 1)
-		case opSlice:
-			total += countedSize((*sliceHeader)(at).len, s.size)
-		case opTime:
-			total += timeWidth
-		case opAddr:
-			total += countedSize(addrSize(*(*netip.Addr)(at)), 1)
-		case opAddrPort:
-			total += countedSize(addrSize((*netip.AddrPort)(at).Addr()), 1) + portWidth
-		case opZero:
-			total += len(s.zero)
-		case opRepeat:
-			for j := 0; j < s.count && total <= maxSize; j++ {
-				total += s.each.size(unsafe.Add(at, j*s.size))
-			}
-		}
-	}
-	return total
 }
 
 func countedSize(count, size int) int { return varintSize(count) + count*size }

@@ -1,7 +1,7 @@
 package layout
 
-// A field tagged casement:"-" is omitted. A packed struct does not list it. In a basic type it
-// keeps its place, so that the descriptor does not depend on tags: there it is written as
+// A field tagged casement:"-" is omitted. A packed struct does not list it. In a basic type the
+// field keeps its place, so that the descriptor does not depend on tags. There it is written as
 // zero, and read as zero whatever was written.
 
 import (
@@ -12,7 +12,7 @@ import (
 
 func isOmitted(f reflect.StructField) bool { return f.Tag.Get("casement") == "-" }
 
-// memory returns the bytes of a flat value, or those of a string's or a basic slice's elements.
+// memory returns the bytes of a flat value, or the bytes of a string's or a basic slice's elements.
 func (t *Type) memory(v unsafe.Pointer) []byte {
 	if t.flat {
 		return bytesAt(v, t.size)

@@ -3,13 +3,13 @@ package layout
 import (
 	"cmp"
 	"encoding/binary"
+	"fmt"
 	"math"
 	"reflect"
 	"unsafe"
 )
 
-// SignBit is the top bit of a word.
-const SignBit = 1 << 63
+const signBit = 1 << 63
 
 // An Ordered turns list keys into a word and bytes that sort as the keys do, so that a list can be searched without
 // knowing K, and mostly by comparing one word.
@@ -30,8 +30,9 @@ func NewOrdered[K cmp.Ordered]() (*Ordered[K], error) {
 // Type returns K's layout.
 func (o *Ordered[K]) Type() *Type { return o.typ }
 
-// Split returns k's place: keys sort by order, then by bytes.Compare of rest. A number's rest is empty. A string's
-// is a read-only view of all of it. The only errors are ErrNaN and ErrKeyTooLong.
+// Split returns k's place: keys sort by order, then by bytes.Compare of rest. A number's rest is
+// empty. A string's rest is a read-only view of the whole string. The only errors are ErrNaN and
+// ErrKeyTooLong.
 func (o *Ordered[K]) Split(k K) (order uint64, rest []byte, err error) {
 	p := unsafe.Pointer(&k)
 	if unsafe.Sizeof(k) == unsafe.Sizeof("") {
@@ -49,7 +50,7 @@ func (o *Ordered[K]) Split(k K) (order uint64, rest []byte, err error) {
 func numberOrder(k Kind, b []byte) (uint64, error) {
 	switch {
 	case k.IsSigned():
-		return uint64(LoadInt(b)) ^ SignBit, nil
+		return uint64(LoadInt(b)) ^ signBit, nil
 	case k.IsUnsigned():
 		return LoadUint(b), nil
 	}
@@ -75,7 +76,7 @@ func floatOrder(f float64) uint64 {
 	if f < 0 {
 		return ^math.Float64bits(f)
 	}
-	return math.Float64bits(f) | SignBit // which also merges the two zeros
+	return math.Float64bits(f) | signBit // this also gives -0 the order of 0
 }
 
 // Join undoes Split. It keeps none of rest.
@@ -93,7 +94,8 @@ func (o *Ordered[K]) Join(order uint64, rest []byte) (k K, err error) {
 	return k, nil
 }
 
-// join returns the value encoding of the key that splits into order and rest, if there is one.
+// join returns the value encoding of the key that splits into order and rest, or an error if no key
+// does.
 func (t *Type) join(order uint64, rest []byte, scratch *[8]byte) ([]byte, error) {
 	if t.kind == KindString && order == prefix(rest) {
 		return rest, nil
@@ -104,14 +106,14 @@ func (t *Type) join(order uint64, rest []byte, scratch *[8]byte) ([]byte, error)
 	b, ok := scratch[:min(t.size, len(scratch))], false
 	switch {
 	case t.kind.IsSigned():
-		putUint(scratch, len(b), order^SignBit)
-		ok = uint64(LoadInt(b))^SignBit == order
+		putUint(scratch, len(b), order^signBit)
+		ok = uint64(LoadInt(b))^signBit == order
 	case t.kind.IsUnsigned():
 		putUint(scratch, len(b), order)
 		ok = LoadUint(b) == order
 	case t.kind.IsFloat():
-		bits := order ^ SignBit
-		if order < SignBit {
+		bits := order ^ signBit
+		if order < signBit {
 			bits = ^order
 		}
 		if t.kind == KindFloat32 {
@@ -125,4 +127,23 @@ func (t *Type) join(order uint64, rest []byte, scratch *[8]byte) ([]byte, error)
 		return nil, ErrRange
 	}
 	return b, nil
+}
+
+// SplitOrdered is Ordered.Split for a caller without the Go type, which gives every key in a hash
+// map's encoding. The key must have passed typejson.VerifyKey.
+func (t *Type) SplitOrdered(key []byte) (order uint64, rest []byte, err error) {
+	switch k := t.kind; {
+	case k == KindString:
+		return prefix(key), key, nil
+	case k.IsSigned(), k.IsUnsigned(), k.IsFloat():
+		order, err = numberOrder(k, key)
+		return order, nil, err
+	}
+	return 0, nil, fmt.Errorf("%w: %v has no order", ErrMalformed, t)
+}
+
+// JoinOrdered undoes SplitOrdered. It refuses what SplitOrdered could not have returned. The key
+// may be rest itself.
+func (t *Type) JoinOrdered(order uint64, rest []byte) (key []byte, err error) {
+	return t.join(order, rest, new([8]byte))
 }

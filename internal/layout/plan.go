@@ -43,7 +43,7 @@ type Encoding uint8
 // The encodings.
 const (
 	AsValue Encoding = iota // pointer-free parts are copied whole
-	AsKey                   // canonical: no padding, and one zero
+	AsKey                   // canonical: no padding, and -0 is written as 0
 )
 
 const timeWidth = 12 // seconds since 1970 and nanoseconds
@@ -109,8 +109,8 @@ func (p plan) addClear(t *Type, offset int) plan {
 // copies reports whether p does nothing but copy all of a t.
 func (p plan) copies(t *Type) bool { return len(p) == 1 && p[0].op == opCopy && p[0].size == t.size }
 
-// encode appends the value at v. It fails with ErrNaN, for a key, and with errOverrun in place of
-// a copy that would make dst longer than stop.
+// encode appends the value at v. It fails with ErrNaN, for a key, and with errOverrun if a copy
+// would make dst longer than stop.
 func (p plan) encode(dst []byte, v unsafe.Pointer, stop int) (_ []byte, err error) {
 	for i := range p {
 		s := &p[i]
@@ -172,7 +172,8 @@ func AppendInstant(dst []byte, t *time.Time) []byte {
 	return binary.NativeEndian.AppendUint32(dst, uint32(t.Nanosecond()))
 }
 
-// decodeAll fills the value at v from the whole of src. If its type omits a field, it must be zero.
+// decodeAll fills the value at v from the whole of src. If the type omits a field, the value must
+// be zero beforehand.
 func (p plan) decodeAll(src []byte, v unsafe.Pointer) error {
 	rest, err := p.decode(src, v)
 	if err == nil && len(rest) > 0 {
@@ -216,4 +217,33 @@ func (p plan) decode(src []byte, v unsafe.Pointer) (rest []byte, err error) {
 		}
 	}
 	return src, nil
+}
+
+// size returns the length that encode would append.
+func (p plan) size(v unsafe.Pointer) (total int) {
+	for i := range p {
+		s := &p[i]
+		at := unsafe.Add(v, s.offset)
+		switch s.op {
+		case opCopy:
+			total += s.size
+		case opString:
+			total += countedSize(len(*(*string)(at)), 1)
+		case opSlice:
+			total += countedSize((*sliceHeader)(at).len, s.size)
+		case opTime:
+			total += timeWidth
+		case opAddr:
+			total += countedSize(addrSize(*(*netip.Addr)(at)), 1)
+		case opAddrPort:
+			total += countedSize(addrSize((*netip.AddrPort)(at).Addr()), 1) + portWidth
+		case opZero:
+			total += len(s.zero)
+		case opRepeat:
+			for j := 0; j < s.count && total <= maxSize; j++ {
+				total += s.each.size(unsafe.Add(at, j*s.size))
+			}
+		}
+	}
+	return total
 }

@@ -8,13 +8,14 @@ import (
 	"github.com/casement/casement/internal/fault"
 )
 
-// shortEncoding is the longest encoding whose strings share one allocation. Allocating each is
-// a sixth of the time of a small struct's round trip, and sharing lets each keep the others alive.
+// shortEncoding is the longest encoding whose strings share one allocation. Allocating each string
+// takes a sixth of the time of a small struct's round trip. But strings that share an allocation
+// keep each other alive, so the limit is low.
 const shortEncoding = 256
 
 // A reader is the inverse of a writer.
 type reader struct {
-	ownsBytes bool // they are a copy that nothing will change, so strings may point into them
+	ownsBytes bool // the bytes are a copy that nothing will change, so strings may point into them
 }
 
 // readAll sets the zero t at v from the whole of src. It verifies src first, since a reader

@@ -62,13 +62,13 @@ func Flat[T any]() (*Type, error) {
 	}
 }
 
-// A place says why a type must be pointer-free.
-type place string
+// A restriction says why a type must be pointer-free, unless it is anywhere.
+type restriction string
 
 const (
-	anywhere place = ""
-	inTarget place = "what an offptr points to must be pointer-free"
-	inSlice  place = "a slice's elements must be pointer-free"
+	anywhere restriction = ""
+	inTarget restriction = "what an offptr points to must be pointer-free"
+	inSlice  restriction = "a slice's elements must be pointer-free"
 )
 
 // A describer turns basic Go types into Types.
@@ -76,7 +76,7 @@ type describer struct {
 	root        reflect.Type
 	ignoresTags bool
 	done        map[reflect.Type]*Type
-	targets     []target // put off until the pointer's holder is done, since it may be the target
+	targets     []target // put off until the pointer's holder is done, since the holder may be the target
 }
 
 type target struct {
@@ -90,7 +90,7 @@ func newDescriber(root reflect.Type) describer {
 }
 
 // describe returns the Type of rt, which must be basic.
-func describe(rt reflect.Type, at place) (*Type, error) {
+func describe(rt reflect.Type, at restriction) (*Type, error) {
 	d := newDescriber(rt)
 	t, err := d.describeWithTargets(rt, "", at)
 	if err != nil {
@@ -102,7 +102,7 @@ func describe(rt reflect.Type, at place) (*Type, error) {
 	return t, nil
 }
 
-func (d *describer) describeWithTargets(rt reflect.Type, path string, at place) (*Type, error) {
+func (d *describer) describeWithTargets(rt reflect.Type, path string, at restriction) (*Type, error) {
 	t, err := d.describe(rt, path, at)
 	for err == nil && len(d.targets) > 0 {
 		next := d.targets[0]
@@ -125,7 +125,7 @@ func refuse(root reflect.Type, path, why string) error {
 	return fmt.Errorf("%w %v: %s", ErrUnsupported, root, locate(path, why))
 }
 
-func (d *describer) describe(rt reflect.Type, path string, at place) (*Type, error) {
+func (d *describer) describe(rt reflect.Type, path string, at restriction) (*Type, error) {
 	if t := d.done[rt]; t != nil && (t.flat || at == anywhere) {
 		return t, nil
 	}
@@ -148,7 +148,7 @@ func (d *describer) describe(rt reflect.Type, path string, at place) (*Type, err
 }
 
 // parts describes what t is made of.
-func (d *describer) parts(t *Type, rt reflect.Type, path string, at place) (err error) {
+func (d *describer) parts(t *Type, rt reflect.Type, path string, at restriction) (err error) {
 	switch {
 	case t.kind.pointer():
 		d.targets = append(d.targets, target{t, rt.Field(0).Type.Elem().Elem(), path})
@@ -179,7 +179,7 @@ func (d *describer) parts(t *Type, rt reflect.Type, path string, at place) (err 
 	return err
 }
 
-// classify returns rt's Type without its parts, or why it has none.
+// classify returns rt's Type without its parts, or else why rt has no Type.
 func classify(rt reflect.Type) (t *Type, why string) {
 	if k, ok := scalarKinds[rt.Kind()]; ok {
 		return &Type{kind: k}, ""
@@ -233,7 +233,8 @@ func isTargetMarker(f reflect.StructField) bool {
 	return f.Name == "_" && f.Type.Kind() == reflect.Array && f.Type.Len() == 0 && f.Type.Elem().Kind() == reflect.Pointer
 }
 
-// pointerKind tells offptr's types apart by shape, since a redefined one has lost its name: only Ptr holds a plain "off".
+// pointerKind tells offptr's types apart by shape, since a redefined type has lost its name: only
+// Ptr holds a plain "off".
 func pointerKind(rt reflect.Type) Kind {
 	switch {
 	case rt.Size() == 16:

@@ -1,8 +1,8 @@
 package layout
 
-// A skip list's key is a hash map's, rewritten so that the bytes sort as the keys do: numbers are
-// big-endian with their signs turned, and a string has an end mark in place of a count. No
-// encoding is a prefix of another, so comparing two compares their fields in turn.
+// A skip list's key is a hash map's key, rewritten so that the bytes sort as the keys do. Numbers
+// are big-endian with their sign bits inverted, and a string has an end mark in place of a count.
+// No encoding is a prefix of another, so comparing two encodings compares their fields in turn.
 
 import (
 	"bytes"
@@ -17,7 +17,7 @@ import (
 // In a string, a zero byte is followed by one of these.
 const (
 	stringEnds   = 0x00
-	stringGoesOn = 0xff // the zero was part of it
+	stringGoesOn = 0xff // the zero was part of the string
 )
 
 // A Sorted turns the keys of an ordered map into bytes that sort as the keys do.
@@ -37,22 +37,10 @@ func NewSorted[K comparable]() (*Sorted[K], error) {
 
 // unsortable returns the first part of t that has no order, or nil.
 func (t *Type) unsortable() (path string, part *Type) {
-	switch k := t.kind; {
-	case k.IsSigned(), k.IsUnsigned(), k.IsFloat(), k == KindString, k == KindTime:
-		return "", nil
-	case k == KindArray:
-		path, part = t.elem.unsortable()
-		return "[]" + path, part
-	case k != KindStruct && k != KindPackedStruct:
-		return "", t
-	}
-	for _, f := range t.fields {
-		path, part = f.Type.unsortable()
-		if part != nil && f.Matters() {
-			return "." + f.Name + path, part
-		}
-	}
-	return "", nil
+	return t.firstLeaf(func(k Kind) bool {
+		hasOrder := k.IsSigned() || k.IsUnsigned() || k.IsFloat() || k == KindString || k == KindTime
+		return !hasOrder
+	})
 }
 
 // Type returns K's layout.
@@ -64,7 +52,7 @@ func (s *Sorted[K]) Append(dst []byte, k *K) ([]byte, error) {
 	if unsafe.Sizeof(*k) == 8 && (t.kind.IsSigned() || t.kind.IsUnsigned()) { // the commonest keys are not worth a call
 		bits := *(*uint64)(unsafe.Pointer(k))
 		if t.kind.IsSigned() {
-			bits ^= SignBit
+			bits ^= signBit
 		}
 		return binary.BigEndian.AppendUint64(dst, bits), nil
 	}
@@ -82,7 +70,7 @@ func (s *Sorted[K]) Append(dst []byte, k *K) ([]byte, error) {
 	return append(withBoth[:len(dst)], withBoth[len(withPlain):]...), nil
 }
 
-// appendSortedKey rewrites a whole hash map key. It measures a long one first.
+// appendSortedKey rewrites a whole hash map key. It measures a long key first.
 func (t *Type) appendSortedKey(dst, key []byte) ([]byte, error) {
 	if len(key) > unmeasured {
 		if err := RequireKeyFits(len(key)); err != nil {
@@ -94,7 +82,7 @@ func (t *Type) appendSortedKey(dst, key []byte) ([]byte, error) {
 		}
 		dst = slices.Grow(dst, size+2)
 	}
-	if t.kind == KindString { // which has no count
+	if t.kind == KindString { // a key that is one string has no count
 		return appendSortedString(dst, key), nil
 	}
 	dst, _ = t.appendSorted(dst, key)
@@ -177,10 +165,10 @@ func appendSortedString(dst, text []byte) []byte {
 func appendSortedNumber(dst []byte, k Kind, number []byte) []byte {
 	bits := LoadUint(number) << (64 - 8*len(number))
 	switch {
-	case k.IsFloat() && bits&SignBit != 0:
+	case k.IsFloat() && bits&signBit != 0:
 		bits = ^bits
 	case !k.IsUnsigned():
-		bits ^= SignBit
+		bits ^= signBit
 	}
 	return binary.BigEndian.AppendUint64(dst, bits)[:len(dst)+len(number)]
 }
@@ -238,7 +226,8 @@ func (t *Type) requireSortable() error {
 	return nil
 }
 
-// unsort appends the hash map key whose sorted form this is, if there is one.
+// unsort appends the hash map key whose sorted form this is, or fails if no key has this sorted
+// form.
 func (t *Type) unsort(dst, sorted []byte) (plain []byte, err error) {
 	var unread []byte
 	if t.kind == KindString {
@@ -270,7 +259,7 @@ func (t *Type) appendUnsorted(dst, src []byte) (_, rest []byte, err error) {
 		for i := 0; i < t.count && err == nil; i++ {
 			before := len(src)
 			dst, src, err = t.elem.appendUnsorted(dst, src)
-			if len(src) == before { // nor will the others take any
+			if len(src) == before { // the other elements take no bytes either
 				break
 			}
 		}
@@ -311,10 +300,10 @@ func appendUnsortedNumber(dst, src []byte, k Kind) (_, rest []byte, err error) {
 	}
 	bits := prefix(sorted)
 	switch {
-	case k.IsFloat() && bits&SignBit == 0:
+	case k.IsFloat() && bits&signBit == 0:
 		bits = ^bits
 	case !k.IsUnsigned():
-		bits ^= SignBit
+		bits ^= signBit
 	}
 	start := len(dst)
 	dst = AppendUint(dst, size, bits>>(64-8*size))

@@ -26,94 +26,11 @@ const (
 // MaxNesting is the most references on the way to any part of a value.
 const MaxNesting = 1000
 
-// A Kind is the first byte of a descriptor's entry. The numbers are part of the format.
-type Kind uint8
-
-// The kinds. Those from KindGoPointer on need a descriptor of version 2.
-const (
-	KindBool Kind = iota + 1
-	KindInt
-	KindInt8
-	KindInt16
-	KindInt32
-	KindInt64
-	KindUint
-	KindUint8
-	KindUint16
-	KindUint32
-	KindUint64
-	KindUintptr
-	KindFloat32
-	KindFloat64
-	KindComplex64
-	KindComplex128
-	KindString
-	KindTime
-	KindSlice
-	KindArray
-	KindStruct
-	KindPtr
-	KindAtomicPtr
-	KindSlicePtr
-	KindOpaque
-
-	KindGoPointer
-	KindNestedSlice
-	KindMap
-	KindPackedStruct // one whose offsets are not recorded
-	KindMarshaler
-	KindAddr
-	KindAddrPort
-	KindCodec
-	kindEnd
-)
-
-// kinds has each kind's name, and its size in memory where the kind alone decides that.
-var kinds = [kindEnd]struct {
-	name string
-	size int
-}{
-	KindBool: {"bool", 1}, KindInt: {"int", 8}, KindUint: {"uint", 8}, KindUintptr: {"uintptr", 8},
-	KindInt8: {"int8", 1}, KindInt16: {"int16", 2}, KindInt32: {"int32", 4}, KindInt64: {"int64", 8},
-	KindUint8: {"uint8", 1}, KindUint16: {"uint16", 2}, KindUint32: {"uint32", 4}, KindUint64: {"uint64", 8},
-	KindFloat32: {"float32", 4}, KindFloat64: {"float64", 8},
-	KindComplex64: {"complex64", 8}, KindComplex128: {"complex128", 16},
-	KindString: {"string", 16}, KindTime: {"time.Time", 24}, KindSlice: {"slice", 24},
-	KindPtr: {"offptr.Ptr", 8}, KindAtomicPtr: {"offptr.Atomic", 8}, KindSlicePtr: {"offptr.Slice", 16},
-	KindGoPointer: {"pointer", 8}, KindNestedSlice: {"slice", 24}, KindMap: {"map", 8},
-	KindAddr: {"netip.Addr", 24}, KindAddrPort: {"netip.AddrPort", 32},
-}
-
-// Name returns a kind's name, as in Go.
-func (k Kind) Name() string { return kinds[k].name }
-
-// Size returns a kind's size in memory, or zero unless the kind alone decides that.
-func (k Kind) Size() int { return kinds[k].size }
-
-// IsSigned reports whether k is a signed integer.
-func (k Kind) IsSigned() bool { return KindInt <= k && k <= KindInt64 }
-
-// IsUnsigned reports whether k is an unsigned integer.
-func (k Kind) IsUnsigned() bool { return KindUint <= k && k <= KindUintptr }
-
-// IsFloat reports whether k is a float.
-func (k Kind) IsFloat() bool { return k == KindFloat32 || k == KindFloat64 }
-
-// IsComplex reports whether k is a complex number.
-func (k Kind) IsComplex() bool { return k == KindComplex64 || k == KindComplex128 }
-
-func (k Kind) pointer() bool   { return KindPtr <= k && k <= KindSlicePtr }
-func (k Kind) reference() bool { return KindGoPointer <= k && k <= KindMap }
-func (k Kind) extended() bool  { return k > KindOpaque }
-
-// indirect reports whether a type's parts lie outside it, so that one of them may contain it.
-func (k Kind) indirect() bool { return k.pointer() || k.reference() }
-
 // A Type is a recorded layout: field names, kinds, offsets and sizes, without Go's type names. It never changes.
 // Types form a graph whose only cycles pass through an indirect kind.
 type Type struct {
 	kind   Kind
-	size   int     // in memory; a descriptor does not record that of an extended type
+	size   int     // in memory; a descriptor does not record the size of an extended type
 	count  int     // of an array
 	name   string  // of an opaque leaf, a marshaler or a codec
 	key    *Type   // of a map
@@ -142,10 +59,10 @@ type Field struct {
 	Name    string
 	Offset  int
 	Type    *Type
-	omitted bool // it is not recorded
+	omitted bool // tagged to be left out; a descriptor does not record this
 }
 
-// Matters reports whether the field carries a value, which blank and empty ones do not.
+// Matters reports whether the field carries a value, which blank and empty fields do not.
 func (f Field) Matters() bool { return f.Name != "_" && f.Type.size > 0 }
 
 // finish validates t and fills in what follows from its parts, which are finished.
@@ -230,13 +147,13 @@ func (t *Type) isEmpty() bool {
 	return false
 }
 
-// NeedsFiller reports whether t is a slice or map whose elements would take no bytes. Each
+// NeedsFiller reports whether t is a slice or map whose elements would take no bytes. Each element
 // then takes a zero byte, so that no count in an encoding can exceed the bytes that follow it.
 func (t *Type) NeedsFiller() bool {
 	return t.kind == KindNestedSlice && t.elem.empty || t.kind == KindMap && t.key.empty && t.elem.empty
 }
 
-// Width returns the encoded size of a pointer-free type, which may be 0, and -1 for any other.
+// Width returns the encoded size of a pointer-free type, which may be 0, and -1 for any other type.
 func (t *Type) Width() int {
 	if !t.flat {
 		return -1
@@ -244,7 +161,8 @@ func (t *Type) Width() int {
 	return t.size
 }
 
-// IsBytes reports whether t is a string or a []byte, or stands for a codec. Any bytes are an encoding of those.
+// IsBytes reports whether t is a string or a []byte, or stands for a codec. Any bytes are an
+// encoding of such a type.
 func (t *Type) IsBytes() bool {
 	return t.kind == KindString || t.kind == KindCodec || t.IsByteSlice()
 }
@@ -255,7 +173,8 @@ func (t *Type) IsByteSlice() bool { return t.kind == KindSlice && t.elem.kind ==
 // IsJSON reports whether t stands for a codec with the name of codec.JSON.
 func (t *Type) IsJSON() bool { return t.kind == KindCodec && t.name == "json" }
 
-// Unit returns the element size of a type whose encoding as a whole value is all elements, and 0 for any other.
+// Unit returns the element size of a type whose encoding as a whole value is just its elements,
+// with no count. For any other type it returns 0.
 func (t *Type) Unit() int {
 	switch t.kind {
 	case KindString, KindCodec:
@@ -266,7 +185,7 @@ func (t *Type) Unit() int {
 	return 0
 }
 
-// LeafKind returns the kind of what t holds, which for an atomic number is that number's.
+// LeafKind returns the kind of what t holds. For an atomic number that is the kind of the number.
 func (t *Type) LeafKind() Kind {
 	for _, a := range atomics {
 		if t.name == a.name && t.size == int(a.typ.Size()) {
@@ -274,4 +193,41 @@ func (t *Type) LeafKind() Kind {
 		}
 	}
 	return t.kind
+}
+
+// The accessors below are for package typejson, which walks a value's encoding without the Go type.
+
+// Kind returns the type's kind.
+func (t *Type) Kind() Kind { return t.kind }
+
+// Size returns the size in memory of a basic type.
+func (t *Type) Size() int { return t.size }
+
+// Count returns the length of an array.
+func (t *Type) Count() int { return t.count }
+
+// Name returns the name of an opaque leaf, a marshaler or a codec.
+func (t *Type) Name() string { return t.name }
+
+// KeyType returns the type of a map's keys.
+func (t *Type) KeyType() *Type { return t.key }
+
+// Elem returns the type of the elements of an array, slice or map, or of what a pointer leads to.
+func (t *Type) Elem() *Type { return t.elem }
+
+// Fields returns a struct's fields, by rising offset. The caller must not change them.
+func (t *Type) Fields() []Field { return t.fields }
+
+// IsFlat reports whether the type holds no Go pointer, so that its memory is its encoding.
+func (t *Type) IsFlat() bool { return t.flat }
+
+// IsExtended reports whether the type needs a descriptor of version 2.
+func (t *Type) IsExtended() bool { return t.extended }
+
+// HasNoBytes reports whether the encoding of a value is empty.
+func (t *Type) HasNoBytes() bool { return t.empty }
+
+// Mattering returns the fields for which Matters is true.
+func Mattering(fields []Field) []Field {
+	return slices.DeleteFunc(slices.Clone(fields), func(f Field) bool { return !f.Matters() })
 }

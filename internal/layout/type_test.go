@@ -17,6 +17,7 @@ import (
 	"unsafe"
 
 	"github.com/casement/casement/codec"
+	"github.com/casement/casement/internal/testing/sampletypes"
 )
 
 type stamp time.Time
@@ -46,13 +47,13 @@ func TestString(t *testing.T) {
 	type counter atomic.Int64
 	for want, typ := range map[string]*Type{
 		"map[string][]*url.URL": typeOf[map[string][]*url.URL](),
-		"struct{A netip.Addr; C celsius}": typeOf[struct {
+		"struct{A netip.Addr; C Celsius}": typeOf[struct {
 			A netip.Addr
-			C celsius
+			C sampletypes.Celsius
 			F func() `casement:"-"`
 		}](),
 		"struct{N int; Next *...}":       typeOf[link](),
-		"[]...":                          typeOf[nest](),
+		"[]...":                          typeOf[sampletypes.Nest](),
 		"codec \"json\"":                 must(NewEncoder[int](codec.JSON, 0)).Type(),
 		"int64":                          typeOf[time.Duration](),
 		"[][2]uint8":                     typeOf[[][2]byte](),
@@ -78,7 +79,7 @@ func TestWidthAndIsBytes(t *testing.T) {
 		bytes bool
 	}{
 		{typeOf[struct{}](), 0, false},
-		{typeOf[padded](), 24, false},
+		{typeOf[sampletypes.Padded](), 24, false},
 		{typeOf[[4]byte](), 4, false},
 		{typeOf[string](), -1, true},
 		{typeOf[raw](), -1, true},
@@ -224,7 +225,7 @@ func TestParseRefusesDamage(t *testing.T) {
 			t.Errorf("%s: got %v, %v", name, typ, err)
 		}
 	}
-	whole := typeOf[record]().Marshal()
+	whole := typeOf[sampletypes.Record]().Marshal()
 	for n := range whole {
 		if _, err := Parse(whole[:n]); err == nil {
 			t.Errorf("accepted the first %d bytes", n)
@@ -251,7 +252,7 @@ func TestFlatAgreesWithItself(t *testing.T) {
 
 func BenchmarkFlat(b *testing.B) {
 	for b.Loop() {
-		if _, err := Flat[padded](); err != nil {
+		if _, err := Flat[sampletypes.Padded](); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -1,7 +1,7 @@
 package layout
 
-// Verify returns an error if encoded is not an encoding of a t. It looks into the bytes of no
-// codec or marshaler. It allocates nothing for counts, and its time is bounded by the bytes.
+// Verify returns an error if encoded is not an encoding of a t. It does not look into the bytes of
+// a codec or a marshaler. It allocates nothing for counts, and its time is bounded by the bytes.
 func (t *Type) Verify(encoded []byte) error {
 	if unit := t.Unit(); unit > 0 {
 		if len(encoded)%unit != 0 {

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/casement/casement/internal/testing/sampletypes"
 )
 
 func verifyAgreesWithDecode[T any](t *testing.T, sample T) {
@@ -46,5 +48,5 @@ func TestVerifyAgreesWithDecode(t *testing.T) {
 	verifyAgreesWithDecode(t, padded{1, 2})
 	verifyAgreesWithDecode(t, []int32{1, 2})
 	verifyAgreesWithDecode(t, "text")
-	verifyAgreesWithDecode(t, sampleTree())
+	verifyAgreesWithDecode(t, sampletypes.SomeTree())
 }

@@ -10,7 +10,7 @@ import (
 // A writer encodes a value that no plan can, because it holds references or marshalers.
 type writer struct {
 	out  []byte
-	stop int // the length of out past which it gives errOverrun
+	stop int // the length of out past which the writer gives errOverrun
 }
 
 // value appends the t at v, which lies behind depth references.

@@ -27,11 +27,11 @@ func ParseKey(t *layout.Type, text []byte) ([]byte, error) {
 	if _, part := t.NotKey(); part != nil {
 		return nil, fmt.Errorf("%w: %v cannot be part of a key", layout.ErrMalformed, part)
 	}
-	return parseAs(t, text, layout.AsKey, math.MaxInt) // with no padding and no field left out, the text bounds it
+	return parseAs(t, text, layout.AsKey, math.MaxInt) // a key has no padding and no field left out, so the text bounds its size
 }
 
-// VerifyKey returns an error unless b is a hash map's encoding of a key of type t. It prints
-// the key and parses it again, which also tells a second spelling, such as −0, from the stored one.
+// VerifyKey returns an error unless b is a hash map's encoding of a key of type t. It prints the
+// key and parses it again, which also refuses bytes that are not canonical, such as those of −0.
 func VerifyKey(t *layout.Type, b []byte) error {
 	if err := layout.RequireKeyFits(len(b)); err != nil {
 		return err
@@ -65,8 +65,8 @@ func parseAs(t *layout.Type, text []byte, as layout.Encoding, largest int) ([]by
 	return p.out, nil
 }
 
-// A parser appends encodings to out. A method that takes a token is given the first of a
-// value, and consumes the rest.
+// A parser appends encodings to out. A method that takes a token is given a value's first token,
+// and consumes the value's other tokens.
 type parser struct {
 	*tokenizer
 	out        []byte
@@ -86,7 +86,7 @@ func (p *parser) whole(t *layout.Type) error {
 		return err
 	}
 	switch {
-	case t.IsByteSlice(): // for which null is refused, as for a string: it is what jq prints for a missing field
+	case t.IsByteSlice(): // null is refused here, as for a string, since jq prints null for a missing field
 		p.out, err = parseBase64(first)
 	case t.Unit() > 0:
 		_, err = p.sequence(t, first)

@@ -17,7 +17,7 @@ import (
 	"github.com/casement/casement/internal/layout"
 )
 
-// The objects that stand for leaves, as structs.
+// Some leaves are shown as JSON objects. These structs describe the objects.
 var (
 	timeObject = objectType[struct {
 		unix  int64
@@ -162,7 +162,8 @@ func nanBits(size int, text string) (bits uint64, ok bool) {
 	return bits, hasPrefix && hasSuffix && err == nil && isNaN
 }
 
-// timeLayouts are RFC 3339's, and the same with a space for the T or with an offset as strftime's %z gives it.
+// timeLayouts are the layout of RFC 3339, and its variants with a space for the T or with an offset
+// as strftime's %z gives it.
 var timeLayouts = []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05Z0700", "2006-01-02 15:04:05Z0700"}
 
 func (p *parser) instant(first json.Token) ([]byte, error) {
@@ -188,13 +189,13 @@ func (p *parser) markedPointer(first json.Token) ([]byte, error) {
 		return nil, err
 	}
 	offset, mark := layout.LoadUint(b[:8]), layout.LoadUint(b[8:])
-	if offset >= layout.SignBit {
+	if offset >= markBit {
 		return nil, layout.Within(".offset", invalidf("want less than 2^63, not %d", offset))
 	}
-	return layout.AppendUint(nil, 8, offset|mark*layout.SignBit), nil
+	return layout.AppendUint(nil, 8, offset|mark*markBit), nil
 }
 
-// text is the inverse of appendString.
+// text is the inverse of AppendString.
 func (p *parser) text(first json.Token) ([]byte, error) {
 	if s, ok := first.(string); ok {
 		return []byte(s), nil
@@ -272,7 +273,8 @@ func (p *parser) storedJSON() {
 	}
 }
 
-// cutNonJSON returns the bytes that are no JSON, if text is how appendStoredJSON shows those.
+// cutNonJSON reports whether text is how appendStoredJSON shows stored bytes that are not JSON, and
+// if so returns those bytes.
 func cutNonJSON(text []byte) (raw []byte, ok bool) {
 	digits, hasPrefix := bytes.CutPrefix(text, []byte(`{"base64":"`))
 	digits, hasSuffix := bytes.CutSuffix(digits, []byte(`"}`))

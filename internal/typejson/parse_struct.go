@@ -8,13 +8,14 @@ import (
 	"github.com/casement/casement/internal/layout"
 )
 
-// A parsedField is where a field's encoding lies, from the start of its struct's.
+// A parsedField is where a field's encoding lies, from the start of its struct's encoding.
 type parsedField struct {
 	isGiven  bool
 	from, to int
 }
 
-// object appends the fields as they come, and then arranges them if that was not as they are stored.
+// object appends the fields as they come, and then arranges them if they did not come in their
+// stored order.
 func (p *parser) object(t *layout.Type, first json.Token) error {
 	start, parsed := len(p.out), make([]parsedField, len(t.Fields()))
 	expected, isInOrder := nextMattering(t, 0), true
@@ -47,7 +48,8 @@ func nextMattering(t *layout.Type, i int) int {
 	return i
 }
 
-// fieldNamed returns the index of a field that has not been given yet. It looks at the likely one first.
+// fieldNamed returns the index of a field that has not been given yet. It looks at the likely field
+// first.
 func fieldNamed(t *layout.Type, name string, likely int, parsed []parsedField) (int, error) {
 	isRepeated := false
 	for n := range t.Fields() {
@@ -80,7 +82,8 @@ func listFields(t *layout.Type) string {
 	return "the fields are " + strings.Join(names, ", ")
 }
 
-// arrange rewrites the struct at out[start:] in the order of its fields, with padding, and with those that were left out.
+// arrange rewrites the struct at out[start:] in the order of its fields, with padding, and with the
+// fields that were left out.
 func (p *parser) arrange(t *layout.Type, start int, parsed []parsedField) error {
 	given := slices.Clone(p.out[start:])
 	p.out = p.out[:start]

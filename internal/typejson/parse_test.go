@@ -16,6 +16,7 @@ import (
 	"github.com/casement/casement/internal/fault"
 
 	"github.com/casement/casement/internal/layout"
+	"github.com/casement/casement/internal/testing/sampletypes"
 )
 
 // reprint parses text as a T, and returns how that is printed, or else the error.
@@ -46,9 +47,9 @@ func TestParseJSONTakesWhatIsPrinted(t *testing.T) {
 		B atomic.Bool
 	}
 	for text, reprint := range map[string]func(string) string{
-		jsonOf(sample()):       reprint[record],
-		`18446744073709551615`: reprint[uint64],
-		`-9223372036854775808`: reprint[int64],
+		jsonOf(sampletypes.SomeRecord()): reprint[sampletypes.Record],
+		`18446744073709551615`:           reprint[uint64],
+		`-9223372036854775808`:           reprint[int64],
 		`["NaN","+Inf","-Inf",-0,1e+21,5e-324,"NaN(0x7ff0000000000001)"]`: reprint[[]float64],
 		`[0.1,"NaN","NaN(0x7f800001)"]`:                                   reprint[[]float32],
 		`"\"\\ud800\n\u001b�😀"`:                                           reprint[string],
@@ -72,9 +73,9 @@ func TestParseJSONOfWhatPeopleType(t *testing.T) {
 	deep := func(n int) string { return strings.Repeat(`{"Next":`, n) + "{}" + strings.Repeat("}", n) }
 	type chain struct{ Next *chain }
 	for _, c := range [][2]string{
-		{reprint[padded](` { "C" : 3,` + "\r\n" + `"A":1 } `), `{"A":1,"B":0,"C":3}`},
+		{reprint[sampletypes.Padded](` { "C" : 3,` + "\r\n" + `"A":1 } `), `{"A":1,"B":0,"C":3}`},
 		{reprint[network](`{}`), jsonOf(network{})},
-		{reprint[record](`{"Blob":null,"rows":null}`), jsonOf(record{})},
+		{reprint[sampletypes.Record](`{"Blob":null,"rows":null}`), jsonOf(sampletypes.Record{})},
 		{reprint[time.Time](`"2026-01-02T03:04:05+01:00"`), `"2026-01-02T02:04:05Z"`},
 		{reprint[[]time.Time](`["2026-01-02 03:04:05.5+01:00","2026-01-02T03:04:05+0100"]`), `["2026-01-02T02:04:05.5Z","2026-01-02T02:04:05Z"]`},
 		{reprint[int64](`9007199254740993.0`), `9007199254740993`},
@@ -82,26 +83,26 @@ func TestParseJSONOfWhatPeopleType(t *testing.T) {
 		{reprint[map[int]bool](`[[2,true]]`), `{"2":true}`},
 		{reprint[chain](deep(layout.MaxNesting)), strings.Replace(deep(layout.MaxNesting), "{}", `{"Next":null}`, 1)},
 
-		{reprint[record](`{"rows":[{},{"A":128}]}`), `field rows[1].A: want an integer that fits int8, not 128`},
-		{reprint[record](`{"Pairs":[{"N":{"b\u001b":1}}]}`), `field Pairs[0].N: unknown field "b\x1b" (the fields are A, B, C)`},
-		{reprint[record](`{"Pairs":[{}]}`), `field Pairs: want 2 elements, not 1`},
-		{reprint[record](`{"id":1,"id":2}`), `field id: given twice`},
-		{reprint[record](`{"id":"1"}`), `field id: want an integer that fits int32, not the string "1"`},
-		{reprint[record](`{"id":1.5}`), `field id: want an integer that fits int32, not 1.5`},
-		{reprint[record](`{"Name":null}`), `field Name: want a string, not null`},
+		{reprint[sampletypes.Record](`{"rows":[{},{"A":128}]}`), `field rows[1].A: want an integer that fits int8, not 128`},
+		{reprint[sampletypes.Record](`{"Pairs":[{"N":{"b\u001b":1}}]}`), `field Pairs[0].N: unknown field "b\x1b" (the fields are A, B, C)`},
+		{reprint[sampletypes.Record](`{"Pairs":[{}]}`), `field Pairs: want 2 elements, not 1`},
+		{reprint[sampletypes.Record](`{"id":1,"id":2}`), `field id: given twice`},
+		{reprint[sampletypes.Record](`{"id":"1"}`), `field id: want an integer that fits int32, not the string "1"`},
+		{reprint[sampletypes.Record](`{"id":1.5}`), `field id: want an integer that fits int32, not 1.5`},
+		{reprint[sampletypes.Record](`{"Name":null}`), `field Name: want a string, not null`},
 		{reprint[[]byte](`null`), `want bytes as a base64 string, not null`},
 		{reprint[string](`{"base64":null}`), `want a string, or {"base64":"..."}: field base64: want bytes as a base64 string, not null`},
-		{reprint[record](`{"Blob":"a b"}`), `field Blob: want bytes as a base64 string, not the string "a b"`},
-		{reprint[record](`{"Z":[1]}`), `field Z: too few elements for [real,imaginary]`},
-		{reprint[record](`{"Z":[1,2,3]}`), `field Z[2]: too many for [real,imaginary]`},
-		{reprint[record](`{"When":{"unix":0,"nanos":1000000000}}`), `field When.nanos: want less than a second, not 1000000000`},
-		{reprint[record](`{"When":"2026-01-02"}`), `field When: want an RFC 3339 time, such as "2006-01-02T15:04:05Z", not the string "2026-01-02"`},
-		{reprint[record](`{"Name":"a`), `not JSON: it ends too soon`},
-		{reprint[record](`{} {}`), `not JSON: "{}" follows the value`},
-		{reprint[record](`[]`), `want an object, not an array`},
+		{reprint[sampletypes.Record](`{"Blob":"a b"}`), `field Blob: want bytes as a base64 string, not the string "a b"`},
+		{reprint[sampletypes.Record](`{"Z":[1]}`), `field Z: too few elements for [real,imaginary]`},
+		{reprint[sampletypes.Record](`{"Z":[1,2,3]}`), `field Z[2]: too many for [real,imaginary]`},
+		{reprint[sampletypes.Record](`{"When":{"unix":0,"nanos":1000000000}}`), `field When.nanos: want less than a second, not 1000000000`},
+		{reprint[sampletypes.Record](`{"When":"2026-01-02"}`), `field When: want an RFC 3339 time, such as "2006-01-02T15:04:05Z", not the string "2026-01-02"`},
+		{reprint[sampletypes.Record](`{"Name":"a`), `not JSON: it ends too soon`},
+		{reprint[sampletypes.Record](`{} {}`), `not JSON: "{}" follows the value`},
+		{reprint[sampletypes.Record](`[]`), `want an object, not an array`},
 		{reprint[network](`{"Next":{"Tags":{"k":[1]}}}`), `field Next.Tags["k"][0]: want a string, not 1`},
 		{reprint[network](`{"Addr":"1.2.3"}`), `field Addr: want an IP address, not the string "1.2.3"`},
-		{reprint[struct{ T celsius }](`{}`), `field T: missing, and only celsius's own MarshalBinary knows its zero value`},
+		{reprint[struct{ T sampletypes.Celsius }](`{}`), `field T: missing, and only Celsius's own MarshalBinary knows its zero value`},
 		{reprint[map[uint8]int](`{"x":1}`), `element [key]: want an integer that fits uint8, not x`},
 		{reprint[map[float64]int](`[["NaN",1]]`), `element [0][0]: NaN cannot be a key`},
 		{reprint[float32](`1e39`), `want a number that fits float32, "NaN", "+Inf" or "-Inf", not 1e39`},
@@ -161,6 +162,15 @@ func TestKeysFromJSONAreGosOwn(t *testing.T) {
 	for _, f := range []float64{math.Copysign(0, -1), math.NaN()} {
 		if err := VerifyKey(typeOf[float64](), encode(must(newEncoder[float64]()), &f)); !errors.Is(err, layout.ErrMalformed) {
 			t.Errorf("the key %v: %v", f, err)
+		}
+	}
+}
+
+func TestExtendedValuesSurviveTheirJSON(t *testing.T) {
+	for text, typ := range map[string]*layout.Type{jsonOf(sampletypes.SomeTree()): typeOf[sampletypes.Tree](), jsonOf(sampletypes.SomeTask()): typeOf[sampletypes.Task]()} {
+		typ = must(layout.Parse(typ.Marshal()))
+		if again := must(Append(typ, nil, must(Parse(typ, []byte(text), math.MaxInt)))); string(again) != text {
+			t.Errorf("got  %s\nwant %s", again, text)
 		}
 	}
 }

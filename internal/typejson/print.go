@@ -14,7 +14,7 @@ import (
 
 // Append appends an encoded value as one line of JSON. After an error it returns dst as it was.
 func Append(t *layout.Type, dst, encoded []byte) ([]byte, error) {
-	if t.IsExtended() { // it bounds the recursion
+	if t.IsExtended() { // Verify bounds the recursion
 		if err := t.Verify(encoded); err != nil {
 			return dst, err
 		}
@@ -22,7 +22,7 @@ func Append(t *layout.Type, dst, encoded []byte) ([]byte, error) {
 	return appendAs(t, dst, encoded, layout.AsValue)
 }
 
-// AppendKey is Append for what Key.Bytes returns.
+// AppendKey is Append for what layout.Key.Append gives.
 func AppendKey(t *layout.Type, dst, b []byte) ([]byte, error) {
 	if _, part := t.NotKey(); part != nil {
 		return dst, fmt.Errorf("%w: %v cannot be part of a key", layout.ErrMalformed, part)
@@ -77,7 +77,7 @@ func (w *printer) value(t *layout.Type, src []byte) (rest []byte, err error) {
 	case layout.KindStruct, layout.KindPackedStruct:
 		return w.object(t, src)
 	case layout.KindArray:
-		if t.Size() == 0 { // however long it is, it says nothing
+		if t.Size() == 0 { // however many elements it has, they hold nothing
 			return w.array(t.Elem(), 0, src)
 		}
 		return w.array(t.Elem(), t.Count(), src)
@@ -143,7 +143,7 @@ func (w *printer) array(elem *layout.Type, count int, src []byte) (rest []byte, 
 		if err != nil {
 			return nil, err
 		}
-		if len(src) == before { // a key's elements with only blank fields: no input would bound the loop
+		if len(src) == before { // a key's elements with only blank fields take no bytes, so no input would bound the loop
 			w.out = w.out[:mark]
 			break
 		}
@@ -156,7 +156,7 @@ func (w *printer) array(elem *layout.Type, count int, src []byte) (rest []byte, 
 func (w *printer) sequence(t *layout.Type, b []byte) (err error) {
 	switch {
 	case t.Kind() == layout.KindString:
-		w.out = appendString(w.out, b)
+		w.out = AppendString(w.out, b)
 	case t.IsJSON():
 		w.out = appendStoredJSON(w.out, b)
 	case t.IsBytes():
@@ -168,6 +168,9 @@ func (w *printer) sequence(t *layout.Type, b []byte) (err error) {
 	}
 	return err
 }
+
+// markBit is the mark of an offptr.Atomic.
+const markBit = 1 << 63
 
 func appendLeaf(dst []byte, k layout.Kind, b []byte) []byte {
 	switch {
@@ -185,7 +188,7 @@ func appendLeaf(dst []byte, k layout.Kind, b []byte) []byte {
 	case k == layout.KindPtr:
 		return fmt.Appendf(dst, `{"offset":%d}`, layout.LoadUint(b))
 	case k == layout.KindAtomicPtr:
-		return fmt.Appendf(dst, `{"offset":%d,"marked":%t}`, layout.LoadUint(b)&^layout.SignBit, layout.LoadInt(b) < 0)
+		return fmt.Appendf(dst, `{"offset":%d,"marked":%t}`, layout.LoadUint(b)&^markBit, layout.LoadInt(b) < 0)
 	case k == layout.KindSlicePtr:
 		return fmt.Appendf(dst, `{"offset":%d,"len":%d}`, layout.LoadUint(b[:8]), layout.LoadUint(b[8:]))
 	}
@@ -228,11 +231,9 @@ func appendBase64(dst, b []byte) []byte {
 	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), b), '"')
 }
 
-// AppendString appends text as a string is shown.
-func AppendString(dst, text []byte) []byte { return appendString(dst, text) }
-
-// appendString shows bytes as text if they are that.
-func appendString(dst, b []byte) []byte {
+// AppendString appends bytes as a JSON string if they are valid UTF-8, and otherwise as an object
+// with their base64.
+func AppendString(dst, b []byte) []byte {
 	if utf8.Valid(b) {
 		return appendText(dst, b)
 	}

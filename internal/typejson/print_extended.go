@@ -44,7 +44,7 @@ func (w *printer) elements(elem *layout.Type, count int, src []byte) (rest []byt
 	return src, nil
 }
 
-// A entry is an entry of a map: its key as JSON, and its value still encoded.
+// An entry is an entry of a map: its key as JSON, and its value still encoded.
 type entry struct{ key, value []byte }
 
 // entries writes a map in the order of its keys' JSON, so that equal maps look the same.
@@ -105,11 +105,11 @@ func (w *printer) marshaled(t *layout.Type, src []byte) (rest []byte, err error)
 	case layout.KindAddr:
 		var a netip.Addr
 		a, rest, err = layout.CutAddr(src)
-		w.out = appendString(w.out, a.AppendTo(nil))
+		w.out = AppendString(w.out, a.AppendTo(nil))
 	case layout.KindAddrPort:
 		var a netip.AddrPort
 		a, rest, err = layout.CutAddrPort(src)
-		w.out = appendString(w.out, addrPortText(a))
+		w.out = AppendString(w.out, addrPortText(a))
 	default:
 		b, rest, err = layout.CutText(src)
 		w.out = appendMarshaled(w.out, t.Name(), b)
@@ -128,7 +128,7 @@ func addrPortText(a netip.AddrPort) []byte {
 func appendMarshaled(dst []byte, name string, b []byte) []byte {
 	switch name {
 	case layout.NameURL:
-		return appendString(dst, b)
+		return AppendString(dst, b)
 	case layout.NamePrefix:
 		var p netip.Prefix
 		if p.UnmarshalBinary(b) != nil || !p.IsValid() && p != (netip.Prefix{}) {
@@ -149,7 +149,7 @@ func appendStoredJSON(dst, stored []byte) []byte {
 	if _, looksRaw := cutNonJSON(compact.Bytes()); looksRaw { // the same JSON, in a spelling that a parser can tell apart
 		text = strings.Replace(text, "b", `\u0062`, 1)
 	}
-	for _, r := range text { // outside its strings it now has nothing to escape
+	for _, r := range text { // outside its strings, compact JSON has nothing to escape
 		dst = appendRune(dst, r)
 	}
 	return dst

@@ -14,8 +14,8 @@ import (
 	"github.com/casement/casement/internal/layout"
 )
 
-// tokenizer cuts a text that encoding/json has found valid into that package's tokens. Its own tokenizer
-// takes several times as long, and would change some text in silence.
+// tokenizer cuts a text that encoding/json has found valid into that package's tokens. That
+// package's own tokenizer takes several times as long, and would change some text in silence.
 type tokenizer struct{ rest []byte }
 
 func newTokenizer(source []byte) (*tokenizer, error) {
@@ -94,7 +94,8 @@ func (j *tokenizer) nextString() (json.Token, error) {
 	return text, nil
 }
 
-// escapes matches a surrogate pair, or else half of one, which it captures, or else the start of another escape.
+// escapes matches a surrogate pair, or else half of a pair, which it captures, or else the start of
+// another escape.
 var escapes = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.`)
 
 // requireNoLoneSurrogate refuses an escape that encoding/json has replaced by U+FFFD.
@@ -126,7 +127,7 @@ func (j *tokenizer) elements(first json.Token, parse func(first json.Token) erro
 	}
 }
 
-// pair is elements for an array of two, which an error shows as form.
+// pair is elements for an array of two elements. An error shows form as what was wanted.
 func (j *tokenizer) pair(first json.Token, form string, parseFirst, parseSecond func(json.Token) error) error {
 	if first != json.Delim('[') {
 		return mismatch(form, first)
@@ -146,7 +147,7 @@ func (j *tokenizer) pair(first json.Token, form string, parseFirst, parseSecond 
 	return err
 }
 
-// members calls parse with each name in an object. That must consume the member's value.
+// members calls parse with each name in an object. parse must consume the member's value.
 func (j *tokenizer) members(first json.Token, parse func(name string) error) error {
 	if first != json.Delim('{') {
 		return mismatch("an object", first)
