@@ -72,8 +72,8 @@ func TestCalls(t *testing.T) {
 	}
 }
 
-// The first release's own tests are linked against its library, and run with this one. That release refused a forked child,
-// and one test took a map that refuses one small entry to refuse the next.
+// The tests of the C library's first release are linked against that library, and run with today's. That release refused
+// a forked child, and one test took a map that refuses one small entry to refuse the next.
 func TestProgramOfTheFirstReleaseRunsUnchanged(t *testing.T) {
 	const firstRelease = "a70a88f"
 	old := t.TempDir()

@@ -72,7 +72,7 @@ const char *casement_error(void);
  * Closing a segment closes its objects. Closing an object closes its subscriptions and cursors, releases
  * its permits, and gives back its unsettled messages. To other processes it is like a death.
  *
- * A message is closed only by a call of its own. That nacks it, unless it has been settled.
+ * A message is closed only by a call of its own. Closing nacks the message, unless it has been settled.
  */
 casement_status casement_close(casement_handle handle);
 
@@ -82,15 +82,15 @@ casement_status casement_close(casement_handle handle);
  * Attaches to a segment. "jobs" is /dev/shm/jobs, and a name with a further slash is a path, as in
  * "/proc/self/fd/3" for an inherited descriptor.
  *
- * With a size of 0 the segment must exist. Any other, from 1 MiB to 1 TiB, is the ceiling with which
- * a missing one is made, with mode 0600. Memory is taken only as it is used.
+ * With a size of 0 the segment must exist. Any other size, from 1 MiB to 1 TiB, is the ceiling with which
+ * a missing segment is made, with mode 0600. Memory is taken only as it is used.
  */
 casement_status casement_open_segment(const char *name, int64_t size, casement_handle *segment);
 
 /* Opens the segment's file again, close-on-exec, for another process to attach through. The caller closes it. */
 casement_status casement_segment_file(casement_handle segment, int *descriptor);
 
-/* Removes a segment's name. Those attached go on, and the memory is freed when the last has left. */
+/* Removes a segment's name. Attached processes go on, and the memory is freed when the last has left. */
 casement_status casement_remove_segment(const char *name);
 
 /* Objects */
@@ -111,7 +111,7 @@ enum {
     CASEMENT_EXISTING = 256 /* added to a type: the object must exist, and keeps its limits */
 };
 
-/* Zero is the default of each field. One that is set for a kind that lacks it is CASEMENT_INVALID. */
+/* Zero is the default of each field. A field that is set for a kind that lacks it gives CASEMENT_INVALID. */
 typedef struct casement_options {
     /*
      * With CASEMENT_ANY the object must exist, and may have any type. Otherwise its messages or values
@@ -123,10 +123,10 @@ typedef struct casement_options {
     int32_t auto_remove;
     /* The most messages that a queue holds, unacknowledged and delayed ones included. It applies to a
      * queue that exists too, and 0 leaves that as it is. A new queue has no limit.
-     * For a semaphore, which has no other option, it is the number of permits; with 0 that must exist. */
+     * For a semaphore, which has no other option, it is the number of permits; with 0 the semaphore must exist. */
     int64_t limit;
-    /* What a topic retains, by default 16 MiB or an eighth of the ceiling; or the bound of a cache, which
-     * must be at least 1 MiB. With a type it applies to one that exists too, but lowers no cache's bound. */
+    /* What a topic retains, by default 16 MiB or an eighth of the ceiling; or the bound of a cache, which a new
+     * cache needs: at least 1 MiB. With a type it applies to an existing object too, but lowers no cache's bound. */
     int64_t max_bytes;
     /* A message that this handle has held for longer fails, as by casement_fail. 0 is no deadline. */
     int64_t ack_deadline_ms;
@@ -142,7 +142,7 @@ casement_status casement_open(casement_handle segment, casement_kind kind, const
 /* Says how an object's keys, and its messages or values, pass. *key is CASEMENT_ANY if it has no keys. */
 casement_status casement_types(casement_handle object, casement_type *key, casement_type *value);
 
-/* Counts a queue's messages, unacknowledged ones included, or those that a topic retains, or the
+/* Counts a queue's messages, unacknowledged ones included, or the messages that a topic retains, or the
  * keys of a map or a cache, which takes time in proportion to their number. */
 casement_status casement_len(casement_handle object, int64_t *len);
 
@@ -210,15 +210,11 @@ casement_status casement_receive(casement_handle source, int64_t timeout_ms, cas
 /*
  * Waits for a queue's next message, and removes it: at most once, in one call.
  *
- * A message that fits the buffer is put there, and its handle is 0. A longer one has a handle, and must
+ * A message that fits the buffer is put there, and its handle is 0. A longer message has a handle, and must
  * be closed. buffer may be NULL if capacity is 0. Each call checks each page of it, so keep it small.
  */
 casement_status casement_pop(casement_handle queue, int64_t timeout_ms, void *buffer, size_t capacity,
                              casement_message *message);
-
-/* Is casement_pop, but a message that does not fit the buffer stays in shared memory, as from casement_receive. */
-casement_status casement_pop_in_place(casement_handle queue, int64_t timeout_ms, void *buffer, size_t capacity,
-                                      casement_message *message);
 
 /* Is casement_receive, but a message that fits the buffer is put there. Its handle is then 0, unless it is a queue's. */
 casement_status casement_receive_into(casement_handle source, int64_t timeout_ms, void *buffer, size_t capacity,
@@ -234,12 +230,12 @@ casement_status casement_ack(casement_handle message);
 casement_status casement_finish(casement_handle message);
 
 /*
- * Settles it by giving it back, and counts a failure. With no delay it is delivered ahead of the rest.
- * Otherwise it takes turns with them once the delay has passed.
+ * Settles a queue's message by giving it back, and counts a failure. With no delay it is delivered ahead of
+ * the other messages. Otherwise it takes turns with them once the delay has passed.
  */
 casement_status casement_nack(casement_handle message, int64_t delay_ms);
 
-/* The same, and counts no failure. */
+/* Is casement_nack, but counts no failure. */
 casement_status casement_postpone(casement_handle message, int64_t delay_ms);
 
 /*
@@ -248,13 +244,13 @@ casement_status casement_postpone(casement_handle message, int64_t delay_ms);
  */
 casement_status casement_fail(casement_handle message, const char *error);
 
-/* Says how often it has failed in this queue, and why it last did. The text is valid until the message is closed. */
+/* Says how often a message has failed in this queue, and why it last did. The text is valid until the message is closed. */
 casement_status casement_history(casement_handle message, int64_t *failures, const char **last_error);
 
-/* Sets this handle's back-off: the delay after a message's first failure, its second, and so on. The last one repeats. */
+/* Sets this handle's back-off: the delay after a message's first failure, its second, and so on. The last delay repeats. */
 casement_status casement_set_backoff(casement_handle queue, const int64_t *delays_ms, size_t count);
 
-/* Starts its ack deadline again, if there is one. */
+/* Starts a message's ack deadline again, if it has one. */
 casement_status casement_extend(casement_handle message);
 
 /* Subscriptions */
@@ -292,7 +288,7 @@ casement_status casement_acquire(casement_handle semaphore, int64_t timeout_ms, 
  */
 casement_status casement_descriptor(casement_handle handle, int *descriptor);
 
-/* The same, for when the shortest push that has given CASEMENT_TIMEOUT since it was last readable may find room. */
+/* Is casement_descriptor for a push: it is readable when the shortest push that has since timed out may find room. */
 casement_status casement_room_descriptor(casement_handle queue, int *descriptor);
 
 /*
@@ -320,7 +316,7 @@ casement_status casement_contains(casement_handle map, const void *key, size_t k
 casement_status casement_store(casement_handle map, const void *key, size_t key_size, const void *value,
                                size_t value_size, int64_t ttl_ms);
 
-/* Deletes a key, or gives CASEMENT_NOT_FOUND. Of several who delete one value, one gets CASEMENT_OK. */
+/* Deletes a key, or gives CASEMENT_NOT_FOUND. Of several callers that delete one value, one gets CASEMENT_OK. */
 casement_status casement_delete(casement_handle map, const void *key, size_t key_size);
 
 /* Is casement_load_into and casement_delete in one atomic step. */
@@ -331,13 +327,13 @@ casement_status casement_take(casement_handle map, const void *key, size_t key_s
 casement_status casement_store_if_absent(casement_handle map, const void *key, size_t key_size, const void *value,
                                          size_t value_size, int64_t ttl_ms, int *is_stored);
 
-/* Replaces a key's value if it has one with the bytes of old, in one atomic step. In a cache it keeps its expiry. */
+/* Replaces a key's value if the value has the bytes of old, in one atomic step. In a cache it keeps its expiry. */
 casement_status casement_compare_and_swap(casement_handle map, const void *key, size_t key_size, const void *old,
                                           size_t old_size, const void *value, size_t value_size, int *is_swapped);
 
 /*
  * Adds to a key's value, in one atomic step. The values must be integers: CASEMENT_INT64, or such in JSON or a Go type.
- * A missing key counts as 0, and is made with ttl_ms. Any other keeps its expiry.
+ * A missing key counts as 0, and is made with ttl_ms. An existing key keeps its expiry.
  */
 casement_status casement_add(casement_handle map, const void *key, size_t key_size, int64_t amount, int64_t ttl_ms,
                              int64_t *sum);
@@ -346,7 +342,7 @@ casement_status casement_add(casement_handle map, const void *key, size_t key_si
  * throughout, and none twice. */
 casement_status casement_keys(casement_handle map, casement_handle *cursor);
 
-/* The same, but its batches have the values too. */
+/* Is casement_keys, but the cursor's batches have the values too. */
 casement_status casement_entries(casement_handle map, casement_handle *cursor);
 
 typedef struct casement_entry {
@@ -364,9 +360,9 @@ typedef struct casement_batch {
 casement_status casement_next_batch(casement_handle cursor, casement_batch *batch);
 
 /*
- * Joins those who have missed a key of a cache, so that one of them computes its value. casement_receive then waits, and
- * gets the value, or gives CASEMENT_NOT_FOUND to the one who must compute it. If that one closes the computation with
- * nothing supplied, dies, or takes over 10 seconds, another takes its place.
+ * Joins the callers that have missed a key of a cache, so that one of them computes its value. casement_receive then waits,
+ * and gets the value, or gives CASEMENT_NOT_FOUND to the caller that must compute it. If that caller closes the computation
+ * with nothing supplied, dies, or takes over 10 seconds, another caller takes its place.
  */
 casement_status casement_compute(casement_handle cache, const void *key, size_t key_size, casement_handle *computation);
 
@@ -377,8 +373,8 @@ casement_status casement_supply(casement_handle computation, const void *value, 
  * Transactions, over the maps, queues and topics that were opened through one segment's handle.
  *
  * The calls from casement_begin to casement_commit are a run. It sees the segment as at one instant, with its own changes
- * on top. If any call gives CASEMENT_AGAIN, go on to casement_commit. If that gives it, make another run with the same
- * handle. Any other status of casement_commit but CASEMENT_TIMEOUT is final. Closing before that changes nothing.
+ * on top. If any call gives CASEMENT_AGAIN, go on to casement_commit. If the commit gives it too, make another run
+ * with the same handle. Any other status of the commit but CASEMENT_TIMEOUT is final. Closing earlier changes nothing.
  * A call that fails makes the commit fail too, but not by CASEMENT_NOT_FOUND, CASEMENT_TOO_SMALL or a null output.
  */
 casement_status casement_begin(casement_handle segment, casement_handle *transaction);

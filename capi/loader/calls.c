@@ -35,7 +35,7 @@ const char *casement_error(void) {
     return text != NULL ? text : "";
 }
 
-// for_go replaces an address in the first page by one that is as unreadable. Go ends the process if it finds such a pointer on a stack that it moves.
+// for_go replaces an address in the first page by another unreadable address. Go ends the process if it finds such a pointer on a stack that it moves.
 static void *for_go(const void *bytes) {
     enum { LEAST_LEGAL = 4096 };
     return bytes != NULL && (uintptr_t)bytes < LEAST_LEGAL ? (void *)LEAST_LEGAL : (void *)bytes;
@@ -182,8 +182,7 @@ casement_status casement_pop(casement_handle queue, int64_t timeout_ms, void *bu
     return engine.goPop(queue, timeout_ms, for_go(buffer), capacity, false, message);
 }
 
-casement_status casement_pop_in_place(casement_handle queue, int64_t timeout_ms, void *buffer, size_t capacity,
-                                      casement_message *message) {
+casement_status pop_in_place(casement_handle queue, int64_t timeout_ms, void *buffer, size_t capacity, casement_message *message) {
     OUTPUT(message);
     ADMIT(queue);
     return engine.goPop(queue, timeout_ms, for_go(buffer), capacity, true, message);

@@ -2,7 +2,7 @@
 // would look alive after its death, and its messages would never come back.
 //
 // Invariant: at each fork, every mapping that keeps such a lock has MADV_DONTFORK, every attachment's descriptor
-// is in the list, and the list has no other. Forks are held off from before a file is opened or mapped
+// is in the list, and the list has no other descriptor. Forks are held off from before a file is opened or mapped
 // until that is so, and a descriptor leaves the list before it is closed.
 
 #include "loader.h"
@@ -13,7 +13,7 @@
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; // guards the rest; a fork holds it
 static pthread_cond_t no_holds = PTHREAD_COND_INITIALIZER;
 static size_t holds;
-// A program may close a descriptor that is not its own, and use the number again. The engine gives each a position to be known by.
+// A program may close a descriptor that is not its own, and use the number again. The engine gives each descriptor a position to be known by.
 static struct kept {
     int number;
     off_t position;

@@ -31,7 +31,7 @@ static void *copy;     // the library that the last load has made, unless that w
 static pthread_key_t thread_key;
 
 static casement_handle next_handle = FIRST_HANDLE;
-static casement_handle first_own_handle = FIRST_HANDLE; // those before it are the ancestors'
+static casement_handle first_own_handle = FIRST_HANDLE; // lower handles are the ancestors'
 
 // The engine's file
 
@@ -90,7 +90,7 @@ static bool write_at(int descriptor, const void *bytes, size_t size, off_t offse
     return true;
 }
 
-// allow_unloading clears the flag by which Go keeps a library loaded. Each takes some of the little
+// allow_unloading clears the flag by which Go keeps a library loaded. Each loaded engine takes some of the little
 // thread-local storage that dlopen has, so a long line of descendants could not otherwise go on.
 static bool allow_unloading(int descriptor) {
     const char *base = file.bytes;
@@ -130,7 +130,7 @@ static int copy_file(void) {
 
 // Signals
 
-// The runtime takes these as it starts. It needs the faults, and passes on those that are not its own.
+// The runtime takes these signals as it starts. It needs the faults, and passes on the faults that are not its own.
 static struct {
     int number;
     bool is_needed;
@@ -190,7 +190,7 @@ static casement_status require_room(void) {
     return CASEMENT_OK;
 }
 
-// name_copy finds a path that no library has, since the linker would return that one.
+// name_copy finds a path that no library has, since the linker would return the library of that path.
 static bool name_copy(int descriptor, char *path, size_t size) {
     static const char slashes[] = "////////////////////////////////////////////////////////////////";
     for (int count = 1; count < (int)sizeof slashes; count++) {
@@ -270,7 +270,7 @@ static void count_caller(void) {
 }
 
 // start_above_standard_descriptors keeps the runtime's descriptors from the numbers 0 to 2.
-// A program that has closed those may still write to them.
+// A program that has closed those descriptors may still write to them.
 static casement_status start_above_standard_descriptors(void) {
     int placeholders[STDERR_FILENO + 2], count = 0;
     do

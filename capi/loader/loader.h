@@ -1,4 +1,4 @@
-// The loader is libcasement.so.1. It loads the engine, which is the Go code, and passes calls on to that.
+// The loader is libcasement.so.1. It loads the engine, which is the Go code, and passes calls on to the engine.
 #ifndef CASEMENT_LOADER_H
 #define CASEMENT_LOADER_H
 
@@ -26,6 +26,11 @@ void set_error(const char *text, size_t size);
 
 // fail sets this thread's error, and returns the status.
 __attribute__((format(printf, 2, 3))) casement_status fail(casement_status status, const char *format, ...);
+
+// calls.c
+
+// pop_in_place is casement_pop for Python: a message that does not fit the buffer stays in shared memory, as from casement_receive.
+casement_status pop_in_place(casement_handle queue, int64_t timeout_ms, void *buffer, size_t capacity, casement_message *message);
 
 // load.c
 

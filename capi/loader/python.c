@@ -26,7 +26,7 @@ int casement_python_receive(casement_handle source, int timeout_ms, struct room 
 }
 
 int casement_python_pop(casement_handle queue, int timeout_ms, struct room *room) {
-    return end_of(casement_pop_in_place(queue, timeout_ms, room->bytes, sizeof room->bytes, &room->message), room);
+    return end_of(pop_in_place(queue, timeout_ms, room->bytes, sizeof room->bytes, &room->message), room);
 }
 
 int casement_python_finish(const struct room *room) { return casement_finish(room->message.handle); }

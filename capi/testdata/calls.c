@@ -453,11 +453,6 @@ static void receive_uses_the_buffer(void) {
     REQUIRE(m.data == room && is(m, "four") && len(q) == 1);
     OK(casement_finish(m.handle));
     FAILS(casement_close(m.handle), CLOSED, "closed");
-    push_filled(q, 'a', MiB);
-    OK(casement_pop_in_place(q, CASEMENT_TRY, room, 4, &m));
-    REQUIRE(is_shared(m.data) && len(q) == 0);
-    churn(q);
-    REQUIRE(is_filled(m, 'a', MiB));
 
     push(t, "four");
     OK(casement_subscribe(t, "reader", CASEMENT_OLDEST, &s));

@@ -122,7 +122,7 @@ static inline void refused_by_all(casement_handle bad, casement_status want) {
         casement_subscribe(bad, NULL, 0, &h), casement_load(bad, "k", 1, &m), casement_store(bad, "k", 1, "v", 1, 0),
         casement_delete(bad, "k", 1), casement_keys(bad, &h), casement_close(bad),
         casement_segment_file(bad, &i), casement_push_after(bad, "a", 1, 1, 0), casement_push_parts(bad, NULL, 0, 0),
-        casement_push_in_place(bad, 1, fill_with, "a", 0), casement_pop_in_place(bad, 0, NULL, 0, &m),
+        casement_push_in_place(bad, 1, fill_with, "a", 0),
         casement_receive_into(bad, 0, NULL, 0, &m), casement_finish(bad), casement_history(bad, &n, &text),
         casement_set_backoff(bad, &n, 1), casement_acquire(bad, 0, &h), casement_descriptor(bad, &i),
         casement_room_descriptor(bad, &i), casement_load_into(bad, "k", 1, NULL, 0, &size), casement_contains(bad, "k", 1),

@@ -101,7 +101,7 @@ static void room_is_readable_when_a_push_may_succeed(void) {
 
 static void semaphore_has_so_many_holders(void) {
     casement_handle s, first, second, third;
-    FAILS(casement_open(segment, CASEMENT_SEMAPHORE, "s", NULL, &s), INVALID, "at least 1");
+    FAILS(casement_open(segment, CASEMENT_SEMAPHORE, "s", NULL, &s), NOT_FOUND, "at least 1");
     FAILS(casement_open(segment, CASEMENT_SEMAPHORE, "s", &(casement_options){.limit = 1, .max_bytes = 1}, &s), INVALID, "no option");
     s = open_with(CASEMENT_SEMAPHORE, "s", (casement_options){.limit = 2});
     casement_handle other = open_with(CASEMENT_SEMAPHORE, "s", (casement_options){0});

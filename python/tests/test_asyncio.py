@@ -201,3 +201,36 @@ def test_gevent(s, start):
         print(sum(pop.get() for pop in pops), len({job.get() for job in computed}))
     """)
     assert child.communicate()[0] == "4950 1\n"
+
+
+def test_a_transaction_waits_for_room_without_blocking_the_loop(s):
+    q, n = s.queue("q", int, limit=1), s.map("n", int)
+    q.push(0)
+
+    def send(tx):
+        count = tx.get(n, "sent", 0) + 1
+        tx.set(n, "sent", count)
+        tx.push(q, count)
+        return count
+
+    async def main():
+        with pytest.raises(TimeoutError):
+            await s.atransact(send, timeout=0.01)
+        with pytest.raises(asyncio.TimeoutError):
+            await asyncio.wait_for(s.atransact(send), 0.01)
+        assert "sent" not in n
+        senders = asyncio.gather(*(s.atransact(send) for _ in range(20)))
+        assert [await q.apop() for _ in range(21)] == list(range(21))
+        assert sorted(await senders) == list(range(1, 21))
+
+    asyncio.run(main())
+
+
+def test_a_transactions_function_cannot_be_async(s):
+    async def change(tx):
+        pass
+
+    with pytest.raises(TypeError, match="cannot be async"):
+        s.transact(change)
+    with pytest.raises(TypeError, match="cannot be async"):
+        asyncio.run(s.atransact(change))

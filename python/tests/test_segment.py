@@ -36,9 +36,11 @@ def test_named_segment():
         (lambda s: s.queue("q", limit=1 << 64), ValueError, "64 bits"),
         (lambda s: s.queue("q", ack_deadline=-1), ValueError, "negative"),
         (lambda s: s.queue("q", backoff=[]), ValueError, "at least one"),
-        (lambda s: s.semaphore("s"), ValueError, "at least 1"),
+        (lambda s: s.semaphore("s"), FileNotFoundError, "at least 1"),
         (lambda s: s.queue("q", "pickle"), casement.MismatchError, "pickle"),
-        (lambda s: s.cache("c", str), ValueError, "at least"),
+        (lambda s: s.cache("c", str), ValueError, "max_bytes, of at least 1 MiB"),
+        (lambda s: s.queue("q", bytes, create=False, limit=1), ValueError, "takes no bound"),
+        (lambda s: s.queue("q").push({}), TypeError, "type='pickle'"),
         (lambda s: casement.Segment(s.name + "\0"), ValueError, "NUL"),
         (lambda s: casement.Segment(s.name, size=1), ValueError, "1 MiB"),
         (lambda s: casement.Segment(s.name, size=1e9), TypeError, "float"),
@@ -117,3 +119,23 @@ def test_declarations_are_the_headers():
     for name, structure in ("options", _library.Options), ("message", _library.RawMessage), ("batch", _library.Batch):
         body = re.search(rf"struct casement_{name} {{(.*?)}}", code, re.S)[1]
         assert re.findall(r"(\w+);", body) == [field for field, _ in structure._fields_]
+
+
+@pytest.mark.parametrize("kind", ["queue", "topic", "map", "cache"])
+def test_opening_by_type_without_creating(s, kind):
+    open_ = getattr(s, kind)
+    with pytest.raises(FileNotFoundError):
+        open_("x", "pickle", create=False)
+    open_("x", "pickle", **({"max_bytes": 1 << 20} if kind == "cache" else {}))
+    assert len(open_("x", "pickle", create=False)) == 0
+    with pytest.raises(casement.MismatchError):
+        open_("x", str, create=False)
+
+
+def test_an_existing_cache_needs_no_bound(s):
+    s.cache("c", int, max_bytes=1 << 20)["k"] = 1
+    assert s.cache("c", int)["k"] == 1
+
+
+def test_public_names_show_no_private_module():
+    assert {getattr(casement, name).__module__ for name in casement.__all__} == {"casement"}

@@ -11,7 +11,7 @@ import (
 	"strconv"
 )
 
-// StoreIfAbsent sets the value of a key that has none.
+// StoreIfAbsent sets a key's value if the key is missing.
 func StoreIfAbsent(h Handle, key, value []byte, ttl Milliseconds) (isStored bool, err error) {
 	m, key, value, err := findEntry(h, key, value)
 	if err != nil {
@@ -27,7 +27,7 @@ func StoreIfAbsent(h Handle, key, value []byte, ttl Milliseconds) (isStored bool
 	return isStored, err
 }
 
-// CompareAndSwap replaces a key's value if that is old.
+// CompareAndSwap replaces a key's value if the value equals old.
 func CompareAndSwap(h Handle, key, givenOld, value []byte) (isSwapped bool, err error) {
 	m, key, value, err := findEntry(h, key, value)
 	if err != nil {

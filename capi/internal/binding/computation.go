@@ -10,7 +10,7 @@ import (
 	"github.com/casement/casement/internal/fault"
 )
 
-// computation is a cache's LoadOrCompute, turned inside out. That runs on a goroutine, and its function waits for Supply.
+// computation is a cache's LoadOrCompute, turned inside out. LoadOrCompute runs on a goroutine, and its function waits for Supply.
 type computation struct {
 	of      *openedMap
 	life    context.Context // ends when it is closed
@@ -31,7 +31,7 @@ type supply struct {
 	ttl   time.Duration
 }
 
-// Compute joins those who have missed a key.
+// Compute joins the callers that have missed a key.
 func Compute(h Handle, key []byte) (Handle, error) {
 	m, key, err := findKey(h, key)
 	if err != nil {

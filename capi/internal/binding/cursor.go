@@ -17,7 +17,7 @@ type cursor struct {
 	mu        sync.Mutex
 	from      keyed.Key
 	hasEnded  bool
-	batchSize int // of the next. It grows, since many callers want only the first few keys
+	batchSize int // of the next batch. It grows, since many callers want only the first few keys
 }
 
 // The bounds of a batch. It ends with the entry that passes batchBytes.

@@ -1,7 +1,7 @@
 package binding
 
 // A wait by descriptor wakes several threads for each message. So a caller who has no event loop first dozes: its own
-// thread sleeps on the structure's futex. A signal ends that, and so does a tick, after which the descriptor takes over.
+// thread sleeps on the structure's futex. A signal ends the sleep, and so does a tick, after which the descriptor takes over.
 
 import (
 	"math"
@@ -27,7 +27,7 @@ type dozers struct {
 	word  atomic.Uintptr // of their futex, which may have been unmapped since
 }
 
-// doze follows a try that has timed out. It repeats that for up to a tick.
+// doze follows a try that has timed out. It repeats the try for up to a tick.
 func (d *dozers) doze(w *watch, arm func() (alarm, error), try func() error) error {
 	d.count.Add(1)
 	defer d.count.Add(-1)
@@ -50,7 +50,7 @@ func (d *dozers) doze(w *watch, arm func() (alarm, error), try func() error) err
 	}
 }
 
-// wake follows the closing of their handle. A thread that is about to sleep finds that out within a tick.
+// wake follows the closing of the dozers' handle. A thread that is about to sleep notices the close within a tick.
 func (d *dozers) wake() {
 	if d.count.Load() > 0 {
 		_ = futex(d.word.Load(), futexWake, math.MaxInt32, nil)

@@ -112,7 +112,7 @@ func (f form) decode(stored []byte) ([]byte, error) {
 	return stored, nil
 }
 
-// isPrintedAs reports whether a stored value of a Go type has this JSON. Parsing that need not give the same bytes.
+// isPrintedAs reports whether a stored value of a Go type has this JSON. Parsing the JSON need not give the same bytes.
 func (f form) isPrintedAs(stored, text []byte) bool {
 	if f.Type != GoType {
 		return false

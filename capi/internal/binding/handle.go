@@ -49,7 +49,7 @@ func insert(e entry) Handle {
 	return h
 }
 
-// addChild is add for what ends with its parent. If that has just been closed, it closes r and fails.
+// addChild is add for what ends with its parent. If the parent has just been closed, it closes r and fails.
 func addChild(parent Handle, r resource) (Handle, error) {
 	h, isParentOpen := insertChild(parent, r)
 	if !isParentOpen {
@@ -83,7 +83,7 @@ func whyAbsent(h Handle) error {
 	return fmt.Errorf("%w: %#x is not a handle", fs.ErrInvalid, uint64(h))
 }
 
-// find returns what a handle stands for, if that is an R. wanted says what an R is.
+// find returns what a handle stands for, if the resource is an R. wanted says what an R is.
 func find[R any](h Handle, wanted string) (R, error) {
 	table.RLock()
 	e, isOpen := table.entries[h]

@@ -3,6 +3,7 @@ package binding
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"time"
 
 	"github.com/casement/casement/internal/object"
@@ -16,9 +17,9 @@ type hashed interface {
 	object.Keyed
 	Range(from keyed.Key, visit func(k keyed.Key, value []byte) bool) error
 	Wrap(error) error
-	// DeleteIf shows agree a key's value in place, and deletes that if it returns true.
+	// DeleteIf shows agree a key's value in place, and deletes the key if agree returns true.
 	DeleteIf(key []byte, agree func(value []byte) bool) (deleted bool, err error)
-	// update stores what decide returns, unless that is nil, in one atomic step. Only a new key takes the ttl.
+	// update stores what decide returns, unless the result is nil, in one atomic step. Only a new key takes the ttl.
 	update(key []byte, ttl time.Duration, decide func(old []byte, found bool) []byte) error
 }
 
@@ -93,7 +94,12 @@ func openMap(s *openedSegment, name string, o Options) (container, error) {
 }
 
 func openCache(s *openedSegment, name string, o Options) (container, error) {
+	lacksBound := o.Type != Any && !o.MustExist && o.MaxBytes == 0 // which only a new cache needs
+	o.MustExist = o.MustExist || lacksBound
 	raw, err := openKind[*cache.Raw](s.attachment, cache.Kind, name, o)
+	if lacksBound && errors.Is(err, fs.ErrNotExist) {
+		return nil, s.attachment.Wrap(cache.Kind, name, fmt.Errorf("%w: a new cache needs max_bytes, of at least 1 MiB", fs.ErrInvalid))
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/casement/casement/internal/sys"
 )
 
-// readOnlyMapping is a segment's second mapping, through which callers see messages in place. A write to one
+// readOnlyMapping is a segment's second mapping, through which callers see messages in place. A write to such a message
 // faults, where it would otherwise change what other readers get. It is made for the first such message.
 type readOnlyMapping struct {
 	of *segment.Segment
@@ -23,7 +23,7 @@ type readOnlyMapping struct {
 	isClosed  bool // the last borrower is to unmap it
 }
 
-// borrow returns bytes of the segment as they lie in this mapping, unless that cannot be made. The segment must be mapped.
+// borrow returns bytes of the segment as they lie in this mapping, unless the mapping cannot be made. The segment must be mapped.
 func (m *readOnlyMapping) borrow(stored []byte) (_ []byte, isMapped bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -58,7 +58,7 @@ func (m *readOnlyMapping) unmapIfUnused() {
 	}
 }
 
-// runtimeReserve is address space for the runtime's next threads and heap. It ends the process if it finds none.
+// runtimeReserve is address space for the runtime's next threads and heap. The runtime ends the process if it finds no address space.
 const runtimeReserve = 512 << 20
 
 // hasAddressSpace reports whether ulimit -v admits so many more bytes, and the reserve.

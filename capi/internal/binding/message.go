@@ -16,11 +16,11 @@ type Message struct {
 	Attempts, Missed int
 }
 
-// contents is the data of a message. Unless that lies in the caller's buffer, it is lent until release.
+// contents is the data of a message. Unless the data lies in the caller's buffer, it is lent until release.
 type contents struct {
 	data    []byte
 	isLent  bool
-	release func() // nil if the collector is to do that
+	release func() // nil if the collector is to free the data
 }
 
 // message is the resource behind a Message. It has no parent, since it outlives its segment's handle.
@@ -57,7 +57,7 @@ func (c contents) asMessage() Message {
 	return Message{Handle: add(m), Data: c.data}
 }
 
-// leastFrame is the size above which a message is aligned to a cache line. Go's allocator does that for its copies.
+// leastFrame is the size above which a message is aligned to a cache line. Go's allocator aligns such copies by itself.
 const leastFrame = 32 << 10
 
 // spareFrames has the *[]byte of large copies that have been closed. Fresh memory would take longer than the copy.
@@ -135,8 +135,8 @@ func readCopy[T taken](r *reader, m T, buffer []byte) (contents, error) {
 
 // mayStayInPlace is asked of a message that has been taken.
 //
-// Its handle must be left a context for acks. The last caller to find a spare one already has its own,
-// as do all the earlier ones, so no message keeps that spare.
+// Its handle must be left a context for acks. The last caller to find a spare context already has its own context,
+// as do all the earlier callers, so no message keeps the spare context.
 func (r *reader) mayStayInPlace(stored []byte) bool {
 	if r.form.Type == GoType || len(stored) < leastInPlace {
 		return false

@@ -1,7 +1,7 @@
 package binding
 
 // A thread that has returned to C, or that sleeps on a futex, keeps one of the runtime's processors until the monitor
-// takes that back. The monitor is slow here (see threads.c). So there are processors to spare for each such thread.
+// takes the processor back. The monitor is slow here (see threads.c). So there are processors to spare for each such thread.
 
 import (
 	"runtime"
@@ -31,7 +31,7 @@ func countWatches(more int) {
 	addProcessors()
 }
 
-// addProcessors counts each sleeper twice, since an idle one has a proxy. It stops the world, and so does that seldom.
+// addProcessors counts each sleeper twice, since an idle sleeper has a proxy. Adding processors stops the world, so it is done seldom.
 func addProcessors() {
 	needed := min(2*(sleepers.callers+sleepers.watches)+1, mostProcessors)
 	if needed <= sleepers.processors {

@@ -66,7 +66,7 @@ func (q *openedQueue) types() (key, value Type) { return Any, q.form.Type }
 func (q *openedQueue) valueForm() form          { return q.form }
 func (q *openedQueue) descriptor() (int, error) { return q.arrivals.open(0, q.awaitMessage) }
 
-// SetBackoff sets the delays after a message's first failures. The last repeats.
+// SetBackoff sets the delays after a message's first failures. The last delay repeats.
 func SetBackoff(h Handle, delays []Milliseconds) error {
 	q, err := find[*openedQueue](h, "a queue")
 	if err != nil {
@@ -139,7 +139,7 @@ func (q *openedQueue) hasGivenUpOn(p pending) bool {
 	return hasEnded && r.err != nil && r.size <= p.size && time.Since(r.endedAt) < stale
 }
 
-// roomFor returns the wait for a push. Shorter ones may have been held off for it, and then its caller gets a head start.
+// roomFor returns the wait for a push. Shorter pushes may have been held off for it, and then its caller gets a head start.
 func (q *openedQueue) roomFor(p pending) await {
 	const longWait, headStart = 50 * time.Millisecond, 20 * time.Millisecond
 	return func(ctx context.Context) error {
@@ -256,7 +256,7 @@ func Pop(h Handle, timeout Milliseconds, buffer []byte, mayStayInPlace bool) (Me
 	return c.asMessage(), nil
 }
 
-// close gives back the deliveries itself. The queue's own handle would do that only after the last
+// close gives back the deliveries itself. The queue's own handle would give them back only after the last
 // message that is open in place had been closed.
 func (q *openedQueue) close() error {
 	q.endLife()

@@ -62,7 +62,7 @@ func nameLimit(err error) error {
 	return err
 }
 
-// RemoveSegment removes a name. That is no news to this process's own attachments, so they log nothing.
+// RemoveSegment removes a name. This process's own attachments expect the removal, so they log nothing.
 func RemoveSegment(name string) error {
 	for _, s := range findAll[*openedSegment]() {
 		if s.name == name {
@@ -106,7 +106,7 @@ type Options struct {
 	QueueOptions
 }
 
-// QueueOptions are those that no other kind takes.
+// QueueOptions are the options that no other kind takes.
 type QueueOptions struct {
 	Limit              int64
 	AckDeadline        Milliseconds

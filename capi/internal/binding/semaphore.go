@@ -2,6 +2,7 @@ package binding
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"sync/atomic"
@@ -24,6 +25,9 @@ func openSemaphore(s *openedSegment, name string, o Options) (resource, error) {
 		o.Limit = 0
 	}
 	opened, err := semaphore.Open(s.attachment, name, int(o.Limit))
+	if errors.Is(err, fs.ErrNotExist) { // Go's error is also an ErrInvalid, and names Go's parameter
+		return nil, s.attachment.Wrap(semaphore.Kind, name, fmt.Errorf("%w: a new semaphore needs at least 1 permit", fs.ErrNotExist))
+	}
 	if err != nil {
 		return nil, err
 	}

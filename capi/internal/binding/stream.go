@@ -46,7 +46,7 @@ func Push(h Handle, given []byte, delay, timeout Milliseconds) error {
 
 var errGivenUp = errors.New("the function that was to fill the message has given up")
 
-// PushInPlace pushes the message that fill writes, unless that returns false.
+// PushInPlace pushes the message that fill writes, unless fill returns false.
 func PushInPlace(h Handle, size uint64, fill func([]byte) bool, timeout Milliseconds) error {
 	s, err := find[sink](h, anySink)
 	switch {
@@ -101,7 +101,7 @@ type source interface {
 	receive(timeout Milliseconds, buffer []byte) (Message, error)
 }
 
-// Receive returns a source's next message. It lies in the buffer if it fits, unless that is nil.
+// Receive returns a source's next message. The message lies in the buffer if it fits and the buffer is not nil.
 func Receive(h Handle, timeout Milliseconds, buffer []byte) (Message, error) {
 	s, err := find[source](h, "a queue, a subscription, a cursor or a computation")
 	if err != nil {

@@ -60,7 +60,7 @@ func (t *openedTopic) pushIn(tx *txn.Tx, message []byte, delay Milliseconds) err
 type subscription struct {
 	*topic.Subscription
 	of *openedTopic
-	// turn holds a token while a thread is reading, since a topic.Subscription serves one at a time.
+	// turn holds a token while a thread is reading, since a topic.Subscription serves one thread at a time.
 	// A mutex would not keep to the others' timeouts.
 	turn    chan struct{}
 	waiters atomic.Int32 // calls that may keep the turn until a message comes
@@ -75,7 +75,7 @@ type subscription struct {
 
 var subscriptionsMade atomic.Uint64
 
-// Subscribe returns a subscription, whose position is kept under a name unless that is nil.
+// Subscribe returns a subscription, whose position is kept under a name unless the name is nil.
 func Subscribe(h Handle, name *string, from topic.Start) (Handle, error) {
 	t, err := find[*openedTopic](h, "a topic")
 	if err != nil {
@@ -159,7 +159,7 @@ func (s *subscription) receive(timeout Milliseconds, buffer []byte) (Message, er
 	return m, nil
 }
 
-// awaitTurn need not watch for a close, which ends the turns of those ahead.
+// awaitTurn need not watch for a close, which ends the turns of the threads ahead.
 func (s *subscription) awaitTurn(ctx context.Context, wait bool) error {
 	select {
 	case s.turn <- struct{}{}:

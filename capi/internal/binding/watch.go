@@ -3,7 +3,7 @@ package binding
 // A watch tells an event loop when a try may succeed. A goroutine waits in the structure, takes nothing, and makes
 // an eventfd readable.
 //
-// Invariant: once a watch has a descriptor, that is readable or the goroutine is waiting. Only a try that has failed
+// Invariant: once a watch has a descriptor, the descriptor is readable or the goroutine is waiting. Only a try that has failed
 // clears the descriptor, and it starts a wait that begins with a look. So what comes between the two is not missed.
 
 import (
@@ -20,7 +20,7 @@ import (
 	"github.com/casement/casement/internal/sys"
 )
 
-// await returns when a try is worth making. After an error it is too, since the try will say what is wrong.
+// await returns when a try is worth making. A try is also worth making after an error, since the try will say what is wrong.
 type await func(context.Context) error
 
 type watch struct {
@@ -60,7 +60,7 @@ func (w *watch) pause() {
 	_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(brief))), nil) // a signal may end it
 }
 
-// open returns a new descriptor, for the caller to close. The first begins a wait.
+// open returns a new descriptor, for the caller to close. The first call begins a wait.
 func (w *watch) open(size int, first await) (descriptor int, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -131,7 +131,7 @@ func (w *watch) replaceWait(size int, next await) {
 	w.start(size, next)
 }
 
-// noteSuccess follows any other try.
+// noteSuccess follows a try that has succeeded.
 func (w *watch) noteSuccess() {
 	if !w.hasNotes.Load() {
 		return
@@ -144,7 +144,7 @@ func (w *watch) noteSuccess() {
 }
 
 // start needs the lock. A wait may see what no try can have, such as a message for which there is no lease.
-// So after several that have ended at once it first pauses, for up to a tick.
+// So after several waits that have ended at once, start first pauses, for up to a tick.
 func (w *watch) start(size int, wait await) {
 	const tolerated = 4
 	var pause time.Duration
@@ -188,7 +188,7 @@ func (w *watch) makeReadable() {
 	w.isReadable = true
 }
 
-// outcome returns the latest wait, if that has ended.
+// outcome returns the latest wait, if it has ended.
 func (w *watch) outcome() (r round, hasEnded bool) {
 	if !w.isOpen.Load() {
 		return round{}, false

@@ -57,3 +57,7 @@ __all__ = [
     "VersionError",
     "remove",
 ]
+
+for _name in __all__:  # so that tracebacks, help and pickles name no private module
+    globals()[_name].__module__ = __name__
+del _name

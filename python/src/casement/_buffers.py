@@ -87,7 +87,10 @@ def borrow(value: Any) -> Data:
     try:
         view = memoryview(value)
     except TypeError:
-        raise TypeError(f"this object takes bytes, or anything with a buffer, and not {type(value).__name__}") from None
+        raise TypeError(
+            f"this object takes bytes, or anything with a buffer, and not {type(value).__name__}; "
+            "an object of pickles takes other values only if it is opened with type='pickle'"
+        ) from None
     if "O" in view.format and "O" in _FIELD_NAME.sub("", view.format):
         raise TypeError("an array of Python objects holds their addresses, and not their contents")
     if view.nbytes < LEAST_BORROWED or not view.c_contiguous:

@@ -11,18 +11,18 @@ from ._room import START, Room
 
 
 class _Computation(Local, Resource):
-    """One of those who have missed a key."""
+    """One caller's part in computing a key's value."""
 
 
 class Cache(Map):
     """A map that stays within a number of bytes, by forgetting. A ttl of 0 is no expiry."""
 
     def store(self, key: Any, value: Any, ttl: float = 0) -> None:
-        """Sets a key's value for ttl seconds. Less than 0 deletes the key."""
+        """Sets a key's value for ttl seconds. A negative ttl deletes the key."""
         self._store(key, value, milliseconds("ttl", ttl))
 
     def incr(self, key: Any, amount: int = 1, ttl: float = 0) -> int:
-        """Is Map.incr. A key that it creates lasts for ttl seconds, and any other keeps its expiry."""
+        """Is Map.incr. A key that it creates lasts for ttl seconds, and an existing key keeps its expiry."""
         return self._incr(key, amount, milliseconds("ttl", ttl) if ttl else 0)
 
     def setdefault(self, key: Any, default: Any = None, ttl: float = 0) -> Any:
@@ -30,10 +30,10 @@ class Cache(Map):
         return self._setdefault(key, default, milliseconds("ttl", ttl))
 
     def get_or_compute(self, key: Any, compute: Callable[[], Any], ttl: float = 0) -> Any:
-        """Returns a key's value. Of those who miss it, in any processes, one calls compute and the others wait.
+        """Returns a key's value. Of the callers that miss the key, in any processes, one calls compute and the rest wait.
 
-        If that one raises, dies or takes over 10 seconds, another takes its place. The result is stored for ttl
-        seconds, unless the key has been stored or deleted meanwhile.
+        If that caller raises, dies or takes over 10 seconds, another caller takes its place. The result is stored for
+        ttl seconds, unless the key has been stored or deleted meanwhile.
         """
         value = self.get(key, ABSENT)
         if value is not ABSENT:

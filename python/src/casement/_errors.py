@@ -1,4 +1,4 @@
-"""The exceptions for which Python has no built-in one."""
+"""The exceptions for which Python has no built-in class."""
 
 
 class Error(RuntimeError):
@@ -18,7 +18,7 @@ class NoSpaceError(Error):
 
 
 class MismatchError(Error):
-    """The name belongs to another kind of object, or to one of another type."""
+    """The name belongs to another kind of object, or to an object of another type."""
 
 
 class ExpiredError(Error):

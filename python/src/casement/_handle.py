@@ -88,7 +88,7 @@ class Resource:
         return Descriptor(number.value)
 
     def _fileno(self) -> int:
-        """The descriptor is not the one that waits use, since an event loop has only one callback for each."""
+        """Waits use another descriptor, since an event loop has only one callback for each descriptor."""
         with process.attaching:
             self._attach()
             if self._is_closed:
@@ -122,9 +122,9 @@ class Resource:
         return await self._watch(descriptor).await_(partial(self._call, *call), deadline_of(timeout))
 
     def close(self) -> None:
-        """Closes it, and what was opened through it. Those who wait on them get ClosedError.
+        """Closes this handle, and all that was opened through it. Calls that are waiting on them raise ClosedError.
 
-        It may be repeated. In a forked child it does nothing to the parent.
+        Closing again does nothing. A forked child's close leaves its parent's handle open.
         """
         with process.attaching:
             self._is_closed = True

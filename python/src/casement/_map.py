@@ -129,7 +129,7 @@ class Map(Container, MutableMapping[Any, Any]):
         return total.value
 
     def compare_and_swap(self, key: Any, old: Any, new: Any) -> bool:
-        """Gives a key a new value if it has one that equals old, and reports whether it did."""
+        """Gives a key a new value if its value equals old, and reports whether it did."""
         key_data, expected, data = self._encode_key(key), self._encode(old), self._encode(new)
         while not self._swap(key_data, expected, data):
             # An equal value may have other bytes, as 1.0 has for 1, or a dict in another order.
@@ -146,7 +146,7 @@ class Map(Container, MutableMapping[Any, Any]):
         return bool(is_swapped)
 
     def setdefault(self, key: Any, default: Any = None) -> Any:
-        """Returns a key's value, which is default if it had none. Of several who call it at once, one stores."""
+        """Returns a key's value, and first stores default if the key is missing. Of concurrent callers, only one stores."""
         return self._setdefault(key, default, 0)
 
     def _setdefault(self, key: Any, default: Any, ttl_ms: int) -> Any:
@@ -210,7 +210,7 @@ def _is_added() -> bool:
 
 
 def _are_equal(a: Any, b: Any) -> bool:
-    """Takes arrays, whose == has no truth, to differ: equal ones have had the same bytes."""
+    """Takes arrays, whose == has no truth, to differ: equal arrays have had the same bytes."""
     try:
         return bool(a == b)
     except ValueError:

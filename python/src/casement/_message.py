@@ -23,7 +23,7 @@ Self = TypeVar("Self", bound="Received")
 
 
 def decode_lent(source: Container, room: Room) -> Any:
-    """Returns the value of a message that is lent. Only a pickle's arrays go on referring to that."""
+    """Returns the value of a message that is lent. Only a pickle's arrays go on referring to the lent bytes."""
     return room.copy() if source._decode is decode_bytes else source._decode(room.view())
 
 
@@ -46,7 +46,7 @@ class Received(Local):
     def value(self) -> Any:
         """What the message stands for. It is made at the first use, which must precede the close.
 
-        It is a copy, but for the arrays in a pickle, which are as buffer is.
+        It is a copy, except that the arrays in a pickle are read-only views, as buffer is.
         """
         value = self._value
         if value is UNREAD:
@@ -79,7 +79,7 @@ class Received(Local):
         return room
 
     def close(self) -> None:
-        """Lets go of the bytes, once no view or array has them. It may be repeated."""
+        """Lets go of the bytes, once no view or array has them. Closing again does nothing."""
         self._data = None
 
     def __enter__(self: Self) -> Self:
@@ -96,7 +96,7 @@ class Received(Local):
 
 
 class Message(Received):
-    """A message from a topic. missed is how many before it were dropped unread."""
+    """A message from a topic. missed is how many messages before it were dropped unread."""
 
     missed = 0
 
@@ -104,8 +104,8 @@ class Message(Received):
 class Delivery(Received):
     """A message from a queue. Until it is acked it stays there, and comes back if this process dies.
 
-    Unless the block has settled it, the end of a with block acks it. An Exception is a failure, after which it comes back
-    with a back-off. Any other, such as KeyboardInterrupt, SystemExit or a cancellation, gives it back with no failure.
+    The end of a with block acks the message, unless the block has settled it. An Exception is a failure, and the message
+    comes back after a back-off. KeyboardInterrupt, SystemExit or a cancellation gives it back with no failure.
     """
 
     attempts = 1
@@ -146,17 +146,17 @@ class Delivery(Received):
             del self._room
         except AttributeError:
             return status
-        if status == OK and not room.is_lent():  # any other is closed when nothing refers to it
+        if status == OK and not room.is_lent():  # any other message is closed when nothing refers to it
             lib.casement_python_close(room.pointer)
             idle_rooms.append(room)
         return status
 
     def ack(self) -> None:
-        """Removes it from the queue. It stays readable until it is closed."""
+        """Removes the message from the queue. It stays readable until it is closed."""
         check(self._settle(lib.casement_ack))
 
     def nack(self, delay: float = 0) -> None:
-        """Gives it back, and counts a failure. With no delay it is delivered ahead of the rest."""
+        """Gives the message back, and counts a failure. With no delay it is delivered ahead of the rest."""
         check(self._settle(lib.casement_nack, word(milliseconds("delay", delay))))
 
     def postpone(self, delay: float = 0) -> None:
@@ -164,7 +164,7 @@ class Delivery(Received):
         check(self._settle(lib.casement_postpone, word(milliseconds("delay", delay))))
 
     def fail(self, error: BaseException | str = "") -> None:
-        """Is nack with the back-off for a delay. The error becomes its last_error."""
+        """Is nack with the back-off for a delay. The error becomes the message's last_error."""
         check(self._settle(lib.casement_fail, _describe(error)))
 
     def extend(self) -> None:
@@ -172,7 +172,7 @@ class Delivery(Received):
         check(lib.casement_extend(self._handle()))
 
     def _end(self, call: Call, *arguments: object) -> int:
-        """Settles it unless that has been done, and closes it."""
+        """Settles the message if it is unsettled, and closes it."""
         self._data = None
         try:
             return self._settle(call, *arguments)
@@ -180,7 +180,7 @@ class Delivery(Received):
             return OK
 
     def close(self) -> None:
-        """Nacks it, unless it has been settled, and lets go of the bytes once no view or array has them."""
+        """Nacks the message, unless it has been settled, and lets go of the bytes once no view or array has them."""
         self._end(lib.casement_nack, word(self._nack_delay_ms))  # which fails if it has gone back already
 
     def __exit__(self, kind: type[BaseException] | None, error: object, traceback: object) -> None:

@@ -19,8 +19,8 @@ _ROOM = "casement_room_descriptor"
 class Queue(Sink):
     """A queue for any number of producers and consumers. len counts unacknowledged and delayed messages too.
 
-    A timeout of None waits, and 0 tries. One that passes raises TimeoutError, and has sent or taken nothing.
-    Nor has a call that is cancelled. Iterating, also by async for, receives until EOFError.
+    A timeout of None waits, and 0 tries. A call that raises TimeoutError, or is cancelled, has sent or taken nothing.
+    Iterating, also by async for, receives until EOFError.
     """
 
     def push(self, value: Any, timeout: float | None = None, *, delay: float = 0) -> None:
@@ -133,7 +133,7 @@ class Queue(Sink):
     def fileno(self) -> int:
         """Returns a descriptor for select or poll, which is readable when receive or pop may succeed.
 
-        It stays so until one of those has timed out. It is valid for as long as anything refers to this Queue.
+        It stays readable until a receive or a pop has timed out, and valid for as long as anything refers to this Queue.
         """
         return self._fileno()
 
@@ -145,7 +145,7 @@ class Queue(Sink):
 
 
 def _give_back(room: Room) -> None:
-    """Ctrl-C may follow a call that has taken a message. That is no failure of the message's."""
+    """Ctrl-C may follow a call that has taken a message. The message then goes back with no failure counted."""
     if room.raw.handle:
         lib.casement_postpone(word(room.raw.handle), word(0))
     else:

@@ -17,7 +17,7 @@ from ._process import Descriptor, identity_of
 from ._queue import Queue
 from ._semaphore import Semaphore
 from ._topic import Topic
-from ._transaction import Result, Transaction, transact
+from ._transaction import Result, Transaction, atransact, transact
 
 Type = type[bytes] | type[str] | type[int] | Literal["json", "pickle"] | None
 
@@ -35,6 +35,13 @@ def _type_of(type: Type) -> int:
     if type not in _TYPES:
         raise ValueError(f"type is {type!r}, and must be bytes, str, int, 'json', 'pickle' or None")
     return _TYPES[type]
+
+
+def _settings(create: bool, **settings: int) -> Options:
+    """Returns the options that belong to an object itself, and not to its handle."""
+    if not create and any(settings.values()):
+        raise ValueError("create=False opens an object as it is, and so takes no bound and no auto_remove")
+    return Options(type=0 if create else _library.EXISTING, **settings)
 
 
 def _open(name: str | os.PathLike[str], size: int) -> int:
@@ -55,7 +62,10 @@ class Segment(Resource):
     With a size, from 1 MiB to 1 TiB, a missing segment is made with that ceiling. Memory is taken only as it is used.
 
     Without a type, each method opens an object that exists, whatever its type, or raises FileNotFoundError.
-    With one, the messages or values must be of that type, and a missing object is made.
+    With a type, the messages or values must have that type, and a missing object is made unless create is False.
+
+    The types are bytes, str, int, "json" and "pickle". A pickle holds nearly any value, and numpy's arrays in it
+    are read in place. Unpickling runs the sender's code, so without type="pickle" a pickle stays bytes.
     """
 
     def __init__(self, name: str | os.PathLike[str], size: int | None = None) -> None:
@@ -82,7 +92,7 @@ class Segment(Resource):
         return _open_by_path, (self.name, f"/proc/{os.readlink('/proc/self')}/fd/{file.number}", file.identity)
 
     def close(self) -> None:
-        """Closes it, and all that was opened through it but the messages. It may be repeated."""
+        """Closes the segment, and all that was opened through it but the messages. Closing again does nothing."""
         super().close()
         self._file = None
 
@@ -91,6 +101,7 @@ class Segment(Resource):
         name: str,
         type: Type = None,
         *,
+        create: bool = True,
         limit: int = 0,
         auto_remove: bool = False,
         ack_deadline: float = 0,
@@ -100,12 +111,13 @@ class Segment(Resource):
     ) -> Queue:
         """Opens a queue.
 
-        It holds at most limit messages from now on, if that is not 0. With auto_remove a new one is closed for sending
-        when this Queue is closed or its process dies, and is removed once nobody has it open.
+        A limit other than 0 is the most messages that the queue holds from now on. With auto_remove, a new queue is closed
+        for sending when this Queue is closed or its process dies, and is removed once nobody has it open. That suits
+        a queue of replies, which its senders open with create=False.
 
-        This Queue fails a message that it has held for ack_deadline seconds, if that is not 0. It moves
-        one that has failed dead_letter_attempts times to the queue named dead_letter. backoff has the seconds for which
-        a message waits after its first failure, its second and so on, and the last of them repeats.
+        This Queue fails a message that it has held for ack_deadline seconds, unless ack_deadline is 0. It moves a
+        message that has failed dead_letter_attempts times to the queue named dead_letter. backoff has the seconds for
+        which a message waits after its first failure, its second and so on; the last delay repeats.
         """
         delays = None if backoff is None else tuple(milliseconds("backoff", delay) for delay in backoff)
         if delays is not None and min(delays, default=-1) < 0:
@@ -119,38 +131,47 @@ class Segment(Resource):
             dead_letter_attempts=int64("dead_letter_attempts", dead_letter_attempts),
             backoff_ms=delays,
         )
-        return Queue(self, opening, Options(limit=int64("limit", limit), auto_remove=bool(auto_remove)))
+        return Queue(self, opening, _settings(create, limit=int64("limit", limit), auto_remove=bool(auto_remove)))
 
-    def topic(self, name: str, type: Type = None, *, retention: int = 0) -> Topic:
-        """Opens a topic. A new one retains this many bytes: by default 16 MiB, or an eighth of the ceiling."""
-        return Topic(self, Opening(_library.TOPIC, name, _type_of(type)), Options(max_bytes=int64("retention", retention)))
+    def topic(self, name: str, type: Type = None, *, create: bool = True, retention: int = 0) -> Topic:
+        """Opens a topic. retention is how many bytes it keeps: for a new topic, by default 16 MiB or an eighth of the ceiling."""
+        settings = _settings(create, max_bytes=int64("retention", retention))
+        return Topic(self, Opening(_library.TOPIC, name, _type_of(type)), settings)
 
-    def map(self, name: str, type: Type = None) -> Map:
+    def map(self, name: str, type: Type = None, *, create: bool = True) -> Map:
         """Opens a map. With a type, its keys are strings."""
-        return Map(self, Opening(_library.MAP, name, _type_of(type)), Options())
+        return Map(self, Opening(_library.MAP, name, _type_of(type)), _settings(create))
 
-    def cache(self, name: str, type: Type = None, *, max_bytes: int = 0) -> Cache:
-        """Opens a cache. With a type, its keys are strings, and max_bytes, from 1 MiB, is the bound of a new one."""
-        return Cache(self, Opening(_library.CACHE, name, _type_of(type)), Options(max_bytes=int64("max_bytes", max_bytes)))
+    def cache(self, name: str, type: Type = None, *, create: bool = True, max_bytes: int = 0) -> Cache:
+        """Opens a cache. With a type, its keys are strings. A new cache needs max_bytes, its bound, of at least 1 MiB."""
+        settings = _settings(create, max_bytes=int64("max_bytes", max_bytes))
+        return Cache(self, Opening(_library.CACHE, name, _type_of(type)), settings)
 
     def semaphore(self, name: str, permits: int = 0) -> Semaphore:
         """Opens a semaphore, which has this many permits from now on. With 0 it must exist, and stays as it is."""
         return Semaphore(self, Opening(_library.SEMAPHORE, name, _library.ANY), Options(limit=int64("permits", permits)))
 
     def transact(self, function: Callable[[Transaction], Result], timeout: float | None = None) -> Result:
-        """Calls function(tx), makes all of its changes in one atomic step or none of them, and returns what it did.
+        """Calls function(tx), makes all of its changes in one atomic step or none of them, and returns its result.
 
-        It is called again if what it has read changes meanwhile, so it must have no other effects. If it raises, nothing
-        has changed. If a queue has no room, transact waits as push would, holding nothing, and calls it again.
+        The function is called again if what it has read changes meanwhile, so it must have no other effects. If it raises,
+        nothing has changed. If a queue has no room, transact waits as push would, holding nothing, and calls the function again.
         """
         return transact(self, function, timeout)
+
+    async def atransact(self, function: Callable[[Transaction], Result], timeout: float | None = None) -> Result:
+        """Is transact for asyncio. The function is a plain one, and only a wait for room lets other tasks run.
+
+        A call that is cancelled has changed nothing.
+        """
+        return await atransact(self, function, timeout)
 
     def __repr__(self) -> str:
         return f"<casement.Segment {self.name!r}>"
 
 
 def _open_by_path(name: str, path: str, identity: tuple[int, int] | None) -> Segment:
-    """Unpickles a segment. One that has no name is found through the sender's descriptor, and has an identity."""
+    """Unpickles a segment. A segment that has no name is found through the sender's descriptor, and has an identity."""
     if identity is not None and identity_of(path) != identity:
         raise FileNotFoundError(errno.ENOENT, f"segment {name!r} has no name, and the process that pickled it has closed it")
     segment = Segment(path)

@@ -8,10 +8,10 @@ from ._waiting import mode_of
 
 
 class Permit(Local, Resource):
-    """Is held until release, the end of a with block, the last reference to it, or the death of the process."""
+    """A permit is held until release, the end of its with block, the loss of its last reference, or its process's death."""
 
     def release(self) -> None:
-        """Gives it back. It may be repeated. In a forked child it does nothing."""
+        """Gives the permit back. Releasing again does nothing, and so does releasing in a forked child."""
         self.close()
 
     async def __aenter__(self) -> "Permit":
@@ -25,7 +25,7 @@ class Semaphore(Object):
     """At most so many holders, among all processes."""
 
     def acquire(self, timeout: float | None = None) -> Permit:
-        """Waits for a permit. A timeout of None waits, and 0 tries. One that passes raises TimeoutError."""
+        """Waits for a permit. A timeout of None waits, and 0 tries. A timeout that passes raises TimeoutError."""
         handle = c_uint64()
         call = lib.casement_acquire, word(mode_of(timeout)), byref(handle)
         try:

@@ -19,9 +19,9 @@ class Sink(Container):
     """A queue or a topic."""
 
     def close_send(self) -> None:
-        """Closes it for all senders, for good."""
+        """Closes the queue or topic for all senders, for good."""
         check(self._call(lib.casement_close_send))
 
     def __bool__(self) -> bool:
-        """It is true even if it is empty, as the standard library's queues are."""
+        """An empty queue or topic is true, as the standard library's queues are."""
         return True

@@ -18,7 +18,7 @@ _receive = lib.casement_python_receive
 
 
 class Topic(Sink):
-    """Each subscriber sees each message, in one order, or is told how many it missed. len counts those retained."""
+    """Each subscriber sees each message, in one order, or is told how many it missed. len counts the retained messages."""
 
     def publish(self, value: Any) -> None:
         """Adds a message. It never waits for a subscriber."""

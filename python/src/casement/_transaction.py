@@ -2,17 +2,18 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from types import CoroutineType
+from typing import Any, TypeVar, cast
 
 from ._errors import RunAgain
 from ._forms import milliseconds
 from ._handle import Container, Local, Resource
-from ._library import AGAIN, Call, check, lib, new_handle, word
+from ._library import AGAIN, TIMEOUT, Call, check, lib, new_handle, word
 from ._map import Map, copy_out
 from ._message import Delivery
 from ._queue import Queue
 from ._topic import Subscription, Topic
-from ._waiting import deadline_of, mode_of
+from ._waiting import deadline_of, mode_of, take_turns
 
 Result = TypeVar("Result")
 
@@ -41,11 +42,17 @@ class Transaction(Local):
         return status
 
     def _use(self, thing: Container | Subscription, kind: type) -> object:
-        """Returns the handle of an object, and keeps that open until the run has ended."""
+        """Returns the handle of an object, and keeps the object open until the run has ended."""
         _require(thing, kind)
         thing._attach()
         self._used[id(thing)] = thing
         return thing._word
+
+    def _end(self, status: int) -> None:
+        """Takes the final status of the commit."""
+        check(status)
+        for delivery in self._acked:
+            delivery._is_committed = True
 
     def get(self, map: Map, key: Any, default: Any = None) -> Any:
         """Returns a key's value."""
@@ -80,7 +87,7 @@ class Transaction(Local):
         self._acked.append(delivery)
 
     def commit(self, subscription: Subscription) -> None:
-        """Marks the last message of a subscription with a name as done. If the transaction fails, that is received again."""
+        """Marks a named subscription's last message as done. If the transaction fails, that message is received again."""
         check(self._call(lib.casement_tx_ack, self._use(subscription, Subscription)))
 
 
@@ -89,23 +96,45 @@ def _require(thing: object, kind: type) -> None:
         raise TypeError(f"expected a casement.{kind.__name__}, and not {type(thing).__name__}")
 
 
+def _run(handle: _Handle, function: Callable[[Transaction], Result]) -> tuple[Result, Transaction]:
+    """Calls the function once. The result of a run that met a conflict means nothing, and its commit gives AGAIN."""
+    tx = Transaction(handle)
+    try:
+        result = function(tx)
+    except (Exception, RunAgain):
+        if not tx._is_doomed:
+            raise
+        result = cast("Result", None)
+    finally:
+        tx._handle = None
+    if isinstance(result, CoroutineType):
+        result.close()
+        raise TypeError("a transaction's function cannot be async: await before the transaction, or after it")
+    return result, tx
+
+
 def transact(segment: Resource, function: Callable[[Transaction], Result], timeout: float | None) -> Result:
     """Is Segment.transact."""
     commit, deadline = (lib.casement_commit, word(mode_of(timeout))), deadline_of(timeout)
     with _Handle(new_handle(segment._call, lib.casement_begin), segment) as handle:
         while True:
-            tx = Transaction(handle)
-            try:
-                result = function(tx)
-            except (Exception, RunAgain):
-                if not tx._is_doomed:
-                    raise
-            finally:
-                tx._handle = None
+            result, tx = _run(handle, function)
             status = handle._go_on(handle._call(*commit), max(deadline - time.monotonic(), 0), *commit)
             if status != AGAIN:
-                break
-        check(status)
-        for delivery in tx._acked:
-            delivery._is_committed = True
-        return result
+                tx._end(status)
+                return result
+
+
+async def atransact(segment: Resource, function: Callable[[Transaction], Result], timeout: float | None) -> Result:
+    """Is Segment.atransact. No other task runs between a run and its commit."""
+    commit, deadline = (lib.casement_commit, word(mode_of(timeout))), deadline_of(timeout)
+    await take_turns()
+    with _Handle(new_handle(segment._call, lib.casement_begin), segment) as handle:
+        while True:
+            result, tx = _run(handle, function)
+            status = handle._call(*commit)
+            if status == TIMEOUT:
+                status = await handle._await(max(deadline - time.monotonic(), 0), *commit)
+            if status != AGAIN:
+                tx._end(status)
+                return result
