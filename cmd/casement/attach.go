@@ -28,7 +28,7 @@ func configFor(program string) isegment.Config {
 	return isegment.Config{Program: program, Logger: discard}
 }
 
-// attach is the access of a command that may change the segment. It first upgrades one that awaits that.
+// attach is the access of a command that may change the segment. It first upgrades a segment of an earlier format.
 func attach(name, program string, f func(*segment.Segment) error) error {
 	return attachUnchecked(name, program, func(s *segment.Segment) error {
 		a := object.Of(s)
@@ -120,7 +120,7 @@ func useObject(open access, program, segmentName, objectName string, f func(open
 	})
 }
 
-// listObjects returns each object's kind by its name. That is nil if a later release made the object.
+// listObjects returns each object's kind by its name. The kind is nil if a later release made the object.
 func listObjects(a *object.Attachment) (map[string]object.Kind, error) {
 	objects := map[string]object.Kind{}
 	err := a.Directory.Each(func(e object.Entry, _ *ioffptr.Guard) { objects[e.Name()] = e.Kind() })

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -21,29 +22,36 @@ import (
 )
 
 func newBackup() *cobra.Command {
-	return &cobra.Command{
+	var noCheck bool
+	cmd := &cobra.Command{
 		Use:   "backup NAME [FILE]",
 		Short: "Save a segment as it is at one instant",
 		Long: `Save a segment as it is at one instant, to FILE or to the standard output.
 
 Its users wait while the memory in use is copied aside, and go on while that is
-written. FILE is replaced only by a whole backup, and only if it is one itself.`,
+written. The copy is then checked, as by check: if the segment is damaged, the
+status is 5.
+
+FILE is replaced only by a whole backup that has passed the check, and only if
+FILE is a backup itself.`,
 		Example: `  casement backup jobs /var/backups/jobs.backup
   casement backup jobs | zstd > jobs.backup.zst`,
 		Args:              arguments(cobra.RangeArgs(1, 2)),
 		ValidArgsFunction: completeSegmentAndFile,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			signal.Ignore(syscall.SIGPIPE) // a backup that is cut short must say so
-			save := func(w io.Writer) error { return backup(cmd.Context(), args[0], w) }
+			b := backup{cmd.Context(), args[0], !noCheck}
 			if path := fileArgument(args); path != "" {
-				return saveToFile(path, save)
+				return b.saveToFile(path)
 			}
 			if err := requireOutput(); err != nil {
 				return err
 			}
-			return saveToStream(os.Stdout, save)
+			return b.saveToStream(os.Stdout)
 		},
 	}
+	cmd.Flags().BoolVar(&noCheck, "no-check", false, "save the segment without checking it, which is quicker")
+	return cmd
 }
 
 // fileArgument returns the FILE after a NAME, or nothing for a standard stream.
@@ -61,15 +69,22 @@ func completeSegmentAndFile(cmd *cobra.Command, args []string, typed string) ([]
 	return completeSegment(cmd, args, typed)
 }
 
-func backup(ctx context.Context, name string, w io.Writer) error {
-	p := newProgress(name)
+// backup is a backup that is to be made.
+type backup struct {
+	ctx       context.Context
+	name      string // of the segment
+	isChecked bool
+}
+
+func (b backup) write(w io.Writer) error {
+	p := newProgress(b.name)
 	defer p.end()
-	return look(name, func(s *segment.Segment) error {
+	return look(b.name, func(s *segment.Segment) error {
 		a := object.Of(s)
 		if err := a.Segment.CheckIfUnclean(a.Check); err != nil { // a restored segment is not checked
 			return a.Segment.Wrap(err)
 		}
-		return s.Backup(ctx, io.MultiWriter(detacher{s}, w, p))
+		return s.Backup(b.ctx, io.MultiWriter(detacher{s}, w, p))
 	})
 }
 
@@ -81,22 +96,34 @@ func (d detacher) Write(b []byte) (int, error) {
 	return len(b), nil
 }
 
-func saveToStream(f *os.File, save func(io.Writer) error) error {
+func (b backup) saveToStream(f *os.File) error {
 	if isTerminal(f) {
 		return usagef("a backup is binary, and is not written to a terminal: give a FILE, or redirect the output")
 	}
-	err := save(f)
+	write := b.write
+	if b.isChecked {
+		write = verifyInPassing(b.name, write)
+	}
+	err := write(f)
 	if errors.Is(err, syscall.EPIPE) {
 		return statusError{err, signalled(syscall.SIGPIPE).status()}
 	}
 	return err
 }
 
-func saveToFile(path string, save func(io.Writer) error) error {
+// writeAndReadBack checks the backup once it is written. The scratch segment can then have the room of the backup's copy.
+func (b backup) writeAndReadBack(f *os.File) error {
+	if err := b.write(f); err != nil || !b.isChecked {
+		return err
+	}
+	return verifyBackup(b.name, io.NewSectionReader(f, 0, math.MaxInt64))
+}
+
+func (b backup) saveToFile(path string) error {
 	earlier, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return replaceFile(path, nil, save)
+		return replaceFile(path, nil, b.writeAndReadBack)
 	case err != nil:
 		return err
 	case !earlier.Mode().IsRegular(): // a FIFO or a device
@@ -104,7 +131,7 @@ func saveToFile(path string, save func(io.Writer) error) error {
 		if err != nil {
 			return err
 		}
-		return errors.Join(saveToStream(f, save), f.Close())
+		return errors.Join(b.saveToStream(f), f.Close())
 	}
 	if err := requireBackup(path); err != nil {
 		return err
@@ -113,10 +140,10 @@ func saveToFile(path string, save func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	return replaceFile(path, earlier, save)
+	return replaceFile(path, earlier, b.writeAndReadBack)
 }
 
-// requireBackup keeps a slip of the arguments from destroying a file. An empty one has nothing to lose.
+// requireBackup keeps a slip of the arguments from destroying a file. An empty file has nothing to lose.
 func requireBackup(path string) error {
 	f, err := os.Open(path)
 	if err != nil {
@@ -131,7 +158,7 @@ func requireBackup(path string) error {
 }
 
 // replaceFile writes a file that has no name, and names it once it is whole and on the disk. earlier is nil if the name is free.
-func replaceFile(path string, earlier fs.FileInfo, save func(io.Writer) error) error {
+func replaceFile(path string, earlier fs.FileInfo, save func(*os.File) error) error {
 	dir, _ := filepath.Split(path)
 	if dir == "" {
 		dir = "./"

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -15,6 +17,7 @@ import (
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/hashmap"
 )
 
 func TestBackupAndRestore(t *testing.T) {
@@ -79,6 +82,41 @@ func TestAFailedBackupHarmsNoFile(t *testing.T) {
 	contains(t, casement(t, statusFailed, "backup", name, "/dev/full").errors, "no space left")
 	contains(t, finish(t, statusFailed, process(t, "sh", "-c", `"$CASEMENT" backup "$1" >&-`, "sh", name)).errors, "closed")
 	casement(t, statusOK, "check", name)
+}
+
+func TestABackupOfADamagedSegmentReplacesNoGoodOne(t *testing.T) {
+	name, s := newSegment(t, 1<<20)
+	env.OK(t, env.Must(hashmap.Open[string, int](s, "index")).Store("a needle", 1))
+	env.OK(t, s.Close())
+	file := filepath.Join(t.TempDir(), "backup")
+	casement(t, statusOK, "backup", name, file)
+	good := env.Must(os.ReadFile(file))
+	patch(t, name, int64(bytes.Index(env.Must(os.ReadFile(name)), []byte("a needle"))), 'A')
+
+	contains(t, casement(t, statusCorrupt, "backup", name, file).errors, `map "index"`, "--no-check")
+	equal(t, bytes.Equal(env.Must(os.ReadFile(file)), good), true)
+	equal(t, files(filepath.Dir(file)), "backup")
+	contains(t, casement(t, statusCorrupt, "backup", name).errors, `map "index"`)
+
+	casement(t, statusOK, "backup", "--no-check", name, file)
+	contains(t, string(env.Must(os.ReadFile(file))), "A needle")
+	contains(t, casement(t, statusOK, "backup", "--no-check", name).out, "A needle")
+}
+
+func TestABackupOfABusySegmentPassesItsCheck(t *testing.T) {
+	name, s := newSegment(t, 16<<20)
+	m := env.Must(hashmap.Open[int, int](s, "m"))
+	var done atomic.Bool
+	var writer sync.WaitGroup
+	defer writer.Wait()
+	defer done.Store(true)
+	writer.Go(func() {
+		for i := 0; !done.Load(); i++ {
+			env.Check(m.Store(i%10000, i))
+		}
+	})
+	casement(t, statusOK, "backup", name, name+".backup")
+	casement(t, statusOK, "backup", name)
 }
 
 func TestBackupToAPipeThatCloses(t *testing.T) {

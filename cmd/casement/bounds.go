@@ -25,7 +25,7 @@ const boundsHelp = `  queue      a limit in messages, and --max-bytes; either ma
 
 A SIZE is in bytes, or has a unit: 64M, 64MB and 64MiB are the same.`
 
-// bound is a flag's or an argument's figure. It is nil unless that was given, and zero for "none".
+// bound is a flag's or an argument's figure. It is nil unless the figure was given, and zero for "none".
 type bound struct {
 	value *int64
 	parse func(string) (int64, error)
@@ -74,7 +74,7 @@ func parseCount(text string) (int64, error) {
 
 func parseSize(text string) (int64, error) {
 	n, err := units.RAMInBytes(text)
-	if err != nil || n < 0 || n == math.MaxInt64 { // an overflow gives one of those, depending on the processor
+	if err != nil || n < 0 || n == math.MaxInt64 { // an overflow gives either value, depending on the processor
 		return 0, errors.New("it must be a size, such as 4096 or 64MiB")
 	}
 	return n, nil

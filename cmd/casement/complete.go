@@ -69,7 +69,7 @@ func completeUpTo(objects int, takes kindFilter) cobra.CompletionFunc {
 	}
 }
 
-// offer leaves out names that would steer the terminal, and those that a shell
+// offer leaves out names that would steer the terminal, and names that a shell
 // might expand: anyone can make a file in /dev/shm, and cobra's scripts use eval.
 func offer(found []string) ([]string, cobra.ShellCompDirective) {
 	return slices.DeleteFunc(found, func(name string) bool {

@@ -48,13 +48,14 @@ func newCreate() *cobra.Command {
 	typeNames := slices.Sorted(maps.Keys(creatableTypes))
 	cmd := &cobra.Command{
 		Use:   "create NAME KIND OBJECT",
-		Short: "Make an object of strings, bytes or JSON",
-		Long: `Make a queue, topic, map, cache, skiplist, list or semaphore, which programs in
-Go, C and Python can then open. Keys are strings. With --segment-size it makes
-the segment too, if that is missing.
+		Short: "Make an object of strings, bytes, integers or JSON",
+		Long: `Make a queue, topic, map, cache, skiplist, list or semaphore, which programs can
+then open. Only Go opens a skiplist or a list; C and Python open the other kinds.
+Keys are strings. With --segment-size it makes a missing segment too.
 
 An object that exists is no error, if it has this kind and type. It keeps its
-contents, and takes the bounds that are given. A cache and a semaphore need one.
+contents, and takes the bounds that are given. A cache and a semaphore need a
+bound.
 
 ` + boundsHelp,
 		Example: `  casement create jobs queue todo --segment-size 1GiB
@@ -94,17 +95,17 @@ func completeCreate(cmd *cobra.Command, args []string, typed string) ([]string, 
 	return completeSegment(cmd, args, typed)
 }
 
-// parseCeiling reads the value of --segment-size.
-func parseCeiling(text string) (int64, error) {
+// parseCeiling reads the value of a flag that gives a segment's ceiling.
+func parseCeiling(flag, text string) (int64, error) {
 	ceiling, err := parseSize(text)
 	if err := cmp.Or(err, isegment.ValidSize(ceiling)); err != nil {
-		return 0, usagef("--segment-size: %v", err)
+		return 0, usagef("%s: %v", flag, err)
 	}
 	return ceiling, nil
 }
 
 func createSegment(name, size string) error {
-	ceiling, err := parseCeiling(size)
+	ceiling, err := parseCeiling("--segment-size", size)
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,7 @@ refused while any process is attached to the segment.`,
 						failed = append(failed, err)
 					}
 				}
-				if err := s.Recover(); err != nil { // it frees the memory, and nobody else may be attached to do that
+				if err := s.Recover(); err != nil { // it frees the memory, and nobody else may be attached to free it
 					failed = append(failed, err)
 				}
 				return failed.orNil()

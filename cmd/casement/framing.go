@@ -11,7 +11,7 @@ const (
 	jsonLines
 )
 
-// queueFlags are those that push, pop and tail share.
+// queueFlags are the flags that push, pop and tail share.
 type queueFlags struct{ null, noWait bool }
 
 func (f *queueFlags) register(cmd *cobra.Command, noWait string) {

@@ -83,7 +83,7 @@ func awaitRead(ctx context.Context, f *os.File, c conduit) error {
 	}
 }
 
-// peekIfPipe returns a reader of f. If that is a conduit, what each Read returns stays in it until the next.
+// peekIfPipe returns a reader of f. If f is a conduit, what each Read returns stays in f until the next Read.
 func peekIfPipe(f *os.File) (io.Reader, error) {
 	from := int(f.Fd())
 	switch conduitOf(f) {

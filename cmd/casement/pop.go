@@ -103,7 +103,7 @@ func (p *popper) abandonWrite(cause error) {
 	}
 }
 
-// printNext takes a message, and adds its line to what is pending. After an error it is still held, and
+// printNext takes a message, and adds its line to what is pending. After an error the message is still held, and
 // closing the queue gives it back.
 func (p *popper) printNext(ctx context.Context) error {
 	taken, err := p.take(ctx)

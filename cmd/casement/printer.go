@@ -23,7 +23,7 @@ import (
 type printer struct {
 	typ      *layout.Type
 	framing  framing
-	terminal bool    // whether the standard output is one
+	terminal bool    // whether the standard output is a terminal
 	conduit  conduit // likewise
 }
 
@@ -31,7 +31,7 @@ func newPrinter(typ *layout.Type, framing framing) printer {
 	return printer{typ, framing, isTerminal(os.Stdout), conduitOf(os.Stdout)}
 }
 
-// conduit says whether a file is one of those that show how much their reader has read.
+// conduit says whether a file is a pipe or a socket, which shows how much its reader has read.
 type conduit uint8
 
 const (
@@ -72,7 +72,7 @@ func (p printer) appendLine(dst, message []byte) (_ []byte, err error) {
 	return append(dst, p.framing.end()), nil
 }
 
-// appendJSON is layout's, for bytes from a segment.
+// appendJSON is typejson's, for bytes from a segment.
 func appendJSON(dst []byte, typ *layout.Type, stored []byte) ([]byte, error) {
 	dst, err := typejson.Append(typ, dst, stored)
 	if err != nil {
@@ -81,10 +81,10 @@ func appendJSON(dst []byte, typ *layout.Type, stored []byte) ([]byte, error) {
 	return dst, nil
 }
 
-// all is the count of a command that has none.
+// all is the count of a command that has no --count.
 const all = math.MaxInt
 
-// printFlags are those that pop and tail share.
+// printFlags are the flags that pop and tail share.
 type printFlags struct {
 	queueFlags
 	count int
@@ -99,7 +99,7 @@ func (f *printFlags) parse(cmd *cobra.Command, out *output) (_ framing, count in
 	return framing, count, err
 }
 
-// countOf returns the value of --count, or all if that was not given.
+// countOf returns the value of --count, or all if the flag was not given.
 func countOf(cmd *cobra.Command, count int) (int, error) {
 	switch {
 	case !cmd.Flags().Changed("count"):

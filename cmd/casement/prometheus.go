@@ -46,7 +46,7 @@ var objectMetrics = []struct {
 		func(o *inspect.Object) (int64, bool) { return o.Expirations, isOf(o, icache.Kind) }},
 }
 
-// sumAutoRemoved replaces the queues that end with their creators by one that has no name. Each reply queue
+// sumAutoRemoved replaces the queues that end with their creators by one nameless queue. Each reply queue
 // has a new name, and its series would stay in the monitor's database long after it has gone.
 func sumAutoRemoved(objects []*inspect.Object) (_ []*inspect.Object, queues int64) {
 	sum := &inspect.Object{Kind: iqueue.Kind.Name(), Type: "any", AutoRemove: true}

@@ -1,19 +1,15 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"log/slog"
 	"os"
 	"strconv"
 
-	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
-	isegment "github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/segment"
 )
 
@@ -33,9 +29,9 @@ NAME must be free. It appears only once the segment is whole.`,
 			var ceiling int64
 			if cmd.Flags().Changed("size") {
 				var err error
-				ceiling, err = units.RAMInBytes(sizeFlag)
-				if err := cmp.Or(err, isegment.ValidSize(ceiling)); err != nil {
-					return usagef("--size: %v", err)
+				ceiling, err = parseCeiling("--size", sizeFlag)
+				if err != nil {
+					return err
 				}
 			}
 			mode, err := strconv.ParseUint(modeFlag, 8, 9)
@@ -64,7 +60,7 @@ func restore(name, path string, ceiling int64, mode fs.FileMode) (err error) {
 	}
 	p := newProgress(name)
 	defer p.end()
-	s, err := segment.Restore(name, ceiling, io.TeeReader(input, p), segment.WithMode(mode), segment.WithLogger(slog.New(slog.DiscardHandler)))
+	s, err := segment.Restore(name, ceiling, io.TeeReader(input, p), segment.WithMode(mode), segment.WithLogger(discard))
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%w: restore under another name, or first remove that segment", err)
 	}

@@ -40,7 +40,7 @@ SIGINT, SIGTERM and SIGHUP reach the ranks once, and they are killed 5 seconds l
 			}
 			ctx := cmd.Context()
 			if cmd.Flags().Changed("segment-size") {
-				size, err := parseCeiling(segmentSize)
+				size, err := parseCeiling("--segment-size", segmentSize)
 				if err != nil {
 					return err
 				}

@@ -132,7 +132,7 @@ func (m *summary) unused() error {
 	return isegment.WrapName(m.Name, fmt.Errorf("%w: in use by %s", segment.ErrBusy, nameUsers(m.users)))
 }
 
-// nameUsers takes at least one.
+// nameUsers needs at least one user.
 func nameUsers(users []segment.PeerStats) string {
 	who := fmt.Sprintf("%q (pid %d)", users[0].Program, users[0].PID)
 	if len(users) > 1 {

@@ -141,7 +141,7 @@ func (f *follower) printNext(ctx context.Context) error {
 
 func (f *follower) flush() error { return f.write(len(f.pending)) }
 
-// write prints the first n bytes that are pending. After an error nothing is.
+// write prints the first n bytes that are pending. After an error nothing is pending.
 func (f *follower) write(n int) error {
 	if n == 0 {
 		return nil

@@ -60,7 +60,7 @@ func trim(out *output, name string) error {
 }
 
 // openAll opens the objects that can be opened without their Go types, since Trim compacts only
-// those that are open. They close with the attachment.
+// the objects that are open. They close with the attachment.
 func openAll(a *object.Attachment) (failed failures) {
 	objects, err := listObjects(a)
 	if err != nil {

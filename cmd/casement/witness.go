@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-// witness tells a signal that was sent to this process alone from one that was sent to its whole
+// witness tells a signal that was sent to this process alone from a signal that was sent to its whole
 // process group, as a terminal sends Ctrl-C. A Go program cannot ask who sent a signal. So an
 // idle child stands in the group, and such a signal ends it too.
 type witness struct {

@@ -1,4 +1,4 @@
-// Package upgrade turns a segment of format 1 into one of today's format, once, in the same file.
+// Package upgrade converts a segment of format 1 to today's format, once, in the same file.
 // It is the only package that knows format 1.
 //
 // It reads the old segment at rest (old_*.go), and builds a new one, the image, beyond the end of
@@ -21,5 +21,5 @@
 // places have their storage. Until just before then the old segment is only read, so a refusal
 // leaves it as it was. No release attaches while the stage is "copying" or "copied".
 //
-// One process works at a time (turn.go), and none of format 1 is attached meanwhile (fence.go).
+// One process works at a time (turn.go), and no process of format 1 is attached meanwhile (fence.go).
 package upgrade

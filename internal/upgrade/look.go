@@ -1,6 +1,6 @@
 package upgrade
 
-// For those who only read. They change no byte of a file that awaits its upgrade, and take no
+// For commands that only read. They change no byte of a file that awaits its upgrade, and take no
 // lock that would keep a process of format 1 from attaching.
 
 import (
@@ -12,7 +12,7 @@ import (
 	"github.com/casement/casement/internal/sys"
 )
 
-// Look is Open, except that it upgrades a copy in this process's memory, and attaches to that.
+// Look is Open, except that it upgrades a copy in this process's memory, and attaches to the copy.
 func Look(name string, c segment.Config) (s *segment.Segment, isCopy bool, err error) {
 	s, err = segment.Open(name, c)
 	if !mayAwaitUpgrade(err) {
@@ -42,7 +42,7 @@ func Look(name string, c segment.Config) (s *segment.Segment, isCopy bool, err e
 	return s, false, err
 }
 
-// copyUpgraded makes an empty file hold what another will after its upgrade.
+// copyUpgraded makes an empty file hold what another file will hold after its upgrade.
 func copyUpgraded(to, from *sys.File, h header) error {
 	switch h.stage().version() {
 	case oldVersion:

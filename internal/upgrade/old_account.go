@@ -65,7 +65,7 @@ func (d *oldDomain) isUnfinished(at shm.Offset) bool {
 	return found
 }
 
-// claim returns a block that the structure links. Each must be claimed once.
+// claim returns a block that the structure links. Each block must be claimed once.
 func (d *oldDomain) claim(at shm.Offset) block {
 	b := d.blockAt(at)
 	if !d.owns(b) {

@@ -52,7 +52,7 @@ func (f *oldFile) valueOf(n node, least shm.Size) []byte {
 }
 
 // walkChain claims and visits each node of the chain that begins with a ref, deleted nodes too.
-// bucket returns the ref of a sentinel. It is nil if there can be none.
+// bucket returns the ref of a sentinel. It is nil if the chain can have no sentinels.
 func (d *oldDomain) walkChain(ref uint64, bucket func(number uint64) uint64, visit func(node)) {
 	var cycle shm.CycleCheck
 	last := node{isDeleted: true} // which anything may follow
@@ -73,7 +73,7 @@ func (d *oldDomain) walkChain(ref uint64, bucket func(number uint64) uint64, vis
 	}
 }
 
-// requireRising lets only a node that has been replaced have the key of the next.
+// requireRising lets only a node that has been replaced have the key of the next node.
 func requireRising(n, next node) {
 	order := cmp.Compare(n.order, next.order)
 	if order == 0 {
@@ -94,8 +94,8 @@ func requireHashed(n node, seed uint64) {
 	}
 }
 
-// walkChainBackward claims the nodes of a chain that has no sentinels, and visits those that are not
-// deleted, from the last. In that order each is inserted at the front of a new chain, with no search.
+// walkChainBackward claims the nodes of a chain that has no sentinels, and visits the nodes that are not
+// deleted, from the last. In that order each node is inserted at the front of a new chain, with no search.
 func (d *oldDomain) walkChainBackward(ref uint64, visit func(node)) {
 	var nodes []shm.Offset
 	d.walkChain(ref, nil, func(n node) {

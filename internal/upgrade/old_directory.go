@@ -180,8 +180,8 @@ func parseTypes(b []byte, count int) (types []*layout.Type) {
 	return types
 }
 
-// explainTheRest requires that the live blocks of no listed object are those of an unfinished
-// step of the directory's, or of an object that was being torn down.
+// explainTheRest requires that each live block outside the listed objects belongs to an unfinished
+// step of the directory's, or to an object that was being torn down.
 func (r *directoryReader) explainTheRest(objects []*oldObject) {
 	for at := range r.unlisted {
 		if !r.isUnfinished(at) && !r.isGuardOfRemoved(at) {

@@ -72,7 +72,7 @@ func (s blockState) isLive() bool      { return s&3 == liveStatus }
 func (s blockState) isRetired() bool   { return s&3 == retiredStatus }
 func (s blockState) guard() shm.Offset { return shm.Offset(s &^ 3) }
 
-// block is a block of the heap. The state of one that is free, or does not exist, is zero.
+// block is a block of the heap. The state of a block that is free, or does not exist, is zero.
 type block struct {
 	sys.Extent
 	state blockState
@@ -116,7 +116,7 @@ func (f *oldFile) isHollow(page uint64, d descriptor) bool {
 		blockState(f.word(start)) == looseState && f.word(start+shm.WordSize) == uint64(d)^hollowMagic
 }
 
-// layoutOf returns how blocks lie in a page. A page that has none gives a count of zero.
+// layoutOf returns how blocks lie in a page. A page that has no blocks gives a count of zero.
 func (f *oldFile) layoutOf(page uint64, d descriptor) pageLayout {
 	switch {
 	case d.role() == slabPage && d.argument() < uint64(len(slabLayouts)):

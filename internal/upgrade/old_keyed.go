@@ -106,7 +106,7 @@ func (o *oldObject) walkMap(visit func(node)) {
 	})
 }
 
-// claimPageTable claims the pages of the table at an offset, and returns those of its lowest level by their numbers.
+// claimPageTable claims the pages of the table at an offset, and returns the pages of its lowest level by their numbers.
 func (o *oldObject) claimPageTable(table shm.Offset) map[uint64]shm.Offset {
 	pages := map[uint64]shm.Offset{}
 	var follow func(link shm.Offset, first, covered uint64) // the link leads to so many pages, from the first on
@@ -146,7 +146,7 @@ func (o *oldObject) setting(what string, at shm.Offset, least uint64) int {
 
 func (o *oldObject) cacheBound() int { return o.setting("bound", cacheMaxBytesAt, leastMaxBytes) }
 
-// eachCached shows visit each entry of a cache, expired or not. An expiry of zero is none.
+// eachCached shows visit each entry of a cache, expired or not. An expiry of zero means never.
 func (o *oldObject) eachCached(visit func(key, value []byte, expiry shm.Instant)) {
 	o.claimPageTable(o.body + cacheHistoryAt)
 	o.walkMap(func(n node) {

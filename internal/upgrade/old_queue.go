@@ -51,7 +51,7 @@ type oldQueue struct {
 	oldLog
 	limit  int
 	front  cursor  // of the first message that has never been delivered
-	leases []lease // of the messages that have been, and are not acknowledged, oldest first
+	leases []lease // of the messages that have been delivered, and are not acknowledged, oldest first
 }
 
 // lease is a lease's bytes.
@@ -78,7 +78,7 @@ func (o *oldObject) claimQueue() *oldQueue {
 
 func (q *oldQueue) frontSequence() uint64 { return q.chunks[0].field(chunkBaseAt) + q.front.index }
 
-// readTable notes the leases that hold a message. A pending lease does if its receiver has moved the head cursor.
+// readTable notes the leases that hold a message. A pending lease holds one if its receiver has moved the head cursor.
 func (q *oldQueue) readTable(table block) {
 	header := q.read(table, 0, leaseSize)
 	count := shm.Size(wordIn(header, tableCountAt))

@@ -30,7 +30,7 @@ func (o *oldObject) claimTopic() oldTopic {
 	return t
 }
 
-// eachMessage visits the messages from the oldest on, and returns the number that the next will have.
+// eachMessage visits the messages from the oldest on, and returns the number that the next message will have.
 func (t oldTopic) eachMessage(visit func(message []byte)) (end uint64) {
 	end = t.chunks[0].field(chunkMessagesBeforeAt)
 	var current shm.Offset
@@ -50,7 +50,7 @@ func (t oldTopic) eachMessage(visit func(message []byte)) (end uint64) {
 	return end
 }
 
-// eachPosition claims the named positions, and visits those that have not been forgotten.
+// eachPosition claims the named positions, and visits the positions that have not been forgotten.
 func (t oldTopic) eachPosition(end uint64, visit func(name string, next uint64)) {
 	t.walkChainBackward(t.word(t.body+topicPositionsAt), func(n node) {
 		requireHashed(n, 0)

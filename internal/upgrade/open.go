@@ -12,7 +12,7 @@ import (
 	"github.com/casement/casement/internal/sys"
 )
 
-// Open is segment.Open, and first upgrades a segment that awaits that.
+// Open is segment.Open, and first upgrades a segment that awaits its upgrade.
 func Open(name string, c segment.Config) (*segment.Segment, error) {
 	s, err := segment.Open(name, c)
 	if !mayAwaitUpgrade(err) {

@@ -29,7 +29,7 @@ func alignFor(file *sys.File, at shm.Offset) shm.Offset {
 	return shm.Align(at, shm.Offset(max(file.SizeUnit(), minAlignment)))
 }
 
-// merged sorts extents, and joins those that meet.
+// merged sorts extents, and joins the extents that meet.
 func merged(extents []sys.Extent) (joined []sys.Extent) {
 	slices.SortFunc(extents, func(a, b sys.Extent) int { return cmp.Compare(a.At, b.At) })
 	for _, e := range extents {

@@ -64,7 +64,7 @@ func (h header) verify(file *sys.File, at shm.Offset) error {
 	return nil
 }
 
-// final returns the header that follows one whose stage is "copied".
+// final returns the header that replaces a header whose stage is "copied".
 func (h header) final() header {
 	binary.LittleEndian.PutUint32(h[versionAt:], segment.Version)
 	return h

@@ -1,8 +1,8 @@
 package upgrade
 
 // One process at a time upgrades a file or copies it. It holds a lock beyond the peers' bytes,
-// which the kernel drops at its death. While it runs it makes the lock longer now and then. So those
-// who wait can tell a long upgrade from a stopped one, and nothing is written to the file for that.
+// which the kernel drops at its death. While it runs it makes the lock longer now and then. So a waiting
+// process can tell a long upgrade from a stopped upgrade, without any write to the file.
 
 import (
 	"fmt"
@@ -25,7 +25,7 @@ const (
 const patience = 1000*shm.Normal + 4*shm.Tiny
 
 // inTurn waits until nobody else works on a file, and runs work on its header. It does nothing
-// if the file awaits no upgrade, or no longer does. It turns damage into an error.
+// if the file awaits no upgrade, or no longer awaits one. It turns damage into an error.
 func inTurn(file *sys.File, work func(header) error) error {
 	isOurs, err := awaitTurn(file)
 	if !isOurs {
@@ -63,7 +63,7 @@ func awaitTurn(file *sys.File) (isOurs bool, err error) {
 }
 
 // showProgress makes the lock grow, until the function returned is called. It needs a goroutine,
-// since one step, such as a sync, may outlast the patience of those who wait.
+// since one step, such as a sync, may outlast the patience of the waiting processes.
 func showProgress(file *sys.File) (stop func()) {
 	if shm.Simulated {
 		return func() {}
