@@ -39,6 +39,7 @@ func (s side) path() string { return filepath.Join(buildFolder, string(s)) }
 var buildFolder string
 
 func TestMain(m *testing.M) {
+	env.PlayRole()
 	buildFolder = env.Must(os.MkdirTemp("", "casement-compat-"))
 	defer os.RemoveAll(buildFolder)
 	slog.SetLogLoggerLevel(slog.LevelWarn) // each upgrade logs a line

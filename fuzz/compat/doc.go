@@ -4,7 +4,11 @@
 // testdata/v1.segment.gz was stored by commit 8ce19c8, and testdata/release2.segment.gz by commit
 // a70a88f, as was testdata/small.segment.gz, which is for the scheduler. All have format 1. They are
 // never rewritten, and every release must open them and go on writing to them. The same holds for
-// testdata/release3.backup.gz, a backup of version 1 that holds a segment of format 2.
+// the third release's samples, which have format 2. These commands wrote them, and refuse a file that exists:
+//
+//	go test ./fuzz/compat -run ThirdSampleOfThisRelease -write-sample testdata/release3.segment.gz
+//	go test ./fuzz/compat -run FormatOfThisRelease -write-sample testdata/release3.types.segment.gz
+//	go test ./fuzz/compat -run BackupOfThisRelease -write-sample testdata/release3.backup.gz
 //
 // The program in helper is built twice: in the tree of a70a88f, which comes from git archive, and in
 // today's. Old processes make segments, and are killed or paused in the middle of their calls. A new

@@ -255,13 +255,7 @@ func (o added) checkKeyed(t *testing.T) {
 	formatSame(t, "pages", pages, map[string]extended{"for ever": extendedOf(5), "for a century": extendedOf(6), "claimed": extendedOf(9)})
 }
 
-func checkAdded(t *testing.T, image []byte) {
-	path := filepath.Join(t.TempDir(), "copy")
-	env.OK(t, os.WriteFile(path, image, 0o600))
-	s := testseg.Keep(t, env.Must(segment.Open(path)))
-	env.OK(t, s.Check())
-
-	o := openAdded(s)
+func (o added) check(t *testing.T, s *segment.Segment) {
 	o.checkQueues(t, s)
 	o.checkTopics(t)
 	o.checkKeyed(t)
@@ -270,6 +264,15 @@ func checkAdded(t *testing.T, image []byte) {
 		env.Equal(t, "the tail", string(g.Tail(n)[:g.Deref(n).Length]), tailText)
 		return nil
 	}))
+}
+
+func checkAdded(t *testing.T, image []byte) {
+	path := filepath.Join(t.TempDir(), "copy")
+	env.OK(t, os.WriteFile(path, image, 0o600))
+	s := testseg.Keep(t, env.Must(segment.Open(path)))
+	env.OK(t, s.Check())
+
+	openAdded(s).check(t, s)
 	env.OK(t, offptr.FreeSlice(s, env.Must(offptr.MakeSlice[byte](s, 13*env.MiB)))) // only with the hollow runs is there room
 	env.OK(t, errors.Join(s.Check(), s.Close()))
 	requireRemovable(t, path)

@@ -23,13 +23,19 @@ import (
 	"github.com/casement/casement/structures/queue"
 	"github.com/casement/casement/structures/skiplist"
 	"github.com/casement/casement/structures/topic"
+	"github.com/casement/casement/sync"
 )
 
 var newSample = flag.String("write-sample", "", "make the one test of a sample that runs store its segment in this new file")
 
 // imageOf returns the bytes of a segment that is in use. A copy has no locks, so there the user is dead.
-func imageOf(s *segment.Segment, path string) (image []byte) {
+func imageOf(s *segment.Segment, path string) []byte {
 	env.Check(s.Recover()) // which leaves the background nothing to change
+	return stableImage(path)
+}
+
+// stableImage reads a file until it has read the same bytes twice.
+func stableImage(path string) (image []byte) {
 	for last := []byte(nil); image == nil || !bytes.Equal(image, last); {
 		last, image = image, env.Must(os.ReadFile(path))
 	}
@@ -56,7 +62,7 @@ func requireRemovable(t *testing.T, path string) {
 	s := testseg.Keep(t, env.Must(segment.Open(path)))
 	remove := map[string]func(*segment.Segment, string) error{
 		"value": offptr.RemoveNamed, "domain": offptr.RemoveDomain, "queue": queue.Remove, "list": list.Remove, "map": hashmap.Remove,
-		"topic": topic.Remove, "skiplist": skiplist.Remove, "cache": cache.Remove,
+		"topic": topic.Remove, "skiplist": skiplist.Remove, "cache": cache.Remove, "semaphore": sync.RemoveSemaphore,
 	}
 	for _, object := range env.Must(s.Stats()).Objects {
 		env.OK(t, remove[object.Kind](s, object.Name))
