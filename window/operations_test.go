@@ -216,7 +216,7 @@ var operationScenarios = []operation{
 		is(w.Unlock(target), window.ErrNotLocked)
 		check(w.RUnlock(target))
 		is(w.RUnlock(target), window.ErrNotLocked)
-		must(w.Lock(r.ctx, target)) // no claim was left behind
+		must(w.Lock(r.ctx, target)) // the waiter that gave up has left nothing behind
 		check(w.Unlock(target))
 	}},
 	{"linked_list", listSize, func(r rank, w *window.Window) { appendAll(r, w, appendByCAS) }},

@@ -7,7 +7,7 @@ package cache
 //	   |               '--- used ---.
 //	   |                            v
 //	   '--- has a ghost ---------> main: the hand takes a use off each entry that
-//	                                     it passes, and evicts one that has none
+//	                                     it passes, and evicts an entry with no use left
 //
 // Probation lasts while a tenth of the cache's bytes are inserted after the entry. So keys that
 // are used once, as a scan's are, push out only one another.

@@ -18,7 +18,7 @@
 // that order. No reader passes a reserved record, so all readers see the same messages.
 //
 //	Appending  takes effect at the CAS to published, or just before a later record's.
-//	           In a commit it takes effect with that: see batch.go.
+//	           In a commit it takes effect with the commit: see batch.go.
 //	Closing    takes effect at the CAS that marks the last chunk's link.
 //
 // What survivors find if the writer dies or stops after a write:

@@ -8,7 +8,7 @@ import (
 	"github.com/casement/casement/internal/structures/leaves"
 )
 
-// Roles are those of every keyed kind.
+// Roles returns the roles of the types of every keyed kind.
 func Roles() []object.Role { return []object.Role{object.Key, object.Value} }
 
 // View is a keyed structure as any process can read it, without having it open.

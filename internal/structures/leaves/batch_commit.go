@@ -32,7 +32,7 @@ func (b *Batch) endStaging() {
 
 // Room returns what the batch needs of a commit's record.
 func (b *Batch) Room() offptr.Room {
-	const perChange = 3 // a new leaf, the old one, and an old large entry
+	const perChange = 3 // a new leaf, the old leaf, and an old large entry
 	return offptr.Room{Words: len(b.accesses) + len(b.ranges) + b.extraWords, Blocks: perChange*b.changes + b.largeStores}
 }
 

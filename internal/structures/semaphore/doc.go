@@ -20,7 +20,7 @@
 //
 //	Acquire        takes effect at the CAS of a usable slot from vacant.
 //	Release        stores zero in the slot and then counts a release. It takes effect at the count, or
-//	               just before another takes the slot, if that is sooner.
+//	               just before another call takes the slot, whichever is sooner.
 //	TryAcquire     fails at the end of a search that has seen n slots held, if no release or death has been
 //	               counted meanwhile: those slots are then all still held. Otherwise it searches again.
 //	A change of n  takes effect at the CAS of the limit. More slots are linked before that, and none ever leaves.

@@ -19,7 +19,7 @@
 // So a subscriber that finds its chunk dropped goes on at the head, and what it has missed
 // is a difference of two numbers.
 //
-//	Next       takes effect at its load of a published header, or of the vacant one that ends the log.
+//	Next       takes effect at its load of a published header, or of the vacant header that ends the log.
 //	Subscribe  takes effect when it has counted up to the end, or at its load of the head.
 //	Dropping   takes effect at the CAS that moves the head (retain.go).
 //

@@ -6,7 +6,7 @@ package topic
 // once its owner is "forgotten". So an owner needs no hazard to use its node, which never moves.
 //
 //	Resume  takes effect at the CAS that links the node, or that takes its owner word.
-//	Next    stores the number before it reads on. That is one word, so a death leaves the old or the new.
+//	Next    stores the number before it reads on. The number is one word, so a death cannot tear it.
 //	Commit  is that store alone. tx.go has CommitIn.
 //	Close   takes effect at the store of zero to the owner word.
 //	Forget  takes effect at the CAS of the owner word to forgotten.

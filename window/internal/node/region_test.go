@@ -122,7 +122,7 @@ func TestWriterWaitsForTheLastReader(t *testing.T) {
 	all := allocate(t, 0, 0)
 	mustLock(t, all[0], shared)
 	mustWait(t, all[1], exclusive)
-	mustLock(t, all[0], shared) // the writer that gave up has left no claim
+	mustLock(t, all[0], shared) // the writer that gave up has left the writer word free
 	env.OK(t, all[0].Unlock(0, hold(all[0], shared)))
 	mustWait(t, all[1], exclusive)
 	env.OK(t, all[0].Unlock(0, hold(all[0], shared)))
