@@ -35,11 +35,35 @@ type Visitor func(o *OpenChunk, c Cursor, h Header) bool
 // Walk visits the headers of each chunk, from the cursor that start gives for it. It
 // keeps the chunk in a slot, and changes nothing.
 func (l *Log) Walk(g *offptr.Guard, slot int, start func(*OpenChunk) Cursor, visit Visitor) {
+	l.WalkFrom(g, slot, Bookmark{}, start, visit)
+}
+
+// Bookmark is a place in a log that no hazard protects, so its chunk may have gone. The zero value lies before the head.
+type Bookmark struct {
+	chunk  offptr.Ptr[Chunk]
+	serial uint64
+	cursor Cursor
+}
+
+// Bookmark returns the place of a cursor in the chunk.
+func (o *OpenChunk) Bookmark(c Cursor) Bookmark { return Bookmark{o.At, o.Serial.Load(), c.Untagged()} }
+
+// WalkFrom is Walk that leaves out the headers before a bookmark.
+func (l *Log) WalkFrom(g *offptr.Guard, slot int, from Bookmark, start func(*OpenChunk) Cursor, visit Visitor) {
 	defer g.ClearHazard(slot)
 	var o OpenChunk
-	l.Follow(&o, g, slot, &l.ends.Head)
-	for {
-		seal, goOn := o.walk(g, start(&o), visit)
+	var first Cursor
+	if from.chunk == 0 {
+		l.Follow(&o, g, slot, &l.ends.Head)
+	} else if l.Reach(&o, g, slot, from.chunk, from.serial) {
+		first = from.cursor
+	}
+	for ; ; first = 0 {
+		c := start(&o)
+		if c.Untagged() < first {
+			c = first
+		}
+		seal, goOn := o.walk(g, c, visit)
 		if !goOn {
 			return
 		}

@@ -14,6 +14,7 @@ package queue
 
 import (
 	"math"
+	"slices"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/object"
@@ -40,6 +41,13 @@ func sumHoles(holes []hole, from chunklog.Sequence) (n int) {
 	return n
 }
 
+// holeSearch is where a search for holes can go on. All records before that place are published or cancelled, and they
+// stay so. A handle keeps its search from one Len to the next, so it reads each record once, however long the queue is.
+type holeSearch struct {
+	next  chunklog.Bookmark
+	holes []hole // those before next; nobody changes the slice
+}
+
 // sample is one measurement of a queue.
 type sample struct {
 	length, inMap int
@@ -50,8 +58,9 @@ type sample struct {
 // meter measures a queue. It keeps both ends of the log open from one sample to the next.
 type meter struct {
 	*view
-	guard *offptr.Guard
-	head  chunklog.OpenChunk
+	guard  *offptr.Guard
+	search holeSearch
+	head   chunklog.OpenChunk
 	chunklog.LogEnd
 }
 
@@ -70,20 +79,35 @@ func (m *meter) count(records int) sample {
 	return s
 }
 
-// holesBefore returns the holes that come before end, in order, among the log's first records.
-func (m *meter) holesBefore(end chunklog.Sequence, records int) (holes []hole) {
+// holesBefore returns the holes that come before end, in order. It goes on with the meter's search, for so many records at most.
+func (m *meter) holesBefore(end chunklog.Sequence, records int) []hole {
 	m.letGo()
-	m.walk(m.guard, func(o *chunklog.OpenChunk, c chunklog.Cursor, h chunklog.Header) bool {
-		if o.Sequence(c) >= end {
+	holes, hasMetReserved := slices.Clip(m.search.holes), false
+	m.WalkFrom(m.guard, messageSlot, m.search.next, m.leases.Front, func(o *chunklog.OpenChunk, c chunklog.Cursor, h chunklog.Header) bool {
+		isPastEnd, isReserved := o.Sequence(c) >= end, h.Phase() == chunklog.Reserved
+		if (isPastEnd || isReserved) && !hasMetReserved {
+			m.search, hasMetReserved = holeSearch{o.Bookmark(c), holes}, isReserved
+		}
+		if isPastEnd {
 			return false
 		}
-		if h.Phase() == chunklog.Reserved || h.Phase() == chunklog.Cancelled {
+		if isReserved || h.Phase() == chunklog.Cancelled {
 			holes = append(holes, hole{o.Sequence(c), h.Count()})
 		}
 		records--
 		return records > 0
 	})
 	return holes
+}
+
+// countFrom is an exact count that goes on with an earlier search, which may be nil. It returns the search for the next count.
+func (m *meter) countFrom(earlier *holeSearch) (length int, _ *holeSearch) {
+	if earlier != nil {
+		m.search = *earlier
+	}
+	s := m.count(math.MaxInt)
+	ahead := slices.DeleteFunc(slices.Clone(m.search.holes), func(h hole) bool { return h.first < s.front })
+	return s.length, &holeSearch{m.search.next, ahead}
 }
 
 func (m *meter) letGo() {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -89,6 +88,8 @@ type Queue struct {
 
 	moveShortage, leaseShortage atomic.Pointer[shortage] // the latest
 	overtakings                 atomic.Uint64            // how many delayed messages in a row have gone ahead of the log's turn
+
+	lenSearch atomic.Pointer[holeSearch] // as far as some Len has come
 
 	owned   ownedSet
 	lookout lookout
@@ -230,7 +231,9 @@ func (q *Queue) Wrap(err error) error { return q.handle.Wrap(err) }
 // Len returns the number of messages, unacknowledged and delayed ones included.
 func (q *Queue) Len() (n int, err error) {
 	err = q.do(func(c *call) error {
-		n = q.meter(c.guard).count(math.MaxInt).length
+		var search *holeSearch
+		n, search = q.meter(c.guard).countFrom(q.lenSearch.Load())
+		q.lenSearch.Store(search)
 		return nil
 	})
 	return n, q.Wrap(err)

@@ -117,6 +117,41 @@ func TestSimEstimateDoesNotReadTheContents(t *testing.T) {
 }
 
 // The queue's length is the same at each of Len's steps, while its contents are replaced many times over.
+func TestSimLenReadsEachRecordOnce(t *testing.T) {
+	const messages = 20_000
+	q := env.Must(queue.Open[[]byte](testseg.New(t, 16*env.MiB), "q"))
+	refuse := func([]byte) error { return io.ErrShortWrite }
+	want := 0
+	for round := range 4 {
+		for i := range messages {
+			env.OK(t, q.TryPush(nil))
+			if i%1000 == 0 { // which leaves a hole
+				env.Is(t, queue.PushInPlace(t.Context(), q, 8, refuse), io.ErrShortWrite)
+			}
+		}
+		want += messages
+		env.Equal(t, "Len after pushes", env.Must(q.Len()), want)
+		taken := []int{1, messages / 2, want, 0}[round] // within a chunk, past some holes, and past where Len has been
+		for range taken {
+			env.Must(q.TryPop())
+		}
+		want -= taken
+		if steps := stepsOf(func() { env.Equal(t, "Len after pops", env.Must(q.Len()), want) }); steps > 200 {
+			t.Errorf("another Len of %d messages has taken %d steps", want, steps)
+		}
+	}
+}
+
+func TestSimLenCountsAMessageThatWasReservedLastTime(t *testing.T) {
+	q := env.Must(queue.Open[[]byte](testseg.New(t, env.MiB), "q"))
+	env.OK(t, queue.PushInPlace(t.Context(), q, 8, func([]byte) error {
+		env.OK(t, q.TryPush(nil))
+		env.Equal(t, "Len during the push", env.Must(q.Len()), 1)
+		return nil
+	}))
+	env.Equal(t, "Len after the push", env.Must(q.Len()), 2)
+}
+
 func TestSimLenOfABusyQueue(t *testing.T) {
 	const length = 300
 	for _, every := range []int{7, 50, 300} {
