@@ -91,7 +91,7 @@ func init() {
 		{
 			name: "claim-spared-by-delete-func", file: "internal/structures/cache/typed.go",
 			old: "it.isEntry() && !it.isCurrentNow()\n",
-			new: "false; if it.isClaim() { found = false; return true }\n",
+			new: "false; if it.isClaim() { return false }\n",
 			pkg: "internal/structures/cache", test: "Preempt/cache/compute-overtaken",
 		},
 		{

@@ -51,3 +51,27 @@ func bytesAfterStops(t *testing.T, stopAt int) (bytes int64, mostSteps int) {
 	env.OK(t, stopped.Clear())
 	return env.Must(stopped.Stats()).Bytes, mostSteps
 }
+
+// A walk that searched for each key again would take more steps than there are keys.
+func TestSimWalksSearchOnceForEachLeaf(t *testing.T) {
+	const keys = 2000
+	s := env.Must(segment.Anonymous(4 * env.MiB))
+	defer s.Close()
+	c := env.Must(cache.Open[int, int](s, "cache", 2*env.MiB))
+	for k := range keys {
+		env.OK(t, c.Store(k, k, 0))
+	}
+	for name, walk := range map[string]func() error{
+		"Range":      func() error { return c.Range(func(int, int) bool { return true }) },
+		"DeleteFunc": func() error { return c.DeleteFunc(func(int) bool { return false }) },
+	} {
+		steps := 0
+		shm.Hook = func(shm.Op, *uint64) { steps++ }
+		err := walk()
+		shm.Hook = nil
+		env.OK(t, err)
+		if steps > keys {
+			t.Errorf("%s has taken %d steps for %d keys", name, steps, keys)
+		}
+	}
+}

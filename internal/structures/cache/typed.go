@@ -12,10 +12,11 @@ import (
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/keyed"
+	isync "github.com/casement/casement/internal/sync"
 )
 
-// Typed is a cache from Ks to Vs. The public package documents its methods. A user's callback runs
-// between calls on the handle, so it holds no context and protects no block.
+// Typed is a cache from Ks to Vs. The public package documents its methods. The callback of a walk runs with its
+// context on offer, as a map's does. Any other callback runs between calls on the handle, and protects no block.
 type Typed[K comparable, V any] struct {
 	*Handle
 	keys           keyed.Keys[K]
@@ -170,57 +171,75 @@ func (t *Typed[K, V]) deleteIf(k *K, allowed condition) (done bool, err error) {
 	return done, err
 }
 
-// Range calls f for each entry that has not expired. It passes over the values that it cannot decode,
-// and reports the first of them at the end.
-func (t *Typed[K, V]) Range(f func(K, V) bool) error {
+// visitAll shows read each item, in place. If read reports true, visitAll then runs use with the per-call
+// context on offer, so use may call the cache. The walk ends when use returns false.
+func (t *Typed[K, V]) visitAll(read visitor, use func() (goOn bool)) (err error) {
 	var from keyed.Key
-	var firstRefusal error
-	for {
-		var k K
-		var v V
-		var refusal error
-		found := false
-		err := t.handle.Do(func(c *call) error {
-			t.walkCurrent(c, from, func(key keyed.Key, it item) bool {
-				from, found = successor(key, from), true
-				k, refusal = t.keys.MustDecode(key), t.decode(it.payload, &v)
+	for isPending := true; isPending && err == nil; {
+		isPending = false
+		err = t.handle.DoWithOffer(func(c *call, offer isync.Offer) error {
+			t.walk(c, from, func(key keyed.Key, it item) bool {
+				from = successor(key, from)
+				if !read(key, it) {
+					return true
+				}
+				offer.Begin()
+				goOn := use()
+				if offer.Resume() {
+					return goOn
+				}
+				isPending = goOn
 				return false
 			})
 			return nil
 		})
-		firstRefusal = cmp.Or(firstRefusal, refusal)
-		if err != nil || !found || refusal == nil && !f(k, v) {
-			return cmp.Or(err, firstRefusal)
-		}
 	}
+	return err
+}
+
+// Range calls f for each entry that has not expired. It passes over the values that it cannot decode,
+// and reports the first of them at the end.
+func (t *Typed[K, V]) Range(f func(K, V) bool) error {
+	var k K
+	var v V
+	var firstRefusal error
+	read := func(key keyed.Key, it item) bool {
+		if !it.isCurrentNow() {
+			return false
+		}
+		k, v = t.keys.MustDecode(key), *new(V)
+		refusal := t.decode(it.payload, &v)
+		firstRefusal = cmp.Or(firstRefusal, refusal)
+		return refusal == nil
+	}
+	err := t.visitAll(read, func() bool { return f(k, v) })
+	return cmp.Or(err, firstRefusal)
 }
 
 // DeleteFunc deletes each key for which f is true, whether it has an entry or a claim. It deletes
 // an expired entry without asking, since an Update that is under way could bring that back.
 func (t *Typed[K, V]) DeleteFunc(f func(K) bool) error {
-	var from keyed.Key
-	for {
-		var k K
-		var found, hasExpired bool
-		err := t.handle.Do(func(c *call) error {
-			t.walk(c, from, func(key keyed.Key, it item) bool {
-				from, found = successor(key, from), true
-				k, hasExpired = t.keys.MustDecode(key), it.isEntry() && !it.isCurrentNow()
-				return false
-			})
-			if hasExpired { // the lookup deletes it, or finds what has replaced it
-				it, _ := t.lookup(c, keyed.Key{Bytes: from.Bytes[:len(from.Bytes)-1]})
-				hasExpired = !it.exists()
-			}
-			return nil
-		})
-		if err == nil && found && !hasExpired && f(k) {
-			err = t.Delete(k)
-		}
-		if err != nil || !found {
-			return err
-		}
+	var k K
+	var hasExpired bool
+	var failure error
+	read := func(key keyed.Key, it item) bool {
+		k, hasExpired = t.keys.MustDecode(key), it.isEntry() && !it.isCurrentNow()
+		return true
 	}
+	err := t.visitAll(read, func() bool {
+		if hasExpired {
+			failure = t.withKey(&k, func(c *call, key keyed.Key) error {
+				it, _ := t.lookup(c, key) // which deletes the entry, or finds what has replaced it
+				hasExpired = !it.exists()
+				return nil
+			})
+		}
+		if failure == nil && !hasExpired && f(k) {
+			failure = t.Delete(k)
+		}
+		return failure == nil
+	})
+	return cmp.Or(err, failure)
 }
 
 var _ *Typed[int, int] // as in package hashmap
