@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/casement/casement/window/internal/rma"
 )
@@ -70,9 +69,9 @@ func scaled[T int64 | float64](all pieces, scale T) pieces {
 	return func(yield func(int64, []byte) bool) {
 		var products []T
 		for disp, words := range all {
-			for numbers := range slices.Chunk(rma.Numbers[T](words), most) {
+			for rest := rma.Numbers[T](words); len(rest) > 0; rest = rest[len(products):] {
 				products = products[:0]
-				for _, n := range numbers {
+				for _, n := range rest[:min(len(rest), most)] {
 					products = append(products, scale*n)
 				}
 				if !yield(disp, bytesOf(products)) {
