@@ -89,15 +89,25 @@ func (h *Heap) Vacate(e Extent) bool {
 // CanSpareSlab reports whether the slabs of a class have a slab's worth of free blocks, so that the blocks of any one
 // slab fit into the other slabs. It also returns how many slabs it has looked at.
 func (h *Heap) CanSpareSlab(c int) (can bool, looks int) {
-	end, count := h.committed(), slabLayouts[c].count
+	a, count := h.roomForMoves(), slabLayouts[c].count
 	free := 0
-	for p := h.nextHint(hint(c), 0, end, 1); p < end && free < count; p = h.nextHint(hint(c), p+1, end, 1) {
+	for p := h.nextHint(hint(c), a.first, a.end, 1); p < a.end && free < count; p = h.nextHint(hint(c), p+1, a.end, 1) {
 		looks++
-		if e := h.ExtentAt(p); e.IsSlab && e.Class == c && !e.IsOwned {
+		if e := h.ExtentAt(p); e.IsSlab && e.Class == c && !e.IsOwned && !a.avoids(p) {
 			shm.Speculate(func() { free += countFree(h.states(p, count)) })
 		}
 	}
 	return free >= count, looks
+}
+
+// roomForMoves returns the pages whose free blocks a move would take. A move prefers a vacant page to the heap's first
+// pages and to the fixed zone. If their free blocks counted, every slab of the class would be copied to a new page in vain.
+func (h *Heap) roomForMoves() area {
+	first, end := h.highStart(PreferHigh), h.committed()
+	if end == h.PageCount && !h.hasVacant(first, end, 1) {
+		return area{end: end}
+	}
+	return area{first: first, end: end, avoid: [2]Row{h.fixedZone()}}
 }
 
 // RoomInSlabs estimates, from a sample, how many pages' worth of blocks are free in the slabs.

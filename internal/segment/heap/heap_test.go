@@ -231,3 +231,21 @@ func TestRivalsNeverShareMemory(t *testing.T) {
 	clients[0].Check()
 	env.OK(t, env.Err(clients[0].alloc(clients[0].Largest())))
 }
+
+func TestOnlyRoomThatAMoveWouldTakeSparesASlab(t *testing.T) {
+	const size = 1024
+	for name, r := range map[string]heap.Request{"the low zone": {Zone: heap.PreferLow}, "the fixed zone": {IsFixed: true}, "other pages": {}} {
+		c := clientOf(testseg.New(t, 64*env.MiB))
+		r.Size, r.State = size, heap.LooseState
+		blocks := make([]shm.Offset, 3*heap.PageSize/size)
+		for i := range blocks {
+			blocks[i] = env.Must(c.Alloc(&c.cache, r))
+		}
+		c.Flush(&c.cache)
+		for i := 1; i < len(blocks); i += 2 {
+			c.free(t, blocks[i])
+		}
+		can, _ := c.CanSpareSlab(c.ExtentAt(c.PageOf(blocks[0])).Class)
+		env.Equal(t, "CanSpareSlab with room in "+name, can, name == "other pages")
+	}
+}

@@ -101,12 +101,5 @@ func (h *Heap) leavesShare(z Zone, n Page) bool {
 func (h *Heap) leavesShareOf(z Zone, room, n Page) bool {
 	end := max(h.committed(), h.lowEnd())
 	most := room - z.shareOf(room)
-	if end+n <= most {
-		return true
-	}
-	high := h.lowEnd()
-	if committed := h.committed(); committed > high {
-		end -= min(h.countHints(freeHint, high, committed)+h.countHints(hollowHint, high, committed), end)
-	}
-	return end+n <= most
+	return end+n <= most || h.hasVacant(h.lowEnd(), h.committed(), end+n-most)
 }

@@ -101,3 +101,17 @@ func (h *Heap) countHints(k hint, first, end Page) (n Page) {
 	}
 	return n
 }
+
+// hasVacant reports whether at least n pages, from first to before end, are free or hollow. It reads only the groups that
+// have such pages, and stops when it has enough. So it is quick both in a full heap and in a heap that has been drained.
+func (h *Heap) hasVacant(first, end, n Page) bool {
+	found := Page(0)
+	for _, k := range [...]hint{freeHint, hollowHint} {
+		for p := h.nextHint(k, first, end, 1); p < end && found < n; {
+			groupEnd := min(p-p%groupPages+groupPages, end)
+			found += h.countHints(k, p, groupEnd)
+			p = h.nextHint(k, groupEnd, end, 1)
+		}
+	}
+	return found >= n
+}
