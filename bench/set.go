@@ -170,6 +170,7 @@ func (s sharedList) run(c *control, m mix) totals {
 	return m.totals
 }
 
+// sharedMap repeats sharedList, so that its timed calls go through no interface.
 type sharedMap struct{ *hashmap.Map[uint64, uint64] }
 
 func openSharedMap(s *segment.Segment) sharedMap {

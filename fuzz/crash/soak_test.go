@@ -102,6 +102,24 @@ func survive(f func()) (err error) {
 	return nil
 }
 
+// prepareKill brings a worker to a random state. It usually waits for the worker's next step. Sometimes it then stops the
+// worker, requires work to finish meanwhile, and perhaps lets the worker go on.
+func prepareKill(t *testing.T, victim *env.Child, steps func() uint64, work func()) {
+	if rand.N(8) != 0 { // else it may be attaching, and so recovering its predecessor
+		for from, deadline := steps(), time.Now().Add(env.Patience); steps() == from && time.Now().Before(deadline); {
+			time.Sleep(50 * time.Microsecond)
+		}
+	}
+	if rand.N(4) == 0 {
+		victim.Stop()
+		env.OK(t, env.Go(func() error { return survive(work) })())
+		if rand.N(4) != 0 {
+			victim.Continue()
+			time.Sleep(rand.N(time.Millisecond))
+		}
+	}
+}
+
 // round keeps the workers busy until it has killed that many, and leaves none.
 func (k *soak) round(kills int) {
 	own := k.actor(soakActors - 1)
@@ -111,27 +129,12 @@ func (k *soak) round(kills int) {
 	for n := range kills {
 		i := n % soakWorkers
 		victim := k.workers[i].Expect("attaching")
-		if rand.N(8) != 0 { // else it may be attaching, and so recovering its predecessor
-			steps := &k.accounts[i*actorsEach].steps
-			for from, deadline := steps.Load(), time.Now().Add(env.Patience); steps.Load() == from && time.Now().Before(deadline); {
-				time.Sleep(50 * time.Microsecond)
-			}
-		}
-		if rand.N(4) == 0 {
-			victim.Stop()
+		prepareKill(k.t, victim, k.accounts[i*actorsEach].steps.Load, func() {
 			k.stops++
-			env.OK(k.t, env.Go(func() error {
-				return survive(func() {
-					for range 200 {
-						own.step()
-					}
-				})
-			})())
-			if rand.N(4) != 0 {
-				victim.Continue()
-				time.Sleep(rand.N(time.Millisecond))
+			for range 200 {
+				own.step()
 			}
-		}
+		})
 		victim.Kill()
 		k.kills++
 		if n+soakWorkers < kills {

@@ -5,7 +5,6 @@ package crash_test
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"strconv"
 	"testing"
 	"time"
@@ -61,20 +60,7 @@ func killTellers(t *testing.T, b *bank, records *segment.Segment, kills int) {
 	for n := range kills {
 		i := n % bankWorkers
 		victim := workers[i].Expect("attaching")
-		if rand.N(8) != 0 { // else it may be attaching, and so recovering its predecessor
-			steps := &b.tellers[i*tellersEach].steps
-			for from, deadline := steps.Load(), time.Now().Add(env.Patience); steps.Load() == from && time.Now().Before(deadline); {
-				time.Sleep(50 * time.Microsecond)
-			}
-		}
-		if rand.N(4) == 0 {
-			victim.Stop()
-			env.OK(t, env.Go(func() error { return survive(b.teller(ownTeller).work) })())
-			if rand.N(4) != 0 {
-				victim.Continue()
-				time.Sleep(rand.N(time.Millisecond))
-			}
-		}
+		prepareKill(t, victim, b.tellers[i*tellersEach].steps.Load, func() { b.teller(ownTeller).work() })
 		b.kill(i, victim)
 		if n+bankWorkers < kills {
 			start(i)
