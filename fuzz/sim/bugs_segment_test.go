@@ -85,13 +85,13 @@ func init() {
 			name: "scan-never-moves-on", file: "internal/segment/peer/scan.go",
 			old: "(first + n) % used",
 			new: "first",
-			pkg: "internal/segment/peer", test: "Kill/crowd/shares",
+			pkg: "internal/segment/peer", test: "Kill/crowd/legs",
 		},
 		{
 			name: "scan-awaits-scanner", file: "internal/segment/peer/scan.go",
 			old: "slots := r.usedSlots()",
-			new: "if r.header.lastShare.Swap(1) == 1 { return }; defer r.header.lastShare.Store(0); slots := r.usedSlots()",
-			pkg: "internal/segment/peer", test: "Kill/crowd/shares",
+			new: "if r.header.lastLeg.Swap(1) == 1 { return }; defer r.header.lastLeg.Store(0); slots := r.usedSlots()",
+			pkg: "internal/segment/peer", test: "Kill/crowd/legs",
 		},
 	}...)
 }

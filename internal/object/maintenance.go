@@ -204,7 +204,7 @@ func (m *Maintenance) recoverDead(l level) {
 	if l == full || l == lowMemory && !s.Peers.Crowded() {
 		m.try(func() { s.Peers.ReapDead(s.Heap.ReleaseDead) })
 	} else {
-		m.try(func() { s.Peers.ScanShare(time.Now(), s.Heap.ReleaseDead) })
+		m.try(func() { s.Peers.ScanLeg(time.Now(), s.Heap.ReleaseDead) })
 	}
 	deaths := s.Peers.Deaths()
 	if deaths == m.deaths && l != full {

@@ -20,17 +20,17 @@ func (h *Heap) grow(end, n Page) error {
 		return h.errFull
 	}
 	// A system call for each page would be slow, so the heap grows by up to a sixteenth.
-	extent := min(max(n, min(end/16, groupPages)), h.PageCount-end)
-	err := h.commit(end, extent)
-	if err != nil && extent > n {
-		extent = n
-		err = h.commit(end, extent)
+	count := min(max(n, min(end/16, groupPages)), h.PageCount-end)
+	err := h.commit(end, count)
+	if err != nil && count > n {
+		count = n
+		err = h.commit(end, count)
 	}
 	if err != nil {
 		return err
 	}
-	h.setHints(freeHint, end, extent)
-	h.header.committed.Raise(end + extent)
+	h.setHints(freeHint, end, count)
+	h.header.committed.Raise(end + count)
 	return nil
 }
 

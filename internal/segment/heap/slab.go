@@ -136,7 +136,7 @@ func (h *Heap) nextSection(s *cachedSlab, c class, r *Request) error {
 			return err
 		}
 		s.owned, s.page, s.section = true, p, 0
-		s.shortfall = max(s.shortfall, -mostCredit*count) + count/worthwhileShare
+		s.shortfall = max(s.shortfall, -mostCredit*count) + count/worthwhileOneIn
 	}
 	s.states = h.states(s.page, min(s.section+sectionBlocks, count))[s.section:]
 	s.first, s.blockSize = slabLayouts[c].offset(h.start(s.page), s.section), slabLayouts[c].size
@@ -146,8 +146,8 @@ func (h *Heap) nextSection(s *cachedSlab, c class, r *Request) error {
 }
 
 const (
-	// A visit to a slab reads all of its states, and is worthwhile if one block in worthwhileShare is free.
-	worthwhileShare = 16
+	// A visit to a slab reads all of its states, and is worthwhile if one block in worthwhileOneIn is free.
+	worthwhileOneIn = 16
 	// Good visits make up for later poor visits, by at most mostCredit slabs' worth of blocks.
 	mostCredit = 8
 )

@@ -49,5 +49,5 @@ func (r *Registry) Describe(id ID) Info { return r.slots[id%MaxSlots].info(id) }
 
 // TimeBetweenTicks returns an upper bound on the time for which TicksToSkip lets a peer sleep.
 func (r *Registry) TimeBetweenTicks() time.Duration {
-	return time.Duration(r.population()/peersPerTick) * longestShare
+	return time.Duration(r.population()/peersPerTick) * longestLeg
 }

@@ -9,7 +9,7 @@ import (
 )
 
 func TestFormat(t *testing.T) {
-	formattest.Struct[Header](t, 128, "serial@16 used@24 lastShare@32 nextSlot@40 population@48 deaths@64")
+	formattest.Struct[Header](t, 128, "serial@16 used@24 lastLeg@32 nextSlot@40 population@48 deaths@64")
 	formattest.Struct[Slot](t, 48, "id@0 touched@8 status@16 program@24")
 	formattest.Number(t, "an ID's slot bits", slotBits, 12)
 	formattest.Number(t, "the largest ID", maxID, 1<<62-1)

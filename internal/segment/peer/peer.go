@@ -49,10 +49,10 @@ type Header struct {
 	serial shm.Counter // the last serial number given out; each joiner adds one
 	used   shm.Counter // no slot from this index on has ever been taken; joiners raise it
 
-	// Hints, written by the peer that begins a share of the liveness scan. See scan.go.
-	lastShare  shm.Counter // the Unix time, in nanoseconds, at which the last share began
-	nextSlot   shm.Counter // where the next share begins
-	population shm.Counter // how many slots were occupied when the last share began
+	// Hints, written by the peer that begins a leg of the liveness scan. See scan.go.
+	lastLeg    shm.Counter // the Unix time, in nanoseconds, at which the last leg began
+	nextSlot   shm.Counter // where the next leg begins
+	population shm.Counter // how many slots were occupied when the last leg began
 	_          uint64
 
 	deaths shm.Counter // changes whenever there may be something to recover; anyone adds one

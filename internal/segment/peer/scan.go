@@ -1,16 +1,16 @@
 package peer
 
 // The kernel keeps a file's locks in a list, so asking about one of n peers takes time in proportion to n, and
-// a whole liveness scan to n². The periodic scan is therefore made in shares, at a rate that keeps it to a
-// small part of one core. A share is as many peers as the time since the last share pays for. Among a few
-// hundred peers, one share covers them all.
+// a whole liveness scan to n². The periodic scan is therefore a lap of the slots, made in legs, at a rate that keeps it to a
+// small part of one core. A leg is as many peers as the time since the last leg pays for. Among a few
+// hundred peers, one leg covers them all.
 //
-// A peer begins a share by a CAS of lastShare, moves nextSlot past the share's slots, and only then asks the kernel. So
-// shares do not overlap, and nobody holds anything while scanning. If a scanner dies or stops, the next scanner goes on
-// after the unfinished share, whose slots wait for the next lap.
+// A peer begins a leg by a CAS of lastLeg, moves nextSlot past the leg's slots, and only then asks the kernel. So
+// legs do not overlap, and nobody holds anything while scanning. If a scanner dies or stops, the next scanner goes on
+// after the unfinished leg, whose slots wait for the next lap.
 //
-// All these words are hints. Whatever they hold, some peer soon begins a share, and nextSlot goes round the slots.
-// Scanners that race can repeat or put off a share, and reaping is safe however many peers try it.
+// All these words are hints. Whatever they hold, some peer soon begins a leg, and nextSlot goes round the slots.
+// Scanners that race can repeat or put off a leg, and reaping is safe however many peers try it.
 
 import (
 	"time"
@@ -19,10 +19,10 @@ import (
 )
 
 const (
-	// shareSpacing is the least time between shares, so that not every peer's tick makes a share.
-	shareSpacing = 20 * time.Millisecond
-	// longestShare is the most time that pays for one share, which bounds a tick's work.
-	longestShare = 150 * time.Millisecond
+	// legSpacing is the least time between legs, so that not every peer's tick makes a leg.
+	legSpacing = 20 * time.Millisecond
+	// longestLeg is the most time that pays for one leg, which bounds a tick's work.
+	longestLeg = 150 * time.Millisecond
 	// lapPerPair times n² is the time of one lap among n peers: about twenty times its cost.
 	lapPerPair = 100 * time.Nanosecond
 
@@ -33,19 +33,19 @@ const (
 	peersPerTick = 128
 )
 
-// ScanShare makes the next share of the liveness scan, if a share is due. releasePages is as for ReapDead.
-func (r *Registry) ScanShare(now time.Time, releasePages func(touched uint64)) {
+// ScanLeg makes the next leg of the liveness scan, if a leg is due. releasePages is as for ReapDead.
+func (r *Registry) ScanLeg(now time.Time, releasePages func(touched uint64)) {
 	if r.file.IsLost() { // we would find nobody dead, and keep other peers from looking
 		return
 	}
-	elapsed, due := r.beginShare(now)
+	elapsed, due := r.beginLeg(now)
 	if !due {
 		return
 	}
 	slots := r.usedSlots()
 	population := occupied(slots)
 	r.header.population.Store(uint64(population))
-	size := shareSize(elapsed, population)
+	size := legSize(elapsed, population)
 	if size >= population {
 		r.ReapDead(releasePages)
 		return
@@ -63,25 +63,25 @@ func (r *Registry) ScanShare(now time.Time, releasePages func(touched uint64)) {
 	}
 }
 
-// beginShare reports whether the caller is to make a share, and returns the time since the last share. A clock that has
+// beginLeg reports whether the caller is to make a leg, and returns the time since the last leg. A clock that has
 // been set back makes that time seem long.
-func (r *Registry) beginShare(now time.Time) (elapsed time.Duration, due bool) {
+func (r *Registry) beginLeg(now time.Time) (elapsed time.Duration, due bool) {
 	if shm.Simulated {
-		return longestShare, true
+		return longestLeg, true
 	}
-	last, stamp := r.header.lastShare.Load(), uint64(now.UnixNano())
-	if last-stamp < uint64(longestShare) { // another peer read the clock after us, and has begun a share
+	last, stamp := r.header.lastLeg.Load(), uint64(now.UnixNano())
+	if last-stamp < uint64(longestLeg) { // another peer read the clock after us, and has begun a leg
 		return 0, false
 	}
-	elapsed = time.Duration(min(stamp-last, uint64(longestShare)))
-	if elapsed < shareSpacing || !r.header.lastShare.CompareAndSwap(last, stamp) {
+	elapsed = time.Duration(min(stamp-last, uint64(longestLeg)))
+	if elapsed < legSpacing || !r.header.lastLeg.CompareAndSwap(last, stamp) {
 		return 0, false
 	}
 	return elapsed, true
 }
 
-// shareSize returns how many living peers to ask about.
-func shareSize(elapsed time.Duration, population int) int {
+// legSize returns how many living peers to ask about.
+func legSize(elapsed time.Duration, population int) int {
 	if shm.Simulated && population > crowd {
 		return crowd / 2
 	}

@@ -12,10 +12,10 @@ import (
 	"github.com/casement/casement/segment"
 )
 
-// simShares has two peers of a crowd make shares of the liveness scan. Whatever becomes of
+// simLegs has two peers of a crowd make legs of the liveness scan. Whatever becomes of
 // them, one more lap must reap all the dead, and nobody else.
-func simShares(w *sim.World) {
-	const bystanders, sharesPerLap = 16, 3
+func simLegs(w *sim.World) {
+	const bystanders, legsPerLap = 16, 3
 	must := func(err error) {
 		if err != nil {
 			w.Failf("%v", err)
@@ -49,7 +49,7 @@ func simShares(w *sim.World) {
 		p.Go(sim.AtOnce, func() { must(a.Maintenance.Tick()) })
 	}
 	for i := range bystanders {
-		if i%7 == 1 { // one in each share
+		if i%7 == 1 { // one in each leg
 			attach(victim)
 		}
 		attach(verifier)
@@ -59,7 +59,7 @@ func simShares(w *sim.World) {
 
 	verifier.Do(func() {
 		a := object.Of(first)
-		for range sharesPerLap {
+		for range legsPerLap {
 			must(a.Maintenance.Tick())
 		}
 		for id, p := range processOf {
@@ -73,4 +73,4 @@ func simShares(w *sim.World) {
 	})
 }
 
-func TestSim(t *testing.T) { simtest.Run(t, simtest.Custom{Name: "crowd/shares", Run: simShares}) }
+func TestSim(t *testing.T) { simtest.Run(t, simtest.Custom{Name: "crowd/legs", Run: simLegs}) }

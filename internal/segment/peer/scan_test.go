@@ -66,39 +66,39 @@ func (c *crowdScene) kill(first, end int) {
 
 func (c *crowdScene) scanAfter(d time.Duration, r *Registry) {
 	c.now = c.now.Add(d)
-	r.ScanShare(c.now, func(uint64) { c.reaped++ })
+	r.ScanLeg(c.now, func(uint64) { c.reaped++ })
 }
 
 func (c *crowdScene) nextSlot() int { return int(c.a.header.nextSlot.Load()) }
 
-func TestOneShareCoversASmallSegment(t *testing.T) {
+func TestOneLegCoversASmallSegment(t *testing.T) {
 	c := newCrowdScene(t, 400)
 	c.scanAfter(0, c.a)
 	c.kill(399, 400)
-	c.scanAfter(shareSpacing-1, c.b)
-	c.want("reaped before a share is due", c.reaped, 0)
+	c.scanAfter(legSpacing-1, c.b)
+	c.want("reaped before a leg is due", c.reaped, 0)
 	c.scanAfter(1, c.b)
 	c.want("reaped", c.reaped, 1)
 	c.want("ticks to skip among few", newCrowdScene(t, 255).ticksSkipped(), 0)
 }
 
 func (c *crowdScene) ticksSkipped() (most int) {
-	c.scanAfter(shareSpacing, c.a)
+	c.scanAfter(legSpacing, c.a)
 	for tick := range 64 {
 		most = max(most, c.a.TicksToSkip(tick))
 	}
 	return most
 }
 
-func TestSharesKeepTheirPaceAndGoRound(t *testing.T) {
+func TestLegsKeepTheirPaceAndGoRound(t *testing.T) {
 	c := newCrowdScene(t, 2000)
 	c.kill(1999, 2000)
 	c.scanAfter(0, c.a)
-	c.want("slots in the longest share", c.nextSlot(), 750)
+	c.want("slots in the longest leg", c.nextSlot(), 750)
 	c.scanAfter(20*time.Millisecond, c.b)
 	c.want("slots after 20 ms", c.nextSlot(), 850)
 	c.scanAfter(-time.Millisecond, c.a)
-	c.want("slots after a share with a stale time", c.nextSlot(), 850)
+	c.want("slots after a leg with a stale time", c.nextSlot(), 850)
 	c.scanAfter(-time.Hour, c.a)
 	c.want("slots after the clock is set back", c.nextSlot(), 1600)
 	c.want("reaped so far", c.reaped, 0)
@@ -111,11 +111,11 @@ func TestScanGoesOnBehindAStoppedScanner(t *testing.T) {
 	c.kill(10, 12)
 	c.kill(1000, 1001)
 	stops := 0
-	c.a.ScanShare(c.now, func(uint64) { // it is stopped while it reaps slot 10
+	c.a.ScanLeg(c.now, func(uint64) { // it is stopped while it reaps slot 10
 		stops++
-		c.scanAfter(longestShare, c.b)
-		c.want("reaped behind the stopped share", c.reaped, 1)
-		c.scanAfter(longestShare, c.b)
+		c.scanAfter(longestLeg, c.b)
+		c.want("reaped behind the stopped leg", c.reaped, 1)
+		c.scanAfter(longestLeg, c.b)
 		c.want("reaped in the next lap", c.reaped, 2)
 	})
 	c.want("reaped by the one that was stopped", stops, 1)
@@ -129,7 +129,7 @@ func TestCrowdThatDiesIsReapedAtOnce(t *testing.T) {
 	}
 	c.kill(2, 2000)
 	c.want("listed", len(c.a.List()), 2)
-	c.scanAfter(shareSpacing, c.a)
+	c.scanAfter(legSpacing, c.a)
 	c.want("reaped", c.reaped, 1998)
 	c.want("ticks to skip afterwards", c.ticksSkipped(), 0)
 	if c.a.Crowded() {
@@ -162,7 +162,7 @@ func TestSlotThatHasBeenUsedIsVacantAndNotZero(t *testing.T) {
 	c.want("the slot of a peer that was reaped", int(c.a.slots[2].id.Load()), int(Vacant))
 
 	deaths := c.a.Deaths()
-	c.scanAfter(shareSpacing, c.a)
+	c.scanAfter(legSpacing, c.a)
 	c.want("reaped", c.reaped, 1)
 	c.want("the population", c.a.population(), 1)
 	heir, _, err := Join(c.a.header, c.a.slots, c.others, "test")

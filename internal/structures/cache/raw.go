@@ -86,7 +86,7 @@ func (r *Raw) Wrap(err error) error { return r.handle.Wrap(err) }
 
 // Restore copies an entry of another cache into this cache, in a segment that nobody else can see
 // yet. The key must be new. The value expires at the given instant, or never if that is zero.
-// Unlike Store, Restore evicts only if the bound itself is passed: it keeps back no share, and in a
+// Unlike Store, Restore evicts only if the bound itself is passed: it keeps back no quota, and in a
 // full segment it fails.
 func (r *Raw) Restore(key, value []byte, expires shm.Instant) error {
 	if err := cmp.Or(typejson.VerifyKey(r.KeyType, key), r.ValueType.Verify(value)); err != nil {

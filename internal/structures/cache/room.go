@@ -1,8 +1,8 @@
 package cache
 
 // Summing the tallies reads every guard, so a per-call context does it only now and then. Part of
-// the bound is kept back, and is divided into a share for each guard. The rest of the bound is the
-// limit. A context that has seen the sum within the limit gets its share as an allowance: it may
+// the bound is kept back, and is divided into a quota for each guard. The rest of the bound is the
+// limit. A context that has seen the sum within the limit gets its quota as an allowance: it may
 // link that many bytes without summing again.
 //
 // Invariant: while no call is in flight, no death awaits recovery and the cache is not overdrawn,
@@ -34,10 +34,10 @@ import (
 )
 
 const (
-	// maxShare is the largest share. It is about the most that one call evicts on behalf of other
+	// maxQuota is the largest quota. It is about the most that one call evicts on behalf of other
 	// calls: some tens of microseconds' work.
-	maxShare = 16<<10*shm.Normal + 1<<9*shm.Tiny
-	// All the shares together take at most one part in keptBack of the bound.
+	maxQuota = 16<<10*shm.Normal + 1<<9*shm.Tiny
+	// All the quotas together take at most one part in keptBack of the bound.
 	keptBack = 32*shm.Normal + 1<<20*shm.Tiny
 	// victimsAtATime is how many items a call or a tick evicts for a bound that has been lowered: some milliseconds' work.
 	victimsAtATime = 4096
@@ -51,7 +51,7 @@ func (v *view) maxBytes() int64 {
 	return int64(maxBytes)
 }
 
-// SetMaxBytes changes the bound, and evicts down to it. It evicts one share with each per-call
+// SetMaxBytes changes the bound, and evicts down to it. It evicts one quota with each per-call
 // context that it borrows.
 func (h *Handle) SetMaxBytes(maxBytes int64) error {
 	if maxBytes < LeastMaxBytes {
@@ -65,7 +65,7 @@ func (h *Handle) SetMaxBytes(maxBytes int64) error {
 		err = h.handle.Do(func(c *call) error {
 			h.freePagesBeyond(c, h.rows())
 			c.Local.work = work{}
-			_, evicted, _ := h.evictShare(c, 0)
+			_, evicted, _ := h.evictQuota(c, 0)
 			goesOn = evicted > 0
 			freeRetired(c.Guard)
 			return nil
@@ -74,10 +74,10 @@ func (h *Handle) SetMaxBytes(maxBytes int64) error {
 	return err
 }
 
-// shareOf returns the bytes kept back for each of so many guards, including the bytes of the guard
+// quotaOf returns the bytes kept back for each of so many guards, including the bytes of the guard
 // itself.
-func (v *view) shareOf(guards int64) int64 {
-	return min(maxShare, v.maxBytes()/keptBack/max(guards, 1))
+func (v *view) quotaOf(guards int64) int64 {
+	return min(maxQuota, v.maxBytes()/keptBack/max(guards, 1))
 }
 
 // sum adds up the tallies. An item may be subtracted before its maker has added it.
@@ -101,7 +101,7 @@ func (h *Handle) entriesToRemember(c *call) int64 {
 	return min(c.Local.size.Elements, again.Elements, h.maxBytes()/storedSize(nil, nil))
 }
 
-// allowanceBasis is what the size of a share depends on. An allowance lapses when its basis
+// allowanceBasis is what the size of a quota depends on. An allowance lapses when its basis
 // changes.
 type allowanceBasis struct {
 	newestGuard offptr.Ptr[offptr.Record]
@@ -152,13 +152,13 @@ func freeRetired(g *offptr.Guard) {
 
 // makeRoom evicts until incoming more bytes would be within the limit, or no entry is left. If it
 // finds no victim, or has evicted the bytes that its call owes and some thousands of items, it
-// leaves the rest to the ticks. It returns a guard's share, or zero if there is still no room.
-func (h *Handle) makeRoom(c *call, incoming, owed int64) (share int64) {
+// leaves the rest to the ticks. It returns a guard's quota, or zero if there is still no room.
+func (h *Handle) makeRoom(c *call, incoming, owed int64) (quota int64) {
 	c.Local.work = work{}
 	for owed > 0 || c.Local.work.victims < victimsAtATime {
-		share, evicted, hasRoom := h.evictShare(c, incoming)
+		quota, evicted, hasRoom := h.evictQuota(c, incoming)
 		if hasRoom {
-			return share
+			return quota
 		}
 		if c.Local.size.Elements == 0 && evicted == 0 {
 			return 0
@@ -181,26 +181,26 @@ func (h *Handle) evictOverdraft(c *call) {
 	}
 }
 
-// evictShare is one step of makeRoom. Other calls may be evicting for the same excess, so each step
+// evictQuota is one step of makeRoom. Other calls may be evicting for the same excess, so each step
 // measures the excess anew.
-func (h *Handle) evictShare(c *call, incoming int64) (share, evicted int64, hasRoom bool) {
+func (h *Handle) evictQuota(c *call, incoming int64) (quota, evicted int64, hasRoom bool) {
 	for {
 		guards := h.measure(c)
-		share = h.shareOf(guards)
-		limit := h.maxBytes() - h.ownBytes - guards*share
+		quota = h.quotaOf(guards)
+		limit := h.maxBytes() - h.ownBytes - guards*quota
 		excess := c.Local.size.Bytes + incoming - limit
 		room := min(limit, int64(h.domain.Heap.Largest()))
 		c.Local.isFarFromFull = c.Local.size.Bytes < room/2 && !h.shortage.hasMet.Load() && !shm.Simulated
 		if excess <= 0 {
-			return share, 0, true
+			return quota, 0, true
 		}
 		if h.shrinkHistory(c) {
 			continue
 		}
-		wanted := min(excess, max(share, 1))
+		wanted := min(excess, max(quota, 1))
 		if c.Local.size.Elements == 0 { // the cache has only claims, and the sweep finds the claims of dead peers
-			return share, h.sweepWhileProductive(c, wanted, shm.Now()), false
+			return quota, h.sweepWhileProductive(c, wanted, shm.Now()), false
 		}
-		return share, h.evict(c, wanted, max(incoming, 0)), false
+		return quota, h.evict(c, wanted, max(incoming, 0)), false
 	}
 }

@@ -86,7 +86,7 @@ func (h *Handle) evictUntilItFits(c *call, size, evicted int64, attempt func(off
 // evictStep evicts enough to make another attempt at an item of this size worthwhile, up to about most bytes.
 func (h *Handle) evictStep(c *call, size, most int64) (freed int64) {
 	h.measure(c)
-	step := max(size/8, min(maxShare, c.Local.size.Bytes/keptBack), 1)
+	step := max(size/8, min(maxQuota, c.Local.size.Bytes/keptBack), 1)
 	freed = h.evict(c, min(step, most), size)
 	h.shortage.evicted.Add(freed)
 	return freed

@@ -20,7 +20,7 @@ type (
 
 // A third key splits a cell. The history has one page, until a store finds three entries.
 func TestSim(t *testing.T) {
-	noShares := setMaxBytes(env.MiB) // so that each store measures the cache
+	noQuotas := setMaxBytes(env.MiB) // so that each store measures the cache
 	roomy := subject("cache", env.TiB, []scenario{
 		{Name: "first", Long: true, Race: ops{store(1), store(2)}},
 		{Name: "load", Before: ops{store(2)}, Race: ops{load(2), store(2)}},
@@ -31,7 +31,7 @@ func TestSim(t *testing.T) {
 		{Name: "compute-overtaken", Long: true, Before: ops{store(2)}, Race: ops{compute(1, false), seq(deleteFunc, load(1))}},
 		{Name: "compute-overdue", Long: true, Before: ops{store(2)}, Race: ops{compute(1, false), seq(wait(computeTimeout), compute(1, false))}},
 		{Name: "compute-overdue-fails", Long: true, Before: ops{store(2)}, Race: ops{compute(1, false), seq(wait(computeTimeout), compute(1, true), load(1))}},
-		{Name: "history", Long: true, Before: ops{seq(noShares, store(1, 2, 4))}, Race: ops{store(3), clearAll}},
+		{Name: "history", Long: true, Before: ops{seq(noQuotas, store(1, 2, 4))}, Race: ops{store(3), clearAll}},
 		{Name: "compact", Long: true, Before: ops{simtest.Scattered(storeFor(1, 3), 48, 80)}, Race: ops{(*client).Trim, update(3)}},
 		{Name: "full", Long: true, Full: true, Before: ops{store(1, 2)}, Race: ops{store(3), load(1)}},
 	})
@@ -43,7 +43,7 @@ func TestSim(t *testing.T) {
 		{Name: "overshoot", Long: true, Before: ops{store(1)}, Race: ops{store(2), store(3)}},
 		{Name: "claim", Long: true, Before: ops{store(2)}, Race: ops{compute(1, false), seq(store(3), compute(1, false))}},
 		{Name: "by-place", Long: true, Before: ops{store(2)}, Race: ops{compute(1, false), seq(evictByPlace, compute(1, false))}},
-		{Name: "lower", Long: true, Before: ops{seq(noShares, store(1, 2, 4, 3))}, Race: ops{setMaxBytes(emptiedBytes), load(3)}},
+		{Name: "lower", Long: true, Before: ops{seq(noQuotas, store(1, 2, 4, 3))}, Race: ops{setMaxBytes(emptiedBytes), load(3)}},
 		// The key 2 has a ghost, so its Store has no barrier but the fence.
 		{Name: "lower-beside-store", Long: true, Before: ops{seq(store(1, 2, 4), remove(1), unbound, store(4))}, Race: ops{store(2), setMaxBytes(bytesAfter(4))}},
 	})

@@ -53,7 +53,7 @@ func (r *Raw) Publish(message []byte) error {
 // Count reads only the two ends of the log, and the positions.
 func (kind) Count(e object.Entry, reader *offptr.Guard) object.Counts {
 	v := viewOf(e)
-	oldest, end, isClosed := v.extent(reader)
+	oldest, end, isClosed := v.kept(reader)
 	counts := object.Counts{Len: int(end - oldest), Added: int64(end), SendClosed: isClosed, MaxBytes: int64(v.root.retention.Load())}
 	v.positions.Walk(reader, v.positions.Start, chain.Key{}, func(n chain.Node) bool {
 		p := v.positionOf(n)
@@ -70,7 +70,7 @@ func (k kind) Estimate(e object.Entry, reader *offptr.Guard) object.Counts { ret
 
 func (kind) Dump(e object.Entry, reader *offptr.Guard, out *object.JSONLines) {
 	v := viewOf(e)
-	oldest, end, _ := v.extent(reader) // without an end, a quick publisher would keep the dump going for ever
+	oldest, end, _ := v.kept(reader) // without an end, a quick publisher would keep the dump going for ever
 	var number uint64
 	v.walk(reader, func(o *chunklog.OpenChunk, c chunklog.Cursor, h chunklog.Header) bool {
 		if c == 0 {

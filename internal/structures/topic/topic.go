@@ -143,7 +143,7 @@ func (t *Topic) Wrap(err error) error { return t.handle.Wrap(err) }
 // Len returns the number of messages that are kept.
 func (t *Topic) Len() (n int, err error) {
 	err = t.do(func(c *call) error {
-		oldest, end, _ := t.extent(c.guard)
+		oldest, end, _ := t.kept(c.guard)
 		n = int(end - oldest)
 		return nil
 	})

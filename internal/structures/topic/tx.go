@@ -31,7 +31,7 @@ var (
 	errInTransaction = fmt.Errorf("%w: a transaction is committing the subscription's message", fs.ErrInvalid)
 )
 
-// part is a topic's share of a transaction, and implements txn.Part. A per-call context keeps its
+// part is what a transaction does in a topic, and implements txn.Part. A per-call context keeps its
 // part between transactions, to reuse the buffers.
 type part struct {
 	partRun
@@ -135,7 +135,7 @@ func (p *part) Prepare() error {
 	return nil
 }
 
-// hasRoomForRecord tries the allocation that the transaction is about to makefor its commit's
+// hasRoomForRecord tries the allocation that the transaction is about to make for its commit's
 // record. A failure of that allocation would end the transaction.
 func (p *part) hasRoomForRecord() bool {
 	size, g := p.Room().RecordSize(), p.call.guard

@@ -84,8 +84,8 @@ func (v *view) oldest(g *offptr.Guard) uint64 {
 	return max(head.MessagesBefore.Load(), v.root.cleared.Load())
 }
 
-// extent returns the numbers between which the messages are kept.
-func (v *view) extent(g *offptr.Guard) (oldest, end uint64, isClosed bool) {
+// kept returns the numbers between which the messages are kept.
+func (v *view) kept(g *offptr.Guard) (oldest, end uint64, isClosed bool) {
 	oldest = v.oldest(g)
 	end, isClosed = v.end(g, skipReserved)
 	return min(oldest, end), end, isClosed
