@@ -5,6 +5,7 @@ package txn_test
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"regexp"
 	"strconv"
@@ -24,7 +25,7 @@ func TestThePageHasOnlyCodeThatIsTested(t *testing.T) {
 	read := func(path string) string { return string(env.Must(os.ReadFile(path))) }
 	tested := read("recipes_test.go") + read("../structures/skiplist/example_leaderboard_test.go")
 	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read("../docs/transactions.md"), -1)
-	env.Equal(t, "recipes", len(blocks), 6)
+	env.Equal(t, "recipes", len(blocks), 7)
 	for _, block := range blocks {
 		if !strings.Contains(tested, block[1]) {
 			t.Errorf("no test has this code:\n%s", block[1])
@@ -104,6 +105,44 @@ func TestRecipeStage(t *testing.T) {
 	}
 	env.Equal(t, "totals", show(totals.Load("0"))+", "+show(totals.Load("1")), "7500 true <nil>, 7500 true <nil>")
 	env.Equal(t, "invoices", env.Must(invoices.Len()), count)
+}
+
+func feed(ctx context.Context, s *segment.Segment, input []order, orders *queue.Queue[order], positions *hashmap.Map[string, int]) error {
+	for done := false; !done; {
+		err := txn.Do(ctx, s, func(tx *txn.Tx) error {
+			next, _, err := positions.In(tx).Load("orders")
+			if done = next >= len(input); done || err != nil {
+				return err
+			}
+			return errors.Join(orders.In(tx).Push(input[next]), positions.In(tx).Store("orders", next+1))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return orders.CloseSend()
+}
+
+// The source is interrupted again and again, and starts once more after the end.
+func TestRecipeSource(t *testing.T) {
+	s, ctx := newWorld(t, 16*env.MiB).Segment, env.Context(t)
+	orders, positions := env.Must(queue.Open[order](s, "orders")), env.Must(hashmap.Open[string, int](s, "positions"))
+	input := make([]order, 5000)
+	for i := range input {
+		input[i].Amount = i
+	}
+	for err, life := segment.ErrClosed, 100*time.Microsecond; err != nil; life += life / 8 {
+		env.Is(t, err, segment.ErrClosed)
+		doomed := env.Must(queue.Open[order](s, "orders"))
+		timer := time.AfterFunc(life, func() { _ = doomed.Close() })
+		err = feed(ctx, s, input, doomed, positions)
+		timer.Stop()
+	}
+	env.OK(t, feed(ctx, s, input, orders, positions))
+	for _, want := range input {
+		env.Equal(t, "order", env.Must(orders.TryPop()), want)
+	}
+	env.Is(t, env.Err(orders.Pop(ctx)), io.EOF)
 }
 
 type uniqueJobs struct {
