@@ -22,13 +22,11 @@ type board struct {
 	ranked *skiplist.Map[standing, struct{}]
 }
 
-func (b board) add(ctx context.Context, player string, points int) error {
-	return txn.Do(ctx, b.s, func(tx *txn.Tx) error {
-		scores, ranked := b.scores.In(tx), b.ranked.In(tx)
-		score, _, err := scores.Load(player)
-		return errors.Join(err, scores.Store(player, score+points),
-			ranked.Delete(standing{-score, player}), ranked.Store(standing{-score - points, player}, struct{}{}))
-	})
+func (b board) add(tx *txn.Tx, player string, points int) error {
+	scores, ranked := b.scores.In(tx), b.ranked.In(tx)
+	score, _, err := scores.Load(player)
+	return errors.Join(err, scores.Store(player, score+points),
+		ranked.Delete(standing{-score, player}), ranked.Store(standing{-score - points, player}, struct{}{}))
 }
 
 func (b board) top(ctx context.Context, n int) (best []standing, err error) {
@@ -63,6 +61,10 @@ func (b board) place(score int) (int, error) {
 	return higher + 1, err
 }
 
+func (b board) award(ctx context.Context, player string, points int) error {
+	return txn.Do(ctx, b.s, func(tx *txn.Tx) error { return b.add(tx, player, points) })
+}
+
 func openBoard(s *segment.Segment) (board, error) {
 	scores, scoresErr := hashmap.Open[string, int](s, "scores")
 	ranked, rankedErr := skiplist.Open[standing, struct{}](s, "ranked")
@@ -78,10 +80,10 @@ func Example_leaderboard() {
 	b, err := openBoard(s)
 	check(err)
 
-	check(b.add(ctx, "Ada", 30))
-	check(b.add(ctx, "Ben", 50))
-	check(b.add(ctx, "Cy", 10))
-	check(b.add(ctx, "Ada", 25))
+	check(b.award(ctx, "Ada", 30))
+	check(b.award(ctx, "Ben", 50))
+	check(b.award(ctx, "Cy", 10))
+	check(b.award(ctx, "Ada", 25))
 	best, err := b.top(ctx, 2)
 	check(err)
 	for _, s := range best {

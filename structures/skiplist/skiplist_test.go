@@ -186,7 +186,7 @@ const players = 4
 var scorer = env.NewRole("scorer", func([]string) {
 	b := env.Must(openBoard(testseg.Inherited(0)))
 	for i := 0; ; i++ {
-		env.Check(b.add(context.Background(), fmt.Sprint(rand.N(players)), rand.N(11)-5))
+		env.Check(b.award(context.Background(), fmt.Sprint(rand.N(players)), rand.N(11)-5))
 		if i == 100 {
 			env.Say("scoring")
 		}
@@ -198,7 +198,7 @@ func TestTheLeaderboardSurvivesRivalsAndKills(t *testing.T) {
 	b := env.Must(openBoard(s))
 	env.OK(t, env.Together(8, func(i int) (err error) {
 		for n := 0; n < 1000 && err == nil; n++ {
-			err = b.add(t.Context(), fmt.Sprint(n%players), i%2+1)
+			err = b.award(t.Context(), fmt.Sprint(n%players), i%2+1)
 		}
 		return err
 	})())
