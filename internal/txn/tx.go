@@ -85,8 +85,9 @@ type Tx struct {
 
 // run is what is known of one run of the function.
 type run struct {
-	// Acks says that the transaction acknowledges a message, and so may use the memory that producers leave.
-	Acks bool
+	// Acked and Pushed are the bytes that the run's acks free and its pushes take, in all its queues. They decide
+	// how much the transaction may take of the memory that producers leave.
+	Acked, Pushed shm.Size
 
 	items, reads int
 	isHolding    bool
@@ -116,6 +117,9 @@ func (tx *Tx) Check(a *object.Attachment) error {
 	}
 	return tx.failure
 }
+
+// Objects returns how many objects the run has used.
+func (tx *Tx) Objects() int { return len(tx.members) }
 
 // Find returns an object's part, or nil.
 func (tx *Tx) Find(e object.Entry) Part {

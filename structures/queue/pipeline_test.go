@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
+	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/queue"
 	"github.com/casement/casement/txn"
 )
@@ -73,4 +75,95 @@ func TestStageEmptiesAQueueThatFillsTheSegment(t *testing.T) {
 		env.OK(t, txn.Do(ctx, s, pushAll(to, [][]byte{message}, env.Must(from.TryReceive()))))
 	}
 	env.Equal(t, "length", env.Must(to.Len()), pushed)
+}
+
+// inBubble runs a test on a segment with a fake clock, so a transaction that waits for room gives up at once.
+func inBubble(t *testing.T, size int64, test func(*testing.T, *segment.Segment)) {
+	synctest.Test(t, func(t *testing.T) {
+		s := env.Must(segment.InMemory(size))
+		defer s.Close()
+		test(t, s)
+	})
+}
+
+// runStage acks one message in a transaction with the given change. If that fails, the message stays.
+func runStage[T any](t *testing.T, s *segment.Segment, from *queue.Queue[T], change func(*txn.Tx, T) error) error {
+	d, err := from.TryReceive()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	err = txn.Do(ctx, s, func(tx *txn.Tx) error { return errors.Join(change(tx, d.Value()), d.AckIn(tx)) })
+	if err != nil {
+		env.OK(t, d.Postpone(0))
+	}
+	return err
+}
+
+func pushTo[T any](queues ...*queue.Queue[T]) func(*txn.Tx, T) error {
+	return func(tx *txn.Tx, v T) (err error) {
+		for _, q := range queues {
+			err = errors.Join(err, q.In(tx).Push(v))
+		}
+		return err
+	}
+}
+
+// If each of two stages waited for the other to drain its queue, neither would go on.
+func TestStagesInACycleGoOnInAFullSegment(t *testing.T) {
+	for _, size := range []int{100, 3000} {
+		inBubble(t, 2*env.MiB, func(t *testing.T, s *segment.Segment) {
+			a, b := env.Must(queue.Open[[]byte](s, "a")), env.Must(queue.Open[[]byte](s, "b"))
+			env.OK(t, b.TryPush(make([]byte, size)))
+			fill(t, a, size)
+			for range env.MiB / 4 / size {
+				env.OK(t, runStage(t, s, a, pushTo(b)))
+				env.OK(t, runStage(t, s, b, pushTo(a)))
+			}
+		})
+	}
+}
+
+// A batch's messages share a header, so they grow when a stage passes them on one by one.
+func TestStageThatUnpacksBatchesLeavesRoomForAMap(t *testing.T) {
+	type job [4]int
+	inBubble(t, 4*env.MiB, func(t *testing.T, s *segment.Segment) {
+		first, second := env.Must(queue.Open[job](s, "first")), env.Must(queue.Open[job](s, "second"))
+		results := env.Must(hashmap.Open[int, job](s, "results"))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		var err error
+		for err == nil {
+			_, err = first.PushBatch(ctx, make([]job, 500))
+		}
+		for err = nil; err == nil; {
+			err = runStage(t, s, first, pushTo(second))
+		}
+		env.Is(t, err, context.DeadlineExceeded)
+		for i := range env.Must(second.Len()) {
+			env.OK(t, runStage(t, s, second, func(tx *txn.Tx, v job) error { return results.In(tx).Store(i%100, v) }))
+		}
+	})
+}
+
+// There may be room for each queue's message alone, but not for all. The transaction must then sleep, and not run again and again.
+func TestStageWaitsForRoomInAllItsQueues(t *testing.T) {
+	const size, mostRuns = 20 * env.KiB, 100
+	inBubble(t, 8*env.MiB, func(t *testing.T, s *segment.Segment) {
+		open := func(name string) *queue.Queue[[]byte] { return env.Must(queue.Open[[]byte](s, name)) }
+		from, fanOut := open("from"), pushTo(open("a"), open("b"), open("c"), open("d"))
+		fill(t, from, size)
+		var err error
+		for err == nil {
+			runs := 0
+			err = runStage(t, s, from, func(tx *txn.Tx, v []byte) error {
+				if runs++; runs > mostRuns {
+					return errors.New("the transaction spins")
+				}
+				return fanOut(tx, v)
+			})
+		}
+		env.Is(t, err, context.DeadlineExceeded)
+	})
 }

@@ -23,6 +23,9 @@ type Batch struct {
 	earliest shm.Instant
 }
 
+// StoredSize returns how many bytes of the map a value of this size takes.
+func StoredSize(value int) shm.Size { return leaves.StoredSize(keySize, value) }
+
 // Add copies a value. A batch keeps to one map and one guard.
 func (b *Batch) Add(m *Map, g *offptr.Guard, due shm.Instant, value []byte) error {
 	if b.entries == nil {
@@ -34,7 +37,7 @@ func (b *Batch) Add(m *Map, g *offptr.Guard, due shm.Instant, value []byte) erro
 	err := b.entries.Store(key[:], value)
 	if err == nil {
 		b.Len++
-		b.Bytes += leaves.StoredSize(keySize, len(value))
+		b.Bytes += StoredSize(len(value))
 		b.earliest = min(b.earliest, due)
 	}
 	return err

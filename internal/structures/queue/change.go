@@ -8,6 +8,7 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
 	"github.com/casement/casement/internal/structures/delayed"
@@ -76,8 +77,10 @@ func (q *Queue) changeIn(tx *txn.Tx) (*change, *call, error) {
 // add copies a new message: for the log if due is zero, and otherwise for the map.
 func (ch *change) add(message []byte, due shm.Instant) error {
 	if due != 0 {
+		ch.tx.Pushed += delayed.StoredSize(len(message))
 		return ch.addEntry(lease.Envelope{Message: message}, due)
 	}
+	ch.tx.Pushed += shm.WordSize + shm.Size(len(message))
 	ch.pushes.Add(message)
 	return nil
 }
@@ -110,16 +113,17 @@ func (ch *change) need() need {
 	return n
 }
 
-// allowance lets a transaction that acks go on when producers must wait. But a stage of a pipeline must not take all
-// memory for the next stage's queue, or that stage would have none for its own pushes, and nothing could drain.
+// allowance lets a transaction that acks go on when producers must wait. A stage that adds to the backlog must not take
+// all memory, or the next stage would have none for its own pushes. Any other stage must not wait while there is memory,
+// since the workers of the queue that it pushes to may be waiting for it in turn, or be the same goroutines.
 func (ch *change) allowance() allowance {
 	switch {
-	case ch.tx == nil || !ch.tx.Acks:
+	case ch.tx == nil || ch.tx.Acked == 0:
 		return leavesShare
-	case len(ch.cleared) == 0 && !ch.isMoveTarget:
+	case len(ch.cleared) == 0 && ch.tx.Pushed > ch.tx.Acked:
 		return leavesHalf
 	}
-	return usesAll
+	return leavesLowZone
 }
 
 func (ch *change) Guard() *offptr.Guard { return ch.guard }
@@ -214,7 +218,8 @@ func (ch *change) outcomeOf(err error) error {
 	switch isFull, allowed := errors.Is(err, fault.ErrFull), ch.allowance(); {
 	case !lacksRoom(err):
 	case isFull || ch.consumer.remaining() > n.acks:
-		return txn.Wait(func(ctx context.Context) error { return q.awaitRoom(ctx, n, !isFull, allowed) })
+		memory := ch.tx.Pushed + shm.Size(1+ch.tx.Objects())*heap.PageSize // with what the chunks and leaves themselves need
+		return txn.Wait(func(ctx context.Context) error { return q.awaitRoom(ctx, n, !isFull, memory, allowed) })
 	case p.allowance != usesAll: // there is nothing to drain
 		p.allowance = usesAll
 		return offptr.ErrAborted

@@ -114,7 +114,7 @@ func (c *consumer) advance(mode Mode, from, to chunklog.Cursor, messages shm.Mem
 		if !c.tally.Advance(c.spare().Ref, &c.head, from, to, lease.MakeExtent(distance, messages.Size()), c.clock.Now()) {
 			return lostRace
 		}
-		c.delivery = c.useSpare(to)
+		c.delivery = c.useSpare(to, to.Position() == from.Position())
 	}
 	c.noteTaken()
 	return took
@@ -123,8 +123,9 @@ func (c *consumer) advance(mode Mode, from, to chunklog.Cursor, messages shm.Mem
 func (c *consumer) spare() *ownedLease { return c.spares[len(c.spares)-1] }
 
 // useSpare makes a delivery of the spare lease, after the head cursor has moved in that lease's name.
-func (c *consumer) useSpare(to chunklog.Cursor) Delivery {
+func (c *consumer) useSpare(to chunklog.Cursor, isPacked bool) Delivery {
 	l := c.spare()
+	l.isPacked = isPacked
 	c.spares, c.ownCursor = c.spares[:len(c.spares)-1], l.Tag(to)
 	return Delivery{owned: l, ticket: l.ticket.Load()}
 }

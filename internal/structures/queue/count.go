@@ -10,6 +10,11 @@ package queue
 // had, and so the queue had that length too, give or take the calls in flight. If other calls never let the bounds meet, the
 // result is short by at most the number of calls made during one sample.
 //
+// The holes are found by a walk of the log. Only a reserved record can change its phase, so a handle keeps the holes that lie
+// before the first reserved record or the end, with a bookmark there, and its next Len walks on from the bookmark. Such a pair
+// stays true for good, so goroutines may overwrite each other's. Serial numbers only rise and chunks never move, so the walk
+// can tell that the bookmark's chunk has been unlinked. It then starts at the front, and holes before the front do not count.
+//
 // Nothing is written but the steps that anybody may take for others: moving the tail on, and confirming a lease.
 
 import (
@@ -41,8 +46,7 @@ func sumHoles(holes []hole, from chunklog.Sequence) (n int) {
 	return n
 }
 
-// holeSearch is where a search for holes can go on. All records before that place are published or cancelled, and they
-// stay so. A handle keeps its search from one Len to the next, so it reads each record once, however long the queue is.
+// holeSearch is where a search for holes can go on.
 type holeSearch struct {
 	next  chunklog.Bookmark
 	holes []hole // those before next; nobody changes the slice

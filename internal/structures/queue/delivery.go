@@ -13,6 +13,7 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/delayed"
 	"github.com/casement/casement/internal/structures/lease"
 	"github.com/casement/casement/internal/txn"
 )
@@ -124,6 +125,18 @@ func (d *Delivery) settle(f func(*call)) error {
 
 func (d *Delivery) nack(n lease.Nack) error { return d.settle(func(c *call) { d.owned.end(c, n) }) }
 
+// storedSize returns about how many bytes the message takes in the segment.
+func (d *Delivery) storedSize() shm.Size {
+	size := d.owned.MessageSize()
+	switch {
+	case d.past != nil:
+		return delayed.StoredSize(int(size))
+	case d.owned.isPacked:
+		return size
+	}
+	return shm.WordSize + size
+}
+
 // AckIn adds the delivery's ack to a transaction.
 func (d *Delivery) AckIn(tx *txn.Tx) error {
 	const mostSearched = 64 // in a larger transaction, Stage finds a delivery that is acked twice
@@ -138,7 +151,7 @@ func (d *Delivery) AckIn(tx *txn.Tx) error {
 	case len(ch.cleared) <= mostSearched && slices.ContainsFunc(ch.cleared, isSame):
 		return tx.Fail(l.queue.Wrap(errSettled))
 	}
-	tx.Acks = true
+	tx.Acked += d.storedSize()
 	ch.cleared = append(ch.cleared, clearing{*d, c})
 	return nil
 }

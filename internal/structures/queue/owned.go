@@ -37,6 +37,7 @@ type ownedLease struct {
 
 	// The consumer writes these fields before it hands the delivery out.
 	isOnTrial bool
+	isPacked  bool // of a first delivery: a later message of the same batch has the record's header
 	onExpiry  context.CancelCauseFunc
 
 	// The mutex of the handle's ownedSet guards these fields.

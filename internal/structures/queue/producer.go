@@ -43,9 +43,10 @@ type producer struct {
 type allowance uint8
 
 const (
-	leavesShare allowance = iota
-	leavesHalf            // its transaction acks, but only in other queues
-	usesAll               // its transaction acks in this queue or is a move, or the queue has nothing to drain
+	leavesShare   allowance = iota
+	leavesHalf              // its transaction acks in other queues, and pushes more than it acks
+	leavesLowZone           // its transaction acks in this queue, or pushes no more than it acks
+	usesAll                 // the queue has nothing to drain
 )
 
 // unlimited stands for no bound.
@@ -176,7 +177,7 @@ func (p *producer) admit(n need) error {
 			return err
 		}
 	}
-	if n.mapBytes == 0 || p.allowance == usesAll {
+	if n.mapBytes == 0 || p.allowance >= leavesLowZone {
 		return nil
 	}
 	if n.mapBytes > p.spareBytes {
@@ -217,7 +218,7 @@ func (p *producer) admitBytes(n need) (room shm.Size, err error) {
 func (p *producer) zoneFor(size shm.Size) (heap.Zone, error) {
 	const ample = 4 // a quarter of the segment
 	switch {
-	case p.isRestoring:
+	case p.isRestoring || p.allowance == leavesLowZone:
 		return heap.OnlyHigh, nil
 	case p.allowance == usesAll:
 		return heap.PreferHigh, nil
@@ -242,7 +243,7 @@ func (p *producer) zoneFor(size shm.Size) (heap.Zone, error) {
 // bytes and discards them, since an allocation frees what can be freed.
 func (p *producer) findMemory(size shm.Size) error {
 	zone, err := p.zoneFor(size)
-	if err == nil && (p.allowance == usesAll || !p.heap.LeavesShare(size)) {
+	if err == nil && (p.allowance >= leavesLowZone || !p.heap.LeavesShare(size)) {
 		_, err = p.guard.AllocFrom(offptr.Source{Zone: zone, Effort: offptr.Reclaim}, max(size, heap.PageSize/2))
 		p.guard.Discard()
 	}
@@ -262,7 +263,7 @@ func (p *producer) AllocChunk(message, size, least shm.Size) (_ offptr.Ptr[chunk
 		return 0, 0, err
 	}
 	size = max(min(size, room, shm.Size(p.bound(&p.root.maxBytes))/chunksPerBound)&^(shm.CacheLine-1), least)
-	if zone == heap.PreferHigh && !p.heap.LeavesShare(size) && !p.isMoveTarget {
+	if zone == heap.PreferHigh && !p.heap.LeavesShare(size) {
 		size = least
 	}
 	return chunklog.AllocUpTo[chunklog.Chunk](p.guard, zone, size, least, offptr.Reclaim)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
-	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
 	"github.com/casement/casement/internal/structures/lease"
@@ -158,14 +157,13 @@ func (q *Queue) PushIn(tx *txn.Tx, message []byte, delay time.Duration) error {
 }
 
 // awaitRoom returns when a transaction is worth another run.
-func (q *Queue) awaitRoom(ctx context.Context, n need, lacksMemory bool, allowed allowance) error {
-	const slack = 2 * heap.PageSize // for the chunks' and leaves' own needs
+func (q *Queue) awaitRoom(ctx context.Context, n need, lacksMemory bool, memory shm.Size, allowed allowance) error {
 	w := pushWait{Waiter: isync.Waiter{OwnCondition: true}, mayWait: true, ofTransaction: n.demand()}
 	return q.produce(ctx, &w, func(c *call) error {
 		c.producer.allowance = max(c.producer.allowance, allowed)
 		err := c.producer.admit(n)
 		if err == nil && lacksMemory && c.consumer.remaining() > n.acks {
-			return c.producer.findMemory(n.bytes + slack)
+			return c.producer.findMemory(memory)
 		}
 		return err
 	})

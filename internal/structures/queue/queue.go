@@ -80,7 +80,6 @@ type Queue struct {
 	clock                        *shm.CoarseClock                // for the ages of deliveries
 	backoff                      func(failures int) time.Duration
 	isRestoring                  bool // the handle ignores the queue's bounds
-	isMoveTarget                 bool // the handle takes whole chunks even when memory is short, since MoveTo frees as many
 
 	deadLetters *Queue // nil for none
 	maxFailures int

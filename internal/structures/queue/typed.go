@@ -186,7 +186,7 @@ func (q *Typed[T]) TakeValue(ctx context.Context, mode Mode, v *T, d *Delivery) 
 	case mode&Lease == 0 && c.head.HeadCursor.CompareAndSwap(from, to):
 		q.root.departures.NotifyOne()
 	case mode&Lease != 0 && len(c.spares) > 0 && c.tally.Advance(c.spare().Ref, &c.head, from, to, lease.MakeExtent(payloadAt, width), q.clock.Now()):
-		*d = c.useSpare(to)
+		*d = c.useSpare(to, false)
 	default:
 		return q.takeEncoded(ctx, lent, mode, v, d)
 	}

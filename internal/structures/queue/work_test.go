@@ -116,7 +116,6 @@ func TestSimEstimateDoesNotReadTheContents(t *testing.T) {
 	}
 }
 
-// The queue's length is the same at each of Len's steps, while its contents are replaced many times over.
 func TestSimLenReadsEachRecordOnce(t *testing.T) {
 	const messages = 20_000
 	q := env.Must(queue.Open[[]byte](testseg.New(t, 16*env.MiB), "q"))
@@ -152,6 +151,7 @@ func TestSimLenCountsAMessageThatWasReservedLastTime(t *testing.T) {
 	env.Equal(t, "Len after the push", env.Must(q.Len()), 2)
 }
 
+// The queue's length is the same at each of Len's steps, while its contents are replaced many times over.
 func TestSimLenOfABusyQueue(t *testing.T) {
 	const length = 300
 	for _, every := range []int{7, 50, 300} {
