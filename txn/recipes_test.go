@@ -145,6 +145,21 @@ func TestRecipeSource(t *testing.T) {
 	env.Is(t, env.Err(orders.Pop(ctx)), io.EOF)
 }
 
+// A rival finishes the input and closes the queue, between a run's read and its commit.
+func TestStaleRunIsNotRefusedByAClose(t *testing.T) {
+	s := newWorld(t, env.MiB).Segment
+	orders, positions := env.Must(queue.Open[order](s, "orders")), env.Must(hashmap.Open[string, int](s, "positions"))
+	push := func(tx *txn.Tx) error { return orders.In(tx).Push(order{}) }
+	env.OK(t, txn.Do(t.Context(), s, func(tx *txn.Tx) error {
+		_, isDone, err := positions.In(tx).Load("orders")
+		if isDone || err != nil {
+			return err
+		}
+		return errors.Join(push(tx), positions.Store("orders", 1), orders.CloseSend())
+	}))
+	env.Is(t, txn.Do(t.Context(), s, push), queue.ErrSendClosed)
+}
+
 type uniqueJobs struct {
 	s       *segment.Segment
 	jobs    *queue.Queue[string]

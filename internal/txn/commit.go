@@ -2,6 +2,7 @@ package txn
 
 import (
 	"context"
+	"errors"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/object"
@@ -29,7 +30,11 @@ func (tx *Tx) commit() error {
 	tx.sortMembers()
 	for {
 		err := tx.tryCommit()
+		wasHolding := err != nil && tx.isHolding && !tx.joint.IsAborted()
 		tx.endCommit(err == nil)
+		if errors.Is(err, fault.ErrSendClosed) && !wasHolding {
+			return tx.unlessStale(err)
+		}
 		if err == nil || !offptr.MustBeginAgain(err) {
 			return err
 		}
@@ -38,6 +43,16 @@ func (tx *Tx) commit() error {
 			return err
 		}
 	}
+}
+
+// unlessStale returns a commit's error only if the reads are still true. Whoever closed a queue may have changed them
+// first, and the next run may then push nothing.
+func (tx *Tx) unlessStale(refusal error) (err error) {
+	defer tx.catch(&err)
+	if !tx.verify(false) {
+		return offptr.ErrChanged
+	}
+	return refusal
 }
 
 func (tx *Tx) hasChanges() bool {
