@@ -115,7 +115,7 @@ func TestStagesInACycleGoOnInAFullSegment(t *testing.T) {
 	for _, size := range []int{100, 3000} {
 		inBubble(t, 2*env.MiB, func(t *testing.T, s *segment.Segment) {
 			a, b := env.Must(queue.Open[[]byte](s, "a")), env.Must(queue.Open[[]byte](s, "b"))
-			env.OK(t, b.TryPush(make([]byte, size)))
+			env.OK(t, errors.Join(b.TryPush(make([]byte, size)), b.TryPush(make([]byte, size))))
 			fill(t, a, size)
 			for range env.MiB / 4 / size {
 				env.OK(t, runStage(t, s, a, pushTo(b)))
@@ -165,5 +165,36 @@ func TestStageWaitsForRoomInAllItsQueues(t *testing.T) {
 			})
 		}
 		env.Is(t, err, context.DeadlineExceeded)
+	})
+}
+
+// The first stage keeps up with the source, whose queue is then mostly empty. The backlog must not grow into the last pages.
+func TestQuickStageDoesNotLetTheSourceFillTheSegment(t *testing.T) {
+	inBubble(t, 4*env.MiB, func(t *testing.T, s *segment.Segment) {
+		first, second := env.Must(queue.Open[[]byte](s, "first")), env.Must(queue.Open[[]byte](s, "second"))
+		results := env.Must(hashmap.Open[int, []byte](s, "results"))
+		var err error
+		for message := make([]byte, env.KiB); err == nil; {
+			env.OK(t, first.TryPush(message))
+			err = runStage(t, s, first, pushTo(second))
+		}
+		env.Is(t, err, context.DeadlineExceeded)
+		for i := range env.Must(second.Len()) {
+			env.OK(t, runStage(t, s, second, func(tx *txn.Tx, v []byte) error { return results.In(tx).Store(i%50, v) }))
+		}
+	})
+}
+
+// Each queue has one worker. The first waits with its queue's only message, until the second gives that queue a backlog.
+func TestWaitingStageGoesOnWhenItsInputGetsABacklog(t *testing.T) {
+	inBubble(t, 2*env.MiB, func(t *testing.T, s *segment.Segment) {
+		a, b := env.Must(queue.Open[[]byte](s, "a")), env.Must(queue.Open[[]byte](s, "b"))
+		const size = 20 * env.KiB
+		env.OK(t, a.TryPush(make([]byte, size)))
+		fill(t, b, size)
+		first := env.Go(func() error { return runStage(t, s, a, pushTo(b)) })
+		time.Sleep(time.Second / 4)
+		env.OK(t, runStage(t, s, b, pushTo(a)))
+		env.OK(t, first())
 	})
 }

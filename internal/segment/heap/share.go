@@ -4,7 +4,7 @@ package heap
 // for everything else, their own consumers included. The free pages are counted from hints, and the count
 // may be off by some pages.
 //
-// A stage of a pipeline that pushes more to one queue than it acks in another leaves half of that share to the later stages.
+// A stage of a pipeline, which acks in one queue and pushes to another, leaves half of that share to the later stages.
 //
 // Hundreds of consumers could spend that whole share on guards and leases, which are not freed. Then no page would be
 // left for the copies by which the consumers end their deliveries. So guards and leases, beyond the first few, must

@@ -27,7 +27,7 @@ const (
 
 	SparingLow  = prefersLow | smallShare // for further guards and leases, which only let more calls run at once
 	SparingSome = staysHigh | smallShare  // for a retry's copy
-	SparingHalf = staysHigh | halfShare   // for a stage of a pipeline that adds to the backlog
+	SparingHalf = staysHigh | halfShare   // for a stage of a pipeline
 	Sparing     = staysHigh | wholeShare  // for a producer
 )
 

@@ -113,18 +113,27 @@ func (ch *change) need() need {
 	return n
 }
 
-// allowance lets a transaction that acks go on when producers must wait. A stage that adds to the backlog must not take
-// all memory, or the next stage would have none for its own pushes. Any other stage must not wait while there is memory,
-// since the workers of the queue that it pushes to may be waiting for it in turn, or be the same goroutines.
+// allowance lets a transaction that acks go on when producers must wait. But a stage of a pipeline must not take all
+// memory for the next stage's queue, or that stage would have none for its own changes, and nothing could drain.
 func (ch *change) allowance() allowance {
 	switch {
-	case ch.tx == nil || ch.tx.Acked == 0:
+	case ch.tx == nil || ch.tx.Input == nil:
 		return leavesShare
-	case len(ch.cleared) == 0 && ch.tx.Pushed > ch.tx.Acked:
+	case len(ch.cleared) == 0 && !ch.isMoveTarget:
 		return leavesHalf
 	}
 	return leavesLowZone
 }
+
+// passesOn reports whether the change is of a stage that frees as much as it takes. Such a stage need not wait while its
+// input has a backlog, and must not, since its output's workers may be waiting for that input to drain. It does wait with
+// its input's last message, because a push into an empty queue leaves no share, and so the source could fill the segment.
+func (ch *change) passesOn() bool {
+	return ch.producer.allowance == leavesHalf && ch.tx.Pushed <= ch.tx.Acked
+}
+
+// HasBacklog reports whether the queue has any message that the change does not ack.
+func (ch *change) HasBacklog() bool { return ch.consumer.remaining() > len(ch.cleared) }
 
 func (ch *change) Guard() *offptr.Guard { return ch.guard }
 
@@ -215,11 +224,18 @@ func (ch *change) outcomeOf(err error) error {
 	if errors.Is(err, fault.ErrNoSpace) {
 		err = cmp.Or(chunklog.RequireFit(n.bytes, q.heap.Capacity()), err)
 	}
-	switch isFull, allowed := errors.Is(err, fault.ErrFull), ch.allowance(); {
+	switch isFull := errors.Is(err, fault.ErrFull); {
 	case !lacksRoom(err):
-	case isFull || ch.consumer.remaining() > n.acks:
-		memory := ch.tx.Pushed + shm.Size(1+ch.tx.Objects())*heap.PageSize // with what the chunks and leaves themselves need
-		return txn.Wait(func(ctx context.Context) error { return q.awaitRoom(ctx, n, !isFull, memory, allowed) })
+	case !isFull && ch.passesOn() && ch.tx.Input.HasBacklog():
+		p.allowance = leavesLowZone
+		return offptr.ErrAborted
+	case isFull || ch.HasBacklog():
+		w := roomWait{need: n, allowance: min(p.allowance, leavesLowZone)}
+		if !isFull {
+			w.memory = ch.tx.Pushed + shm.Size(1+ch.tx.Objects())*heap.PageSize // with what the chunks and leaves themselves need
+			w.isBrief = ch.passesOn()                                           // its input may get a backlog
+		}
+		return txn.Wait(func(ctx context.Context) error { return q.awaitRoom(ctx, w) })
 	case p.allowance != usesAll: // there is nothing to drain
 		p.allowance = usesAll
 		return offptr.ErrAborted

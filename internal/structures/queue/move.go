@@ -48,6 +48,7 @@ func (r *Raw) MoveTo(ctx context.Context, target *Raw, most int, mayWait func() 
 		return 0, target.Wrap(fmt.Errorf("%w: it holds %v, and not %v", fault.ErrTypeMismatch, target.typ, r.typ))
 	}
 	m := mover{source: &r.Queue, target: &target.Queue, mayWait: mayWait}
+	target.isMoveTarget = true
 	if err := r.do(m.survey); err != nil {
 		return 0, r.Wrap(err)
 	}

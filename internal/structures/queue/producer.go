@@ -44,8 +44,8 @@ type allowance uint8
 
 const (
 	leavesShare   allowance = iota
-	leavesHalf              // its transaction acks in other queues, and pushes more than it acks
-	leavesLowZone           // its transaction acks in this queue, or pushes no more than it acks
+	leavesHalf              // its transaction acks, but only in other queues
+	leavesLowZone           // its transaction acks in this queue, is a move, or passes on a backlog
 	usesAll                 // the queue has nothing to drain
 )
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
 	"github.com/casement/casement/internal/structures/lease"
@@ -156,14 +157,26 @@ func (q *Queue) PushIn(tx *txn.Tx, message []byte, delay time.Duration) error {
 	return nil
 }
 
+// roomWait is what a transaction waits for.
+type roomWait struct {
+	need
+	allowance allowance
+	memory    shm.Size // the free bytes that the segment must have, or zero if only a bound has refused the transaction
+	isBrief   bool     // the wait ends after a tick in any case
+}
+
 // awaitRoom returns when a transaction is worth another run.
-func (q *Queue) awaitRoom(ctx context.Context, n need, lacksMemory bool, memory shm.Size, allowed allowance) error {
-	w := pushWait{Waiter: isync.Waiter{OwnCondition: true}, mayWait: true, ofTransaction: n.demand()}
+func (q *Queue) awaitRoom(ctx context.Context, r roomWait) error {
+	w := pushWait{Waiter: isync.Waiter{OwnCondition: true}, mayWait: true, ofTransaction: r.demand()}
+	nextTick := dueAfter(segment.TickPeriod)
 	return q.produce(ctx, &w, func(c *call) error {
-		c.producer.allowance = max(c.producer.allowance, allowed)
-		err := c.producer.admit(n)
-		if err == nil && lacksMemory && c.consumer.remaining() > n.acks {
-			return c.producer.findMemory(memory)
+		if r.isBrief && shm.Now() >= nextTick {
+			return nil
+		}
+		c.producer.allowance = max(c.producer.allowance, r.allowance)
+		err := c.producer.admit(r.need)
+		if err == nil && r.memory > 0 && c.consumer.remaining() > r.acks {
+			return c.producer.findMemory(r.memory)
 		}
 		return err
 	})

@@ -80,6 +80,7 @@ type Queue struct {
 	clock                        *shm.CoarseClock                // for the ages of deliveries
 	backoff                      func(failures int) time.Duration
 	isRestoring                  bool // the handle ignores the queue's bounds
+	isMoveTarget                 bool // MoveTo pushes through the handle, and may take the memory that producers leave
 
 	deadLetters *Queue // nil for none
 	maxFailures int
