@@ -198,3 +198,20 @@ func TestWaitingStageGoesOnWhenItsInputGetsABacklog(t *testing.T) {
 		env.OK(t, first())
 	})
 }
+
+// Half of the segment is free, but in gaps between chunks. The source must not take the last long row of pages for that.
+func TestStageFindsRoomForLargerResults(t *testing.T) {
+	const gap = 100 * env.KiB
+	inBubble(t, 16*env.MiB, func(t *testing.T, s *segment.Segment) {
+		open := func(name string) *queue.Queue[[]byte] { return env.Must(queue.Open[[]byte](s, name)) }
+		drained, kept, first, second := open("drained"), open("kept"), open("first"), open("second")
+		for err := error(nil); err == nil; {
+			err = errors.Join(drained.TryPush(make([]byte, gap)), kept.TryPush(make([]byte, gap)))
+		}
+		for range env.Must(drained.Len()) {
+			env.Must(drained.TryPop())
+		}
+		fill(t, first, 2*gap)
+		env.OK(t, runStage(t, s, first, func(tx *txn.Tx, _ []byte) error { return second.In(tx).Push(make([]byte, 3*gap)) }))
+	})
+}

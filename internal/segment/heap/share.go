@@ -5,6 +5,8 @@ package heap
 // may be off by some pages.
 //
 // A stage of a pipeline, which acks in one queue and pushes to another, leaves half of that share to the later stages.
+// Neither producers nor stages allocate in that many pages at the heap's end. Chunks cannot move, so the share would
+// otherwise come to lie in gaps between them, too short for a stage's larger results.
 //
 // Hundreds of consumers could spend that whole share on guards and leases, which are not freed. Then no page would be
 // left for the copies by which the consumers end their deliveries. So guards and leases, beyond the first few, must

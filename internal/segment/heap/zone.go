@@ -74,7 +74,7 @@ type area struct {
 }
 
 func (a area) part(first, end Page) area {
-	a.first, a.end = first, end
+	a.first, a.end = first, min(end, a.end)
 	return a
 }
 
@@ -95,6 +95,9 @@ func (h *Heap) inZone(r *Request, search func(area) (Page, error)) (Page, error)
 	high := area{first: h.highStart(r.Zone), end: h.PageCount, zone: r.Zone}
 	if r.avoid != nil {
 		high.avoid[0] = *r.avoid
+	}
+	if r.Zone.IsProducing() {
+		high.end -= SparingHalf.shareOf(h.PageCount)
 	}
 	if r.Zone.IsLow() {
 		low := high.part(0, h.lowEnd())

@@ -181,7 +181,7 @@ func (p *producer) admit(n need) error {
 		return nil
 	}
 	if n.mapBytes > p.spareBytes {
-		if err := p.findMemory(n.bytes); err != nil {
+		if err := p.requireShare(n.bytes); err != nil {
 			return err
 		}
 		p.spareBytes = n.mapBytes + heap.PageSize/4
@@ -239,11 +239,18 @@ func (p *producer) zoneFor(size shm.Size) (heap.Zone, error) {
 	return 0, fmt.Errorf("%w: what is free is being kept for another message", fault.ErrNoSpace)
 }
 
-// findMemory returns an error unless a producer may take so many more bytes of the segment. When in doubt it allocates the
-// bytes and discards them, since an allocation frees what can be freed.
+// requireShare returns an error unless a producer may take so many more bytes of the segment.
+func (p *producer) requireShare(size shm.Size) error {
+	if _, err := p.zoneFor(size); err != nil || p.heap.LeavesShare(size) {
+		return err
+	}
+	return p.findMemory(size)
+}
+
+// findMemory allocates so many bytes and discards them. An allocation frees what can be freed.
 func (p *producer) findMemory(size shm.Size) error {
 	zone, err := p.zoneFor(size)
-	if err == nil && (p.allowance >= leavesLowZone || !p.heap.LeavesShare(size)) {
+	if err == nil {
 		_, err = p.guard.AllocFrom(offptr.Source{Zone: zone, Effort: offptr.Reclaim}, max(size, heap.PageSize/2))
 		p.guard.Discard()
 	}
