@@ -7,7 +7,6 @@ import (
 	"errors"
 	"strconv"
 	"testing"
-	"time"
 
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/internal/testing/testseg"
