@@ -24,6 +24,7 @@ type Step struct {
 	buffered     int        // how many stores its peer's buffer has afterwards
 	others       uint16     // a bit for each other peer that could have run
 	switchIsFree bool       // running one of them instead would have preempted nobody
+	isAlone      bool       // had its peer stopped, no other peer would have run
 }
 
 // mark is the Op of a Mark.
@@ -182,10 +183,15 @@ func (w *World) obeyEvent(p *Peer) {
 
 func (w *World) record(p *Peer, op shm.Op, word *uint64) {
 	s := Step{peer: p.Index, trigger: p.trigger, op: op, word: p.locate(unsafe.Pointer(word)), buffered: len(p.buffer), switchIsFree: w.blocked}
+	s.isAlone = true
 	for _, other := range w.peers {
-		if other != p && other.status == ready {
+		if other == p {
+			continue
+		}
+		if other.status == ready {
 			s.others |= 1 << other.Index
 		}
+		s.isAlone = s.isAlone && !other.wouldRunDuringStop()
 	}
 	if w.log != nil {
 		what := opNames[op]
@@ -195,6 +201,13 @@ func (w *World) record(p *Peer, op shm.Op, word *uint64) {
 		w.log("%5d %s: %s at %s", len(w.trace), p.Name, what, site())
 	}
 	w.trace, w.blocked = append(w.trace, s), false
+}
+
+func (p *Peer) wouldRunDuringStop() bool {
+	if p.status == notStarted {
+		return p.trigger == DuringStop
+	}
+	return p.status != idle && p.status != dead
 }
 
 // finishWrite records what the last write changed, and poisons what it freed. The

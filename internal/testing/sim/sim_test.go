@@ -154,7 +154,10 @@ func TestSleeperTimesOutUnlessWoken(t *testing.T) {
 func TestSweepLosesNoOutcome(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		programs := rapid.SliceOfN(rapid.SliceOfN(rapid.IntRange(0, instructions*len(words)-1), 1, 5), 2, 3).Draw(t, "programs")
-		actions := rapid.SampledFrom([][2]sim.Action{{sim.Preempt, sim.Preempt}, {sim.Kill, sim.Kill}, {sim.Preempt, sim.Delay}, {sim.Delay, sim.Preempt}, {sim.Delay, sim.Delay}}).Draw(t, "actions")
+		actions := rapid.SampledFrom([][2]sim.Action{
+			{sim.Preempt, sim.Preempt}, {sim.Kill, sim.Kill}, {sim.Stop, sim.Kill}, {sim.Kill, sim.Stop},
+			{sim.Preempt, sim.Delay}, {sim.Delay, sim.Preempt}, {sim.Delay, sim.Delay},
+		}).Draw(t, "actions")
 		outcomes := func(literal bool) map[string]bool {
 			seen := map[string]bool{}
 			sweep := sim.Sweep{Levels: []sim.Level{{Action: actions[0]}, {Action: actions[1]}}, Literal: literal}

@@ -14,8 +14,12 @@ package sim
 //     load or a copy has passed that store. So it is tried only straight after one of those.
 //   - A delay is equivalent to a later one that hides the same stores and all since, unless a
 //     step between the two conflicts, as above. A hidden store conflicts with nothing.
+//   - A stop changes nothing if no other peer has anything to do. Of such stops in a row, the first stands for all.
+//   - A stop before a step is equivalent to a stop after it, as a preemption is. But the step must change nothing if a
+//     kill may follow, since that may come just before the step. And no task must begin DuringStop, since
+//     such a task also works on memory outside the trace.
 //
-// Copies, system calls and marks name no word, and are never left out. Nor is a stop.
+// Copies, system calls and marks name no word, so they conflict with everything.
 
 import (
 	"fmt"
@@ -73,7 +77,7 @@ type explorer struct {
 	scenario   func(*World)
 	failure    *Failure
 	traces     [][]Step     // by the length of the schedule
-	footprints []*footprint // one for each preemption or delay in the schedule
+	footprints []*footprint // one for each preemption, delay or stop in the schedule
 	sampled    int
 }
 
@@ -117,13 +121,10 @@ func (e *explorer) visit(s Schedule, levels []Level) {
 		for ; others != 0; others &= others - 1 {
 			try(s, levels, trace, first, bits.TrailingZeros16(others))
 		}
+	case levels[0].Action == Stop:
+		e.stop(s, levels, trace, first)
 	default:
-		for at := first; at < len(trace); at++ {
-			step := trace[at]
-			if e.wanted(levels, step, levels[0].Action == Kill && step.word != 0 && !step.changed) {
-				e.visit(append(s, Event{At: at, Action: levels[0].Action}), levels[1:])
-			}
-		}
+		e.kill(s, levels, trace, first)
 	}
 }
 
@@ -146,6 +147,36 @@ func (e *explorer) wanted(levels []Level, step Step, redundant bool) bool {
 		e.Steps++
 	}
 	return run
+}
+
+// kill tries a kill before each step.
+func (e *explorer) kill(s Schedule, levels []Level, trace []Step, first int) {
+	for at := first; at < len(trace); at++ {
+		step := trace[at]
+		if e.wanted(levels, step, step.word != 0 && !step.changed) {
+			e.visit(append(s, Event{At: at, Action: Kill}), levels[1:])
+		}
+	}
+}
+
+// stop tries a stop before each step. It goes backwards, as preempt does.
+func (e *explorer) stop(s Schedule, levels []Level, trace []Step, first int) {
+	var later *footprint
+	for at := len(trace) - 1; at >= first; at-- {
+		step := trace[at]
+		var redundant bool
+		if step.isAlone {
+			redundant = at > first && trace[at-1].isAlone && trace[at-1].peer == step.peer
+			later = nil
+		} else if later != nil && later.peer == step.peer && !later.hasTaskOfStop {
+			redundant = !later.conflicts(step) && (len(levels) == 1 || !step.changed)
+		}
+		if e.wanted(levels, step, redundant) {
+			later = e.visitSwitch(s, levels, step.peer, Event{At: at, Action: Stop})
+		} else if !redundant {
+			later = nil
+		}
+	}
 }
 
 // preempt tries a preemption before each step. It goes backwards, because the runs
@@ -206,11 +237,13 @@ func (e *explorer) visitSwitch(s Schedule, levels []Level, peer int, event Event
 	return f
 }
 
-// footprint is what the others do after a peer has been preempted or delayed.
+// footprint is what the others do after a peer has been preempted, delayed or stopped.
 type footprint struct {
 	peer, from int
 	changed    map[shm.Offset]bool // for each word that they access, whether they change it
 	freed      []Extent
+
+	hasTaskOfStop bool // a task that begins DuringStop has run
 }
 
 func (f *footprint) add(trace []Step) {
@@ -218,6 +251,7 @@ func (f *footprint) add(trace []Step) {
 		if step.peer == f.peer {
 			continue
 		}
+		f.hasTaskOfStop = f.hasTaskOfStop || step.trigger == DuringStop
 		if was, seen := f.changed[step.word]; !seen || step.changed && !was {
 			f.changed[step.word] = step.changed
 		}
