@@ -2,33 +2,28 @@ package binding
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"sync/atomic"
-	"time"
 
 	"github.com/casement/casement/internal/fault"
+	"github.com/casement/casement/internal/structures/cache"
 )
 
-// computation is a cache's LoadOrCompute, turned inside out. LoadOrCompute runs on a goroutine, and its function waits for Supply.
+// computation is a cache's LoadOrCompute, in steps. If it must wait for another caller, it does so on a goroutine.
 type computation struct {
 	of      *openedMap
+	steps   *cache.Computation[string, []byte]
 	life    context.Context // ends when it is closed
 	endLife context.CancelFunc
 	watch   watch
 
-	decided    chan struct{} // closed when the value is known or the caller must compute it; isCallers says which
-	isCallers  bool
-	isSupplied atomic.Bool
-	supplied   chan supply
-	ended      chan struct{} // closed when value and err are final
+	decided    chan struct{} // closed when the next three fields are final
+	isCallers  bool          // the caller must compute the value
 	value      []byte
 	err        error
-}
-
-type supply struct {
-	value []byte
-	ttl   time.Duration
+	isSupplied atomic.Bool
 }
 
 // Compute joins the callers that have missed a key.
@@ -41,34 +36,34 @@ func Compute(h Handle, key []byte) (Handle, error) {
 	if !isCache {
 		return 0, m.Wrap(fmt.Errorf("%w: only a cache computes its values", fs.ErrInvalid))
 	}
-	c := &computation{of: m, decided: make(chan struct{}), supplied: make(chan supply, 1), ended: make(chan struct{})}
+	steps, err := raw.typed.Compute(string(key))
+	if err != nil {
+		return 0, err
+	}
+	c := &computation{of: m, steps: steps, decided: make(chan struct{})}
 	c.life, c.endLife = context.WithCancel(context.Background())
-	go c.run(raw, string(key))
+	if !c.decide(false) {
+		go c.decide(true)
+	}
 	return addChild(h, c)
 }
 
-func (c *computation) run(raw *rawCache, key string) {
-	c.value, c.err = raw.typed.AwaitOrCompute(c.life, key, func(ctx context.Context) ([]byte, time.Duration, error) {
-		c.isCallers = true
-		close(c.decided)
-		select {
-		case s := <-c.supplied:
-			return s.value, s.ttl, nil
-		case <-ctx.Done():
-			return nil, 0, errStale
-		}
-	})
-	if !c.isCallers {
-		close(c.decided)
+// decide reports false if it would have to wait, and may not.
+func (c *computation) decide(mayWait bool) (isDecided bool) {
+	c.value, c.isCallers, c.err = c.steps.Await(c.life, mayWait)
+	if errors.Is(c.err, fault.ErrEmpty) {
+		return false
 	}
-	close(c.ended)
+	close(c.decided)
+	return true
 }
 
 // close returns when any claim has been given up.
 func (c *computation) close() error {
 	c.watch.close()
 	c.endLife()
-	<-c.ended
+	<-c.decided
+	c.steps.End()
 	return nil
 }
 
@@ -133,7 +128,6 @@ func Supply(h Handle, value []byte, ttl Milliseconds) error {
 	if !c.isDecided() || !c.isCallers || c.isSupplied.Swap(true) {
 		return c.of.Wrap(fmt.Errorf("%w: it is not for this caller to supply the value", fs.ErrInvalid))
 	}
-	c.supplied <- supply{value, ttl.duration()}
-	<-c.ended
-	return c.err
+	defer c.steps.End()
+	return c.steps.Supply(value, ttl.duration())
 }

@@ -168,21 +168,21 @@ func (h *Handle) join(c *call, job *computation, old claim) (done bool, err erro
 	return done, err
 }
 
-// awaitTurn is tryJoin that waits for as long as it must.
-func (h *Handle) awaitTurn(ctx context.Context, job *computation, read func([]byte) error) (result outcome, err error) {
+// awaitTurn is tryJoin that waits for as long as it must, if it may.
+func (h *Handle) awaitTurn(ctx context.Context, job *computation, mayWait bool, read func([]byte) error) (result outcome, err error) {
 	w := isync.Waiter{OwnCondition: true}
 	defer w.Done()
 	for err = ctx.Err(); err == nil; err = h.handle.Wrap(w.Wait(ctx, 1)) {
 		err = h.handle.Do(func(c *call) (err error) {
 			w.Arm()
 			result, err = h.tryJoin(c, job, read)
-			if result == mustWait && w.Queue == nil {
+			if result == mustWait && mayWait && w.Queue == nil {
 				w.Queue = h.waitQueue(stretchOf(job.key.Order))
 				w.SkipSpin() // a computation outlasts any spin
 			}
 			return err
 		})
-		if err != nil || result != mustWait {
+		if err != nil || result != mustWait || !mayWait {
 			break
 		}
 	}

@@ -3,6 +3,8 @@ package cache
 import (
 	"context"
 	"time"
+
+	"github.com/casement/casement/internal/fault"
 )
 
 // LoadOrCompute returns the value of a key, which one caller at a time computes if there is none.
@@ -11,39 +13,72 @@ func (t *Typed[K, V]) LoadOrCompute(ctx context.Context, k K, compute func(conte
 	if ok || err != nil {
 		return v, err
 	}
-	return t.AwaitOrCompute(ctx, k, compute)
-}
-
-// AwaitOrCompute is LoadOrCompute for a caller that has just missed the key.
-func (t *Typed[K, V]) AwaitOrCompute(ctx context.Context, k K, compute func(context.Context) (V, time.Duration, error)) (V, error) {
-	var v, zero V
-	key, err := t.keys.Encode(&k, new([]byte))
-	if err != nil {
-		return zero, t.handle.Wrap(err)
-	}
-	job := t.newComputation(key.Bytes, t.computeTimeout)
-	t.computations.add(job)
-	defer t.computations.remove(job)
-	result, err := t.awaitTurn(ctx, job, func(value []byte) error { return t.decode(value, &v) })
+	var zero V
+	job, err := t.Compute(k)
 	if err != nil {
 		return zero, err
 	}
-	if result == hasValue {
-		return v, nil
+	defer job.End() // also after a panic
+	v, hasJoined, err := job.Await(ctx, true)
+	if !hasJoined {
+		return v, err
 	}
-
-	isStored := false
-	defer func() {
-		if !isStored { // also after a panic
-			t.finish(job)
-		}
-	}()
 	v, ttl, err := compute(ctx)
 	if err != nil {
 		return zero, err
 	}
-	if ttl >= 0 {
-		isStored, err = t.putIf(&k, &v, expiryAfter(ttl), job.roundStands)
+	return v, job.Supply(v, ttl)
+}
+
+// Computation has the steps of LoadOrCompute that follow a miss. The C library takes them in separate calls.
+type Computation[K comparable, V any] struct {
+	*computation
+	cache    *Typed[K, V]
+	typedKey K
+}
+
+// Compute begins a computation, which the caller must End.
+func (t *Typed[K, V]) Compute(k K) (*Computation[K, V], error) {
+	job := &Computation[K, V]{cache: t, typedKey: k}
+	key, err := t.keys.Encode(&job.typedKey, new([]byte))
+	if err != nil {
+		return nil, t.handle.Wrap(err)
 	}
-	return v, err
+	job.computation = t.newComputation(key.Bytes, t.computeTimeout)
+	t.computations.add(job.computation)
+	return job, nil
+}
+
+// Await returns the key's value, or joins the key's round. Without mayWait it gives fault.ErrEmpty instead of waiting.
+func (job *Computation[K, V]) Await(ctx context.Context, mayWait bool) (v V, hasJoined bool, err error) {
+	t := job.cache
+	var loaded V
+	result, err := t.awaitTurn(ctx, job.computation, mayWait, func(value []byte) error { return t.decode(value, &loaded) })
+	switch {
+	case err != nil:
+		return v, false, err
+	case result == mustWait:
+		return v, false, fault.ErrEmpty
+	}
+	return loaded, result == joined, nil
+}
+
+// Supply stores the result, unless ttl is negative or the round has ended.
+func (job *Computation[K, V]) Supply(v V, ttl time.Duration) error {
+	if ttl < 0 {
+		return nil
+	}
+	isStored, err := job.cache.putIf(&job.typedKey, &v, expiryAfter(ttl), job.roundStands)
+	if isStored {
+		job.isRunning.Store(false)
+	}
+	return err
+}
+
+// End takes the computation out of its round, unless it has stored a value. It may be called again.
+func (job *Computation[K, V]) End() {
+	if job.isRunning.Load() {
+		job.cache.finish(job.computation)
+	}
+	job.cache.computations.remove(job.computation)
 }
