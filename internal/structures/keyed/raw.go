@@ -88,25 +88,38 @@ func (r *Raw) LoadKey(k Key, read func(value []byte)) (found bool, err error) {
 // Update does what decide says, in one atomic step. If that would store something
 // malformed, it changes nothing and fails with layout.ErrMalformed.
 func (r *Raw) Update(k Key, decide Decision) error {
-	var malformed error
-	err := r.handle.Do(func(c *Call) error {
-		return r.update(c, k, nil, func(old []byte, found bool) ([]byte, Op) {
-			value, op := decide(old, found)
-			if op == Set && found { // a key that is there is sound
-				malformed = r.ValueType.Verify(value)
-			} else if op == Set {
-				malformed = r.Verify(k, value)
-			}
-			if malformed != nil {
-				return nil, Keep
-			}
-			return value, op
-		})
-	})
-	if err != nil {
+	return r.handle.Do(func(c *Call) error { return r.updateVerified(c, k, decide) })
+}
+
+// UpdateEach is Update for each of a few keys of a hash map in turn, with one per-call context. It stops at the first failure.
+func (r *Raw) UpdateEach(keys [][]byte, decide func(index int, old []byte, found bool) ([]byte, Op)) error {
+	return r.handle.Do(func(c *Call) (err error) {
+		for i := 0; i < len(keys) && err == nil; i++ {
+			err = r.updateVerified(c, Key{Bytes: keys[i]}, func(old []byte, found bool) ([]byte, Op) { return decide(i, old, found) })
+			c.Guard.Finish()
+		}
 		return err
+	})
+}
+
+func (r *Raw) updateVerified(c *Call, k Key, decide Decision) error {
+	var malformed error
+	err := r.update(c, k, nil, func(old []byte, found bool) ([]byte, Op) {
+		value, op := decide(old, found)
+		if op == Set && found { // a key that is there is sound
+			malformed = r.ValueType.Verify(value)
+		} else if op == Set {
+			malformed = r.Verify(k, value)
+		}
+		if malformed != nil {
+			return nil, Keep
+		}
+		return value, op
+	})
+	if malformed != nil {
+		return r.Wrap(malformed)
 	}
-	return r.Wrap(malformed)
+	return err
 }
 
 // Verify returns the error that Update would for a malformed key or value. It checks the key

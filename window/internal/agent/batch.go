@@ -149,45 +149,46 @@ func runBatch(m *keyed.Raw, r *message.Reader) (reply message.Writer, err error)
 	if err := checkBatch(m, action, *r); err != nil {
 		return nil, err
 	}
+	var keys, values [hashmap.PrefetchGroup][]byte
 	var sum [rma.WordSize]byte
-	for done := 0; err == nil && r.More(); done++ {
-		if done%hashmap.PrefetchGroup == 0 {
-			prefetchNext(m, *r)
+	decide := func(i int, old []byte, found bool) ([]byte, keyed.Op) {
+		switch {
+		case action == Delete:
+			return nil, keyed.Delete
+		case action == Store || !found || len(old) != len(sum):
+			return values[i], keyed.Set
 		}
-		key, value := keyed.Key{Bytes: r.Bytes()}, r.Bytes()
-		switch action {
-		case Load:
-			var found bool
-			found, err = m.LoadKey(key, func(value []byte) { reply = entry{true, value}.write(reply) })
-			if !found {
-				reply = entry{}.write(reply)
-			}
-		case Store:
-			err = m.Update(key, func([]byte, bool) ([]byte, keyed.Op) { return value, keyed.Set })
-		case Delete:
-			err = m.Update(key, func([]byte, bool) ([]byte, keyed.Op) { return nil, keyed.Delete })
-		default:
-			err = m.Update(key, func(old []byte, found bool) ([]byte, keyed.Op) {
-				if !found || len(old) != len(sum) {
-					return value, keyed.Set
-				}
-				a, b := binary.NativeEndian.Uint64(old), binary.NativeEndian.Uint64(value)
-				total := rma.Reduction{Op: rma.Sum, Float: action == AddFloat}.CombineWords(int64(a), int64(b))
-				return binary.NativeEndian.AppendUint64(sum[:0], uint64(total)), keyed.Set
-			})
+		a, b := binary.NativeEndian.Uint64(old), binary.NativeEndian.Uint64(values[i])
+		total := rma.Reduction{Op: rma.Sum, Float: action == AddFloat}.CombineWords(int64(a), int64(b))
+		return binary.NativeEndian.AppendUint64(sum[:0], uint64(total)), keyed.Set
+	}
+	for err == nil && r.More() {
+		n := 0
+		for ; n < len(keys) && r.More(); n++ {
+			keys[n], values[n] = r.Bytes(), r.Bytes()
+		}
+		hashmap.Prefetch(m.Handle, keys[:n])
+		if action == Load {
+			reply, err = appendEntries(reply, m, keys[:n])
+		} else {
+			err = m.UpdateEach(keys[:n], decide)
 		}
 	}
 	return reply, malformed(err)
 }
 
-// prefetchNext prefetches for the next few keys of a request.
-func prefetchNext(m *keyed.Raw, r message.Reader) {
-	keys := make([][]byte, 0, hashmap.PrefetchGroup)
-	for r.More() && len(keys) < cap(keys) {
-		key, _ := r.Bytes(), r.Bytes()
-		keys = append(keys, key)
+// appendEntries adds each key's entry to a reply.
+func appendEntries(reply message.Writer, m *keyed.Raw, keys [][]byte) (message.Writer, error) {
+	for _, key := range keys {
+		found, err := m.LoadKey(keyed.Key{Bytes: key}, func(value []byte) { reply = entry{true, value}.write(reply) })
+		if err != nil {
+			return nil, err
+		}
+		if !found {
+			reply = entry{}.write(reply)
+		}
 	}
-	hashmap.Prefetch(m.Handle, keys)
+	return reply, nil
 }
 
 // checkBatch reads a request beforehand, so that one which is cut short changes nothing.
