@@ -137,7 +137,7 @@ func (tx *Tx) finish(isCommitted bool) {
 		}
 		tx.onFailure[i] = nil
 	}
-	tx.ctx, tx.attachment, tx.onFailure = nil, nil, tx.onFailure[:0]
+	tx.ctx, tx.attachment, tx.LastWait, tx.onFailure = nil, nil, nil, tx.onFailure[:0]
 	if tx.failures > 0 {
 		tx.failures, tx.retriedAt, tx.holdsFirst, tx.rooms = 0, time.Time{}, false, nil
 	}

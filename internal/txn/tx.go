@@ -80,6 +80,9 @@ type Tx struct {
 	holdsFirst bool      // the next run holds its reads from its first read on
 	rooms      map[shm.Offset]offptr.Room
 
+	// LastWait is what a part's Wait has left for a Wait of a later run, or nil.
+	LastWait any
+
 	refs []Ref // not yet handed out
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -213,5 +214,61 @@ func TestStageFindsRoomForLargerResults(t *testing.T) {
 		}
 		fill(t, first, 2*gap)
 		env.OK(t, runStage(t, s, first, func(tx *txn.Tx, _ []byte) error { return second.In(tx).Push(make([]byte, 3*gap)) }))
+	})
+}
+
+// The stage waits with its input's only message, while small pushes take each page that is freed.
+func TestSmallPushesDoNotStarveAStage(t *testing.T) {
+	inBubble(t, 8*env.MiB, func(t *testing.T, s *segment.Segment) {
+		const small = 10 * env.KiB
+		from, to := env.Must(queue.Open[[]byte](s, "from")), env.Must(queue.Open[[]byte](s, "to"))
+		env.OK(t, from.TryPush(make([]byte, env.MiB)))
+		fill(t, to, small)
+		stage := env.Go(func() error { return runStage(t, s, from, pushTo(to)) })
+		for range 500 {
+			time.Sleep(2 * time.Millisecond)
+			env.Must(to.TryPop())
+			fill(t, to, small)
+		}
+		env.OK(t, stage())
+	})
+}
+
+func TestShortMessagesToManyQueuesWaitForRoom(t *testing.T) {
+	inBubble(t, env.MiB, func(t *testing.T, s *segment.Segment) {
+		const size = 100
+		queues := make([]*queue.Queue[[]byte], 60)
+		for i := range queues {
+			queues[i] = env.Must(queue.Open[[]byte](s, fmt.Sprint(i)))
+		}
+		n := fill(t, queues[0], size)
+		fanOut := env.Go(func() error {
+			return txn.Do(t.Context(), s, func(tx *txn.Tx) error { return pushTo(queues...)(tx, make([]byte, size)) })
+		})
+		synctest.Wait()
+		for range n {
+			env.Must(queues[0].TryPop())
+		}
+		env.OK(t, fanOut())
+	})
+}
+
+// Each message takes two pages, so the segment may have room for the messages' bytes and not for their blocks.
+func TestTransactionSleepsIfOnlyItsBytesWouldFit(t *testing.T) {
+	const size, messages, mostRuns = 17 * env.KiB, 40, 100
+	inBubble(t, 16*env.MiB, func(t *testing.T, s *segment.Segment) {
+		q := env.Must(queue.Open[[]byte](s, "q"))
+		for n := fill(t, q, size) - messages*3/4; env.Must(q.Len()) > n; {
+			env.Must(q.TryPop())
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		runs := 0
+		env.Is(t, txn.Do(ctx, s, func(tx *txn.Tx) error {
+			if runs++; runs > mostRuns {
+				return errors.New("the transaction spins")
+			}
+			return pushTo(slices.Repeat([]*queue.Queue[[]byte]{q}, messages)...)(tx, make([]byte, size))
+		}), context.DeadlineExceeded)
 	})
 }

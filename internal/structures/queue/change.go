@@ -235,7 +235,8 @@ func (ch *change) outcomeOf(err error) error {
 			w.memory = ch.tx.Pushed + shm.Size(1+ch.tx.Objects())*heap.PageSize // with what the chunks and leaves themselves need
 			w.isBrief = ch.passesOn()                                           // its input may get a backlog
 		}
-		return txn.Wait(func(ctx context.Context) error { return q.awaitRoom(ctx, w) })
+		tx := ch.tx // which Release clears before the wait
+		return txn.Wait(func(ctx context.Context) error { return q.awaitRoom(ctx, tx, w) })
 	case p.allowance != usesAll: // there is nothing to drain
 		p.allowance = usesAll
 		return offptr.ErrAborted

@@ -165,20 +165,38 @@ type roomWait struct {
 	isBrief   bool     // the wait ends after a tick in any case
 }
 
-// awaitRoom returns when a transaction is worth another run.
-func (q *Queue) awaitRoom(ctx context.Context, r roomWait) error {
+// briefWait is what a brief wait leaves to the transaction's next wait. It is too short to post a hold-off by itself.
+type briefWait struct {
+	queue *Queue
+	starvation
+}
+
+// awaitRoom returns when a transaction is worth another run. The commit's blocks may take more than r.memory, so a wait
+// for memory sleeps at least once, or the transaction could spin.
+func (q *Queue) awaitRoom(ctx context.Context, tx *txn.Tx, r roomWait) error {
 	w := pushWait{Waiter: isync.Waiter{OwnCondition: true}, mayWait: true, ofTransaction: r.demand()}
+	if last, ok := tx.LastWait.(briefWait); ok && last.queue == q {
+		w.starvation = last.starvation
+	}
+	if r.isBrief {
+		defer func() { tx.LastWait = briefWait{q, w.starvation} }()
+	}
 	nextTick := dueAfter(segment.TickPeriod)
+	hasSlept := shm.Simulated
 	return q.produce(ctx, &w, func(c *call) error {
 		if r.isBrief && shm.Now() >= nextTick {
 			return nil
 		}
 		c.producer.allowance = max(c.producer.allowance, r.allowance)
 		err := c.producer.admit(r.need)
-		if err == nil && r.memory > 0 && c.consumer.remaining() > r.acks {
-			return c.producer.findMemory(r.memory)
+		if err != nil || r.memory == 0 || c.consumer.remaining() <= r.acks {
+			return err
 		}
-		return err
+		if !hasSlept {
+			hasSlept = w.AboutToPark()
+			return fault.ErrNoSpace
+		}
+		return c.producer.findMemory(min(r.memory, c.heap.Largest()))
 	})
 }
 
