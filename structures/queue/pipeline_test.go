@@ -171,19 +171,24 @@ func TestStageWaitsForRoomInAllItsQueues(t *testing.T) {
 
 // The first stage keeps up with the source, whose queue is then mostly empty. The backlog must not grow into the last pages.
 func TestQuickStageDoesNotLetTheSourceFillTheSegment(t *testing.T) {
-	inBubble(t, 4*env.MiB, func(t *testing.T, s *segment.Segment) {
-		first, second := env.Must(queue.Open[[]byte](s, "first")), env.Must(queue.Open[[]byte](s, "second"))
-		results := env.Must(hashmap.Open[int, []byte](s, "results"))
-		var err error
-		for message := make([]byte, env.KiB); err == nil; {
-			env.OK(t, first.TryPush(message))
-			err = runStage(t, s, first, pushTo(second))
-		}
-		env.Is(t, err, context.DeadlineExceeded)
-		for i := range env.Must(second.Len()) {
-			env.OK(t, runStage(t, s, second, func(tx *txn.Tx, v []byte) error { return results.In(tx).Store(i%50, v) }))
-		}
-	})
+	for size, atOnce := range map[int64]int{4 * env.MiB: 1, 16 * env.MiB: 50} {
+		inBubble(t, size, func(t *testing.T, s *segment.Segment) {
+			first, second := env.Must(queue.Open[[]byte](s, "first")), env.Must(queue.Open[[]byte](s, "second"))
+			results := env.Must(hashmap.Open[int, []byte](s, "results"))
+			feed := pushTo(slices.Repeat([]*queue.Queue[[]byte]{first}, atOnce)...)
+			var err error
+			for message := make([]byte, env.KiB); err == nil; {
+				if env.Must(first.Len()) == 0 {
+					env.OK(t, txn.Do(t.Context(), s, func(tx *txn.Tx) error { return feed(tx, message) }))
+				}
+				err = runStage(t, s, first, pushTo(second))
+			}
+			env.Is(t, err, context.DeadlineExceeded)
+			for i := range env.Must(second.Len()) {
+				env.OK(t, runStage(t, s, second, func(tx *txn.Tx, v []byte) error { return results.In(tx).Store(i%50, v) }))
+			}
+		})
+	}
 }
 
 // Each queue has one worker. The first waits with its queue's only message, until the second gives that queue a backlog.

@@ -132,6 +132,16 @@ func (ch *change) passesOn() bool {
 	return ch.producer.allowance == leavesHalf && ch.tx.Pushed <= ch.tx.Acked
 }
 
+// admitIfLast holds the input's last message to the stage's share, even if it would fit a chunk that was made for the backlog.
+func (ch *change) admitIfLast(n need) error {
+	if ch.heap.LeavesShare(n.bytes) {
+		ch.hasPassedOn.Store(false)
+	} else if !ch.tx.Input.HasBacklog() {
+		return ch.producer.findMemory(n.bytes)
+	}
+	return nil
+}
+
 // HasBacklog reports whether the queue has any message that the change does not ack.
 func (ch *change) HasBacklog() bool { return ch.consumer.remaining() > len(ch.cleared) }
 
@@ -160,6 +170,9 @@ func (ch *change) Prepare() (err error) {
 		n := ch.need()
 		p.admitted, p.allowance = n.bytes, max(p.allowance, ch.allowance())
 		err = p.admit(n)
+		if err == nil && ch.hasPassedOn.Load() && ch.passesOn() {
+			err = ch.admitIfLast(n)
+		}
 	}
 	if err == nil && ch.usesMap() {
 		err = ch.entries.Prepare()
@@ -228,6 +241,7 @@ func (ch *change) outcomeOf(err error) error {
 	case !lacksRoom(err):
 	case !isFull && ch.passesOn() && ch.tx.Input.HasBacklog():
 		p.allowance = leavesLowZone
+		q.hasPassedOn.Store(true)
 		return offptr.ErrAborted
 	case isFull || ch.HasBacklog():
 		w := roomWait{need: n, allowance: min(p.allowance, leavesLowZone)}

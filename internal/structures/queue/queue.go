@@ -88,6 +88,7 @@ type Queue struct {
 
 	moveShortage, leaseShortage atomic.Pointer[shortage] // the latest
 	overtakings                 atomic.Uint64            // how many delayed messages in a row have gone ahead of the log's turn
+	hasPassedOn                 atomic.Bool              // a stage has pushed past its share, and memory may still be short
 
 	lenSearch atomic.Pointer[holeSearch] // as far as some Len has come
 
