@@ -2,13 +2,10 @@ package queue
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"slices"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
-	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
 	"github.com/casement/casement/internal/structures/delayed"
@@ -113,38 +110,6 @@ func (ch *change) need() need {
 	return n
 }
 
-// allowance lets a transaction that acks go on when producers must wait. But a stage of a pipeline must not take all
-// memory for the next stage's queue, or that stage would have none for its own changes, and nothing could drain.
-func (ch *change) allowance() allowance {
-	switch {
-	case ch.tx == nil || ch.tx.Input == nil:
-		return leavesShare
-	case len(ch.cleared) == 0 && !ch.isMoveTarget:
-		return leavesHalf
-	}
-	return leavesLowZone
-}
-
-// passesOn reports whether the change is of a stage that frees as much as it takes. Such a stage need not wait while its
-// input has a backlog, and must not, since its output's workers may be waiting for that input to drain. It does wait with
-// its input's last message, because a push into an empty queue leaves no share, and so the source could fill the segment.
-func (ch *change) passesOn() bool {
-	return ch.producer.allowance == leavesHalf && ch.tx.Pushed <= ch.tx.Acked
-}
-
-// admitIfLast holds the input's last message to the stage's share, even if it would fit a chunk that was made for the backlog.
-func (ch *change) admitIfLast(n need) error {
-	if ch.heap.LeavesShare(n.bytes) {
-		ch.hasPassedOn.Store(false)
-	} else if !ch.tx.Input.HasBacklog() {
-		return ch.producer.findMemory(n.bytes)
-	}
-	return nil
-}
-
-// HasBacklog reports whether the queue has any message that the change does not ack.
-func (ch *change) HasBacklog() bool { return ch.consumer.remaining() > len(ch.cleared) }
-
 func (ch *change) Guard() *offptr.Guard { return ch.guard }
 
 func (ch *change) Room() (room offptr.Room) {
@@ -225,37 +190,6 @@ func (ch *change) stageEntries(commit *offptr.Commit) error {
 		ch.root.leases.Announced.Add(1)
 	}
 	return nil
-}
-
-// outcomeOf turns the error of a step into a transaction's. It decides as a push would: to wait for
-// room, to try again with all memory, or to fail.
-func (ch *change) outcomeOf(err error) error {
-	if err == nil || ch.tx == nil || offptr.MustBeginAgain(err) {
-		return err
-	}
-	q, p, n := ch.Queue, &ch.producer, ch.need()
-	if errors.Is(err, fault.ErrNoSpace) {
-		err = cmp.Or(chunklog.RequireFit(n.bytes, q.heap.Capacity()), err)
-	}
-	switch isFull := errors.Is(err, fault.ErrFull); {
-	case !lacksRoom(err):
-	case !isFull && ch.passesOn() && ch.tx.Input.HasBacklog():
-		p.allowance = leavesLowZone
-		q.hasPassedOn.Store(true)
-		return offptr.ErrAborted
-	case isFull || ch.HasBacklog():
-		w := roomWait{need: n, allowance: min(p.allowance, leavesLowZone)}
-		if !isFull {
-			w.memory = ch.tx.Pushed + shm.Size(1+ch.tx.Objects())*heap.PageSize // with what the chunks and leaves themselves need
-			w.isBrief = ch.passesOn()                                           // its input may get a backlog
-		}
-		tx := ch.tx // which Release clears before the wait
-		return txn.Wait(func(ctx context.Context) error { return q.awaitRoom(ctx, tx, w) })
-	case p.allowance != usesAll: // there is nothing to drain
-		p.allowance = usesAll
-		return offptr.ErrAborted
-	}
-	return q.Wrap(err)
 }
 
 func (ch *change) Ended(committed bool) {

@@ -39,16 +39,6 @@ type producer struct {
 	admitted  shm.Size // the bytes of a commit that has been checked against the bounds as a whole, or zero
 }
 
-// allowance says how much a push may take of the memory that producers leave.
-type allowance uint8
-
-const (
-	leavesShare   allowance = iota
-	leavesHalf              // its transaction acks, but only in other queues
-	leavesLowZone           // its transaction acks in this queue, is a move, or passes on a backlog
-	usesAll                 // the queue has nothing to drain
-)
-
 // unlimited stands for no bound.
 const unlimited = math.MaxInt / 4
 

@@ -12,7 +12,6 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
-	"github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/structures/chunklog"
 	"github.com/casement/casement/internal/structures/lease"
@@ -155,49 +154,6 @@ func (q *Queue) PushIn(tx *txn.Tx, message []byte, delay time.Duration) error {
 		return tx.Fail(q.Wrap(err))
 	}
 	return nil
-}
-
-// roomWait is what a transaction waits for.
-type roomWait struct {
-	need
-	allowance allowance
-	memory    shm.Size // the free bytes that the segment must have, or zero if only a bound has refused the transaction
-	isBrief   bool     // the wait ends after a tick in any case
-}
-
-// briefWait is what a brief wait leaves to the transaction's next wait. It is too short to post a hold-off by itself.
-type briefWait struct {
-	queue *Queue
-	starvation
-}
-
-// awaitRoom returns when a transaction is worth another run. The commit's blocks may take more than r.memory, so a wait
-// for memory sleeps at least once, or the transaction could spin.
-func (q *Queue) awaitRoom(ctx context.Context, tx *txn.Tx, r roomWait) error {
-	w := pushWait{Waiter: isync.Waiter{OwnCondition: true}, mayWait: true, ofTransaction: r.demand()}
-	if last, ok := tx.LastWait.(briefWait); ok && last.queue == q {
-		w.starvation = last.starvation
-	}
-	if r.isBrief {
-		defer func() { tx.LastWait = briefWait{q, w.starvation} }()
-	}
-	nextTick := dueAfter(segment.TickPeriod)
-	hasSlept := shm.Simulated
-	return q.produce(ctx, &w, func(c *call) error {
-		if r.isBrief && shm.Now() >= nextTick {
-			return nil
-		}
-		c.producer.allowance = max(c.producer.allowance, r.allowance)
-		err := c.producer.admit(r.need)
-		if err != nil || r.memory == 0 || c.consumer.remaining() <= r.acks {
-			return err
-		}
-		if !hasSlept {
-			hasSlept = w.AboutToPark()
-			return fault.ErrNoSpace
-		}
-		return c.producer.findMemory(min(r.memory, c.heap.Largest()))
-	})
 }
 
 // CloseSend closes the queue for all producers.
