@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"flag"
 	"fmt"
@@ -363,6 +364,19 @@ func sweep(t *testing.T, sp specimen, n int) {
 			t.Fatalf("case %d, with %v: %v", i, damage, err)
 		}
 	}
+}
+
+// A queue's first table has three leases. A search among none of them must end.
+func TestCountOfLeasesThatIsZeroed(t *testing.T) {
+	const firstLeases = 3
+	sp, tried := theSpecimen(), 0
+	for _, at := range sp.words {
+		if binary.NativeEndian.Uint64(sp.image[at:]) == firstLeases && binary.NativeEndian.Uint64(sp.image[at-8:]) == firstLeases {
+			env.OK(t, sp.try([]flip{{At: at, Old: firstLeases}}, false, readAll))
+			tried++
+		}
+	}
+	env.Require(tried > 0, "the specimen has no such table")
 }
 
 func fuzzDamage(f *testing.F, uses ...func(objects)) {

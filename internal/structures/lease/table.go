@@ -80,7 +80,11 @@ func (p *Pool) countFrom(at offptr.Ptr[tableHeader]) int {
 	if at == 0 {
 		return 0
 	}
-	return int(min(at.Deref(p.mem).total.Load(), uint64(p.mem.Size()/Size)))
+	total := at.Deref(p.mem).total.Load()
+	if total == 0 {
+		fault.Corrupt("the table at %#x counts no leases", at)
+	}
+	return int(min(total, uint64(p.mem.Size()/Size)))
 }
 
 // initTable makes a table of zeroed memory.
