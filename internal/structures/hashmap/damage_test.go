@@ -70,3 +70,14 @@ func TestDamageIsFound(t *testing.T) {
 		})
 	}
 }
+
+// Merging a billion cells that do not exist would take minutes.
+func TestShrinkingPassesOverACountThatIsFarTooHigh(t *testing.T) {
+	m := open(t, testseg.New(t, env.MiB))
+	m.store(0, 100)
+	m.Index().SetCells(1 << 30)
+	m.Index().MarkUntidy()
+	env.OK(t, env.Go(m.s.Trim)())
+	env.Require(m.Index().Cells() <= hashmap.CellsPerPage, "the count is still too high")
+	env.Equal(t, "length", env.Must(m.Len()), 100)
+}

@@ -221,6 +221,9 @@ func (x *Index) shrink(g *offptr.Guard, keys uint64, most int) {
 func (x *Index) Shrink(g *offptr.Guard, from *leaves.Bound, cells int) (more bool) {
 	sum, _ := x.Domain.SumKeys()
 	keys, before := uint64(max(sum, 0)), x.Cells()
+	if inPages := x.CellsInPages(); inPages < before/4 { // damage, which would take minutes to merge away
+		x.root.cells.CompareAndSwap(before, inPages)
+	}
 	x.shrink(g, keys, cells)
 	g.ScanIfDue()
 	if x.Cells() < before {

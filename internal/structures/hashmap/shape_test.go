@@ -47,3 +47,6 @@ func (x *Index) Shape() (inUse, pages, deepest int) {
 	}
 	return inUse, pages, deepest
 }
+
+// SetCells overwrites the count of cells.
+func (x *Index) SetCells(n uint64) { x.root.cells.Store(n) }
