@@ -18,16 +18,12 @@ need() {
   fi
 }
 
-# tool NAME prints the path of a pinned Go tool, which it builds on first use.
-tool() {
-  local package
-  case $1 in
-  golangci-lint) package=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0 ;;
-  apidiff) package=golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5 ;;
-  esac
-  local dir=${XDG_CACHE_HOME:-$HOME/.cache}/casement-tools/${package##*@}
-  [ -x "$dir/$1" ] || GOBIN=$dir go install "$package" >&2
-  echo "$dir/$1"
+# go_tool PACKAGE@VERSION prints the path of a Go program, which it builds on first use.
+go_tool() {
+  local dir=${XDG_CACHE_HOME:-$HOME/.cache}/casement-tools/${1##*@} name
+  name=$(basename "${1%@*}")
+  [ -x "$dir/$name" ] || GOBIN=$dir go install "$1" >&2
+  echo "$dir/$name"
 }
 
 # conda_package NAME VERSION prints the prefix of a package that needs no other, which it
@@ -44,3 +40,6 @@ conda_tool() {
   local dir
   dir=$(conda_package "$@") && echo "$dir/bin/$1"
 }
+
+# linter prints the path of golangci-lint, which would take minutes to build.
+linter() { conda_tool golangci-lint 2.12.2; }

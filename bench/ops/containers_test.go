@@ -136,7 +136,7 @@ type ordered[K, V any] interface {
 }
 
 type expiring[K, V any] interface {
-	storeFor(K, V, time.Duration) error
+	StoreFor(K, V, time.Duration) error
 	Update(K, func(V, time.Duration, bool) (V, time.Duration, cache.Op)) (V, error)
 	LoadOrCompute(context.Context, K, func(context.Context) (V, time.Duration, error)) (V, error)
 	Stats() (cache.Stats, error)
@@ -146,7 +146,7 @@ type cacheContainer[K comparable, V any] struct{ *cache.Cache[K, V] }
 
 func (c cacheContainer[K, V]) Store(k K, v V) error { return c.Cache.Store(k, v, 0) }
 
-func (c cacheContainer[K, V]) storeFor(k K, v V, ttl time.Duration) error {
+func (c cacheContainer[K, V]) StoreFor(k K, v V, ttl time.Duration) error {
 	return c.Cache.Store(k, v, ttl)
 }
 

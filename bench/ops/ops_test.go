@@ -267,7 +267,7 @@ func (f *fixture[K, V]) cacheOperations(c expiring[K, V]) []operation {
 		f.onPresent("Update", func(k K) { _, err := c.Update(k, same); must(err) }),
 		f.onPresent("LoadOrComputeHit", loadOrCompute),
 		f.inserting("LoadOrComputeNew", loadOrCompute),
-		f.inserting("StoreExpiring", func(k K) { must(c.storeFor(k, f.value, time.Hour)) }),
+		f.inserting("StoreExpiring", func(k K) { must(c.StoreFor(k, f.value, time.Hour)) }),
 		f.onPresent("Stats", func(K) { _, err := c.Stats(); must(err) }),
 	}
 }
