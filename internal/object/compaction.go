@@ -38,6 +38,7 @@ type compaction struct {
 	evacuation *heap.Evacuation
 	candidates map[offptr.Ptr[offptr.Record]]*candidate // nil for a guard whose blocks cannot move
 	tooLarge   shm.Size                                 // a run of this size has no gap to go to
+	usableEnd  heap.Page                                // a row must lie before this page, or the request could not take it
 	evicter    *candidate                               // the object whose blocks may stay in a row, to be evicted
 }
 
@@ -46,7 +47,7 @@ func newCompaction(a *Attachment, budget work) *compaction {
 	h := a.Segment.Heap
 	return &compaction{
 		attachment: a, heap: h, budget: budget, evacuation: h.Evacuate(heap.Row{}),
-		candidates: map[offptr.Ptr[offptr.Record]]*candidate{}, tooLarge: math.MaxUint64,
+		candidates: map[offptr.Ptr[offptr.Record]]*candidate{}, tooLarge: math.MaxUint64, usableEnd: h.PageCount,
 	}
 }
 
@@ -214,6 +215,10 @@ func (s *rowSearch) passTo(top heap.Page, pages heap.Row) {
 func (c *compaction) clearRow(s *rowSearch) heap.Row {
 	defer c.evacuation.End()
 	pages := c.heap.Compactable()
+	pages.End = min(pages.End, c.usableEnd)
+	if s.top > pages.End {
+		s.passTo(pages.End, pages)
+	}
 	c.measureGaps()
 	for s.left > 0 && !c.isSpent() {
 		row := heap.Row{First: s.top - s.length, End: s.top}

@@ -122,6 +122,7 @@ func (c *Compactor) makeRoom(r heap.Request, effort offptr.Effort, spent *offptr
 	budget := workPerAllocation + work(n)*workPerPageNeeded
 	job := newCompaction(c.attachment, budget)
 	defer job.end()
+	job.usableEnd = h.EndOf(r.Zone)
 	if effort == offptr.Compact {
 		c.compactOrEvict(job, r, retry)
 		return
@@ -171,7 +172,7 @@ func (c *Compactor) compact(job *compaction, n heap.Page, retry func() bool) boo
 		if gain > 0 && retry() {
 			return true
 		}
-		if free, longest := job.heap.FreePages(); longest < n && free >= n {
+		if free, longest := job.heap.FreePagesBefore(job.usableEnd); longest < n && free >= n {
 			c.row.begin(job.heap, n, 0)
 			if job.clearRow(&c.row).End != 0 {
 				gain += n

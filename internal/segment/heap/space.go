@@ -28,10 +28,13 @@ func (h *Heap) MissingSpareRow() Page {
 func (h *Heap) IsNearCeiling() bool { return h.committed() >= h.PageCount-h.PageCount/8 }
 
 // FreePages returns how many pages are free, hollow or uncommitted, and the most in a row.
-func (h *Heap) FreePages() (all, longest Page) {
+func (h *Heap) FreePages() (all, longest Page) { return h.FreePagesBefore(h.PageCount) }
+
+// FreePagesBefore is FreePages, but the row must lie before end.
+func (h *Heap) FreePagesBefore(end Page) (all, longest Page) {
 	for row := range h.vacantRows {
 		all += row.End - row.First
-		longest = max(longest, row.End-row.First)
+		longest = max(longest, min(row.End, end)-min(row.First, end))
 	}
 	return all, longest
 }

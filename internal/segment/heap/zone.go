@@ -60,6 +60,14 @@ func (g *Geometry) highStart(z Zone) Page {
 	return min(g.lowEnd(), reservePages+kept)
 }
 
+// EndOf returns the page before which a request of this zone must lie. share.go says why.
+func (g *Geometry) EndOf(z Zone) Page {
+	if z.IsProducing() {
+		return g.PageCount - SparingHalf.shareOf(g.PageCount)
+	}
+	return g.PageCount
+}
+
 // Row is the pages from First to before End.
 type Row struct{ First, End Page }
 
@@ -92,12 +100,9 @@ func (a *area) avoids(p Page) bool { return a.skip(p) != p }
 
 // inZone runs search on the pages that the request prefers, and if that fails on all the pages that the request allows.
 func (h *Heap) inZone(r *Request, search func(area) (Page, error)) (Page, error) {
-	high := area{first: h.highStart(r.Zone), end: h.PageCount, zone: r.Zone}
+	high := area{first: h.highStart(r.Zone), end: h.EndOf(r.Zone), zone: r.Zone}
 	if r.avoid != nil {
 		high.avoid[0] = *r.avoid
-	}
-	if r.Zone.IsProducing() {
-		high.end -= SparingHalf.shareOf(h.PageCount)
 	}
 	if r.Zone.IsLow() {
 		low := high.part(0, h.lowEnd())
