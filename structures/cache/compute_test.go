@@ -151,7 +151,11 @@ func TestTheFirstResultIsStoredAfterTakeovers(t *testing.T) {
 		"others are big": {func(c *blobs) {
 			env.Is(t, env.Err(c.LoadOrCompute(t.Context(), 1, giving(string(zeroes), 0))), cache.ErrTooLarge)
 		}, "first"},
-		"evictions":  {func(c *blobs) { useAll(c, 2, 1500, 900); useAll(c, 2, 1500, 900) }, "first"},
+		"evictions": {func(c *blobs) {
+			useAll(c, 2, 1500, 900)
+			useAll(c, 2, 1500, 900)
+			env.Check(c.DeleteFunc(func(k int) bool { return k != 1 })) // a full cache may evict the result, as it may any entry
+		}, "first"},
 		"a deletion": {func(c *blobs) { env.Check(c.Delete(1)) }, "last"},
 	} {
 		t.Run(name, func(t *testing.T) {
