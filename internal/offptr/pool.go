@@ -2,6 +2,7 @@ package offptr
 
 import (
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/casement/casement/internal/fault"
@@ -15,6 +16,7 @@ type GuardPool struct {
 	Domain
 	segment *segment.Segment
 	array   Ptr[Record]
+	returns atomic.Uint64 // how often this attachment has given a guard back
 }
 
 // NewGuardPool returns a view of the pool at a place.
@@ -44,6 +46,7 @@ func (p *GuardPool) with(patience time.Duration, f func(*Guard) error) error {
 		}
 		defer func() {
 			g.Release()
+			p.returns.Add(1)
 			*g = Guard{} // so that the Guard keeps no segment alive
 			unusedGuards.Put(g)
 		}()
@@ -51,13 +54,18 @@ func (p *GuardPool) with(patience time.Duration, f func(*Guard) error) error {
 	})
 }
 
+// await gives up only if no guard has come back meanwhile. Among thousands of goroutines, one may lose every race for long.
 func (p *GuardPool) await(patience time.Duration) (*Guard, error) {
+	returns := p.returns.Load()
 	for watch := shm.StartStopwatch(); ; watch.Sleep(time.Millisecond) { // maintenance takes back the guards of the dead
 		if g := p.tryTake(); g != nil {
 			return g, nil
 		}
 		if p.segment.Closed() {
 			return nil, fault.ErrClosed
+		}
+		if now := p.returns.Load(); now != returns && patience > 0 {
+			returns, watch = now, shm.StartStopwatch()
 		}
 		if watch.Elapsed() >= patience {
 			return nil, fmt.Errorf("%w: %d other calls are stuck in the directory", fault.ErrBusy, segment.PoolGuards)
