@@ -6,6 +6,10 @@ module=github.com/casement/casement
 # Most of the time goes on compiling, and a quarter of that on the compiler's garbage. Tests keep the default.
 export GOFLAGS="${GOFLAGS:-} '-toolexec=env GOGC=400'"
 
+# The linter's cache knows a package by its contents, and keeps the paths of the checkout that it saw first.
+# In another checkout it would look for //nolint in files that may be gone.
+export GOLANGCI_LINT_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/casement-tools/lint$PWD
+
 # need PACKAGE... installs the Debian packages that are missing.
 need() {
   local package missing=()
