@@ -3,8 +3,10 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 module=github.com/casement/casement
 
-# Most of the time goes on compiling, and a quarter of that on the compiler's garbage. Tests keep the default.
-export GOFLAGS="${GOFLAGS:-} '-toolexec=env GOGC=400'"
+# Half of the time goes on compiling. The compiler takes half as long if it collects less garbage, writes nothing
+# for debuggers, and leaves the other cores to other packages. The code that it makes is the same.
+quickly='-dwarf=false -c=1'
+export GOFLAGS="${GOFLAGS:-} '-toolexec=env GOGC=400' '-gcflags=all=$quickly'"
 
 # The linter's cache knows a package by its contents, and keeps the paths of the checkout that it saw first.
 # In another checkout it would look for //nolint in files that may be gone.
