@@ -91,8 +91,8 @@ type run struct {
 	// Acked and Pushed are the bytes that the run's acks free and its pushes take, in all its queues. They decide
 	// how much the transaction may take of the memory that producers leave.
 	Acked, Pushed shm.Size
-	// Input is the queue of the latest ack, or nil.
-	Input interface{ HasBacklog() bool }
+	// Input is the part that has the latest ack, or nil.
+	Input Part
 
 	items, reads int
 	isHolding    bool

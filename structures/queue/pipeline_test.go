@@ -126,6 +126,36 @@ func TestStagesInACycleGoOnInAFullSegment(t *testing.T) {
 	}
 }
 
+// A map has taken most of the pages that stages leave, so that neither stage finds memory within its share.
+func TestCycleGoesOnThoughEachStageTakesItsWholeInput(t *testing.T) {
+	const size, ballast, freed = 20 * env.KiB, 100 * env.KiB, 3
+	for _, each := range []int{1, 2} {
+		inBubble(t, 16*env.MiB, func(t *testing.T, s *segment.Segment) {
+			a, b := env.Must(queue.Open[[]byte](s, "a")), env.Must(queue.Open[[]byte](s, "b"))
+			messages := slices.Repeat([][]byte{make([]byte, size)}, each)
+			env.Must(a.PushBatch(t.Context(), messages))
+			env.Must(b.PushBatch(t.Context(), messages))
+			m := env.Must(hashmap.Open[int, []byte](s, "m"))
+			for key := 0; m.Store(key, make([]byte, ballast)) == nil; {
+				key++
+			}
+			for key := range freed {
+				env.OK(t, m.Delete(key))
+			}
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			for range 40 {
+				var held []*queue.Delivery[[]byte]
+				for range each {
+					held = append(held, env.Must(a.TryReceive()))
+				}
+				env.OK(t, txn.Do(ctx, s, pushAll(b, messages, held...)))
+				a, b = b, a
+			}
+		})
+	}
+}
+
 // A batch's messages share a header, so they grow when a stage passes them on one by one.
 func TestStageThatUnpacksBatchesLeavesRoomForAMap(t *testing.T) {
 	type job [4]int

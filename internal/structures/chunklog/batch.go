@@ -35,10 +35,11 @@ type Batch struct {
 func (b *Batch) Add(message []byte) {
 	b.bytes = append(b.bytes, message...)
 	b.ends = append(b.ends, len(b.bytes))
-	b.size += recordSize(len(message))
+	b.size += RecordSize(len(message))
 }
 
-func recordSize(message int) shm.Size { return shm.Size(Position(0).After(shm.Size(message))) }
+// RecordSize returns how much of a chunk a message of this length takes in a record of its own.
+func RecordSize(message int) shm.Size { return shm.Size(Position(0).After(shm.Size(message))) }
 
 // Len returns the number of messages.
 func (b *Batch) Len() int { return len(b.ends) }
@@ -92,7 +93,7 @@ func (a *Appender) Build(c *offptr.Commit, b *Batch) error {
 		c.Link(at.Block())
 		b.chunks = append(b.chunks, at)
 		for end := next + filled; next < end; next++ {
-			left -= recordSize(len(b.message(next)))
+			left -= RecordSize(len(b.message(next)))
 		}
 	}
 	return nil
@@ -111,7 +112,7 @@ func (a *Appender) buildChunk(b *Batch, first int, left shm.Size) (at offptr.Ptr
 		return at, 1, err
 	}
 	whole := func(records shm.Size) shm.Size { return shm.Align(ChunkHeaderSize+records+shm.WordSize, shm.CacheLine) }
-	least := whole(recordSize(len(message)))
+	least := whole(RecordSize(len(message)))
 	at, size, err := a.policy.AllocChunk(shm.Size(len(message)), max(min(whole(left), a.log.MaxChunk-shm.CacheLine), least), least)
 	if err != nil {
 		return 0, 0, err

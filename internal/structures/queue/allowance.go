@@ -40,25 +40,40 @@ func (ch *change) allowance() allowance {
 	return leavesLowZone
 }
 
-// passesOn reports whether the change is of a stage that frees as much as it takes. Such a stage need not wait while its
-// input has a backlog, and must not, since its output's workers may be waiting for that input to drain. It does wait with
-// its input's last message, because a push into an empty queue leaves no share, and so the source could fill the segment.
+// passesOn reports whether the change is of a stage that frees as much as it takes.
 func (ch *change) passesOn() bool {
 	return ch.producer.allowance == leavesHalf && ch.tx.Pushed <= ch.tx.Acked
 }
 
-// admitIfLast holds the input's last message to the stage's share, even if it would fit a chunk that was made for the backlog.
-func (ch *change) admitIfLast(n need) error {
+// mayExceedShare reports whether a stage that passes messages on is to go on where other stages wait. The output's workers
+// may be waiting for its input to drain, and in any cycle of such stages this holds for one. It must not always hold: a push
+// into an empty queue leaves no share, so a stage that kept its input empty would let the source fill the segment.
+func (ch *change) mayExceedShare() bool {
+	input := ch.tx.Input.(*change)
+	return input.hasBacklog() || ch.hasAtMost(len(input.cleared))
+}
+
+// hasAtMost reports whether the queue has no more than n messages, held or waiting.
+func (ch *change) hasAtMost(n int) bool {
+	p := &ch.producer
+	if _, err := p.SeekEnd(); err != nil {
+		return false
+	}
+	return p.measureRoom(n+1, p.Tail.Sequence(p.End), 1) > 0
+}
+
+// admitWithinShare holds a stage to its share again, even if its message would fit a chunk that was made beyond the share.
+func (ch *change) admitWithinShare(n need) error {
 	if ch.heap.LeavesShare(n.bytes) {
 		ch.hasPassedOn.Store(false)
-	} else if !ch.tx.Input.HasBacklog() {
+	} else if !ch.mayExceedShare() {
 		return ch.producer.findMemory(n.bytes)
 	}
 	return nil
 }
 
-// HasBacklog reports whether the queue has any message that the change does not ack.
-func (ch *change) HasBacklog() bool { return ch.consumer.remaining() > len(ch.cleared) }
+// hasBacklog reports whether the queue has any message that the change does not ack.
+func (ch *change) hasBacklog() bool { return ch.consumer.remaining() > len(ch.cleared) }
 
 // outcomeOf turns the error of a step into a transaction's. It decides as a push would: to wait for
 // room, to try again with all memory, or to fail.
@@ -72,15 +87,15 @@ func (ch *change) outcomeOf(err error) error {
 	}
 	switch isFull := errors.Is(err, fault.ErrFull); {
 	case !lacksRoom(err):
-	case !isFull && ch.passesOn() && ch.tx.Input.HasBacklog():
+	case !isFull && ch.passesOn() && ch.mayExceedShare():
 		p.allowance = leavesLowZone
 		q.hasPassedOn.Store(true)
 		return offptr.ErrAborted
-	case isFull || ch.HasBacklog():
+	case isFull || ch.hasBacklog():
 		w := roomWait{need: n, allowance: min(p.allowance, leavesLowZone)}
 		if !isFull {
 			w.memory = ch.tx.Pushed + shm.Size(1+ch.tx.Objects())*heap.PageSize // with what the chunks and leaves themselves need
-			w.isBrief = ch.passesOn()                                           // its input may get a backlog
+			w.isBrief = ch.passesOn()                                           // mayExceedShare may come to hold
 		}
 		tx := ch.tx // which Release clears before the wait
 		return txn.Wait(func(ctx context.Context) error { return q.awaitRoom(ctx, tx, w) })

@@ -77,7 +77,7 @@ func (ch *change) add(message []byte, due shm.Instant) error {
 		ch.tx.Pushed += delayed.StoredSize(len(message))
 		return ch.addEntry(lease.Envelope{Message: message}, due)
 	}
-	ch.tx.Pushed += shm.WordSize + shm.Size(len(message))
+	ch.tx.Pushed += chunklog.RecordSize(len(message))
 	ch.pushes.Add(message)
 	return nil
 }
@@ -136,7 +136,7 @@ func (ch *change) Prepare() (err error) {
 		p.admitted, p.allowance = n.bytes, max(p.allowance, ch.allowance())
 		err = p.admit(n)
 		if err == nil && ch.hasPassedOn.Load() && ch.passesOn() {
-			err = ch.admitIfLast(n)
+			err = ch.admitWithinShare(n)
 		}
 	}
 	if err == nil && ch.usesMap() {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/shm"
+	"github.com/casement/casement/internal/structures/chunklog"
 	"github.com/casement/casement/internal/structures/delayed"
 	"github.com/casement/casement/internal/structures/lease"
 	"github.com/casement/casement/internal/txn"
@@ -134,7 +135,7 @@ func (d *Delivery) storedSize() shm.Size {
 	case d.owned.isPacked:
 		return size
 	}
-	return shm.WordSize + size
+	return chunklog.RecordSize(int(size))
 }
 
 // AckIn adds the delivery's ack to a transaction.

@@ -171,7 +171,7 @@ func (p *producer) admit(n need) error {
 		return nil
 	}
 	if n.mapBytes > p.spareBytes {
-		if err := p.requireShare(n.bytes); err != nil {
+		if err := p.requireMemory(n.bytes); err != nil {
 			return err
 		}
 		p.spareBytes = n.mapBytes + heap.PageSize/4
@@ -229,8 +229,8 @@ func (p *producer) zoneFor(size shm.Size) (heap.Zone, error) {
 	return 0, fmt.Errorf("%w: what is free is being kept for another message", fault.ErrNoSpace)
 }
 
-// requireShare returns an error unless a producer may take so many more bytes of the segment.
-func (p *producer) requireShare(size shm.Size) error {
+// requireMemory returns an error unless a producer may take so many more bytes of the segment.
+func (p *producer) requireMemory(size shm.Size) error {
 	if _, err := p.zoneFor(size); err != nil || p.heap.LeavesShare(size) {
 		return err
 	}
