@@ -301,3 +301,15 @@ func TestErrorCountsTheGapsBelowTheUncommittedEnd(t *testing.T) {
 	env.OK(t, offptr.FreeSlice(s, gap))
 	env.Is(t, env.Err(offptr.MakeSlice[byte](s, 7*env.MiB)), segment.ErrNoSpace, "free pages have 10141696 bytes, at most 6406144 in a row")
 }
+
+// The only long row of free pages reaches into the last thirty-second of the heap, where producers must not allocate.
+func TestPushCompactsThoughTheLastPagesAreFree(t *testing.T) {
+	const size, page, lastPages = 700 * env.KiB, 16 * env.KiB, 70
+	s := testseg.New(t, 16*env.MiB)
+	st, q := newMapStore(s, "m"), env.Must(queue.Open[[]byte](s, "q"))
+	env.OK(t, q.TryPush(nil)) // a push into an empty queue may take the last pages
+	st.fill(t, always(page-env.KiB))
+	st.deleteIf(t, func(key int) bool { return key%2 != 0 || key <= st.next+lastPages })
+	env.OK(t, q.TryPush(pattern[:size]))
+	st.verify(t)
+}

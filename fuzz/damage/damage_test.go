@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"flag"
 	"fmt"
@@ -371,7 +370,7 @@ func TestCountOfLeasesThatIsZeroed(t *testing.T) {
 	const firstLeases = 3
 	sp, tried := theSpecimen(), 0
 	for _, at := range sp.words {
-		if binary.NativeEndian.Uint64(sp.image[at:]) == firstLeases && binary.NativeEndian.Uint64(sp.image[at-8:]) == firstLeases {
+		if sp.word(at) == firstLeases && sp.word(at-8) == firstLeases {
 			env.OK(t, sp.try([]flip{{At: at, Old: firstLeases}}, false, readAll))
 			tried++
 		}

@@ -4,7 +4,10 @@ package offptr_test
 
 import (
 	"io"
+	"runtime"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
@@ -15,16 +18,17 @@ import (
 func nothing(*offptr.Guard) error { return nil }
 
 // whileAllLent runs f while p has borrowed every read-only guard.
-func (p *peer) whileAllLent(f func()) {
-	var borrow func(n int) error
-	borrow = func(n int) error {
-		if n == 0 {
-			f()
-			return nil
-		}
-		return p.ReadOnly.With(func(*offptr.Guard) error { return borrow(n - 1) })
+func (p *peer) whileAllLent(f func()) { p.whileLent(segment.PoolGuards, f) }
+
+func (p *peer) whileLent(guards int, f func()) {
+	if guards == 0 {
+		f()
+		return
 	}
-	env.Check(borrow(segment.PoolGuards))
+	env.Check(p.ReadOnly.With(func(*offptr.Guard) error {
+		p.whileLent(guards-1, f)
+		return nil
+	}))
 }
 
 func TestPoolListsOnlyTheGuardsThatItNeeds(t *testing.T) {
@@ -56,6 +60,28 @@ func TestWaitForAGuardEndsWhenOneIsReturned(t *testing.T) {
 		env.AwaitCall(t, "offptr.(*GuardPool).await")
 	})
 	env.OK(t, borrowed())
+}
+
+// In a bubble the waiter's time is a count of its yields. On one thread it runs only while every guard is lent.
+func TestWaitForAGuardLastsWhileGuardsComeBack(t *testing.T) {
+	const patience, turns, yieldsPerTurn = 5 * time.Millisecond, 200, 1000
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	synctest.Test(t, func(t *testing.T) {
+		p, _ := twoPeers(t)
+		borrow := func() error { return p.ReadOnly.WithPatience(patience, nothing) }
+		p.whileAllLent(func() { env.Is(t, borrow(), fault.ErrBusy) })
+		p.whileLent(segment.PoolGuards-1, func() {
+			borrowed := env.Go(borrow)
+			for range turns {
+				p.whileLent(1, func() {
+					for range yieldsPerTurn {
+						runtime.Gosched()
+					}
+				})
+			}
+			env.OK(t, borrowed())
+		})
+	})
 }
 
 func TestAdoptionWithNoReaderToSpareAsksToBeRepeated(t *testing.T) {
