@@ -14,4 +14,6 @@ const (
 
 func step(Op, *uint64) {}
 
+func stepToCopy(_, _ []byte) {}
+
 func now() Instant { return wallClock() }

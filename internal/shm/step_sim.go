@@ -22,6 +22,16 @@ func step(op Op, word *uint64) {
 	}
 }
 
+// Copying is nil, or is told after Hook what a Copy or a Clear is about to touch.
+var Copying func(dst, src []byte)
+
+func stepToCopy(dst, src []byte) {
+	step(Plain, nil)
+	if Copying != nil {
+		Copying(dst, src)
+	}
+}
+
 // Clock is what Now returns. The scheduler moves it.
 var Clock Instant
 

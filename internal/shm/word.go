@@ -105,7 +105,7 @@ func (*noCopy) Unlock() {}
 
 // Copy is the plain copy of a payload into or out of shared memory.
 func Copy(dst, src []byte) {
-	Step(Plain)
+	stepToCopy(dst, src)
 	if len(src) == 8 && len(dst) == 8 { // the commonest size is not worth a call
 		*(*[8]byte)(dst) = [8]byte(src)
 		return
@@ -115,7 +115,7 @@ func Copy(dst, src []byte) {
 
 // Clear zeroes shared memory that nobody else can reach yet.
 func Clear(b []byte) {
-	Step(Plain)
+	stepToCopy(b, nil)
 	// A queue's new chunk was last read by another core. A fast string store (ERMS) takes the chunk's cache lines back
 	// without reading them. Without ERMS, prefetching for a write gets the lines sooner.
 	const piece, chunk = 1 << 10, 128 << 10

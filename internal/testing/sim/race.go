@@ -21,6 +21,7 @@ type Step struct {
 	word         shm.Offset // zero if what it touches is unknown
 	changed      bool       // the word has another value now
 	freed        Extent     // the block that this freed
+	read, wrote  Extent     // the bytes that a copy or a sleep has touched
 	buffered     int        // how many stores its peer's buffer has afterwards
 	others       uint16     // a bit for each other peer that could have run
 	switchIsFree bool       // running one of them instead would have preempted nobody
@@ -228,9 +229,20 @@ func (w *World) finishWrite() {
 	}
 }
 
+// copying adds to the step just recorded what it touches.
+func (w *World) copying(dst, src []byte) {
+	if p := w.current; p != nil && w.racing {
+		last := &w.trace[len(w.trace)-1]
+		last.read, last.wrote = p.extentOf(src), p.extentOf(dst)
+	}
+}
+
 func (w *World) sleep(word *uint32, value uint32) {
 	p := w.current
 	w.step(shm.Syscall, nil)
+	if w.racing {
+		w.trace[len(w.trace)-1].read = Extent{p.locate(unsafe.Pointer(word)), shm.WordSize}
+	}
 	if *word != value {
 		return
 	}

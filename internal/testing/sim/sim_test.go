@@ -14,6 +14,7 @@ import (
 	"github.com/casement/casement/internal/shm"
 	"github.com/casement/casement/internal/sys"
 	"github.com/casement/casement/internal/testing/sim"
+	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/segment"
 )
 
@@ -170,6 +171,45 @@ func TestSweepLosesNoOutcome(t *testing.T) {
 			t.Fatal(diff)
 		}
 	})
+}
+
+// The second peer's step names no word. The first peer's access to that word must still be tried on both sides of it.
+func TestSweepSeesWhatCopiesAndSleepsTouch(t *testing.T) {
+	const at, size = 64, 4096
+	type party func(word *shm.Counter, bytes []byte, outcome *uint64)
+	store := func(word *shm.Counter, _ []byte, _ *uint64) { word.Store(1) }
+	for name, parties := range map[string][2]party{
+		"a copy to the word": {
+			func(word *shm.Counter, _ []byte, outcome *uint64) { *outcome = word.Load() },
+			func(_ *shm.Counter, bytes []byte, _ *uint64) { shm.Copy(bytes, []byte{1}) },
+		},
+		"a copy from the word": {store, func(_ *shm.Counter, bytes []byte, outcome *uint64) {
+			var copied [1]byte
+			shm.Copy(copied[:], bytes)
+			*outcome = uint64(copied[0])
+		}},
+		"a sleep on the word": {store, func(word *shm.Counter, _ []byte, _ *uint64) { sys.FutexWait(word.Futex(), 0, 0) }},
+	} {
+		seen := map[uint64]bool{}
+		_, failure := sim.Sweep{Levels: []sim.Level{{Action: sim.Stop}}}.Run(func(w *sim.World) {
+			file := env.Must(sys.CreateAnonymous())
+			defer file.Close()
+			env.Check(file.Commit(0, size))
+			var outcome uint64
+			for _, party := range parties {
+				p := w.Peer("p")
+				p.TimedOut = func() { outcome = 1 }
+				var m shm.Memory
+				p.Do(func() { m = env.Must(file.Map(0, size)) })
+				p.Go(sim.AtOnce, func() { party(shm.At[shm.Counter](m, at), m.Bytes(at, 1), &outcome) })
+			}
+			w.Race()
+			seen[outcome] = true
+		})
+		if failure != nil || len(seen) != 2 {
+			t.Errorf("%s: the outcomes are %v, and the failure is %v", name, seen, failure)
+		}
+	}
 }
 
 // instructions is how many interpret knows. Loads and release stores have two each, so that they often meet.

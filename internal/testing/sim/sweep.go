@@ -19,7 +19,8 @@ package sim
 //     kill may follow, since that may come just before the step. And no task must begin DuringStop, since
 //     such a task also works on memory outside the trace.
 //
-// Copies, system calls and marks name no word, so they conflict with everything.
+// A copy, a system call or a mark names no word, so a switch before it is always tried. Of the other peers' such steps,
+// shm.Copy, shm.Clear and a sleep say which bytes they touch. The rest are taken to touch no word that is in use.
 
 import (
 	"fmt"
@@ -241,7 +242,8 @@ func (e *explorer) visitSwitch(s Schedule, levels []Level, peer int, event Event
 type footprint struct {
 	peer, from int
 	changed    map[shm.Offset]bool // for each word that they access, whether they change it
-	freed      []Extent
+	read       []Extent            // by copies and sleeps
+	lost       []Extent            // freed, or overwritten by copies
 
 	hasTaskOfStop bool // a task that begins DuringStop has run
 }
@@ -255,14 +257,23 @@ func (f *footprint) add(trace []Step) {
 		if was, seen := f.changed[step.word]; !seen || step.changed && !was {
 			f.changed[step.word] = step.changed
 		}
-		if step.freed.Size != 0 && !slices.Contains(f.freed, step.freed) {
-			f.freed = append(f.freed, step.freed)
-		}
+		f.read = withExtent(f.read, step.read)
+		f.lost = withExtent(withExtent(f.lost, step.freed), step.wrote)
 	}
 }
 
+func withExtent(set []Extent, e Extent) []Extent {
+	if e.Size == 0 || slices.Contains(set, e) {
+		return set
+	}
+	return append(set, e)
+}
+
 func (f *footprint) conflicts(step Step) bool {
-	changed, seen := f.changed[step.word]
-	return step.word == 0 || step.freed.Size != 0 || changed || seen && step.changed ||
-		slices.ContainsFunc(f.freed, func(e Extent) bool { return e.contains(step.word) })
+	hasWord := func(e Extent) bool { return e.contains(step.word) }
+	isChanged, isSeen := f.changed[step.word]
+	if step.word == 0 || step.freed.Size != 0 || isChanged || slices.ContainsFunc(f.lost, hasWord) {
+		return true
+	}
+	return step.changed && (isSeen || slices.ContainsFunc(f.read, hasWord))
 }

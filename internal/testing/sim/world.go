@@ -102,7 +102,7 @@ func Replay(s Schedule, scenario func(*World), log func(format string, args ...a
 func run(s Schedule, scenario func(*World), trace []Step, log func(string, ...any)) ([]Step, error) {
 	w := &World{pending: s, trace: trace[:0], log: log, isUndisturbed: len(s) == 0}
 	shm.Clock = Epoch
-	shm.Hook, sys.Opened, sys.Mapped = w.step, w.opened, w.mapped
+	shm.Hook, shm.Copying, sys.Opened, sys.Mapped = w.step, w.copying, w.opened, w.mapped
 	sys.Slept, sys.Woke, sys.WokeOne = w.sleep, w.wakeAll, func(word *uint32) { w.wakeOne(word) }
 	w.catchPanic(func() { scenario(w) })
 
@@ -118,7 +118,8 @@ func run(s Schedule, scenario func(*World), trace []Step, log func(string, ...an
 			p.unwind()
 		}
 	}
-	shm.Hook, sys.Opened, sys.Mapped, sys.Slept, sys.Woke, sys.WokeOne = nil, nil, nil, nil, nil, nil
+	shm.Hook, shm.Copying, sys.Opened, sys.Mapped = nil, nil, nil, nil
+	sys.Slept, sys.Woke, sys.WokeOne = nil, nil, nil
 	return w.trace, w.failure
 }
 
@@ -262,6 +263,16 @@ func (p *Peer) locate(address unsafe.Pointer) shm.Offset {
 		}
 	}
 	return shm.Offset(uintptr(address))
+}
+
+// extentOf returns where some bytes lie in the segment, or nothing if they are the process's own.
+func (p *Peer) extentOf(b []byte) Extent {
+	for _, m := range p.process.mappings {
+		if off := m.OffsetOf(unsafe.Pointer(unsafe.SliceData(b))); off < m.End() && len(b) > 0 {
+			return Extent{off, shm.Size(len(b))}
+		}
+	}
+	return Extent{}
 }
 
 // Trigger says when a task begins.
