@@ -91,8 +91,7 @@ type run struct {
 	// Acked and Pushed are the bytes that the run's acks free and its pushes take, in all its queues. They decide
 	// how much the transaction may take of the memory that producers leave.
 	Acked, Pushed shm.Size
-	// Input is the part that has the latest ack, or nil.
-	Input Part
+	HasAck        bool // which may free no bytes
 
 	items, reads int
 	isHolding    bool
@@ -125,6 +124,15 @@ func (tx *Tx) Check(a *object.Attachment) error {
 
 // Objects returns how many objects the run has used.
 func (tx *Tx) Objects() int { return len(tx.members) }
+
+// Parts yields each object's part.
+func (tx *Tx) Parts(yield func(Part) bool) {
+	for i := range tx.members {
+		if !yield(tx.members[i].part) {
+			return
+		}
+	}
+}
 
 // Find returns an object's part, or nil.
 func (tx *Tx) Find(e object.Entry) Part {

@@ -126,34 +126,74 @@ func TestStagesInACycleGoOnInAFullSegment(t *testing.T) {
 	}
 }
 
-// A map has taken most of the pages that stages leave, so that neither stage finds memory within its share.
+// leaveLittle gives a map most of the pages that stages leave, so that no stage finds memory within its share.
+func leaveLittle(t *testing.T, s *segment.Segment) {
+	const ballast, freed = 100 * env.KiB, 3
+	m := env.Must(hashmap.Open[int, []byte](s, "ballast"))
+	for key := 0; m.Store(key, make([]byte, ballast)) == nil; {
+		key++
+	}
+	for key := range freed {
+		env.OK(t, m.Delete(key))
+	}
+}
+
+func messagesOf(n, size int) [][]byte { return slices.Repeat([][]byte{make([]byte, size)}, n) }
+
+// replace acks a message from each of the inputs, which may repeat, and pushes the results.
+func replace(t *testing.T, s *segment.Segment, inputs []*queue.Queue[[]byte], to *queue.Queue[[]byte], results [][]byte) error {
+	var held []*queue.Delivery[[]byte]
+	for _, q := range inputs {
+		held = append(held, env.Must(q.TryReceive()))
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	return txn.Do(ctx, s, pushAll(to, results, held...))
+}
+
 func TestCycleGoesOnThoughEachStageTakesItsWholeInput(t *testing.T) {
-	const size, ballast, freed = 20 * env.KiB, 100 * env.KiB, 3
 	for _, each := range []int{1, 2} {
 		inBubble(t, 16*env.MiB, func(t *testing.T, s *segment.Segment) {
 			a, b := env.Must(queue.Open[[]byte](s, "a")), env.Must(queue.Open[[]byte](s, "b"))
-			messages := slices.Repeat([][]byte{make([]byte, size)}, each)
+			messages := messagesOf(each, 20*env.KiB)
 			env.Must(a.PushBatch(t.Context(), messages))
 			env.Must(b.PushBatch(t.Context(), messages))
-			m := env.Must(hashmap.Open[int, []byte](s, "m"))
-			for key := 0; m.Store(key, make([]byte, ballast)) == nil; {
-				key++
-			}
-			for key := range freed {
-				env.OK(t, m.Delete(key))
-			}
-			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-			defer cancel()
+			leaveLittle(t, s)
 			for range 40 {
-				var held []*queue.Delivery[[]byte]
-				for range each {
-					held = append(held, env.Must(a.TryReceive()))
-				}
-				env.OK(t, txn.Do(ctx, s, pushAll(b, messages, held...)))
+				env.OK(t, replace(t, s, slices.Repeat([]*queue.Queue[[]byte]{a}, each), b, messages))
 				a, b = b, a
 			}
 		})
 	}
+}
+
+func TestStageGoesOnIfAnyInputHasABacklog(t *testing.T) {
+	const size = 20 * env.KiB
+	inBubble(t, 16*env.MiB, func(t *testing.T, s *segment.Segment) {
+		open := func(name string) *queue.Queue[[]byte] { return env.Must(queue.Open[[]byte](s, name)) }
+		long, short, out := open("long"), open("short"), open("out")
+		env.Must(long.PushBatch(t.Context(), messagesOf(5, size)))
+		env.Must(short.PushBatch(t.Context(), messagesOf(1, 1)))
+		env.Must(out.PushBatch(t.Context(), messagesOf(2, size)))
+		leaveLittle(t, s)
+		env.OK(t, replace(t, s, []*queue.Queue[[]byte]{long, short}, out, messagesOf(1, size)))
+	})
+}
+
+// The output has fewer messages than the stage acks at once, but far more bytes.
+func TestStageThatAggregatesDoesNotLetTheSourceFillTheSegment(t *testing.T) {
+	const atOnce = 100
+	inBubble(t, 4*env.MiB, func(t *testing.T, s *segment.Segment) {
+		first, second := env.Must(queue.Open[[]byte](s, "first")), env.Must(queue.Open[[]byte](s, "second"))
+		results := env.Must(hashmap.Open[int, []byte](s, "results"))
+		var err error
+		for err == nil {
+			env.OK(t, txn.Do(t.Context(), s, pushAll(first, messagesOf(atOnce, env.KiB))))
+			err = replace(t, s, slices.Repeat([]*queue.Queue[[]byte]{first}, atOnce), second, messagesOf(1, atOnce*env.KiB))
+		}
+		env.Is(t, err, context.DeadlineExceeded)
+		env.OK(t, runStage(t, s, second, func(tx *txn.Tx, v []byte) error { return results.In(tx).Store(0, v[:len(v)/2]) }))
+	})
 }
 
 // A batch's messages share a header, so they grow when a stage passes them on one by one.

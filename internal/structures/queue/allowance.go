@@ -32,7 +32,7 @@ const (
 // memory for the next stage's queue, or that stage would have none for its own changes, and nothing could drain.
 func (ch *change) allowance() allowance {
 	switch {
-	case ch.tx == nil || ch.tx.Input == nil:
+	case ch.tx == nil || !ch.tx.HasAck:
 		return leavesShare
 	case len(ch.cleared) == 0 && !ch.isMoveTarget:
 		return leavesHalf
@@ -48,9 +48,14 @@ func (ch *change) passesOn() bool {
 // mayExceedShare reports whether a stage that passes messages on is to go on where other stages wait. The output's workers
 // may be waiting for its input to drain, and in any cycle of such stages this holds for one. It must not always hold: a push
 // into an empty queue leaves no share, so a stage that kept its input empty would let the source fill the segment.
-func (ch *change) mayExceedShare() bool {
-	input := ch.tx.Input.(*change)
-	return input.hasBacklog() || ch.hasAtMost(len(input.cleared))
+func (ch *change) mayExceedShare(n need) bool {
+	for part := range ch.tx.Parts {
+		if input, isQueue := part.(*change); isQueue && len(input.cleared) > 0 && input.hasBacklog() {
+			return true
+		}
+	}
+	// The output has no more bytes than the stage frees, if its messages are like the new ones.
+	return ch.hasAtMost(int(ch.tx.Acked * shm.Size(n.messages) / n.bytes))
 }
 
 // hasAtMost reports whether the queue has no more than n messages, held or waiting.
@@ -66,7 +71,7 @@ func (ch *change) hasAtMost(n int) bool {
 func (ch *change) admitWithinShare(n need) error {
 	if ch.heap.LeavesShare(n.bytes) {
 		ch.hasPassedOn.Store(false)
-	} else if !ch.mayExceedShare() {
+	} else if !ch.mayExceedShare(n) {
 		return ch.producer.findMemory(n.bytes)
 	}
 	return nil
@@ -87,7 +92,7 @@ func (ch *change) outcomeOf(err error) error {
 	}
 	switch isFull := errors.Is(err, fault.ErrFull); {
 	case !lacksRoom(err):
-	case !isFull && ch.passesOn() && ch.mayExceedShare():
+	case !isFull && ch.passesOn() && ch.mayExceedShare(n):
 		p.allowance = leavesLowZone
 		q.hasPassedOn.Store(true)
 		return offptr.ErrAborted

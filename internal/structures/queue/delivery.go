@@ -153,7 +153,7 @@ func (d *Delivery) AckIn(tx *txn.Tx) error {
 		return tx.Fail(l.queue.Wrap(errSettled))
 	}
 	tx.Acked += d.storedSize()
-	tx.Input = ch
+	tx.HasAck = true
 	ch.cleared = append(ch.cleared, clearing{*d, c})
 	return nil
 }
