@@ -241,7 +241,7 @@ func (w *World) sleep(word *uint32, value uint32) {
 	p := w.current
 	w.step(shm.Syscall, nil)
 	if w.racing {
-		w.trace[len(w.trace)-1].read = Extent{p.locate(unsafe.Pointer(word)), shm.WordSize}
+		w.trace[len(w.trace)-1].read = p.extentOf(unsafe.Slice((*byte)(unsafe.Pointer(word)), unsafe.Sizeof(*word)))
 	}
 	if *word != value {
 		return
