@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/casement/casement/internal/object"
@@ -129,7 +130,11 @@ func TestFreedMemoryServesAnySize(t *testing.T) {
 		},
 	}
 	for name, history := range histories {
-		for _, size := range []int{1000, 20_000, largest*5/8 + 16*env.KiB, largest} {
+		sizes := []int{1000, 20_000, largest*5/8 + 16*env.KiB, largest}
+		if strings.HasPrefix(name, "tiny") { // which takes most of the time
+			sizes = sizes[env.Scale(0, 3):]
+		}
+		for _, size := range sizes {
 			t.Run(fmt.Sprint(name, "/", size), func(t *testing.T) {
 				s := testseg.New(t, int64(ceiling))
 				st := newMapStore(s, "m")

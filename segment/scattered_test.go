@@ -60,7 +60,7 @@ func repeat(n int, err error, step func(i int) error) error {
 func TestSmallObjectsDoNotSplitTheFreeMemory(t *testing.T) {
 	ceiling := env.Scale(64, 16) * env.MiB
 	for kind, make := range makeSmall {
-		for _, c := range []struct{ every, elements int }{{600, 200}, {600, 3000}, {100, 200}} {
+		for _, c := range []struct{ every, elements int }{{600, 200}, {600, 3000}, {100, 200}}[env.Scale(0, 2):] {
 			t.Run(fmt.Sprint(kind, c), func(t *testing.T) {
 				s := testseg.New(t, int64(ceiling))
 				large, stored := newMapStore(s, "large"), 0

@@ -302,7 +302,7 @@ func TestOnlyAKeyThatComesIntoTheVisitedRangeIsAConflict(t *testing.T) {
 
 // Each function must see a balance, even in a run that is going to be repeated.
 func TestTransfersKeepTheBalance(t *testing.T) {
-	for _, accounts := range []int{4, 1000} {
+	for _, accounts := range []int{4, env.Scale(1000, 100)} {
 		w := newWorld(t, 64*env.MiB)
 		var movers, auditors sync.WaitGroup
 		var isOver atomic.Bool

@@ -14,7 +14,7 @@ import (
 
 // A deletion in a full segment may only clear a bit, and its room must still come back.
 func TestAFullMapTakesAsManyAsWereDeleted(t *testing.T) {
-	for _, size := range []int{0, 100, 1000} {
+	for _, size := range []int{0, 100, 1000}[env.Scale(0, 1):] {
 		t.Run(fmt.Sprint("map/", size), func(t *testing.T) { mapKind.refill(t, size) })
 		t.Run(fmt.Sprint("skiplist/", size), func(t *testing.T) { skipListKind.refill(t, size) })
 	}

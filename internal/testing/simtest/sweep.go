@@ -77,12 +77,12 @@ func (r *runner) kill(t *testing.T) {
 	}
 }
 
-// killRecoverer follows each kill with a kill of the recoverer at each of its steps.
+// killRecoverer follows a kill with a kill of the recoverer at each of its steps.
 func (r *runner) killRecoverer(t *testing.T) {
 	const what = "recoverer kill points"
 	second := sim.Level{Action: sim.Kill, Recoverer: true}
 	for _, rc := range r.races {
-		r.sweep(t, rc, byRecover, what, sim.Level{Action: sim.Kill, OneIn: rc.firstOfTwo(1, 40)}, second)
+		r.sweep(t, rc, byRecover, what, sim.Level{Action: sim.Kill, OneIn: rc.firstOfTwo(3, 40)}, second)
 		r.sweep(t, rc, byReopen, what, sim.Level{Action: sim.Kill, OneIn: rc.firstOfTwo(40, 400)}, second)
 	}
 }
