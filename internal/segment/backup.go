@@ -63,7 +63,7 @@ func (s *Segment) copyAside(ctx context.Context) (_ *aside, err error) {
 	if !shm.Simulated { // a rehearsal takes the page faults, which cost far more than the copy. Its errors would recur in the pause
 		_ = s.copyTo(a, ctx.Err)
 	}
-	return a, s.whilePaused(ctx, func(renew func() error) error { return s.copyTo(a, renew) })
+	return a, s.WhilePaused(ctx, func(renew func() error) error { return s.copyTo(a, renew) })
 }
 
 // copyTo replaces an aside's contents by the segment's. It calls step between pieces, and ends early if step fails.

@@ -208,8 +208,8 @@ type coordinator struct {
 
 var errRevoked = fmt.Errorf("%w: this process kept being held up during the copy, so the others have gone on", fault.ErrBusy)
 
-// whilePaused runs work while no peer writes, perhaps several times. work must call renew often, and return its error.
-func (s *Segment) whilePaused(ctx context.Context, work func(renew func() error) error) (err error) {
+// WhilePaused runs work while no peer writes, perhaps several times. work must call renew often, and return its error.
+func (s *Segment) WhilePaused(ctx context.Context, work func(renew func() error) error) (err error) {
 	const attempts = 4*shm.Normal + 2*shm.Tiny
 	c := coordinator{Segment: s, ctx: ctx}
 	patience := 100 * time.Millisecond // the other peers wait meanwhile, so it begins low

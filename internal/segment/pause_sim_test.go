@@ -15,6 +15,7 @@ import (
 	"github.com/casement/casement/internal/testing/sim"
 	"github.com/casement/casement/internal/testing/simtest"
 	env "github.com/casement/casement/internal/testing/testenv"
+	"github.com/casement/casement/internal/testing/testseg"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/queue"
@@ -77,16 +78,15 @@ func (t *pauseTrial) coordinate(name string, backUp func(*segment.Segment) error
 }
 
 // watch lets the others run during a pause, and requires that they change nothing.
-func (t *pauseTrial) watch(public *segment.Segment) error {
-	s := object.Of(public).Segment
+func (t *pauseTrial) watch(s *segment.Segment) error {
 	var before, after []byte
-	err := s.WhilePaused(context.Background(), func(renew func() error) (err error) {
-		t.Untraced(func() { before = s.Image() })
+	err := object.Of(s).Segment.WhilePaused(context.Background(), func(renew func() error) (err error) {
+		t.Untraced(func() { before = testseg.Image(s) })
 		for i := 0; i < 4 && err == nil; i++ { // for longer than a callback lingers
 			err = renew()
 			isegment.Nap()
 		}
-		t.Untraced(func() { after = s.Image() })
+		t.Untraced(func() { after = testseg.Image(s) })
 		return err
 	})
 	if err == nil && !bytes.Equal(before, after) {

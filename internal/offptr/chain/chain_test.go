@@ -7,13 +7,12 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/object"
-	ioffptr "github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/offptr/chain"
+	"github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 	env "github.com/casement/casement/internal/testing/testenv"
-	"github.com/casement/casement/internal/testing/testseg"
-	"github.com/casement/casement/offptr"
 )
 
 // rig is a chain with two guards. Its first link is the head.
@@ -21,22 +20,20 @@ type rig struct {
 	chain.Chain
 	heap    *heap.Heap
 	links   []chain.Link
-	g, peer *ioffptr.Guard
-	nodes   map[uint64]ioffptr.Ptr[chain.Header]
+	g, peer *offptr.Guard
+	nodes   map[uint64]offptr.Ptr[chain.Header]
 }
 
 func withChain(t *testing.T, orders []uint64, test func(*rig)) {
-	public := testseg.New(t, env.MiB)
-	a := object.Of(public)
-	s := a.Segment
-	r := &rig{heap: s.Heap, nodes: map[uint64]ioffptr.Ptr[chain.Header]{}}
+	s := env.Must(segment.Anonymous(env.MiB, segment.Config{}))
+	a := object.AttachAlone(s, nil)
+	t.Cleanup(func() { env.OK(t, a.Close()) })
+	r := &rig{heap: s.Heap, nodes: map[uint64]offptr.Ptr[chain.Header]{}}
 	r.links = shm.Array[chain.Link](s.Mem, env.Must(a.Allocator.NewLoose(32)), 4)
 	r.Mem, r.Start = s.Mem, func(uint64) *chain.Link { return &r.links[0] }
-	var readOnly *ioffptr.GuardPool
-	env.Must(offptr.Named[int](public, "any", nil))
-	env.OK(t, a.Directory.Each(func(e object.Entry, _ *ioffptr.Guard) { readOnly = e.Env().ReadOnly }))
-	env.OK(t, readOnly.With(func(g *ioffptr.Guard) error {
-		return readOnly.With(func(peer *ioffptr.Guard) error {
+	readOnly := a.Env().ReadOnly
+	env.OK(t, readOnly.With(func(g *offptr.Guard) error {
+		return readOnly.With(func(peer *offptr.Guard) error {
 			r.g, r.peer = g, peer
 			for _, order := range orders {
 				r.put(g, r.find(g, order), chain.Key{Order: order})
@@ -47,11 +44,11 @@ func withChain(t *testing.T, orders []uint64, test func(*rig)) {
 	}))
 }
 
-func (r *rig) find(g *ioffptr.Guard, order uint64) chain.Place {
+func (r *rig) find(g *offptr.Guard, order uint64) chain.Place {
 	return r.Find(g, &r.links[0], chain.Key{Order: order})
 }
 
-func (r *rig) put(g *ioffptr.Guard, p chain.Place, k chain.Key) bool {
+func (r *rig) put(g *offptr.Guard, p chain.Place, k chain.Key) bool {
 	defer g.Discard()
 	n := env.Must(r.New(g, k, 0))
 	r.nodes[k.Order] = n.At

@@ -6,12 +6,10 @@ import (
 	"testing"
 
 	"github.com/casement/casement/internal/fault"
-	"github.com/casement/casement/internal/object"
+	"github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 	env "github.com/casement/casement/internal/testing/testenv"
-	"github.com/casement/casement/internal/testing/testseg"
-	"github.com/casement/casement/segment"
 )
 
 // client uses a heap directly, without the recovery that offptr falls back on.
@@ -21,9 +19,25 @@ type client struct {
 	cache heap.Cache
 }
 
-func clientOf(s *segment.Segment) *client {
-	c := object.Of(s).Segment
-	return &client{Heap: c.Heap, mem: c.Mem}
+func clientOf(s *segment.Segment) *client { return &client{Heap: s.Heap, mem: s.Mem} }
+
+// keep detaches from s when the test ends.
+func keep(t *testing.T, s *segment.Segment) *segment.Segment {
+	t.Cleanup(func() {
+		s.Close()
+		s.Release()
+	})
+	return s
+}
+
+// newSegment returns a segment that has no background maintenance.
+func newSegment(t *testing.T, size int64) *segment.Segment {
+	return keep(t, env.Must(segment.Anonymous(size, segment.Config{})))
+}
+
+// reopen returns another peer of s.
+func reopen(t *testing.T, s *segment.Segment) *segment.Segment {
+	return keep(t, env.Must(s.Reopen(segment.Config{})))
 }
 
 func (c *client) alloc(size shm.Size) (shm.Offset, error) {
@@ -74,7 +88,7 @@ func TestClassesAreTheFormats(t *testing.T) {
 
 // One heap serves every class in turn, so memory freed at one size must serve the next.
 func TestEachClassFillsTheHeap(t *testing.T) {
-	c := clientOf(testseg.New(t, env.MiB))
+	c := clientOf(newSegment(t, env.MiB))
 	for _, size := range classes() {
 		blocks := c.fill(t, size)
 		slices.Sort(blocks)
@@ -102,7 +116,7 @@ func TestEachClassFillsTheHeap(t *testing.T) {
 }
 
 func TestFreedRunsCoalesce(t *testing.T) {
-	c := clientOf(testseg.New(t, 4*env.MiB)) // several groups of pages
+	c := clientOf(newSegment(t, 4*env.MiB)) // several groups of pages
 	page := heap.RoundUp(heap.PageSize / 2)
 	blocks := c.fill(t, page)
 	slices.Sort(blocks)
@@ -126,8 +140,8 @@ func TestFreedRunsCoalesce(t *testing.T) {
 }
 
 func TestBlocksFreedByAnotherAreReused(t *testing.T) {
-	s := testseg.New(t, env.MiB)
-	maker, other := clientOf(s), clientOf(testseg.Attach(t, s))
+	s := newSegment(t, env.MiB)
+	maker, other := clientOf(s), clientOf(reopen(t, s))
 	blocks := maker.fill(t, 100)
 	var freed []shm.Offset
 	for i := 0; i < len(blocks); i += 7 {
@@ -142,7 +156,7 @@ func TestBlocksFreedByAnotherAreReused(t *testing.T) {
 
 // Blocks that are replaced at random must not cost a slab each, nor make the heap grow for ever.
 func TestRandomReplacementKeepsSomeSlack(t *testing.T) {
-	c := clientOf(testseg.New(t, 16*env.MiB))
+	c := clientOf(newSegment(t, 16*env.MiB))
 	blocks := make([]shm.Offset, 20_000)
 	for i := range blocks {
 		blocks[i] = env.Must(c.alloc(48))
@@ -170,7 +184,7 @@ func TestRandomReplacementKeepsSomeSlack(t *testing.T) {
 }
 
 func TestStateGuardsABlock(t *testing.T) {
-	c := clientOf(testseg.New(t, env.MiB))
+	c := clientOf(newSegment(t, env.MiB))
 	live, retired := heap.GuardedState(heap.Live, 0x1000), heap.GuardedState(heap.Retired, 0x2000)
 	for _, size := range []shm.Size{16, 100_000} {
 		var intent shm.Word[heap.Intent]
@@ -186,7 +200,7 @@ func TestStateGuardsABlock(t *testing.T) {
 }
 
 func TestReserveOutlastsAFullHeap(t *testing.T) {
-	c := clientOf(testseg.New(t, env.MiB))
+	c := clientOf(newSegment(t, env.MiB))
 	c.fill(t, heap.ReserveSize)
 	n := 0
 	for env.Err(c.AllocReserve(heap.Request{Size: heap.ReserveSize, State: heap.LooseState})) == nil {
@@ -196,8 +210,8 @@ func TestReserveOutlastsAFullHeap(t *testing.T) {
 }
 
 func TestRivalsNeverShareMemory(t *testing.T) {
-	s := testseg.New(t, 2*env.MiB)
-	clients := []*client{clientOf(s), clientOf(s), clientOf(testseg.Attach(t, s)), clientOf(testseg.Attach(t, s))}
+	s := newSegment(t, 2*env.MiB)
+	clients := []*client{clientOf(s), clientOf(s), clientOf(reopen(t, s)), clientOf(reopen(t, s))}
 	type parcel struct {
 		at   shm.Offset
 		size shm.Size
@@ -235,7 +249,7 @@ func TestRivalsNeverShareMemory(t *testing.T) {
 func TestOnlyRoomThatAMoveWouldTakeSparesASlab(t *testing.T) {
 	const size = 1024
 	for name, r := range map[string]heap.Request{"the low zone": {Zone: heap.PreferLow}, "the fixed zone": {IsFixed: true}, "other pages": {}} {
-		c := clientOf(testseg.New(t, 64*env.MiB))
+		c := clientOf(newSegment(t, 64*env.MiB))
 		r.Size, r.State = size, heap.LooseState
 		blocks := make([]shm.Offset, 3*heap.PageSize/size)
 		for i := range blocks {

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	isegment "github.com/casement/casement/internal/segment"
+	"github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 	env "github.com/casement/casement/internal/testing/testenv"
@@ -14,20 +14,14 @@ import (
 
 // trimmingPeer has no background maintenance: the test moves its clock and ticks its trimmer.
 type trimmingPeer struct {
-	client
-	segment *isegment.Segment
+	*client
+	segment *segment.Segment
 	trimmer heap.Trimmer
 	now     time.Time
 }
 
-func newTrimmingPeer(t *testing.T, s *isegment.Segment) *trimmingPeer {
-	t.Cleanup(func() {
-		if !s.Closed() {
-			s.Close()
-			s.Release()
-		}
-	})
-	return &trimmingPeer{client: client{Heap: s.Heap, mem: s.Mem}, segment: s, now: time.Unix(1e9, 0)}
+func newTrimmingPeer(s *segment.Segment) *trimmingPeer {
+	return &trimmingPeer{client: clientOf(s), segment: s, now: time.Unix(1e9, 0)}
 }
 
 func (p *trimmingPeer) wait(d time.Duration) {
@@ -47,7 +41,7 @@ func (p *trimmingPeer) burst(t *testing.T, size shm.Size) {
 func (p *trimmingPeer) hollowMiB() int { return int(p.HollowPages()*heap.PageSize+env.MiB/2) / env.MiB }
 
 func firstTrimmingPeer(t *testing.T) *trimmingPeer {
-	return newTrimmingPeer(t, env.Must(isegment.Anonymous(64*env.MiB, isegment.Config{})))
+	return newTrimmingPeer(newSegment(t, 64*env.MiB))
 }
 
 func TestTrimmerWaitsAndThenGivesBack(t *testing.T) {
@@ -82,9 +76,7 @@ func TestTrimmerLeavesASteadyLoadAlone(t *testing.T) {
 
 func TestAnotherPeerTakesOverFromASilentTrimmer(t *testing.T) {
 	stopped := firstTrimmingPeer(t)
-	file := env.Must(stopped.segment.File())
-	defer file.Close()
-	other := newTrimmingPeer(t, env.Must(isegment.FromFile(file, isegment.Config{})))
+	other := newTrimmingPeer(reopen(t, stopped.segment))
 	stopped.wait(time.Second)
 	stopped.burst(t, 16*env.MiB)
 	other.wait(10 * time.Second)

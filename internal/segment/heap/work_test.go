@@ -8,12 +8,11 @@ import (
 	"github.com/casement/casement/internal/segment/heap"
 	"github.com/casement/casement/internal/shm"
 	env "github.com/casement/casement/internal/testing/testenv"
-	"github.com/casement/casement/internal/testing/testseg"
 )
 
 func TestSimShareIsCheckedWithoutCountingEveryPage(t *testing.T) {
 	const groups = 128
-	c := clientOf(testseg.New(t, groups*64*heap.PageSize))
+	c := clientOf(newSegment(t, groups*64*heap.PageSize))
 	check := func(state string, want bool) {
 		c.HasSomeToSpare() // which corrects the summaries
 		steps := 0

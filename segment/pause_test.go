@@ -29,17 +29,14 @@ import (
 	"github.com/casement/casement/txn"
 )
 
-func TestMain(m *testing.M) { env.Main(m) }
-
 // hold pauses a segment for about so long.
 func hold(ctx context.Context, s *segment.Segment, d time.Duration) (hasChanged bool, err error) {
-	mapped := object.Of(s).Segment
-	err = mapped.WhilePaused(ctx, func(renew func() error) (err error) {
-		before := mapped.Image()
+	err = object.Of(s).Segment.WhilePaused(ctx, func(renew func() error) (err error) {
+		before := testseg.Image(s)
 		for start := time.Now(); err == nil && time.Since(start) < d; err = renew() {
 			time.Sleep(time.Millisecond)
 		}
-		hasChanged = !bytes.Equal(before, mapped.Image())
+		hasChanged = !bytes.Equal(before, testseg.Image(s))
 		return err
 	})
 	return hasChanged, err
@@ -201,7 +198,7 @@ func TestAContextEndsAPause(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		env.Equal(t, "the error", env.Err(hold(ctx, s, time.Hour)), context.DeadlineExceeded)
-		env.Equal(t, "the request stands", object.Of(s).Segment.IsRequested(), false)
+		env.Equal(t, "the request stands", testseg.IsPauseRequested(s), false)
 	})
 }
 

@@ -2,7 +2,7 @@
 
 package segment_test
 
-// These tests read and write a backup as docs/format-backup.md says, and share no code with stream.go.
+// These tests read and write a backup as docs/format-backup.md says, and share no code with the library.
 
 import (
 	"bytes"
