@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"strings"
 	"testing"
 
 	"github.com/casement/casement/internal/object"
@@ -108,12 +107,13 @@ func requireRoom(t *testing.T, s *segment.Segment, st *store, size int) {
 func TestFreedMemoryServesAnySize(t *testing.T) {
 	ceiling := env.Scale(16, 8) * env.MiB
 	largest := ceiling / 64
+	const slowest = "tiny values and many buckets"
 	histories := map[string]func(*testing.T, *store, *rand.Rand){
 		"small values": func(t *testing.T, st *store, r *rand.Rand) {
 			st.fill(t, always(100))
 			st.deleteIf(t, func(int) bool { return r.IntN(5) > 0 })
 		},
-		"tiny values and many buckets": func(t *testing.T, st *store, r *rand.Rand) {
+		slowest: func(t *testing.T, st *store, r *rand.Rand) {
 			st.fill(t, always(8))
 			st.deleteIf(t, func(int) bool { return r.IntN(5) > 0 })
 		},
@@ -131,7 +131,7 @@ func TestFreedMemoryServesAnySize(t *testing.T) {
 	}
 	for name, history := range histories {
 		sizes := []int{1000, 20_000, largest*5/8 + 16*env.KiB, largest}
-		if strings.HasPrefix(name, "tiny") { // which takes most of the time
+		if name == slowest {
 			sizes = sizes[env.Scale(0, 3):]
 		}
 		for _, size := range sizes {

@@ -64,7 +64,7 @@ func (p *GuardPool) await(patience time.Duration) (*Guard, error) {
 		if p.segment.Closed() {
 			return nil, fault.ErrClosed
 		}
-		if now := p.returns.Load(); now != returns && patience > 0 {
+		if now := p.returns.Load(); now != returns {
 			returns, watch = now, shm.StartStopwatch()
 		}
 		if watch.Elapsed() >= patience {

@@ -17,23 +17,17 @@ import (
 	"github.com/casement/casement/txn"
 )
 
+func messagesOf(n, size int) [][]byte { return slices.Repeat([][]byte{make([]byte, size)}, n) }
+
 // double replaces each message of one queue by two in another, until the first queue is empty or a transaction waits for room.
 func double(t *testing.T, s *segment.Segment, from, to *queue.Queue[[]byte]) {
 	t.Helper()
-	for {
-		d, err := from.TryReceive()
-		if errors.Is(err, queue.ErrEmpty) {
-			return
-		}
-		env.OK(t, err)
-		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
-		err = txn.Do(ctx, s, pushAll(to, [][]byte{d.Value(), d.Value()}, d))
-		cancel()
-		if errors.Is(err, context.DeadlineExceeded) {
-			env.OK(t, d.Postpone(0))
-			return
-		}
-		env.OK(t, err)
+	var err error
+	for err == nil {
+		err = runStage(t, s, from, pushTo(to, to))
+	}
+	if !errors.Is(err, queue.ErrEmpty) {
+		env.Is(t, err, context.DeadlineExceeded)
 	}
 }
 
@@ -41,8 +35,7 @@ func double(t *testing.T, s *segment.Segment, from, to *queue.Queue[[]byte]) {
 // The second stage must still find memory, or else nothing can drain.
 func TestStageLeavesRoomForTheNext(t *testing.T) {
 	for _, size := range []int{env.KiB, 20 * env.KiB} {
-		t.Run(fmt.Sprint(size), func(t *testing.T) {
-			s := testseg.New(t, 8*env.MiB)
+		inBubble(t, 8*env.MiB, func(t *testing.T, s *segment.Segment) {
 			open := func(name string) *queue.Queue[[]byte] { return env.Must(queue.Open[[]byte](s, name)) }
 			first, second, third := open("first"), open("second"), open("third")
 			pushed := 0
@@ -52,8 +45,7 @@ func TestStageLeavesRoomForTheNext(t *testing.T) {
 			for arrived := 0; arrived < 2*pushed; {
 				double(t, s, first, second)
 				for range env.Must(second.Len()) {
-					d := env.Must(second.TryReceive())
-					env.OK(t, txn.Do(t.Context(), s, pushAll(third, [][]byte{d.Value()}, d)))
+					env.OK(t, runStage(t, s, second, pushTo(third)))
 					env.Must(third.TryPop())
 					arrived++
 				}
@@ -137,8 +129,6 @@ func leaveLittle(t *testing.T, s *segment.Segment) {
 		env.OK(t, m.Delete(key))
 	}
 }
-
-func messagesOf(n, size int) [][]byte { return slices.Repeat([][]byte{make([]byte, size)}, n) }
 
 // replace acks a message from each of the inputs, which may repeat, and pushes the results.
 func replace(t *testing.T, s *segment.Segment, inputs []*queue.Queue[[]byte], to *queue.Queue[[]byte], results [][]byte) error {
@@ -245,11 +235,10 @@ func TestQuickStageDoesNotLetTheSourceFillTheSegment(t *testing.T) {
 		inBubble(t, size, func(t *testing.T, s *segment.Segment) {
 			first, second := env.Must(queue.Open[[]byte](s, "first")), env.Must(queue.Open[[]byte](s, "second"))
 			results := env.Must(hashmap.Open[int, []byte](s, "results"))
-			feed := pushTo(slices.Repeat([]*queue.Queue[[]byte]{first}, atOnce)...)
 			var err error
-			for message := make([]byte, env.KiB); err == nil; {
+			for err == nil {
 				if env.Must(first.Len()) == 0 {
-					env.OK(t, txn.Do(t.Context(), s, func(tx *txn.Tx) error { return feed(tx, message) }))
+					env.OK(t, txn.Do(t.Context(), s, pushAll(first, messagesOf(atOnce, env.KiB))))
 				}
 				err = runStage(t, s, first, pushTo(second))
 			}
@@ -343,7 +332,7 @@ func TestTransactionSleepsIfOnlyItsBytesWouldFit(t *testing.T) {
 			if runs++; runs > mostRuns {
 				return errors.New("the transaction spins")
 			}
-			return pushTo(slices.Repeat([]*queue.Queue[[]byte]{q}, messages)...)(tx, make([]byte, size))
+			return pushAll(q, messagesOf(messages, size))(tx)
 		}), context.DeadlineExceeded)
 	})
 }

@@ -46,8 +46,9 @@ func (ch *change) passesOn() bool {
 }
 
 // mayExceedShare reports whether a stage that passes messages on is to go on where other stages wait. The output's workers
-// may be waiting for its input to drain, and in any cycle of such stages this holds for one. It must not always hold: a push
-// into an empty queue leaves no share, so a stage that kept its input empty would let the source fill the segment.
+// may be waiting for its input to drain. In a cycle of such stages this holds for one stage, as long as each queue's messages
+// are of about one size. It must not always hold: a push into an empty queue leaves no share, so a stage that kept its input
+// empty would let the source fill the segment.
 func (ch *change) mayExceedShare(n need) bool {
 	for part := range ch.tx.Parts {
 		if input, isQueue := part.(*change); isQueue && len(input.cleared) > 0 && input.hasBacklog() {

@@ -422,30 +422,6 @@ func (c *consumer) front() chunklog.Sequence {
 	return c.head.Sequence(at)
 }
 
-// outsideLog returns the log's front, and an upper bound of the number of messages on leases and in the map. A message that
-// enters or leaves the map meanwhile is counted in the map. Unless readsTallies is set, every lease counts as held.
-func (c *consumer) outsideLog(readsTallies bool) (n int, front chunklog.Sequence, h chunklog.Header) {
-	left := c.root.delayed.Left(c.guard)
-	at, h := c.seekFront()
-	n = c.leases.Count()
-	if readsTallies {
-		c.leases.Confirm(&c.head, at)
-		n, _ = c.leases.Held(c.guard)
-	}
-	return n + c.root.delayed.Entered(c.guard) - left, c.head.Sequence(at), h
-}
-
-// remaining returns an upper bound of the number of messages outside the log, plus one if the log has a message. The result
-// is zero only if the queue was empty at some instant of the call.
-func (c *consumer) remaining() int {
-	n, front, h := c.outsideLog(true)
-	n += int(c.front() - front) // the tallies may have missed the receiving of these messages, and seen their acks
-	if h.Phase() == chunklog.Published {
-		n++
-	}
-	return n
-}
-
 func (c *consumer) followHead() {
 	c.ownCursor = 0
 	c.Follow(&c.head, c.guard, headSlot, &c.root.Head)

@@ -255,24 +255,31 @@ func (w *World) mapped(m shm.Memory, mapped bool) {
 	}
 }
 
-// locate identifies an address in a way that all peers agree on: by its offset, if it is mapped.
-func (p *Peer) locate(address unsafe.Pointer) shm.Offset {
+// offsetOf returns where an address lies in the segment, unless it is the process's own.
+func (p *Peer) offsetOf(address unsafe.Pointer) (_ shm.Offset, isShared bool) {
 	for _, m := range p.process.mappings {
 		if off := m.OffsetOf(address); off < m.End() {
-			return off
+			return off, true
 		}
+	}
+	return 0, false
+}
+
+// locate identifies an address in a way that all peers agree on: by its offset, if it is shared.
+func (p *Peer) locate(address unsafe.Pointer) shm.Offset {
+	if off, isShared := p.offsetOf(address); isShared {
+		return off
 	}
 	return shm.Offset(uintptr(address))
 }
 
 // extentOf returns where some bytes lie in the segment, or nothing if they are the process's own.
 func (p *Peer) extentOf(b []byte) Extent {
-	for _, m := range p.process.mappings {
-		if off := m.OffsetOf(unsafe.Pointer(unsafe.SliceData(b))); off < m.End() && len(b) > 0 {
-			return Extent{off, shm.Size(len(b))}
-		}
+	off, isShared := p.offsetOf(unsafe.Pointer(unsafe.SliceData(b)))
+	if !isShared || len(b) == 0 {
+		return Extent{}
 	}
-	return Extent{}
+	return Extent{off, shm.Size(len(b))}
 }
 
 // Trigger says when a task begins.
