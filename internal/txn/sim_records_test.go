@@ -32,7 +32,7 @@ var theWords = []object{{
 		leaves.Recycles = false
 		m, err := ihashmap.Open[int, int](iobject.Of(s), "guards", keyed.Options{})
 		if err == nil {
-			hs.words.Handle, hs.closers = m.Handle, append(hs.closers, m.Close)
+			hs.words.Handle, hs.closers = m.Keyed.Untyped, append(hs.closers, m.Keyed.Untyped.Close)
 		}
 		return err
 	},

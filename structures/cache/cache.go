@@ -127,7 +127,7 @@ func (c *Cache[K, V]) DeleteFunc(f func(K) bool) error { return c.typed.DeleteFu
 // SetMaxBytes changes the bound, for all processes. n must be at least 1 MiB. The call
 // evicts down to n before it returns. If the caller dies meanwhile, another process
 // finishes the evicting.
-func (c *Cache[K, V]) SetMaxBytes(n int64) error { return c.typed.SetMaxBytes(n) }
+func (c *Cache[K, V]) SetMaxBytes(n int64) error { return c.typed.Untyped.SetMaxBytes(n) }
 
 // Update shows f the value of k and the time that it has left, and does what f says, in one
 // atomic step. If k changes meanwhile, f runs again. left is 0 for no expiry; return it as
@@ -171,11 +171,11 @@ func (c *Cache[K, V]) Range(f func(K, V) bool) error { return c.typed.Range(f) }
 // Clear deletes each key that was there when it began, and may delete keys that come
 // meanwhile. It is not one atomic step: a death leaves some keys. It works in a full
 // segment.
-func (c *Cache[K, V]) Clear() error { return c.typed.Clear() }
+func (c *Cache[K, V]) Clear() error { return c.typed.Untyped.Clear() }
 
 // Len counts the entries that have not expired, by walking them. It is exact whenever nothing is
 // running, also after deaths.
-func (c *Cache[K, V]) Len() (int, error) { return c.typed.Len() }
+func (c *Cache[K, V]) Len() (int, error) { return c.typed.Untyped.Len() }
 
 // Stats describes a cache as all processes have used it since its creation. While it is in use, the
 // figures are not all from one instant.
@@ -190,12 +190,12 @@ type Stats struct {
 
 // Stats describes the cache, in a time that does not grow with the entries.
 func (c *Cache[K, V]) Stats() (Stats, error) {
-	s, err := c.typed.Stats()
+	s, err := c.typed.Untyped.Stats()
 	return Stats(s), err
 }
 
 // Close closes this handle only. It does not wait for other calls on it. Callers that were
 // waiting for its computations compute instead.
-func (c *Cache[K, V]) Close() error { return c.typed.Close() }
+func (c *Cache[K, V]) Close() error { return c.typed.Untyped.Close() }
 
 var _ *Cache[int, int] // lets users' packages inline what its methods call

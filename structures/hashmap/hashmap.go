@@ -85,46 +85,46 @@ func (m *Map[K, V]) Load(k K) (v V, ok bool, err error) {
 
 // Store sets the value of k.
 func (m *Map[K, V]) Store(k K, v V) error {
-	return m.typed.Store(k, v)
+	return m.typed.Keyed.Store(k, v)
 }
 
 // LoadOrStore returns the value of k if there is one, and otherwise stores v and returns v.
 func (m *Map[K, V]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
-	return m.typed.LoadOrStore(k, v)
+	return m.typed.Keyed.LoadOrStore(k, v)
 }
 
 // LoadAndDelete deletes k and returns the value that it had. It works in a full segment.
 func (m *Map[K, V]) LoadAndDelete(k K) (v V, loaded bool, err error) {
-	return m.typed.LoadAndDelete(k)
+	return m.typed.Keyed.LoadAndDelete(k)
 }
 
 // Delete deletes k, if it is there. It works in a full segment. A small entry shares a
 // block with other entries, so its room may come back only when more of them have been
 // deleted.
-func (m *Map[K, V]) Delete(k K) error { return m.typed.Delete(k) }
+func (m *Map[K, V]) Delete(k K) error { return m.typed.Keyed.Delete(k) }
 
 // Clear deletes each key that was there when it began, and may delete keys that come
 // meanwhile. It is not one atomic step: a death leaves some keys. It works in a full
 // segment.
-func (m *Map[K, V]) Clear() error { return m.typed.Clear() }
+func (m *Map[K, V]) Clear() error { return m.typed.Keyed.Untyped.Clear() }
 
 // Update shows f the value of k and does what f says, in one atomic step. If k
 // changes meanwhile, f runs again. It returns the value that k then has, or the
 // zero value if it has none.
 func (m *Map[K, V]) Update(k K, f func(old V, loaded bool) (V, Op)) (v V, err error) {
-	return keyed.Update(m.typed.Typed, k, f)
+	return keyed.Update(m.typed.Keyed, k, f)
 }
 
 // Range calls f for each key, in no useful order, until f returns false. It sees once each
 // key that stays, and may or may not see the keys that come or go meanwhile. f may change
 // the map.
-func (m *Map[K, V]) Range(f func(K, V) bool) error { return m.typed.Range(nil, f) }
+func (m *Map[K, V]) Range(f func(K, V) bool) error { return m.typed.Keyed.Range(nil, f) }
 
 // Len counts the keys. It takes linear time, but reads no entries. It is exact whenever
 // nothing is running, also after deaths.
-func (m *Map[K, V]) Len() (int, error) { return m.typed.Len() }
+func (m *Map[K, V]) Len() (int, error) { return m.typed.Keyed.Untyped.Len() }
 
 // Close closes this handle only. It does not wait for other calls on it.
-func (m *Map[K, V]) Close() error { return m.typed.Close() }
+func (m *Map[K, V]) Close() error { return m.typed.Keyed.Untyped.Close() }
 
 var _ *Map[int, int] // lets users' packages inline what its methods call

@@ -107,7 +107,7 @@ func (l *List[K, V]) Delete(k K) error { return l.typed.Delete(k) }
 // Clear deletes each key that was there when it began, and may delete keys that come
 // meanwhile. It is not one atomic step: a death leaves some keys. It works in a full
 // segment.
-func (l *List[K, V]) Clear() error { return l.typed.Clear() }
+func (l *List[K, V]) Clear() error { return l.typed.Untyped.Clear() }
 
 // Update shows f the value of k and does what f says, in one atomic step. If k
 // changes meanwhile, f runs again. It returns the value that k then has, or the
@@ -126,7 +126,7 @@ func (l *List[K, V]) RangeFrom(from K, f func(K, V) bool) error { return l.typed
 
 // Len counts the keys by walking them. It is exact whenever nothing is running,
 // also after deaths.
-func (l *List[K, V]) Len() (int, error) { return l.typed.Len() }
+func (l *List[K, V]) Len() (int, error) { return l.typed.Untyped.Len() }
 
 // Close closes this handle only. It does not wait for other calls on it.
-func (l *List[K, V]) Close() error { return l.typed.Close() }
+func (l *List[K, V]) Close() error { return l.typed.Untyped.Close() }

@@ -58,5 +58,5 @@ func (q *Queue[T]) inner() *iqueue.Queue {
 	if q == nil {
 		return nil
 	}
-	return &q.typed.Queue
+	return &q.typed.Untyped
 }

@@ -16,7 +16,7 @@ func PushInPlace(ctx context.Context, q *Queue[[]byte], n int, fill func([]byte)
 	if err := q.typed.RequireNoCodec(); err != nil {
 		return err
 	}
-	return q.typed.PushInPlace(ctx, n, fill)
+	return q.typed.Untyped.PushInPlace(ctx, n, fill)
 }
 
 // PopInPlace is Pop without the copy. read is shown the message in shared memory, and must
@@ -26,7 +26,7 @@ func PopInPlace(ctx context.Context, q *Queue[[]byte], read func([]byte) error) 
 	if err := q.typed.RequireNoCodec(); err != nil {
 		return err
 	}
-	taken, err := q.typed.Take(ctx, iqueue.Wait, 1)
+	taken, err := q.typed.Untyped.Take(ctx, iqueue.Wait, 1)
 	if err != nil {
 		return err
 	}
@@ -47,7 +47,7 @@ func ReceiveInPlace(ctx context.Context, q *Queue[[]byte], handle func(d *Delive
 		return err
 	}
 	d := new(Delivery[[]byte])
-	return q.typed.ReceiveInPlace(ctx, &d.lease, func(message []byte) error {
+	return q.typed.Untyped.ReceiveInPlace(ctx, &d.lease, func(message []byte) error {
 		d.value = message
 		defer func() { d.value = nil }()
 		return handle(d)

@@ -184,16 +184,16 @@ func (q *Queue[T]) All(ctx context.Context) iter.Seq2[T, error] {
 
 // CloseSend ends the queue for every producer, for good. Consumers get what is in
 // it, and then io.EOF. It does not wait, and a second call does nothing.
-func (q *Queue[T]) CloseSend() error { return q.typed.CloseSend() }
+func (q *Queue[T]) CloseSend() error { return q.typed.Untyped.CloseSend() }
 
 // Len returns the number of messages, including unacknowledged and delayed messages. It
 // walks the queue, and is exact whenever nothing is running, also after deaths. Otherwise
 // the result is a length that the queue had during the call, give or take the calls in
 // flight. While thousands of deliveries are held, it may be short by the acks made
 // meanwhile.
-func (q *Queue[T]) Len() (int, error) { return q.typed.Len() }
+func (q *Queue[T]) Len() (int, error) { return q.typed.Untyped.Len() }
 
 // Close closes this handle only, and gives its deliveries back. It does not wait for other
 // calls on it: they return segment.ErrClosed, and the last call to return gives the
 // deliveries back.
-func (q *Queue[T]) Close() error { return q.typed.Close() }
+func (q *Queue[T]) Close() error { return q.typed.Untyped.Close() }

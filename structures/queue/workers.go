@@ -23,9 +23,9 @@ import (
 // error or the queue's error.
 func (q *Queue[T]) Consume(ctx context.Context, goroutines int, handle func(context.Context, *Delivery[T]) error) error {
 	if handle == nil {
-		return q.typed.Wrap(fmt.Errorf("%w: the handler is nil", fs.ErrInvalid))
+		return q.typed.Untyped.Wrap(fmt.Errorf("%w: the handler is nil", fs.ErrInvalid))
 	}
-	return q.typed.Consume(ctx, goroutines, func(waiting context.Context) error {
+	return q.typed.Untyped.Consume(ctx, goroutines, func(waiting context.Context) error {
 		d := new(Delivery[T])
 		if err := q.typed.TakeValue(waiting, iqueue.Lease|iqueue.Wait, &d.value, &d.lease); err != nil {
 			return err

@@ -15,7 +15,7 @@ type TxMap[K comparable, V any] struct {
 
 // In returns the map's calls in a transaction. They fail with fs.ErrInvalid if the map was opened
 // through another Segment, or the transaction's function has returned.
-func (m *Map[K, V]) In(tx *txn.Tx) TxMap[K, V] { return TxMap[K, V]{m.typed.Typed, tx} }
+func (m *Map[K, V]) In(tx *txn.Tx) TxMap[K, V] { return TxMap[K, V]{m.typed.Keyed, tx} }
 
 // Load returns the value of k, and whether there is one.
 func (m TxMap[K, V]) Load(k K) (v V, ok bool, err error) { return m.typed.LoadIn(itxn.Of(m.tx), k) }

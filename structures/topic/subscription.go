@@ -26,7 +26,7 @@ type Subscription[T any] struct {
 // Subscribe returns a subscription that lasts until it or the handle is closed. It takes
 // nothing in the segment, and does not wait.
 func (t *Topic[T]) Subscribe(from Start) (*Subscription[T], error) {
-	return t.subscription(t.typed.Subscribe(itopic.Start(from)))
+	return t.subscription(t.typed.Untyped.Subscribe(itopic.Start(from)))
 }
 
 // Resume is Subscribe with a position that is kept under a name, of 1 to 255 bytes, and
@@ -38,7 +38,7 @@ func (t *Topic[T]) Subscribe(from Start) (*Subscription[T], error) {
 // message, and counts what was missed since the last message that was done. A position
 // keeps no message from being dropped.
 func (t *Topic[T]) Resume(name string, from Start) (*Subscription[T], error) {
-	return t.subscription(t.typed.Resume(name, itopic.Start(from)))
+	return t.subscription(t.typed.Untyped.Resume(name, itopic.Start(from)))
 }
 
 func (t *Topic[T]) subscription(inner *itopic.Subscription, err error) (*Subscription[T], error) {
@@ -50,7 +50,7 @@ func (t *Topic[T]) subscription(inner *itopic.Subscription, err error) (*Subscri
 
 // Forget deletes a named position. It fails with segment.ErrBusy while a subscription
 // has the name, and with fs.ErrNotExist if there is none.
-func (t *Topic[T]) Forget(name string) error { return t.typed.Forget(name) }
+func (t *Topic[T]) Forget(name string) error { return t.typed.Untyped.Forget(name) }
 
 // Next waits for the next message. missed is exactly the number of messages between the
 // previous message and v that were dropped unread. Next returns io.EOF when the topic is

@@ -96,12 +96,12 @@ func (t *Topic[T]) Publish(v T) error { return t.typed.PublishValue(&v) }
 
 // Len returns the number of messages that are kept. It is exact whenever nothing is
 // running, does not wait, and takes no longer for a long topic.
-func (t *Topic[T]) Len() (int, error) { return t.typed.Len() }
+func (t *Topic[T]) Len() (int, error) { return t.typed.Untyped.Len() }
 
 // CloseSend ends the topic for every publisher, for good. Subscribers get what is
 // kept, and then io.EOF. It does not wait, and a second call does nothing.
-func (t *Topic[T]) CloseSend() error { return t.typed.CloseSend() }
+func (t *Topic[T]) CloseSend() error { return t.typed.Untyped.CloseSend() }
 
 // Close closes this handle and its subscriptions, whose names are then free. It does not wait for
 // other calls on them, which return segment.ErrClosed.
-func (t *Topic[T]) Close() error { return t.typed.Close() }
+func (t *Topic[T]) Close() error { return t.typed.Untyped.Close() }

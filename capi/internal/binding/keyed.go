@@ -89,7 +89,7 @@ func openMap(s *openedSegment, name string, o Options) (container, error) {
 	}
 	keys, _ := keyed.UnorderedKeys[string]() // neither fails for these types
 	values, _ := object.NewEncoder[[]byte](s.attachment, nil)
-	typed := keyed.Typed[string, []byte]{Handle: raw.Handle, Keys: keys, Values: values}
+	typed := keyed.Typed[string, []byte]{Untyped: raw.Handle, Keys: keys, Values: values}
 	return newMap(s, &rawMap{raw, typed}, hashmap.Kind, o), nil
 }
 

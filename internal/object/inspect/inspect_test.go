@@ -39,7 +39,7 @@ func makeEmpty(t *testing.T, a *object.Attachment, kind object.Kind) {
 func TestEveryByteInUseIsAnObjectsOrLoose(t *testing.T) {
 	a, other := attachTwice(t)
 	openQueue(t, a, 1, 2, 3)
-	env.OK(t, env.Must(hashmap.Open[string, bool](a, "m", keyed.Options{})).Store("key", true))
+	env.OK(t, env.Must(hashmap.Open[string, bool](a, "m", keyed.Options{})).Keyed.Store("key", true))
 	env.Must(a.Allocator.NewLoose(64))
 
 	stats := env.Must(inspect.FullStats(other))
@@ -117,6 +117,6 @@ func TestDumpWritesALineAtATimeUntilTheWriterFails(t *testing.T) {
 	q, w := openQueue(t, a, 1, 2, 3), &lineWriter{room: 1}
 	env.Equal(t, "error", inspect.Dump(other, "q", w), errFull)
 	env.Same(t, "writes", w.lines, []string{`{"attempts":0,"state":"ready","failures":0,"value":1}` + "\n", `{"attempts":0,"state":"ready","failures":0,"value":2}` + "\n"})
-	env.Equal(t, "length", env.Must(q.Len()), 3)
+	env.Equal(t, "length", env.Must(q.Untyped.Len()), 3)
 	env.Is(t, inspect.Dump(other, "missing", w), fs.ErrNotExist, `"missing"`)
 }

@@ -10,7 +10,7 @@ import (
 // AsBytes returns the same handle as a Typed, whose keys and values are the bytes that are stored.
 // Unlike Raw's calls, the calls of that Typed verify neither keys nor values.
 func (r *Raw) AsBytes(a *object.Attachment) (t *Typed[string, []byte], err error) {
-	t = &Typed[string, []byte]{Handle: r.Handle, computeTimeout: defaultComputeTimeout}
+	t = &Typed[string, []byte]{Untyped: r.Handle, computeTimeout: defaultComputeTimeout}
 	t.keys, err = keyed.UnorderedKeys[string]()
 	if err == nil {
 		t.values, err = object.NewEncoder[[]byte](a, nil)

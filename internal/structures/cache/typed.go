@@ -18,7 +18,7 @@ import (
 // Typed is a cache from Ks to Vs. The public package documents its methods. The callback of a walk runs with its
 // context on offer, as a map's does. Any other callback runs between calls on the handle, and protects no block.
 type Typed[K comparable, V any] struct {
-	*Handle
+	Untyped        *Handle
 	keys           keyed.Keys[K]
 	values         *layout.Encoder[V]
 	computeTimeout time.Duration
@@ -52,13 +52,13 @@ func Open[K comparable, V any](a *object.Attachment, name string, o Options) (*T
 		return nil, a.Wrap(Kind, name, err)
 	}
 	t.hasFastPath = t.keys.Unordered().IsPlain() && !t.values.MayRunUserCode()
-	t.Handle, err = open(a, name, object.Options{
+	t.Untyped, err = open(a, name, object.Options{
 		Types: []*layout.Type{t.keys.Type(), t.values.Type()}, MustExist: o.MustExist, Limit: int(o.MaxBytes),
 	})
 	if err != nil {
 		return nil, err
 	}
-	t.values.Limit = t.encodingLimit
+	t.values.Limit = t.Untyped.encodingLimit
 	return t, nil
 }
 
@@ -69,20 +69,20 @@ func (t *Typed[K, V]) decode(b []byte, v *V) error {
 		return nil
 	}
 	keyed.RequireNoDamage(err)
-	return t.handle.Wrap(err)
+	return t.Untyped.handle.Wrap(err)
 }
 
 // withKey runs f with a context, and a key whose bytes lie in that.
 func (t *Typed[K, V]) withKey(k *K, f func(*call, keyed.Key) error) error {
-	return t.handle.Do(func(c *call) error {
+	return t.Untyped.handle.Do(func(c *call) error {
 		key, err := t.keys.Encode(k, &c.Local.key)
 		if err == nil {
 			return f(c, key)
 		}
 		if errors.Is(err, layout.ErrKeyTooLong) {
-			err = t.explainOverLimit(err, layout.MaxKey)
+			err = t.Untyped.explainOverLimit(err, layout.MaxKey)
 		}
-		return t.handle.Wrap(err)
+		return t.Untyped.handle.Wrap(err)
 	})
 }
 
@@ -91,7 +91,7 @@ func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 	if !t.hasFastPath {
 		return t.loadSlow(k)
 	}
-	lent, value, found := t.tryLoad(t.keys.Unordered().View(&k))
+	lent, value, found := t.Untyped.tryLoad(t.keys.Unordered().View(&k))
 	if lent == nil {
 		return t.loadSlow(k)
 	}
@@ -109,7 +109,7 @@ func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 func (t *Typed[K, V]) loadSlow(k K) (v V, ok bool, err error) {
 	err = t.withKey(&k, func(c *call, key keyed.Key) error {
 		var value []byte
-		value, ok = t.load(c, key.Bytes)
+		value, ok = t.Untyped.load(c, key.Bytes)
 		if !ok {
 			return nil
 		}
@@ -144,15 +144,15 @@ func (t *Typed[K, V]) storeIf(k *K, v *V, e expiry, allowed condition) (done boo
 func (t *Typed[K, V]) putIf(k *K, v *V, e expiry, allowed condition) (done bool, err error) {
 	value, buffer, encodeErr := t.values.Encode(v)
 	if encodeErr != nil && !errors.Is(encodeErr, fault.ErrNeverFits) {
-		return false, t.handle.Wrap(encodeErr)
+		return false, t.Untyped.handle.Wrap(encodeErr)
 	}
 	defer buffer.Recycle()
 	err = t.withKey(k, func(c *call, key keyed.Key) (err error) {
 		if encodeErr != nil {
-			return t.handle.Wrap(t.explainOverLimit(encodeErr, int64(t.domain.Heap.Largest())))
+			return t.Untyped.handle.Wrap(t.Untyped.explainOverLimit(encodeErr, int64(t.Untyped.domain.Heap.Largest())))
 		}
-		done, err = t.put(c, key, value, e, allowed)
-		return t.handle.Wrap(err)
+		done, err = t.Untyped.put(c, key, value, e, allowed)
+		return t.Untyped.handle.Wrap(err)
 	})
 	return done, err
 }
@@ -165,7 +165,7 @@ func (t *Typed[K, V]) Delete(k K) error {
 
 func (t *Typed[K, V]) deleteIf(k *K, allowed condition) (done bool, err error) {
 	err = t.withKey(k, func(c *call, key keyed.Key) error {
-		done = t.delete(c, key, allowed)
+		done = t.Untyped.delete(c, key, allowed)
 		return nil
 	})
 	return done, err
@@ -177,8 +177,8 @@ func (t *Typed[K, V]) visitAll(read visitor, use func() (goOn bool)) (err error)
 	var from keyed.Key
 	for isPending := true; isPending && err == nil; {
 		isPending = false
-		err = t.handle.DoWithOffer(func(c *call, offer isync.Offer) error {
-			t.walk(c, from, func(key keyed.Key, it item) bool {
+		err = t.Untyped.handle.DoWithOffer(func(c *call, offer isync.Offer) error {
+			t.Untyped.walk(c, from, func(key keyed.Key, it item) bool {
 				from = successor(key, from)
 				if !read(key, it) {
 					return true
@@ -229,7 +229,7 @@ func (t *Typed[K, V]) DeleteFunc(f func(K) bool) error {
 	err := t.visitAll(read, func() bool {
 		if hasExpired {
 			failure = t.withKey(&k, func(c *call, key keyed.Key) error {
-				it, _ := t.lookup(c, key) // which deletes the entry, or finds what has replaced it
+				it, _ := t.Untyped.lookup(c, key) // which deletes the entry, or finds what has replaced it
 				hasExpired = !it.exists()
 				return nil
 			})

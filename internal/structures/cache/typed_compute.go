@@ -42,10 +42,10 @@ func (t *Typed[K, V]) Compute(k K) (*Computation[K, V], error) {
 	job := &Computation[K, V]{cache: t, typedKey: k}
 	key, err := t.keys.Encode(&job.typedKey, new([]byte))
 	if err != nil {
-		return nil, t.handle.Wrap(err)
+		return nil, t.Untyped.handle.Wrap(err)
 	}
-	job.computation = t.newComputation(key.Bytes, t.computeTimeout)
-	t.computations.add(job.computation)
+	job.computation = t.Untyped.newComputation(key.Bytes, t.computeTimeout)
+	t.Untyped.computations.add(job.computation)
 	return job, nil
 }
 
@@ -53,7 +53,7 @@ func (t *Typed[K, V]) Compute(k K) (*Computation[K, V], error) {
 func (job *Computation[K, V]) Await(ctx context.Context, mayWait bool) (v V, hasJoined bool, err error) {
 	t := job.cache
 	var loaded V
-	result, err := t.awaitTurn(ctx, job.computation, mayWait, func(value []byte) error { return t.decode(value, &loaded) })
+	result, err := t.Untyped.awaitTurn(ctx, job.computation, mayWait, func(value []byte) error { return t.decode(value, &loaded) })
 	switch {
 	case err != nil:
 		return v, false, err
@@ -78,7 +78,7 @@ func (job *Computation[K, V]) Supply(v V, ttl time.Duration) error {
 // End takes the computation out of its round, unless it has stored a value. It may be called again.
 func (job *Computation[K, V]) End() {
 	if job.isRunning.Load() {
-		job.cache.finish(job.computation)
+		job.cache.Untyped.finish(job.computation)
 	}
-	job.cache.computations.remove(job.computation)
+	job.cache.Untyped.computations.remove(job.computation)
 }

@@ -29,7 +29,7 @@ func (s *snapshot) stands(it item) bool {
 func (t *Typed[K, V]) takeSnapshot(k *K, s *snapshot, v *V) error {
 	return t.withKey(k, func(c *call, key keyed.Key) error {
 		var it item
-		it, s.left = t.lookup(c, key)
+		it, s.left = t.Untyped.lookup(c, key)
 		s.loaded = it.isEntry()
 		if !s.loaded {
 			return nil
@@ -65,7 +65,7 @@ func (t *Typed[K, V]) Update(k K, f func(old V, left time.Duration, loaded bool)
 		case op == keyed.Set:
 			done, err = t.storeIf(&k, &v, expiryAfter(ttl), s.stands)
 		default:
-			err = t.handle.Wrap(keyed.UnknownOp(op))
+			err = t.Untyped.handle.Wrap(keyed.UnknownOp(op))
 		}
 		if err != nil {
 			return zero, err

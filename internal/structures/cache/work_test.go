@@ -22,7 +22,7 @@ func openNumbers(t *testing.T, maxBytes int64) *numbers {
 
 // fill stores keys, and uses each so many times, until the first eviction.
 func fill(c *numbers, uses int) {
-	for k := 0; env.Must(c.Stats()).Evictions == 0; k++ {
+	for k := 0; env.Must(c.Untyped.Stats()).Evictions == 0; k++ {
 		env.Check(c.Store(k, k, 0))
 		for range uses {
 			_, _, err := c.Load(k)
@@ -35,7 +35,7 @@ func TestRoomAmongPopularEntriesCostsLittleMoreThanItsVictims(t *testing.T) {
 	const maxBytes = 4 * env.MiB
 	c := openNumbers(t, maxBytes)
 	fill(c, 3)
-	seen, victims, err := c.SeenToMakeRoom(maxBytes / 8)
+	seen, victims, err := c.Untyped.SeenToMakeRoom(maxBytes / 8)
 	env.OK(t, err)
 	if victims < 5000 || seen > victims+2*icache.MostSpared {
 		t.Errorf("it has come to %d items for %d victims", seen, victims)
@@ -45,13 +45,13 @@ func TestRoomAmongPopularEntriesCostsLittleMoreThanItsVictims(t *testing.T) {
 func TestAStoreLeavesALowerBoundToTheTicks(t *testing.T) {
 	c := openNumbers(t, 4*env.MiB)
 	fill(c, 0)
-	env.OK(t, c.LowerBound(env.MiB))
-	_, victims, err := c.SeenToMakeRoom(32)
+	env.OK(t, c.Untyped.LowerBound(env.MiB))
+	_, victims, err := c.Untyped.SeenToMakeRoom(32)
 	env.OK(t, err)
 	if victims > 2*icache.VictimsAtATime {
 		t.Errorf("one small store has evicted %d entries", victims)
 	}
-	env.Eventually(t, "the cache is within its bound", func() bool { return env.Must(c.Stats()).Bytes <= env.MiB })
+	env.Eventually(t, "the cache is within its bound", func() bool { return env.Must(c.Untyped.Stats()).Bytes <= env.MiB })
 }
 
 func TestAFailingAllocationSweepsASliceAndTrimAll(t *testing.T) {
@@ -60,12 +60,12 @@ func TestAFailingAllocationSweepsASliceAndTrimAll(t *testing.T) {
 	for k := range env.Scale(200_000, 50_000) {
 		env.OK(t, c.Store(k, k, time.Nanosecond))
 	}
-	if victims := env.Must(c.GiveBack()); victims > 5000 {
+	if victims := env.Must(c.Untyped.GiveBack()); victims > 5000 {
 		t.Errorf("one slice has swept %d entries", victims)
 	}
 	env.OK(t, s.Trim())
 	// A tick may have taken a stride, and have yet to sweep it.
-	if left := env.Must(c.Stats()).Entries; left > 100 {
+	if left := env.Must(c.Untyped.Stats()).Entries; left > 100 {
 		t.Errorf("Trim has left %d entries", left)
 	}
 }
@@ -88,7 +88,7 @@ func TestACrowdOfComputationsIsNotSearchedForVictims(t *testing.T) {
 	env.Eventually(t, "all have begun", func() bool { return begun.Load() == computations })
 	for range 200 {
 		env.OK(t, c.Store(key{-1}, nil, 0)) // which has a ghost from the second time on, and so is not in the ring
-		seen, _, err := c.SeenToMakeRoom(100)
+		seen, _, err := c.Untyped.SeenToMakeRoom(100)
 		env.OK(t, err)
 		if seen > 100 {
 			t.Fatalf("it has come to %d items", seen)
@@ -96,11 +96,11 @@ func TestACrowdOfComputationsIsNotSearchedForVictims(t *testing.T) {
 	}
 	for k := range 100 {
 		env.OK(t, c.Store(key{-1, k % 10}, make([]byte, 100*env.KiB), 0))
-		if entries := env.Must(c.Stats()).Entries; entries > 2 {
+		if entries := env.Must(c.Untyped.Stats()).Entries; entries > 2 {
 			t.Fatalf("%d large entries are hidden among the claims", entries)
 		}
 	}
 	close(end)
 	env.OK(t, wait())
-	env.Eventually(t, "the cache is within its bound", func() bool { return env.Must(c.Stats()).Bytes <= env.MiB })
+	env.Eventually(t, "the cache is within its bound", func() bool { return env.Must(c.Untyped.Stats()).Bytes <= env.MiB })
 }

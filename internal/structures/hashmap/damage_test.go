@@ -64,8 +64,8 @@ func TestDamageIsFound(t *testing.T) {
 			c.damage(m.Index())
 			env.Is(t, m.s.Check(), fault.ErrCorrupt, `map "m"`, c.mention)
 			if c.stopsCalls {
-				env.Is(t, env.Err(m.Len()), fault.ErrCorrupt, `map "m"`)
-				env.Is(t, m.Range(nil, func(int, int) bool { return true }), fault.ErrCorrupt)
+				env.Is(t, env.Err(m.Keyed.Untyped.Len()), fault.ErrCorrupt, `map "m"`)
+				env.Is(t, m.Keyed.Range(nil, func(int, int) bool { return true }), fault.ErrCorrupt)
 			}
 		})
 	}
@@ -79,5 +79,5 @@ func TestShrinkingPassesOverACountThatIsFarTooHigh(t *testing.T) {
 	m.Index().MarkUntidy()
 	env.OK(t, env.Go(m.s.Trim)())
 	env.Require(m.Index().Cells() <= hashmap.CellsPerPage, "the count is still too high")
-	env.Equal(t, "length", env.Must(m.Len()), 100)
+	env.Equal(t, "length", env.Must(m.Keyed.Untyped.Len()), 100)
 }

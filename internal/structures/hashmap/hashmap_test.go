@@ -30,7 +30,7 @@ func open(t *testing.T, s *segment.Segment) intMap {
 
 func (m intMap) store(from, to int) {
 	for k := from; k < to; k++ {
-		env.OK(m.t, m.Store(k, -k))
+		env.OK(m.t, m.Keyed.Store(k, -k))
 	}
 }
 
@@ -42,12 +42,12 @@ func (m intMap) verify(n int) {
 		env.OK(m.t, err)
 		env.Equal(m.t, "found with its value", found && v == -k, k < n)
 	}
-	env.Equal(m.t, "length", env.Must(m.Len()), n)
+	env.Equal(m.t, "length", env.Must(m.Keyed.Untyped.Len()), n)
 	testseg.Rest(m.t, m.s)
 }
 
 func (m intMap) remove() {
-	env.OK(m.t, errors.Join(m.Close(), object.Of(m.s).Remove(hashmap.Kind, "m")))
+	env.OK(m.t, errors.Join(m.Keyed.Untyped.Close(), object.Of(m.s).Remove(hashmap.Kind, "m")))
 	env.Equal(m.t, "bytes in use", testseg.Rest(m.t, m.s).Used, 0)
 }
 
@@ -70,7 +70,7 @@ func TestAnAbsentKeyIsOrderedAfterItsDeletion(t *testing.T) {
 	written, done := false, make(chan error)
 	go func() {
 		written = true
-		_, _, err := writer.LoadAndDelete(0)
+		_, _, err := writer.Keyed.LoadAndDelete(0)
 		done <- err
 	}()
 	time.Sleep(time.Millisecond) // a Load that overlaps the deletion takes the slow path

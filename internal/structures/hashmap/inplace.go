@@ -18,13 +18,15 @@ import (
 // StoreInPlace sets a key's value to size bytes, which fill writes over zeroes. V must be a type
 // for which any bytes are a valid encoding.
 func (t *Typed[K, V]) StoreInPlace(k K, size int, fill func([]byte) error) error {
-	if err := t.Values.RequireNoCodec(); err != nil {
-		return t.Wrap(err)
+	if err := t.Keyed.Values.RequireNoCodec(); err != nil {
+		return t.Keyed.Untyped.Wrap(err)
 	}
 	if size < 0 {
-		return t.Wrap(fmt.Errorf("%w: size %d is negative", fs.ErrInvalid, size))
+		return t.Keyed.Untyped.Wrap(fmt.Errorf("%w: size %d is negative", fs.ErrInvalid, size))
 	}
-	return t.WithKey(&k, func(c *keyed.Call, key keyed.Key) error { return storeInPlace(t.Handle, c, key, shm.Size(size), fill) })
+	return t.Keyed.WithKey(&k, func(c *keyed.Call, key keyed.Key) error {
+		return storeInPlace(t.Keyed.Untyped, c, key, shm.Size(size), fill)
+	})
 }
 
 // worthASearch is the size of value above which a store lets go of the key's place while the value
@@ -62,14 +64,14 @@ func storeInPlace(h *keyed.Handle, c *keyed.Call, k keyed.Key, size shm.Size, fi
 
 // LoadInPlace shows read the encoded value of a key, if there is one.
 func (t *Typed[K, V]) LoadInPlace(k K, read func([]byte) error) (found bool, err error) {
-	if err := t.Values.RequireNoCodec(); err != nil {
-		return false, t.Wrap(err)
+	if err := t.Keyed.Values.RequireNoCodec(); err != nil {
+		return false, t.Keyed.Untyped.Wrap(err)
 	}
-	err = t.WithKey(&k, func(c *keyed.Call, key keyed.Key) error {
+	err = t.Keyed.WithKey(&k, func(c *keyed.Call, key keyed.Key) error {
 		cursor := keyed.LeafCursor(c)
 		var value []byte
 		value, found = cursor.Find(c.Guard, key)
-		shm.RaceAcquire(t.Root)
+		shm.RaceAcquire(t.Keyed.Untyped.Root)
 		if !found {
 			return nil
 		}

@@ -22,7 +22,7 @@ import (
 // Load returns the value of a key.
 func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 	if !t.hasFastPath {
-		return t.Typed.Load(k)
+		return t.Keyed.Load(k)
 	}
 	x, key := t.index, t.keys.View(&k)
 	var hash uint64
@@ -31,11 +31,11 @@ func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 	} else if len(key) <= layout.MaxKey {
 		hash = x.Hash(key)
 	} else {
-		return t.Typed.Load(k) // the slow path refuses the key
+		return t.Keyed.Load(k) // the slow path refuses the key
 	}
 	call := t.calls.TryAcquire()
 	if call == nil {
-		return t.Typed.Load(k)
+		return t.Keyed.Load(k)
 	}
 	g := call.State.Guard.Record
 	value, outcome := []byte(nil), leaves.Unknown
@@ -56,12 +56,12 @@ func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 	if ok || outcome == leaves.Absent {
 		return v, ok, nil
 	}
-	return t.Typed.Load(k)
+	return t.Keyed.Load(k)
 }
 
 // decode has a V of its own, so that Load's can stay in a register.
 func (t *Typed[K, V]) decode(value []byte) (v V, ok bool) {
-	err := t.Values.Decode(value, &v)
+	err := t.Keyed.Values.Decode(value, &v)
 	return v, err == nil
 }
 

@@ -19,7 +19,7 @@ import (
 
 func (m intMap) delete(from, to int) {
 	for k := from; k < to; k++ {
-		env.OK(m.t, m.Delete(k))
+		env.OK(m.t, m.Keyed.Delete(k))
 	}
 }
 
@@ -53,7 +53,7 @@ func TestAnEmptiedMapGivesItsMemoryBack(t *testing.T) {
 			m := open(t, testseg.New(t, 256*env.MiB))
 			m.store(0, keys)
 			if name == "Clear" {
-				env.OK(t, m.Clear())
+				env.OK(t, m.Keyed.Untyped.Clear())
 			} else {
 				m.delete(0, keys)
 			}
@@ -76,7 +76,7 @@ func TestAMapThatManyEmptyAtOnceLosesItsCells(t *testing.T) {
 	m.store(0, keys)
 	env.OK(t, env.Together(goroutines, func(first int) (err error) {
 		for k := first; k < keys && err == nil; k += goroutines {
-			err = m.Delete(k)
+			err = m.Keyed.Delete(k)
 		}
 		return err
 	})())
@@ -88,12 +88,12 @@ func TestAMapThatManyEmptyAtOnceLosesItsCells(t *testing.T) {
 func TestANewMapGetsItsCellsInASegmentThatWasFull(t *testing.T) {
 	s := testseg.New(t, int64(env.Scale(4, 2))*env.MiB)
 	old, m, n := env.Must(hashmap.Open[int, int](object.Of(s), "old", keyed.Options{})), open(t, s), 0
-	for old.Store(n, n) == nil {
+	for old.Keyed.Store(n, n) == nil {
 		n++
 	}
 	for k := range n {
 		if k%10 != 0 {
-			env.OK(t, old.Delete(k))
+			env.OK(t, old.Keyed.Delete(k))
 		}
 	}
 	m.store(0, n/2)
@@ -108,7 +108,7 @@ func TestAFullLeafIsSplitOutOfTurn(t *testing.T) {
 	for k := -1; len(crowd) < 5*leaves.Capacity; k-- {
 		if m.Index().Hash(binary.LittleEndian.AppendUint64(nil, uint64(k)))>>(64-sharedBits) == 0xabc {
 			crowd = append(crowd, k)
-			env.OK(t, m.Store(k, -k))
+			env.OK(t, m.Keyed.Store(k, -k))
 		}
 	}
 	if _, _, deepest := m.Index().Shape(); deepest <= sharedBits {
@@ -118,7 +118,7 @@ func TestAFullLeafIsSplitOutOfTurn(t *testing.T) {
 	m.delete(0, 40_000)
 	env.Equal(t, "length", testseg.Rest(t, m.s).Objects[0].Len, len(crowd))
 	for _, k := range crowd {
-		v, _, err := m.LoadAndDelete(k)
+		v, _, err := m.Keyed.LoadAndDelete(k)
 		env.OK(t, err)
 		env.Equal(t, "value", v, -k)
 	}
@@ -140,25 +140,25 @@ func testOneHash[K comparable](t *testing.T, makeKey func(first, second uint64) 
 	key := func(i int) K { return makeKey(firstOfSecret+m.Index().Seed(), uint64(i)*0x9e3779b97f4a7c15) }
 	var want, seen []int
 	for i := range leaves.Capacity {
-		env.OK(t, m.Store(key(i), i))
+		env.OK(t, m.Keyed.Store(key(i), i))
 		want = append(want, i)
 	}
 	// No split can part them, though the attempts reach the deepest level of the page table.
-	env.Is(t, m.Store(key(-1), -1), fault.ErrNoSpace, "limit")
+	env.Is(t, m.Keyed.Store(key(-1), -1), fault.ErrNoSpace, "limit")
 	testseg.Rest(t, s)
 
-	env.OK(t, m.Range(nil, func(k K, v int) bool { // which loses its place at each key
+	env.OK(t, m.Keyed.Range(nil, func(k K, v int) bool { // which loses its place at each key
 		env.Equal(t, "key", k, key(v))
 		seen = append(seen, v)
-		return m.Store(k, v) == nil && len(seen) <= len(want)
+		return m.Keyed.Store(k, v) == nil && len(seen) <= len(want)
 	}))
 	slices.Sort(seen)
 	env.Same(t, "values", seen, want)
 	for i := range leaves.Capacity {
 		v, _, err := m.Load(key(i))
-		env.OK(t, errors.Join(err, m.Delete(key(i))))
-		env.Equal(t, "value and length", [2]int{v, env.Must(m.Len())}, [2]int{i, leaves.Capacity - 1 - i})
+		env.OK(t, errors.Join(err, m.Keyed.Delete(key(i))))
+		env.Equal(t, "value and length", [2]int{v, env.Must(m.Keyed.Untyped.Len())}, [2]int{i, leaves.Capacity - 1 - i})
 	}
-	env.OK(t, errors.Join(m.Close(), object.Of(s).Remove(hashmap.Kind, "m")))
+	env.OK(t, errors.Join(m.Keyed.Untyped.Close(), object.Of(s).Remove(hashmap.Kind, "m")))
 	env.Equal(t, "bytes in use", testseg.Rest(t, s).Used, 0)
 }

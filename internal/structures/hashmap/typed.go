@@ -10,9 +10,9 @@ import (
 
 // Typed is a map from Ks to Vs.
 type Typed[K comparable, V any] struct {
-	*keyed.Typed[K, V]
+	Keyed *keyed.Typed[K, V]
 
-	// These are copied from the embedded Typed, to be at hand for the fast path.
+	// These are copied from Keyed, to be at hand for the fast path.
 	index               *Index
 	calls               *isync.Pool[keyed.Call]
 	root                shm.Offset
@@ -28,7 +28,7 @@ func Open[K comparable, V any](a *object.Attachment, name string, o keyed.Option
 	}
 	keys := t.Keys.Unordered()
 	return &Typed[K, V]{
-		Typed: t, index: indexBehind(t.Handle), calls: t.Calls(), root: t.Root, keys: *keys,
+		Keyed: t, index: indexBehind(t.Untyped), calls: t.Untyped.Calls(), root: t.Untyped.Root, keys: *keys,
 		hasFastPath: keys.IsPlain() && !t.Values.MayRunUserCode(), isFlat: t.Values.IsFlat(),
 	}, nil
 }

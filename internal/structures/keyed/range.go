@@ -39,7 +39,7 @@ func (t *Typed[K, V]) ReverseRange(from *K, f func(K, V) bool) error {
 func (t *Typed[K, V]) visitAll(from *K, isReverse bool, f func(K, V) bool) (err error) {
 	r := newRanger(from, isReverse)
 	for err == nil && r.isPending {
-		err = t.handle.DoWithOffer(func(c *Call, offer isync.Offer) error { return t.rangeOn(c, offer, &r, f) })
+		err = t.Untyped.handle.DoWithOffer(func(c *Call, offer isync.Offer) error { return t.rangeOn(c, offer, &r, f) })
 	}
 	return cmp.Or(err, r.refusal)
 }
@@ -68,13 +68,13 @@ func (r *ranger[K]) bound(keys Keys[K], scratch *[]byte) (b leaves.Bound, err er
 func (t *Typed[K, V]) rangeOn(c *Call, offer isync.Offer, r *ranger[K], f func(K, V) bool) error {
 	from, err := r.bound(t.Keys, &c.Local.key)
 	if err != nil {
-		return t.Wrap(err)
+		return t.Untyped.Wrap(err)
 	}
 	r.isPending = false
 	c.Local.cursor.Walk(c.Guard, from, func(key Key, value []byte) bool {
-		shm.RaceAcquire(t.Root)
+		shm.RaceAcquire(t.Untyped.Root)
 		var v V
-		if refusal := t.CheckDecoded(t.Values.Decode(value, &v)); refusal != nil {
+		if refusal := t.Untyped.CheckDecoded(t.Values.Decode(value, &v)); refusal != nil {
 			r.refusal = cmp.Or(r.refusal, refusal)
 			return true
 		}

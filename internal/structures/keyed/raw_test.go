@@ -47,14 +47,14 @@ func withViews(t *testing.T, test func(*testing.T, views)) {
 		badKeys: []keyed.Key{{Order: 0}, {Order: 1 << 63, Bytes: []byte{0}}},
 	})
 	openOrdered := func(a *object.Attachment, name string, o keyed.Options) (*keyed.Typed[int16, []int16], error) {
-		return env.Must(skiplist.Open[int16, []int16](a, name, o)).Typed, nil
+		return env.Must(skiplist.Open[int16, []int16](a, name, o)).Keyed, nil
 	}
 	run(skiplist.Kind, openOrdered, views{
 		keys:    env.Must(keyed.SortedKeys[int16]()),
 		badKeys: []keyed.Key{{Bytes: []byte{1}}, {Bytes: []byte{0x80, 0, 0}}},
 	})
 	openMap := func(a *object.Attachment, name string, o keyed.Options) (*keyed.Typed[int16, []int16], error) {
-		return env.Must(hashmap.Open[int16, []int16](a, name, o)).Typed, nil
+		return env.Must(hashmap.Open[int16, []int16](a, name, o)).Keyed, nil
 	}
 	run(hashmap.Kind, openMap, views{
 		keys:    env.Must(keyed.UnorderedKeys[int16]()),

@@ -90,7 +90,7 @@ func (h *Handle) inTx(tx *txn.Tx, call func(*part) error) (err error) {
 }
 
 func (t *Typed[K, V]) withKeyIn(tx *txn.Tx, k *K, call func(p *part, key []byte) error) error {
-	return t.inTx(tx, func(p *part) error {
+	return t.Untyped.inTx(tx, func(p *part) error {
 		key, err := t.Keys.Encode(k, &p.lent.State.Local.key)
 		if err != nil {
 			return err
@@ -102,7 +102,7 @@ func (t *Typed[K, V]) withKeyIn(tx *txn.Tx, k *K, call func(p *part, key []byte)
 // decode returns an error only if a codec or a marshaler refuses the value. Any other failure is
 // damage.
 func (t *Typed[K, V]) decode(value []byte, v *V) error {
-	shm.RaceAcquire(t.Root)
+	shm.RaceAcquire(t.Untyped.Root)
 	err := t.Values.Decode(value, v)
 	if err != nil {
 		RequireNoDamage(err)
@@ -127,7 +127,7 @@ func (t *Typed[K, V]) LoadIn(tx *txn.Tx, k K) (v V, ok bool, err error) {
 func (t *Typed[K, V]) StoreIn(tx *txn.Tx, k K, v V) error {
 	value, buffer, err := t.Values.Encode(&v)
 	if err != nil {
-		return t.Wrap(err)
+		return t.Untyped.Wrap(err)
 	}
 	defer buffer.Recycle()
 	return t.withKeyIn(tx, &k, func(p *part, key []byte) error { return p.Store(key, value) })
@@ -141,7 +141,7 @@ func (t *Typed[K, V]) DeleteIn(tx *txn.Tx, k K) error {
 // RangeIn is Range or ReverseRange of an ordered map, in a transaction.
 func (t *Typed[K, V]) RangeIn(tx *txn.Tx, from *K, isReverse bool, f func(K, V) bool) error {
 	r := newRanger(from, isReverse)
-	return t.inTx(tx, func(p *part) error {
+	return t.Untyped.inTx(tx, func(p *part) error {
 		bound, err := r.bound(t.Keys, &p.lent.State.Local.key)
 		if err != nil {
 			return err
@@ -154,7 +154,7 @@ func (t *Typed[K, V]) RangeIn(tx *txn.Tx, from *K, isReverse bool, f func(K, V) 
 				return true
 			}
 			goOn := callOutside(tx, f, t.Keys.MustDecode(Key{Bytes: key}), v)
-			stopped = tx.Check(t.handle.Attachment())
+			stopped = tx.Check(t.Untyped.handle.Attachment())
 			return goOn && stopped == nil
 		})
 		return cmp.Or(err, stopped, r.refusal)

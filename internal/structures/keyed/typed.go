@@ -11,9 +11,11 @@ import (
 
 // Typed is a list, skip list or map from Ks to Vs. The public packages document its methods.
 type Typed[K comparable, V any] struct {
-	*Handle
-	Keys   Keys[K]
-	Values *layout.Encoder[V]
+	// No structure's Typed embeds its untyped part. The compiler would generate each promoted method
+	// again for each of a user's types, and take up to twice as long.
+	Untyped *Handle
+	Keys    Keys[K]
+	Values  *layout.Encoder[V]
 }
 
 // Options are what the public packages' options set.
@@ -59,28 +61,28 @@ func RequireNoDamage(decodeErr error) {
 
 // WithKey runs f with a per-call context, and with the key encoded in that context's buffer.
 func (t *Typed[K, V]) WithKey(k *K, f func(*Call, Key) error) error {
-	return t.handle.Do(func(c *Call) error {
+	return t.Untyped.handle.Do(func(c *Call) error {
 		key, err := t.Keys.Encode(k, &c.Local.key)
 		if err != nil {
-			return t.Wrap(err)
+			return t.Untyped.Wrap(err)
 		}
 		return f(c, key)
 	})
 }
 
 func (t *Typed[K, V]) updateKey(k K, given []byte, decide Decision) error {
-	return t.WithKey(&k, func(c *Call, key Key) error { return t.update(c, key, given, decide) })
+	return t.WithKey(&k, func(c *Call, key Key) error { return t.Untyped.update(c, key, given, decide) })
 }
 
 // Load returns the value of a key.
 func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 	err = t.WithKey(&k, func(c *Call, key Key) error {
 		var value []byte
-		value, ok = t.peek(c, key)
+		value, ok = t.Untyped.peek(c, key)
 		if !ok {
 			return nil
 		}
-		return t.CheckDecoded(t.Values.Decode(value, &v))
+		return t.Untyped.CheckDecoded(t.Values.Decode(value, &v))
 	})
 	return v, ok && err == nil, err
 }
@@ -89,15 +91,15 @@ func (t *Typed[K, V]) Load(k K) (v V, ok bool, err error) {
 func (t *Typed[K, V]) Store(k K, v V) error {
 	value, buffer, err := t.Values.Encode(&v)
 	if err != nil {
-		return t.Wrap(err)
+		return t.Untyped.Wrap(err)
 	}
 	defer buffer.Recycle()
-	return t.handle.Do(func(c *Call) error {
+	return t.Untyped.handle.Do(func(c *Call) error {
 		key, err := t.Keys.Encode(&k, &c.Local.key)
 		if err == nil {
-			err = t.store(c, key, value)
+			err = t.Untyped.store(c, key, value)
 		}
-		return t.Wrap(err)
+		return t.Untyped.Wrap(err)
 	})
 }
 
@@ -105,7 +107,7 @@ func (t *Typed[K, V]) Store(k K, v V) error {
 func (t *Typed[K, V]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
 	value, buffer, err := t.Values.Encode(&v)
 	if err != nil {
-		return actual, false, t.Wrap(err)
+		return actual, false, t.Untyped.Wrap(err)
 	}
 	defer buffer.Recycle()
 	var refusal error
@@ -114,7 +116,7 @@ func (t *Typed[K, V]) LoadOrStore(k K, v V) (actual V, loaded bool, err error) {
 		if !found {
 			return nil, Set
 		}
-		refusal = t.CheckDecoded(t.Values.Decode(old, &actual))
+		refusal = t.Untyped.CheckDecoded(t.Values.Decode(old, &actual))
 		return nil, Keep
 	})
 	err = cmp.Or(err, refusal)
@@ -130,7 +132,7 @@ func (t *Typed[K, V]) LoadAndDelete(k K) (v V, loaded bool, err error) {
 	err = t.updateKey(k, nil, func(old []byte, found bool) ([]byte, Op) {
 		loaded = found
 		if found {
-			refusal = t.CheckDecoded(t.Values.Decode(old, &v))
+			refusal = t.Untyped.CheckDecoded(t.Values.Decode(old, &v))
 		}
 		if refusal != nil {
 			return nil, Keep

@@ -37,21 +37,21 @@ func Update[K comparable, V any, AnyOp ~int](t *Typed[K, V], k K, f func(old V, 
 	attempt := func(c *Call, offer isync.Offer) error {
 		key, err := t.Keys.Encode(&k, &c.Local.key)
 		if err != nil {
-			return t.Wrap(err)
+			return t.Untyped.Wrap(err)
 		}
-		return t.update(c, key, nil, func(value []byte, found bool) ([]byte, Op) {
+		return t.Untyped.update(c, key, nil, func(value []byte, found bool) ([]byte, Op) {
 			return u.decide(t.Values, offer, f, value, found)
 		})
 	}
-	err := t.handle.DoWithOffer(attempt)
+	err := t.Untyped.handle.DoWithOffer(attempt)
 	for err == nil && u.isPending {
-		err = t.handle.DoWithOffer(attempt)
+		err = t.Untyped.handle.DoWithOffer(attempt)
 	}
 	if err == nil && u.failure != nil {
-		err = t.Wrap(u.failure)
+		err = t.Untyped.Wrap(u.failure)
 	}
 	if err == nil && (u.op < Keep || u.op > Delete) {
-		err = t.Wrap(UnknownOp(u.op))
+		err = t.Untyped.Wrap(UnknownOp(u.op))
 	}
 	if err != nil || u.op == Delete {
 		return zero, err

@@ -20,7 +20,7 @@ func TestChunksAreSmallerInACrowd(t *testing.T) {
 			env.Must(q.PushValues(t.Context(), []uint64{1}))
 		}
 		env.Must(q.PushValues(t.Context(), make([]uint64, 1<<17)))
-		if got := q.TailChunkSize(); got > want || got <= want/2 {
+		if got := q.Untyped.TailChunkSize(); got > want || got <= want/2 {
 			t.Errorf("with %d handles the last chunk has %d bytes, want about %d", handles, got, want)
 		}
 	}

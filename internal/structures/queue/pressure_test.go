@@ -20,36 +20,36 @@ func openBytes(t *testing.T, segmentSize int64) *queue.Typed[[]byte] {
 
 func TestHoldOffOfAPusherThatHasGoneLapses(t *testing.T) {
 	q, message := openBytes(t, 16*env.MiB), make([]byte, 100*env.KiB)
-	env.Must(q.Push(t.Context(), false, message, 1))
+	env.Must(q.Untyped.Push(t.Context(), false, message, 1))
 	env.Eventually(t, "a push gives way", func() bool {
-		q.PostHoldOff(2 * env.MiB)
-		return env.Err(q.Push(t.Context(), false, message, 1)) != nil
+		q.Untyped.PostHoldOff(2 * env.MiB)
+		return env.Err(q.Untyped.Push(t.Context(), false, message, 1)) != nil
 	})
-	env.OK(t, env.Err(q.Push(env.Context(t), true, message, 1)))
+	env.OK(t, env.Err(q.Untyped.Push(env.Context(t), true, message, 1)))
 }
 
 func TestPushThatEndsWithdrawsItsHoldOff(t *testing.T) {
 	q := openBytes(t, 4*env.MiB)
-	for env.Err(q.Push(t.Context(), false, make([]byte, 8), 1)) == nil {
+	for env.Err(q.Untyped.Push(t.Context(), false, make([]byte, 8), 1)) == nil {
 	}
-	pushed := env.Go(func() error { return env.Err(q.Push(t.Context(), true, make([]byte, 3*env.MiB), 1)) })
+	pushed := env.Go(func() error { return env.Err(q.Untyped.Push(t.Context(), true, make([]byte, 3*env.MiB), 1)) })
 	env.Eventually(t, "the push posts a hold-off", func() bool {
-		env.Must(q.Take(t.Context(), 0, 1)).Done()
-		return q.HasHoldOff()
+		env.Must(q.Untyped.Take(t.Context(), 0, 1)).Done()
+		return q.Untyped.HasHoldOff()
 	})
-	env.OK(t, q.CloseSend())
+	env.OK(t, q.Untyped.CloseSend())
 	env.Is(t, pushed(), fault.ErrSendClosed)
-	env.Equal(t, "hold-off", q.HasHoldOff(), false)
+	env.Equal(t, "hold-off", q.Untyped.HasHoldOff(), false)
 }
 
 func TestReaderKeepsTheMessageOfADeliveryThatIsAcked(t *testing.T) {
 	s := testseg.New(t, 16*env.MiB)
 	q, message := env.Must(queue.Open[[]byte](object.Of(s), "q", queue.Options{})), env.Pattern(1, 256*env.KiB)
 	var d queue.Delivery
-	env.Must(q.Push(t.Context(), false, message, 1))
+	env.Must(q.Untyped.Push(t.Context(), false, message, 1))
 	env.OK(t, q.TakeValue(t.Context(), queue.Lease, new([]byte), &d))
 	shown := 0
-	env.OK(t, q.Each(func(inPlace []byte, _ int) bool {
+	env.OK(t, q.Untyped.Each(func(inPlace []byte, _ int) bool {
 		env.OK(t, errors.Join(d.Ack(), s.Recover()))
 		testseg.Fill(t, s) // which zeroes the message, if its chunk was freed
 		env.Equal(t, "it is intact", bytes.Equal(inPlace, message), true)

@@ -106,7 +106,7 @@ func TestRawPushesOnlyWhatATypedConsumerCanDecode(t *testing.T) {
 func TestUndecodableMessageIsDamageAndBlocksNoOther(t *testing.T) {
 	typed, _ := bothViews[[]int16](t)
 	for _, message := range []string{"odd", "\x07\x00", "odd", "\x08\x00"} {
-		env.Must(typed.Push(t.Context(), false, []byte(message), 1)) // which trusts its caller
+		env.Must(typed.Untyped.Push(t.Context(), false, []byte(message), 1)) // which trusts its caller
 	}
 	env.Is(t, typed.TakeValue(t.Context(), 0, new([]int16), nil), fault.ErrCorrupt, `queue "q"`)
 	into := make([][]int16, 4)
@@ -161,7 +161,7 @@ func TestAckThatCannotBeginMayBeRepeated(t *testing.T) {
 	env.OK(t, r.Close())
 	env.Is(t, d.Ack(), fault.ErrClosed)
 	env.Is(t, d.Ack(), fault.ErrClosed) // and not that it has been acked
-	env.Equal(t, "length", env.Must(typed.Len()), 1)
+	env.Equal(t, "length", env.Must(typed.Untyped.Len()), 1)
 }
 
 func TestPopBatchShowsReturnedMessagesAndThenRuns(t *testing.T) {

@@ -30,7 +30,7 @@ func (q simModel) overdue(peer int, now simHour) []simLease {
 func simTimers[T any](c *simClient[T]) {
 	held := c.Held
 	c.Call("timers", func(q *simQueue[T]) simtest.Result {
-		q.inner().FailOverdue()
+		q.inner().Untyped.FailOverdue()
 		return simtest.Result{}
 	}, func(r simtest.Result) []simtest.Transition[simModel] {
 		nackOne := func(q simModel) []simModel {

@@ -237,7 +237,7 @@ func simCallReceive[T any](c *simClient[T], name string, call func(*simQueue[T])
 			return simtest.Result{Err: err}
 		}
 		if q.hasDeadline {
-			q.inner().StartDeadlines()
+			q.inner().Untyped.StartDeadlines()
 		}
 		q.held = append(q.held, d)
 		return simtest.Result{N: d.Attempts(), OK: true, Values: []int{q.decode(d.Value())}}
@@ -379,7 +379,7 @@ func simRequireTallies[T any](c *simClient[T]) {
 	if !c.IsOpen {
 		return
 	}
-	if messages, bytes := c.Handle.inner().Held(); messages == 0 && bytes != 0 {
+	if messages, bytes := c.Handle.inner().Untyped.Held(); messages == 0 && bytes != 0 {
 		c.Failf("no message is held, and the tallies have %d bytes", bytes)
 	}
 }

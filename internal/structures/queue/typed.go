@@ -19,7 +19,7 @@ import (
 
 // Typed is a queue of Ts.
 type Typed[T any] struct {
-	Queue
+	Untyped Queue
 	encoder layout.Encoder[T]
 	types   [1]*layout.Type
 	isFlat  bool // a T is its own encoding
@@ -39,11 +39,11 @@ func (q *Typed[T]) Open(a *object.Attachment, name string, o Options) error {
 	}
 	_, isBytes := any((*T)(nil)).(*[]byte)
 	q.isFlat, q.isBytes, q.types[0] = q.encoder.IsFlat(), isBytes && o.Codec == nil, q.encoder.Type()
-	return q.open(a, name, q.types[:], o)
+	return q.Untyped.open(a, name, q.types[:], o)
 }
 
 // RequireNoCodec returns an error if the handle is unfit for calls that work in place.
-func (q *Typed[T]) RequireNoCodec() error { return q.Wrap(q.encoder.RequireNoCodec()) }
+func (q *Typed[T]) RequireNoCodec() error { return q.Untyped.Wrap(q.encoder.RequireNoCodec()) }
 
 // bytesOf returns the memory of pointer-free Ts.
 func bytesOf[T any](vs []T) []byte {
@@ -59,7 +59,7 @@ func (q *Typed[T]) PushValue(ctx context.Context, wait bool, v *T) error {
 	if !q.isFlat || width >= chunklog.LongMessage || ctx.Err() != nil {
 		return q.pushEncoded(ctx, wait, v)
 	}
-	lent := q.handle.Calls.TryAcquire()
+	lent := q.Untyped.handle.Calls.TryAcquire()
 	if lent == nil {
 		return q.pushEncoded(ctx, wait, v)
 	}
@@ -86,13 +86,13 @@ func (q *Typed[T]) PushValue(ctx context.Context, wait bool, v *T) error {
 			pushed = p.Publish(r)
 		}
 		if pushed {
-			q.root.arrivals.NotifyOne()
+			q.Untyped.root.arrivals.NotifyOne()
 			lent.Release()
 			return nil
 		}
 	}
 	lent.Release()
-	_, err := q.pushSlow(ctx, wait, bytesOf(unsafe.Slice(v, 1)), 1)
+	_, err := q.Untyped.pushSlow(ctx, wait, bytesOf(unsafe.Slice(v, 1)), 1)
 	return err
 }
 
@@ -102,11 +102,11 @@ func (q *Typed[T]) pushEncoded(ctx context.Context, wait bool, v *T) error {
 		buffer := layout.NewBuffer()
 		defer buffer.Recycle()
 		if err := q.encoder.Append(buffer, v); err != nil {
-			return q.Wrap(err)
+			return q.Untyped.Wrap(err)
 		}
 		message = buffer.Bytes
 	}
-	_, err := q.Push(ctx, wait, message, 1)
+	_, err := q.Untyped.Push(ctx, wait, message, 1)
 	return err
 }
 
@@ -114,26 +114,26 @@ func (q *Typed[T]) pushEncoded(ctx context.Context, wait bool, v *T) error {
 func (q *Typed[T]) PushValueAfter(ctx context.Context, v *T, delay time.Duration) error {
 	message, buffer, err := q.encoder.Encode(v)
 	if err != nil {
-		return q.Wrap(err)
+		return q.Untyped.Wrap(err)
 	}
 	defer buffer.Recycle()
-	return q.PushAfter(ctx, true, message, delay)
+	return q.Untyped.PushAfter(ctx, true, message, delay)
 }
 
 // PushValueIn is PushValueAfter in a transaction.
 func (q *Typed[T]) PushValueIn(tx *txn.Tx, v *T, delay time.Duration) error {
 	message, buffer, err := q.encoder.Encode(v)
 	if err != nil {
-		return q.Wrap(err)
+		return q.Untyped.Wrap(err)
 	}
 	defer buffer.Recycle()
-	return q.PushIn(tx, message, delay)
+	return q.Untyped.PushIn(tx, message, delay)
 }
 
 // PushValues pushes vs in order, waiting for room, and returns how many it pushed.
 func (q *Typed[T]) PushValues(ctx context.Context, vs []T) (int, error) {
 	if q.isFlat || len(vs) == 0 {
-		return q.Push(ctx, true, bytesOf(vs), len(vs))
+		return q.Untyped.Push(ctx, true, bytesOf(vs), len(vs))
 	}
 	for i := range vs {
 		if err := q.PushValue(ctx, true, &vs[i]); err != nil {
@@ -151,7 +151,7 @@ func (q *Typed[T]) TakeValue(ctx context.Context, mode Mode, v *T, d *Delivery) 
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	lent := q.handle.Calls.TryAcquire()
+	lent := q.Untyped.handle.Calls.TryAcquire()
 	width := shm.Size(unsafe.Sizeof(*v))
 	if width == shm.Size(unsafe.Sizeof([]byte{})) && q.isBytes && mode&Lease == 0 && lent != nil {
 		c := &lent.State.Local.consumer
@@ -178,14 +178,15 @@ func (q *Typed[T]) TakeValue(ctx context.Context, mode Mode, v *T, d *Delivery) 
 	}
 	pos, to := place.Position(), place+step
 	r := chunklog.Record{Word: c.head.HeaderOf(pos, size), Header: chunklog.MakeHeader(chunklog.Published, place.Index(), 1, width)}
-	if r.Word.Load() != r.Header || q.mayHaveRetry() {
+	if r.Word.Load() != r.Header || q.Untyped.mayHaveRetry() {
 		return q.takeEncoded(ctx, lent, mode, v, d)
 	}
 
 	switch payloadAt := chunklog.ChunkHeaderSize + shm.Size(pos) + shm.WordSize; {
 	case mode&Lease == 0 && c.head.HeadCursor.CompareAndSwap(from, to):
-		q.root.departures.NotifyOne()
-	case mode&Lease != 0 && len(c.spares) > 0 && c.tally.Advance(c.spare().Ref, &c.head, from, to, lease.MakeExtent(payloadAt, width), q.clock.Now()):
+		q.Untyped.root.departures.NotifyOne()
+	case mode&Lease != 0 && len(c.spares) > 0 &&
+		c.tally.Advance(c.spare().Ref, &c.head, from, to, lease.MakeExtent(payloadAt, width), q.Untyped.clock.Now()):
 		*d = c.useSpare(to, false)
 	default:
 		return q.takeEncoded(ctx, lent, mode, v, d)
@@ -202,7 +203,7 @@ func (q *Typed[T]) TakeValue(ctx context.Context, mode Mode, v *T, d *Delivery) 
 
 // takeEncoded is TakeValue for any T. It takes over the per-call context, unless lent is nil.
 func (q *Typed[T]) takeEncoded(ctx context.Context, lent *lentCall, mode Mode, v *T, d *Delivery) error {
-	taken, err := q.takeWith(ctx, lent, mode, 1)
+	taken, err := q.Untyped.takeWith(ctx, lent, mode, 1)
 	if err != nil {
 		return err
 	}
@@ -265,7 +266,7 @@ func (q *Typed[T]) PopValues(ctx context.Context, into []T) (int, error) {
 	}
 	var failures []error
 	decoded := 0
-	_, err := q.PopBatch(ctx, true, len(into), func(messages []byte, n int) {
+	_, err := q.Untyped.PopBatch(ctx, true, len(into), func(messages []byte, n int) {
 		each := len(messages) / n // several come together if a flat type omits a field
 		for i := range n {
 			if err := q.decode(messages[i*each:][:each], &into[decoded]); err != nil {
@@ -279,7 +280,7 @@ func (q *Typed[T]) PopValues(ctx context.Context, into []T) (int, error) {
 }
 
 func (q *Typed[T]) popFlat(ctx context.Context, into []T) (int, error) {
-	taken, err := q.Take(ctx, Wait, len(into))
+	taken, err := q.Untyped.Take(ctx, Wait, len(into))
 	if err != nil {
 		return 0, err
 	}
@@ -289,7 +290,7 @@ func (q *Typed[T]) popFlat(ctx context.Context, into []T) (int, error) {
 		taken.Done()
 		return len(into), nil
 	}
-	return q.popOn(taken, len(into), func(messages []byte, _ int) {
+	return q.Untyped.popOn(taken, len(into), func(messages []byte, _ int) {
 		shm.Copy(rest[:len(messages)], messages)
 		rest = rest[len(messages):]
 	}), nil
@@ -297,7 +298,7 @@ func (q *Typed[T]) popFlat(ctx context.Context, into []T) (int, error) {
 
 func (q *Typed[T]) decode(message []byte, v *T) error {
 	if err := q.encoder.Decode(message, v); err != nil {
-		return q.Wrap(layout.MessageError(message, err))
+		return q.Untyped.Wrap(layout.MessageError(message, err))
 	}
 	return nil
 }

@@ -207,10 +207,10 @@ func TestSimDeadlinesIgnoreTheWallClock(t *testing.T) {
 		q := env.Must(queue.Open[int](testseg.New(t, env.MiB), "q", queue.WithAckDeadline(c.deadline)))
 		env.OK(t, q.TryPush(1))
 		d := env.Must(q.TryReceive())
-		inner(q).StartDeadlines()
+		inner(q).Untyped.StartDeadlines()
 		shm.Clock = shm.Clock.Add(c.step)
 		time.Sleep(time.Microsecond)
-		inner(q).FailOverdue()
+		inner(q).Untyped.FailOverdue()
 		if err := d.Ack(); !errors.Is(err, c.want) {
 			t.Errorf("with a deadline of %v, after a step of %v, Ack gives %v", c.deadline, c.step, err)
 		}
@@ -220,7 +220,7 @@ func TestSimDeadlinesIgnoreTheWallClock(t *testing.T) {
 func TestSimRefusalCompletesACloseSendThatHasDied(t *testing.T) {
 	s := testseg.New(t, env.MiB)
 	q := env.Must(queue.Open[int](s, "q"))
-	inner(q).BeginCloseSend()
+	inner(q).Untyped.BeginCloseSend()
 	env.Is(t, txn.Do(t.Context(), s, func(tx *txn.Tx) error { return q.In(tx).PushAfter(1, time.Hour) }), queue.ErrSendClosed)
 	env.Is(t, q.TryPush(2), queue.ErrSendClosed)
 }
@@ -283,7 +283,7 @@ func TestSimCountsBesideMovingMessages(t *testing.T) {
 		var n int
 		for at, steps := 1, 1; at <= steps; at++ {
 			steps = 0
-			atEachStep(func() { n = inner(q).Remaining() }, func() {
+			atEachStep(func() { n = inner(q).Untyped.Remaining() }, func() {
 				if steps++; steps == at {
 					env.Check(errors.Join(other.TryPush(1), env.Must(receiver.TryReceive()).Nack(), env.Err(other.TryPop())))
 				}

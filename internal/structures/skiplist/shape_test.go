@@ -51,5 +51,5 @@ func (t *Typed[K, V]) ForbidMerges(isForbidden bool) {
 	if isForbidden {
 		until = shm.Now().Add(90 * time.Millisecond)
 	}
-	shm.At[shm.Word[shm.Instant]](t.index.Mem, t.Root+2*shm.WordSize).Store(until)
+	shm.At[shm.Word[shm.Instant]](t.index.Mem, t.Keyed.Untyped.Root+2*shm.WordSize).Store(until)
 }

@@ -35,7 +35,7 @@ func newTree(t *testing.T, size int64, keys []int) tree {
 	s := testseg.New(t, size)
 	m := tree{env.Must(skiplist.Open[int, int](object.Of(s), "m", keyed.Options{})), t, s}
 	for _, k := range keys {
-		env.OK(t, m.Store(k, -k))
+		env.OK(t, m.Keyed.Store(k, -k))
 	}
 	return m
 }
@@ -83,7 +83,7 @@ func TestTheTreeFollowsTheKeys(t *testing.T) {
 			m.requireShape(n, c.perLeaf, 4)
 			left := n
 			for _, k := range c.deleted {
-				_, found, err := m.LoadAndDelete(k)
+				_, found, err := m.Keyed.LoadAndDelete(k)
 				env.OK(t, err)
 				if !found {
 					continue
@@ -93,7 +93,7 @@ func TestTheTreeFollowsTheKeys(t *testing.T) {
 					m.requireShape(left, skiplist.LeafEntries/4, height)
 				}
 			}
-			env.OK(t, errors.Join(m.Close(), object.Of(m.s).Remove(skiplist.Kind, "m")))
+			env.OK(t, errors.Join(m.Keyed.Untyped.Close(), object.Of(m.s).Remove(skiplist.Kind, "m")))
 			env.Equal(t, "bytes in use", testseg.Rest(t, m.s).Used, 0)
 		})
 	}
@@ -101,7 +101,7 @@ func TestTheTreeFollowsTheKeys(t *testing.T) {
 
 func TestAClearedTreeGivesItsMemoryBack(t *testing.T) {
 	m := newTree(t, 256*env.MiB, rising(env.Scale(1_000_000, 30_000)))
-	env.OK(t, m.Clear())
+	env.OK(t, m.Keyed.Untyped.Clear())
 	m.requireShape(0, 1, 1)
 	if used := testseg.Rest(t, m.s).Used; used > 4*env.KiB {
 		t.Errorf("%d bytes are in use", used)
@@ -128,7 +128,7 @@ func TestFormatOfANode(t *testing.T) {
 	a := object.Of(testseg.New(t, env.MiB))
 	m := env.Must(skiplist.Open[string, int](a, "m", keyed.Options{}))
 	for i := 0; m.Leaves(m.Top()) < 3; i++ { // each full leaf stays as it is, so the fences are keys 22 and 44
-		env.OK(t, m.Store(fmt.Sprintf("a prefix %02d", i), 0))
+		env.OK(t, m.Keyed.Store(fmt.Sprintf("a prefix %02d", i), 0))
 	}
 	cells, le := m.Node(m.Top()).Cells, binary.LittleEndian
 	want := []byte("\x03\x03\x00\x00\x09\x00\x00\x00a prefix ")
@@ -174,7 +174,8 @@ func TestDamageIsFound(t *testing.T) {
 			env.Is(t, m.s.Check(), fault.ErrCorrupt, `skiplist "m"`, c.mention)
 			if c.stopsCalls {
 				all := func(int, int) bool { return true }
-				for _, err := range []error{env.Err(m.Len()), m.Range(nil, all), m.ReverseRange(nil, all), m.Clear()} {
+				k := m.Keyed
+				for _, err := range []error{env.Err(k.Untyped.Len()), k.Range(nil, all), k.ReverseRange(nil, all), k.Untyped.Clear()} {
 					env.Is(t, err, fault.ErrCorrupt, `skiplist "m"`)
 				}
 			}
@@ -189,7 +190,7 @@ func TestMinMergesABacklogOfEmptyLeaves(t *testing.T) {
 	before := m.Leaves(m.Top())
 	for k := range 9 * perNode {
 		m.ForbidMerges(true)
-		env.OK(t, m.Delete(k))
+		env.OK(t, m.Keyed.Delete(k))
 	}
 	m.ForbidMerges(false)
 	if left := m.Leaves(m.Top()); left < before*3/4 {

@@ -9,7 +9,7 @@ import (
 
 // Typed is an ordered map from Ks to Vs. The public package documents its methods.
 type Typed[K comparable, V any] struct {
-	*keyed.Typed[K, V]
+	Keyed *keyed.Typed[K, V]
 	index *index
 }
 
@@ -19,7 +19,7 @@ func Open[K comparable, V any](a *object.Attachment, name string, o keyed.Option
 	if err != nil {
 		return nil, err
 	}
-	return &Typed[K, V]{t, t.Table.Index.(*index)}, nil
+	return &Typed[K, V]{t, t.Untyped.Table.Index.(*index)}, nil
 }
 
 // Entry is a key and its value, if OK. If the value could not be decoded, the Entry has only the
@@ -33,12 +33,12 @@ type Entry[K comparable, V any] struct {
 // entryAtEnd moves the call's cursor to the least or the greatest key, and returns its entry.
 func (t *Typed[K, V]) entryAtEnd(c *keyed.Call, d leaves.Direction) (e Entry[K, V], refusal error) {
 	value, found := t.index.moveToEnd(keyed.LeafCursor(c), c.Guard, d)
-	shm.RaceAcquire(t.Root)
+	shm.RaceAcquire(t.Keyed.Untyped.Root)
 	if !found {
 		return e, nil
 	}
-	k := t.Keys.MustDecode(keyed.LeafCursor(c).Key())
-	if refusal := t.CheckDecoded(t.Values.Decode(value, &e.Value)); refusal != nil {
+	k := t.Keyed.Keys.MustDecode(keyed.LeafCursor(c).Key())
+	if refusal := t.Keyed.Untyped.CheckDecoded(t.Keyed.Values.Decode(value, &e.Value)); refusal != nil {
 		return Entry[K, V]{Key: k}, refusal
 	}
 	e.Key, e.OK = k, true
@@ -47,7 +47,7 @@ func (t *Typed[K, V]) entryAtEnd(c *keyed.Call, d leaves.Direction) (e Entry[K, 
 
 // End returns the least key, with leaves.Up, or the greatest, with leaves.DownFromEnd.
 func (t *Typed[K, V]) End(d leaves.Direction) (e Entry[K, V], err error) {
-	err = t.Do(func(c *keyed.Call) (err error) {
+	err = t.Keyed.Untyped.Do(func(c *keyed.Call) (err error) {
 		e, err = t.entryAtEnd(c, d)
 		return err
 	})
@@ -57,13 +57,13 @@ func (t *Typed[K, V]) End(d leaves.Direction) (e Entry[K, V], err error) {
 // PopMin deletes a key that was the least when it was found. It keeps a key whose value it cannot
 // decode.
 func (t *Typed[K, V]) PopMin() (popped Entry[K, V], err error) {
-	err = t.Do(func(c *keyed.Call) error {
+	err = t.Keyed.Untyped.Do(func(c *keyed.Call) error {
 		cursor := keyed.LeafCursor(c)
 		cursor.IsDraining = true
 		defer func() { cursor.IsDraining = false }()
 		for {
 			e, refusal := t.entryAtEnd(c, leaves.Up)
-			shm.RaceRelease(t.Root)
+			shm.RaceRelease(t.Keyed.Untyped.Root)
 			if !e.OK || cursor.Delete(c.Guard) {
 				popped = e
 				return refusal
@@ -75,7 +75,7 @@ func (t *Typed[K, V]) PopMin() (popped Entry[K, V], err error) {
 
 // Rank returns the number of keys below k.
 func (t *Typed[K, V]) Rank(k K) (rank int, err error) {
-	err = t.WithKey(&k, func(c *keyed.Call, key keyed.Key) error {
+	err = t.Keyed.WithKey(&k, func(c *keyed.Call, key keyed.Key) error {
 		rank = t.index.countUpTo(keyed.LeafCursor(c), c.Guard, leaves.Bound{Key: key, Direction: leaves.Down})
 		return nil
 	})

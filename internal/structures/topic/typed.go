@@ -13,7 +13,7 @@ import (
 
 // Typed is a topic of Ts.
 type Typed[T any] struct {
-	Topic
+	Untyped Topic
 	encoder *layout.Encoder[T]
 }
 
@@ -24,7 +24,7 @@ func Open[T any](a *object.Attachment, name string, o Options) (*Typed[T], error
 		return nil, a.Wrap(Kind, name, err)
 	}
 	t := &Typed[T]{encoder: encoder}
-	if err := t.findOrMake(a, name, []*layout.Type{encoder.Type()}, o); err != nil {
+	if err := t.Untyped.findOrMake(a, name, []*layout.Type{encoder.Type()}, o); err != nil {
 		return nil, err
 	}
 	return t, nil
@@ -33,27 +33,27 @@ func Open[T any](a *object.Attachment, name string, o Options) (*Typed[T], error
 // PublishValue publishes *v.
 func (t *Typed[T]) PublishValue(v *T) error {
 	if encoded, ok := t.encoder.View(v); ok {
-		return t.Publish(encoded)
+		return t.Untyped.Publish(encoded)
 	}
 	buffer := layout.NewBuffer()
 	defer buffer.Recycle()
 	if err := t.encoder.Append(buffer, v); err != nil {
-		return t.Wrap(err)
+		return t.Untyped.Wrap(err)
 	}
-	return t.Publish(buffer.Bytes)
+	return t.Untyped.Publish(buffer.Bytes)
 }
 
 // PublishValueIn is PublishValue in a transaction.
 func (t *Typed[T]) PublishValueIn(tx *txn.Tx, v *T) error {
 	encoded, buffer, err := t.encoder.Encode(v)
-	if errors.Is(err, fault.ErrNeverFits) && tx.Check(t.handle.Attachment()) == nil { // as PublishIn would
-		return t.fail(tx, err)
+	if errors.Is(err, fault.ErrNeverFits) && tx.Check(t.Untyped.handle.Attachment()) == nil { // as PublishIn would
+		return t.Untyped.fail(tx, err)
 	}
 	if err != nil {
-		return t.Wrap(err)
+		return t.Untyped.Wrap(err)
 	}
 	defer buffer.Recycle()
-	return t.PublishIn(tx, encoded)
+	return t.Untyped.PublishIn(tx, encoded)
 }
 
 // NextValue reads a subscription's next message into *v. It moves past a message that it cannot
@@ -66,7 +66,7 @@ func (t *Typed[T]) NextValue(ctx context.Context, s *Subscription, wait bool, v 
 	defer m.Done() // a codec may panic
 	shm.Step(shm.Plain)
 	if err := t.encoder.Decode(m.Bytes(), v); err != nil {
-		return m.Missed, t.Wrap(layout.MessageError(m.Bytes(), err))
+		return m.Missed, t.Untyped.Wrap(layout.MessageError(m.Bytes(), err))
 	}
 	return m.Missed, nil
 }
