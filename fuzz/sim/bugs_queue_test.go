@@ -149,8 +149,8 @@ func init() {
 		},
 		{
 			name: "hazards-not-read-again", file: "internal/structures/lease/pool.go",
-			old: "return p.domain.AppendHazards(blocks)",
-			new: "return blocks",
+			old: "return p.domain.AppendHazards(blocks), leases",
+			new: "return blocks, leases",
 			pkg: "internal/structures/queue", test: "Preempt/bytes/return-inplace",
 		},
 		{

@@ -57,8 +57,8 @@ type Hooks struct {
 	// may say yes for a new block that has been unlinked since, because whoever unlinked the block retires it.
 	Linked func(reader *Guard, block Ptr[Block], isNew bool) bool
 	// Pinned appends the blocks that the structure itself keeps from being freed. It
-	// runs after the guards are read.
-	Pinned func([]Ptr[Block]) []Ptr[Block]
+	// runs after the guards are read. It also returns how many places for a pin it has read.
+	Pinned func([]Ptr[Block]) (_ []Ptr[Block], places int)
 	// Adopted finishes a dead owner's operation, whose hazards g still has.
 	Adopted func(g *Guard)
 	// Finalize runs, perhaps more than once, before a retired block is freed. If it reports that it is not done,

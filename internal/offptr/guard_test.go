@@ -111,12 +111,39 @@ func TestStructureMayPinBlocks(t *testing.T) {
 	pinned := []block{p.link(g, 0), p.link(g, 1)}
 	slices.Sort(pinned)
 	slices.Reverse(pinned) // the hook owes no order
-	p.Pinned = func(blocks []block) []block { return append(blocks, pinned...) }
+	p.Pinned = func(blocks []block) ([]block, int) { return append(blocks, pinned...), len(pinned) }
 	p.unlink(g, 0)
 	p.unlink(g, 1)
 	env.Equal(t, "freed any", g.Scan(), false)
 	pinned = nil
 	env.Equal(t, "freed any", g.Scan(), true)
+}
+
+func TestScansReadFewPinsForEachBlockRetired(t *testing.T) {
+	const places, retired = 20_000, 10_000
+	p, _ := twoPeers(t)
+	g, read := p.guard(), 0
+	p.Pinned = func(blocks []block) ([]block, int) {
+		read += places
+		return blocks, places
+	}
+	retire := func(blocks int) {
+		for range blocks {
+			p.link(g, 0)
+			p.unlink(g, 0)
+			g.Finish()
+		}
+	}
+	retire(retired)
+	if each := read / retired; each == 0 || each > 20 {
+		t.Errorf("for each block retired, the scans have read %d places", each)
+	}
+
+	g.Scan()
+	retire(100)
+	env.Equal(t, "a scan has freed blocks", g.ScanIfDue(), false)
+	g.Hasten()
+	env.Equal(t, "a hastened scan has freed blocks", g.ScanIfDue(), true)
 }
 
 func TestFinalizeRunsBeforeTheFreeAndMayRetireMore(t *testing.T) {

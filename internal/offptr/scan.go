@@ -9,8 +9,8 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// A scan reads every guard, so it is due only after 8 KiB have been retired, or 64 small blocks;
-// or one small block for each guard, if that is more.
+// A scan is due only after 8 KiB have been retired, or 64 small blocks. It reads every guard and every pin, so among many
+// of those it is due later: after one small block for each guard or commit's pin, and a word for each place of the structure's pins.
 const (
 	scanBytes      = 8 << 10
 	minRetiredSize = scanBytes / 64
@@ -20,6 +20,9 @@ const (
 func (g *Guard) ScanIfDue() (freedAny bool) {
 	return g.retiredBytes >= shm.Tuned(max(scanBytes, g.scanAfter), 1) && g.scanOrRenewSpares()
 }
+
+// Hasten makes the next scan due as if there were few guards and pins. It is for when somebody is short of memory.
+func (g *Guard) Hasten() { g.scanAfter = 0 }
 
 func (g *Guard) scanOrRenewSpares() (freedAny bool) {
 	if g.canRenewSpares() {
@@ -58,23 +61,23 @@ func (g *Guard) scan(mostKept shm.Size) (freedAny bool) {
 }
 
 func (g *Guard) readHazards() {
-	var read int
-	g.hazardous, read = g.domain.protected(g, g.commit.beforeScan(g.hazardous[:0]))
-	g.scanAfter = minRetiredSize * shm.Size(read)
+	g.hazardous, g.scanAfter = g.domain.protected(g, g.commit.beforeScan(g.hazardous[:0]))
 }
 
-// protected appends all that is protected in the domain to blocks, and sorts them. It also returns how many guards and
-// commits' pins it has read.
-func (d *Domain) protected(reader *Guard, blocks []Ptr[Block]) (_ []Ptr[Block], read int) {
+// protected appends all that is protected in the domain to blocks, and sorts them. It also returns how many
+// retired bytes pay for doing that again.
+func (d *Domain) protected(reader *Guard, blocks []Ptr[Block]) (_ []Ptr[Block], cost shm.Size) {
 	blocks, guards := d.appendHazards(blocks)
 	beforePins := len(blocks)
 	d.commits(reader, func(v *commitView) { blocks = v.appendPins(blocks) }) // a hazard may have become a pin
-	read = guards + len(blocks) - beforePins
+	cost = minRetiredSize * shm.Size(guards+len(blocks)-beforePins)
 	if d.Pinned != nil {
-		blocks = d.Pinned(blocks)
+		var places int
+		blocks, places = d.Pinned(blocks)
+		cost += shm.WordSize * shm.Size(places)
 	}
 	slices.Sort(blocks)
-	return blocks, read
+	return blocks, cost
 }
 
 // AppendHazards appends what the domain's guards and the read-only guards protect just now. It is for a Pinned hook

@@ -145,6 +145,8 @@ func TestALargeValueIsRefusedBeforeItIsCopied(t *testing.T) {
 	allRefuseValue(t, long)
 	allRefuseValue(t, page{Body: long})
 	allRefuseValue(t, []string{long})
-	allRefuseValue(t, make([]string, 5*env.MiB))
 	allRefuseValue(t, map[string]*page{"": {Body: long}})
+	if !env.Race && !testing.Short() { // each call measures millions of strings
+		allRefuseValue(t, make([]string, 5*env.MiB))
+	}
 }

@@ -234,11 +234,12 @@ func (p *Pool) adopt(l Ref, owner peer.ID, tallies []*Tally) (isReturned bool) {
 
 // Pinned is offptr.Hooks.Pinned. A consumer protects a lease's block by a hazard before it frees the lease, though the block
 // may be retired by then. So the hazards are read once more, after the leases.
-func (p *Pool) Pinned(blocks []offptr.Ptr[offptr.Block]) []offptr.Ptr[offptr.Block] {
+func (p *Pool) Pinned(blocks []offptr.Ptr[offptr.Block]) (_ []offptr.Ptr[offptr.Block], leases int) {
 	if p.root.tables.Load() == 0 {
-		return blocks
+		return blocks, 0
 	}
 	for l := range p.all {
+		leases++
 		if l.state.Load() == 0 {
 			continue
 		}
@@ -249,7 +250,7 @@ func (p *Pool) Pinned(blocks []offptr.Ptr[offptr.Block]) []offptr.Ptr[offptr.Blo
 			blocks = append(blocks, text.block())
 		}
 	}
-	return p.domain.AppendHazards(blocks)
+	return p.domain.AppendHazards(blocks), leases
 }
 
 // Holders yields the owner and the due time of each held lease, but leaves out the messages that were still in the log when

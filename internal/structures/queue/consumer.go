@@ -436,6 +436,7 @@ func (c *consumer) scanIfDue() {
 	}
 	if c.root.isMemoryShort.Load() != 0 {
 		c.root.isMemoryShort.Store(0)
+		c.guard.Hasten()
 	}
 	isLarge := c.unscanned >= c.MaxChunk // a large message's block may have been retired long ago
 	c.unscanned = 0
