@@ -9,8 +9,8 @@ import (
 // What a queue costs when many of its messages are out on loan.
 
 // crowded times a round of receiving, nacking, receiving again, acking and pushing, on a queue at its
-// limit of which so many messages are held, or have been.
-func crowded(deliveries uint64, thenAcked bool) workerGroup {
+// limit of which so many messages are held, or have been. The nack has a delay, unless that is zero.
+func crowded(deliveries uint64, thenAcked bool, delay time.Duration) workerGroup {
 	const waiting = 10
 	return newWorkerGroup(1, func(w *worker) {
 		held := make([]*queue.Delivery[uint64], shrunk(deliveries, w.Quick))
@@ -29,7 +29,7 @@ func crowded(deliveries uint64, thenAcked bool) workerGroup {
 		w.start()
 		var n uint64
 		for ; w.more(); n++ {
-			must(receiveNow(q).Nack())
+			must(receiveNow(q).NackAfter(delay))
 			must(receiveNow(q).Ack())
 			must(q.Push(ctx, n))
 		}

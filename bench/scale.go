@@ -16,8 +16,9 @@ func init() {
 	rows := []row{
 		versus("backlog-1m", nanoseconds, backlog(million).cost, "backlog of 1,024", backlog(1024).cost).local(),
 		versus("backlog-10m", nanoseconds, backlog(10*million).cost, "backlog of 1 M", backlog(million).cost).local(),
-		versus("held-100k", nanoseconds, crowded(100_000, false).cost, "100 held", crowded(100, false).cost).local(),
-		versus("held-100k-acked", nanoseconds, crowded(100_000, true).cost, "100 held", crowded(100, false).cost).local(),
+		versus("held-100k", nanoseconds, crowded(100_000, false, 0).cost, "100 held", crowded(100, false, 0).cost).local(),
+		versus("held-100k-acked", nanoseconds, crowded(100_000, true, 0).cost, "100 held", crowded(100, false, 0).cost).local(),
+		versus("held-100k-delayed", nanoseconds, crowded(100_000, false, 1).cost, "100 held", crowded(100, false, 1).cost).local(),
 		versus("delayed-10k", nanoseconds, besideDelayed(10_000).cost, "none delayed", besideDelayed(0).cost).local(),
 		versus("push-near-limit", nanoseconds, nearLimit(pushWord).cost, "TryPush", nearLimit(tryPushWord).cost).local(),
 		versus("processes-16", nanoseconds, pinned.withPairs(8).workerGroup().cost, "2 processes", two.cost),
