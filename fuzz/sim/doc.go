@@ -13,7 +13,7 @@
 //	SIM_FLAGS=-sim.literal .ci/run sim also the schedules that are equivalent to others
 //	.ci/run planted                    each bug in bugs_*_test.go must be caught
 //
-// A package times out after 40 minutes; add "-timeout 0" to SIM_FLAGS for a long run.
+// A package times out after 80 minutes; add "-timeout 0" to SIM_FLAGS for a long run.
 //
 // For one package, one scenario, and one planted bug:
 //

@@ -9,8 +9,9 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// A scan is due only after 8 KiB have been retired, or 64 small blocks. It reads every guard and every pin, so among many
-// of those it is due later: after one small block for each guard or commit's pin, and a word for each place of the structure's pins.
+// A scan is due only after 8 KiB have been retired, or 64 small blocks. It reads every guard and every pin, so among
+// many of those it is due later. Each guard, and each pin of a commit, asks for one small block. Each place in
+// which the structure may keep a pin asks for one word.
 const (
 	scanBytes      = 8 << 10
 	minRetiredSize = scanBytes / 64
