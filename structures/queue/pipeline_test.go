@@ -11,6 +11,7 @@ import (
 
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/internal/testing/testseg"
+	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
 	"github.com/casement/casement/structures/hashmap"
 	"github.com/casement/casement/structures/queue"
@@ -243,6 +244,8 @@ func TestQuickStageDoesNotLetTheSourceFillTheSegment(t *testing.T) {
 				err = runStage(t, s, first, pushTo(second))
 			}
 			env.Is(t, err, context.DeadlineExceeded)
+			const forTheMap = 200 * env.KiB // the most that its slabs take, whatever the hash's seed
+			env.OK(t, offptr.FreeSlice(s, env.Must(offptr.MakeSlice[byte](s, forTheMap))))
 			for i := range env.Must(second.Len()) {
 				env.OK(t, runStage(t, s, second, func(tx *txn.Tx, v []byte) error { return results.In(tx).Store(i%50, v) }))
 			}

@@ -4,7 +4,8 @@ package heap
 // for everything else, their own consumers included. The free pages are counted from hints, and the count
 // may be off by some pages.
 //
-// A stage of a pipeline, which acks in one queue and pushes to another, leaves half of that share to the later stages.
+// A stage of a pipeline, which acks in one queue and pushes to another, leaves half of that share to the later stages,
+// or in a small heap more than half.
 // Neither producers nor stages allocate in that many pages at the heap's end. Chunks cannot move, so the share would
 // otherwise come to lie in gaps between them, too short for a stage's larger results.
 //
@@ -23,12 +24,14 @@ import (
 
 // shareOf returns how many pages an allocation in the zone must leave free, in a heap that can have room pages in all.
 func (z Zone) shareOf(room Page) Page {
+	const forAMap = 16 * shm.Normal    // which takes a slab for each size of leaf, even if it has few keys
 	least := min(7*shm.Normal, room/8) // what the blocks of one dead letter's move may need
+	whole := max(room/16, least)
 	switch z.share() {
 	case wholeShare:
-		return max(room/16, least)
+		return whole
 	case halfShare:
-		return max(room/32, least)
+		return max(room/32, min(forAMap, whole))
 	}
 	return min(max(room/32, least), 2*Page(Classes))
 }
