@@ -47,6 +47,7 @@ func inCallbacks(t *testing.T, lists []*list.List[int, []byte], f func()) {
 
 // There are more objects than the reserve has blocks.
 func TestCompactionOfManyObjectsLeavesTheReserve(t *testing.T) {
+	env.SkipUnderRace(t)
 	for name, busy := range map[string]int{"idle": 0, "busy": manyLists} {
 		t.Run(name, func(t *testing.T) {
 			s := testseg.New(t, 4*env.MiB)

@@ -105,6 +105,7 @@ func requireRoom(t *testing.T, s *segment.Segment, st *store, size int) {
 }
 
 func TestFreedMemoryServesAnySize(t *testing.T) {
+	env.SkipUnderRace(t)
 	ceiling := env.Scale(16, 8) * env.MiB
 	largest := ceiling / 64
 	const slowest = "tiny values and many buckets"

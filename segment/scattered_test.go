@@ -58,6 +58,7 @@ func repeat(n int, err error, step func(i int) error) error {
 
 // Small objects are made while a large map fills the segment. What they have that cannot move must lie together.
 func TestSmallObjectsDoNotSplitTheFreeMemory(t *testing.T) {
+	env.SkipUnderRace(t)
 	ceiling := env.Scale(64, 16) * env.MiB
 	for kind, make := range makeSmall {
 		for _, c := range []struct{ every, elements int }{{600, 200}, {600, 3000}, {100, 200}}[env.Scale(0, 2):] {

@@ -152,9 +152,7 @@ func TestAFullCacheEvicts(t *testing.T) {
 
 // There are more clients than the segment has room for.
 func TestNoClientExceedsItsLimit(t *testing.T) {
-	if env.Race {
-		t.Skip("it has one goroutine, and is slow under the race detector")
-	}
+	env.SkipUnderRace(t)
 	const clients = 70_000
 	limits, now := newServer(t, 1<<20).limits, time.Now()
 	counted, refusals := make([]int, clients), 0

@@ -124,7 +124,7 @@ func init() {
 			pkg: "internal/structures/queue", test: "Preempt/delay/closing",
 		},
 		{
-			name: "eof-misses-a-move", file: "internal/structures/queue/consumer.go",
+			name: "eof-misses-a-move", file: "internal/structures/queue/count.go",
 			old: "n, _ = c.leases.Held(c.guard)\n\t}\n\treturn n + c.root.delayed.Entered(c.guard) - left",
 			new: "}; entered := c.root.delayed.Entered(c.guard); if readsTallies { n, _ = c.leases.Held(c.guard) }; return n + entered - left",
 			pkg: "internal/structures/queue", test: "Preempt/delay/eof",
@@ -265,7 +265,7 @@ func init() {
 		},
 		{
 			name: "fast-pop-ignores-returns", file: "internal/structures/queue/typed.go",
-			old: "r.Header || q.mayHaveRetry()",
+			old: "r.Header || q.Untyped.mayHaveRetry()",
 			new: "r.Header",
 			pkg: "internal/structures/queue", test: "Preempt/queue/fast-return",
 		},

@@ -46,6 +46,7 @@ func TestItNearlyFillsItsBoundWhileSizesShift(t *testing.T) {
 }
 
 func TestItNearlyFillsASmallerSegmentWhileSizesShift(t *testing.T) {
+	env.SkipUnderRace(t)
 	const ceiling = 6 * env.MiB
 	s := testseg.New(t, ceiling)
 	var sum, samples int64

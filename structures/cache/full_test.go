@@ -77,6 +77,7 @@ func TestAValueThatNoRowOfPagesCanHoldSparesTheCache(t *testing.T) {
 
 // The entries that make way lie in every page, so no page comes free for the new size by itself.
 func TestAShiftOfSizesCostsEachStoreFewEvictions(t *testing.T) {
+	env.SkipUnderRace(t)
 	maxBytes := int64(env.Scale(32, 16)) * env.MiB
 	s := testseg.New(t, maxBytes)
 	c := open(s, maxBytes)

@@ -181,6 +181,7 @@ func TestRetriesDoNotStarveNewMessages(t *testing.T) {
 }
 
 func TestDelayedMessageTakesLittleMoreThanItsSize(t *testing.T) {
+	env.SkipUnderRace(t)
 	const delayed, between, overhead = 2000, 100, 150
 	failure := errors.New("the host is down")
 	for _, size := range []int{8, 100, 150, 1000} {

@@ -44,6 +44,7 @@ func TestLongListHidesNoReturnedMessage(t *testing.T) {
 }
 
 func TestPostponingEverythingInAFullSegment(t *testing.T) {
+	env.SkipUnderRace(t)
 	s := testseg.New(t, 2*env.MiB)
 	q := env.Must(queue.Open[int](s, "q"))
 	n := 0

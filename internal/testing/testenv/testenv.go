@@ -25,6 +25,13 @@ func Scale(normal, small int) int {
 	return normal
 }
 
+// SkipUnderRace skips a slow test that calls the library from one goroutine, and so has little to show the race detector.
+func SkipUnderRace(t testing.TB) {
+	if Race {
+		t.Skip("it has one goroutine, and is slow under the race detector")
+	}
+}
+
 // InMemory reports whether testseg's segments come from segment.InMemory: where no others work, and
 // wherever CASEMENT_TEST_IN_MEMORY is set. Tests that need a second process are then skipped.
 var InMemory = runtime.GOOS != "linux" || os.Getenv("CASEMENT_TEST_IN_MEMORY") != ""
