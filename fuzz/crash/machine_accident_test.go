@@ -143,7 +143,7 @@ var glutton = env.NewRole("glutton", func(args []string) {
 	for err == nil {
 		err = q.TryPush(message)
 	}
-	env.Is(t, err, segment.ErrNoSpace, "sixteenth")
+	env.Is(t, err, segment.ErrNoSpace, "the share that producers leave")
 	env.Require(testseg.Committed(s) > cgroupLimit/2, "only %d bytes were used", testseg.Committed(s))
 	stored := 0
 	for err = nil; err == nil; stored++ {

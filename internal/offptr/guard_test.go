@@ -9,6 +9,7 @@ import (
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/offptr"
+	"github.com/casement/casement/internal/segment"
 	"github.com/casement/casement/internal/segment/heap"
 	env "github.com/casement/casement/internal/testing/testenv"
 )
@@ -119,31 +120,47 @@ func TestStructureMayPinBlocks(t *testing.T) {
 	env.Equal(t, "freed any", g.Scan(), true)
 }
 
-func TestScansReadFewPinsForEachBlockRetired(t *testing.T) {
-	const places, retired = 20_000, 10_000
-	p, _ := twoPeers(t)
+// amongPins returns a guard whose scans read 20,000 places for pins, and a function that retires blocks and returns how many places
+// the scans have read meanwhile.
+func amongPins(t *testing.T, segmentSize int64) (_ *offptr.Guard, retire func(blocks int) (read int)) {
+	const places = 20_000
+	p := newPeer(t, env.Must(segment.Anonymous(segmentSize, segment.Config{})))
 	g, read := p.guard(), 0
 	p.Pinned = func(blocks []block) ([]block, int) {
 		read += places
 		return blocks, places
 	}
-	retire := func(blocks int) {
+	return g, func(blocks int) int {
+		read = 0
 		for range blocks {
 			p.link(g, 0)
 			p.unlink(g, 0)
 			g.Finish()
 		}
+		return read
 	}
-	retire(retired)
-	if each := read / retired; each == 0 || each > 20 {
+}
+
+func TestScansReadFewPinsForEachBlockRetired(t *testing.T) {
+	const retired = 10_000
+	_, retire := amongPins(t, 256*env.MiB)
+	if each := retire(retired) / retired; each == 0 || each > 20 {
 		t.Errorf("for each block retired, the scans have read %d places", each)
 	}
+}
 
-	g.Scan()
+func TestManyPinsDoNotPutOffAScanInASmallSegment(t *testing.T) {
+	_, retire := amongPins(t, 4*env.MiB)
+	retire(100) // so that a scan has counted the places
+	env.Equal(t, "there has been a scan", retire(100) > 0, true)
+}
+
+func TestHastenMakesAScanDueAmongManyPins(t *testing.T) {
+	g, retire := amongPins(t, 256*env.MiB)
 	retire(100)
-	env.Equal(t, "a scan has freed blocks", g.ScanIfDue(), false)
+	env.Equal(t, "places read", retire(100), 0)
 	g.Hasten()
-	env.Equal(t, "a hastened scan has freed blocks", g.ScanIfDue(), true)
+	env.Equal(t, "a scan has freed blocks", g.ScanIfDue(), true)
 }
 
 func TestFinalizeRunsBeforeTheFreeAndMayRetireMore(t *testing.T) {

@@ -9,12 +9,13 @@ import (
 	"github.com/casement/casement/internal/shm"
 )
 
-// A scan is due only after 8 KiB have been retired, or 64 small blocks. It reads every guard and every pin, so among
-// many of those it is due later. Each guard, and each pin of a commit, asks for one small block. Each place in
-// which the structure may keep a pin asks for one word.
+// A scan is due only after 8 KiB have been retired, or 64 small blocks. It reads every guard and every pin, so many of
+// those raise the threshold: by one small block for each guard or pin of a commit, and by one word for each place in
+// which the structure may keep a pin. The words count only up to a fraction of the segment, which others may need.
 const (
-	scanBytes      = 8 << 10
-	minRetiredSize = scanBytes / 64
+	scanBytes       = 8 << 10
+	minRetiredSize  = scanBytes / 64
+	fractionForPins = 1024
 )
 
 // ScanIfDue scans if enough has been retired to pay for a scan.
@@ -75,7 +76,7 @@ func (d *Domain) protected(reader *Guard, blocks []Ptr[Block]) (_ []Ptr[Block], 
 	if d.Pinned != nil {
 		var places int
 		blocks, places = d.Pinned(blocks)
-		cost += shm.WordSize * shm.Size(places)
+		cost += min(shm.WordSize*shm.Size(places), d.Mem.Size()/fractionForPins)
 	}
 	slices.Sort(blocks)
 	return blocks, cost

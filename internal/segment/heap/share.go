@@ -4,8 +4,7 @@ package heap
 // for everything else, their own consumers included. The free pages are counted from hints, and the count
 // may be off by some pages.
 //
-// A stage of a pipeline, which acks in one queue and pushes to another, leaves half of that share to the later stages,
-// or in a small heap more than half.
+// A stage of a pipeline, which acks in one queue and pushes to another, leaves half of that share to the later stages.
 // Neither producers nor stages allocate in that many pages at the heap's end. Chunks cannot move, so the share would
 // otherwise come to lie in gaps between them, too short for a stage's larger results.
 //
@@ -26,12 +25,12 @@ import (
 func (z Zone) shareOf(room Page) Page {
 	const forAMap = 16 * shm.Normal    // which takes a slab for each size of leaf, even if it has few keys
 	least := min(7*shm.Normal, room/8) // what the blocks of one dead letter's move may need
-	whole := max(room/16, least)
+	whole := max(room/16, min(2*forAMap, room/8))
 	switch z.share() {
 	case wholeShare:
 		return whole
 	case halfShare:
-		return max(room/32, min(forAMap, whole))
+		return max(whole/2, least)
 	}
 	return min(max(room/32, least), 2*Page(Classes))
 }
@@ -44,7 +43,7 @@ func (h *Heap) errShare(z Zone) error {
 	if z.share() != wholeShare {
 		return fmt.Errorf("%w, but for the pages that are left to the calls in progress", full)
 	}
-	return fmt.Errorf("%w, but for the sixteenth that producers leave", full)
+	return fmt.Errorf("%w, but for the share that producers leave", full)
 }
 
 // roomEstimate is how many pages the heap could have in all, by its ceiling and by the storage that is left.
