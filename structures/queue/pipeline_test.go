@@ -56,6 +56,19 @@ func TestStageLeavesRoomForTheNext(t *testing.T) {
 	}
 }
 
+// The next stage may be waiting for a batch, so a stage needs some room of its own when the source has filled the segment.
+func TestStageThatGrowsItsMessagesCanMakeABatch(t *testing.T) {
+	for _, size := range []int64{2 * env.MiB, 4 * env.MiB, 8 * env.MiB} {
+		inBubble(t, size, func(t *testing.T, s *segment.Segment) {
+			from, to := env.Must(queue.Open[[]byte](s, "from")), env.Must(queue.Open[[]byte](s, "to"))
+			fill(t, from, env.KiB)
+			for range 20 {
+				env.OK(t, runStage(t, s, from, pushTo(to, to)))
+			}
+		})
+	}
+}
+
 // A stage that only passes messages on frees as much as it takes, so it needs no consumer after it.
 func TestStageEmptiesAQueueThatFillsTheSegment(t *testing.T) {
 	s := testseg.New(t, 8*env.MiB)

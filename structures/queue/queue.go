@@ -120,8 +120,8 @@ func Remove(s *segment.Segment, name string) error {
 // Push adds a message. It waits while the queue is at its limit. If the caller dies in
 // Push, the whole message is in the queue or none of it.
 //
-// Producers leave at least a sixteenth of the segment's room to everything else. When only that room
-// is left, Push waits while the queue is not empty. Into an empty queue it uses what room
+// Producers leave at least a sixteenth of the segment's room to everything else. When only that
+// room is left, Push waits while the queue is not empty. Into an empty queue it uses what room
 // there is, or fails with segment.ErrNoSpace. A message that is too large gives
 // segment.ErrNeverFits at once. A push that has waited for room for 75 ms makes shorter
 // messages wait behind it.
