@@ -58,14 +58,31 @@ func TestALargeValueEvictsThreeTimesItsSizeAtMost(t *testing.T) {
 	}
 }
 
+// leaveOnlyShortRows puts a block that cannot move in every 25th page. It takes all the pages first,
+// since otherwise the blocks would land in whichever low pages a tick had just freed.
+func leaveOnlyShortRows(t *testing.T, s *segment.Segment) {
+	var pages []offptr.Slice[byte]
+	for {
+		page, err := offptr.MakeSlice[byte](s, 10_000)
+		if err != nil {
+			env.Is(t, err, segment.ErrNoSpace)
+			break
+		}
+		pages = append(pages, page)
+	}
+	for i, page := range pages {
+		if i%25 != 0 {
+			env.OK(t, offptr.FreeSlice(s, page))
+		}
+	}
+}
+
 func TestAValueThatNoRowOfPagesCanHoldSparesTheCache(t *testing.T) {
 	const ceiling, size = 16 * env.MiB, env.MiB
 	s := testseg.New(t, ceiling)
 	c := open(s, ceiling)
+	leaveOnlyShortRows(t, s)
 	for k := 0; env.Must(c.Stats()).Evictions == 0; k++ {
-		if k%25 == 0 {
-			_, _ = offptr.MakeSlice[byte](s, 10_000) // which cannot move
-		}
 		use(c, k, 10_000)
 	}
 	evicted, err := bytesEvictedBy(c, -1, make([]byte, size))
