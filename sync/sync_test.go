@@ -256,7 +256,7 @@ func noFence() {}
 // sees the other. That proves something only on a machine that would reorder the two, so
 // every other round has no fence, and the test goes on until many of those were reordered.
 func TestFenceOrdersAStoreBeforeALoad(t *testing.T) {
-	const enough = 100
+	const enough = 20 // a Fence that did nothing would escape so many once in a million runs
 	if testing.Short() || env.Race {
 		t.Skip("it needs the processor's own stores, with no emulator or race detector between")
 	}

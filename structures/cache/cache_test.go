@@ -218,9 +218,13 @@ func TestStatsCountForAllAttachments(t *testing.T) {
 	_, _, _ = has(first, stores-1), has(second, stores-1), has(second, -1)
 	env.OK(t, other.Close())
 	entries, object := int64(env.Must(first.Len())), testseg.Rest(t, s).Objects[0]
-	const guards = 2 * 256
-	env.Equal(t, "Stats", env.Must(first.Stats()),
-		cache.Stats{Entries: entries, Bytes: object.Bytes - guards, Hits: 2, Misses: 1, Evictions: stores - entries})
+	stats := env.Must(first.Stats())
+	env.Equal(t, "Stats", stats, cache.Stats{Entries: entries, Bytes: stats.Bytes, Hits: 2, Misses: 1, Evictions: stores - entries})
+	// Only the object's figure counts guards. Each attachment has one, and another if a call has overlapped its tick.
+	const guardSize = 256
+	if rest := object.Bytes - stats.Bytes; rest%guardSize != 0 || rest < 2*guardSize || rest > 4*guardSize {
+		t.Errorf("the cache counts %d bytes, and its object %d", stats.Bytes, object.Bytes)
+	}
 }
 
 func TestCallbacksMayUseTheCacheInAFullSegment(t *testing.T) {

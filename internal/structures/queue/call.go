@@ -112,10 +112,9 @@ func (c *call) idle() {
 		}
 	})
 	c.leaveLog()
-	for _, l := range c.consumer.spares {
-		c.owned.disown(l)
+	for len(c.consumer.spares) > 0 {
+		c.owned.disown(c.consumer.takeSpare()) // which may meet damage, so the lease is off the list first
 	}
-	c.consumer.spares = c.consumer.spares[:0]
 }
 
 // isQuiet reports whether the log has a chunk to give up, and no message has come since the last look.

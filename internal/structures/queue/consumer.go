@@ -122,11 +122,16 @@ func (c *consumer) advance(mode Mode, from, to chunklog.Cursor, messages shm.Mem
 
 func (c *consumer) spare() *ownedLease { return c.spares[len(c.spares)-1] }
 
+func (c *consumer) takeSpare() *ownedLease {
+	l := c.spare()
+	c.spares = c.spares[:len(c.spares)-1]
+	return l
+}
+
 // useSpare makes a delivery of the spare lease, after the head cursor has moved in that lease's name.
 func (c *consumer) useSpare(to chunklog.Cursor, isPacked bool) Delivery {
-	l := c.spare()
-	l.isPacked = isPacked
-	c.spares, c.ownCursor = c.spares[:len(c.spares)-1], l.Tag(to)
+	l := c.takeSpare()
+	l.isPacked, c.ownCursor = isPacked, l.Tag(to)
 	return Delivery{owned: l, ticket: l.ticket.Load()}
 }
 
@@ -330,7 +335,7 @@ func (c *consumer) takeDue(mode Mode, now shm.Instant) (e lease.Envelope, l *own
 	}
 	found, err = c.taker.Take(&c.delayed, c.guard, now, prepare, decide)
 	if found && l != nil {
-		c.spares = c.spares[:len(c.spares)-1]
+		c.takeSpare()
 	}
 	return e, l, found, err
 }
@@ -430,6 +435,7 @@ func (c *consumer) followHead() {
 
 // scanIfDue frees retired blocks if that is worth it. A scan reads every lease for its pins, so it is put off until
 // it may free as many bytes as it reads, unless a producer is short of memory. Maintenance scans on each tick in any case.
+// The guard has a lower threshold of its own, for the scans that follow a commit, where no producer's shortage is seen.
 func (c *consumer) scanIfDue() {
 	if c.unscanned == 0 || c.unscanned < lease.Size*shm.Size(c.leases.Count()) && c.root.isMemoryShort.Load() == 0 {
 		return

@@ -24,6 +24,12 @@ func (q *Queue) PostHoldOff(message shm.Size) {
 // HasHoldOff reports whether a hold-off is posted, lapsed or not.
 func (q *Queue) HasHoldOff() bool { return q.root.holdOff.demand.Load() != 0 }
 
+// NoteMemoryShort leaves what a push in another process does when it finds no memory.
+func (q *Queue) NoteMemoryShort() { q.root.isMemoryShort.Store(1) }
+
+// LeaseBytes returns the delivery's lease, in place.
+func (d *Delivery) LeaseBytes() []byte { return d.owned.queue.mem.Bytes(d.owned.At.Offset(), lease.Size) }
+
 // TailChunkSize returns the size of the last chunk.
 func (q *Queue) TailChunkSize() int {
 	tail := q.OpenChunk(q.root.Tail.Load())

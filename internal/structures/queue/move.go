@@ -166,7 +166,7 @@ func (m *mover) fromMap(dueBy shm.Instant) takeNext {
 			return nil, 0, err
 		}
 		m.inMap--
-		consumer.spares = consumer.spares[:len(consumer.spares)-1]
+		consumer.takeSpare()
 		return l, due, nil
 	}
 }

@@ -6,12 +6,15 @@ import (
 	"bytes"
 	"errors"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/structures/queue"
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/internal/testing/testseg"
+	"github.com/casement/casement/segment"
 )
 
 func openBytes(t *testing.T, segmentSize int64) *queue.Typed[[]byte] {
@@ -57,4 +60,55 @@ func TestReaderKeepsTheMessageOfADeliveryThatIsAcked(t *testing.T) {
 		return true
 	}))
 	env.Equal(t, "messages", shown, 1)
+}
+
+// withoutTicks runs a test on a fake clock, where no tick comes unless the test sleeps.
+func withoutTicks(t *testing.T, size int64, test func(*testing.T, *segment.Segment, *queue.Raw)) {
+	synctest.Test(t, func(t *testing.T) {
+		s := testseg.Keep(t, env.Must(segment.InMemory(size)))
+		env.Must(queue.Open[letter](object.Of(s), "q", queue.Options{}))
+		test(t, s, env.Must(queue.OpenRaw(object.Of(s), "q", object.Options{})))
+	})
+}
+
+func TestDamagedSpareLeaseIsGivenUpOnce(t *testing.T) {
+	withoutTicks(t, env.MiB, func(t *testing.T, s *segment.Segment, q *queue.Raw) {
+		push(t, q, "ab")
+		d := receive(t, q, "ab", 1)
+		spare := d.LeaseBytes()
+		env.OK(t, d.Ack())
+		copy(spare, bytes.Repeat([]byte{0xff}, len(spare)))
+		for range 2 { // the second time must not find the lease among the spares again
+			env.Is(t, s.Recover(), fault.ErrCorrupt)
+		}
+	})
+}
+
+func TestManyLeasesPutOffAScanUntilMemoryIsShort(t *testing.T) {
+	const held, retries, garbage = 20_000, 100, 4 * env.KiB // among few leases, a scan comes after 3 KiB of such blocks
+	withoutTicks(t, 256*env.MiB, func(t *testing.T, s *segment.Segment, q *queue.Raw) {
+		for range held {
+			push(t, q, "ab")
+			receive(t, q, "ab", 1)
+		}
+		attempts := 0
+		usedAfter := func(retries int) int64 {
+			for range retries {
+				attempts++
+				env.OK(t, receive(t, q, "cd", attempts).NackAfter(time.Nanosecond))
+				time.Sleep(time.Nanosecond)
+			}
+			return env.Must(s.Stats()).Used
+		}
+		push(t, q, "cd")
+		usedAfter(retries)
+		q.NoteMemoryShort() // so that the next retry scans, and counts the leases
+		before := usedAfter(1)
+		gathered := usedAfter(retries) - before
+		q.NoteMemoryShort()
+		left := usedAfter(1) - before
+		if gathered < garbage || left >= gathered { // a scan leaves some blocks as spares
+			t.Errorf("%d bytes have gathered, and %d are left once memory is short", gathered, left)
+		}
+	})
 }
