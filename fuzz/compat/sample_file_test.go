@@ -34,12 +34,8 @@ func imageOf(s *segment.Segment, path string) []byte {
 	return stableImage(path)
 }
 
-// stableImage reads a file until it has read the same bytes twice.
-func stableImage(path string) (image []byte) {
-	for last := []byte(nil); image == nil || !bytes.Equal(image, last); {
-		last, image = image, env.Must(os.ReadFile(path))
-	}
-	return image
+func stableImage(path string) []byte {
+	return env.StableImage(func() ([]byte, error) { return os.ReadFile(path) })
 }
 
 func readSample(path string) []byte {

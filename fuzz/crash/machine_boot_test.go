@@ -51,7 +51,7 @@ func TestFileInUseAtAPowerFailureIsCheckedAfterTheBoot(t *testing.T) {
 		env.OK(t, numbers(s).TryPush(n))
 	}
 	env.OK(t, env.Must(segment.Open(path)).Close()) // which is not the last to close it
-	whole := env.Must(os.ReadFile(path))
+	whole := env.StableImage(func() ([]byte, error) { return os.ReadFile(path) })
 	torn := bytes.Clone(whole)
 	copy(torn[env.MiB/8:], early[env.MiB/8:]) // the later pages never reached the disk
 	expect := func(path, want string) {
@@ -86,7 +86,7 @@ func TestPeerIDsAreNotGivenAgainAfterAPowerFailure(t *testing.T) {
 	early := env.Must(os.ReadFile(path))
 	late := testseg.Keep(t, env.Must(segment.Open(path)))
 	env.Must(theMutex(late).Lock(forever, late))
-	torn := env.Must(os.ReadFile(path))
+	torn := env.StableImage(func() ([]byte, error) { return os.ReadFile(path) })
 	env.OK(t, errors.Join(late.Close(), s.Close()))
 	copy(torn[serialAt:][:8], early[serialAt:]) // the disk has the mutex, and no other trace of its owner
 	copy(torn[slotsAt:][:2*slotSize], early[slotsAt:])

@@ -21,6 +21,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/casement/casement/internal/object"
 	env "github.com/casement/casement/internal/testing/testenv"
 	"github.com/casement/casement/offptr"
 	"github.com/casement/casement/segment"
@@ -61,6 +62,7 @@ func endure(f *os.File, uses ...func(objects)) error {
 			o, _ := openObjects(s)
 			for _, use := range uses {
 				use(o)
+				tick(s)
 			}
 		}
 		return nil
@@ -69,6 +71,13 @@ func endure(f *os.File, uses ...func(objects)) error {
 		return fmt.Errorf("it allocated %d bytes", n)
 	}
 	return err
+}
+
+// tick does what two ticks would, for which a case is too brief. The second meets what damage has cut short in the first.
+func tick(s *segment.Segment) {
+	for range 2 {
+		_ = object.Of(s).Maintenance.Tick()
+	}
 }
 
 func inspectAll(o objects) {

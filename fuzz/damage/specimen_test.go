@@ -206,8 +206,11 @@ func fixSeeds(s *segment.Segment) {
 func snapshot(s *segment.Segment) (sp specimen) {
 	f := env.Must(s.File())
 	defer f.Close()
-	sp.image = make([]byte, env.Must(s.QuickStats()).Committed+env.MiB) // which has the holes before the heap too
-	env.Must(f.ReadAt(sp.image, 0))
+	size := env.Must(s.QuickStats()).Committed + env.MiB // which has the holes before the heap too
+	sp.image = env.StableImage(func() ([]byte, error) {
+		image := make([]byte, size)
+		return image, env.Err(f.ReadAt(image, 0))
+	})
 	for at := 0; at < len(sp.image); at += 8 {
 		if sp.word(at) != 0 {
 			sp.words = append(sp.words, max(at-8, 0), at, at+8)

@@ -140,13 +140,13 @@ func (g *Guard) request(r heap.Request, source Source) (shm.Offset, error) {
 func (g *Guard) RenewBudget() { g.spending = Spending{} }
 
 // indexOf returns the index of the allocating intent that names a block. For zero it returns
-// the index of a free intent.
+// the index of a free intent. Damage can leave no intent free, by making a step fail or pass without linking its blocks.
 func (g *Guard) indexOf(block Ptr[Block]) int {
 	if g.allocated[0].block == block {
 		return 0
 	}
 	if g.allocated[1].block != block {
-		panic("offptr: the guard has two new blocks already, or not this one")
+		panic(fault.Damage("an earlier step has lost track of its new blocks")) // fault.Corrupt would prevent inlining
 	}
 	return 1
 }

@@ -28,7 +28,9 @@ func (q *Queue) HasHoldOff() bool { return q.root.holdOff.demand.Load() != 0 }
 func (q *Queue) NoteMemoryShort() { q.root.isMemoryShort.Store(1) }
 
 // LeaseBytes returns the delivery's lease, in place.
-func (d *Delivery) LeaseBytes() []byte { return d.owned.queue.mem.Bytes(d.owned.At.Offset(), lease.Size) }
+func (d *Delivery) LeaseBytes() []byte {
+	return d.owned.queue.mem.Bytes(d.owned.At.Offset(), lease.Size)
+}
 
 // TailChunkSize returns the size of the last chunk.
 func (q *Queue) TailChunkSize() int {

@@ -3,6 +3,7 @@
 package testenv
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -200,4 +201,13 @@ func stacks() string {
 			return string(b[:n])
 		}
 	}
+}
+
+// StableImage returns a segment's bytes as they were at one instant. A tick could tear a single
+// copy, so it calls read until it has got the same bytes twice.
+func StableImage(read func() ([]byte, error)) (image []byte) {
+	for last := []byte(nil); image == nil || !bytes.Equal(image, last); {
+		last, image = image, Must(read())
+	}
+	return image
 }
