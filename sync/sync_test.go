@@ -281,6 +281,7 @@ func storeThenLoad(t *testing.T, barriers [2]func()) (reordered [2]int) {
 	rounds := env.Must(offptr.MakeSlice[[2]flag](s, 2000)).Deref(s)
 	var arrived atomic.Int64
 	env.OK(t, env.Together(2, func(me int) error {
+		defer env.PinToCore(me)()
 		for i := range rounds {
 			mine, theirs := &rounds[i][me], &rounds[i][1-me]
 			mine.saw = theirs.set // with their line cached here, their store is slow and our load fast

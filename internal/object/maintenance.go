@@ -37,6 +37,8 @@ type Maintenance struct {
 	forMemoryMu   sync.Mutex    // held during a run for memory
 	runsForMemory atomic.Uint64 // how many runs for memory have begun
 
+	sweepMu sync.Mutex // held during a sweep
+
 	justUsedMu sync.Mutex
 	justUsed   []openHandle // the handles that have yet to join used
 }
@@ -131,8 +133,11 @@ func (m *Maintenance) makeAllQuiet() (isQuiet bool) {
 	return isQuiet
 }
 
-// awaitLastTick follows the closing of a segment in memory, so that a test finds nothing of it still running.
+// awaitLastTick follows the closing of the segment. A tick's sweep would keep the peer and its hazards beyond Close.
+// For a segment in memory it also waits for the goroutine, so that a test finds nothing still running.
 func (m *Maintenance) awaitLastTick() {
+	m.sweepMu.Lock()
+	m.sweepMu.Unlock() //nolint:staticcheck // it only waits
 	if m.attachment.Segment.Pace != nil && m.stopped != nil {
 		<-m.stopped
 	}
@@ -166,7 +171,15 @@ func (m *Maintenance) runForMemory() error {
 	return m.run(lowMemory)
 }
 
+// sweep with always waits for a tick's sweep, whose hazard on a removed object's entry would keep Recover from freeing
+// that object. A tick waits for no other sweep.
 func (m *Maintenance) sweep(always bool) error {
+	if always {
+		m.sweepMu.Lock()
+	} else if !m.sweepMu.TryLock() {
+		return nil
+	}
+	defer m.sweepMu.Unlock()
 	return m.attachment.Segment.Do(func() error { return m.attachment.Directory.sweepIfDue(always) })
 }
 

@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"testing"
 	"weak"
+
+	env "github.com/casement/casement/internal/testing/testenv"
 )
 
 func TestLineKeepsNoHostAlive(t *testing.T) {
@@ -17,8 +19,8 @@ func TestLineKeepsNoHostAlive(t *testing.T) {
 	h := new(owningHost)
 	h.queue = NewWaitQueue(context.Background(), h, &h.count)
 	gone := weak.Make(h)
-	runtime.GC()
-	if gone.Value() != nil {
-		t.Error("a host that leads to its own line has not been collected")
-	}
+	env.Eventually(t, "a host that leads to its own line is collected", func() bool {
+		runtime.GC() // one is not enough if the cleanup of an earlier line at that address looks meanwhile
+		return gone.Value() == nil
+	})
 }

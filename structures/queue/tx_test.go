@@ -39,7 +39,8 @@ func TestTransactionMovesAMessageOrDoesNothing(t *testing.T) {
 		}), result)
 	}
 	env.Equal(t, "lengths", [2]int{env.Must(from.Len()), env.Must(to.Len())}, [2]int{0, 3})
-	env.Equal(t, "messages", [2]int{env.Must(to.TryPop()), env.Must(to.TryPop())}, [2]int{2, 3})
+	first, second := env.Must(to.TryPop()), env.Must(to.TryPop()) // either kind of message may have the first turn
+	env.Equal(t, "messages", [2]int{min(first, second), max(first, second)}, [2]int{2, 3})
 	env.Is(t, d.Ack(), fs.ErrInvalid)
 	testseg.Rest(t, s)
 }
