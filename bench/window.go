@@ -44,7 +44,7 @@ func init() {
 		rows = append(rows,
 			remote("fetch-add", roundTrip, "round-trip", 0.67), remote("push", roundTrip, "round-trip", 0.67),
 			remote("reduce1", "Open MPI", "reduce1", 0.6), remote("reduce100k", "Open MPI", "reduce100k", 0.6),
-			remote("add-batch", roundTrip, "round-trip", 30),
+			remote("add-batch", roundTrip, "round-trip", 30), remote("add-words", roundTrip, "round-trip", 30),
 			row{
 				name: "idle-agent", unit: percent, ours: casement(longer(10, acrossNodes("idle"))),
 				atMost: &idleLimit, rounds: 1, anyMode: true,

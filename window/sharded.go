@@ -41,7 +41,13 @@ type ShardedMap[K comparable, V any] struct {
 	remote   []*agent.Handle // by node; nil for this one
 	late     agent.LateBatches
 	isClosed atomic.Bool
-	spares   sync.Pool // of *[]agent.Batch, with a batch for each node
+	spares   sync.Pool // of *parts
+}
+
+// parts is a batch that has been split among the nodes.
+type parts struct {
+	batches  []agent.Batch // by node
+	combiner agent.Combiner
 }
 
 const (
@@ -53,7 +59,7 @@ const (
 // hashmap.Open. It is not collective, and waits for a round trip to each other node.
 func OpenShardedMap[K comparable, V any](ctx context.Context, g *Group, name string) (*ShardedMap[K, V], error) {
 	m := &ShardedMap[K, V]{g: g, name: name}
-	m.spares.New = func() any { return new(make([]agent.Batch, len(m.remote))) }
+	m.spares.New = func() any { return &parts{batches: make([]agent.Batch, len(m.remote))} }
 	if err := m.open(ctx); err != nil {
 		_ = m.closeShards()
 		return nil, m.wrap("OpenShardedMap", err)
@@ -103,6 +109,7 @@ func (m *ShardedMap[K, V]) StoreBatch(ctx context.Context, keys []K, values []V)
 }
 
 // AddBatch adds each delta to the value of its key, or stores it if the key has none.
+// Integer deltas for one key may be added up first, and applied as one change.
 func AddBatch[K comparable, V int64 | float64](ctx context.Context, m *ShardedMap[K, V], keys []K, deltas []V) error {
 	action := agent.AddInt
 	if reductionOf[V](Sum).Float {
@@ -156,10 +163,10 @@ func (m *ShardedMap[K, V]) run(ctx context.Context, action agent.Action, keys []
 	if err := m.late.Await(ctx); err != nil {
 		return err
 	}
-	spare := m.spares.Get().(*[]agent.Batch)
+	spare := m.spares.Get().(*parts)
 	defer m.spares.Put(spare)
-	batches := *spare
-	err := m.split(batches, action, keys, values)
+	batches := spare.batches
+	err := m.split(spare, action, keys, values)
 	if err != nil {
 		return err
 	}
@@ -187,12 +194,12 @@ func (m *ShardedMap[K, V]) checkOpen() error {
 
 // split encodes a batch, as a part for each node. values is nil if the action takes no
 // values.
-func (m *ShardedMap[K, V]) split(batches []agent.Batch, action agent.Action, keys []K, values []V) error {
+func (m *ShardedMap[K, V]) split(p *parts, action agent.Action, keys []K, values []V) error {
 	if len(keys) > maxBatchKeys {
 		return fmt.Errorf("%w: a batch has at most %d keys, not %d", fs.ErrInvalid, maxBatchKeys, len(keys))
 	}
 	for node, shard := range m.remote {
-		batches[node].Reset(shard, action)
+		p.batches[node].Reset(shard, action)
 	}
 	var scratch []byte
 	for i, size := 0, 0; i < len(keys); i++ {
@@ -207,7 +214,7 @@ func (m *ShardedMap[K, V]) split(batches []agent.Batch, action agent.Action, key
 			err = fmt.Errorf("%w: a batch has at most %d bytes", fs.ErrInvalid, maxBatchBytes)
 		}
 		if err == nil {
-			err = batches[xxhash.Sum64(key.Bytes)%uint64(len(batches))].Add(i, key.Bytes, value)
+			err = p.add(action, i, key.Bytes, value)
 		}
 		buffer.Recycle()
 		if err != nil {
@@ -215,6 +222,16 @@ func (m *ShardedMap[K, V]) split(batches []agent.Batch, action agent.Action, key
 		}
 	}
 	return nil
+}
+
+// add gives the key at an index of the batch to its node.
+func (p *parts) add(action agent.Action, index int, key, value []byte) error {
+	hash := xxhash.Sum64(key)
+	b := &p.batches[hash%uint64(len(p.batches))]
+	if action == agent.AddInt {
+		return p.combiner.Add(b, index, hash, key, value)
+	}
+	return b.Add(index, key, value)
 }
 
 // RangeLocal calls f for this rank's share of the keys, which lie on its own node, until f

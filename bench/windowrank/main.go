@@ -81,7 +81,9 @@ func main() {
 	case workload == "reduce100k":
 		together(g, limit, reductions(g, 100_000))
 	case workload == "add-batch" && g.Rank() == 0:
-		fmt.Println(timed(limit, addBatches(g)) / batchKeys)
+		fmt.Println(timed(limit, addBatches(g, func() int64 { return rand.Int64N(distinctKeys) })) / batchKeys)
+	case workload == "add-words" && g.Rank() == 0:
+		fmt.Println(timed(limit, addBatches(g, likeWords())) / batchKeys)
 	case workload == "idle":
 		idle(g, w, limit)
 	case g.Rank() == 0:
@@ -189,16 +191,30 @@ func reductions(g *window.Group, count int) func(n int64) {
 	}
 }
 
-const batchKeys = 1000
+const batchKeys, distinctKeys = 1000, 1 << 16
 
-// addBatches adds to random ones of 65,536 keys, half of which lie on the other node.
-func addBatches(g *window.Group) func(n int64) {
+// likeWords returns keys whose frequencies follow Zipf's law. They are drawn beforehand, since that is slow.
+func likeWords() (next func() int64) {
+	zipf := rand.NewZipf(rand.New(rand.NewPCG(1, 1)), 1.01, 1, distinctKeys-1)
+	var text [1 << 18]int32
+	for i := range text {
+		text[i] = int32(zipf.Uint64())
+	}
+	read := 0
+	return func() int64 {
+		read++
+		return int64(text[read%len(text)])
+	}
+}
+
+// addBatches adds to the keys that next draws, half of which lie on the other node.
+func addBatches(g *window.Group, next func() int64) func(n int64) {
 	m, added := must(window.OpenShardedMap[int64, int64](ctx, g, "counts")), int64(0)
 	keys, ones := make([]int64, batchKeys), slices.Repeat([]int64{1}, batchKeys)
 	return func(n int64) {
 		for range n {
 			for i := 1; i < len(keys); i++ {
-				keys[i] = 1 + rand.Int64N(1<<16)
+				keys[i] = 1 + next()
 			}
 			check(window.AddBatch(ctx, m, keys, ones))
 		}

@@ -13,14 +13,19 @@ const PrefetchGroup = 16
 // Prefetch fetches the cells of some keys into the processor's cache, and then their leaves. A
 // single lookup waits for its cache misses one after another, so a batch of lookups in a large map
 // is quicker if the misses overlap first. Prefetch is only a hint, and does nothing unless h is a
-// hash map's handle.
+// large hash map's handle. In a smaller map it would cost more than the misses.
 func Prefetch(h *keyed.Handle, keys [][]byte) {
+	const largeCells = 1 << 16
 	x := indexBehind(h)
 	if x == nil {
 		return
 	}
 	call := h.Calls().TryAcquireAny() // the context keeps the segment mapped
 	if call == nil {
+		return
+	}
+	defer call.Release()
+	if x.Cells() < largeCells {
 		return
 	}
 	var hashes [PrefetchGroup]uint64
@@ -33,7 +38,6 @@ func Prefetch(h *keyed.Handle, keys [][]byte) {
 			x.Mem.Prefetch(w.Block().Offset(), 3*shm.CacheLine)
 		}
 	}
-	call.Release()
 }
 
 // prefetchLeaf fetches a leaf's first cache lines at once, in a map that is too large for the

@@ -36,14 +36,20 @@ const (
 type Batch struct {
 	shard   *Handle // nil for the caller's own node
 	request message.Writer
-	indexes []int // of its keys, in the whole batch
+	entries []batchEntry
 	pending transport.Pending
 	reply   []byte
 }
 
+// batchEntry says where one key of a Batch lies.
+type batchEntry struct {
+	index int // in the whole batch
+	start int // in the request
+}
+
 // Reset makes b an empty batch for another node's map, or with nil for one of this node's. It keeps b's memory.
 func (b *Batch) Reset(shard *Handle, a Action) {
-	*b = Batch{shard: shard, request: b.request[:0], indexes: b.indexes[:0]}
+	*b = Batch{shard: shard, request: b.request[:0], entries: b.entries[:0]}
 	if shard != nil {
 		b.request = opBatch.begin(b.request).Int(shard.id)
 	}
@@ -55,11 +61,12 @@ func (b *Batch) Add(index int, key, value []byte) error {
 	if len(key) > chain.MaxKey {
 		return fmt.Errorf("%w: a key of %d bytes is over the limit of %d", fs.ErrInvalid, len(key), chain.MaxKey)
 	}
-	b.request, b.indexes = b.request.Bytes(key).Bytes(value), append(b.indexes, index)
+	b.entries = append(b.entries, batchEntry{index, len(b.request)})
+	b.request = b.request.Bytes(key).Bytes(value)
 	return nil
 }
 
-func (b *Batch) isRemote() bool { return b.shard != nil && len(b.indexes) > 0 }
+func (b *Batch) isRemote() bool { return b.shard != nil && len(b.entries) > 0 }
 
 // Send starts a batch for another node. Await must follow.
 func (b *Batch) Send() {
@@ -125,9 +132,9 @@ func (l *LateBatches) after(over <-chan struct{}) <-chan struct{} {
 // EachFound shows f the values that a Load has found, each with its index, and returns the first error.
 func (b *Batch) EachFound(f func(index int, value []byte) error) (err error) {
 	r := message.Read(b.reply)
-	for _, index := range b.indexes {
+	for _, asked := range b.entries {
 		if e := readEntry(r); e.found {
-			err = cmp.Or(err, f(index, e.value))
+			err = cmp.Or(err, f(asked.index, e.value))
 		}
 	}
 	return cmp.Or(r.End(), err)
