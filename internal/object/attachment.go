@@ -49,7 +49,7 @@ func AttachAlone(s *segment.Segment, kinds Kinds) *Attachment {
 	a.env.Sweeper = a.Directory
 	a.Allocator = Allocator{segment: s, heap: s.Heap, calls: &a.Local.Calls, maintenance: &a.Maintenance, compactor: &a.Compactor}
 	a.Compactor.attachment = a
-	a.Maintenance.attachment = a
+	a.Maintenance.attachment, a.Maintenance.sweeping = a, make(chan struct{}, 1)
 	return a
 }
 

@@ -37,7 +37,8 @@ type Maintenance struct {
 	forMemoryMu   sync.Mutex    // held during a run for memory
 	runsForMemory atomic.Uint64 // how many runs for memory have begun
 
-	sweepMu sync.Mutex // held during a sweep
+	// sweeping holds a token during a tick's sweep. A wait for a mutex would keep a fake clock from advancing.
+	sweeping chan struct{}
 
 	justUsedMu sync.Mutex
 	justUsed   []openHandle // the handles that have yet to join used
@@ -136,8 +137,7 @@ func (m *Maintenance) makeAllQuiet() (isQuiet bool) {
 // awaitLastTick follows the closing of the segment. A tick's sweep would keep the peer and its hazards beyond Close.
 // For a segment in memory it also waits for the goroutine, so that a test finds nothing still running.
 func (m *Maintenance) awaitLastTick() {
-	m.sweepMu.Lock()
-	m.sweepMu.Unlock() //nolint:staticcheck // it only waits
+	m.awaitSweepOfTick()
 	if m.attachment.Segment.Pace != nil && m.stopped != nil {
 		<-m.stopped
 	}
@@ -151,11 +151,22 @@ func (m *Maintenance) report(err error) {
 }
 
 // Tick runs one round of periodic maintenance. Tests that have no background goroutine call it themselves.
-func (m *Maintenance) Tick() error { return cmp.Or(m.run(periodic), m.sweep(false)) }
+func (m *Maintenance) Tick() error {
+	damage := m.run(periodic)
+	m.sweeping <- struct{}{}
+	defer func() { <-m.sweeping }()
+	return cmp.Or(damage, m.sweep(false))
+}
+
+func (m *Maintenance) awaitSweepOfTick() {
+	m.sweeping <- struct{}{}
+	<-m.sweeping
+}
 
 // Recover does now all that the ticks would.
 func (m *Maintenance) Recover() error {
 	m.attachment.Segment.Gate.GiveWay()
+	m.awaitSweepOfTick() // whose hazard may keep a removed object from being freed
 	return cmp.Or(m.run(full), m.sweep(true), m.attachment.Directory.finishTeardowns())
 }
 
@@ -171,15 +182,7 @@ func (m *Maintenance) runForMemory() error {
 	return m.run(lowMemory)
 }
 
-// sweep with always waits for a tick's sweep, whose hazard on a removed object's entry would keep Recover from freeing
-// that object. A tick waits for no other sweep.
 func (m *Maintenance) sweep(always bool) error {
-	if always {
-		m.sweepMu.Lock()
-	} else if !m.sweepMu.TryLock() {
-		return nil
-	}
-	defer m.sweepMu.Unlock()
 	return m.attachment.Segment.Do(func() error { return m.attachment.Directory.sweepIfDue(always) })
 }
 

@@ -44,7 +44,7 @@ func TestRecoverAndCloseWaitForTheSweepOfATick(t *testing.T) {
 			called := env.Go(func() error { return call(a) })
 			func() {
 				defer close(kind.resume)
-				env.AwaitCall(t, "sync.(*Mutex).lockSlow")
+				env.AwaitCall(t, "(*Maintenance).awaitSweepOfTick")
 			}()
 			env.OK(t, errors.Join(ticked(), called()))
 		})
