@@ -306,7 +306,10 @@ func TestDumpShowsTheJobOfADeadWorkerAsReady(t *testing.T) {
 	name, s := newSegment(t, 1<<20)
 	env.OK(t, newQueue(t, s, "q", "a").Close()) // so nobody recovers it
 	pop := start(t, command(t, "pop", name, "q"))
-	env.Eventually(t, "the delivery", func() bool { return dumpOf[string](t, name, "q")[0].Holder.PID == pop.Process.Pid })
+	env.Eventually(t, "the delivery", func() bool {
+		shown := dumpOf[string](t, name, "q") // which may miss the job just as it is taken
+		return len(shown) == 1 && shown[0].Holder.PID == pop.Process.Pid
+	})
 	pop.endBy(t, syscall.SIGKILL)
 	equal(t, dumpOf[string](t, name, "q"), []dumped[string]{{Attempts: 1, State: "ready", LastError: "the process that held the message died", Value: "a"}})
 }

@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"log/slog"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -81,6 +82,7 @@ func describe(s *segment.Segment, err error) (string, error) {
 func upgraded(f *os.File) (string, error) { return describe(FromFile(f, segment.Config{})) }
 
 func lookedAt(f *os.File) (string, error) {
+	defer runtime.KeepAlive(f) // or the collector may close the descriptor that has the name
 	s, _, err := Look(nameOf(f), segment.Config{})
 	return describe(s, err)
 }

@@ -106,19 +106,21 @@ func TestHundredsOfHandlesKeepToTheBound(t *testing.T) {
 func TestStoreFailsOnlyWithNothingLeftToEvict(t *testing.T) {
 	s := testseg.New(t, 2*env.MiB)
 	c := open(s, env.GiB)
-	for k := range 100 {
+	const entries = 240 // enough that some of their pages adjoin, wherever the hash's seed puts the leaves
+	for k := range entries {
 		env.OK(t, c.Store(k, zeroes[:1000], 0))
 	}
 	env.Is(t, c.Store(0, make([]byte, 3*env.MiB), 0), segment.ErrNoSpace, "never fit")
-	env.Equal(t, "Len after what can never fit", env.Must(c.Len()), 99)
+	env.Equal(t, "Len after what can never fit", env.Must(c.Len()), entries-1)
 
 	free := testseg.Fill(t, s)
-	env.OK(t, c.Store(100, zeroes[:30_000], 0))
+	env.OK(t, c.Store(entries, zeroes[:30_000], 0))
 	env.Equal(t, "some entries are left", env.Must(c.Len()) > 10, true)
-	env.Is(t, c.Store(100, zeroes, 0), segment.ErrNoSpace, `cache "c"`)
+	large := make([]byte, 600_000)
+	env.Is(t, c.Store(entries, large, 0), segment.ErrNoSpace, `cache "c"`)
 	env.Equal(t, "Len", env.Must(c.Len()), 0)
 	free()
-	env.OK(t, c.Store(100, zeroes, 0))
+	env.OK(t, c.Store(entries, large, 0))
 }
 
 // use is what a caller of a cache does, and reports whether it was a hit.
