@@ -118,7 +118,7 @@ func imageInCommits(t *testing.T, path string) []byte {
 	for {
 		stopInCommit(t, path, committed, phaseCommitted)
 		stopInCommit(t, path, undecided, phaseUndecided)
-		if image := stableImage(path); hasBothCommits(image) { // a sweep in the background may have ended one
+		if image := stableImage(path); hasBothCommits(image) { // a patrol in the background may have ended one
 			return image
 		}
 	}

@@ -206,7 +206,7 @@ func TestDamageToCommits(t *testing.T) {
 	}
 }
 
-// Any value in every shared status must leave transactions possible, if not at once then after a sweep.
+// Any value in every shared status must leave transactions possible, if not at once then after a patrol.
 func TestDamagedStatusesStopNoTransaction(t *testing.T) {
 	for _, value := range []uint64{1, 2, 3, 0xff<<2 | 1, ^uint64(0), ^uint64(3)} {
 		var damage []flip

@@ -190,7 +190,7 @@ func init() {
 			pkg: "internal/structures/queue", test: "Preempt/any/baton",
 		},
 		{
-			name: "death-starts-no-sweep", file: "internal/object/sweep.go",
+			name: "death-starts-no-patrol", file: "internal/object/patrol.go",
 			old: "asked + d.env.Peers.Deaths()",
 			new: "asked",
 			pkg: "internal/structures/queue", test: "Kill/auto-remove/create",
@@ -202,8 +202,8 @@ func init() {
 			pkg: "internal/structures/queue", test: "Kill/auto-remove/last-out",
 		},
 		{
-			name: "detach-asks-for-no-sweep", file: "internal/object/sweep.go",
-			old: "{ d.sweeps.asked.Add(1) }",
+			name: "detach-asks-for-no-patrol", file: "internal/object/patrol.go",
+			old: "{ d.patrols.asked.Add(1) }",
 			new: "{}",
 			pkg: "internal/structures/queue", test: "Preempt/auto-remove/detach",
 		},

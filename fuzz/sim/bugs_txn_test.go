@@ -141,9 +141,9 @@ func init() {
 			pkg: pkg, test: "Preempt/large/check",
 		},
 
-		// The sweep.
+		// The patrol.
 		{
-			name: "decision-not-spread", file: "internal/object/sweep.go",
+			name: "decision-not-spread", file: "internal/object/patrol.go",
 			old: "e.Domain().SpreadDecisions(lister)",
 			new: "",
 			pkg: pkg, test: "Preempt/maps/statuses",
@@ -155,19 +155,19 @@ func init() {
 			pkg: pkg, test: "Kill/maps/joint/ticks",
 		},
 		{
-			name: "unopened-object-not-recovered", file: "internal/object/sweep.go",
+			name: "unopened-object-not-recovered", file: "internal/object/patrol.go",
 			old: "\t\te.adoptDead()",
 			new: "",
-			pkg: pkg, test: "Kill/maps/joint/sweep",
+			pkg: pkg, test: "Kill/maps/joint/patrol",
 		},
 		{
-			name: "transaction-asks-for-no-sweep", file: "internal/txn/commit.go",
-			old: "tx.attachment.Directory.WantSweeps()",
+			name: "transaction-asks-for-no-patrol", file: "internal/txn/commit.go",
+			old: "tx.attachment.Directory.WantPatrols()",
 			new: "",
-			pkg: pkg, test: "Kill/maps/one-map/sweep",
+			pkg: pkg, test: "Kill/maps/one-map/patrol",
 		},
 		{
-			name: "sweeper-counts-as-an-opener", file: "internal/object/sweep.go",
+			name: "patroller-counts-as-an-opener", file: "internal/object/patrol.go",
 			old: "kind.Hooks(e), true",
 			new: "kind.Hooks(e), false",
 			pkg: pkg, test: "Preempt/one/remove",

@@ -46,10 +46,10 @@ func AttachAlone(s *segment.Segment, kinds Kinds) *Attachment {
 	a.env = offptr.Env{Mem: s.Mem, Heap: s.Heap, Peers: s.Peers, Alloc: a.Allocator.alloc}
 	a.env.ReadOnly = offptr.NewGuardPool(s, &a.env, s.Geometry.ReadOnlyGuards, offptr.Hooks{})
 	a.Directory = newDirectory(s, &a.env, kinds)
-	a.env.Sweeper = a.Directory
+	a.env.Patroller = a.Directory
 	a.Allocator = Allocator{segment: s, heap: s.Heap, calls: &a.Local.Calls, maintenance: &a.Maintenance, compactor: &a.Compactor}
 	a.Compactor.attachment = a
-	a.Maintenance.attachment, a.Maintenance.sweeping = a, make(chan struct{}, 1)
+	a.Maintenance.attachment, a.Maintenance.patrolling = a, make(chan struct{}, 1)
 	return a
 }
 

@@ -43,7 +43,7 @@ type Directory struct {
 	kinds   Kinds
 	chain   chain.Chain
 	buckets []chain.Link
-	sweeps  *sweepCounts
+	patrols *patrolCounts
 	types   typeCache
 
 	// eachMu lets one goroutine list the objects at a time. Listing takes two read-only guards, and if many goroutines
@@ -54,7 +54,7 @@ type Directory struct {
 func newDirectory(s *segment.Segment, env *offptr.Env, kinds Kinds) *Directory {
 	d := &Directory{env: env, gate: &s.Gate, kinds: kinds}
 	d.buckets = shm.Array[chain.Link](s.Mem, s.Geometry.BucketsAt, s.Geometry.Buckets)
-	d.sweeps = shm.At[sweepCounts](s.Mem, segment.SweepsAt)
+	d.patrols = shm.At[patrolCounts](s.Mem, segment.PatrolsAt)
 	d.chain = chain.Chain{Mem: s.Mem, Heap: s.Heap, Zone: heap.PreferLow, Start: d.bucket}
 	hooks := offptr.Hooks{Linked: d.linked, Adopted: d.finishRemoval, Finalize: d.tearDown}
 	d.guards = offptr.NewGuardPool(s, env, s.Geometry.DirectoryGuards, hooks)

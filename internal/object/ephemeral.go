@@ -9,9 +9,9 @@ package object
 // Invariant: somebody has yet to try to dispose of each abandoned object that nobody has open.
 //
 //   - Each handle on the object tries after releasing its guards, so the last handle succeeds.
-//   - A handle that cannot try, because its segment is closed, or whose try fails, asks for a sweep.
-//     So does an opener that fails, since a guard that it held may have kept a sweep from succeeding.
-//   - After a death or a request, the next tick of any peer sweeps the directory (sweep.go).
+//   - A handle that cannot try, because its segment is closed, or whose try fails, asks for a patrol.
+//     So does an opener that fails, since a guard that it held may have kept a patrol from succeeding.
+//   - After a death or a request, the next tick of any peer patrols the directory (patrol.go).
 
 import (
 	"cmp"
@@ -37,7 +37,7 @@ const creatorLeft = peer.Vacant
 
 // creator returns nil unless the object is ephemeral.
 func (e Entry) creator() *shm.Word[peer.ID] {
-	if e.dir.sweeps.asked.Load() == 0 {
+	if e.dir.patrols.asked.Load() == 0 {
 		return nil
 	}
 	kind, ok := e.Kind().(Ephemeral)
@@ -54,7 +54,7 @@ func (e Entry) isAbandoned() bool {
 
 // makeEphemeral names this peer in an entry that nobody else can see yet.
 func (e Entry) makeEphemeral(kind Ephemeral) {
-	e.dir.WantSweeps()
+	e.dir.WantPatrols()
 	kind.Creator(e).StoreRelease(e.Env().Peers.Self())
 }
 

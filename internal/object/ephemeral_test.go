@@ -24,8 +24,8 @@ func (ephemeralKind) Creator(e object.Entry) *shm.Word[peer.ID] {
 
 func (ephemeralKind) WindUp(object.Entry, *offptr.Guard) {}
 
-// While it recovers the dead, an opener holds their guards. That fails a sweep, and nothing would repeat it.
-func TestOpenerThatFailsAsksForASweep(t *testing.T) {
+// While it recovers the dead, an opener holds their guards. That fails a patrol, and nothing would repeat it.
+func TestOpenerThatFailsAsksForAPatrol(t *testing.T) {
 	kind := ephemeralKind{cellV1}
 	a := keep(t, env.Must(segment.Anonymous(env.MiB, segment.Config{})), object.Kinds{kind})
 	spec := object.Spec{Name: "cell", Kind: kind, Ephemeral: kind, Types: typesOf[int64](), BodySize: 2 * shm.WordSize}
@@ -39,12 +39,12 @@ func TestOpenerThatFailsAsksForASweep(t *testing.T) {
 	}
 	for env.Err(h.AllocReserve(heap.Request{Size: heap.ReserveSize, State: heap.LooseState})) == nil {
 	}
-	asked := shm.At[shm.Counter](a.Segment.Mem, segment.SweepsAt)
+	asked := shm.At[shm.Counter](a.Segment.Mem, segment.PatrolsAt)
 	before := asked.Load()
 	var err error
 	for err == nil { // until the slabs that the attachments own are full too
 		_, err = tryOpen(opener, spec, hooks{})
 	}
 	env.Is(t, err, fault.ErrNoSpace)
-	env.Equal(t, "requests for a sweep", asked.Load()-before, 1)
+	env.Equal(t, "requests for a patrol", asked.Load()-before, 1)
 }

@@ -92,7 +92,7 @@ func (h *Handle[S]) Open(a *Attachment, spec Spec, bind func(Entry) Hooks[S]) er
 		isOpen, err := h.register(directoryGuard)
 		if err != nil && h.creator != nil {
 			h.abandon()
-			a.Directory.askForSweep()
+			a.Directory.askForPatrol()
 		}
 		return isOpen, err
 	})
@@ -256,7 +256,7 @@ func (h *Handle[S]) abandon() {
 	h.abandoned.Do(func() {
 		_ = fault.Try(func() {
 			h.creator.Store(creatorLeft)
-			_ = h.entry.windUp() // if this fails, a sweep winds the object up
+			_ = h.entry.windUp() // if this fails, a patrol winds the object up
 		})
 	})
 }
@@ -295,7 +295,7 @@ func (h *Handle[S]) finish(calls []*isync.Call[Call[S]]) {
 		_ = fault.Try(g.Release)
 	}
 	if h.creator != nil && h.attachment.Directory.disposeIfAbandoned(h.name) != nil {
-		h.attachment.Directory.askForSweep()
+		h.attachment.Directory.askForPatrol()
 	}
 }
 

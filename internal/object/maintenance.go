@@ -37,8 +37,8 @@ type Maintenance struct {
 	forMemoryMu   sync.Mutex    // held during a run for memory
 	runsForMemory atomic.Uint64 // how many runs for memory have begun
 
-	// sweeping holds a token during a tick's sweep. A wait for a mutex would keep a fake clock from advancing.
-	sweeping chan struct{}
+	// patrolling holds a token during a tick's patrol. A wait for a mutex would keep a fake clock from advancing.
+	patrolling chan struct{}
 
 	justUsedMu sync.Mutex
 	justUsed   []openHandle // the handles that have yet to join used
@@ -66,7 +66,7 @@ func (m *Maintenance) start() {
 		first = periodic
 	}
 	m.report(m.run(first)) // damage in one object must not keep the other objects, or Check, out of reach
-	m.report(m.sweep(false))
+	m.report(m.patrol(false))
 	if !shm.Simulated {
 		m.stopped = make(chan struct{})
 		go m.tickUntilClosed()
@@ -134,10 +134,10 @@ func (m *Maintenance) makeAllQuiet() (isQuiet bool) {
 	return isQuiet
 }
 
-// awaitLastTick follows the closing of the segment. A tick's sweep would keep the peer and its hazards beyond Close.
+// awaitLastTick follows the closing of the segment. A tick's patrol would keep the peer and its hazards beyond Close.
 // For a segment in memory it also waits for the goroutine, so that a test finds nothing still running.
 func (m *Maintenance) awaitLastTick() {
-	m.awaitSweepOfTick()
+	m.awaitPatrolOfTick()
 	if m.attachment.Segment.Pace != nil && m.stopped != nil {
 		<-m.stopped
 	}
@@ -153,21 +153,21 @@ func (m *Maintenance) report(err error) {
 // Tick runs one round of periodic maintenance. Tests that have no background goroutine call it themselves.
 func (m *Maintenance) Tick() error {
 	damage := m.run(periodic)
-	m.sweeping <- struct{}{}
-	defer func() { <-m.sweeping }()
-	return cmp.Or(damage, m.sweep(false))
+	m.patrolling <- struct{}{}
+	defer func() { <-m.patrolling }()
+	return cmp.Or(damage, m.patrol(false))
 }
 
-func (m *Maintenance) awaitSweepOfTick() {
-	m.sweeping <- struct{}{}
-	<-m.sweeping
+func (m *Maintenance) awaitPatrolOfTick() {
+	m.patrolling <- struct{}{}
+	<-m.patrolling
 }
 
 // Recover does now all that the ticks would.
 func (m *Maintenance) Recover() error {
 	m.attachment.Segment.Gate.GiveWay()
-	m.awaitSweepOfTick() // whose hazard may keep a removed object from being freed
-	return cmp.Or(m.run(full), m.sweep(true), m.attachment.Directory.finishTeardowns())
+	m.awaitPatrolOfTick() // whose hazard may keep a removed object from being freed
+	return cmp.Or(m.run(full), m.patrol(true), m.attachment.Directory.finishTeardowns())
 }
 
 // runForMemory follows an allocation that has failed. One run serves all the goroutines that were waiting when it
@@ -182,8 +182,8 @@ func (m *Maintenance) runForMemory() error {
 	return m.run(lowMemory)
 }
 
-func (m *Maintenance) sweep(always bool) error {
-	return m.attachment.Segment.Do(func() error { return m.attachment.Directory.sweepIfDue(always) })
+func (m *Maintenance) patrol(always bool) error {
+	return m.attachment.Segment.Do(func() error { return m.attachment.Directory.patrolIfDue(always) })
 }
 
 func (m *Maintenance) run(l level) error {

@@ -45,8 +45,8 @@ type Env struct {
 	// nothing, so inspection and recovery need no memory and leave no trace.
 	ReadOnly *GuardPool
 	Alloc    func(heap.Request, Effort, *Spending) (shm.Offset, error) // the Spending may be nil if the effort is Try
-	// Sweeper recovers the objects that nobody has open.
-	Sweeper Sweeper
+	// Patroller recovers the objects that nobody has open.
+	Patroller Patroller
 
 	guardsTaken uint64 // counted only under the scheduler
 }

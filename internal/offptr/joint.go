@@ -15,7 +15,7 @@ package offptr
 //
 // A status is one word whose memory is never freed, and whose serial number is never used again, so nobody need protect
 // it. Nor has it an owner. If a stopped peer leaves a status undecided, any call that finds no free status takes it. If
-// a dead peer leaves a status taken, the sweep that follows the death visits every object, and then frees the status.
+// a dead peer leaves a status taken, the patrol that follows the death visits every object, and then frees the status.
 
 import (
 	"fmt"
@@ -73,23 +73,23 @@ func (e *Env) abort(joint jointStatus) {
 	e.status(joint.index()).CompareAndSwap(joint, joint.in(jointFree))
 }
 
-// Sweeper visits every object of a segment.
-type Sweeper interface {
-	// WantSweeps sees to it that a sweep follows each death from now on.
-	WantSweeps()
-	// Sweep makes a sweep now. The sweep runs inside FreeStatuses, and calls each object's SpreadDecisions.
-	Sweep() error
+// Patroller visits every object of a segment.
+type Patroller interface {
+	// WantPatrols sees to it that a patrol follows each death from now on.
+	WantPatrols()
+	// Patrol makes a patrol now. The patrol runs inside FreeStatuses, and calls each object's SpreadDecisions.
+	Patrol() error
 }
 
-// FreeStatuses runs a sweep, and frees the statuses that have not changed during it. It frees a committed status only
-// if the sweep was complete, and so has given every part its decision. It always frees an undecided status, since a
+// FreeStatuses runs a patrol, and frees the statuses that have not changed during it. It frees a committed status only
+// if the patrol was complete, and so has given every part its decision. It always frees an undecided status, since a
 // dead peer may have left no part that leads to it. If the status's owner is alive, its commit begins again.
-func (e *Env) FreeStatuses(sweep func() (isComplete bool)) {
+func (e *Env) FreeStatuses(patrol func() (isComplete bool)) {
 	var before [segment.Statuses]jointStatus
 	for i := range before {
 		before[i] = e.status(i).Load()
 	}
-	isComplete := sweep()
+	isComplete := patrol()
 	for i, s := range before {
 		if s.phase() == jointUndecided || s.phase() != jointFree && isComplete { // damage may have made any phase
 			e.status(i).CompareAndSwap(s, s.in(jointFree))
@@ -113,17 +113,17 @@ type Joint struct {
 
 // Begin takes a status. It waits only if all statuses are taken, and then for as long as a writer waits for a commit.
 func (j *Joint) Begin(env *Env) error {
-	env.Sweeper.WantSweeps()
+	env.Patroller.WantPatrols()
 	j.env = env
 	if j.take(jointFree) {
 		return nil
 	}
 	waitUntil(longestPatience, func() bool { return j.take(jointFree) })
-	for range 4 { // a sweep frees all statuses, so the loop repeats only if other calls take them first
+	for range 4 { // a patrol frees all statuses, so the loop repeats only if other calls take them first
 		if j.status != 0 || j.take(jointFree) || j.take(jointUndecided) {
 			return nil
 		}
-		if err := env.Sweeper.Sweep(); err != nil {
+		if err := env.Patroller.Patrol(); err != nil {
 			return err
 		}
 	}

@@ -23,7 +23,7 @@ func TestFormat(t *testing.T) {
 		formattest.Number(t, "a placement", p, Placement(i))
 	}
 	directory, readOnly := PoolPlace{320, 4096}, PoolPlace{336, 20480}
-	formattest.Number(t, "SweepsAt", SweepsAt, readOnly.ListAt+GuardListSize)
+	formattest.Number(t, "PatrolsAt", PatrolsAt, readOnly.ListAt+GuardListSize)
 	for size, want := range map[uint64]Geometry{
 		1 << 20:   {directory, readOnly, 36864, 1088, 89088, 256, heap.Geometry{SummariesAt: 91136, GroupsAt: 91648, PagesAt: 98304, PageCount: 58}},
 		9_000_001: {directory, readOnly, 36864, 2197, 142320, 2197, heap.Geometry{SummariesAt: 159936, GroupsAt: 160448, PagesAt: 180224, PageCount: 538}},

@@ -26,8 +26,8 @@ const (
 	GuardSize = 128
 	// PoolGuards is the number of guards in each of the two pools.
 	PoolGuards = 128
-	// SweepsAt is the place of the directory's two counts of sweeps, after the two lists of guards.
-	SweepsAt shm.Offset = 352
+	// PatrolsAt is the place of the directory's two counts of patrols, after the two lists of guards.
+	PatrolsAt shm.Offset = 352
 	// StatusesAt is the place of the statuses of joint commits, which have a cache line each.
 	StatusesAt shm.Offset = 1024
 	// Statuses is their number.

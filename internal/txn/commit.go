@@ -125,7 +125,7 @@ func (tx *Tx) joinCommit(m *member, room offptr.Room) (err error) {
 	if room.RecordSize() <= heap.ReserveSize {
 		source.Effort = offptr.Reserve
 	}
-	tx.attachment.Directory.WantSweeps()
+	tx.attachment.Directory.WantPatrols()
 	m.commit, err = m.part.Guard().BeginCommit(source, room, tx.failures)
 	if err != nil {
 		return err

@@ -14,5 +14,5 @@
 //
 // If a writer aborts the commit, the parts stage again and compare what they have read. Only if a read has changed does
 // the function run again. A death before the commit leaves nothing in the segment except guards. Packages offptr
-// (commit.go, joint.go) and object (sweep.go) say what becomes of a commit whose owner dies.
+// (commit.go, joint.go) and object (patrol.go) say what becomes of a commit whose owner dies.
 package txn

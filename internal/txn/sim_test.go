@@ -42,9 +42,9 @@ var onBothMaps = ops{
 
 func smallEntries() subject {
 	return newSubject("maps", []object{hashMap(hashedInts, false), orderedMap(orderedInts, false)}, onBothMaps, []scenario{
-		{Name: "one-map", Before: ops{do(store(h+1), store(h+4))}, Swept: true, Long: true,
+		{Name: "one-map", Before: ops{do(store(h+1), store(h+4))}, Patrolled: true, Long: true,
 			Race: ops{do(load(h+1), store(h+1), store(h+4)), seq(get(h+1, h+4), put(h+1))}},
-		{Name: "joint", Before: ops{do(store(h+1), store(o+1))}, Swept: true, Long: true,
+		{Name: "joint", Before: ops{do(store(h+1), store(o+1))}, Patrolled: true, Long: true,
 			Race: ops{do(store(h+1), store(o+1)), seq(get(h+1, o+1), take(o+1), get(h+1))}},
 		{Name: "write-skew", Before: ops{put(h+1, o+1)}, Long: true,
 			Race: ops{do(load(h+1), store(o+1)), do(load(o+1), store(h+1))}},
@@ -53,7 +53,7 @@ func smallEntries() subject {
 			Race: ops{do(load(h+1), store(o+1)), seq(put(h+1), get(o+1))}},
 		{Name: "verify", Before: ops{put(h+1, o+1)}, Long: true,
 			Race: ops{do(load(h+1), load(o+1), giveUp), put(h+1, h+1, o+1)}},
-		{Name: "hold", Before: ops{do(store(h+1), store(h+4), store(o+1))}, Swept: true, Long: true,
+		{Name: "hold", Before: ops{do(store(h+1), store(h+4), store(o+1))}, Patrolled: true, Long: true,
 			Race: ops{do(load(h+1), load(h+4), load(o+1), store(o+1)), put(h+1, o+1)}},
 		{Name: "phantom", Before: ops{put(o+2, o+4, o+6)}, Long: true,
 			Race: ops{do(walk(fromEnd, up, all), store(h+1)), seq(put(o+3), get(h+1))}},
@@ -62,7 +62,7 @@ func smallEntries() subject {
 		// A key outside the range splits its first cell in two.
 		{Name: "split-range", Before: ops{put(o+2, o+4, o+6, o+7, o+8)}, Long: true,
 			Race: ops{do(walk(3, up, all)), do(store(o + 1))}},
-		{Name: "splits", Before: ops{do(store(o + 2))}, Swept: true, Long: true,
+		{Name: "splits", Before: ops{do(store(o + 2))}, Patrolled: true, Long: true,
 			Race: ops{do(store(o+1), store(o+3), store(o+4)), seq(take(o+2), get(o+1, o+4))}},
 		{Name: "hash-splits", Before: ops{put(h + 1)}, Long: true,
 			Race: ops{do(store(h+0), store(h+2), store(h+3)), seq(take(h+1), get(h+0, h+3))}},
@@ -86,7 +86,7 @@ func smallEntries() subject {
 func largeEntries() subject {
 	hashed, ordered := simkeyed.Bytes(simkeyed.HashedString, simkeyed.LargeSize), simkeyed.Bytes(simkeyed.SortedString, simkeyed.LargeSize)
 	return newSubject("large", []object{hashMap(hashed, false), orderedMap(ordered, false)}, onBothMaps, []scenario{
-		{Name: "replace", Before: ops{do(store(h+1), store(o+1))}, Swept: true, Long: true,
+		{Name: "replace", Before: ops{do(store(h+1), store(o+1))}, Patrolled: true, Long: true,
 			Race: ops{do(load(h+1), store(h+1), del(o+1)), seq(put(h+1, h+1), get(o+1))}},
 		// The ordered map takes a block that the hash map has freed, while an intent of the hash map's still names it.
 		{Name: "check", Before: ops{1: put(h + 1)}, Long: true, Race: ops{take(h + 1), seq(put(o+1, o+3, o+5, o+7), (*client).Audit)}},
@@ -121,7 +121,7 @@ func withTopic() subject {
 		relay(load(h+1), store(h+1)), relay(load(h+1), load(h+2), load(h+4), publish), relay(store(h+4), giveUp),
 	}
 	sub := newSubject("topic", []object{hashMap(hashedInts, false), theTopic}, random, []scenario{
-		{Name: "publish", Before: ops{do(store(h+1), publish), follow}, Swept: true, Long: true,
+		{Name: "publish", Before: ops{do(store(h+1), publish), follow}, Patrolled: true, Long: true,
 			Race: ops{do(store(h+1), publish), seq(post, get(h+1), follow, follow, get(h+1))}},
 		{Name: "relay", Before: ops{seq(post, post)}, Long: true,
 			Race: ops{relay(load(h+1), store(h+1)), seq(put(h+1), relay(load(h+1), store(h+4)))}},
@@ -138,9 +138,9 @@ func withQueue() subject {
 		consume(), consume(load(h+1), store(h+1), push), consume(load(h+1), load(h+2), load(h+4), pushAfter), consume(push, giveUp),
 	}
 	sub := newSubject("queue", []object{hashMap(hashedInts, false), theQueue}, random, []scenario{
-		{Name: "push", Before: ops{seq(do(store(h+1), push), consume())}, Swept: true, Long: true,
+		{Name: "push", Before: ops{seq(do(store(h+1), push), consume())}, Patrolled: true, Long: true,
 			Race: ops{do(store(h+1), push, pushAfter), seq(send, get(h+1), receive, receive, get(h+1))}},
-		{Name: "stage", Before: ops{seq(send, send, do(store(h+1)))}, Swept: true, Long: true,
+		{Name: "stage", Before: ops{seq(send, send, do(store(h+1)))}, Patrolled: true, Long: true,
 			Race: ops{consume(load(h+1), store(h+1), push), seq(put(h+1), consume(load(h+1), store(h+1)))}},
 	})
 	sub.Refusals, sub.Release = append(sub.Refusals, queue.ErrEmpty), release

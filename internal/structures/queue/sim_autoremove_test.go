@@ -106,7 +106,7 @@ func simHangUp(c *simPartyClient) {
 	}
 }
 
-func simSweep(c *simPartyClient) {
+func simPatrol(c *simPartyClient) {
 	simUnmodelled(c, "Recover", func(*simParty) simtest.Result { return simtest.Result{Err: c.Segment.Recover()} })
 }
 
@@ -129,9 +129,9 @@ func simAutoRemoveSubject() simtest.Suite {
 		Drain:    simRequireNoneLeft,
 		Random:   ops{seq(create, leave), seq(create, lookUp, leave, reply, hangUp), seq(create, detach), seq(lookUp, reply, hangUp)},
 		Scenarios: []simtest.Scenario[*simParty, struct{}]{
-			{Name: "create", Before: ops{seq(create, leave, simSweep)}, Race: ops{seq(create, leave), seq(lookUp, reply, hangUp)}},
+			{Name: "create", Before: ops{seq(create, leave, simPatrol)}, Race: ops{seq(create, leave), seq(lookUp, reply, hangUp)}},
 			{Name: "last-out", Before: ops{create, seq(lookUp, reply)}, Race: ops{leave, seq(simAwaitEnd, hangUp)}},
-			{Name: "detach", Before: ops{seq(create, simSweep)}, Race: ops{detach, seq(lookUp, reply, hangUp)}},
+			{Name: "detach", Before: ops{seq(create, simPatrol)}, Race: ops{detach, seq(lookUp, reply, hangUp)}},
 		},
 	}
 }

@@ -47,8 +47,8 @@ func (sub Subject[H, S]) addTo(r *runner) {
 	for _, sc := range sub.Scenarios {
 		run := func(w *sim.World, mode recoveryMode) { sub.runTrial(w, sc, mode) }
 		modes := modes
-		if sc.Swept {
-			modes = append(slices.Clip(modes), bySweep)
+		if sc.Patrolled {
+			modes = append(slices.Clip(modes), byPatrol)
 		}
 		r.races = append(r.races, race{sub.Name + "/" + sc.Name, run, modes, sc.Small, sc.Long})
 	}

@@ -52,17 +52,17 @@ type Subject[H any, S comparable] struct {
 
 // Scenario is a race between a few clients.
 type Scenario[H any, S comparable] struct {
-	Name   string
-	Before []Op[H, S] // what each client does beforehand, uninterrupted; nil is nothing
-	Race   []Op[H, S] // what each client does in the race
-	Dead   int        // this many further clients do their Before, and are then killed
-	Dying  Op[H, S]   // if not nil, one more client does this last, and is killed where [Client.DieAt] says
-	Cold   bool       // nobody attaches or opens until an op needs it
-	Swept  bool       // Before has made a transaction, so a death must leave nothing even if no survivor opens the subject
-	Full   bool       // the heap is filled just before the race
-	Large  bool       // the heap has two groups of pages, in place of less than one
-	Small  bool       // it is small enough for every schedule with two preemptions
-	Long   bool       // it is so long that the schedules with two deaths, or a death and a stop, are sampled sparsely
+	Name      string
+	Before    []Op[H, S] // what each client does beforehand, uninterrupted; nil is nothing
+	Race      []Op[H, S] // what each client does in the race
+	Dead      int        // this many further clients do their Before, and are then killed
+	Dying     Op[H, S]   // if not nil, one more client does this last, and is killed where [Client.DieAt] says
+	Cold      bool       // nobody attaches or opens until an op needs it
+	Patrolled bool       // Before has made a transaction, so a death must leave nothing even if no survivor opens the subject
+	Full      bool       // the heap is filled just before the race
+	Large     bool       // the heap has two groups of pages, in place of less than one
+	Small     bool       // it is small enough for every schedule with two preemptions
+	Long      bool       // it is so long that the schedules with two deaths, or a death and a stop, are sampled sparsely
 }
 
 // Op is something that a client does. It attaches and opens as needed.

@@ -18,7 +18,7 @@ const (
 	byTicks   recoveryMode = "ticks"   // the survivors finish first, and then only background maintenance runs
 	byReopen  recoveryMode = "reopen"  // a new peer attaches and opens at once
 	byRemove  recoveryMode = "remove"  // nobody opens the object again, and it is removed
-	bySweep   recoveryMode = "sweep"   // the survivors detach, and then a peer that has nothing open makes one tick
+	byPatrol  recoveryMode = "patrol"  // the survivors detach, and then a peer that has nothing open makes one tick
 )
 
 // trial is one run of a scenario.
@@ -112,8 +112,8 @@ func (t *trial[H, S]) verify(mode recoveryMode) {
 	if mode == byTicks {
 		maintain = v.tick
 	}
-	if mode == bySweep {
-		t.checkSwept()
+	if mode == byPatrol {
+		t.checkPatrolled()
 	}
 	if mode != byRemove {
 		v.open()
@@ -145,8 +145,8 @@ func (t *trial[H, S]) verify(mode recoveryMode) {
 	t.check(CheckEmpty(v.Segment))
 }
 
-// checkSwept verifies that a tick finishes what the dead were doing in objects that nobody has open.
-func (t *trial[H, S]) checkSwept() {
+// checkPatrolled verifies that a tick finishes what the dead were doing in objects that nobody has open.
+func (t *trial[H, S]) checkPatrolled() {
 	t.detachOthers()
 	t.verifier.tick()
 	t.check(checkGuardOwners(t.verifier.Segment))

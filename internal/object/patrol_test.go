@@ -12,7 +12,7 @@ import (
 	env "github.com/casement/casement/internal/testing/testenv"
 )
 
-// stallingKind holds up the next call that asks for its ID, as a sweep does while it protects an object's entry.
+// stallingKind holds up the next call that asks for its ID, as a patrol does while it protects an object's entry.
 type stallingKind struct {
 	cellKind
 	isArmed         atomic.Bool
@@ -27,7 +27,7 @@ func (k *stallingKind) ID() uint32 {
 	return k.id
 }
 
-func TestRecoverAndCloseWaitForTheSweepOfATick(t *testing.T) {
+func TestRecoverAndCloseWaitForThePatrolOfATick(t *testing.T) {
 	for name, call := range map[string]func(*object.Attachment) error{
 		"Recover": func(a *object.Attachment) error { return a.Maintenance.Recover() },
 		"Close":   (*object.Attachment).Close,
@@ -37,14 +37,14 @@ func TestRecoverAndCloseWaitForTheSweepOfATick(t *testing.T) {
 			a := object.AttachAlone(env.Must(segment.Anonymous(env.MiB, segment.Config{})), object.Kinds{kind})
 			defer func() { _ = a.Close() }()
 			env.OK(t, open(a, "cell").Close())
-			a.Directory.WantSweeps()
+			a.Directory.WantPatrols()
 			kind.isArmed.Store(true)
 			ticked := env.Go(a.Maintenance.Tick)
 			<-kind.stalled
 			called := env.Go(func() error { return call(a) })
 			func() {
 				defer close(kind.resume)
-				env.AwaitCall(t, "(*Maintenance).awaitSweepOfTick")
+				env.AwaitCall(t, "(*Maintenance).awaitPatrolOfTick")
 			}()
 			env.OK(t, errors.Join(ticked(), called()))
 		})
