@@ -53,13 +53,18 @@ func (b *Buffer) grow(n int) {
 	b.Bytes = slices.Grow(b.Bytes, n)
 }
 
+// Append appends bytes. Unlike the built-in function, it reuses a large array.
+func (b *Buffer) Append(more []byte) {
+	b.grow(len(more))
+	b.Bytes = append(b.Bytes, more...)
+}
+
 func (b *Buffer) appendFitting(encoded []byte, limit func() int) error {
 	if len(encoded) > unmeasured {
 		if err := RequireFit(len(encoded), limit()); err != nil {
 			return err
 		}
 	}
-	b.grow(len(encoded))
-	b.Bytes = append(b.Bytes, encoded...)
+	b.Append(encoded)
 	return nil
 }

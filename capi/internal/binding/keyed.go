@@ -45,31 +45,20 @@ func (m *rawMap) update(key []byte, ttl time.Duration, decide func([]byte, bool)
 	}
 	return m.Update(keyed.Key{Bytes: key}, func(old []byte, found bool) ([]byte, keyed.Op) {
 		value := decide(old, found)
-		return value, opFor(value)
+		if value == nil {
+			return nil, keyed.Keep
+		}
+		return value, keyed.Set
 	})
-}
-
-func opFor(value []byte) keyed.Op {
-	if value == nil {
-		return keyed.Keep
-	}
-	return keyed.Set
 }
 
 type rawCache struct {
 	*cache.Raw
-	typed *cache.Typed[string, []byte] // for updates and computations
+	typed *cache.Typed[string, []byte] // for computations
 }
 
 func (c *rawCache) update(key []byte, ttl time.Duration, decide func([]byte, bool) []byte) error {
-	_, err := c.typed.Update(string(key), func(old []byte, left time.Duration, found bool) ([]byte, time.Duration, keyed.Op) {
-		if !found {
-			left = ttl
-		}
-		value := decide(old, found)
-		return value, left, opFor(value)
-	})
-	return err
+	return c.Update(key, ttl, decide)
 }
 
 // openedMap is a map or a cache.

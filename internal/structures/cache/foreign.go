@@ -3,8 +3,12 @@ package cache
 // The calls that only the C library makes.
 
 import (
+	"time"
+
+	"github.com/casement/casement/internal/layout"
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/structures/keyed"
+	"github.com/casement/casement/internal/typejson"
 )
 
 // AsBytes returns the same handle as a Typed, whose keys and values are the bytes that are stored.
@@ -26,4 +30,42 @@ func (r *Raw) DeleteIf(key []byte, agree func(value []byte) bool) (deleted bool,
 		return nil
 	})
 	return deleted, err
+}
+
+// Update shows decide a key's value, in place, and stores the result unless that is nil. It asks
+// again if the key changes meanwhile. Only a new key takes the ttl.
+func (r *Raw) Update(key []byte, ttl time.Duration, decide func(old []byte, found bool) []byte) error {
+	if err := typejson.VerifyKey(r.KeyType, key); err != nil {
+		return r.Wrap(err)
+	}
+	k, s := keyed.Key{Bytes: key}, snapshot{value: layout.NewBuffer()}
+	defer s.value.Recycle()
+	return r.handle.Do(func(c *call) error {
+		for {
+			it, _ := r.lookup(c, k)
+			if it.isEntry() {
+				it.noteUse()
+			}
+			value := decide(it.payload, it.isEntry())
+			if value == nil {
+				return nil
+			}
+			s.take(it) // since making room moves the cursor, which protects the item
+			done, err := r.replace(c, k, &s, value, ttl)
+			if done || err != nil {
+				return r.Wrap(err)
+			}
+		}
+	})
+}
+
+// replace stores a value if the key is as it was in a snapshot.
+func (r *Raw) replace(c *call, k keyed.Key, s *snapshot, value []byte, ttl time.Duration) (done bool, err error) {
+	switch {
+	case s.loaded:
+		return r.putOrDelete(c, k, value, s.expiry, s.stands)
+	case ttl < 0:
+		return r.delete(c, k, s.stands), nil
+	}
+	return r.putOrDelete(c, k, value, expiryAfter(ttl), s.stands)
 }

@@ -50,12 +50,18 @@ func (r *Raw) Store(key, value []byte, ttl time.Duration) error {
 		return r.handle.Wrap(err)
 	}
 	return r.handle.Do(func(c *call) error {
-		_, err := r.put(c, keyed.Key{Bytes: key}, value, expiryAfter(ttl), always)
-		if err != nil { // what the key has is out of date
-			r.delete(c, keyed.Key{Bytes: key}, always)
-		}
+		_, err := r.putOrDelete(c, keyed.Key{Bytes: key}, value, expiryAfter(ttl), always)
 		return r.handle.Wrap(err)
 	})
+}
+
+// putOrDelete is put that deletes the key, on the same condition, if there is no room: what the key has is out of date.
+func (r *Raw) putOrDelete(c *call, k keyed.Key, value []byte, e expiry, allowed condition) (done bool, err error) {
+	done, err = r.put(c, k, value, e, allowed)
+	if err != nil {
+		r.delete(c, k, allowed)
+	}
+	return done, err
 }
 
 // Delete implements object.Keyed.

@@ -3,6 +3,7 @@
 package cache_test
 
 import (
+	"encoding/binary"
 	"io/fs"
 	"testing"
 	"time"
@@ -42,4 +43,62 @@ func TestRawSharesEntriesAndRefusesMalformedOnes(t *testing.T) {
 
 	_, err := icache.Kind.Open(object.Of(s), "new", object.Options{Types: []*layout.Type{raw.KeyType, raw.ValueType}})
 	env.Is(t, err, fs.ErrInvalid, "maxBytes")
+}
+
+func openRaw(t *testing.T) (*cache.Cache[string, []byte], *icache.Raw) {
+	s := testseg.New(t, 4*env.MiB)
+	typed := env.Must(cache.Open[string, []byte](s, "c", env.MiB))
+	return typed, env.Must(icache.Kind.Open(object.Of(s), "c", object.Options{})).(*icache.Raw)
+}
+
+func increment(old []byte, found bool) []byte {
+	var n uint64
+	if found {
+		n = binary.LittleEndian.Uint64(old)
+	}
+	return binary.LittleEndian.AppendUint64(nil, n+1)
+}
+
+func TestRawUpdateAsksAgainIfTheKeyChanges(t *testing.T) {
+	typed, raw := openRaw(t)
+	for _, want := range []uint64{2, 4} { // a missing key, and then an entry
+		isFirst := true
+		env.OK(t, raw.Update([]byte("n"), 0, func(old []byte, found bool) []byte {
+			if isFirst {
+				isFirst = false
+				env.OK(t, raw.Update([]byte("n"), 0, increment))
+			}
+			return increment(old, found)
+		}))
+		count, _, err := typed.Load("n")
+		env.OK(t, err)
+		env.Equal(t, "count", binary.LittleEndian.Uint64(count), want)
+	}
+}
+
+func TestRawUpdateGivesItsTTLOnlyToANewKey(t *testing.T) {
+	typed, raw := openRaw(t)
+	env.OK(t, raw.Update([]byte("n"), -1, increment))
+	env.Equal(t, "entries after a negative ttl", env.Must(typed.Len()), 0)
+	for _, ttl := range []time.Duration{time.Hour, 0, 9 * time.Hour, -1} {
+		env.OK(t, raw.Update([]byte("n"), ttl, increment))
+		env.Must(typed.Update("n", func(_ []byte, left time.Duration, _ bool) ([]byte, time.Duration, cache.Op) {
+			env.Equal(t, "time left", left.Round(time.Hour), time.Hour)
+			return nil, 0, cache.Keep
+		}))
+	}
+}
+
+func TestRawUpdateWithoutRoomDeletesTheOldValue(t *testing.T) {
+	typed, raw := openRaw(t)
+	env.OK(t, raw.Update([]byte("n"), 0, increment))
+	env.Is(t, raw.Update([]byte("n"), 0, func([]byte, bool) []byte { return make([]byte, env.MiB) }), cache.ErrTooLarge)
+	env.Equal(t, "entries", env.Must(typed.Len()), 0)
+}
+
+func TestRawUpdateThatKeepsAValueDoesNotCopyIt(t *testing.T) {
+	typed, raw := openRaw(t)
+	key := []byte("large")
+	env.OK(t, typed.Store("large", make([]byte, 100*env.KiB), 0))
+	env.AllocatesNothing(t, "Update", func() { env.Check(raw.Update(key, 0, func([]byte, bool) []byte { return nil })) })
 }

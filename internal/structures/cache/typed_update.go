@@ -17,6 +17,16 @@ type snapshot struct {
 	value  *layout.Buffer
 }
 
+// take records a key's item, which the caller protects.
+func (s *snapshot) take(it item) {
+	s.loaded = it.isEntry()
+	if s.loaded {
+		shm.Step(shm.Plain)
+		s.expiry, s.value.Bytes = it.expiry.Load(), s.value.Bytes[:0]
+		s.value.Append(it.payload)
+	}
+}
+
 // stands is the condition that the key is as it was. It does not matter if the key has changed and
 // changed back, since the callback would be shown the same value.
 func (s *snapshot) stands(it item) bool {
@@ -30,13 +40,11 @@ func (t *Typed[K, V]) takeSnapshot(k *K, s *snapshot, v *V) error {
 	return t.withKey(k, func(c *call, key keyed.Key) error {
 		var it item
 		it, s.left = t.Untyped.lookup(c, key)
-		s.loaded = it.isEntry()
+		s.take(it)
 		if !s.loaded {
 			return nil
 		}
 		it.noteUse()
-		shm.Step(shm.Plain)
-		s.expiry, s.value.Bytes = it.expiry.Load(), append(s.value.Bytes[:0], it.payload...)
 		return t.decode(it.payload, v)
 	})
 }
