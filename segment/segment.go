@@ -269,6 +269,7 @@ func (s *Segment) Trim() error { return s.mapped().Wrap(object.Of(s).Trim()) }
 // so. But the deliveries that Close gives back do not count towards a dead letter.
 //
 // Close does not wait for other calls: they return ErrClosed, and the last call to return
-// detaches and unmaps. Addresses from Base and Deref become invalid. The last attachment to
-// leave a file on a disk waits until the file is synced.
+// detaches and unmaps. Addresses from Base and Deref become invalid. Close does wait for
+// background work that is under way. The last attachment to leave a file on a disk also
+// waits until the file is synced.
 func (s *Segment) Close() error { return s.mapped().Wrap(object.Of(s).Close()) }

@@ -49,14 +49,14 @@ func AttachAlone(s *segment.Segment, kinds Kinds) *Attachment {
 	a.env.Patroller = a.Directory
 	a.Allocator = Allocator{segment: s, heap: s.Heap, calls: &a.Local.Calls, maintenance: &a.Maintenance, compactor: &a.Compactor}
 	a.Compactor.attachment = a
-	a.Maintenance.attachment, a.Maintenance.patrolling = a, make(chan struct{}, 1)
+	a.Maintenance.attachment, a.Maintenance.ticking = a, make(chan struct{}, 1)
 	return a
 }
 
 // Env returns the segment's memory, heap and peers.
 func (a *Attachment) Env() *offptr.Env { return &a.env }
 
-// Close closes the open objects and ends the attachment, without waiting for calls.
+// Close closes the open objects and ends the attachment. It waits for a tick, and not for calls.
 func (a *Attachment) Close() error {
 	a.Segment.Gate.Enter()
 	defer a.Segment.Gate.Leave()

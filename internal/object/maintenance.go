@@ -37,8 +37,8 @@ type Maintenance struct {
 	forMemoryMu   sync.Mutex    // held during a run for memory
 	runsForMemory atomic.Uint64 // how many runs for memory have begun
 
-	// patrolling holds a token during a tick's patrol. A wait for a mutex would keep a fake clock from advancing.
-	patrolling chan struct{}
+	// ticking holds a token during a tick. A wait for a mutex would keep a fake clock from advancing.
+	ticking chan struct{}
 
 	justUsedMu sync.Mutex
 	justUsed   []openHandle // the handles that have yet to join used
@@ -76,10 +76,12 @@ func (m *Maintenance) start() {
 func (m *Maintenance) tickUntilClosed() {
 	defer close(m.stopped)
 	for m.awaitTick() {
+		m.ticking <- struct{}{}
 		m.attachment.Clock.Update()
 		m.attachment.Segment.Tick()
 		m.report(m.Tick())
 		m.tickCompactor()
+		<-m.ticking
 		m.skipTicks()
 	}
 }
@@ -134,10 +136,10 @@ func (m *Maintenance) makeAllQuiet() (isQuiet bool) {
 	return isQuiet
 }
 
-// awaitLastTick follows the closing of the segment. A tick's patrol would keep the peer and its hazards beyond Close.
+// awaitLastTick follows the closing of the segment. A tick would keep the peer and its hazards beyond Close.
 // For a segment in memory it also waits for the goroutine, so that a test finds nothing still running.
 func (m *Maintenance) awaitLastTick() {
-	m.awaitPatrolOfTick()
+	m.awaitEndOfTick()
 	if m.attachment.Segment.Pace != nil && m.stopped != nil {
 		<-m.stopped
 	}
@@ -151,23 +153,20 @@ func (m *Maintenance) report(err error) {
 }
 
 // Tick runs one round of periodic maintenance. Tests that have no background goroutine call it themselves.
-func (m *Maintenance) Tick() error {
-	damage := m.run(periodic)
-	m.patrolling <- struct{}{}
-	defer func() { <-m.patrolling }()
-	return cmp.Or(damage, m.patrol(false))
-}
+func (m *Maintenance) Tick() error { return cmp.Or(m.run(periodic), m.patrol(false)) }
 
-func (m *Maintenance) awaitPatrolOfTick() {
-	m.patrolling <- struct{}{}
-	<-m.patrolling
+// awaitEndOfTick waits if the background goroutine is in a tick.
+func (m *Maintenance) awaitEndOfTick() {
+	m.ticking <- struct{}{}
+	<-m.ticking
 }
 
 // Recover does now all that the ticks would.
 func (m *Maintenance) Recover() error {
 	m.attachment.Segment.Gate.GiveWay()
-	m.awaitPatrolOfTick() // whose hazard may keep a removed object from being freed
-	return cmp.Or(m.run(full), m.patrol(true), m.attachment.Directory.finishTeardowns())
+	damage := cmp.Or(m.run(full), m.patrol(true))
+	m.awaitEndOfTick() // whose patrol may keep a removed object from being freed; later ticks find no patrol due
+	return cmp.Or(damage, m.attachment.Directory.finishTeardowns())
 }
 
 // runForMemory follows an allocation that has failed. One run serves all the goroutines that were waiting when it

@@ -4,6 +4,7 @@ package object_test
 
 import (
 	"errors"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -27,26 +28,41 @@ func (k *stallingKind) ID() uint32 {
 	return k.id
 }
 
-func TestRecoverAndCloseWaitForThePatrolOfATick(t *testing.T) {
-	for name, call := range map[string]func(*object.Attachment) error{
-		"Recover": func(a *object.Attachment) error { return a.Maintenance.Recover() },
-		"Close":   (*object.Attachment).Close,
-	} {
-		t.Run(name, func(t *testing.T) {
-			kind := &stallingKind{cellKind: cellV1, stalled: make(chan struct{}), resume: make(chan struct{})}
-			a := object.AttachAlone(env.Must(segment.Anonymous(env.MiB, segment.Config{})), object.Kinds{kind})
-			defer func() { _ = a.Close() }()
-			env.OK(t, open(a, "cell").Close())
-			a.Directory.WantPatrols()
-			kind.isArmed.Store(true)
-			ticked := env.Go(a.Maintenance.Tick)
-			<-kind.stalled
-			called := env.Go(func() error { return call(a) })
-			func() {
-				defer close(kind.resume)
-				env.AwaitCall(t, "(*Maintenance).awaitPatrolOfTick")
-			}()
-			env.OK(t, errors.Join(ticked(), called()))
-		})
-	}
+// stallPatrol returns an attachment whose tick is held up while it protects the entry of "cell", until resume is called.
+func stallPatrol(t *testing.T) (a *object.Attachment, resume func()) {
+	kind := &stallingKind{cellKind: cellV1, stalled: make(chan struct{}), resume: make(chan struct{})}
+	a = keep(t, env.Must(segment.Anonymous(env.MiB, segment.Config{})), object.Kinds{kind})
+	env.OK(t, open(a, "cell").Close())
+	kind.isArmed.Store(true)
+	a.Directory.WantPatrols()
+	<-kind.stalled
+	resume = sync.OnceFunc(func() { close(kind.resume) })
+	t.Cleanup(resume)
+	return a, resume
+}
+
+func TestCloseWaitsForATick(t *testing.T) {
+	a, resume := stallPatrol(t)
+	closed := env.Go(a.Close)
+	env.AwaitCall(t, "(*Maintenance).awaitEndOfTick")
+	resume()
+	env.OK(t, closed())
+	env.Equal(t, "unmapped", a.Segment.Unmapped(), true)
+}
+
+func TestRecoverTakesBackFromTheDeadAndThenWaitsForATick(t *testing.T) {
+	a, resume := stallPatrol(t)
+	open(a, "other")
+	left := abandon(t, a, "other")
+	removed := open(a, "cell")
+	linked := removed.fill()
+	env.OK(t, errors.Join(removed.Close(), a.Remove(cellV1, "cell")))
+
+	recovered := env.Go(a.Maintenance.Recover)
+	env.AwaitCall(t, "(*Maintenance).awaitEndOfTick")
+	env.Equal(t, "the dead peer's block is in use", inUse(a, left), false)
+	env.Equal(t, "the removed object's block is in use", inUse(a, linked), true)
+	resume()
+	env.OK(t, recovered())
+	env.Equal(t, "the removed object's block is in use after Recover", inUse(a, linked), false)
 }
