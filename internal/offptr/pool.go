@@ -17,6 +17,7 @@ type GuardPool struct {
 	segment *segment.Segment
 	array   Ptr[Record]
 	returns atomic.Uint64 // how often this attachment has given a guard back
+	napping atomic.Int64  // how many of its goroutines wait for a guard
 }
 
 // NewGuardPool returns a view of the pool at a place.
@@ -54,10 +55,11 @@ func (p *GuardPool) with(patience time.Duration, f func(*Guard) error) error {
 	})
 }
 
-// await gives up only if no guard has come back meanwhile. Among thousands of goroutines, one may lose every race for long.
+// await gives up only if no guard has come back meanwhile. Among thousands of goroutines, one may lose every race for
+// long. It adds up its naps and does not read the clock, since a stop of this process holds up the guards' owners too.
 func (p *GuardPool) await(patience time.Duration) (*Guard, error) {
 	returns := p.returns.Load()
-	for watch := shm.StartStopwatch(); ; watch.Sleep(time.Millisecond) { // maintenance takes back the guards of the dead
+	for waited := time.Duration(0); ; waited += p.nap() { // maintenance takes back the guards of the dead
 		if g := p.tryTake(); g != nil {
 			return g, nil
 		}
@@ -65,12 +67,24 @@ func (p *GuardPool) await(patience time.Duration) (*Guard, error) {
 			return nil, fault.ErrClosed
 		}
 		if now := p.returns.Load(); now != returns {
-			returns, watch = now, shm.StartStopwatch()
+			returns, waited = now, 0
 		}
-		if watch.Elapsed() >= patience {
+		if waited >= patience {
 			return nil, fmt.Errorf("%w: %d other calls are stuck in the directory", fault.ErrBusy, segment.PoolGuards)
 		}
 	}
+}
+
+// nap sleeps, and returns for how long it meant to. The more goroutines wait, the less often each looks. Go runs a
+// goroutine whose timer has fired ahead of others, so a crowd that polled quickly would starve the guards' owners.
+func (p *GuardPool) nap() time.Duration {
+	const shortest, perWaiter, longest = time.Millisecond, 100 * time.Microsecond, time.Second
+	others := p.napping.Add(1) - 1
+	defer p.napping.Add(-1)
+	d := min(shortest+time.Duration(others)*perWaiter, longest)
+	watch := shm.StartStopwatch()
+	watch.Sleep(d)
+	return d
 }
 
 // tryTake returns a guard, or nil if all are lent.

@@ -84,6 +84,21 @@ func TestWaitForAGuardLastsWhileGuardsComeBack(t *testing.T) {
 	})
 }
 
+// A goroutine that yields goes to the back of the scheduler's longest queue, as one that is preempted does.
+func TestCrowdOfWaitersDoesNotStarveTheOwnersOfTheGuards(t *testing.T) {
+	const patience, yields = time.Second, 100
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	p, _ := twoPeers(t)
+	env.OK(t, env.Together(env.Scale(3000, 300), func(int) error {
+		return p.ReadOnly.WithPatience(patience, func(*offptr.Guard) error {
+			for range yields {
+				runtime.Gosched()
+			}
+			return nil
+		})
+	})())
+}
+
 func TestAdoptionWithNoReaderToSpareAsksToBeRepeated(t *testing.T) {
 	victim, survivor := twoPeers(t)
 	b := alloc(victim.guard())

@@ -32,9 +32,10 @@ func (s *Stopwatch) Elapsed() time.Duration {
 
 // Sleep lets others run for about d.
 func (s *Stopwatch) Sleep(d time.Duration) {
-	for ; d > 0 && time.Since(s.start) == 0; d -= stepTime {
+	const mostYields = 10_000
+	for step := max(stepTime, d/mostYields); d > 0 && time.Since(s.start) == 0; d -= step {
 		runtime.Gosched()
-		s.counted += stepTime
+		s.counted += step
 	}
 	time.Sleep(d)
 }
