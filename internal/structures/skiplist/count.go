@@ -1,8 +1,8 @@
 package skiplist
 
-// A count goes through the lowest nodes and adds up the live bits in their cells. It reads a leaf
-// only where it begins or ends inside that leaf, or where a split or a merge may have moved the
-// fences.
+// A count goes through the lowest nodes and adds up the live bits in their cells. It reads the
+// first leaf of each node, since a split or a merge may have moved the fences, and the leaf in
+// which it ends.
 
 import (
 	"bytes"
@@ -11,10 +11,10 @@ import (
 	"github.com/casement/casement/internal/structures/leaves"
 )
 
+var noLimit = leaves.Bound{Direction: leaves.DownFromEnd}
+
 // Count implements leaves.Index.
-func (x *index) Count(c *leaves.Cursor, g *offptr.Guard) int {
-	return x.countUpTo(c, g, leaves.Bound{Direction: leaves.DownFromEnd})
-}
+func (x *index) Count(c *leaves.Cursor, g *offptr.Guard) int { return x.countUpTo(c, g, noLimit) }
 
 // countUpTo returns the number of keys within a bound whose direction is down.
 func (x *index) countUpTo(c *leaves.Cursor, g *offptr.Guard, limit leaves.Bound) (keys int) {
@@ -24,12 +24,16 @@ func (x *index) countUpTo(c *leaves.Cursor, g *offptr.Guard, limit leaves.Bound)
 		fence := fenceSearch{beyond: &beyond, height: leafHeight + 1}
 		x.descend(g, &from, leafHeight, &p, &fence)
 		x.placeOf(&p, &c.Place)
-		n, ok := x.countInLeaf(c, g, from.Bytes, &limit)
+		limitInNode := &limit
+		if fence.found && limit.Direction == leaves.Down && bytes.Compare(beyond.Bytes, limit.Bytes) <= 0 {
+			limitInNode = &noLimit
+		}
+		n, ok := x.countInLeaf(c, g, from.Bytes, limitInNode)
 		if !ok {
 			continue
 		}
 		keys += n
-		n, next := x.countSiblings(&p, &limit)
+		n, next := x.countSiblings(&p, limitInNode)
 		keys += n
 		if next < p.parent.count {
 			fence.height = leafHeight
