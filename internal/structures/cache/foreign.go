@@ -42,13 +42,18 @@ func (r *Raw) Update(key []byte, ttl time.Duration, decide func(old []byte, foun
 	defer s.value.Recycle()
 	return r.handle.Do(func(c *call) error {
 		for {
+			var old []byte
 			it, _ := r.lookup(c, k)
 			if it.isEntry() {
 				it.noteUse()
+				old = it.payload
 			}
-			value := decide(it.payload, it.isEntry())
+			value := decide(old, it.isEntry())
 			if value == nil {
 				return nil
+			}
+			if err := r.ValueType.Verify(value); err != nil {
+				return r.Wrap(err)
 			}
 			s.take(it) // since making room moves the cursor, which protects the item
 			done, err := r.replace(c, k, &s, value, ttl)

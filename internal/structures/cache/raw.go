@@ -2,8 +2,10 @@ package cache
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
+	"github.com/casement/casement/internal/fault"
 	"github.com/casement/casement/internal/object"
 	"github.com/casement/casement/internal/offptr"
 	"github.com/casement/casement/internal/shm"
@@ -58,7 +60,7 @@ func (r *Raw) Store(key, value []byte, ttl time.Duration) error {
 // putOrDelete is put that deletes the key, on the same condition, if there is no room: what the key has is out of date.
 func (r *Raw) putOrDelete(c *call, k keyed.Key, value []byte, e expiry, allowed condition) (done bool, err error) {
 	done, err = r.put(c, k, value, e, allowed)
-	if err != nil {
+	if errors.Is(err, fault.ErrNoSpace) {
 		r.delete(c, k, allowed)
 	}
 	return done, err

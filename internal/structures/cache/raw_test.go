@@ -29,6 +29,7 @@ func TestRawSharesEntriesAndRefusesMalformedOnes(t *testing.T) {
 
 	env.Is(t, raw.Store([]byte{1}, []byte("abc"), 0), layout.ErrMalformed, `cache "c"`)
 	env.Is(t, raw.Store([]byte{1, 1}, []byte("cd"), 0), layout.ErrMalformed)
+	env.Is(t, raw.Update([]byte{1}, 0, func([]byte, bool) []byte { return []byte("abc") }), layout.ErrMalformed)
 	env.Equal(t, "the value after those", load(1), "ab")
 
 	env.OK(t, raw.Store([]byte{2}, []byte("cd"), time.Hour))
@@ -94,6 +95,18 @@ func TestRawUpdateWithoutRoomDeletesTheOldValue(t *testing.T) {
 	env.OK(t, raw.Update([]byte("n"), 0, increment))
 	env.Is(t, raw.Update([]byte("n"), 0, func([]byte, bool) []byte { return make([]byte, env.MiB) }), cache.ErrTooLarge)
 	env.Equal(t, "entries", env.Must(typed.Len()), 0)
+}
+
+func TestRawUpdateThatACloseCutsShortKeepsTheOldValue(t *testing.T) {
+	s := testseg.New(t, 4*env.MiB)
+	typed, closing := env.Must(cache.Open[string, []byte](s, "c", env.MiB)), env.Must(s.Reopen())
+	raw := env.Must(icache.Kind.Open(object.Of(closing), "c", object.Options{})).(*icache.Raw)
+	env.OK(t, typed.Store("n", nil, 0))
+	env.Is(t, raw.Update([]byte("n"), 0, func([]byte, bool) []byte {
+		env.OK(t, closing.Close())
+		return make([]byte, 100*env.KiB)
+	}), fs.ErrClosed)
+	env.Equal(t, "entries", env.Must(typed.Len()), 1)
 }
 
 func TestRawUpdateThatKeepsAValueDoesNotCopyIt(t *testing.T) {
