@@ -165,7 +165,7 @@ func (m *Maintenance) awaitEndOfTick() {
 func (m *Maintenance) Recover() error {
 	m.attachment.Segment.Gate.GiveWay()
 	damage := cmp.Or(m.run(full), m.patrol(true))
-	m.awaitEndOfTick() // whose patrol may keep a removed object from being freed; later ticks find no patrol due
+	m.awaitEndOfTick() // whose patrol may still protect an object that has been removed
 	return cmp.Or(damage, m.attachment.Directory.finishTeardowns())
 }
 

@@ -39,12 +39,30 @@ func (p *GuardPool) With(f func(*Guard) error) error {
 // TryWith is With that does not wait, for a caller that the guards' owners may be waiting for.
 func (p *GuardPool) TryWith(f func(*Guard) error) error { return p.with(0, f) }
 
+// with gives up only if no guard has come back meanwhile. Among thousands of goroutines, one may lose every race for long.
 func (p *GuardPool) with(patience time.Duration, f func(*Guard) error) error {
-	return p.segment.Do(func() error {
-		g, err := p.await(patience)
-		if err != nil {
+	returns := p.returns.Load()
+	for waited := time.Duration(0); ; waited += p.nap() { // maintenance takes back the guards of the dead
+		if isLent, err := p.lend(f); isLent || err != nil {
 			return err
 		}
+		if now := p.returns.Load(); now != returns {
+			returns, waited = now, 0
+		}
+		if waited >= patience {
+			return fmt.Errorf("%w: %d other calls are stuck in the directory", fault.ErrBusy, segment.PoolGuards)
+		}
+	}
+}
+
+// lend runs f with a guard, if any is free.
+func (p *GuardPool) lend(f func(*Guard) error) (isLent bool, err error) {
+	err = p.segment.Do(func() error {
+		g := p.tryTake()
+		if g == nil {
+			return nil
+		}
+		isLent = true
 		defer func() {
 			g.Release()
 			p.returns.Add(1)
@@ -53,38 +71,23 @@ func (p *GuardPool) with(patience time.Duration, f func(*Guard) error) error {
 		}()
 		return f(g)
 	})
+	return isLent, err
 }
 
-// await gives up only if no guard has come back meanwhile. Among thousands of goroutines, one may lose every race for
-// long. It adds up its naps and does not read the clock, since a stop of this process holds up the guards' owners too.
-func (p *GuardPool) await(patience time.Duration) (*Guard, error) {
-	returns := p.returns.Load()
-	for waited := time.Duration(0); ; waited += p.nap() { // maintenance takes back the guards of the dead
-		if g := p.tryTake(); g != nil {
-			return g, nil
-		}
-		if p.segment.Closed() {
-			return nil, fault.ErrClosed
-		}
-		if now := p.returns.Load(); now != returns {
-			returns, waited = now, 0
-		}
-		if waited >= patience {
-			return nil, fmt.Errorf("%w: %d other calls are stuck in the directory", fault.ErrBusy, segment.PoolGuards)
-		}
-	}
-}
-
-// nap sleeps, and returns for how long it meant to. The more goroutines wait, the less often each looks. Go runs a
-// goroutine whose timer has fired ahead of others, so a crowd that polled quickly would starve the guards' owners.
+// nap sleeps, and returns the time that counts as waiting. A long oversleep does not count, since a stop of this process
+// holds up the guards' owners too.
+//
+// The more goroutines wait, the less often each looks. Go runs a goroutine whose timer has fired ahead of others, so a
+// crowd that polled quickly would starve the guards' owners.
 func (p *GuardPool) nap() time.Duration {
 	const shortest, perWaiter, longest = time.Millisecond, 100 * time.Microsecond, time.Second
+	const mostOverslept = 50 * time.Millisecond
 	others := p.napping.Add(1) - 1
 	defer p.napping.Add(-1)
 	d := min(shortest+time.Duration(others)*perWaiter, longest)
 	watch := shm.StartStopwatch()
 	watch.Sleep(d)
-	return d
+	return min(watch.Elapsed(), d+mostOverslept)
 }
 
 // tryTake returns a guard, or nil if all are lent.

@@ -46,7 +46,7 @@ func TestWaitForAGuardEndsWithTheSegment(t *testing.T) {
 	p, other := twoPeers(t)
 	other.whileAllLent(func() {
 		borrowed := env.Go(func() error { return p.ReadOnly.With(nothing) })
-		env.AwaitCall(t, "offptr.(*GuardPool).await")
+		env.AwaitCall(t, "offptr.(*GuardPool).nap")
 		p.die()
 		env.Is(t, borrowed(), fault.ErrClosed)
 	})
@@ -57,7 +57,7 @@ func TestWaitForAGuardEndsWhenOneIsReturned(t *testing.T) {
 	var borrowed func() error
 	other.whileAllLent(func() {
 		borrowed = env.Go(func() error { return p.ReadOnly.With(nothing) })
-		env.AwaitCall(t, "offptr.(*GuardPool).await")
+		env.AwaitCall(t, "offptr.(*GuardPool).nap")
 	})
 	env.OK(t, borrowed())
 }
