@@ -9,7 +9,7 @@ import (
 //
 // In a testing/synctest bubble the clock stands still until every goroutine is blocked. A spin on the clock would never
 // end there, nor would a sleep while another goroutine wants the lock. So while the clock has not moved, a Stopwatch
-// yields in place of sleeping, and counts each poll and yield as stepTime.
+// yields in place of sleeping, and counts each poll and yield as stepTime. In a long sleep a yield counts for more.
 type Stopwatch struct {
 	start   time.Time
 	counted time.Duration
